@@ -1,0 +1,41 @@
+//! What the caller knows about the tables of a plan.
+//!
+//! Fields marked *promise* may be relied on for correctness: whoever supplies the data must check them, and
+//! compile again without them if they fail. Fields marked *hint* only steer choices.
+
+use std::collections::BTreeMap;
+
+use crate::node::{Range, TableId, Value};
+
+/// Facts about each table of a plan. A missing table or column is one of which nothing is known.
+pub type Facts = BTreeMap<TableId, TableFacts>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TableFacts {
+    /// Promise: the exact number of rows.
+    pub rows: Option<u64>,
+    /// Promise: the table arrives as one chunk that outlives the query, so row numbers can stand for strings.
+    pub resident: bool,
+    /// By position in the table's schema.
+    pub columns: BTreeMap<usize, ColumnFacts>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ColumnFacts {
+    /// Promise: no value is NULL.
+    pub never_null: bool,
+    /// Promise: every value of this exact-typed column lies in the range.
+    pub range: Option<Range>,
+    /// Promise: no two values that are not NULL are equal.
+    pub unique: bool,
+    /// Promise: the strings are stored as codes into a sorted dictionary with this many entries.
+    pub dictionary: Option<u32>,
+    /// Promise: the strings of the column total this many bytes.
+    pub text_bytes: Option<u64>,
+    /// Hint: the values ascend with the row number.
+    pub ascending: bool,
+    /// Hint: the number of distinct values.
+    pub distinct: Option<f64>,
+    /// Hint: values of some rows spread over the table. Columns whose samples are not empty hold the same rows.
+    pub sample: Vec<Value>,
+}

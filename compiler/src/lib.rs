@@ -1,0 +1,18 @@
+//! The planfuse compiler: a plan and facts about its tables go in, a program of fused kernels comes out.
+//!
+//! It knows nothing of files, drivers or streams. Applications depend on the `planfuse` crate instead; this
+//! crate's interface may change in any release.
+
+pub mod analysis;
+pub mod error;
+pub mod facts;
+pub mod frontend;
+pub mod node;
+pub mod optimize;
+
+pub use error::{Diagnostic, Error, Result, Span};
+
+/// Runs one level of a recursive pass, moving to a new stack segment when the current one is nearly full.
+pub(crate) fn deeper<T>(level: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(256 << 10, 4 << 20, level)
+}

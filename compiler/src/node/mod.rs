@@ -1,0 +1,23 @@
+//! The plan: one hash-consed DAG whose nodes are relations and expressions alike.
+//!
+//! Nodes are immutable and hold nothing about execution. Columns have stable ids, and a fact about an id holds
+//! wherever the id appears. Relations are bags: an order that the user can observe is an ordinal column.
+
+mod build;
+mod dag;
+mod op;
+mod range;
+mod text;
+mod traverse;
+mod types;
+mod value;
+
+pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
+pub use op::{
+    Aggregation, Arithmetic, ColumnId, Comparison, DatePart, Function, JoinKind, Op, OutputColumn, Rename, Slice,
+    SortOrder, TableId,
+};
+pub use range::Range;
+pub use traverse::{CachingVisitor, Visit};
+pub use types::{TimeUnit, Type};
+pub use value::{Float, Scalar, Value};

@@ -1,0 +1,17 @@
+//! Rewrites a plan into one that gives the same answer at less cost.
+
+pub mod unnest;
+
+use crate::Result;
+use crate::facts::Facts;
+use crate::node::Plan;
+
+/// What needs no facts: turns subqueries into joins, and drops the columns that nothing uses.
+pub fn normalize(_plan: Plan) -> Result<Plan> {
+    todo!()
+}
+
+/// Saturates with the rules and orders the joins of a normalised plan.
+pub fn optimize(_plan: &Plan, _facts: &Facts) -> Result<Plan> {
+    todo!()
+}
