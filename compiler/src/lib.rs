@@ -7,6 +7,7 @@ pub mod analysis;
 pub mod error;
 pub mod facts;
 pub mod frontend;
+pub mod kernel;
 pub mod node;
 pub mod optimize;
 

@@ -1,0 +1,76 @@
+//! Devices: memory, compiled kernels and an ordered queue of work. All `unsafe` code lives under this module.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use arrow::buffer::Buffer;
+use planfuse_compiler::kernel::{Kernel, Target};
+
+use crate::Result;
+
+/// Queues with the same id can use each other's memory and kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct DeviceId {
+    pub kind: &'static str,
+    pub ordinal: usize,
+}
+
+/// An allocation: aligned to 256 bytes, and not initialised. It counts against its context's limit while it lives.
+///
+/// Dropping it frees it after the work already put on the queue that allocated it, and is safe at any time on any
+/// thread, even when the context is gone.
+pub trait Memory: Send + Sync {
+    fn address(&self) -> u64;
+
+    /// Says that no queue has unfinished work on this memory when it is dropped, so freeing it must not touch the
+    /// stream that allocated it, which its owner may have destroyed by then. For memory that outlives a query.
+    fn detach(&mut self) {}
+}
+
+/// A kernel that is compiled and loaded on a device.
+pub type Loaded = Arc<dyn Any + Send + Sync>;
+
+/// Device bytes to bring to the host.
+#[derive(Clone, Copy, Debug)]
+pub struct Region {
+    pub address: u64,
+    pub bytes: usize,
+}
+
+/// What lets a waiting host stop running kernels.
+pub struct Interrupt<'a> {
+    /// Fails once the query should stop.
+    pub check: &'a (dyn Fn() -> Result<()> + Sync),
+    /// The address of a `u32` that long-running kernels poll. They end soon after all its bits are set.
+    pub halt_flag: Option<u64>,
+}
+
+/// Work on one device, carried out in the order of the calls: a CUDA stream, or the CPU's thread pool.
+///
+/// Addresses come from live [`Memory`] of this device, and kernels stay within what their arguments describe. The
+/// trait is private to the workspace because it relies on that.
+pub trait Queue: Send + Sync {
+    fn device(&self) -> DeviceId;
+
+    fn target(&self) -> Target;
+
+    /// Compiles those kernels that `cache` lacks, in parallel.
+    fn load(&self, kernels: &[&Kernel], cache: &KernelCache) -> Result<Vec<Loaded>>;
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>>;
+
+    fn zero(&self, region: Region) -> Result<()>;
+
+    /// `bytes` may be dropped as soon as this returns.
+    fn upload(&self, address: u64, bytes: &[u8]) -> Result<()>;
+
+    /// Runs between 1 and `blocks` blocks: kernels stride over their work, so the device picks how many keep it busy.
+    fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()>;
+
+    /// Waits for all earlier work, then yields each region, aligned to 16 bytes. If it is interrupted, it raises the
+    /// halt flag and still waits before it fails.
+    fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>>;
+}
+
+/// Compiled kernels, in memory and on disk.
+pub struct KernelCache {}

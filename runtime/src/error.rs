@@ -1,0 +1,83 @@
+//! Every way in which a call can fail.
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use crate::Diagnostic;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The query, or a parameter given to it, is wrong.
+    #[error("{0}")]
+    Invalid(Diagnostic),
+    /// The query is valid but needs features that planfuse lacks. Holds every one of them.
+    #[error("not supported: {}", .0.iter().join("; "))]
+    Unsupported(Vec<Diagnostic>),
+    /// The query failed on its data: an overflow, say, or a division by zero.
+    #[error("{0}")]
+    Failed(Diagnostic),
+    /// The query is past a stated limit.
+    #[error("{0}")]
+    Limit(String),
+    /// A file cannot be read, or does not hold what it should.
+    #[error("{}: {cause}", path.display())]
+    File { path: PathBuf, cause: String },
+    /// A table cannot be registered or read as given.
+    #[error("{0}")]
+    Table(String),
+    /// There is no usable GPU, driver or NVRTC. Says what is missing.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The device, or the context's limit, has no room for what the query needs.
+    #[error("{0}")]
+    OutOfMemory(String),
+    /// The driver reported a fault.
+    #[error("{0}")]
+    Device(String),
+    #[error("the query was cancelled")]
+    Cancelled,
+    #[error("the query ran past its deadline")]
+    DeadlineExceeded,
+    /// A bug in planfuse.
+    #[error("internal error: {0}")]
+    Internal(String),
+}
+
+impl Error {
+    /// The problems that point into the query's text. Empty for other kinds of error.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        match self {
+            Self::Invalid(one) | Self::Failed(one) => std::slice::from_ref(one),
+            Self::Unsupported(all) => all,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn file(path: &Path, cause: impl ToString) -> Self {
+        Self::File { path: path.into(), cause: cause.to_string() }
+    }
+}
+
+impl From<planfuse_compiler::Error> for Error {
+    fn from(error: planfuse_compiler::Error) -> Self {
+        use planfuse_compiler::Error as Compiler;
+        match error {
+            Compiler::Invalid(problem) => Self::Invalid(problem),
+            Compiler::Unsupported(problems) => Self::Unsupported(problems),
+            Compiler::Limit(message) => Self::Limit(message),
+            Compiler::Internal(message) => Self::Internal(message),
+        }
+    }
+}
+
+/// Runs `work`, turning a panic in it or in a library beneath it into an error.
+pub(crate) fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::Internal(message.unwrap_or("a panic without a message").into()))
+    })
+}
