@@ -4,6 +4,7 @@
 //! compile again without them if they fail. Fields marked *hint* only steer choices.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::node::{Range, TableId, Value};
 
@@ -28,8 +29,8 @@ pub struct ColumnFacts {
     pub range: Option<Range>,
     /// Promise: no two values that are not NULL are equal.
     pub unique: bool,
-    /// Promise: the strings are stored as codes into a sorted dictionary with this many entries.
-    pub dictionary: Option<u32>,
+    /// Promise: the strings are stored as positions in this list, which is sorted, distinct and not empty.
+    pub dictionary: Option<Arc<[Value]>>,
     /// Promise: the strings of the column total this many bytes.
     pub text_bytes: Option<u64>,
     /// Hint: the values ascend with the row number.
