@@ -5,6 +5,7 @@
 
 pub mod analysis;
 pub mod error;
+pub mod eval;
 pub mod facts;
 pub mod frontend;
 pub mod kernel;

@@ -1,7 +1,30 @@
 //! What can be proved or estimated about each node and column of a plan.
+//!
+//! `Deriver::derive` computes a node's properties from its operator and its children's properties alone, so the same
+//! code serves a [`Dag`](crate::node::Dag), through [`Analysis`], and the optimiser's e-graph. Proofs and estimates
+//! never mix: nothing that is proved reads a hint.
+
+mod columns;
+mod dependencies;
+pub(crate) mod estimate;
+mod expression;
+mod ranges;
+mod relation;
+mod selectivity;
+
+pub(crate) use columns::Deriver;
+pub(crate) use expression::Expression;
+pub(crate) use relation::Relation;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use crate::facts::Facts;
-use crate::node::{ColumnId, NodeId, Plan, Range, Type};
+use crate::node::{ColumnId, NodeId, Op, Plan, Range, Type};
+
+pub(crate) type Columns = BTreeSet<ColumnId>;
 
 /// Facts about an expression or a column. All are proved.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,41 +37,108 @@ pub struct ValueFacts {
     pub may_fail: bool,
 }
 
-/// The facts about every node that a plan's root reaches.
-pub struct Analysis {}
-
-#[allow(unused_variables)]
-impl Analysis {
-    pub fn of(plan: &Plan, facts: &Facts) -> Self {
-        todo!()
+impl ValueFacts {
+    /// What holds for any column of the type.
+    fn unknown(ty: Type) -> Self {
+        Self { ty, nullable: true, range: ty.range(), may_fail: false }
     }
 
-    /// Of an expression, an `Aggregation`, a `Define` or a `SortKey`.
+    /// What holds for a value that is one or the other.
+    fn hull(&self, other: &Self) -> Self {
+        Self {
+            ty: self.ty,
+            nullable: self.nullable || other.nullable,
+            range: self.range.zip(other.range).map(|(a, b)| a.hull(b)).or(self.ty.range()),
+            may_fail: self.may_fail || other.may_fail,
+        }
+    }
+}
+
+/// All that is known about one node. Cloning is cheap.
+#[derive(Clone, Debug)]
+pub(crate) enum Properties {
+    Expression(Arc<Expression>),
+    Relation(Arc<Relation>),
+}
+
+impl Properties {
+    /// Lists, definitions, aggregations and sort keys count as expressions.
+    pub(crate) fn expression(&self) -> &Arc<Expression> {
+        match self {
+            Self::Expression(expression) => expression,
+            Self::Relation(_) => Expression::opaque(),
+        }
+    }
+
+    pub(crate) fn relation(&self) -> &Arc<Relation> {
+        match self {
+            Self::Relation(relation) => relation,
+            Self::Expression(_) => Relation::opaque(),
+        }
+    }
+
+    /// Whether both come from the same derivation.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(self.expression(), other.expression()) && Arc::ptr_eq(self.relation(), other.relation())
+    }
+}
+
+/// The facts about every node that a plan's root reaches. Asking about any other node is a bug, and panics.
+pub struct Analysis {
+    nodes: FxHashMap<NodeId, Properties>,
+    /// An aggregation's facts depend on its aggregate's input, which is not beneath it.
+    aggregations: FxHashMap<NodeId, ValueFacts>,
+    columns: Vec<ValueFacts>,
+}
+
+impl Analysis {
+    pub fn of(plan: &Plan, facts: &Facts) -> Self {
+        let dag = &plan.dag;
+        let mut deriver = Deriver::new(facts);
+        let nodes = deriver.analyse(dag, plan.root);
+        let mut aggregations = FxHashMap::<NodeId, ValueFacts>::default();
+        for node in dag.pre_order(plan.root) {
+            let Op::Aggregate { keys } = &dag[node].op else { continue };
+            let input = nodes[&dag[node].children[0]].relation();
+            for &definition in &dag[dag[node].children[1]].children {
+                let aggregation = dag[definition].children[0];
+                let here = ranges::aggregated(nodes[&aggregation].expression(), input.max_rows, !keys.is_empty());
+                for node in [definition, aggregation] {
+                    aggregations.entry(node).and_modify(|known| *known = known.hull(&here)).or_insert(here.clone());
+                }
+            }
+        }
+        let columns = dag.column_ids().map(|column| deriver.value_of(dag, column)).collect();
+        Self { nodes, aggregations, columns }
+    }
+
+    /// Of an expression, an `Aggregation`, a `Define` or a `SortKey`. Aggregates that share an `Aggregation` node
+    /// share its facts too, so those of its `Define` can be tighter.
     pub fn value(&self, expression: NodeId) -> &ValueFacts {
-        todo!()
+        self.aggregations.get(&expression).unwrap_or_else(|| &self.nodes[&expression].expression().value)
     }
 
     pub fn column(&self, column: ColumnId) -> &ValueFacts {
-        todo!()
+        &self.columns[column.0 as usize]
     }
 
     /// Estimate: the number of rows.
     pub fn rows(&self, relation: NodeId) -> f64 {
-        todo!()
+        self.nodes[&relation].relation().estimate.rows
     }
 
     /// Proved: no more rows than this. `u64::MAX` if nothing is known.
     pub fn max_rows(&self, relation: NodeId) -> u64 {
-        todo!()
+        self.nodes[&relation].relation().max_rows
     }
 
     /// Proved: no two rows are equal on all these columns, leaving out rows where one of them is NULL.
     pub fn is_unique(&self, relation: NodeId, columns: &[ColumnId]) -> bool {
-        todo!()
+        self.nodes[&relation].relation().is_unique(columns)
     }
 
     /// Estimate: the number of distinct values of one of the relation's columns.
     pub fn distinct(&self, relation: NodeId, column: ColumnId) -> f64 {
-        todo!()
+        self.nodes[&relation].relation().estimate.distinct(column)
     }
 }

@@ -81,6 +81,11 @@ impl Dag {
         ColumnId(self.columns.len() as u32 - 1)
     }
 
+    /// Every column that the DAG has named, in order.
+    pub fn column_ids(&self) -> impl Iterator<Item = ColumnId> + use<> {
+        (0..self.columns.len() as u32).map(ColumnId)
+    }
+
     /// A new id, with the same name and type, for each of the columns.
     pub fn rename(&mut self, columns: impl IntoIterator<Item = ColumnId>) -> Vec<Rename> {
         let rename = |from: ColumnId| {

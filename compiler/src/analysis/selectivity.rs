@@ -1,0 +1,169 @@
+//! Estimates the share of rows that pass a predicate: on a sample where its columns have one, and from ranges and
+//! distinct counts otherwise.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::estimate::Hints;
+use super::{Deriver, Expression};
+use crate::eval::{Failure, operate};
+use crate::node::{ColumnId, Comparison, Function, Op, Type, Value};
+
+const INEQUALITY: f64 = 1.0 / 3.0;
+const PATTERN: f64 = 0.1;
+/// For a string whose values nobody counted. One that is compared with a constant is more often a category than a name.
+const UNCOUNTED_STRINGS: f64 = 25.0;
+/// For a range that seems to miss all values.
+const OUTLYING: f64 = 0.001;
+/// Predicates past these sizes are not tried on a sample, or not looked into at all.
+const LARGEST_TRIED: u32 = 300;
+const LARGEST_READ: u32 = 100_000;
+
+impl Deriver<'_> {
+    /// The share of rows that pass all these conjuncts. Never zero.
+    pub fn selectivity(&self, conjuncts: &[Arc<Expression>]) -> f64 {
+        let (mut by_source, mut others) = (BTreeMap::<_, Vec<_>>::new(), vec![]);
+        for conjunct in conjuncts {
+            match self.trial(conjunct) {
+                Some((source, passed)) => by_source.entry(source).or_default().push((conjunct, passed)),
+                None => others.push(conjunct),
+            }
+        }
+        let sampled = by_source.values().map(|trials| {
+            let size = trials.iter().map(|(_, passed)| passed.len()).min().unwrap_or(0);
+            let hits = (0..size).filter(|&row| trials.iter().all(|(_, passed)| passed[row])).count() as f64;
+            // The estimate without a sample counts for one hit, so it decides only where the sample has few.
+            let prior = self.reasoned(&trials.iter().map(|(conjunct, _)| *conjunct).collect_vec()).max(1e-12);
+            if hits >= 1.0 && prior * (size as f64) < 0.1 {
+                hits / size as f64
+            } else {
+                (hits + 1.0) / (size as f64 + 1.0 / prior)
+            }
+        });
+        (sampled.product::<f64>() * self.reasoned(&others)).clamp(1e-12, 1.0)
+    }
+
+    fn hints(&self, value: &Expression) -> Option<&Hints> {
+        Some(&self.column(value.column()?)?.hints)
+    }
+
+    /// The table that all of an expression's columns come from.
+    pub fn source(&self, value: &Expression) -> Option<ColumnId> {
+        value.columns.iter().map(|&column| Some(self.column(column)?.hints.source)).all_equal_value().ok()?
+    }
+
+    /// Which rows of its columns' sample pass a predicate.
+    fn trial(&self, predicate: &Expression) -> Option<(ColumnId, Arc<[bool]>)> {
+        let source = self.source(predicate).filter(|_| predicate.size <= LARGEST_TRIED)?;
+        let sample = |&column: &ColumnId| Some((column, &self.column(column)?.hints.sample.as_ref()?[..]));
+        let samples: Vec<_> = predicate.columns.iter().map(sample).collect::<Option<_>>()?;
+        let size = samples.iter().map(|(_, sample)| sample.len()).min()?;
+        if let Some(passed) = self.trials.borrow().get(&predicate.fingerprint) {
+            return Some((source, passed.clone()));
+        }
+        let passes = |row| match value_at(predicate, &samples, row) {
+            Err(Failure::Malformed(_)) => None,
+            outcome => Some(outcome == Ok(Value::Exact(1))),
+        };
+        let passed: Arc<[bool]> = (0..size).map(passes).collect::<Option<_>>()?;
+        self.trials.borrow_mut().insert(predicate.fingerprint, passed.clone());
+        Some((source, passed))
+    }
+
+    /// Takes conjuncts as independent, but for bounds on one column, which cut one interval.
+    fn reasoned(&self, conjuncts: &[&Arc<Expression>]) -> f64 {
+        let (mut intervals, mut share) = (BTreeMap::new(), 1.0);
+        for conjunct in conjuncts {
+            match self.interval(conjunct) {
+                Some((column, (from, to))) => {
+                    let (low, high): &mut (f64, f64) = intervals.entry(column).or_insert((0.0, 1.0));
+                    (*low, *high) = (low.max(from), high.min(to));
+                }
+                None if conjunct.size > LARGEST_READ => share *= INEQUALITY,
+                None => share *= crate::deeper(|| self.share(conjunct)),
+            }
+        }
+        intervals.values().map(|(low, high)| if high > low { high - low } else { OUTLYING }).product::<f64>() * share
+    }
+
+    /// The part of a column's typical range, from 0 to 1, that a comparison with a literal keeps.
+    fn interval(&self, predicate: &Expression) -> Option<(ColumnId, (f64, f64))> {
+        let (Op::Compare(comparison), [a, b]) = (&predicate.op, &predicate.operands[..]) else { return None };
+        let (typical, bound) = (self.hints(a)?.typical?, b.literal()?.as_exact()?);
+        let below = |extra: f64| (bound as f64 + extra - typical.min as f64) / (typical.span() as f64 + 1.0);
+        let interval = match comparison {
+            Comparison::Less => (0.0, below(0.0)),
+            Comparison::LessOrEqual => (0.0, below(1.0)),
+            Comparison::Greater => (below(1.0), 1.0),
+            Comparison::GreaterOrEqual => (below(0.0), 1.0),
+            _ => return None,
+        };
+        Some((a.column()?, interval))
+    }
+
+    fn share(&self, predicate: &Arc<Expression>) -> f64 {
+        match &predicate.op {
+            Op::And => self.selectivity(&predicate.operands),
+            Op::Or => self.disjunction(predicate),
+            Op::Not => (1.0 - self.selectivity(&predicate.operands)).max(OUTLYING),
+            _ => self.by_shape(predicate),
+        }
+    }
+
+    /// The optimiser filters each table by what an `Or` over several implies for it, so that part is not counted again.
+    fn disjunction(&self, predicate: &Expression) -> f64 {
+        let any = |shares: &mut dyn Iterator<Item = f64>| shares.fold(0.0, |any, share| any + share - any * share);
+        let arms = || predicate.operands.iter().map(Expression::conjuncts);
+        let whole = any(&mut arms().map(|arm| self.selectivity(arm)));
+        let sources = predicate.columns.iter().filter_map(|&column| Some(self.column(column)?.hints.source));
+        let sources = sources.unique().collect_vec();
+        if sources.len() < 2 || predicate.size > LARGEST_TRIED {
+            return whole;
+        }
+        let implied = |source: &ColumnId| {
+            let own = |conjunct: &&Arc<Expression>| self.source(conjunct) == Some(*source);
+            any(&mut arms().map(|arm| self.selectivity(&arm.iter().filter(own).cloned().collect_vec())))
+        };
+        (whole / sources.iter().map(implied).product::<f64>()).min(1.0)
+    }
+
+    /// An estimate that does not depend on the values of literals.
+    pub fn by_shape(&self, predicate: &Expression) -> f64 {
+        let domain = |value: &Expression| match self.hints(value) {
+            Some(hints) if hints.counted || !value.value.ty.is_string() => hints.domain,
+            Some(hints) => hints.domain.min(UNCOUNTED_STRINGS),
+            None if value.columns.is_empty() => 1.0,
+            None => value.value.range.map_or(f64::MAX, |range| range.span() as f64 + 1.0).min(UNCOUNTED_STRINGS),
+        };
+        let equal = || 1.0 / predicate.operands.iter().take(2).map(|operand| domain(operand)).fold(2.0, f64::max);
+        let each = predicate.operands.iter().map(|operand| crate::deeper(|| self.by_shape(operand)));
+        match &predicate.op {
+            _ if predicate.size > LARGEST_READ => INEQUALITY,
+            Op::Literal(scalar) => f64::from(scalar.value == Value::Exact(1)),
+            Op::Compare(Comparison::Equal | Comparison::Same) => equal(),
+            Op::Compare(Comparison::NotEqual) => 1.0 - equal(),
+            Op::Compare(_) => INEQUALITY,
+            Op::InList => (equal() * (predicate.operands.len() - 1) as f64).min(0.9),
+            Op::IsNull | Op::Call(Function::Like, _) => PATTERN,
+            Op::And => each.product(),
+            Op::Or => each.fold(0.0, |any, share| any + share - any * share),
+            Op::Not => 1.0 - each.sum::<f64>(),
+            _ => 0.5,
+        }
+    }
+}
+
+fn value_at(value: &Expression, samples: &[(ColumnId, &[Value])], row: usize) -> Result<Value, Failure> {
+    if let Some((_, sample)) = samples.iter().find(|(column, _)| value.column() == Some(*column)) {
+        return Ok(sample[row].clone());
+    }
+    let first = value.operands.first().map_or(Type::Bool, |operand| operand.value.ty);
+    let operand = &mut |at: usize| value_at(&value.operands[at], samples, row);
+    if value.size > 16 {
+        crate::deeper(|| operate(&value.op, first, value.operands.len(), operand))
+    } else {
+        operate(&value.op, first, value.operands.len(), operand)
+    }
+}

@@ -1,0 +1,37 @@
+//! A plain interpreter of the operators, written for clarity rather than speed.
+//!
+//! It folds constants, tries predicates on samples, and is the reference that rewrites and kernels are tested
+//! against. It never answers a user's query.
+
+pub(crate) mod calendar;
+mod relation;
+mod scalar;
+mod text;
+
+pub use relation::{Inputs, evaluate, evaluate_expression, run};
+pub use scalar::{operate, order};
+
+use std::collections::BTreeMap;
+
+use crate::node::{ColumnId, Value};
+
+/// A value for each column of a relation.
+pub type Row = BTreeMap<ColumnId, Value>;
+
+/// Why an evaluation has no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("the value does not fit its type")]
+    Overflow,
+    #[error("division by zero")]
+    DivisionByZero,
+    #[error("the length of a substring is negative")]
+    NegativeLength,
+    #[error("a subquery used as a value has more than one row")]
+    SeveralRows,
+    /// The plan breaks the operators' contract, or an input is missing.
+    #[error("malformed plan: {0}")]
+    Malformed(&'static str),
+}
+
+type Outcome<T = Value> = Result<T, Failure>;

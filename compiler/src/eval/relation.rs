@@ -1,0 +1,271 @@
+//! Whole plans over small tables in memory: nested loops, and a subquery run afresh for each row.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::scalar::{boolean, connect, fit};
+use super::{Failure, Outcome, Row, operate, order};
+use crate::node::{Aggregation, ColumnId, Dag, JoinKind, Node, NodeId, Op, Plan, Rename, Slice, Type, Value};
+
+/// What a plan reads.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    /// The rows of each table by its name, with values in the order of its schema.
+    pub tables: BTreeMap<String, Vec<Vec<Value>>>,
+    pub parameters: BTreeMap<String, Value>,
+}
+
+/// The plan's result: a row of output values each, in the plan's order if it has one.
+pub fn run(plan: &Plan, inputs: &Inputs) -> Outcome<Vec<Vec<Value>>> {
+    let rows = evaluate(&plan.dag, plan.root, inputs)?;
+    rows.iter().map(|row| plan.outputs().iter().map(|output| get(row, output.column)).collect()).collect()
+}
+
+/// The rows of any relation that does not depend on an enclosing query.
+pub fn evaluate(dag: &Dag, relation: NodeId, inputs: &Inputs) -> Outcome<Vec<Row>> {
+    Scope { dag, inputs, row: &Row::new(), outer: None }.rows(relation)
+}
+
+/// The value of an expression for one row.
+pub fn evaluate_expression(dag: &Dag, expression: NodeId, row: &Row, inputs: &Inputs) -> Outcome {
+    Scope { dag, inputs, row, outer: None }.value(expression)
+}
+
+const NO_COLUMN: Failure = Failure::Malformed("a column is used where it does not exist");
+
+fn get(row: &Row, column: ColumnId) -> Outcome {
+    row.get(&column).cloned().ok_or(NO_COLUMN)
+}
+
+fn with(mut row: Row, more: impl IntoIterator<Item = (ColumnId, Value)>) -> Row {
+    row.extend(more);
+    row
+}
+
+/// The renamed columns of a row, or NULLs in place of a missing row.
+fn renamed(row: Option<&Row>, renames: &[Rename]) -> Outcome<Row> {
+    renames.iter().map(|rename| Ok((rename.to, row.map_or(Ok(Value::Null), |row| get(row, rename.from))?))).collect()
+}
+
+fn sliced(rows: impl IntoIterator<Item = Row>, slice: Slice) -> Vec<Row> {
+    rows.into_iter().skip(slice.offset as usize).take(slice.fetch.map_or(usize::MAX, |fetch| fetch as usize)).collect()
+}
+
+fn ranked(mut rows: Vec<Row>, by: Option<ColumnId>) -> Outcome<Vec<Row>> {
+    if let Some(by) = by {
+        rows.iter().try_for_each(|row| get(row, by).map(drop))?;
+        rows.sort_by(|a, b| order(&a[&by], &b[&by]));
+    }
+    Ok(rows)
+}
+
+/// The current row, inside those of the enclosing queries.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    dag: &'a Dag,
+    inputs: &'a Inputs,
+    row: &'a Row,
+    outer: Option<&'a Scope<'a>>,
+}
+
+impl Scope<'_> {
+    fn at<'a>(&'a self, row: &'a Row) -> Scope<'a> {
+        Scope { row, outer: Some(self), ..*self }
+    }
+
+    fn value(&self, expression: NodeId) -> Outcome {
+        let Node { op, children } = &self.dag[expression];
+        crate::deeper(|| match op {
+            Op::Column(column) => std::iter::successors(Some(self), |scope| scope.outer)
+                .find_map(|scope| scope.row.get(column).cloned())
+                .ok_or(NO_COLUMN),
+            Op::Parameter(name, _) => {
+                self.inputs.parameters.get(&**name).cloned().ok_or(Failure::Malformed("a parameter has no value"))
+            }
+            Op::Exists => Ok(boolean(!self.rows(children[0])?.is_empty())),
+            Op::ScalarSubquery(column) => match &self.rows(children[0])?[..] {
+                [] => Ok(Value::Null),
+                [row] => get(row, *column),
+                _ => Err(Failure::SeveralRows),
+            },
+            Op::AnyRow => connect(true, self.rows(children[0])?.iter().map(|row| self.at(row).value(children[1]))),
+            Op::Define(_) | Op::SortKey(_) => self.value(children[0]),
+            _ => {
+                let first = children.first().and_then(|&child| self.dag.type_of(child)).unwrap_or(Type::Bool);
+                operate(op, first, children.len(), &mut |at| self.value(children[at]))
+            }
+        })
+    }
+
+    fn holds(&self, predicate: NodeId) -> Outcome<bool> {
+        for conjunct in self.dag.conjuncts(predicate) {
+            if self.value(conjunct)? != boolean(true) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn rows(&self, relation: NodeId) -> Outcome<Vec<Row>> {
+        let Node { op, children } = &self.dag[relation];
+        let input = |at: usize| crate::deeper(|| self.rows(children[at]));
+        match op {
+            Op::Scan { table, columns, ordinal } => {
+                let rows = self.inputs.tables.get(&self.dag[*table].name);
+                let rows = rows.ok_or(Failure::Malformed("a table has no rows given"))?.iter().zip(0..);
+                let row = |(values, number): (&Vec<Value>, i128)| {
+                    let fields = columns.iter().map(|&(column, at)| Some((column, values.get(at)?.clone())));
+                    let ordinal = ordinal.map(|ordinal| (ordinal, Value::Exact(number)));
+                    Ok(with(fields.collect::<Option<_>>().ok_or(NO_COLUMN)?, ordinal))
+                };
+                rows.map(row).collect()
+            }
+            Op::Values { columns, rows } => {
+                Ok(rows.iter().map(|row| columns.iter().copied().zip(row.iter().cloned()).collect()).collect())
+            }
+            Op::Filter => {
+                let kept = |row: Row| Ok(self.at(&row).holds(children[1])?.then_some(row));
+                input(0)?.into_iter().map(kept).flatten_ok().collect()
+            }
+            Op::Map => {
+                let extended = |row: Row| {
+                    let values = self.dag.definitions(children[1]);
+                    let values = values.map(|(column, value)| Ok((column, self.at(&row).value(value)?)));
+                    let values = values.collect::<Outcome<Row>>()?;
+                    Ok(with(row, values))
+                };
+                input(0)?.into_iter().map(extended).collect()
+            }
+            Op::Join(kind) => self.join(kind, input(0)?, &input(1)?, children[2]),
+            Op::Aggregate { keys } => self.aggregate(input(0)?, keys, children[1]),
+            Op::Sort { ordinal, slice } => {
+                let rows = self.sort(input(0)?, children[1])?.into_iter().zip(0..);
+                Ok(sliced(rows.map(|(row, rank)| with(row, [(*ordinal, Value::Exact(rank))])), *slice))
+            }
+            Op::Limit { slice, order } => Ok(sliced(ranked(input(0)?, *order)?, *slice)),
+            Op::Union { columns, sources } => {
+                let mut rows = vec![];
+                for (at, source) in sources.iter().enumerate() {
+                    let renames = source.iter().zip(columns).map(|(&from, &to)| Rename { from, to }).collect_vec();
+                    for row in input(at)? {
+                        rows.push(renamed(Some(&row), &renames)?);
+                    }
+                }
+                Ok(rows)
+            }
+            Op::Reference(renames) => input(0)?.iter().map(|row| renamed(Some(row), renames)).collect(),
+            Op::Output { order, .. } => ranked(input(0)?, *order),
+            _ => Err(Failure::Malformed("an expression stands in place of a relation")),
+        }
+    }
+
+    fn join(&self, kind: &JoinKind, lefts: Vec<Row>, rights: &[Row], predicate: NodeId) -> Outcome<Vec<Row>> {
+        if lefts.first().zip(rights.first()).is_some_and(|(a, b)| a.keys().any(|column| b.contains_key(column))) {
+            return Err(Failure::Malformed("the sides of a join share a column"));
+        }
+        let (mut rows, mut matched) = (vec![], vec![false; rights.len()]);
+        for row in lefts {
+            let mut matches = vec![];
+            for (other, matched) in rights.iter().zip(&mut matched) {
+                if self.at(&row).at(other).holds(predicate)? {
+                    matches.push(other);
+                    *matched = true;
+                }
+            }
+            let padded = || matches.iter().copied().map(Some).pad_using(1, |_| None);
+            match kind {
+                JoinKind::Inner => rows.extend(matches.iter().map(|&other| with(row.clone(), other.clone()))),
+                JoinKind::Semi => rows.extend((!matches.is_empty()).then_some(row)),
+                JoinKind::Anti => rows.extend(matches.is_empty().then_some(row)),
+                JoinKind::Mark(mark) => rows.push(with(row, [(*mark, boolean(!matches.is_empty()))])),
+                JoinKind::Single(_) if matches.len() > 1 => return Err(Failure::SeveralRows),
+                JoinKind::Left(right) | JoinKind::Single(right) => {
+                    for other in padded() {
+                        rows.push(with(row.clone(), renamed(other, right)?));
+                    }
+                }
+                JoinKind::Full { left, right } => {
+                    for other in padded() {
+                        rows.push(with(renamed(Some(&row), left)?, renamed(other, right)?));
+                    }
+                }
+            }
+        }
+        if let JoinKind::Full { left, right } = kind {
+            for (other, _) in rights.iter().zip(matched).filter(|(_, matched)| !matched) {
+                rows.push(with(renamed(None, left)?, renamed(Some(other), right)?));
+            }
+        }
+        Ok(rows)
+    }
+
+    fn aggregate(&self, mut rows: Vec<Row>, keys: &[ColumnId], list: NodeId) -> Outcome<Vec<Row>> {
+        for &key in keys {
+            rows = ranked(rows, Some(key))?;
+        }
+        let groups = match keys {
+            [] => vec![&rows[..]],
+            _ => rows.chunk_by(|a, b| keys.iter().all(|key| order(&a[key], &b[key]).is_eq())).collect(),
+        };
+        let summary = |group: &[Row]| {
+            let keys = keys.iter().map(|key| Ok((*key, group[0][key].clone())));
+            let values = self.dag.definitions(list).map(|(column, value)| Ok((column, self.fold(value, group)?)));
+            keys.chain(values).collect()
+        };
+        groups.into_iter().map(summary).collect()
+    }
+
+    fn fold(&self, aggregation: NodeId, group: &[Row]) -> Outcome {
+        let Node { op: Op::Aggregation { function, distinct, ty }, children } = &self.dag[aggregation] else {
+            return Err(Failure::Malformed("an aggregate defines something other than an aggregation"));
+        };
+        let argument = |row| children.first().map_or(Ok(boolean(true)), |&argument| self.at(row).value(argument));
+        let mut values: Vec<Value> = group.iter().map(argument).try_collect()?;
+        values.retain(|value| *value != Value::Null);
+        values.sort_by(order);
+        if *distinct {
+            values.dedup_by(|a, b| order(a, b).is_eq());
+        }
+        match (function, values.first().zip(values.last())) {
+            (Aggregation::Count, _) => Ok(Value::Exact(values.len() as i128)),
+            (_, None) => Ok(Value::Null),
+            (Aggregation::Any, Some((least, most))) if order(least, most).is_ne() || values.len() < group.len() => {
+                Err(Failure::Malformed("the argument of `any` differs within a group"))
+            }
+            (Aggregation::Min | Aggregation::Any, Some((least, _))) => Ok(least.clone()),
+            (Aggregation::Max, Some((_, most))) => Ok(most.clone()),
+            (Aggregation::Sum, Some((Value::Float(_), _))) => {
+                let float = |value: &Value| if let Value::Float(value) = value { value.get() } else { 0.0 };
+                Ok(Value::float(values.iter().map(float).sum()))
+            }
+            (Aggregation::Sum, _) => {
+                // Only the total has to fit, so wraps in opposite directions cancel.
+                let (total, wraps) =
+                    values.iter().filter_map(Value::as_exact).fold((0_i128, 0), |(sum, wraps), next| {
+                        let (sum, wrapped) = sum.overflowing_add(next);
+                        (sum, wraps + i128::from(wrapped) * next.signum())
+                    });
+                fit((wraps == 0).then_some(total), *ty)
+            }
+        }
+    }
+
+    fn sort(&self, mut rows: Vec<Row>, list: NodeId) -> Outcome<Vec<Row>> {
+        for &key in self.dag[list].children.iter().rev() {
+            let Op::SortKey(direction) = self.dag[key].op else {
+                return Err(Failure::Malformed("a sort lists something other than a key"));
+            };
+            let keyed = rows.into_iter().map(|row| Ok((self.at(&row).value(key)?, row)));
+            let mut keyed = keyed.collect::<Outcome<Vec<_>>>()?;
+            keyed.sort_by(|(a, _), (b, _)| -> Ordering {
+                let has_null = *a == Value::Null || *b == Value::Null;
+                let reversed = if has_null { !direction.nulls_first } else { direction.descending };
+                if reversed { order(b, a) } else { order(a, b) }
+            });
+            rows = keyed.into_iter().map(|(_, row)| row).collect();
+        }
+        Ok(rows)
+    }
+}

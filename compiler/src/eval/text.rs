@@ -1,0 +1,61 @@
+//! String functions over UTF-8 bytes.
+
+fn starts_character(byte: u8) -> bool {
+    byte & 0xC0 != 0x80
+}
+
+pub(super) fn char_length(text: &[u8]) -> usize {
+    text.iter().filter(|&&byte| starts_character(byte)).count()
+}
+
+/// The characters from position `start` up to `end`, both counted from 1.
+pub(super) fn substring(text: &[u8], start: i128, end: i128) -> &[u8] {
+    let offset = |position: i128| {
+        let skipped = usize::try_from(position.max(1) - 1).unwrap_or(usize::MAX);
+        (0..text.len()).filter(|&at| starts_character(text[at])).nth(skipped).unwrap_or(text.len())
+    };
+    &text[offset(start)..offset(end.max(start))]
+}
+
+pub(super) fn like(text: &[u8], pattern: &[u8]) -> bool {
+    let next_character = |at: usize| (at + 1..text.len()).find(|&at| starts_character(text[at])).unwrap_or(text.len());
+    // After a mismatch only the latest `%` needs to take one more character.
+    let (mut at, mut step, mut retry) = (0, 0, None);
+    while at < text.len() {
+        let escaped = usize::from(pattern.get(step) == Some(&b'\\') && step + 1 < pattern.len());
+        match (pattern.get(step), retry) {
+            (Some(b'%'), _) => (step, retry) = (step + 1, Some((at, step + 1))),
+            (Some(b'_'), _) => (at, step) = (next_character(at), step + 1),
+            (Some(_), _) if pattern[step + escaped] == text[at] => (at, step) = (at + 1, step + escaped + 1),
+            (_, Some((from, resume))) => {
+                (at, step) = (next_character(from), resume);
+                retry = Some((at, resume));
+            }
+            (_, None) => return false,
+        }
+    }
+    pattern[step..].iter().all(|&byte| byte == b'%')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn like_counts_characters_and_honours_escapes() {
+        let matches = |text: &str, pattern: &str| like(text.as_bytes(), pattern.as_bytes());
+        for (text, pattern) in [("", "%"), ("é", "_"), ("abcabd", "%ab_"), ("a%", "a\\%"), ("a\\", "a\\")] {
+            assert!(matches(text, pattern), "{text} LIKE {pattern}");
+        }
+        for (text, pattern) in [("", "_"), ("é", "__"), ("abc", "%b"), ("ab", "a\\%"), ("a", "a\\%")] {
+            assert!(!matches(text, pattern), "{text} NOT LIKE {pattern}");
+        }
+    }
+
+    #[test]
+    fn positions_before_the_first_use_up_the_count() {
+        assert_eq!(substring("héllo".as_bytes(), -1, 3), "hé".as_bytes());
+        assert_eq!(substring(b"hello", 4, i128::MAX), b"lo");
+        assert_eq!(substring(b"hello", 9, 11), b"");
+    }
+}
