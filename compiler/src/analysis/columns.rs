@@ -144,7 +144,8 @@ impl<'a> Deriver<'a> {
                     let (ty, facts) = (dag[id].ty, table.and_then(|table| table.columns.get(&at)).unwrap_or(&unknown));
                     let range = ty.range().map(|all| facts.range.and_then(|range| range.intersect(all)).unwrap_or(all));
                     let value = ValueFacts { ty, nullable: !facts.never_null, range, may_fail: false };
-                    let max_distinct = facts.dictionary.map_or(max_rows, |entries| max_rows.min(entries.into()));
+                    let max_distinct =
+                        facts.dictionary.as_ref().map_or(max_rows, |entries| max_rows.min(entries.len() as u64));
                     (id, Column::new(value, max_distinct, Hints::scanned(columns[0].0, ty, facts, rows)))
                 };
                 columns

@@ -40,7 +40,11 @@ impl Hints {
     }
 
     pub(super) fn scanned(source: ColumnId, ty: Type, facts: &ColumnFacts, rows: f64) -> Self {
-        let counted = if facts.unique { Some(rows) } else { facts.dictionary.map(f64::from).or(facts.distinct) };
+        let counted = if facts.unique {
+            Some(rows)
+        } else {
+            facts.dictionary.as_ref().map(|entries| entries.len() as f64).or(facts.distinct)
+        };
         let in_range = facts.range.or(ty.range()).map_or(rows, |range| range.span() as f64 + 1.0);
         let bytes = match facts.text_bytes {
             _ if facts.dictionary.is_some() => 1.0,
