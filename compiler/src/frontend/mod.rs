@@ -1,9 +1,37 @@
 //! SQL in, an unoptimised plan out.
+//!
+//! DataFusion parses the text and resolves its names. Before that, `syntax` and `refuse` keep from its binder what
+//! it would get wrong or ignore. After it, `translate` turns its logical plan into nodes and coerces the types.
+
+mod binder;
+mod note;
+mod refuse;
+mod source;
+mod syntax;
+#[cfg(test)]
+pub(crate) mod tests;
+mod translate;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::datatypes::SchemaRef;
+use itertools::Itertools;
 
-use crate::Result;
+use self::source::Source;
 use crate::node::Plan;
+use crate::{Error, Result};
+
+/// How deeply expressions, queries and set operations may nest. A run of `AND` or `OR` counts as a few levels.
+pub const MAX_DEPTH: usize = 1000;
+
+/// Not all of DataFusion's recursion guards the stack. Only the part of this that is used costs memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// A syntax tree can be as deep as the text is long, and is dropped recursively.
+const STACK_BYTES_PER_SQL_BYTE: usize = 256;
+
+/// The longest SQL text, in bytes.
+pub const MAX_LENGTH: usize = 16 << 20;
 
 /// The tables that a query may name.
 pub trait Catalog {
@@ -15,6 +43,30 @@ pub trait Catalog {
 }
 
 /// Parses and binds one query. Each table of the plan has the name under which the catalog found it.
-pub fn bind_sql(_sql: &str, _catalog: &dyn Catalog) -> Result<Plan> {
-    todo!()
+pub fn bind_sql(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
+    if sql.len() > MAX_LENGTH {
+        return Err(Error::Limit(format!("the query is longer than {MAX_LENGTH} bytes")));
+    }
+    let stack = STACK_BYTES + sql.len() * STACK_BYTES_PER_SQL_BYTE;
+    catch_unwind(AssertUnwindSafe(|| stacker::grow(stack, || bind(sql, catalog)))).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error::internal(format!("binding the query failed: {}", text.unwrap_or("no reason given"))))
+    })
+}
+
+fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
+    let source = Source::new(sql)?;
+    let mut query = source.parse()?;
+    syntax::limit_depth(&mut query)?;
+    let mut unsupported = refuse::remove_unsupported(&mut query, &source);
+    let notes = syntax::prepare(&mut query, &source);
+    let plan = binder::bind(query, catalog, notes, &source).and_then(|plan| translate::translate(&plan, &source));
+    match plan {
+        Err(Error::Unsupported(more)) => unsupported.extend(more),
+        // Otherwise the result is that of a query with parts missing, and means nothing.
+        result if unsupported.is_empty() => return result,
+        _ => {}
+    }
+    unsupported.sort_by_key(|problem| problem.span.map_or(usize::MAX, |span| span.start));
+    Err(Error::Unsupported(unsupported.into_iter().unique_by(|problem| problem.message.clone()).collect()))
 }

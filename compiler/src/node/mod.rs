@@ -4,6 +4,7 @@
 //! wherever the id appears. Relations are bags: an order that the user can observe is an ordinal column.
 
 mod build;
+mod compose;
 mod dag;
 mod op;
 mod range;

@@ -1,0 +1,230 @@
+//! Runs DataFusion's binder, and puts its errors into our words.
+
+use std::cell::RefCell;
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion_common::config::ConfigOptions;
+use datafusion_common::{DataFusionError, SchemaError, TableReference};
+use datafusion_expr::logical_plan::builder::LogicalTableSource;
+use datafusion_expr::planner::{ContextProvider, ExprPlanner};
+use datafusion_expr::{AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
+use datafusion_sql::planner::{ParserOptions, SqlToRel};
+use datafusion_sql::sqlparser::ast::{Query, Statement};
+use rustc_hash::FxHashMap;
+
+use super::Catalog;
+use super::note::{HIDDEN, Note, NotePlanner};
+use super::source::Source;
+use crate::node::Type;
+use crate::{Diagnostic, Error, Result};
+
+/// All of DataFusion's functions, so that one that we lack can be told from one that does not exist.
+struct Registry {
+    scalars: FxHashMap<String, Arc<ScalarUDF>>,
+    aggregates: FxHashMap<String, Arc<AggregateUDF>>,
+    planners: Vec<Arc<dyn ExprPlanner>>,
+    options: ConfigOptions,
+}
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+    let mut options = ConfigOptions::default();
+    options.sql_parser.enable_subquery_sort_elimination = false;
+    let (mut scalars, mut aggregates) = (FxHashMap::default(), FxHashMap::default());
+    for function in datafusion_functions::all_default_functions() {
+        let names = function.aliases().iter().cloned().chain([function.name().to_string()]);
+        scalars.extend(names.map(|name| (name, function.clone())));
+    }
+    for function in datafusion_functions_aggregate::all_default_aggregate_functions() {
+        let names = function.aliases().iter().cloned().chain([function.name().to_string()]);
+        aggregates.extend(names.map(|name| (name, function.clone())));
+    }
+    let planners: Vec<Arc<dyn ExprPlanner>> = vec![
+        Arc::new(datafusion_functions::core::planner::CoreFunctionPlanner::default()),
+        Arc::new(datafusion_functions::datetime::planner::DatetimeFunctionPlanner),
+        Arc::new(datafusion_functions::unicode::planner::UnicodeFunctionPlanner),
+        Arc::new(datafusion_functions_aggregate::planner::AggregateFunctionPlanner),
+    ];
+    Registry { scalars, aggregates, planners, options }
+});
+
+pub(super) fn is_scalar_function(name: &str) -> bool {
+    REGISTRY.scalars.contains_key(&name.to_ascii_lowercase())
+}
+
+pub(super) fn is_aggregate_function(name: &str) -> bool {
+    REGISTRY.aggregates.contains_key(&name.to_ascii_lowercase())
+}
+
+pub(super) fn bind(query: Box<Query>, catalog: &dyn Catalog, notes: Vec<Note>, source: &Source) -> Result<LogicalPlan> {
+    let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(NotePlanner(notes))];
+    planners.extend(REGISTRY.planners.iter().cloned());
+    let context = Context { catalog, planners, tables: RefCell::default() };
+    let options = ParserOptions::new()
+        .with_parse_float_as_decimal(true)
+        .with_collect_spans(true)
+        .with_map_string_types_to_utf8view(true);
+    let bound = SqlToRel::new_with_options(&context, options).sql_statement_to_plan(Statement::Query(query));
+    bound.map_err(|error| context.explain(&error, source))
+}
+
+struct Context<'a> {
+    catalog: &'a dyn Catalog,
+    planners: Vec<Arc<dyn ExprPlanner>>,
+    /// The catalog is asked once for each name, since it may have to open files.
+    tables: RefCell<FxHashMap<String, Result<Arc<dyn TableSource>>>>,
+}
+
+/// The type without the details of its storage, which queries cannot observe.
+fn plain_type(arrow: &DataType) -> DataType {
+    match (arrow, Type::from_arrow(arrow)) {
+        (DataType::Dictionary(_, values), _) => plain_type(values),
+        (DataType::FixedSizeBinary(_), _) => DataType::Binary,
+        (DataType::Null | DataType::Timestamp(..), _) | (_, None | Some(Type::Text | Type::Binary)) => arrow.clone(),
+        (_, Some(ty)) => ty.to_arrow(),
+    }
+}
+
+/// Adds the candidate that is nearest to a name, if any is near.
+fn suggest(problem: Diagnostic, name: &str, candidates: impl IntoIterator<Item = String>) -> Diagnostic {
+    let name = name.to_lowercase();
+    let rated = candidates.into_iter().map(|it| (strsim::damerau_levenshtein(&name, &it.to_lowercase()), it));
+    match rated.min().filter(|(distance, _)| *distance <= name.len().div_ceil(3)) {
+        Some((_, near)) if near != near.to_ascii_lowercase() => {
+            problem.with_help(format!("did you mean \"{near}\", in double quotes?"))
+        }
+        Some((_, near)) => problem.with_help(format!("did you mean `{near}`?")),
+        None => problem,
+    }
+}
+
+impl Context<'_> {
+    fn table(&self, name: &str) -> Result<Arc<dyn TableSource>> {
+        let Some(schema) = self.catalog.schema(name)? else {
+            let problem = Diagnostic::new(format!("unknown table `{name}`"));
+            return Err(Error::Invalid(suggest(problem, name, self.catalog.names())));
+        };
+        let fields = schema.fields().iter().map(|field| Field::new(field.name(), plain_type(field.data_type()), true));
+        Ok(Arc::new(LogicalTableSource::new(Arc::new(Schema::new(fields.collect::<Vec<_>>())))))
+    }
+
+    fn explain(&self, error: &DataFusionError, source: &Source) -> Error {
+        let mut span = None;
+        let mut cause = error;
+        loop {
+            cause = match cause {
+                DataFusionError::Diagnostic(diagnostic, inner) => {
+                    span = diagnostic.span.and_then(|span| source.bound_span(span)).or(span);
+                    inner
+                }
+                DataFusionError::Context(_, inner) => inner,
+                DataFusionError::Shared(inner) => inner,
+                DataFusionError::Collection(all) if !all.is_empty() => &all[0],
+                _ => break,
+            };
+        }
+        let problem = match cause {
+            DataFusionError::External(inner) => match inner.downcast_ref::<Error>() {
+                Some(Error::Invalid(problem)) => problem.clone(),
+                Some(other) => return other.clone(),
+                None => Diagnostic::new(inner.to_string()),
+            },
+            DataFusionError::NotImplemented(what) => {
+                let what = what.split(": ").next().filter(|_| what.contains("Span(")).unwrap_or(what);
+                return Error::Unsupported(vec![Diagnostic::new(what).at(span)]);
+            }
+            DataFusionError::SchemaError(error, _) => match &**error {
+                SchemaError::FieldNotFound { field, valid_fields } => {
+                    let written = field.spans().first().and_then(|span| source.bound_span(span));
+                    span = written.or(span).or_else(|| source.find(&field.name));
+                    let problem = Diagnostic::new(format!("unknown column `{}`", field.flat_name()));
+                    match valid_fields.iter().find(|known| known.name == field.name) {
+                        Some(known) => problem.with_help(format!("did you mean `{}`?", known.flat_name())),
+                        None => {
+                            let names = valid_fields.iter().map(|known| known.name.clone());
+                            suggest(problem, &field.name, names.filter(|name| !name.contains(HIDDEN)))
+                        }
+                    }
+                }
+                SchemaError::AmbiguousReference { field } => {
+                    span = span.or_else(|| source.find(&field.name));
+                    Diagnostic::new(format!("column `{}` is ambiguous", field.name))
+                        .with_help("put its table's name before it")
+                }
+                other => Diagnostic::new(other.to_string()),
+            },
+            _ => {
+                let message = cause.message();
+                let first = message.lines().next().unwrap_or_default();
+                let quoted = |before: &str, quote: char| Some(first.split_once(before)?.1.split_once(quote)?.0);
+                if let Some(name) = quoted("Invalid function '", '\'') {
+                    span = span.or_else(|| source.find(name));
+                    let names = self.udf_names().into_iter().chain(self.udaf_names());
+                    suggest(Diagnostic::new(format!("unknown function `{name}`")), name, names)
+                } else if let Some(name) = quoted("column \"", '"').filter(|_| first.contains("in the GROUP BY")) {
+                    Diagnostic::new(format!("column `{name}` must be in GROUP BY or in an aggregate"))
+                } else if first.contains("non-boolean predicate") {
+                    span = span.or_else(|| source.find("where"));
+                    let ty = first.rsplit(' ').next().unwrap_or_default().to_lowercase();
+                    Diagnostic::new(format!("a condition must be boolean, not {ty}"))
+                } else {
+                    Diagnostic::new(first.replace(HIDDEN, "#"))
+                }
+            }
+        };
+        let span = problem.span.or(span);
+        Error::Invalid(problem.at(span))
+    }
+}
+
+impl ContextProvider for Context<'_> {
+    fn get_table_source(&self, name: TableReference) -> datafusion_common::Result<Arc<dyn TableSource>> {
+        let mut tables = self.tables.borrow_mut();
+        let table = tables.entry(name.to_string()).or_insert_with_key(|name| self.table(name));
+        table.clone().map_err(|error| DataFusionError::External(error.into()))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &self.planners
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        REGISTRY.scalars.get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        REGISTRY.aggregates.get(name).cloned()
+    }
+
+    fn get_window_meta(&self, _: &str) -> Option<Arc<WindowUDF>> {
+        None
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        &REGISTRY.options
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        REGISTRY.scalars.keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        vec![]
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        REGISTRY.aggregates.keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        vec![]
+    }
+}

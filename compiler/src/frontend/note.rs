@@ -1,0 +1,87 @@
+//! Carries a remark on an expression through DataFusion's binder, as a call of an identity function.
+
+use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
+
+use arrow::datatypes::DataType;
+use datafusion_common::{DFSchema, Result, internal_err};
+use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion_sql::sqlparser::ast::BinaryOperator;
+
+use crate::Span;
+
+/// Starts the names of the operators and aliases that we make up. It is a noncharacter, which text does not hold.
+pub(super) const HIDDEN: char = '\u{fdd0}';
+
+/// The label of a qualified column, which means one side of a `USING` join where the bare name means both.
+pub(super) const QUALIFIED: &str = "qualified";
+
+/// Notes are equal wherever they stand, so that the binder can match an expression with its twin in `GROUP BY`.
+#[derive(Clone, Debug)]
+pub(super) struct Note {
+    pub span: Option<Span>,
+    /// Tells apart expressions to which the binder would give one name, such as two casts of a column.
+    pub label: String,
+}
+
+impl Note {
+    /// The note on an expression, and the expression under it.
+    pub fn on(expression: &Expr) -> Option<(&Self, &Expr)> {
+        let Expr::ScalarFunction(call) = expression else { return None };
+        let function: &dyn std::any::Any = call.func.inner().as_ref();
+        function.downcast_ref().zip(call.args.first())
+    }
+}
+
+impl PartialEq for Note {
+    fn eq(&self, other: &Self) -> bool {
+        self.label == other.label
+    }
+}
+
+impl Eq for Note {}
+
+impl Hash for Note {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.label.hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Note {
+    fn name(&self) -> &str {
+        &self.label
+    }
+
+    fn signature(&self) -> &Signature {
+        static ANY: LazyLock<Signature> = LazyLock::new(|| Signature::any(1, Volatility::Immutable));
+        &ANY
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(arguments.first().cloned().unwrap_or(DataType::Null))
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        internal_err!("a note is never evaluated")
+    }
+}
+
+/// Turns the operators that stand for notes in the syntax tree into their calls.
+#[derive(Debug)]
+pub(super) struct NotePlanner(pub Vec<Note>);
+
+impl ExprPlanner for NotePlanner {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, _: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        let note = match &raw.op {
+            BinaryOperator::Custom(name) => {
+                name.strip_prefix(HIDDEN).and_then(|it| self.0.get(it.parse::<usize>().ok()?))
+            }
+            _ => None,
+        };
+        Ok(match note {
+            Some(note) => PlannerResult::Planned(ScalarUDF::from(note.clone()).call(vec![raw.left])),
+            None => PlannerResult::Original(raw),
+        })
+    }
+}

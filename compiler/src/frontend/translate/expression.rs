@@ -1,0 +1,243 @@
+//! Operators, conditionals and subqueries.
+
+use arrow::compute::kernels::cast_utils::parse_interval_month_day_nano;
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use datafusion_common::ScalarValue;
+use datafusion_expr::expr::SetQuantifier;
+use datafusion_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator};
+use itertools::Itertools;
+
+use super::scope::{Relation, Scope};
+use super::{Translator, Typed};
+use crate::Result;
+use crate::frontend::note::{Note, QUALIFIED};
+use crate::node::{Arithmetic, Comparison, Function, NodeId, Op, Scalar, Type, Value};
+
+fn comparison_of(operator: Operator) -> Option<Comparison> {
+    Some(match operator {
+        Operator::Eq => Comparison::Equal,
+        Operator::NotEq => Comparison::NotEqual,
+        Operator::Lt => Comparison::Less,
+        Operator::LtEq => Comparison::LessOrEqual,
+        Operator::Gt => Comparison::Greater,
+        Operator::GtEq => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}
+
+fn literal_interval(expression: &Expr) -> Option<IntervalMonthDayNano> {
+    match expression {
+        Expr::Literal(ScalarValue::IntervalMonthDayNano(interval), _) => *interval,
+        Expr::Negative(inner) => literal_interval(inner)?.checked_neg(),
+        Expr::Cast(cast) if matches!(cast.field.data_type(), DataType::Interval(_)) => {
+            parse_interval_month_day_nano(cast.expr.as_literal()?.try_as_str()??).ok()
+        }
+        _ => literal_interval(Note::on(expression)?.1),
+    }
+}
+
+impl Translator<'_> {
+    pub(super) fn expression(&mut self, expression: &Expr, scope: &Scope) -> Result<Typed> {
+        let Some((note, inner)) = Note::on(expression) else {
+            return crate::deeper(|| self.unnoted(expression, scope));
+        };
+        let around = self.span;
+        self.span = note.span.or(around);
+        let value = match inner {
+            Expr::Column(column) if note.label == QUALIFIED => self.column(column, scope, true),
+            Expr::OuterReferenceColumn(_, column) if note.label == QUALIFIED => self.outer_column(column, true),
+            _ => self.expression(inner, scope),
+        };
+        self.span = around;
+        value
+    }
+
+    /// An expression that must be boolean.
+    pub(super) fn condition(&mut self, expression: &Expr, scope: &Scope) -> Result<NodeId> {
+        let value = self.expression(expression, scope)?;
+        let value = self.adapt(value, &DataType::Boolean)?;
+        if value.ty() != Type::Bool {
+            let column = expression.spans().and_then(|spans| self.source.bound_span(spans.first()?));
+            self.span = Note::on(expression).and_then(|(note, _)| note.span).or(column).or(self.span);
+            return self.invalid(format!("a condition must be boolean, not {}", value.ty()));
+        }
+        Ok(value.node)
+    }
+
+    fn unnoted(&mut self, expression: &Expr, scope: &Scope) -> Result<Typed> {
+        let (test, negated) = match expression {
+            Expr::Alias(alias) => return self.expression(&alias.expr, scope),
+            Expr::Column(column) => return self.column(column, scope, false),
+            Expr::OuterReferenceColumn(_, column) => return self.outer_column(column, false),
+            Expr::Literal(value, _) => return Ok(self.literal(value)),
+            Expr::Placeholder(it) => return Ok(self.parameter(it.id.trim_start_matches('$'))),
+            Expr::BinaryExpr(binary) => return self.binary(binary, scope),
+            Expr::Case(case) => return self.case(case, scope),
+            Expr::ScalarFunction(call) => return self.call(call, scope),
+            Expr::Cast(cast) => {
+                let value = self.expression(&cast.expr, scope)?;
+                return self.coerce(value, cast.field.data_type());
+            }
+            Expr::Negative(operand) => {
+                let operand = self.expression(operand, scope)?;
+                return self.signed(Function::Negate, operand);
+            }
+            Expr::ScalarSubquery(subquery) => {
+                let (mut relation, value) = self.one_column(&subquery.subquery, scope)?;
+                let column = self.materialize(&mut relation, [("value", value.clone())])[0];
+                return Ok(Typed { node: self.add_fallible(Op::ScalarSubquery(column), [relation.node]), ..value });
+            }
+            Expr::Not(operand) => (self.condition(operand, scope)?, true),
+            Expr::IsNull(operand) | Expr::IsNotNull(operand) => {
+                let operand = self.expression(operand, scope)?.node;
+                (self.dag.is_null(operand), matches!(expression, Expr::IsNotNull(_)))
+            }
+            Expr::IsUnknown(operand) | Expr::IsNotUnknown(operand) => {
+                let operand = self.condition(operand, scope)?;
+                (self.dag.is_null(operand), matches!(expression, Expr::IsNotUnknown(_)))
+            }
+            Expr::IsTrue(operand) | Expr::IsNotTrue(operand) => {
+                let operand = self.condition(operand, scope)?;
+                (self.dag.is_true(operand), matches!(expression, Expr::IsNotTrue(_)))
+            }
+            Expr::IsFalse(operand) | Expr::IsNotFalse(operand) => {
+                let operand = self.condition(operand, scope)?;
+                let opposite = self.dag.not(operand);
+                (self.dag.is_true(opposite), matches!(expression, Expr::IsNotFalse(_)))
+            }
+            Expr::Between(between) => {
+                let value = self.expression(&between.expr, scope)?;
+                let (low, high) = (self.expression(&between.low, scope)?, self.expression(&between.high, scope)?);
+                let above = self.compare(Comparison::GreaterOrEqual, value.clone(), low)?;
+                let below = self.compare(Comparison::LessOrEqual, value, high)?;
+                (self.dag.and([above, below]), between.negated)
+            }
+            Expr::InList(list) => {
+                let all = [&*list.expr].into_iter().chain(&list.list);
+                let values = all.map(|item| self.expression(item, scope)).try_collect()?;
+                let operands = self.comparable(values)?;
+                let test =
+                    if list.list.is_empty() { self.dag.literal(false) } else { self.dag.add(Op::InList, operands) };
+                (test, list.negated)
+            }
+            Expr::Like(like) => (self.like(like, scope)?, like.negated),
+            Expr::Exists(exists) => {
+                let relation = self.subquery(&exists.subquery.subquery, scope)?;
+                (self.add_fallible(Op::Exists, [relation.node]), exists.negated)
+            }
+            Expr::InSubquery(it) => (self.any_row(&it.expr, Operator::Eq, &it.subquery.subquery, scope)?, it.negated),
+            Expr::SetComparison(it) => {
+                // A comparison holds for all rows if its opposite holds for none.
+                let is_all = it.quantifier == SetQuantifier::All;
+                let operator = if is_all { it.op.negate().unwrap_or(it.op) } else { it.op };
+                (self.any_row(&it.expr, operator, &it.subquery.subquery, scope)?, is_all)
+            }
+            Expr::TryCast(_) => return Ok(self.lacking("TRY_CAST")),
+            Expr::GroupingSet(_) => {
+                self.span = ["rollup", "cube", "grouping"].into_iter().find_map(|word| self.source.find(word));
+                return Ok(self.lacking("ROLLUP, CUBE and GROUPING SETS"));
+            }
+            Expr::AggregateFunction(call) => return self.invalid(format!("{} is not allowed here", call.func.name())),
+            other => return Ok(self.lacking(format!("expressions of the kind {}", other.variant_name()))),
+        };
+        Ok(Typed { node: if negated { self.dag.not(test) } else { test }, arrow: DataType::Boolean })
+    }
+
+    fn literal(&mut self, value: &ScalarValue) -> Typed {
+        let arrow = value.data_type();
+        if arrow.is_null() {
+            return self.null();
+        }
+        let converted = value.to_array().ok().and_then(|array| Value::from_array(&array).ok()?.pop());
+        match (Type::from_arrow(&arrow), converted) {
+            (Some(ty), Some(value)) => Typed { node: self.dag.literal(Scalar { ty, value }), arrow },
+            _ if matches!(arrow, DataType::Interval(_)) => {
+                self.lacking("an interval that is not added to or subtracted from a date or timestamp")
+            }
+            _ => self.lacking(format!("values of type {arrow}")),
+        }
+    }
+
+    fn binary(&mut self, BinaryExpr { left, op, right }: &BinaryExpr, scope: &Scope) -> Result<Typed> {
+        let shifted = match (op, literal_interval(left), literal_interval(right)) {
+            (Operator::Plus, _, Some(interval)) => Some((left, interval, 1)),
+            (Operator::Minus, _, Some(interval)) => Some((left, interval, -1)),
+            (Operator::Plus, Some(interval), _) => Some((right, interval, 1)),
+            _ => None,
+        };
+        if let Some((value, interval, sign)) = shifted {
+            let value = self.expression(value, scope)?;
+            return self.shift(value, interval, sign);
+        }
+        if matches!(op, Operator::And | Operator::Or) {
+            let operands = [self.condition(left, scope)?, self.condition(right, scope)?];
+            let node = if *op == Operator::And { self.dag.and(operands) } else { self.dag.or(operands) };
+            return Ok(self.typed(node));
+        }
+        let (left, right) = (self.expression(left, scope)?, self.expression(right, scope)?);
+        let node = match (op, comparison_of(*op)) {
+            (_, Some(comparison)) => self.compare(comparison, left, right)?,
+            (Operator::IsNotDistinctFrom, _) => self.compare(Comparison::Same, left, right)?,
+            (Operator::IsDistinctFrom, _) => {
+                let same = self.compare(Comparison::Same, left, right)?;
+                self.dag.not(same)
+            }
+            (Operator::Plus, _) => return self.arithmetic(Arithmetic::Add, left, right),
+            (Operator::Minus, _) => return self.arithmetic(Arithmetic::Subtract, left, right),
+            (Operator::Multiply, _) => return self.arithmetic(Arithmetic::Multiply, left, right),
+            (Operator::Divide, _) => return self.arithmetic(Arithmetic::Divide, left, right),
+            (Operator::Modulo, _) => return self.arithmetic(Arithmetic::Remainder, left, right),
+            (Operator::StringConcat, _) => return self.concat(vec![left, right], false),
+            _ => return Ok(self.lacking(format!("the operator {op}"))),
+        };
+        Ok(self.typed(node))
+    }
+
+    fn case(&mut self, case: &Case, scope: &Scope) -> Result<Typed> {
+        let operand = case.expr.as_ref().map(|operand| self.expression(operand, scope)).transpose()?;
+        let (mut conditions, mut results) = (vec![], vec![]);
+        for (when, then) in &case.when_then_expr {
+            conditions.push(match &operand {
+                Some(operand) => {
+                    let when = self.expression(when, scope)?;
+                    self.compare(Comparison::Equal, operand.clone(), when)?
+                }
+                None => self.condition(when, scope)?,
+            });
+            results.push(self.expression(then, scope)?);
+        }
+        results.push(match &case.else_expr {
+            Some(otherwise) => self.expression(otherwise, scope)?,
+            None => self.null(),
+        });
+        let (results, arrow) = self.unify(results)?;
+        Ok(Typed { node: self.dag.add(Op::Case, conditions.into_iter().interleave(results)), arrow })
+    }
+
+    /// A query that may use the columns of `scope`.
+    pub(super) fn subquery(&mut self, plan: &LogicalPlan, scope: &Scope) -> Result<Relation> {
+        self.outer.push(scope.clone());
+        let around = self.span.take();
+        let relation = self.relation(plan);
+        self.span = around;
+        self.outer.pop();
+        relation
+    }
+
+    fn one_column(&mut self, plan: &LogicalPlan, scope: &Scope) -> Result<(Relation, Typed)> {
+        let relation = self.subquery(plan, scope)?;
+        let [field] = &relation.scope.fields[..] else { return self.invalid("the subquery must have one column") };
+        let value = self.read(field, false)?;
+        Ok((relation, value))
+    }
+
+    fn any_row(&mut self, left: &Expr, operator: Operator, plan: &LogicalPlan, scope: &Scope) -> Result<NodeId> {
+        let left = self.expression(left, scope)?;
+        let (relation, right) = self.one_column(plan, scope)?;
+        let Some(comparison) = comparison_of(operator) else {
+            return Ok(self.lacking(format!("ANY and ALL with the operator {operator}")).node);
+        };
+        let predicate = self.compare(comparison, left, right)?;
+        Ok(self.add_fallible(Op::AnyRow, [relation.node, predicate]))
+    }
+}

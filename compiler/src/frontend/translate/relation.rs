@@ -1,0 +1,171 @@
+//! The relational operators with at most one input, and the sharing of repeated sub-plans.
+
+use std::mem;
+
+use datafusion_common::DFSchema;
+use datafusion_expr::{Distinct, Expr, Limit, LogicalPlan, Projection, Sort, TableScan};
+use itertools::Itertools;
+
+use super::Translator;
+use super::scope::{Content, Relation, Scope, as_column};
+use crate::Result;
+use crate::node::{Field, Op, Scalar, Slice, SortOrder, TableSchema, Type, Value};
+
+impl Translator<'_> {
+    pub(super) fn relation(&mut self, plan: &LogicalPlan) -> Result<Relation> {
+        let known = if self.repeated.is_empty() { None } else { self.repeated.get(plan).cloned() };
+        let shared = match known {
+            None => return crate::deeper(|| self.operator(plan)),
+            Some(Some(shared)) => shared,
+            Some(None) => {
+                let before = mem::replace(&mut self.outermost_used, usize::MAX);
+                let relation = crate::deeper(|| self.operator(plan))?;
+                let is_correlated = self.outermost_used < self.outer.len();
+                self.outermost_used = self.outermost_used.min(before);
+                if is_correlated {
+                    return Ok(relation);
+                }
+                self.repeated.insert(plan.clone(), Some(relation.clone()));
+                relation
+            }
+        };
+        let Relation { node, mut scope, order } = shared;
+        let renames = self.dag.rename(scope.columns().into_iter().chain(order));
+        let ungrouped = scope.behind.iter().filter(|field| field.content == Content::Ungrouped).cloned().collect();
+        scope.rename(&renames);
+        scope.behind = ungrouped;
+        let order = order.and(renames.last()).map(|rename| rename.to);
+        Ok(Relation { node: self.dag.add(Op::Reference(renames), [node]), scope, order })
+    }
+
+    fn operator(&mut self, plan: &LogicalPlan) -> Result<Relation> {
+        match plan {
+            LogicalPlan::TableScan(scan) => Ok(self.scan(scan)),
+            LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => Ok(self.one_row()),
+            LogicalPlan::Values(values) => self.values(values),
+            LogicalPlan::Projection(projection) => self.projection(projection),
+            LogicalPlan::Filter(filter) => {
+                let input = self.relation(&filter.input)?;
+                let predicate = self.condition(&filter.predicate, &input.scope)?;
+                Ok(Relation { node: self.dag.filter(input.node, [predicate]), ..input })
+            }
+            LogicalPlan::SubqueryAlias(alias) => {
+                let input = self.relation(&alias.input)?;
+                let contents = input.scope.fields.iter().map(|field| field.meaning(false).clone());
+                Ok(Relation { scope: Scope::new(&alias.schema, contents), ..input })
+            }
+            LogicalPlan::Subquery(subquery) => self.relation(&subquery.subquery),
+            LogicalPlan::Join(join) => self.join(join),
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
+            LogicalPlan::Distinct(Distinct::All(input)) => {
+                let Relation { node, mut scope, .. } = self.relation(input)?;
+                scope.fields.iter().try_for_each(|field| self.read(field, false).map(drop))?;
+                scope.behind.iter_mut().for_each(|field| field.content = Content::Ungrouped);
+                Ok(Relation { node: self.dag.aggregate(node, scope.columns(), []), scope, order: None })
+            }
+            LogicalPlan::Sort(sort) => self.sort(sort),
+            LogicalPlan::Limit(limit) => self.limit(limit),
+            LogicalPlan::Union(union) => self.union(union),
+            other => {
+                self.lacking(other.display().to_string());
+                other.inputs().into_iter().try_for_each(|input| self.relation(input).map(drop))?;
+                Ok(self.stand_in(other.schema()))
+            }
+        }
+    }
+
+    pub(super) fn one_row(&mut self) -> Relation {
+        let node = self.dag.add(Op::Values { columns: vec![], rows: [vec![]].into() }, []);
+        Relation { node, scope: Scope::default(), order: None }
+    }
+
+    /// Takes the place of an unsupported relation, so that the rest of the query can be checked.
+    pub(super) fn stand_in(&mut self, schema: &DFSchema) -> Relation {
+        let (mut relation, null) = (self.one_row(), self.null());
+        let content = Content::Column(self.materialize(&mut relation, [("", null.clone())])[0], null.arrow);
+        Relation { scope: Scope::new(schema, std::iter::repeat(content)), ..relation }
+    }
+
+    fn scan(&mut self, scan: &TableScan) -> Relation {
+        let schema = scan.source.schema();
+        let field =
+            |it: &arrow::datatypes::FieldRef| Field { name: it.name().clone(), ty: Type::from_arrow(it.data_type()) };
+        let fields = schema.fields().iter().map(field).collect();
+        let table = self.dag.add_table(TableSchema { name: scan.table_name.to_string(), fields });
+        let (mut columns, mut contents) = (vec![], vec![]);
+        for (position, field) in schema.fields().iter().enumerate() {
+            let arrow = field.data_type().clone();
+            contents.push(match Type::from_arrow(&arrow) {
+                Some(ty) => {
+                    let column = self.dag.new_column(field.name(), ty);
+                    columns.push((column, position));
+                    Content::Column(column, arrow)
+                }
+                None => Content::Opaque(arrow),
+            });
+        }
+        let order = Some(self.dag.new_column("row", Type::Int64));
+        let node = self.dag.add(Op::Scan { table, columns, ordinal: order }, []);
+        Relation { node, scope: Scope::new(&scan.projected_schema, contents), order }
+    }
+
+    fn projection(&mut self, projection: &Projection) -> Result<Relation> {
+        let mut input = self.relation(&projection.input)?;
+        let (mut contents, mut values) = (vec![], vec![]);
+        for (item, field) in projection.expr.iter().zip(projection.schema.fields()) {
+            let named = as_column(item).and_then(|column| input.scope.find(column)).map(|field| field.meaning(false));
+            contents.push(named.filter(|content| **content != Content::Ungrouped).cloned());
+            if contents.last() == Some(&None) {
+                values.push((field.name().as_str(), self.expression(item, &input.scope)?));
+            }
+        }
+        let columns = self.materialize(&mut input, values.iter().cloned());
+        let mut computed = columns.into_iter().zip(values).map(|(column, (_, it))| Content::Column(column, it.arrow));
+        let contents = contents.into_iter().filter_map(|content| content.or_else(|| computed.next()));
+        let behind = [input.scope.fields, input.scope.behind].concat();
+        Ok(Relation { scope: Scope { behind, ..Scope::new(&projection.schema, contents) }, ..input })
+    }
+
+    fn sort(&mut self, sort: &Sort) -> Result<Relation> {
+        let input = self.relation(&sort.input)?;
+        let mut keys = vec![];
+        for key in &sort.expr {
+            let order = SortOrder { descending: !key.asc, nulls_first: key.nulls_first };
+            keys.push((self.expression(&key.expr, &input.scope)?.node, order));
+        }
+        let slice = Slice { offset: 0, fetch: sort.fetch.map(|rows| rows as u64) };
+        let (node, ordinal) = self.dag.sort(input.node, keys.into_iter().unique_by(|(key, _)| *key), slice);
+        Ok(Relation { node, order: Some(ordinal), ..input })
+    }
+
+    fn limit(&mut self, limit: &Limit) -> Result<Relation> {
+        let input = self.relation(&limit.input)?;
+        let offset = self.row_count(limit.skip.as_deref(), "OFFSET")?.unwrap_or(0);
+        let slice = Slice { offset, fetch: self.row_count(limit.fetch.as_deref(), "LIMIT")? };
+        let node = match self.dag[input.node].op {
+            _ if slice == Slice::default() => input.node,
+            Op::Sort { ordinal, slice: whole } if whole == Slice::default() => {
+                self.dag.add(Op::Sort { ordinal, slice }, self.dag[input.node].children.clone())
+            }
+            _ => self.dag.add(Op::Limit { slice, order: input.order }, [input.node]),
+        };
+        Ok(Relation { node, ..input })
+    }
+
+    fn row_count(&mut self, count: Option<&Expr>, clause: &str) -> Result<Option<u64>> {
+        let Some(count) = count else { return Ok(None) };
+        let count = self.expression(count, &Scope::default())?;
+        let around = mem::replace(&mut self.span, self.source.find(clause));
+        let rows = match self.literal_of(count.node) {
+            Some(Scalar { value: Value::Null, .. }) => None,
+            Some(&Scalar { value: Value::Exact(rows @ 0..), .. }) if count.arrow.is_integer() => rows.try_into().ok(),
+            Some(other) => return self.invalid(format!("{clause} must be a whole number of rows, not {other}")),
+            None => {
+                self.lacking(format!("{clause} that is not a constant"));
+                None
+            }
+        };
+        self.span = around;
+        Ok(rows)
+    }
+}
