@@ -11,6 +11,8 @@ mod expression;
 mod ranges;
 mod relation;
 mod selectivity;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use columns::Deriver;
 pub(crate) use expression::Expression;

@@ -4,6 +4,8 @@
 //! against. It never answers a user's query.
 
 pub(crate) mod calendar;
+#[cfg(test)]
+pub(crate) mod random;
 mod relation;
 mod scalar;
 mod text;

@@ -1,18 +1,94 @@
 //! Rewrites a plan into one that gives the same answer at less cost.
+//!
+//! Rules saturate an e-graph in stages, and the cheapest plan is extracted and pruned after each. Join order is
+//! chosen between stages by dynamic programming, since reordering by rules would flood the graph.
 
+mod cost;
+mod extract;
+mod graph;
+mod join_order;
 mod prune;
+mod rules;
+mod saturate;
+#[cfg(test)]
+mod tests;
 pub mod unnest;
 
+pub use saturate::{Stage, StopReason};
+
+use std::fmt;
+
+use itertools::Itertools;
+
 use crate::Result;
+use crate::analysis::Deriver;
 use crate::facts::Facts;
 use crate::node::Plan;
+use prune::prune;
+use rules::Rule;
+
+/// Pruning can expose more work to the rules, so a stage is repeated, up to this many times in all.
+const MOST_ROUNDS: usize = 4;
 
 /// What needs no facts: turns subqueries into joins, and drops the columns that nothing uses.
 pub fn normalize(plan: Plan) -> Result<Plan> {
-    Ok(prune::prune(unnest::unnest(plan)?))
+    Ok(prune(unnest::unnest(plan)?))
 }
 
-/// Saturates with the rules and orders the joins of a normalised plan.
-pub fn optimize(plan: &Plan, _facts: &Facts) -> Result<Plan> {
-    Ok(prune::prune(plan.clone()))
+/// Saturates with the rules and orders the joins of a normalised plan. The result scans no column that the input
+/// does not, and the same input always gives the same result.
+pub fn optimize(plan: &Plan, facts: &Facts) -> Result<Plan> {
+    Ok(optimize_with_report(plan, facts)?.0)
+}
+
+/// As [`optimize`], and tells what each stage did.
+pub fn optimize_with_report(plan: &Plan, facts: &Facts) -> Result<(Plan, Report)> {
+    let mut optimizer = Optimizer { deriver: Deriver::new(facts), report: Report::default() };
+    let mut plan = optimizer.repeat("simplify", plan.clone(), &rules::simplifying())?;
+    plan = optimizer.once("derive", plan, &rules::deriving())?.0;
+    plan.root = join_order::order_joins(&mut plan.dag, plan.root, &mut optimizer.deriver);
+    plan = optimizer.repeat("finish", plan, &rules::finishing())?;
+    Ok((plan, optimizer.report))
+}
+
+/// The saturations that a plan went through, in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    pub stages: Vec<Stage>,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.stages.iter().try_for_each(|Stage { name, stop, iterations, nodes, fired }| {
+            let fired = fired.iter().map(|(rule, times)| format!(" {rule}×{times}")).join("");
+            writeln!(f, "{name} ({stop}, iterations={iterations}, nodes={nodes}):{fired}")
+        })
+    }
+}
+
+struct Optimizer<'a> {
+    deriver: Deriver<'a>,
+    report: Report,
+}
+
+impl Optimizer<'_> {
+    /// Also tells whether pruning changed what the rules left.
+    fn once(&mut self, name: &'static str, mut plan: Plan, rules: &[Rule]) -> Result<(Plan, bool)> {
+        let (root, stage) = saturate::saturate(name, &mut plan.dag, plan.root, &mut self.deriver, rules)?;
+        self.report.stages.push(stage);
+        let plan = prune(Plan { root, ..plan });
+        let pruned = plan.root != root;
+        Ok((plan, pruned))
+    }
+
+    fn repeat(&mut self, name: &'static str, mut plan: Plan, rules: &[Rule]) -> Result<Plan> {
+        for _ in 0..MOST_ROUNDS {
+            let pruned;
+            (plan, pruned) = self.once(name, plan, rules)?;
+            if !pruned {
+                break;
+            }
+        }
+        Ok(plan)
+    }
 }

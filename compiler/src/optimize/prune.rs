@@ -40,6 +40,19 @@ impl Sharing {
     }
 }
 
+/// The columns whose values a plan uses. An ordinal that only ranks rows for a limit or the output is not one.
+pub(super) fn valued_columns(dag: &Dag, root: NodeId) -> Columns {
+    let mut valued = Columns::new();
+    for node in dag.pre_order(root) {
+        match &dag[node].op {
+            Op::Limit { .. } | Op::Define(_) | Op::Values { .. } => {}
+            Op::Output { columns, .. } => valued.extend(columns.iter().map(|output| output.column)),
+            op => visit_columns(&mut op.clone(), &mut |column| _ = valued.insert(*column)),
+        }
+    }
+    valued
+}
+
 /// Inputs come before their parents.
 fn relations(dag: &Dag, root: NodeId) -> Vec<NodeId> {
     dag.pre_order(root).filter(|&node| dag[node].op.is_relation()).sorted().collect()
@@ -187,7 +200,10 @@ fn inline_renamings(dag: &mut Dag, root: NodeId) -> NodeId {
             children.retain(|item| !inlined.contains(item));
         }
         children.iter_mut().for_each(|child| *child = rebuilt[child]);
-        rename_columns(&mut op, |column| *column = *names.get(column).unwrap_or(column));
+        visit_columns(&mut op, &mut |column| *column = *names.get(column).unwrap_or(column));
+        if let Op::Aggregate { keys } = &mut op {
+            *keys = keys.iter().copied().unique().collect();
+        }
         let new = if inlined.contains(&node) { children[0] } else { dag.add_flat(op, &children) };
         dag.set_span(new, dag.span(node));
         rebuilt.insert(node, new);
@@ -195,21 +211,21 @@ fn inline_renamings(dag: &mut Dag, root: NodeId) -> NodeId {
     rebuilt[&root]
 }
 
-fn rename_columns(op: &mut Op, rename: impl Fn(&mut ColumnId) + Copy) {
-    let both =
-        |renames: &mut Vec<Rename>| renames.iter_mut().flat_map(|at| [&mut at.from, &mut at.to]).for_each(rename);
+/// Every mention of a column but where a scan, sort, union or mark join makes it.
+fn visit_columns(op: &mut Op, visit: &mut impl FnMut(&mut ColumnId)) {
+    fn both(rename: &mut Rename) -> [&mut ColumnId; 2] {
+        [&mut rename.from, &mut rename.to]
+    }
     match op {
-        Op::Column(column) | Op::Define(column) => rename(column),
-        Op::Values { columns, .. } => columns.iter_mut().for_each(rename),
-        Op::Aggregate { keys } => {
-            keys.iter_mut().for_each(rename);
-            *keys = keys.iter().copied().unique().collect();
+        Op::Column(column) | Op::Define(column) => visit(column),
+        Op::Values { columns, .. } | Op::Aggregate { keys: columns } => columns.iter_mut().for_each(visit),
+        Op::Limit { order, .. } => order.iter_mut().for_each(visit),
+        Op::Union { sources, .. } => sources.iter_mut().flatten().for_each(visit),
+        Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) | Op::Reference(renames) => {
+            renames.iter_mut().flat_map(both).for_each(visit);
         }
-        Op::Limit { order, .. } => order.iter_mut().for_each(rename),
-        Op::Union { sources, .. } => sources.iter_mut().flatten().for_each(rename),
-        Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) | Op::Reference(renames) => both(renames),
-        Op::Join(JoinKind::Full { left, right }) => [left, right].into_iter().for_each(both),
-        Op::Output { columns, order } => columns.iter_mut().map(|at| &mut at.column).chain(order).for_each(rename),
+        Op::Join(JoinKind::Full { left, right }) => left.iter_mut().chain(right).flat_map(both).for_each(visit),
+        Op::Output { columns, order } => columns.iter_mut().map(|at| &mut at.column).chain(order).for_each(visit),
         _ => {}
     }
 }

@@ -1,0 +1,89 @@
+//! Removes the casts that coercion adds. Exact values of different types compare and combine as their underlying
+//! integers, so a cast that only widens is needless, and one that rescales can move to a literal.
+
+use egg::Id;
+use itertools::Itertools;
+
+use super::{Graph, Match, Rule, rewrite};
+use crate::node::{Aggregation, Comparison, Op, Scalar, Type};
+
+pub(super) const RULES: &[Rule] = &[
+    rewrite("cast-to-own-type", cast_to_own_type),
+    rewrite("cast-of-cast", cast_of_cast),
+    rewrite("drop-widening-cast", drop_widening_cast),
+    rewrite("compare-in-own-scale", compare_in_own_scale),
+    rewrite("in-list-in-own-scale", in_list_in_own_scale),
+];
+
+/// For a cast that multiplies an exact value's underlying integer: that value, its type and the factor.
+fn scaled(g: &Graph, cast: Id) -> Option<(Id, Type, i128)> {
+    let &Op::Cast(to) = g.op(cast) else { return None };
+    let value = g.node(cast).children[0];
+    let from = g.expression(value).value.ty;
+    let factor = match (from.per_day(), to.per_day()) {
+        _ if !from.is_exact() || !to.is_exact() || from == Type::Bool || to == Type::Bool => return None,
+        (Some(from), Some(to)) => (to / from).into(),
+        (None, None) => 10_i128.pow(to.scale().checked_sub(from.scale())?.into()),
+        _ => return None,
+    };
+    (factor > 0).then_some((value, from, factor))
+}
+
+/// A literal in the scale of `ty`, which it need not fit.
+fn in_scale_of(g: &mut Graph, ty: Type, value: i128) -> Id {
+    let fits = ty.range().is_some_and(|range| range.contains(value));
+    g.literal(Scalar::exact(if fits { ty } else { Type::Decimal { precision: 38, scale: ty.scale() } }, value))
+}
+
+/// CAST(x AS its type) = x
+fn cast_to_own_type(g: &mut Graph, at: Match) -> Option<Id> {
+    let (Op::Cast(ty), &[value]) = at.parts() else { return None };
+    (g.expression(value).value.ty == *ty).then_some(value)
+}
+
+/// CAST(CAST(x AS a) AS b) = CAST(x AS b), if the first loses nothing and b is exact.
+fn cast_of_cast(g: &mut Graph, at: Match) -> Option<Id> {
+    let (Op::Cast(ty), &[inner]) = at.parts() else { return None };
+    let (value, ..) = scaled(g, inner).filter(|_| ty.is_exact())?;
+    Some(g.add(Op::Cast(*ty), [value]))
+}
+
+/// f(CAST(x AS wider)) = f(x), for an f that works on underlying integers.
+fn drop_widening_cast(g: &mut Graph, at: Match) -> Option<Id> {
+    let takes_any_type = matches!(
+        at.op,
+        Op::Compare(_) | Op::InList | Op::Arithmetic(..) | Op::Aggregation { function: Aggregation::Sum, .. }
+    );
+    let bare = |&operand: &Id| scaled(g, operand).filter(|(.., factor)| *factor == 1).map_or(operand, |(x, ..)| x);
+    let operands = takes_any_type.then(|| at.children.iter().map(bare).collect_vec())?;
+    (operands != at.children).then(|| g.add(at.op.clone(), operands))
+}
+
+/// (x * 100 < 250) = (x < 3), and (x * 100 < y * 100) = (x < y), where casts do the multiplying.
+fn compare_in_own_scale(g: &mut Graph, at: Match) -> Option<Id> {
+    let (Op::Compare(comparison), &[a, b]) = at.parts() else { return None };
+    let (value, ty, factor) = scaled(g, a)?;
+    if let Some((other, ..)) = scaled(g, b).filter(|(.., other)| *other == factor) {
+        return Some(g.add(at.op.clone(), [value, other]));
+    }
+    let bound = g.constant(b)?.as_exact()?;
+    let (floor, whole) = (bound.div_euclid(factor), bound % factor == 0);
+    let bound = match comparison {
+        _ if whole => floor,
+        Comparison::Less | Comparison::GreaterOrEqual => floor + 1,
+        Comparison::LessOrEqual | Comparison::Greater => floor,
+        Comparison::Equal | Comparison::NotEqual | Comparison::Same => return None,
+    };
+    let bound = in_scale_of(g, ty, bound);
+    Some(g.add(at.op.clone(), [value, bound]))
+}
+
+/// (x * 100 IN (100, 300)) = (x IN (1, 3)), where a cast does the multiplying.
+fn in_list_in_own_scale(g: &mut Graph, at: Match) -> Option<Id> {
+    let (Op::InList, [cast, items @ ..]) = at.parts() else { return None };
+    let (value, ty, factor) = scaled(g, *cast)?;
+    let unscaled = |&item: &Id| Some(g.constant(item)?.as_exact().filter(|item| item % factor == 0)? / factor);
+    let items: Vec<_> = items.iter().map(unscaled).collect::<Option<_>>()?;
+    let items = items.into_iter().map(|item| in_scale_of(g, ty, item)).collect_vec();
+    Some(g.add(Op::InList, [value].into_iter().chain(items)))
+}
