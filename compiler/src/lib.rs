@@ -4,6 +4,7 @@
 //! crate's interface may change in any release.
 
 pub mod analysis;
+pub mod emit;
 pub mod error;
 pub mod eval;
 pub mod facts;

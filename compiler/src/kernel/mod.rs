@@ -6,6 +6,9 @@
 mod build;
 mod expr;
 mod stmt;
+mod text;
+mod verify;
+mod walk;
 
 pub use build::{Build, Builder, Variable};
 pub use expr::{Binary, Compare, Expr, ExprKind, Operand, Prim, Special, Ty, Unary};

@@ -1,12 +1,19 @@
 //! Devices: memory, compiled kernels and an ordered queue of work. All `unsafe` code lives under this module.
 
+mod cache;
+pub(crate) mod cpu;
+pub(crate) mod cuda;
+pub(crate) mod metered;
+mod nvrtc;
+
 use std::any::Any;
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
 use planfuse_compiler::kernel::{Kernel, Target};
 
-use crate::Result;
+pub use self::cache::{CacheStats, CachedCubin, KernelCache};
+use crate::{Error, Result};
 
 /// Queues with the same id can use each other's memory and kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -72,5 +79,14 @@ pub trait Queue: Send + Sync {
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>>;
 }
 
-/// Compiled kernels, in memory and on disk.
-pub struct KernelCache {}
+/// The device's own form of a loaded kernel.
+fn unpack<T: 'static>(kernel: &Loaded) -> Result<&T> {
+    kernel.downcast_ref().ok_or_else(|| Error::Internal("a kernel was loaded on another kind of device".into()))
+}
+
+fn check_arguments(params: usize, arguments: &[u64]) -> Result<()> {
+    if arguments.len() == params {
+        return Ok(());
+    }
+    Err(Error::Internal(format!("a kernel with {params} parameters was given {} arguments", arguments.len())))
+}

@@ -1,0 +1,137 @@
+//! Prints kernels as CUDA C for people to read and NVRTC to compile. The text depends on the kernel alone.
+
+mod expr;
+mod stmt;
+mod templates;
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+
+use super::entry_name;
+use super::names::Names;
+use crate::kernel::{Effect, Expr, Function, Kernel, Stmt, Ty, Var, VarKind};
+
+/// A whole translation unit, for a kernel that passes [`Kernel::verify`]. It needs no header. Compile it with
+/// `--device-int128 --fmad=false`.
+pub fn source(kernel: &Kernel) -> String {
+    let mut globals = Names::new(templates::is_reserved);
+    globals.take(entry_name(kernel));
+    // The prefix keeps functions apart from the hundreds that CUDA declares.
+    let names = kernel.functions.iter().map(|function| globals.claim(&format!("fn {}", function.name))).collect_vec();
+    let (mut callees, mut called, mut text) = (Vec::new(), FxHashSet::default(), String::new());
+    for (position, function) in kernel.functions.iter().chain([&kernel.entry]).enumerate() {
+        let mut printer = Printer {
+            function,
+            callees: &callees,
+            constant: constant_pointers(function, &callees),
+            variables: vec![String::new(); function.vars.len()],
+            names: globals.clone(),
+            called: &mut called,
+            text: &mut text,
+            depth: 0,
+        };
+        match names.get(position) {
+            Some(name) => {
+                let callee = printer.device_function(name);
+                callees.push(callee);
+            }
+            None => printer.entry(kernel),
+        }
+    }
+    templates::preamble(&called) + &text
+}
+
+struct Callee {
+    name: String,
+    /// For each parameter, whether it is a pointer that the function may write through.
+    writes: Vec<bool>,
+}
+
+/// For each variable, whether it is a pointer that nothing is written through, so that C can call it `const`.
+fn constant_pointers(function: &Function, callees: &[Callee]) -> Vec<bool> {
+    let mut sources: Vec<Vec<&Expr>> = vec![Vec::new(); function.vars.len()];
+    let mut written = Vec::new();
+    for stmt in function.statements() {
+        match stmt {
+            Stmt::Let(var, value) | Stmt::Assign(var, value) => sources[var.0 as usize].push(value),
+            Stmt::Store { pointer, .. } | Stmt::Return(Some(pointer)) => written.push(pointer),
+            Stmt::Do(_, Effect::Call { function, arguments }) => {
+                let writes = &callees[*function].writes;
+                written.extend(arguments.iter().zip(writes).filter(|(_, writes)| **writes).map(|(pointer, _)| pointer));
+            }
+            Stmt::Do(_, effect) => written.extend(effect.written()),
+            _ => {}
+        }
+    }
+    let mut constant = function.vars.iter().map(|info| matches!(info.ty, Ty::Ptr(_))).collect_vec();
+    while let Some(pointer) = written.pop() {
+        for var in pointer.origins().into_iter().flatten() {
+            constant[var.0 as usize] = function.info(var).kind == VarKind::ReadOnly;
+            written.append(&mut sources[var.0 as usize]);
+        }
+    }
+    constant
+}
+
+/// Prints one function.
+struct Printer<'a> {
+    function: &'a Function,
+    callees: &'a [Callee],
+    constant: Vec<bool>,
+    /// The identifier of each variable that has been declared.
+    variables: Vec<String>,
+    names: Names,
+    /// The built-in and template functions called so far.
+    called: &'a mut FxHashSet<&'static str>,
+    text: &'a mut String,
+    depth: usize,
+}
+
+impl Printer<'_> {
+    fn entry(&mut self, kernel: &Kernel) {
+        let params = kernel.entry.params.iter().map(|&param| format!("\n    {}", self.declare(param))).join(",");
+        let (threads, name) = (kernel.block_threads, entry_name(kernel));
+        self.definition(&format!("extern \"C\" __global__ void __launch_bounds__({threads}) {name}({params})"));
+    }
+
+    fn device_function(&mut self, name: &str) -> Callee {
+        let function = self.function;
+        let params = function.params.iter().map(|&param| self.declare(param)).join(", ");
+        let result = function.result.map_or("void".into(), |ty| type_name(ty, false));
+        self.definition(&format!("static __device__ {result} {name}({params})"));
+        let writes = |&param: &Var| matches!(function.info(param).ty, Ty::Ptr(_)) && !self.constant[param.0 as usize];
+        Callee { name: name.into(), writes: function.params.iter().map(writes).collect() }
+    }
+
+    fn definition(&mut self, signature: &str) {
+        *self.text += &format!("\n{signature} {{\n");
+        self.block(&self.function.body);
+        self.line("}");
+    }
+
+    /// Brings a variable into scope.
+    fn name(&mut self, var: Var) -> String {
+        let name = self.names.claim(&self.function.info(var).name);
+        self.variables[var.0 as usize].clone_from(&name);
+        name
+    }
+
+    /// Brings a variable into scope, and yields its type and name.
+    fn declare(&mut self, var: Var) -> String {
+        let info = self.function.info(var);
+        let restrict = if info.kind == VarKind::ReadOnly { " __restrict__" } else { "" };
+        format!("{}{restrict} {}", type_name(info.ty, self.constant[var.0 as usize]), self.name(var))
+    }
+
+    fn line(&mut self, line: &str) {
+        self.text.extend([&"  ".repeat(self.depth), line, "\n"]);
+    }
+}
+
+fn type_name(ty: Ty, constant: bool) -> String {
+    match ty {
+        Ty::Value(prim) => prim.to_string(),
+        Ty::Ptr(prim) if constant => format!("const {prim}*"),
+        Ty::Ptr(prim) => format!("{prim}*"),
+    }
+}

@@ -1,0 +1,250 @@
+//! Where and under what limits a query runs. A context is made at the top and passed down; nothing is ambient.
+
+use std::any::{Any, TypeId};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use cudarc::driver::CudaStream;
+use rustc_hash::FxHashMap;
+
+use crate::device::Queue;
+use crate::device::cpu::Cpu;
+use crate::device::cuda::Cuda;
+use crate::device::metered::{Budget, Metered};
+use crate::{Error, Result};
+
+/// The device, stream, memory limit and deadline of a query.
+///
+/// Clones are cheap, and share the stream and the memory limit. Any number of threads may use a context at once.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use planfuse::ExecutionContext;
+///
+/// let device = ExecutionContext::cuda(0).unwrap_or_else(|_| ExecutionContext::cpu());
+/// let context = device.with_memory_limit(1 << 30).with_timeout(Duration::from_secs(5)).with_query_id("report");
+/// assert_eq!(context.query_id(), Some("report"));
+/// ```
+#[derive(Clone)]
+pub struct ExecutionContext {
+    queue: Metered,
+    /// The same queue, if it is a CUDA stream.
+    cuda: Option<Arc<Cuda>>,
+    cancellation: Option<CancellationToken>,
+    deadline: Option<Instant>,
+    query_id: Option<Arc<str>>,
+    extensions: Arc<FxHashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+}
+
+impl ExecutionContext {
+    /// Runs queries on the threads of rayon's pool.
+    pub fn cpu() -> Self {
+        from_queue(Arc::new(Cpu))
+    }
+
+    /// Runs queries on a GPU, in its primary context, on a new non-blocking stream.
+    ///
+    /// Fails with [`Error::Unavailable`] if the driver, the card or NVRTC is missing.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        let cuda = Arc::new(Cuda::new(ordinal)?);
+        Ok(Self { cuda: Some(cuda.clone()), ..from_queue(cuda) })
+    }
+
+    /// Orders all work on the caller's stream.
+    ///
+    /// A stream of another device, or any stream on a CPU context, is an error when this context is used.
+    #[must_use]
+    pub fn with_stream(self, stream: Arc<CudaStream>) -> Self {
+        self.with_cuda(|cuda| cuda.on_stream(stream))
+    }
+
+    /// Takes every further stream from `factory`. One is needed to stop a cancelled query's kernels, so it must not
+    /// wait for the context's own stream.
+    #[must_use]
+    pub fn with_stream_factory<E: fmt::Display>(
+        self,
+        factory: impl Fn() -> Result<Arc<CudaStream>, E> + Send + Sync + 'static,
+    ) -> Self {
+        let factory = move || factory().map_err(|cause| Error::Device(format!("the stream factory failed: {cause}")));
+        self.with_cuda(|cuda| Ok(cuda.with_side_streams(Arc::new(factory))))
+    }
+
+    /// Bounds the device memory held at any one time through this context and the clones made of it from now on.
+    /// A query that needs more fails with [`Error::OutOfMemory`].
+    #[must_use]
+    pub fn with_memory_limit(mut self, bytes: usize) -> Self {
+        self.queue.budget = Some(Arc::new(Budget::new(bytes)));
+        self
+    }
+
+    /// Queries fail with [`Error::Cancelled`] soon after the token is cancelled.
+    #[must_use]
+    pub fn with_cancellation(self, token: CancellationToken) -> Self {
+        Self { cancellation: Some(token), ..self }
+    }
+
+    /// Queries fail with [`Error::DeadlineExceeded`] soon after this time.
+    #[must_use]
+    pub fn with_deadline(self, deadline: Instant) -> Self {
+        Self { deadline: Some(deadline), ..self }
+    }
+
+    /// Sets the deadline to this long from now.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { deadline: Instant::now().checked_add(timeout), ..self }
+    }
+
+    /// Names the query in traces and profiles.
+    #[must_use]
+    pub fn with_query_id(self, id: impl Into<Arc<str>>) -> Self {
+        Self { query_id: Some(id.into()), ..self }
+    }
+
+    /// Attaches a value of the caller's, in place of any other of its type.
+    #[must_use]
+    pub fn with_extension<T: Any + Send + Sync>(mut self, value: T) -> Self {
+        Arc::make_mut(&mut self.extensions).insert(TypeId::of::<T>(), Arc::new(value));
+        self
+    }
+
+    pub fn extension<T: Any + Send + Sync>(&self) -> Option<&T> {
+        self.extensions.get(&TypeId::of::<T>())?.downcast_ref()
+    }
+
+    pub fn query_id(&self) -> Option<&str> {
+        self.query_id.as_deref()
+    }
+
+    pub fn memory_limit(&self) -> Option<usize> {
+        self.queue.budget.as_ref().map(|budget| budget.limit)
+    }
+
+    /// For people: `cpu`, or such as `cuda:0 (NVIDIA H100 80GB HBM3)`.
+    pub fn device_name(&self) -> String {
+        let device = self.queue.device();
+        match &self.cuda {
+            Some(cuda) => format!("{}:{} ({})", device.kind, device.ordinal, cuda.name()),
+            None => device.kind.into(),
+        }
+    }
+
+    pub(crate) fn queue(&self) -> &dyn Queue {
+        &self.queue
+    }
+
+    /// Fails if the query should stop, or if the context was set up wrongly.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.queue.usable()?;
+        if self.cancellation.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            return Err(Error::Cancelled);
+        }
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Err(Error::DeadlineExceeded);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn with_cuda(mut self, change: impl FnOnce(&Cuda) -> Result<Cuda>) -> Self {
+        let misplaced = || {
+            let device = self.device_name();
+            Error::Unavailable(format!("CUDA streams were given to a context for {device}; use ExecutionContext::cuda"))
+        };
+        match self.cuda.as_deref().ok_or_else(misplaced).and_then(change).map(Arc::new) {
+            Ok(cuda) => (self.queue.inner, self.cuda) = (cuda.clone(), Some(cuda)),
+            Err(fault) => _ = self.queue.fault.get_or_insert(Arc::new(fault)),
+        }
+        self
+    }
+}
+
+impl fmt::Debug for ExecutionContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ExecutionContext")
+            .field("device", &self.device_name())
+            .field("memory_limit", &self.memory_limit())
+            .field("deadline", &self.deadline)
+            .field("query_id", &self.query_id)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A context on any queue.
+pub fn from_queue(queue: Arc<dyn Queue>) -> ExecutionContext {
+    ExecutionContext {
+        queue: Metered { inner: queue, budget: None, fault: None },
+        cuda: None,
+        cancellation: None,
+        deadline: None,
+        query_id: None,
+        extensions: Arc::default(),
+    }
+}
+
+/// Stops queries from another thread. Clones share their state, and a cancelled token stays so.
+#[derive(Clone, Debug, Default)]
+pub struct CancellationToken(Arc<AtomicBool>);
+
+impl CancellationToken {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Release);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Acquire)
+    }
+}
+
+/// A named stretch of this thread's time in NVIDIA's profilers, until it is dropped.
+pub(crate) struct Range {
+    _range: nvtx::LocalRange,
+}
+
+impl Range {
+    pub(crate) fn new(name: &str) -> Self {
+        let name = std::ffi::CString::new(name.replace('\0', " ")).unwrap_or_default();
+        Self { _range: nvtx::LocalRange::new(name) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn extensions_are_found_by_type_and_clones_keep_their_own() {
+        let first = ExecutionContext::cpu().with_extension(1_u8).with_extension("tenant");
+        let second = first.clone().with_extension(2_u8);
+        assert_eq!((first.extension::<u8>(), second.extension::<u8>()), (Some(&1), Some(&2)));
+        assert_eq!((second.extension::<&str>(), second.extension::<u16>()), (Some(&"tenant"), None));
+    }
+
+    #[test]
+    fn check_reports_cancellation_and_deadlines() {
+        let token = CancellationToken::new();
+        let context = ExecutionContext::cpu().with_cancellation(token.clone()).with_timeout(Duration::MAX);
+        assert!(context.check().is_ok());
+        assert!(matches!(context.clone().with_timeout(Duration::ZERO).check(), Err(Error::DeadlineExceeded)));
+        token.cancel();
+        assert!(matches!(context.check(), Err(Error::Cancelled)));
+    }
+
+    #[test]
+    fn streams_on_the_cpu_fail_when_the_context_is_used() {
+        let context = ExecutionContext::cpu().with_stream_factory(|| Err("unused"));
+        assert!(context.check().unwrap_err().to_string().contains("given to a context for cpu"));
+        assert!(matches!(context.queue().allocate(8), Err(Error::Unavailable(_))));
+    }
+
+    #[test]
+    fn a_missing_card_is_unavailable() {
+        assert!(matches!(ExecutionContext::cuda(usize::MAX), Err(Error::Unavailable(_))));
+    }
+}

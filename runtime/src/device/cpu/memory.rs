@@ -1,0 +1,110 @@
+//! Host memory for kernels. Large blocks are kept when freed, since faulting fresh pages in costs more than a scan.
+
+use std::alloc::{self, Layout};
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+
+use crate::device::Memory;
+use crate::{Error, Result};
+
+/// The system's allocator reuses smaller blocks well enough.
+const SMALLEST_KEPT: usize = 128 << 10;
+const MOST_KEPT_BYTES: usize = 2 << 30;
+const HUGE_PAGE: usize = 2 << 20;
+
+static KEPT: Mutex<Kept> = Mutex::new(Kept { blocks: VecDeque::new(), bytes: 0 });
+
+struct Kept {
+    /// Oldest first.
+    blocks: VecDeque<Block>,
+    bytes: usize,
+}
+
+impl Kept {
+    fn take(&mut self, layout: Layout) -> Option<Block> {
+        let block = self.blocks.remove(self.blocks.iter().rposition(|block| block.layout == layout)?)?;
+        self.bytes -= layout.size();
+        Some(block)
+    }
+
+    /// Yields what no longer fits, for the caller to free outside the lock.
+    fn shrink_to(&mut self, bytes: usize) -> Vec<Block> {
+        let mut evicted = Vec::new();
+        while self.bytes > bytes
+            && let Some(block) = self.blocks.pop_front()
+        {
+            self.bytes -= block.layout.size();
+            evicted.push(block);
+        }
+        evicted
+    }
+}
+
+struct Block {
+    address: usize,
+    layout: Layout,
+}
+
+impl Block {
+    fn new(layout: Layout) -> Option<Self> {
+        // SAFETY: the size is not zero.
+        let start = unsafe { alloc::alloc(layout) };
+        #[cfg(target_os = "linux")]
+        if layout.align() == HUGE_PAGE && !start.is_null() {
+            unsafe extern "C" {
+                fn madvise(start: *mut u8, bytes: usize, advice: i32) -> i32;
+            }
+            const MADV_HUGEPAGE: i32 = 14;
+            // SAFETY: the range is ours, and the advice leaves its contents alone. A refusal costs only speed.
+            unsafe { madvise(start, layout.size(), MADV_HUGEPAGE) };
+        }
+        (!start.is_null()).then(|| Self { address: start as usize, layout })
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: the block was allocated with this layout.
+        unsafe { alloc::dealloc(self.address as *mut u8, self.layout) };
+    }
+}
+
+/// Holds its block until it is dropped.
+pub struct HostMemory(Option<Block>);
+
+pub fn allocate(bytes: usize) -> Result<HostMemory> {
+    // Eight sizes to each power of two let blocks be reused, and waste an eighth at most.
+    let step = (1 << bytes.max(1).ilog2() >> 3).max(16);
+    let align = if bytes >= 2 * HUGE_PAGE { HUGE_PAGE } else { 256 };
+    let layout = bytes.max(1).checked_next_multiple_of(step).and_then(|size| Layout::from_size_align(size, align).ok());
+    let block = layout.and_then(|layout| {
+        let kept = if layout.size() >= SMALLEST_KEPT { KEPT.lock().take(layout) } else { None };
+        kept.or_else(|| Block::new(layout)).or_else(|| {
+            drop(KEPT.lock().shrink_to(0));
+            Block::new(layout)
+        })
+    });
+    let block = block.ok_or_else(|| Error::OutOfMemory(format!("cannot allocate {bytes} bytes of host memory")))?;
+    Ok(HostMemory(Some(block)))
+}
+
+impl Memory for HostMemory {
+    fn address(&self) -> u64 {
+        self.0.as_ref().map_or(0, |block| block.address as u64)
+    }
+}
+
+impl Drop for HostMemory {
+    fn drop(&mut self) {
+        let worth_keeping = |block: &Block| (SMALLEST_KEPT..=MOST_KEPT_BYTES).contains(&block.layout.size());
+        if let Some(block) = self.0.take().filter(worth_keeping) {
+            let mut kept = KEPT.lock();
+            kept.bytes += block.layout.size();
+            kept.blocks.push_back(block);
+            let evicted = kept.shrink_to(MOST_KEPT_BYTES);
+            drop(kept);
+            drop(evicted);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The CPU as a device. Each call does its work before it returns, on rayon's pool if there is enough of it.
+
+mod memory;
+mod watchdog;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use arrow::buffer::{Buffer, MutableBuffer};
+use planfuse_compiler::emit::llvm::{self, MachineCode};
+use planfuse_compiler::kernel::{Kernel, Target};
+use rayon::prelude::*;
+
+use super::{DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, check_arguments, unpack};
+use crate::Result;
+
+/// More blocks than threads, so that a slow block does not leave the other threads idle.
+const BLOCKS_PER_THREAD: usize = 4;
+/// What one thread fills or copies at a time.
+const SLICE_BYTES: usize = 2 << 20;
+
+pub struct Cpu;
+
+struct Compiled {
+    code: MachineCode,
+    params: usize,
+}
+
+impl Queue for Cpu {
+    fn device(&self) -> DeviceId {
+        DeviceId { kind: "cpu", ordinal: 0 }
+    }
+
+    fn target(&self) -> Target {
+        Target::Cpu
+    }
+
+    fn load(&self, kernels: &[&Kernel], cache: &KernelCache) -> Result<Vec<Loaded>> {
+        cache.load(self.device(), kernels, |kernel| {
+            Ok(Arc::new(Compiled { code: llvm::compile(kernel)?, params: kernel.entry.params.len() }))
+        })
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(memory::allocate(bytes)?))
+    }
+
+    fn zero(&self, region: Region) -> Result<()> {
+        // SAFETY: the region is live memory of this device.
+        in_slices(region.bytes, |start, len| unsafe { (region.address as *mut u8).add(start).write_bytes(0, len) });
+        Ok(())
+    }
+
+    fn upload(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the address is live memory of this device with room for the bytes.
+        unsafe { copy(bytes.as_ptr() as u64, address, bytes.len()) };
+        Ok(())
+    }
+
+    fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
+        let kernel: &Compiled = unpack(kernel)?;
+        check_arguments(kernel.params, arguments)?;
+        (interrupt.check)()?;
+        let threads = rayon::current_num_threads();
+        let blocks = blocks.clamp(1, (threads * BLOCKS_PER_THREAD) as u64) as u32;
+        // Blocks start in order, so one that waits for an earlier block waits for one that is running.
+        let next = AtomicU32::new(0);
+        let work = || {
+            for block in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&block| block < blocks) {
+                // SAFETY: there is a word for each parameter, and the kernel stays within what they describe.
+                unsafe { kernel.code.entry()(arguments.as_ptr(), block, blocks) };
+            }
+        };
+        watchdog::watch(interrupt, || match blocks {
+            1 => work(),
+            _ => (0..threads.min(blocks as usize)).into_par_iter().with_max_len(1).for_each(|_| work()),
+        })
+    }
+
+    fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
+        (interrupt.check)()?;
+        let fetch = |region: &Region| {
+            let mut buffer = MutableBuffer::with_capacity(region.bytes);
+            // SAFETY: the region is live memory of this device, and the copy fills the buffer up to its new length.
+            unsafe {
+                copy(region.address, buffer.as_mut_ptr() as u64, region.bytes);
+                buffer.set_len(region.bytes);
+            }
+            buffer.into()
+        };
+        Ok(regions.iter().map(fetch).collect())
+    }
+}
+
+/// # Safety
+/// Both ranges are live and apart, unless they are empty.
+unsafe fn copy(from: u64, to: u64, bytes: usize) {
+    // SAFETY: the slices lie within the ranges.
+    in_slices(bytes, |start, len| unsafe {
+        (from as *const u8).add(start).copy_to_nonoverlapping((to as *mut u8).add(start), len);
+    });
+}
+
+/// Covers `bytes` with calls of `work(start, len)`, none of them empty.
+fn in_slices(bytes: usize, work: impl Fn(usize, usize) + Sync) {
+    let slice = |index| work(index * SLICE_BYTES, SLICE_BYTES.min(bytes - index * SLICE_BYTES));
+    match bytes.div_ceil(SLICE_BYTES) {
+        0 => {}
+        1 => slice(0),
+        slices => (0..slices).into_par_iter().for_each(slice),
+    }
+}

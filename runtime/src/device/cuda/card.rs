@@ -1,0 +1,181 @@
+//! What the process keeps for each GPU until it exits: the primary context, a memory pool and pinned buffers.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
+use cudarc::driver::{CudaContext, CudaStream, DriverError};
+use parking_lot::Mutex;
+
+use super::staging::Staging;
+use crate::device::nvrtc::Nvrtc;
+use crate::{Error, Result};
+
+/// Makes a driver's status an error of ours, which says what could not be done.
+pub trait Doing<T> {
+    fn doing(self, what: &str) -> Result<T>;
+}
+
+impl<T> Doing<T> for Result<T, DriverError> {
+    fn doing(self, what: &str) -> Result<T> {
+        self.map_err(|cause| {
+            let detail = cause.error_string().map(|text| text.to_string_lossy()).unwrap_or_default();
+            let message = format!("CUDA cannot {what}: {detail} ({:?})", cause.0);
+            if cause.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+                Error::OutOfMemory(message)
+            } else {
+                Error::Device(message)
+            }
+        })
+    }
+}
+
+impl Doing<()> for CUresult {
+    fn doing(self, what: &str) -> Result<()> {
+        self.result().doing(what)
+    }
+}
+
+pub struct Card {
+    pub context: Arc<CudaContext>,
+    pub name: String,
+    /// Such as `sm_90`.
+    pub arch: String,
+    pub multiprocessors: u64,
+    pub pool: sys::CUmemoryPool,
+    /// Frees memory that has outlived its stream.
+    pub housekeeping: Arc<CudaStream>,
+    pub staging: Staging,
+}
+
+// SAFETY: the pool's handle may be used from any thread, and the other fields are `Send`.
+unsafe impl Send for Card {}
+// SAFETY: the driver serialises calls on a pool, and the other fields are `Sync`.
+unsafe impl Sync for Card {}
+
+impl Card {
+    /// Every failure is [`Error::Unavailable`].
+    pub fn get(ordinal: usize) -> Result<&'static Self> {
+        static CARDS: Mutex<BTreeMap<usize, &'static Card>> = Mutex::new(BTreeMap::new());
+        let mut cards = CARDS.lock();
+        if let Some(card) = cards.get(&ordinal) {
+            return Ok(card);
+        }
+        let card =
+            crate::error::guard(|| Self::open(ordinal)).map_err(|cause| Error::Unavailable(cause.to_string()))?;
+        Ok(cards.entry(ordinal).or_insert(Box::leak(Box::new(card))))
+    }
+
+    fn open(ordinal: usize) -> Result<Self> {
+        let unavailable = |message: String| Err(Error::Unavailable(message));
+        // SAFETY: this only tries to load the driver's library.
+        if !unsafe { sys::is_culib_present() } {
+            return unavailable("no NVIDIA driver is installed: libcuda.so cannot be loaded".into());
+        }
+        let count = CudaContext::device_count().doing("start")?;
+        if ordinal >= count as usize {
+            return unavailable(format!("there is no CUDA device {ordinal}: the driver sees {count}"));
+        }
+        let (nvrtc, mut driver, mut previous) = (Nvrtc::get()?, 0, null_mut());
+        // SAFETY: the pointers are to live variables.
+        unsafe {
+            sys::cuDriverGetVersion(&mut driver).doing("tell its version")?;
+            sys::cuCtxGetCurrent(&mut previous).doing("find the current context")?;
+        }
+        let (supported, needed) = (driver / 1000, nvrtc.version.0);
+        if supported < needed {
+            return unavailable(format!(
+                "the driver supports CUDA {supported}, and cannot run what NVRTC {needed} compiles; \
+                 update the driver, or set PLANFUSE_NVRTC to an older NVRTC"
+            ));
+        }
+        let card = CudaContext::new(ordinal).doing("open the device").and_then(|context| Self::set_up(context, nvrtc));
+        if !previous.is_null() {
+            // SAFETY: this context was current on entry. cudarc has replaced it.
+            unsafe { sys::cuCtxSetCurrent(previous) }.doing("restore the caller's context")?;
+        }
+        card
+    }
+
+    fn set_up(context: Arc<CudaContext>, nvrtc: &Nvrtc) -> Result<Self> {
+        // SAFETY: tracking guards cudarc's own allocations, and this handle makes none. With it on, cudarc would
+        // synchronise the device when the first stream is made.
+        unsafe { context.disable_event_tracking() };
+        let name = context.name().doing("name the device")?;
+        let (major, minor) = context.compute_capability().doing("describe the device")?;
+        let arch = format!("sm_{major}{minor}");
+        nvrtc.options(&arch)?;
+        if !context.has_async_alloc() {
+            return Err(Error::Unavailable(format!("{name} does not support stream-ordered memory pools")));
+        }
+        let multiprocessors = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+        let multiprocessors = multiprocessors.doing("describe the device")? as u64;
+        let (mut pool, mut keep_all) = (null_mut(), u64::MAX);
+        // SAFETY: zero is a valid value of each property, and the default of those that are not set. The threshold
+        // attribute is a `u64`.
+        unsafe {
+            let mut properties: sys::CUmemPoolProps = std::mem::zeroed();
+            properties.allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+            properties.location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+            properties.location.id = context.ordinal() as i32;
+            sys::cuMemPoolCreate(&mut pool, &properties).doing("create a memory pool")?;
+            let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+            sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut keep_all).cast()).doing("set up its memory pool")?;
+        }
+        let housekeeping = context.new_stream().doing("create a stream")?;
+        Ok(Self { context, name, arch, multiprocessors, pool, housekeeping, staging: Staging::default() })
+    }
+
+    /// Makes the card's context current on this thread. If another was current, it is again when the guard drops.
+    pub fn enter(&self) -> Result<Entered> {
+        let (ours, mut current) = (self.context.cu_ctx(), null_mut());
+        // SAFETY: the pointer is to a live variable, and the card keeps its context alive.
+        unsafe {
+            sys::cuCtxGetCurrent(&mut current).doing("find the current context")?;
+            if current != ours {
+                sys::cuCtxSetCurrent(ours).doing("make its context current")?;
+            }
+        }
+        Ok(Entered { restore: (current != ours && !current.is_null()).then_some(current), _thread: PhantomData })
+    }
+
+    pub fn new_stream(&self) -> Result<Arc<CudaStream>> {
+        let _entered = self.enter()?;
+        self.context.new_stream().doing("create a stream")
+    }
+
+    /// Refuses a stream that our work cannot be ordered on.
+    pub fn admit(&self, stream: Arc<CudaStream>) -> Result<Arc<CudaStream>> {
+        const PER_THREAD: usize = 2;
+        if stream.cu_stream() as usize == PER_THREAD {
+            let reason = "CUDA's per-thread default stream cannot be used, since a query works from several threads";
+            return Err(Error::Unavailable(reason.into()));
+        }
+        let (_entered, mut owner) = (self.enter()?, null_mut());
+        // SAFETY: the stream is live.
+        unsafe { sys::cuStreamGetCtx(stream.cu_stream(), &mut owner) }.doing("inspect the stream")?;
+        if owner != self.context.cu_ctx() || stream.context().cu_ctx() != owner {
+            let ordinal = self.context.ordinal();
+            let reason = format!("the stream does not belong to the primary context of CUDA device {ordinal}");
+            return Err(Error::Unavailable(reason));
+        }
+        Ok(stream)
+    }
+}
+
+/// Shows that a card's context is current on this thread.
+pub struct Entered {
+    restore: Option<sys::CUcontext>,
+    _thread: PhantomData<*const ()>,
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        if let Some(context) = self.restore {
+            // SAFETY: the context was current on this thread when the guard was made.
+            unsafe { sys::cuCtxSetCurrent(context) };
+        }
+    }
+}

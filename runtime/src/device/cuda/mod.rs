@@ -1,0 +1,209 @@
+//! A CUDA stream as a queue. All work is ordered on that stream, and nothing synchronises the device.
+
+mod card;
+mod module;
+mod staging;
+mod transfer;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::buffer::Buffer;
+use cudarc::driver::sys::{self, CUresult};
+use cudarc::driver::{CudaEvent, CudaStream};
+use parking_lot::Mutex;
+use planfuse_compiler::kernel::{Kernel, Target};
+
+use self::card::{Card, Doing, Entered};
+use self::module::Module;
+use super::{DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, unpack};
+use crate::{Error, ExecutionContext, Result};
+
+pub type StreamFactory = Arc<dyn Fn() -> Result<Arc<CudaStream>> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Cuda {
+    card: &'static Card,
+    lane: Arc<Lane>,
+    side_streams: Option<StreamFactory>,
+}
+
+/// A stream, which its allocations keep alive.
+struct Lane {
+    stream: Arc<CudaStream>,
+    flags: Mutex<Flags>,
+}
+
+/// The halt flags that kernels on the stream poll.
+///
+/// Allocation is ordered on the stream, so until the stream reaches a flag's first kernel, the flag's bytes may still
+/// belong to another query. Each flag therefore has an event, and is raised only after it.
+#[derive(Default)]
+struct Flags {
+    in_use: Vec<(u64, CudaEvent)>,
+    spare_events: Vec<CudaEvent>,
+}
+
+impl Cuda {
+    pub fn new(ordinal: usize) -> Result<Self> {
+        let card = Card::get(ordinal)?;
+        Ok(Self { card, lane: Lane::new(card.new_stream()?), side_streams: None })
+    }
+
+    pub fn name(&self) -> &'static str {
+        &self.card.name
+    }
+
+    pub fn on_stream(&self, stream: Arc<CudaStream>) -> Result<Self> {
+        Ok(Self { lane: Lane::new(self.card.admit(stream)?), ..self.clone() })
+    }
+
+    pub fn with_side_streams(&self, factory: StreamFactory) -> Self {
+        Self { side_streams: Some(factory), ..self.clone() }
+    }
+
+    fn side_stream(&self) -> Result<Arc<CudaStream>> {
+        self.side_streams.as_ref().map_or_else(|| self.card.new_stream(), |factory| self.card.admit(factory()?))
+    }
+
+    fn note_halt_flag(&self, flag: u64, _: &Entered) -> Result<()> {
+        let mut flags = self.lane.flags.lock();
+        if flags.in_use.iter().all(|(known, _)| *known != flag) {
+            let event = flags.spare_events.pop().map_or_else(|| self.card.new_event(), Ok)?;
+            event.record(&self.lane.stream).doing("record an event")?;
+            flags.in_use.push((flag, event));
+        }
+        Ok(())
+    }
+
+    fn may_raise(&self, flag: u64, _: &Entered) -> bool {
+        self.lane.flags.lock().in_use.iter().any(|(known, reached)| *known == flag && reached.is_complete())
+    }
+}
+
+impl ExecutionContext {
+    /// Orders all work on a stream that another library owns. planfuse never destroys it.
+    ///
+    /// A stream of another device or context is an error when this context is used.
+    ///
+    /// # Safety
+    ///
+    /// `stream` is a valid stream, and stays so while this context, a clone of it, or a query started on it lives.
+    #[must_use]
+    pub unsafe fn with_raw_stream(self, stream: sys::CUstream) -> Self {
+        // SAFETY: the caller keeps the stream alive, and `on_stream` checks whose it is.
+        self.with_cuda(|cuda| cuda.on_stream(unsafe { cuda.card.context.wrap_borrowed_stream(stream) }))
+    }
+}
+
+impl Lane {
+    fn new(stream: Arc<CudaStream>) -> Arc<Self> {
+        Arc::new(Self { stream, flags: Mutex::default() })
+    }
+
+    fn forget_flags(&self, within: &Range<u64>) {
+        let Flags { in_use, spare_events } = &mut *self.flags.lock();
+        spare_events.extend(in_use.extract_if(.., |(flag, _)| within.contains(flag)).map(|(_, event)| event));
+    }
+}
+
+impl Queue for Cuda {
+    fn device(&self) -> DeviceId {
+        DeviceId { kind: "cuda", ordinal: self.card.context.ordinal() }
+    }
+
+    fn target(&self) -> Target {
+        Target::Cuda
+    }
+
+    fn load(&self, kernels: &[&Kernel], cache: &KernelCache) -> Result<Vec<Loaded>> {
+        let card = self.card;
+        cache.load_cubins(self.device(), &card.arch, kernels, |kernel, cubin| {
+            Ok(Arc::new(Module::load(card, kernel, cubin)?))
+        })
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
+        let (_entered, card, stream) = (self.card.enter()?, self.card, self.lane.stream.cu_stream());
+        let no_room = || {
+            let (free, total) = card.context.mem_get_info().unwrap_or_default();
+            Error::OutOfMemory(format!("cannot allocate {bytes} bytes: {} has {free} of {total} free", card.name))
+        };
+        // Whole vectors, so that an aligned load of the last bytes stays inside.
+        let size = Some(bytes.max(1)).filter(|&bytes| bytes < 1 << 48).ok_or_else(no_room)?.next_multiple_of(16);
+        let mut address = 0;
+        // SAFETY: the pool and the stream are live, and the pointer is to a live variable.
+        let mut attempt = || unsafe { sys::cuMemAllocFromPoolAsync(&mut address, size, card.pool, stream) };
+        let mut status = attempt();
+        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+            // What the pool keeps may be in pieces. It can give them back once the stream has reached their frees.
+            self.lane.stream.synchronize().and_then(|()| card.housekeeping.synchronize()).doing("run the query")?;
+            // SAFETY: the pool is live.
+            unsafe { sys::cuMemPoolTrimTo(card.pool, 0) }.doing("trim its memory pool")?;
+            status = attempt();
+        }
+        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+            return Err(no_room());
+        }
+        status.doing("allocate memory")?;
+        Ok(Box::new(DeviceMemory { card, lane: Some(self.lane.clone()), range: address..address + size as u64 }))
+    }
+
+    fn zero(&self, Region { address, bytes }: Region) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        let _entered = self.card.enter()?;
+        // SAFETY: the region is live memory of this device.
+        unsafe { sys::cuMemsetD8Async(address, 0, bytes, self.lane.stream.cu_stream()) }.doing("clear memory")
+    }
+
+    fn upload(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.send(address, bytes)
+    }
+
+    fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
+        let (module, entered): (&Module, _) = (unpack(kernel)?, self.card.enter()?);
+        if let Some(flag) = interrupt.halt_flag {
+            self.note_halt_flag(flag, &entered)?;
+        }
+        module.launch(&self.lane.stream, blocks, arguments, &entered)
+    }
+
+    fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
+        self.fetch(regions, interrupt)
+    }
+}
+
+struct DeviceMemory {
+    card: &'static Card,
+    /// Nothing once it is detached.
+    lane: Option<Arc<Lane>>,
+    range: Range<u64>,
+}
+
+impl Memory for DeviceMemory {
+    fn address(&self) -> u64 {
+        self.range.start
+    }
+
+    fn detach(&mut self) {
+        if let Some(lane) = self.lane.take() {
+            lane.forget_flags(&self.range);
+        }
+    }
+}
+
+impl Drop for DeviceMemory {
+    fn drop(&mut self) {
+        self.lane.iter().for_each(|lane| lane.forget_flags(&self.range));
+        let stream = self.lane.as_ref().map_or(&self.card.housekeeping, |lane| &lane.stream);
+        let freed = self.card.enter().and_then(|_entered| {
+            // SAFETY: the memory is ours, and all work on it is finished or earlier on this stream.
+            unsafe { sys::cuMemFreeAsync(self.range.start, stream.cu_stream()) }.doing("free memory")
+        });
+        if let Err(cause) = freed {
+            tracing::debug!("{cause}");
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A cubin loaded on a card.
+
+use std::ffi::{CString, c_void};
+use std::ptr::null_mut;
+
+use cudarc::driver::{CudaStream, sys};
+use planfuse_compiler::emit::entry_name;
+use planfuse_compiler::kernel::Kernel;
+
+use super::card::{Card, Doing, Entered};
+use crate::device::check_arguments;
+use crate::{Error, Result};
+
+pub struct Module {
+    card: &'static Card,
+    module: sys::CUmodule,
+    function: sys::CUfunction,
+    params: usize,
+    block_threads: u32,
+    /// How many blocks the card runs at once.
+    resident_blocks: u64,
+}
+
+// SAFETY: the driver's handles may be used from any thread on which their context is current.
+unsafe impl Send for Module {}
+// SAFETY: as above, and nothing changes them after loading.
+unsafe impl Sync for Module {}
+
+impl Module {
+    pub fn load(card: &'static Card, kernel: &Kernel, cubin: &[u8]) -> Result<Self> {
+        let name = CString::new(entry_name(kernel)).map_err(|cause| Error::Internal(cause.to_string()))?;
+        let (_entered, mut module, mut per_multiprocessor) = (card.enter()?, null_mut(), 0);
+        // SAFETY: the bytes are a whole cubin, fresh from NVRTC or checked against its checksum. The driver copies them.
+        unsafe { sys::cuModuleLoadData(&mut module, cubin.as_ptr().cast()) }.doing("load a kernel")?;
+        let (params, block_threads) = (kernel.entry.params.len(), kernel.block_threads);
+        let mut loaded = Self { card, module, function: null_mut(), params, block_threads, resident_blocks: 0 };
+        // SAFETY: the module is loaded, and the pointers are to live variables.
+        unsafe {
+            sys::cuModuleGetFunction(&mut loaded.function, module, name.as_ptr()).doing("find a kernel's entry")?;
+            let threads = block_threads as i32;
+            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut per_multiprocessor, loaded.function, threads, 0)
+                .doing("size a kernel's grid")?;
+        }
+        loaded.resident_blocks = card.multiprocessors * per_multiprocessor.max(1) as u64;
+        Ok(loaded)
+    }
+
+    pub fn launch(&self, stream: &CudaStream, blocks: u64, arguments: &[u64], _: &Entered) -> Result<()> {
+        check_arguments(self.params, arguments)?;
+        let (grid, threads) = (blocks.clamp(1, self.resident_blocks) as u32, self.block_threads);
+        // The driver reads each parameter's size from its word, and the low bytes come first.
+        let mut words: Vec<*mut c_void> = arguments.iter().map(|word| (&raw const *word).cast_mut().cast()).collect();
+        let words = if words.is_empty() { null_mut() } else { words.as_mut_ptr() };
+        // SAFETY: there is a word for each parameter, and the kernel stays within what they describe.
+        unsafe {
+            sys::cuLaunchKernel(self.function, grid, 1, 1, threads, 1, 1, 0, stream.cu_stream(), words, null_mut())
+        }
+        .doing("launch a kernel")
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        if let Ok(_entered) = self.card.enter() {
+            // SAFETY: the module is loaded, and the driver lets its running kernels finish.
+            unsafe { sys::cuModuleUnload(self.module) };
+        }
+    }
+}

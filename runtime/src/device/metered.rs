@@ -1,0 +1,108 @@
+//! A queue as a context sees it: held to the context's memory limit, and unusable if the context was set up wrongly.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::buffer::Buffer;
+use planfuse_compiler::kernel::{Kernel, Target};
+
+use super::{DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region};
+use crate::{Error, Result};
+
+#[derive(Clone)]
+pub struct Metered {
+    pub inner: Arc<dyn Queue>,
+    pub budget: Option<Arc<Budget>>,
+    /// What every call fails with. Builder methods cannot fail, so their mistakes wait here.
+    pub fault: Option<Arc<Error>>,
+}
+
+impl Metered {
+    pub fn usable(&self) -> Result<&dyn Queue> {
+        self.fault.as_deref().map_or(Ok(&*self.inner), |fault| Err(fault.clone()))
+    }
+}
+
+impl Queue for Metered {
+    fn device(&self) -> DeviceId {
+        self.inner.device()
+    }
+
+    fn target(&self) -> Target {
+        self.inner.target()
+    }
+
+    fn load(&self, kernels: &[&Kernel], cache: &KernelCache) -> Result<Vec<Loaded>> {
+        self.usable()?.load(kernels, cache)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
+        let queue = self.usable()?;
+        let Some(budget) = &self.budget else { return queue.allocate(bytes) };
+        let charge = budget.charge(bytes)?;
+        Ok(Box::new(Charged { memory: queue.allocate(bytes)?, _charge: charge }))
+    }
+
+    fn zero(&self, region: Region) -> Result<()> {
+        self.usable()?.zero(region)
+    }
+
+    fn upload(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.usable()?.upload(address, bytes)
+    }
+
+    fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
+        self.usable()?.launch(kernel, blocks, arguments, interrupt)
+    }
+
+    fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
+        self.usable()?.download(regions, interrupt)
+    }
+}
+
+pub struct Budget {
+    pub limit: usize,
+    used: AtomicUsize,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, used: AtomicUsize::new(0) }
+    }
+
+    fn charge(self: &Arc<Self>, bytes: usize) -> Result<Charge> {
+        let limit = self.limit;
+        match self.used.fetch_update(Relaxed, Relaxed, |used| used.checked_add(bytes).filter(|&sum| sum <= limit)) {
+            Ok(_) => Ok(Charge { budget: self.clone(), bytes }),
+            Err(used) => Err(Error::OutOfMemory(format!(
+                "cannot allocate {bytes} bytes: the memory limit is {limit} bytes, and {used} are in use"
+            ))),
+        }
+    }
+}
+
+struct Charge {
+    budget: Arc<Budget>,
+    bytes: usize,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.budget.used.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+struct Charged {
+    memory: Box<dyn Memory>,
+    _charge: Charge,
+}
+
+impl Memory for Charged {
+    fn address(&self) -> u64 {
+        self.memory.address()
+    }
+
+    fn detach(&mut self) {
+        self.memory.detach();
+    }
+}
