@@ -1,1 +1,81 @@
+//! What the integration tests share: the devices that they run on, one of which emulates a GPU.
+//!
+//! | variable | effect |
+//! |---|---|
+//! | `PLANFUSE_TEST_DEVICES=cpu,cuda` | Only these devices, and one that is missing fails instead of being ignored. |
+//! | `PLANFUSE_TEST_NVRTC=1` | The emulated device also compiles each kernel with NVRTC, for `sm_90`. |
 
+mod emulated;
+
+use std::env;
+use std::sync::{Arc, LazyLock};
+
+use libtest_mimic::{Completion, Failed, Trial};
+use planfuse::internals::{KernelCache, context_from_queue};
+use planfuse::{Error, ExecutionContext};
+use planfuse_compiler::kernel::Builder;
+
+use crate::emulated::{Emulated, Toolchain};
+
+/// A context that runs kernels' CUDA C on the host. It needs g++.
+pub fn emulated_context() -> ExecutionContext {
+    emulated_context_with(env::var("PLANFUSE_TEST_NVRTC").is_ok_and(|value| value == "1"))
+}
+
+/// As [`emulated_context`]. With `nvrtc`, a kernel that NVRTC refuses fails to load.
+pub fn emulated_context_with(nvrtc: bool) -> ExecutionContext {
+    context_from_queue(Arc::new(Emulated::new(nvrtc)))
+}
+
+/// A device that tests run on, or the reason that this machine lacks it.
+#[derive(Clone, Debug)]
+pub struct TestDevice {
+    /// `cpu`, `emulated` or `cuda`.
+    pub name: &'static str,
+    pub context: Result<ExecutionContext, String>,
+}
+
+impl TestDevice {
+    /// # Panics
+    /// If `PLANFUSE_TEST_DEVICES` names a device that is unknown or missing.
+    pub fn all() -> Vec<Self> {
+        let Ok(chosen) = env::var("PLANFUSE_TEST_DEVICES") else {
+            return ["cpu", "emulated", "cuda"].map(Self::named).into();
+        };
+        let present = |device: &Self| assert!(device.context.is_ok(), "PLANFUSE_TEST_DEVICES asks for {device:?}");
+        chosen.split(',').map(Self::named).inspect(present).collect()
+    }
+
+    fn named(name: &str) -> Self {
+        let (name, context) = match name {
+            "cpu" => ("cpu", Ok(ExecutionContext::cpu())),
+            "emulated" => ("emulated", Toolchain::is_present().map(|()| emulated_context())),
+            "cuda" => ("cuda", ExecutionContext::cuda(0).map_err(|cause| cause.to_string())),
+            _ => panic!("there is no test device {name:?}"),
+        };
+        Self { name, context }
+    }
+
+    /// A trial called `NAME::DEVICE`. Where the device is missing it is ignored, with the reason.
+    pub fn trial(
+        &self,
+        name: &str,
+        test: impl FnOnce(&ExecutionContext) -> Result<(), Failed> + Send + 'static,
+    ) -> Trial {
+        let context = self.context.clone();
+        Trial::ignorable_test(format!("{name}::{}", self.name), move || match context {
+            Ok(context) => test(&context).map(|()| Completion::Completed),
+            Err(reason) => Ok(Completion::ignored_with(reason)),
+        })
+    }
+}
+
+/// A trial that needs NVRTC but no GPU. Where NVRTC is missing it is ignored, with the reason.
+pub fn nvrtc_trial(name: &str, test: impl FnOnce() -> Result<(), Failed> + Send + 'static) -> Trial {
+    static PROBE: LazyLock<planfuse::Result<()>> =
+        LazyLock::new(|| KernelCache::new(None).cubin(&Builder::default().finish("probe", 32), "sm_90").map(drop));
+    Trial::ignorable_test(name, move || match &*PROBE {
+        Err(Error::Unavailable(reason)) => Ok(Completion::ignored_with(reason)),
+        _ => test().map(|()| Completion::Completed),
+    })
+}

@@ -1,0 +1,13 @@
+//! The project's one integration binary, since each link is slow. Each module adds its trials here.
+
+mod kernels;
+
+use libtest_mimic::Arguments;
+use planfuse_tests::TestDevice;
+
+fn main() -> std::process::ExitCode {
+    let (arguments, devices) = (Arguments::from_args(), TestDevice::all());
+    let mut trials = Vec::new();
+    trials.extend(kernels::trials(&devices));
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
