@@ -4,6 +4,7 @@
 //! it would get wrong or ignore. After it, `translate` turns its logical plan into nodes and coerces the types.
 
 mod binder;
+mod limits;
 mod note;
 mod refuse;
 mod source;
@@ -23,6 +24,9 @@ use crate::{Error, Result};
 
 /// How deeply expressions, queries and set operations may nest. A run of `AND` or `OR` counts as a few levels.
 pub const MAX_DEPTH: usize = 1000;
+
+/// How many tables a query may name, counting those of a CTE once for each use.
+pub const MAX_TABLES: usize = 10_000;
 
 /// Not all of DataFusion's recursion guards the stack. Only the part of this that is used costs memory.
 const STACK_BYTES: usize = 256 << 20;
@@ -57,7 +61,7 @@ pub fn bind_sql(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
 fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
     let source = Source::new(sql)?;
     let mut query = source.parse()?;
-    syntax::limit_depth(&mut query)?;
+    limits::enforce(&mut query)?;
     let mut unsupported = refuse::remove_unsupported(&mut query, &source);
     let notes = syntax::prepare(&mut query, &source);
     let plan = binder::bind(query, catalog, notes, &source).and_then(|plan| translate::translate(&plan, &source));

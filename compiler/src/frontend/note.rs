@@ -17,6 +17,10 @@ pub(super) const HIDDEN: char = '\u{fdd0}';
 /// The label of a qualified column, which means one side of a `USING` join where the bare name means both.
 pub(super) const QUALIFIED: &str = "qualified";
 
+/// The label of a select item's name within an expression in `ORDER BY`. There an input column of that name comes
+/// first, which the binder has the other way round.
+pub(super) const INPUT_FIRST: &str = "input";
+
 /// Notes are equal wherever they stand, so that the binder can match an expression with its twin in `GROUP BY`.
 #[derive(Clone, Debug)]
 pub(super) struct Note {

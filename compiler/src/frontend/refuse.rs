@@ -7,9 +7,10 @@ use std::mem;
 use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, DataType, Distinct, Expr, Function, FunctionArg, FunctionArguments, GroupByExpr, JoinConstraint,
-    JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select, SelectFlavor, SelectItem, SetExpr,
-    SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins, Value, VisitMut, VisitorMut,
+    BinaryOperator, DataType, Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
+    JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select, SelectFlavor,
+    SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins, Value,
+    ValueWithSpan, VisitMut, VisitorMut,
 };
 
 use super::source::Source;
@@ -97,6 +98,9 @@ impl Refuse<'_> {
             let plain = |argument: &FunctionArg| matches!(argument, FunctionArg::Unnamed(_));
             parts.push((cleared(&mut list.clauses), "ORDER BY or another clause among a function's arguments"));
             parts.push((!list.args.iter().all(plain), "named arguments"));
+            let whole_row =
+                |it: &FunctionArg| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)));
+            parts.push((list.args.iter().any(whole_row), "a table's `*` as an argument"));
             let modified = call.filter.is_some() || list.duplicate_treatment.is_some();
             let is_scalar = super::binder::is_scalar_function(&call.name.to_string());
             parts.push((modified && is_scalar, "DISTINCT or FILTER in a call that is not an aggregate"));
@@ -156,6 +160,7 @@ impl VisitorMut for Refuse<'_> {
             options.into_iter().any(|it| it.opt_alias.is_some() || it.opt_rename.is_some() || it.opt_ilike.is_some());
         self.clauses([
             (distinct_on, "DISTINCT ON"),
+            (select.projection.is_empty(), "SELECT without columns"),
             (grouping_modifiers, "WITH ROLLUP, WITH CUBE and WITH TOTALS"),
             (one_side && select.from.iter().any(merges_columns), "* of one table with an outer USING or NATURAL join"),
             (renames, "* with AS, RENAME or ILIKE"),
@@ -239,6 +244,9 @@ impl VisitorMut for Refuse<'_> {
             }
             Expr::Cast { data_type: DataType::Varchar(Some(_)) | DataType::Char(Some(_)), .. } => {
                 "a cast to a string of limited length"
+            }
+            Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) if !name.starts_with('$') => {
+                "parameters other than $name and $1"
             }
             Expr::Collate { .. } => "COLLATE",
             Expr::Tuple(_) => "row values",

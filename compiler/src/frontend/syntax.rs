@@ -1,19 +1,18 @@
 //! Rewrites the syntax tree so that DataFusion's binder takes it and keeps its meaning and its spans.
 
 use std::mem;
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    JoinConstraint, JoinOperator, Query, Select, SelectItem, SetExpr, TableFactor, TableWithJoins, UnaryOperator,
-    Value, ValueWithSpan, VisitMut, VisitorMut,
+    JoinConstraint, JoinOperator, OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor,
+    TableWithJoins, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 use rustc_hash::FxHashMap;
 
-use super::MAX_DEPTH;
-use super::note::{HIDDEN, Note, QUALIFIED};
-use super::source::{Source, too_deep};
-use crate::{Result, Span};
+use super::note::{HIDDEN, INPUT_FIRST, Note, QUALIFIED};
+use super::source::Source;
+use crate::Span;
 
 /// Each note under an operator doubles the binder's work in typing it, so a taller expression goes without its span.
 const MAX_NOTED_HEIGHT: usize = 6;
@@ -27,83 +26,10 @@ pub(super) fn normalized(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
 }
 
-/// Balances each run of `AND` or `OR`, and then refuses a tree that is too deep.
-pub(super) fn limit_depth(query: &mut Query) -> Result<()> {
-    if query.visit(&mut Depth { levels: vec![0] }).is_break() { Err(too_deep()) } else { Ok(()) }
-}
-
-struct Depth {
-    levels: Vec<usize>,
-}
-
-impl Depth {
-    fn enter(&mut self, more: usize) -> ControlFlow<()> {
-        let depth = self.levels.last().unwrap_or(&0) + more;
-        self.levels.push(depth);
-        if depth > MAX_DEPTH { Break(()) } else { Continue(()) }
-    }
-
-    fn leave(&mut self) -> ControlFlow<()> {
-        self.levels.pop();
-        Continue(())
-    }
-}
-
-impl VisitorMut for Depth {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        let (mut body, mut depth) = (&*query.body, 1 + query.with.as_ref().map_or(0, |with| with.cte_tables.len()));
-        while let SetExpr::SetOperation { left, .. } = body {
-            (body, depth) = (left, depth + 1);
-        }
-        self.enter(depth)
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.leave()
-    }
-
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        self.enter(select.from.iter().map(|from| 1 + from.joins.len()).sum::<usize>().saturating_sub(1))
-    }
-
-    fn post_visit_select(&mut self, _: &mut Select) -> ControlFlow<()> {
-        self.leave()
-    }
-
-    fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<()> {
-        if let Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } = expression {
-            let (run, mut operands, mut stack) = (op.clone(), vec![], vec![]);
-            stack.push(take(expression));
-            while let Some(next) = stack.pop() {
-                match next {
-                    Expr::BinaryOp { left, op, right } if op == run => stack.extend([*right, *left]),
-                    operand => operands.push(operand),
-                }
-            }
-            *expression = balanced(&mut operands, &run);
-        }
-        self.enter(1)
-    }
-
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<()> {
-        self.leave()
-    }
-}
-
-fn balanced(operands: &mut [Expr], op: &BinaryOperator) -> Expr {
-    if let [only] = operands {
-        return take(only);
-    }
-    let (left, right) = operands.split_at_mut(operands.len() / 2);
-    Expr::BinaryOp { left: balanced(left, op).into(), op: op.clone(), right: balanced(right, op).into() }
-}
-
 /// Names the select items, settles the types of literals, and puts on expressions the notes that it returns. An
 /// expression with note `n` is the left operand of an operator named [`HIDDEN`] and `n`.
 pub(super) fn prepare(query: &mut Query, source: &Source) -> Vec<Note> {
-    let mut pass = Prepare { source, notes: vec![], open: vec![], merging: vec![] };
+    let mut pass = Prepare { source, notes: vec![], open: vec![], queries: vec![] };
     let Continue(()) = query.visit(&mut pass);
     pass.notes
 }
@@ -115,13 +41,21 @@ struct Covered {
     height: usize,
 }
 
+#[derive(Default)]
+struct OpenQuery {
+    /// Whether it has a join that [`merges_columns`].
+    merges: bool,
+    aliases: Vec<String>,
+    /// Whether the walk is in a sort key that is more than a name.
+    in_sort_expression: bool,
+}
+
 struct Prepare<'a> {
     source: &'a Source<'a>,
     notes: Vec<Note>,
     /// The expressions that have been entered and not left.
     open: Vec<Covered>,
-    /// For each open query, whether it has had a join that [`merges_columns`].
-    merging: Vec<bool>,
+    queries: Vec<OpenQuery>,
 }
 
 /// Whether a `USING` or `NATURAL` join here can give a bare name another value than a qualified one.
@@ -140,6 +74,14 @@ pub(super) fn merges_columns(from: &TableWithJoins) -> bool {
 }
 
 impl Prepare<'_> {
+    fn merges(&self) -> bool {
+        self.queries.iter().any(|query| query.merges)
+    }
+
+    fn sorts_by_alias(&self, name: &Ident) -> bool {
+        self.queries.last().is_some_and(|query| query.in_sort_expression && query.aliases.contains(&normalized(name)))
+    }
+
     fn cover(&mut self, span: Option<Span>) {
         if let (Some(Covered { span: open, .. }), Some(span)) = (self.open.last_mut(), span) {
             *open = Some(open.map_or(span, |it| Span { start: it.start.min(span.start), end: it.end.max(span.end) }));
@@ -182,37 +124,73 @@ fn settle_timestamp(ty: &mut DataType) {
     }
 }
 
+/// Replaces a sort key that repeats a select item by its position. The binder loses track of such a key under
+/// `DISTINCT`, and where an alias hides a column in it.
+fn order_by_position(query: &mut Query) {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
+        (&*query.body, &mut query.order_by)
+    else {
+        return;
+    };
+    let items = select.projection.iter().map_while(|item| match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(bare(expr)),
+        _ => None,
+    });
+    // A lone name or number already means an item.
+    for key in keys.iter_mut().filter(|key| !matches!(bare(&key.expr), Expr::Identifier(_) | Expr::Value(_))) {
+        if let Some(at) = items.clone().position(|item| item == bare(&key.expr)) {
+            key.expr = Expr::value(Value::Number((at + 1).to_string(), false));
+        }
+    }
+}
+
+fn bare(mut expression: &Expr) -> &Expr {
+    while let Expr::Nested(inner) = expression {
+        expression = inner;
+    }
+    expression
+}
+
 impl VisitorMut for Prepare<'_> {
     type Break = std::convert::Infallible;
 
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.merging.push(false);
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
+        order_by_position(query);
+        self.queries.push(OpenQuery::default());
         Continue(())
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Self::Break> {
-        self.merging.pop();
+        self.queries.pop();
         Continue(())
     }
 
     /// The binder refuses two items of one name, so a repeated name gets a hidden suffix.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
         self.cover(self.source.span(select.select_token.0.span));
-        if let Some(merging) = self.merging.last_mut() {
-            *merging = select.from.iter().any(merges_columns);
+        if let Some(query) = self.queries.last_mut() {
+            let alias = |item: &SelectItem| match item {
+                SelectItem::ExprWithAlias { alias, .. } => Some(normalized(alias)),
+                _ => None,
+            };
+            query.merges = select.from.iter().any(merges_columns);
+            query.aliases = select.projection.iter().filter_map(alias).collect();
         }
         let is_wildcard =
             |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
-        let may_repeat_wildcard = self.merging.len() == 1 && select.projection.iter().any(is_wildcard);
+        let may_repeat_wildcard = self.queries.len() == 1 && select.projection.iter().any(is_wildcard);
         let mut qualifiers = FxHashMap::<String, Vec<Option<String>>>::default();
         for (position, item) in select.projection.iter_mut().enumerate() {
+            if let SelectItem::UnnamedExpr(outer @ Expr::Nested(_)) = item {
+                *outer = bare(outer).clone();
+            }
             let (name, qualifier, is_column, expression) = match item {
                 SelectItem::ExprWithAlias { expr, alias } => (normalized(alias), None, false, expr),
                 SelectItem::UnnamedExpr(expression) => match expression {
                     Expr::Identifier(name) => (normalized(name), None, true, expression),
                     Expr::CompoundIdentifier(parts) if parts.len() > 1 => {
                         let part = |back: usize| normalized(&parts[parts.len() - back]);
-                        let is_bare = !self.merging.contains(&true);
+                        let is_bare = !self.merges();
                         (part(1), is_bare.then(|| part(2)), is_bare, expression)
                     }
                     _ => (expression.to_string(), None, false, expression),
@@ -228,6 +206,13 @@ impl VisitorMut for Prepare<'_> {
                 (false, true) => continue,
             };
             *item = SelectItem::ExprWithAlias { expr: take(expression), alias: Ident::with_quote('"', alias) };
+        }
+        Continue(())
+    }
+
+    fn pre_visit_order_by_expr(&mut self, key: &mut OrderByExpr) -> ControlFlow<Self::Break> {
+        if let Some(query) = self.queries.last_mut() {
+            query.in_sort_expression = !matches!(bare(&key.expr), Expr::Identifier(_));
         }
         Continue(())
     }
@@ -292,7 +277,8 @@ impl VisitorMut for Prepare<'_> {
                 }
                 return Continue(());
             }
-            Expr::CompoundIdentifier(_) if self.merging.contains(&true) => QUALIFIED.into(),
+            Expr::Identifier(name) if self.sorts_by_alias(name) => INPUT_FIRST.into(),
+            Expr::CompoundIdentifier(_) if self.merges() => QUALIFIED.into(),
             // The binder gives these a meaning by their form: aliases, positions, intervals and negative numbers.
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_) | Expr::Nested(_) => return Continue(()),
             Expr::Interval(_) | Expr::Tuple(_) | Expr::Wildcard(_) | Expr::QualifiedWildcard(..) => return Continue(()),

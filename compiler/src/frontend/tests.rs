@@ -208,6 +208,13 @@ fn sets_and_order() {
         ("SELECT x FROM a OFFSET 2 FETCH FIRST 1 ROW ONLY", "20"),
         ("SELECT x FROM a ORDER BY (SELECT y FROM b WHERE b.k = a.k), x DESC", "20; 20; 30; 10"),
         ("SELECT x, x, x + 1, x + 1 FROM a ORDER BY x LIMIT 1", "10 10 11 11"),
+        ("SELECT DISTINCT k + 1 FROM a ORDER BY k + 1 DESC", "NULL; 3; 2"),
+        ("SELECT DISTINCT (k) FROM c ORDER BY k DESC", "4; 3"),
+        ("SELECT -z AS z FROM c ORDER BY z", "-8; -7"),
+        ("SELECT -z AS z FROM c ORDER BY z + 0", "-7; -8"),
+        ("SELECT 9 - z AS k FROM c ORDER BY (9 - z) * 2", "1; 2"),
+        ("SELECT -z AS w FROM c ORDER BY w + 0", "-8; -7"),
+        ("SELECT sum(z) AS z FROM c GROUP BY k ORDER BY sum(z) DESC", "8; 7"),
         ("SELECT *, k FROM c ORDER BY k DESC", "4 8 4; 3 7 3"),
         ("SELECT id FROM (SELECT * FROM m) t WHERE EXISTS (SELECT * FROM m)", "1; 2"),
     ]);
@@ -280,6 +287,7 @@ fn everything_unsupported_is_listed() {
             TABLESAMPLE @ TABLESAMPLE; FOR UPDATE and FOR SHARE @ FOR",
         ),
         ("SELECT var_pop(x) FROM a", "the aggregate function var_pop @ var_pop(x)"),
+        ("SELECT ? + 1", "parameters other than $name and $1 @ ?"),
         ("SELECT nested FROM m", "column `nested` of type List(Int8) @ nested"),
         (
             "SELECT date_trunc('day', local) FROM m",
@@ -299,7 +307,9 @@ fn long_queries_bind_and_deep_ones_are_refused() {
     ]);
     let parentheses = format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000));
     let chains = [format!("SELECT {}", ["1"; 50_000].join("+")), ["SELECT 1"; 2000].join(" UNION ")];
-    for sql in chains.into_iter().chain([parentheses, format!("SELECT {} 1", "- ".repeat(50_000))]) {
+    let doubling = (1..40).map(|n| format!("t{n} AS (SELECT 1 FROM t{0} l, t{0} r)", n - 1)).join(", ");
+    let doubling = format!("WITH t0 AS (SELECT 1), {doubling} SELECT * FROM t39");
+    for sql in chains.into_iter().chain([doubling, parentheses, format!("SELECT {} 1", "- ".repeat(50_000))]) {
         assert!(matches!(bind_sql(&sql, &Tables), Err(Error::Limit(_))), "{}", &sql[..40]);
     }
 }

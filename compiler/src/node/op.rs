@@ -96,7 +96,8 @@ pub enum Op {
     /// `[input, List of Define]`: the input's columns and some more, each computed from the input's alone. Nothing
     /// needs to drop columns, because kernels load only what is used.
     Map,
-    /// `[left, right, predicate]`. The sides share no column id. Rows match where the predicate is true.
+    /// `[left, right, predicate]`. The sides share no column id. Rows match where the predicate is true. Until
+    /// unnesting, the right side of any join but a full one may use the left's columns: a lateral join.
     Join(JoinKind),
     /// `[input, List of Define of Aggregation]`: a row for each distinct key, or exactly one row if there are no
     /// keys. NULL keys are equal. The keys keep their ids.

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::scope::{Relation, Scope};
 use super::{Translator, Typed};
 use crate::Result;
-use crate::frontend::note::{Note, QUALIFIED};
+use crate::frontend::note::{INPUT_FIRST, Note, QUALIFIED};
 use crate::node::{Arithmetic, Comparison, Function, NodeId, Op, Scalar, Type, Value};
 
 fn comparison_of(operator: Operator) -> Option<Comparison> {
@@ -46,6 +46,10 @@ impl Translator<'_> {
         let value = match inner {
             Expr::Column(column) if note.label == QUALIFIED => self.column(column, scope, true),
             Expr::OuterReferenceColumn(_, column) if note.label == QUALIFIED => self.outer_column(column, true),
+            Expr::Column(column) if note.label == INPUT_FIRST => match scope.input_named(&column.name) {
+                Some(field) => self.read(field, false),
+                None => self.column(column, scope, false),
+            },
             _ => self.expression(inner, scope),
         };
         self.span = around;

@@ -72,6 +72,13 @@ impl Scope {
         visible.or_else(|| self.behind.iter().find(|field| field.is(column, false)))
     }
 
+    /// A column of this name that the select list could have used.
+    pub fn input_named(&self, name: &str) -> Option<&Field> {
+        self.behind
+            .iter()
+            .find(|field| field.name == name && field.qualifier.is_some() && field.content != Content::Ungrouped)
+    }
+
     /// The ids behind the fields, each once.
     pub fn columns(&self) -> Vec<ColumnId> {
         let contents = self.fields.iter().flat_map(|field| [Some(&field.content), field.merged.as_ref()]).flatten();

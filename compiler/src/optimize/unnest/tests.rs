@@ -93,6 +93,16 @@ fn databases(count: usize) -> Vec<Inputs> {
     (0..count).map(|_| Inputs { tables: ["a", "b", "c"].map(&mut table).into(), ..Inputs::default() }).collect()
 }
 
+/// A fact about a column holds wherever its id appears only if a single operator makes the column.
+fn assert_ids_are_defined_once(plan: &Plan) {
+    let dag = &plan.dag;
+    let made = |node: NodeId| {
+        let given = dag[node].children.iter().flat_map(|&input| dag.output_columns(input)).collect_vec();
+        dag.output_columns(node).into_iter().filter(move |column| !given.contains(column))
+    };
+    assert!(dag.pre_order(plan.root).flat_map(made).all_unique(), "{plan}");
+}
+
 #[test]
 fn answers_stay_the_same() {
     let (databases, mut wrong, mut compared) = (databases(24), vec![], 0);
@@ -101,6 +111,7 @@ fn answers_stay_the_same() {
         let (before, after) = unnested(&sql);
         let is_subquery = |node: NodeId| matches!(after.dag[node].op, Op::Exists | Op::ScalarSubquery(_) | Op::AnyRow);
         assert!(!after.dag.pre_order(after.root).any(is_subquery), "{sql}");
+        assert_ids_are_defined_once(&after);
         for inputs in &databases {
             let sorted = |plan| run(plan, inputs).map(|rows| rows.into_iter().sorted().collect_vec());
             let (expected, got) = (sorted(&before), sorted(&after));
