@@ -36,7 +36,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
             _ => &[],
         };
         for (name, test) in queues::TESTS.iter().chain(own) {
-            trials.push(device.trial(&format!("kernels::{name}"), test));
+            trials.push(device.trial_alone(&format!("kernels::{name}"), test));
         }
         for (name, test) in [expressions::TESTS, statements::TESTS, effects::TESTS].concat() {
             trials.push(device.trial(&format!("kernels::{name}"), test));

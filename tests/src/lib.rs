@@ -8,7 +8,7 @@
 mod emulated;
 
 use std::env;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, RwLock};
 
 use libtest_mimic::{Completion, Failed, Trial};
 use planfuse::internals::{KernelCache, context_from_queue};
@@ -16,6 +16,8 @@ use planfuse::{Error, ExecutionContext};
 use planfuse_compiler::kernel::Builder;
 
 use crate::emulated::{Emulated, Toolchain};
+
+static GPU: RwLock<()> = RwLock::new(());
 
 /// A context that runs kernels' CUDA C on the host. It needs g++.
 pub fn emulated_context() -> ExecutionContext {
@@ -58,6 +60,32 @@ impl TestDevice {
 
     /// A trial called `NAME::DEVICE`. Where the device is missing it is ignored, with the reason.
     pub fn trial(
+        &self,
+        name: &str,
+        test: impl FnOnce(&ExecutionContext) -> Result<(), Failed> + Send + 'static,
+    ) -> Trial {
+        let is_gpu = self.name == "cuda";
+        self.unlocked_trial(name, move |context| {
+            let _shared = is_gpu.then(|| GPU.read());
+            test(context)
+        })
+    }
+
+    /// As [`Self::trial`], with the GPU to itself. For tests that interrupt a kernel: the driver may make a thread
+    /// that loads a kernel wait for running ones, and make all other threads wait for that thread.
+    pub fn trial_alone(
+        &self,
+        name: &str,
+        test: impl FnOnce(&ExecutionContext) -> Result<(), Failed> + Send + 'static,
+    ) -> Trial {
+        let is_gpu = self.name == "cuda";
+        self.unlocked_trial(name, move |context| {
+            let _alone = is_gpu.then(|| GPU.write());
+            test(context)
+        })
+    }
+
+    fn unlocked_trial(
         &self,
         name: &str,
         test: impl FnOnce(&ExecutionContext) -> Result<(), Failed> + Send + 'static,

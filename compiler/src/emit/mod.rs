@@ -3,6 +3,8 @@
 pub mod cuda;
 pub mod llvm;
 pub(crate) mod names;
+#[cfg(test)]
+mod tests;
 
 use crate::kernel::Kernel;
 

@@ -79,3 +79,26 @@ impl Names {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn identifiers_are_plain_and_distinct() {
+        let mut names = Names::new(|name| name == "int");
+        let texts = ["Sum(l_price * 2)", "__x__", "X", "x 2", "9 lives", "", "列", "int", "int", "a\0b"];
+        let expected = ["sum_l_price_2", "x", "x_2", "x_2_2", "v9_lives", "v", "v_2", "int_", "int_2", "a_b"];
+        assert_eq!(texts.map(|text| names.claim(text)), expected);
+        let scope = names.open_scope();
+        assert_eq!(names.claim("row"), "row");
+        names.close_scope(scope);
+        assert_eq!([names.claim("row"), names.claim("x")], ["row", "x_3"]);
+    }
+
+    #[test]
+    fn comments_end_with_their_lines() {
+        let lines = comment_lines("a\nb\\ \t\r\nc??/\nd\re\0\u{2028}\u{202e}é */").collect_vec();
+        assert_eq!(lines, ["// a", "// b\\ //", "// c??/ //", "// d<U+000D>e<U+0000><U+2028><U+202E>é */"]);
+    }
+}

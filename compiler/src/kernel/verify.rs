@@ -1,5 +1,8 @@
 //! Checks the rules of the kernel IR that can be checked without running it. Emitters rely on them.
 
+#[cfg(test)]
+mod tests;
+
 use std::fmt::Display;
 
 use super::Prim::{Bool, F64, U8, U32, U64};

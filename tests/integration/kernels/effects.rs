@@ -17,7 +17,8 @@ fn sorted<T: Ord + Clone>(values: &[T]) -> Vec<T> {
 }
 
 fn atomics(context: &ExecutionContext, shared: bool) -> Outcome {
-    for prim in [U32, U64, F64] {
+    // A fence changes the instructions for atomics whose results are unused.
+    for (prim, fenced) in [U32, U64, F64].into_iter().flat_map(|prim| [(prim, false), (prim, true)]) {
         let mut rig = Rig::new(context);
         let (out, olds) = (rig.output("out", F64, 6)?, rig.output("olds", U32, 2 * ROWS as usize)?);
         let (global, (first, threads), k) = (rig.output("cells", prim, 6)?, rig.grid(), &mut rig.k);
@@ -26,6 +27,7 @@ fn atomics(context: &ExecutionContext, shared: bool) -> Outcome {
             k.unrolled("i", 6, |k, i| k.store(&cells, i, 0));
             k.perform(Effect::Barrier);
         }
+        k.when(Expr::bool(fenced), |k| k.perform(Effect::Fence));
         k.stride("row", first, int(ROWS), threads, |k, row| {
             let ticket = k.fetch("ticket", Atomic::Add, cells.offset(0), 1);
             k.store(&olds, &row, ticket.to(U32));

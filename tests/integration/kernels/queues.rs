@@ -4,9 +4,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use planfuse::internals::{self, Interrupt, KernelCache, Region};
-use planfuse::{CancellationToken, Error, ExecutionContext};
+use planfuse::{CancellationToken, Error, ExecutionContext, Result};
 use planfuse_compiler::kernel::Prim::*;
-use planfuse_compiler::kernel::{Build, Builder, Ty, VarKind};
+use planfuse_compiler::kernel::{Build, Builder, Expr, Special, Stmt, Ty, VarKind};
 
 use super::{Outcome, Rig, UNINTERRUPTED, int, tests};
 
@@ -46,16 +46,27 @@ fn memory_limit(context: &ExecutionContext) -> Outcome {
     Ok(())
 }
 
-/// Runs a kernel that ends only when it is halted.
-fn spin(context: &ExecutionContext, blocks: u64, check: &(dyn Fn() -> planfuse::Result<()> + Sync)) -> Option<Error> {
+/// Runs a kernel until it is halted, and yields the error. It gives up in the end, so that a failure is no hang.
+fn spin(context: &ExecutionContext, blocks: u64, check: &(dyn Fn() -> Result<()> + Sync)) -> Result<Option<Error>> {
     let mut rig = Rig::new(context);
-    let flag = rig.output("halt", U32, 1).ok()?;
-    rig.k.repeat(|k| {
-        let raised = k.load_relaxed("raised", flag);
-        k.leave_if(raised.equals(int(u32::MAX)));
+    let (flag, gave_up) = (rig.output("halt", U32, 1)?, rig.output("gave_up", U32, 1)?);
+    let patience: u64 = match (rig.threads, blocks) {
+        (1, _) => 1 << 35,
+        (_, 1) => 1 << 24,
+        _ => 1 << 21,
+    };
+    rig.k.when(Expr::special(Special::Thread).equals(0), |k| {
+        k.stride("turn", Expr::zero(U64), Expr::int(U64, patience), 1, |k, _| {
+            let raised = k.load_relaxed("raised", flag);
+            k.when(raised.equals(int(u32::MAX)), |k| k.push(Stmt::Return(None)));
+        });
+        k.store(&gave_up, 0, 1);
     });
-    let halt_flag = Some(rig.arguments[0]);
-    rig.run_with(blocks, &Interrupt { check, halt_flag }).err()
+    let (queue, gave_up, halt_flag) = (rig.queue, rig.outputs[1], Some(rig.arguments[0]));
+    let _memories = std::mem::take(&mut rig.memories);
+    let error = rig.run_with(blocks, &Interrupt { check, halt_flag }).err();
+    assert_eq!(queue.download(&[gave_up], &UNINTERRUPTED)?[0].typed_data::<u32>(), [0], "the kernel was not halted");
+    Ok(error)
 }
 
 fn running_kernels_stop(context: &ExecutionContext) -> Outcome {
@@ -68,13 +79,13 @@ fn running_kernels_stop(context: &ExecutionContext) -> Outcome {
             }
             internals::check(&context)
         };
-        assert!(matches!(spin(&context, blocks, &check), Some(Error::Cancelled)));
+        assert!(matches!(spin(&context, blocks, &check)?, Some(Error::Cancelled)));
     }
     assert_eq!(square(context, 9)?, 81);
     Ok(())
 }
 
-fn square(context: &ExecutionContext, value: u32) -> planfuse::Result<u32> {
+fn square(context: &ExecutionContext, value: u32) -> Result<u32> {
     let mut rig = Rig::new(context);
     let (input, out) = (rig.input("input", U32, &[value])?, rig.output("out", U32, 1)?);
     rig.k.store(&out, 0, input.at(0) * input.at(0));
@@ -148,7 +159,7 @@ pub mod cuda {
             Ok::<_, String>(stream.clone())
         };
         let context = context.clone().with_stream_factory(factory).with_timeout(Duration::ZERO);
-        assert!(matches!(spin(&context, 1, &|| internals::check(&context)), Some(Error::DeadlineExceeded)));
+        assert!(matches!(spin(&context, 1, &|| internals::check(&context))?, Some(Error::DeadlineExceeded)));
         assert_eq!(made.load(SeqCst), 1);
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! A device that runs the very CUDA C of a kernel on the host, so that a machine without a GPU can find bugs in it.
 //!
 //! It reports stray and misaligned accesses, and barriers or warp operations that not all threads reach. It does not
-//! reorder memory accesses, so it cannot miss a fence.
+//! reorder memory accesses, so a missing fence goes unnoticed.
 
 mod memory;
 mod toolchain;

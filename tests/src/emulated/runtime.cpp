@@ -80,7 +80,8 @@ struct Stacks {
 
   char* top(size_t index) {
     while (all.size() <= index) {
-      void* stack = mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+      void* stack = mmap(nullptr, STACK_BYTES, PROT_READ | PROT_WRITE, flags, -1, 0);
       if (stack == MAP_FAILED || mprotect(stack, PAGE, PROT_NONE) != 0) return nullptr;
       all.push_back((char*)stack);
     }
@@ -97,7 +98,8 @@ thread_local Grid* grid __attribute__((tls_model("initial-exec")));
 thread_local Stacks stacks;
 
 [[noreturn]] __attribute__((format(printf, 1, 2))) void fail(const char* format, ...) {
-  int written = snprintf(grid->message, MESSAGE_BYTES, "block %u, thread %u: ", *grid->kernel->block, *grid->kernel->thread);
+  EmulatedKernel& kernel = *grid->kernel;
+  int written = snprintf(grid->message, MESSAGE_BYTES, "block %u, thread %u: ", *kernel.block, *kernel.thread);
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(grid->message + written, MESSAGE_BYTES - written, format, arguments);
@@ -141,7 +143,8 @@ void answer_active_lanes(Block& block) {
 
 // Runs each thread of the block that can run, until it next waits or pauses.
 void pass(Block& block) {
-  uint32_t threads = block.fibers.size(), thread = grid->random() % threads, step = grid->random() % 2 ? 1 : threads - 1;
+  uint32_t threads = block.fibers.size(), thread = grid->random() % threads;
+  uint32_t step = grid->random() % 2 ? 1 : threads - 1;
   bool any_ran = false;
   for (uint32_t turn = 0; turn < threads; turn++, thread = (thread + step) % threads) {
     if (block.fibers[thread].state != READY) continue;

@@ -88,6 +88,9 @@ EMULATED_WORD(U32)
 EMULATED_WORD(U64)
 EMULATED_ATOMIC(double, atomicAdd, (double* address, double value), old + value)
 inline void device_fence() {}
+#define reduce_add atomicAdd
+#define reduce_max atomicMax
+#define reduce_or atomicOr
 
 // A launch's word, which converts to the type of the parameter that it is passed for.
 struct Argument {

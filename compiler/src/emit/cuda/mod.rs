@@ -19,6 +19,8 @@ pub fn source(kernel: &Kernel) -> String {
     // The prefix keeps functions apart from the hundreds that CUDA declares.
     let names = kernel.functions.iter().map(|function| globals.claim(&format!("fn {}", function.name))).collect_vec();
     let (mut callees, mut called, mut text) = (Vec::new(), FxHashSet::default(), String::new());
+    let mut statements = kernel.functions.iter().chain([&kernel.entry]).flat_map(Function::statements);
+    let has_fence = statements.any(|stmt| matches!(stmt, Stmt::Do(_, Effect::Fence | Effect::LoadAcquire(_))));
     for (position, function) in kernel.functions.iter().chain([&kernel.entry]).enumerate() {
         let mut printer = Printer {
             function,
@@ -29,6 +31,7 @@ pub fn source(kernel: &Kernel) -> String {
             called: &mut called,
             text: &mut text,
             depth: 0,
+            has_fence,
         };
         match names.get(position) {
             Some(name) => {
@@ -85,6 +88,8 @@ struct Printer<'a> {
     called: &'a mut FxHashSet<&'static str>,
     text: &'a mut String,
     depth: usize,
+    /// NVRTC makes a reduction of an atomic whose result is unused, but not in a kernel with a fence.
+    has_fence: bool,
 }
 
 impl Printer<'_> {

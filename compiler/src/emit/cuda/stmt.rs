@@ -91,6 +91,13 @@ impl Printer<'_> {
                     |operand: &Expr| matches!(&*operand.kind, ExprKind::Load(p, i) if p == pointer && i == index);
                 self.assignment(&place, is_place, value, false)
             }
+            Stmt::Do(None, Effect::Atomic { op, address, value })
+                if self.has_fence
+                    && let Some(name) = reduction(*op) =>
+            {
+                let arguments = [self.writable(address).text, self.loose(value).text];
+                format!("{};", self.call(name, arguments).text)
+            }
             Stmt::Do(None, effect) => format!("{};", self.effect(effect)),
             Stmt::Break => "break;".into(),
             Stmt::Return(None) => "return;".into(),
@@ -205,5 +212,14 @@ impl Printer<'_> {
             Effect::Barrier => ("__syncthreads", vec![]),
         };
         self.call(name, arguments.into_iter().map(|argument| argument.text)).text
+    }
+}
+
+fn reduction(op: Atomic) -> Option<&'static str> {
+    match op {
+        Atomic::Add => Some("reduce_add"),
+        Atomic::Max => Some("reduce_max"),
+        Atomic::Or => Some("reduce_or"),
+        Atomic::Exchange => None,
     }
 }

@@ -44,15 +44,18 @@ pub struct Card {
     /// Such as `sm_90`.
     pub arch: String,
     pub multiprocessors: u64,
+    pub memory_bytes: usize,
     pub pool: sys::CUmemoryPool,
     /// Frees memory that has outlived its stream.
     pub housekeeping: Arc<CudaStream>,
     pub staging: Staging,
+    /// A pinned word with all bits set. Halting cannot use staging buffers, which may all be waiting on the kernel.
+    pub all_ones: *const u32,
 }
 
-// SAFETY: the pool's handle may be used from any thread, and the other fields are `Send`.
+// SAFETY: the pool's handle and the pinned word may be used from any thread, and the other fields are `Send`.
 unsafe impl Send for Card {}
-// SAFETY: the driver serialises calls on a pool, and the other fields are `Sync`.
+// SAFETY: the driver serialises calls on a pool, the pinned word never changes, and the other fields are `Sync`.
 unsafe impl Sync for Card {}
 
 impl Card {
@@ -125,7 +128,14 @@ impl Card {
             sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut keep_all).cast()).doing("set up its memory pool")?;
         }
         let housekeeping = context.new_stream().doing("create a stream")?;
-        Ok(Self { context, name, arch, multiprocessors, pool, housekeeping, staging: Staging::default() })
+        let (memory_bytes, staging) = (context.total_mem().doing("describe the device")?, Staging::default());
+        let mut all_ones: *mut u32 = null_mut();
+        // SAFETY: the word is written only once it is allocated.
+        unsafe {
+            sys::cuMemHostAlloc((&raw mut all_ones).cast(), size_of::<u32>(), 0).doing("pin host memory")?;
+            all_ones.write(u32::MAX);
+        }
+        Ok(Self { context, name, arch, multiprocessors, memory_bytes, pool, housekeeping, staging, all_ones })
     }
 
     /// Makes the card's context current on this thread. If another was current, it is again when the guard drops.

@@ -130,7 +130,7 @@ impl Queue for Cuda {
             Error::OutOfMemory(format!("cannot allocate {bytes} bytes: {} has {free} of {total} free", card.name))
         };
         // Whole vectors, so that an aligned load of the last bytes stays inside.
-        let size = Some(bytes.max(1)).filter(|&bytes| bytes < 1 << 48).ok_or_else(no_room)?.next_multiple_of(16);
+        let size = (bytes <= card.memory_bytes).then(|| bytes.max(1).next_multiple_of(16)).ok_or_else(no_room)?;
         let mut address = 0;
         // SAFETY: the pool and the stream are live, and the pointer is to a live variable.
         let mut attempt = || unsafe { sys::cuMemAllocFromPoolAsync(&mut address, size, card.pool, stream) };

@@ -30,7 +30,7 @@ impl Module {
     pub fn load(card: &'static Card, kernel: &Kernel, cubin: &[u8]) -> Result<Self> {
         let name = CString::new(entry_name(kernel)).map_err(|cause| Error::Internal(cause.to_string()))?;
         let (_entered, mut module, mut per_multiprocessor) = (card.enter()?, null_mut(), 0);
-        // SAFETY: the bytes are a whole cubin, fresh from NVRTC or checked against its checksum. The driver copies them.
+        // SAFETY: the bytes are a whole cubin, from NVRTC or matching its checksum. The driver copies them.
         unsafe { sys::cuModuleLoadData(&mut module, cubin.as_ptr().cast()) }.doing("load a kernel")?;
         let (params, block_threads) = (kernel.entry.params.len(), kernel.block_threads);
         let mut loaded = Self { card, module, function: null_mut(), params, block_threads, resident_blocks: 0 };

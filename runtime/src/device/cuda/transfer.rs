@@ -28,9 +28,7 @@ struct Piece {
 
 impl Cuda {
     pub(super) fn send(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        let send = |(index, chunk): (usize, &[u8])| {
-            self.send_chunk(&self.lane.stream, address + (index * LARGE_BYTES) as u64, chunk, &self.card.enter()?)
-        };
+        let send = |(index, chunk): (usize, &[u8])| self.send_chunk(address + (index * LARGE_BYTES) as u64, chunk);
         // One thread cannot fill buffers as fast as the bus drains them.
         if bytes.len() > LARGE_BYTES {
             bytes.par_chunks(LARGE_BYTES).enumerate().try_for_each(send)
@@ -39,8 +37,9 @@ impl Cuda {
         }
     }
 
-    fn send_chunk(&self, stream: &CudaStream, address: u64, chunk: &[u8], entered: &Entered) -> Result<()> {
-        let lease = self.card.lease(chunk.len(), entered)?;
+    fn send_chunk(&self, address: u64, chunk: &[u8]) -> Result<()> {
+        let (entered, stream) = (self.card.enter()?, &self.lane.stream);
+        let lease = self.card.lease(chunk.len(), &entered)?;
         lease.enqueue(stream, || {
             // SAFETY: the buffer is ours and has room for a chunk, as does the device's memory at the address.
             let status = unsafe {
@@ -97,12 +96,8 @@ impl Cuda {
         while !last.is_done()? {
             // The flag is raised again and again, since work on the stream may clear it.
             if let Some(address) = flag.filter(|&address| self.may_raise(address, entered)) {
-                let raised = side.take().map_or_else(|| self.side_stream(), Ok).and_then(|stream| {
-                    // A copy needs no multiprocessor, and the kernel may hold them all. A memset would need one.
-                    self.send_chunk(&stream, address, &u32::MAX.to_le_bytes(), entered)?;
-                    stream.synchronize().doing("raise the halt flag").map(|()| stream)
-                });
-                match raised {
+                let stream = side.take().map_or_else(|| self.side_stream(), Ok);
+                match stream.and_then(|stream| self.raise(address, &stream, entered).map(|()| stream)) {
                     Ok(stream) => side = Some(stream),
                     Err(cause) => {
                         tracing::warn!("cannot stop the query's kernels, so waiting for them to end: {cause}");
@@ -113,6 +108,13 @@ impl Cuda {
             thread::sleep(Duration::from_micros(200));
         }
         Err(stopped_by)
+    }
+
+    /// Copies, since a memset would need a multiprocessor, and the kernel may hold them all.
+    fn raise(&self, flag: u64, side: &CudaStream, _: &Entered) -> Result<()> {
+        // SAFETY: both words are live, and the copy ends before the flag's owner gets control back.
+        let status = unsafe { sys::cuMemcpyHtoDAsync_v2(flag, self.card.all_ones.cast(), 4, side.cu_stream()) };
+        status.result().and_then(|()| side.synchronize()).doing("raise the halt flag")
     }
 }
 
