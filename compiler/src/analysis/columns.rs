@@ -50,12 +50,14 @@ pub(crate) struct Deriver<'a> {
     hidden: Cell<u32>,
     /// By the predicate's fingerprint: which rows of its columns' sample pass.
     pub(super) trials: RefCell<FxHashMap<u64, Arc<[bool]>>>,
+    /// Likewise: how many values an expression takes on the sample, if they are few.
+    pub(super) counts: RefCell<FxHashMap<u64, Option<f64>>>,
 }
 
 impl<'a> Deriver<'a> {
     pub fn new(facts: &'a Facts) -> Self {
-        let (columns, met, trials) = Default::default();
-        Self { facts, columns, met, widening: false, widened: false, hidden: Cell::new(0), trials }
+        let (columns, met, trials, counts) = Default::default();
+        Self { facts, columns, met, widening: false, widened: false, hidden: Cell::new(0), trials, counts }
     }
 
     /// Forgets all columns, and derives the properties of every node under `root`.
@@ -173,7 +175,7 @@ impl<'a> Deriver<'a> {
                 children[1].expression().definitions().map(column).collect()
             }
             Op::Aggregate { keys } => {
-                let groups = input(0).groups(keys);
+                let groups = input(0).groups(self, keys);
                 let column = |(id, aggregation): (ColumnId, &Arc<Expression>)| {
                     let value = Self::aggregated(aggregation, input(0), !keys.is_empty());
                     let hints = Hints::aggregated(self, id, aggregation, input(0).estimate.rows, groups);

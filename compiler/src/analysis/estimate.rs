@@ -16,6 +16,11 @@ pub(crate) const MOST_ROWS: f64 = 1e100;
 /// An anti join is seldom written for nothing, however sure a match looks.
 const LEAST_UNMATCHED: f64 = 0.1;
 
+/// A computed column with more possible values than this is tried on a sample, which may show far fewer.
+const FEW_VALUES: f64 = 100.0;
+/// Group keys that are strings nobody counted are taken to form this many groups, or the square root of the rows.
+const UNCOUNTED_GROUPS: f64 = 1000.0;
+
 /// How a column's values are spread where it is defined.
 #[derive(Clone, Debug)]
 pub(crate) struct Hints {
@@ -27,6 +32,8 @@ pub(crate) struct Hints {
     pub domain: f64,
     /// Whether `domain` was counted. Otherwise it is more of an upper bound.
     pub counted: bool,
+    /// For a minimum or maximum: the size of its group, of which about one row equals it.
+    pub extreme_of: Option<f64>,
     /// Where most values lie.
     pub typical: Option<Range>,
     pub sample: Option<Arc<[Value]>>,
@@ -36,7 +43,16 @@ pub(crate) struct Hints {
 
 impl Hints {
     pub(super) fn guess(source: ColumnId, rows: f64) -> Self {
-        Self { source, rows, domain: rows.max(1.0), counted: false, typical: None, sample: None, bytes: 8.0 }
+        Self {
+            source,
+            rows,
+            domain: rows.max(1.0),
+            counted: false,
+            extreme_of: None,
+            typical: None,
+            sample: None,
+            bytes: 8.0,
+        }
     }
 
     pub(super) fn scanned(source: ColumnId, ty: Type, facts: &ColumnFacts, rows: f64) -> Self {
@@ -69,7 +85,9 @@ impl Hints {
         let in_range = value.value.range.map_or(rows, |range| range.span() as f64 + 1.0);
         let from_ranges = inputs.into_iter().all(|input| input.hints.typical == input.value.range);
         let typical = value.value.range.filter(|_| from_ranges && !value.value.may_fail);
-        Self { domain: combinations.min(in_range).min(rows).max(1.0), typical, ..Self::guess(id, rows) }
+        let domain = combinations.min(in_range).min(rows).max(1.0);
+        let seen = (domain > FEW_VALUES).then(|| deriver.few_values(value)).flatten();
+        Self { domain: seen.unwrap_or(domain), counted: seen.is_some(), typical, ..Self::guess(id, rows) }
     }
 
     pub(super) fn aggregated(deriver: &Deriver, id: ColumnId, value: &Expression, rows: f64, groups: f64) -> Self {
@@ -84,7 +102,9 @@ impl Hints {
             _ => typical,
         };
         let domain = typical.map_or(groups, |typical| groups.min(typical.span() as f64 + 1.0)).max(1.0);
-        Self { domain, typical, ..Self::guess(id, groups) }
+        let is_extreme = matches!(value.op, Op::Aggregation { function: Aggregation::Min | Aggregation::Max, .. });
+        let extreme_of = is_extreme.then_some(rows / groups.max(1.0));
+        Self { domain, extreme_of, typical, ..Self::guess(id, groups) }
     }
 
     pub(super) fn united<'a>(source: ColumnId, feeds: impl Iterator<Item = &'a Self> + Clone, rows: f64) -> Self {
@@ -116,6 +136,7 @@ pub(crate) struct Key {
     table_rows: f64,
     domain: f64,
     counted: bool,
+    extreme_of: Option<f64>,
     kept: f64,
     distinct: f64,
 }
@@ -123,6 +144,9 @@ pub(crate) struct Key {
 /// The number of values that equated keys are drawn from: one pair of rows in this many matches.
 pub(crate) fn key_domain(pairs: &[[Key; 2]]) -> f64 {
     let single = |[a, b]: &[Key; 2]| {
+        if let Some((size, other)) = a.extreme_of.zip(Some(b)).or(b.extreme_of.zip(Some(a))) {
+            return size.min(other.domain).max(1.0);
+        }
         let (small, large) = if a.domain <= b.domain { (a, b) } else { (b, a) };
         // A large domain that nobody counted most likely refers to the smaller one.
         (if large.counted { large.domain } else { small.domain } * a.kept.max(b.kept)).max(1.0)
@@ -176,9 +200,14 @@ impl Matching {
 
 impl Relation {
     /// Estimate: the number of groups that these keys form.
-    pub fn groups(&self, keys: &[ColumnId]) -> f64 {
-        let combinations = self.minimal_keys(keys).iter().map(|&key| self.estimate.distinct(key)).product::<f64>();
-        combinations.min(self.estimate.rows).max(1.0)
+    pub fn groups(&self, deriver: &Deriver, keys: &[ColumnId]) -> f64 {
+        let is_guess =
+            |key: &ColumnId| deriver.column(*key).is_some_and(|key| key.value.ty.is_string() && !key.hints.counted);
+        let (guessed, known): (Vec<_>, Vec<_>) = self.minimal_keys(keys).into_iter().partition(is_guess);
+        let [guessed, known] =
+            [guessed, known].map(|keys| keys.iter().map(|&key| self.estimate.distinct(key)).product::<f64>());
+        let rows = self.estimate.rows;
+        (known * guessed.min(rows.sqrt().max(UNCOUNTED_GROUPS))).min(rows).max(1.0)
     }
 }
 
@@ -203,7 +232,7 @@ impl Estimate {
                 Self::joined(deriver, kind, children[0].relation(), children[1].relation(), children[2].expression())
             }
             Op::Aggregate { keys } => {
-                let rows = children[0].relation().groups(keys);
+                let rows = children[0].relation().groups(deriver, keys);
                 let kept = keys.iter().copied().chain(defined()).map(|key| Rename { from: key, to: key });
                 Self { rows, ..input(0).renamed(&kept.collect_vec()) }.with(deriver, defined())
             }
@@ -231,11 +260,19 @@ impl Estimate {
         let column = value.columns.iter().exactly_one().ok();
         let Some((&id, column)) = column.and_then(|id| Some((id, deriver.column(*id)?))) else {
             let rows = self.rows.max(1.0);
-            return Key { source: None, table_rows: rows, domain: rows, counted: false, kept: 1.0, distinct: rows };
+            return Key {
+                source: None,
+                table_rows: rows,
+                domain: rows,
+                counted: false,
+                extreme_of: None,
+                kept: 1.0,
+                distinct: rows,
+            };
         };
-        let Hints { source, rows: table_rows, domain, counted, .. } = column.hints;
+        let Hints { source, rows: table_rows, domain, counted, extreme_of, .. } = column.hints;
         let kept = self.spreads.get(&id).map_or(1.0, |spread| spread.kept);
-        Key { source: Some(source), table_rows, domain, counted, kept, distinct: self.distinct(id) }
+        Key { source: Some(source), table_rows, domain, counted, extreme_of, kept, distinct: self.distinct(id) }
     }
 
     /// With the columns that it lacks among these, as they are where they are defined.

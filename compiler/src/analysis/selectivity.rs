@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::estimate::Hints;
 use super::{Deriver, Expression};
@@ -17,8 +18,9 @@ const PATTERN: f64 = 0.1;
 const UNCOUNTED_STRINGS: f64 = 25.0;
 /// For a range that seems to miss all values.
 const OUTLYING: f64 = 0.001;
-/// Predicates past these sizes are not tried on a sample, or not looked into at all.
+/// Predicates past these sizes are not tried on a sample: as a whole, then in parts. Past the last they are not read.
 const LARGEST_TRIED: u32 = 300;
+const LARGEST_SPLIT: u32 = 1000;
 const LARGEST_READ: u32 = 100_000;
 
 impl Deriver<'_> {
@@ -54,20 +56,40 @@ impl Deriver<'_> {
         value.columns.iter().map(|&column| Some(self.column(column)?.hints.source)).all_equal_value().ok()?
     }
 
+    /// An expression's value for each row of its columns' sample, if they have one in common.
+    fn on_sample<'s>(
+        &'s self,
+        value: &'s Expression,
+    ) -> Option<impl ExactSizeIterator<Item = Result<Value, Failure>> + 's> {
+        self.source(value).filter(|_| value.size <= LARGEST_TRIED)?;
+        let sample = |&column: &ColumnId| Some((column, &self.column(column)?.hints.sample.as_ref()?[..]));
+        let samples: Vec<_> = value.columns.iter().map(sample).collect::<Option<_>>()?;
+        let size = samples.iter().map(|(_, sample)| sample.len()).min()?;
+        Some((0..size).map(move |row| value_at(value, &samples, row)))
+    }
+
+    /// The number of values that an expression takes, if the sample repeats them enough to have shown nearly all.
+    pub(super) fn few_values(&self, value: &Expression) -> Option<f64> {
+        let mut values = self.on_sample(value)?;
+        let (most, mut seen) = (values.len() / 4, FxHashSet::default());
+        let count = || {
+            let is_few = values.all(|value| value.is_ok_and(|value| !seen.insert(value) || seen.len() <= most));
+            is_few.then_some(seen.len() as f64)
+        };
+        *self.counts.borrow_mut().entry(value.fingerprint).or_insert_with(count)
+    }
+
     /// Which rows of its columns' sample pass a predicate.
     fn trial(&self, predicate: &Expression) -> Option<(ColumnId, Arc<[bool]>)> {
-        let source = self.source(predicate).filter(|_| predicate.size <= LARGEST_TRIED)?;
-        let sample = |&column: &ColumnId| Some((column, &self.column(column)?.hints.sample.as_ref()?[..]));
-        let samples: Vec<_> = predicate.columns.iter().map(sample).collect::<Option<_>>()?;
-        let size = samples.iter().map(|(_, sample)| sample.len()).min()?;
+        let (source, values) = (self.source(predicate)?, self.on_sample(predicate)?);
         if let Some(passed) = self.trials.borrow().get(&predicate.fingerprint) {
             return Some((source, passed.clone()));
         }
-        let passes = |row| match value_at(predicate, &samples, row) {
+        let passes = |value| match value {
             Err(Failure::Malformed(_)) => None,
             outcome => Some(outcome == Ok(Value::Exact(1))),
         };
-        let passed: Arc<[bool]> = (0..size).map(passes).collect::<Option<_>>()?;
+        let passed: Arc<[bool]> = values.map(passes).collect::<Option<_>>()?;
         self.trials.borrow_mut().insert(predicate.fingerprint, passed.clone());
         Some((source, passed))
     }
@@ -81,7 +103,7 @@ impl Deriver<'_> {
                     let (low, high): &mut (f64, f64) = intervals.entry(column).or_insert((0.0, 1.0));
                     (*low, *high) = (low.max(from), high.min(to));
                 }
-                None if conjunct.size > LARGEST_READ => share *= INEQUALITY,
+                None if conjunct.size > LARGEST_SPLIT => share *= self.by_shape(conjunct),
                 None => share *= crate::deeper(|| self.share(conjunct)),
             }
         }

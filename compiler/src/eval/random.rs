@@ -31,7 +31,7 @@ pub const FIELDS: [(&str, Type); 9] = [
 
 /// Runs a check with the same random choices on every run. A failure shrinks towards the first of each choice.
 pub fn for_all(cases: u32, check: impl Fn(&mut Random)) {
-    let config = Config { cases, failure_persistence: None, max_shrink_iters: 2000, ..Config::default() };
+    let config = Config { cases, failure_persistence: None, max_shrink_iters: 300, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::XorShift));
     let outcome = runner.run(&prop::collection::vec(any::<u8>(), 900), |draws| {
         check(&mut Random { draws: draws.into_iter(), dag: Dag::default(), earlier: vec![] });

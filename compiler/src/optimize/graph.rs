@@ -66,7 +66,7 @@ pub(super) struct Graph<'a, 'f> {
     sharing: Sharing,
     /// Columns whose values are used, and not only the order that they give.
     valued: Columns,
-    /// Predicates that have been derived, or derived from. They move on, so they cannot be found where they were put.
+    /// What rules have derived, or derived from, and would otherwise derive again each time that it moves.
     derived: FxHashSet<Id>,
 }
 
@@ -145,9 +145,19 @@ impl<'a, 'f> Graph<'a, 'f> {
         merged || retire
     }
 
-    /// Restores congruence.
+    /// Restores congruence. A live e-node that has become equal to a replaced one is replaced too.
     pub fn rebuild(&mut self) {
         self.egraph.rebuild();
+        let crowded = self.egraph.classes().filter(|class| class.data.live.len() > 1).map(|class| class.id);
+        for class in crowded.collect_vec() {
+            let Class { live, replaced, .. } = self.class(class);
+            let mut seen: FxHashSet<_> = replaced.iter().map(|&member| self.member(member)).collect();
+            let (live, repeats): (Vec<_>, Vec<_>) = live.iter().partition(|&&member| seen.insert(self.member(member)));
+            if !live.is_empty() {
+                self.egraph[class].data.live = live;
+                self.egraph[class].data.replaced.extend(repeats);
+            }
+        }
     }
 
     fn inherit_span(&mut self, class: Id, span: Option<Span>) {
@@ -221,9 +231,13 @@ impl<'a, 'f> Graph<'a, 'f> {
         self.valued.contains(&column)
     }
 
-    /// True only the first time for a predicate.
-    pub fn first_derivation(&mut self, predicate: Id) -> bool {
-        self.derived.insert(self.egraph.find(predicate))
+    /// Marks a class as derived. True only the first time.
+    pub fn first_derivation(&mut self, class: Id) -> bool {
+        self.derived.insert(self.egraph.find(class))
+    }
+
+    pub fn is_derived(&self, class: Id) -> bool {
+        self.derived.contains(&self.find(class))
     }
 
     // Adding nodes.

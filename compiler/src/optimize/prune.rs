@@ -124,12 +124,12 @@ fn narrow(dag: &mut Dag, relation: NodeId, needed: &Columns) -> Option<Node> {
             (*columns, *sources) = (pick(columns, &kept), sources.iter().map(|source| pick(source, &kept)).collect());
         }
         Op::Map => {
-            if narrow_list(&[]) == 0 {
-                return None;
-            }
+            let defined = narrow_list(&[]);
+            return (defined > 0).then_some(Node { op, children });
         }
         Op::Aggregate { keys } => {
-            if narrow_list(keys) == 0 && keys.is_empty() {
+            let defined = narrow_list(keys);
+            if defined == 0 && keys.is_empty() {
                 return Some(Node { op: Op::Values { columns: vec![], rows: [vec![]].into() }, children: vec![] });
             }
         }

@@ -14,6 +14,9 @@ pub(super) const RULES: &[Rule] = &[alternative("aggregate-before-join", aggrega
 fn aggregate_before_join(g: &mut Graph, at: Match) -> Option<Id> {
     let (Op::Aggregate { keys }, &[input, list]) = at.parts() else { return None };
     let Node { op: Op::Join(kind), children } = g.input(input).filter(|_| !keys.is_empty())? else { return None };
+    if g.is_derived(list) {
+        return None;
+    }
     let (left, right, predicate) = (children[0], children[1], children[2]);
     let split = |g: &mut Graph, other, side, padded| Split { keys, list, other, side, predicate, padded }.apply(g);
     match &kind {
@@ -61,7 +64,11 @@ impl Split<'_> {
         renames.retain(|rename| used.contains(&rename.to));
         let tested = &g.expression(self.predicate).columns & &side.columns;
         let keys = tested.into_iter().chain(renames.iter().map(|rename| rename.from)).unique().collect_vec();
-        if keys.is_empty() || moved.is_empty() || side.groups(&keys) * 2.0 > side.estimate.rows {
+        if keys.is_empty()
+            || moved.is_empty()
+            || side.is_distinct(&keys)
+            || side.groups(g.deriver(), &keys) * 2.0 > side.estimate.rows
+        {
             return None;
         }
         let mut partials = vec![];
@@ -93,6 +100,8 @@ impl Split<'_> {
             kept.push((column, g.add_like(value, Op::Aggregation { function, distinct: false, ty }, [partial])));
         }
         let list = g.define(kept);
+        // Splitting the upper aggregate again would make new columns without end.
+        g.first_derivation(list);
         Some(g.add(Op::Aggregate { keys: self.keys.to_vec() }, [join, list]))
     }
 }

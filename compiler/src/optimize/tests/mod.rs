@@ -1,10 +1,33 @@
 //! Checks rewrites against the interpreter.
 
+mod plans;
+mod rules;
+
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
 
 use super::*;
-use crate::eval::random::{for_all, order_rows};
+use crate::eval::random::{FIELDS, TABLES, for_all, order_rows};
 use crate::eval::{Failure, Inputs, run};
+use crate::frontend::{Catalog, bind_sql};
+
+/// The tables that `eval::random` fills.
+struct Tables;
+
+impl Catalog for Tables {
+    fn schema(&self, name: &str) -> Result<Option<SchemaRef>> {
+        let fields = FIELDS.map(|(name, ty)| Field::new(name, ty.to_arrow(), true));
+        Ok(TABLES.contains(&name).then(|| Schema::new(fields.to_vec()).into()))
+    }
+
+    fn names(&self) -> Vec<String> {
+        TABLES.map(String::from).to_vec()
+    }
+}
+
+fn normalized(sql: &str) -> Plan {
+    normalize(bind_sql(sql, &Tables).unwrap_or_else(|error| panic!("{sql}: {error}"))).unwrap()
+}
 
 /// Checks that a rewritten plan gives the answer of the original, if that has one. Returns whether it has.
 fn check_same(before: &Plan, after: &Plan, inputs: &Inputs) -> bool {
@@ -27,7 +50,7 @@ fn check_same(before: &Plan, after: &Plan, inputs: &Inputs) -> bool {
 
 /// One stage in which every alternative is taken, since on small tables the extractor would take none.
 fn with_alternatives(plan: &Plan, facts: &Facts) -> (Plan, Report) {
-    let rules = rules::finishing().into_iter().map(|rule| Rule { replaces: true, ..rule }).collect_vec();
+    let rules = super::rules::finishing().into_iter().map(|rule| Rule { replaces: true, ..rule }).collect_vec();
     let mut optimizer = Optimizer { deriver: Deriver::new(facts), report: Report::default() };
     (optimizer.once("alternatives", plan.clone(), &rules).unwrap().0, optimizer.report)
 }
