@@ -10,8 +10,12 @@ pub mod eval;
 pub mod facts;
 pub mod frontend;
 pub mod kernel;
+pub mod lower;
 pub mod node;
 pub mod optimize;
+pub mod pipeline;
+pub mod program;
+pub mod storage;
 
 pub use error::{Diagnostic, Error, Result, Span};
 

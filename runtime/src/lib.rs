@@ -1,20 +1,53 @@
 //! Runs SQL as fused CUDA kernels, or on the CPU through LLVM.
+//!
+//! ```
+//! use planfuse::arrow::array::{AsArray, record_batch};
+//! use planfuse::arrow::datatypes::Int64Type;
+//! use planfuse::{ExecutionContext, Session};
+//!
+//! let session = Session::builder().kernel_cache(None).build();
+//! session.register("orders", record_batch!(("price", Int64, [40, 150, 300]))?)?;
+//! let query = session.sql("SELECT sum(price) FROM orders WHERE price > $floor")?;
+//! let context = ExecutionContext::cuda(0).unwrap_or_else(|_| ExecutionContext::cpu());
+//! let batches = query.bind("floor", 100).collect(&context)?;
+//! assert_eq!(batches[0].column(0).as_primitive::<Int64Type>().value(0), 450);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod context;
 mod device;
 mod error;
+mod explain;
+mod parameter;
+mod query;
+mod run;
+mod session;
+mod table;
 
+/// The Arrow crate whose types this one takes and gives.
+pub use arrow;
 pub use context::{CancellationToken, ExecutionContext};
 /// The CUDA bindings whose streams [`ExecutionContext`] takes.
 pub use cudarc;
+pub use device::CacheStats;
 pub use error::{Error, Result};
+pub use explain::Stage;
+pub use parameter::Parameter;
 pub use planfuse_compiler::{Diagnostic, Span};
+pub use query::Query;
+pub use run::BatchStream;
+pub use session::{Session, SessionBuilder};
+pub use table::Table;
 
 /// For the project's own tests. Anything here may change in any release.
 #[doc(hidden)]
 pub mod internals {
+    pub use planfuse_compiler::pipeline::Tuning;
+
     pub use crate::context::from_queue as context_from_queue;
     pub use crate::device::{CacheStats, CachedCubin, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region};
+    pub use crate::query::{program, query_from_plan};
+    pub use crate::session::{Stress, with_stress};
 
     pub fn queue(context: &crate::ExecutionContext) -> &dyn Queue {
         context.queue()

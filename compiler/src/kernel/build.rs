@@ -75,10 +75,20 @@ pub trait Build: Sized {
         self.builder().current.body.push(stmt);
     }
 
-    fn block(&mut self, body: impl FnOnce(&mut Self)) -> Vec<Stmt> {
+    /// Wraps the building of each nested block, for an owner that tracks what is in scope.
+    fn scope(&mut self, body: impl FnOnce(&mut Self)) {
+        body(self);
+    }
+
+    /// Takes the statements that `body` builds, to be placed elsewhere.
+    fn capture<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> (Vec<Stmt>, T) {
         let outer = mem::take(&mut self.builder().current.body);
-        crate::deeper(|| body(self));
-        mem::replace(&mut self.builder().current.body, outer)
+        let result = crate::deeper(|| body(self));
+        (mem::replace(&mut self.builder().current.body, outer), result)
+    }
+
+    fn block(&mut self, body: impl FnOnce(&mut Self)) -> Vec<Stmt> {
+        self.capture(|k| k.scope(body)).0
     }
 
     fn comment(&mut self, text: impl Into<String>) {

@@ -18,6 +18,14 @@ impl Dag {
         format!("{}#{}", self[column].name.escape_debug(), column.0)
     }
 
+    /// A column's name as a kernel may use it. An unaliased column is named by its SQL text, whose literals must not
+    /// make one kernel's source differ from another's, so only its first word is kept.
+    pub fn column_label(&self, column: ColumnId) -> String {
+        let name = &self[column].name;
+        let word = name.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        if word.starts_with(|c: char| !c.is_ascii_digit()) { word.into() } else { "value".into() }
+    }
+
     pub fn columns_text<'a>(&self, columns: impl IntoIterator<Item = &'a ColumnId>) -> String {
         columns.into_iter().map(|&column| self.column_text(column)).join(", ")
     }
@@ -34,7 +42,7 @@ impl Dag {
     /// An expression with bare column names and `?` for each literal: what a kernel that computes it may say of it.
     pub fn expression_shape(&self, root: NodeId) -> String {
         self.spell(root, &|node| match &self[node].op {
-            Op::Column(column) | Op::Define(column) | Op::ScalarSubquery(column) => self[*column].name.clone(),
+            Op::Column(column) | Op::Define(column) | Op::ScalarSubquery(column) => self.column_label(*column),
             _ => "?".into(),
         })
     }

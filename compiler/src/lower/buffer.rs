@@ -1,0 +1,54 @@
+//! Rows that are kept for a later pipeline, in any order.
+
+use super::lowerer::Lowerer;
+use super::memory::Room;
+use super::source::Rows;
+use super::stored::Columns;
+use crate::kernel::{Build, Expr, Prim};
+use crate::pipeline::Buffer;
+use crate::program::Work;
+
+pub(super) struct BufferLayout<'a> {
+    pub buffer: &'a Buffer,
+    pub room: Room,
+    pub columns: Columns,
+}
+
+impl<'a> BufferLayout<'a> {
+    pub fn new(k: &mut Lowerer, buffer: &'a Buffer) -> Self {
+        let room = k.growing_room(buffer.size);
+        Self { buffer, room, columns: Columns::new(k, room, &buffer.columns, buffer.size.estimate) }
+    }
+
+    pub fn consume(&self, k: &mut Lowerer) {
+        let position = k.next_position(self.room);
+        let wanted =
+            self.buffer.slice.end().map_or(Expr::bool(true), |end| position.below(k.number("end", Prim::U64, end)));
+        k.when(wanted, |k| k.when_fits(self.room, &position, |k| self.columns.write(k, &position)));
+    }
+
+    /// The rows in the slice. `attach` gets the position of each among all the rows.
+    pub fn sliced(&self, k: &mut Lowerer<'a>, attach: impl Fn(&mut Lowerer<'a>, &Expr) + 'a) -> Rows<'a> {
+        let (slice, mut count) = (self.buffer.slice, k.filled(self.room));
+        if let Some(end) = slice.end() {
+            count = count.lesser(k.number("end", Prim::U64, end));
+        }
+        let offset = if slice.offset > 0 { k.number("offset", Prim::U64, slice.offset) } else { Expr::zero(Prim::U64) };
+        if slice.offset > 0 {
+            count = count.greater(&offset) - &offset;
+        }
+        let work = match slice.fetch {
+            Some(fetch) if fetch < 1 << 20 => Work::Fixed(fetch),
+            _ => Work::Capacity(self.room.id, 1),
+        };
+        Rows::new(count, work, move |k, row| {
+            let position = k.bind("position", row + &offset);
+            attach(k, &position);
+        })
+    }
+
+    pub fn rows(&self, k: &mut Lowerer<'a>) -> Rows<'a> {
+        let columns = self.columns.clone();
+        self.sliced(k, move |k, position| columns.attach(k, position))
+    }
+}

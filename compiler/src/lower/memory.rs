@@ -1,0 +1,186 @@
+//! Allocations, their lanes, and the arena that holds strings which must outlive their row.
+
+use rustc_hash::FxHashMap;
+
+use super::lowerer::Lowerer;
+use crate::kernel::{Atomic, Build, Effect, Expr, Prim, Stmt, Ty};
+use crate::pipeline::Size;
+use crate::program::{Allocation, AllocationId, Argument, Capacity, LaneLayout};
+
+/// No first guess asks for more items than this, so that a wild estimate does not exhaust the device.
+const LARGEST_GUESS: f64 = (1 << 26) as f64;
+/// The guess at a string's length.
+const BYTES_PER_STRING: f64 = 48.0;
+
+/// An array that kernels can reach: part of an allocation, of a table's column, or of the constants.
+#[derive(Clone)]
+pub(super) struct Lane {
+    pub name: String,
+    pub prim: Prim,
+    pub argument: Argument,
+}
+
+/// An allocation, to which lanes with `slots_per_item` elements for each item of capacity can be added.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub id: AllocationId,
+    pub slots_per_item: u64,
+    pub zeroed: bool,
+}
+
+impl Room {
+    pub fn zeroed(self) -> Self {
+        Self { zeroed: true, ..self }
+    }
+
+    pub fn times(self, slots_per_item: u64) -> Self {
+        Self { slots_per_item, ..self }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Arena {
+    bytes: Option<(Room, Lane)>,
+    expected_strings: f64,
+}
+
+/// Consecutive rows that a thread handles in one unrolled loop. Loads at `row` become one vector load per lane.
+pub(super) struct Tile {
+    pub first: Expr,
+    pub len: u32,
+    pub row: Expr,
+    pub position: Expr,
+    pub vectors: FxHashMap<Argument, Expr>,
+    pub loads: Vec<Stmt>,
+}
+
+impl Lowerer<'_> {
+    fn allocate(&mut self, capacity: Capacity) -> Room {
+        self.allocations.push(Allocation { capacity, lanes: vec![], lasts: false });
+        Room { id: AllocationId(self.allocations.len() - 1), slots_per_item: 1, zeroed: false }
+    }
+
+    pub fn exact_room(&mut self, items: u64) -> Room {
+        self.allocate(Capacity::Exact(items))
+    }
+
+    /// Room that the runtime grows if its counter passes its capacity.
+    pub fn growing_room(&mut self, size: Size) -> Room {
+        let capacity = self.guess(size);
+        self.allocate(capacity)
+    }
+
+    /// Lets a growing room grow past the most items that it can be asked to hold.
+    pub fn lift_bound(&mut self, room: Room) {
+        if let Capacity::Guess { most, .. } = &mut self.allocations[room.id.0].capacity {
+            *most = u64::MAX;
+        }
+    }
+
+    fn guess(&self, size: Size) -> Capacity {
+        let items = self.known.tuning.size_estimate.unwrap_or(size.estimate * 2.0 + 1000.0).min(LARGEST_GUESS);
+        Capacity::Guess { items: (items as u64).min(size.most), most: size.most }
+    }
+
+    pub fn add_lane(&mut self, room: Room, name: &str, prim: Prim) -> Lane {
+        let lanes = &mut self.allocations[room.id.0].lanes;
+        lanes.push(LaneLayout { bytes_per_item: u64::from(prim.bytes()) * room.slots_per_item, zeroed: room.zeroed });
+        Lane { name: name.into(), prim, argument: Argument::Lane(room.id, lanes.len() - 1) }
+    }
+
+    pub fn pointer(&mut self, lane: &Lane) -> Expr {
+        self.argument(&lane.name, Ty::Ptr(lane.prim), lane.argument.clone())
+    }
+
+    pub fn pointer_mut(&mut self, lane: &Lane) -> Expr {
+        let pointer = self.pointer(lane);
+        self.writable(pointer)
+    }
+
+    pub fn address_mut(&mut self, lane: &Lane, index: &Expr) -> Expr {
+        self.pointer_mut(lane).offset(index)
+    }
+
+    pub fn get(&mut self, lane: &Lane, index: &Expr) -> Expr {
+        let pointer = self.pointer(lane);
+        let Some(mut tile) = self.tile.take_if(|tile| tile.row == *index) else { return pointer.at(index) };
+        if !tile.vectors.contains_key(&lane.argument) {
+            let name = format!("{}_tile", lane.name);
+            let (load, vector) = self.capture(|k| k.load_vector(&name, pointer.offset(&tile.first), tile.len));
+            tile.loads.extend(load);
+            tile.vectors.insert(lane.argument.clone(), vector);
+        }
+        let element = tile.vectors[&lane.argument].at(&tile.position);
+        self.tile = Some(tile);
+        element
+    }
+
+    pub fn put(&mut self, lane: &Lane, index: &Expr, value: Expr) {
+        let pointer = self.pointer_mut(lane);
+        self.store(&pointer, index, value);
+    }
+
+    pub fn capacity(&mut self, room: Room) -> Expr {
+        self.argument("capacity", Prim::U64, Argument::Capacity(room.id))
+    }
+
+    pub fn counter_mut(&mut self, room: Room) -> Expr {
+        let counter = self.argument("count", Ty::Ptr(Prim::U64), Argument::Counter(room.id));
+        self.writable(counter)
+    }
+
+    /// The items that earlier kernels put in a growing room.
+    pub fn filled(&mut self, room: Room) -> Expr {
+        let counter = self.argument("count", Ty::Ptr(Prim::U64), Argument::Counter(room.id));
+        let capacity = self.capacity(room);
+        self.bind("filled", counter.at(0).lesser(capacity))
+    }
+
+    /// The next position in a growing room. It may lie past the capacity.
+    pub fn next_position(&mut self, room: Room) -> Expr {
+        let counter = self.counter_mut(room);
+        self.obtain("position", Prim::U64, Effect::Increment(counter))
+    }
+
+    /// Runs `write` if the position lies in the room, and otherwise asks for more.
+    pub fn when_fits(&mut self, room: Room, position: &Expr, write: impl FnOnce(&mut Self)) {
+        let fits = position.below(self.capacity(room));
+        self.branch(fits, write, Self::halt_to_grow);
+    }
+
+    pub fn text_room(&mut self, strings: f64) -> (Room, Lane) {
+        let room = self.growing_room(Size { estimate: strings * BYTES_PER_STRING, most: u64::MAX });
+        self.allocations[room.id.0].lasts = true;
+        (room, self.add_lane(room, "text", Prim::U8))
+    }
+
+    /// Takes `bytes`, aligned to a word, from a room for text, and runs `fill` on their offset unless it is full.
+    pub fn take_text(&mut self, room: Room, bytes: &Expr, fill: impl FnOnce(&mut Self, Expr)) {
+        let (counter, capacity) = (self.counter_mut(room), self.capacity(room));
+        let size = self.bind("size", (bytes.to(Prim::U64) + 7) >> 3 << 3);
+        let offset = self.fetch("offset", Atomic::Add, counter, &size);
+        self.branch((&offset + size).at_most(capacity), |k| fill(k, offset), Self::halt_to_grow);
+    }
+
+    /// Takes bytes that last as long as the run, and runs `fill` on their address unless there is no room.
+    pub fn take_from_arena(&mut self, bytes: &Expr, fill: impl FnOnce(&mut Self, Expr)) {
+        let (room, lane) = self.arena.bytes.clone().unwrap_or_else(|| self.text_room(0.0));
+        self.arena.bytes = Some((room, lane.clone()));
+        self.take_text(room, bytes, |k, offset| {
+            let address = k.address_mut(&lane, &offset);
+            let address = k.bind("copy", address);
+            fill(k, address);
+        });
+    }
+
+    pub fn expect_strings(&mut self, count: f64) {
+        self.arena.expected_strings += count;
+    }
+
+    pub fn size_arena(&mut self) {
+        if let Some((room, _)) = &self.arena.bytes {
+            let estimate = self.arena.expected_strings.max(20_000.0) * BYTES_PER_STRING;
+            self.allocations[room.id.0].capacity = self.guess(Size { estimate, most: u64::MAX });
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The row that is passing through a pipeline. A column is loaded where it is first used, and no sooner.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::lowerer::Lowerer;
+use super::value::Val;
+use crate::kernel::Expr;
+use crate::node::{ColumnId, NodeId, Rename};
+use crate::pipeline::{Operand, StateId};
+
+/// Cloned for each nested block, so its parts are shared until they change.
+#[derive(Clone, Default)]
+pub(super) struct Row<'a> {
+    columns: Rc<FxHashMap<ColumnId, Binding<'a>>>,
+    /// Expressions that have been evaluated.
+    pub computed: Rc<FxHashMap<NodeId, Val>>,
+    /// Key filters that the row has passed: the join, the key, and the column that was tested.
+    pub passed: Vec<(StateId, usize, ColumnId)>,
+    /// The row's position in its source.
+    pub position: Option<Expr>,
+}
+
+#[derive(Clone)]
+enum Binding<'a> {
+    Ready(Val),
+    Deferred(Rc<dyn Fn(&mut Lowerer<'a>) -> Val + 'a>),
+}
+
+impl<'a> Lowerer<'a> {
+    fn rebind(&mut self, column: ColumnId, binding: Binding<'a>) {
+        // A join of a shared relation with itself brings the same ids twice, with other values.
+        if Rc::make_mut(&mut self.row.columns).insert(column, binding).is_some() {
+            self.row.computed = Rc::default();
+            self.row.passed.retain(|(.., tested)| *tested != column);
+        }
+    }
+
+    pub fn define(&mut self, column: ColumnId, value: Val) {
+        self.rebind(column, Binding::Ready(value));
+    }
+
+    /// `load` runs wherever the column is first needed, perhaps once in each of several branches.
+    pub fn defer(&mut self, column: ColumnId, load: impl Fn(&mut Self) -> Val + 'a) {
+        self.rebind(column, Binding::Deferred(Rc::new(load)));
+    }
+
+    pub fn rename(&mut self, renames: &[Rename]) {
+        for rename in renames {
+            self.rebind(rename.to, self.binding(rename.from));
+        }
+    }
+
+    fn binding(&self, column: ColumnId) -> Binding<'a> {
+        let Some(binding) = self.row.columns.get(&column) else {
+            unreachable!("{} is used where it is not defined", self.known.dag.column_text(column))
+        };
+        binding.clone()
+    }
+
+    /// A column's value, in the column's format.
+    pub fn column(&mut self, column: ColumnId) -> Val {
+        let format = self.known.column(column);
+        match self.binding(column) {
+            Binding::Ready(value) => self.conform(&value, &format),
+            Binding::Deferred(load) => {
+                let value = load(self);
+                let value = self.conform(&value, &format);
+                let value = self.name(&self.known.dag.column_label(column), value);
+                Rc::make_mut(&mut self.row.columns).insert(column, Binding::Ready(value.clone()));
+                value
+            }
+        }
+    }
+
+    pub fn operand(&mut self, operand: Operand) -> Val {
+        match operand {
+            Operand::Column(column) => self.column(column),
+            Operand::Expression(node) => self.evaluate(node),
+        }
+    }
+}

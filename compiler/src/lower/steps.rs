@@ -1,0 +1,61 @@
+//! The steps between a source and a sink. Each wraps the rest of the pipeline in its own condition or loop.
+
+use super::lowerer::Lowerer;
+use super::value::Val;
+use super::{Emit, Layout};
+use crate::kernel::{Build, Expr, Prim};
+use crate::pipeline::Step;
+
+impl<'a> Lowerer<'a> {
+    pub fn run_step(&mut self, step: &Step, rest: Emit<'a, '_>) {
+        if !matches!(step, Step::Rename(_)) {
+            self.comment(self.words().step(step));
+        }
+        match step {
+            Step::Filter { .. } | Step::KeyFilter { .. } | Step::Before { .. } => {
+                let passes = self.passes(step, &Expr::bool(true));
+                return self.when(passes, |k| {
+                    k.note_passed(step);
+                    rest(k);
+                });
+            }
+            Step::Probe(join, mode) => {
+                let Layout::Join(table) = self.layout(*join) else { unreachable!("a probe of what is not a join") };
+                return table.probe(self, *join, *mode, rest);
+            }
+            Step::Compute(column, value) => {
+                let value = self.compute(*value);
+                let value = self.name(&self.known.dag.column_label(*column), value);
+                self.define(*column, value);
+            }
+            Step::Rename(renames) => self.rename(renames),
+            Step::Nulls(columns) => {
+                columns.iter().for_each(|&column| self.define(column, Val::null(&self.known.column(column))));
+            }
+        }
+        rest(self);
+    }
+
+    /// Whether a row that is `live` passes a step that only drops rows. A row that is not loads no filter's bits.
+    pub fn passes(&mut self, step: &Step, live: &Expr) -> Expr {
+        match *step {
+            Step::Filter { predicate, .. } => live & self.test(predicate),
+            Step::Before { ordinal, end } => {
+                live & self.column(ordinal).scalar().to(Prim::U64).below(self.number("end", Prim::U64, end))
+            }
+            Step::KeyFilter { join, key, column, .. } => {
+                let Layout::Join(table) = self.layout(join) else { unreachable!("a filter of what is not a join") };
+                let value = self.column(column);
+                table.may_hold(self, key, &value, live)
+            }
+            _ => live.clone(),
+        }
+    }
+
+    /// Spares the probe from testing a key filter again.
+    pub fn note_passed(&mut self, step: &Step) {
+        if let Step::KeyFilter { join, key, column, .. } = *step {
+            self.row.passed.push((join, key, column));
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Strings. They are read a word at a time, which the padding after every buffer of text makes safe.
+
+use super::arithmetic::{Bounded, Guard};
+use super::lowerer::Lowerer;
+use super::value::{Data, Val, View};
+use crate::kernel::{Binary, Build, Builder, Expr, Prim, Ty, Unary};
+use crate::node::{Function, NodeId, Range};
+use crate::program::FailureKind;
+use crate::storage::LONGEST_STRING;
+
+fn position(value: u32) -> Expr {
+    Expr::int(Prim::U32, value)
+}
+
+/// The eight bytes of a string from `at`, with zeros past its end.
+pub(super) fn word_of(k: &mut impl Build, bytes: &Expr, len: &Expr, at: &Expr) -> Expr {
+    k.call("string_word", [("bytes", bytes), ("len", len), ("at", at)], |k, [bytes, len, at]| {
+        k.return_if(at.at_least(&len), Expr::zero(Prim::U64));
+        let past_end = (position(8) - (len - &at).lesser(8)) * 8;
+        bytes.word_at(at) & (Expr::int(Prim::U64, u64::MAX) >> past_end.to(Prim::U64))
+    })
+}
+
+/// Whether two strings of length `len` are equal.
+pub(super) fn bytes_equal(k: &mut impl Build, a: &Expr, b: &Expr, len: &Expr) -> Expr {
+    k.call("bytes_equal", [("a", a), ("b", b), ("len", len)], |k, [a, b, len]| {
+        k.stride("at", position(0), &len, 8, |k, at| {
+            let differ = word_of(k, &a, &len, &at).not_equals(word_of(k, &b, &len, &at));
+            k.return_if(differ, Expr::bool(false));
+        });
+        Expr::bool(true)
+    })
+}
+
+/// Whether a byte of UTF-8 begins a character.
+fn begins_character(byte: &Expr) -> Expr {
+    (byte.to(Prim::U32) & 0xC0).not_equals(0x80)
+}
+
+/// The position `count` characters after `from`, or the end.
+pub(super) fn skip_characters(k: &mut impl Build, bytes: &Expr, len: &Expr, from: &Expr, count: &Expr) -> Expr {
+    let arguments = [("bytes", bytes), ("len", len), ("from", from), ("count", count)];
+    k.call("skip_characters", arguments, |k: &mut Builder, [bytes, len, from, count]| {
+        let left = k.variable("left", count);
+        k.stride("at", from, &len, 1, |k, at| {
+            k.when(begins_character(&bytes.at(&at)), |k| {
+                k.return_if(left.equals(0), at);
+                k.set(&left, left.get() - 1);
+            });
+        });
+        len
+    })
+}
+
+impl Lowerer<'_> {
+    /// A string expression's bytes, and whether it is valid.
+    pub fn string(&mut self, node: NodeId) -> (View, Expr) {
+        let value = self.evaluate(node);
+        (self.view(&value), value.valid)
+    }
+
+    pub fn strings_equal(&mut self, a: &View, b: &View) -> Expr {
+        let arguments = [("a", &a.bytes), ("a_len", &a.len), ("b", &b.bytes), ("b_len", &b.len)];
+        self.call("strings_equal", arguments, |k, [a, a_len, b, b_len]| {
+            k.return_if(a_len.not_equals(b_len), Expr::bool(false));
+            bytes_equal(k, &a, &b, &a_len)
+        })
+    }
+
+    /// Negative, zero or positive, as `a` comes before, with or after `b`.
+    pub fn string_order(&mut self, a: &View, b: &View) -> Expr {
+        let arguments = [("a", &a.bytes), ("a_len", &a.len), ("b", &b.bytes), ("b_len", &b.len)];
+        self.call("string_order", arguments, |k, [a, a_len, b, b_len]| {
+            let common = k.bind("common", a_len.lesser(&b_len));
+            k.stride("at", position(0), &common, 8, |k, at| {
+                let (a, b) = (word_of(k, &a, &common, &at), word_of(k, &b, &common, &at));
+                k.when(a.not_equals(&b), |k| {
+                    let shift = k.bind("shift", (&a ^ &b).unary(Unary::TrailingZeros) & 56);
+                    let byte = |word: &Expr| ((word >> &shift) & 0xFF).to(Prim::I32);
+                    k.return_if(Expr::bool(true), byte(&a) - byte(&b));
+                });
+            });
+            a_len.to(Prim::I32) - b_len.to(Prim::I32)
+        })
+    }
+
+    /// Copies a string to an address that is aligned to a word, and has room for whole words.
+    pub fn copy_words(&mut self, to: &Expr, view: &View) {
+        let words = self.bind("words", to.reinterpret(Ty::Ptr(Prim::U64)));
+        self.stride("at", position(0), &view.len, 8, |k, at| {
+            let word = word_of(k, &view.bytes, &view.len, &at);
+            k.store(&words, at / 8, word);
+        });
+    }
+
+    /// A new string in the arena, which `fill` writes. It is empty if there was no room, and the run starts again.
+    fn build_string(&mut self, len: &Expr, fill: impl FnOnce(&mut Self, &Expr)) -> View {
+        let bytes = self.variable("built", Expr::zero(Ty::Ptr(Prim::U8)));
+        let built_len = self.variable("built_len", position(0));
+        self.when(len.above(0), |k| {
+            k.take_from_arena(len, |k, address| {
+                fill(k, &address);
+                k.set(&bytes, address);
+                k.set(&built_len, len);
+            });
+        });
+        View { bytes: bytes.get(), len: built_len.get(), transient: false }
+    }
+
+    /// The same string, copied if it would not outlive its chunk.
+    pub fn make_lasting(&mut self, view: View) -> View {
+        if view.transient { self.build_string(&view.len, |k, to| k.copy_words(to, &view)) } else { view }
+    }
+
+    pub fn concat(&mut self, node: NodeId) -> Val {
+        let (mut parts, mut valid, mut total) = (vec![], Expr::bool(true), Expr::zero(Prim::U64));
+        for &child in &self.known.dag[node].children {
+            let (part, part_valid) = self.string(child);
+            valid = self.bind("all_valid", valid & part_valid);
+            let end = self.bind("end", &total + part.len.to(Prim::U64));
+            parts.push((std::mem::replace(&mut total, end), part));
+        }
+        let too_long = self.bind("too_long", total.above(i128::from(LONGEST_STRING)));
+        self.fail_if(&valid & &too_long, FailureKind::StringTooLong, node);
+        let len = self.bind("len", (&valid & !too_long).select(&total.to(Prim::U32), 0));
+        let view = self.build_string(&len, |k, to| {
+            for (start, part) in &parts {
+                k.stride("at", position(0), &part.len, 1, |k, at| k.store(&to.offset(start), &at, part.bytes.at(&at)));
+            }
+        });
+        Val { data: Data::View(view), valid }
+    }
+
+    pub fn length(&mut self, operand: NodeId, function: Function) -> Val {
+        let (text, valid) = self.string(operand);
+        if function == Function::OctetLength {
+            return Val::number(text.len, valid);
+        }
+        let count = self.call("count_characters", [("bytes", &text.bytes), ("len", &text.len)], |k, [bytes, len]| {
+            let count = k.variable("count", position(0));
+            k.stride("at", position(0), len, 1, |k, at| {
+                k.set(&count, count.get() + begins_character(&bytes.at(at)).to(Prim::U32));
+            });
+            count.get()
+        });
+        Val::number(count, valid)
+    }
+
+    pub fn substring(&mut self, node: NodeId) -> Val {
+        let children = &self.known.dag[node].children;
+        let ((text, text_valid), (start, start_valid)) = (self.string(children[0]), self.bounded(children[1]));
+        let count = children.get(2).map(|&count| self.bounded(count));
+        let valid = count.iter().fold(text_valid & start_valid, |valid, (_, count_valid)| valid & count_valid);
+        let guard = Guard { node, kind: FailureKind::NegativeLength, valid: self.bind("all_valid", valid) };
+
+        let skipped = self.bind("skipped", characters_before(&start));
+        let from = skip_characters(self, &text.bytes, &text.len, &position(0), &skipped);
+        let mut to = text.len.clone();
+        if let Some((count, _)) = count {
+            if count.range.min < 0 {
+                self.check(&guard, count.value.below(0));
+            }
+            let end = self.exactly(&guard, &start, Binary::Add, &count);
+            let kept = self.bind("kept", characters_before(&end).greater(&skipped) - &skipped);
+            to = skip_characters(self, &text.bytes, &text.len, &from, &kept);
+        }
+        Val { data: Data::View(View { bytes: text.bytes.offset(&from), len: to - from, ..text }), valid: guard.valid }
+    }
+}
+
+/// How many characters of the longest string come before a position that counts from 1.
+fn characters_before(position: &Bounded) -> Expr {
+    let before = position.value.greater(1) - 1;
+    let fits = Range::signed(32).covers(position.range);
+    if fits { before } else { before.lesser(i128::from(LONGEST_STRING)) }.to(Prim::U32)
+}

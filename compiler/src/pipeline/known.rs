@@ -1,0 +1,197 @@
+//! A plan with all that is known of it, and the format in which kernels hold each of its values.
+
+use rustc_hash::FxHashMap;
+
+use super::{Operand, Size};
+use crate::analysis::{Analysis, ValueFacts};
+use crate::facts::{ColumnFacts, Facts};
+use crate::node::{Aggregation, ColumnId, Dag, JoinKind, NodeId, Op, Plan, Range, Rename, TableId, Type};
+
+/// Switches with which tests reach, on a few rows, the code that large or unlucky data takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tuning {
+    /// Replaces the estimate from which state is sized.
+    pub size_estimate: Option<f64>,
+    /// Leaves hashes only two bits.
+    pub colliding_hashes: bool,
+    /// Schedules every scan as if it were large.
+    pub large_scans: bool,
+    /// Treats no key as dense, and packs none into a word.
+    pub sparse_keys: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Format {
+    pub ty: Type,
+    pub nullable: bool,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Exact(Range),
+    Float,
+    /// A string, as its number among the strings of a resident column. The bytes are fetched only when needed.
+    Code(Coding),
+    /// A string, as an address and a length.
+    View,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Coding {
+    pub table: TableId,
+    pub field: usize,
+    pub entries: u64,
+    /// Codes are positions in a sorted dictionary, and so compare as their strings do. Otherwise they are row numbers.
+    pub dictionary: bool,
+}
+
+impl Format {
+    /// The range of the integers that stand for the values, if comparing those compares the values.
+    pub fn domain(&self) -> Option<Range> {
+        match self.form {
+            Form::Exact(range) => Some(range),
+            Form::Code(coding) if coding.dictionary => Some(Range::new(0, i128::from(coding.entries) - 1)),
+            _ => None,
+        }
+    }
+
+    /// How many values the domain has, NULL included.
+    pub fn cardinality(&self) -> Option<u64> {
+        u64::try_from(self.domain()?.span()).ok()?.checked_add(1 + u64::from(self.nullable))
+    }
+
+    /// How many combinations of values there are, if they can be numbered from 1 in a word.
+    pub fn combinations(formats: impl IntoIterator<Item = Self>) -> Option<u64> {
+        formats.into_iter().try_fold(1_u64, |product, format| product.checked_mul(format.cardinality()?))
+    }
+}
+
+pub struct Known<'a> {
+    pub plan: &'a Plan,
+    pub dag: &'a Dag,
+    pub facts: &'a Facts,
+    pub analysis: Analysis,
+    pub tuning: Tuning,
+    codings: FxHashMap<ColumnId, Coding>,
+    /// The scan and field that a column's values come from.
+    origins: FxHashMap<ColumnId, Origin>,
+}
+
+#[derive(Clone, Copy)]
+struct Origin {
+    scan: NodeId,
+    column: ColumnId,
+    table: TableId,
+    field: usize,
+}
+
+impl<'a> Known<'a> {
+    pub fn new(plan: &'a Plan, facts: &'a Facts, tuning: Tuning) -> Self {
+        let (analysis, codings, origins) = (Analysis::of(plan, facts), Default::default(), Default::default());
+        let mut known = Self { plan, dag: &plan.dag, facts, analysis, tuning, codings, origins };
+        for node in plan.dag.post_order(plan.root) {
+            known.trace_columns(node);
+        }
+        known
+    }
+
+    fn trace_columns(&mut self, node: NodeId) {
+        let dag = self.dag;
+        match &dag[node].op {
+            Op::Scan { table, columns, .. } => {
+                for &(column, field) in columns {
+                    self.origins.insert(column, Origin { scan: node, column, table: *table, field });
+                    if dag[column].ty.is_string() {
+                        self.codings.extend(self.stored_coding(*table, field).map(|coding| (column, coding)));
+                    }
+                }
+            }
+            Op::Define(to) => {
+                let value = &dag[dag[node].children[0]];
+                let (source, needs_order) = match value.op {
+                    Op::Aggregation { function: Aggregation::Any, .. } => (&dag[value.children[0]], false),
+                    Op::Aggregation { function: Aggregation::Min | Aggregation::Max, .. } => {
+                        (&dag[value.children[0]], true)
+                    }
+                    _ => (value, false),
+                };
+                if let Op::Column(from) = source.op
+                    && (!needs_order || self.column(from).domain().is_some())
+                {
+                    self.inherit(&[Rename { from, to: *to }]);
+                }
+            }
+            Op::Reference(renames) | Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) => {
+                self.inherit(renames);
+            }
+            Op::Join(JoinKind::Full { left, right }) => self.inherit(&[left.as_slice(), right].concat()),
+            _ => {}
+        }
+    }
+
+    fn inherit(&mut self, renames: &[Rename]) {
+        for &Rename { from, to } in renames {
+            self.codings.extend(self.codings.get(&from).map(|&coding| (to, coding)));
+            self.origins.extend(self.origins.get(&from).map(|&origin| (to, origin)));
+        }
+    }
+
+    fn stored_coding(&self, table: TableId, field: usize) -> Option<Coding> {
+        let rows = self.facts.get(&table).filter(|facts| facts.resident)?.rows?;
+        let dictionary = self.field(table, field).and_then(|facts| facts.dictionary.as_ref());
+        let entries = dictionary.map_or(rows.max(1), |entries| entries.len() as u64);
+        Some(Coding { table, field, entries, dictionary: dictionary.is_some() })
+    }
+
+    pub fn field(&self, table: TableId, field: usize) -> Option<&'a ColumnFacts> {
+        self.facts.get(&table)?.columns.get(&field)
+    }
+
+    pub fn column(&self, column: ColumnId) -> Format {
+        format(self.analysis.column(column), self.codings.get(&column))
+    }
+
+    pub fn expression(&self, node: NodeId) -> Format {
+        match self.dag[node].op {
+            Op::Column(column) => self.column(column),
+            _ => format(self.analysis.value(node), None),
+        }
+    }
+
+    pub fn operand(&self, operand: Operand) -> Format {
+        match operand {
+            Operand::Column(column) => self.column(column),
+            Operand::Expression(node) => self.expression(node),
+        }
+    }
+
+    pub fn may_fail(&self, expression: NodeId) -> bool {
+        self.analysis.value(expression).may_fail
+    }
+
+    pub fn size(&self, relation: NodeId) -> Size {
+        Size { estimate: self.analysis.rows(relation), most: self.analysis.max_rows(relation) }
+    }
+
+    /// Estimate: the distinct values of a column before any filter.
+    pub(super) fn distinct_at_origin(&self, column: ColumnId) -> Option<f64> {
+        self.origins.get(&column).map(|origin| self.analysis.distinct(origin.scan, origin.column))
+    }
+
+    /// Hint: the column's values ascend in the table that they come from.
+    pub(super) fn ascends(&self, column: ColumnId) -> bool {
+        let facts = self.origins.get(&column).and_then(|origin| self.field(origin.table, origin.field));
+        facts.is_some_and(|facts| facts.ascending)
+    }
+}
+
+fn format(facts: &ValueFacts, coding: Option<&Coding>) -> Format {
+    let form = match (facts.range, coding) {
+        (Some(range), _) => Form::Exact(range),
+        (None, Some(&coding)) => Form::Code(coding),
+        (None, None) if facts.ty.is_float() => Form::Float,
+        (None, None) => Form::View,
+    };
+    Format { ty: facts.ty, nullable: facts.nullable, form }
+}

@@ -1,0 +1,217 @@
+//! Splits an optimised plan at its breakers into pipelines, and picks how each piece of state is organised.
+//!
+//! A pipeline is a source, steps that keep a row in registers, and a sink. It becomes one kernel. Pipelines run in
+//! order, and talk only through state. Nothing here depends on the target.
+
+mod demand;
+mod group;
+mod join;
+mod known;
+mod split;
+mod text;
+
+pub use known::{Coding, Form, Format, Known, Tuning};
+pub use split::split;
+pub(crate) use text::Describer;
+
+use crate::node::{ColumnId, NodeId, Range, Rename, Slice};
+
+#[derive(Debug, Default)]
+pub struct Pipelines {
+    pub pipelines: Vec<Pipeline>,
+    pub states: Vec<State>,
+}
+
+/// A position in [`Pipelines::states`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StateId(pub usize);
+
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub source: Source,
+    pub steps: Vec<Step>,
+    /// The state that takes each row. `None` if the pipeline runs only to mark a join's build rows.
+    pub sink: Option<StateId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    /// A `Scan` or `Values` node.
+    Leaf(NodeId),
+    /// The rows of a buffer or a sort, or the groups of a group table.
+    State(StateId),
+    /// The build rows of a join, once all its probes have run.
+    BuildRows(StateId, Marked),
+}
+
+/// What to make of whether a build row found a match.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Marked {
+    Keep(bool),
+    Column(ColumnId),
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// `share` estimates the fraction of rows that pass.
+    Filter {
+        predicate: NodeId,
+        share: f64,
+    },
+    /// Drops rows whose column cannot equal this key of any build row of a join further on.
+    KeyFilter {
+        join: StateId,
+        key: usize,
+        column: ColumnId,
+        share: f64,
+    },
+    /// Keeps the rows whose ordinal is below `end`.
+    Before {
+        ordinal: ColumnId,
+        end: u64,
+    },
+    Compute(ColumnId, NodeId),
+    Rename(Vec<Rename>),
+    Nulls(Vec<ColumnId>),
+    Probe(StateId, ProbeMode),
+}
+
+/// What a probe yields for each row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ProbeMode {
+    /// Each match.
+    Inner,
+    /// Each match, or one row of NULLs.
+    Outer,
+    /// As `Outer`, but a second match is an error.
+    Single,
+    /// The row, if whether it has a match is as given.
+    Keep(bool),
+    /// The row, and whether it has a match.
+    Mark(ColumnId),
+    /// Nothing: it only marks the build rows that match.
+    MarkBuild,
+}
+
+#[derive(Clone, Debug)]
+pub enum State {
+    Buffer(Buffer),
+    Sort(Sort),
+    Join(JoinTable),
+    Groups(GroupTable),
+    Result(ResultRows),
+}
+
+/// How many items some state will hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Size {
+    pub estimate: f64,
+    /// Proved.
+    pub most: u64,
+}
+
+/// Rows in any order, of which readers see the slice.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    pub columns: Vec<ColumnId>,
+    pub slice: Slice,
+    pub size: Size,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sort {
+    pub rows: Buffer,
+    pub keys: Vec<SortKey>,
+    /// The column that takes each row's rank.
+    pub ordinal: Option<ColumnId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SortKey {
+    pub value: Operand,
+    pub order: crate::node::SortOrder,
+}
+
+/// A value of the current row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operand {
+    Column(ColumnId),
+    Expression(NodeId),
+}
+
+#[derive(Clone, Debug)]
+pub struct JoinTable {
+    /// The `Join` node.
+    pub node: NodeId,
+    pub keys: Vec<JoinKey>,
+    /// Conjuncts that a pair of rows with equal keys must also pass.
+    pub residual: Vec<NodeId>,
+    pub payload: Vec<ColumnId>,
+    pub index: JoinIndex,
+    /// No probe row has two matches.
+    pub unique: bool,
+    /// Probes mark the build rows that they match.
+    pub marks: bool,
+    pub size: Size,
+}
+
+#[derive(Clone, Debug)]
+pub struct JoinKey {
+    pub build: NodeId,
+    pub probe: NodeId,
+    /// Holds the values of both sides. It is nullable only if NULL matches NULL.
+    pub format: Format,
+    pub filter: Option<KeySet>,
+}
+
+/// A set of bits that says which values of one key the build side has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeySet {
+    /// A bit for each value of the range.
+    Bitmap(Range),
+    /// A bit for each hash, so some other values pass too.
+    Bloom,
+}
+
+/// How a probe finds the build rows for its key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum JoinIndex {
+    /// There is no key, so it tries them all.
+    Loop,
+    /// The only key's bitmap says whether there is one, and its payload lies at the key's position in the range.
+    Direct,
+    /// Chains of rows, which start at the only key's position in this range.
+    DenseChains(Range),
+    /// Chains of rows, which start at the hash of the keys.
+    HashChains,
+}
+
+#[derive(Clone, Debug)]
+pub struct GroupTable {
+    pub keys: Vec<ColumnId>,
+    /// Each with its `Aggregation` node.
+    pub aggregations: Vec<(ColumnId, NodeId)>,
+    pub index: GroupIndex,
+    /// Neighbouring input rows tend to belong to one group.
+    pub clustered: bool,
+    pub groups: Size,
+    pub input: Size,
+}
+
+/// How a row finds its group's slot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GroupIndex {
+    /// There are no keys, and so one slot.
+    Single,
+    /// The keys, packed into a number below this one, are the slot.
+    Dense(u64),
+    /// Open addressing.
+    Hashed,
+}
+
+#[derive(Clone, Debug)]
+pub struct ResultRows {
+    /// Each row goes to the position that it has in its source. Otherwise rows land in any order.
+    pub positional: bool,
+    pub size: Size,
+}

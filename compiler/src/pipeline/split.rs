@@ -1,0 +1,240 @@
+//! The walk that turns relations into pipelines.
+//!
+//! Asking a relation for its rows closes the pipelines beneath its breakers, and yields *streams*: pipelines that
+//! still lack a sink. A union yields several, as does a join that must yield its unmatched build rows.
+
+use rustc_hash::FxHashMap;
+
+use super::demand::{Demand, demands};
+use super::{Buffer, Known, Operand, Pipeline, Pipelines, ResultRows, Sort, SortKey, Source, State, StateId, Step};
+use crate::node::{ColumnId, NodeId, Op, Rename, Slice, SortOrder};
+use crate::{Error, Result};
+
+pub fn split(known: &Known) -> Result<Pipelines> {
+    let (plan, dag) = (known.plan, known.dag);
+    let Op::Output { order, .. } = dag[plan.root].op else {
+        return Err(Error::internal("the root of a plan is not an Output"));
+    };
+    let mut splitter = Splitter { known, demands: demands(plan), shared: Default::default(), done: Default::default() };
+    let input = dag[plan.root].children[0];
+    let mut streams = splitter.streams(input, vec![])?;
+    if let Some(order) = order
+        && !splitter.is_in_order(&streams, order)
+    {
+        let columns = dag.output_columns(plan.root);
+        streams = splitter.sort(streams, input, columns, vec![ascending(order)], Slice::default(), None);
+    }
+    splitter.close(streams, State::Result(ResultRows { positional: order.is_some(), size: known.size(input) }));
+    Ok(splitter.done)
+}
+
+#[derive(Clone)]
+pub(super) struct Stream {
+    pub source: Source,
+    pub steps: Vec<Step>,
+}
+
+/// A join's key filter on its way down the probe side.
+#[derive(Clone, Copy)]
+pub(super) struct Passed {
+    pub join: StateId,
+    pub key: usize,
+    pub column: ColumnId,
+    pub share: f64,
+}
+
+pub(super) struct Splitter<'a> {
+    pub known: &'a Known<'a>,
+    demands: FxHashMap<NodeId, Demand>,
+    shared: FxHashMap<NodeId, Vec<Stream>>,
+    pub done: Pipelines,
+}
+
+impl Splitter<'_> {
+    /// The rows of a relation, less some that the filters reject. Each filter is applied as deep as it can go.
+    pub fn streams(&mut self, relation: NodeId, filters: Vec<Passed>) -> Result<Vec<Stream>> {
+        crate::deeper(|| {
+            if self.demands[&relation].readers <= 1 {
+                return self.unshared(relation, filters);
+            }
+            if !self.shared.contains_key(&relation) {
+                let mut streams = self.unshared(relation, vec![])?;
+                // Reading a source again is cheaper than buffering it, but a probe should run once.
+                if streams.iter().flat_map(|stream| &stream.steps).any(|step| matches!(step, Step::Probe(..))) {
+                    streams = self.buffer(streams, relation, self.needed(relation), Slice::default());
+                }
+                self.shared.insert(relation, streams);
+            }
+            Ok(filtered(self.shared[&relation].clone(), filters))
+        })
+    }
+
+    fn unshared(&mut self, relation: NodeId, filters: Vec<Passed>) -> Result<Vec<Stream>> {
+        let (known, dag) = (self.known, self.known.dag);
+        let children = &dag[relation].children;
+        let on = |columns: &[ColumnId]| filters.iter().partition::<Vec<Passed>, _>(|one| columns.contains(&one.column));
+        Ok(match &dag[relation].op {
+            Op::Scan { .. } | Op::Values { .. } => filtered(from(Source::Leaf(relation)), filters),
+            Op::Filter => {
+                let share = known.analysis.rows(relation) / known.analysis.rows(children[0]).max(1.0);
+                then(self.streams(children[0], filters)?, [Step::Filter { predicate: children[1], share }])
+            }
+            Op::Map => {
+                let (below, here) = on(&dag.output_columns(children[0]));
+                let needed = self.needed(relation);
+                let computed = dag.definitions(children[1]).filter(|(column, _)| needed.contains(column));
+                let steps = computed.map(|(column, value)| Step::Compute(column, value));
+                filtered(then(self.streams(children[0], below)?, steps), here)
+            }
+            Op::Reference(renames) => self.renamed(relation, children[0], renames, &filters)?,
+            Op::Union { columns, sources } => {
+                let mut streams = vec![];
+                for (&input, source) in children.iter().zip(sources) {
+                    let renames: Vec<_> = source.iter().zip(columns).map(|(&from, &to)| Rename { from, to }).collect();
+                    streams.extend(self.renamed(relation, input, &renames, &filters)?);
+                }
+                streams
+            }
+            Op::Join(kind) => self.join(relation, kind, filters)?,
+            Op::Aggregate { keys } => {
+                let (below, here) = on(keys);
+                let input = self.streams(children[0], below)?;
+                let table = self.group_table(relation, keys, &input);
+                filtered(from(Source::State(self.close(input, State::Groups(table)))), here)
+            }
+            Op::Sort { ordinal, slice } => {
+                let input = self.streams(children[0], vec![])?;
+                let columns = self.needed(relation).into_iter().filter(|column| column != ordinal).collect();
+                let keys = dag[children[1]].children.iter().filter_map(|&key| self.sort_key(key)).collect();
+                filtered(self.sort(input, children[0], columns, keys, *slice, Some(*ordinal)), filters)
+            }
+            Op::Limit { slice, order } => {
+                let (mut input, columns) = (self.streams(children[0], vec![])?, self.needed(relation));
+                let Some(ordinal) = *order else {
+                    return Ok(filtered(self.buffer(input, children[0], columns, *slice), filters));
+                };
+                if self.is_in_order(&input, ordinal) && matches!(input[0].source, Source::Leaf(_)) {
+                    input[0].steps.splice(0..0, slice.end().map(|end| Step::Before { ordinal, end }));
+                }
+                filtered(self.sort(input, children[0], columns, vec![ascending(ordinal)], *slice, None), filters)
+            }
+            other => return Err(Error::internal(format!("{other:?} stands where a relation should"))),
+        })
+    }
+
+    fn renamed(
+        &mut self,
+        relation: NodeId,
+        input: NodeId,
+        renames: &[Rename],
+        filters: &[Passed],
+    ) -> Result<Vec<Stream>> {
+        let source = |filter: &Passed| {
+            renames
+                .iter()
+                .find(|rename| rename.to == filter.column)
+                .map(|rename| Passed { column: rename.from, ..*filter })
+        };
+        let streams = self.streams(input, filters.iter().filter_map(source).collect())?;
+        Ok(then(streams, [Step::Rename(self.needed_renames(relation, renames))]))
+    }
+
+    fn sort_key(&self, key: NodeId) -> Option<SortKey> {
+        let dag = self.known.dag;
+        let Op::SortKey(order) = dag[key].op else { return None };
+        let value = match dag[dag[key].children[0]].op {
+            Op::Column(column) => Operand::Column(column),
+            _ => Operand::Expression(dag[key].children[0]),
+        };
+        Some(SortKey { value, order })
+    }
+
+    fn buffer(&mut self, streams: Vec<Stream>, input: NodeId, columns: Vec<ColumnId>, slice: Slice) -> Vec<Stream> {
+        let mut size = self.known.size(input);
+        size.most = size.most.min(slice.end().unwrap_or(u64::MAX));
+        from(Source::State(self.close(streams, State::Buffer(Buffer { columns, slice, size }))))
+    }
+
+    fn sort(
+        &mut self,
+        streams: Vec<Stream>,
+        input: NodeId,
+        columns: Vec<ColumnId>,
+        keys: Vec<SortKey>,
+        slice: Slice,
+        ordinal: Option<ColumnId>,
+    ) -> Vec<Stream> {
+        let mut size = self.known.size(input);
+        if let [Stream { steps, .. }] = &streams[..]
+            && let Some(Step::Before { end, .. }) = steps.first()
+        {
+            size.most = size.most.min(*end);
+        }
+        let sort = Sort { rows: Buffer { columns, slice, size }, keys, ordinal };
+        from(Source::State(self.close(streams, State::Sort(sort))))
+    }
+
+    /// Whether the streams yield every row of one source, whose order is that of the ordinal.
+    fn is_in_order(&self, streams: &[Stream], order: ColumnId) -> bool {
+        let [Stream { source, steps }] = streams else { return false };
+        let source_is_ordered = match *source {
+            Source::Leaf(leaf) => matches!(self.known.dag[leaf].op, Op::Scan { ordinal, .. } if ordinal == Some(order)),
+            Source::State(state) => {
+                matches!(&self.done.states[state.0], State::Sort(sort) if sort.ordinal == Some(order)
+                || matches!(sort.keys[..], [only] if only.value == Operand::Column(order) && only.order == SortOrder::default()))
+            }
+            Source::BuildRows(..) => false,
+        };
+        source_is_ordered && steps.iter().all(|step| matches!(step, Step::Compute(..)))
+    }
+
+    /// Ends the streams in a new piece of state.
+    pub fn close(&mut self, streams: Vec<Stream>, state: State) -> StateId {
+        let sink = StateId(self.done.states.len());
+        self.done.states.push(state);
+        self.finish(streams, Some(sink));
+        sink
+    }
+
+    pub fn finish(&mut self, streams: Vec<Stream>, sink: Option<StateId>) {
+        self.done.pipelines.extend(streams.into_iter().map(|Stream { source, steps }| Pipeline {
+            source,
+            steps,
+            sink,
+        }));
+    }
+
+    pub fn needed(&self, relation: NodeId) -> Vec<ColumnId> {
+        self.demands[&relation].columns.iter().copied().collect()
+    }
+
+    pub fn needed_renames(&self, relation: NodeId, renames: &[Rename]) -> Vec<Rename> {
+        renames.iter().copied().filter(|rename| self.demands[&relation].columns.contains(&rename.to)).collect()
+    }
+}
+
+pub(super) fn from(source: Source) -> Vec<Stream> {
+    vec![Stream { source, steps: vec![] }]
+}
+
+pub(super) fn then(mut streams: Vec<Stream>, steps: impl IntoIterator<Item = Step>) -> Vec<Stream> {
+    let useful = |step: &Step| match step {
+        Step::Rename(renames) => !renames.is_empty(),
+        Step::Nulls(columns) => !columns.is_empty(),
+        _ => true,
+    };
+    let steps: Vec<Step> = steps.into_iter().filter(useful).collect();
+    streams.iter_mut().for_each(|stream| stream.steps.extend(steps.iter().cloned()));
+    streams
+}
+
+/// Applies filters that can go no deeper, the most selective first.
+pub(super) fn filtered(streams: Vec<Stream>, mut filters: Vec<Passed>) -> Vec<Stream> {
+    filters.sort_by(|a, b| a.share.total_cmp(&b.share));
+    let step = |Passed { join, key, column, share }| Step::KeyFilter { join, key, column, share };
+    then(streams, filters.into_iter().map(step))
+}
+
+fn ascending(ordinal: ColumnId) -> SortKey {
+    SortKey { value: Operand::Column(ordinal), order: SortOrder::default() }
+}

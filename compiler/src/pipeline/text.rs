@@ -1,0 +1,175 @@
+//! The text form of pipelines, for `explain`, snapshots and the comments in kernels.
+
+use std::fmt::Write;
+
+use itertools::Itertools;
+
+use super::{
+    GroupIndex, JoinIndex, JoinTable, KeySet, Marked, Operand, Pipeline, Pipelines, ProbeMode, Source, State, StateId,
+    Step,
+};
+use crate::node::{ColumnId, Dag, NodeId, Op};
+
+/// Describes the parts of pipelines.
+#[derive(Clone, Copy)]
+pub(crate) struct Describer<'a> {
+    dag: &'a Dag,
+    states: &'a [State],
+    /// Whether to show literals, column ids and state numbers, none of which may enter a kernel's source.
+    specific: bool,
+}
+
+impl Pipelines {
+    pub fn text(&self, dag: &Dag) -> String {
+        let words = Describer { dag, states: &self.states, specific: true };
+        let mut text = String::new();
+        for (number, pipeline) in self.pipelines.iter().enumerate() {
+            let steps = pipeline.steps.iter().map(|step| words.step(step));
+            let lines = steps.chain(pipeline.sink.map(|sink| words.sink(sink))).map(|line| format!("  {line}\n"));
+            let _ = write!(text, "pipeline {number}: {}\n{}", words.source(pipeline.source), lines.format(""));
+        }
+        text
+    }
+
+    pub(crate) fn describer<'a>(&'a self, dag: &'a Dag) -> Describer<'a> {
+        Describer { dag, states: &self.states, specific: false }
+    }
+}
+
+impl Describer<'_> {
+    /// A short name, such as `lineitem_to_groups`.
+    pub fn name(self, pipeline: &Pipeline) -> String {
+        let source = match pipeline.source {
+            Source::Leaf(leaf) => match self.dag[leaf].op {
+                Op::Scan { table, .. } => self.dag[table].name.clone(),
+                _ => "values".into(),
+            },
+            Source::State(state) | Source::BuildRows(state, _) => self.state(state),
+        };
+        format!("{source}_to_{}", pipeline.sink.map_or("marks".into(), |sink| self.state(sink)))
+    }
+
+    pub fn source(self, source: Source) -> String {
+        match source {
+            Source::Leaf(leaf) => match &self.dag[leaf].op {
+                Op::Scan { table, .. } => format!("scan {}", self.dag[*table].name.escape_debug()),
+                _ => "values".into(),
+            },
+            Source::State(state) => format!("read {}", self.state(state)),
+            Source::BuildRows(join, marked) => match marked {
+                Marked::Keep(true) => format!("read the matched rows of {}", self.state(join)),
+                Marked::Keep(false) => format!("read the unmatched rows of {}", self.state(join)),
+                Marked::Column(mark) => format!("read the rows of {}, marked {}", self.state(join), self.column(mark)),
+            },
+        }
+    }
+
+    pub fn step(self, step: &Step) -> String {
+        match step {
+            Step::Filter { predicate, .. } => format!("filter {}", self.expression(*predicate)),
+            Step::KeyFilter { join, key, column, .. } => {
+                let bloom = self.join(*join).is_some_and(|table| table.keys[*key].filter == Some(KeySet::Bloom));
+                let set = if bloom { "Bloom filter" } else { "bitmap" };
+                format!("filter {} by the {set} of {}", self.column(*column), self.state(*join))
+            }
+            Step::Before { ordinal, .. } => format!("stop at the limit of {}", self.column(*ordinal)),
+            Step::Compute(column, value) => format!("compute {} = {}", self.column(*column), self.expression(*value)),
+            Step::Rename(renames) => format!("rename {}", self.columns(renames.iter().map(|rename| &rename.to))),
+            Step::Nulls(columns) => format!("set to NULL {}", self.columns(columns)),
+            Step::Probe(join, mode) => {
+                let mode = match mode {
+                    ProbeMode::Inner => "inner".into(),
+                    ProbeMode::Outer => "outer".into(),
+                    ProbeMode::Single => "single".into(),
+                    ProbeMode::Keep(true) => "semi".into(),
+                    ProbeMode::Keep(false) => "anti".into(),
+                    ProbeMode::Mark(mark) => format!("mark {}", self.column(*mark)),
+                    ProbeMode::MarkBuild => "mark build rows".into(),
+                };
+                let parts = self.join(*join).into_iter().flat_map(|table| {
+                    let keys = table.keys.iter().map(|key| self.expression(key.probe)).join(", ");
+                    [("on", keys), ("where", self.conjuncts(&table.residual))]
+                });
+                format!("probe {} ({mode}){}", self.state(*join), clauses(parts))
+            }
+        }
+    }
+
+    pub fn sink(self, sink: StateId) -> String {
+        let name = self.state(sink);
+        let slice = |slice: crate::node::Slice| if self.specific { slice.to_string() } else { String::new() };
+        match &self.states[sink.0] {
+            State::Buffer(buffer) => format!("write {name}: {}{}", self.columns(&buffer.columns), slice(buffer.slice)),
+            State::Sort(sort) => {
+                let keys = sort.keys.iter().map(|key| match key.value {
+                    Operand::Column(column) => format!("{}{}", self.column(column), key.order),
+                    Operand::Expression(value) => format!("{}{}", self.expression(value), key.order),
+                });
+                format!("write {name} by {}{}", keys.format(", "), slice(sort.rows.slice))
+            }
+            State::Join(table) => {
+                let index = match table.index {
+                    JoinIndex::Loop => "nested loop",
+                    JoinIndex::Direct if table.payload.is_empty() => "bitmap",
+                    JoinIndex::Direct => "direct",
+                    JoinIndex::DenseChains(_) => "dense chains",
+                    JoinIndex::HashChains => "hash chains",
+                };
+                let keys = table.keys.iter().map(|key| self.expression(key.build)).join(", ");
+                format!("build {name} ({index}){}", clauses([("on", keys), ("with", self.columns(&table.payload))]))
+            }
+            State::Groups(table) => {
+                let index = match table.index {
+                    GroupIndex::Single => "one group",
+                    GroupIndex::Dense(_) => "dense",
+                    GroupIndex::Hashed => "hashed",
+                };
+                let values = table.aggregations.iter().map(|&(_, value)| self.expression(value)).join(", ");
+                format!("aggregate {name} ({index}){}", clauses([("by", self.columns(&table.keys)), ("with", values)]))
+            }
+            State::Result(result) => format!("write the result{}", if result.positional { " in order" } else { "" }),
+        }
+    }
+
+    pub fn conjuncts(self, conjuncts: &[NodeId]) -> String {
+        let enclosed = |&conjunct: &NodeId| match self.dag[conjunct].op {
+            Op::Or if conjuncts.len() > 1 => format!("({})", self.expression(conjunct)),
+            _ => self.expression(conjunct),
+        };
+        conjuncts.iter().map(enclosed).join(" AND ")
+    }
+
+    fn join(&self, state: StateId) -> Option<&JoinTable> {
+        match &self.states[state.0] {
+            State::Join(table) => Some(table),
+            _ => None,
+        }
+    }
+
+    fn state(self, state: StateId) -> String {
+        let kind = match self.states[state.0] {
+            State::Buffer(_) => "buffer",
+            State::Sort(_) => "sort",
+            State::Join(_) => "join",
+            State::Groups(_) => "groups",
+            State::Result(_) => "result",
+        };
+        if self.specific { format!("{kind}{}", state.0) } else { kind.into() }
+    }
+
+    fn expression(self, node: NodeId) -> String {
+        if self.specific { self.dag.expression_text(node) } else { self.dag.expression_shape(node) }
+    }
+
+    fn column(self, column: ColumnId) -> String {
+        if self.specific { self.dag.column_text(column) } else { self.dag.column_label(column) }
+    }
+
+    fn columns<'c>(self, columns: impl IntoIterator<Item = &'c ColumnId>) -> String {
+        columns.into_iter().map(|&column| self.column(column)).join(", ")
+    }
+}
+
+fn clauses(parts: impl IntoIterator<Item = (&'static str, String)>) -> String {
+    parts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(word, text)| format!(" {word} {text}")).join("")
+}

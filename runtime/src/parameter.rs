@@ -1,0 +1,93 @@
+//! Values for a query's `$name` parameters, and their conversion to the types that the query gives them.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, StringArray, UInt64Array};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+use planfuse_compiler::node::{Scalar, Type, Value};
+
+use crate::{Diagnostic, Error, Result};
+
+/// A parameter's value: a boolean, a number, text, bytes, an Arrow array of one value, or `None` for NULL.
+///
+/// Text is parsed as the parameter's type, so `"1998-09-02"` serves for a date and `"0.05"` for a decimal. A value
+/// that would have to be rounded is refused.
+#[derive(Clone, Debug)]
+pub struct Parameter(Option<ArrayRef>);
+
+macro_rules! parameters_from {
+    ($($from:ty => $array:ty as $element:ty),*) => {$(
+        impl From<$from> for Parameter {
+            fn from(value: $from) -> Self {
+                Self(Some(Arc::new(<$array>::from(vec![<$element>::from(value)]))))
+            }
+        }
+    )*};
+}
+
+parameters_from!(bool => BooleanArray as bool, i32 => Int64Array as i64, i64 => Int64Array as i64,
+    u32 => UInt64Array as u64, u64 => UInt64Array as u64, f32 => Float64Array as f64, f64 => Float64Array as f64,
+    &str => StringArray as String, String => StringArray as String, &[u8] => BinaryArray as &[u8]);
+
+impl From<ArrayRef> for Parameter {
+    fn from(array: ArrayRef) -> Self {
+        Self(Some(array))
+    }
+}
+
+impl<T: Into<Parameter>> From<Option<T>> for Parameter {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self(None), Into::into)
+    }
+}
+
+impl Parameter {
+    pub(crate) fn to_value(&self, name: &str, ty: Type) -> Result<Value> {
+        let Some(array) = &self.0 else { return Ok(Value::Null) };
+        let refuse =
+            |cause: String| Error::Invalid(Diagnostic::new(format!("${name} takes a value of type {ty}: {cause}")));
+        if array.len() != 1 {
+            return Err(refuse(format!("it was given an array of {} values", array.len())));
+        }
+        let given = Type::from_arrow(array.data_type()).filter(|&given| is_convertible(given, ty));
+        let given = given.ok_or_else(|| refuse(format!("it was given one of type {}", array.data_type())))?;
+        let spelled = || only_value(array).map_or(String::new(), |value| Scalar { ty: given, value }.to_string());
+        match convert(array, given, ty) {
+            Ok(Some(value)) => Ok(value),
+            Ok(None) => Err(refuse(format!("{} would have to be rounded", spelled()))),
+            Err(_) => Err(refuse(format!("{} is not one", spelled()))),
+        }
+    }
+}
+
+fn is_convertible(from: Type, to: Type) -> bool {
+    let family = |ty: Type| (ty == Type::Bool, ty.is_string(), ty.per_day().is_some());
+    from == Type::Text || family(from) == family(to)
+}
+
+/// `None` if the value would change.
+fn convert(array: &ArrayRef, from: Type, to: Type) -> Result<Option<Value>, ArrowError> {
+    let cast = |array: &ArrayRef, to: &DataType| {
+        cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
+    };
+    let converted = cast(array, &to.to_arrow())?;
+    let finer = match to {
+        _ if from == Type::Text && to.per_day().is_some() => {
+            Some(Type::Timestamp(planfuse_compiler::node::TimeUnit::Microsecond).to_arrow())
+        }
+        Type::Decimal { .. } if from == Type::Text => Some(DataType::Float64),
+        _ if to.is_exact() && from != Type::Text => Some(from.to_arrow()),
+        _ => None,
+    };
+    let unchanged = match finer {
+        Some(finer) => only_value(&cast(array, &finer)?)? == only_value(&cast(&converted, &finer)?)?,
+        None => true,
+    };
+    unchanged.then(|| only_value(&converted)).transpose()
+}
+
+fn only_value(array: &ArrayRef) -> Result<Value, ArrowError> {
+    Ok(Value::from_array(array)?.pop().unwrap_or(Value::Null))
+}

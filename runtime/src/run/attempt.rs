@@ -1,0 +1,244 @@
+//! One try at running a program, with fixed capacities.
+
+use std::collections::BTreeMap;
+
+use arrow::buffer::Buffer;
+use itertools::Itertools;
+use planfuse_compiler::node::{TableId, Value};
+use planfuse_compiler::program::{AllocationId, Argument, Launch, ParameterPart, Work, merge_passes};
+use planfuse_compiler::storage::TEXT_PADDING;
+
+use super::layout::{Lanes, aligned};
+use super::{Executable, wait};
+use crate::context::Range;
+use crate::device::{Interrupt, Memory, Region};
+use crate::session::Stress;
+use crate::table::Chunk;
+use crate::{Error, ExecutionContext, Result};
+
+/// Allocations up to this size share one with the status block. It is cleared by one call, and the status and a
+/// small result come back in one copy.
+const SMALL_BYTES: u64 = 256 << 10;
+/// Counters take many atomics, so each has a cache line to itself. The halt flag has the first.
+const STATUS_STRIDE: u64 = 128;
+
+pub(super) struct Attempt<'a> {
+    executable: &'a Executable,
+    capacities: &'a [u64],
+    context: &'a ExecutionContext,
+    stress: Stress,
+    lanes: Vec<Lanes>,
+    /// The status block, then the small allocations, the result's first.
+    shared: Box<dyn Memory>,
+    /// The bytes of `shared` that the host wants back.
+    returned: u64,
+    places: Vec<Place>,
+    /// The words of each parameter, and the memory of those that are strings.
+    parameters: BTreeMap<&'a str, ([u64; 3], Option<Box<dyn Memory>>)>,
+}
+
+pub(super) enum Place {
+    /// Not yet made, or freed.
+    Nowhere,
+    Shared(u64),
+    Own(Box<dyn Memory>),
+}
+
+/// What is left when the kernels have run.
+pub(super) struct Finished {
+    pub halt: u32,
+    pub counters: Vec<u64>,
+    /// The start of the shared allocation, on the host.
+    pub returned: Buffer,
+    pub lanes: Vec<Lanes>,
+    pub places: Vec<Place>,
+}
+
+impl<'a> Attempt<'a> {
+    /// `None` if a table's facts turned out to be wrong.
+    pub fn run(
+        executable: &'a Executable,
+        capacities: &'a [u64],
+        parameters: &BTreeMap<&'a str, Value>,
+        stress: Stress,
+        context: &'a ExecutionContext,
+    ) -> Result<Option<Finished>> {
+        let outcome = Self::new(executable, capacities, stress, context).and_then(|attempt| attempt.finish(parameters));
+        if !matches!(outcome, Ok(Some(_))) {
+            // Kernels that are still running use resident columns, which the caller may now drop.
+            let waited = wait(context);
+            return outcome.and_then(|nothing| waited.map(|()| nothing));
+        }
+        outcome
+    }
+
+    fn new(
+        executable: &'a Executable,
+        capacities: &'a [u64],
+        stress: Stress,
+        context: &'a ExecutionContext,
+    ) -> Result<Self> {
+        let (program, queue) = (&executable.program, context.queue());
+        let lanes =
+            program.allocations.iter().zip(capacities).map(|(it, &capacity)| Lanes::new(it, capacity)).collect_vec();
+        let mut places = lanes.iter().map(|_| Place::Nowhere).collect_vec();
+        let mut bytes = aligned((lanes.len() as u64 + 1) * STATUS_STRIDE);
+        let mut share = |allocations: &mut dyn Iterator<Item = usize>| {
+            for at in allocations.filter(|&at| lanes[at].bytes <= SMALL_BYTES && !stress.separate_allocations) {
+                if matches!(places[at], Place::Nowhere) {
+                    places[at] = Place::Shared(bytes);
+                    bytes += lanes[at].bytes;
+                }
+            }
+            bytes
+        };
+        let returned = share(&mut [program.result.rows].into_iter().chain(program.result.text).map(|id| id.0));
+        let bytes = share(&mut (0..lanes.len())) as usize;
+        let shared = queue.allocate(bytes)?;
+        queue.zero(Region { address: shared.address(), bytes })?;
+        Ok(Self {
+            executable,
+            capacities,
+            context,
+            stress,
+            lanes,
+            shared,
+            returned,
+            places,
+            parameters: BTreeMap::new(),
+        })
+    }
+
+    fn finish(mut self, parameters: &BTreeMap<&'a str, Value>) -> Result<Option<Finished>> {
+        for (name, value) in parameters {
+            let words = self.parameter_words(value)?;
+            self.parameters.insert(name, words);
+        }
+        for (position, launch) in self.executable.program.launches.iter().enumerate() {
+            let _range = Range::new(&launch.label);
+            self.allocate_for(launch)?;
+            if !self.run_launch(position, launch)? {
+                return Ok(None);
+            }
+            let places = self.places.iter_mut().zip(&self.executable.last_use);
+            places.filter(|(_, last)| **last == position).for_each(|(place, _)| *place = Place::Nowhere);
+        }
+        let _range = Range::new("wait for the result");
+        let returned = self.read_status(self.returned)?;
+        let words: &[u64] = returned.typed_data();
+        let mut status = words.iter().step_by(STATUS_STRIDE as usize / 8).copied();
+        let (halt, counters) = (status.next().unwrap_or(0) as u32, status.take(self.lanes.len()).collect());
+        Ok(Some(Finished { halt, counters, returned, lanes: self.lanes, places: self.places }))
+    }
+
+    fn read_status(&self, bytes: u64) -> Result<Buffer> {
+        let region = Region { address: self.shared.address(), bytes: bytes as usize };
+        let mut buffers = self.interruptibly(|interrupt| self.context.queue().download(&[region], interrupt))?;
+        buffers.pop().ok_or_else(|| Error::Internal("the device returned no status".into()))
+    }
+
+    fn interruptibly<T>(&self, work: impl FnOnce(&Interrupt) -> T) -> T {
+        let context = self.context;
+        work(&Interrupt { check: &|| context.check(), halt_flag: Some(self.shared.address()) })
+    }
+
+    /// Whether it is valid, and its low and high words.
+    fn parameter_words(&self, value: &Value) -> Result<([u64; 3], Option<Box<dyn Memory>>)> {
+        Ok(match value {
+            Value::Null => ([0; 3], None),
+            Value::Exact(value) => ([1, *value as u64, (value >> 64) as u64], None),
+            Value::Float(value) => ([1, value.get().to_bits(), 0], None),
+            Value::Bytes(bytes) => {
+                let padded = [&bytes[..], &[0; TEXT_PADDING]].concat();
+                let memory = self.context.queue().allocate(padded.len())?;
+                self.context.queue().upload(memory.address(), &padded)?;
+                ([1, memory.address(), bytes.len() as u64], Some(memory))
+            }
+        })
+    }
+
+    fn allocate_for(&mut self, launch: &Launch) -> Result<()> {
+        let queue = self.context.queue();
+        for argument in &launch.arguments {
+            if let Argument::Lane(AllocationId(at), _) = *argument
+                && matches!(self.places[at], Place::Nowhere)
+            {
+                let memory = queue.allocate(self.lanes[at].bytes as usize)?;
+                if self.lanes[at].zeroed_bytes > 0 {
+                    queue.zero(Region { address: memory.address(), bytes: self.lanes[at].zeroed_bytes as usize })?;
+                }
+                self.places[at] = Place::Own(memory);
+            }
+        }
+        Ok(())
+    }
+
+    /// False if a table's facts turned out to be wrong.
+    fn run_launch(&self, position: usize, launch: &Launch) -> Result<bool> {
+        let start = |items: u64, chunk: Option<(TableId, &Chunk)>, pass: u32| {
+            let arguments: Vec<u64> = launch.arguments.iter().map(|it| self.resolve(it, chunk, pass)).try_collect()?;
+            let (kernel, blocks) = (&self.executable.kernels[position], items.div_ceil(launch.items_per_block).max(1));
+            self.interruptibly(|interrupt| self.context.queue().launch(kernel, blocks, &arguments, interrupt))
+        };
+        match launch.work {
+            Work::Fixed(items) => start(items, None, 0)?,
+            Work::Capacity(AllocationId(at), times) => start(self.capacities[at] * times, None, 0)?,
+            Work::MergePasses(AllocationId(at)) => {
+                (0..merge_passes(self.capacities[at])).try_for_each(|pass| start(self.capacities[at], None, pass))?;
+            }
+            Work::Chunks(table) => match self.executable.resident.get(&table) {
+                Some(whole) => start(whole.rows, Some((table, whole)), 0)?,
+                None => return self.stream(table, launch, |chunk| start(chunk.rows, Some((table, chunk)), 0)),
+            },
+        }
+        Ok(true)
+    }
+
+    fn stream(&self, table: TableId, launch: &Launch, start: impl Fn(&Chunk) -> Result<()>) -> Result<bool> {
+        let halt = || Ok::<_, Error>(self.read_status(8)?.typed_data::<u32>()[0]);
+        if halt()? != 0 {
+            return Ok(true);
+        }
+        let field = |argument: &Argument| match *argument {
+            Argument::Column { table: named, field, .. } if named == table => Some(field),
+            _ => None,
+        };
+        let fields = launch.arguments.iter().filter_map(field).unique().collect_vec();
+        let (input, facts) = (&self.executable.inputs[&table], &self.executable.facts[&table]);
+        input.table.stream(facts, &fields, self.stress.chunk_rows, self.context, |chunk| {
+            start(chunk)?;
+            Ok(halt()? == 0)
+        })
+    }
+
+    fn resolve(&self, argument: &Argument, chunk: Option<(TableId, &Chunk)>, pass: u32) -> Result<u64> {
+        let word = match *argument {
+            Argument::Word(word) => Some(word),
+            Argument::Constant(offset) => Some(self.executable.constants.address() + offset as u64),
+            Argument::Parameter(ref name, part) => self.parameters.get(name.as_str()).map(|(words, _)| match part {
+                ParameterPart::IsValid => words[0],
+                ParameterPart::Low => words[1],
+                ParameterPart::High => words[2],
+            }),
+            Argument::Column { table, field, part } => {
+                let scanned = chunk.filter(|(scanned, _)| *scanned == table).map(|(_, chunk)| chunk);
+                scanned
+                    .or(self.executable.resident.get(&table))
+                    .and_then(|chunk| chunk.columns.get(&field)?.address(part))
+            }
+            Argument::ChunkRows => chunk.map(|(_, chunk)| chunk.rows),
+            Argument::ChunkStart => chunk.map(|(_, chunk)| chunk.start),
+            Argument::HaltFlag => Some(self.shared.address()),
+            Argument::Counter(AllocationId(at)) => Some(self.shared.address() + (at as u64 + 1) * STATUS_STRIDE),
+            Argument::Capacity(AllocationId(at)) => Some(self.capacities[at]),
+            Argument::Lane(AllocationId(at), lane) => match &self.places[at] {
+                Place::Nowhere => None,
+                Place::Shared(offset) => Some(self.shared.address() + offset + self.lanes[at].offsets[lane]),
+                Place::Own(memory) => Some(memory.address() + self.lanes[at].offsets[lane]),
+            },
+            Argument::Pass => Some(pass.into()),
+            Argument::Passes(AllocationId(at)) => Some(merge_passes(self.capacities[at]).into()),
+        };
+        word.ok_or_else(|| Error::Internal(format!("a kernel's argument has no value: {argument:?}")))
+    }
+}

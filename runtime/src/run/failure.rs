@@ -1,0 +1,33 @@
+//! Puts a kernel's failure into words.
+
+use planfuse_compiler::program::{Failure, FailureKind};
+
+use crate::{Diagnostic, Error};
+
+pub(super) fn explain(failure: Option<&Failure>, sql: &str) -> Error {
+    let Some(Failure { kind, expression, span }) = failure else {
+        return Error::Internal("a kernel halted without a reason".into());
+    };
+    let (what, help) = match kind {
+        FailureKind::BrokenProof => {
+            return Error::Internal("a value lies outside the range that was proved for it".into());
+        }
+        FailureKind::DivisionByZero => {
+            ("division by zero".into(), "write NULLIF(divisor, 0) to get NULL for those rows")
+        }
+        FailureKind::Overflow(ty) => (format!("overflow of {ty}"), "cast an operand to a wider type"),
+        FailureKind::Cast(ty) => {
+            (format!("a value does not fit {ty}"), "cast to a wider type, or filter such rows out first")
+        }
+        FailureKind::NegativeLength => ("negative length".into(), "write greatest(length, 0) to get an empty string"),
+        FailureKind::StringTooLong => ("a string of 2 GiB or more".into(), "shorten its parts"),
+        FailureKind::SeveralRows => {
+            ("more than one row from a subquery used as a value".into(), "aggregate its rows, or add LIMIT 1")
+        }
+    };
+    let spelled = span.and_then(|span| sql.get(span.start..span.end)).unwrap_or(expression);
+    let spelled = spelled.split_whitespace().collect::<Vec<_>>().join(" ");
+    let named = !spelled.is_empty() && *kind != FailureKind::SeveralRows;
+    let message = if named { format!("{what} in {spelled}") } else { what };
+    Error::Failed(Diagnostic::new(message).at(*span).with_help(help))
+}

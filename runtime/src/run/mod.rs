@@ -1,0 +1,166 @@
+//! Runs a program: allocates its state, launches its kernels in order, and waits once, for the status and the result.
+//!
+//! Sizes of state are guesses. If one proves too small the program runs again with more room, and the sizes that a
+//! run really needed are kept for the next.
+
+mod attempt;
+mod failure;
+mod layout;
+mod result;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use parking_lot::Mutex;
+use planfuse_compiler::facts::Facts;
+use planfuse_compiler::node::{TableId, Value};
+use planfuse_compiler::program::{Capacity, HALT_TO_GROW, Program};
+use planfuse_compiler::storage::ROW_PADDING;
+pub use result::BatchStream;
+
+use self::attempt::{Attempt, Finished};
+use crate::context::Range;
+use crate::device::{Interrupt, Loaded, Memory};
+use crate::query::Prepared;
+use crate::table::{Chunk, Snapshot};
+use crate::{Error, ExecutionContext, Result, Session};
+
+/// A table of a query, and the columns that the query may read.
+#[derive(Clone)]
+pub(crate) struct Input {
+    pub table: Arc<Snapshot>,
+    pub fields: BTreeSet<usize>,
+}
+
+/// A program that is loaded on one device.
+pub(crate) struct Executable {
+    program: Program,
+    kernels: Vec<Loaded>,
+    constants: Box<dyn Memory>,
+    /// What the program was compiled from, with the version that each table then had.
+    facts: Facts,
+    inputs: BTreeMap<TableId, Input>,
+    versions: Vec<u64>,
+    resident: BTreeMap<TableId, Chunk>,
+    /// The last launch that needs each allocation.
+    last_use: Vec<usize>,
+    /// The most items that any run has put in each allocation, once one has finished.
+    needed: Mutex<Option<Vec<u64>>>,
+}
+
+pub(crate) enum Outcome {
+    Done(BatchStream),
+    /// A fact that the program rests on turned out to be wrong.
+    Stale,
+}
+
+/// Waits for the work on the context's stream.
+pub(crate) fn wait(context: &ExecutionContext) -> Result<()> {
+    context.queue().download(&[], &Interrupt { check: &|| Ok(()), halt_flag: None }).map(drop)
+}
+
+impl Executable {
+    pub fn new(
+        program: Program,
+        facts: Facts,
+        inputs: BTreeMap<TableId, Input>,
+        versions: Vec<u64>,
+        session: &Session,
+        context: &ExecutionContext,
+    ) -> Result<Self> {
+        let (_range, queue) = (Range::new("compile kernels"), context.queue());
+        let kernels =
+            queue.load(&program.launches.iter().map(|launch| &launch.kernel).collect_vec(), &session.0.kernels)?;
+        let mut constants = queue.allocate(program.constants.len().max(1))?;
+        queue.upload(constants.address(), &program.constants)?;
+        wait(context)?;
+        constants.detach();
+        let mut resident = BTreeMap::new();
+        for (&id, input) in &inputs {
+            resident.extend(input.table.whole(&input.fields, context)?.map(|whole| (id, whole)));
+        }
+        let last_use = layout::last_uses(&program);
+        Ok(Self { program, kernels, constants, facts, inputs, versions, resident, last_use, needed: Mutex::default() })
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.inputs.values().map(|input| input.table.version()).eq(self.versions.iter().copied())
+    }
+
+    pub fn run(
+        &self,
+        query: &Prepared,
+        parameters: &BTreeMap<&str, Value>,
+        context: &ExecutionContext,
+    ) -> Result<Outcome> {
+        let (mut capacities, mut guessing) = self.first_capacities();
+        loop {
+            let attempt = Attempt::run(self, &capacities, parameters, query.session.0.stress, context);
+            let finished = match attempt {
+                Ok(Some(finished)) => finished,
+                Ok(None) => return Ok(Outcome::Stale),
+                // The guesses may be far too large, and growing from nothing finds the true need.
+                Err(Error::OutOfMemory(_)) if guessing => {
+                    (capacities, guessing) = (self.capacities(|_, _| 0), false);
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
+            if finished.halt == HALT_TO_GROW {
+                capacities = self.grown(&capacities, &finished.counters)?;
+                continue;
+            }
+            for (id, input) in &self.inputs {
+                input.table.check_claims(&self.facts[id], context)?;
+            }
+            return if self.is_current() {
+                self.conclude(query, finished, context).map(Outcome::Done)
+            } else {
+                Ok(Outcome::Stale)
+            };
+        }
+    }
+
+    fn conclude(&self, query: &Prepared, finished: Finished, context: &ExecutionContext) -> Result<BatchStream> {
+        if finished.halt != 0 {
+            context.check()?;
+            return Err(failure::explain(self.program.failures.get(finished.halt as usize - 1), &query.sql));
+        }
+        let mut needed = self.needed.lock();
+        let needed = needed.get_or_insert_with(|| finished.counters.clone());
+        needed.iter_mut().zip(&finished.counters).for_each(|(most, &now)| *most = now.max(*most));
+        Ok(BatchStream::new(query, &self.program.result, finished, context))
+    }
+
+    /// Also tells whether they are the compiler's guesses.
+    fn first_capacities(&self) -> (Vec<u64>, bool) {
+        match &*self.needed.lock() {
+            Some(needed) => (self.capacities(|allocation, _| with_slack(needed[allocation])), false),
+            None => (self.capacities(|_, guess| guess), true),
+        }
+    }
+
+    /// A counter stops early when its kernel is halted, so it may understate the need.
+    fn grown(&self, capacities: &[u64], counters: &[u64]) -> Result<Vec<u64>> {
+        let grow = |allocation: usize, _| match (counters[allocation], capacities[allocation]) {
+            (wanted, capacity) if wanted > capacity => with_slack(wanted).max(capacity * 4),
+            (_, capacity) => capacity,
+        };
+        let grown = self.capacities(grow);
+        if grown == capacities { Err(Error::Internal("state outgrew its proved bound".into())) } else { Ok(grown) }
+    }
+
+    /// `choose` gets the number and the guess of each allocation that can grow.
+    fn capacities(&self, choose: impl Fn(usize, u64) -> u64) -> Vec<u64> {
+        let items = self.program.allocations.iter().enumerate().map(|(number, allocation)| match allocation.capacity {
+            Capacity::Exact(items) => items,
+            Capacity::Guess { items, most } => choose(number, items).min(most),
+        });
+        items.map(|items| items.max(1).next_multiple_of(ROW_PADDING)).collect()
+    }
+}
+
+fn with_slack(items: u64) -> u64 {
+    items + items / 8
+}

@@ -1,0 +1,187 @@
+//! A session: named tables, and the kernels compiled so far.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use itertools::Itertools;
+use parking_lot::RwLock;
+use planfuse_compiler::frontend::{Catalog, bind_sql};
+use planfuse_compiler::pipeline::Tuning;
+
+use crate::context::Range;
+use crate::device::{CacheStats, KernelCache};
+use crate::error::guard;
+use crate::table::{Registered, Snapshot};
+use crate::{Error, Query, Result, Table};
+
+/// Holds tables and compiled kernels, and prepares queries. Clones share all of it, and any thread may use one.
+#[derive(Clone)]
+pub struct Session(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    tables: RwLock<BTreeMap<String, Arc<Registered>>>,
+    allow_files: bool,
+    pub kernels: KernelCache,
+    pub stress: Stress,
+}
+
+/// Options for a [`Session`].
+#[derive(Clone, Debug)]
+pub struct SessionBuilder {
+    kernel_cache: Option<PathBuf>,
+    allow_files: bool,
+    stress: Stress,
+}
+
+/// Switches with which tests reach, on a few rows, the code that large or unlucky data takes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stress {
+    pub tuning: Tuning,
+    /// The most rows in a chunk of a table that is not resident, and in a batch of the result.
+    pub chunk_rows: Option<usize>,
+    /// Gives even small state an allocation of its own, where a memory checker can see overruns.
+    pub separate_allocations: bool,
+    pub skip_optimizer: bool,
+}
+
+pub fn with_stress(builder: SessionBuilder, stress: Stress) -> SessionBuilder {
+    SessionBuilder { stress, ..builder }
+}
+
+impl SessionBuilder {
+    /// The folder that keeps compiled CUDA kernels between processes, or `None` to keep them only in memory. The
+    /// default is `$PLANFUSE_CACHE_DIR`, or else `planfuse/kernels` in the user's cache folder.
+    #[must_use]
+    pub fn kernel_cache(self, folder: Option<PathBuf>) -> Self {
+        Self { kernel_cache: folder, ..self }
+    }
+
+    /// Lets SQL read any file that the process can, with `FROM 'file.parquet'`. Off by default.
+    #[must_use]
+    pub fn allow_files(self, allow_files: bool) -> Self {
+        Self { allow_files, ..self }
+    }
+
+    pub fn build(self) -> Session {
+        let Self { kernel_cache, allow_files, stress } = self;
+        Session(Arc::new(Shared {
+            tables: RwLock::default(),
+            allow_files,
+            kernels: KernelCache::new(kernel_cache),
+            stress,
+        }))
+    }
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Session {
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder { kernel_cache: KernelCache::default_directory(), allow_files: false, stress: Stress::default() }
+    }
+
+    /// Names a [`Table`]: a Parquet file, a folder or glob of them, or record batches. Files must exist, but are not
+    /// opened until a query names the table.
+    ///
+    /// It replaces any table of that name. Queries that are already prepared keep the old one.
+    pub fn register(&self, name: &str, table: impl Into<Table>) -> Result<()> {
+        let table = table.into();
+        let registered = guard(|| Registered::new(table))?;
+        self.0.tables.write().insert(name.into(), Arc::new(registered));
+        Ok(())
+    }
+
+    /// For queries prepared from now on, keeps each column of the table on a device once a query has used it there.
+    /// Without this, every run reads the table again, a chunk at a time.
+    pub fn keep_resident(&self, name: &str) -> Result<()> {
+        let tables = self.0.tables.read();
+        let unknown = || Error::Table(format!("no table is named {name:?}; there are: {}", tables.keys().join(", ")));
+        tables.get(name).ok_or_else(unknown).map(|table| table.keep_resident())
+    }
+
+    /// The names of the registered tables, sorted.
+    pub fn table_names(&self) -> Vec<String> {
+        self.0.tables.read().keys().cloned().collect()
+    }
+
+    /// Parses and checks one query. It is compiled for a device when it first runs there.
+    pub fn sql(&self, sql: &str) -> Result<Query> {
+        let _range = Range::new("bind");
+        guard(|| {
+            let lookup = Lookup { session: self, found: RefCell::default(), failure: RefCell::default() };
+            let plan = bind_sql(sql, &lookup).map_err(|error| lookup.failure.take().unwrap_or(error.into()))?;
+            Query::new(self.clone(), sql, plan, |name| lookup.table(name))
+        })
+    }
+
+    /// How many kernels this session has compiled, and how many it has found compiled.
+    pub fn cache_stats(&self) -> CacheStats {
+        self.0.kernels.stats()
+    }
+
+    /// The table that a query means by a name.
+    pub(crate) fn table(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
+        let registered = self.0.tables.read().get(name).cloned();
+        match registered {
+            Some(table) => table.snapshot().map(Some),
+            None if self.0.allow_files && looks_like_path(name) => {
+                Registered::new(Path::new(name).into())?.snapshot().map(Some)
+            }
+            None => Ok(None),
+        }
+    }
+}
+
+fn looks_like_path(name: &str) -> bool {
+    name.contains(['/', '*']) || Path::new(name).is_file() || name.to_lowercase().ends_with(".parquet")
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").field("tables", &self.table_names()).finish_non_exhaustive()
+    }
+}
+
+/// The session's tables as one query sees them: each name is resolved once.
+struct Lookup<'a> {
+    session: &'a Session,
+    found: RefCell<BTreeMap<String, Arc<Snapshot>>>,
+    /// The binder carries only the compiler's errors, so one of ours waits here.
+    failure: RefCell<Option<Error>>,
+}
+
+impl Lookup<'_> {
+    fn table(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
+        if let Some(known) = self.found.borrow().get(name) {
+            return Ok(Some(known.clone()));
+        }
+        let table = self.session.table(name)?;
+        self.found.borrow_mut().extend(table.clone().map(|table| (name.to_owned(), table)));
+        Ok(table)
+    }
+}
+
+impl Catalog for Lookup<'_> {
+    fn schema(&self, name: &str) -> planfuse_compiler::Result<Option<SchemaRef>> {
+        self.table(name).map(|table| table.map(|table| table.schema())).map_err(|error| {
+            let message = error.to_string();
+            self.failure.replace(Some(error));
+            planfuse_compiler::Error::invalid(message)
+        })
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.session.table_names()
+    }
+}

@@ -1,0 +1,79 @@
+//! Arrow's many layouts, reduced to the three kinds of value that kernels know.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, downcast_integer_array};
+use arrow::buffer::NullBuffer;
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
+use arrow::error::ArrowError;
+use planfuse_compiler::node::Type;
+
+/// Consecutive values of one column: booleans, integers, 128-bit decimals, floats or binary views.
+#[derive(Clone)]
+pub(super) struct Cells(ArrayRef);
+
+impl Cells {
+    pub fn new(array: &ArrayRef, ty: Type) -> Result<Self, ArrowError> {
+        let cast = |array: &dyn Array, to: &DataType| {
+            cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
+        };
+        let plain = match array.data_type() {
+            DataType::Dictionary(_, values) if !ty.is_string() => cast(array, values)?,
+            DataType::FixedSizeBinary(_) => cast(array, &DataType::LargeBinary)?,
+            _ => array.clone(),
+        };
+        Ok(Self(match ty {
+            Type::Text => Arc::new(cast(&plain, &DataType::Utf8View)?.as_string_view().clone().to_binary_view()),
+            Type::Date => cast(&cast(&plain, &DataType::Date32)?, &DataType::Int32)?,
+            Type::Timestamp(_) => cast(&plain, &DataType::Int64)?,
+            _ => cast(&plain, &ty.to_arrow())?,
+        }))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn slice(&self, start: usize, len: usize) -> Self {
+        Self(self.0.slice(start, len))
+    }
+
+    pub fn nulls(&self) -> Option<&NullBuffer> {
+        self.0.nulls().filter(|nulls| nulls.null_count() > 0)
+    }
+
+    /// Visits the position and value of each cell that is not NULL, a float as its bits. Not for strings.
+    pub fn for_each_number(&self, visit: impl FnMut(usize, i128)) {
+        let array = self.0.as_ref();
+        downcast_integer_array!(
+            array => self.visit_valid(array.values().iter().map(|&value| value.into()), visit),
+            DataType::Boolean => self.visit_valid(array.as_boolean().values().iter().map(i128::from), visit),
+            DataType::Float32 => {
+                self.visit_valid(array.as_primitive::<Float32Type>().values().iter().map(|value| value.to_bits().into()), visit)
+            }
+            DataType::Float64 => {
+                self.visit_valid(array.as_primitive::<Float64Type>().values().iter().map(|value| value.to_bits().into()), visit)
+            }
+            _ => self.visit_valid(array.as_primitive::<Decimal128Type>().values().iter().copied(), visit),
+        );
+    }
+
+    fn visit_valid(&self, values: impl Iterator<Item = i128>, mut visit: impl FnMut(usize, i128)) {
+        match self.nulls() {
+            None => values.enumerate().for_each(|(position, value)| visit(position, value)),
+            Some(nulls) => {
+                values.enumerate().zip(nulls).filter(|(_, valid)| *valid).for_each(|((at, value), _)| visit(at, value))
+            }
+        }
+    }
+
+    /// Only for strings, as is the next.
+    pub fn longest_string(&self) -> u32 {
+        self.0.as_binary_view().lengths().max().unwrap_or(0)
+    }
+
+    pub fn strings(&self) -> impl Iterator<Item = Option<&[u8]>> {
+        self.0.as_binary_view().iter()
+    }
+}

@@ -1,0 +1,123 @@
+//! Tables: where their rows come from, what is known of them, and how their columns reach a device.
+
+mod batches;
+mod cells;
+mod files;
+mod pack;
+mod parquet;
+mod snapshot;
+mod statistics;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
+
+use parking_lot::Mutex;
+use planfuse_compiler::facts::ColumnFacts;
+pub(crate) use snapshot::{Chunk, Snapshot};
+
+use crate::Result;
+
+/// The rows of a table, for [`crate::Session::register`].
+///
+/// A path converts into one: a Parquet file, a folder of them, or a glob. So do a record batch and a vector of them.
+#[derive(Clone, Debug)]
+pub struct Table(Origin);
+
+#[derive(Clone, Debug)]
+enum Origin {
+    Files(PathBuf),
+    Batches(Option<SchemaRef>, Vec<RecordBatch>),
+}
+
+impl Table {
+    /// Batches of this schema. There need be none.
+    pub fn from_batches(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
+        Self(Origin::Batches(Some(schema), batches.into_iter().collect()))
+    }
+}
+
+macro_rules! tables_from_paths {
+    ($($path:ty),*) => {$(
+        impl From<$path> for Table {
+            fn from(path: $path) -> Self {
+                Self(Origin::Files(path.into()))
+            }
+        }
+    )*};
+}
+
+tables_from_paths!(&str, String, &String, &Path, PathBuf, &PathBuf);
+
+impl From<RecordBatch> for Table {
+    fn from(batch: RecordBatch) -> Self {
+        vec![batch].into()
+    }
+}
+
+impl From<Vec<RecordBatch>> for Table {
+    fn from(batches: Vec<RecordBatch>) -> Self {
+        Self(Origin::Batches(None, batches))
+    }
+}
+
+/// Rows in pieces, whose columns can be read independently and in parallel.
+trait Source: Send + Sync {
+    fn schema(&self) -> SchemaRef;
+
+    /// The number of rows in each piece.
+    fn pieces(&self) -> &[u64];
+
+    fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>>;
+
+    /// What the source says of a column without reading it, which may be wrong. `None` if reading it is cheap.
+    fn claims(&self, field: usize) -> Result<Option<ColumnFacts>>;
+
+    /// Whether the rows are still those that were opened.
+    fn is_unchanged(&self) -> bool;
+}
+
+/// A table under its name in a session.
+pub(crate) struct Registered {
+    origin: Origin,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    resident: bool,
+    opened: Option<Arc<Snapshot>>,
+}
+
+impl Registered {
+    pub fn new(Table(origin): Table) -> Result<Self> {
+        match &origin {
+            Origin::Files(path) => drop(files::expand(path)?),
+            Origin::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
+        }
+        Ok(Self { origin, state: Mutex::default() })
+    }
+
+    pub fn keep_resident(&self) {
+        let mut state = self.state.lock();
+        if !state.resident {
+            *state = State { resident: true, opened: None };
+        }
+    }
+
+    /// The table as it is now. It is opened again if its files have changed.
+    pub fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        let mut state = self.state.lock();
+        if let Some(opened) = state.opened.as_ref().filter(|opened| opened.is_unchanged()) {
+            return Ok(opened.clone());
+        }
+        let source: Box<dyn Source> = match &self.origin {
+            Origin::Files(path) => Box::new(parquet::ParquetFiles::open(path)?),
+            Origin::Batches(schema, batches) => Box::new(batches::Batches::new(schema.clone(), batches)?),
+        };
+        let snapshot = Arc::new(Snapshot::new(source, state.resident));
+        Ok(state.opened.insert(snapshot).clone())
+    }
+}

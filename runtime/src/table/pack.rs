@@ -1,0 +1,144 @@
+//! Packs a column into the encoding that its facts call for, checking those facts on the way, and uploads it.
+
+use std::mem;
+
+use planfuse_compiler::facts::ColumnFacts;
+use planfuse_compiler::kernel::Prim;
+use planfuse_compiler::node::{Range, Type, Value};
+use planfuse_compiler::program::ColumnPart;
+use planfuse_compiler::storage::{Encoding, ROW_PADDING, TEXT_PADDING};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::cells::Cells;
+use super::statistics::text_bytes;
+use crate::Result;
+use crate::device::{Memory, Queue};
+
+/// The parts of a column, in host memory.
+pub(super) struct Packed(Vec<(ColumnPart, Vec<u8>)>);
+
+/// The parts of a column, in device memory.
+pub(crate) struct DeviceColumn(Vec<(ColumnPart, Box<dyn Memory>)>);
+
+/// `None` if a value breaks the facts, or lies outside its type.
+pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Packed> {
+    let mut parts = vec![];
+    if !facts.never_null {
+        parts.push((ColumnPart::Validity, per_row(cells, 1, write_validity)?));
+    } else if cells.iter().any(|part| part.nulls().is_some()) {
+        return None;
+    }
+    let numbers = |prim: Prim, allowed: Range, base| {
+        per_row(cells, prim.bytes() as usize, |part, out| write_numbers(part, out, prim, allowed, base))
+    };
+    match Encoding::of(ty, facts) {
+        Encoding::Narrow { prim, base } => {
+            parts.push((ColumnPart::Values, numbers(prim, facts.range.or(ty.range())?, base)?))
+        }
+        Encoding::Plain(prim) => {
+            parts.push((ColumnPart::Values, numbers(prim, facts.range.unwrap_or(Range::signed(128)), 0)?))
+        }
+        Encoding::Text { offsets } => parts.extend(end_to_end(cells, offsets)),
+        Encoding::Dictionary { codes, offsets } => {
+            let entries = facts.dictionary.as_ref()?.iter();
+            let entries: Vec<&[u8]> =
+                entries.map(|entry| if let Value::Bytes(bytes) = entry { &bytes[..] } else { &[] }).collect();
+            let code_of: FxHashMap<&[u8], u64> = entries.iter().copied().zip(0..).collect();
+            let width = codes.bytes() as usize;
+            let write_codes = |part: &Cells, out: &mut [u8]| {
+                part.strings().zip(out.chunks_exact_mut(width)).all(|(string, cell)| {
+                    string.map_or(Some(&0), |string| code_of.get(string)).map(|code| put(cell, *code)).is_some()
+                })
+            };
+            parts.push((ColumnPart::Values, per_row(cells, width, write_codes)?));
+            let entries = arrow::array::BinaryViewArray::from_iter_values(entries);
+            parts.extend(end_to_end(&[Cells::new(&(std::sync::Arc::new(entries) as _), Type::Binary).ok()?], offsets));
+        }
+    }
+    Some(Packed(parts))
+}
+
+/// `width` bytes for each row, which `write` fills a part at a time, or `None` if it refuses one.
+fn per_row(cells: &[Cells], width: usize, write: impl Fn(&Cells, &mut [u8]) -> bool + Sync) -> Option<Vec<u8>> {
+    let rows: usize = cells.iter().map(Cells::len).sum();
+    let mut bytes = vec![0; rows.max(1).next_multiple_of(ROW_PADDING as usize) * width];
+    let stretches = split(&mut bytes, cells.iter().map(|part| part.len() * width));
+    cells.par_iter().zip(stretches).all(|(part, out)| write(part, out)).then_some(bytes)
+}
+
+fn split(mut bytes: &mut [u8], lengths: impl Iterator<Item = usize>) -> Vec<&mut [u8]> {
+    let take = |length| {
+        let (stretch, rest) = mem::take(&mut bytes).split_at_mut(length);
+        bytes = rest;
+        stretch
+    };
+    lengths.map(take).collect()
+}
+
+fn put(cell: &mut [u8], value: u64) {
+    cell.iter_mut().zip(value.to_le_bytes()).for_each(|(to, byte)| *to = byte);
+}
+
+fn write_validity(part: &Cells, out: &mut [u8]) -> bool {
+    match part.nulls() {
+        None => out.fill(1),
+        Some(nulls) => out.iter_mut().zip(nulls).for_each(|(cell, valid)| *cell = valid.into()),
+    }
+    true
+}
+
+fn write_numbers(part: &Cells, out: &mut [u8], prim: Prim, allowed: Range, base: i128) -> bool {
+    fn sized<const WIDTH: usize>(part: &Cells, out: &mut [u8], allowed: Range, base: i128) -> bool {
+        let (cells, mut all_allowed) = (out.as_chunks_mut::<WIDTH>().0, true);
+        part.for_each_number(|position, value| {
+            all_allowed &= allowed.contains(value);
+            cells[position].copy_from_slice(&value.wrapping_sub(base).to_le_bytes()[..WIDTH]);
+        });
+        all_allowed
+    }
+    [sized::<1>, sized::<2>, sized::<4>, sized::<8>, sized::<16>][prim.bytes().ilog2() as usize](
+        part, out, allowed, base,
+    )
+}
+
+fn end_to_end(cells: &[Cells], offset: Prim) -> [(ColumnPart, Vec<u8>); 2] {
+    let sizes: Vec<usize> = cells.par_iter().map(text_bytes).collect();
+    let (rows, width) = (cells.iter().map(Cells::len).sum::<usize>(), offset.bytes() as usize);
+    // Even a column without rows has one string, which NULLs stand on.
+    let (mut offsets, mut bytes) = (vec![0; (rows + 2) * width], vec![0; sizes.iter().sum::<usize>() + TEXT_PADDING]);
+    let starts: Vec<usize> = sizes.iter().scan(0, |start, size| Some(mem::replace(start, *start + size))).collect();
+    let ends = split(&mut offsets[width..], cells.iter().map(|part| part.len() * width));
+    (cells, starts, ends, split(&mut bytes, sizes.iter().copied())).into_par_iter().for_each(
+        |(part, start, ends, out)| {
+            let mut at = 0;
+            for (string, end) in part.strings().map(Option::unwrap_or_default).zip(ends.chunks_exact_mut(width)) {
+                out[at..at + string.len()].copy_from_slice(string);
+                at += string.len();
+                put(end, (start + at) as u64);
+            }
+        },
+    );
+    [(ColumnPart::Offsets, offsets), (ColumnPart::Bytes, bytes)]
+}
+
+impl Packed {
+    pub fn upload(self, queue: &dyn Queue) -> Result<DeviceColumn> {
+        let upload = |(part, bytes): (ColumnPart, Vec<u8>)| {
+            let memory = queue.allocate(bytes.len())?;
+            queue.upload(memory.address(), &bytes).map(|()| (part, memory))
+        };
+        self.0.into_iter().map(upload).collect::<Result<_>>().map(DeviceColumn)
+    }
+}
+
+impl DeviceColumn {
+    pub fn address(&self, wanted: ColumnPart) -> Option<u64> {
+        self.0.iter().find(|(part, _)| *part == wanted).map(|(_, memory)| memory.address())
+    }
+
+    /// See [`Memory::detach`].
+    pub(super) fn detach(&mut self) {
+        self.0.iter_mut().for_each(|(_, memory)| memory.detach());
+    }
+}

@@ -1,0 +1,173 @@
+//! Exact facts about a column whose every value is at hand.
+
+use std::hash::{BuildHasher, Hash};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use itertools::Itertools;
+use planfuse_compiler::facts::ColumnFacts;
+use planfuse_compiler::node::{Range, Type, Value};
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use super::cells::Cells;
+
+const SAMPLE_ROWS: u64 = 1024;
+/// The most strings in a dictionary. Each predicate on the column is tried on all of them while compiling.
+const LARGEST_DICTIONARY: usize = 1 << 14;
+/// Distinct values are counted exactly, in a bitmap, if it needs no more bits than this for each row.
+const BITS_PER_ROW: u128 = 64;
+
+/// Strings get a dictionary only if they may be `coded`.
+pub(super) fn measure(cells: &[Cells], ty: Type, coded: bool) -> ColumnFacts {
+    let rows: u64 = cells.iter().map(|part| part.len() as u64).sum();
+    let values = rows - cells.iter().filter_map(Cells::nulls).map(|nulls| nulls.null_count() as u64).sum::<u64>();
+    let mut facts = ColumnFacts { never_null: values == rows, sample: sample(cells, ty, rows), ..Default::default() };
+    let mut exactly_distinct = None;
+    if ty.is_string() {
+        let distinct = few_strings(cells);
+        exactly_distinct = distinct.as_ref().map(|distinct| distinct.len() as u64);
+        match distinct.filter(|distinct| coded && !distinct.is_empty()) {
+            Some(distinct) => {
+                facts.text_bytes = Some(distinct.iter().map(|string| string.len() as u64).sum());
+                facts.dictionary = Some(distinct.into_iter().sorted().map(Value::bytes).collect());
+            }
+            None => facts.text_bytes = Some(cells.par_iter().map(|part| text_bytes(part) as u64).sum()),
+        }
+    } else if ty.is_exact() {
+        let order = cells.par_iter().filter_map(Order::of).reduce_with(Order::then);
+        let range = order.map_or(Range::point(0), |order| order.range);
+        (facts.range, facts.ascending) = (Some(range), order.is_none_or(|order| order.ascends));
+        exactly_distinct = match order {
+            None => Some(0),
+            Some(order) if order.ascends => Some(order.changes + 1),
+            Some(_) => (range.span() < u128::from(rows) * BITS_PER_ROW).then(|| count_in_bitmap(cells, range)),
+        };
+    }
+    facts.unique = exactly_distinct == Some(values);
+    facts.distinct =
+        Some(exactly_distinct.map_or_else(|| estimate_distinct(cells, ty).min(values as f64), |count| count as f64));
+    facts
+}
+
+pub(super) fn text_bytes(cells: &Cells) -> usize {
+    cells.strings().flatten().map(<[u8]>::len).sum()
+}
+
+/// How a stretch of numbers runs.
+#[derive(Clone, Copy)]
+struct Order {
+    range: Range,
+    first: i128,
+    last: i128,
+    ascends: bool,
+    /// Neighbours that differ.
+    changes: u64,
+}
+
+impl Order {
+    fn of(cells: &Cells) -> Option<Self> {
+        let mut order: Option<Self> = None;
+        cells.for_each_number(|_, value| {
+            let one = Self { range: Range::point(value), first: value, last: value, ascends: true, changes: 0 };
+            order = Some(order.map_or(one, |order| order.then(one)));
+        });
+        order
+    }
+
+    fn then(self, next: Self) -> Self {
+        Self {
+            range: self.range.hull(next.range),
+            first: self.first,
+            last: next.last,
+            ascends: self.ascends & next.ascends & (self.last <= next.first),
+            changes: self.changes + next.changes + u64::from(self.last != next.first),
+        }
+    }
+}
+
+fn count_in_bitmap(cells: &[Cells], range: Range) -> u64 {
+    let words: Vec<AtomicU64> = (0..=range.span() / 64).map(|_| AtomicU64::new(0)).collect();
+    cells.par_iter().for_each(|part| {
+        part.for_each_number(|_, value| {
+            let position = value.abs_diff(range.min) as usize;
+            let (word, bit) = (&words[position / 64], 1 << (position % 64));
+            if word.load(Ordering::Relaxed) & bit == 0 {
+                word.fetch_or(bit, Ordering::Relaxed);
+            }
+        });
+    });
+    words.into_iter().map(|word| u64::from(word.into_inner().count_ones())).sum()
+}
+
+/// The distinct strings, unless there are too many for a dictionary.
+fn few_strings(cells: &[Cells]) -> Option<FxHashSet<&[u8]>> {
+    fn add<'a>(
+        mut set: FxHashSet<&'a [u8]>,
+        strings: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Option<FxHashSet<&'a [u8]>> {
+        strings.into_iter().all(|string| !set.insert(string) || set.len() <= LARGEST_DICTIONARY).then_some(set)
+    }
+    cells
+        .par_iter()
+        .try_fold(FxHashSet::default, |set, part| add(set, part.strings().flatten()))
+        .try_reduce(FxHashSet::default, add)
+}
+
+/// From the smallest hashes: if the k-th smallest lies a fraction f into their range, there are about k / f.
+fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
+    const KEPT: usize = 1024;
+    fn hash(value: impl Hash) -> u64 {
+        let once = FxBuildHasher.hash_one(value);
+        FxBuildHasher.hash_one(once ^ (once >> 32)).rotate_right(26)
+    }
+    fn trimmed(mut hashes: Vec<u64>) -> Vec<u64> {
+        hashes.sort_unstable();
+        hashes.into_iter().dedup().take(KEPT).collect()
+    }
+    let smallest_with = |(mut hashes, mut limit): (Vec<u64>, u64), part: &Cells| {
+        let mut offer = |hash: u64| {
+            if hash < limit {
+                hashes.push(hash);
+            }
+            if hashes.len() > 4 * KEPT {
+                hashes = trimmed(std::mem::take(&mut hashes));
+                limit = hashes.get(KEPT - 1).copied().unwrap_or(limit);
+            }
+        };
+        match ty.is_string() {
+            true => part.strings().flatten().for_each(|string| offer(hash(string))),
+            false => part.for_each_number(|_, value| offer(hash(value))),
+        }
+        (hashes, limit)
+    };
+    let parts = cells.par_iter().fold(|| (vec![], u64::MAX), smallest_with);
+    let smallest = trimmed(parts.flat_map(|(hashes, _)| hashes).collect());
+    smallest.get(KEPT - 1).map_or(smallest.len() as f64, |&last| KEPT as f64 / (last as f64 / u64::MAX as f64))
+}
+
+/// One row from each of equal stretches, at a place that does not fall in step with periodic data.
+fn sample(cells: &[Cells], ty: Type, rows: u64) -> Vec<Value> {
+    let count = rows.min(SAMPLE_ROWS);
+    let (mut parts, mut start) = (cells.iter().peekable(), 0);
+    let value_at = |position: u64| {
+        let [first, next] = [position, position + 1].map(|position| position * rows / count);
+        let row = first + FxBuildHasher.hash_one(position) % (next - first);
+        while let Some(passed) = parts.next_if(|part| start + part.len() as u64 <= row) {
+            start += passed.len() as u64;
+        }
+        let cell = parts.peek()?.slice((row - start) as usize, 1);
+        if ty.is_string() {
+            return cell.strings().flatten().next().map(Value::bytes);
+        }
+        let mut value = None;
+        cell.for_each_number(|_, number| {
+            value = Some(match ty {
+                Type::Float32 => Value::float(f32::from_bits(number as u32).into()),
+                Type::Float64 => Value::float(f64::from_bits(number as u64)),
+                _ => Value::Exact(number),
+            });
+        });
+        value
+    };
+    (0..count).map(value_at).map(|value| value.unwrap_or(Value::Null)).collect()
+}
