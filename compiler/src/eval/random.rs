@@ -125,6 +125,10 @@ impl Random {
             let mut facts = true_facts(&inputs.tables[&plan.dag[table].name]);
             facts.rows = facts.rows.filter(|_| !self.one_in(4));
             facts.columns.retain(|_, _| !self.one_in(6));
+            // Hints need not be true, and wrong ones lead to other plans.
+            for column in facts.columns.values_mut() {
+                column.distinct = self.pick(&[None, Some(1.0), Some(1e5), Some(0.0)]);
+            }
             (table, facts)
         };
         plan.scanned_fields().into_keys().map(known).collect()

@@ -88,7 +88,15 @@ impl Orderer<'_, '_> {
         }
         let second = self.build(region, graph, splits, right);
         let keys = graph.equalities_between(left, right).into_iter().map(|pair| self.equate(pair)).collect_vec();
-        let predicate = self.dag.and(keys.into_iter().chain(graph.residuals(set, &[left, right])));
+        let mut residuals = graph.residuals(set, &[left, right]).collect_vec();
+        // An equality that may fail can be a key only if it stands first. It may again where nothing else guarded it.
+        let only_at_top = |conjunct: &NodeId| {
+            region.top.contains(conjunct) && region.conjuncts.iter().filter(|&other| other == conjunct).count() <= 1
+        };
+        if keys.is_empty() && residuals.iter().all(only_at_top) {
+            residuals = region.top.iter().copied().filter(|conjunct| residuals.contains(conjunct)).collect();
+        }
+        let predicate = self.dag.and(keys.into_iter().chain(residuals));
         self.dag.join(JoinKind::Inner, first, second, predicate)
     }
 

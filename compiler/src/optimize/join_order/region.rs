@@ -24,6 +24,8 @@ pub(super) struct Region {
     pub conjuncts: Vec<NodeId>,
     /// The top join's conjuncts that may fail. They stay at the top, in order, after all others.
     pub last: Vec<NodeId>,
+    /// All the top join's conjuncts as written, if it is an inner join.
+    pub top: Vec<NodeId>,
 }
 
 impl Region {
@@ -63,6 +65,9 @@ impl Region {
                 *joins_left -= 1;
                 self.descend(dag, known, children[0], joins_left);
                 self.descend(dag, known, children[1], joins_left);
+                if is_top {
+                    self.top = dag.conjuncts(children[2]);
+                }
                 for conjunct in dag.conjuncts(children[2]) {
                     if may_fail(&conjunct) { &mut self.last } else { &mut self.conjuncts }.push(conjunct);
                 }

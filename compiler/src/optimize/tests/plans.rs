@@ -106,6 +106,13 @@ fn an_expression_that_may_fail_keeps_its_source_span() {
     assert!(spans[0].is_some() && spans[0] == spans[1], "{spans:?}");
 }
 
+#[test]
+fn a_key_that_may_fail_stays_first_in_its_join() {
+    let (plan, _) = optimized("SELECT 1 FROM t JOIN u ON t.a = u.k JOIN v ON 9 / u.q = v.k AND u.d < v.d");
+    let join = plan.dag.pre_order(plan.root).find(|&node| matches!(plan.dag[node].op, Op::Join(_))).unwrap();
+    assert_eq!(plan.dag.expression_shape(plan.dag[join].children[2]), "? / q = k AND d < d");
+}
+
 fn chain(tables: usize) -> String {
     let from = (0..tables).map(|at| format!("{} x{at}", TABLES[at % 3])).join(", ");
     let links = (1..tables).map(|at| format!("x{}.{} = x{at}.k", at / 2, ["k", "n"][at % 2])).join(" AND ");
