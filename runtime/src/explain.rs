@@ -4,7 +4,7 @@ use itertools::Itertools;
 use planfuse_compiler::emit;
 use planfuse_compiler::kernel::{Kernel, Target};
 
-use crate::error::guard;
+use crate::isolate::isolate;
 use crate::{Query, Result};
 
 /// How far [`Query::explain`] takes a query.
@@ -36,7 +36,7 @@ impl Query {
             let texts = program.launches.iter().map(|launch| Ok(headed(&launch.label, text(&launch.kernel)?)));
             texts.process_results(|mut texts| texts.join("\n"))
         };
-        guard(|| match stage {
+        isolate(|| match stage {
             Stage::Logical => Ok(prepared.logical.to_string()),
             Stage::Optimized => Ok(prepared.optimized(&prepared.facts(None)?)?.to_string()),
             Stage::Pipelines => {

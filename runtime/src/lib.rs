@@ -18,6 +18,7 @@ mod context;
 mod device;
 mod error;
 mod explain;
+mod isolate;
 mod parameter;
 mod query;
 mod run;

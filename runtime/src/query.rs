@@ -18,8 +18,8 @@ use rustc_hash::FxHashMap;
 
 use crate::context::Range;
 use crate::device::DeviceId;
-use crate::error::guard;
-use crate::run::{BatchStream, Executable, Input, Outcome};
+use crate::isolate::{guard, isolate};
+use crate::run::{BatchStream, Executable, Input};
 use crate::table::Snapshot;
 use crate::{Diagnostic, Error, ExecutionContext, Parameter, Result, Session};
 
@@ -39,8 +39,11 @@ pub(crate) struct Prepared {
     pub schema: SchemaRef,
     parameters: BTreeMap<String, Type>,
     inputs: BTreeMap<TableId, Input>,
-    compiled: Mutex<FxHashMap<DeviceId, Arc<Mutex<Option<Arc<Executable>>>>>>,
+    compiled: Mutex<FxHashMap<DeviceId, Arc<Slot>>>,
 }
+
+/// Locked while it is filled, so that threads which arrive together compile once.
+type Slot = Mutex<Option<Arc<Executable>>>;
 
 impl Query {
     pub(crate) fn new(
@@ -89,7 +92,7 @@ impl Query {
     /// Runs the query. The result stays on the device, and comes to the host a batch at a time.
     pub fn stream(&self, context: &ExecutionContext) -> Result<BatchStream> {
         let _range = Range::new(context.query_id().unwrap_or("query"));
-        guard(|| {
+        isolate(|| {
             let parameters = self.parameter_values()?;
             loop {
                 context.check()?;
@@ -101,7 +104,7 @@ impl Query {
                         None => slot.insert(Arc::new(self.prepared.compile(context)?)).clone(),
                     }
                 };
-                if let Outcome::Done(batches) = executable.run(&self.prepared, &parameters, context)? {
+                if let Some(batches) = executable.run(&self.prepared, &parameters, context)? {
                     return Ok(batches);
                 }
             }

@@ -13,7 +13,7 @@ use planfuse_compiler::pipeline::Tuning;
 
 use crate::context::Range;
 use crate::device::{CacheStats, KernelCache};
-use crate::error::guard;
+use crate::isolate::{guard, isolate};
 use crate::table::{Registered, Snapshot};
 use crate::{Error, Query, Result, Table};
 
@@ -118,7 +118,7 @@ impl Session {
     /// Parses and checks one query. It is compiled for a device when it first runs there.
     pub fn sql(&self, sql: &str) -> Result<Query> {
         let _range = Range::new("bind");
-        guard(|| {
+        isolate(|| {
             let lookup = Lookup { session: self, found: RefCell::default(), failure: RefCell::default() };
             let plan = bind_sql(sql, &lookup).map_err(|error| lookup.failure.take().unwrap_or(error.into()))?;
             Query::new(self.clone(), sql, plan, |name| lookup.table(name))

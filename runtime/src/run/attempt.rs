@@ -33,9 +33,11 @@ pub(super) struct Attempt<'a> {
     /// The bytes of `shared` that the host wants back.
     returned: u64,
     places: Vec<Place>,
-    /// The words of each parameter, and the memory of those that are strings.
-    parameters: BTreeMap<&'a str, ([u64; 3], Option<Box<dyn Memory>>)>,
+    parameters: BTreeMap<&'a str, ParameterWords>,
 }
+
+/// Whether it is valid, its low word and its high word; and for a string, its memory.
+type ParameterWords = ([u64; 3], Option<Box<dyn Memory>>);
 
 pub(super) enum Place {
     /// Not yet made, or freed.
@@ -142,8 +144,7 @@ impl<'a> Attempt<'a> {
         work(&Interrupt { check: &|| context.check(), halt_flag: Some(self.shared.address()) })
     }
 
-    /// Whether it is valid, and its low and high words.
-    fn parameter_words(&self, value: &Value) -> Result<([u64; 3], Option<Box<dyn Memory>>)> {
+    fn parameter_words(&self, value: &Value) -> Result<ParameterWords> {
         Ok(match value {
             Value::Null => ([0; 3], None),
             Value::Exact(value) => ([1, *value as u64, (value >> 64) as u64], None),

@@ -49,12 +49,6 @@ pub(crate) struct Executable {
     needed: Mutex<Option<Vec<u64>>>,
 }
 
-pub(crate) enum Outcome {
-    Done(BatchStream),
-    /// A fact that the program rests on turned out to be wrong.
-    Stale,
-}
-
 /// Waits for the work on the context's stream.
 pub(crate) fn wait(context: &ExecutionContext) -> Result<()> {
     context.queue().download(&[], &Interrupt { check: &|| Ok(()), halt_flag: None }).map(drop)
@@ -88,18 +82,19 @@ impl Executable {
         self.inputs.values().map(|input| input.table.version()).eq(self.versions.iter().copied())
     }
 
+    /// `None` if a fact that the program rests on turned out to be wrong.
     pub fn run(
         &self,
         query: &Prepared,
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
-    ) -> Result<Outcome> {
+    ) -> Result<Option<BatchStream>> {
         let (mut capacities, mut guessing) = self.first_capacities();
         loop {
             let attempt = Attempt::run(self, &capacities, parameters, query.session.0.stress, context);
             let finished = match attempt {
                 Ok(Some(finished)) => finished,
-                Ok(None) => return Ok(Outcome::Stale),
+                Ok(None) => return Ok(None),
                 // The guesses may be far too large, and growing from nothing finds the true need.
                 Err(Error::OutOfMemory(_)) if guessing => {
                     (capacities, guessing) = (self.capacities(|_, _| 0), false);
@@ -114,11 +109,7 @@ impl Executable {
             for (id, input) in &self.inputs {
                 input.table.check_claims(&self.facts[id], context)?;
             }
-            return if self.is_current() {
-                self.conclude(query, finished, context).map(Outcome::Done)
-            } else {
-                Ok(Outcome::Stale)
-            };
+            return if self.is_current() { self.conclude(query, finished, context).map(Some) } else { Ok(None) };
         }
     }
 

@@ -14,7 +14,7 @@ use planfuse_compiler::program::{AllocationId, ResultColumn, ResultLayout, VIEW_
 use super::attempt::{Finished, Place};
 use crate::context::Range;
 use crate::device::{Interrupt, Region};
-use crate::error::guard;
+use crate::isolate::guard;
 use crate::query::Prepared;
 use crate::{Error, ExecutionContext, Result};
 

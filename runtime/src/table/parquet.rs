@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 use super::Source;
 use super::files::{Stamp, expand};
-use crate::error::guard;
+use crate::isolate::guard;
 use crate::{Error, Result};
 
 const BATCH_ROWS: usize = 1 << 16;

@@ -3,6 +3,7 @@
 //! Facts that a file's footer claims are promises to the compiler, so each is checked against the values before any
 //! result that rests on it is given out. A claim that fails is withdrawn, and the table's version rises.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -112,7 +113,7 @@ impl Snapshot {
         };
         let Some(context) = context.filter(|_| self.resident) else { return Ok((facts, None)) };
         let device = context.queue().device();
-        if !column.copies.contains_key(&device) {
+        if let Entry::Vacant(place) = column.copies.entry(device) {
             let cells = cells.map_or_else(read_all, Ok)?;
             let packed =
                 pack(&cells, ty, &facts).ok_or_else(|| self.problem(field, "its values changed while it was read"))?;
@@ -120,7 +121,7 @@ impl Snapshot {
             // Other streams may use it from now on.
             wait(context)?;
             copy.detach();
-            column.copies.insert(device, Arc::new(copy));
+            place.insert(Arc::new(copy));
         }
         Ok((facts, column.copies.get(&device).cloned()))
     }

@@ -20,7 +20,7 @@ use self::memo::Memo;
 use super::nvrtc::Nvrtc;
 use super::{DeviceId, Loaded};
 use crate::context::Range;
-use crate::error::guard;
+use crate::isolate::guard;
 use crate::{Error, Result};
 
 /// NVRTC and LLVM recurse over a kernel's nesting. Only the pages that they touch cost anything.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use crate::device::Interrupt;
-use crate::error::guard;
+use crate::isolate::guard;
 use crate::{Error, Result};
 
 const PERIOD: Duration = Duration::from_millis(5);

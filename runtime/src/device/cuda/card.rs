@@ -67,7 +67,7 @@ impl Card {
             return Ok(card);
         }
         let card =
-            crate::error::guard(|| Self::open(ordinal)).map_err(|cause| Error::Unavailable(cause.to_string()))?;
+            crate::isolate::guard(|| Self::open(ordinal)).map_err(|cause| Error::Unavailable(cause.to_string()))?;
         Ok(cards.entry(ordinal).or_insert(Box::leak(Box::new(card))))
     }
 
