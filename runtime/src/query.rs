@@ -84,6 +84,12 @@ impl Query {
         query
     }
 
+    /// Loads the columns that the query reads from resident tables onto the context's device, which its first run
+    /// there would otherwise do. Nothing is compiled.
+    pub fn load(&self, context: &ExecutionContext) -> Result<()> {
+        guard(|| context.check().and_then(|()| self.prepared.facts(Some(context))).map(drop))
+    }
+
     /// Runs the query and brings the whole result to the host. There are no batches if there are no rows.
     pub fn collect(&self, context: &ExecutionContext) -> Result<Vec<RecordBatch>> {
         self.stream(context)?.collect()

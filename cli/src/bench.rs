@@ -1,0 +1,151 @@
+//! `plan-compile bench`: wall time from the call until the whole result is in host memory.
+
+use std::fs;
+use std::time::Instant;
+
+use arrow::array::RecordBatch;
+use itertools::Itertools;
+use planfuse::{ExecutionContext, Query};
+use serde_json::json;
+
+use crate::arguments::{Bench, BenchFormat, Mode};
+use crate::failure::{Failure, Result};
+use crate::messages::escape;
+use crate::output::{OutputFile, print_line};
+use crate::sql::Sql;
+use crate::tables::Catalog;
+
+pub fn bench(arguments: &Bench) -> Result<()> {
+    let inline = arguments.sql.as_deref().map(|text| Ok(Sql::inline(text)));
+    let texts: Vec<Sql> = arguments.files.iter().map(|path| Sql::read(path)).chain(inline).try_collect()?;
+    let files = files_to_save(arguments, &texts)?;
+    let catalog = Catalog::new(&arguments.tables, arguments.mode == Mode::Resident)?;
+    let (mut queries, mut preparations) = (vec![], vec![]);
+    for sql in &texts {
+        let start = Instant::now();
+        queries.push(catalog.prepare(sql).map_err(|failure| failure.of_query(&sql.name()))?);
+        preparations.push(milliseconds_since(start));
+    }
+    arguments.execution.bind(&mut queries)?;
+    let context = arguments.execution.context()?;
+    let mut printer = Printer::start(arguments, &texts, &context)?;
+    for (index, (sql, query)) in texts.iter().zip(queries).enumerate() {
+        let (timing, result) = measure(&query, preparations[index], arguments, &context)
+            .map_err(|error| Failure::from(error).within(sql).of_query(&sql.name()))?;
+        if let Some(file) = files.get(index) {
+            file.write(query.schema(), result.into_iter().map(Ok))?;
+        }
+        printer.query(&sql.name(), &timing)?;
+    }
+    printer.finish()
+}
+
+/// One for each query, or none.
+fn files_to_save(arguments: &Bench, texts: &[Sql]) -> Result<Vec<OutputFile>> {
+    let Some(folder) = &arguments.save else { return Ok(vec![]) };
+    if let Some(name) = texts.iter().map(Sql::name).duplicates().next() {
+        return Err(Failure::usage(format!("two queries are named {name}, so --save would write both to one file")));
+    }
+    fs::create_dir_all(folder).map_err(|cause| Failure::usage(format!("cannot make {}: {cause}", folder.display())))?;
+    let files = texts.iter().map(|sql| OutputFile::arrow(folder.join(sql.name() + ".arrow")));
+    files.map(|file| file.check().map(|()| file)).collect()
+}
+
+struct Timing {
+    rows: usize,
+    /// Includes binding, optimising and compiling, but not the loading of resident columns.
+    first: f64,
+    later: Vec<f64>,
+}
+
+impl Timing {
+    /// The first, the best and the median. There is at least one later run.
+    fn summary(&self) -> [f64; 3] {
+        let sorted = self.later.iter().copied().sorted_by(f64::total_cmp).collect_vec();
+        [self.first, sorted[0], sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])]
+    }
+}
+
+fn milliseconds_since(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1e3
+}
+
+fn measure(
+    query: &Query,
+    preparation: f64,
+    arguments: &Bench,
+    context: &ExecutionContext,
+) -> planfuse::Result<(Timing, Vec<RecordBatch>)> {
+    if arguments.mode == Mode::Resident {
+        query.load(context)?;
+    }
+    let (mut times, mut result) = (vec![], vec![]);
+    for _ in 0..=arguments.runs.get() {
+        // Freed here, off the clock.
+        result.clear();
+        let start = Instant::now();
+        result = query.collect(context)?;
+        times.push(milliseconds_since(start));
+    }
+    let (rows, first) = (result.iter().map(RecordBatch::num_rows).sum(), preparation + times.remove(0));
+    Ok((Timing { rows, first, later: times }, result))
+}
+
+/// Prints each query's times as soon as they are known.
+struct Printer {
+    format: BenchFormat,
+    name_width: usize,
+    totals: [f64; 3],
+}
+
+impl Printer {
+    fn start(arguments: &Bench, texts: &[Sql], context: &ExecutionContext) -> Result<Self> {
+        let name_width = texts.iter().map(|sql| escape(&sql.name()).chars().count()).fold("query".len(), usize::max);
+        let printer = Self { format: arguments.format, name_width, totals: [0.0; 3] };
+        if printer.format == BenchFormat::Table {
+            let mode = if arguments.mode == Mode::Resident { "resident tables" } else { "tables in files" };
+            print_line(&format!("{}, {mode}, runs after the first: {}", context.device_name(), arguments.runs))?;
+            printer.row("query", "rows", ["first ms", "best ms", "median ms"].map(String::from))?;
+        }
+        Ok(printer)
+    }
+
+    fn row(&self, name: &str, rows: &str, [first, best, median]: [String; 3]) -> Result<()> {
+        let (name, width) = (escape(name), self.name_width);
+        print_line(&format!("{name:width$} {rows:>10} {first:>11} {best:>11} {median:>11}"))
+    }
+
+    fn query(&mut self, name: &str, timing: &Timing) -> Result<()> {
+        if self.format == BenchFormat::Json {
+            let number = |time: &f64| format!("{time:.4}");
+            let (name, rows, first) = (json!(name), timing.rows, number(&timing.first));
+            let later = timing.later.iter().map(number).join(", ");
+            return print_line(&format!(
+                r#"{{"query": {name}, "rows": {rows}, "first_ms": {first}, "ms": [{later}]}}"#
+            ));
+        }
+        let summary = timing.summary();
+        self.totals.iter_mut().zip(summary).for_each(|(total, time)| *total += time);
+        self.row(name, &timing.rows.to_string(), summary.map(|time| format!("{time:.3}")))
+    }
+
+    fn finish(self) -> Result<()> {
+        match self.format {
+            BenchFormat::Table => self.row("total", "", self.totals.map(|time| format!("{time:.3}"))),
+            BenchFormat::Json => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_run_stays_out_of_the_best_and_the_median() {
+        let summary = |later: &[f64]| Timing { rows: 0, first: 0.5, later: later.into() }.summary();
+        assert_eq!(summary(&[3.0]), [0.5, 3.0, 3.0]);
+        assert_eq!(summary(&[9.0, 1.0, 2.0]), [0.5, 1.0, 2.0]);
+        assert_eq!(summary(&[9.0, 1.0, 4.0, 2.0]), [0.5, 1.0, 3.0]);
+    }
+}

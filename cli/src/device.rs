@@ -1,0 +1,74 @@
+//! Turns `--device`, `--memory-limit` and `--param` into a context and a bound query.
+
+use std::str::FromStr;
+
+use itertools::Itertools;
+use planfuse::{ExecutionContext, Query};
+
+use crate::arguments::Execution;
+use crate::failure::{Failure, Result};
+use crate::messages;
+
+#[derive(Clone, Copy)]
+pub enum Device {
+    Auto,
+    Cpu,
+    Cuda(usize),
+}
+
+impl FromStr for Device {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            // An empty PLANFUSE_DEVICE counts as unset.
+            "auto" | "" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            _ => {
+                let ordinal = text.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok());
+                ordinal.map(Self::Cuda).ok_or("--device and PLANFUSE_DEVICE take auto, cpu, cuda or cuda:N")
+            }
+        }
+    }
+}
+
+impl Execution {
+    pub fn context(&self) -> Result<ExecutionContext> {
+        let context = match self.device {
+            Device::Cpu => ExecutionContext::cpu(),
+            Device::Cuda(ordinal) => ExecutionContext::cuda(ordinal).map_err(|cause| {
+                Failure::failed(format!("cannot use cuda:{ordinal}: {cause}")).with_help("--device cpu needs no GPU")
+            })?,
+            Device::Auto => ExecutionContext::cuda(0).unwrap_or_else(|cause| {
+                messages::line("note", &format!("using the CPU: {cause}"));
+                ExecutionContext::cpu()
+            }),
+        };
+        Ok(self.memory_limit.into_iter().fold(context, ExecutionContext::with_memory_limit))
+    }
+
+    /// Gives each query the parameters that it has. One that no query has is a mistake.
+    pub fn bind(&self, queries: &mut [Query]) -> Result<()> {
+        if let Some(name) = self.parameters.iter().map(|(name, _)| name).duplicates().next() {
+            return Err(Failure::usage(format!("--param gives ${name} more than once")));
+        }
+        let has = |query: &Query, name: &str| query.parameters().iter().any(|(known, _)| known == name);
+        let wanted = queries.iter().flat_map(Query::parameters).unique_by(|(name, _)| name.clone()).collect_vec();
+        for (name, value) in &self.parameters {
+            if !queries.iter().any(|query| has(query, name)) {
+                let known = wanted.iter().map(|(name, _)| format!("${name}")).join(", ");
+                let help = if known.is_empty() { "it has none".into() } else { format!("it has {known}") };
+                return Err(Failure::failed(format!("the SQL has no parameter ${name}")).with_help(help));
+            }
+            for query in queries.iter_mut().filter(|query| has(query, name)) {
+                *query = query.bind(name, value.as_str());
+            }
+        }
+        match wanted.iter().find(|(name, _)| self.parameters.iter().all(|(given, _)| given != name)) {
+            Some((name, _)) => Err(Failure::failed(format!("parameter ${name} has no value"))
+                .with_help(format!("give it one with --param {name}=VALUE"))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! An output file, which appears whole or not at all.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use arrow::datatypes::SchemaRef;
+use tempfile::NamedTempFile;
+
+use super::{Batches, Encoding, Fault};
+use crate::failure::{Failure, Result};
+
+#[derive(Clone)]
+pub struct OutputFile {
+    path: PathBuf,
+    encoding: Encoding,
+}
+
+impl OutputFile {
+    pub fn new(path: OsString) -> Result<Self, &'static str> {
+        let path = PathBuf::from(path);
+        let encoding = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("arrow") => Encoding::Arrow,
+            Some("parquet") => Encoding::Parquet,
+            Some("csv") => Encoding::Csv,
+            Some("jsonl") => Encoding::Json,
+            _ => return Err("the name must end in .arrow, .parquet, .csv or .jsonl"),
+        };
+        Ok(Self { path, encoding })
+    }
+
+    pub fn arrow(path: PathBuf) -> Self {
+        Self { path, encoding: Encoding::Arrow }
+    }
+
+    /// Finds out before a long query that its result could not be written.
+    pub fn check(&self) -> Result<()> {
+        let checked = match fs::metadata(&self.path) {
+            Ok(found) if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            Ok(found) if !found.is_file() => Ok(()),
+            Ok(found) if found.permissions().readonly() => Err(io::Error::other("it is read-only")),
+            _ => draft_beside(&self.target()).map(drop),
+        };
+        checked.map_err(|cause| Failure::usage(self.cannot_write(&cause)))
+    }
+
+    pub fn write(&self, schema: SchemaRef, batches: impl Batches) -> Result<()> {
+        let written = self.replace(|file| self.encoding.write(file, schema, batches));
+        written.map_err(|fault| fault.into_failure(|cause| Failure::failed(self.cannot_write(&cause))))
+    }
+
+    fn replace(&self, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Result<(), Fault> {
+        let old = fs::metadata(&self.path).ok();
+        // A pipe or a device is written to, since a rename would put a plain file in its place.
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return fill(&File::options().write(true).open(&self.path)?);
+        }
+        let target = self.target();
+        let draft = draft_beside(&target)?;
+        if let Some(old) = old {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        fill(draft.as_file())?;
+        draft.persist(target).map_err(|cause| cause.error)?;
+        Ok(())
+    }
+
+    /// Follows links, so that they survive.
+    fn target(&self) -> PathBuf {
+        fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone())
+    }
+
+    fn cannot_write(&self, cause: &io::Error) -> String {
+        format!("cannot write {}: {cause}", self.path.display())
+    }
+}
+
+/// Its name starts with a dot, so no table that is a folder or a glob takes it for data.
+fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
+    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let draft =
+        tempfile::Builder::new().prefix(".planfuse-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    // The full error would name the draft, which the user never asked for.
+    draft.map_err(|cause| cause.kind().into())
+}

@@ -1,0 +1,53 @@
+//! The first rows of a result as a table for people, with nothing in it that a terminal would act on.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::Schema;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::pretty::pretty_format_batches;
+
+use super::{Batches, Fault};
+use crate::messages::escape;
+
+const MOST_ROWS: usize = 100;
+const MOST_CHARACTERS: usize = 200;
+
+pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: impl Batches) -> Result<(), Fault> {
+    let options = FormatOptions::new().with_null("NULL");
+    let (mut columns, mut rows, mut any_cut) = (vec![vec![]; schema.fields().len()], 0, false);
+    let mut cell = |text: &str| match text.char_indices().nth(MOST_CHARACTERS) {
+        Some((end, _)) => {
+            any_cut = true;
+            escape(&text[..end]) + "..."
+        }
+        None => escape(text),
+    };
+    for batch in batches {
+        let batch = batch?;
+        let shown = batch.num_rows().min(MOST_ROWS.saturating_sub(rows));
+        for (cells, array) in columns.iter_mut().zip(batch.columns()) {
+            let formatter = ArrayFormatter::try_new(array, &options)?;
+            cells.extend((0..shown).map(|row| cell(&formatter.value(row).to_string())));
+        }
+        rows += batch.num_rows();
+    }
+    if !columns.is_empty() {
+        let names = schema.fields().iter().map(|field| cell(field.name()));
+        let arrays = columns.into_iter().map(|cells| Arc::new(StringArray::from(cells)) as ArrayRef);
+        writeln!(sink, "{}", pretty_format_batches(&[RecordBatch::try_from_iter(names.zip(arrays))?])?)?;
+    }
+    write!(sink, "{rows} {}", if rows == 1 { "row" } else { "rows" })?;
+    if rows > MOST_ROWS {
+        write!(sink, ", of which the first {MOST_ROWS} are shown")?;
+    }
+    if any_cut {
+        write!(sink, ", with text cut at {MOST_CHARACTERS} characters")?;
+    }
+    Ok(writeln!(
+        sink,
+        "{}",
+        if rows > MOST_ROWS || any_cut { "; --format csv or -o FILE gives everything" } else { "" }
+    )?)
+}

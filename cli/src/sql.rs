@@ -1,0 +1,78 @@
+//! Reads a query's text from a file, standard input or the command line.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::arguments::OneQuery;
+use crate::failure::{Failure, Result};
+
+#[derive(Clone, Debug)]
+pub struct Sql {
+    /// The file's path, or a word for another source.
+    pub origin: String,
+    pub text: String,
+}
+
+impl OneQuery {
+    pub fn read(&self) -> Result<Sql> {
+        match &self.file {
+            Some(path) => Sql::read(path),
+            None => Ok(Sql::inline(self.sql.as_deref().unwrap_or_default())),
+        }
+    }
+}
+
+impl Sql {
+    pub fn inline(text: &str) -> Self {
+        Self { origin: "query".into(), text: text.trim_start_matches('\u{feff}').into() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let (origin, bytes) = if path == Path::new("-") {
+            let mut bytes = vec![];
+            ("stdin".into(), io::stdin().read_to_end(&mut bytes).map(|_| bytes))
+        } else {
+            (path.display().to_string(), std::fs::read(path))
+        };
+        let bytes = bytes.map_err(|cause| {
+            let failure = Failure::usage(format!("cannot read {origin}: {cause}"));
+            if origin.contains(' ') { failure.with_help("to give the SQL itself, put -c before it") } else { failure }
+        })?;
+        if let Some(kind @ ("plan" | "json" | "pb")) = path.extension().and_then(|extension| extension.to_str()) {
+            let plans = if kind == "plan" { "compiled plans" } else { "Substrait plans" };
+            return Err(Failure::failed(format!("not supported: {plans}, such as {origin}")).with_help("give SQL"));
+        }
+        match decode(&bytes) {
+            Ok(text) => Ok(Self { origin, text }),
+            Err(cause) => Err(Failure::failed(format!("{origin} {cause}")).with_help("save the SQL as UTF-8")),
+        }
+    }
+
+    /// What `bench` calls the query: `q01` for `queries/q01.sql`.
+    pub fn name(&self) -> String {
+        Path::new(&self.origin).file_stem().unwrap_or_default().to_string_lossy().into()
+    }
+}
+
+/// SQL starts with an ASCII character, whose zero bytes give away a wide encoding that has no byte order mark.
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let text = match bytes {
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] | [1..=127, 0, 0, 0, ..] | [0, 0, 0, 1..=127, ..] => {
+            return Err("is UTF-32".into());
+        }
+        [0xff, 0xfe, ..] | [1..=127, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] | [0, 1..=127, ..] => utf16(bytes, u16::from_be_bytes)?,
+        _ => str::from_utf8(bytes).map(String::from).map_err(|cause| {
+            let (before, after) = bytes.split_at(cause.valid_up_to());
+            let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+            format!("is not valid UTF-8: byte {:#04x} on line {line}", after[0])
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, &'static str> {
+    let (pairs, rest) = bytes.as_chunks();
+    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
+    text.ok().filter(|_| rest.is_empty()).ok_or("starts as UTF-16, but is not valid UTF-16")
+}

@@ -1,0 +1,105 @@
+//! Makes a session of the tables that the command line names, and prepares queries in it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use planfuse::{Diagnostic, Error, Query, Session};
+
+use crate::arguments::Tables;
+use crate::failure::{Failure, Result};
+use crate::sql::Sql;
+
+pub struct Catalog {
+    session: Session,
+    resident: bool,
+    /// Entries of the data folder that cannot be tables, and why. That matters only to a query that names one.
+    unusable: BTreeMap<String, String>,
+}
+
+impl Catalog {
+    pub fn new(tables: &Tables, resident: bool) -> Result<Self> {
+        if let Some(name) = tables.named.iter().map(|(name, _)| name).duplicates().next() {
+            return Err(Failure::usage(format!("--table gives {name} more than once")));
+        }
+        let mut catalog =
+            Self { session: Session::builder().allow_files(true).build(), resident, unusable: BTreeMap::new() };
+        for (name, paths) in tables.data.as_deref().map(entries).transpose()?.unwrap_or_default() {
+            let parquet = paths.iter().filter(|path| path.is_dir() || other_format(path).is_none()).collect_vec();
+            let registered = match parquet[..] {
+                [] => catalog.register(&name, &paths[0]),
+                [path] => catalog.register(&name, path),
+                [one, other, ..] => Err(format!("it could be {} or {}", one.display(), other.display())),
+            };
+            catalog.unusable.extend(registered.err().map(|cause| (name, cause)));
+        }
+        for (name, path) in &tables.named {
+            catalog.register(name, Path::new(path)).map_err(|cause| Failure::usage(unusable(name, &cause)))?;
+            catalog.unusable.remove(name);
+        }
+        Ok(catalog)
+    }
+
+    fn register(&self, name: &str, path: &Path) -> Result<(), String> {
+        if let Some(format) = other_format(path).filter(|_| !path.is_dir()) {
+            return Err(unsupported(path, format));
+        }
+        self.session.register(name, path).map_err(|cause| cause.to_string())?;
+        if self.resident { self.session.keep_resident(name).map_err(|cause| cause.to_string()) } else { Ok(()) }
+    }
+
+    pub fn prepare(&self, sql: &Sql) -> Result<Query> {
+        self.session.sql(&sql.text).map_err(|error| Failure::from(self.clarify(error, sql)).within(sql))
+    }
+
+    /// Adds what the session does not know: that a table is missing for a reason, or is in another format.
+    fn clarify(&self, error: Error, sql: &Sql) -> Error {
+        let clearer = match &error {
+            Error::File { path, .. } if path.is_file() => {
+                other_format(path).map(|format| Error::Table(unsupported(path, format)))
+            }
+            Error::Invalid(problem) if problem.message.starts_with("no table is named") => {
+                let named = problem.span.and_then(|span| sql.text.get(span.start..span.end)).unwrap_or_default();
+                let entry = self.unusable.iter().find(|(name, _)| name.eq_ignore_ascii_case(named.trim_matches('"')));
+                entry.map(|(name, cause)| Error::Invalid(Diagnostic::new(unusable(name, cause)).at(problem.span)))
+            }
+            _ => None,
+        };
+        clearer.unwrap_or(error)
+    }
+}
+
+fn unusable(name: &str, cause: &str) -> String {
+    format!("cannot use table {name}: {cause}")
+}
+
+fn unsupported(path: &Path, format: &str) -> String {
+    format!("{}: {format} input is not supported; convert it to Parquet", path.display())
+}
+
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+fn other_format(path: &Path) -> Option<&'static str> {
+    ["CSV", "Arrow"].into_iter().find(|format| has_extension(path, format))
+}
+
+/// The files and folders that stand for tables, under their tables' names.
+fn entries(folder: &Path) -> Result<BTreeMap<String, Vec<PathBuf>>> {
+    let paths =
+        folder.read_dir().and_then(|entries| entries.map_ok(|entry| entry.path()).collect::<Result<Vec<_>, _>>());
+    let paths = paths.map_err(|cause| Failure::usage(format!("cannot read --data {}: {cause}", folder.display())))?;
+    let mut tables = BTreeMap::<_, Vec<_>>::new();
+    for path in paths.into_iter().sorted() {
+        let name = match path.is_dir() {
+            _ if has_extension(&path, "parquet") => path.file_stem(),
+            true => path.file_name(),
+            false => other_format(&path).and(path.file_stem()),
+        };
+        if let Some(name) = name.and_then(|name| name.to_str()).filter(|name| !name.starts_with('.')) {
+            tables.entry(name.to_owned()).or_default().push(path);
+        }
+    }
+    Ok(tables)
+}
