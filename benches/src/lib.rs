@@ -1,1 +1,3 @@
+//! Data and queries for benchmarks, tests and the demo.
 
+pub mod tpch;

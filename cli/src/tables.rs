@@ -58,7 +58,7 @@ impl Catalog {
             Error::File { path, .. } if path.is_file() => {
                 other_format(path).map(|format| Error::Table(unsupported(path, format)))
             }
-            Error::Invalid(problem) if problem.message.starts_with("no table is named") => {
+            Error::Invalid(problem) if problem.message.starts_with("unknown table") => {
                 let named = problem.span.and_then(|span| sql.text.get(span.start..span.end)).unwrap_or_default();
                 let entry = self.unusable.iter().find(|(name, _)| name.eq_ignore_ascii_case(named.trim_matches('"')));
                 entry.map(|(name, cause)| Error::Invalid(Diagnostic::new(unusable(name, cause)).at(problem.span)))
