@@ -1,6 +1,7 @@
 //! The project's one integration binary, since each link is slow. Each module adds its trials here.
 
 mod kernels;
+mod sql;
 
 use libtest_mimic::Arguments;
 use planfuse_tests::TestDevice;
@@ -9,5 +10,6 @@ fn main() -> std::process::ExitCode {
     let (arguments, devices) = (Arguments::from_args(), TestDevice::all());
     let mut trials = Vec::new();
     trials.extend(kernels::trials(&devices));
+    trials.extend(sql::trials(&devices));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -1,11 +1,14 @@
-//! What the integration tests share: the devices that they run on, one of which emulates a GPU.
+//! What the integration tests share: the devices and modes that they run in, and tables for the reference interpreter.
 //!
 //! | variable | effect |
 //! |---|---|
 //! | `PLANFUSE_TEST_DEVICES=cpu,cuda` | Only these devices, and one that is missing fails instead of being ignored. |
 //! | `PLANFUSE_TEST_NVRTC=1` | The emulated device also compiles each kernel with NVRTC, for `sm_90`. |
 
+mod database;
 mod emulated;
+mod mode;
+mod render;
 
 use std::env;
 use std::sync::{Arc, LazyLock, RwLock};
@@ -15,7 +18,10 @@ use planfuse::internals::{KernelCache, context_from_queue};
 use planfuse::{Error, ExecutionContext};
 use planfuse_compiler::kernel::Builder;
 
+pub use crate::database::{Database, Rows, Strings, rows_of};
 use crate::emulated::{Emulated, Toolchain};
+pub use crate::mode::Mode;
+pub use crate::render::{render, render_batches};
 
 static GPU: RwLock<()> = RwLock::new(());
 

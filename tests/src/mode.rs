@@ -1,0 +1,72 @@
+//! Ways to set up a session, which between them take a few rows down every path that lowering has.
+
+use planfuse::internals::{Stress, Tuning, with_stress};
+use planfuse::{Session, Table};
+
+use crate::{Strings, TestDevice};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mode {
+    pub name: &'static str,
+    pub resident: bool,
+    pub stress: Stress,
+    pub strings: Strings,
+}
+
+impl Mode {
+    pub fn all() -> [Self; 6] {
+        let mode = |name, resident, strings, stress| Self { name, resident, stress, strings };
+        let (plain, usual) = (Stress::default(), Tuning::default());
+        let tuned = |tuning| Stress { tuning, ..plain };
+        let undersized = tuned(Tuning { size_estimate: Some(0.0), ..usual });
+        [
+            mode("streamed", false, Strings::Dictionary, plain),
+            mode("resident", true, Strings::Large, plain),
+            mode(
+                "chunks",
+                false,
+                Strings::View,
+                Stress { chunk_rows: Some(7), separate_allocations: true, ..undersized },
+            ),
+            mode("large_scans", true, Strings::Dictionary, tuned(Tuning { large_scans: true, ..usual })),
+            mode(
+                "collisions",
+                true,
+                Strings::Plain,
+                tuned(Tuning { colliding_hashes: true, sparse_keys: true, ..usual }),
+            ),
+            mode("unoptimised", false, Strings::Plain, Stress { skip_optimizer: true, ..plain }),
+        ]
+    }
+
+    /// # Panics
+    /// If there is no such mode.
+    pub fn named(name: &str) -> Self {
+        Self::all().into_iter().find(|mode| mode.name == name).expect("the name of a mode")
+    }
+
+    /// Emulation is slow, so it gets only the modes that make kernels of their own.
+    pub fn for_device(device: &TestDevice) -> Vec<Self> {
+        match device.name {
+            "emulated" => ["chunks", "large_scans", "collisions"].map(Self::named).into(),
+            _ => Self::all().into(),
+        }
+    }
+
+    /// For thousands of rows, on which tiny chunks and four hash values would take minutes.
+    pub fn for_many_rows(mut self) -> Self {
+        self.stress.chunk_rows = self.stress.chunk_rows.map(|_| 4999);
+        self.stress.tuning.colliding_hashes = false;
+        self
+    }
+
+    /// A session that keeps nothing on disk.
+    pub fn session(&self) -> Session {
+        with_stress(Session::builder().kernel_cache(None), self.stress).build()
+    }
+
+    pub fn register(&self, session: &Session, name: &str, table: impl Into<Table>) -> planfuse::Result<()> {
+        session.register(name, table)?;
+        if self.resident { session.keep_resident(name) } else { Ok(()) }
+    }
+}
