@@ -22,8 +22,7 @@ impl Catalog {
         if let Some(name) = tables.named.iter().map(|(name, _)| name).duplicates().next() {
             return Err(Failure::usage(format!("--table gives {name} more than once")));
         }
-        let mut catalog =
-            Self { session: Session::builder().allow_files(true).build(), resident, unusable: BTreeMap::new() };
+        let mut catalog = Self { session: Session::new(), resident, unusable: BTreeMap::new() };
         for (name, paths) in tables.data.as_deref().map(entries).transpose()?.unwrap_or_default() {
             let parquet = paths.iter().filter(|path| path.is_dir() || other_format(path).is_none()).collect_vec();
             let registered = match parquet[..] {
@@ -49,24 +48,36 @@ impl Catalog {
     }
 
     pub fn prepare(&self, sql: &Sql) -> Result<Query> {
-        self.session.sql(&sql.text).map_err(|error| Failure::from(self.clarify(error, sql)).within(sql))
+        loop {
+            match self.session.sql(&sql.text) {
+                Ok(query) => return Ok(query),
+                Err(error) => self.supply(error).map_err(|error| Failure::from(error).within(sql))?,
+            }
+        }
     }
 
-    /// Adds what the session does not know: that a table is missing for a reason, or is in another format.
-    fn clarify(&self, error: Error, sql: &Sql) -> Error {
-        let clearer = match &error {
-            Error::File { path, .. } if path.is_file() => {
-                other_format(path).map(|format| Error::Table(unsupported(path, format)))
-            }
-            Error::Invalid(problem) if problem.message.starts_with("unknown table") => {
-                let named = problem.span.and_then(|span| sql.text.get(span.start..span.end)).unwrap_or_default();
-                let entry = self.unusable.iter().find(|(name, _)| name.eq_ignore_ascii_case(named.trim_matches('"')));
-                entry.map(|(name, cause)| Error::Invalid(Diagnostic::new(unusable(name, cause)).at(problem.span)))
-            }
-            _ => None,
+    /// Registers the file that a `FROM 'file'` names, or else gives the error back with what we know of its cause.
+    ///
+    /// The session could open such a file itself, but only a registered table can be kept resident.
+    fn supply(&self, error: Error) -> planfuse::Result<()> {
+        let Error::Invalid(problem) = &error else { return Err(error) };
+        let name = problem.message.strip_prefix("unknown table `").and_then(|rest| rest.strip_suffix('`'));
+        let Some(name) = name.filter(|name| !self.session.table_names().iter().any(|known| known == name)) else {
+            return Err(error);
         };
-        clearer.unwrap_or(error)
+        let supplied = match self.unusable.iter().find(|(entry, _)| entry.eq_ignore_ascii_case(name)) {
+            Some((_, cause)) => Err(cause.clone()),
+            None if looks_like_path(name) => self.register(name, Path::new(name)),
+            None => return Err(error),
+        };
+        supplied.map_err(|cause| Error::Invalid(Diagnostic::new(unusable(name, &cause)).at(problem.span)))
     }
+}
+
+/// Anything else is more likely a misspelt table, for which the session suggests names.
+fn looks_like_path(name: &str) -> bool {
+    let path = Path::new(name);
+    name.contains(['/', '*']) || path.is_file() || has_extension(path, "parquet") || other_format(path).is_some()
 }
 
 fn unusable(name: &str, cause: &str) -> String {

@@ -33,11 +33,9 @@ pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: impl Batche
         }
         rows += batch.num_rows();
     }
-    if !columns.is_empty() {
-        let names = schema.fields().iter().map(|field| cell(field.name()));
-        let arrays = columns.into_iter().map(|cells| Arc::new(StringArray::from(cells)) as ArrayRef);
-        writeln!(sink, "{}", pretty_format_batches(&[RecordBatch::try_from_iter(names.zip(arrays))?])?)?;
-    }
+    let names = schema.fields().iter().map(|field| cell(field.name()));
+    let arrays = columns.into_iter().map(|cells| Arc::new(StringArray::from(cells)) as ArrayRef);
+    writeln!(sink, "{}", pretty_format_batches(&[RecordBatch::try_from_iter(names.zip(arrays))?])?)?;
     write!(sink, "{rows} {}", if rows == 1 { "row" } else { "rows" })?;
     if rows > MOST_ROWS {
         write!(sink, ", of which the first {MOST_ROWS} are shown")?;

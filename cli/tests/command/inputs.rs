@@ -1,0 +1,89 @@
+//! Where queries, tables and parameters come from.
+
+use crate::{Folder, Outcome, sample};
+
+#[test]
+fn sql_is_read_however_an_editor_saved_it() {
+    let folder = Folder::new();
+    let sql = "-- é\r\nSELECT id /* one */\r\nFROM t WHERE name = 'é' OR id = 1;\r\n-- end";
+    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+    for text in [sql.to_owned(), format!("\u{feff}{sql}")] {
+        for bytes in [utf16(&text, u16::to_le_bytes), utf16(&text, u16::to_be_bytes), text.clone().into_bytes()] {
+            folder.write("q.sql", &bytes);
+            assert_eq!(folder.call("run q.sql --data data --format csv").quiet(), "id\n1\n\n");
+            assert_eq!(folder.call_with_input("run - --data data --format csv", &bytes).quiet(), "id\n1\n\n");
+        }
+        assert_eq!(folder.run(&text, "--format csv").quiet(), "id\n1\n\n");
+    }
+    let only_cr = b"SELECT id FROM t -- all?\rWHERE id = 2\r";
+    assert_eq!(folder.call_with_input("run - --data data --format csv", only_cr).quiet(), "id\n2\n");
+}
+
+#[test]
+fn text_in_another_encoding_is_refused() {
+    let folder = Folder::new();
+    folder.call_with_input("run -", b"SELECT\n'caf\xe9'").fails(1, &["stdin is not valid UTF-8: byte 0xe9 on line 2"]);
+    folder.call_with_input("run -", b"\xff\xfeS\0E").fails(1, &["not valid UTF-16"]);
+    folder.call_with_input("run -", b"\xff\xfe\0\0S\0\0\0").fails(1, &["UTF-32"]);
+}
+
+#[test]
+fn tables_are_files_folders_and_globs() {
+    let folder = Folder::new();
+    folder.parquet("data/parts/1.parquet", &sample());
+    folder.parquet("data/parts/2.parquet", &sample());
+    for (table, words, rows) in [
+        ("t", "", 4),
+        ("parts", "", 8),
+        ("u", "--table u=data/parts/*.parquet", 8),
+        ("t", "--table t=data/parts", 8),
+        ("'data/t.parquet'", "", 4),
+        ("'data/parts/*.parquet', 'data/t.parquet'", "--resident", 32),
+    ] {
+        let outcome = folder.run(&format!("SELECT count(*) AS n FROM {table}"), &format!("--format csv {words}"));
+        assert_eq!(outcome.quiet(), format!("n\n{rows}\n"), "{table} {words}");
+    }
+}
+
+#[test]
+fn an_unusable_entry_troubles_only_the_queries_that_name_it() {
+    let folder = Folder::new();
+    for name in ["t.csv", "sheet.csv", "frame.arrow", "broken.parquet", "empty/_SUCCESS", "both.parquet", "both/1"] {
+        folder.write(&format!("data/{name}"), "a,b\n1,2\n");
+    }
+    assert_eq!(folder.run("SELECT max(id) AS m FROM t", "--format csv").quiet(), "m\n3\n");
+    for (table, cause) in [
+        ("sheet", "CSV input is not supported"),
+        ("frame", "Arrow input is not supported"),
+        ("'data/sheet.csv'", "CSV input is not supported"),
+        ("broken", "broken.parquet"),
+        ("empty", "there are no files"),
+        ("both", "it could be data/both or data/both.parquet"),
+        ("'absent.parquet'", "No such file"),
+    ] {
+        folder.run(&format!("SELECT * FROM {table}"), "").fails(1, &[cause]);
+    }
+}
+
+#[test]
+fn parameters_are_parsed_as_their_types() {
+    let (folder, sql) = (Folder::new(), "SELECT id FROM t WHERE id > $floor");
+    assert_eq!(folder.run(sql, "--param floor=2 --format csv").quiet(), "id\n3\n");
+    folder.run(sql, "").fails(1, &["--param floor=VALUE"]);
+    folder.run(sql, "--param floor=two").fails(1, &["$floor", "two"]);
+    folder.run(sql, "--param flor=2").fails(1, &["no parameter $flor", "it has $floor"]);
+    folder.run(sql, "--param floor=1 --param floor=2").fails(2, &["more than once"]);
+}
+
+#[test]
+fn explain_shows_each_stage() {
+    let folder = Folder::new();
+    let explain = |words: &str| {
+        let sql = "SELECT sum(id) FROM t WHERE id > 1";
+        Outcome::of(folder.command(&format!("explain --data data {words}")).args(["-c", sql])).quiet()
+    };
+    let stages = ["logical", "pipelines", "kernel", "cuda", "llvm"].map(|stage| explain(&format!("--stage {stage}")));
+    assert!(stages[0].contains("sum") && stages[3].contains("__global__") && stages[4].contains("define "));
+    assert!(stages.windows(2).all(|pair| pair[0] != pair[1]));
+    assert_eq!(explain(""), explain("--stage optimized"));
+}

@@ -1,0 +1,115 @@
+//! Each format of the result, read back.
+
+use std::fs::{self, File, Permissions};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchReader, StringArray};
+use arrow::compute::concat_batches;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+
+use crate::{Folder, sample};
+
+fn read_parquet(folder: &Folder, name: &str) -> RecordBatch {
+    let reader = ParquetRecordBatchReader::try_new(File::open(folder.path(name)).unwrap(), 1024).unwrap();
+    concat_batches(&reader.schema(), &reader.map(Result::unwrap).collect::<Vec<_>>()).unwrap()
+}
+
+fn with_column(array: ArrayRef) -> Folder {
+    let folder = Folder::new();
+    folder.parquet("data/u.parquet", &RecordBatch::try_from_iter([("v", array)]).unwrap());
+    folder
+}
+
+#[test]
+fn every_format_keeps_every_value() {
+    let folder = Folder::new();
+    for name in ["r.arrow", "r.parquet", "r.csv", "r.jsonl"] {
+        assert_eq!(folder.run("SELECT * FROM t", &format!("-o {name}")).quiet(), "");
+    }
+    assert_eq!(folder.arrow("r.arrow"), sample());
+    assert_eq!(read_parquet(&folder, "r.parquet").columns(), sample().columns());
+    assert_eq!(folder.text("r.csv"), "id,name,x\n1,\"a,\"\"b\"\"\n\",0.5\n2,\"\",NaN\n3,,-inf\n,é,\n");
+    let lines = [
+        r#"{"id":1,"name":"a,\"b\"\n","x":0.5}"#,
+        r#"{"id":2,"name":"","x":"NaN"}"#,
+        r#"{"id":3,"name":null,"x":"-Infinity"}"#,
+        r#"{"id":null,"name":"é","x":null}"#,
+    ];
+    assert_eq!(folder.text("r.jsonl"), lines.join("\n") + "\n");
+    assert_eq!(folder.run("SELECT * FROM t", "--format csv").quiet(), folder.text("r.csv"));
+    assert_eq!(folder.run("SELECT * FROM t", "--format json").quiet(), folder.text("r.jsonl"));
+}
+
+#[test]
+fn a_result_without_rows_keeps_its_columns() {
+    let (folder, sql) = (Folder::new(), "SELECT * FROM t WHERE id > 9");
+    for name in ["r.arrow", "r.parquet", "r.csv", "r.jsonl"] {
+        folder.run(sql, &format!("-o {name}")).quiet();
+    }
+    assert_eq!(folder.arrow("r.arrow"), sample().slice(0, 0));
+    assert_eq!(read_parquet(&folder, "r.parquet").schema().fields(), sample().schema().fields());
+    assert_eq!((folder.text("r.csv"), folder.text("r.jsonl")), ("id,name,x\n".into(), String::new()));
+    let table = folder.run(sql, "").quiet();
+    assert!(table.contains("| id | name | x |") && table.ends_with("\n0 rows\n"), "{table}");
+}
+
+#[test]
+fn columns_that_share_a_name_all_survive() {
+    let (folder, sql) = (Folder::new(), "SELECT id AS a, id + 1 AS a, id + 2 AS a_1 FROM t WHERE id = 1");
+    let json = folder.run(sql, "--format json");
+    assert_eq!(json.stdout, "{\"a\":1,\"a_2\":2,\"a_1\":3}\n");
+    assert_eq!(json.stderr, "note: another column is named \"a\", so this one is written as \"a_2\"\n");
+    assert_eq!(folder.run(sql, "-o r.parquet").status, Some(0));
+    assert_eq!(folder.run("SELECT * FROM 'r.parquet'", "--format csv").quiet(), "a,a_2,a_1\n1,2,3\n");
+    assert_eq!(folder.run(sql, "--format csv").quiet(), "a,a,a_1\n1,2,3\n");
+}
+
+#[test]
+fn the_table_sends_no_control_characters_and_says_what_it_leaves_out() {
+    let folder = with_column(Arc::new(StringArray::from(vec!["\x1b[2J\r\u{9b}\u{202e}".into(), "é".repeat(300)])));
+    let table = folder.run("SELECT v AS \"\x07\" FROM u", "").quiet();
+    assert!(table.contains(r"\u{1b}[2J\r\u{9b}\u{202e}") && table.contains(r"\u{7}"), "{table}");
+    assert!(table.contains(&format!(" {}... ", "é".repeat(200))) && table.contains("text cut at 200"), "{table}");
+
+    let table = with_column(Arc::new(Int64Array::from_iter_values(1..=250))).run("SELECT v FROM u", "").quiet();
+    assert!(table.contains("| 100 |") && !table.contains("101"), "{table}");
+    assert!(table.contains("250 rows, of which the first 100 are shown"), "{table}");
+}
+
+#[test]
+fn a_failed_query_leaves_no_file_and_spares_an_old_one() {
+    let folder = Folder::new();
+    folder.write("out/old.csv", "kept");
+    for name in ["old.csv", "new.arrow"] {
+        folder.run("SELECT 1 / (id - 2) FROM t", &format!("-o out/{name}")).fails(1, &["division by zero"]);
+    }
+    assert_eq!((folder.text("out/old.csv"), folder.path("out").read_dir().unwrap().count()), ("kept".into(), 1));
+}
+
+#[test]
+fn a_result_can_replace_its_input_through_a_link() {
+    let folder = Folder::new();
+    let input = folder.path("data/t.parquet");
+    fs::set_permissions(&input, Permissions::from_mode(0o640)).unwrap();
+    symlink(&input, folder.path("link.parquet")).unwrap();
+    folder.run("SELECT * FROM t WHERE id < 3", "-o link.parquet").quiet();
+    assert_eq!(read_parquet(&folder, "data/t.parquet").columns(), sample().slice(0, 2).columns());
+    assert!(folder.path("link.parquet").is_symlink());
+    assert_eq!(input.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn a_closed_pipe_is_quiet() {
+    let folder = with_column(Arc::new(Int64Array::from_iter_values(0..300_000)));
+    for (format, first) in [("csv", "v"), ("json", "{\"v\":0}")] {
+        let mut command = folder.command(&format!("run --data data --format {format}"));
+        let mut child =
+            command.args(["-c", "SELECT v FROM u"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((line.unwrap().unwrap(), output.status.code(), output.stderr), (first.into(), Some(0), vec![]));
+    }
+}
