@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the repository's root.
+
+set -euo pipefail
+cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
+
+# As in the library, a relative XDG_CACHE_HOME is ignored.
+if [[ ${XDG_CACHE_HOME:-} == /* ]]; then cache=$XDG_CACHE_HOME/planfuse; else cache=$HOME/.cache/planfuse; fi
+rust_version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+
+say() { printf '\n==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+cargo_is_new_enough() {
+  local found
+  found=$(RUSTUP_AUTO_INSTALL=0 cargo --version 2>/dev/null | cut -d' ' -f2) || return 1
+  printf '%s\n' "$rust_version" "$found" | sort --check=quiet --version-sort
+}
+
+# Makes `cargo` one that is new enough, if there is one, without changing the user's default toolchain.
+find_rust() {
+  cargo_is_new_enough && return
+  export PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
+  cargo_is_new_enough && return
+  RUSTUP_TOOLCHAIN=$rust_version cargo_is_new_enough && export RUSTUP_TOOLCHAIN=$rust_version
+}
+
+set_up() {
+  scripts/setup
+  find_rust || die "there is no Rust $rust_version or later"
+}
+
+# Every build has the same profile and packages, and so the same features: the dependencies are compiled once.
+workspace() { cargo "$1" --release --workspace --locked "${@:2}"; }
+
+binaries() {
+  cargo metadata --format-version 1 --no-deps | sed -n 's|.*"target_directory":"\([^"]*\)".*|\1/release|p'
+}
+
+# Installs Python packages into a folder of the cache, which appears only once they are all there.
+install_wheels() {
+  local folder=$cache/$1
+  rm -rf "$folder.partial"
+  PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check --only-binary :all: \
+    --target "$folder.partial" "${@:2}" || return
+  rm -rf "$folder"
+  mv "$folder.partial" "$folder"
+}
