@@ -1,0 +1,65 @@
+"""Times DuckDB on its own in-memory tables, and keeps its answers."""
+
+import re
+import tempfile
+import time
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from .answer import Reference
+from .record import PeerTiming
+from .workload import Query
+
+NAME = f"DuckDB {duckdb.__version__}"
+
+# The second line gives DuckDB the meaning that planfuse has for `/` and for ORDER BY.
+SETTINGS = """
+set enable_progress_bar = false;
+set integer_division = true; set default_null_order = 'nulls_last_on_asc_first_on_desc';
+"""
+
+
+def answer_path(answers: Path, query: Query) -> Path:
+    return answers / f"{query.name}-{query.digest}.arrow"
+
+
+def measure(queries: list[Query], data: Path, answers: Path, runs: int) -> dict[str, PeerTiming]:
+    """The tables are freed on return, so that they take no memory from planfuse."""
+    answers.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(dir=answers) as spill,
+        duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill}) as database,
+    ):
+        database.execute(SETTINGS)
+        load(database, data, queries)
+        return {query.name: time_query(database, query, answers, runs) for query in queries}
+
+
+def load(database: duckdb.DuckDBPyConnection, data: Path, queries: list[Query]) -> None:
+    """Leaves out the tables and columns that no query names: all of TPC-H at scale 100 would not fit 128 GiB."""
+    words = {word for query in queries for word in re.findall(r"\w+", query.sql.lower())}
+    for path in sorted(data.iterdir()):
+        if path.stem in words:
+            table = database.read_parquet(str(path / "*.parquet" if path.is_dir() else path))
+            table.select(*([name for name in table.columns if name in words] or table.columns[:1])).create(path.stem)
+
+
+def time_query(database: duckdb.DuckDBPyConnection, query: Query, answers: Path, runs: int) -> PeerTiming:
+    def fetch(sql: str) -> pa.Table:
+        return database.sql(sql).to_arrow_table()
+
+    timing = PeerTiming(query.digest)
+    try:
+        # This is also the warm-up.
+        Reference.compute(query.sql, fetch).save(answer_path(answers, query))
+        for _ in range(runs):
+            start = time.perf_counter()
+            result = fetch(query.sql)
+            timing.ms.append((time.perf_counter() - start) * 1e3)
+            # Freed off the clock, as planfuse's result is.
+            del result
+    except (duckdb.Error, ValueError) as error:
+        return PeerTiming(query.digest, error=str(error))
+    return timing

@@ -1,0 +1,71 @@
+"""What a comparison measured, as it is written to JSON. Tables and charts are made from this alone."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+
+@dataclass
+class PeerTiming:
+    digest: str
+    ms: list[float] = field(default_factory=list)
+    reused: bool = False
+    error: str | None = None
+
+
+@dataclass
+class Timing:
+    """`error` is None only if the query ran and its answer is right."""
+
+    ms: list[float] = field(default_factory=list)
+    first_ms: float = 0.0
+    rows: int = 0
+    input_bytes: int | None = None
+    resident_bytes: int | None = None
+    peak_state_bytes: int | None = None
+    session_resident_bytes: int | None = None
+    error: str | None = None
+
+
+@dataclass
+class Run:
+    """The workload on one device, perhaps with one part of the engine switched off."""
+
+    device: str
+    without: str | None
+    bandwidth: float | None
+    queries: dict[str, Timing]
+
+    @property
+    def label(self) -> str:
+        return self.device + (f" without {self.without}" if self.without else "")
+
+
+@dataclass
+class Comparison:
+    workload: str
+    scale: float
+    dataset: str
+    machine: str
+    peer_name: str
+    peer: dict[str, PeerTiming]
+    runs: list[Run]
+
+    def pairs(self, run: Run) -> dict[str, tuple[float, float]]:
+        """The best times of planfuse and of DuckDB, for the queries with right answers."""
+        right = {name: timing for name, timing in run.queries.items() if timing.error is None}
+        return {name: (min(timing.ms), min(self.peer[name].ms)) for name, timing in right.items()}
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+
+    @staticmethod
+    def load(path: Path) -> "Comparison":
+        try:
+            whole = json.loads(path.read_text())
+            whole["peer"] = {name: PeerTiming(**timing) for name, timing in whole["peer"].items()}
+            for run in whole["runs"]:
+                run["queries"] = {name: Timing(**timing) for name, timing in run["queries"].items()}
+            return Comparison(**whole | {"runs": [Run(**run) for run in whole["runs"]]})
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise ValueError(f"{path} was not written by --json: {error!r}") from error

@@ -1,0 +1,75 @@
+"""Prints a comparison as text. A query whose answer is wrong or missing counts in no summary."""
+
+from statistics import geometric_mean, median
+
+from .record import Comparison, Run
+
+LEGEND = """\
+Times are wall milliseconds until the whole result is in host memory, the best of the runs after the first.
+first: with an empty kernel cache, including planning and compiling.
+read MB: the stored size of the table columns that each launch scans. A column that is read for only some rows counts
+whole, so the share of memory bandwidth can pass 100%."""
+
+
+def heading(comparison: Comparison) -> str:
+    return f"{comparison.workload} at scale {comparison.scale:g} against {comparison.peer_name}; {comparison.machine}"
+
+
+def table(comparison: Comparison, run: Run) -> str:
+    pairs = comparison.pairs(run)
+    width = max(len(name) for name in [*run.queries, "query"])
+
+    def row(name: str, *cells: str) -> str:
+        return (name.ljust(width) + "".join(cell.rjust(11) for cell in cells)).rstrip()
+
+    lines = [f"planfuse on {run.label}", row("query", "planfuse", "DuckDB", "ratio", "first", "read MB", "bandwidth")]
+    for name, timing in run.queries.items():
+        if name not in pairs:
+            lines.append(f"{name:{width}}  FAILED: {' '.join(str(timing.error).split())[:300]}")
+            continue
+        ours, theirs = pairs[name]
+        read = share = "-"
+        if timing.input_bytes is not None:
+            read = f"{timing.input_bytes / 1e6:.1f}"
+            share = f"{timing.input_bytes / ours / 1e6 / run.bandwidth:.0%}" if run.bandwidth else "-"
+        peer = f"{'*' if comparison.peer[name].reused else ''}{theirs:.1f}"
+        lines.append(row(name, f"{ours:.3f}", peer, f"{theirs / ours:.2f}x", f"{timing.first_ms:.1f}", read, share))
+    if pairs:
+        ours, theirs = (sum(times) for times in zip(*pairs.values(), strict=True))
+        first = sum(run.queries[name].first_ms for name in pairs)
+        lines.append(row("total", f"{ours:.3f}", f"{theirs:.1f}", f"{theirs / ours:.2f}x", f"{first:.1f}"))
+        lines += summary(run, pairs)
+    if any(comparison.peer[name].reused for name in pairs):
+        lines.append("* DuckDB's time and answer are reused from an earlier run")
+    return "\n".join([*lines, f"right answers: {len(pairs)} of {len(run.queries)}"])
+
+
+def summary(run: Run, pairs: dict[str, tuple[float, float]]) -> list[str]:
+    ratios = {name: theirs / ours for name, (ours, theirs) in pairs.items()}
+    least = min(ratios, key=lambda name: ratios[name])
+    extra = median(run.queries[name].first_ms - ours for name, (ours, _) in pairs.items())
+    lines = [
+        f"ratio: geometric mean {geometric_mean(ratios.values()):.2f}x, least {ratios[least]:.2f}x ({least})",
+        f"first run: a median of {extra:.0f} ms more",
+    ]
+    timings = [run.queries[name] for name in pairs]
+    if resident := max(timing.session_resident_bytes or 0 for timing in timings):
+        peak = resident + max(timing.peak_state_bytes or 0 for timing in timings)
+        lines.append(
+            f"peak memory (all resident columns and the largest query state): {peak / 1e6:.0f} MB,"
+            f" {peak / resident:.2f} times the {resident / 1e6:.0f} MB resident"
+        )
+    return lines
+
+
+def ablation(comparison: Comparison) -> str:
+    """Each total beside the whole engine's, over the queries that both got right."""
+    lines = ["ablation"]
+    whole = {run.device: comparison.pairs(run) for run in comparison.runs if run.without is None}
+    for run in comparison.runs:
+        pairs, base = comparison.pairs(run), whole[run.device]
+        names = pairs.keys() & base.keys()
+        total, base_total = (sum(times[name][0] for name in names) for times in (pairs, base))
+        figures = f"{total:12.3f} ms {total / base_total:7.2f}x" if names else ""
+        lines.append(f"{run.label:26}{figures}  over {len(names)} of {len(run.queries)} queries")
+    return "\n".join(lines)

@@ -1,0 +1,53 @@
+"""A workload's queries, and its data, which is generated once and kept."""
+
+import hashlib
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import shop
+
+NAMES = ("tpch", "mixed")
+FOLDER = Path(__file__).resolve().parent.parent / "workload"
+
+
+@dataclass(frozen=True)
+class Query:
+    name: str
+    sql: str
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.sql.encode()).hexdigest()[:16]
+
+
+def queries(workload: str, scale: float) -> list[Query]:
+    """In the order of their names, without comments, and with the constants that depend on the scale filled in."""
+    constants = {":fraction": f"{0.0001 / scale:.12f}".rstrip("0"), ":half": str(shop.rows("events", scale) // 2)}
+
+    def read(path: Path) -> Query:
+        sql = re.sub(r"^--.*\n", "", path.read_text(), flags=re.MULTILINE)
+        for name, value in constants.items():
+            sql = sql.replace(name, value)
+        return Query(path.stem, sql.strip().removesuffix(";"))
+
+    return [read(path) for path in sorted((FOLDER / workload).glob("*.sql"))]
+
+
+def dataset(workload: str, scale: float) -> str:
+    """A name that changes whenever the data would."""
+    return f"tpch-{scale:g}" if workload == "tpch" else f"mixed-{scale:g}-{shop.digest()}"
+
+
+def generate(workload: str, scale: float, folder: Path) -> None:
+    """Makes `folder`, which exists only once it is complete."""
+    partial = folder.with_name(folder.name + ".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    if workload == "tpch":
+        subprocess.run(["tpcgen-cli", "tpch", "parquet", "-q", "-s", f"{scale:g}", "-o", partial], check=True)
+    else:
+        shop.write(scale, partial)
+    partial.rename(folder)
