@@ -1,5 +1,6 @@
 //! The project's one integration binary, since each link is slow. Each module adds its trials here.
 
+mod differential;
 mod kernels;
 mod sql;
 
@@ -11,5 +12,6 @@ fn main() -> std::process::ExitCode {
     let mut trials = Vec::new();
     trials.extend(kernels::trials(&devices));
     trials.extend(sql::trials(&devices));
+    trials.extend(differential::trials(&devices));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -12,6 +12,7 @@ mod syntax;
 #[cfg(test)]
 pub(crate) mod tests;
 mod translate;
+mod using;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -21,6 +21,10 @@ pub(super) const QUALIFIED: &str = "qualified";
 /// first, which the binder has the other way round.
 pub(super) const INPUT_FIRST: &str = "input";
 
+/// Starts the label of a bare name in a condition, where the binder forgets that `USING` has made one column of two.
+/// The rest is the number of joins that may have merged it.
+pub(super) const MERGED: &str = "merged ";
+
 /// Notes are equal wherever they stand, so that the binder can match an expression with its twin in `GROUP BY`.
 #[derive(Clone, Debug)]
 pub(super) struct Note {
@@ -71,18 +75,54 @@ impl ScalarUDFImpl for Note {
     }
 }
 
+/// Leaves its arguments for us to check, since DataFusion's own takes no integers but those of 32 and 64 bits.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Substring;
+
+impl ScalarUDFImpl for Substring {
+    fn name(&self) -> &str {
+        "substr"
+    }
+
+    fn signature(&self) -> &Signature {
+        static ANY: LazyLock<Signature> = LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+        &ANY
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Utf8View)
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        internal_err!("the binder evaluates nothing")
+    }
+}
+
 /// Turns the operators that stand for notes in the syntax tree into their calls.
 #[derive(Debug)]
 pub(super) struct NotePlanner(pub Vec<Note>);
 
 impl ExprPlanner for NotePlanner {
-    fn plan_binary_op(&self, raw: RawBinaryExpr, _: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+    fn plan_substring(&self, arguments: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        Ok(PlannerResult::Planned(ScalarUDF::from(Substring).call(arguments)))
+    }
+
+    fn plan_binary_op(&self, mut raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         let note = match &raw.op {
             BinaryOperator::Custom(name) => {
                 name.strip_prefix(HIDDEN).and_then(|it| self.0.get(it.parse::<usize>().ok()?))
             }
             _ => None,
         };
+        if let Some(Ok(joins)) = note.and_then(|note| note.label.strip_prefix(MERGED)).map(str::parse::<usize>)
+            && let Expr::Column(column) = &mut raw.left
+        {
+            // Each side of a merged column stands for the whole, unless the user has qualified it.
+            let sides = schema.columns_with_unqualified_name(&column.name);
+            if (2..=joins + 1).contains(&sides.len()) {
+                column.relation.clone_from(&sides[0].relation);
+            }
+        }
         Ok(match note {
             Some(note) => PlannerResult::Planned(ScalarUDF::from(note.clone()).call(vec![raw.left])),
             None => PlannerResult::Original(raw),

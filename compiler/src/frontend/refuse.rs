@@ -14,7 +14,8 @@ use datafusion_sql::sqlparser::ast::{
 };
 
 use super::source::Source;
-use super::syntax::{merges_columns, take};
+use super::syntax::take;
+use super::using::merges_columns;
 use crate::{Diagnostic, Span};
 
 pub(super) fn remove_unsupported(query: &mut Query, source: &Source) -> Vec<Diagnostic> {

@@ -5,13 +5,15 @@ use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    JoinConstraint, JoinOperator, OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor,
-    TableWithJoins, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
+    OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, UnaryOperator, Value, ValueWithSpan,
+    VisitMut, VisitorMut,
 };
+use datafusion_sql::sqlparser::tokenizer::Location;
 use rustc_hash::FxHashMap;
 
-use super::note::{HIDDEN, INPUT_FIRST, Note, QUALIFIED};
+use super::note::{HIDDEN, INPUT_FIRST, MERGED, Note, QUALIFIED};
 use super::source::Source;
+use super::using::{merged_names, merges_columns};
 use crate::Span;
 
 /// Each note under an operator doubles the binder's work in typing it, so a taller expression goes without its span.
@@ -29,7 +31,7 @@ pub(super) fn normalized(ident: &Ident) -> String {
 /// Names the select items, settles the types of literals, and puts on expressions the notes that it returns. An
 /// expression with note `n` is the left operand of an operator named [`HIDDEN`] and `n`.
 pub(super) fn prepare(query: &mut Query, source: &Source) -> Vec<Note> {
-    let mut pass = Prepare { source, notes: vec![], open: vec![], queries: vec![] };
+    let mut pass = Prepare { source, notes: vec![], open: vec![], queries: vec![], merged: FxHashMap::default() };
     let Continue(()) = query.visit(&mut pass);
     pass.notes
 }
@@ -56,21 +58,8 @@ struct Prepare<'a> {
     /// The expressions that have been entered and not left.
     open: Vec<Covered>,
     queries: Vec<OpenQuery>,
-}
-
-/// Whether a `USING` or `NATURAL` join here can give a bare name another value than a qualified one.
-pub(super) fn merges_columns(from: &TableWithJoins) -> bool {
-    let nested = |factor: &TableFactor| matches!(factor, TableFactor::NestedJoin { table_with_joins, .. } if merges_columns(table_with_joins));
-    nested(&from.relation)
-        || from.joins.iter().any(|join| {
-            use JoinOperator::{FullOuter, Left, LeftOuter, Right, RightOuter};
-            nested(&join.relation)
-                || matches!(
-                    &join.join_operator,
-                    Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on)
-                        if matches!(on, JoinConstraint::Using(_) | JoinConstraint::Natural)
-                )
-        })
+    /// From [`merged_names`].
+    merged: FxHashMap<Location, usize>,
 }
 
 impl Prepare<'_> {
@@ -168,6 +157,7 @@ impl VisitorMut for Prepare<'_> {
     /// The binder refuses two items of one name, so a repeated name gets a hidden suffix.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
         self.cover(self.source.span(select.select_token.0.span));
+        self.merged.extend(merged_names(select));
         if let Some(query) = self.queries.last_mut() {
             let alias = |item: &SelectItem| match item {
                 SelectItem::ExprWithAlias { alias, .. } => Some(normalized(alias)),
@@ -277,6 +267,7 @@ impl VisitorMut for Prepare<'_> {
                 }
                 return Continue(());
             }
+            Expr::Identifier(name) if let Some(joins) = self.merged.get(&name.span.start) => format!("{MERGED}{joins}"),
             Expr::Identifier(name) if self.sorts_by_alias(name) => INPUT_FIRST.into(),
             Expr::CompoundIdentifier(_) if self.merges() => QUALIFIED.into(),
             // The binder gives these a meaning by their form: aliases, positions, intervals and negative numbers.

@@ -55,7 +55,13 @@ impl ResultLanes {
 
     pub fn consume(&self, k: &mut Lowerer) {
         let position = match k.row.position.clone().filter(|_| self.positional) {
-            Some(position) => k.bind("position", position),
+            Some(position) => {
+                let position = k.bind("position", position);
+                // The thread that reports the count may see the halt before it has done so.
+                let (counter, capacity) = (k.counter_mut(self.room), k.capacity(self.room));
+                k.when(position.at_least(capacity), |k| k.atomic(Atomic::Max, counter, &position + 1));
+                position
+            }
             None => k.next_position(self.room),
         };
         k.when_fits(self.room, &position, |k| {
