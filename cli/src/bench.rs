@@ -1,11 +1,11 @@
 //! `plan-compile bench`: wall time from the call until the whole result is in host memory.
 
-use std::fs;
 use std::time::Instant;
+use std::{fs, mem};
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
-use planfuse::{ExecutionContext, Query};
+use planfuse::{ExecutionContext, Metrics, Query};
 use serde_json::json;
 
 use crate::arguments::{Bench, BenchFormat, Mode};
@@ -35,7 +35,7 @@ pub fn bench(arguments: &Bench) -> Result<()> {
         if let Some(file) = files.get(index) {
             file.write(query.schema(), result.into_iter().map(Ok))?;
         }
-        printer.query(&sql.name(), &timing)?;
+        printer.query(&sql.name(), &timing, catalog.session.resident_bytes(&context))?;
     }
     printer.finish()
 }
@@ -56,6 +56,8 @@ struct Timing {
     /// Includes binding, optimising and compiling, but not the loading of resident columns.
     first: f64,
     later: Vec<f64>,
+    /// Those of the last run, but with the highest peak of any.
+    metrics: Metrics,
 }
 
 impl Timing {
@@ -79,16 +81,19 @@ fn measure(
     if arguments.mode == Mode::Resident {
         query.load(context)?;
     }
-    let (mut times, mut result) = (vec![], vec![]);
+    let (mut times, mut result, mut metrics) = (vec![], vec![], Metrics::default());
     for _ in 0..=arguments.runs.get() {
         // Freed here, off the clock.
         result.clear();
         let start = Instant::now();
-        result = query.collect(context)?;
+        let batches = query.stream(context)?;
+        let earlier = mem::replace(&mut metrics, batches.metrics());
+        result = batches.try_collect()?;
         times.push(milliseconds_since(start));
+        metrics.peak_state_bytes = metrics.peak_state_bytes.max(earlier.peak_state_bytes);
     }
     let (rows, first) = (result.iter().map(RecordBatch::num_rows).sum(), preparation + times.remove(0));
-    Ok((Timing { rows, first, later: times }, result))
+    Ok((Timing { rows, first, later: times, metrics }, result))
 }
 
 /// Prints each query's times as soon as they are known.
@@ -115,13 +120,20 @@ impl Printer {
         print_line(&format!("{name:width$} {rows:>10} {first:>11} {best:>11} {median:>11}"))
     }
 
-    fn query(&mut self, name: &str, timing: &Timing) -> Result<()> {
+    fn query(&mut self, name: &str, timing: &Timing, session_resident_bytes: u64) -> Result<()> {
         if self.format == BenchFormat::Json {
             let number = |time: &f64| format!("{time:.4}");
             let (name, rows, first) = (json!(name), timing.rows, number(&timing.first));
             let later = timing.later.iter().map(number).join(", ");
+            let sizes = [
+                ("input_bytes", timing.metrics.input_bytes),
+                ("resident_bytes", timing.metrics.resident_bytes),
+                ("peak_state_bytes", timing.metrics.peak_state_bytes),
+                ("session_resident_bytes", session_resident_bytes),
+            ];
+            let sizes = sizes.iter().map(|(key, bytes)| format!(r#""{key}": {bytes}"#)).join(", ");
             return print_line(&format!(
-                r#"{{"query": {name}, "rows": {rows}, "first_ms": {first}, "ms": [{later}]}}"#
+                r#"{{"query": {name}, "rows": {rows}, "first_ms": {first}, "ms": [{later}], {sizes}}}"#
             ));
         }
         let summary = timing.summary();
@@ -143,7 +155,8 @@ mod tests {
 
     #[test]
     fn the_first_run_stays_out_of_the_best_and_the_median() {
-        let summary = |later: &[f64]| Timing { rows: 0, first: 0.5, later: later.into() }.summary();
+        let summary =
+            |later: &[f64]| Timing { rows: 0, first: 0.5, later: later.into(), metrics: Metrics::default() }.summary();
         assert_eq!(summary(&[3.0]), [0.5, 3.0, 3.0]);
         assert_eq!(summary(&[9.0, 1.0, 2.0]), [0.5, 1.0, 2.0]);
         assert_eq!(summary(&[9.0, 1.0, 4.0, 2.0]), [0.5, 1.0, 3.0]);

@@ -11,7 +11,7 @@ use crate::failure::{Failure, Result};
 use crate::sql::Sql;
 
 pub struct Catalog {
-    session: Session,
+    pub session: Session,
     resident: bool,
     /// Entries of the data folder that cannot be tables, and why. That matters only to a query that names one.
     unusable: BTreeMap<String, String>,

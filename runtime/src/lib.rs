@@ -36,7 +36,7 @@ pub use explain::Stage;
 pub use parameter::Parameter;
 pub use planfuse_compiler::{Diagnostic, Span};
 pub use query::Query;
-pub use run::BatchStream;
+pub use run::{BatchStream, Metrics};
 pub use session::{Session, SessionBuilder};
 pub use table::Table;
 

@@ -15,7 +15,7 @@ use crate::context::Range;
 use crate::device::{CacheStats, KernelCache};
 use crate::isolate::{guard, isolate};
 use crate::table::{Registered, Snapshot};
-use crate::{Error, Query, Result, Table};
+use crate::{Error, ExecutionContext, Query, Result, Table};
 
 /// Holds tables and compiled kernels, and prepares queries. Clones share all of it, and any thread may use one.
 #[derive(Clone)]
@@ -108,6 +108,13 @@ impl Session {
         let tables = self.0.tables.read();
         let unknown = || Error::Table(format!("no table is named {name:?}; there are: {}", tables.keys().join(", ")));
         tables.get(name).ok_or_else(unknown).map(|table| table.keep_resident())
+    }
+
+    /// The size of the registered tables' columns that are resident on the context's device. It waits for any that
+    /// are being loaded.
+    pub fn resident_bytes(&self, context: &ExecutionContext) -> u64 {
+        let tables = self.0.tables.read().values().cloned().collect_vec();
+        tables.iter().map(|table| table.resident_bytes(context.queue().device())).sum()
     }
 
     /// The names of the registered tables, sorted.

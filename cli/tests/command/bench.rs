@@ -23,6 +23,9 @@ fn json_has_a_line_for_each_query_and_results_are_saved() {
             let line: Value = serde_json::from_str(line).unwrap();
             assert!(line["query"] == name && line["rows"] == rows && line["first_ms"].as_f64() > Some(0.0), "{line}");
             assert_eq!(line["ms"].as_array().unwrap().iter().filter(|time| time.as_f64() > Some(0.0)).count(), 3);
+            let keys = ["input_bytes", "peak_state_bytes", "resident_bytes", "session_resident_bytes"];
+            let resident = mode == "resident";
+            assert_eq!(keys.map(|key| line[key].as_u64().unwrap() > 0), [true, true, resident, resident], "{line}");
             assert_eq!(folder.arrow(&format!("{mode}/{name}.arrow")), sample().slice(0, rows));
         }
     }

@@ -1,5 +1,6 @@
 //! One try at running a program, with fixed capacities.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use arrow::buffer::Buffer;
@@ -9,6 +10,7 @@ use planfuse_compiler::program::{AllocationId, Argument, Launch, ParameterPart, 
 use planfuse_compiler::storage::TEXT_PADDING;
 
 use super::layout::{Lanes, aligned};
+use super::metrics::{Metrics, scanned_bytes};
 use super::{Executable, wait};
 use crate::context::Range;
 use crate::device::{Interrupt, Memory, Region};
@@ -34,6 +36,8 @@ pub(super) struct Attempt<'a> {
     returned: u64,
     places: Vec<Place>,
     parameters: BTreeMap<&'a str, ParameterWords>,
+    input_bytes: Cell<u64>,
+    shared_bytes: u64,
 }
 
 /// Whether it is valid, its low word and its high word; and for a string, its memory.
@@ -54,6 +58,7 @@ pub(super) struct Finished {
     pub returned: Buffer,
     pub lanes: Vec<Lanes>,
     pub places: Vec<Place>,
+    pub metrics: Metrics,
 }
 
 impl<'a> Attempt<'a> {
@@ -108,6 +113,8 @@ impl<'a> Attempt<'a> {
             returned,
             places,
             parameters: BTreeMap::new(),
+            input_bytes: Cell::new(0),
+            shared_bytes: bytes as u64,
         })
     }
 
@@ -116,9 +123,11 @@ impl<'a> Attempt<'a> {
             let words = self.parameter_words(value)?;
             self.parameters.insert(name, words);
         }
+        let mut peak_state_bytes = 0;
         for (position, launch) in self.executable.program.launches.iter().enumerate() {
             let _range = Range::new(&launch.label);
             self.allocate_for(launch)?;
+            peak_state_bytes = self.state_bytes().max(peak_state_bytes);
             if !self.run_launch(position, launch)? {
                 return Ok(None);
             }
@@ -130,7 +139,15 @@ impl<'a> Attempt<'a> {
         let words: &[u64] = returned.typed_data();
         let mut status = words.iter().step_by(STATUS_STRIDE as usize / 8).copied();
         let (halt, counters) = (status.next().unwrap_or(0) as u32, status.take(self.lanes.len()).collect());
-        Ok(Some(Finished { halt, counters, returned, lanes: self.lanes, places: self.places }))
+        let resident = self.executable.resident.values().flat_map(|whole| whole.columns.values());
+        let resident_bytes = resident.map(|column| column.bytes()).sum();
+        let metrics = Metrics { input_bytes: self.input_bytes.get(), resident_bytes, peak_state_bytes };
+        Ok(Some(Finished { halt, counters, returned, lanes: self.lanes, places: self.places, metrics }))
+    }
+
+    fn state_bytes(&self) -> u64 {
+        let own = self.places.iter().zip(&self.lanes).filter(|(place, _)| matches!(place, Place::Own(_)));
+        self.shared_bytes + own.map(|(_, lanes)| lanes.bytes).sum::<u64>()
     }
 
     fn read_status(&self, bytes: u64) -> Result<Buffer> {
@@ -177,6 +194,7 @@ impl<'a> Attempt<'a> {
     /// False if a table's facts turned out to be wrong.
     fn run_launch(&self, position: usize, launch: &Launch) -> Result<bool> {
         let start = |items: u64, chunk: Option<(TableId, &Chunk)>, pass: u32| {
+            self.input_bytes.update(|sum| sum + chunk.map_or(0, |(table, chunk)| scanned_bytes(launch, table, chunk)));
             let arguments: Vec<u64> = launch.arguments.iter().map(|it| self.resolve(it, chunk, pass)).try_collect()?;
             let (kernel, blocks) = (&self.executable.kernels[position], items.div_ceil(launch.items_per_block).max(1));
             self.interruptibly(|interrupt| self.context.queue().launch(kernel, blocks, &arguments, interrupt))

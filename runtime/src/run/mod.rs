@@ -6,12 +6,14 @@
 mod attempt;
 mod failure;
 mod layout;
+mod metrics;
 mod result;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
+pub use metrics::Metrics;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::Facts;
 use planfuse_compiler::node::{TableId, Value};

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use planfuse_compiler::node::Type;
 use planfuse_compiler::program::{AllocationId, ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 
+use super::Metrics;
 use super::attempt::{Finished, Place};
 use crate::context::Range;
 use crate::device::{Interrupt, Region};
@@ -47,6 +48,11 @@ impl BatchStream {
 
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    /// The bytes that the run read and held.
+    pub fn metrics(&self) -> Metrics {
+        self.finished.metrics
     }
 
     /// For each lane of an allocation, the given stretch of its bytes.

@@ -19,6 +19,7 @@ use planfuse_compiler::facts::ColumnFacts;
 pub(crate) use snapshot::{Chunk, Snapshot};
 
 use crate::Result;
+use crate::device::DeviceId;
 
 /// The rows of a table, for [`crate::Session::register`].
 ///
@@ -105,6 +106,11 @@ impl Registered {
         if !state.resident {
             *state = State { resident: true, opened: None };
         }
+    }
+
+    pub fn resident_bytes(&self, device: DeviceId) -> u64 {
+        let opened = self.state.lock().opened.clone();
+        opened.map_or(0, |opened| opened.resident_bytes(device))
     }
 
     /// The table as it is now. It is opened again if its files have changed.

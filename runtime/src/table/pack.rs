@@ -18,8 +18,8 @@ use crate::device::{Memory, Queue};
 /// The parts of a column, in host memory.
 pub(super) struct Packed(Vec<(ColumnPart, Vec<u8>)>);
 
-/// The parts of a column, in device memory.
-pub(crate) struct DeviceColumn(Vec<(ColumnPart, Box<dyn Memory>)>);
+/// The parts of a column, in device memory, and their sizes.
+pub(crate) struct DeviceColumn(Vec<(ColumnPart, Box<dyn Memory>, u64)>);
 
 /// `None` if a value breaks the facts, or lies outside its type.
 pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Packed> {
@@ -126,7 +126,7 @@ impl Packed {
     pub fn upload(self, queue: &dyn Queue) -> Result<DeviceColumn> {
         let upload = |(part, bytes): (ColumnPart, Vec<u8>)| {
             let memory = queue.allocate(bytes.len())?;
-            queue.upload(memory.address(), &bytes).map(|()| (part, memory))
+            queue.upload(memory.address(), &bytes).map(|()| (part, memory, bytes.len() as u64))
         };
         self.0.into_iter().map(upload).collect::<Result<_>>().map(DeviceColumn)
     }
@@ -134,11 +134,19 @@ impl Packed {
 
 impl DeviceColumn {
     pub fn address(&self, wanted: ColumnPart) -> Option<u64> {
-        self.0.iter().find(|(part, _)| *part == wanted).map(|(_, memory)| memory.address())
+        self.0.iter().find(|(part, ..)| *part == wanted).map(|(_, memory, _)| memory.address())
+    }
+
+    pub fn part_bytes(&self, wanted: ColumnPart) -> Option<u64> {
+        self.0.iter().find(|(part, ..)| *part == wanted).map(|(.., bytes)| *bytes)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.iter().map(|(.., bytes)| bytes).sum()
     }
 
     /// See [`Memory::detach`].
     pub(super) fn detach(&mut self) {
-        self.0.iter_mut().for_each(|(_, memory)| memory.detach());
+        self.0.iter_mut().for_each(|(_, memory, _)| memory.detach());
     }
 }

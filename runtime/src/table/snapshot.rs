@@ -69,6 +69,10 @@ impl Snapshot {
         self.version.load(Ordering::Acquire)
     }
 
+    pub(super) fn resident_bytes(&self, device: DeviceId) -> u64 {
+        self.columns.iter().filter_map(|column| Some(column.lock().copies.get(&device)?.bytes())).sum()
+    }
+
     fn rows(&self) -> u64 {
         self.source.pieces().iter().sum()
     }

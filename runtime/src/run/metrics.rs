@@ -1,0 +1,94 @@
+//! How many bytes a run read and held. They are worked out on the host, from sizes that it knows anyway.
+
+use planfuse_compiler::node::TableId;
+use planfuse_compiler::program::{Argument, Launch};
+
+use crate::table::Chunk;
+
+/// The memory traffic and use of one run, from [`crate::BatchStream::metrics`].
+///
+/// A run that outgrows its state starts again; these are the figures of its last try.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Summed over the kernel launches, the stored size of the table columns that each scans.
+    ///
+    /// A column that a scan reads for only some rows counts whole, so the device may have read less. Hash tables,
+    /// other state, and values that a later kernel fetches by row number do not count.
+    pub input_bytes: u64,
+    /// The stored size of the resident columns that the query names. Other queries may share them.
+    pub resident_bytes: u64,
+    /// The most that hash tables, other state and the result took at one time. Table columns do not count.
+    pub peak_state_bytes: u64,
+}
+
+/// The size of the parts of a chunk's columns that a launch is given. It is given each at most once.
+pub(super) fn scanned_bytes(launch: &Launch, scanned: TableId, chunk: &Chunk) -> u64 {
+    let bytes = |argument: &Argument| match *argument {
+        Argument::Column { table, field, part } if table == scanned => chunk.columns.get(&field)?.part_bytes(part),
+        _ => None,
+    };
+    launch.arguments.iter().filter_map(bytes).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+
+    use super::*;
+    use crate::{ExecutionContext, Session};
+
+    const ROWS: u32 = 1 << 16;
+    /// Doubles are stored as they are.
+    const COLUMN: u64 = 8 * ROWS as u64;
+
+    fn session(resident: bool) -> Session {
+        let column = |name| (name, Arc::new(Float64Array::from_iter_values((0..ROWS).map(f64::from))) as ArrayRef);
+        let session = Session::builder().kernel_cache(None).build();
+        session.register("t", RecordBatch::try_from_iter(["a", "b", "c"].map(column)).unwrap()).unwrap();
+        if resident {
+            session.keep_resident("t").unwrap();
+        }
+        session
+    }
+
+    fn metrics(session: &Session, sql: &str) -> Metrics {
+        session.sql(sql).unwrap().stream(&ExecutionContext::cpu()).unwrap().metrics()
+    }
+
+    #[test]
+    fn a_column_is_input_once_for_each_scan_and_resident_once() {
+        let (session, context) = (session(true), ExecutionContext::cpu());
+        assert_eq!(session.resident_bytes(&context), 0);
+        for (sql, input, resident, in_session) in [
+            ("SELECT sum(a), max(a * a) FROM t", 1, 1, 1),
+            ("SELECT sum(a) FROM t WHERE b < 5", 2, 2, 2),
+            ("SELECT count(*) FROM t WHERE c > (SELECT avg(c) FROM t)", 2, 1, 3),
+        ] {
+            let found = metrics(&session, sql);
+            let found = [found.input_bytes, found.resident_bytes, session.resident_bytes(&context)];
+            assert_eq!(found, [input, resident, in_session].map(|columns| columns * COLUMN), "{sql}");
+        }
+    }
+
+    #[test]
+    fn chunks_are_input_but_not_resident() {
+        let session = session(false);
+        let found = metrics(&session, "SELECT sum(a + b) FROM t");
+        assert!((2 * COLUMN..3 * COLUMN).contains(&found.input_bytes), "{found:?}");
+        assert_eq!((found.resident_bytes, session.resident_bytes(&ExecutionContext::cpu())), (0, 0));
+    }
+
+    #[test]
+    fn the_peak_is_the_least_memory_limit_under_which_the_query_runs() {
+        let query = session(true).sql("SELECT a, sum(b) AS s FROM t GROUP BY a ORDER BY s").unwrap();
+        let peak = |context: ExecutionContext| query.stream(&context).map(|it| it.metrics().peak_state_bytes as usize);
+        // The first run loads the columns and learns the sizes.
+        peak(ExecutionContext::cpu()).unwrap();
+        let bytes = peak(ExecutionContext::cpu()).unwrap();
+        assert_eq!(peak(ExecutionContext::cpu().with_memory_limit(bytes)).unwrap(), bytes);
+        assert!(peak(ExecutionContext::cpu().with_memory_limit(bytes - 1)).is_err());
+    }
+}
