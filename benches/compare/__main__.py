@@ -79,7 +79,8 @@ def step(doing: str) -> Iterator[None]:
 def gpu() -> str | None:
     if not shutil.which("nvidia-smi"):
         return None
-    found = subprocess.run(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], capture_output=True, text=True)
+    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    found = subprocess.run(command, capture_output=True, text=True, check=False)
     return found.stdout.partition("\n")[0] if found.returncode == 0 else None
 
 

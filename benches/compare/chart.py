@@ -36,7 +36,7 @@ def draw(comparison: Comparison) -> str:
     runs = [run for run in comparison.runs if run.without is None][: len(COLOURS)]
     peer = {name: min(timing.ms) for name, timing in comparison.peer.items() if timing.ms}
     ours = [{name: pair[0] for name, pair in comparison.pairs(run).items()} for run in runs]
-    series = [(f"planfuse on {run.device}", *rest) for run, *rest in zip(runs, COLOURS, ours, strict=False)]
+    series = [(f"planfuse on {run.device}", COLOURS[index], ours[index]) for index, run in enumerate(runs)]
     reused = any(timing.reused for timing in comparison.peer.values())
     series.append((comparison.peer_name + (" (earlier run)" if reused else ""), PEER, peer))
     every = [ms for times in [*ours, peer] for ms in times.values()]
