@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, BinaryArray, BooleanArray, Float64Array, Int
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use planfuse_compiler::node::{Scalar, Type, Value};
+use planfuse_compiler::node::{Scalar, TimeUnit, Type, Value};
 
 use crate::{Diagnostic, Error, Result};
 
@@ -73,16 +73,19 @@ fn convert(array: &ArrayRef, from: Type, to: Type) -> Result<Option<Value>, Arro
         cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
     };
     let converted = cast(array, &to.to_arrow())?;
+    // Nanoseconds reach only the years 1678 to 2261.
     let finer = match to {
         _ if from == Type::Text && to.per_day().is_some() => {
-            Some(Type::Timestamp(planfuse_compiler::node::TimeUnit::Microsecond).to_arrow())
+            let nanoseconds = Type::Timestamp(TimeUnit::Nanosecond).to_arrow();
+            let microseconds = Type::Timestamp(TimeUnit::Microsecond).to_arrow();
+            Some(if cast(array, &nanoseconds).is_ok() { nanoseconds } else { microseconds })
         }
-        Type::Decimal { .. } if from == Type::Text => Some(DataType::Float64),
+        Type::Decimal { .. } if from == Type::Text => Some(DataType::Decimal256(76, 38)),
         _ if to.is_exact() && from != Type::Text => Some(from.to_arrow()),
         _ => None,
     };
     let unchanged = match finer {
-        Some(finer) => only_value(&cast(array, &finer)?)? == only_value(&cast(&converted, &finer)?)?,
+        Some(finer) => cast(array, &finer)?.to_data() == cast(&converted, &finer)?.to_data(),
         None => true,
     };
     unchanged.then(|| only_value(&converted)).transpose()

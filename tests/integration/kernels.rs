@@ -18,14 +18,14 @@ use planfuse_compiler::kernel::{Builder, Expr, Prim, Special, Target, Ty, VarKin
 use planfuse_tests::{TestDevice, emulated_context_with, nvrtc_trial};
 
 type Outcome = Result<(), Failed>;
-type Test = fn(&ExecutionContext) -> Outcome;
+pub type Test = fn(&ExecutionContext) -> Outcome;
 
 macro_rules! tests {
     ($($test:ident),* $(,)?) => {
         pub const TESTS: &[(&str, crate::kernels::Test)] = &[$((stringify!($test), $test)),*];
     };
 }
-use tests;
+pub(crate) use tests;
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let mut trials = cache::trials();

@@ -2,7 +2,9 @@
 
 mod differential;
 mod kernels;
+mod library;
 mod sql;
+mod tpch;
 
 use libtest_mimic::Arguments;
 use planfuse_tests::TestDevice;
@@ -13,5 +15,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(kernels::trials(&devices));
     trials.extend(sql::trials(&devices));
     trials.extend(differential::trials(&devices));
+    trials.extend(library::trials(&devices));
+    trials.extend(tpch::trials(&devices));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

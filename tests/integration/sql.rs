@@ -81,6 +81,10 @@ fn run(topic: &str, script: &str, engine: Option<Engine>) -> Result<(), Failed> 
     if failures.is_empty() { Ok(()) } else { Err(failures.join("\n").into()) }
 }
 
+pub fn output(rows: Vec<Vec<String>>) -> DBOutput<DefaultColumnType> {
+    DBOutput::Rows { types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)], rows }
+}
+
 #[derive(Clone)]
 struct Engine {
     mode: Mode,
@@ -113,13 +117,7 @@ impl sqllogictest::DB for Connection {
         match sql.splitn(4, char::is_whitespace).collect_vec()[..] {
             ["CREATE", "TABLE", name, rest] => self.create(name, rest)?,
             ["INSERT", "INTO", name, rest] => self.insert(name, rest.trim_start_matches("VALUES"))?,
-            _ => {
-                let rows = self.query(sql)?;
-                return Ok(DBOutput::Rows {
-                    types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)],
-                    rows,
-                });
-            }
+            _ => return self.query(sql).map(output),
         }
         Ok(DBOutput::StatementComplete(0))
     }

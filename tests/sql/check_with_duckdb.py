@@ -3,11 +3,15 @@
 
     pip install duckdb
     tests/sql/check_with_duckdb.py [--write] tests/sql/*.slt
+    tests/sql/check_with_duckdb.py [--write] --tpch=FOLDER tests/sql/tpch/answers.slt
+
+FOLDER is what `tpch-data --scale 0.015 FOLDER` wrote.
 
 With --write it puts DuckDB's results in the files. A query that must fail only has to fail in DuckDB too. Where
 DuckDB's semantics differ from ours, a record says `skipif duckdb` and its result is worked out from the semantics.
 """
 
+import argparse
 import hashlib
 import re
 import sys
@@ -52,13 +56,15 @@ def answer(database, sql, sort, threshold):
     if 0 < threshold < len(values):
         digest = hashlib.md5("".join(value + "\n" for value in values).encode()).hexdigest()
         return letters, [f"{len(values)} values hashing to {digest}"]
-    return letters, [" ".join(row) for row in rows]
+    return letters, [" ".join(" ".join(row).split()) for row in rows]
 
 
-def records(text):
+def records(text, tpch):
     """Yields each record as it is written and as DuckDB would have it."""
     database, threshold = duckdb.connect(), 0
     database.execute("SET integer_division = true; SET default_null_order = 'NULLS_LAST_ON_ASC_FIRST_ON_DESC'")
+    for table in tpch.glob("*.parquet") if tpch else []:
+        database.read_parquet(str(table)).create_view(table.stem)
     for record in text.strip().split("\n\n"):
         lines = record.split("\n")
         comments = [line for line in lines if line.startswith(("# ", "skipif reference"))]
@@ -73,7 +79,8 @@ def records(text):
                 answer(database, sql, False, 0)
                 lines.append("(DuckDB does not fail)")
             elif header.startswith("query"):
-                letters, rows = answer(database, sql, "rowsort" in header, threshold)
+                query = (tpch / f"{sql}.sql").read_text() if tpch else sql
+                letters, rows = answer(database, query, "rowsort" in header, threshold)
                 lines = [*comments, " ".join(["query", letters, *header.split()[2:]]), sql, "----", *rows]
         except duckdb.Error as error:
             if not header.startswith("query error"):
@@ -82,13 +89,17 @@ def records(text):
 
 
 def main():
-    write, differences = "--write" in sys.argv, 0
-    for path in (Path(name) for name in sys.argv[1:] if name != "--write"):
-        pairs = list(records(path.read_text()))
-        if write:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--write", action="store_true")
+    parser.add_argument("--tpch", type=Path)
+    parser.add_argument("files", type=Path, nargs="+")
+    options, differences = parser.parse_args(), 0
+    for path in options.files:
+        pairs = list(records(path.read_text(), options.tpch))
+        if options.write:
             path.write_text("\n\n".join(theirs for _, theirs in pairs) + "\n")
         for ours, theirs in pairs:
-            if "(DuckDB " in theirs or (ours != theirs and not write):
+            if "(DuckDB " in theirs or (ours != theirs and not options.write):
                 differences += 1
                 print(f"{path}: DuckDB gives\n{theirs}\n")
     return differences > 0

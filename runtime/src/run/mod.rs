@@ -91,7 +91,7 @@ impl Executable {
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
     ) -> Result<Option<BatchStream>> {
-        let (mut capacities, mut guessing) = self.first_capacities();
+        let (mut capacities, mut guessing) = (self.first_capacities(), true);
         loop {
             let attempt = Attempt::run(self, &capacities, parameters, query.session.0.stress, context);
             let finished = match attempt {
@@ -126,11 +126,11 @@ impl Executable {
         Ok(BatchStream::new(query, &self.program.result, finished, context))
     }
 
-    /// Also tells whether they are the compiler's guesses.
-    fn first_capacities(&self) -> (Vec<u64>, bool) {
+    /// What earlier runs needed, or else the compiler's guesses. With other parameters, the former are guesses too.
+    fn first_capacities(&self) -> Vec<u64> {
         match &*self.needed.lock() {
-            Some(needed) => (self.capacities(|allocation, _| with_slack(needed[allocation])), false),
-            None => (self.capacities(|_, guess| guess), true),
+            Some(needed) => self.capacities(|allocation, _| with_slack(needed[allocation])),
+            None => self.capacities(|_, guess| guess),
         }
     }
 

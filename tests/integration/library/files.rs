@@ -1,0 +1,178 @@
+//! Tables of Parquet files, some of which are not what they claim to be.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use arrow::array::StringArray;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::compute_leaves;
+use parquet::file::properties::WriterProperties;
+use parquet::file::statistics::Statistics;
+use tempfile::tempdir;
+
+use super::*;
+
+tests![
+    several_files_make_a_table,
+    files_that_disagree_are_refused,
+    a_file_may_have_no_row_groups,
+    a_damaged_file_is_an_error,
+    a_changed_file_is_noticed,
+    false_statistics_change_no_answer,
+    sql_names_a_file_only_if_allowed,
+];
+
+/// In row groups of three rows.
+fn write(path: &Path, batch: &RecordBatch) -> Outcome {
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(3)).build();
+    let mut writer = ArrowWriter::try_new(File::create(path)?, batch.schema(), Some(properties))?;
+    writer.write(batch)?;
+    Ok(writer.close().map(drop)?)
+}
+
+/// The columns `n` and `s`.
+fn named_numbers(range: std::ops::Range<i64>) -> RecordBatch {
+    let names = Arc::new(StringArray::from_iter_values(range.clone().map(|n| format!("s{n}"))));
+    RecordBatch::try_from_iter([("n", numbers(range).column(0).clone()), ("s", names)]).unwrap()
+}
+
+fn several_files_make_a_table(context: &ExecutionContext) -> Outcome {
+    let folder = tempdir()?;
+    write(&folder.path().join("b.parquet"), &named_numbers(4..9).project(&[1, 0])?)?;
+    write(&folder.path().join("a.parquet"), &named_numbers(0..4))?;
+    write(&folder.path().join("c.parquet"), &named_numbers(0..0))?;
+    fs::write(folder.path().join("_SUCCESS"), "")?;
+    for mode in ["streamed", "resident", "chunks"].map(Mode::named) {
+        let session = mode.session();
+        mode.register(&session, "folder", folder.path())?;
+        mode.register(&session, "glob", folder.path().join("[bc].parquet"))?;
+        assert_eq!(ask(&session, "SELECT * FROM folder WHERE n % 2 = 1", context)?, "1 s1; 3 s3; 5 s5; 7 s7");
+        assert_eq!(ask(&session, "SELECT * FROM glob LIMIT 2", context)?, "s4 4; s5 5");
+        assert_eq!(ask(&session, "SELECT count(*) FROM folder", context)?, "9");
+    }
+    Ok(())
+}
+
+fn files_that_disagree_are_refused(_: &ExecutionContext) -> Outcome {
+    let (folder, session) = (tempdir()?, session());
+    assert_fails(session.register("t", folder.path()), "there are no files here");
+    assert_fails(session.register("t", folder.path().join("absent.parquet")), "absent.parquet");
+    write(&folder.path().join("a.parquet"), &named_numbers(0..4))?;
+    session.register("t", folder.path())?;
+    let texts = named_numbers(0..4).column(1).clone();
+    let others = [
+        (numbers(0..4), "b.parquet: it has no column \"s\""),
+        (RecordBatch::try_from_iter([("n", texts.clone()), ("s", texts)])?, "b.parquet: its column \"n\" has the type"),
+    ];
+    for (other, words) in others {
+        write(&folder.path().join("b.parquet"), &other)?;
+        assert_fails(session.sql("SELECT n FROM t"), words);
+    }
+    Ok(())
+}
+
+fn a_file_may_have_no_row_groups(context: &ExecutionContext) -> Outcome {
+    let folder = tempdir()?;
+    write(&folder.path().join("t.parquet"), &named_numbers(0..0))?;
+    for mode in streamed_and_resident() {
+        let session = mode.session();
+        mode.register(&session, "t", folder.path())?;
+        assert_eq!(ask(&session, "SELECT * FROM t", context)?, "");
+        assert_eq!(ask(&session, "SELECT count(*), sum(n), min(s) FROM t", context)?, "0 NULL NULL");
+    }
+    Ok(())
+}
+
+fn a_damaged_file_is_an_error(context: &ExecutionContext) -> Outcome {
+    let folder = tempdir()?;
+    let path = folder.path().join("t.parquet");
+    write(&path, &named_numbers(0..9))?;
+    let whole = fs::read(&path)?;
+    let bad_page = [&whole[..4], &[0xff; 40], &whole[44..]].concat();
+    let damaged = [(&whole[..whole.len() - 9], "cannot be read"), (b"", "cannot be read"), (&bad_page, "row group 0")];
+    for (mode, (bytes, words)) in streamed_and_resident().into_iter().cartesian_product(damaged) {
+        let session = mode.session();
+        fs::write(&path, bytes)?;
+        mode.register(&session, "t", &path)?;
+        let error = assert_fails(ask(&session, "SELECT sum(n) FROM t", context), words);
+        assert!(matches!(error, Error::File { path: named, .. } if named == path));
+    }
+    Ok(())
+}
+
+fn a_changed_file_is_noticed(context: &ExecutionContext) -> Outcome {
+    let (folder, session) = (tempdir()?, session());
+    let path = folder.path().join("t.parquet");
+    write(&path, &numbers(0..4))?;
+    session.register("t", folder.path())?;
+    let query = session.sql("SELECT sum(n) FROM t")?;
+    assert_eq!(answer(&query, context)?, "6");
+    write(&path, &numbers(1000..1010))?;
+    assert_fails(answer(&query, context), "the file changed after the query was prepared");
+    assert_eq!(ask(&session, "SELECT sum(n) FROM t", context)?, "10045");
+    write(&folder.path().join("u.parquet"), &numbers([5]))?;
+    assert_eq!(ask(&session, "SELECT sum(n) FROM t", context)?, "10050");
+    Ok(())
+}
+
+/// A column `n` whose footer says that it has no NULL and lies between 0 and 9.
+fn write_with_false_statistics(path: &Path, values: Vec<Option<i64>>) -> Outcome {
+    let batch = RecordBatch::try_from_iter([("n", Arc::new(Int64Array::from(values)) as ArrayRef)])?;
+    let (mut file, factory) =
+        ArrowWriter::try_new(File::create(path)?, batch.schema(), None)?.into_serialized_writer()?;
+    let mut column = factory.create_column_writers(0)?.remove(0);
+    column.write(&compute_leaves(batch.schema_ref().field(0), batch.column(0))?[0])?;
+    let (mut chunk, claims) = (column.close()?, Statistics::int64(Some(0), Some(9), None, Some(0), false));
+    chunk.close_mut().metadata = chunk.close().metadata.clone().into_builder().set_statistics(claims).build()?;
+    let mut group = file.next_row_group()?;
+    chunk.append_to_row_group(&mut group)?;
+    group.close()?;
+    Ok(file.close().map(drop)?)
+}
+
+fn false_statistics_change_no_answer(context: &ExecutionContext) -> Outcome {
+    let folder = tempdir()?;
+    for (name, last) in [("large", Some(256)), ("absent", None)] {
+        write_with_false_statistics(&folder.path().join(name), (0..10).map(Some).chain([last]).collect())?;
+    }
+    let cases = [
+        ("SELECT sum(n), max(n) FROM large", "301 256"),
+        ("SELECT count(*) FROM (SELECT n FROM large GROUP BY n) g", "11"),
+        ("SELECT count(*), sum(n) FROM absent", "11 45"),
+        ("SELECT n FROM large WHERE n > 100", "256"),
+        // By the statistics, these need not read the column.
+        ("SELECT count(n) FROM absent", "10"),
+        ("SELECT count(*) FROM absent WHERE n IS NULL", "1"),
+        ("SELECT 20 NOT IN (SELECT n FROM absent)", "NULL"),
+        // By the statistics, this divides by zero.
+        ("SELECT 1 / count(*) FROM absent WHERE n IS NULL", "1"),
+    ];
+    for mode in ["streamed", "resident", "chunks"].map(Mode::named) {
+        let session = mode.session();
+        for (sql, expected) in cases {
+            // A table forgets statistics that have proved false, so each query gets new ones.
+            for name in ["large", "absent"] {
+                mode.register(&session, name, folder.path().join(name))?;
+            }
+            assert_eq!(ask(&session, sql, context)?, expected, "{}: {sql}", mode.name);
+        }
+    }
+    let session = session();
+    session.register("absent", folder.path().join("absent"))?;
+    let query = session.sql("SELECT count(*) FROM absent WHERE n IS NULL")?;
+    let tests_the_column = || query.explain(planfuse::Stage::Optimized).map(|plan| plan.contains("n#"));
+    assert!(!tests_the_column()?, "the statistics were never believed");
+    query.collect(context)?;
+    assert!(tests_the_column()?);
+    Ok(())
+}
+
+fn sql_names_a_file_only_if_allowed(context: &ExecutionContext) -> Outcome {
+    let folder = tempdir()?;
+    let path = folder.path().join("Mixed.Case.parquet");
+    write(&path, &numbers(0..4))?;
+    let sql = format!("SELECT sum(n) FROM '{}'", path.display());
+    assert_fails(session().sql(&sql), "unknown table");
+    assert_eq!(ask(&Session::builder().kernel_cache(None).allow_files(true).build(), &sql, context)?, "6");
+    Ok(())
+}

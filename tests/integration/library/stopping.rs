@@ -1,0 +1,65 @@
+//! Cancellation, deadlines and the memory limit. After each, the session still works.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use planfuse::CancellationToken;
+
+use super::*;
+
+tests![cancellation_stops_a_cross_join, a_deadline_stops_a_cross_join, the_memory_limit_is_kept];
+
+const SOON: Duration = Duration::from_millis(200);
+
+/// Runs a query of 10^15 rows on the context that `stopping` makes just before.
+fn stop_a_cross_join(context: &ExecutionContext, stopping: impl Fn() -> ExecutionContext, words: &str) -> Outcome {
+    for mode in streamed_and_resident() {
+        let session = mode.session();
+        mode.register(&session, "t", numbers(0..100_000))?;
+        let query = session.sql(
+            "SELECT count(*) FROM t a, t b, t c WHERE a.n < $end AND b.n < $end AND c.n < $end AND (a.n * b.n + c.n) % 2 = 0",
+        )?;
+        // Compiles it, so that a kernel is what gets stopped.
+        assert_eq!(answer(&query.bind("end", 2), context)?, "4");
+        let started = Instant::now();
+        assert_fails(answer(&query.bind("end", i64::MAX), &stopping()), words);
+        assert!((SOON..Duration::from_secs(30)).contains(&started.elapsed()), "it took {:?}", started.elapsed());
+        assert_eq!(answer(&query.bind("end", 4), context)?, "32");
+    }
+    Ok(())
+}
+
+fn cancellation_stops_a_cross_join(context: &ExecutionContext) -> Outcome {
+    let stopping = || {
+        let token = CancellationToken::new();
+        let context = context.clone().with_cancellation(token.clone());
+        thread::spawn(move || {
+            thread::sleep(SOON);
+            token.cancel();
+        });
+        context
+    };
+    stop_a_cross_join(context, stopping, "the query was cancelled")
+}
+
+fn a_deadline_stops_a_cross_join(context: &ExecutionContext) -> Outcome {
+    stop_a_cross_join(context, || context.clone().with_timeout(SOON), "past its deadline")
+}
+
+fn the_memory_limit_is_kept(context: &ExecutionContext) -> Outcome {
+    let (session, limited) = (session(), context.clone().with_memory_limit(1 << 20));
+    session.register("t", numbers(0..500))?;
+    let query = session.sql("SELECT a.n, b.n FROM t a JOIN t b ON a.n + b.n < $end")?;
+    let rows = |end: i64, context: &ExecutionContext| {
+        query.bind("end", end).collect(context).map(|batches| batches.iter().map(RecordBatch::num_rows).sum::<usize>())
+    };
+    // The whole result takes 4 MB. Runs that fail, and runs that succeed, give back what they took.
+    for _ in 0..5 {
+        assert!(matches!(rows(1000, &limited), Err(Error::OutOfMemory(_))));
+        assert_eq!(rows(200, &limited)?, 20_100);
+    }
+    assert_eq!(rows(1000, context)?, 250_000);
+    // The room that an earlier run needed does not count against a later one.
+    assert_eq!(rows(200, &limited)?, 20_100);
+    Ok(())
+}
