@@ -5,6 +5,9 @@ template <typename T> __device__ __forceinline__ T warp_shuffle(T value, u32 fro
   return __shfl_sync(0xffffffffu, value, from);
 }
 
+// warp_ballot: a bit for each lane, set if its vote is true. All lanes call it together.
+__device__ __forceinline__ u32 warp_ballot(bool vote) { return __ballot_sync(0xffffffffu, vote); }
+
 // warp_prefix_sum: the sum over the lanes up to and including this one. All lanes call it together.
 __device__ __forceinline__ u32 warp_prefix_sum(u32 value) {
   #pragma unroll

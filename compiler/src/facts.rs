@@ -33,6 +33,8 @@ pub struct ColumnFacts {
     pub dictionary: Option<Arc<[Value]>>,
     /// Promise: the strings of the column total this many bytes.
     pub text_bytes: Option<u64>,
+    /// Promise: the strings that are not NULL all start with the same so many bytes.
+    pub shared_bytes: u32,
     /// Hint: the values ascend with the row number.
     pub ascending: bool,
     /// Hint: the number of distinct values.

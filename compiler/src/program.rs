@@ -115,6 +115,9 @@ pub struct Allocation {
     pub lanes: Vec<LaneLayout>,
     /// Whether it must outlive the last kernel that names it: it holds the result, or other state points into it.
     pub lasts: bool,
+    /// If not zero, the count depends on the timing of threads. A run then gets this many items more than a multiple
+    /// of what earlier runs needed.
+    pub spare: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

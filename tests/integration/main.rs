@@ -3,6 +3,7 @@
 mod differential;
 mod kernels;
 mod library;
+mod sorts;
 mod sql;
 mod tpch;
 
@@ -13,6 +14,7 @@ fn main() -> std::process::ExitCode {
     let (arguments, devices) = (Arguments::from_args(), TestDevice::all());
     let mut trials = Vec::new();
     trials.extend(kernels::trials(&devices));
+    trials.extend(sorts::trials(&devices));
     trials.extend(sql::trials(&devices));
     trials.extend(differential::trials(&devices));
     trials.extend(library::trials(&devices));

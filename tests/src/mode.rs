@@ -28,7 +28,12 @@ impl Mode {
                 Strings::View,
                 Stress { chunk_rows: Some(7), separate_allocations: true, ..undersized },
             ),
-            mode("large_scans", true, Strings::Dictionary, tuned(Tuning { large_scans: true, ..usual })),
+            mode(
+                "large_scans",
+                true,
+                Strings::Dictionary,
+                tuned(Tuning { large_scans: true, large_sorts: true, ..usual }),
+            ),
             mode(
                 "collisions",
                 true,

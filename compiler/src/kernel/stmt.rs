@@ -96,6 +96,8 @@ pub enum Effect {
     },
     /// The sum of a `U32` over the lanes up to and including this one.
     WarpPrefixSum(Expr),
+    /// A `U32` whose bit n says whether the `Bool` is true in lane n.
+    Ballot(Expr),
     /// Makes the warp's writes to shared memory visible within it.
     WarpSync,
     /// Makes the block's writes visible within it.

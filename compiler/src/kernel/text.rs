@@ -156,6 +156,7 @@ impl<'k> Text<'k> {
             Effect::LoadRelaxed(address) => self.call("load_relaxed", [address]),
             Effect::LoadAcquire(address) => self.call("load_acquire", [address]),
             Effect::Shuffle { value, from } => self.call("shuffle", [value, from]),
+            Effect::Ballot(vote) => self.call("ballot", [vote]),
             Effect::WarpPrefixSum(value) => self.call("warp_prefix_sum", [value]),
             Effect::Fence | Effect::WarpSync | Effect::Barrier => snake(effect),
         }

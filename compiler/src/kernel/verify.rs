@@ -256,6 +256,7 @@ impl<'k> Verifier<'k> {
                 require!(matches!(ty, Ptr(_)) || matches!(ty.prim().bits(), 32 | 64), "{ty} cannot be shuffled");
                 ty
             }
+            Effect::Ballot(vote) => self.expect(vote, Prim::Bool).map(|_| U32.into())?,
             Effect::WarpPrefixSum(value) => self.expect(value, U32)?,
             Effect::Fence | Effect::WarpSync | Effect::Barrier => return Ok(None),
         };

@@ -42,6 +42,8 @@ impl Room {
 pub(super) struct Arena {
     bytes: Option<(Room, Lane)>,
     expected_strings: f64,
+    /// As [`Allocation::spare`].
+    pub spare: u64,
 }
 
 /// Consecutive rows that a thread handles in one unrolled loop. Loads at `row` become one vector load per lane.
@@ -56,7 +58,7 @@ pub(super) struct Tile {
 
 impl Lowerer<'_> {
     fn allocate(&mut self, capacity: Capacity) -> Room {
-        self.allocations.push(Allocation { capacity, lanes: vec![], lasts: false });
+        self.allocations.push(Allocation { capacity, lanes: vec![], lasts: false, spare: 0 });
         Room { id: AllocationId(self.allocations.len() - 1), slots_per_item: 1, zeroed: false }
     }
 
@@ -181,6 +183,7 @@ impl Lowerer<'_> {
         if let Some((room, _)) = &self.arena.bytes {
             let estimate = self.arena.expected_strings.max(20_000.0) * BYTES_PER_STRING;
             self.allocations[room.id.0].capacity = self.guess(Size { estimate, most: u64::MAX });
+            self.allocations[room.id.0].spare = self.arena.spare;
         }
     }
 }

@@ -25,7 +25,11 @@ mod result;
 mod row;
 mod schedule;
 mod sort;
+mod sort_bound;
+mod sort_entries;
 mod sort_key;
+mod sort_merge;
+mod sort_radix;
 mod source;
 mod steps;
 mod stored;
@@ -100,13 +104,17 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
         }
         _ => None,
     };
+    let sorting = match &sink {
+        Some((Layout::Sort(sort), _)) => Some((sort, sort.open(k, &source))),
+        _ => None,
+    };
     k.comment(words.source(pipeline.source));
     schedule.run(k, &source, &|k| {
         let Some((layout, description)) = &sink else { return };
         k.comment(description);
         match layout {
             Layout::Buffer(buffer) => buffer.consume(k),
-            Layout::Sort(sort) => sort.consume(k),
+            Layout::Sort(_) => sorting.iter().for_each(|(sort, writer)| sort.consume(k, writer)),
             Layout::Join(join) => join.consume(k),
             Layout::Groups(groups) => partials.iter().for_each(|partials| groups.consume(k, partials)),
             Layout::Result(result) => result.consume(k),
@@ -115,5 +123,6 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
     if let (Some((Layout::Groups(groups), _)), Some(partials)) = (&sink, &partials) {
         groups.close(k, partials);
     }
+    sorting.iter().for_each(|(sort, writer)| sort.close(k, writer));
     k.launch(number, &words.name(pipeline), schedule.block_threads, source.work, schedule.rows_per_block())
 }

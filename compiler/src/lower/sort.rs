@@ -1,196 +1,275 @@
-//! Sorts. Rows stay where they were written, and entries of prefix and row number move: each block sorts a tile of
-//! them, then passes merge pairs of runs. A top-k cuts every run to the rows that could still make it.
+//! Sorts. Rows stay where they were written, and only their entries move, by merge or radix sort. A top-k writes
+//! only the rows within a bound that tightens as they come, and sorts those that are within it at the end.
 
 use std::rc::Rc;
 
+use itertools::{Either, Itertools};
+
 use super::buffer::BufferLayout;
 use super::lowerer::Lowerer;
-use super::memory::Lane;
-use super::sort_key::{Entry, keys_in_prefix, precedes, prefix};
+use super::memory::Room;
+use super::sort_bound::Bound;
+use super::sort_entries::{Entries, Entry, EntryArrays};
+use super::sort_key::{Field, Prefix};
+use super::sort_merge::{MergeSort, sorted_half};
+use super::sort_radix::RadixSort;
 use super::source::Rows;
-use super::stored::Stored;
+use super::stored::{Columns, Stored};
 use super::value::{Val, index_for};
 use crate::Result;
-use crate::kernel::{Build, Effect, Expr, Prim, Space, Special, Target};
-use crate::node::SortOrder;
-use crate::pipeline::{Operand, Sort, SortKey};
+use crate::kernel::{Atomic, Build, Expr, Prim, Space, Special, Target, Variable};
+use crate::node::{ColumnId, SortOrder};
+use crate::pipeline::{Operand, Size, Sort, SortKey, SortMethod};
 use crate::program::{Argument, SORT_TILE, Work};
 
-const TILE: i128 = SORT_TILE as i128;
+/// The most rows that a CPU thread writes for one atomic.
+const BATCH_ROWS: u32 = 512;
+/// About how many rows a top-k writes before the bound takes hold, and for each wanted row after that.
+const ROWS_BEFORE_BOUND: f64 = 500_000.0;
+const ROWS_PER_WANTED: f64 = 100.0;
+/// By how many items a count that depends on timing may exceed what earlier runs suggest.
+const SPARE_ROWS: u64 = 1 << 16;
 
 pub(super) struct SortLayout<'a> {
     sort: &'a Sort,
-    rows: BufferLayout<'a>,
+    prefix: Prefix,
+    /// The columns that are read back from the prefix. The others are stored in `room`.
+    packed: Vec<(ColumnId, Field)>,
+    columns: Columns,
+    room: Room,
     /// The keys that settle ties between prefixes, and those of them that are not among the columns.
     tie_breakers: Vec<(Rc<Stored>, SortOrder)>,
     extra: Vec<(Rc<Stored>, Operand)>,
-    /// Each has two halves, and a merge pass reads one and writes the other.
-    prefixes: Lane,
-    order: Lane,
+    written: Entries,
+    placing: Placing,
+    method: Method,
+}
+
+/// How a row gets its position.
+#[derive(Clone, Copy, PartialEq)]
+enum Placing {
+    /// It has one in its source.
+    Positional,
+    Counted,
+    /// CPU threads would fight over a counter, so each takes positions for rows many at a time, and leaves some unused.
+    /// It gathers the entries and adds them many at a time, so that those have no gaps.
+    Batched,
+}
+
+enum Method {
+    Merge,
+    Radix(RadixSort),
+    /// With the entries that are within the final bound.
+    TopK(Bound, Entries),
+}
+
+/// What a thread keeps while a pipeline writes to the sort.
+pub(super) struct SortWriter {
+    /// What takes a row's position in its source to its position here.
+    start: Expr,
+    bound_seen: Option<Variable>,
+    batch: Option<Batch>,
+}
+
+struct Batch {
+    entries: EntryArrays,
+    len: Variable,
+    /// The positions for rows that the thread has taken and not used, and how many it will take next.
+    next: Variable,
+    end: Variable,
+    step: Variable,
 }
 
 impl<'a> SortLayout<'a> {
     pub fn new(k: &mut Lowerer, sort: &'a Sort) -> Self {
-        let (rows, mut extra) = (BufferLayout::new(k, &sort.rows), vec![]);
-        let later_keys = &sort.keys[keys_in_prefix(k, &sort.keys)..];
+        let (prefix, mut size) = (Prefix::new(k, &sort.keys), sort.rows.size);
+        let placing = match sort.method {
+            SortMethod::Merge | SortMethod::Radix(_) if sort.positional => Placing::Positional,
+            _ if k.target == Target::Cpu && size.most > SORT_TILE => Placing::Batched,
+            _ => Placing::Counted,
+        };
+        if let SortMethod::TopK(wanted) = sort.method {
+            size.estimate = size.estimate.min(ROWS_BEFORE_BOUND + ROWS_PER_WANTED * wanted as f64);
+        }
+        // A thread leaves fewer positions unused than it uses.
+        let (entry_room, with_gaps) = (k.growing_room(size), Size { most: size.most.saturating_mul(2), ..size });
+        let room = if placing == Placing::Batched { k.growing_room(with_gaps) } else { entry_room };
+        if placing == Placing::Batched {
+            k.allocations[room.id.0].spare = SPARE_ROWS;
+        }
+
+        let in_prefix = |&column: &ColumnId| match prefix.field_of(column) {
+            Some(field) => Either::Left((column, field)),
+            None => Either::Right(column),
+        };
+        let (packed, unpacked): (Vec<_>, Vec<_>) = sort.rows.columns.iter().partition_map(in_prefix);
+        let (columns, mut extra) = (Columns::new(k, room, &unpacked, size.estimate), vec![]);
         let stored = |&SortKey { value, order }: &SortKey| match value {
-            Operand::Column(column) if let Some(stored) = rows.columns.find(column) => (stored, order),
+            Operand::Column(column) if let Some(stored) = columns.find(column) => (stored, order),
             _ => {
-                let stored = Rc::new(Stored::new(k, rows.room, "key", k.known.operand(value), sort.rows.size.estimate));
+                let stored = Rc::new(Stored::new(k, room, "key", k.known.operand(value), size.estimate));
                 extra.push((stored.clone(), value));
                 (stored, order)
             }
         };
-        let tie_breakers = later_keys.iter().map(stored).collect();
-        let prefixes = k.add_lane(rows.room.times(2), "prefixes", Prim::U64);
-        let order = k.add_lane(rows.room.times(2), "order", index_for(sort.rows.size.most));
-        Self { sort, rows, tie_breakers, extra, prefixes, order }
+        let tie_breakers: Vec<_> = sort.keys[prefix.whole_keys..].iter().map(stored).collect();
+
+        let (index, has_rows) = (index_for(with_gaps.most), !unpacked.is_empty() || !extra.is_empty());
+        let prims = [prefix.prim].into_iter().chain(has_rows.then_some(index)).collect_vec();
+        let written = Entries::new(k, entry_room.times(if sort.method == SortMethod::Merge { 2 } else { 1 }), &prims);
+        let method = match sort.method {
+            SortMethod::Merge => Method::Merge,
+            SortMethod::Radix(bits) => Method::Radix(RadixSort::new(k, &written, bits, index)),
+            SortMethod::TopK(wanted) => {
+                let last = k.growing_room(Size { estimate: size.estimate.min(16.0 * wanted as f64), ..size });
+                k.allocations[entry_room.id.0].spare = SPARE_ROWS;
+                k.allocations[last.id.0].spare = SORT_TILE / 2;
+                k.arena.spare = SPARE_ROWS * 16;
+                Method::TopK(Bound::new(k, wanted, tie_breakers.is_empty()), Entries::new(k, last.times(2), &prims))
+            }
+        };
+        Self { sort, prefix, packed, columns, room, tie_breakers, extra, written, placing, method }
     }
 
-    pub fn consume(&self, k: &mut Lowerer) {
-        let prefix = prefix(k, &self.sort.keys);
-        let position = k.next_position(self.rows.room);
-        k.when_fits(self.rows.room, &position, |k| {
-            self.rows.columns.write(k, &position);
+    pub fn open(&self, k: &mut Lowerer, source: &Rows) -> SortWriter {
+        let zero = Expr::zero(Prim::U64);
+        let mut start = zero.clone();
+        if self.placing == Placing::Positional {
+            if matches!(source.work, Work::Chunks(_)) {
+                start = k.argument("chunk_start", Prim::U64, Argument::ChunkStart);
+            }
+            let counter = k.counter_mut(self.room);
+            let is_first = (Expr::special(Special::Block) | Expr::special(Special::Thread)).equals(0);
+            k.when(is_first, |k| k.atomic(Atomic::Max, counter, &start + source.count.to(Prim::U64)));
+            start = start - &source.start;
+        }
+        let bound_seen = matches!(self.method, Method::TopK(..)).then(|| k.variable("bound", zero.clone()));
+        let batch = (self.placing == Placing::Batched).then(|| {
+            let [len, next, end] = ["gathered", "next", "taken"].map(|name| k.variable(name, zero.clone()));
+            let entries = self.written.scratch(k, "gathered", BATCH_ROWS, Space::Private);
+            Batch { entries, len, next, end, step: k.variable("step", Expr::int(Prim::U64, 1)) }
+        });
+        SortWriter { start, bound_seen, batch }
+    }
+
+    pub fn consume(&self, k: &mut Lowerer, writer: &SortWriter) {
+        let prefix = self.prefix.of_current_row(k);
+        let (Method::TopK(bound, _), Some(seen)) = (&self.method, &writer.bound_seen) else {
+            self.write(k, writer, &prefix);
+            return;
+        };
+        // Whether the query fails must not depend on which rows the bound drops.
+        for &(_, key) in &self.extra {
+            if matches!(key, Operand::Expression(node) if k.known.may_fail(node)) {
+                k.operand(key);
+            }
+        }
+        bound.when_within(k, seen, &prefix, |k| {
+            let position = self.write(k, writer, &prefix);
+            bound.offer(k, &prefix, &position);
+        });
+    }
+
+    /// Writes the current row and its entry, and yields its position.
+    fn write(&self, k: &mut Lowerer, writer: &SortWriter, prefix: &Expr) -> Expr {
+        let position = match (&writer.batch, k.row.position.clone()) {
+            (Some(batch), _) => self.take_position(k, batch),
+            (_, Some(position)) if self.placing == Placing::Positional => k.bind("position", position + &writer.start),
+            _ => k.next_position(self.room),
+        };
+        k.when_fits(self.room, &position, |k| {
+            self.columns.write(k, &position);
             for (stored, key) in &self.extra {
                 let value = k.operand(*key);
                 stored.write(k, &position, &value);
             }
-            k.put(&self.prefixes, &position, prefix);
+            let entry = Entry(vec![prefix.clone(), position.clone()]);
+            let Some(batch) = &writer.batch else { return self.written.arrays_mut(k).put(k, &position, &entry) };
+            batch.entries.put(k, &batch.len, &entry);
+            k.set(&batch.len, batch.len.get() + 1);
+            k.when(batch.len.equals(i128::from(BATCH_ROWS)), |k| self.add_entries(k, batch));
         });
+        position
     }
 
-    /// Adds the launches that order the rows. They need not look at the halt flag, since every row that was
-    /// counted and fits has been written whole.
-    pub fn order_rows(&self, k: &mut Lowerer, pipeline: usize) -> Result<()> {
-        let (room, gpu) = (self.rows.room.id, k.target == Target::Cuda);
-        let threads = if gpu { SORT_TILE as u32 / 2 } else { 1 };
-        self.sort_tiles(k, threads);
-        k.launch(pipeline, "sort_tiles", threads, Work::Capacity(room, 1), SORT_TILE)?;
-        if self.sort.rows.size.most <= SORT_TILE {
-            return Ok(());
+    fn take_position(&self, k: &mut Lowerer, Batch { next, end, step, .. }: &Batch) -> Expr {
+        k.when(next.equals(end), |k| {
+            let counter = k.counter_mut(self.room);
+            let first = k.fetch("first_taken", Atomic::Add, counter, step);
+            k.set(next, &first);
+            k.set(end, first + step);
+            k.set(step, (step.get() * 2).lesser(i128::from(BATCH_ROWS)));
+        });
+        let position = k.bind("position", next.get());
+        k.set(next, &position + 1);
+        position
+    }
+
+    fn add_entries(&self, k: &mut Lowerer, batch: &Batch) {
+        let (counter, entries) = (k.counter_mut(self.written.room), self.written.arrays_mut(k));
+        let first = k.fetch("first_entry", Atomic::Add, counter, &batch.len);
+        k.stride("at", Expr::zero(Prim::U64), &batch.len, 1, |k, at| {
+            let place = k.bind("place", &first + &at);
+            k.when_fits(self.written.room, &place, |k| entries.copy(k, &place, &batch.entries, &at));
+        });
+        k.set(&batch.len, 0);
+    }
+
+    pub fn close(&self, k: &mut Lowerer, writer: &SortWriter) {
+        if let Some(batch) = &writer.batch {
+            k.when(batch.len.above(0), |k| self.add_entries(k, batch));
         }
-        let (threads, share) = if gpu { (128, 4) } else { (1, 4096) };
-        self.merge_runs(k, threads, share);
-        k.launch(pipeline, "merge_runs", threads, Work::MergePasses(room), u64::from(threads * share))
     }
 
-    /// The number of rows, and how many of any run can matter.
-    fn counts(&self, k: &mut Lowerer) -> (Expr, Expr) {
-        let count = k.filled(self.rows.room);
-        let kept =
-            self.sort.rows.slice.end().map_or(count.clone(), |end| count.lesser(k.number("end", Prim::U64, end)));
-        (count, k.bind("kept", kept))
+    /// Adds the launches that order the entries. They run even after a halt: every entry that was counted and fits
+    /// has been written whole, unless rows are placed by position, and a radix sort is safe on any bits.
+    pub fn order_rows(&self, k: &mut Lowerer, pipeline: usize) -> Result<()> {
+        let entries = match &self.method {
+            Method::Radix(radix) => return radix.launch(k, pipeline),
+            Method::Merge => &self.written,
+            Method::TopK(bound, last) => {
+                self.prune(k, pipeline, bound, last)?;
+                last
+            }
+        };
+        let may_have_gaps = self.placing == Placing::Positional && !self.tie_breakers.is_empty();
+        let merge =
+            MergeSort { entries, tie_breakers: &self.tie_breakers, end: self.sort.rows.slice.end(), may_have_gaps };
+        merge.launch(k, pipeline, self.sort.rows.size.most)
     }
 
-    /// A bitonic network in the form whose comparators all point one way, so that a short tile needs no padding.
-    fn sort_tiles(&self, k: &mut Lowerer, threads: u32) {
-        let ((count, kept), thread, threads) = (self.counts(k), Expr::special(Special::Thread), i128::from(threads));
-        let prefixes = k.array("tile_prefixes", Prim::U64, SORT_TILE as u32, Space::Shared);
-        let rows = k.array("tile_rows", self.order.prim, SORT_TILE as u32, Space::Shared);
-        let (start, step) =
-            (Expr::special(Special::Block).to(Prim::U64) * TILE, Expr::special(Special::Blocks).to(Prim::U64) * TILE);
-        k.stride("first", start, &count, step, |k, first| {
-            let len = k.bind("len", (&count - &first).lesser(TILE).to(Prim::U32));
-            k.stride("at", thread.clone(), &len, threads, |k, at| {
-                let row = &first + at.to(Prim::U64);
-                let prefix = k.get(&self.prefixes, &row);
-                k.store(&prefixes, &at, prefix);
-                k.store(&rows, at, row.to(rows.prim()));
-            });
-            k.perform(Effect::Barrier);
-            let [run, gap] = ["run", "gap"].map(|name| k.variable(name, Expr::int(Prim::U32, 1)));
-            k.repeat(|k| {
-                k.leave_if(run.at_least(&len));
-                let (below, pairs) = (k.bind("below", gap.get() - 1), k.bind("pairs", len.lesser(TILE / 2)));
-                k.stride("pair", thread.clone(), pairs, threads, |k, pair| {
-                    let low = k.bind("low", ((&pair & !&below) << 1) | (pair & &below));
-                    let high = k.bind("high", &low ^ gap.equals(&run).select(&(gap.get() * 2 - 1), &gap));
-                    k.when(high.below(&len), |k| {
-                        let entry = |at: &Expr| Entry {
-                            prefix: k.bind("prefix", prefixes.at(at)),
-                            row: k.bind("row", rows.at(at)),
-                        };
-                        let [a, b] = [&low, &high].map(entry);
-                        let inverted = precedes(k, &self.tie_breakers, &b, &a);
-                        k.when(inverted, |k| {
-                            for (at, entry) in [(&low, b), (&high, a)] {
-                                k.store(&prefixes, at, entry.prefix);
-                                k.store(&rows, at, entry.row);
-                            }
-                        });
-                    });
-                });
-                k.perform(Effect::Barrier);
-                k.set(&gap, gap.get() >> 1);
-                k.when(gap.equals(0), |k| {
-                    k.set(&run, run.get() * 2);
-                    k.set(&gap, &run);
-                });
-            });
-            let written = k.bind("written", kept.lesser(len.to(Prim::U64)).to(Prim::U32));
-            k.stride("at", thread.clone(), written, threads, |k, at| {
-                self.put(k, &(&first + at.to(Prim::U64)), Entry { prefix: prefixes.at(&at), row: rows.at(&at) });
-            });
-            k.perform(Effect::Barrier);
-        });
-    }
-
-    /// Each thread finds where its `share` of the output begins in the two runs, and merges from there.
-    fn merge_runs(&self, k: &mut Lowerer, threads: u32, share: u32) {
-        let ((count, kept), share) = (self.counts(k), i128::from(share));
-        let (pass, capacity) = (k.argument("pass", Prim::U64, Argument::Pass), k.capacity(self.rows.room));
-        let (width, from) =
-            (k.bind("width", Expr::int(Prim::U64, TILE) << &pass), k.bind("from", (pass & 1) * &capacity));
-        let shares = k.bind("shares_per_pair", ((&width * 2).lesser(&kept) + (share - 1)) / share);
-        let items = k.bind("items", (&count + &width * 2 - 1) / (&width * 2) * &shares);
-        let (first, step) = k.grid(threads, 1, Prim::U64);
-        k.stride("item", first, items, step, |k, item| {
-            let (start, skip) = (k.bind("start", &item / &shares * &width * 2), k.bind("skip", item % &shares * share));
-            let mut run_len =
-                |name, start: Expr| k.bind(name, (count.greater(&start) - start).lesser(&width).lesser(&kept));
-            let (a_len, b_len) = (run_len("a_len", start.clone()), run_len("b_len", &start + &width));
-            let end = k.bind("end", (&a_len + &b_len).lesser(&kept).lesser(&skip + share));
-            let (a, b) = (k.bind("a", &from + &start), k.bind("b", &from + &start + &width));
-            let b_goes_first = |k: &mut Lowerer, in_a: &Expr, in_b: &Expr| {
-                let (first, second) = (self.entry(k, &(&b + in_b)), self.entry(k, &(&a + in_a)));
-                precedes(k, &self.tie_breakers, &first, &second)
-            };
-            k.when(skip.below(&end), |k| {
-                let (low, high) = (skip.greater(&b_len) - &b_len, skip.lesser(&a_len));
-                let taken = k.partition_point(low, high, |k, in_a| !b_goes_first(k, in_a, &(&skip - 1 - in_a)));
-                let (in_b, in_a) = (k.variable("in_b", &skip - &taken), k.variable("in_a", taken));
-                k.stride("at", skip.clone(), end, 1, |k, at| {
-                    let take_b = k.variable("take_b", in_b.below(&b_len));
-                    k.when(take_b.get() & in_a.below(&a_len), |k| {
-                        let first = b_goes_first(k, &in_a, &in_b);
-                        k.set(&take_b, first);
-                    });
-                    let entry = self.entry(k, &take_b.select(&(&b + &in_b), &a + &in_a));
-                    self.put(k, &(&capacity - &from + &start + at), entry);
-                    k.branch(take_b.get(), |k| k.set(&in_b, in_b.get() + 1), |k| k.set(&in_a, in_a.get() + 1));
+    /// Most rows of a top-k were written under a looser bound than the last.
+    fn prune(&self, k: &mut Lowerer, pipeline: usize, bound: &Bound, last: &Entries) -> Result<()> {
+        let (threads, share) = if k.target == Target::Cuda { (256, 1) } else { (1, 1 << 16) };
+        let (count, from, to) = (k.filled(self.written.room), self.written.arrays(k), last.arrays_mut(k));
+        let (first, step) = k.grid(threads, share, Prim::U64);
+        k.stride("first", first, &count, step, |k, first| {
+            k.stride("at", first.clone(), (first + i128::from(share)).lesser(&count), 1, |k, at| {
+                let admitted = bound.admits(k, &from.0[0].at(&at));
+                k.when(admitted, |k| {
+                    let position = k.next_position(last.room);
+                    k.when_fits(last.room, &position, |k| to.copy(k, &position, &from, &at));
                 });
             });
         });
-    }
-
-    fn entry(&self, k: &mut Lowerer, at: &Expr) -> Entry {
-        let (prefix, row) = (k.get(&self.prefixes, at), k.get(&self.order, at));
-        Entry { prefix: k.bind("prefix", prefix), row: k.bind("row", row) }
-    }
-
-    fn put(&self, k: &mut Lowerer, at: &Expr, entry: Entry) {
-        k.put(&self.prefixes, at, entry.prefix);
-        k.put(&self.order, at, entry.row);
+        k.launch(pipeline, "prune_by_bound", threads, Work::Capacity(self.written.room.id, 1), (threads * share).into())
     }
 
     pub fn rows(self: Rc<Self>, k: &mut Lowerer<'a>) -> Rows<'a> {
-        let room = self.rows.room;
-        let half = (k.argument("passes", Prim::U64, Argument::Passes(room.id)) & 1) * k.capacity(room);
-        self.clone().rows.sliced(k, move |k, rank| {
-            let row = k.get(&self.order, &(&half + rank));
-            let row = k.bind("sorted_row", row);
-            self.rows.columns.attach(k, &row);
+        let (entries, half) = match &self.method {
+            Method::Radix(radix) => (radix.sorted(), Expr::zero(Prim::U64)),
+            Method::Merge => (&self.written, sorted_half(k, &self.written)),
+            Method::TopK(_, last) => (last, sorted_half(k, last)),
+        };
+        let buffer = BufferLayout { buffer: &self.sort.rows, room: entries.room, columns: self.columns.clone() };
+        let entries = entries.arrays(k);
+        buffer.sliced(k, move |k, rank| {
+            let entry = entries.get(k, &(&half + rank));
+            self.columns.attach(k, &entry.row());
+            for &(column, field) in &self.packed {
+                let prefix = entry.prefix().clone();
+                k.defer(column, move |k| field.read(k, &prefix));
+            }
             self.sort.ordinal.iter().for_each(|&ordinal| k.define(ordinal, Val::certain(rank.clone())));
         })
     }

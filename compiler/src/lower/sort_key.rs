@@ -3,100 +3,139 @@
 
 use std::rc::Rc;
 
-use super::keys::float_rank;
 use super::lowerer::Lowerer;
+use super::sort_entries::Entry;
 use super::stored::Stored;
 use super::strings::word_of;
 use super::value::Val;
 use crate::kernel::{Build, Expr, Prim};
-use crate::node::{Comparison, SortOrder};
-use crate::pipeline::{Format, SortKey};
+use crate::node::{ColumnId, Comparison, SortOrder};
+use crate::pipeline::{Form, Format, Operand, SortKey, key_bits};
 
-/// The bits of a key's rank. A string has more than any word holds.
-fn rank_bits(format: &Format) -> u32 {
-    match format.domain() {
-        Some(range) => range.span().max(1).ilog2() + 1,
-        None if format.ty.is_float() => 64,
-        None => 65,
+/// The stored keys that the prefix does not hold whole.
+pub(super) type TieBreakers = [(Rc<Stored>, SortOrder)];
+
+/// Where the keys lie in the prefix, whose low bits they fill. Widths are arguments, so only which keys take part
+/// shapes the kernel.
+pub(super) struct Prefix {
+    pub prim: Prim,
+    /// How many leading keys it holds whole.
+    pub whole_keys: usize,
+    fields: Vec<Field>,
+}
+
+/// The leading `bits` of a key's rank, and just above them the bit for NULL if it has one.
+#[derive(Clone, Copy)]
+pub(super) struct Field {
+    key: SortKey,
+    format: Format,
+    shift: u32,
+    bits: u32,
+}
+
+impl Prefix {
+    pub fn new(k: &Lowerer, keys: &[SortKey]) -> Self {
+        let mut free = key_bits(k.known, keys).min(64);
+        let mut prefix = Self { prim: if free <= 32 { Prim::U32 } else { Prim::U64 }, whole_keys: 0, fields: vec![] };
+        for &key in keys {
+            if free == 0 {
+                break;
+            }
+            let format = k.known.operand(key.value);
+            free -= u32::from(format.has_null_bit());
+            let bits = format.rank_bits().min(free);
+            free -= bits;
+            prefix.whole_keys += usize::from(bits == format.rank_bits());
+            prefix.fields.push(Field { key, format, shift: free, bits });
+        }
+        prefix
+    }
+
+    pub fn of_current_row(&self, k: &mut Lowerer) -> Expr {
+        let (prim, mut prefix) = (self.prim, Expr::zero(self.prim));
+        for &Field { key, format, shift, bits } in &self.fields {
+            let value = k.operand(key.value);
+            if format.has_null_bit() {
+                let is_later = if key.order.nulls_first { value.valid.clone() } else { !&value.valid };
+                prefix = prefix | (is_later.to(prim) << k.number("shift", prim, shift + bits));
+            }
+            if bits > 0 {
+                let (mut rank, width) = rank(k, &value, &format, key);
+                if bits < width {
+                    rank = &rank >> k.number("dropped", rank.prim(), width - bits);
+                }
+                prefix = prefix | (rank.to(prim) << k.number("shift", prim, shift));
+            }
+            prefix = k.bind("prefix", prefix);
+        }
+        prefix
+    }
+
+    /// The field from which a column can be read back, so that it need not be stored.
+    pub fn field_of(&self, column: ColumnId) -> Option<Field> {
+        let holds = |field: &Field| field.key.value == Operand::Column(column) && field.format.domain().is_some();
+        self.fields[..self.whole_keys].iter().copied().find(holds)
     }
 }
 
-/// How many leading keys the prefix holds whole.
-pub(super) fn keys_in_prefix(k: &Lowerer, keys: &[SortKey]) -> usize {
-    let mut bits = 0;
-    let fits = |key: &&SortKey| {
-        let format = k.known.operand(key.value);
-        bits += rank_bits(&format) + u32::from(format.nullable);
-        bits <= 64
-    };
-    keys.iter().take_while(fits).count()
-}
-
-/// The current row's prefix. Widths are arguments, so only which keys take part shapes the kernel.
-pub(super) fn prefix(k: &mut Lowerer, keys: &[SortKey]) -> Expr {
-    let (mut prefix, mut free) = (Expr::zero(Prim::U64), 64);
-    for key in keys {
-        let format = k.known.operand(key.value);
-        if free == 0 {
-            break;
+impl Field {
+    pub fn read(&self, k: &mut Lowerer, prefix: &Expr) -> Val {
+        let (prim, order) = (prefix.prim(), self.key.order);
+        let mut distance = (prefix >> k.number("shift", prim, self.shift)) & k.number("mask", prim, ones(self.bits));
+        if let Some(range) = self.format.domain().filter(|_| order.descending) {
+            distance = k.number("span", prim, range.span().cast_signed()) - distance;
         }
-        let value = k.operand(key.value);
-        if format.nullable {
-            free -= 1;
-            let is_later = if key.order.nulls_first { value.valid.clone() } else { !&value.valid };
-            prefix = prefix | (is_later.to(Prim::U64) << k.number("shift", Prim::U64, free));
-        }
-        let bits = if format.domain().is_some() { rank_bits(&format) } else { 64 };
-        let kept = bits.min(free);
-        if kept > 0 {
-            free -= kept;
-            let rank = rank(k, &value, &format, key.order.descending);
-            let rank = (&rank >> k.number("dropped", rank.prim(), bits - kept)).to(Prim::U64);
-            let placed = value.valid.select(&rank, 0) << k.number("shift", Prim::U64, free);
-            prefix = k.bind("prefix", prefix | placed);
-        }
-    }
-    prefix
-}
-
-/// An unsigned number that never decreases as the key comes later.
-fn rank(k: &mut Lowerer, value: &Val, format: &Format, descending: bool) -> Expr {
-    if let Some(range) = format.domain() {
-        let distance = k.distance(value, range);
-        return if descending {
-            k.number("span", distance.prim(), range.span().cast_signed()) - distance
-        } else {
-            distance
+        let valid = match self.format.has_null_bit() {
+            true => ((prefix >> k.number("shift", prim, self.shift + self.bits)) & 1).equals(order.nulls_first as i128),
+            false => Expr::bool(true),
         };
+        k.at_distance(&distance, &self.format, valid)
     }
-    let rank = if format.ty.is_float() {
-        float_rank(k, value.scalar())
-    } else {
-        let view = k.view(value);
-        let word = word_of(k, &view.bytes, &view.len, &Expr::zero(Prim::U32));
-        (0..8)
-            .fold(Expr::zero(Prim::U64), |swapped, byte| swapped | (((&word >> (8 * byte)) & 0xFF) << (56 - 8 * byte)))
-    };
-    if descending { !rank } else { rank }
 }
 
-/// A row as the sort moves it about.
-pub(super) struct Entry {
-    pub prefix: Expr,
-    pub row: Expr,
+fn ones(bits: u32) -> i128 {
+    (1 << bits) - 1
+}
+
+/// An unsigned number that never decreases as the key comes later, and its width. All NULLs have the same.
+fn rank(k: &mut Lowerer, value: &Val, format: &Format, key: SortKey) -> (Expr, u32) {
+    let directed = |rank: Expr| if key.order.descending { !rank } else { rank };
+    if let Some(range) = format.domain() {
+        let mut distance = k.distance(value, range);
+        if key.order.descending {
+            distance = k.number("span", distance.prim(), range.span().cast_signed()) - distance;
+        }
+        return (value.valid.select(&distance, 0), format.rank_bits());
+    }
+    if format.ty.is_float() {
+        let (float, prim) = (k.bind("float", value.scalar().clone()), value.scalar().prim().unsigned());
+        let (sign, last) = (1 << (prim.bits() - 1), ones(prim.bits()));
+        let bits = k.bind("bits", float.equals(0).select(&Expr::zero(prim), float.reinterpret(prim)));
+        // Only patterns of NaN would get the first and the last rank, so those are free for NULL.
+        let number = bits.at_least(sign).select(&!&bits, &bits | sign);
+        let rank = directed(float.not_equals(&float).select(&Expr::int(prim, last - 1), number));
+        return (value.valid.select(&rank, if key.order.nulls_first { 0 } else { last }), prim.bits());
+    }
+    let view = k.view(value);
+    let facts = if let Form::Code(coding) = format.form { k.known.field(coding.table, coding.field) } else { None };
+    let shared = k.number("shared_bytes", Prim::U32, facts.map_or(0, |facts| facts.shared_bytes));
+    let word = word_of(k, &view.bytes, &view.len, &shared);
+    let placed = |byte: i128| ((&word >> (8 * byte)) & 0xFF) << (56 - 8 * byte);
+    let swapped = (0..8).fold(Expr::zero(Prim::U64), |swapped, byte| swapped | placed(byte));
+    (value.valid.select(&directed(swapped), 0), 64)
 }
 
 /// Whether `a` comes strictly before `b`, given the stored keys that the prefix does not hold whole.
-pub(super) fn precedes(k: &mut Lowerer, rest: &[(Rc<Stored>, SortOrder)], a: &Entry, b: &Entry) -> Expr {
+pub(super) fn precedes(k: &mut Lowerer, rest: &TieBreakers, a: &Entry, b: &Entry) -> Expr {
     if rest.is_empty() {
-        return a.prefix.below(&b.prefix);
+        return a.prefix().below(b.prefix());
     }
     let (before, tied) =
-        (k.variable("before", a.prefix.below(&b.prefix)), k.variable("tied", a.prefix.equals(&b.prefix)));
+        (k.variable("before", a.prefix().below(b.prefix())), k.variable("tied", a.prefix().equals(b.prefix())));
     for (stored, order) in rest {
         k.when(tied.get(), |k| {
             let [a, b] = [a, b].map(|entry| {
-                let key = stored.read(k, &entry.row);
+                let key = stored.read(k, &entry.row());
                 k.name("key", key)
             });
             let (less, equal) = if stored.format.domain().is_none() && stored.format.ty.is_string() {

@@ -16,6 +16,8 @@ pub struct Tuning {
     pub colliding_hashes: bool,
     /// Schedules every scan as if it were large.
     pub large_scans: bool,
+    /// Sorts any rows as if there were very many.
+    pub large_sorts: bool,
     /// Treats no key as dense, and packs none into a word.
     pub sparse_keys: bool,
 }

@@ -7,10 +7,12 @@ mod demand;
 mod group;
 mod join;
 mod known;
+mod sort;
 mod split;
 mod text;
 
 pub use known::{Coding, Form, Format, Known, Tuning};
+pub(crate) use sort::key_bits;
 pub use split::split;
 pub(crate) use text::Describer;
 
@@ -124,6 +126,18 @@ pub struct Sort {
     pub keys: Vec<SortKey>,
     /// The column that takes each row's rank.
     pub ordinal: Option<ColumnId>,
+    pub method: SortMethod,
+    /// Each position of the only source yields one row.
+    pub positional: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SortMethod {
+    Merge,
+    /// The keys pack into so many bits of a word.
+    Radix(u32),
+    /// Drops rows that cannot be among so many first ones, and merges the rest.
+    TopK(u64),
 }
 
 #[derive(Clone, Copy, Debug)]

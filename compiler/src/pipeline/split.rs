@@ -6,6 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::demand::{Demand, demands};
+use super::sort;
 use super::{Buffer, Known, Operand, Pipeline, Pipelines, ResultRows, Sort, SortKey, Source, State, StateId, Step};
 use crate::node::{ColumnId, NodeId, Op, Rename, Slice, SortOrder};
 use crate::{Error, Result};
@@ -170,7 +171,8 @@ impl Splitter<'_> {
         {
             size.most = size.most.min(*end);
         }
-        let sort = Sort { rows: Buffer { columns, slice, size }, keys, ordinal };
+        let (rows, positional) = (Buffer { columns, slice, size }, sort::is_positional(&self.done, &streams));
+        let sort = Sort { method: sort::method(self.known, &rows, &keys), rows, keys, ordinal, positional };
         from(Source::State(self.close(streams, State::Sort(sort))))
     }
 

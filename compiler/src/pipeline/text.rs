@@ -5,8 +5,8 @@ use std::fmt::Write;
 use itertools::Itertools;
 
 use super::{
-    GroupIndex, JoinIndex, JoinTable, KeySet, Marked, Operand, Pipeline, Pipelines, ProbeMode, Source, State, StateId,
-    Step,
+    GroupIndex, JoinIndex, JoinTable, KeySet, Marked, Operand, Pipeline, Pipelines, ProbeMode, SortMethod, Source,
+    State, StateId, Step,
 };
 use crate::node::{ColumnId, Dag, NodeId, Op};
 
@@ -105,7 +105,13 @@ impl Describer<'_> {
                     Operand::Column(column) => format!("{}{}", self.column(column), key.order),
                     Operand::Expression(value) => format!("{}{}", self.expression(value), key.order),
                 });
-                format!("write {name} by {}{}", keys.format(", "), slice(sort.rows.slice))
+                let method = match sort.method {
+                    SortMethod::Merge => "merge".into(),
+                    SortMethod::Radix(bits) if self.specific => format!("radix, {bits} bits"),
+                    SortMethod::Radix(_) => "radix".into(),
+                    SortMethod::TopK(_) => "top-k under a bound".into(),
+                };
+                format!("write {name} ({method}) by {}{}", keys.format(", "), slice(sort.rows.slice))
             }
             State::Join(table) => {
                 let index = match table.index {

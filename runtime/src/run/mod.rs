@@ -129,7 +129,7 @@ impl Executable {
     /// What earlier runs needed, or else the compiler's guesses. With other parameters, the former are guesses too.
     fn first_capacities(&self) -> Vec<u64> {
         match &*self.needed.lock() {
-            Some(needed) => self.capacities(|allocation, _| with_slack(needed[allocation])),
+            Some(needed) => self.capacities(|at, _| self.room_for(at, needed[at])),
             None => self.capacities(|_, guess| guess),
         }
     }
@@ -137,11 +137,19 @@ impl Executable {
     /// A counter stops early when its kernel is halted, so it may understate the need.
     fn grown(&self, capacities: &[u64], counters: &[u64]) -> Result<Vec<u64>> {
         let grow = |allocation: usize, _| match (counters[allocation], capacities[allocation]) {
-            (wanted, capacity) if wanted > capacity => with_slack(wanted).max(capacity * 4),
+            (wanted, capacity) if wanted > capacity => self.room_for(allocation, wanted).max(capacity * 4),
             (_, capacity) => capacity,
         };
         let grown = self.capacities(grow);
         if grown == capacities { Err(Error::Internal("state outgrew its proved bound".into())) } else { Ok(grown) }
+    }
+
+    /// The capacity that should do for the next run, if one run had so many items.
+    fn room_for(&self, allocation: usize, items: u64) -> u64 {
+        match self.program.allocations[allocation].spare {
+            0 => with_slack(items),
+            spare => with_slack(items) + (2 * items).min(1 << 20) + spare,
+        }
     }
 
     /// `choose` gets the number and the guess of each allocation that can grow.

@@ -31,7 +31,10 @@ pub(super) fn measure(cells: &[Cells], ty: Type, coded: bool) -> ColumnFacts {
                 facts.text_bytes = Some(distinct.iter().map(|string| string.len() as u64).sum());
                 facts.dictionary = Some(distinct.into_iter().sorted().map(Value::bytes).collect());
             }
-            None => facts.text_bytes = Some(cells.par_iter().map(|part| text_bytes(part) as u64).sum()),
+            None => {
+                facts.text_bytes = Some(cells.par_iter().map(|part| text_bytes(part) as u64).sum());
+                facts.shared_bytes = shared_start(cells).len() as u32;
+            }
         }
     } else if ty.is_exact() {
         let order = cells.par_iter().filter_map(Order::of).reduce_with(Order::then);
@@ -51,6 +54,14 @@ pub(super) fn measure(cells: &[Cells], ty: Type, coded: bool) -> ColumnFacts {
 
 pub(super) fn text_bytes(cells: &Cells) -> usize {
     cells.strings().flatten().map(<[u8]>::len).sum()
+}
+
+/// What all the strings start with.
+fn shared_start(cells: &[Cells]) -> &[u8] {
+    fn common<'a>(a: &'a [u8], b: &'a [u8]) -> &'a [u8] {
+        &a[..a.iter().zip(b).take_while(|(a, b)| a == b).count()]
+    }
+    cells.par_iter().filter_map(|part| part.strings().flatten().reduce(common)).reduce_with(common).unwrap_or_default()
 }
 
 /// How a stretch of numbers runs.

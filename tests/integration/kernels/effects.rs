@@ -130,7 +130,8 @@ fn warp_operations(context: &ExecutionContext) -> Outcome {
         let received = rig.k.shuffle("received", &(value.to(prim) * &scale), &source);
         rig.k.store(&out, &thread, (received / scale).to(U32));
     }
-    let [by_pointer, by_memory, sums] = ["a", "b", "c"].map(|name| rig.output(name, U32, threads as usize));
+    let [by_pointer, by_memory, sums, ballots] =
+        ["a", "b", "c", "d"].map(|name| rig.output(name, U32, threads as usize));
     let k = &mut rig.k;
     let cells = k.array("cells", U32, threads, Space::Shared);
     k.store(&cells, &thread, &value);
@@ -139,6 +140,8 @@ fn warp_operations(context: &ExecutionContext) -> Outcome {
     assert_eq!(pointer.ty, Ty::Ptr(U32));
     k.store(&by_pointer?, &thread, pointer.at(0));
     k.store(&by_memory?, &thread, cells.at(&thread - &lane + &source));
+    let votes = k.obtain("votes", U32, Effect::Ballot((&thread % 3).equals(0)));
+    k.store(&ballots?, &thread, votes);
     let sum = k.obtain("sum", U32, Effect::WarpPrefixSum(value));
     k.store(&sums?, &thread, sum);
 
@@ -147,6 +150,8 @@ fn warp_operations(context: &ExecutionContext) -> Outcome {
     results[..8].iter().for_each(|result| assert_eq!(result.typed_data::<u32>(), rotated));
     let sums = Vec::from_iter((0..threads).map(|thread| (leader(thread)..=thread).map(value).sum::<u32>()));
     assert_eq!(results[8].typed_data::<u32>(), sums);
+    let votes = |thread| (0..lanes).map(|lane| u32::from((leader(thread) + lane) % 3 == 0) << lane).sum::<u32>();
+    assert_eq!(results[9].typed_data::<u32>(), Vec::from_iter((0..threads).map(votes)));
     Ok(())
 }
 

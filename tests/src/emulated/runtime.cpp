@@ -47,7 +47,7 @@ enum State { READY, AT_BARRIER, AT_EXCHANGE, AT_ACTIVE_LANES, DONE };
 struct Fiber {
   void* stack_pointer;
   State state;
-  uint32_t mask, from;
+  uint32_t mask, from, votes;
   // Where it waits: a hash of all return addresses on its stack.
   uint64_t site;
   uint64_t given, received;
@@ -271,13 +271,20 @@ uint64_t emulated_exchange(uint32_t mask, uint64_t value, uint32_t from) {
     return self.received;
   }
   waiting &= ~mask;
+  uint32_t votes = 0;
+  for (int lane = 0; lane < 32; lane++) votes |= (warp[lane].given & 1) << lane;
   for (int lane = 0; lane < 32; lane++) {
     if (!(mask >> lane & 1)) continue;
     if (warp[lane].site != self.site || warp[lane].mask != mask) fail("lanes wait at different warp operations");
-    warp[lane].state = READY, warp[lane].received = warp[warp[lane].from].given;
+    warp[lane].state = READY, warp[lane].received = warp[warp[lane].from].given, warp[lane].votes = votes & mask;
   }
   emulated_pause(false);
   return self.received;
+}
+
+uint32_t emulated_ballot(uint32_t mask, bool vote) {
+  emulated_exchange(mask, vote, *grid->kernel->thread % 32);
+  return grid->fiber->votes;
 }
 
 uint32_t emulated_active_lanes() {

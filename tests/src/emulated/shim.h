@@ -21,12 +21,14 @@ extern "C" {
 void emulated_pause(bool always);
 void emulated_barrier();
 U64 emulated_exchange(U32 mask, U64 value, U32 from);
+U32 emulated_ballot(U32 mask, bool vote);
 U32 emulated_active_lanes();
 extern char __start_emulated_shared[] __attribute__((weak, visibility("hidden")));
 extern char __stop_emulated_shared[] __attribute__((weak, visibility("hidden")));
 }
 
 #define __syncthreads emulated_barrier
+#define __ballot_sync emulated_ballot
 #define __activemask emulated_active_lanes
 #define __syncwarp() emulated_exchange(~0u, 0, 0)
 #define __popc __builtin_popcount

@@ -206,6 +206,7 @@ impl Printer<'_> {
                 return format!("({}){number}", type_name(value.ty, false));
             }
             Effect::Shuffle { value, from } => ("warp_shuffle", vec![self.exact(value), self.loose(from)]),
+            Effect::Ballot(vote) => ("warp_ballot", vec![self.exact(vote)]),
             Effect::WarpPrefixSum(value) => ("warp_prefix_sum", vec![self.loose(value)]),
             Effect::Fence => ("device_fence", vec![]),
             Effect::WarpSync => ("__syncwarp", vec![]),

@@ -282,6 +282,7 @@ impl<'a, 'c> Emitter<'a, 'c> {
             Effect::LoadAcquire(address) => {
                 self.atomic_load(self.pointer(address)?, address.prim(), AtomicOrdering::Acquire)?
             }
+            Effect::Ballot(vote) => self.expr(&vote.to(Prim::U32))?,
             Effect::Shuffle { value, .. } | Effect::WarpPrefixSum(value) => self.expr(value)?,
             Effect::Fence => {
                 self.builder.build_fence(AtomicOrdering::AcquireRelease, false, "")?;
