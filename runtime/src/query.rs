@@ -92,7 +92,7 @@ impl Query {
 
     /// Runs the query and brings the whole result to the host. There are no batches if there are no rows.
     pub fn collect(&self, context: &ExecutionContext) -> Result<Vec<RecordBatch>> {
-        self.stream(context)?.collect()
+        self.stream(context)?.into_batches()
     }
 
     /// Runs the query. The result stays on the device, and comes to the host a batch at a time.

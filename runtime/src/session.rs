@@ -98,16 +98,54 @@ impl Session {
     pub fn register(&self, name: &str, table: impl Into<Table>) -> Result<()> {
         let table = table.into();
         let registered = guard(|| Registered::new(table))?;
-        self.0.tables.write().insert(name.into(), Arc::new(registered));
+        self.name_table(name, registered);
         Ok(())
+    }
+
+    /// Runs the query, and names its result as a table that is resident on the context's device: stored narrow, with
+    /// exact statistics, and counted against this context's memory limit.
+    ///
+    /// The result passes through the host to be encoded, and a copy stays there, from which other devices load it.
+    /// It replaces any table of that name as [`Self::register`] does, unless it fails.
+    pub fn persist(&self, name: &str, query: &Query, context: &ExecutionContext) -> Result<()> {
+        let schema = query.schema();
+        if let Some(twice) = schema.fields().iter().map(|field| field.name()).duplicates().next() {
+            return Err(Error::Table(format!("the query has two columns named {twice:?}; rename one with AS")));
+        }
+        let fields = (0..schema.fields().len()).collect();
+        let table = Table::from_batches(schema, query.collect(context)?);
+        let registered = isolate(|| {
+            let registered = Registered::new(table)?;
+            registered.keep_resident();
+            registered.snapshot()?.whole(&fields, context)?;
+            Ok(registered)
+        })?;
+        self.name_table(name, registered);
+        Ok(())
+    }
+
+    /// Removes a table's name. Queries that are already prepared keep the table, and its memory on every device is
+    /// freed when the last of them is dropped.
+    pub fn deregister(&self, name: &str) -> Result<()> {
+        let removed = self.0.tables.write().remove(name);
+        removed.map(drop).ok_or_else(|| self.unknown_table(name))
+    }
+
+    fn name_table(&self, name: &str, table: Registered) {
+        // Freeing a table can be slow, so it waits until the lock is released.
+        let replaced = self.0.tables.write().insert(name.into(), Arc::new(table));
+        drop(replaced);
+    }
+
+    fn unknown_table(&self, name: &str) -> Error {
+        Error::Table(format!("no table is named {name:?}; there are: {}", self.table_names().join(", ")))
     }
 
     /// For queries prepared from now on, keeps each column of the table on a device once a query has used it there.
     /// Without this, every run reads the table again, a chunk at a time.
     pub fn keep_resident(&self, name: &str) -> Result<()> {
-        let tables = self.0.tables.read();
-        let unknown = || Error::Table(format!("no table is named {name:?}; there are: {}", tables.keys().join(", ")));
-        tables.get(name).ok_or_else(unknown).map(|table| table.keep_resident())
+        let table = self.0.tables.read().get(name).cloned();
+        table.map(|table| table.keep_resident()).ok_or_else(|| self.unknown_table(name))
     }
 
     /// The size of the registered tables' columns that are resident on the context's device. It waits for any that

@@ -6,6 +6,7 @@ mod library;
 mod sorts;
 mod sql;
 mod tpch;
+mod tables;
 
 use libtest_mimic::Arguments;
 use planfuse_tests::TestDevice;
@@ -16,6 +17,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(kernels::trials(&devices));
     trials.extend(sorts::trials(&devices));
     trials.extend(sql::trials(&devices));
+    trials.extend(tables::trials(&devices));
     trials.extend(differential::trials(&devices));
     trials.extend(library::trials(&devices));
     trials.extend(tpch::trials(&devices));

@@ -65,7 +65,12 @@ const DOWN: Key = Key(0, true, true);
 
 impl Key {
     fn sql(self) -> String {
-        format!("{} {} NULLS {}", self.0 + 1, if self.1 { "DESC" } else { "ASC" }, if self.2 { "FIRST" } else { "LAST" })
+        format!(
+            "{} {} NULLS {}",
+            self.0 + 1,
+            if self.1 { "DESC" } else { "ASC" },
+            if self.2 { "FIRST" } else { "LAST" }
+        )
     }
 
     fn compare(self, a: &[Value], b: &[Value]) -> Ordering {

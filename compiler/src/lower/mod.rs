@@ -6,6 +6,7 @@
 
 mod accumulator;
 mod aggregate;
+mod append;
 mod arithmetic;
 mod buffer;
 mod calendar;
@@ -98,10 +99,10 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
     let sink = pipeline.sink.map(|sink| (k.layout(sink), words.sink(sink)));
     let partials = match &sink {
         Some((Layout::Groups(groups), _)) => Some(groups.open(k, &mut schedule)),
-        Some((Layout::Result(result), _)) => {
-            result.open(k, &source);
-            None
-        }
+        _ => None,
+    };
+    let returning = match &sink {
+        Some((Layout::Result(result), _)) => Some((result, result.open(k, &source))),
         _ => None,
     };
     let sorting = match &sink {
@@ -117,12 +118,13 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
             Layout::Sort(_) => sorting.iter().for_each(|(sort, writer)| sort.consume(k, writer)),
             Layout::Join(join) => join.consume(k),
             Layout::Groups(groups) => partials.iter().for_each(|partials| groups.consume(k, partials)),
-            Layout::Result(result) => result.consume(k),
+            Layout::Result(_) => returning.iter().for_each(|(result, writer)| result.consume(k, writer)),
         }
     });
     if let (Some((Layout::Groups(groups), _)), Some(partials)) = (&sink, &partials) {
         groups.close(k, partials);
     }
     sorting.iter().for_each(|(sort, writer)| sort.close(k, writer));
+    returning.iter().for_each(|(result, writer)| result.close(k, writer));
     k.launch(number, &words.name(pipeline), schedule.block_threads, source.work, schedule.rows_per_block())
 }

@@ -1,25 +1,35 @@
 //! Writes the result in Arrow's layout, so that the host has only to copy it.
 
+use super::append::{Gathered, Reserve};
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
 use super::source::Rows;
 use super::strings::word_of;
 use super::value::View;
-use crate::kernel::{Atomic, Build, Expr, Prim, Special};
+use crate::kernel::{Build, Expr, Prim, Target, Ty};
 use crate::node::{OutputColumn, Type};
 use crate::pipeline::ResultRows;
 use crate::program::{ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 
 /// An Arrow view holds a string of up to this many bytes itself.
 const INLINE_BYTES: i128 = 12;
+/// With this many rows, an atomic for each takes longer than the code that avoids it.
+const MANY_ROWS: f64 = 20_000.0;
 
 pub(super) struct ResultLanes {
     pub layout: ResultLayout,
     positional: bool,
+    is_large: bool,
     room: Room,
     text: Option<(Room, Lane)>,
     /// The values and the validity of each column.
     lanes: Vec<(Lane, Option<Lane>)>,
+}
+
+/// What a thread keeps while a pipeline writes to a large result.
+pub(super) struct ResultWriter {
+    rows: Option<Gathered>,
+    text: Option<Reserve>,
 }
 
 impl ResultLanes {
@@ -42,60 +52,93 @@ impl ResultLanes {
         };
         let (columns, lanes) = outputs.iter().map(add_column).unzip();
         let layout = ResultLayout { rows: room.id, text: text.as_ref().map(|(room, _)| room.id), columns };
-        Self { layout, positional: rows.positional, room, text, lanes }
+        let is_large = rows.size.estimate >= MANY_ROWS || k.known.tuning.large_scans;
+        Self { layout, positional: rows.positional, is_large, room, text, lanes }
     }
 
-    pub fn open(&self, k: &mut Lowerer, source: &Rows) {
+    pub fn open(&self, k: &mut Lowerer, source: &Rows) -> ResultWriter {
         if self.positional {
-            let counter = k.counter_mut(self.room);
-            let is_first = (Expr::special(Special::Block) | Expr::special(Special::Thread)).equals(0);
-            k.when(is_first, |k| k.atomic(Atomic::Max, counter, &source.start + source.count.to(Prim::U64)));
+            k.count_up_to(self.room, &source.start + source.count.to(Prim::U64));
+        }
+        let gathers = self.is_large && !self.positional && k.target == Target::Cpu;
+        let rows = gathers.then(|| Gathered::new(k, self.room, self.all_lanes()));
+        ResultWriter {
+            rows,
+            text: self.text.as_ref().filter(|_| self.is_large).map(|(room, _)| Reserve::new(k, *room)),
         }
     }
 
-    pub fn consume(&self, k: &mut Lowerer) {
+    /// Each with its elements for one row.
+    fn all_lanes(&self) -> Vec<(Lane, u32)> {
+        let lanes = self.layout.columns.iter().zip(&self.lanes).flat_map(|(column, (values, validity))| {
+            [(values.clone(), 1 + u32::from(column.ty.is_string()))]
+                .into_iter()
+                .chain(validity.clone().map(|it| (it, 1)))
+        });
+        lanes.collect()
+    }
+
+    pub fn consume(&self, k: &mut Lowerer, writer: &ResultWriter) {
+        if let Some(gathered) = &writer.rows {
+            self.write(k, writer, &gathered.arrays, &gathered.len);
+            return gathered.advance(k);
+        }
         let position = match k.row.position.clone().filter(|_| self.positional) {
-            Some(position) => {
-                let position = k.bind("position", position);
-                // The thread that reports the count may see the halt before it has done so.
-                let (counter, capacity) = (k.counter_mut(self.room), k.capacity(self.room));
-                k.when(position.at_least(capacity), |k| k.atomic(Atomic::Max, counter, &position + 1));
-                position
-            }
+            Some(position) => k.own_position(self.room, position),
             None => k.next_position(self.room),
         };
-        k.when_fits(self.room, &position, |k| {
-            let values: Vec<_> = self.layout.columns.iter().map(|column| k.column(column.output.column)).collect();
-            for ((column, (lane, validity)), value) in self.layout.columns.iter().zip(&self.lanes).zip(values) {
-                if column.ty.is_string() {
-                    let view = k.view(&value);
-                    let len = k.bind("len", value.valid.select(&view.len, 0));
-                    self.write_view(k, lane, &(&position * 2), &View { len, ..view });
-                } else {
-                    k.put(lane, &position, value.valid.select(&value.scalar().to(lane.prim), 0));
-                }
-                validity.iter().for_each(|validity| k.put(validity, &position, value.valid.clone()));
+        let arrays: Vec<Expr> = self.all_lanes().iter().map(|(lane, _)| k.pointer_mut(lane)).collect();
+        k.when_fits(self.room, &position, |k| self.write(k, writer, &arrays, &position));
+    }
+
+    pub fn close(&self, k: &mut Lowerer, writer: &ResultWriter) {
+        writer.rows.iter().for_each(|gathered| gathered.close(k));
+        writer.text.iter().for_each(|reserve| self.clear_unused_text(k, reserve));
+    }
+
+    /// Writes the current row to arrays that are laid out as the lanes are.
+    fn write(&self, k: &mut Lowerer, writer: &ResultWriter, arrays: &[Expr], position: &Expr) {
+        let values: Vec<_> = self.layout.columns.iter().map(|column| k.column(column.output.column)).collect();
+        for (column, value) in self.layout.columns.iter().zip(values) {
+            let array = &arrays[column.values];
+            if column.ty.is_string() {
+                let view = k.view(&value);
+                let len = k.bind("len", value.valid.select(&view.len, 0));
+                self.write_view(k, writer, array, &(position * 2), &View { len, ..view });
+            } else {
+                k.store(array, position, value.valid.select(&value.scalar().to(array.prim()), 0));
             }
-        });
+            column.validity.iter().for_each(|&validity| k.store(&arrays[validity], position, &value.valid));
+        }
     }
 
     /// Length and first four bytes; then the next eight, or else the buffer and the offset in it.
-    fn write_view(&self, k: &mut Lowerer, lane: &Lane, at: &Expr, view: &View) {
+    fn write_view(&self, k: &mut Lowerer, writer: &ResultWriter, views: &Expr, at: &Expr, view: &View) {
         let Some((room, text)) = &self.text else { return };
         let [head, tail] = [0, 4].map(|from| word_of(k, &view.bytes, &view.len, &Expr::int(Prim::U32, from)));
-        k.put(lane, at, view.len.to(Prim::U64) | (head << 32));
-        let second = at + 1;
+        k.store(views, at, view.len.to(Prim::U64) | (head << 32));
+        let copy = |k: &mut Lowerer, offset: Expr| {
+            let (to, apart) = (k.address_mut(text, &offset), i128::from(VIEW_BUFFER_BYTES));
+            k.copy_words(&to, view);
+            k.store(views, at + 1, (&offset / apart) | ((&offset % apart) << 32));
+        };
         k.branch(
             view.len.at_most(INLINE_BYTES),
-            |k| k.put(lane, &second, tail),
+            |k| k.store(views, at + 1, tail),
             |k| {
-                k.take_text(*room, &view.len, |k, offset| {
-                    let (to, apart) = (k.address_mut(text, &offset), i128::from(VIEW_BUFFER_BYTES));
-                    k.copy_words(&to, view);
-                    k.put(lane, &second, (&offset / apart) | ((&offset % apart) << 32));
-                });
+                let Some(reserve) = &writer.text else { return k.take_text(*room, &view.len, copy) };
+                let size = k.bind("size", (view.len.to(Prim::U64) + 7) >> 3 << 3);
+                let offset = reserve.take(k, &size, |k| self.clear_unused_text(k, reserve));
+                k.when_fits(*room, &(&offset + size - 1), |k| copy(k, offset));
             },
         );
+    }
+
+    /// The user gets the gaps too, which must not show what the memory held before.
+    fn clear_unused_text(&self, k: &mut Lowerer, reserve: &Reserve) {
+        let Some((room, text)) = &self.text else { return };
+        let (words, end) = (k.pointer_mut(text).reinterpret(Ty::Ptr(Prim::U64)), reserve.end.lesser(k.capacity(*room)));
+        k.stride("unused", reserve.next.get() / 8, end / 8, 1, |k, at| k.store(&words, at, 0));
     }
 }
 

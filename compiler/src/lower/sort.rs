@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use itertools::{Either, Itertools};
 
+use super::append::{Gathered, Reserve};
 use super::buffer::BufferLayout;
 use super::lowerer::Lowerer;
 use super::memory::Room;
@@ -17,13 +18,11 @@ use super::source::Rows;
 use super::stored::{Columns, Stored};
 use super::value::{Val, index_for};
 use crate::Result;
-use crate::kernel::{Atomic, Build, Expr, Prim, Space, Special, Target, Variable};
+use crate::kernel::{Build, Expr, Prim, Target, Variable};
 use crate::node::{ColumnId, SortOrder};
 use crate::pipeline::{Operand, Size, Sort, SortKey, SortMethod};
 use crate::program::{Argument, SORT_TILE, Work};
 
-/// The most rows that a CPU thread writes for one atomic.
-const BATCH_ROWS: u32 = 512;
 /// About how many rows a top-k writes before the bound takes hold, and for each wanted row after that.
 const ROWS_BEFORE_BOUND: f64 = 500_000.0;
 const ROWS_PER_WANTED: f64 = 100.0;
@@ -68,16 +67,7 @@ pub(super) struct SortWriter {
     /// What takes a row's position in its source to its position here.
     start: Expr,
     bound_seen: Option<Variable>,
-    batch: Option<Batch>,
-}
-
-struct Batch {
-    entries: EntryArrays,
-    len: Variable,
-    /// The positions for rows that the thread has taken and not used, and how many it will take next.
-    next: Variable,
-    end: Variable,
-    step: Variable,
+    batch: Option<(Reserve, Gathered)>,
 }
 
 impl<'a> SortLayout<'a> {
@@ -94,9 +84,6 @@ impl<'a> SortLayout<'a> {
         // A thread leaves fewer positions unused than it uses.
         let (entry_room, with_gaps) = (k.growing_room(size), Size { most: size.most.saturating_mul(2), ..size });
         let room = if placing == Placing::Batched { k.growing_room(with_gaps) } else { entry_room };
-        if placing == Placing::Batched {
-            k.allocations[room.id.0].spare = SPARE_ROWS;
-        }
 
         let in_prefix = |&column: &ColumnId| match prefix.field_of(column) {
             Some(field) => Either::Left((column, field)),
@@ -138,17 +125,11 @@ impl<'a> SortLayout<'a> {
             if matches!(source.work, Work::Chunks(_)) {
                 start = k.argument("chunk_start", Prim::U64, Argument::ChunkStart);
             }
-            let counter = k.counter_mut(self.room);
-            let is_first = (Expr::special(Special::Block) | Expr::special(Special::Thread)).equals(0);
-            k.when(is_first, |k| k.atomic(Atomic::Max, counter, &start + source.count.to(Prim::U64)));
+            k.count_up_to(self.room, &start + source.count.to(Prim::U64));
             start = start - &source.start;
         }
         let bound_seen = matches!(self.method, Method::TopK(..)).then(|| k.variable("bound", zero.clone()));
-        let batch = (self.placing == Placing::Batched).then(|| {
-            let [len, next, end] = ["gathered", "next", "taken"].map(|name| k.variable(name, zero.clone()));
-            let entries = self.written.scratch(k, "gathered", BATCH_ROWS, Space::Private);
-            Batch { entries, len, next, end, step: k.variable("step", Expr::int(Prim::U64, 1)) }
-        });
+        let batch = (self.placing == Placing::Batched).then(|| (Reserve::new(k, self.room), self.written.gathered(k)));
         SortWriter { start, bound_seen, batch }
     }
 
@@ -173,8 +154,10 @@ impl<'a> SortLayout<'a> {
     /// Writes the current row and its entry, and yields its position.
     fn write(&self, k: &mut Lowerer, writer: &SortWriter, prefix: &Expr) -> Expr {
         let position = match (&writer.batch, k.row.position.clone()) {
-            (Some(batch), _) => self.take_position(k, batch),
-            (_, Some(position)) if self.placing == Placing::Positional => k.bind("position", position + &writer.start),
+            (Some((reserve, _)), _) => reserve.take(k, &Expr::int(Prim::U64, 1), |_| ()),
+            (_, Some(position)) if self.placing == Placing::Positional => {
+                k.own_position(self.room, position + &writer.start)
+            }
             _ => k.next_position(self.room),
         };
         k.when_fits(self.room, &position, |k| {
@@ -184,41 +167,17 @@ impl<'a> SortLayout<'a> {
                 stored.write(k, &position, &value);
             }
             let entry = Entry(vec![prefix.clone(), position.clone()]);
-            let Some(batch) = &writer.batch else { return self.written.arrays_mut(k).put(k, &position, &entry) };
-            batch.entries.put(k, &batch.len, &entry);
-            k.set(&batch.len, batch.len.get() + 1);
-            k.when(batch.len.equals(i128::from(BATCH_ROWS)), |k| self.add_entries(k, batch));
+            let Some((_, gathered)) = &writer.batch else {
+                return self.written.arrays_mut(k).put(k, &position, &entry);
+            };
+            EntryArrays(gathered.arrays.clone()).put(k, &gathered.len, &entry);
+            gathered.advance(k);
         });
         position
-    }
-
-    fn take_position(&self, k: &mut Lowerer, Batch { next, end, step, .. }: &Batch) -> Expr {
-        k.when(next.equals(end), |k| {
-            let counter = k.counter_mut(self.room);
-            let first = k.fetch("first_taken", Atomic::Add, counter, step);
-            k.set(next, &first);
-            k.set(end, first + step);
-            k.set(step, (step.get() * 2).lesser(i128::from(BATCH_ROWS)));
-        });
-        let position = k.bind("position", next.get());
-        k.set(next, &position + 1);
-        position
-    }
-
-    fn add_entries(&self, k: &mut Lowerer, batch: &Batch) {
-        let (counter, entries) = (k.counter_mut(self.written.room), self.written.arrays_mut(k));
-        let first = k.fetch("first_entry", Atomic::Add, counter, &batch.len);
-        k.stride("at", Expr::zero(Prim::U64), &batch.len, 1, |k, at| {
-            let place = k.bind("place", &first + &at);
-            k.when_fits(self.written.room, &place, |k| entries.copy(k, &place, &batch.entries, &at));
-        });
-        k.set(&batch.len, 0);
     }
 
     pub fn close(&self, k: &mut Lowerer, writer: &SortWriter) {
-        if let Some(batch) = &writer.batch {
-            k.when(batch.len.above(0), |k| self.add_entries(k, batch));
-        }
+        writer.batch.iter().for_each(|(_, gathered)| gathered.close(k));
     }
 
     /// Adds the launches that order the entries. They run even after a halt: every entry that was counted and fits

@@ -1,5 +1,6 @@
 //! What a sort moves about in place of rows: entries, each a prefix and the position of its row.
 
+use super::append::Gathered;
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
 use crate::kernel::{Build, Expr, Prim, Space};
@@ -51,6 +52,10 @@ impl Entries {
     /// Only the prefixes, for a kernel that needs no more.
     pub fn prefixes(&self, k: &mut Lowerer) -> Expr {
         k.pointer(&self.lanes[0])
+    }
+
+    pub fn gathered(&self, k: &mut Lowerer) -> Gathered {
+        Gathered::new(k, self.room, self.lanes.iter().map(|lane| (lane.clone(), 1)).collect())
     }
 
     /// Room for `len` such entries in a thread or a block.

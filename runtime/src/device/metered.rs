@@ -105,4 +105,8 @@ impl Memory for Charged {
     fn detach(&mut self) {
         self.memory.detach();
     }
+
+    fn take_buffer(&mut self) -> Option<Buffer> {
+        self.memory.take_buffer()
+    }
 }

@@ -7,6 +7,8 @@ pub(crate) mod metered;
 mod nvrtc;
 
 use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
@@ -32,6 +34,12 @@ pub trait Memory: Send + Sync {
     /// Says that no queue has unfinished work on this memory when it is dropped, so freeing it must not touch the
     /// stream that allocated it, which its owner may have destroyed by then. For memory that outlives a query.
     fn detach(&mut self) {}
+
+    /// If the host can read this memory, hands it over as a buffer, after which this value must only be dropped.
+    /// No work on it may be unfinished, and only the bytes that work has written may be read.
+    fn take_buffer(&mut self) -> Option<Buffer> {
+        None
+    }
 }
 
 /// A kernel that is compiled and loaded on a device.
@@ -77,6 +85,16 @@ pub trait Queue: Send + Sync {
     /// Waits for all earlier work, then yields each region, aligned to 16 bytes. If it is interrupted, it raises the
     /// halt flag and still waits before it fails.
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>>;
+}
+
+/// A buffer of host memory, which `owner` frees.
+///
+/// # Safety
+/// The bytes at the address live as long as the owner does, and nothing writes them any more.
+unsafe fn owned_buffer(address: u64, bytes: usize, owner: impl Send + Sync + 'static) -> Option<Buffer> {
+    let (start, owner) = (NonNull::new(address as *mut u8)?, Arc::new(AssertUnwindSafe(owner)));
+    // SAFETY: as the caller promises.
+    Some(unsafe { Buffer::from_custom_allocation(start, bytes, owner) })
 }
 
 /// The device's own form of a loaded kernel.

@@ -7,6 +7,7 @@ const ALIGNMENT: u64 = 256;
 
 /// The lanes of one allocation. Those to be zeroed come first, so that one call clears them.
 pub(super) struct Lanes {
+    pub capacity: u64,
     pub offsets: Vec<u64>,
     pub zeroed_bytes: u64,
     pub bytes: u64,
@@ -14,7 +15,7 @@ pub(super) struct Lanes {
 
 impl Lanes {
     pub fn new(allocation: &Allocation, capacity: u64) -> Self {
-        let mut lanes = Self { offsets: vec![0; allocation.lanes.len()], zeroed_bytes: 0, bytes: 0 };
+        let mut lanes = Self { capacity, offsets: vec![0; allocation.lanes.len()], zeroed_bytes: 0, bytes: 0 };
         for zeroed in [true, false] {
             lanes.zeroed_bytes = lanes.bytes;
             for (lane, offset) in

@@ -11,6 +11,8 @@ use itertools::Itertools;
 use planfuse_compiler::node::Type;
 use planfuse_compiler::program::{AllocationId, ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 
+use rayon::prelude::*;
+
 use super::Metrics;
 use super::attempt::{Finished, Place};
 use crate::context::Range;
@@ -20,6 +22,8 @@ use crate::query::Prepared;
 use crate::{Error, ExecutionContext, Result};
 
 const BATCH_ROWS: usize = 1 << 20;
+/// Fewer rows are not worth waking other threads for.
+const PARALLEL_ROWS: usize = 1 << 15;
 
 /// The batches of a result, in order. It holds the result's device memory until it is dropped.
 pub struct BatchStream {
@@ -27,6 +31,8 @@ pub struct BatchStream {
     context: ExecutionContext,
     layout: ResultLayout,
     finished: Finished,
+    /// The allocations that were in host memory already, so that batches can be slices of them.
+    adopted: Vec<(AllocationId, Buffer)>,
     /// The bytes of the long strings, which all batches share.
     text: Option<Vec<Buffer>>,
     batch_rows: usize,
@@ -34,13 +40,27 @@ pub struct BatchStream {
 }
 
 impl BatchStream {
-    pub(super) fn new(query: &Prepared, layout: &ResultLayout, finished: Finished, context: &ExecutionContext) -> Self {
+    pub(super) fn new(
+        query: &Prepared,
+        layout: &ResultLayout,
+        mut finished: Finished,
+        context: &ExecutionContext,
+    ) -> Self {
+        let adopt = |id: AllocationId| match &mut finished.places[id.0] {
+            // A few rows must not keep a large allocation alive.
+            Place::Own(memory) if finished.counters[id.0] >= finished.lanes[id.0].capacity / 4 => {
+                Some((id, memory.take_buffer()?))
+            }
+            _ => None,
+        };
+        let adopted = [layout.rows].into_iter().chain(layout.text).filter_map(adopt).collect();
         Self {
             schema: query.schema.clone(),
             context: context.clone(),
             layout: layout.clone(),
             left: 0..finished.counters[layout.rows.0] as usize,
             finished,
+            adopted,
             text: None,
             batch_rows: query.session.0.stress.chunk_rows.unwrap_or(BATCH_ROWS).max(1),
         }
@@ -63,11 +83,15 @@ impl BatchStream {
     ) -> Result<Vec<Buffer>> {
         let offsets = &self.finished.lanes[at].offsets;
         let stretches = stretches.iter().map(|(lane, bytes)| (offsets[*lane] + bytes.start as u64, bytes.len()));
+        let slices = |whole: &Buffer, base: u64| {
+            stretches.clone().map(|(start, bytes)| whole.slice_with_length((base + start) as usize, bytes)).collect()
+        };
+        if let Some((_, whole)) = self.adopted.iter().find(|(id, _)| id.0 == at) {
+            return Ok(slices(whole, 0));
+        }
         match &self.finished.places[at] {
             Place::Nowhere => Ok(stretches.map(|_| Buffer::default()).collect()),
-            Place::Shared(base) => Ok(stretches
-                .map(|(start, bytes)| self.finished.returned.slice_with_length((base + start) as usize, bytes))
-                .collect()),
+            Place::Shared(base) => Ok(slices(&self.finished.returned, *base)),
             Place::Own(memory) => {
                 let regions =
                     stretches.map(|(start, bytes)| Region { address: memory.address() + start, bytes }).collect_vec();
@@ -84,19 +108,38 @@ impl BatchStream {
         Ok((0..whole.len()).step_by(VIEW_BUFFER_BYTES as usize).map(from).collect())
     }
 
-    fn batch(&mut self, first: usize, rows: usize) -> Result<RecordBatch> {
-        let _range = Range::new("fetch a batch");
+    fn ensure_text(&mut self) -> Result<()> {
         if self.text.is_none() {
             self.text = Some(self.fetch_text()?);
         }
+        Ok(())
+    }
+
+    /// The batches that are left. Some threads convert theirs while others wait for the bus.
+    pub(crate) fn into_batches(mut self) -> Result<Vec<RecordBatch>> {
+        if self.left.len() <= self.batch_rows {
+            return self.collect();
+        }
+        guard(|| {
+            self.ensure_text()?;
+            let batch = |first: usize| self.batch(first, self.batch_rows.min(self.left.end - first));
+            self.left.clone().into_par_iter().step_by(self.batch_rows).with_max_len(1).map(batch).collect()
+        })
+    }
+
+    fn batch(&self, first: usize, rows: usize) -> Result<RecordBatch> {
+        let _range = Range::new("fetch a batch");
+        self.context.check()?;
         let stretch = |lane: usize, width: usize| (lane, first * width..(first + rows) * width);
         let stretches = self.layout.columns.iter().flat_map(|column| {
             let width = column.ty.to_arrow().primitive_width().unwrap_or(if column.ty.is_string() { 16 } else { 1 });
             [stretch(column.values, width)].into_iter().chain(column.validity.map(|lane| stretch(lane, 1)))
         });
         let mut buffers = self.fetch(self.layout.rows, &stretches.collect_vec())?.into_iter();
-        let array = |column: &ResultColumn| {
-            let (values, validity) = (buffers.next().unwrap_or_default(), column.validity.and_then(|_| buffers.next()));
+        let parts =
+            |column: &ResultColumn| (buffers.next().unwrap_or_default(), column.validity.and_then(|_| buffers.next()));
+        let parts = self.layout.columns.iter().map(parts).collect_vec();
+        let array = |(column, (values, validity)): (&ResultColumn, (Buffer, Option<Buffer>))| {
             let nulls = validity.map(|bytes| NullBuffer::new(bits(&bytes))).filter(|nulls| nulls.null_count() > 0);
             to_array(column, rows, values, nulls, self.text.as_deref().unwrap_or_default()).map_err(|cause| {
                 Error::Limit(format!(
@@ -105,15 +148,23 @@ impl BatchStream {
                 ))
             })
         };
-        let arrays = self.layout.columns.iter().map(array).try_collect()?;
+        let arrays = match rows < PARALLEL_ROWS {
+            true => self.layout.columns.iter().zip(parts).map(array).collect::<Result<_>>()?,
+            false => self.layout.columns.par_iter().zip(parts).map(array).collect::<Result<_>>()?,
+        };
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         RecordBatch::try_new_with_options(self.schema(), arrays, &options)
             .map_err(|cause| Error::Internal(cause.to_string()))
     }
 }
 
+/// Packs bytes that are 0 or 1.
 fn bits(bytes: &[u8]) -> BooleanBuffer {
-    BooleanBuffer::collect_bool(bytes.len(), |position| bytes[position] != 0)
+    // The product moves the low bit of byte n to bit 56 + n, and no two terms meet.
+    let pack = |eight: &[u8; 8]| (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    let (whole, rest) = bytes.as_chunks();
+    let last = rest.iter().rev().fold(0, |bits, byte| bits << 1 | byte);
+    BooleanBuffer::new(Buffer::from_vec(whole.iter().map(pack).chain([last]).collect()), 0, bytes.len())
 }
 
 fn to_array(
@@ -146,7 +197,7 @@ impl Iterator for BatchStream {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (first, rows) = (self.left.start, self.left.len().min(self.batch_rows));
-        let batch = (rows > 0).then(|| guard(|| self.batch(first, rows)))?;
+        let batch = (rows > 0).then(|| guard(|| self.ensure_text().and_then(|()| self.batch(first, rows))))?;
         self.left.start = if batch.is_ok() { first + rows } else { self.left.end };
         Some(batch)
     }

@@ -3,9 +3,10 @@
 use std::alloc::{self, Layout};
 use std::collections::VecDeque;
 
+use arrow::buffer::Buffer;
 use parking_lot::Mutex;
 
-use crate::device::Memory;
+use crate::device::{Memory, owned_buffer};
 use crate::{Error, Result};
 
 /// The system's allocator reuses smaller blocks well enough.
@@ -92,6 +93,12 @@ pub fn allocate(bytes: usize) -> Result<HostMemory> {
 impl Memory for HostMemory {
     fn address(&self) -> u64 {
         self.0.as_ref().map_or(0, |block| block.address as u64)
+    }
+
+    fn take_buffer(&mut self) -> Option<Buffer> {
+        let block = self.0.take()?;
+        // SAFETY: the new owner holds the block, and the caller has no more work on it.
+        unsafe { owned_buffer(block.address as u64, block.layout.size(), Self(Some(block))) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The CPU as a device. Each call does its work before it returns, on rayon's pool if there is enough of it.
 
-mod memory;
+pub(super) mod memory;
 mod watchdog;
 
 use std::sync::Arc;

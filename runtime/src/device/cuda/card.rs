@@ -9,6 +9,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{CudaContext, CudaStream, DriverError};
 use parking_lot::Mutex;
 
+use super::landing::Landings;
 use super::staging::Staging;
 use crate::device::nvrtc::Nvrtc;
 use crate::{Error, Result};
@@ -49,6 +50,7 @@ pub struct Card {
     /// Frees memory that has outlived its stream.
     pub housekeeping: Arc<CudaStream>,
     pub staging: Staging,
+    pub landings: Landings,
     /// A pinned word with all bits set. Halting cannot use staging buffers, which may all be waiting on the kernel.
     pub all_ones: *const u32,
 }
@@ -135,7 +137,8 @@ impl Card {
             sys::cuMemHostAlloc((&raw mut all_ones).cast(), size_of::<u32>(), 0).doing("pin host memory")?;
             all_ones.write(u32::MAX);
         }
-        Ok(Self { context, name, arch, multiprocessors, memory_bytes, pool, housekeeping, staging, all_ones })
+        let landings = Landings::default();
+        Ok(Self { context, name, arch, multiprocessors, memory_bytes, pool, housekeeping, staging, landings, all_ones })
     }
 
     /// Makes the card's context current on this thread. If another was current, it is again when the guard drops.

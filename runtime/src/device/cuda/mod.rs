@@ -1,6 +1,7 @@
 //! A CUDA stream as a queue. All work is ordered on that stream, and nothing synchronises the device.
 
 mod card;
+mod landing;
 mod module;
 mod staging;
 mod transfer;

@@ -36,7 +36,6 @@ pub struct Lease<'c> {
     shelf: &'c Mutex<Shelf>,
     buffer: Option<Pinned>,
     pub start: *mut u8,
-    pub capacity: usize,
 }
 
 impl Card {
@@ -67,7 +66,7 @@ impl Card {
                 break buffer;
             }
         };
-        Ok(Lease { shelf, start: buffer.address as *mut u8, buffer: Some(buffer), capacity })
+        Ok(Lease { shelf, start: buffer.address as *mut u8, buffer: Some(buffer) })
     }
 
     fn pin(&self, count: usize, capacity: usize) -> Result<Vec<Pinned>> {

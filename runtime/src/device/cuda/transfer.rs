@@ -3,28 +3,22 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use arrow::buffer::{Buffer, MutableBuffer};
+use arrow::buffer::Buffer;
 use cudarc::driver::{CudaStream, sys};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Cuda;
 use super::card::{Doing, Entered};
+use super::landing::Landing;
 use super::staging::{LARGE_BYTES, Lease};
-use crate::Result;
-use crate::device::{Interrupt, Region};
+use crate::device::{Interrupt, Region, owned_buffer};
+use crate::{Error, Result};
 
-/// A download that needs more staging buffers than this waits once for each such batch.
-const BUFFERS_PER_WAIT: usize = 16;
+/// A smaller download is copied out of one staging buffer.
+const SMALL_DOWNLOAD: usize = 1 << 20;
 /// A sleep overshoots by about 60 µs, so the host spins until that is a small part of the wait.
 const SPINNING: Duration = Duration::from_millis(20);
-
-/// Bytes of one region, on their way through a staging buffer.
-struct Piece {
-    region: usize,
-    from: u64,
-    offset: usize,
-    bytes: usize,
-}
 
 impl Cuda {
     pub(super) fn send(&self, address: u64, bytes: &[u8]) -> Result<()> {
@@ -51,34 +45,64 @@ impl Cuda {
     }
 
     pub(super) fn fetch(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
-        let (entered, stream) = (self.card.enter()?, &self.lane.stream);
-        let total: usize = regions.iter().map(|region| region.bytes).sum();
-        let mut outputs: Vec<_> = regions.iter().map(|region| MutableBuffer::with_capacity(region.bytes)).collect();
-        for batch in pack(regions).chunks(BUFFERS_PER_WAIT) {
-            let mut leases = Vec::new();
-            for pieces in batch {
-                let lease = self.card.lease(total, &entered)?;
-                let copy = |piece: &Piece| {
-                    debug_assert!(piece.offset + piece.bytes <= lease.capacity);
-                    // SAFETY: the piece lies in live memory of this device, and its place within the buffer.
-                    unsafe {
-                        let to = lease.start.add(piece.offset).cast();
-                        sys::cuMemcpyDtoHAsync_v2(to, piece.from, piece.bytes, stream.cu_stream())
-                    }
-                };
-                lease.enqueue(stream, || pieces.iter().try_for_each(|piece| copy(piece).doing("copy to the host")))?;
-                leases.push(lease);
-            }
-            leases.last().map_or(Ok(()), |last| self.wait(last, interrupt, &entered))?;
-            for (lease, pieces) in leases.iter().zip(batch) {
-                for piece in pieces {
-                    // SAFETY: the copy into these bytes of our buffer has finished.
-                    let bytes = unsafe { std::slice::from_raw_parts(lease.start.add(piece.offset), piece.bytes) };
-                    outputs[piece.region].extend_from_slice(bytes);
-                }
-            }
+        let (entered, total) = (self.card.enter()?, regions.iter().map(|region| region.bytes).sum());
+        if total > SMALL_DOWNLOAD {
+            return self.fetch_large(regions, interrupt, &entered);
         }
-        Ok(outputs.into_iter().map(Buffer::from).collect())
+        let lease = self.card.lease(total, &entered)?;
+        let places = regions.iter().scan(lease.start as u64, |next, region| {
+            Some((*region, std::mem::replace(next, *next + region.bytes as u64)))
+        });
+        self.receive(places.clone(), &lease, interrupt, &entered)?;
+        // SAFETY: the copy into these bytes of our buffer has finished.
+        let bytes =
+            |(region, place): (Region, u64)| unsafe { std::slice::from_raw_parts(place as *const u8, region.bytes) };
+        Ok(places.map(bytes).map(Buffer::from_slice_ref).collect())
+    }
+
+    fn fetch_large(&self, regions: &[Region], interrupt: &Interrupt, entered: &Entered) -> Result<Vec<Buffer>> {
+        let landings: Vec<_> = regions.iter().map(|region| self.card.landing(region.bytes, entered)).try_collect()?;
+        let places = |pinned: bool| {
+            let chosen = regions.iter().zip(&landings).filter(move |(_, landing)| landing.is_pinned() == pinned);
+            chosen.map(|(region, landing)| (*region, landing.address()))
+        };
+        // This also waits for the kernels, so that no other thread has to.
+        self.receive(places(true), &self.card.lease(0, entered)?, interrupt, entered)?;
+        // While some threads wait for the bus, the others empty their staging buffers and fault fresh pages in.
+        let interrupt = Interrupt { check: interrupt.check, halt_flag: None };
+        places(false).flat_map(pieces).collect_vec().into_par_iter().try_for_each(|(piece, place)| {
+            let entered = self.card.enter()?;
+            let lease = self.card.lease(piece.bytes, &entered)?;
+            self.receive([(piece, lease.start as u64)], &lease, &interrupt, &entered)?;
+            // SAFETY: the copy into our buffer has finished, and no other piece has this part of the landing.
+            unsafe { lease.start.copy_to_nonoverlapping(place as *mut u8, piece.bytes) };
+            Ok::<_, Error>(())
+        })?;
+        let buffer = |(region, landing): (&Region, Landing)| {
+            // SAFETY: the landing has room for the region, and all copies into it have finished.
+            unsafe { owned_buffer(landing.address(), region.bytes, landing) }.unwrap_or_default()
+        };
+        Ok(regions.iter().zip(landings).map(buffer).collect())
+    }
+
+    /// Copies each region to its place in pinned memory. Even if that fails it waits for what it began, by the lease's
+    /// event, so that the places can be reused.
+    fn receive(
+        &self,
+        places: impl IntoIterator<Item = (Region, u64)>,
+        lease: &Lease,
+        interrupt: &Interrupt,
+        entered: &Entered,
+    ) -> Result<()> {
+        let stream = &self.lane.stream;
+        let copy = |(Region { address, bytes }, place): (Region, u64)| {
+            // SAFETY: the region is live memory of this device, and the caller holds room for it at the place.
+            unsafe { sys::cuMemcpyDtoHAsync_v2(place as *mut _, address, bytes, stream.cu_stream()) }
+                .doing("copy to the host")
+        };
+        let begun =
+            lease.enqueue(stream, || places.into_iter().filter(|(region, _)| region.bytes > 0).try_for_each(copy));
+        begun.and(self.wait(lease, interrupt, entered))
     }
 
     /// Polls an event rather than the stream, which its owner or another query may be keeping busy.
@@ -118,23 +142,12 @@ impl Cuda {
     }
 }
 
-/// The pieces for each staging buffer. There is always one buffer, whose event marks the end of earlier work.
-fn pack(regions: &[Region]) -> Vec<Vec<Piece>> {
-    let (mut full, mut open, mut offset) = (Vec::new(), Vec::new(), 0);
-    for (region, &Region { address, bytes: len }) in regions.iter().enumerate() {
-        let mut done = 0;
-        while done < len {
-            if offset == LARGE_BYTES {
-                full.push(std::mem::take(&mut open));
-                offset = 0;
-            }
-            let bytes = (len - done).min(LARGE_BYTES - offset);
-            open.push(Piece { region, from: address + done as u64, offset, bytes });
-            (done, offset) = (done + bytes, offset + bytes);
-        }
-    }
-    full.push(open);
-    full
+/// Cuts a region and its place on the host into pieces that fit a staging buffer.
+fn pieces((region, place): (Region, u64)) -> impl Iterator<Item = (Region, u64)> {
+    (0..region.bytes).step_by(LARGE_BYTES).map(move |done| {
+        let bytes = LARGE_BYTES.min(region.bytes - done);
+        (Region { address: region.address + done as u64, bytes }, place + done as u64)
+    })
 }
 
 #[cfg(test)]
@@ -142,17 +155,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn pieces_cover_regions_in_order_and_fit_their_buffers() {
-        let regions = [(1000, 5), (0, 0), (1 << 30, 2 * LARGE_BYTES)].map(|(address, bytes)| Region { address, bytes });
-        let describe = |piece: &Piece| (piece.region, piece.from, piece.offset, piece.bytes);
-        let packed: Vec<Vec<_>> = pack(&regions).iter().map(|pieces| pieces.iter().map(describe).collect()).collect();
-        let (start, large) = (1 << 30, LARGE_BYTES as u64);
-        let expected = [
-            vec![(0, 1000, 0, 5), (2, start, 5, LARGE_BYTES - 5)],
-            vec![(2, start + large - 5, 0, LARGE_BYTES)],
-            vec![(2, start + 2 * large - 5, 0, 5)],
-        ];
-        assert_eq!(packed, expected);
-        assert_eq!(pack(&[]).len(), 1);
+    fn pieces_cover_a_region_in_order_and_fit_their_buffers() {
+        let cut = |bytes| {
+            pieces((Region { address: 1000, bytes }, 7))
+                .map(|(piece, to)| (piece.address, piece.bytes, to))
+                .collect_vec()
+        };
+        let large = LARGE_BYTES as u64;
+        assert_eq!(cut(0), []);
+        assert_eq!(cut(LARGE_BYTES), [(1000, LARGE_BYTES, 7)]);
+        assert_eq!(cut(LARGE_BYTES + 5), [(1000, LARGE_BYTES, 7), (1000 + large, 5, 7 + large)]);
     }
 }
