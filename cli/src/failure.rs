@@ -55,7 +55,9 @@ impl Failure {
     }
 
     pub fn within(self, sql: &Sql) -> Self {
-        Self { sql: Some(sql.clone()), ..self }
+        // A lone CR ends a line too, and a terminal would write over that line.
+        let text = sql.text.split("\r\n").map(|part| part.replace('\r', "\n")).join("\r\n");
+        Self { sql: Some(Sql { origin: sql.origin.clone(), text }), ..self }
     }
 
     /// Names the query, where there are several.

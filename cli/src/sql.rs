@@ -68,9 +68,7 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
             format!("is not valid UTF-8: byte {:#04x} on line {line}", after[0])
         })?,
     };
-    let text = text.trim_start_matches('\u{feff}');
-    // Where lines end in CR alone, a `--` comment would otherwise run to the end of the file.
-    Ok(if text.contains('\n') { text.into() } else { text.replace('\r', "\n") })
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, &'static str> {

@@ -61,10 +61,7 @@ impl Catalog {
     /// The session could open such a file itself, but only a registered table can be kept resident.
     fn supply(&self, error: Error) -> planfuse::Result<()> {
         let Error::Invalid(problem) = &error else { return Err(error) };
-        let name = problem.message.strip_prefix("unknown table `").and_then(|rest| rest.strip_suffix('`'));
-        let Some(name) = name.filter(|name| !self.session.table_names().iter().any(|known| known == name)) else {
-            return Err(error);
-        };
+        let Some(name) = problem.missing_table.as_deref() else { return Err(error) };
         let supplied = match self.unusable.iter().find(|(entry, _)| entry.eq_ignore_ascii_case(name)) {
             Some((_, cause)) => Err(cause.clone()),
             None if looks_like_path(name) => self.register(name, Path::new(name)),

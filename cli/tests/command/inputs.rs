@@ -17,6 +17,8 @@ fn sql_is_read_however_an_editor_saved_it() {
     }
     let only_cr = b"SELECT id FROM t -- all?\rWHERE id = 2\r";
     assert_eq!(folder.call_with_input("run - --data data --format csv", only_cr).quiet(), "id\n2\n");
+    assert_eq!(folder.run("SELECT id\nFROM t -- all?\rWHERE id = 2", "--format csv").quiet(), "id\n2\n");
+    folder.run("SELECT id, -- one\rnane FROM t", "").fails(1, &["query:2:1"]);
 }
 
 #[test]

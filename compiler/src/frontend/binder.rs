@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 use super::Catalog;
 use super::note::{HIDDEN, Note, NotePlanner};
 use super::source::Source;
+use super::translate::lacking_function;
 use crate::node::Type;
 use crate::{Diagnostic, Error, Result};
 
@@ -54,6 +55,17 @@ pub(super) fn is_scalar_function(name: &str) -> bool {
 
 pub(super) fn is_aggregate_function(name: &str) -> bool {
     REGISTRY.aggregates.contains_key(&name.to_ascii_lowercase())
+}
+
+/// The main name of a function, which may have others.
+pub(super) fn function_name(name: &str) -> Option<&'static str> {
+    REGISTRY.scalars.get(name).map(|it| it.name()).or_else(|| REGISTRY.aggregates.get(name).map(|it| it.name()))
+}
+
+pub(super) fn unknown_function(name: &str) -> Diagnostic {
+    let known = REGISTRY.scalars.keys().chain(REGISTRY.aggregates.keys());
+    let supported = known.filter(|it| function_name(it).is_some_and(|it| lacking_function(it).is_none()));
+    suggest(Diagnostic::new(format!("unknown function `{name}`")), name, supported.cloned())
 }
 
 pub(super) fn bind(query: Box<Query>, catalog: &dyn Catalog, notes: Vec<Note>, source: &Source) -> Result<LogicalPlan> {
@@ -101,7 +113,8 @@ fn suggest(problem: Diagnostic, name: &str, candidates: impl IntoIterator<Item =
 impl Context<'_> {
     fn table(&self, name: &str) -> Result<Arc<dyn TableSource>> {
         let Some(schema) = self.catalog.schema(name)? else {
-            let problem = Diagnostic::new(format!("unknown table `{name}`"));
+            let problem =
+                Diagnostic { missing_table: Some(name.into()), ..Diagnostic::new(format!("unknown table `{name}`")) };
             return Err(Error::Invalid(suggest(problem, name, self.catalog.names())));
         };
         let fields = schema.fields().iter().map(|field| Field::new(field.name(), plain_type(field.data_type()), true));
@@ -157,11 +170,7 @@ impl Context<'_> {
                 let message = cause.message();
                 let first = message.lines().next().unwrap_or_default();
                 let quoted = |before: &str, quote: char| Some(first.split_once(before)?.1.split_once(quote)?.0);
-                if let Some(name) = quoted("Invalid function '", '\'') {
-                    span = span.or_else(|| source.find(name));
-                    let names = self.udf_names().into_iter().chain(self.udaf_names());
-                    suggest(Diagnostic::new(format!("unknown function `{name}`")), name, names)
-                } else if let Some(name) = quoted("column \"", '"').filter(|_| first.contains("in the GROUP BY")) {
+                if let Some(name) = quoted("column \"", '"').filter(|_| first.contains("in the GROUP BY")) {
                     Diagnostic::new(format!("column `{name}` must be in GROUP BY or in an aggregate"))
                 } else if first.contains("non-boolean predicate") {
                     span = span.or_else(|| source.find("where"));

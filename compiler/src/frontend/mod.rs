@@ -63,15 +63,21 @@ fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
     let source = Source::new(sql)?;
     let mut query = source.parse()?;
     limits::enforce(&mut query)?;
-    let mut unsupported = refuse::remove_unsupported(&mut query, &source);
-    let notes = syntax::prepare(&mut query, &source);
-    let plan = binder::bind(query, catalog, notes, &source).and_then(|plan| translate::translate(&plan, &source));
+    let (mut unsupported, mut unknown) = refuse::remove_unsupported(&mut query, &source);
+    let (notes, ctes) = syntax::prepare(&mut query, &source);
+    let plan =
+        binder::bind(query, catalog, notes, &source).and_then(|plan| translate::translate(&plan, &ctes, &source));
     match plan {
         Err(Error::Unsupported(more)) => unsupported.extend(more),
         // Otherwise the result is that of a query with parts missing, and means nothing.
-        result if unsupported.is_empty() => return result,
+        result if unsupported.is_empty() && unknown.is_empty() => return result,
         _ => {}
     }
+    // One unknown name and nothing else is most likely a slip of the pen.
+    if unsupported.is_empty() && unknown.iter().map(|problem| &problem.message).all_equal() {
+        return Err(Error::Invalid(unknown.remove(0)));
+    }
+    unsupported.extend(unknown);
     unsupported.sort_by_key(|problem| problem.span.map_or(usize::MAX, |span| span.start));
     Err(Error::Unsupported(unsupported.into_iter().unique_by(|problem| problem.message.clone()).collect()))
 }

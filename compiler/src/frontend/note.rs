@@ -3,8 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::sync::LazyLock;
 
-use arrow::datatypes::DataType;
-use datafusion_common::{DFSchema, Result, internal_err};
+use arrow::datatypes::{DataType, Field};
+use datafusion_common::{Column, DFSchema, Result, TableReference, internal_err};
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
 use datafusion_sql::sqlparser::ast::BinaryOperator;
@@ -21,9 +21,13 @@ pub(super) const QUALIFIED: &str = "qualified";
 /// first, which the binder has the other way round.
 pub(super) const INPUT_FIRST: &str = "input";
 
-/// Starts the label of a bare name in a condition, where the binder forgets that `USING` has made one column of two.
-/// The rest is the number of joins that may have merged it.
-pub(super) const MERGED: &str = "merged ";
+/// Starts the label of a NULL that stands for a qualified column in `ORDER BY`. The binder cannot sort by one that has
+/// the name of a select item. The rest is the table and the column, with [`HIDDEN`] between them.
+pub(super) const INPUT_COLUMN: &str = "input column ";
+
+/// Starts the label of a bare name that the binder may resolve wrongly. It leaves no note: see [`resolve_bare`]. Then
+/// come the number of this query's joins that may have merged the name, and `^` if an enclosing query's may have.
+pub(super) const BARE: &str = "bare ";
 
 /// Notes are equal wherever they stand, so that the binder can match an expression with its twin in `GROUP BY`.
 #[derive(Clone, Debug)]
@@ -39,6 +43,12 @@ impl Note {
         let Expr::ScalarFunction(call) = expression else { return None };
         let function: &dyn std::any::Any = call.func.inner().as_ref();
         function.downcast_ref().zip(call.args.first())
+    }
+
+    /// What an [`INPUT_COLUMN`] stands for.
+    pub fn input_column(&self) -> Option<Column> {
+        let (table, name) = self.label.strip_prefix(INPUT_COLUMN)?.split_once(HIDDEN)?;
+        Some(Column::new(Some(TableReference::bare(table)), name))
     }
 }
 
@@ -98,6 +108,27 @@ impl ScalarUDFImpl for Substring {
     }
 }
 
+/// Corrects the binder, which passes over a query in which several columns have a name, even if `USING` has made
+/// them one, and goes on to the enclosing queries. An outer reference loses its table, so that translation looks
+/// for the nearest query that has the name.
+fn resolve_bare(bound: Expr, schema: &DFSchema, joins: usize, merged_outside: bool) -> Expr {
+    let (field, mut column) = match bound {
+        Expr::OuterReferenceColumn(field, column) => (Some(field), Column { relation: None, ..column }),
+        Expr::Column(column) if column.relation.is_none() => (None, column),
+        _ => return bound,
+    };
+    let sides = schema.columns_with_unqualified_name(&column.name);
+    if sides.is_empty() && (field.is_some() || merged_outside) {
+        let field = field.unwrap_or_else(|| Field::new(&column.name, DataType::Null, true).into());
+        return Expr::OuterReferenceColumn(field, column);
+    }
+    // Each side of a merged column stands for the whole, unless the user has qualified it.
+    if (2..=joins + 1).contains(&sides.len()) && sides.iter().all(|side| side.relation.is_some()) {
+        column.relation.clone_from(&sides[0].relation);
+    }
+    Expr::Column(column)
+}
+
 /// Turns the operators that stand for notes in the syntax tree into their calls.
 #[derive(Debug)]
 pub(super) struct NotePlanner(pub Vec<Note>);
@@ -107,21 +138,17 @@ impl ExprPlanner for NotePlanner {
         Ok(PlannerResult::Planned(ScalarUDF::from(Substring).call(arguments)))
     }
 
-    fn plan_binary_op(&self, mut raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         let note = match &raw.op {
             BinaryOperator::Custom(name) => {
                 name.strip_prefix(HIDDEN).and_then(|it| self.0.get(it.parse::<usize>().ok()?))
             }
             _ => None,
         };
-        if let Some(Ok(joins)) = note.and_then(|note| note.label.strip_prefix(MERGED)).map(str::parse::<usize>)
-            && let Expr::Column(column) = &mut raw.left
+        if let Some(merges) = note.and_then(|note| note.label.strip_prefix(BARE))
+            && let Ok(joins) = merges.trim_end_matches('^').parse()
         {
-            // Each side of a merged column stands for the whole, unless the user has qualified it.
-            let sides = schema.columns_with_unqualified_name(&column.name);
-            if (2..=joins + 1).contains(&sides.len()) {
-                column.relation.clone_from(&sides[0].relation);
-            }
+            return Ok(PlannerResult::Planned(resolve_bare(raw.left, schema, joins, merges.ends_with('^'))));
         }
         Ok(match note {
             Some(note) => PlannerResult::Planned(ScalarUDF::from(note.clone()).call(vec![raw.left])),

@@ -7,26 +7,31 @@ use std::mem;
 use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, DataType, Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
-    JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select, SelectFlavor,
-    SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins, Value,
-    ValueWithSpan, VisitMut, VisitorMut,
+    BinaryOperator, CastKind, DataType, Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    GroupByExpr, JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select,
+    SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins,
+    Value, ValueWithSpan, VisitMut, VisitorMut,
 };
+use itertools::Itertools;
 
+use super::binder::{function_name, is_scalar_function, unknown_function};
 use super::source::Source;
-use super::syntax::take;
+use super::syntax::{normalized, take};
+use super::translate::lacking_function;
 use super::using::merges_columns;
 use crate::{Diagnostic, Span};
 
-pub(super) fn remove_unsupported(query: &mut Query, source: &Source) -> Vec<Diagnostic> {
-    let mut pass = Refuse { source, found: vec![] };
+/// Returns what we lack, and the calls of functions that may not exist at all.
+pub(super) fn remove_unsupported(query: &mut Query, source: &Source) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
+    let mut pass = Refuse { source, found: vec![], unknown: vec![] };
     let Continue(()) = query.visit(&mut pass);
-    pass.found
+    (pass.found, pass.unknown)
 }
 
 struct Refuse<'a> {
     source: &'a Source<'a>,
     found: Vec<Diagnostic>,
+    unknown: Vec<Diagnostic>,
 }
 
 /// Empties a clause, and says whether it was there.
@@ -103,11 +108,23 @@ impl Refuse<'_> {
                 |it: &FunctionArg| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)));
             parts.push((list.args.iter().any(whole_row), "a table's `*` as an argument"));
             let modified = call.filter.is_some() || list.duplicate_treatment.is_some();
-            let is_scalar = super::binder::is_scalar_function(&call.name.to_string());
+            let is_scalar = is_scalar_function(&call.name.to_string());
             parts.push((modified && is_scalar, "DISTINCT or FILTER in a call that is not an aggregate"));
         }
         parts.into_iter().filter(|(present, _)| *present).for_each(|(_, what)| self.refuse(what, name));
-        call.over.is_some()
+        if call.over.is_some() {
+            return true;
+        }
+        let called = call.name.0.iter().map(|part| part.as_ident().map_or(part.to_string(), normalized)).join(".");
+        let Some(known) = function_name(&called) else {
+            self.unknown.push(unknown_function(&called).at(name));
+            return true;
+        };
+        // The binder takes this call, but may stop at something else before the call is translated.
+        let whole =
+            name.map(|name| if call.args == FunctionArguments::None { name } else { self.source.with_next(name) });
+        self.found.extend(lacking_function(known).map(|problem| problem.at(whole)));
+        false
     }
 }
 
@@ -249,6 +266,8 @@ impl VisitorMut for Refuse<'_> {
             Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) if !name.starts_with('$') => {
                 "parameters other than $name and $1"
             }
+            Expr::ILike { .. } => "ILIKE",
+            Expr::Cast { kind: CastKind::TryCast | CastKind::SafeCast, .. } => "TRY_CAST",
             Expr::Collate { .. } => "COLLATE",
             Expr::Tuple(_) => "row values",
             Expr::Array(_) | Expr::Struct { .. } | Expr::Map(_) | Expr::Dictionary(_) => "nested values",

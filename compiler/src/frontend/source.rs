@@ -4,6 +4,7 @@ use datafusion_sql::sqlparser::ast::{Query, Statement};
 use datafusion_sql::sqlparser::dialect::GenericDialect;
 use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer};
+use itertools::Itertools;
 
 use super::MAX_DEPTH;
 use crate::{Diagnostic, Error, Result, Span};
@@ -32,12 +33,28 @@ pub(super) fn too_deep() -> Error {
 }
 
 impl<'a> Source<'a> {
+    /// The tokenizer runs a `--` comment past a lone CR, and reads what is in `/*! */` as SQL. So it gets a text of
+    /// the same length that has neither, except within tokens such as strings, which a first pass finds.
     pub fn new(text: &'a str) -> Result<Self> {
+        let plain = text.split("\r\n").map(|part| part.replace('\r', "\n")).join("\r\n").replace("/*!", "/* ");
+        let source = Self::tokenize(text, &plain)?;
+        if plain == text {
+            return Ok(source);
+        }
+        let mut restored = String::with_capacity(text.len());
+        for Mark { span, .. } in &source.marks {
+            restored.extend([&plain[restored.len()..span.start], &text[span.start..span.end]]);
+        }
+        Self::tokenize(text, &restored)
+    }
+
+    /// `read` has each of its characters where `text` has one.
+    fn tokenize(text: &'a str, read: &str) -> Result<Self> {
         let characters = text.char_indices().map(|(at, _)| at).chain([text.len()]).collect();
-        let breaks = text.chars().enumerate().filter(|(_, character)| *character == '\n');
+        let breaks = read.chars().enumerate().filter(|(_, character)| *character == '\n');
         let lines = [0].into_iter().chain(breaks.map(|(at, _)| at + 1)).collect();
         let mut source = Self { text, characters, lines, tokens: vec![], marks: vec![] };
-        source.tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(|error| {
+        source.tokens = Tokenizer::new(&GenericDialect, read).tokenize_with_location().map_err(|error| {
             let span = source.offset(error.location).map(|start| Span { start, end: text.len() });
             Error::Invalid(Diagnostic::new(format!("syntax error: {}", error.message)).at(span))
         })?;

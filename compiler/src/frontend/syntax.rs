@@ -4,14 +4,14 @@ use std::mem;
 use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
-    OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, UnaryOperator, Value, ValueWithSpan,
-    VisitMut, VisitorMut,
+    BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
+    Ident, OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor,
+    UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
-use datafusion_sql::sqlparser::tokenizer::Location;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::note::{HIDDEN, INPUT_FIRST, MERGED, Note, QUALIFIED};
+use super::binder::is_aggregate_function;
+use super::note::{BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, Note, QUALIFIED};
 use super::source::Source;
 use super::using::{merged_names, merges_columns};
 use crate::Span;
@@ -30,10 +30,12 @@ pub(super) fn normalized(ident: &Ident) -> String {
 
 /// Names the select items, settles the types of literals, and puts on expressions the notes that it returns. An
 /// expression with note `n` is the left operand of an operator named [`HIDDEN`] and `n`.
-pub(super) fn prepare(query: &mut Query, source: &Source) -> Vec<Note> {
-    let mut pass = Prepare { source, notes: vec![], open: vec![], queries: vec![], merged: FxHashMap::default() };
+/// Also returns the names of the CTEs.
+pub(super) fn prepare(query: &mut Query, source: &Source) -> (Vec<Note>, FxHashSet<String>) {
+    let mut pass =
+        Prepare { source, notes: vec![], open: vec![], queries: vec![], ctes: FxHashSet::default(), unnamed: 0 };
     let Continue(()) = query.visit(&mut pass);
-    pass.notes
+    (pass.notes, pass.ctes)
 }
 
 /// What has been seen of an expression's operands.
@@ -45,9 +47,19 @@ struct Covered {
 
 #[derive(Default)]
 struct OpenQuery {
+    /// The number of expressions around it.
+    depth: usize,
     /// Whether it has a join that [`merges_columns`].
     merges: bool,
+    /// From [`merged_names`].
+    merged: Vec<Option<String>>,
     aliases: Vec<String>,
+    /// The names of the select items that the binder sees with an alias, ours included.
+    items: Vec<String>,
+    /// Whether a sort key may have to be matched with a group key that is more than a column.
+    groups_by_expression: bool,
+    /// The number of calls of aggregates that the walk is in.
+    aggregates: usize,
     /// Whether the walk is in a sort key that is more than a name.
     in_sort_expression: bool,
 }
@@ -58,8 +70,9 @@ struct Prepare<'a> {
     /// The expressions that have been entered and not left.
     open: Vec<Covered>,
     queries: Vec<OpenQuery>,
-    /// From [`merged_names`].
-    merged: FxHashMap<Location, usize>,
+    ctes: FxHashSet<String>,
+    /// The number of subqueries in `FROM` that have been given an alias.
+    unnamed: usize,
 }
 
 impl Prepare<'_> {
@@ -69,6 +82,23 @@ impl Prepare<'_> {
 
     fn sorts_by_alias(&self, name: &Ident) -> bool {
         self.queries.last().is_some_and(|query| query.in_sort_expression && query.aliases.contains(&normalized(name)))
+    }
+
+    /// Whether a qualified column in a sort key has the name of a select item, and must be kept from the binder.
+    fn sorts_by_hidden_input(&self, name: &Ident) -> bool {
+        self.queries.last().is_some_and(|query| {
+            let is_matched = query.aggregates > 0 || (query.groups_by_expression && self.open.len() > query.depth);
+            query.in_sort_expression && !is_matched && query.items.contains(&normalized(name))
+        })
+    }
+
+    /// The [`BARE`] label of a name, if it needs one.
+    fn bare_label(&self, name: &Ident) -> Option<String> {
+        let (name, (own, outer)) = (normalized(name), self.queries.split_last()?);
+        let joins =
+            |query: &OpenQuery| query.merged.iter().filter(|it| it.as_ref().is_none_or(|it| *it == name)).count();
+        let outside = if outer.iter().any(|query| joins(query) > 0) { "^" } else { "" };
+        (joins(own) > 0 || !outer.is_empty()).then(|| format!("{BARE}{}{outside}", joins(own)))
     }
 
     fn cover(&mut self, span: Option<Span>) {
@@ -133,6 +163,18 @@ fn order_by_position(query: &mut Query) {
     }
 }
 
+fn aliases(select: &Select) -> Vec<String> {
+    let alias = |item: &SelectItem| match item {
+        SelectItem::ExprWithAlias { alias, .. } => Some(normalized(alias)),
+        _ => None,
+    };
+    select.projection.iter().filter_map(alias).collect()
+}
+
+fn is_aggregate(expression: &Expr) -> bool {
+    matches!(expression, Expr::Function(call) if is_aggregate_function(&call.name.to_string()))
+}
+
 fn bare(mut expression: &Expr) -> &Expr {
     while let Expr::Nested(inner) = expression {
         expression = inner;
@@ -145,7 +187,8 @@ impl VisitorMut for Prepare<'_> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
         order_by_position(query);
-        self.queries.push(OpenQuery::default());
+        self.ctes.extend(query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| normalized(&cte.alias.name)));
+        self.queries.push(OpenQuery { depth: self.open.len(), ..OpenQuery::default() });
         Continue(())
     }
 
@@ -157,14 +200,13 @@ impl VisitorMut for Prepare<'_> {
     /// The binder refuses two items of one name, so a repeated name gets a hidden suffix.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
         self.cover(self.source.span(select.select_token.0.span));
-        self.merged.extend(merged_names(select));
         if let Some(query) = self.queries.last_mut() {
-            let alias = |item: &SelectItem| match item {
-                SelectItem::ExprWithAlias { alias, .. } => Some(normalized(alias)),
-                _ => None,
-            };
+            let is_column = |key: &Expr| matches!(bare(key), Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+            query.groups_by_expression =
+                !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.iter().all(is_column));
+            query.merged = merged_names(select);
             query.merges = select.from.iter().any(merges_columns);
-            query.aliases = select.projection.iter().filter_map(alias).collect();
+            query.aliases = aliases(select);
         }
         let is_wildcard =
             |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
@@ -197,6 +239,19 @@ impl VisitorMut for Prepare<'_> {
             };
             *item = SelectItem::ExprWithAlias { expr: take(expression), alias: Ident::with_quote('"', alias) };
         }
+        if let Some(query) = self.queries.last_mut() {
+            query.items = aliases(select);
+        }
+        Continue(())
+    }
+
+    /// Without an alias, the binder lets the tables within a subquery hide those of enclosing queries.
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
+        if let TableFactor::Derived { alias: alias @ None, .. } = factor {
+            self.unnamed += 1;
+            let name = Ident::with_quote('"', format!("(subquery {})", self.unnamed));
+            *alias = Some(TableAlias { explicit: true, name, columns: vec![], at: None });
+        }
         Continue(())
     }
 
@@ -219,6 +274,9 @@ impl VisitorMut for Prepare<'_> {
 
     fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Self::Break> {
         self.open.push(Covered::default());
+        if let Some(query) = self.queries.last_mut() {
+            query.aggregates += usize::from(is_aggregate(expression));
+        }
         if let Expr::Case { case_token, end_token, .. } = expression {
             self.cover(self.source.span(case_token.0.span.union(&end_token.0.span)));
         }
@@ -232,6 +290,9 @@ impl VisitorMut for Prepare<'_> {
             parent.height = parent.height.max(height + usize::from(!matches!(expression, Expr::Nested(_))));
         }
         self.cover(span);
+        if let Some(query) = self.queries.last_mut() {
+            query.aggregates -= usize::from(is_aggregate(expression));
+        }
         let label = match expression {
             Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) if digits.contains(['e', 'E']) => {
                 let expr = Expr::value(Value::SingleQuotedString(digits.clone())).into();
@@ -260,15 +321,23 @@ impl VisitorMut for Prepare<'_> {
             }
             // The binder moves an aggregate away from what surrounds it, so its argument carries the note.
             Expr::Function(Function { name, args: FunctionArguments::List(list), .. })
-                if super::binder::is_aggregate_function(&name.to_string()) =>
+                if is_aggregate_function(&name.to_string()) =>
             {
                 if let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))) = list.args.first_mut() {
                     self.wrap(argument, span, String::new());
                 }
                 return Continue(());
             }
-            Expr::Identifier(name) if let Some(joins) = self.merged.get(&name.span.start) => format!("{MERGED}{joins}"),
             Expr::Identifier(name) if self.sorts_by_alias(name) => INPUT_FIRST.into(),
+            Expr::Identifier(name) if let Some(label) = self.bare_label(name) => label,
+            Expr::CompoundIdentifier(parts)
+                if let [table, name] = &parts[..]
+                    && self.sorts_by_hidden_input(name) =>
+            {
+                let label = format!("{INPUT_COLUMN}{}{HIDDEN}{}", normalized(table), normalized(name));
+                take(expression);
+                label
+            }
             Expr::CompoundIdentifier(_) if self.merges() => QUALIFIED.into(),
             // The binder gives these a meaning by their form: aliases, positions, intervals and negative numbers.
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_) | Expr::Nested(_) => return Continue(()),

@@ -221,6 +221,63 @@ fn sets_and_order() {
 }
 
 #[test]
+fn comments_end_where_postgresql_ends_them() {
+    check(&[
+        ("SELECT count(*) FROM a -- x\rWHERE k = 1", "1"),
+        ("SELECT count(*)\nFROM a -- it's\r-- é\r\nWHERE k = 2 --\r", "2"),
+        ("SELECT 'a--\rb' = 'a--\nb', '/*!' = '/* ', length('\r') -- '\r+ 1", "false false 2"),
+        ("SELECT 1 /*! + 1 */ + /*!\r*/ 2", "3"),
+    ]);
+    check_errors(&[("SELECT '\r', -- é\r prise\rFROM m", "unknown column `prise` (did you mean `price`?) @ prise")]);
+}
+
+#[test]
+fn a_name_means_the_nearest_query_that_has_it() {
+    check(&[
+        ("SELECT (SELECT count(*) FROM b JOIN c USING (k) WHERE k = 3) FROM a", "1; 1; 1; 1"),
+        ("SELECT (SELECT max(k) FROM b FULL JOIN c USING (k)) FROM a", "4; 4; 4; 4"),
+        ("SELECT (SELECT (SELECT k) FROM b JOIN c USING (k)) FROM a", "3; 3; 3; 3"),
+        ("SELECT (SELECT k) FROM b FULL JOIN c USING (k)", "2; 3; 4; NULL"),
+        ("SELECT z FROM b RIGHT JOIN c USING (k) WHERE EXISTS (SELECT 1 FROM m WHERE id = k - 2 AND id > 1)", "8"),
+        ("SELECT (SELECT (SELECT a.x) FROM (SELECT k FROM a) LIMIT 1) FROM a", "10; 20; 20; 30"),
+        ("SELECT (SELECT max(k + a.k) FROM (SELECT k FROM a)) FROM a", "3; 4; 4; NULL"),
+        ("SELECT (SELECT max(v) FROM c t, b JOIN LATERAL (SELECT t.k v) l ON true) FROM a t", "4; 4; 4; 4"),
+        ("SELECT (SELECT max(v) FROM c t, (b CROSS JOIN LATERAL (SELECT t.k v) l) j) FROM a t", "4; 4; 4; 4"),
+        ("SELECT (SELECT max(v) FROM c t, (SELECT t.k v) l) FROM a t", "1; 2; 2; NULL"),
+        ("SELECT (SELECT (SELECT t.k) FROM b t WHERE y = 0) + t.k FROM c t", "6; 7"),
+        ("SELECT (WITH t AS (SELECT a.x v) SELECT (SELECT v FROM t) FROM a u WHERE x = 30) FROM a", "10; 20; 20; 30"),
+    ]);
+    let ambiguous = "column `k` is ambiguous (put its table's name before it) @ k";
+    check_errors(&[
+        ("SELECT (SELECT count(*) FROM b, c WHERE k = 3) FROM a", ambiguous),
+        ("SELECT (SELECT (SELECT k) FROM b, c) FROM a", ambiguous),
+        (
+            "SELECT (WITH t AS (SELECT a.x v) SELECT (SELECT v FROM t) FROM a WHERE x = 30) FROM a",
+            "`a.x` in a CTE, where several enclosing queries have it \
+            (give their tables different aliases, and qualify the column) @ x",
+        ),
+    ]);
+}
+
+#[test]
+fn merged_keys_and_hidden_columns_are_not_ambiguous() {
+    check(&[
+        ("SELECT k, z FROM b JOIN c USING (k) JOIN b d USING (k) WHERE k = 3", "3 7"),
+        ("SELECT k FROM a FULL JOIN b USING (k) FULL JOIN c USING (k) WHERE k > 2 ORDER BY k DESC", "4; 3"),
+        (
+            "SELECT count(*) FROM a FULL JOIN b USING (k) FULL JOIN c USING (k) GROUP BY k HAVING k > 1 ORDER BY k",
+            "2; 1; 1",
+        ),
+        ("SELECT -z AS z FROM c ORDER BY c.z", "-7; -8"),
+        ("SELECT -z AS z FROM c ORDER BY c.z + 1 DESC, z", "-8; -7"),
+        ("SELECT sum(x) AS k FROM a GROUP BY a.k ORDER BY a.k", "10; 40; 30"),
+        ("SELECT -sum(x) AS x FROM a GROUP BY k ORDER BY max(a.x)", "-10; -40; -30"),
+        ("SELECT k + 1 AS k FROM c GROUP BY k + 1 ORDER BY (c.k + 1) * -1", "5; 4"),
+        ("SELECT c.k FROM b FULL JOIN c USING (k) WHERE k > 0 ORDER BY b.k", "NULL; 3; 4"),
+    ]);
+}
+
+#[test]
 fn a_repeated_cte_is_shared() {
     let sql = "WITH t AS (SELECT k, sum(x) s FROM a GROUP BY k) SELECT k FROM t WHERE s = (SELECT max(s) FROM t)";
     check(&[(sql, "2")]);
@@ -285,6 +342,24 @@ fn everything_unsupported_is_listed() {
             "SELECT sqrt(x), rank() OVER (), sin(x) FROM a TABLESAMPLE (10 PERCENT) FOR UPDATE",
             "the function sqrt @ sqrt(x); window functions @ rank; the function sin @ sin(x); \
             TABLESAMPLE @ TABLESAMPLE; FOR UPDATE and FOR SHARE @ FOR",
+        ),
+        (
+            "SELECT nope(x), sqrt(x) FROM a TABLESAMPLE (5 PERCENT)",
+            "unknown function `nope` @ nope; the function sqrt @ sqrt(x); TABLESAMPLE @ TABLESAMPLE",
+        ),
+        (
+            "SELECT unheard(nope(x)), nope(k) FROM a",
+            "unknown function `unheard` @ unheard; unknown function `nope` @ nope",
+        ),
+        (
+            "SELECT sqrt(x), sum(x) OVER () FROM a HAVING nope(x) > 0",
+            "the function sqrt @ sqrt(x); window functions @ sum; unknown function `nope` @ nope",
+        ),
+        (
+            "SELECT now(), CAST(x AS TEXT) FROM a LIMIT $n",
+            "the function now (pass the time as a parameter, as in CAST($now AS TIMESTAMP)) @ now(); \
+            a cast from int64 to text @ CAST(x AS TEXT); \
+            LIMIT with a parameter, or other than a constant (write the number of rows into the query) @ LIMIT",
         ),
         ("SELECT var_pop(x) FROM a", "the aggregate function var_pop @ var_pop(x)"),
         ("SELECT ? + 1", "parameters other than $name and $1 @ ?"),

@@ -1,11 +1,6 @@
 //! Finds in the syntax tree the columns that `USING` and `NATURAL` joins merge.
 
-use std::ops::ControlFlow::{self, Continue};
-
-use datafusion_sql::sqlparser::ast::{
-    Expr, Ident, JoinConstraint, JoinOperator, Query, Select, TableFactor, TableWithJoins, Visit, Visitor,
-};
-use datafusion_sql::sqlparser::tokenizer::Location;
+use datafusion_sql::sqlparser::ast::{JoinConstraint, JoinOperator, Select, TableFactor, TableWithJoins};
 
 use super::syntax::normalized;
 
@@ -24,24 +19,16 @@ pub(super) fn merges_columns(from: &TableWithJoins) -> bool {
         })
 }
 
-/// Where the conditions of a `SELECT` have a bare name that its joins may have merged, and how many of them may have.
-pub(super) fn merged_names(select: &Select) -> Vec<(Location, usize)> {
-    let constraints: Vec<&JoinConstraint> = select.from.iter().flat_map(constraints).collect();
-    let mut names = BareNames::default();
-    let Continue(()) = select.selection.visit(&mut names);
-    for constraint in &constraints {
-        if let JoinConstraint::On(condition) = constraint {
-            let Continue(()) = condition.visit(&mut names);
-        }
-    }
-    let merges = |name: &Ident, constraint: &JoinConstraint| match constraint {
+/// The name of each column that a join of a `SELECT` merges, or `None` for a `NATURAL` join, which may merge any.
+pub(super) fn merged_names(select: &Select) -> Vec<Option<String>> {
+    let names = |constraint: &JoinConstraint| match constraint {
         JoinConstraint::Using(listed) => {
-            listed.iter().filter_map(|it| it.0.last()?.as_ident()).any(|it| normalized(it) == normalized(name))
+            listed.iter().filter_map(|it| it.0.last()?.as_ident()).map(|name| Some(normalized(name))).collect()
         }
-        other => *other == JoinConstraint::Natural,
+        JoinConstraint::Natural => vec![None],
+        _ => vec![],
     };
-    let count = |name: &Ident| (name.span.start, constraints.iter().filter(|it| merges(name, it)).count());
-    names.found.iter().map(count).filter(|(_, joins)| *joins > 0).collect()
+    select.from.iter().flat_map(constraints).flat_map(names).collect()
 }
 
 fn constraints(from: &TableWithJoins) -> Vec<&JoinConstraint> {
@@ -56,32 +43,4 @@ fn constraints(from: &TableWithJoins) -> Vec<&JoinConstraint> {
         _ => vec![],
     });
     own.chain(nested).collect()
-}
-
-/// Skips subqueries, which have names of their own.
-#[derive(Default)]
-struct BareNames {
-    found: Vec<Ident>,
-    depth: usize,
-}
-
-impl Visitor for BareNames {
-    type Break = std::convert::Infallible;
-
-    fn pre_visit_query(&mut self, _: &Query) -> ControlFlow<Self::Break> {
-        self.depth += 1;
-        Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &Query) -> ControlFlow<Self::Break> {
-        self.depth -= 1;
-        Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Self::Break> {
-        if let (Expr::Identifier(name), 0) = (expression, self.depth) {
-            self.found.push(name.clone());
-        }
-        Continue(())
-    }
 }

@@ -50,6 +50,7 @@ impl Translator<'_> {
                 Some(field) => self.read(field, false),
                 None => self.column(column, scope, false),
             },
+            _ if let Some(column) = note.input_column() => self.column(&column, scope, true),
             _ => self.expression(inner, scope),
         };
         self.span = around;

@@ -8,11 +8,27 @@ use itertools::Itertools;
 use super::coerce::{is_number, is_utc};
 use super::scope::Scope;
 use super::{Translator, Typed};
-use crate::Result;
+use crate::frontend::binder::is_aggregate_function;
 use crate::node::{Comparison, DatePart, Function, NodeId, Op, Scalar, TimeUnit, Type, Value};
+use crate::{Diagnostic, Result};
 
 /// Each further argument of `greatest` or `least` is compared with all the others.
 const MAX_EXTREME_ARGUMENTS: usize = 100;
+
+/// The refusal of a function that the binder knows by this main name, unless we have it.
+pub(in crate::frontend) fn lacking_function(name: &str) -> Option<Diagnostic> {
+    let problem = Diagnostic::new(format!("the function {name}"));
+    match name {
+        "coalesce" | "nvl" | "nullif" | "abs" | "greatest" | "least" | "concat" | "substr" | "substring"
+        | "character_length" | "octet_length" | "starts_with" | "ends_with" | "date_part" | "date_trunc" | "count"
+        | "sum" | "avg" | "min" | "max" => None,
+        "now" | "current_date" => {
+            Some(problem.with_help("pass the time as a parameter, as in CAST($now AS TIMESTAMP)"))
+        }
+        _ if is_aggregate_function(name) => Some(Diagnostic::new(format!("the aggregate function {name}"))),
+        _ => Some(problem),
+    }
+}
 
 fn date_part(name: &str) -> Option<DatePart> {
     Some(match name.trim_matches(['\'', '"']).to_lowercase().trim_end_matches('s') {

@@ -17,17 +17,38 @@ fn is_lateral(mut plan: &LogicalPlan) -> bool {
     }
 }
 
+fn has_lateral(plan: &LogicalPlan) -> bool {
+    crate::deeper(|| match plan {
+        LogicalPlan::SubqueryAlias(alias) => has_lateral(&alias.input),
+        LogicalPlan::Join(join) => has_lateral(&join.left) || has_lateral(&join.right),
+        _ => is_lateral(plan),
+    })
+}
+
 impl Translator<'_> {
-    pub(super) fn join(&mut self, join: &Join) -> Result<Relation> {
+    /// An input of a join. `before` has the columns of the tables before it in `FROM`, which only `LATERAL` can see.
+    fn side(&mut self, plan: &LogicalPlan, before: &Scope) -> Result<Relation> {
+        crate::deeper(|| match plan {
+            _ if is_lateral(plan) => self.subquery(plan, before),
+            LogicalPlan::Join(join) => self.join(join, before),
+            LogicalPlan::SubqueryAlias(alias) if has_lateral(plan) => {
+                Ok(self.side(&alias.input, before)?.renamed(&alias.schema))
+            }
+            _ => self.relation(plan),
+        })
+    }
+
+    pub(super) fn join(&mut self, join: &Join, before: &Scope) -> Result<Relation> {
         // No join that a user can write has this equality.
         if join.null_equality == NullEquality::NullEqualsNull {
             return self.intersect_or_except(join);
         }
-        let mut left = self.relation(&join.left)?;
-        let mut right = match is_lateral(&join.right) {
-            true => self.subquery(&join.right, &left.scope)?,
-            false => self.relation(&join.right)?,
-        };
+        let mut left = self.side(&join.left, before)?;
+        let mut visible = before.clone();
+        if !matches!(join.join_type, JoinType::Right | JoinType::Full) && has_lateral(&join.right) {
+            visible.fields.extend(left.scope.fields.iter().cloned());
+        }
+        let mut right = self.side(&join.right, &visible)?;
         let both = |left: &Relation, right: &Relation| Scope {
             fields: [&left.scope.fields[..], &right.scope.fields].concat(),
             behind: vec![],
@@ -82,6 +103,7 @@ impl Translator<'_> {
     /// Makes the bare name of a `USING` column mean the side that a row has. The binder takes either side for it.
     fn merge(&mut self, joined: &mut Relation, sides: [usize; 2], join_type: JoinType) -> Result<()> {
         let [left, right] = sides.map(|side| joined.scope.fields[side].clone());
+        joined.scope.fields[sides[1]].is_twin = true;
         let merged = match join_type {
             JoinType::Left => left.meaning(false).clone(),
             JoinType::Right => right.meaning(false).clone(),

@@ -18,8 +18,9 @@ use std::collections::BTreeMap;
 use arrow::datatypes::DataType;
 use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_expr::LogicalPlan;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(super) use self::function::lacking_function;
 use self::scope::{Relation, Scope};
 use super::note::{HIDDEN, Note};
 use super::source::Source;
@@ -49,13 +50,17 @@ struct Translator<'a> {
     outer: Vec<Scope>,
     /// The outermost of them whose columns have been used.
     outermost_used: usize,
+    /// The names of the query's CTEs.
+    ctes: &'a FxHashSet<String>,
+    /// How many queries enclose the use of the innermost CTE that is being translated.
+    cte_level: usize,
     /// The sub-plans that occur more than once, each with its translation once that is known.
     repeated: FxHashMap<LogicalPlan, Option<Relation>>,
     parameters: BTreeMap<String, DataType>,
     unsupported: Vec<Diagnostic>,
 }
 
-pub(super) fn translate(plan: &LogicalPlan, source: &Source) -> Result<Plan> {
+pub(super) fn translate(plan: &LogicalPlan, ctes: &FxHashSet<String>, source: &Source) -> Result<Plan> {
     let repeated = repeated_plans(plan)?;
     let mut parameters = BTreeMap::new();
     // A later use of a parameter may give it the type that an earlier use lacked.
@@ -67,6 +72,8 @@ pub(super) fn translate(plan: &LogicalPlan, source: &Source) -> Result<Plan> {
             span: None,
             outer: vec![],
             outermost_used: usize::MAX,
+            ctes,
+            cte_level: 0,
             repeated: repeated.clone(),
             parameters,
             unsupported: vec![],

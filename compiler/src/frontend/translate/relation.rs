@@ -8,8 +8,8 @@ use itertools::Itertools;
 
 use super::Translator;
 use super::scope::{Content, Relation, Scope, as_column};
-use crate::Result;
 use crate::node::{Field, Op, Scalar, Slice, SortOrder, TableSchema, Type, Value};
+use crate::{Diagnostic, Result};
 
 impl Translator<'_> {
     pub(super) fn relation(&mut self, plan: &LogicalPlan) -> Result<Relation> {
@@ -50,12 +50,16 @@ impl Translator<'_> {
                 Ok(Relation { node: self.dag.filter(input.node, [predicate]), ..input })
             }
             LogicalPlan::SubqueryAlias(alias) => {
-                let input = self.relation(&alias.input)?;
-                let contents = input.scope.fields.iter().map(|field| field.meaning(false).clone());
-                Ok(Relation { scope: Scope::new(&alias.schema, contents), ..input })
+                let around = self.cte_level;
+                if self.ctes.contains(alias.alias.table()) {
+                    self.cte_level = self.outer.len();
+                }
+                let input = self.relation(&alias.input);
+                self.cte_level = around;
+                Ok(input?.renamed(&alias.schema))
             }
             LogicalPlan::Subquery(subquery) => self.relation(&subquery.subquery),
-            LogicalPlan::Join(join) => self.join(join),
+            LogicalPlan::Join(join) => self.join(join, &Scope::default()),
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
             LogicalPlan::Distinct(Distinct::All(input)) => {
                 let Relation { node, mut scope, .. } = self.relation(input)?;
@@ -161,7 +165,8 @@ impl Translator<'_> {
             Some(&Scalar { value: Value::Exact(rows @ 0..), .. }) if count.arrow.is_integer() => rows.try_into().ok(),
             Some(other) => return self.invalid(format!("{clause} must be a whole number of rows, not {other}")),
             None => {
-                self.lacking(format!("{clause} that is not a constant"));
+                let problem = Diagnostic::new(format!("{clause} with a parameter, or other than a constant"));
+                self.unsupported.push(problem.at(self.span).with_help("write the number of rows into the query"));
                 None
             }
         };

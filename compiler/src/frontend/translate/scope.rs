@@ -32,6 +32,8 @@ pub(super) struct Field {
     pub content: Content,
     /// What the bare name means, if that is the merged column of a `USING` join.
     pub merged: Option<Content>,
+    /// Whether `USING` has made it one with an earlier field, so that it leaves the bare name unambiguous.
+    pub is_twin: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -52,10 +54,18 @@ pub(super) fn as_column(expression: &Expr) -> Option<&Column> {
     }
 }
 
+impl Relation {
+    /// The same columns under the names of an alias.
+    pub fn renamed(self, schema: &DFSchema) -> Self {
+        let scope = Scope::new(schema, self.scope.fields.iter().map(|field| field.meaning(false).clone()));
+        Self { scope, ..self }
+    }
+}
+
 impl Scope {
     pub fn new(schema: &DFSchema, contents: impl IntoIterator<Item = Content>) -> Self {
         let field = |((qualifier, field), content): ((Option<&TableReference>, &arrow::datatypes::FieldRef), _)| {
-            Field { qualifier: qualifier.cloned(), name: field.name().clone(), content, merged: None }
+            Field { qualifier: qualifier.cloned(), name: field.name().clone(), content, merged: None, is_twin: false }
         };
         Self { fields: schema.iter().zip(contents).map(field).collect(), behind: vec![] }
     }
@@ -70,6 +80,12 @@ impl Scope {
     pub fn find(&self, column: &Column) -> Option<&Field> {
         let visible = self.position(column).map(|at| &self.fields[at]);
         visible.or_else(|| self.behind.iter().find(|field| field.is(column, false)))
+    }
+
+    fn is_ambiguous(&self, column: &Column) -> bool {
+        let fields = if self.position(column).is_some() { &self.fields } else { &self.behind };
+        let tables = fields.iter().filter(|field| field.is(column, false) && !field.is_twin).map(|it| &it.qualifier);
+        tables.clone().all(Option::is_some) && !tables.clone().all_equal()
     }
 
     /// A column of this name that the select list could have used.
@@ -143,6 +159,18 @@ impl Translator<'_> {
             self.span = self.source.find(&column.name).or(self.span);
             return self.invalid(format!("column `{}` cannot be used here", column.flat_name()));
         };
+        // The binder inlines a CTE, and so loses which of the queries around its use are around its definition too.
+        if level < self.cte_level && scopes.any(|(_, scope)| scope.find(column).is_some()) {
+            let what = format!("`{}` in a CTE, where several enclosing queries have it", column.flat_name());
+            let problem =
+                Diagnostic::new(what).with_help("give their tables different aliases, and qualify the column");
+            self.unsupported.push(problem.at(self.span.or_else(|| self.source.find(&column.name))));
+        }
+        if self.outer[level].is_ambiguous(column) {
+            let problem = Diagnostic::new(format!("column `{}` is ambiguous", column.name));
+            let problem = problem.with_help("put its table's name before it");
+            return Err(Error::Invalid(problem.at(self.span.or_else(|| self.source.find(&column.name)))));
+        }
         self.outermost_used = self.outermost_used.min(level);
         self.read(&field, qualified)
     }
