@@ -5,8 +5,8 @@ mod kernels;
 mod library;
 mod sorts;
 mod sql;
-mod tpch;
 mod tables;
+mod tpch;
 
 use libtest_mimic::Arguments;
 use planfuse_tests::TestDevice;

@@ -26,7 +26,7 @@ pub(super) const INPUT_FIRST: &str = "input";
 pub(super) const INPUT_COLUMN: &str = "input column ";
 
 /// Starts the label of a bare name that the binder may resolve wrongly. It leaves no note: see [`resolve_bare`]. Then
-/// come the number of this query's joins that may have merged the name, and `^` if an enclosing query's may have.
+/// come the number of this query's joins that may have merged the name, and `^` if the binder may miss it outside.
 pub(super) const BARE: &str = "bare ";
 
 /// Notes are equal wherever they stand, so that the binder can match an expression with its twin in `GROUP BY`.
@@ -111,14 +111,14 @@ impl ScalarUDFImpl for Substring {
 /// Corrects the binder, which passes over a query in which several columns have a name, even if `USING` has made
 /// them one, and goes on to the enclosing queries. An outer reference loses its table, so that translation looks
 /// for the nearest query that has the name.
-fn resolve_bare(bound: Expr, schema: &DFSchema, joins: usize, merged_outside: bool) -> Expr {
+fn resolve_bare(bound: Expr, schema: &DFSchema, joins: usize, may_be_outer: bool) -> Expr {
     let (field, mut column) = match bound {
         Expr::OuterReferenceColumn(field, column) => (Some(field), Column { relation: None, ..column }),
         Expr::Column(column) if column.relation.is_none() => (None, column),
         _ => return bound,
     };
     let sides = schema.columns_with_unqualified_name(&column.name);
-    if sides.is_empty() && (field.is_some() || merged_outside) {
+    if sides.is_empty() && (field.is_some() || may_be_outer) {
         let field = field.unwrap_or_else(|| Field::new(&column.name, DataType::Null, true).into());
         return Expr::OuterReferenceColumn(field, column);
     }

@@ -146,7 +146,7 @@ impl VisitorMut for Refuse<'_> {
             self.clauses([(cleared(limit_by), "LIMIT BY")]);
         }
         if let Some(with) = &mut query.with {
-            self.clauses([(with.recursive, "RECURSIVE queries")]);
+            self.clauses([(cleared(&mut with.recursive), "RECURSIVE queries")]);
             for cte in &mut with.cte_tables {
                 // A hint: every CTE that is used twice is shared.
                 cte.materialized = None;
@@ -215,7 +215,7 @@ impl VisitorMut for Refuse<'_> {
                 sample,
                 index_hints,
             } => {
-                if args.is_some() {
+                if cleared(args) {
                     self.refuse("table functions", self.source.span(name.span()));
                 }
                 self.clauses([

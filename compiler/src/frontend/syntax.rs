@@ -53,6 +53,7 @@ struct OpenQuery {
     merges: bool,
     /// From [`merged_names`].
     merged: Vec<Option<String>>,
+    has_lateral: bool,
     aliases: Vec<String>,
     /// The names of the select items that the binder sees with an alias, ours included.
     items: Vec<String>,
@@ -97,7 +98,9 @@ impl Prepare<'_> {
         let (name, (own, outer)) = (normalized(name), self.queries.split_last()?);
         let joins =
             |query: &OpenQuery| query.merged.iter().filter(|it| it.as_ref().is_none_or(|it| *it == name)).count();
-        let outside = if outer.iter().any(|query| joins(query) > 0) { "^" } else { "" };
+        // The binder puts the tables before a LATERAL in one scope with those of the enclosing query.
+        let is_mixed = outer.iter().skip(1).any(|query| query.has_lateral);
+        let outside = if is_mixed || outer.iter().any(|query| joins(query) > 0) { "^" } else { "" };
         (joins(own) > 0 || !outer.is_empty()).then(|| format!("{BARE}{}{outside}", joins(own)))
     }
 
@@ -247,6 +250,9 @@ impl VisitorMut for Prepare<'_> {
 
     /// Without an alias, the binder lets the tables within a subquery hide those of enclosing queries.
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Self::Break> {
+        if let (TableFactor::Derived { lateral: true, .. }, Some(query)) = (&*factor, self.queries.last_mut()) {
+            query.has_lateral = true;
+        }
         if let TableFactor::Derived { alias: alias @ None, .. } = factor {
             self.unnamed += 1;
             let name = Ident::with_quote('"', format!("(subquery {})", self.unnamed));

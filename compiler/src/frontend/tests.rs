@@ -243,6 +243,7 @@ fn a_name_means_the_nearest_query_that_has_it() {
         ("SELECT (SELECT max(k + a.k) FROM (SELECT k FROM a)) FROM a", "3; 4; 4; NULL"),
         ("SELECT (SELECT max(v) FROM c t, b JOIN LATERAL (SELECT t.k v) l ON true) FROM a t", "4; 4; 4; 4"),
         ("SELECT (SELECT max(v) FROM c t, (b CROSS JOIN LATERAL (SELECT t.k v) l) j) FROM a t", "4; 4; 4; 4"),
+        ("SELECT (SELECT max(v) FROM c, LATERAL (SELECT k + x v) l) FROM a", "14; 24; 24; 34"),
         ("SELECT (SELECT max(v) FROM c t, (SELECT t.k v) l) FROM a t", "1; 2; 2; NULL"),
         ("SELECT (SELECT (SELECT t.k) FROM b t WHERE y = 0) + t.k FROM c t", "6; 7"),
         ("SELECT (WITH t AS (SELECT a.x v) SELECT (SELECT v FROM t) FROM a u WHERE x = 30) FROM a", "10; 20; 20; 30"),
@@ -294,6 +295,8 @@ fn names_and_types() {
     let expected = "id: Int32, id: Int32, word: Utf8, id + 1: Int64, price * price: Decimal128(31, 4), half: Float64, \
         sum(id): Int64";
     assert_eq!(outputs, expected);
+    let plan = bind(r#"SELECT *, x AS "x:1" FROM (SELECT * FROM a, b)"#);
+    assert_eq!(plan.outputs().iter().map(|output| &output.name).join(" "), "k x k y x:1");
 }
 
 #[test]
@@ -361,6 +364,7 @@ fn everything_unsupported_is_listed() {
             a cast from int64 to text @ CAST(x AS TEXT); \
             LIMIT with a parameter, or other than a constant (write the number of rows into the query) @ LIMIT",
         ),
+        ("SELECT * FROM generate_series(1, 2)", "table functions @ generate_series"),
         ("SELECT var_pop(x) FROM a", "the aggregate function var_pop @ var_pop(x)"),
         ("SELECT ? + 1", "parameters other than $name and $1 @ ?"),
         ("SELECT nested FROM m", "column `nested` of type List(Int8) @ nested"),

@@ -56,6 +56,8 @@ struct Translator<'a> {
     cte_level: usize,
     /// The sub-plans that occur more than once, each with its translation once that is known.
     repeated: FxHashMap<LogicalPlan, Option<Relation>>,
+    /// The original of each name that the binder has numbered, as `k:1`, because a subquery repeats it.
+    numbered: FxHashMap<String, String>,
     parameters: BTreeMap<String, DataType>,
     unsupported: Vec<Diagnostic>,
 }
@@ -74,6 +76,7 @@ pub(super) fn translate(plan: &LogicalPlan, ctes: &FxHashSet<String>, source: &S
             outermost_used: usize::MAX,
             ctes,
             cte_level: 0,
+            numbered: FxHashMap::default(),
             repeated: repeated.clone(),
             parameters,
             unsupported: vec![],
@@ -148,7 +151,8 @@ impl Translator<'_> {
         let values = fields.iter().map(|field| self.read(field, false)).collect::<Result<Vec<_>>>()?;
         let mut columns = vec![];
         for (field, value) in fields.iter().zip(values) {
-            let (name, arrow) = (shown(&field.name).to_string(), value.arrow.clone());
+            let name = shown(self.numbered.get(&field.name).unwrap_or(&field.name)).to_string();
+            let arrow = value.arrow.clone();
             let column = self.materialize(&mut relation, [(name.as_str(), value)])[0];
             let arrow = if arrow.is_null() { DataType::Boolean } else { arrow };
             columns.push(OutputColumn { column, name, arrow });

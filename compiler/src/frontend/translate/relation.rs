@@ -117,6 +117,13 @@ impl Translator<'_> {
         let mut input = self.relation(&projection.input)?;
         let (mut contents, mut values) = (vec![], vec![]);
         for (item, field) in projection.expr.iter().zip(projection.schema.fields()) {
+            if let Some(column) = as_column(item)
+                && field.name().strip_prefix(&column.name).is_some_and(|rest| rest.starts_with(':'))
+                && self.source.find(field.name()).is_none()
+            {
+                let original = self.numbered.get(&column.name).unwrap_or(&column.name).clone();
+                self.numbered.insert(field.name().clone(), original);
+            }
             let named = as_column(item).and_then(|column| input.scope.find(column)).map(|field| field.meaning(false));
             contents.push(named.filter(|content| **content != Content::Ungrouped).cloned());
             if contents.last() == Some(&None) {
