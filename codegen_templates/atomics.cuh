@@ -1,6 +1,13 @@
 // Memory operations that CUDA C cannot express without a header. A build for the host supplies its own.
 // The compiler nearly always knows an address's space, and then __isGlobal costs nothing.
 
+// load_cached: reads through the multiprocessor's cache, so it may miss other blocks' writes.
+#ifdef __CUDACC__
+template <typename T> __device__ __forceinline__ T load_cached(const T* address) {
+  return __isGlobal(address) ? __ldca(address) : *(const volatile T*)address;
+}
+#endif
+
 // load_relaxed: reads past the multiprocessor's cache, so it sees other blocks' writes.
 #ifdef __CUDACC__
 __device__ __forceinline__ u32 load_relaxed(const u32* address) {

@@ -35,6 +35,8 @@ pub struct ColumnFacts {
     pub text_bytes: Option<u64>,
     /// Promise: the strings that are not NULL all start with the same so many bytes.
     pub shared_bytes: u32,
+    /// Promise: the column has a zone map, as [`crate::storage`] describes.
+    pub zoned: bool,
     /// Hint: the values ascend with the row number.
     pub ascending: bool,
     /// Hint: the number of distinct values.

@@ -101,6 +101,7 @@ pub enum ColumnPart {
     Validity,
     Offsets,
     Bytes,
+    Zones,
 }
 
 /// A position in [`Program::allocations`].

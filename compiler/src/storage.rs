@@ -12,6 +12,9 @@ pub const ROW_PADDING: u64 = 64;
 /// Readable bytes after the last string of any buffer, so that strings can be read a word at a time.
 pub const TEXT_PADDING: usize = 16;
 
+/// A zone map has the least and the greatest value of each stretch of this many rows, encoded as the values are.
+pub const ZONE_ROWS: u32 = 4096;
+
 /// The most bytes in one string.
 pub const LONGEST_STRING: u32 = i32::MAX as u32;
 

@@ -11,11 +11,12 @@ use planfuse_compiler::facts::Facts;
 use planfuse_compiler::kernel::Target;
 use planfuse_compiler::lower::lower;
 use planfuse_compiler::node::{Plan, TableId, Type, Value};
-use planfuse_compiler::optimize::{normalize, optimize};
+use planfuse_compiler::optimize::{normalize, optimize, optimize_barely};
 use planfuse_compiler::pipeline::{Known, Pipelines, split};
 use planfuse_compiler::program::Program;
 use rustc_hash::FxHashMap;
 
+use crate::ablation::Without;
 use crate::context::Range;
 use crate::device::DeviceId;
 use crate::isolate::{guard, isolate};
@@ -147,14 +148,20 @@ impl Prepared {
 
     pub fn optimized(&self, facts: &Facts) -> Result<Plan> {
         let _range = Range::new("optimize");
-        if self.session.0.stress.skip_optimizer { Ok(self.normal.clone()) } else { Ok(optimize(&self.normal, facts)?) }
+        Ok(match Without::from_environment()? {
+            _ if self.session.0.stress.skip_optimizer => self.normal.clone(),
+            Some(Without::Rules) => optimize_barely(&self.normal, facts)?,
+            _ => optimize(&self.normal, facts)?,
+        })
     }
 
     /// Runs `finish` on the query's pipelines.
     pub fn with_pipelines<T>(&self, facts: &Facts, finish: impl FnOnce(&Known, &Pipelines) -> Result<T>) -> Result<T> {
         let plan = self.optimized(facts)?;
         let _range = Range::new("lower");
-        let known = Known::new(&plan, facts, self.session.0.stress.tuning);
+        let mut tuning = self.session.0.stress.tuning;
+        tuning.unfused |= Without::from_environment()? == Some(Without::Fusion);
+        let known = Known::new(&plan, facts, tuning);
         finish(&known, &split(&known)?)
     }
 

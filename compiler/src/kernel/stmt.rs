@@ -85,6 +85,8 @@ pub enum Effect {
     Increment(Expr),
     /// A load that sees other threads' writes in the end, however often it is repeated.
     LoadRelaxed(Expr),
+    /// A load that may race with writes, and may go on seeing an old value. A GPU serves it from its nearest cache.
+    LoadCached(Expr),
     /// As `LoadRelaxed`. If it sees a write made after a `Fence`, later loads see all that came before that fence.
     LoadAcquire(Expr),
     /// Orders this thread's earlier writes before its later atomics, for the whole device.

@@ -6,7 +6,7 @@ use super::keys::{float_of_rank, float_rank};
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
 use super::value::{Val, register_for};
-use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
+use crate::kernel::{Atomic, Build, Expr, Prim, Ty, Variable};
 use crate::node::{NodeId, Range};
 use crate::pipeline::Format;
 
@@ -44,6 +44,8 @@ pub(super) enum Cell {
     Register(Variable),
     /// At an address that no other thread uses.
     Owned(Expr),
+    /// In a GPU block's shared memory.
+    Shared(Expr),
     Contended(Expr),
 }
 
@@ -148,7 +150,18 @@ impl Cell {
         match self {
             Self::Register(variable) => k.set(variable, combined(variable)),
             Self::Owned(address) => k.store(address, 0, combined(&address.at(0))),
-            Self::Contended(address) => k.when(word.to(Prim::Bool), |k| match address.prim() {
+            // Only 32-bit atomics are native there, and wider ones retry for each lane that collides.
+            Self::Shared(address) if op == Atomic::Add && word.prim() == Prim::U64 => {
+                let (halves, low) = (address.reinterpret(Ty::Ptr(Prim::U32)), word.to(Prim::U32));
+                let before = k.fetch("before", Atomic::Add, halves.clone(), &low);
+                let high = k.bind("high", (word >> 32).to(Prim::U32) + (before + &low).below(low).to(Prim::U32));
+                k.when(high.not_equals(0), |k| k.atomic(Atomic::Add, halves.offset(1), high));
+            }
+            Self::Shared(address) if op == Atomic::Max => {
+                let so_far = k.load_relaxed("so_far", address.clone());
+                k.when(word.above(so_far), |k| k.atomic(op, address.clone(), word));
+            }
+            Self::Shared(address) | Self::Contended(address) => k.when(word.to(Prim::Bool), |k| match address.prim() {
                 // Every thread stores the same value, so no atomic is needed.
                 Prim::Bool => k.store(address, 0, 1),
                 _ => k.atomic(op, address.clone(), word),
@@ -160,7 +173,9 @@ impl Cell {
         let before = match self {
             Self::Register(variable) => variable.get(),
             Self::Owned(address) => address.at(0),
-            Self::Contended(address) => return k.fetch("before", Atomic::Add, address.clone(), word),
+            Self::Shared(address) | Self::Contended(address) => {
+                return k.fetch("before", Atomic::Add, address.clone(), word);
+            }
         };
         let before = k.bind("before", before);
         self.combine(k, Atomic::Add, word);

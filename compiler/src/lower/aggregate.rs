@@ -11,7 +11,7 @@ use super::partials::Partials;
 use super::record;
 use super::schedule::Schedule;
 use super::source::Rows;
-use super::stored::Stored;
+use super::stored::{Columns, Stored};
 use super::value::{Val, from_words, index_for};
 use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
 use crate::node::{Aggregation, ColumnId, Comparison, NodeId, Op, Range};
@@ -23,12 +23,14 @@ pub(super) struct GroupLayout<'a> {
     room: Room,
     formats: Vec<Format>,
     hashed: Option<KeyTable>,
+    /// The keys of a group-join, which its slots do not imply.
+    stored_keys: Columns,
     accumulators: Vec<Accumulator>,
     /// For each of the table's aggregations.
     outputs: Vec<Output>,
     /// For each argument of `DISTINCT` aggregations, the pairs of keys and value that have been seen.
     distinct: Vec<(NodeId, KeyTable)>,
-    /// In a dense table: the accumulator that says whether a slot is a group, and who has stored its `Any` values.
+    /// Unless the table is hashed: the accumulator that says whether a slot is a group, and who has stored its `Any` values.
     occupied: Option<usize>,
     claims: Option<Lane>,
 }
@@ -65,13 +67,26 @@ impl<'a> GroupLayout<'a> {
             GroupIndex::Single => (k.exact_room(1).zeroed(), None),
             GroupIndex::Dense(slots) => (k.exact_room(slots).zeroed(), None),
             GroupIndex::Hashed => {
-                let keys = KeyTable::new(k, formats.iter().copied(), table.groups);
+                let keys = KeyTable::for_grouping(k, formats.iter().copied(), table.groups);
                 (keys.room, Some(keys))
             }
+            GroupIndex::Joined(join) => (k.join(join).room.zeroed(), None),
         };
+        let joined = matches!(table.index, GroupIndex::Joined(_));
+        let stored_keys = Columns::new(k, room, if joined { &table.keys } else { &[] }, table.groups.estimate);
         let (accumulators, outputs, distinct) = (vec![], vec![], vec![]);
-        let mut layout =
-            Self { table, room, formats, hashed, accumulators, outputs, distinct, occupied: None, claims: None };
+        let mut layout = Self {
+            table,
+            room,
+            formats,
+            hashed,
+            stored_keys,
+            accumulators,
+            outputs,
+            distinct,
+            occupied: None,
+            claims: None,
+        };
         // Counts first, since they can also say what has been seen.
         let aggregations = table.aggregations.iter().map(|&(column, node)| (column, node, parts(k, node)));
         let aggregations: Vec<_> = aggregations.collect();
@@ -79,10 +94,10 @@ impl<'a> GroupLayout<'a> {
             layout.accumulator(k, Kind::Count, *value, *distinct);
         }
         layout.outputs = aggregations.into_iter().map(|(column, _, parts)| layout.output(k, column, parts)).collect();
-        if matches!(table.index, GroupIndex::Dense(_)) {
+        if joined || matches!(table.index, GroupIndex::Dense(_)) {
             layout.occupied = Some(layout.seen(k, None));
         }
-        if layout.hashed.is_none() && layout.outputs.iter().any(|output| matches!(output, Output::Any(_))) {
+        if joined || (layout.hashed.is_none() && layout.outputs.iter().any(|output| matches!(output, Output::Any(_)))) {
             layout.claims = Some(k.add_lane(room, "claims", Prim::U32));
         }
         layout
@@ -119,7 +134,7 @@ impl<'a> GroupLayout<'a> {
         if let Some(value) = value.filter(|value| distinct && self.distinct.iter().all(|(known, _)| known != value)) {
             let formats = self.formats.iter().copied().chain([k.known.expression(value)]);
             let size = Size { estimate: self.table.input.estimate / 2.0, ..self.table.input };
-            self.distinct.push((value, KeyTable::new(k, formats, size)));
+            self.distinct.push((value, KeyTable::for_grouping(k, formats, size)));
         }
         let input = Input { kind, value, distinct };
         let serves = |known: &Accumulator| {
@@ -141,7 +156,7 @@ impl<'a> GroupLayout<'a> {
         match self.table.index {
             GroupIndex::Single => Prim::U32,
             GroupIndex::Dense(slots) => index_for(slots * 2),
-            GroupIndex::Hashed => Prim::U64,
+            GroupIndex::Hashed | GroupIndex::Joined(_) => Prim::U64,
         }
     }
 
@@ -152,17 +167,18 @@ impl<'a> GroupLayout<'a> {
     pub fn open(&self, k: &mut Lowerer, schedule: &mut Schedule) -> Writer {
         Writer {
             partials: Partials::open(k, self.table, &self.accumulators, self.slot_type(), schedule),
-            inserted: self.key_tables().map(|_| k.variable("inserted", Expr::zero(Prim::U64))).collect(),
+            inserted: self.key_tables().map(|table| table.open(k)).collect(),
         }
     }
 
     pub fn close(&self, k: &mut Lowerer, writer: &Writer) {
         writer.partials.close(k, &self.accumulators);
-        self.key_tables().zip(&writer.inserted).for_each(|(table, inserted)| table.report(k, inserted));
+        self.key_tables().zip(&writer.inserted).for_each(|(table, inserted)| table.close(k, inserted));
     }
 
     pub fn consume(&self, k: &mut Lowerer, writer: &Writer) {
-        let keys: Vec<Val> = self.table.keys.iter().map(|&key| k.column(key)).collect();
+        let needs_keys = !self.distinct.is_empty() || !matches!(self.table.index, GroupIndex::Joined(_));
+        let keys: Vec<Val> = self.table.keys.iter().filter(|_| needs_keys).map(|&key| k.column(key)).collect();
         // Loads that do not depend on the slot go first, to overlap with finding it.
         let inputs = self.accumulators.iter().filter_map(|accumulator| accumulator.input.value);
         inputs.for_each(|value| drop(k.evaluate(value)));
@@ -175,6 +191,10 @@ impl<'a> GroupLayout<'a> {
                 let slot = k.pack(&keys, &self.formats, self.slot_type());
                 let inside = slot.below(k.number("slots", slot.prim(), slots));
                 k.when_proved(inside, |k| self.update(k, writer, &keys, &slot, Expr::bool(false)));
+            }
+            (None, GroupIndex::Joined(join)) => {
+                let slot = k.row.position_in(k.join(join).table.node);
+                self.update(k, writer, &keys, &slot, Expr::bool(false));
             }
             (None, _) => self.update(k, writer, &keys, &Expr::zero(Prim::U32), Expr::bool(false)),
         }
@@ -207,6 +227,7 @@ impl<'a> GroupLayout<'a> {
             }
         }
         let store_any = |k: &mut Lowerer| {
+            self.stored_keys.write(k, slot);
             for (argument, output) in outputs() {
                 if let Output::Any(stored) = output {
                     let value = k.evaluate(argument[0]);
@@ -230,12 +251,12 @@ impl<'a> GroupLayout<'a> {
 
     pub fn rows(self: Rc<Self>, k: &mut Lowerer<'a>) -> Rows<'a> {
         let groups = self.table.groups.estimate;
-        let (count, work, slots) = match (&self.hashed, self.table.index) {
-            (Some(table), _) => (table.slot_count(k), Work::Capacity(self.room.id, 2), groups * 2.5),
-            (None, GroupIndex::Dense(slots)) => {
-                (k.number("slots", self.slot_type(), slots), Work::Fixed(slots), slots as f64)
+        let (count, work, slots) = match self.table.index {
+            GroupIndex::Hashed | GroupIndex::Joined(_) => {
+                (k.slots(self.room), Work::Capacity(self.room.id, self.room.slots_per_item), groups * 2.5)
             }
-            (None, _) => (Expr::int(Prim::U32, 1), Work::Fixed(1), 1.0),
+            GroupIndex::Dense(slots) => (k.number("slots", self.slot_type(), slots), Work::Fixed(slots), slots as f64),
+            GroupIndex::Single => (Expr::int(Prim::U32, 1), Work::Fixed(1), 1.0),
         };
         let (layout, last) = (self.clone(), &count - 1);
         let mut rows = Rows::new(count, work, move |k, slot| {
@@ -247,6 +268,7 @@ impl<'a> GroupLayout<'a> {
                     None => k.unpack(&slot.lesser(&last), &layout.formats, position),
                 });
             }
+            layout.stored_keys.attach(k, slot);
             for (position, &(column, _)) in layout.table.aggregations.iter().enumerate() {
                 let (layout, slot) = (layout.clone(), slot.clone());
                 k.defer(column, move |k| layout.value(k, position, &slot));

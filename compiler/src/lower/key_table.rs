@@ -1,95 +1,187 @@
-//! A concurrent set of keys with open addressing, whose slots can index further lanes: the heart of hashed grouping
-//! and of `DISTINCT`. It has two slots for each item of capacity.
+//! A concurrent set of keys with open addressing, whose slots can index further lanes: the heart of hashed grouping,
+//! of `DISTINCT`, and of joins on sparse keys. It has two slots for each item of capacity.
 
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
 use super::stored::Stored;
 use super::value::Val;
 use crate::kernel::{Atomic, Build, Effect, Expr, Prim, Variable};
-use crate::pipeline::{Form, Format, Size};
+use crate::pipeline::{Format, Size};
 
 /// A tag is 0 for an empty slot, this while its keys are being written, and afterwards part of their hash.
 const BEING_WRITTEN: i128 = 1;
 /// A search gives up, and the table grows, after this many slots plus one for so many that the table has.
 const PATIENCE: i128 = 256;
+/// The bits of a word that codes may take, so that some are left for the hash.
+const CODE_BITS: u32 = 52;
 
 pub(super) struct KeyTable {
     pub room: Room,
-    formats: Vec<Format>,
-    slots: Slots,
+    /// The formats in which keys are hashed and compared.
+    compared: Vec<Format>,
+    /// The formats in which they are kept.
+    kept: Vec<Format>,
+    /// A word for each slot, which is 0 while it is empty.
+    words: Lane,
+    kind: Kind,
 }
 
-enum Slots {
-    /// The packed keys plus one, or 0 for an empty slot.
-    Packed(Lane),
-    Tagged {
-        tags: Lane,
-        keys: Vec<Stored>,
-    },
+enum Kind {
+    /// A word is the packed keys plus one, so equal keys have equal words.
+    Packed,
+    /// A word is part of the hash, above the packed codes plus one. Equal strings may have other codes.
+    Coded,
+    /// A word is a tag, and the keys have lanes of their own.
+    Tagged(Vec<Stored>),
 }
 
 /// The outcome of looking for a key.
 pub(super) struct Found {
     /// A `U64`.
     pub slot: Expr,
-    /// False if the table is full, in which case the run will start again.
+    /// Whether the slot holds the key. After an insertion it is false only if the run will start again.
     pub placed: Expr,
-    /// True for exactly one of the rows with this key.
+    /// True for exactly one of the rows that insert this key.
     pub is_new: Expr,
 }
 
+/// Keys on their way through the table.
+struct Search {
+    keys: Vec<Val>,
+    /// What a word that holds these keys equals, or has above its codes.
+    sign: Expr,
+    slots: Expr,
+    slot: Variable,
+    placed: Variable,
+}
+
 impl KeyTable {
-    pub fn new(k: &mut Lowerer, formats: impl IntoIterator<Item = Format>, size: Size) -> Self {
-        // Equal strings in different rows have different row numbers, so those cannot be hashed.
-        let comparable = |format: Format| match format.form {
-            Form::Code(coding) if !coding.dictionary => Format { form: Form::View, ..format },
-            _ => format,
-        };
-        let formats: Vec<Format> = formats.into_iter().map(comparable).collect();
+    /// For keys that are only compared with others of their own formats.
+    pub fn for_grouping(k: &mut Lowerer, formats: impl IntoIterator<Item = Format>, size: Size) -> Self {
+        Self::new(k, formats.into_iter().map(|format| (format, format.shared_with(&format))), size)
+    }
+
+    /// Takes the format in which each key is inserted, and the one in which it is compared.
+    pub fn new(k: &mut Lowerer, formats: impl IntoIterator<Item = (Format, Format)>, size: Size) -> Self {
+        let (mut kept, compared): (Vec<Format>, Vec<Format>) = formats.into_iter().unzip();
         let room = k.growing_room(size).times(2).zeroed();
         // Collisions can call for more room than there are keys.
         k.lift_bound(room);
-        let slots = if Format::combinations(formats.iter().copied()).is_some() && !k.known.tuning.sparse_keys {
-            Slots::Packed(k.add_lane(room, "keys", Prim::U64))
+        let combinations = |formats: &[Format]| Format::combinations(formats).filter(|_| !k.known.tuning.sparse_keys);
+        let (kind, word) = if combinations(&compared).is_some() {
+            kept.clone_from(&compared);
+            (Kind::Packed, Prim::U64)
+        } else if combinations(&kept).is_some_and(|count| count < 1 << CODE_BITS) {
+            (Kind::Coded, Prim::U64)
         } else {
-            let keys = formats.iter().map(|&format| Stored::new(k, room, "key", format, size.estimate)).collect();
-            Slots::Tagged { tags: k.add_lane(room, "tags", Prim::U32), keys }
+            (
+                Kind::Tagged(kept.iter().map(|&format| Stored::new(k, room, "key", format, size.estimate)).collect()),
+                Prim::U32,
+            )
         };
-        Self { room, formats, slots }
+        Self { room, compared, kept, words: k.add_lane(room, "key_words", word), kind }
     }
 
-    pub fn slot_count(&self, k: &mut Lowerer) -> Expr {
-        k.capacity(self.room) * 2
+    fn begin(&self, k: &mut Lowerer, keys: &[Val]) -> Search {
+        let keys = k.conform_keys(keys, &self.compared);
+        let (hash, sign) = if let Kind::Packed = self.kind {
+            let packed = k.pack(&keys, &self.compared, Prim::U64);
+            (k.hash(&[Val::certain(packed.clone())]), packed + 1)
+        } else {
+            let hash = k.hash(&keys);
+            let low = &hash >> 8;
+            (hash, if let Kind::Coded = self.kind { low << i128::from(CODE_BITS) } else { low.to(Prim::U32) | 2 })
+        };
+        let slots = k.slots(self.room);
+        let (slot, placed) = (k.variable("slot", hash.multiply_high(&slots)), k.variable("placed", Expr::bool(false)));
+        Search { keys, sign: k.bind("sign", sign), slots, slot, placed }
+    }
+
+    /// Sets `placed` if the word, which was read from the search's slot, stands for its keys.
+    fn compare(&self, k: &mut Lowerer, search: &Search, word: &Expr) {
+        let likely = match self.kind {
+            Kind::Packed => return k.set(&search.placed, word.equals(&search.sign)),
+            Kind::Coded => word.not_equals(0) & ((word ^ &search.sign) >> i128::from(CODE_BITS)).equals(0),
+            Kind::Tagged(_) => word.equals(&search.sign),
+        };
+        k.when(likely, |k| {
+            let theirs = |position| {
+                let key = self.key_of(k, word, &search.slot, position);
+                k.name("their_key", key)
+            };
+            let theirs: Vec<Val> = (0..self.kept.len()).map(theirs).collect();
+            let same = k.same_keys(&search.keys, &theirs);
+            k.set(&search.placed, same);
+        });
+    }
+
+    /// Looks for keys in a table that no thread is writing.
+    pub fn find(&self, k: &mut Lowerer, keys: &[Val], wanted: Expr) -> Found {
+        let search = self.begin(k, keys);
+        k.when(wanted, |k| {
+            // A table may be completely full, so the search is bounded by its size too.
+            k.stride("tries", Expr::zero(Prim::U64), &search.slots, 1, |k, _| {
+                let word = k.get(&self.words, &search.slot);
+                let word = k.bind("word", word);
+                self.compare(k, &search, &word);
+                k.leave_if(search.placed.get() | word.equals(0));
+                search.advance(k);
+            });
+        });
+        search.outcome(k, Expr::bool(false))
     }
 
     /// Finds the keys' slot, taking an empty one if they are new, and then adding one to `inserted`.
     pub fn find_or_insert(&self, k: &mut Lowerer, keys: &[Val], inserted: &Variable) -> Found {
-        let keys: Vec<Val> = keys.iter().zip(&self.formats).map(|(key, format)| k.conform(key, format)).collect();
-        let packed = matches!(self.slots, Slots::Packed(_)).then(|| k.pack(&keys, &self.formats, Prim::U64));
-        let hash = k.hash(&packed.clone().map_or(keys.clone(), |packed| vec![Val::certain(packed)]));
-        let slots = self.slot_count(k);
-        let (slot, tries) =
-            (k.variable("slot", hash.multiply_high(&slots)), k.variable("tries", Expr::zero(Prim::U32)));
-        let (placed, is_new) = (k.variable("placed", Expr::bool(false)), k.variable("is_new", Expr::bool(false)));
+        let (search, own) = (self.begin(k, keys), k.conform_keys(keys, &self.kept));
+        let claim = match self.kind {
+            Kind::Packed => search.sign.clone(),
+            Kind::Coded => &search.sign | (k.pack(&own, &self.kept, Prim::U64) + 1),
+            Kind::Tagged(_) => Expr::int(Prim::U32, BEING_WRITTEN),
+        };
+        let (tries, is_new) = (k.variable("tries", Expr::zero(Prim::U32)), k.variable("is_new", Expr::bool(false)));
         k.repeat(|k| {
-            let taken_by_other = match (&self.slots, &packed) {
-                (Slots::Tagged { tags, keys: stored }, _) => {
-                    try_tagged(k, tags, stored, &slot, (&keys, &hash), (&placed, &is_new))
-                }
-                (Slots::Packed(lane), packed) => {
-                    packed.iter().for_each(|packed| try_packed(k, lane, &slot, &(packed + 1), (&placed, &is_new)));
-                    Expr::bool(true)
-                }
-            };
-            k.leave_if(placed.get());
-            k.when(taken_by_other, |k| {
-                k.set(&slot, (slot.get() + 1).below(&slots).select(&(slot.get() + 1), 0));
-                k.set(&tries, tries.get() + 1);
-                k.when((tries.get() % 64).equals(0), |k| self.give_up_if_full(k, &tries, &slots));
+            let address = k.address_mut(&self.words, &search.slot);
+            let word = self.read_word(k, &address);
+            k.when(word.equals(0), |k| {
+                let before = k.compare_swap("before", address.clone(), 0, &claim);
+                k.set(&is_new, before.equals(0));
+                // A tag that this did not acquire is read again.
+                k.set(&word, if let Kind::Tagged(_) = self.kind { claim.clone() } else { before });
             });
+            k.branch(is_new.get(), |k| self.publish(k, &search, &own, address), |k| self.compare(k, &search, &word));
+            k.leave_if(search.placed.get());
+            k.when(
+                if let Kind::Tagged(_) = self.kind { word.not_equals(BEING_WRITTEN) } else { Expr::bool(true) },
+                |k| {
+                    search.advance(k);
+                    k.set(&tries, tries.get() + 1);
+                    k.when((tries.get() % 64).equals(0), |k| self.give_up_if_full(k, &tries, &search.slots));
+                },
+            );
         });
         k.set(inserted, inserted.get() + is_new.to(Prim::U64));
-        Found { slot: k.bind("slot", slot.get()), placed: placed.get(), is_new: is_new.get() }
+        search.outcome(k, is_new.get())
+    }
+
+    fn read_word(&self, k: &mut Lowerer, address: &Expr) -> Variable {
+        if let Kind::Tagged(_) = self.kind {
+            let tag = k.obtain("tag", Prim::U32, Effect::LoadAcquire(address.clone()));
+            return k.variable("word", tag);
+        }
+        // A word is written once, so a cached copy is right unless it is 0, and the swap corrects that.
+        let cached = k.obtain("cached", Prim::U64, Effect::LoadCached(address.clone()));
+        k.variable("word", cached)
+    }
+
+    /// The thread that claims a slot publishes it in the same turn of the loop, so waiting cannot deadlock a warp.
+    fn publish(&self, k: &mut Lowerer, search: &Search, keys: &[Val], address: Expr) {
+        if let Kind::Tagged(stored) = &self.kind {
+            stored.iter().zip(keys).for_each(|(stored, key)| stored.write(k, &search.slot, key));
+            k.perform(Effect::Fence);
+            k.atomic(Atomic::Exchange, address, &search.sign);
+        }
+        k.set(&search.placed, 1);
     }
 
     fn give_up_if_full(&self, k: &mut Lowerer, tries: &Expr, slots: &Expr) {
@@ -102,8 +194,13 @@ impl KeyTable {
         k.leave_if(halted);
     }
 
+    /// The variable in which a thread counts the keys that it inserts.
+    pub fn open(&self, k: &mut Lowerer) -> Variable {
+        k.variable("inserted", Expr::zero(Prim::U64))
+    }
+
     /// Tells the runtime how many keys this thread inserted. All threads call it.
-    pub fn report(&self, k: &mut Lowerer, inserted: &Variable) {
+    pub fn close(&self, k: &mut Lowerer, inserted: &Variable) {
         k.across_warp(|k, other_lane| {
             let other = k.shuffle("other", inserted, other_lane);
             k.set(inserted, inserted.get() + other);
@@ -113,60 +210,31 @@ impl KeyTable {
     }
 
     pub fn is_occupied(&self, k: &mut Lowerer, slot: &Expr) -> Expr {
-        let (Slots::Packed(lane) | Slots::Tagged { tags: lane, .. }) = &self.slots;
-        k.get(lane, slot).not_equals(0)
+        k.get(&self.words, slot).not_equals(0)
     }
 
     /// One key of a slot. For an empty slot it is some value that is safe to use.
     pub fn key(&self, k: &mut Lowerer, slot: &Expr, position: usize) -> Val {
-        match &self.slots {
-            Slots::Packed(lane) => {
-                let packed = k.get(lane, slot).greater(1) - 1;
-                k.unpack(&packed, &self.formats, position)
-            }
-            Slots::Tagged { keys, .. } => keys[position].read(k, slot),
+        let word = if let Kind::Tagged(_) = self.kind { slot.clone() } else { k.get(&self.words, slot).greater(1) };
+        self.key_of(k, &word, slot, position)
+    }
+
+    fn key_of(&self, k: &mut Lowerer, word: &Expr, slot: &Expr, position: usize) -> Val {
+        match &self.kind {
+            Kind::Packed => k.unpack(&(word - 1), &self.kept, position),
+            Kind::Coded => k.unpack(&((word & ((1 << CODE_BITS) - 1)) - 1), &self.kept, position),
+            Kind::Tagged(stored) => stored[position].read(k, slot),
         }
     }
 }
 
-fn try_packed(k: &mut Lowerer, lane: &Lane, slot: &Expr, key: &Expr, (placed, is_new): (&Variable, &Variable)) {
-    let address = k.address_mut(lane, slot);
-    let seen = k.load_relaxed("seen", address.clone());
-    k.set(placed, seen.equals(key));
-    k.when(seen.equals(0), |k| {
-        let before = k.compare_swap("before", address, 0, key);
-        k.set(is_new, before.equals(0));
-        k.set(placed, is_new.get() | before.equals(key));
-    });
-}
+impl Search {
+    fn advance(&self, k: &mut Lowerer) {
+        let next = self.slot.get() + 1;
+        k.set(&self.slot, next.below(&self.slots).select(&next, 0));
+    }
 
-/// Yields whether the slot holds other keys. If neither that nor `placed`, the slot is to be tried again. The thread
-/// that claims a slot publishes it in the same turn of the loop, so waiting for it cannot deadlock a warp.
-fn try_tagged(
-    k: &mut Lowerer,
-    tags: &Lane,
-    stored: &[Stored],
-    slot: &Expr,
-    (keys, hash): (&[Val], &Expr),
-    (placed, is_new): (&Variable, &Variable),
-) -> Expr {
-    let (address, tag) = (k.address_mut(tags, slot), (hash >> 8).to(Prim::U32) | 2);
-    let seen = k.obtain("seen", Prim::U32, Effect::LoadAcquire(address.clone()));
-    k.when(seen.equals(0), |k| {
-        let before = k.compare_swap("before", address.clone(), 0, BEING_WRITTEN);
-        k.when(before.equals(0), |k| {
-            stored.iter().zip(keys).for_each(|(stored, key)| stored.write(k, slot, key));
-            k.perform(Effect::Fence);
-            k.atomic(Atomic::Exchange, address, &tag);
-            k.set(is_new, 1);
-            k.set(placed, 1);
-        });
-    });
-    k.when(seen.equals(&tag), |k| {
-        let theirs = stored.iter().map(|stored| stored.read(k, slot)).collect::<Vec<_>>();
-        let theirs = theirs.into_iter().map(|key| k.name("their_key", key)).collect::<Vec<_>>();
-        let same = k.same_keys(keys, &theirs);
-        k.set(placed, same);
-    });
-    seen.above(BEING_WRITTEN)
+    fn outcome(&self, k: &mut Lowerer, is_new: Expr) -> Found {
+        Found { slot: k.bind("slot", self.slot.get()), placed: self.placed.get(), is_new }
+    }
 }

@@ -30,7 +30,27 @@ pub(super) fn float_of_rank(rank: &Expr) -> Expr {
     rank.at_least(SIGN).select(&(rank ^ SIGN), !rank).reinterpret(Prim::F64)
 }
 
+/// For a range of under 2^32 values.
+pub(super) fn values_in(range: Range) -> u64 {
+    range.span() as u64 + 1
+}
+
+/// Whether a value lies in a range of under 2^32 values, and if so its `U32` position.
+pub(super) fn position_in(k: &mut Lowerer, value: &Val, range: Range) -> (Expr, Expr) {
+    let distance = k.distance(value, range);
+    (distance.below(k.number("key_count", distance.prim(), values_in(range))), distance.to(Prim::U32))
+}
+
 impl Lowerer<'_> {
+    /// Values in the formats of their keys. Where those hold no NULL, the caller sees to rows that have one.
+    pub fn conform_keys(&mut self, keys: &[Val], formats: &[Format]) -> Vec<Val> {
+        let conform = |(key, format): (&Val, &Format)| {
+            let key = self.conform(key, format);
+            if format.nullable { key } else { Val { valid: Expr::bool(true), ..key } }
+        };
+        keys.iter().zip(formats).map(conform).collect()
+    }
+
     /// The hash of values that are in the formats of their keys. Its high bits are the good ones.
     pub fn hash(&mut self, keys: &[Val]) -> Expr {
         let mut hash = Expr::zero(Prim::U64);
@@ -94,7 +114,7 @@ impl Lowerer<'_> {
     pub fn pack(&mut self, keys: &[Val], formats: &[Format], prim: Prim) -> Expr {
         let mut packed = Expr::zero(prim);
         for (key, format) in keys.iter().zip(formats).rev() {
-            let mut digit = self.distance(key, format.domain().unwrap_or(Range::point(0))).to(prim);
+            let mut digit = self.distance(key, format.codes().unwrap_or(Range::point(0))).to(prim);
             if format.nullable {
                 digit = key.valid.select(&(digit + 1), 0);
             }
@@ -107,7 +127,7 @@ impl Lowerer<'_> {
     pub fn unpack(&mut self, packed: &Expr, formats: &[Format], position: usize) -> Val {
         let (format, mut digit) = (&formats[position], packed.clone());
         if position > 0 {
-            let below = Format::combinations(formats[..position].iter().copied()).unwrap_or(1);
+            let below = Format::combinations(&formats[..position]).unwrap_or(1);
             digit = digit / self.number("stride", packed.prim(), below);
         }
         if position + 1 < formats.len() {

@@ -1,10 +1,12 @@
 //! The state of lowering: the program so far, and the kernel being built with its arguments.
 
 use std::mem;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::Layout;
+use super::join::JoinLayout;
 use super::memory::{Arena, Tile};
 use super::row::Row;
 use crate::kernel::{Atomic, Build, Builder, Expr, ExprKind, Prim, Stmt, Target, Ty, VarKind, Variable};
@@ -83,6 +85,11 @@ impl<'a> Lowerer<'a> {
 
     pub fn layout(&self, state: StateId) -> Layout<'a> {
         self.layouts[state.0].clone()
+    }
+
+    pub fn join(&self, state: StateId) -> Rc<JoinLayout<'a>> {
+        let Layout::Join(join) = self.layout(state) else { unreachable!("{state:?} is not a join") };
+        join
     }
 
     pub fn words(&self) -> Describer<'a> {

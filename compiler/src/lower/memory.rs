@@ -126,6 +126,10 @@ impl Lowerer<'_> {
         self.argument("capacity", Prim::U64, Argument::Capacity(room.id))
     }
 
+    pub fn slots(&mut self, room: Room) -> Expr {
+        self.capacity(room) * i128::from(room.slots_per_item)
+    }
+
     pub fn counter_mut(&mut self, room: Room) -> Expr {
         let counter = self.argument("count", Ty::Ptr(Prim::U64), Argument::Counter(room.id));
         self.writable(counter)

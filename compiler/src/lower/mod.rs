@@ -11,9 +11,11 @@ mod arithmetic;
 mod buffer;
 mod calendar;
 mod cast;
+mod chains;
 mod compare;
 mod expression;
 mod join;
+mod key_filter;
 mod key_table;
 mod keys;
 mod like;
@@ -21,6 +23,7 @@ mod logic;
 mod lowerer;
 mod memory;
 mod partials;
+mod payload;
 mod record;
 mod result;
 mod row;
@@ -36,6 +39,7 @@ mod steps;
 mod stored;
 mod strings;
 mod value;
+mod zones;
 
 use std::rc::Rc;
 
@@ -53,7 +57,10 @@ use crate::{Error, Result};
 
 pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Program> {
     let mut k = Lowerer::new(known, pipelines, target);
-    k.layouts = pipelines.states.iter().map(|state| Layout::new(&mut k, state)).collect();
+    for state in &pipelines.states {
+        let layout = Layout::new(&mut k, state);
+        k.layouts.push(layout);
+    }
     for (number, pipeline) in pipelines.pipelines.iter().enumerate() {
         lower_pipeline(&mut k, number, pipeline)?;
         let is_last_writer = pipelines.pipelines[number + 1..].iter().all(|later| later.sink != pipeline.sink);
@@ -96,35 +103,32 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
     let words = k.words();
     let source = source::open(k, pipeline.source)?;
     let mut schedule = Schedule::choose(k, &source, pipeline);
-    let sink = pipeline.sink.map(|sink| (k.layout(sink), words.sink(sink)));
-    let partials = match &sink {
-        Some((Layout::Groups(groups), _)) => Some(groups.open(k, &mut schedule)),
-        _ => None,
+    let run = |k: &mut Lowerer<'a>, schedule: &Schedule, consume: Emit<'a, '_>| {
+        k.comment(words.source(pipeline.source));
+        schedule.run(k, &source, &|k| {
+            pipeline.sink.iter().for_each(|&sink| k.comment(words.sink(sink)));
+            consume(k);
+        });
     };
-    let returning = match &sink {
-        Some((Layout::Result(result), _)) => Some((result, result.open(k, &source))),
-        _ => None,
-    };
-    let sorting = match &sink {
-        Some((Layout::Sort(sort), _)) => Some((sort, sort.open(k, &source))),
-        _ => None,
-    };
-    k.comment(words.source(pipeline.source));
-    schedule.run(k, &source, &|k| {
-        let Some((layout, description)) = &sink else { return };
-        k.comment(description);
-        match layout {
-            Layout::Buffer(buffer) => buffer.consume(k),
-            Layout::Sort(_) => sorting.iter().for_each(|(sort, writer)| sort.consume(k, writer)),
-            Layout::Join(join) => join.consume(k),
-            Layout::Groups(groups) => partials.iter().for_each(|partials| groups.consume(k, partials)),
-            Layout::Result(_) => returning.iter().for_each(|(result, writer)| result.consume(k, writer)),
+    match pipeline.sink.map(|sink| k.layout(sink)) {
+        None => run(k, &schedule, &|_| ()),
+        Some(Layout::Buffer(buffer)) => run(k, &schedule, &|k| buffer.consume(k)),
+        Some(Layout::Sort(sort)) => {
+            let writer = sort.open(k, &source);
+            run(k, &schedule, &|k| sort.consume(k, &writer));
+            sort.close(k, &writer);
         }
-    });
-    if let (Some((Layout::Groups(groups), _)), Some(partials)) = (&sink, &partials) {
-        groups.close(k, partials);
+        Some(Layout::Join(join)) => join.build(k, |k, consume| run(k, &schedule, consume)),
+        Some(Layout::Groups(groups)) => {
+            let writer = groups.open(k, &mut schedule);
+            run(k, &schedule, &|k| groups.consume(k, &writer));
+            groups.close(k, &writer);
+        }
+        Some(Layout::Result(result)) => {
+            let writer = result.open(k, &source);
+            run(k, &schedule, &|k| result.consume(k, &writer));
+            result.close(k, &writer);
+        }
     }
-    sorting.iter().for_each(|(sort, writer)| sort.close(k, writer));
-    returning.iter().for_each(|(result, writer)| result.close(k, writer));
     k.launch(number, &words.name(pipeline), schedule.block_threads, source.work, schedule.rows_per_block())
 }

@@ -10,6 +10,9 @@ use crate::pipeline::{GroupIndex, GroupTable};
 /// Words of shared memory that a block gives to per-thread slots, and to a cache.
 const PER_THREAD_WORDS: u64 = 4608;
 const CACHE_WORDS: u64 = 2048;
+/// A cache that nearly fills a block's shared memory, with the threads that keep a multiprocessor full beside it.
+const LARGE_CACHE_WORDS: u64 = 6000;
+const LARGE_CACHE_THREADS: u32 = 512;
 /// The smallest GPU block that per-thread slots may call for.
 const FEWEST_THREADS: u32 = 64;
 
@@ -65,7 +68,14 @@ impl Partials {
         } else if sees_runs {
             Place::Run { slot: k.variable("run_slot", Expr::zero(slot)), words: registers(k, all) }
         } else if let Some(bits) = (CACHE_WORDS / (words + 1)).checked_ilog2() {
-            let (entries, threads) = (1 << bits, schedule.block_threads);
+            let mut entries = 1 << bits;
+            // More entries help while they hold a good share of the groups, and many rows share the cost of clearing them.
+            let crowded = (f64::from(entries) / 2.0..f64::from(entries) * 64.0).contains(&table.groups.estimate);
+            if crowded && schedule.shape != Shape::Sifted && table.input.estimate >= 1e7 {
+                entries = (LARGE_CACHE_WORDS / (words + 1)) as u32;
+                schedule.block_threads = if k.target == Target::Cuda { LARGE_CACHE_THREADS } else { 1 };
+            }
+            let threads = schedule.block_threads;
             let (owners, arrays) =
                 (zeroed_array(k, "owners", slot, entries, threads), zeroed_arrays(k, all, entries, threads));
             k.perform(Effect::Barrier);
@@ -101,7 +111,7 @@ impl Partials {
                     let before = k.compare_swap("before", owners.offset(&entry), 0, &tag);
                     k.set(&cached, before.equals(0) | before.equals(&tag));
                 });
-                let cell = if self.threads == 1 { Cell::Owned } else { Cell::Contended };
+                let cell = if self.threads == 1 { Cell::Owned } else { Cell::Shared };
                 let cells = map(arrays, |array| cell(array.offset(&entry)));
                 k.branch(cached.get(), |k| merge(k, all, cells, row), |k| flush(k, all, slot, row));
             }

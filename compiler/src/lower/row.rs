@@ -20,6 +20,17 @@ pub(super) struct Row<'a> {
     pub passed: Vec<(StateId, usize, ColumnId)>,
     /// The row's position in its source.
     pub position: Option<Expr>,
+    /// Its positions in the scans that it comes from, and in the tables of the joins that it has passed.
+    pub positions: Vec<(NodeId, Expr)>,
+}
+
+impl Row<'_> {
+    pub fn position_in(&self, relation: NodeId) -> Expr {
+        let Some((_, position)) = self.positions.iter().rfind(|(node, _)| *node == relation) else {
+            unreachable!("the row's position in @{relation} is not known")
+        };
+        position.clone()
+    }
 }
 
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use super::memory::Tile;
 use super::source::Rows;
 use crate::kernel::{Build, Effect, Expr, Prim, Space, Special, Target, Unary};
 use crate::node::NodeId;
-use crate::pipeline::{Pipeline, State, Step};
+use crate::pipeline::{GroupIndex, Pipeline, State, Step, ZoneTest};
 
 const GPU_BLOCK_THREADS: u32 = 256;
 /// Rows that a CPU thread takes at a time, and how many of them it sifts at once.
@@ -26,7 +26,9 @@ pub(super) struct Schedule {
     pub block_threads: u32,
     pub shape: Shape,
     target: Target,
-    /// Cheap tests that are made on every row, without a branch. Only for [`Shape::Sifted`].
+    /// Only for [`Shape::Sifted`], as is the next.
+    zones: Vec<ZoneTest>,
+    /// Cheap tests that are made on every row, without a branch.
     sieve: Vec<Test>,
     /// The pipeline's other steps.
     steps: Vec<Test>,
@@ -53,8 +55,16 @@ impl Schedule {
     pub fn choose(k: &Lowerer, source: &Rows, pipeline: &Pipeline) -> Self {
         let block_threads = if k.target == Target::Cuda { GPU_BLOCK_THREADS } else { 1 };
         let steps = pipeline.steps.iter().cloned().map(Test::Step).collect();
-        let mut schedule = Self { block_threads, shape: Shape::Rows, target: k.target, sieve: vec![], steps };
-        if !source.vectorizable.is_some_and(|rows| rows >= LARGE_SOURCE || k.known.tuning.large_scans) {
+        let mut schedule = Self {
+            block_threads,
+            shape: Shape::Rows,
+            target: k.target,
+            zones: pipeline.zones.clone(),
+            sieve: vec![],
+            steps,
+        };
+        let is_zoned = !pipeline.zones.is_empty();
+        if !is_zoned && !source.vectorizable.is_some_and(|rows| rows >= LARGE_SOURCE || k.known.tuning.large_scans) {
             return schedule;
         }
         let (sieve, steps, share) =
@@ -65,10 +75,10 @@ impl Schedule {
             _ => true,
         };
         let aggregates = pipeline.sink.is_some_and(|sink| match &k.pipelines.states[sink.0] {
-            State::Groups(table) => table.clustered || table.index != crate::pipeline::GroupIndex::Hashed,
+            State::Groups(table) => table.clustered || matches!(table.index, GroupIndex::Single | GroupIndex::Dense(_)),
             _ => false,
         });
-        if share <= WORTH_SIFTING {
+        if is_zoned || share <= WORTH_SIFTING {
             schedule = Self { shape: Shape::Sifted, sieve, steps, ..schedule };
         } else if k.target == Target::Cuda && aggregates && pipeline.steps.iter().all(is_light) {
             schedule.shape = Shape::Vectors;
@@ -153,7 +163,8 @@ impl Schedule {
         body: RowBody<'a, '_>,
     ) {
         k.stride("batch", first, end, i128::from(BATCH_ROWS), |k, batch| {
-            let rows = k.bind("batch_rows", (end - &batch).lesser(i128::from(BATCH_ROWS)));
+            let worth_reading = k.zone_may_pass(&self.zones, &batch);
+            let rows = k.bind("batch_rows", worth_reading.select(&(end - &batch).lesser(i128::from(BATCH_ROWS)), 0));
             let zero = Expr::zero(end.prim());
             // Two loops, because the first can be vectorised.
             let passed = k.array("passed", Prim::Bool, BATCH_ROWS, Space::Private);
@@ -187,9 +198,12 @@ impl Schedule {
             let more = k.bind("more", (first.get() - lane.to(prim) * i128::from(SIFT_ROWS)).below(count));
             let passed = k.variable("passed", Expr::zero(Prim::U32));
             k.when(first.below(count), |k| {
-                k.over_tile(&first, SIFT_ROWS, |k, row, position| {
-                    let live = self.sift(k, source, row);
-                    k.set(&passed, passed.get() | (live.to(Prim::U32) << position));
+                let worth_reading = k.zone_may_pass(&self.zones, &first);
+                k.when(worth_reading, |k| {
+                    k.over_tile(&first, SIFT_ROWS, |k, row, position| {
+                        let live = self.sift(k, source, row);
+                        k.set(&passed, passed.get() | (live.to(Prim::U32) << position));
+                    });
                 });
                 let present = (count - &first).lesser(i128::from(SIFT_ROWS)).to(Prim::U32);
                 k.set(&passed, passed.get() & ((Expr::int(Prim::U32, 1) << present) - 1));

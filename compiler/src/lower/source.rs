@@ -79,6 +79,7 @@ fn scan<'a>(
     let (columns, first) = (Columns(fields.iter().map(stored).collect()), start.clone());
     let rows = Rows::new(count, Work::Chunks(table), move |k, row| {
         columns.attach(k, row);
+        k.row.positions.push((node, row.clone()));
         ordinal.iter().for_each(|&ordinal| k.define(ordinal, Val::certain(&first + row.to(Prim::U64))));
     });
     Rows { start, vectorizable: Some(size.estimate), ..rows }

@@ -1,8 +1,8 @@
 //! The steps between a source and a sink. Each wraps the rest of the pipeline in its own condition or loop.
 
+use super::Emit;
 use super::lowerer::Lowerer;
 use super::value::Val;
-use super::{Emit, Layout};
 use crate::kernel::{Build, Expr, Prim};
 use crate::pipeline::Step;
 
@@ -19,10 +19,7 @@ impl<'a> Lowerer<'a> {
                     rest(k);
                 });
             }
-            Step::Probe(join, mode) => {
-                let Layout::Join(table) = self.layout(*join) else { unreachable!("a probe of what is not a join") };
-                return table.probe(self, *join, *mode, rest);
-            }
+            Step::Probe(join, mode) => return self.join(*join).probe(self, *join, *mode, rest),
             Step::Compute(column, value) => {
                 let value = self.compute(*value);
                 let value = self.name(&self.known.dag.column_label(*column), value);
@@ -44,9 +41,8 @@ impl<'a> Lowerer<'a> {
                 live & self.column(ordinal).scalar().to(Prim::U64).below(self.number("end", Prim::U64, end))
             }
             Step::KeyFilter { join, key, column, .. } => {
-                let Layout::Join(table) = self.layout(join) else { unreachable!("a filter of what is not a join") };
-                let value = self.column(column);
-                table.may_hold(self, key, &value, live)
+                let (table, value) = (self.join(join), self.column(column));
+                table.filters[key].as_ref().map_or(live.clone(), |filter| filter.may_hold(self, &value, live))
             }
             _ => live.clone(),
         }

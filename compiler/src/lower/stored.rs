@@ -94,6 +94,18 @@ impl Stored {
         Self { format, cells, valid: (!facts.never_null).then(|| lane("validity", Prim::Bool, ColumnPart::Validity)) }
     }
 
+    /// The least value of zone `n` is at `2n`, and the greatest after it.
+    pub fn of_zones(k: &Lowerer, table: TableId, field: usize, format: Format) -> Self {
+        let (name, argument) =
+            (&k.known.dag[table].fields[field].name, Argument::Column { table, field, part: ColumnPart::Zones });
+        let encoding = Encoding::number(format.ty, k.known.field(table, field).and_then(|facts| facts.range));
+        Self {
+            format,
+            cells: Cells::number(encoding, |prim| Lane { name: format!("{name}_zones"), prim, argument }),
+            valid: None,
+        }
+    }
+
     /// Values that are known now, as part of the program's constants.
     pub fn of_constants(k: &mut Lowerer, name: &str, format: Format, values: &[&Value]) -> Self {
         let mut lane = |suffix: &str, prim: Prim, cells: &mut dyn Iterator<Item = u128>| {

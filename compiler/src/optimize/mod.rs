@@ -51,6 +51,14 @@ pub fn optimize_with_report(plan: &Plan, facts: &Facts) -> Result<(Plan, Report)
     Ok((plan, optimizer.report))
 }
 
+/// As [`optimize`], but with only the rules without which joins would be cross products, to measure the others.
+pub fn optimize_barely(plan: &Plan, facts: &Facts) -> Result<Plan> {
+    let mut optimizer = Optimizer { deriver: Deriver::new(facts), report: Report::default() };
+    let mut plan = optimizer.once("expose keys", plan.clone(), &rules::exposing_keys())?.0;
+    plan.root = join_order::order_joins(&mut plan.dag, plan.root, &mut optimizer.deriver);
+    Ok(prune(plan))
+}
+
 /// The saturations that a plan went through, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {

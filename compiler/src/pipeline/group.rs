@@ -1,7 +1,7 @@
 //! Picks how an aggregate finds its groups.
 
 use super::split::{Splitter, Stream};
-use super::{Format, GroupIndex, GroupTable, Source};
+use super::{Format, GroupIndex, GroupTable, JoinIndex, ProbeMode, Source, State, StateId, Step};
 use crate::node::{ColumnId, NodeId};
 
 /// A dense table is cleared and scanned whole, which pays while it has no more slots than this for each input row.
@@ -13,10 +13,11 @@ impl Splitter<'_> {
         let (known, dag) = (self.known, self.known.dag);
         let input = known.size(dag[relation].children[0]);
         let affordable = (input.estimate * DENSE_SLOTS_PER_ROW).clamp(ALWAYS_DENSE_SLOTS, f64::from(u32::MAX));
-        let index = match Format::combinations(keys.iter().map(|&key| known.column(key))) {
+        let formats: Vec<Format> = keys.iter().map(|&key| known.column(key)).map(|it| it.shared_with(&it)).collect();
+        let index = match Format::combinations(&formats) {
             _ if keys.is_empty() => GroupIndex::Single,
             Some(slots) if slots as f64 <= affordable && !known.tuning.sparse_keys => GroupIndex::Dense(slots),
-            _ => GroupIndex::Hashed,
+            _ => self.group_join(keys, streams).map_or(GroupIndex::Hashed, GroupIndex::Joined),
         };
         let scanned = |key: &ColumnId, stream: &Stream| matches!(stream.source, Source::Leaf(leaf) if dag.output_columns(leaf).contains(key));
         let ascends = |key: &ColumnId| known.ascends(*key) && streams.iter().all(|stream| scanned(key, stream));
@@ -30,5 +31,28 @@ impl Splitter<'_> {
             groups: known.size(relation),
             input,
         }
+    }
+
+    /// A hashed join whose build rows and the groups correspond one to one: the keys come from its build row, and
+    /// no two build rows agree on them.
+    fn group_join(&self, keys: &[ColumnId], streams: &[Stream]) -> Option<StateId> {
+        let ([stream], known) = (streams, self.known) else { return None };
+        stream.steps.iter().rev().find_map(|step| {
+            let Step::Probe(join, ProbeMode::Inner) = *step else { return None };
+            let State::Join(table) = &self.done.states[join.0] else { return None };
+            let on_build_side = |key: &ColumnId| {
+                let equated = table.keys.iter().find(|it| self.as_column(it.probe) == Some(*key));
+                table.payload.columns().find(|column| column == key).or(equated.and_then(|it| self.as_column(it.build)))
+            };
+            let built: Vec<ColumnId> = keys.iter().map(on_build_side).collect::<Option<_>>()?;
+            // Uniqueness leaves out NULLs, which a column cannot hold here if it is a key that they never match.
+            let is_strict_key =
+                |column| table.keys.iter().any(|it| !it.format.nullable && self.as_column(it.build) == Some(column));
+            let never_null: Vec<ColumnId> =
+                built.iter().copied().filter(|&it| is_strict_key(it) || !known.column(it).nullable).collect();
+            let sides = &known.dag[table.node].children[..2];
+            let build = *sides.iter().find(|&&side| known.dag.output_columns(side).contains(&built[0]))?;
+            (table.index == JoinIndex::Hashed && known.analysis.is_unique(build, &never_null)).then_some(join)
+        })
     }
 }

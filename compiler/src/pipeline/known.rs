@@ -1,13 +1,14 @@
 //! A plan with all that is known of it, and the format in which kernels hold each of its values.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Operand, Size};
 use crate::analysis::{Analysis, ValueFacts};
 use crate::facts::{ColumnFacts, Facts};
-use crate::node::{Aggregation, ColumnId, Dag, JoinKind, NodeId, Op, Plan, Range, Rename, TableId, Type};
+use crate::node::{Aggregation, ColumnId, Dag, JoinKind, NodeId, Op, Plan, Range, Rename, TableId, Type, Value};
 
-/// Switches with which tests reach, on a few rows, the code that large or unlucky data takes.
+/// Switches for measurements, and with which tests reach on a few rows the code that large or unlucky data takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tuning {
     /// Replaces the estimate from which state is sized.
@@ -20,6 +21,8 @@ pub struct Tuning {
     pub large_sorts: bool,
     /// Treats no key as dense, and packs none into a word.
     pub sparse_keys: bool,
+    /// Writes the rows of every filter, map and join to a buffer, to measure what fusion is worth.
+    pub unfused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,14 +61,33 @@ impl Format {
         }
     }
 
-    /// How many values the domain has, NULL included.
-    pub fn cardinality(&self) -> Option<u64> {
-        u64::try_from(self.domain()?.span()).ok()?.checked_add(1 + u64::from(self.nullable))
+    /// The range of the integers that stand for the values, even if equal values may have different ones.
+    pub fn codes(&self) -> Option<Range> {
+        match self.form {
+            Form::Code(coding) => Some(Range::new(0, i128::from(coding.entries) - 1)),
+            _ => self.domain(),
+        }
     }
 
-    /// How many combinations of values there are, if they can be numbered from 1 in a word.
-    pub fn combinations(formats: impl IntoIterator<Item = Self>) -> Option<u64> {
-        formats.into_iter().try_fold(1_u64, |product, format| product.checked_mul(format.cardinality()?))
+    /// How many codes there are, with one for NULL.
+    pub fn cardinality(&self) -> Option<u64> {
+        u64::try_from(self.codes()?.span()).ok()?.checked_add(1 + u64::from(self.nullable))
+    }
+
+    /// How many combinations of codes there are, if they can be numbered from 1 in a word.
+    pub fn combinations(formats: &[Self]) -> Option<u64> {
+        formats.iter().try_fold(1_u64, |product, format| product.checked_mul(format.cardinality()?))
+    }
+
+    /// A format that holds the values of both, and in which equal values look the same.
+    pub fn shared_with(&self, other: &Self) -> Self {
+        let form = match (self.form, other.form) {
+            (Form::Exact(a), Form::Exact(b)) => Form::Exact(a.hull(b)),
+            (Form::Code(a), Form::Code(b)) if a == b && a.dictionary => self.form,
+            (Form::Float, _) => Form::Float,
+            _ => Form::View,
+        };
+        Self { ty: self.ty, nullable: self.nullable || other.nullable, form }
     }
 }
 
@@ -179,6 +201,13 @@ impl<'a> Known<'a> {
     /// Estimate: the distinct values of a column before any filter.
     pub(super) fn distinct_at_origin(&self, column: ColumnId) -> Option<f64> {
         self.origins.get(&column).map(|origin| self.analysis.distinct(origin.scan, origin.column))
+    }
+
+    /// Estimate: the share of rows that have the column's commonest value, if that stands out in the sample.
+    pub(super) fn hottest_share(&self, column: ColumnId) -> Option<f64> {
+        let sample = &self.origins.get(&column).and_then(|origin| self.field(origin.table, origin.field))?.sample;
+        let most = sample.iter().filter(|value| **value != Value::Null).counts().into_values().max()?;
+        (most >= 3).then(|| most as f64 / sample.len() as f64)
     }
 
     /// Hint: the column's values ascend in the table that they come from.

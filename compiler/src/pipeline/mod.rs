@@ -6,15 +6,19 @@
 mod demand;
 mod group;
 mod join;
+mod join_table;
 mod known;
+mod payload;
 mod sort;
 mod split;
 mod text;
+mod zones;
 
 pub use known::{Coding, Form, Format, Known, Tuning};
 pub(crate) use sort::key_bits;
 pub use split::split;
 pub(crate) use text::Describer;
+pub use zones::ZoneTest;
 
 use crate::node::{ColumnId, NodeId, Range, Rename, Slice};
 
@@ -31,6 +35,8 @@ pub struct StateId(pub usize);
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     pub source: Source,
+    /// Tests that let a scan skip whole zones. The steps still make them on each row.
+    pub zones: Vec<ZoneTest>,
     pub steps: Vec<Step>,
     /// The state that takes each row. `None` if the pipeline runs only to mark a join's build rows.
     pub sink: Option<StateId>,
@@ -160,13 +166,23 @@ pub struct JoinTable {
     pub keys: Vec<JoinKey>,
     /// Conjuncts that a pair of rows with equal keys must also pass.
     pub residual: Vec<NodeId>,
-    pub payload: Vec<ColumnId>,
+    pub payload: Payload,
     pub index: JoinIndex,
     /// No probe row has two matches.
     pub unique: bool,
     /// Probes mark the build rows that they match.
     pub marks: bool,
     pub size: Size,
+}
+
+/// The columns of a build row that are read after it is matched.
+#[derive(Clone, Debug, Default)]
+pub struct Payload {
+    pub copied: Vec<ColumnId>,
+    /// Scans of resident tables of which only a row number is kept, each with the columns to fetch from that row.
+    pub fetched: Vec<(NodeId, Vec<ColumnId>)>,
+    /// The key of a direct table, which a row's position gives.
+    pub implied: Option<ColumnId>,
 }
 
 #[derive(Clone, Debug)]
@@ -176,6 +192,8 @@ pub struct JoinKey {
     /// Holds the values of both sides. It is nullable only if NULL matches NULL.
     pub format: Format,
     pub filter: Option<KeySet>,
+    /// A sparse bitmap that is too large for a GPU's nearest cache is also folded onto this many bits.
+    pub summary_bits: Option<u64>,
 }
 
 /// A set of bits that says which values of one key the build side has.
@@ -193,7 +211,9 @@ pub enum JoinIndex {
     /// There is no key, so it tries them all.
     Loop,
     /// The only key's bitmap says whether there is one, and its payload lies at the key's position in the range.
-    Direct,
+    Direct(Range),
+    /// Open addressing, for keys that are unique or whose rows need not be told apart.
+    Hashed,
     /// Chains of rows, which start at the only key's position in this range.
     DenseChains(Range),
     /// Chains of rows, which start at the hash of the keys.
@@ -221,6 +241,8 @@ pub enum GroupIndex {
     Dense(u64),
     /// Open addressing.
     Hashed,
+    /// A group-join: each group is one build row of this join, whose probe has found the slot already.
+    Joined(StateId),
 }
 
 #[derive(Clone, Debug)]

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::demand::{Demand, demands};
 use super::sort;
+use super::zones::zone_tests;
 use super::{Buffer, Known, Operand, Pipeline, Pipelines, ResultRows, Sort, SortKey, Source, State, StateId, Step};
 use crate::node::{ColumnId, NodeId, Op, Rename, Slice, SortOrder};
 use crate::{Error, Result};
@@ -56,7 +57,14 @@ impl Splitter<'_> {
     pub fn streams(&mut self, relation: NodeId, filters: Vec<Passed>) -> Result<Vec<Stream>> {
         crate::deeper(|| {
             if self.demands[&relation].readers <= 1 {
-                return self.unshared(relation, filters);
+                let streams = self.unshared(relation, filters)?;
+                let splits = self.known.tuning.unfused
+                    && matches!(self.known.dag[relation].op, Op::Filter | Op::Map | Op::Join(_));
+                return Ok(if splits {
+                    self.buffer(streams, relation, self.needed(relation), Slice::default())
+                } else {
+                    streams
+                });
             }
             if !self.shared.contains_key(&relation) {
                 let mut streams = self.unshared(relation, vec![])?;
@@ -199,11 +207,10 @@ impl Splitter<'_> {
     }
 
     pub fn finish(&mut self, streams: Vec<Stream>, sink: Option<StateId>) {
-        self.done.pipelines.extend(streams.into_iter().map(|Stream { source, steps }| Pipeline {
-            source,
-            steps,
-            sink,
-        }));
+        for Stream { source, steps } in streams {
+            let zones = zone_tests(self.known, source, &steps);
+            self.done.pipelines.push(Pipeline { source, zones, steps, sink });
+        }
     }
 
     pub fn needed(&self, relation: NodeId) -> Vec<ColumnId> {

@@ -24,7 +24,9 @@ impl Pipelines {
         let words = Describer { dag, states: &self.states, specific: true };
         let mut text = String::new();
         for (number, pipeline) in self.pipelines.iter().enumerate() {
-            let steps = pipeline.steps.iter().map(|step| words.step(step));
+            let zoned = pipeline.zones.iter().map(|test| &test.column).unique().collect_vec();
+            let zones = (!zoned.is_empty()).then(|| format!("skip zones by {}", words.columns(zoned)));
+            let steps = zones.into_iter().chain(pipeline.steps.iter().map(|step| words.step(step)));
             let lines = steps.chain(pipeline.sink.map(|sink| words.sink(sink))).map(|line| format!("  {line}\n"));
             let _ = write!(text, "pipeline {number}: {}\n{}", words.source(pipeline.source), lines.format(""));
         }
@@ -68,8 +70,11 @@ impl Describer<'_> {
         match step {
             Step::Filter { predicate, .. } => format!("filter {}", self.expression(*predicate)),
             Step::KeyFilter { join, key, column, .. } => {
-                let bloom = self.join(*join).is_some_and(|table| table.keys[*key].filter == Some(KeySet::Bloom));
-                let set = if bloom { "Bloom filter" } else { "bitmap" };
+                let set = match self.join(*join).map(|table| &table.keys[*key]) {
+                    Some(key) if key.filter == Some(KeySet::Bloom) => "Bloom filter",
+                    Some(key) if key.summary_bits.is_some() => "folded and full bitmaps",
+                    _ => "bitmap",
+                };
                 format!("filter {} by the {set} of {}", self.column(*column), self.state(*join))
             }
             Step::Before { ordinal, .. } => format!("stop at the limit of {}", self.column(*ordinal)),
@@ -116,19 +121,26 @@ impl Describer<'_> {
             State::Join(table) => {
                 let index = match table.index {
                     JoinIndex::Loop => "nested loop",
-                    JoinIndex::Direct if table.payload.is_empty() => "bitmap",
-                    JoinIndex::Direct => "direct",
+                    JoinIndex::Direct(_) if table.payload.copied.is_empty() && table.payload.fetched.is_empty() => {
+                        "bitmap"
+                    }
+                    JoinIndex::Direct(_) => "direct",
+                    JoinIndex::Hashed => "hashed",
                     JoinIndex::DenseChains(_) => "dense chains",
                     JoinIndex::HashChains => "hash chains",
                 };
                 let keys = table.keys.iter().map(|key| self.expression(key.build)).join(", ");
-                format!("build {name} ({index}){}", clauses([("on", keys), ("with", self.columns(&table.payload))]))
+                let fetched = self.columns(table.payload.fetched.iter().flat_map(|(_, columns)| columns));
+                let parts =
+                    [("on", keys), ("with", self.columns(&table.payload.copied)), ("and row numbers for", fetched)];
+                format!("build {name} ({index}){}", clauses(parts))
             }
             State::Groups(table) => {
                 let index = match table.index {
-                    GroupIndex::Single => "one group",
-                    GroupIndex::Dense(_) => "dense",
-                    GroupIndex::Hashed => "hashed",
+                    GroupIndex::Single => "one group".into(),
+                    GroupIndex::Dense(_) => "dense".into(),
+                    GroupIndex::Hashed => "hashed".into(),
+                    GroupIndex::Joined(join) => format!("in the slots of {}", self.state(join)),
                 };
                 let values = table.aggregations.iter().map(|&(_, value)| self.expression(value)).join(", ");
                 format!("aggregate {name} ({index}){}", clauses([("by", self.columns(&table.keys)), ("with", values)]))

@@ -2,11 +2,12 @@
 
 use std::mem;
 
+use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::kernel::Prim;
 use planfuse_compiler::node::{Range, Type, Value};
 use planfuse_compiler::program::ColumnPart;
-use planfuse_compiler::storage::{Encoding, ROW_PADDING, TEXT_PADDING};
+use planfuse_compiler::storage::{Encoding, ROW_PADDING, TEXT_PADDING, ZONE_ROWS};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -34,7 +35,12 @@ pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Pac
     };
     match Encoding::of(ty, facts) {
         Encoding::Narrow { prim, base } => {
-            parts.push((ColumnPart::Values, numbers(prim, facts.range.or(ty.range())?, base)?))
+            let values = numbers(prim, facts.range.or(ty.range())?, base)?;
+            if facts.zoned {
+                let validity = parts.first().map(|(_, validity)| &validity[..]);
+                parts.push((ColumnPart::Zones, zone_map(&values, validity, cells.iter().map(Cells::len).sum(), prim)));
+            }
+            parts.push((ColumnPart::Values, values));
         }
         Encoding::Plain(prim) => {
             parts.push((ColumnPart::Values, numbers(prim, facts.range.unwrap_or(Range::signed(128)), 0)?))
@@ -100,6 +106,19 @@ fn write_numbers(part: &Cells, out: &mut [u8], prim: Prim, allowed: Range, base:
     [sized::<1>, sized::<2>, sized::<4>, sized::<8>, sized::<16>][prim.bytes().ilog2() as usize](
         part, out, allowed, base,
     )
+}
+
+/// The least and the greatest of each zone of packed values. For a zone of NULLs the least exceeds the greatest.
+fn zone_map(values: &[u8], validity: Option<&[u8]>, rows: usize, prim: Prim) -> Vec<u8> {
+    let (width, zone_rows) = (prim.bytes() as usize, ZONE_ROWS as usize);
+    let ends = |(zone, cells): (usize, &[u8])| {
+        let valid = |(row, _): &(usize, &[u8])| validity.is_none_or(|validity| validity[zone * zone_rows + row] != 0);
+        let value = |(_, cell): (usize, &[u8])| cell.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte));
+        let (least, greatest) =
+            cells.chunks_exact(width).enumerate().filter(valid).map(value).minmax().into_option().unwrap_or((1, 0));
+        [least, greatest].into_iter().flat_map(move |end| end.to_le_bytes().into_iter().take(width))
+    };
+    values[..rows * width].par_chunks(zone_rows * width).enumerate().flat_map_iter(ends).collect()
 }
 
 fn end_to_end(cells: &[Cells], offset: Prim) -> [(ColumnPart, Vec<u8>); 2] {

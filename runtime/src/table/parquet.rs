@@ -10,6 +10,7 @@ use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
 use rayon::prelude::*;
@@ -117,7 +118,7 @@ impl Opened {
         let schema = Arc::new(Schema::new(plain.schema().fields().iter().map(as_view).collect_vec()));
         let positions = (0..schema.fields().len()).collect();
         let options = ArrowReaderOptions::new().with_schema(schema);
-        let footer = ArrowReaderMetadata::try_new(plain.metadata().clone(), options).map_err(unreadable)?;
+        let footer = ArrowReaderMetadata::try_new(with_counted_rows(plain.metadata()), options).map_err(unreadable)?;
         Ok(Self { path, stamp, footer, positions })
     }
 
@@ -150,6 +151,19 @@ impl Opened {
         let ends = [nulls.row_group_mins(groups).ok()?, nulls.row_group_maxes(groups).ok()?];
         Some((never_null, ends.iter().map(|ends| Value::from_array(ends).ok()).collect::<Option<Vec<_>>>()?.concat()))
     }
+}
+
+/// Some writers leave the file's own count of rows at 0, and the reader would then yield none.
+fn with_counted_rows(footer: &Arc<ParquetMetaData>) -> Arc<ParquetMetaData> {
+    let file = footer.file_metadata();
+    let rows = footer.row_groups().iter().fold(0_i64, |rows, group| rows.saturating_add(group.num_rows()));
+    if rows == file.num_rows() {
+        return footer.clone();
+    }
+    let (writer, pairs) = (file.created_by().map(Into::into), file.key_value_metadata().cloned());
+    let file =
+        FileMetaData::new(file.version(), rows, writer, pairs, file.schema_descr_ptr(), file.column_orders().cloned());
+    Arc::new(ParquetMetaData::new(file, footer.row_groups().to_vec()))
 }
 
 impl Source for ParquetFiles {

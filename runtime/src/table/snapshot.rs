@@ -21,6 +21,7 @@ use super::Source;
 use super::cells::Cells;
 use super::pack::{DeviceColumn, Packed, pack};
 use super::statistics::measure;
+use crate::ablation::Without;
 use crate::context::Range;
 use crate::device::DeviceId;
 use crate::run::wait;
@@ -108,9 +109,12 @@ impl Snapshot {
         let facts = match &column.facts {
             Some(facts) => facts.clone(),
             None => {
-                let facts = measure(cells.insert(read_all()?), ty, self.resident);
+                let mut facts = measure(cells.insert(read_all()?), ty, self.resident);
                 if facts.range.zip(ty.range()).is_some_and(|(found, allowed)| !allowed.covers(found)) {
                     return Err(self.outside_type(field));
+                }
+                if Without::from_environment()? == Some(Without::Narrowing) {
+                    (facts.range, facts.zoned) = (None, false);
                 }
                 column.facts.insert(facts).clone()
             }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
+use planfuse_compiler::storage::ZONE_ROWS;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
@@ -17,8 +18,8 @@ const LARGEST_DICTIONARY: usize = 1 << 14;
 /// Distinct values are counted exactly, in a bitmap, if it needs no more bits than this for each row.
 const BITS_PER_ROW: u128 = 64;
 
-/// Strings get a dictionary only if they may be `coded`.
-pub(super) fn measure(cells: &[Cells], ty: Type, coded: bool) -> ColumnFacts {
+/// Only a `resident` column gets a dictionary or a zone map.
+pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts {
     let rows: u64 = cells.iter().map(|part| part.len() as u64).sum();
     let values = rows - cells.iter().filter_map(Cells::nulls).map(|nulls| nulls.null_count() as u64).sum::<u64>();
     let mut facts = ColumnFacts { never_null: values == rows, sample: sample(cells, ty, rows), ..Default::default() };
@@ -26,7 +27,7 @@ pub(super) fn measure(cells: &[Cells], ty: Type, coded: bool) -> ColumnFacts {
     if ty.is_string() {
         let distinct = few_strings(cells);
         exactly_distinct = distinct.as_ref().map(|distinct| distinct.len() as u64);
-        match distinct.filter(|distinct| coded && !distinct.is_empty()) {
+        match distinct.filter(|distinct| resident && !distinct.is_empty()) {
             Some(distinct) => {
                 facts.text_bytes = Some(distinct.iter().map(|string| string.len() as u64).sum());
                 facts.dictionary = Some(distinct.into_iter().sorted().map(Value::bytes).collect());
@@ -40,6 +41,7 @@ pub(super) fn measure(cells: &[Cells], ty: Type, coded: bool) -> ColumnFacts {
         let order = cells.par_iter().filter_map(Order::of).reduce_with(Order::then);
         let range = order.map_or(Range::point(0), |order| order.range);
         (facts.range, facts.ascending) = (Some(range), order.is_none_or(|order| order.ascends));
+        facts.zoned = resident && ty != Type::Bool && rows > 2 * u64::from(ZONE_ROWS) && is_clustered(cells, range);
         exactly_distinct = match order {
             None => Some(0),
             Some(order) if order.ascends => Some(order.changes + 1),
@@ -94,6 +96,13 @@ impl Order {
             changes: self.changes + next.changes + u64::from(self.last != next.first),
         }
     }
+}
+
+/// Whether a zone, judged by the first of each part, usually spans little of the column's range.
+fn is_clustered(cells: &[Cells], range: Range) -> bool {
+    let zones = cells.iter().filter_map(|part| Order::of(&part.slice(0, part.len().min(ZONE_ROWS as usize))));
+    let (narrow, wide): (Vec<Order>, Vec<Order>) = zones.partition(|zone| zone.range.span() < range.span().div_ceil(2));
+    narrow.len() > wide.len()
 }
 
 fn count_in_bitmap(cells: &[Cells], range: Range) -> u64 {

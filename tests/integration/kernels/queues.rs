@@ -28,7 +28,7 @@ fn copies(context: &ExecutionContext) -> Outcome {
         assert!(found[1].is_empty() && found.iter().all(|buffer| buffer.as_ptr().addr() % 16 == 0));
         memory.detach();
     }
-    for absurd in [1 << 46, usize::MAX] {
+    for absurd in [1 << 60, usize::MAX] {
         assert!(matches!(queue.allocate(absurd), Err(Error::OutOfMemory(_))));
     }
     Ok(())

@@ -85,6 +85,7 @@ template <typename T> T __shfl_up_sync(U32 mask, T value, U32 distance) {
     emulated_pause(false);                                                                  \
     return value;                                                                           \
   }                                                                                         \
+  inline T load_cached(const T* address) { return load_relaxed(address); }                  \
   inline T load_acquire(const T* address) { return load_relaxed(address); }
 EMULATED_WORD(U32)
 EMULATED_WORD(U64)

@@ -278,7 +278,9 @@ impl<'a, 'c> Emitter<'a, 'c> {
                 self.builder.build_store(pointer, self.builder.build_select(matches, new, old, "")?)?;
                 old.into()
             }
-            Effect::LoadRelaxed(address) => self.atomic_load(self.pointer(address)?, address.prim(), RELAXED)?,
+            Effect::LoadRelaxed(address) | Effect::LoadCached(address) => {
+                self.atomic_load(self.pointer(address)?, address.prim(), RELAXED)?
+            }
             Effect::LoadAcquire(address) => {
                 self.atomic_load(self.pointer(address)?, address.prim(), AtomicOrdering::Acquire)?
             }

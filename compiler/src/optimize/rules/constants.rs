@@ -58,14 +58,8 @@ fn same_to_equal(g: &mut Graph, at: Match) -> Option<Id> {
 /// (constant < x) = (x > constant), and likewise for the other comparisons.
 fn constant_to_right(g: &mut Graph, at: Match) -> Option<Id> {
     let (Op::Compare(comparison), &[a, b]) = at.parts() else { return None };
-    let mirrored = match comparison {
-        Comparison::Less => Comparison::Greater,
-        Comparison::LessOrEqual => Comparison::GreaterOrEqual,
-        Comparison::Greater => Comparison::Less,
-        Comparison::GreaterOrEqual => Comparison::LessOrEqual,
-        symmetric => *symmetric,
-    };
-    (g.expression(a).is_constant() && !g.expression(b).is_constant()).then(|| g.add(Op::Compare(mirrored), [b, a]))
+    (g.expression(a).is_constant() && !g.expression(b).is_constant())
+        .then(|| g.add(Op::Compare(comparison.mirrored()), [b, a]))
 }
 
 /// A CASE without the arms that are never taken, and ending at the first that always is.

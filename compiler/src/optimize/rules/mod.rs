@@ -68,3 +68,16 @@ pub(super) fn deriving() -> Vec<Rule> {
 pub(super) fn finishing() -> Vec<Rule> {
     [&simplifying(), aggregates::LATE_RULES, ordering::RULES, eager::RULES].concat()
 }
+
+/// The rules that bring equalities from `WHERE` to the joins that they belong to.
+pub(super) fn exposing_keys() -> Vec<Rule> {
+    let needed = [
+        "flatten-connective",
+        "factor-or",
+        "merge-filters",
+        "filter-into-join",
+        "filter-below-map",
+        "filter-below-left-side",
+    ];
+    simplifying().into_iter().filter(|rule| needed.contains(&rule.name)).collect()
+}
