@@ -46,13 +46,17 @@ fn run(case: Case, seeds: Range<u64>, context: &ExecutionContext) -> Result<(), 
         let mode = random.pick(&Mode::all());
         match case(&mut random, mode, context) {
             Ok(was_compared) => compared += u64::from(was_compared),
-            Err(problem) => failures.push(format!("seed {seed}, {}: {problem}", mode.name)),
+            Err(problem) => {
+                // At once, since a long run may be stopped.
+                eprintln!("seed {seed}, {}: {problem}\n", mode.name);
+                failures.push(seed);
+            }
         }
     }
     match failures.len() {
         0 if compared * 2 < seeds.end - seeds.start => Err(format!("only {compared} cases had an answer").into()),
         0 => Ok(()),
-        count => Err(format!("{count} cases failed\n{}", failures.iter().take(20).join("\n\n")).into()),
+        _ => Err(format!("these seeds failed, as printed above: {failures:?}").into()),
     }
 }
 
