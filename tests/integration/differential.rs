@@ -132,6 +132,9 @@ fn query(random: &mut Random, mode: Mode, context: &ExecutionContext) -> Result<
     let (mut expected, mut found) = match (eval::run(&plan, &database.inputs), found) {
         (Err(Failure::Malformed(how)), _) => return Err(format!("{sql}\n{how}")),
         (Err(_), Ok(_) | Err(Error::Failed(_))) => return Ok(false),
+        (_, Err(Error::Failed(problem))) if problem.span.is_some_and(|at| queries::is_in_key(&sql, at.start)) => {
+            return Ok(false);
+        }
         (_, Err(error)) => return Err(format!("{sql}\n{error}")),
         (Ok(expected), Ok(found)) => (expected, rows_of(&found)),
     };

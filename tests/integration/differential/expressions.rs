@@ -77,6 +77,10 @@ impl Scope {
         let logic = ["{b} AND {b}", "{b} OR {b}", "NOT {b}", "{b} IS NOT TRUE", "({b} AND {b}) OR ({b} AND {b})"];
         let form = match random.below(6) {
             0 => random.pick(&conditionals),
+            1 if kind == Bool && random.one_in(3) => {
+                let bounded = random.pick(&self.columns).1;
+                return self.fill(random, "{_} BETWEEN {literal} AND {_}", bounded, depth);
+            }
             1 | 2 if kind == Bool && depth > 0 => random.pick(&logic),
             _ => return self.function(random, kind, depth),
         };
@@ -94,7 +98,6 @@ impl Scope {
                 "{t} {<} {t}",
                 "{_} IS NULL",
                 "{_} IS DISTINCT FROM {_}",
-                "{_} BETWEEN {literal} AND {literal}",
                 "{_} IN ({list})",
                 "{_} NOT IN ({list})",
                 "{s} LIKE {s}",

@@ -8,6 +8,9 @@ use super::random::{COLUMNS, Random};
 
 pub const TABLES: [&str; 3] = ["t", "u", "v"];
 
+const KEY: &str = "/*key*/";
+const END_OF_KEY: &str = "/*end*/";
+
 /// What follows `FROM`, and its columns.
 struct Source {
     sql: String,
@@ -49,6 +52,12 @@ pub fn subquery(random: &mut Random, outer: &Scope, kind: Kind) -> String {
         1 if random.one_in(2) => format!("(SELECT {} {rest})", own.expression(random, kind, 1)),
         _ => format!("(SELECT {} {rest})", aggregate(random, &own, kind)),
     }
+}
+
+/// Whether this byte lies in a join's key. A hash join computes its keys even if the other side has no rows, and so
+/// may fail where the interpreter's nested loops do not.
+pub fn is_in_key(sql: &str, position: usize) -> bool {
+    sql[..position].rfind(KEY) > sql[..position].rfind(END_OF_KEY)
 }
 
 fn some_kinds(random: &mut Random) -> Vec<Kind> {
@@ -167,5 +176,5 @@ fn equality(random: &mut Random, a: &Scope, b: &Scope) -> String {
         _ => Scope::new(scope.columns.clone(), 0).expression(random, kind, 1),
     };
     let (a, b) = (side(a), side(b));
-    format!("({a} {} {b})", if random.one_in(8) { "IS NOT DISTINCT FROM" } else { "=" })
+    format!("({KEY}{a} {} {b}{END_OF_KEY})", if random.one_in(8) { "IS NOT DISTINCT FROM" } else { "=" })
 }
