@@ -43,12 +43,12 @@ fn run(case: Case, seeds: Range<u64>, context: &ExecutionContext) -> Result<(), 
     let (mut compared, mut failures) = (0, vec![]);
     for seed in seeds.clone() {
         let mut random = Random::new(seed);
-        let mode = random.pick(&Mode::all());
+        let mode = random.mode();
         match case(&mut random, mode, context) {
             Ok(was_compared) => compared += u64::from(was_compared),
             Err(problem) => {
                 // At once, since a long run may be stopped.
-                eprintln!("seed {seed}, {}: {problem}\n", mode.name);
+                eprintln!("seed {seed}, {mode:?}\n{problem}\n");
                 failures.push(seed);
             }
         }

@@ -36,8 +36,9 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         Trial::test("tpch::each_pipeline_is_one_kernel", each_pipeline_is_one_kernel),
         Trial::test("tpch::q06_is_one_pass_that_stores_no_column", q06_is_one_pass_that_stores_no_column),
     ];
-    // The GPU's schedules for large scans are what real sizes get.
-    for (device, name) in devices.iter().cartesian_product(["streamed", "resident", "large_scans"]) {
+    let modes = devices.iter().cartesian_product(["streamed", "resident", "large_scans"]);
+    // Emulation is slow, and `large_scans` is resident too.
+    for (device, name) in modes.filter(|(device, name)| (device.name, *name) != ("emulated", "resident")) {
         trials
             .push(device.trial(&format!("tpch::answers::{name}"), move |context| answers(Mode::named(name), context)));
     }

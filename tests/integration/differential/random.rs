@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use planfuse_compiler::node::{TimeUnit, Type, Value};
-use planfuse_tests::Rows;
+use planfuse_tests::{Mode, Rows};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
@@ -85,6 +85,18 @@ impl Random {
 
     pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.below(items.len())].clone()
+    }
+
+    /// One of the usual modes, with switches in combinations that those lack.
+    pub fn mode(&mut self) -> Mode {
+        let mut mode = self.pick(&Mode::all());
+        mode.resident ^= self.one_in(4);
+        let tuning = &mut mode.stress.tuning;
+        for switch in [&mut tuning.large_scans, &mut tuning.large_sorts, &mut tuning.sparse_keys] {
+            *switch ^= self.one_in(4);
+        }
+        tuning.size_estimate = tuning.size_estimate.or(self.one_in(4).then_some(0.0));
+        mode
     }
 
     /// All but one in `calm` of the columns are free of the extreme values that make arithmetic fail.
