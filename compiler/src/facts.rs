@@ -37,6 +37,8 @@ pub struct ColumnFacts {
     pub shared_bytes: u32,
     /// Promise: the column has a zone map, as [`crate::storage`] describes.
     pub zoned: bool,
+    /// Promise: no string has more bytes.
+    pub longest_bytes: Option<u32>,
     /// Hint: the values ascend with the row number.
     pub ascending: bool,
     /// Hint: the number of distinct values.

@@ -13,9 +13,10 @@ type Outcome = Result<(), Failed>;
 type Test = fn(&ExecutionContext, Mode) -> Outcome;
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
-    let tests: [(&str, Test); 7] = [
+    let tests: [(&str, Test); 8] = [
         ("sizes", sizes),
         ("widths", widths),
+        ("wide_keys", wide_keys),
         ("types", types),
         ("several_keys", several_keys),
         ("limits", limits),
@@ -30,6 +31,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
             }
         }
         trials.push(device.trial("sorts::by_size", by_size));
+        trials.push(device.trial("sorts::packed_strings", packed_strings));
     }
     trials
 }
@@ -173,6 +175,44 @@ fn widths(context: &ExecutionContext, mode: Mode) -> Outcome {
     Ok(())
 }
 
+/// Two keys, of which the second just fits the prefix or just does not.
+fn wide_keys(context: &ExecutionContext, mode: Mode) -> Outcome {
+    let mut rig = Rig::new(context, mode);
+    for (bits, count) in [(1, 1791), (33, 1792), (64, 1793), (65, 1100)] {
+        let edge = |row: usize, value: u128| [0, u128::MAX].get(row % 50).copied().unwrap_or(value);
+        rig.fill(&[Type::UInt64, Type::Decimal { precision: 38, scale: 0 }], count, |row| {
+            let second = edge(row / 2, u128::from(scatter(row) >> 60) << 124 | u128::from(row as u64 % 2) << 63);
+            vec![exact(edge(row, scatter(row % 9).into()) as u64), exact((second >> (128 - bits)) as i128)]
+        })?;
+        let keys = [UP, Key(1, true, true)];
+        let is_radix = rig.check(&keys)?.contains(&format!("(radix, {} bits)", 64 + bits));
+        assert_eq!(is_radix, mode.stress.tuning.large_sorts && bits <= 64);
+        rig.check_slice(&keys, 0, Some(70), 1)?;
+    }
+    Ok(())
+}
+
+/// Too many strings for a dictionary, which after a shared start just fit the prefix or just do not.
+fn packed_strings(context: &ExecutionContext) -> Outcome {
+    let mut rig = Rig::new(context, modes()[1].1);
+    for (rest, method) in [(7, "(radix, 61 bits)"), (15, "(radix, 125 bits)"), (16, "(merge)")] {
+        rig.fill(&[Type::Binary], 19_000, |row| {
+            let (mut bytes, distinct) = (vec![0; rest], (scatter(row) as u32).to_le_bytes());
+            match row % 100 {
+                0 => return vec![Value::Null],
+                1 => bytes.truncate(row / 100 % (rest + 1)),
+                2..50 => bytes[..4].copy_from_slice(&distinct),
+                _ => bytes[rest - 4..].copy_from_slice(&distinct),
+            }
+            vec![Value::bytes([b"shared start", &bytes[..]].concat())]
+        })?;
+        let pipelines = rig.check(&[if rest == 7 { UP } else { DOWN }])?;
+        assert!(pipelines.contains(method), "{pipelines}");
+        rig.check_slice(&[UP], 0, Some(100), 1)?;
+    }
+    Ok(())
+}
+
 fn types(context: &ExecutionContext, mode: Mode) -> Outcome {
     let float = |row: usize| {
         let edges = [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0, f32::from_bits(1).into()];
@@ -237,7 +277,7 @@ fn limits(context: &ExecutionContext, mode: Mode) -> Outcome {
 /// A filter and a limit keep the order of the table.
 fn input_order(context: &ExecutionContext, mode: Mode) -> Outcome {
     let mut rig = Rig::new(context, mode);
-    for count in [0, 1, 31, 32, 33, 8191, 8193, 20_000] {
+    for count in [0, 1, 31, 32, 33, 4095, 4096, 4097, 20_000] {
         rig.fill(&[Type::Int32], count, |row| vec![exact(scatter(row) % 100)])?;
         for (below, limit) in [(1, usize::MAX), (97, usize::MAX), (50, 100)] {
             let kept = rig.rows.iter().filter(|row| row[0].as_exact() < Some(below)).take(limit).cloned().collect_vec();
@@ -273,5 +313,9 @@ fn by_size(context: &ExecutionContext) -> Outcome {
         let pipelines = rig.check_slice(&[key], 3, fetch, 1)?;
         assert!(pipelines.contains(method), "{pipelines}");
     }
+    let query = rig.session.sql("SELECT * FROM t WHERE k0 >= 500")?;
+    assert!(query.explain(Stage::Pipelines)?.contains("(direct)"));
+    rig.rows.retain(|row| row[0].as_exact() >= Some(500));
+    assert!(rows_of(&query.collect(context)?) == rig.rows);
     Ok(())
 }

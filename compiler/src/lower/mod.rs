@@ -30,6 +30,7 @@ mod row;
 mod schedule;
 mod sort;
 mod sort_bound;
+mod sort_direct;
 mod sort_entries;
 mod sort_key;
 mod sort_merge;
@@ -38,6 +39,7 @@ mod source;
 mod steps;
 mod stored;
 mod strings;
+mod sums;
 mod value;
 mod zones;
 

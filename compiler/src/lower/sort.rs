@@ -1,4 +1,4 @@
-//! Sorts. Rows stay where they were written, and only their entries move, by merge or radix sort. A top-k writes
+//! Sorts. Rows stay where they were written, and only their entries move, by the plan's method. A top-k writes
 //! only the rows within a bound that tightens as they come, and sorts those that are within it at the end.
 
 use std::rc::Rc;
@@ -10,6 +10,7 @@ use super::buffer::BufferLayout;
 use super::lowerer::Lowerer;
 use super::memory::Room;
 use super::sort_bound::Bound;
+use super::sort_direct::DirectSort;
 use super::sort_entries::{Entries, Entry, EntryArrays};
 use super::sort_key::{Field, Prefix};
 use super::sort_merge::{MergeSort, sorted_half};
@@ -20,7 +21,7 @@ use super::value::{Val, index_for};
 use crate::Result;
 use crate::kernel::{Build, Expr, Prim, Target, Variable};
 use crate::node::{ColumnId, SortOrder};
-use crate::pipeline::{Operand, Size, Sort, SortKey, SortMethod};
+use crate::pipeline::{Operand, PREFIX_BITS, Size, Sort, SortKey, SortMethod};
 use crate::program::{Argument, SORT_TILE, Work};
 
 /// About how many rows a top-k writes before the bound takes hold, and for each wanted row after that.
@@ -58,6 +59,7 @@ enum Placing {
 enum Method {
     Merge,
     Radix(RadixSort),
+    Direct(DirectSort),
     /// With the entries that are within the final bound.
     TopK(Bound, Entries),
 }
@@ -72,7 +74,7 @@ pub(super) struct SortWriter {
 
 impl<'a> SortLayout<'a> {
     pub fn new(k: &mut Lowerer, sort: &'a Sort) -> Self {
-        let (prefix, mut size) = (Prefix::new(k, &sort.keys), sort.rows.size);
+        let (prefix, mut size) = (Prefix::new(k, &sort.keys, PREFIX_BITS), sort.rows.size);
         let placing = match sort.method {
             SortMethod::Merge | SortMethod::Radix(_) if sort.positional => Placing::Positional,
             _ if k.target == Target::Cpu && size.most > SORT_TILE => Placing::Batched,
@@ -107,12 +109,13 @@ impl<'a> SortLayout<'a> {
         let method = match sort.method {
             SortMethod::Merge => Method::Merge,
             SortMethod::Radix(bits) => Method::Radix(RadixSort::new(k, &written, bits, index)),
+            SortMethod::Direct(slots) => Method::Direct(DirectSort::new(k, &written, slots, index)),
             SortMethod::TopK(wanted) => {
                 let last = k.growing_room(Size { estimate: size.estimate.min(16.0 * wanted as f64), ..size });
                 k.allocations[entry_room.id.0].spare = SPARE_ROWS;
                 k.allocations[last.id.0].spare = SORT_TILE / 2;
                 k.arena.spare = SPARE_ROWS * 16;
-                Method::TopK(Bound::new(k, wanted, tie_breakers.is_empty()), Entries::new(k, last.times(2), &prims))
+                Method::TopK(Bound::new(k, wanted, &sort.keys), Entries::new(k, last.times(2), &prims))
             }
         };
         Self { sort, prefix, packed, columns, room, tie_breakers, extra, written, placing, method }
@@ -134,25 +137,22 @@ impl<'a> SortLayout<'a> {
     }
 
     pub fn consume(&self, k: &mut Lowerer, writer: &SortWriter) {
-        let prefix = self.prefix.of_current_row(k);
         let (Method::TopK(bound, _), Some(seen)) = (&self.method, &writer.bound_seen) else {
-            self.write(k, writer, &prefix);
+            self.write(k, writer);
             return;
         };
         // Whether the query fails must not depend on which rows the bound drops.
-        for &(_, key) in &self.extra {
-            if matches!(key, Operand::Expression(node) if k.known.may_fail(node)) {
-                k.operand(key);
+        for key in &self.sort.keys {
+            if matches!(key.value, Operand::Expression(node) if k.known.may_fail(node)) {
+                k.operand(key.value);
             }
         }
-        bound.when_within(k, seen, &prefix, |k| {
-            let position = self.write(k, writer, &prefix);
-            bound.offer(k, &prefix, &position);
-        });
+        bound.when_within(k, seen, |k| self.write(k, writer));
     }
 
     /// Writes the current row and its entry, and yields its position.
-    fn write(&self, k: &mut Lowerer, writer: &SortWriter, prefix: &Expr) -> Expr {
+    fn write(&self, k: &mut Lowerer, writer: &SortWriter) -> Expr {
+        let prefix = self.prefix.of_current_row(k);
         let position = match (&writer.batch, k.row.position.clone()) {
             (Some((reserve, _)), _) => reserve.take(k, &Expr::int(Prim::U64, 1), |_| ()),
             (_, Some(position)) if self.placing == Placing::Positional => {
@@ -166,7 +166,7 @@ impl<'a> SortLayout<'a> {
                 let value = k.operand(*key);
                 stored.write(k, &position, &value);
             }
-            let entry = Entry(vec![prefix.clone(), position.clone()]);
+            let entry = Entry(vec![prefix, position.clone()]);
             let Some((_, gathered)) = &writer.batch else {
                 return self.written.arrays_mut(k).put(k, &position, &entry);
             };
@@ -185,6 +185,7 @@ impl<'a> SortLayout<'a> {
     pub fn order_rows(&self, k: &mut Lowerer, pipeline: usize) -> Result<()> {
         let entries = match &self.method {
             Method::Radix(radix) => return radix.launch(k, pipeline),
+            Method::Direct(direct) => return direct.launch(k, pipeline),
             Method::Merge => &self.written,
             Method::TopK(bound, last) => {
                 self.prune(k, pipeline, bound, last)?;
@@ -199,24 +200,19 @@ impl<'a> SortLayout<'a> {
 
     /// Most rows of a top-k were written under a looser bound than the last.
     fn prune(&self, k: &mut Lowerer, pipeline: usize, bound: &Bound, last: &Entries) -> Result<()> {
-        let (threads, share) = if k.target == Target::Cuda { (256, 1) } else { (1, 1 << 16) };
-        let (count, from, to) = (k.filled(self.written.room), self.written.arrays(k), last.arrays_mut(k));
-        let (first, step) = k.grid(threads, share, Prim::U64);
-        k.stride("first", first, &count, step, |k, first| {
-            k.stride("at", first.clone(), (first + i128::from(share)).lesser(&count), 1, |k, at| {
-                let admitted = bound.admits(k, &from.0[0].at(&at));
-                k.when(admitted, |k| {
-                    let position = k.next_position(last.room);
-                    k.when_fits(last.room, &position, |k| to.copy(k, &position, &from, &at));
-                });
+        self.written.launch_on_each(k, pipeline, "prune_by_bound", |k, entry| {
+            let admitted = bound.admits(k, entry.prefix());
+            k.when(admitted, |k| {
+                let position = k.next_position(last.room);
+                k.when_fits(last.room, &position, |k| last.arrays_mut(k).put(k, &position, &entry));
             });
-        });
-        k.launch(pipeline, "prune_by_bound", threads, Work::Capacity(self.written.room.id, 1), (threads * share).into())
+        })
     }
 
     pub fn rows(self: Rc<Self>, k: &mut Lowerer<'a>) -> Rows<'a> {
         let (entries, half) = match &self.method {
             Method::Radix(radix) => (radix.sorted(), Expr::zero(Prim::U64)),
+            Method::Direct(_) => (&self.written, Expr::zero(Prim::U64)),
             Method::Merge => (&self.written, sorted_half(k, &self.written)),
             Method::TopK(_, last) => (last, sorted_half(k, last)),
         };

@@ -1,13 +1,15 @@
 //! The bound of a top-k: a prefix that k rows are known to reach, so that no row beyond it is wanted.
 //!
-//! A row's *score* is the complement of its prefix, so higher is better and zeroed memory bounds nothing. Each of k
-//! leaves holds the best score offered to it, and a row is offered to one leaf. A node of the binary tree above them
-//! holds at most the lesser of its children, so k different rows score at least the root. Races and skipped offers
-//! only leave a node lower than it could be.
+//! A row's *score* is the complement of the leading word of its prefix, so higher is better and zeroed memory bounds
+//! nothing. Each of k leaves holds the best score offered to it, and a row is offered to one leaf. A node of the binary
+//! tree above them holds at most the lesser of its children, so k different rows score at least the root. Races and
+//! skipped offers only leave a node lower than it could be.
 
 use super::lowerer::Lowerer;
 use super::memory::Lane;
+use super::sort_key::Prefix;
 use crate::kernel::{Atomic, Build, Expr, Prim, Target, Variable};
+use crate::pipeline::{PREFIX_BITS, SortKey, key_bits};
 
 /// If far more rows pass than chance explains, they come worst first, and only one round in so many is offered.
 const ROUNDS_PER_OFFER: i128 = 64;
@@ -17,42 +19,44 @@ pub(super) struct Bound {
     /// The root is node 1, and the children of node n are 2n and 2n + 1.
     tree: Lane,
     wanted: u64,
-    /// The prefix holds all the keys, so a row that ties with the bound is no better than the k that reach it.
-    decisive: bool,
-}
-
-fn score(prefix: &Expr) -> Expr {
-    !prefix.to(Prim::U64)
+    key_bits: u32,
+    /// The leading word of the prefix, for which later keys need not be loaded.
+    leading: Prefix,
 }
 
 impl Bound {
-    pub fn new(k: &mut Lowerer, wanted: u64, decisive: bool) -> Self {
-        let room = k.exact_room(2 * wanted).zeroed();
-        Self { tree: k.add_lane(room, "bounds", Prim::U64), wanted, decisive }
+    pub fn new(k: &mut Lowerer, wanted: u64, keys: &[SortKey]) -> Self {
+        let (room, key_bits) = (k.exact_room(2 * wanted).zeroed(), key_bits(k.known, keys));
+        Self { tree: k.add_lane(room, "bounds", Prim::U64), wanted, key_bits, leading: Prefix::new(k, keys, 64) }
     }
 
-    /// Runs `keep` unless the row is beyond the bound. `seen` is the thread's copy of the root. It is read again only
-    /// for a row that passes the copy, which few do.
-    pub fn when_within(&self, k: &mut Lowerer, seen: &Variable, prefix: &Expr, keep: impl FnOnce(&mut Lowerer)) {
-        let score = k.bind("score", score(prefix));
-        let passes = if self.decisive { score.above(seen) | seen.equals(0) } else { score.at_least(seen) };
+    /// Unless the current row is beyond the bound, runs `keep`, which yields the row's position. `seen` is the thread's
+    /// copy of the root. It is read again only for a row that passes the copy, which few do.
+    pub fn when_within(&self, k: &mut Lowerer, seen: &Variable, keep: impl FnOnce(&mut Lowerer) -> Expr) {
+        let leading = self.leading.of_current_row(k);
+        let score = k.bind("score", !leading.to(Prim::U64));
+        // If the score holds all the keys, a row that ties with the bound is no better than the k that reach it.
+        let passes = if self.key_bits <= 64 { score.above(seen) | seen.equals(0) } else { score.at_least(seen) };
         k.when(passes.clone(), |k| {
             let root = k.pointer_mut(&self.tree).offset(1);
             let root = k.load_relaxed("root", root);
             k.set(seen, root);
-            k.when(passes, keep);
+            k.when(passes, |k| {
+                let position = keep(k);
+                self.offer(k, &score, &position);
+            });
         });
     }
 
     /// Tightens the bound with a row that was kept at this position.
-    pub fn offer(&self, k: &mut Lowerer, prefix: &Expr, position: &Expr) {
+    fn offer(&self, k: &mut Lowerer, score: &Expr, position: &Expr) {
         // Every thread may keep a row before it hears of any bound.
         let first_rows = if k.target == Target::Cuda { 1 << 19 } else { 1 << 16 };
         let eager = k.number("eager", Prim::U64, self.wanted * EAGER_ROUNDS + first_rows);
         let (wanted, turn) = (k.number("wanted", Prim::U32, self.wanted), position.to(Prim::U32));
         k.when(position.below(eager) | (&turn / &wanted % ROUNDS_PER_OFFER).equals(0), |k| {
             let tree = k.pointer_mut(&self.tree);
-            let (node, best) = (k.variable("node", &wanted + turn % &wanted), k.variable("best", score(prefix)));
+            let (node, best) = (k.variable("node", &wanted + turn % &wanted), k.variable("best", score.clone()));
             k.repeat(|k| {
                 let held = k.load_relaxed("held", tree.offset(&node));
                 k.leave_if(held.at_least(&best));
@@ -67,6 +71,10 @@ impl Bound {
 
     /// Whether a kept row is within the final bound. Ties are, since the k rows that set it may be among them.
     pub fn admits(&self, k: &mut Lowerer, prefix: &Expr) -> Expr {
-        score(prefix).at_least(k.pointer(&self.tree).at(1))
+        let leading = match self.key_bits.min(PREFIX_BITS) {
+            ..=64 => prefix.clone(),
+            bits => prefix >> k.number("unscored", prefix.prim(), bits - 64),
+        };
+        (!leading.to(Prim::U64)).at_least(k.pointer(&self.tree).at(1))
     }
 }

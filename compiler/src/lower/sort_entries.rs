@@ -3,7 +3,9 @@
 use super::append::Gathered;
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
-use crate::kernel::{Build, Expr, Prim, Space};
+use crate::Result;
+use crate::kernel::{Build, Expr, Prim, Space, Target};
+use crate::program::Work;
 
 /// The prefix, and then the row's position unless the prefix says all that is needed of the row.
 #[derive(Clone)]
@@ -52,6 +54,25 @@ impl Entries {
     /// Only the prefixes, for a kernel that needs no more.
     pub fn prefixes(&self, k: &mut Lowerer) -> Expr {
         k.pointer(&self.lanes[0])
+    }
+
+    /// Ends the kernel being built with a loop that runs `body` on each entry.
+    pub fn launch_on_each(
+        &self,
+        k: &mut Lowerer,
+        pipeline: usize,
+        name: &str,
+        body: impl FnOnce(&mut Lowerer, Entry),
+    ) -> Result<()> {
+        let (threads, share) = if k.target == Target::Cuda { (256, 1) } else { (1, 1 << 16) };
+        let (count, arrays, (first, step)) = (k.filled(self.room), self.arrays(k), k.grid(threads, share, Prim::U64));
+        k.stride("first", first, &count, step, |k, first| {
+            k.stride("at", first.clone(), (first + i128::from(share)).lesser(&count), 1, |k, at| {
+                let entry = arrays.get(k, &at);
+                body(k, entry);
+            });
+        });
+        k.launch(pipeline, name, threads, Work::Capacity(self.room.id, 1), (threads * share).into())
     }
 
     pub fn gathered(&self, k: &mut Lowerer) -> Gathered {

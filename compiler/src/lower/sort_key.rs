@@ -1,4 +1,4 @@
-//! The order of a sort. As much of the keys as fits is packed into a word, the *prefix*, which decides most
+//! The order of a sort. As much of the keys as fits is packed into a number, the *prefix*, which decides most
 //! comparisons alone. The stored keys settle the rest.
 
 use std::rc::Rc;
@@ -7,10 +7,10 @@ use super::lowerer::Lowerer;
 use super::sort_entries::Entry;
 use super::stored::Stored;
 use super::strings::word_of;
-use super::value::Val;
+use super::value::{Val, from_words};
 use crate::kernel::{Build, Expr, Prim};
 use crate::node::{ColumnId, Comparison, SortOrder};
-use crate::pipeline::{Form, Format, Operand, SortKey, key_bits};
+use crate::pipeline::{Format, LENGTH_BITS, Operand, PREFIX_BITS, SortKey, key_bits, rank_bits, string_span};
 
 /// The stored keys that the prefix does not hold whole.
 pub(super) type TieBreakers = [(Rc<Stored>, SortOrder)];
@@ -34,18 +34,19 @@ pub(super) struct Field {
 }
 
 impl Prefix {
-    pub fn new(k: &Lowerer, keys: &[SortKey]) -> Self {
-        let mut free = key_bits(k.known, keys).min(64);
-        let mut prefix = Self { prim: if free <= 32 { Prim::U32 } else { Prim::U64 }, whole_keys: 0, fields: vec![] };
+    pub fn new(k: &Lowerer, keys: &[SortKey], most_bits: u32) -> Self {
+        let mut free = key_bits(k.known, keys).min(most_bits);
+        let prim = [Prim::U32, Prim::U64].into_iter().find(|prim| prim.bits() >= free).unwrap_or(Prim::U128);
+        let mut prefix = Self { prim, whole_keys: 0, fields: vec![] };
         for &key in keys {
             if free == 0 {
                 break;
             }
             let format = k.known.operand(key.value);
             free -= u32::from(format.has_null_bit());
-            let bits = format.rank_bits().min(free);
+            let bits = rank_bits(k.known, &format).min(free);
             free -= bits;
-            prefix.whole_keys += usize::from(bits == format.rank_bits());
+            prefix.whole_keys += usize::from(bits == rank_bits(k.known, &format));
             prefix.fields.push(Field { key, format, shift: free, bits });
         }
         prefix
@@ -94,7 +95,7 @@ impl Field {
 }
 
 fn ones(bits: u32) -> i128 {
-    (1 << bits) - 1
+    (u128::MAX >> (128 - bits)).cast_signed()
 }
 
 /// An unsigned number that never decreases as the key comes later, and its width. All NULLs have the same.
@@ -105,24 +106,35 @@ fn rank(k: &mut Lowerer, value: &Val, format: &Format, key: SortKey) -> (Expr, u
         if key.order.descending {
             distance = k.number("span", distance.prim(), range.span().cast_signed()) - distance;
         }
-        return (value.valid.select(&distance, 0), format.rank_bits());
+        return (value.valid.select(&distance, 0), rank_bits(k.known, format));
     }
     if format.ty.is_float() {
         let (float, prim) = (k.bind("float", value.scalar().clone()), value.scalar().prim().unsigned());
-        let (sign, last) = (1 << (prim.bits() - 1), ones(prim.bits()));
+        let (sign, last): (i128, _) = (1 << (prim.bits() - 1), ones(prim.bits()));
         let bits = k.bind("bits", float.equals(0).select(&Expr::zero(prim), float.reinterpret(prim)));
         // Only patterns of NaN would get the first and the last rank, so those are free for NULL.
         let number = bits.at_least(sign).select(&!&bits, &bits | sign);
         let rank = directed(float.not_equals(&float).select(&Expr::int(prim, last - 1), number));
         return (value.valid.select(&rank, if key.order.nulls_first { 0 } else { last }), prim.bits());
     }
-    let view = k.view(value);
-    let facts = if let Form::Code(coding) = format.form { k.known.field(coding.table, coding.field) } else { None };
-    let shared = k.number("shared_bytes", Prim::U32, facts.map_or(0, |facts| facts.shared_bytes));
-    let word = word_of(k, &view.bytes, &view.len, &shared);
-    let placed = |byte: i128| ((&word >> (8 * byte)) & 0xFF) << (56 - 8 * byte);
-    let swapped = (0..8).fold(Expr::zero(Prim::U64), |swapped, byte| swapped | placed(byte));
-    (value.valid.select(&directed(swapped), 0), 64)
+    let (view, (shared, rest)) = (k.view(value), string_span(k.known, format));
+    let shared = k.number("shared_bytes", Prim::U32, shared);
+    let [high, low] = [0, 8].map(|from| {
+        let word = word_of(k, &view.bytes, &view.len, &(&shared + from));
+        k.call("reverse_bytes", [("word", &word)], |_, [word]| {
+            let placed = |byte: i128| ((&word >> (8 * byte)) & 0xFF) << (56 - 8 * byte);
+            (0..8).fold(Expr::zero(Prim::U64), |reversed, byte| reversed | placed(byte))
+        })
+    });
+    let (mut rank, width) = (from_words(&low, &high), rest.map_or(PREFIX_BITS, |bytes| 8 * bytes + LENGTH_BITS));
+    if rest.is_some() {
+        // The length tells a string from one that goes on with zeros.
+        rank = (rank >> k.number("unused", Prim::U128, PREFIX_BITS - width)) | (view.len - shared).to(Prim::U128);
+    }
+    if key.order.descending {
+        rank = k.number("last", Prim::U128, ones(width)) - rank;
+    }
+    (value.valid.select(&rank, 0), width)
 }
 
 /// Whether `a` comes strictly before `b`, given the stored keys that the prefix does not hold whole.

@@ -15,7 +15,7 @@ mod text;
 mod zones;
 
 pub use known::{Coding, Form, Format, Known, Tuning};
-pub(crate) use sort::key_bits;
+pub(crate) use sort::{LENGTH_BITS, PREFIX_BITS, key_bits, rank_bits, string_span};
 pub use split::split;
 pub(crate) use text::Describer;
 pub use zones::ZoneTest;
@@ -140,8 +140,10 @@ pub struct Sort {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SortMethod {
     Merge,
-    /// The keys pack into so many bits of a word.
+    /// The keys pack into so many bits.
     Radix(u32),
+    /// No two rows have the same key, so each has one of so many slots to itself.
+    Direct(u64),
     /// Drops rows that cannot be among so many first ones, and merges the rest.
     TopK(u64),
 }

@@ -180,7 +180,7 @@ impl Splitter<'_> {
             size.most = size.most.min(*end);
         }
         let (rows, positional) = (Buffer { columns, slice, size }, sort::is_positional(&self.done, &streams));
-        let sort = Sort { method: sort::method(self.known, &rows, &keys), rows, keys, ordinal, positional };
+        let sort = Sort { method: sort::method(self.known, &rows, &keys, &streams), rows, keys, ordinal, positional };
         from(Source::State(self.close(streams, State::Sort(sort))))
     }
 

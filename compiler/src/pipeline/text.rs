@@ -114,6 +114,7 @@ impl Describer<'_> {
                     SortMethod::Merge => "merge".into(),
                     SortMethod::Radix(bits) if self.specific => format!("radix, {bits} bits"),
                     SortMethod::Radix(_) => "radix".into(),
+                    SortMethod::Direct(_) => "direct".into(),
                     SortMethod::TopK(_) => "top-k under a bound".into(),
                 };
                 format!("write {name} ({method}) by {}{}", keys.format(", "), slice(sort.rows.slice))

@@ -35,6 +35,8 @@ pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts 
             None => {
                 facts.text_bytes = Some(cells.par_iter().map(|part| text_bytes(part) as u64).sum());
                 facts.shared_bytes = shared_start(cells).len() as u32;
+                let longest = cells.par_iter().filter_map(|part| part.strings().flatten().map(<[u8]>::len).max()).max();
+                facts.longest_bytes = longest.map(|bytes| bytes as u32);
             }
         }
     } else if ty.is_exact() {
