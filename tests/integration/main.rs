@@ -5,6 +5,7 @@ mod kernels;
 mod library;
 mod sorts;
 mod sql;
+mod strategies;
 mod tables;
 mod tpch;
 
@@ -17,6 +18,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(kernels::trials(&devices));
     trials.extend(sorts::trials(&devices));
     trials.extend(sql::trials(&devices));
+    trials.extend(strategies::trials(&devices));
     trials.extend(tables::trials(&devices));
     trials.extend(differential::trials(&devices));
     trials.extend(library::trials(&devices));

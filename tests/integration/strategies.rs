@@ -1,0 +1,96 @@
+//! Each strategy for joins, groups and scans is chosen where it should be, and gives the interpreter's answer.
+
+use itertools::Itertools;
+use libtest_mimic::{Failed, Trial};
+use planfuse::{ExecutionContext, Stage};
+use planfuse_compiler::eval;
+use planfuse_compiler::node::{Type, Value};
+use planfuse_tests::{Database, Mode, Strings, TestDevice, rows_of};
+
+/// More than two zones of facts, and more names than a dictionary holds.
+const FACTS: i128 = 17_000;
+const ITEMS: i128 = 12;
+const SPARSE: i128 = 1_000_000_007_000;
+
+/// A name, what the pipelines must say, and the query.
+const CASES: &[(&str, &str, &str)] = &[
+    ("zone_edges", "skip zones by moment", "SELECT count(*), min(id), max(id) FROM facts WHERE moment >= 4095 AND moment <= 8192"),
+    ("zone_equal", "skip zones by moment", "SELECT id FROM facts WHERE 12288 = moment"),
+    ("zone_list", "skip zones by moment", "SELECT id FROM facts WHERE moment IN (4095, 4096, 16999)"),
+    ("zone_of_nulls", "skip zones by late", "SELECT count(*), sum(id) FROM facts WHERE late < 8200"),
+    ("bitmap_implies_key", "(bitmap) on k", "SELECT i.k, f.id FROM facts f JOIN items i ON f.k = i.k WHERE i.a < 2"),
+    ("direct_checks_other_key", "(direct) on k", "SELECT sum(i.b) FROM facts f JOIN items i ON f.k = i.k AND f.hot = i.a"),
+    ("hashed_join", "(hashed) on sparse", "SELECT sum(i.a), count(*) FROM facts f JOIN items i ON f.sparse = i.sparse"),
+    ("hashed_semi_join", "(hashed) on", "SELECT count(*) FROM facts WHERE sparse IN (SELECT a * 1000000007000 FROM items)"),
+    (
+        "late_fetch",
+        "row numbers for",
+        "SELECT f.id, i.a, i.b, i.label FROM facts f JOIN items i ON f.k = i.k WHERE f.id % 16 = 1",
+    ),
+    (
+        "late_fetch_outer",
+        "row numbers for",
+        "SELECT f.id, i.a, i.b, i.label FROM facts f LEFT JOIN items i ON f.k = i.k WHERE f.id % 16 = 1",
+    ),
+    (
+        "group_join",
+        "in the slots of",
+        "SELECT i.sparse, i.label, sum(f.id * i.a), count(DISTINCT f.hot), max(f.name) \
+         FROM facts f JOIN items i ON f.sparse = i.sparse GROUP BY i.sparse, i.label",
+    ),
+    ("row_numbers_as_keys", "(hashed) by name", "SELECT name, count(*) AS n FROM facts GROUP BY name ORDER BY n DESC, name LIMIT 9"),
+    (
+        "hot_side_probes",
+        "build join0 (direct) on id",
+        "SELECT count(*), sum(b.moment) FROM (SELECT hot FROM facts WHERE k < 2) a JOIN facts b ON a.hot = b.id",
+    ),
+];
+
+pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
+    let trial = |(device, &(name, shown, sql)): (&TestDevice, &(&str, &'static str, &'static str))| {
+        device.trial(&format!("strategies::{name}"), move |context| check(shown, sql, context))
+    };
+    devices.iter().cartesian_product(CASES).map(trial).collect()
+}
+
+fn check(shown: &str, sql: &str, context: &ExecutionContext) -> Result<(), Failed> {
+    let database = database();
+    let want = match sql.contains("JOIN facts b") {
+        // The interpreter joins by nested loops, and `moment` equals `id`.
+        true => eval::run(&database.bind("SELECT count(*), sum(hot) FROM facts WHERE k < 2")?, &database.inputs)?,
+        false => eval::run(&database.bind(sql)?, &database.inputs)?,
+    };
+    assert!(!want.is_empty());
+    for mode in ["resident", "large_scans"].map(Mode::named) {
+        let session = mode.session();
+        for table in ["facts", "items"] {
+            mode.register(&session, table, database.table(table, Strings::Plain))?;
+        }
+        let query = session.sql(sql)?;
+        let pipelines = query.explain(Stage::Pipelines)?;
+        assert!(pipelines.contains(shown), "{shown:?} is not in\n{pipelines}");
+        let got = rows_of(&query.collect(context)?);
+        assert_eq!(got.iter().sorted().collect_vec(), want.iter().sorted().collect_vec(), "in mode {}", mode.name);
+    }
+    Ok(())
+}
+
+fn database() -> Database {
+    let columns = |numbers: &[&str], text: &str| {
+        numbers.iter().map(|name| (name.to_string(), Type::Int64)).chain([(text.into(), Type::Text)]).collect()
+    };
+    let fact = |id: i128| {
+        let k = id * 7919 % 23;
+        let late = if id < 8192 { Value::Null } else { Value::Exact(id) };
+        let numbers = [id, id, k, k * SPARSE, if id % 3 > 0 { 1 } else { id }].map(Value::Exact);
+        numbers.into_iter().chain([late, Value::bytes(format!("name of fact {}", id % 16_900))]).collect()
+    };
+    let item = |k: i128| {
+        let b = if k == 5 { Value::Null } else { Value::Exact(k * k) };
+        [k + 3, k * SPARSE, k % 4].map(Value::Exact).into_iter().chain([b, Value::bytes(format!("item {}", k % 5))]).collect()
+    };
+    let mut database = Database::default();
+    database.define("facts", columns(&["id", "moment", "k", "sparse", "hot", "late"], "name"), (0..FACTS).map(fact).collect());
+    database.define("items", columns(&["k", "sparse", "a", "b"], "label"), (0..ITEMS).map(item).collect());
+    database
+}
