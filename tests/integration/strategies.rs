@@ -14,14 +14,26 @@ const SPARSE: i128 = 1_000_000_007_000;
 
 /// A name, what the pipelines must say, and the query.
 const CASES: &[(&str, &str, &str)] = &[
-    ("zone_edges", "skip zones by moment", "SELECT count(*), min(id), max(id) FROM facts WHERE moment >= 4095 AND moment <= 8192"),
+    (
+        "zone_edges",
+        "skip zones by moment",
+        "SELECT count(*), min(id), max(id) FROM facts WHERE moment >= 4095 AND moment <= 8192",
+    ),
     ("zone_equal", "skip zones by moment", "SELECT id FROM facts WHERE 12288 = moment"),
     ("zone_list", "skip zones by moment", "SELECT id FROM facts WHERE moment IN (4095, 4096, 16999)"),
     ("zone_of_nulls", "skip zones by late", "SELECT count(*), sum(id) FROM facts WHERE late < 8200"),
     ("bitmap_implies_key", "(bitmap) on k", "SELECT i.k, f.id FROM facts f JOIN items i ON f.k = i.k WHERE i.a < 2"),
-    ("direct_checks_other_key", "(direct) on k", "SELECT sum(i.b) FROM facts f JOIN items i ON f.k = i.k AND f.hot = i.a"),
+    (
+        "direct_checks_other_key",
+        "(direct) on k",
+        "SELECT sum(i.b) FROM facts f JOIN items i ON f.k = i.k AND f.hot = i.a",
+    ),
     ("hashed_join", "(hashed) on sparse", "SELECT sum(i.a), count(*) FROM facts f JOIN items i ON f.sparse = i.sparse"),
-    ("hashed_semi_join", "(hashed) on", "SELECT count(*) FROM facts WHERE sparse IN (SELECT a * 1000000007000 FROM items)"),
+    (
+        "hashed_semi_join",
+        "(hashed) on",
+        "SELECT count(*) FROM facts WHERE sparse IN (SELECT a * 1000000007000 FROM items)",
+    ),
     (
         "late_fetch",
         "row numbers for",
@@ -38,7 +50,11 @@ const CASES: &[(&str, &str, &str)] = &[
         "SELECT i.sparse, i.label, sum(f.id * i.a), count(DISTINCT f.hot), max(f.name) \
          FROM facts f JOIN items i ON f.sparse = i.sparse GROUP BY i.sparse, i.label",
     ),
-    ("row_numbers_as_keys", "(hashed) by name", "SELECT name, count(*) AS n FROM facts GROUP BY name ORDER BY n DESC, name LIMIT 9"),
+    (
+        "row_numbers_as_keys",
+        "(hashed) by name",
+        "SELECT name, count(*) AS n FROM facts GROUP BY name ORDER BY n DESC, name LIMIT 9",
+    ),
     (
         "hot_side_probes",
         "build join0 (direct) on id",
@@ -87,10 +103,18 @@ fn database() -> Database {
     };
     let item = |k: i128| {
         let b = if k == 5 { Value::Null } else { Value::Exact(k * k) };
-        [k + 3, k * SPARSE, k % 4].map(Value::Exact).into_iter().chain([b, Value::bytes(format!("item {}", k % 5))]).collect()
+        [k + 3, k * SPARSE, k % 4]
+            .map(Value::Exact)
+            .into_iter()
+            .chain([b, Value::bytes(format!("item {}", k % 5))])
+            .collect()
     };
     let mut database = Database::default();
-    database.define("facts", columns(&["id", "moment", "k", "sparse", "hot", "late"], "name"), (0..FACTS).map(fact).collect());
+    database.define(
+        "facts",
+        columns(&["id", "moment", "k", "sparse", "hot", "late"], "name"),
+        (0..FACTS).map(fact).collect(),
+    );
     database.define("items", columns(&["k", "sparse", "a", "b"], "label"), (0..ITEMS).map(item).collect());
     database
 }

@@ -10,6 +10,9 @@ use crate::pipeline::{GroupIndex, GroupTable};
 /// Words of shared memory that a block gives to per-thread slots, and to a cache.
 const PER_THREAD_WORDS: u64 = 4608;
 const CACHE_WORDS: u64 = 2048;
+/// Shared memory comes out of a GPU's nearest cache, which a sieve that keeps this little needs more, for its bitmaps.
+const FINE_SIEVE: f64 = 0.1;
+const FINE_SIEVE_WORDS: u64 = 768;
 /// A cache that nearly fills a block's shared memory, with the threads that keep a multiprocessor full beside it.
 const LARGE_CACHE_WORDS: u64 = 6000;
 const LARGE_CACHE_THREADS: u32 = 512;
@@ -50,7 +53,9 @@ impl Partials {
         let sizes = std::iter::successors(Some(schedule.block_threads), |threads| {
             Some(threads / 2).filter(|&half| half >= fewest)
         });
-        let budget = if schedule.shape == Shape::Sifted { CACHE_WORDS } else { PER_THREAD_WORDS };
+        let is_fine = k.target == Target::Cuda && schedule.sifted_share <= FINE_SIEVE;
+        let cache_words = if is_fine { FINE_SIEVE_WORDS } else { CACHE_WORDS };
+        let budget = if schedule.shape == Shape::Sifted { cache_words } else { PER_THREAD_WORDS };
         let per_thread = tiny.and_then(|slots| {
             sizes
                 .into_iter()
@@ -67,7 +72,7 @@ impl Partials {
             Place::PerThread { slots, arrays: zeroed_arrays(k, all, slots * threads, threads) }
         } else if sees_runs {
             Place::Run { slot: k.variable("run_slot", Expr::zero(slot)), words: registers(k, all) }
-        } else if let Some(bits) = (CACHE_WORDS / (words + 1)).checked_ilog2() {
+        } else if let Some(bits) = (cache_words / (words + 1)).checked_ilog2() {
             let mut entries = 1 << bits;
             // More entries help while they hold a good share of the groups, and many rows share the cost of clearing them.
             let crowded = (f64::from(entries) / 2.0..f64::from(entries) * 64.0).contains(&table.groups.estimate);

@@ -25,6 +25,8 @@ const SIFTED_ENOUGH: f64 = 0.03;
 pub(super) struct Schedule {
     pub block_threads: u32,
     pub shape: Shape,
+    /// Estimate: the share of the source's rows that get past the sieve.
+    pub sifted_share: f64,
     target: Target,
     /// Only for [`Shape::Sifted`], as is the next.
     zones: Vec<ZoneTest>,
@@ -58,6 +60,7 @@ impl Schedule {
         let mut schedule = Self {
             block_threads,
             shape: Shape::Rows,
+            sifted_share: 1.0,
             target: k.target,
             zones: pipeline.zones.clone(),
             sieve: vec![],
@@ -79,7 +82,7 @@ impl Schedule {
             _ => false,
         });
         if is_zoned || share <= WORTH_SIFTING {
-            schedule = Self { shape: Shape::Sifted, sieve, steps, ..schedule };
+            schedule = Self { shape: Shape::Sifted, sifted_share: share, sieve, steps, ..schedule };
         } else if k.target == Target::Cuda && aggregates && pipeline.steps.iter().all(is_light) {
             schedule.shape = Shape::Vectors;
         }

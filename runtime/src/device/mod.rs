@@ -11,7 +11,9 @@ use std::panic::AssertUnwindSafe;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use arrow::array::{ArrayDataBuilder, ArrayRef, make_array};
 use arrow::buffer::Buffer;
+use arrow::error::ArrowError;
 use planfuse_compiler::kernel::{Kernel, Target};
 
 pub use self::cache::{CacheStats, CachedCubin, KernelCache};
@@ -107,4 +109,13 @@ fn check_arguments(params: usize, arguments: &[u64]) -> Result<()> {
         return Ok(());
     }
     Err(Error::Internal(format!("a kernel with {params} parameters was given {} arguments", arguments.len())))
+}
+
+/// An array of what a result kernel wrote. Only its layout is checked, because checking each string would take ten
+/// times as long as fetching it. The tests check them all.
+pub(crate) fn written_array(parts: ArrayDataBuilder) -> Result<ArrayRef, ArrowError> {
+    // SAFETY: the layout is checked before any use. The kernel writes a whole view for each row, into the text that
+    // came with it, and its text is valid UTF-8 because the input's is and strings are cut only between characters.
+    let data = unsafe { parts.build_unchecked() };
+    data.validate().map(|()| make_array(data))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, make_array};
+use arrow::array::{ArrayData, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use super::Metrics;
 use super::attempt::{Finished, Place};
 use crate::context::Range;
-use crate::device::{Interrupt, Region};
+use crate::device::{Interrupt, Region, written_array};
 use crate::isolate::guard;
 use crate::query::Prepared;
 use crate::{Error, ExecutionContext, Result};
@@ -182,7 +182,7 @@ fn to_array(
             // A cast would take a timestamp without a zone for local time, so the zone goes on directly.
             let stored = if matches!(wanted, DataType::Timestamp(..)) { wanted.clone() } else { ty.to_arrow() };
             let buffers = [values].into_iter().chain(text.iter().filter(|_| ty.is_string()).cloned());
-            make_array(ArrayData::builder(stored).len(rows).nulls(nulls).buffers(buffers.collect()).build()?)
+            written_array(ArrayData::builder(stored).len(rows).nulls(nulls).buffers(buffers.collect()))?
         }
     };
     let cast = |array: &ArrayRef, to| cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() });
