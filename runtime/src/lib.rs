@@ -48,7 +48,7 @@ pub mod internals {
 
     pub use crate::context::from_queue as context_from_queue;
     pub use crate::device::{CacheStats, CachedCubin, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region};
-    pub use crate::query::{program, query_from_plan};
+    pub use crate::query::{facts, program, query_from_plan};
     pub use crate::session::{Stress, with_stress};
 
     pub fn queue(context: &crate::ExecutionContext) -> &dyn Queue {

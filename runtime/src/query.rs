@@ -183,6 +183,11 @@ pub fn query_from_plan(session: &Session, plan: Plan) -> Result<Query> {
     guard(|| Query::new(session.clone(), "", plan, |name| session.table(name)))
 }
 
+/// What the compiler would be told of a query's tables.
+pub fn facts(query: &Query) -> Result<Facts> {
+    guard(|| query.prepared.facts(None))
+}
+
 /// The program that a query would run.
 pub fn program(query: &Query, target: Target) -> Result<Program> {
     guard(|| query.prepared.program(&query.prepared.facts(None)?, target))
