@@ -197,6 +197,10 @@ impl ContextProvider for Context<'_> {
         &self.planners
     }
 
+    fn get_relation_planners(&self) -> &[Arc<dyn datafusion_expr::planner::RelationPlanner>] {
+        &*super::star::PLANNERS
+    }
+
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         REGISTRY.scalars.get(name).cloned()
     }

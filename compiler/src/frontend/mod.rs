@@ -8,6 +8,7 @@ mod limits;
 mod note;
 mod refuse;
 mod source;
+mod star;
 mod syntax;
 #[cfg(test)]
 pub(crate) mod tests;

@@ -18,7 +18,7 @@ use super::binder::{function_name, is_scalar_function, unknown_function};
 use super::source::Source;
 use super::syntax::{normalized, take};
 use super::translate::lacking_function;
-use super::using::merges_columns;
+use super::using::{merged_names, merges_columns};
 use crate::{Diagnostic, Span};
 
 /// Returns what we lack, and the calls of functions that may not exist at all.
@@ -170,6 +170,7 @@ impl VisitorMut for Refuse<'_> {
         let grouping_modifiers = cleared(modifiers);
         let distinct_on = select.distinct.take_if(|distinct| matches!(distinct, Distinct::On(_))).is_some();
         let one_side = select.projection.iter().any(|item| matches!(item, SelectItem::QualifiedWildcard(..)));
+        let all_sides = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
         let options = select.projection.iter().filter_map(|item| match item {
             SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => Some(options),
             _ => None,
@@ -181,6 +182,10 @@ impl VisitorMut for Refuse<'_> {
             (select.projection.is_empty(), "SELECT without columns"),
             (grouping_modifiers, "WITH ROLLUP, WITH CUBE and WITH TOTALS"),
             (one_side && select.from.iter().any(merges_columns), "* of one table with an outer USING or NATURAL join"),
+            (
+                one_side && all_sides && !merged_names(select).is_empty(),
+                "* beside the * of one table with a USING or NATURAL join",
+            ),
             (renames, "* with AS, RENAME or ILIKE"),
             (select.flavor == SelectFlavor::FromFirstNoSelect, "FROM without SELECT"),
             (cleared(&mut select.select_modifiers), "SELECT modifiers"),

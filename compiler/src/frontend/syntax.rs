@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::binder::is_aggregate_function;
 use super::note::{BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, Note, QUALIFIED};
 use super::source::Source;
+use super::star;
 use super::using::{merged_names, merges_columns};
 use crate::Span;
 
@@ -211,6 +212,7 @@ impl VisitorMut for Prepare<'_> {
             query.merges = select.from.iter().any(merges_columns);
             query.aliases = aliases(select);
         }
+        star::mark_joins(select);
         let is_wildcard =
             |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
         let may_repeat_wildcard = self.queries.len() == 1 && select.projection.iter().any(is_wildcard);

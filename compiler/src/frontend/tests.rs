@@ -180,6 +180,22 @@ fn joins() {
     check(&[
         ("SELECT x, y FROM a RIGHT JOIN b ON a.k = b.k", "20 20; 20 20; NULL 0; NULL 30"),
         ("SELECT * FROM b NATURAL JOIN c", "3 0 7"),
+        ("SELECT * FROM (VALUES (2, 1)) t(n, g) JOIN (VALUES (3, 1)) c(m, g) USING (g)", "1 2 3"),
+        (
+            "SELECT k FROM (SELECT * FROM (VALUES (1, 2)) t(g, n) JOIN (VALUES (1, 3)) c(g, m) USING (g)) j(k, p, q)",
+            "1",
+        ),
+        ("SELECT * FROM (VALUES (1, 2, 3)) t(n, g, h) NATURAL JOIN (VALUES (3, 4, 2)) c(h, m, g)", "2 3 1 4"),
+        ("SELECT * FROM (VALUES (1, 2, 3)) t(n, g, h) JOIN (VALUES (3, 4, 2)) c(h, m, g) USING (h, g)", "3 2 1 4"),
+        (
+            "SELECT * FROM (VALUES (9, 1)) t(n, g) FULL JOIN (VALUES (8, 2)) c(m, g) USING (g) ORDER BY 1",
+            "1 9 NULL; 2 NULL 8",
+        ),
+        (
+            "SELECT * FROM (VALUES (0)) z(o), (VALUES (2, 1)) t(n, g) JOIN (VALUES (3, 1)) c(m, g) USING (g) \
+             JOIN (VALUES (4, 3)) d(p, m) USING (m)",
+            "0 3 1 2 4",
+        ),
         ("SELECT k, b.k, c.k FROM b FULL JOIN c USING (k)", "2 2 NULL; 3 3 3; 4 NULL 4; NULL NULL NULL"),
         ("SELECT * FROM b RIGHT JOIN c USING (k)", "3 0 7; 4 NULL 8"),
         ("SELECT k, z FROM c LEFT JOIN b USING (k)", "3 7; 4 8"),

@@ -21,6 +21,10 @@ pub(super) fn merges_columns(from: &TableWithJoins) -> bool {
 
 /// The name of each column that a join of a `SELECT` merges, or `None` for a `NATURAL` join, which may merge any.
 pub(super) fn merged_names(select: &Select) -> Vec<Option<String>> {
+    select.from.iter().flat_map(names_merged_in).collect()
+}
+
+pub(super) fn names_merged_in(from: &TableWithJoins) -> Vec<Option<String>> {
     let names = |constraint: &JoinConstraint| match constraint {
         JoinConstraint::Using(listed) => {
             listed.iter().filter_map(|it| it.0.last()?.as_ident()).map(|name| Some(normalized(name))).collect()
@@ -28,7 +32,7 @@ pub(super) fn merged_names(select: &Select) -> Vec<Option<String>> {
         JoinConstraint::Natural => vec![None],
         _ => vec![],
     };
-    select.from.iter().flat_map(constraints).flat_map(names).collect()
+    constraints(from).into_iter().flat_map(names).collect()
 }
 
 fn constraints(from: &TableWithJoins) -> Vec<&JoinConstraint> {
