@@ -88,9 +88,44 @@ fn convert(array: &ArrayRef, from: Type, to: Type) -> Result<Option<Value>, Arro
         Some(finer) => cast(array, &finer)?.to_data() == cast(&converted, &finer)?.to_data(),
         None => true,
     };
-    unchanged.then(|| only_value(&converted)).transpose()
+    let value = only_value(&converted)?;
+    let is_lost =
+        from == Type::Text && matches!(only_value(array)?, Value::Bytes(text) if loses_digits(&text, to, &value));
+    Ok((unchanged && !is_lost).then_some(value))
+}
+
+/// Whether a number has digits past any that a finer type would keep, or is too large for a float.
+fn loses_digits(text: &[u8], to: Type, value: &Value) -> bool {
+    let text = String::from_utf8_lossy(text).trim().to_lowercase();
+    let (digits, exponent) =
+        text.split_once('e').map_or((&text[..], 0), |(digits, power)| (digits, power.parse().unwrap_or(0)));
+    let places = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i64);
+    let zeros = digits.chars().rev().filter(|digit| *digit != '.').take_while(|digit| *digit == '0').count() as i64;
+    let has_digits = digits.contains(|digit| matches!(digit, '1'..='9'));
+    match (value, to) {
+        (Value::Float(float), _) => has_digits && float.get().is_infinite(),
+        (_, Type::Decimal { scale, .. }) => has_digits && (places - zeros).saturating_sub(exponent) > scale.into(),
+        _ => false,
+    }
 }
 
 fn only_value(array: &ArrayRef) -> Result<Value, ArrowError> {
     Ok(Value::from_array(array)?.pop().unwrap_or(Value::Null))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_no_type_could_hold_is_refused() {
+        let value = |text: &str, ty| Parameter::from(text).to_value("p", ty).ok();
+        let cents = Type::Decimal { precision: 38, scale: 2 };
+        assert_eq!(["1e-50", &format!("1.{:0>50}", 1)].map(|text| value(text, cents)), [None, None]);
+        assert_eq!(
+            ["1.2500", "125e-2", "0e-50"].map(|text| value(text, cents)),
+            [125, 125, 0].map(|it| Some(Value::Exact(it)))
+        );
+        assert_eq!(["1e400", "inf"].map(|text| value(text, Type::Float64)), [None, Some(Value::float(f64::INFINITY))]);
+    }
 }
