@@ -21,10 +21,12 @@ pub struct Diagnostic {
     pub message: String,
     pub span: Option<Span>,
     pub help: Option<String>,
+    #[doc(hidden)]
     /// If the problem is that there is no such table: the name under which to register it before trying again.
     pub missing_table: Option<String>,
 }
 
+#[doc(hidden)]
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), span: None, help: None, missing_table: None }
