@@ -1,7 +1,9 @@
 //! A prepared query: one plan, compiled once for each device that it runs on.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -41,6 +43,8 @@ pub(crate) struct Prepared {
     parameters: BTreeMap<String, Type>,
     inputs: BTreeMap<TableId, Input>,
     compiled: Mutex<FxHashMap<DeviceId, Arc<Slot>>>,
+    /// A run has been short of memory, so state is sized by its rows rather than by the range of its keys.
+    frugal: AtomicBool,
 }
 
 /// Locked while it is filled, so that threads which arrive together compile once.
@@ -62,8 +66,9 @@ impl Query {
         let inputs = normal.scanned_fields().into_iter().map(input).try_collect()?;
         let fields = logical.outputs().iter().map(|output| Field::new(&output.name, output.arrow.clone(), true));
         let (schema, parameters) = (Arc::new(Schema::new(fields.collect_vec())), logical.parameters());
-        let compiled = Mutex::default();
-        let prepared = Prepared { session, sql: sql.into(), logical, normal, schema, parameters, inputs, compiled };
+        let (compiled, frugal) = Default::default();
+        let prepared =
+            Prepared { session, sql: sql.into(), logical, normal, schema, parameters, inputs, compiled, frugal };
         Ok(Self { prepared: Arc::new(prepared), bound: BTreeMap::new() })
     }
 
@@ -100,7 +105,7 @@ impl Query {
     pub fn stream(&self, context: &ExecutionContext) -> Result<BatchStream> {
         let _range = Range::new(context.query_id().unwrap_or("query"));
         isolate(|| {
-            let parameters = self.parameter_values()?;
+            let (parameters, mut retried) = (self.parameter_values()?, self.prepared.frugal.load(Ordering::Relaxed));
             loop {
                 context.check()?;
                 let slot = self.prepared.compiled.lock().entry(context.queue().device()).or_default().clone();
@@ -111,8 +116,15 @@ impl Query {
                         None => slot.insert(Arc::new(self.prepared.compile(context)?)).clone(),
                     }
                 };
-                if let Some(batches) = executable.run(&self.prepared, &parameters, context)? {
-                    return Ok(batches);
+                match executable.run(&self.prepared, &parameters, context) {
+                    Ok(Some(batches)) => return Ok(batches),
+                    Ok(None) => {}
+                    Err(Error::OutOfMemory(cause)) if !mem::replace(&mut retried, true) => {
+                        tracing::info!("compiling again without dense tables: {cause}");
+                        self.prepared.frugal.store(true, Ordering::Relaxed);
+                        slot.lock().take();
+                    }
+                    Err(error) => return Err(error),
                 }
             }
         })
@@ -160,6 +172,7 @@ impl Prepared {
         let plan = self.optimized(facts)?;
         let _range = Range::new("lower");
         let mut tuning = self.session.0.stress.tuning;
+        tuning.frugal |= self.frugal.load(Ordering::Relaxed);
         tuning.unfused |= Without::from_environment()? == Some(Without::Fusion);
         let known = Known::new(&plan, facts, tuning);
         finish(&known, &split(&known)?)

@@ -66,7 +66,21 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let trial = |(device, &(name, shown, sql)): (&TestDevice, &(&str, &'static str, &'static str))| {
         device.trial(&format!("strategies::{name}"), move |context| check(shown, sql, context))
     };
-    devices.iter().cartesian_product(CASES).map(trial).collect()
+    let frugal = devices.iter().map(|device| device.trial("strategies::dense_state_gives_way", dense_state_gives_way));
+    devices.iter().cartesian_product(CASES).map(trial).chain(frugal).collect()
+}
+
+fn dense_state_gives_way(context: &ExecutionContext) -> Result<(), Failed> {
+    let (database, mode) = (database(), Mode::named("resident"));
+    let session = mode.session();
+    mode.register(&session, "facts", database.table("facts", Strings::Plain))?;
+    let sql = "SELECT k * 3000 AS spread, count(*), sum(id), min(id), max(id) FROM facts GROUP BY 1 ORDER BY 1";
+    let query = session.sql(sql)?;
+    assert!(query.explain(Stage::Pipelines)?.contains("(dense)"));
+    let got = query.collect(&context.clone().with_memory_limit(1 << 20))?;
+    assert_eq!(rows_of(&got), eval::run(&database.bind(sql)?, &database.inputs)?);
+    assert!(query.explain(Stage::Pipelines)?.contains("(hashed)"));
+    Ok(())
 }
 
 fn check(shown: &str, sql: &str, context: &ExecutionContext) -> Result<(), Failed> {

@@ -40,7 +40,8 @@ impl Splitter<'_> {
             let columns: Vec<ColumnId> = strict.filter_map(|key| self.as_column(key.build)).collect();
             size.most <= 1 || known.analysis.is_unique(children[build], &columns)
         };
-        let direct_span = size.estimate * DIRECT_SPAN_PER_ROW;
+        let spread = |per_row: f64| if known.tuning.frugal { 0.0 } else { size.estimate * per_row };
+        let direct_span = spread(DIRECT_SPAN_PER_ROW);
         let is_enough = |key: &JoinKey| is_unique(std::slice::from_ref(key)) && self.dense(key, direct_span).is_some();
         // If one key finds the row directly, the others need only be checked.
         if let Some(enough) = keys.iter().position(is_enough).filter(|_| !marks) {
@@ -69,9 +70,7 @@ impl Splitter<'_> {
                     None => JoinIndex::Hashed,
                 }
             }
-            [key] => self
-                .dense(key, size.estimate * CHAINS_SPAN_PER_ROW)
-                .map_or(JoinIndex::HashChains, JoinIndex::DenseChains),
+            [key] => self.dense(key, spread(CHAINS_SPAN_PER_ROW)).map_or(JoinIndex::HashChains, JoinIndex::DenseChains),
             _ if one_row_per_key => JoinIndex::Hashed,
             _ => JoinIndex::HashChains,
         };

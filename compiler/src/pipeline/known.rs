@@ -21,6 +21,8 @@ pub struct Tuning {
     pub large_sorts: bool,
     /// Treats no key as dense, and packs none into a word.
     pub sparse_keys: bool,
+    /// Uses no state whose size follows a key's range instead of the number of rows, unless it is tiny or a bitmap.
+    pub frugal: bool,
     /// Writes the rows of every filter, map and join to a buffer, to measure what fusion is worth.
     pub unfused: bool,
 }

@@ -82,13 +82,14 @@ mod tests {
     }
 
     #[test]
-    fn the_peak_is_the_least_memory_limit_under_which_the_query_runs() {
+    fn the_peak_is_the_least_memory_limit_under_which_the_program_runs() {
         let query = session(true).sql("SELECT a, sum(b) AS s FROM t GROUP BY a ORDER BY s").unwrap();
         let peak = |context: ExecutionContext| query.stream(&context).map(|it| it.metrics().peak_state_bytes as usize);
         // The first run loads the columns and learns the sizes.
         peak(ExecutionContext::cpu()).unwrap();
         let bytes = peak(ExecutionContext::cpu()).unwrap();
         assert_eq!(peak(ExecutionContext::cpu().with_memory_limit(bytes)).unwrap(), bytes);
-        assert!(peak(ExecutionContext::cpu().with_memory_limit(bytes - 1)).is_err());
+        // With less, the query fails or is compiled to a more frugal program.
+        assert_ne!(peak(ExecutionContext::cpu().with_memory_limit(bytes - 1)).ok(), Some(bytes));
     }
 }
