@@ -25,7 +25,9 @@ impl Translator<'_> {
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Relation> {
         let mut input = self.relation(&aggregate.input)?;
         let has_sets = aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_)));
-        let keys: Vec<_> = aggregate.group_expr.iter().map(|key| self.expression(key, &input.scope)).try_collect()?;
+        // The schema has a repeated key once.
+        let keys: Vec<_> =
+            aggregate.group_expr.iter().unique().map(|key| self.expression(key, &input.scope)).try_collect()?;
         // Averages come last, so that they can use the sums that the query has anyway.
         let is_average = |call: &Expr| as_call(call).is_some_and(|call| call.func.name() == "avg");
         let (mut aggregations, mut results) = (vec![], vec![]);
@@ -40,6 +42,9 @@ impl Translator<'_> {
         }
         if has_sets {
             return Ok(self.stand_in(&aggregate.schema));
+        }
+        if keys.len() + results.len() != aggregate.schema.fields().len() {
+            return Err(crate::Error::internal("an aggregate's columns do not match its schema"));
         }
         let results = results.into_iter().sorted_by_key(|(at, _)| *at).map(|(_, result)| result).collect_vec();
         let mut columns = self.materialize(&mut input, keys.iter().map(|key| ("key", key.clone())));
