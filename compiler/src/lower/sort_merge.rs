@@ -65,9 +65,10 @@ impl MergeSort<'_> {
 
     fn sort_tiles(&self, k: &mut Lowerer, threads: u32) {
         let ((count, kept), thread) = (self.counts(k), Expr::special(Special::Thread));
-        let (halves, entries) = (if threads == 1 { 2 } else { 1 }, self.entries.arrays_mut(k));
-        let (tile, threads) =
-            (self.entries.scratch(k, "tile", halves * SORT_TILE as u32, Space::Shared), i128::from(threads));
+        // Two halves of the widest entries would not fit the memory that a block may share.
+        let (halves, space) = if threads == 1 { (2, Space::Private) } else { (1, Space::Shared) };
+        let entries = self.entries.arrays_mut(k);
+        let (tile, threads) = (self.entries.scratch(k, "tile", halves * SORT_TILE as u32, space), i128::from(threads));
         let [start, step] = [Special::Block, Special::Blocks].map(|it| Expr::special(it).to(Prim::U64) * TILE);
         k.stride("first", start, &count, step, |k, first| {
             let len = k.bind("len", (&count - &first).lesser(TILE).to(Prim::U32));
