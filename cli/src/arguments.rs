@@ -4,21 +4,62 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::{Args, Parser, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 
 use crate::device::Device;
 use crate::output::OutputFile;
 
-/// Runs SQL over Parquet files as fused CUDA kernels, or on the CPU.
+/// Compiles SQL to fused CUDA kernels, and runs it over Parquet files on a GPU or the CPU.
+///
+/// Without a command, it compiles QUERY ahead of time to a .plan file. That needs no GPU.
 #[derive(Parser)]
 #[command(name = "plan-compile", version, after_help = "Exit status: 0, 1 for a failed query, 2 for a wrong call.")]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, arg_required_else_help = true)]
+pub struct Call {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub compile: Compile,
+}
+
+#[derive(Subcommand)]
 pub enum Command {
     /// Run a query, and print or save its result
     Run(Run),
-    /// Print a query's plan or generated code; needs no GPU
+    /// Show a query's plan or generated code, or how each pipeline ran
     Explain(Explain),
     /// Time queries, from the call until the whole result is in host memory
     Bench(Bench),
+    /// Check the driver, the cards, NVRTC and the cache, and say how to mend what is missing
+    Doctor,
+    /// List or clear the compiled kernels on disk
+    Cache {
+        #[arg(value_enum, default_value_t = CacheAction::List)]
+        action: CacheAction,
+    },
+    /// Print a script that completes this command in a shell
+    Completions { shell: Shell },
+}
+
+#[derive(Args)]
+pub struct Compile {
+    #[command(flatten)]
+    pub query: OneQuery,
+    #[command(flatten)]
+    pub tables: Tables,
+    /// The .plan file to write, or the file or folder for --emit
+    #[arg(short, long, value_name = "FILE", required_unless_present = "emit")]
+    pub output: Option<PathBuf>,
+    /// GPU architectures [default: that of GPU 0, or without one sm_80,sm_90]
+    #[arg(long, value_name = "sm_NN,...", value_delimiter = ',', value_parser = architecture)]
+    pub arch: Vec<u32>,
+    /// Write the kernels as one module: beside a .plan file, to another -o, or else to standard output
+    #[arg(long, value_enum, value_delimiter = ',')]
+    pub emit: Vec<Emit>,
+    /// Emit the kernels for resident tables; a .plan file always has those for both kinds
+    #[arg(long)]
+    pub resident: bool,
 }
 
 #[derive(Args)]
@@ -50,13 +91,21 @@ pub struct Explain {
     #[arg(long)]
     pub resident: bool,
     /// How far to take the query
-    #[arg(long, value_enum, default_value_t = Stage::Optimized)]
+    #[arg(long, value_enum, default_value_t = Stage::Optimized, conflicts_with_all = ["analyze", "output"])]
     pub stage: Stage,
+    /// Run the query, and show each pipeline's time, rows, bytes, registers and compile time
+    #[arg(long)]
+    pub analyze: bool,
+    #[command(flatten)]
+    pub execution: Execution,
+    /// Draw the plan to a .html, .svg or .dot file
+    #[arg(short, long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(drawing))]
+    pub output: Option<(PathBuf, Drawing)>,
 }
 
 #[derive(Args)]
 pub struct Bench {
-    /// Files of SQL, or - for standard input
+    /// Files of SQL, .plan files, or - for standard input
     #[arg(value_name = "QUERY", required_unless_present = "sql")]
     pub files: Vec<PathBuf>,
     /// The SQL itself
@@ -83,7 +132,7 @@ pub struct Bench {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct OneQuery {
-    /// A file of SQL, or - for standard input
+    /// A file of SQL, a .plan file, or - for standard input
     #[arg(value_name = "QUERY")]
     pub file: Option<PathBuf>,
     /// The SQL itself
@@ -99,6 +148,9 @@ pub struct Tables {
     /// Make a table of a Parquet file, a folder of them or a glob; may be repeated
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = assignment)]
     pub named: Vec<(String, String)>,
+    /// Declare tables without data by the CREATE TABLE statements in FILE, to compile or explain a query
+    #[arg(long, value_name = "FILE")]
+    pub schema: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -112,6 +164,33 @@ pub struct Execution {
     /// Bound the data held on the device, such as 8GiB or 500MB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory_limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Emit {
+    /// CUDA C that needs no header
+    Cuda,
+    /// PTX for the oldest architecture, which later ones run too
+    Ptx,
+    /// A cubin for each architecture
+    Cubin,
+    /// LLVM IR for this machine's CPU
+    Llvm,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CacheAction {
+    /// Each kernel, the most recently used first
+    List,
+    /// Remove every kernel
+    Clear,
+}
+
+#[derive(Clone, Copy)]
+pub enum Drawing {
+    Html,
+    Svg,
+    Dot,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -144,7 +223,7 @@ pub enum Mode {
 pub enum Stage {
     /// The plan as the SQL spells it
     Logical,
-    /// The plan after unnesting, rewriting and join ordering
+    /// The plan after unnesting, rewriting and join ordering, with the rules that fired
     Optimized,
     /// The pipelines, each of which becomes one kernel
     Pipelines,
@@ -154,6 +233,20 @@ pub enum Stage {
     Cuda,
     /// The LLVM IR for this machine's CPU
     Llvm,
+}
+
+fn architecture(text: &str) -> Result<u32, &'static str> {
+    text.trim().strip_prefix("sm_").and_then(|digits| digits.parse().ok()).ok_or("expected such as sm_80 or sm_90")
+}
+
+fn drawing(path: std::ffi::OsString) -> Result<(PathBuf, Drawing), &'static str> {
+    let path = PathBuf::from(path);
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("html" | "htm") => Ok((path, Drawing::Html)),
+        Some("svg") => Ok((path, Drawing::Svg)),
+        Some("dot") => Ok((path, Drawing::Dot)),
+        _ => Err("the name must end in .html, .svg or .dot"),
+    }
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {

@@ -24,10 +24,10 @@ pub fn bench(arguments: &Bench) -> Result<()> {
     for sql in &texts {
         let start = Instant::now();
         queries.push(catalog.prepare(sql).map_err(|failure| failure.of_query(&sql.name()))?);
-        preparations.push(milliseconds_since(start));
+        preparations.push(milliseconds_since(start) + sql.took.as_secs_f64() * 1e3);
     }
     arguments.execution.bind(&mut queries)?;
-    let context = arguments.execution.context()?;
+    let context = arguments.execution.context(&texts)?;
     let mut printer = Printer::start(arguments, &texts, &context)?;
     for (index, (sql, query)) in texts.iter().zip(queries).enumerate() {
         let (timing, result) = measure(&query, preparations[index], arguments, &context)
@@ -53,7 +53,7 @@ fn files_to_save(arguments: &Bench, texts: &[Sql]) -> Result<Vec<OutputFile>> {
 
 struct Timing {
     rows: usize,
-    /// Includes binding, optimising and compiling, but not the loading of resident columns.
+    /// Includes opening a plan file, or binding, optimising and compiling, but not the loading of resident columns.
     first: f64,
     later: Vec<f64>,
     /// Those of the last run, but with the highest peak of any.

@@ -8,6 +8,7 @@ use planfuse::{ExecutionContext, Query};
 use crate::arguments::Execution;
 use crate::failure::{Failure, Result};
 use crate::messages;
+use crate::sql::Sql;
 
 #[derive(Clone, Copy)]
 pub enum Device {
@@ -33,17 +34,37 @@ impl FromStr for Device {
     }
 }
 
+fn cpu() -> Result<ExecutionContext> {
+    #[cfg(feature = "cpu")]
+    return Ok(ExecutionContext::cpu());
+    #[cfg(not(feature = "cpu"))]
+    Err(Failure::failed("this build of plan-compile cannot run on the CPU")
+        .with_help("build it with the feature `cpu`"))
+}
+
 impl Execution {
-    pub fn context(&self) -> Result<ExecutionContext> {
+    /// A GPU works for these queries if it can compile those that are not compiled yet.
+    pub fn context(&self, queries: &[Sql]) -> Result<ExecutionContext> {
+        let gpu = |ordinal| {
+            let context = ExecutionContext::cuda(ordinal)?;
+            if queries.iter().any(|sql| sql.plan.is_none()) {
+                context.load_compiler()?;
+            }
+            Ok::<_, planfuse::Error>(context)
+        };
+        let refuse = |ordinal: usize, cause: planfuse::Error| {
+            let other = if cfg!(feature = "cpu") { ", and --device cpu needs no GPU" } else { "" };
+            Failure::failed(format!("cannot use cuda:{ordinal}: {cause}"))
+                .with_help(format!("`plan-compile doctor` tells more{other}"))
+        };
         let context = match self.device {
-            Device::Cpu => ExecutionContext::cpu(),
-            Device::Cuda(ordinal) => ExecutionContext::cuda(ordinal).map_err(|cause| {
-                Failure::failed(format!("cannot use cuda:{ordinal}: {cause}")).with_help("--device cpu needs no GPU")
-            })?,
-            Device::Auto => ExecutionContext::cuda(0).unwrap_or_else(|cause| {
+            Device::Cpu => cpu()?,
+            Device::Cuda(ordinal) => gpu(ordinal).map_err(|cause| refuse(ordinal, cause))?,
+            Device::Auto => gpu(0).or_else(|cause| {
+                let context = cpu().map_err(|_| refuse(0, cause.clone()))?;
                 messages::line("note", &format!("using the CPU: {cause}"));
-                ExecutionContext::cpu()
-            }),
+                Ok::<_, Failure>(context)
+            })?,
         };
         Ok(self.memory_limit.into_iter().fold(context, ExecutionContext::with_memory_limit))
     }
@@ -59,7 +80,7 @@ impl Execution {
             if !queries.iter().any(|query| has(query, name)) {
                 let known = wanted.iter().map(|(name, _)| format!("${name}")).join(", ");
                 let help = if known.is_empty() { "it has none".into() } else { format!("it has {known}") };
-                return Err(Failure::failed(format!("the SQL has no parameter ${name}")).with_help(help));
+                return Err(Failure::failed(format!("the query has no parameter ${name}")).with_help(help));
             }
             for query in queries.iter_mut().filter(|query| has(query, name)) {
                 *query = query.bind(name, value.as_str());

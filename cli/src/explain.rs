@@ -1,20 +1,54 @@
 //! `plan-compile explain`.
 
-use crate::arguments::{Explain, Stage};
+use planfuse::{Explanation, Query};
+
+use crate::arguments::{Drawing, Explain, Stage};
 use crate::failure::{Failure, Result};
-use crate::output::print_line;
+use crate::output::{Target, print_line};
+use crate::sql::Sql;
 use crate::tables::Catalog;
 
 pub fn explain(arguments: &Explain) -> Result<()> {
     let sql = arguments.query.read()?;
-    let query = Catalog::new(&arguments.tables, arguments.resident)?.prepare(&sql)?;
+    let output = arguments.output.as_ref().map(|(path, drawing)| (Target::new(path), *drawing));
+    output.iter().try_for_each(|(target, _)| target.check())?;
+    let within = |error: planfuse::Error| Failure::from(error).within(&sql);
     let stage = match arguments.stage {
-        Stage::Logical => planfuse::Stage::Logical,
-        Stage::Optimized => planfuse::Stage::Optimized,
-        Stage::Pipelines => planfuse::Stage::Pipelines,
-        Stage::Kernel => planfuse::Stage::Kernel,
-        Stage::Cuda => planfuse::Stage::Cuda,
-        Stage::Llvm => planfuse::Stage::Llvm,
+        Stage::Logical => Some(planfuse::Stage::Logical),
+        Stage::Optimized => None,
+        Stage::Pipelines => Some(planfuse::Stage::Pipelines),
+        Stage::Kernel => Some(planfuse::Stage::Kernel),
+        Stage::Cuda => Some(planfuse::Stage::Cuda),
+        Stage::Llvm => Some(planfuse::Stage::Llvm),
     };
-    print_line(query.explain(stage).map_err(|error| Failure::from(error).within(&sql))?.trim_end())
+    let explanation = match (sql.plan.as_ref().filter(|_| arguments.tables.are_none() && !arguments.analyze), stage) {
+        (Some(file), Some(stage)) => return print_line(file.explain(stage).map_err(within)?.trim_end()),
+        (Some(file), None) => {
+            if output.is_none() {
+                print_line(&file.to_string())?;
+            }
+            file.explanation()
+        }
+        (None, _) => {
+            let query = Catalog::new(&arguments.tables, arguments.resident)?.prepare(&sql)?;
+            match stage {
+                Some(stage) => return print_line(query.explain(stage).map_err(within)?.trim_end()),
+                None if arguments.analyze => Ok(analyze(query, &sql, arguments)?),
+                None => query.explanation(),
+            }
+        }
+    };
+    let explanation = explanation.map_err(within)?;
+    match output {
+        None => print_line(explanation.to_string().trim_end()),
+        Some((target, Drawing::Html)) => target.write_bytes(explanation.to_html()?.as_bytes()),
+        Some((target, Drawing::Svg)) => target.write_bytes(explanation.to_svg().as_bytes()),
+        Some((target, Drawing::Dot)) => target.write_bytes(explanation.to_dot().as_bytes()),
+    }
+}
+
+fn analyze(mut query: Query, sql: &Sql, arguments: &Explain) -> Result<Explanation> {
+    arguments.execution.bind(std::slice::from_mut(&mut query))?;
+    let context = arguments.execution.context(std::slice::from_ref(sql))?;
+    query.analyze(&context).map_err(|error| Failure::from(error).within(sql))
 }

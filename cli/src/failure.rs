@@ -21,7 +21,7 @@ pub struct Failure {
     status: u8,
     problems: Vec<Diagnostic>,
     /// The text that the problems' spans point into.
-    sql: Option<Sql>,
+    sql: Option<Box<Sql>>,
 }
 
 impl Failure {
@@ -57,7 +57,7 @@ impl Failure {
     pub fn within(self, sql: &Sql) -> Self {
         // A lone CR ends a line too, and a terminal would write over that line.
         let text = sql.text.split("\r\n").map(|part| part.replace('\r', "\n")).join("\r\n");
-        Self { sql: Some(Sql { origin: sql.origin.clone(), text }), ..self }
+        Self { sql: Some(Sql::of_text(sql.origin.clone(), text).into()), ..self }
     }
 
     /// Names the query, where there are several.

@@ -12,7 +12,7 @@ pub fn run(arguments: &Run) -> Result<()> {
     }
     let mut query = Catalog::new(&arguments.tables, arguments.resident)?.prepare(&sql)?;
     arguments.execution.bind(std::slice::from_mut(&mut query))?;
-    let context = arguments.execution.context()?;
+    let context = arguments.execution.context(std::slice::from_ref(&sql))?;
     let written = query.stream(&context).map_err(Failure::from).and_then(|batches| match &arguments.output {
         Some(file) => file.write(query.schema(), batches),
         None => output::print(arguments.format, query.schema(), batches),

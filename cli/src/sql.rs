@@ -1,16 +1,23 @@
-//! Reads a query's text from a file, standard input or the command line.
+//! Reads a query, as text or as a compiled plan, from a file, standard input or the command line.
 
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::{Duration, Instant};
+
+use planfuse::PlanFile;
 
 use crate::arguments::OneQuery;
 use crate::failure::{Failure, Result};
+use crate::tables::has_extension;
 
 #[derive(Clone, Debug)]
 pub struct Sql {
     /// The file's path, or a word for another source.
     pub origin: String,
     pub text: String,
+    pub plan: Option<PlanFile>,
+    /// To read and check a plan file.
+    pub took: Duration,
 }
 
 impl OneQuery {
@@ -24,10 +31,15 @@ impl OneQuery {
 
 impl Sql {
     pub fn inline(text: &str) -> Self {
-        Self { origin: "query".into(), text: text.trim_start_matches('\u{feff}').into() }
+        Self::of_text("query".into(), text.trim_start_matches('\u{feff}').into())
+    }
+
+    pub fn of_text(origin: String, text: String) -> Self {
+        Self { origin, text, plan: None, took: Duration::ZERO }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
+        let start = Instant::now();
         let (origin, bytes) = if path == Path::new("-") {
             let mut bytes = vec![];
             ("stdin".into(), io::stdin().read_to_end(&mut bytes).map(|_| bytes))
@@ -38,12 +50,17 @@ impl Sql {
             let failure = Failure::usage(format!("cannot read {origin}: {cause}"));
             if origin.contains(' ') { failure.with_help("to give the SQL itself, put -c before it") } else { failure }
         })?;
-        if let Some(kind @ ("plan" | "json" | "pb")) = path.extension().and_then(|extension| extension.to_str()) {
-            let plans = if kind == "plan" { "compiled plans" } else { "Substrait plans" };
-            return Err(Failure::failed(format!("not supported: {plans}, such as {origin}")).with_help("give SQL"));
+        if has_extension(path, "plan") || bytes.starts_with(b"PLANFUSE") {
+            let plan = PlanFile::from_bytes(bytes).map_err(|cause| Failure::failed(format!("{origin}: {cause}")))?;
+            return Ok(Self { origin, text: plan.sql().into(), plan: Some(plan), took: start.elapsed() });
+        }
+        if has_extension(path, "json") || has_extension(path, "pb") {
+            return Err(
+                Failure::failed(format!("not supported: Substrait plans, such as {origin}")).with_help("give SQL")
+            );
         }
         match decode(&bytes) {
-            Ok(text) => Ok(Self { origin, text }),
+            Ok(text) => Ok(Self::of_text(origin, text)),
             Err(cause) => Err(Failure::failed(format!("{origin} {cause}")).with_help("save the SQL as UTF-8")),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use planfuse::{Diagnostic, Error, Query, Session};
+use planfuse::{PlanFile, Query, Session};
 
 use crate::arguments::Tables;
 use crate::failure::{Failure, Result};
@@ -23,6 +23,9 @@ impl Catalog {
             return Err(Failure::usage(format!("--table gives {name} more than once")));
         }
         let mut catalog = Self { session: Session::new(), resident, unusable: BTreeMap::new() };
+        if let Some(path) = &tables.schema {
+            catalog.declare(&Sql::read(path)?)?;
+        }
         for (name, paths) in tables.data.as_deref().map(entries).transpose()?.unwrap_or_default() {
             let parquet = paths.iter().filter(|path| path.is_dir() || other_format(path).is_none()).collect_vec();
             let registered = match parquet[..] {
@@ -48,26 +51,74 @@ impl Catalog {
     }
 
     pub fn prepare(&self, sql: &Sql) -> Result<Query> {
-        loop {
-            match self.session.sql(&sql.text) {
-                Ok(query) => return Ok(query),
-                Err(error) => self.supply(error).map_err(|error| Failure::from(error).within(sql))?,
-            }
-        }
+        sql.plan.as_ref().map_or_else(|| self.bind(sql), |file| self.open(file))
     }
 
-    /// Registers the file that a `FROM 'file'` names, or else gives the error back with what we know of its cause.
+    fn open(&self, file: &PlanFile) -> Result<Query> {
+        let known = self.session.table_names();
+        for name in file.table_names().iter().filter(|name| !known.contains(name)) {
+            let help = format!("give it with --data DIR or --table {name}=PATH");
+            let supplied = self
+                .supply(name)
+                .ok_or_else(|| Failure::failed(format!("the plan needs table {name}")).with_help(&help))?;
+            supplied.map_err(|cause| Failure::failed(cause).with_help(help))?;
+        }
+        Ok(self.session.plan(file)?)
+    }
+
+    /// Registers the file that a `FROM 'file'` names, or else says what we know of why there is no such table.
     ///
     /// The session could open such a file itself, but only a registered table can be kept resident.
-    fn supply(&self, error: Error) -> planfuse::Result<()> {
-        let Error::Invalid(problem) = &error else { return Err(error) };
-        let Some(name) = problem.missing_table.as_deref() else { return Err(error) };
+    fn supply(&self, name: &str) -> Option<Result<(), String>> {
         let supplied = match self.unusable.iter().find(|(entry, _)| entry.eq_ignore_ascii_case(name)) {
             Some((_, cause)) => Err(cause.clone()),
             None if looks_like_path(name) => self.register(name, Path::new(name)),
-            None => return Err(error),
+            None => return None,
         };
-        supplied.map_err(|cause| Error::Invalid(Diagnostic::new(unusable(name, &cause)).at(problem.span)))
+        Some(supplied.map_err(|cause| unusable(name, &cause)))
+    }
+}
+
+#[cfg(feature = "sql")]
+impl Catalog {
+    fn declare(&self, statements: &Sql) -> Result<()> {
+        self.session.declare(&statements.text).map(drop).map_err(|error| Failure::from(error).within(statements))
+    }
+
+    fn bind(&self, sql: &Sql) -> Result<Query> {
+        use planfuse::{Diagnostic, Error};
+        loop {
+            let error = match self.session.sql(&sql.text) {
+                Ok(query) => return Ok(query),
+                Err(Error::Invalid(problem)) => {
+                    match problem.missing_table.as_deref().and_then(|name| self.supply(name)) {
+                        Some(Ok(())) => continue,
+                        Some(Err(cause)) => Error::Invalid(Diagnostic::new(cause).at(problem.span)),
+                        None => Error::Invalid(problem),
+                    }
+                }
+                Err(error) => error,
+            };
+            return Err(Failure::from(error).within(sql));
+        }
+    }
+}
+
+#[cfg(not(feature = "sql"))]
+impl Catalog {
+    fn declare(&self, statements: &Sql) -> Result<()> {
+        self.bind(statements).map(drop)
+    }
+
+    fn bind(&self, _: &Sql) -> Result<Query> {
+        Err(Failure::failed("this build of plan-compile reads no SQL")
+            .with_help("give it a .plan file, or build it with the feature `sql`"))
+    }
+}
+
+impl Tables {
+    pub fn are_none(&self) -> bool {
+        self.data.is_none() && self.named.is_empty() && self.schema.is_none()
     }
 }
 
@@ -85,7 +136,7 @@ fn unsupported(path: &Path, format: &str) -> String {
     format!("{}: {format} input is not supported; convert it to Parquet", path.display())
 }
 
-fn has_extension(path: &Path, wanted: &str) -> bool {
+pub fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 

@@ -17,6 +17,8 @@ pub struct TableFacts {
     pub rows: Option<u64>,
     /// Promise: the table arrives as one chunk that outlives the query, so row numbers can stand for strings.
     pub resident: bool,
+    /// Hint: about how many rows there are, where that is not promised.
+    pub typical_rows: Option<u64>,
     /// By position in the table's schema.
     pub columns: BTreeMap<usize, ColumnFacts>,
 }
@@ -41,8 +43,27 @@ pub struct ColumnFacts {
     pub longest_bytes: Option<u32>,
     /// Hint: the values ascend with the row number.
     pub ascending: bool,
+    /// Hint: where the values lie, where no range is promised.
+    pub typical_range: Option<Range>,
     /// Hint: the number of distinct values.
     pub distinct: Option<f64>,
     /// Hint: values of some rows spread over the table. Columns whose samples are not empty hold the same rows.
     pub sample: Vec<Value>,
+}
+
+impl TableFacts {
+    /// Facts that promise nothing, and so hold of any table, but that steer choices as these would.
+    pub fn as_hints(&self) -> Self {
+        let hints = |(&field, facts): (&usize, &ColumnFacts)| {
+            let ColumnFacts { ascending, distinct, .. } = *facts;
+            let (typical_range, sample) = (facts.range.or(facts.typical_range), facts.sample.clone());
+            (field, ColumnFacts { ascending, typical_range, distinct, sample, ..Default::default() })
+        };
+        let columns = self.columns.iter().map(hints).collect();
+        Self { rows: None, resident: false, typical_rows: self.rows.or(self.typical_rows), columns }
+    }
+
+    pub(crate) fn expected_rows(&self) -> Option<u64> {
+        self.rows.or(self.typical_rows)
+    }
 }

@@ -8,11 +8,13 @@ pub mod emit;
 pub mod error;
 pub mod eval;
 pub mod facts;
+#[cfg(feature = "sql")]
 pub mod frontend;
 pub mod kernel;
 pub mod lower;
 pub mod node;
 pub mod optimize;
+pub mod outline;
 pub mod pipeline;
 pub mod program;
 pub mod storage;

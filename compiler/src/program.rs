@@ -13,6 +13,9 @@ use crate::node::{OutputColumn, TableId, Type};
 /// failures, which missing rows may have caused. Code `n` below it means `Program::failures[n - 1]`.
 pub const HALT_TO_GROW: u32 = 1 << 31;
 
+/// What a guessed capacity has beyond a multiple of its estimate.
+pub const SPARE_ITEMS: u64 = 1000;
+
 /// Rows that one block sorts. Merge pass `n` joins runs of `SORT_TILE << n` rows.
 pub const SORT_TILE: u64 = 1024;
 
@@ -28,10 +31,13 @@ pub struct Program {
     pub constants: Vec<u8>,
     pub failures: Vec<Failure>,
     pub result: ResultLayout,
+    /// If the program counts rows: for each pipeline, the allocation whose counter has those that reached its sink.
+    pub tallies: Vec<AllocationId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
+    pub pipeline: usize,
     /// The pipeline's number and what it does, for people.
     pub label: String,
     pub kernel: Kernel,

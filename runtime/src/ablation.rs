@@ -12,6 +12,8 @@ pub(crate) enum Without {
     Rules,
     /// Columns have no known range, so they are stored and computed at their types' widths, and no key is dense.
     Narrowing,
+    /// Nothing is known of any table, as when a plan file is compiled from schemas alone.
+    Statistics,
 }
 
 impl Without {
@@ -21,8 +23,10 @@ impl Without {
             "fusion" => Ok(Some(Self::Fusion)),
             "rules" => Ok(Some(Self::Rules)),
             "narrowing" => Ok(Some(Self::Narrowing)),
+            "statistics" => Ok(Some(Self::Statistics)),
             other => Err(Error::Invalid(
-                Diagnostic::new(format!("{VARIABLE} is {other:?}")).with_help("it may be fusion, rules or narrowing"),
+                Diagnostic::new(format!("{VARIABLE} is {other:?}"))
+                    .with_help("it may be fusion, rules, narrowing or statistics"),
             )),
         }
     }

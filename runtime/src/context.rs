@@ -10,7 +10,6 @@ use cudarc::driver::CudaStream;
 use rustc_hash::FxHashMap;
 
 use crate::device::Queue;
-use crate::device::cpu::Cpu;
 use crate::device::cuda::Cuda;
 use crate::device::metered::{Budget, Metered};
 use crate::{Error, Result};
@@ -41,13 +40,15 @@ pub struct ExecutionContext {
 
 impl ExecutionContext {
     /// Runs queries on the threads of rayon's pool.
+    #[cfg(feature = "cpu")]
     pub fn cpu() -> Self {
-        from_queue(Arc::new(Cpu))
+        from_queue(Arc::new(crate::device::cpu::Cpu))
     }
 
     /// Runs queries on a GPU, in its primary context, on a new non-blocking stream.
     ///
-    /// Fails with [`Error::Unavailable`] if the driver, the card or NVRTC is missing.
+    /// Fails with [`Error::Unavailable`] if the driver or the card is missing. NVRTC is not needed until a query has
+    /// to be compiled; see [`Self::load_compiler`].
     pub fn cuda(ordinal: usize) -> Result<Self> {
         let cuda = Arc::new(Cuda::new(ordinal)?);
         Ok(Self { cuda: Some(cuda.clone()), ..from_queue(cuda) })
@@ -130,6 +131,18 @@ impl ExecutionContext {
             Some(cuda) => format!("{}:{} ({})", device.kind, device.ordinal, cuda.name()),
             None => device.kind.into(),
         }
+    }
+
+    /// Such as `sm_90`, for a GPU.
+    pub fn architecture(&self) -> Option<String> {
+        self.cuda.as_deref().map(Cuda::architecture)
+    }
+
+    /// Loads the device's compiler, which the first query that is not from a plan file would otherwise do.
+    ///
+    /// Fails with [`Error::Unavailable`] if NVRTC is missing, or suits neither the card nor the driver.
+    pub fn load_compiler(&self) -> Result<()> {
+        self.queue.load_compiler()
     }
 
     pub(crate) fn queue(&self) -> &dyn Queue {

@@ -29,6 +29,9 @@ pub enum Error {
     /// A table cannot be registered or read as given.
     #[error("{0}")]
     Table(String),
+    /// A plan file is damaged or too new, or does not fit the session's tables.
+    #[error("{0}")]
+    Plan(String),
     /// There is no usable GPU, driver or NVRTC. Says what is missing.
     #[error("{0}")]
     Unavailable(String),
@@ -55,6 +58,11 @@ impl Error {
             Self::Unsupported(all) => all,
             _ => &[],
         }
+    }
+
+    #[cfg(not(feature = "cpu"))]
+    pub(crate) fn without_llvm() -> Self {
+        Self::Unavailable("this build of planfuse has no LLVM; build it with the feature `cpu`".into())
     }
 
     pub(crate) fn file(path: &Path, cause: impl ToString) -> Self {

@@ -15,26 +15,35 @@
 //! ```
 
 mod ablation;
+mod ahead;
+mod choice;
 mod context;
 mod device;
+mod doctor;
 mod error;
 mod explain;
 mod isolate;
 mod parameter;
+#[cfg(feature = "sql")]
+mod prepare;
 mod query;
 mod run;
 mod session;
 mod table;
 
+pub use ahead::{Code, PlanFile};
 /// The Arrow crate whose types this one takes and gives.
 pub use arrow;
 pub use context::{CancellationToken, ExecutionContext};
 /// The CUDA bindings whose streams [`ExecutionContext`] takes.
 pub use cudarc;
-pub use device::CacheStats;
+pub use device::{CacheStats, CachedKernel, DiskCache};
+pub use doctor::{Finding, doctor};
 pub use error::{Error, Result};
-pub use explain::Stage;
+pub use explain::{Explanation, Stage};
 pub use parameter::Parameter;
+#[cfg(feature = "sql")]
+pub use planfuse_compiler::frontend::frame;
 pub use planfuse_compiler::{Diagnostic, Span};
 pub use query::Query;
 pub use run::{BatchStream, Metrics};
@@ -46,8 +55,11 @@ pub use table::Table;
 pub mod internals {
     pub use planfuse_compiler::pipeline::Tuning;
 
+    pub use crate::ahead::{program_for, with_other_contract};
     pub use crate::context::from_queue as context_from_queue;
-    pub use crate::device::{CacheStats, CachedCubin, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region};
+    pub use crate::device::{
+        CacheStats, CachedCubin, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region,
+    };
     pub use crate::query::{facts, program, query_from_plan};
     pub use crate::session::{Stress, with_stress};
 

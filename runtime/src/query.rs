@@ -1,6 +1,6 @@
 //! A prepared query: one plan, compiled once for each device that it runs on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,20 +11,18 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::Facts;
 use planfuse_compiler::kernel::Target;
-use planfuse_compiler::lower::lower;
 use planfuse_compiler::node::{Plan, TableId, Type, Value};
-use planfuse_compiler::optimize::{normalize, optimize, optimize_barely};
-use planfuse_compiler::pipeline::{Known, Pipelines, split};
+use planfuse_compiler::optimize::normalize;
 use planfuse_compiler::program::Program;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use crate::ablation::Without;
 use crate::context::Range;
 use crate::device::DeviceId;
 use crate::isolate::{guard, isolate};
-use crate::run::{BatchStream, Executable, Input};
-use crate::table::Snapshot;
-use crate::{Diagnostic, Error, ExecutionContext, Parameter, Result, Session};
+use crate::run::{BatchStream, Executable};
+use crate::table::{Input, Snapshot};
+use crate::{Diagnostic, Error, ExecutionContext, Parameter, PlanFile, Result, Session};
 
 /// A query that has been checked, with the parameters bound so far. Clones share what has been compiled.
 #[derive(Clone)]
@@ -33,18 +31,29 @@ pub struct Query {
     bound: BTreeMap<String, Parameter>,
 }
 
+/// A query as the front end leaves it. Plan files store this, so every later release must read what it serialises to.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Bound {
+    /// Empty if the query was built without SQL.
+    pub sql: String,
+    pub plan: Plan,
+    /// The user's rules that have changed the plan, and how often.
+    pub own_rules: Vec<(String, usize)>,
+}
+
 pub(crate) struct Prepared {
     pub session: Session,
-    pub sql: String,
-    /// As it was bound, and then without subqueries and unused columns.
-    pub logical: Plan,
-    normal: Plan,
+    pub source: Bound,
+    /// Without subqueries and unused columns.
+    pub normal: Plan,
     pub schema: SchemaRef,
-    parameters: BTreeMap<String, Type>,
-    inputs: BTreeMap<TableId, Input>,
+    pub parameters: BTreeMap<String, Type>,
+    pub inputs: BTreeMap<TableId, Input>,
+    /// The file that the query came from.
+    pub file: Option<PlanFile>,
     compiled: Mutex<FxHashMap<DeviceId, Arc<Slot>>>,
     /// A run has been short of memory, so state is sized by its rows rather than by the range of its keys.
-    frugal: AtomicBool,
+    pub frugal: AtomicBool,
 }
 
 /// Locked while it is filled, so that threads which arrive together compile once.
@@ -53,22 +62,25 @@ type Slot = Mutex<Option<Arc<Executable>>>;
 impl Query {
     pub(crate) fn new(
         session: Session,
-        sql: &str,
-        logical: Plan,
+        source: Bound,
+        file: Option<PlanFile>,
         table: impl Fn(&str) -> Result<Option<Arc<Snapshot>>>,
     ) -> Result<Self> {
-        let normal = normalize(logical.clone())?;
-        let input = |(id, fields)| {
-            let name: &str = &normal.dag[id as TableId].name;
-            let table = table(name)?.ok_or_else(|| Error::Table(format!("no table is named {name:?}")))?;
-            Ok::<_, Error>((id, Input { table, fields }))
+        let normal = normalize(source.plan.clone())?;
+        let input = |(id, fields): (TableId, BTreeSet<usize>)| {
+            let name = normal.dag[id].name.clone();
+            let table = table(&name)?.ok_or_else(|| session.unknown_table(&name))?;
+            let positions = match &file {
+                Some(file) => file.positions(&normal.dag[id], &fields, &table.schema())?,
+                None => fields.into_iter().map(|field| (field, field)).collect(),
+            };
+            Ok::<_, Error>((id, Input { name, table, positions }))
         };
         let inputs = normal.scanned_fields().into_iter().map(input).try_collect()?;
-        let fields = logical.outputs().iter().map(|output| Field::new(&output.name, output.arrow.clone(), true));
-        let (schema, parameters) = (Arc::new(Schema::new(fields.collect_vec())), logical.parameters());
+        let fields = source.plan.outputs().iter().map(|output| Field::new(&output.name, output.arrow.clone(), true));
+        let (schema, parameters) = (Arc::new(Schema::new(fields.collect_vec())), source.plan.parameters());
         let (compiled, frugal) = Default::default();
-        let prepared =
-            Prepared { session, sql: sql.into(), logical, normal, schema, parameters, inputs, compiled, frugal };
+        let prepared = Prepared { session, source, normal, schema, parameters, inputs, file, compiled, frugal };
         Ok(Self { prepared: Arc::new(prepared), bound: BTreeMap::new() })
     }
 
@@ -93,7 +105,11 @@ impl Query {
     /// Loads the columns that the query reads from resident tables onto the context's device, which its first run
     /// there would otherwise do. Nothing is compiled.
     pub fn load(&self, context: &ExecutionContext) -> Result<()> {
-        guard(|| context.check().and_then(|()| self.prepared.facts(Some(context))).map(drop))
+        isolate(|| {
+            context.check()?;
+            let assumed = self.prepared.assumed_facts(context)?;
+            self.prepared.inputs.iter().try_for_each(|(id, input)| input.whole(&assumed[id], context).map(drop))
+        })
     }
 
     /// Runs the query and brings the whole result to the host. There are no batches if there are no rows.
@@ -105,32 +121,42 @@ impl Query {
     pub fn stream(&self, context: &ExecutionContext) -> Result<BatchStream> {
         let _range = Range::new(context.query_id().unwrap_or("query"));
         isolate(|| {
-            let (parameters, mut retried) = (self.parameter_values()?, self.prepared.frugal.load(Ordering::Relaxed));
-            loop {
-                context.check()?;
-                let slot = self.prepared.compiled.lock().entry(context.queue().device()).or_default().clone();
-                let executable = {
-                    let mut slot = slot.lock();
-                    match slot.as_ref().filter(|executable| executable.is_current()) {
-                        Some(executable) => executable.clone(),
-                        None => slot.insert(Arc::new(self.prepared.compile(context)?)).clone(),
-                    }
-                };
-                match executable.run(&self.prepared, &parameters, context) {
-                    Ok(Some(batches)) => return Ok(batches),
-                    Ok(None) => {}
-                    Err(Error::OutOfMemory(cause)) if !mem::replace(&mut retried, true) => {
-                        tracing::info!("compiling again without dense tables: {cause}");
-                        self.prepared.frugal.store(true, Ordering::Relaxed);
-                        slot.lock().take();
-                    }
-                    Err(error) => return Err(error),
-                }
-            }
+            let parameters = self.parameter_values()?;
+            self.with_executable(context, |executable| executable.run(&self.prepared, &parameters, context, None))
         })
     }
 
-    fn parameter_values(&self) -> Result<BTreeMap<&str, Value>> {
+    /// Calls `run` on the device's executable, and on a new one whenever it yields nothing or first lacks memory.
+    pub(crate) fn with_executable<T>(
+        &self,
+        context: &ExecutionContext,
+        run: impl Fn(&Arc<Executable>) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let mut retried = self.prepared.frugal.load(Ordering::Relaxed);
+        loop {
+            context.check()?;
+            let slot = self.prepared.compiled.lock().entry(context.queue().device()).or_default().clone();
+            let executable = {
+                let mut slot = slot.lock();
+                match slot.as_ref().filter(|executable| executable.is_current()) {
+                    Some(executable) => executable.clone(),
+                    None => slot.insert(Arc::new(self.prepared.compile(context)?)).clone(),
+                }
+            };
+            match run(&executable) {
+                Ok(Some(outcome)) => return Ok(outcome),
+                Ok(None) => {}
+                Err(Error::OutOfMemory(cause)) if !mem::replace(&mut retried, true) => {
+                    tracing::info!("compiling again without dense tables: {cause}");
+                    self.prepared.frugal.store(true, Ordering::Relaxed);
+                    slot.lock().take();
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub(crate) fn parameter_values(&self) -> Result<BTreeMap<&str, Value>> {
         let wanted = &self.prepared.parameters;
         let list = || wanted.keys().map(|name| format!("${name}")).join(", ");
         if let Some(name) = self.bound.keys().find(|name| !wanted.contains_key(*name)) {
@@ -147,53 +173,17 @@ impl Query {
 
 impl std::fmt::Debug for Query {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Query").field("sql", &self.prepared.sql).field("bound", &self.bound).finish_non_exhaustive()
-    }
-}
-
-impl Prepared {
-    /// With a context, resident columns are loaded on its device while their facts are gathered.
-    pub fn facts(&self, context: Option<&ExecutionContext>) -> Result<Facts> {
-        let _range = Range::new("load tables");
-        self.inputs.iter().map(|(&id, input)| Ok((id, input.table.facts(&input.fields, context)?))).collect()
-    }
-
-    pub fn optimized(&self, facts: &Facts) -> Result<Plan> {
-        let _range = Range::new("optimize");
-        Ok(match Without::from_environment()? {
-            _ if self.session.0.stress.skip_optimizer => self.normal.clone(),
-            Some(Without::Rules) => optimize_barely(&self.normal, facts)?,
-            _ => optimize(&self.normal, facts)?,
-        })
-    }
-
-    /// Runs `finish` on the query's pipelines.
-    pub fn with_pipelines<T>(&self, facts: &Facts, finish: impl FnOnce(&Known, &Pipelines) -> Result<T>) -> Result<T> {
-        let plan = self.optimized(facts)?;
-        let _range = Range::new("lower");
-        let mut tuning = self.session.0.stress.tuning;
-        tuning.frugal |= self.frugal.load(Ordering::Relaxed);
-        tuning.unfused |= Without::from_environment()? == Some(Without::Fusion);
-        let known = Known::new(&plan, facts, tuning);
-        finish(&known, &split(&known)?)
-    }
-
-    pub fn program(&self, facts: &Facts, target: Target) -> Result<Program> {
-        self.with_pipelines(facts, |known, pipelines| Ok(lower(known, pipelines, target)?))
-    }
-
-    fn compile(&self, context: &ExecutionContext) -> Result<Executable> {
-        // Read before the facts, so that a promise withdrawn meanwhile makes this executable stale.
-        let versions = self.inputs.values().map(|input| input.table.version()).collect();
-        let facts = self.facts(Some(context))?;
-        let program = self.program(&facts, context.queue().target())?;
-        Executable::new(program, facts, self.inputs.clone(), versions, &self.session, context)
+        f.debug_struct("Query")
+            .field("sql", &self.prepared.source.sql)
+            .field("bound", &self.bound)
+            .finish_non_exhaustive()
     }
 }
 
 /// A query from a plan that was built by hand, over the session's tables.
 pub fn query_from_plan(session: &Session, plan: Plan) -> Result<Query> {
-    guard(|| Query::new(session.clone(), "", plan, |name| session.table(name)))
+    let source = Bound { sql: String::new(), plan, own_rules: vec![] };
+    guard(|| Query::new(session.clone(), source, None, |name| session.table(name)))
 }
 
 /// What the compiler would be told of a query's tables.
@@ -203,5 +193,5 @@ pub fn facts(query: &Query) -> Result<Facts> {
 
 /// The program that a query would run.
 pub fn program(query: &Query, target: Target) -> Result<Program> {
-    guard(|| query.prepared.program(&query.prepared.facts(None)?, target))
+    guard(|| Ok(query.prepared.choose(target, None)?.program))
 }

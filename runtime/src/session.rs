@@ -1,21 +1,17 @@
 //! A session: named tables, and the kernels compiled so far.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use parking_lot::RwLock;
-use planfuse_compiler::frontend::{Catalog, bind_sql};
 use planfuse_compiler::pipeline::Tuning;
 
-use crate::context::Range;
 use crate::device::{CacheStats, KernelCache};
 use crate::isolate::{guard, isolate};
-use crate::table::{Registered, Snapshot};
-use crate::{Error, ExecutionContext, Query, Result, Table};
+use crate::table::{Input, Registered, Snapshot};
+use crate::{DiskCache, Error, ExecutionContext, Query, Result, Table};
 
 /// Holds tables and compiled kernels, and prepares queries. Clones share all of it, and any thread may use one.
 #[derive(Clone)]
@@ -26,12 +22,14 @@ pub(crate) struct Shared {
     allow_files: bool,
     pub kernels: KernelCache,
     pub stress: Stress,
+    #[cfg(feature = "sql")]
+    pub rewrites: RwLock<Vec<planfuse_compiler::frontend::Rewrite>>,
 }
 
 /// Options for a [`Session`].
 #[derive(Clone, Debug)]
 pub struct SessionBuilder {
-    kernel_cache: Option<PathBuf>,
+    kernel_cache: Option<DiskCache>,
     allow_files: bool,
     stress: Stress,
 }
@@ -45,6 +43,8 @@ pub struct Stress {
     /// Gives even small state an allocation of its own, where a memory checker can see overruns.
     pub separate_allocations: bool,
     pub skip_optimizer: bool,
+    /// Compiles as if nothing were known of the tables.
+    pub without_facts: bool,
 }
 
 pub fn with_stress(builder: SessionBuilder, stress: Stress) -> SessionBuilder {
@@ -56,7 +56,7 @@ impl SessionBuilder {
     /// default is `$PLANFUSE_CACHE_DIR`, or else `planfuse/kernels` in the user's cache folder.
     #[must_use]
     pub fn kernel_cache(self, folder: Option<PathBuf>) -> Self {
-        Self { kernel_cache: folder, ..self }
+        Self { kernel_cache: folder.map(DiskCache::at), ..self }
     }
 
     /// Lets SQL read any file that the process can, with `FROM 'file.parquet'`. Off by default.
@@ -70,8 +70,10 @@ impl SessionBuilder {
         Session(Arc::new(Shared {
             tables: RwLock::default(),
             allow_files,
-            kernels: KernelCache::new(kernel_cache),
+            kernels: KernelCache::on_disk(kernel_cache),
             stress,
+            #[cfg(feature = "sql")]
+            rewrites: RwLock::default(),
         }))
     }
 }
@@ -88,7 +90,7 @@ impl Session {
     }
 
     pub fn builder() -> SessionBuilder {
-        SessionBuilder { kernel_cache: KernelCache::default_directory(), allow_files: false, stress: Stress::default() }
+        SessionBuilder { kernel_cache: DiskCache::usual(), allow_files: false, stress: Stress::default() }
     }
 
     /// Names a [`Table`]: a Parquet file, a folder or glob of them, or record batches. Files must exist, but are not
@@ -112,12 +114,13 @@ impl Session {
         if let Some(twice) = schema.fields().iter().map(|field| field.name()).duplicates().next() {
             return Err(Error::Table(format!("the query has two columns named {twice:?}; rename one with AS")));
         }
-        let fields = (0..schema.fields().len()).collect();
+        let positions = (0..schema.fields().len()).map(|field| (field, field)).collect();
         let table = Table::from_batches(schema, query.collect(context)?);
         let registered = isolate(|| {
             let registered = Registered::new(table)?;
             registered.keep_resident();
-            registered.snapshot()?.whole(&fields, context)?;
+            let input = Input { name: name.into(), table: registered.snapshot()?, positions };
+            input.whole(&input.facts(Some(context))?, context)?;
             Ok(registered)
         })?;
         self.name_table(name, registered);
@@ -137,7 +140,7 @@ impl Session {
         drop(replaced);
     }
 
-    fn unknown_table(&self, name: &str) -> Error {
+    pub(crate) fn unknown_table(&self, name: &str) -> Error {
         Error::Table(format!("no table is named {name:?}; there are: {}", self.table_names().join(", ")))
     }
 
@@ -158,16 +161,6 @@ impl Session {
     /// The names of the registered tables, sorted.
     pub fn table_names(&self) -> Vec<String> {
         self.0.tables.read().keys().cloned().collect()
-    }
-
-    /// Parses and checks one query. It is compiled for a device when it first runs there.
-    pub fn sql(&self, sql: &str) -> Result<Query> {
-        let _range = Range::new("bind");
-        isolate(|| {
-            let lookup = Lookup { session: self, found: RefCell::default(), failure: RefCell::default() };
-            let plan = bind_sql(sql, &lookup).map_err(|error| lookup.failure.take().unwrap_or(error.into()))?;
-            Query::new(self.clone(), sql, plan, |name| lookup.table(name))
-        })
     }
 
     /// How many kernels this session has compiled, and how many it has found compiled.
@@ -195,38 +188,5 @@ fn looks_like_path(name: &str) -> bool {
 impl std::fmt::Debug for Session {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Session").field("tables", &self.table_names()).finish_non_exhaustive()
-    }
-}
-
-/// The session's tables as one query sees them: each name is resolved once.
-struct Lookup<'a> {
-    session: &'a Session,
-    found: RefCell<BTreeMap<String, Arc<Snapshot>>>,
-    /// The binder carries only the compiler's errors, so one of ours waits here.
-    failure: RefCell<Option<Error>>,
-}
-
-impl Lookup<'_> {
-    fn table(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
-        if let Some(known) = self.found.borrow().get(name) {
-            return Ok(Some(known.clone()));
-        }
-        let table = self.session.table(name)?;
-        self.found.borrow_mut().extend(table.clone().map(|table| (name.to_owned(), table)));
-        Ok(table)
-    }
-}
-
-impl Catalog for Lookup<'_> {
-    fn schema(&self, name: &str) -> planfuse_compiler::Result<Option<SchemaRef>> {
-        self.table(name).map(|table| table.map(|table| table.schema())).map_err(|error| {
-            let message = error.to_string();
-            self.failure.replace(Some(error));
-            planfuse_compiler::Error::invalid(message)
-        })
-    }
-
-    fn names(&self) -> Vec<String> {
-        self.session.table_names()
     }
 }

@@ -1,7 +1,10 @@
 //! The `planfuse` crate as an application uses it.
 
+mod analysis;
 mod files;
+mod frames;
 mod parameters;
+mod plans;
 mod sessions;
 mod shapes;
 mod stopping;
@@ -22,8 +25,13 @@ type Outcome = Result<(), Failed>;
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let mut trials = vec![];
     for device in devices {
-        for (name, test) in [files::TESTS, parameters::TESTS, sessions::TESTS, shapes::TESTS].concat() {
+        for (name, test) in
+            [analysis::TESTS, files::TESTS, frames::TESTS, parameters::TESTS, sessions::TESTS, shapes::TESTS].concat()
+        {
             trials.push(device.trial(&format!("library::{name}"), test));
+        }
+        for (name, test) in plans::TESTS {
+            trials.push(device.with_nvrtc().trial(&format!("library::plans::{name}"), test));
         }
         let own = if device.name == "cuda" { streams::TESTS } else { &[] };
         for (name, test) in stopping::TESTS.iter().chain(own) {

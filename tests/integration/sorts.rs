@@ -26,7 +26,10 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let mut trials = vec![];
     for device in devices {
         for (name, test) in tests {
-            for (label, mode) in modes() {
+            // The widths of keys follow from facts.
+            let applies =
+                |(_, mode): &(_, Mode)| !mode.stress.without_facts || !["widths", "wide_keys"].contains(&name);
+            for (label, mode) in modes().into_iter().filter(applies) {
                 trials.push(device.trial(&format!("sorts::{name}::{label}"), move |context| test(context, mode)));
             }
         }
@@ -36,7 +39,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     trials
 }
 
-fn modes() -> [(&'static str, Mode); 3] {
+fn modes() -> [(&'static str, Mode); 4] {
     let large = |mut mode: Mode| {
         mode.stress.tuning = Tuning { large_sorts: true, ..mode.stress.tuning };
         mode
@@ -44,6 +47,7 @@ fn modes() -> [(&'static str, Mode); 3] {
     [
         ("small", Mode::named("resident")),
         ("large", large(Mode::named("large_scans"))),
+        ("large_general", large(Mode::named("general"))),
         ("large_chunks", large(Mode::named("chunks").for_many_rows())),
     ]
 }

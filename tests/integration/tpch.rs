@@ -36,7 +36,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         Trial::test("tpch::each_pipeline_is_one_kernel", each_pipeline_is_one_kernel),
         Trial::test("tpch::q06_is_one_pass_that_stores_no_column", q06_is_one_pass_that_stores_no_column),
     ];
-    let modes = devices.iter().cartesian_product(["streamed", "resident", "large_scans"]);
+    let modes = devices.iter().cartesian_product(["streamed", "resident", "large_scans", "general"]);
     // Emulation is slow, and `large_scans` is resident too.
     for (device, name) in modes.filter(|(device, name)| (device.name, *name) != ("emulated", "resident")) {
         trials

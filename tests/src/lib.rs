@@ -64,6 +64,11 @@ impl TestDevice {
         Self { name, context }
     }
 
+    /// This device, but missing wherever NVRTC is.
+    pub fn with_nvrtc(&self) -> Self {
+        Self { name: self.name, context: missing_nvrtc().map_or_else(|| self.context.clone(), Err) }
+    }
+
     /// A trial called `NAME::DEVICE`. Where the device is missing it is ignored, with the reason.
     pub fn trial(
         &self,
@@ -104,12 +109,17 @@ impl TestDevice {
     }
 }
 
-/// A trial that needs NVRTC but no GPU. Where NVRTC is missing it is ignored, with the reason.
-pub fn nvrtc_trial(name: &str, test: impl FnOnce() -> Result<(), Failed> + Send + 'static) -> Trial {
+/// Why NVRTC cannot be used, if it cannot.
+fn missing_nvrtc() -> Option<String> {
     static PROBE: LazyLock<planfuse::Result<()>> =
         LazyLock::new(|| KernelCache::new(None).cubin(&Builder::default().finish("probe", 32), "sm_90").map(drop));
-    Trial::ignorable_test(name, move || match &*PROBE {
-        Err(Error::Unavailable(reason)) => Ok(Completion::ignored_with(reason)),
-        _ => test().map(|()| Completion::Completed),
+    if let Err(Error::Unavailable(reason)) = &*PROBE { Some(reason.clone()) } else { None }
+}
+
+/// A trial that needs NVRTC but no GPU. Where NVRTC is missing it is ignored, with the reason.
+pub fn nvrtc_trial(name: &str, test: impl FnOnce() -> Result<(), Failed> + Send + 'static) -> Trial {
+    Trial::ignorable_test(name, move || match missing_nvrtc() {
+        Some(reason) => Ok(Completion::ignored_with(reason)),
+        None => test().map(|()| Completion::Completed),
     })
 }

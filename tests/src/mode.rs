@@ -14,7 +14,7 @@ pub struct Mode {
 }
 
 impl Mode {
-    pub fn all() -> [Self; 6] {
+    pub fn all() -> [Self; 7] {
         let mode = |name, resident, strings, stress| Self { name, resident, stress, strings };
         let (plain, usual) = (Stress::default(), Tuning::default());
         let tuned = |tuning| Stress { tuning, ..plain };
@@ -41,6 +41,8 @@ impl Mode {
                 tuned(Tuning { colliding_hashes: true, sparse_keys: true, ..usual }),
             ),
             mode("unoptimised", false, Strings::Plain, Stress { skip_optimizer: true, ..plain }),
+            // What the general program of a plan file is.
+            mode("general", true, Strings::View, Stress { without_facts: true, ..plain }),
         ]
     }
 
@@ -53,7 +55,7 @@ impl Mode {
     /// Emulation is slow, so it gets only the modes that make kernels of their own.
     pub fn for_device(device: &TestDevice) -> Vec<Self> {
         match device.name {
-            "emulated" => ["chunks", "large_scans", "collisions"].map(Self::named).into(),
+            "emulated" => ["chunks", "large_scans", "collisions", "general"].map(Self::named).into(),
             _ => Self::all().into(),
         }
     }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use planfuse::Session;
 use planfuse::internals::{KernelCache, program};
+use planfuse::{DiskCache, Session};
 use planfuse_compiler::kernel::Target;
 
 /// Prints the paths of the CUDA C and the cubin of each of a query's kernels.
@@ -41,7 +41,7 @@ fn show(Arguments { query, data, arch }: &Arguments) -> Result<(), Box<dyn Error
             session.register(name, entry.path())?;
         }
     }
-    let cache = KernelCache::new(KernelCache::default_directory());
+    let cache = KernelCache::on_disk(DiskCache::usual());
     for launch in &program(&session.sql(&sql)?, Target::Cuda)?.launches {
         let cached = cache.cubin(&launch.kernel, arch)?;
         let paths = cached.source_path.zip(cached.cubin_path);

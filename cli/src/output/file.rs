@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,10 +12,16 @@ use tempfile::NamedTempFile;
 use super::{Batches, Encoding, Fault};
 use crate::failure::{Failure, Result};
 
+/// A file for a result.
 #[derive(Clone)]
 pub struct OutputFile {
-    path: PathBuf,
+    target: Target,
     encoding: Encoding,
+}
+
+#[derive(Clone)]
+pub struct Target {
+    path: PathBuf,
 }
 
 impl OutputFile {
@@ -28,11 +34,29 @@ impl OutputFile {
             Some("jsonl") => Encoding::Json,
             _ => return Err("the name must end in .arrow, .parquet, .csv or .jsonl"),
         };
-        Ok(Self { path, encoding })
+        Ok(Self { target: Target { path }, encoding })
     }
 
     pub fn arrow(path: PathBuf) -> Self {
-        Self { path, encoding: Encoding::Arrow }
+        Self { target: Target { path }, encoding: Encoding::Arrow }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.target.check()
+    }
+
+    pub fn write(&self, schema: SchemaRef, batches: impl Batches) -> Result<()> {
+        self.target.write(|file| self.encoding.write(file, schema, batches))
+    }
+}
+
+impl Target {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Finds out before a long query that its result could not be written.
@@ -41,14 +65,17 @@ impl OutputFile {
             Ok(found) if found.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
             Ok(found) if !found.is_file() => Ok(()),
             Ok(found) if found.permissions().readonly() => Err(io::Error::other("it is read-only")),
-            _ => draft_beside(&self.target()).map(drop),
+            _ => draft_beside(&self.resolved()).map(drop),
         };
         checked.map_err(|cause| Failure::usage(self.cannot_write(&cause)))
     }
 
-    pub fn write(&self, schema: SchemaRef, batches: impl Batches) -> Result<()> {
-        let written = self.replace(|file| self.encoding.write(file, schema, batches));
-        written.map_err(|fault| fault.into_failure(|cause| Failure::failed(self.cannot_write(&cause))))
+    pub fn write_bytes(&self, bytes: &[u8]) -> Result<()> {
+        self.write(|mut file| Ok(file.write_all(bytes)?))
+    }
+
+    fn write(&self, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Result<()> {
+        self.replace(fill).map_err(|fault| fault.into_failure(|cause| Failure::failed(self.cannot_write(&cause))))
     }
 
     fn replace(&self, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Result<(), Fault> {
@@ -57,7 +84,7 @@ impl OutputFile {
         if old.as_ref().is_some_and(|old| !old.is_file()) {
             return fill(&File::options().write(true).open(&self.path)?);
         }
-        let target = self.target();
+        let target = self.resolved();
         let draft = draft_beside(&target)?;
         if let Some(old) = old {
             draft.as_file().set_permissions(old.permissions())?;
@@ -68,7 +95,7 @@ impl OutputFile {
     }
 
     /// Follows links, so that they survive.
-    fn target(&self) -> PathBuf {
+    fn resolved(&self) -> PathBuf {
         fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone())
     }
 

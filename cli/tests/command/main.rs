@@ -3,7 +3,9 @@
 mod bench;
 mod errors;
 mod inputs;
+mod machine;
 mod outputs;
+mod plans;
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};

@@ -10,7 +10,7 @@ use super::dependencies::Variable;
 use super::estimate::{Hints, UNKNOWN_ROWS};
 use super::ranges::{self, Interval};
 use super::{Expression, Properties, Relation, ValueFacts};
-use crate::facts::{ColumnFacts, Facts};
+use crate::facts::{ColumnFacts, Facts, TableFacts};
 use crate::node::{ColumnId, Dag, JoinKind, NodeId, Op, Range, Rename, Type};
 
 #[derive(Clone, Debug)]
@@ -140,7 +140,7 @@ impl<'a> Deriver<'a> {
             Op::Scan { table, columns, ordinal: number } => {
                 let (table, unknown) = (self.facts.get(table), ColumnFacts::default());
                 let max_rows = table.and_then(|table| table.rows);
-                let rows = max_rows.map_or(UNKNOWN_ROWS, |rows| rows as f64);
+                let rows = table.and_then(TableFacts::expected_rows).map_or(UNKNOWN_ROWS, |rows| rows as f64);
                 let max_rows = max_rows.unwrap_or(u64::MAX);
                 let field = |&(id, at): &(ColumnId, usize)| {
                     let (ty, facts) = (dag[id].ty, table.and_then(|table| table.columns.get(&at)).unwrap_or(&unknown));

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{Columns, Deriver, Expression, Properties, Relation};
-use crate::facts::ColumnFacts;
+use crate::facts::{ColumnFacts, TableFacts};
 use crate::node::{Aggregation, ColumnId, JoinKind, Op, Range, Rename, Slice, Type, Value};
 
 /// The size assumed for a table of unknown size.
-pub(super) const UNKNOWN_ROWS: f64 = 1e6;
+pub(crate) const UNKNOWN_ROWS: f64 = 1e6;
 /// Keeps products of many estimates finite.
 pub(crate) const MOST_ROWS: f64 = 1e100;
 /// An anti join is seldom written for nothing, however sure a match looks.
@@ -61,7 +61,8 @@ impl Hints {
         } else {
             facts.dictionary.as_ref().map(|entries| entries.len() as f64).or(facts.distinct)
         };
-        let in_range = facts.range.or(ty.range()).map_or(rows, |range| range.span() as f64 + 1.0);
+        let typical = facts.range.or(facts.typical_range);
+        let in_range = typical.or(ty.range()).map_or(rows, |range| range.span() as f64 + 1.0);
         let bytes = match facts.text_bytes {
             _ if facts.dictionary.is_some() => 1.0,
             Some(total) => 8.0 + total as f64 / rows.max(1.0),
@@ -72,7 +73,7 @@ impl Hints {
         Self {
             domain: counted.unwrap_or(rows).min(in_range).min(rows).max(1.0),
             counted: counted.is_some(),
-            typical: facts.range,
+            typical,
             sample: (!facts.sample.is_empty()).then(|| facts.sample[..].into()),
             bytes,
             ..Self::guess(source, rows)
@@ -221,8 +222,9 @@ impl Estimate {
         };
         let sized = |rows: f64| Self { rows, ..Self::default() };
         let mut estimate = match op {
-            Op::Scan { columns, ordinal, .. } => {
-                let rows = if max_rows == u64::MAX { UNKNOWN_ROWS } else { max_rows as f64 };
+            Op::Scan { table, columns, ordinal } => {
+                let expected = deriver.facts.get(table).and_then(TableFacts::expected_rows);
+                let rows = expected.map_or(UNKNOWN_ROWS, |rows| rows as f64);
                 sized(rows).with(deriver, columns.iter().map(|(column, _)| *column).chain(*ordinal))
             }
             Op::Values { columns, rows } => sized(rows.len() as f64).with(deriver, columns.iter().copied()),

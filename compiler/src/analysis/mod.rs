@@ -15,6 +15,8 @@ mod selectivity;
 mod tests;
 
 pub(crate) use columns::Deriver;
+#[cfg(feature = "sql")]
+pub(crate) use estimate::UNKNOWN_ROWS;
 pub(crate) use expression::Expression;
 pub(crate) use relation::Relation;
 

@@ -85,7 +85,7 @@ fn scan(dag: &mut Dag, facts: &mut Facts, rows: u64, columns: &[(Type, Range, u6
         ..ColumnFacts::default()
     };
     let columns = columns.iter().map(known).enumerate().collect();
-    facts.insert(table, TableFacts { rows: Some(rows), resident: true, columns });
+    facts.insert(table, TableFacts { rows: Some(rows), resident: true, typical_rows: None, columns });
     dag.scan(table)
 }
 

@@ -63,7 +63,8 @@ pub fn true_facts(rows: &[Vec<Value>]) -> TableFacts {
         };
         (at, facts)
     };
-    TableFacts { rows: Some(rows.len() as u64), resident: true, columns: (0..FIELDS.len()).map(column).collect() }
+    let columns = (0..FIELDS.len()).map(column).collect();
+    TableFacts { rows: Some(rows.len() as u64), resident: true, typical_rows: None, columns }
 }
 
 pub struct Random {

@@ -80,6 +80,18 @@ pub(super) fn bind(query: Box<Query>, catalog: &dyn Catalog, notes: Vec<Note>, s
     bound.map_err(|error| context.explain(&error, source))
 }
 
+/// Lets `build` make a plan by other means than SQL, from the tables that it looks up by name.
+pub(super) fn build(
+    catalog: &dyn Catalog,
+    source: &Source,
+    build: impl FnOnce(&Tables) -> datafusion_common::Result<LogicalPlan>,
+) -> Result<LogicalPlan> {
+    let context = Context { catalog, planners: vec![], tables: RefCell::default() };
+    build(&|name| context.get_table_source(TableReference::bare(name))).map_err(|error| context.explain(&error, source))
+}
+
+pub(super) type Tables<'a> = dyn Fn(&str) -> datafusion_common::Result<Arc<dyn TableSource>> + 'a;
+
 struct Context<'a> {
     catalog: &'a dyn Catalog,
     planners: Vec<Arc<dyn ExprPlanner>>,

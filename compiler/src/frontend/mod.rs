@@ -4,9 +4,12 @@
 //! it would get wrong or ignore. After it, `translate` turns its logical plan into nodes and coerces the types.
 
 mod binder;
+mod declare;
+pub mod frame;
 mod limits;
 mod note;
 mod refuse;
+mod rewrite;
 mod source;
 mod star;
 mod syntax;
@@ -20,6 +23,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 
+pub use self::declare::{Declaration, declare};
+pub use self::rewrite::Rewrite;
 use self::source::Source;
 use crate::node::Plan;
 use crate::{Error, Result};
@@ -50,13 +55,27 @@ pub trait Catalog {
 
 /// Parses and binds one query. Each table of the plan has the name under which the catalog found it.
 pub fn bind_sql(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
+    guarded(sql, || bind(sql, catalog))
+}
+
+/// Runs work on a text, or on DataFusion's trees, on a stack that is deep enough, and catches its panics.
+fn guarded<T>(sql: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     if sql.len() > MAX_LENGTH {
         return Err(Error::Limit(format!("the query is longer than {MAX_LENGTH} bytes")));
     }
     let stack = STACK_BYTES + sql.len() * STACK_BYTES_PER_SQL_BYTE;
-    catch_unwind(AssertUnwindSafe(|| stacker::grow(stack, || bind(sql, catalog)))).unwrap_or_else(|panic| {
+    catch_unwind(AssertUnwindSafe(|| stacker::grow(stack, work))).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::internal(format!("binding the query failed: {}", text.unwrap_or("no reason given"))))
+    })
+}
+
+/// Binds a plan that was built without SQL.
+pub fn bind_frame(frame: &frame::Frame, catalog: &dyn Catalog) -> Result<Plan> {
+    guarded("", || {
+        let source = Source::new("")?;
+        let plan = binder::build(catalog, &source, |tables| frame.build(tables))?;
+        translate::translate(&plan, &Default::default(), &source)
     })
 }
 

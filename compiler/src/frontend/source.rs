@@ -77,7 +77,8 @@ impl<'a> Source<'a> {
         Ok(Self { marks, ..source })
     }
 
-    pub fn parse(&self) -> Result<Box<Query>> {
+    /// Each statement, with the place of its first word.
+    pub fn statements(&self) -> Result<Vec<(Statement, Option<Span>)>> {
         // The parser takes up to three of its own levels for one of ours.
         let parser = Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_DEPTH);
         let mut parser = parser.with_tokens_with_locations(self.tokens.clone());
@@ -89,12 +90,16 @@ impl<'a> Source<'a> {
             }
             let next = parser.peek_token();
             let statement = match next.token {
-                Token::EOF => break,
+                Token::EOF => return Ok(statements),
                 _ if is_delimited => parser.parse_statement(),
                 _ => parser.expected("end of statement", next.clone()),
             };
             statements.push((statement.map_err(|error| self.syntax_error(error))?, self.span(next.span)));
         }
+    }
+
+    pub fn parse(&self) -> Result<Box<Query>> {
+        let mut statements = self.statements()?;
         let problem = match (statements.pop(), statements.len()) {
             (Some((Statement::Query(query), _)), 0) => return Ok(query),
             (Some((_, span)), 0) => Diagnostic::new("expected a query: SELECT, VALUES or WITH").at(span),
@@ -141,6 +146,11 @@ impl<'a> Source<'a> {
     pub fn find(&self, name: &str) -> Option<Span> {
         let spells = |span: &Span| self.text(*span).trim_matches('"').eq_ignore_ascii_case(name);
         self.marks.iter().map(|mark| mark.span).find(spells)
+    }
+
+    /// Whether a name must be the binder's own, since the text lacks it. A plan that was built by hand has no such name.
+    pub fn is_without(&self, name: &str) -> bool {
+        !self.text.is_empty() && self.find(name).is_none()
     }
 
     fn mark_at(&self, offset: usize) -> usize {

@@ -12,7 +12,9 @@ use super::row::Row;
 use crate::kernel::{Atomic, Build, Builder, Expr, ExprKind, Prim, Stmt, Target, Ty, VarKind, Variable};
 use crate::node::NodeId;
 use crate::pipeline::{Describer, Known, Pipelines, StateId};
-use crate::program::{Allocation, Argument, Failure, FailureKind, HALT_TO_GROW, Launch, Program, ResultLayout, Work};
+use crate::program::{
+    Allocation, AllocationId, Argument, Failure, FailureKind, HALT_TO_GROW, Launch, Program, ResultLayout, Work,
+};
 use crate::storage::TEXT_PADDING;
 use crate::{Error, Result};
 
@@ -32,6 +34,7 @@ pub(super) struct Lowerer<'a> {
     pub arena: Arena,
     pub row: Row<'a>,
     pub tile: Option<Tile>,
+    pub tallies: Vec<AllocationId>,
     launches: Vec<Launch>,
     constants: Vec<u8>,
     failures: Vec<Failure>,
@@ -75,6 +78,7 @@ impl<'a> Lowerer<'a> {
             arena: Arena::default(),
             row: Row::default(),
             tile: None,
+            tallies: vec![],
             launches: vec![],
             constants: vec![],
             // First, so that the failure that caused it outranks it.
@@ -126,6 +130,7 @@ impl<'a> Lowerer<'a> {
         }
         kernel.verify()?;
         self.launches.push(Launch {
+            pipeline,
             label: format!("pipeline {pipeline}: {name}"),
             kernel,
             arguments,
@@ -137,8 +142,8 @@ impl<'a> Lowerer<'a> {
 
     pub fn into_program(mut self, result: ResultLayout) -> Program {
         self.size_arena();
-        let Self { target, launches, allocations, constants, failures, .. } = self;
-        Program { target, launches, allocations, constants, failures, result }
+        let Self { target, launches, allocations, constants, failures, tallies, .. } = self;
+        Program { target, launches, allocations, constants, failures, result, tallies }
     }
 
     fn new_argument(&mut self, name: &str, ty: Ty, argument: Argument) -> Expr {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::lowerer::Lowerer;
 use crate::kernel::{Atomic, Build, Effect, Expr, Prim, Stmt, Ty};
 use crate::pipeline::Size;
-use crate::program::{Allocation, AllocationId, Argument, Capacity, LaneLayout};
+use crate::program::{Allocation, AllocationId, Argument, Capacity, LaneLayout, SPARE_ITEMS};
 
 /// No first guess asks for more items than this, so that a wild estimate does not exhaust the device.
 const LARGEST_GUESS: f64 = (1 << 26) as f64;
@@ -80,7 +80,8 @@ impl Lowerer<'_> {
     }
 
     fn guess(&self, size: Size) -> Capacity {
-        let items = self.known.tuning.size_estimate.unwrap_or(size.estimate * 2.0 + 1000.0).min(LARGEST_GUESS);
+        let items =
+            self.known.tuning.size_estimate.unwrap_or(size.estimate * 2.0 + SPARE_ITEMS as f64).min(LARGEST_GUESS);
         Capacity::Guess { items: (items as u64).min(size.most), most: size.most }
     }
 

@@ -52,7 +52,7 @@ use self::lowerer::Lowerer;
 use self::result::ResultLanes;
 use self::schedule::Schedule;
 use self::sort::SortLayout;
-use crate::kernel::{Build, Target};
+use crate::kernel::{Atomic, Build, Expr, Prim, Target};
 use crate::pipeline::{Known, Pipeline, Pipelines, State};
 use crate::program::Program;
 use crate::{Error, Result};
@@ -105,9 +105,11 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
     let words = k.words();
     let source = source::open(k, pipeline.source)?;
     let mut schedule = Schedule::choose(k, &source, pipeline);
+    let tally = k.known.tuning.counted.then(|| k.variable("tally", Expr::zero(Prim::U64)));
     let run = |k: &mut Lowerer<'a>, schedule: &Schedule, consume: Emit<'a, '_>| {
         k.comment(words.source(pipeline.source));
         schedule.run(k, &source, &|k| {
+            tally.iter().for_each(|tally| k.set(tally, tally.get() + 1));
             pipeline.sink.iter().for_each(|&sink| k.comment(words.sink(sink)));
             consume(k);
         });
@@ -131,6 +133,12 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
             run(k, &schedule, &|k| result.consume(k, &writer));
             result.close(k, &writer);
         }
+    }
+    if let Some(tally) = tally {
+        let room = k.exact_room(1);
+        k.tallies.push(room.id);
+        let total = k.counter_mut(room);
+        k.atomic(Atomic::Add, total, tally.get());
     }
     k.launch(number, &words.name(pipeline), schedule.block_threads, source.work, schedule.rows_per_block())
 }

@@ -52,11 +52,11 @@ pub fn optimize_with_report(plan: &Plan, facts: &Facts) -> Result<(Plan, Report)
 }
 
 /// As [`optimize`], but with only the rules without which joins would be cross products, to measure the others.
-pub fn optimize_barely(plan: &Plan, facts: &Facts) -> Result<Plan> {
+pub fn optimize_barely(plan: &Plan, facts: &Facts) -> Result<(Plan, Report)> {
     let mut optimizer = Optimizer { deriver: Deriver::new(facts), report: Report::default() };
     let mut plan = optimizer.once("expose keys", plan.clone(), &rules::exposing_keys())?.0;
     plan.root = join_order::order_joins(&mut plan.dag, plan.root, &mut optimizer.deriver);
-    Ok(prune(plan))
+    Ok((prune(plan), optimizer.report))
 }
 
 /// The saturations that a plan went through, in order.
@@ -68,8 +68,9 @@ pub struct Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.stages.iter().try_for_each(|Stage { name, stop, iterations, nodes, fired }| {
-            let fired = fired.iter().map(|(rule, times)| format!(" {rule}×{times}")).join("");
-            writeln!(f, "{name} ({stop}, iterations={iterations}, nodes={nodes}):{fired}")
+            let fired = fired.iter().map(|(rule, times)| format!("{rule} ×{times}")).join(", ");
+            let fired = if fired.is_empty() { "no rule fired" } else { &fired };
+            writeln!(f, "{name}: {stop} in iteration {iterations}, at {nodes} nodes; {fired}")
         })
     }
 }

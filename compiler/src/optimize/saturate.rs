@@ -42,7 +42,7 @@ pub enum StopReason {
 
 impl fmt::Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["saturated", "node limit", "iteration limit"][*self as usize])
+        f.write_str(["saturated", "reached the node limit", "reached the iteration limit"][*self as usize])
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Tuning {
     pub frugal: bool,
     /// Writes the rows of every filter, map and join to a buffer, to measure what fusion is worth.
     pub unfused: bool,
+    /// Counts the rows that reach each pipeline's sink, in [`crate::program::Program::tallies`].
+    pub counted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -40,6 +40,10 @@ pub struct Pipeline {
     pub steps: Vec<Step>,
     /// The state that takes each row. `None` if the pipeline runs only to mark a join's build rows.
     pub sink: Option<StateId>,
+    /// The relations of the plan whose rows pass through it.
+    pub relations: Vec<NodeId>,
+    /// An estimate of the rows that reach the sink.
+    pub rows: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -63,7 +63,7 @@ pub(super) fn method(known: &Known, rows: &Buffer, keys: &[SortKey], streams: &[
 
 /// If the only key is the number of a row in its scan, and no row comes twice: how many values it has.
 fn row_numbers(known: &Known, keys: &[SortKey], streams: &[Stream]) -> Option<u64> {
-    let ([key], [Stream { source: Source::Leaf(leaf), steps }]) = (keys, streams) else { return None };
+    let ([key], [Stream { source: Source::Leaf(leaf), steps, .. }]) = (keys, streams) else { return None };
     let Op::Scan { ordinal: Some(ordinal), .. } = known.dag[*leaf].op else { return None };
     let keeps_or_drops = |step: &Step| match step {
         Step::Probe(_, mode) => matches!(mode, ProbeMode::Keep(_) | ProbeMode::Mark(_)),
@@ -76,7 +76,7 @@ fn row_numbers(known: &Known, keys: &[SortKey], streams: &[Stream]) -> Option<u6
 
 /// Whether the streams yield one row for each position of one source.
 pub(super) fn is_positional(done: &Pipelines, streams: &[Stream]) -> bool {
-    let [Stream { source, steps }] = streams else { return false };
+    let [Stream { source, steps, .. }] = streams else { return false };
     let has_no_gaps = match *source {
         Source::Leaf(_) => true,
         Source::State(state) => matches!(done.states[state.0], State::Buffer(_) | State::Sort(_)),

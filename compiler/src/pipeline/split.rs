@@ -34,6 +34,9 @@ pub fn split(known: &Known) -> Result<Pipelines> {
 pub(super) struct Stream {
     pub source: Source,
     pub steps: Vec<Step>,
+    relations: Vec<NodeId>,
+    /// An estimate, which takes no account of key filters.
+    rows: f64,
 }
 
 /// A join's key filter on its way down the probe side.
@@ -79,6 +82,16 @@ impl Splitter<'_> {
     }
 
     fn unshared(&mut self, relation: NodeId, filters: Vec<Passed>) -> Result<Vec<Stream>> {
+        let mut streams = self.operator(relation, filters)?;
+        let scale = self.known.analysis.rows(relation) / streams.iter().map(|stream| stream.rows).sum::<f64>();
+        for stream in &mut streams {
+            stream.relations.push(relation);
+            stream.rows = (stream.rows * scale).max(f64::EPSILON);
+        }
+        Ok(streams)
+    }
+
+    fn operator(&mut self, relation: NodeId, filters: Vec<Passed>) -> Result<Vec<Stream>> {
         let (known, dag) = (self.known, self.known.dag);
         let children = &dag[relation].children;
         let on = |columns: &[ColumnId]| filters.iter().partition::<Vec<Passed>, _>(|one| columns.contains(&one.column));
@@ -186,7 +199,7 @@ impl Splitter<'_> {
 
     /// Whether the streams yield every row of one source, whose order is that of the ordinal.
     fn is_in_order(&self, streams: &[Stream], order: ColumnId) -> bool {
-        let [Stream { source, steps }] = streams else { return false };
+        let [Stream { source, steps, .. }] = streams else { return false };
         let source_is_ordered = match *source {
             Source::Leaf(leaf) => matches!(self.known.dag[leaf].op, Op::Scan { ordinal, .. } if ordinal == Some(order)),
             Source::State(state) => {
@@ -207,9 +220,16 @@ impl Splitter<'_> {
     }
 
     pub fn finish(&mut self, streams: Vec<Stream>, sink: Option<StateId>) {
-        for Stream { source, steps } in streams {
+        for Stream { source, steps, relations, rows } in streams {
             let zones = zone_tests(self.known, source, &steps);
-            self.done.pipelines.push(Pipeline { source, zones, steps, sink });
+            // The estimate of a join already counts the rows that its own filter drops.
+            let is_probed = |join| steps.iter().any(|step| matches!(*step, Step::Probe(probed, _) if probed == join));
+            let share = |step: &Step| match *step {
+                Step::KeyFilter { join, share, .. } if !is_probed(join) => share,
+                _ => 1.0,
+            };
+            let rows = rows * steps.iter().map(share).product::<f64>();
+            self.done.pipelines.push(Pipeline { source, zones, steps, sink, relations, rows });
         }
     }
 
@@ -223,7 +243,7 @@ impl Splitter<'_> {
 }
 
 pub(super) fn from(source: Source) -> Vec<Stream> {
-    vec![Stream { source, steps: vec![] }]
+    vec![Stream { source, steps: vec![], relations: vec![], rows: 1.0 }]
 }
 
 pub(super) fn then(mut streams: Vec<Stream>, steps: impl IntoIterator<Item = Step>) -> Vec<Stream> {

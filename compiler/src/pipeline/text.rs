@@ -1,7 +1,5 @@
 //! The text form of pipelines, for `explain`, snapshots and the comments in kernels.
 
-use std::fmt::Write;
-
 use itertools::Itertools;
 
 use super::{
@@ -20,17 +18,20 @@ pub(crate) struct Describer<'a> {
 }
 
 impl Pipelines {
-    pub fn text(&self, dag: &Dag) -> String {
+    /// For each pipeline, a line for its source, each step and its sink.
+    pub(crate) fn lines(&self, dag: &Dag) -> Vec<Vec<String>> {
         let words = Describer { dag, states: &self.states, specific: true };
-        let mut text = String::new();
-        for (number, pipeline) in self.pipelines.iter().enumerate() {
+        let lines = |pipeline: &Pipeline| {
             let zoned = pipeline.zones.iter().map(|test| &test.column).unique().collect_vec();
             let zones = (!zoned.is_empty()).then(|| format!("skip zones by {}", words.columns(zoned)));
             let steps = zones.into_iter().chain(pipeline.steps.iter().map(|step| words.step(step)));
-            let lines = steps.chain(pipeline.sink.map(|sink| words.sink(sink))).map(|line| format!("  {line}\n"));
-            let _ = write!(text, "pipeline {number}: {}\n{}", words.source(pipeline.source), lines.format(""));
-        }
-        text
+            [words.source(pipeline.source)]
+                .into_iter()
+                .chain(steps)
+                .chain(pipeline.sink.map(|sink| words.sink(sink)))
+                .collect()
+        };
+        self.pipelines.iter().map(lines).collect()
     }
 
     pub(crate) fn describer<'a>(&'a self, dag: &'a Dag) -> Describer<'a> {

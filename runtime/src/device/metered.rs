@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use arrow::buffer::Buffer;
 use planfuse_compiler::kernel::{Kernel, Target};
 
-use super::{DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region};
+use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -34,6 +34,26 @@ impl Queue for Metered {
 
     fn load(&self, kernels: &[&Kernel], cache: &KernelCache) -> Result<Vec<Loaded>> {
         self.usable()?.load(kernels, cache)
+    }
+
+    fn load_compiler(&self) -> Result<()> {
+        self.usable()?.load_compiler()
+    }
+
+    fn load_images(&self, kernels: &[Images], cache: &KernelCache) -> Result<Vec<Loaded>> {
+        self.usable()?.load_images(kernels, cache)
+    }
+
+    fn registers(&self, kernel: &Loaded) -> Option<u32> {
+        self.inner.registers(kernel)
+    }
+
+    fn bandwidth(&self) -> Option<f64> {
+        self.inner.bandwidth()
+    }
+
+    fn mark(&self) -> Result<Mark> {
+        self.usable()?.mark()
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {

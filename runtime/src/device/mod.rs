@@ -1,22 +1,26 @@
 //! Devices: memory, compiled kernels and an ordered queue of work. All `unsafe` code lives under this module.
 
 mod cache;
+#[cfg(feature = "cpu")]
 pub(crate) mod cpu;
 pub(crate) mod cuda;
+mod host_memory;
 pub(crate) mod metered;
-mod nvrtc;
+pub(crate) mod nvrtc;
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayDataBuilder, ArrayRef, make_array};
 use arrow::buffer::Buffer;
 use arrow::error::ArrowError;
 use planfuse_compiler::kernel::{Kernel, Target};
 
-pub use self::cache::{CacheStats, CachedCubin, KernelCache};
+pub use self::cache::{CacheStats, CachedCubin, CachedKernel, DiskCache, KernelCache};
+pub(crate) use self::cache::{on_compiler_threads, user_folder};
 use crate::{Error, Result};
 
 /// Queues with the same id can use each other's memory and kernels.
@@ -44,8 +48,63 @@ pub trait Memory: Send + Sync {
     }
 }
 
+/// A device's own form of a compiled kernel.
+pub type DeviceCode = Arc<dyn Any + Send + Sync>;
+
 /// A kernel that is compiled and loaded on a device.
-pub type Loaded = Arc<dyn Any + Send + Sync>;
+#[derive(Clone)]
+pub struct Loaded {
+    pub code: DeviceCode,
+    pub(crate) origin: Origin,
+    /// To compile or read it, and to load it.
+    pub(crate) took: Duration,
+}
+
+/// Where a kernel's machine code came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Compiled,
+    Disk,
+    Memory,
+    PlanFile,
+}
+
+/// A kernel that was compiled ahead of time.
+pub struct Images<'a> {
+    pub(crate) kernel: &'a Kernel,
+    /// The major version of the NVRTC that compiled it.
+    pub(crate) cuda: i32,
+    /// Each with its architecture, such as 90, the oldest first.
+    pub(crate) cubins: Vec<(u32, &'a [u8])>,
+    /// For the oldest of them.
+    pub(crate) ptx: &'a [u8],
+}
+
+impl Images<'_> {
+    /// A cubin runs on later cards of its generation, and PTX on any later card.
+    fn for_card(&self, arch: u32) -> Option<&[u8]> {
+        let cubin = self.cubins.iter().rfind(|(built, _)| *built <= arch && built / 10 == arch / 10);
+        let ptx = self.cubins.first().filter(|(oldest, _)| *oldest <= arch).map(|_| self.ptx);
+        cubin.map(|(_, cubin)| *cubin).or(ptx)
+    }
+}
+
+/// The moment at which a queue gets past the work before it.
+pub enum Mark {
+    Host(Instant),
+    Cuda(cuda::Event),
+}
+
+impl Mark {
+    /// Waits for both moments.
+    pub(crate) fn since(&self, earlier: &Self) -> Result<Duration> {
+        match (self, earlier) {
+            (Self::Host(later), Self::Host(earlier)) => Ok(*later - *earlier),
+            (Self::Cuda(later), Self::Cuda(earlier)) => later.since(earlier),
+            _ => Err(Error::Internal("two marks are of different devices".into())),
+        }
+    }
+}
 
 /// Device bytes to bring to the host.
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +133,31 @@ pub trait Queue: Send + Sync {
     /// Compiles those kernels that `cache` lacks, in parallel.
     fn load(&self, kernels: &[&Kernel], cache: &KernelCache) -> Result<Vec<Loaded>>;
 
+    /// Fails with [`Error::Unavailable`] unless [`Self::load`] can compile.
+    fn load_compiler(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Compiles nothing, on a device that can run the images. If none fits it, fails with [`Error::Unavailable`].
+    fn load_images(&self, kernels: &[Images], cache: &KernelCache) -> Result<Vec<Loaded>> {
+        self.load(&kernels.iter().map(|images| images.kernel).collect::<Vec<_>>(), cache)
+    }
+
+    /// For each thread.
+    fn registers(&self, _: &Loaded) -> Option<u32> {
+        None
+    }
+
+    /// The memory's peak, in bytes a second.
+    fn bandwidth(&self) -> Option<f64> {
+        None
+    }
+
+    /// The default suits a queue whose calls do their work before they return.
+    fn mark(&self) -> Result<Mark> {
+        Ok(Mark::Host(Instant::now()))
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>>;
 
     fn zero(&self, region: Region) -> Result<()>;
@@ -101,7 +185,7 @@ unsafe fn owned_buffer(address: u64, bytes: usize, owner: impl Send + Sync + 'st
 
 /// The device's own form of a loaded kernel.
 fn unpack<T: 'static>(kernel: &Loaded) -> Result<&T> {
-    kernel.downcast_ref().ok_or_else(|| Error::Internal("a kernel was loaded on another kind of device".into()))
+    kernel.code.downcast_ref().ok_or_else(|| Error::Internal("a kernel was loaded on another kind of device".into()))
 }
 
 fn check_arguments(params: usize, arguments: &[u64]) -> Result<()> {
@@ -118,4 +202,21 @@ pub(crate) fn written_array(parts: ArrayDataBuilder) -> Result<ArrayRef, ArrowEr
     // came with it, and its text is valid UTF-8 because the input's is and strings are cut only between characters.
     let data = unsafe { parts.build_unchecked() };
     data.validate().map(|()| make_array(data))
+}
+
+#[cfg(test)]
+mod tests {
+    use planfuse_compiler::kernel::Builder;
+
+    use super::*;
+
+    #[test]
+    fn a_card_gets_the_nearest_cubin_of_its_generation_or_else_ptx() {
+        let kernel = Builder::default().finish("empty", 32);
+        let images =
+            Images { kernel: &kernel, cuda: 13, cubins: vec![(80, b"80"), (86, b"86"), (103, b"103")], ptx: b"ptx" };
+        let chosen = [75, 80, 89, 90, 100, 103, 120]
+            .map(|arch| str::from_utf8(images.for_card(arch).unwrap_or(b"none")).unwrap());
+        assert_eq!(chosen, ["none", "80", "86", "ptx", "ptx", "103", "ptx"]);
+    }
 }

@@ -14,6 +14,8 @@ use libloading::Library;
 use super::cache::{path_from_environment, user_folder};
 use crate::{Error, Result};
 
+/// Kernels use the memory model that came with it.
+pub const OLDEST_ARCHITECTURE: u32 = 70;
 const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
 /// Where a toolkit or a wheel keeps its libraries.
 const SUBFOLDERS: [&str; 5] = ["", "lib64", "lib", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];
@@ -23,15 +25,23 @@ type Strings = *const *const c_char;
 /// The two calls that yield one of a program's outputs: its size, then its bytes.
 type Output = (unsafe extern "C" fn(Program, *mut usize) -> c_int, unsafe extern "C" fn(Program, *mut u8) -> c_int);
 
+pub struct Compiled {
+    pub cubin: Vec<u8>,
+    pub ptx: Vec<u8>,
+}
+
 pub struct Nvrtc {
     /// Major and minor.
     pub version: (c_int, c_int),
+    /// As it was given to the loader.
+    pub file: PathBuf,
     architectures: Vec<String>,
     create: unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int,
     compile: unsafe extern "C" fn(Program, c_int, Strings) -> c_int,
     destroy: unsafe extern "C" fn(*mut Program) -> c_int,
     log: Output,
     cubin: Output,
+    ptx: Output,
     _libraries: Vec<Library>,
 }
 
@@ -101,15 +111,17 @@ impl Nvrtc {
         if major < 12 {
             return Err(format!("{} is NVRTC {major}.{minor}, older than 12.0", file.display()));
         }
+        let usable = architectures.iter().filter(|&&arch| arch >= OLDEST_ARCHITECTURE as c_int);
         Ok(Self {
             version: (major, minor),
-            // Kernels use the memory model that came with sm_70.
-            architectures: architectures.iter().filter(|&&arch| arch >= 70).map(|arch| format!("sm_{arch}")).collect(),
+            file: file.into(),
+            architectures: usable.map(|arch| format!("sm_{arch}")).collect(),
             create: function!("nvrtcCreateProgram"),
             compile: function!("nvrtcCompileProgram"),
             destroy: function!("nvrtcDestroyProgram"),
             log: (function!("nvrtcGetProgramLogSize"), function!("nvrtcGetProgramLog")),
             cubin: (function!("nvrtcGetCUBINSize"), function!("nvrtcGetCUBIN")),
+            ptx: (function!("nvrtcGetPTXSize"), function!("nvrtcGetPTX")),
             _libraries: {
                 libraries.push(library);
                 libraries
@@ -124,14 +136,13 @@ impl Nvrtc {
             return Err(Error::Unavailable(format!("NVRTC {major}.{minor} compiles for {known}, but not for {arch}")));
         }
         let mut options = vec![format!("--gpu-architecture={arch}")];
-        options.extend(["--std=c++17", "--device-int128", "--fmad=false", "-lineinfo", "-w"].map(String::from));
+        options.extend(["--std=c++17", "--device-int128", "--fmad=false", "-w"].map(String::from));
         // Leaves out the declarations of textures and of the runtime, which take time to parse.
         options.extend((self.version >= (12, 4)).then(|| "--minimal".into()));
         Ok(options)
     }
 
-    /// Compiles to a cubin.
-    pub fn compile(&self, name: &str, source: &str, options: &[String]) -> Result<Vec<u8>> {
+    pub fn compile(&self, name: &str, source: &str, options: &[String]) -> Result<Compiled> {
         let failure = |cause: &str| Error::Internal(format!("NVRTC cannot compile {name}: {cause}"));
         let text = |text: &str| CString::new(text).map_err(|_| failure("it holds a NUL"));
         let (c_name, source) = (text(name)?, text(source)?);
@@ -139,17 +150,21 @@ impl Nvrtc {
         let options = options.iter().map(|option| option.as_ptr()).collect_vec();
         let mut program = null_mut();
         // SAFETY: the strings outlive the calls, and the program is used only between its creation and destruction.
-        let (status, output) = unsafe {
+        let (status, output, ptx) = unsafe {
             if (self.create)(&mut program, source.as_ptr(), c_name.as_ptr(), 0, null(), null()) != 0 {
                 return Err(failure("it cannot create a program"));
             }
             let status = (self.compile)(program, options.len() as c_int, options.as_ptr());
             let output = read(program, if status == 0 { self.cubin } else { self.log });
+            let ptx = if status == 0 { read(program, self.ptx) } else { None };
             (self.destroy)(&mut program);
-            (status, output)
+            (status, output, ptx)
         };
         if status == 0 {
-            return output.filter(|cubin| !cubin.is_empty()).ok_or_else(|| failure("it yields no cubin"));
+            let both = output.filter(|cubin| !cubin.is_empty()).zip(ptx);
+            let (cubin, mut ptx) = both.ok_or_else(|| failure("it yields no code"))?;
+            ptx.pop_if(|last| *last == 0);
+            return Ok(Compiled { cubin, ptx });
         }
         let log = String::from_utf8_lossy(&output.unwrap_or_default()).trim_end_matches(['\0', '\n']).to_owned();
         Err(match status {

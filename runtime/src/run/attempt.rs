@@ -11,7 +11,7 @@ use planfuse_compiler::storage::TEXT_PADDING;
 
 use super::layout::{Lanes, aligned};
 use super::metrics::{Metrics, scanned_bytes};
-use super::{Executable, wait};
+use super::{Executable, Trace, wait};
 use crate::context::Range;
 use crate::device::{Interrupt, Memory, Region};
 use crate::session::Stress;
@@ -29,6 +29,7 @@ pub(super) struct Attempt<'a> {
     capacities: &'a [u64],
     context: &'a ExecutionContext,
     stress: Stress,
+    trace: Option<&'a Trace>,
     lanes: Vec<Lanes>,
     /// The status block, then the small allocations, the result's first.
     shared: Box<dyn Memory>,
@@ -69,8 +70,11 @@ impl<'a> Attempt<'a> {
         parameters: &BTreeMap<&'a str, Value>,
         stress: Stress,
         context: &'a ExecutionContext,
+        trace: Option<&'a Trace>,
     ) -> Result<Option<Finished>> {
-        let outcome = Self::new(executable, capacities, stress, context).and_then(|attempt| attempt.finish(parameters));
+        trace.into_iter().for_each(Trace::restart);
+        let attempt = Self::new(executable, capacities, stress, context);
+        let outcome = attempt.and_then(|attempt| Self { trace, ..attempt }.finish(parameters));
         if !matches!(outcome, Ok(Some(_))) {
             // Kernels that are still running use resident columns, which the caller may now drop.
             let waited = wait(context);
@@ -85,7 +89,7 @@ impl<'a> Attempt<'a> {
         stress: Stress,
         context: &'a ExecutionContext,
     ) -> Result<Self> {
-        let (program, queue) = (&executable.program, context.queue());
+        let (program, queue) = (&executable.choice.program, context.queue());
         let lanes =
             program.allocations.iter().zip(capacities).map(|(it, &capacity)| Lanes::new(it, capacity)).collect_vec();
         let mut places = lanes.iter().map(|_| Place::Nowhere).collect_vec();
@@ -108,6 +112,7 @@ impl<'a> Attempt<'a> {
             capacities,
             context,
             stress,
+            trace: None,
             lanes,
             shared,
             returned,
@@ -124,7 +129,7 @@ impl<'a> Attempt<'a> {
             self.parameters.insert(name, words);
         }
         let mut peak_state_bytes = 0;
-        for (position, launch) in self.executable.program.launches.iter().enumerate() {
+        for (position, launch) in self.executable.choice.program.launches.iter().enumerate() {
             let _range = Range::new(&launch.label);
             self.allocate_for(launch)?;
             peak_state_bytes = self.state_bytes().max(peak_state_bytes);
@@ -194,10 +199,13 @@ impl<'a> Attempt<'a> {
     /// False if a table's facts turned out to be wrong.
     fn run_launch(&self, position: usize, launch: &Launch) -> Result<bool> {
         let start = |items: u64, chunk: Option<(TableId, &Chunk)>, pass: u32| {
-            self.input_bytes.update(|sum| sum + chunk.map_or(0, |(table, chunk)| scanned_bytes(launch, table, chunk)));
+            let (bytes, queue) =
+                (chunk.map_or(0, |(table, chunk)| scanned_bytes(launch, table, chunk)), self.context.queue());
+            self.input_bytes.update(|sum| sum + bytes);
             let arguments: Vec<u64> = launch.arguments.iter().map(|it| self.resolve(it, chunk, pass)).try_collect()?;
             let (kernel, blocks) = (&self.executable.kernels[position], items.div_ceil(launch.items_per_block).max(1));
-            self.interruptibly(|interrupt| self.context.queue().launch(kernel, blocks, &arguments, interrupt))
+            let work = || self.interruptibly(|interrupt| queue.launch(kernel, blocks, &arguments, interrupt));
+            self.trace.map_or_else(work, |trace| trace.time(position, bytes, queue, work))
         };
         match launch.work {
             Work::Fixed(items) => start(items, None, 0)?,
@@ -223,8 +231,8 @@ impl<'a> Attempt<'a> {
             _ => None,
         };
         let fields = launch.arguments.iter().filter_map(field).unique().collect_vec();
-        let (input, facts) = (&self.executable.inputs[&table], &self.executable.facts[&table]);
-        input.table.stream(facts, &fields, self.stress.chunk_rows, self.context, |chunk| {
+        let (input, facts) = (&self.executable.inputs[&table], &self.executable.choice.assumed[&table]);
+        input.stream(facts, &fields, self.stress.chunk_rows, self.context, |chunk| {
             start(chunk)?;
             Ok(halt()? == 0)
         })

@@ -8,42 +8,37 @@ mod failure;
 mod layout;
 mod metrics;
 mod result;
+mod trace;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use itertools::Itertools;
 pub use metrics::Metrics;
 use parking_lot::Mutex;
-use planfuse_compiler::facts::Facts;
 use planfuse_compiler::node::{TableId, Value};
-use planfuse_compiler::program::{Capacity, HALT_TO_GROW, Program};
+use planfuse_compiler::program::{Capacity, HALT_TO_GROW};
 use planfuse_compiler::storage::ROW_PADDING;
 pub use result::BatchStream;
+pub(crate) use trace::{Span, Trace};
 
 use self::attempt::{Attempt, Finished};
-use crate::context::Range;
+use crate::choice::Choice;
 use crate::device::{Interrupt, Loaded, Memory};
 use crate::query::Prepared;
-use crate::table::{Chunk, Snapshot};
-use crate::{Error, ExecutionContext, Result, Session};
-
-/// A table of a query, and the columns that the query may read.
-#[derive(Clone)]
-pub(crate) struct Input {
-    pub table: Arc<Snapshot>,
-    pub fields: BTreeSet<usize>,
-}
+use crate::table::{Chunk, Input};
+use crate::{Error, ExecutionContext, Result};
 
 /// A program that is loaded on one device.
 pub(crate) struct Executable {
-    program: Program,
-    kernels: Vec<Loaded>,
+    pub choice: Choice,
+    /// For each launch.
+    pub kernels: Vec<Loaded>,
+    /// To choose the program, and to compile and load its kernels.
+    pub took: Duration,
     constants: Box<dyn Memory>,
-    /// What the program was compiled from, with the version that each table then had.
-    facts: Facts,
     inputs: BTreeMap<TableId, Input>,
-    versions: Vec<u64>,
+    /// Those that the tables had when their facts were gathered.
+    pub versions: Vec<u64>,
     resident: BTreeMap<TableId, Chunk>,
     /// The last launch that needs each allocation.
     last_use: Vec<usize>,
@@ -58,26 +53,24 @@ pub(crate) fn wait(context: &ExecutionContext) -> Result<()> {
 
 impl Executable {
     pub fn new(
-        program: Program,
-        facts: Facts,
-        inputs: BTreeMap<TableId, Input>,
+        choice: Choice,
+        kernels: Vec<Loaded>,
+        took: Duration,
+        query: &Prepared,
         versions: Vec<u64>,
-        session: &Session,
         context: &ExecutionContext,
     ) -> Result<Self> {
-        let (_range, queue) = (Range::new("compile kernels"), context.queue());
-        let kernels =
-            queue.load(&program.launches.iter().map(|launch| &launch.kernel).collect_vec(), &session.0.kernels)?;
+        let (program, queue, inputs) = (&choice.program, context.queue(), query.inputs.clone());
         let mut constants = queue.allocate(program.constants.len().max(1))?;
         queue.upload(constants.address(), &program.constants)?;
         wait(context)?;
         constants.detach();
         let mut resident = BTreeMap::new();
         for (&id, input) in &inputs {
-            resident.extend(input.table.whole(&input.fields, context)?.map(|whole| (id, whole)));
+            resident.extend(input.whole(&choice.assumed[&id], context)?.map(|whole| (id, whole)));
         }
-        let last_use = layout::last_uses(&program);
-        Ok(Self { program, kernels, constants, facts, inputs, versions, resident, last_use, needed: Mutex::default() })
+        let (last_use, needed) = (layout::last_uses(program), Mutex::default());
+        Ok(Self { choice, kernels, took, constants, inputs, versions, resident, last_use, needed })
     }
 
     pub fn is_current(&self) -> bool {
@@ -90,10 +83,11 @@ impl Executable {
         query: &Prepared,
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
+        trace: Option<&Trace>,
     ) -> Result<Option<BatchStream>> {
         let (mut capacities, mut guessing) = (self.first_capacities(), true);
         loop {
-            let attempt = Attempt::run(self, &capacities, parameters, query.session.0.stress, context);
+            let attempt = Attempt::run(self, &capacities, parameters, query.session.0.stress, context, trace);
             let finished = match attempt {
                 Ok(Some(finished)) => finished,
                 Ok(None) => return Ok(None),
@@ -109,7 +103,7 @@ impl Executable {
                 continue;
             }
             for (id, input) in &self.inputs {
-                input.table.check_claims(&self.facts[id], context)?;
+                input.check_claims(&self.choice.assumed[id], context)?;
             }
             return if self.is_current() { self.conclude(query, finished, context).map(Some) } else { Ok(None) };
         }
@@ -118,12 +112,15 @@ impl Executable {
     fn conclude(&self, query: &Prepared, finished: Finished, context: &ExecutionContext) -> Result<BatchStream> {
         if finished.halt != 0 {
             context.check()?;
-            return Err(failure::explain(self.program.failures.get(finished.halt as usize - 1), &query.sql));
+            return Err(failure::explain(
+                self.choice.program.failures.get(finished.halt as usize - 1),
+                &query.source.sql,
+            ));
         }
         let mut needed = self.needed.lock();
         let needed = needed.get_or_insert_with(|| finished.counters.clone());
         needed.iter_mut().zip(&finished.counters).for_each(|(most, &now)| *most = now.max(*most));
-        Ok(BatchStream::new(query, &self.program.result, finished, context))
+        Ok(BatchStream::new(query, &self.choice.program.result, finished, context))
     }
 
     /// What earlier runs needed, or else the compiler's guesses. With other parameters, the former are guesses too.
@@ -146,7 +143,7 @@ impl Executable {
 
     /// The capacity that should do for the next run, if one run had so many items.
     fn room_for(&self, allocation: usize, items: u64) -> u64 {
-        match self.program.allocations[allocation].spare {
+        match self.choice.program.allocations[allocation].spare {
             0 => with_slack(items),
             spare => with_slack(items) + (2 * items).min(1 << 20) + spare,
         }
@@ -154,10 +151,11 @@ impl Executable {
 
     /// `choose` gets the number and the guess of each allocation that can grow.
     fn capacities(&self, choose: impl Fn(usize, u64) -> u64) -> Vec<u64> {
-        let items = self.program.allocations.iter().enumerate().map(|(number, allocation)| match allocation.capacity {
-            Capacity::Exact(items) => items,
-            Capacity::Guess { items, most } => choose(number, items).min(most),
-        });
+        let items =
+            self.choice.program.allocations.iter().enumerate().map(|(number, allocation)| match allocation.capacity {
+                Capacity::Exact(items) => items,
+                Capacity::Guess { items, most } => choose(number, items).min(most),
+            });
         items.map(|items| items.max(1).next_multiple_of(ROW_PADDING)).collect()
     }
 }

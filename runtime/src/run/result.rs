@@ -70,6 +70,10 @@ impl BatchStream {
         self.schema.clone()
     }
 
+    pub(crate) fn counter(&self, allocation: AllocationId) -> u64 {
+        self.finished.counters[allocation.0]
+    }
+
     /// The bytes that the run read and held.
     pub fn metrics(&self) -> Metrics {
         self.finished.metrics

@@ -2,7 +2,10 @@
 
 mod batches;
 mod cells;
+#[cfg(feature = "sql")]
+mod declared;
 mod files;
+mod input;
 mod pack;
 mod parquet;
 mod snapshot;
@@ -14,8 +17,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
+pub(crate) use input::Input;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
+#[cfg(feature = "sql")]
+use planfuse_compiler::frontend::Declaration;
 pub(crate) use snapshot::{Chunk, Snapshot};
 
 use crate::Result;
@@ -31,12 +37,19 @@ pub struct Table(Origin);
 enum Origin {
     Files(PathBuf),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
+    #[cfg(feature = "sql")]
+    Declared(Declaration),
 }
 
 impl Table {
     /// Batches of this schema. There need be none.
     pub fn from_batches(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
         Self(Origin::Batches(Some(schema), batches.into_iter().collect()))
+    }
+
+    #[cfg(feature = "sql")]
+    pub(crate) fn declared(declaration: Declaration) -> Self {
+        Self(Origin::Declared(declaration))
     }
 }
 
@@ -78,6 +91,11 @@ trait Source: Send + Sync {
 
     /// Whether the rows are still those that were opened.
     fn is_unchanged(&self) -> bool;
+
+    /// False if there is only a schema.
+    fn has_data(&self) -> bool {
+        true
+    }
 }
 
 /// A table under its name in a session.
@@ -97,6 +115,8 @@ impl Registered {
         match &origin {
             Origin::Files(path) => drop(files::expand(path)?),
             Origin::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
+            #[cfg(feature = "sql")]
+            Origin::Declared(_) => {}
         }
         Ok(Self { origin, state: Mutex::default() })
     }
@@ -119,9 +139,11 @@ impl Registered {
         if let Some(opened) = state.opened.as_ref().filter(|opened| opened.is_unchanged()) {
             return Ok(opened.clone());
         }
-        let source: Box<dyn Source> = match &self.origin {
-            Origin::Files(path) => Box::new(parquet::ParquetFiles::open(path)?),
-            Origin::Batches(schema, batches) => Box::new(batches::Batches::new(schema.clone(), batches)?),
+        let source: Arc<dyn Source> = match &self.origin {
+            Origin::Files(path) => Arc::new(parquet::ParquetFiles::open(path)?),
+            Origin::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
+            #[cfg(feature = "sql")]
+            Origin::Declared(declaration) => Arc::new(declaration.clone()),
         };
         let snapshot = Arc::new(Snapshot::new(source, state.resident));
         Ok(state.opened.insert(snapshot).clone())

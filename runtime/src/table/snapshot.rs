@@ -3,15 +3,14 @@
 //! Facts that a file's footer claims are promises to the compiler, so each is checked against the values before any
 //! result that rests on it is given out. A claim that fails is withdrawn, and the table's version rises.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use parking_lot::Mutex;
-use planfuse_compiler::facts::{ColumnFacts, TableFacts};
+use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::Type;
 use planfuse_compiler::storage::LONGEST_STRING;
 use rayon::prelude::*;
@@ -31,18 +30,29 @@ use crate::{Error, ExecutionContext, Result};
 const CHUNK_ROWS: u64 = 1 << 22;
 
 pub(crate) struct Snapshot {
-    source: Box<dyn Source>,
+    source: Arc<dyn Source>,
     resident: bool,
     columns: Vec<Mutex<Column>>,
     version: AtomicU64,
+    /// The same rows, resident if these are not and streamed if they are.
+    twin: OnceLock<Arc<Snapshot>>,
 }
 
 #[derive(Default)]
 struct Column {
     facts: Option<ColumnFacts>,
-    /// Some facts are claims that have not been checked against every value.
-    unchecked: bool,
-    copies: FxHashMap<DeviceId, Arc<DeviceColumn>>,
+    /// Whether the facts' claim that there is no NULL, and their range, have been checked against every value.
+    nulls_checked: bool,
+    range_checked: bool,
+    /// By device, and by whether the copy is stored as narrowly as the facts allow or as if nothing were known.
+    copies: FxHashMap<(DeviceId, bool), Arc<DeviceColumn>>,
+}
+
+impl Column {
+    fn note_checked(&mut self, facts: &ColumnFacts) {
+        self.nulls_checked |= facts.never_null;
+        self.range_checked |= facts.range.is_some();
+    }
 }
 
 /// Consecutive rows on a device.
@@ -53,9 +63,22 @@ pub(crate) struct Chunk {
 }
 
 impl Snapshot {
-    pub(super) fn new(source: Box<dyn Source>, resident: bool) -> Self {
+    pub(super) fn new(source: Arc<dyn Source>, resident: bool) -> Self {
         let columns = source.schema().fields().iter().map(|_| Mutex::default()).collect();
-        Self { source, resident, columns, version: AtomicU64::new(0) }
+        let resident = resident && source.has_data();
+        Self { source, resident, columns, version: AtomicU64::new(0), twin: OnceLock::new() }
+    }
+
+    /// The table as it would be if it were, or were not, kept resident.
+    pub fn with_residence(self: &Arc<Self>, resident: bool) -> Arc<Self> {
+        match resident == self.resident {
+            true => self.clone(),
+            false => self.twin.get_or_init(|| Arc::new(Self::new(self.source.clone(), resident))).clone(),
+        }
+    }
+
+    pub fn is_resident(&self) -> bool {
+        self.resident
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -71,122 +94,127 @@ impl Snapshot {
     }
 
     pub(super) fn resident_bytes(&self, device: DeviceId) -> u64 {
-        self.columns.iter().filter_map(|column| Some(column.lock().copies.get(&device)?.bytes())).sum()
+        let bytes = |column: &Mutex<Column>| {
+            column.lock().copies.iter().filter(|((on, _), _)| *on == device).map(|(_, copy)| copy.bytes()).sum::<u64>()
+        };
+        self.columns.iter().map(bytes).sum()
     }
 
-    fn rows(&self) -> u64 {
-        self.source.pieces().iter().sum()
+    /// Unknown if there is only a schema.
+    pub fn rows(&self) -> Option<u64> {
+        self.source.has_data().then(|| self.source.pieces().iter().sum())
     }
 
-    /// With a context, resident columns are also loaded on its device, since they have to be read anyway.
-    pub fn facts(&self, fields: &BTreeSet<usize>, context: Option<&ExecutionContext>) -> Result<TableFacts> {
-        let columns =
-            fields.iter().map(|&field| Ok::<_, Error>((field, self.prepare(field, context)?.0))).try_collect()?;
-        Ok(TableFacts { rows: Some(self.rows()), resident: self.resident, columns })
-    }
-
-    /// All the rows, if the table is resident.
-    pub fn whole(&self, fields: &BTreeSet<usize>, context: &ExecutionContext) -> Result<Option<Chunk>> {
-        let mut columns = BTreeMap::new();
-        for &field in fields.iter().filter(|_| self.resident) {
-            columns.extend(self.prepare(field, Some(context))?.1.map(|copy| (field, copy)));
-        }
-        Ok(self.resident.then_some(Chunk { start: 0, rows: self.rows(), columns }))
-    }
-
-    fn prepare(
-        &self,
-        field: usize,
-        context: Option<&ExecutionContext>,
-    ) -> Result<(ColumnFacts, Option<Arc<DeviceColumn>>)> {
+    /// With a context, a resident column that has to be read is also loaded on its device.
+    pub(super) fn column_facts(&self, field: usize, context: Option<&ExecutionContext>) -> Result<ColumnFacts> {
         let mut column = self.columns[field].lock();
-        let (ty, mut cells) = (self.type_of(field)?, None);
-        let read_all = || self.read(0..self.source.pieces().len(), field, context);
         if column.facts.is_none() && !self.resident {
             column.facts = self.source.claims(field)?;
-            column.unchecked = column.facts.is_some();
         }
-        let facts = match &column.facts {
-            Some(facts) => facts.clone(),
-            None => {
-                let mut facts = measure(cells.insert(read_all()?), ty, self.resident);
-                if facts.range.zip(ty.range()).is_some_and(|(found, allowed)| !allowed.covers(found)) {
-                    return Err(self.outside_type(field));
-                }
-                if Without::from_environment()? == Some(Without::Narrowing) {
-                    (facts.range, facts.zoned) = (None, false);
-                }
-                column.facts.insert(facts).clone()
-            }
-        };
-        let Some(context) = context.filter(|_| self.resident) else { return Ok((facts, None)) };
-        let device = context.queue().device();
-        if let Entry::Vacant(place) = column.copies.entry(device) {
-            let cells = cells.map_or_else(read_all, Ok)?;
-            let packed =
-                pack(&cells, ty, &facts).ok_or_else(|| self.problem(field, "its values changed while it was read"))?;
-            let mut copy = packed.upload(context.queue())?;
-            // Other streams may use it from now on.
-            wait(context)?;
-            copy.detach();
-            place.insert(Arc::new(copy));
+        if let Some(facts) = &column.facts {
+            return Ok(facts.clone());
         }
-        Ok((facts, column.copies.get(&device).cloned()))
+        let (ty, cells) = (self.type_of(field)?, self.read(0..self.source.pieces().len(), field, context)?);
+        let mut facts = measure(&cells, ty, self.resident);
+        if facts.range.zip(ty.range()).is_some_and(|(found, allowed)| !allowed.covers(found)) {
+            return Err(self.outside_type(field));
+        }
+        if Without::from_environment()? == Some(Without::Narrowing) {
+            (facts.range, facts.zoned) = (None, false);
+        }
+        column.note_checked(&facts);
+        column.facts = Some(facts.clone());
+        if let Some(context) = context.filter(|_| self.resident) {
+            column.copies.insert((context.queue().device(), true), self.upload(field, &cells, &facts, context)?);
+        }
+        Ok(facts)
     }
 
-    /// Hands each chunk to `consume` until it says to stop. False if a claim failed, and the facts have changed.
-    pub fn stream(
+    /// A resident column on the context's device, stored as its facts allow if `narrow`, or else as any column could be.
+    pub(super) fn copy(&self, field: usize, narrow: bool, context: &ExecutionContext) -> Result<Arc<DeviceColumn>> {
+        let facts = if narrow { self.column_facts(field, Some(context))? } else { ColumnFacts::default() };
+        let (mut column, device) = (self.columns[field].lock(), context.queue().device());
+        if let Some(copy) = column.copies.get(&(device, narrow)) {
+            return Ok(copy.clone());
+        }
+        // Gathering facts may have left a narrow copy that no query wants.
+        column.copies.retain(|&key, copy| key != (device, true) || Arc::strong_count(copy) > 1);
+        let cells = self.read(0..self.source.pieces().len(), field, Some(context))?;
+        let copy = self.upload(field, &cells, &facts, context)?;
+        column.copies.insert((device, narrow), copy.clone());
+        Ok(copy)
+    }
+
+    fn upload(
         &self,
-        facts: &TableFacts,
-        fields: &[usize],
+        field: usize,
+        cells: &[Cells],
+        facts: &ColumnFacts,
+        context: &ExecutionContext,
+    ) -> Result<Arc<DeviceColumn>> {
+        let packed =
+            pack(cells, self.type_of(field)?, facts).ok_or_else(|| match *facts == ColumnFacts::default() {
+                true => self.outside_type(field),
+                false => self.problem(field, "its values changed while it was read"),
+            })?;
+        let mut copy = packed.upload(context.queue())?;
+        // Other streams may use it from now on.
+        wait(context)?;
+        copy.detach();
+        Ok(Arc::new(copy))
+    }
+
+    /// Gives `consume` the first row, the number of rows and the columns of each chunk, until it says to stop. Each
+    /// column is packed under the facts beside it. False if a claim failed, and the facts have changed.
+    pub(super) fn stream(
+        &self,
+        columns: &[(usize, &ColumnFacts)],
         most_rows: Option<usize>,
         context: &ExecutionContext,
-        mut consume: impl FnMut(&Chunk) -> Result<bool>,
+        mut consume: impl FnMut(u64, u64, Vec<DeviceColumn>) -> Result<bool>,
     ) -> Result<bool> {
         let mut start = 0;
         for (pieces, rows) in self.chunks() {
             let _range = Range::new("read chunk");
-            let read = |&field: &usize| self.read(pieces.clone(), field, Some(context));
-            let decoded: Vec<Vec<Cells>> = fields.par_iter().map(read).collect::<Result<_>>()?;
+            let read = |&(field, _): &(usize, _)| self.read(pieces.clone(), field, Some(context));
+            let decoded: Vec<Vec<Cells>> = columns.par_iter().map(read).collect::<Result<_>>()?;
             let step = most_rows.unwrap_or(usize::MAX).max(1);
             for first in (0..rows).step_by(step) {
                 let count = (rows - first).min(step as u64);
-                let pack =
-                    |(&field, cells): (&usize, &Vec<Cells>)| self.pack(field, &stretch(cells, first, count), facts);
-                let packed: Option<Vec<Packed>> = fields.par_iter().zip(&decoded).map(pack).collect::<Result<_>>()?;
-                let Some(packed) = packed else { return Ok(false) };
-                let upload = |(&field, packed): (&usize, Packed)| {
-                    Ok::<_, Error>((field, Arc::new(packed.upload(context.queue())?)))
+                let pack = |(&(field, facts), cells): (&(usize, _), &Vec<Cells>)| {
+                    self.pack(field, &stretch(cells, first, count), facts)
                 };
-                let columns = fields.iter().zip(packed).map(upload).try_collect()?;
-                if !consume(&Chunk { start: start + first, rows: count, columns })? {
+                let packed: Option<Vec<Packed>> = columns.par_iter().zip(&decoded).map(pack).collect::<Result<_>>()?;
+                let Some(packed) = packed else { return Ok(false) };
+                let uploaded = packed.into_iter().map(|packed| packed.upload(context.queue())).try_collect()?;
+                if !consume(start + first, count, uploaded)? {
                     return Ok(true);
                 }
             }
             start += rows;
         }
-        fields.iter().for_each(|&field| self.columns[field].lock().unchecked = false);
+        columns.iter().for_each(|&(field, facts)| self.columns[field].lock().note_checked(facts));
         Ok(true)
     }
 
-    /// Checks the claims that no scan has, because the optimiser dropped their columns or the run stopped early.
-    pub fn check_claims(&self, facts: &TableFacts, context: &ExecutionContext) -> Result<()> {
-        for (&field, _) in facts.columns.iter().filter(|(_, facts)| facts.never_null || facts.range.is_some()) {
-            if self.columns[field].lock().unchecked {
-                for (pieces, _) in self.chunks() {
-                    if self.pack(field, &self.read(pieces, field, Some(context))?, facts)?.is_none() {
-                        return Ok(());
-                    }
-                }
-                self.columns[field].lock().unchecked = false;
+    /// Reads the column, unless what the facts claim of it has been checked.
+    pub(super) fn check_claims(&self, field: usize, facts: &ColumnFacts, context: &ExecutionContext) -> Result<()> {
+        let column = self.columns[field].lock();
+        if (column.nulls_checked || !facts.never_null) && (column.range_checked || facts.range.is_none()) {
+            return Ok(());
+        }
+        drop(column);
+        for (pieces, _) in self.chunks() {
+            if self.pack(field, &self.read(pieces, field, Some(context))?, facts)?.is_none() {
+                return Ok(());
             }
         }
+        self.columns[field].lock().note_checked(facts);
         Ok(())
     }
 
     /// `None` if the values break a claim, which is then withdrawn.
-    fn pack(&self, field: usize, cells: &[Cells], facts: &TableFacts) -> Result<Option<Packed>> {
-        let facts = &facts.columns[&field];
+    fn pack(&self, field: usize, cells: &[Cells], facts: &ColumnFacts) -> Result<Option<Packed>> {
         let packed = pack(cells, self.type_of(field)?, facts);
         if packed.is_none() {
             if facts.range.is_none() && !facts.never_null {

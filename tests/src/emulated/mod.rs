@@ -88,7 +88,8 @@ impl Queue for Emulated {
     }
 
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
-        let kernel: &Compiled = kernel.downcast_ref().ok_or(Error::Internal("a kernel of another device".into()))?;
+        let kernel: &Compiled =
+            kernel.code.downcast_ref().ok_or(Error::Internal("a kernel of another device".into()))?;
         let failure = |cause: &str| Error::Device(format!("kernel {:?}: {cause}", kernel.name));
         if arguments.len() != kernel.params {
             return Err(failure(&format!("{} arguments for {} parameters", arguments.len(), kernel.params)));

@@ -7,18 +7,36 @@ mod templates;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::entry_name;
-use super::names::Names;
+use super::names::{Names, comment_lines};
+use super::{entry_name, numbered};
 use crate::kernel::{Effect, Expr, Function, Kernel, Stmt, Ty, Var, VarKind};
+use crate::program::Program;
 
 /// A whole translation unit, for a kernel that passes [`Kernel::verify`]. It needs no header. Compile it with
 /// `--device-int128 --fmad=false`.
 pub fn source(kernel: &Kernel) -> String {
+    let mut called = FxHashSet::default();
+    let text = definitions(kernel, &mut called);
+    templates::preamble(&called) + &text
+}
+
+/// All of a program's kernels as one translation unit. The entry of launch `n` starts with `kn_`.
+pub fn module(program: &Program) -> String {
+    let (mut called, mut text) = (FxHashSet::default(), String::new());
+    for (position, launch) in program.launches.iter().enumerate() {
+        let heading = comment_lines(&launch.label).join("\n");
+        let definitions = definitions(&numbered(position, &launch.kernel), &mut called);
+        text += &format!("\n{heading}\nnamespace launch_{position} {{\n{definitions}\n}}\n");
+    }
+    templates::preamble(&called) + &text
+}
+
+fn definitions(kernel: &Kernel, called: &mut FxHashSet<&'static str>) -> String {
     let mut globals = Names::new(templates::is_reserved);
     globals.take(entry_name(kernel));
     // The prefix keeps functions apart from the hundreds that CUDA declares.
     let names = kernel.functions.iter().map(|function| globals.claim(&format!("fn {}", function.name))).collect_vec();
-    let (mut callees, mut called, mut text) = (Vec::new(), FxHashSet::default(), String::new());
+    let (mut callees, mut text) = (Vec::new(), String::new());
     let mut statements = kernel.functions.iter().chain([&kernel.entry]).flat_map(Function::statements);
     let has_fence = statements.any(|stmt| matches!(stmt, Stmt::Do(_, Effect::Fence | Effect::LoadAcquire(_))));
     for (position, function) in kernel.functions.iter().chain([&kernel.entry]).enumerate() {
@@ -28,7 +46,7 @@ pub fn source(kernel: &Kernel) -> String {
             constant: constant_pointers(function, &callees),
             variables: vec![String::new(); function.vars.len()],
             names: globals.clone(),
-            called: &mut called,
+            called,
             text: &mut text,
             depth: 0,
             has_fence,
@@ -41,7 +59,7 @@ pub fn source(kernel: &Kernel) -> String {
             None => printer.entry(kernel),
         }
     }
-    templates::preamble(&called) + &text
+    text
 }
 
 struct Callee {

@@ -15,8 +15,9 @@ use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetMachine};
 
-use super::entry_name;
+use super::{entry_name, numbered};
 use crate::kernel::Kernel;
+use crate::program::Program;
 use crate::{Error, Result};
 
 /// Runs one block of a grid. `arguments` holds a word for each of the kernel's parameters.
@@ -45,7 +46,7 @@ impl MachineCode {
 /// Compiles a kernel that passes [`Kernel::verify`].
 pub fn compile(kernel: &Kernel) -> Result<MachineCode> {
     let context = Context::create();
-    let module = optimised(&context, kernel)?;
+    let module = optimised(&context, &[kernel])?;
     let engine = module.create_jit_execution_engine(OptimizationLevel::Default).map_err(Failure::from)?;
     library::link(&module, &engine);
     let address = engine.get_function_address(&entry_name(kernel)).map_err(Failure::from)?;
@@ -60,7 +61,15 @@ pub fn compile(kernel: &Kernel) -> Result<MachineCode> {
 /// The optimised LLVM IR of a kernel that passes [`Kernel::verify`].
 pub fn text(kernel: &Kernel) -> Result<String> {
     let context = Context::create();
-    Ok(optimised(&context, kernel)?.to_string())
+    Ok(optimised(&context, &[kernel])?.to_string())
+}
+
+/// All of a program's kernels as one module. The entry of launch `n` starts with `kn_`.
+pub fn module(program: &Program) -> Result<String> {
+    let kernels: Vec<_> =
+        program.launches.iter().enumerate().map(|(at, launch)| numbered(at, &launch.kernel)).collect();
+    let context = Context::create();
+    Ok(optimised(&context, &kernels.iter().collect::<Vec<_>>())?.to_string())
 }
 
 /// Whatever LLVM or inkwell reports. For a verified kernel it is a bug of ours.
@@ -95,18 +104,18 @@ fn host() -> Emitted<&'static Host> {
     Ok(host.as_ref()?)
 }
 
-fn optimised<'c>(context: &'c Context, kernel: &Kernel) -> Emitted<Module<'c>> {
-    if kernel.block_threads != 1 {
+fn optimised<'c>(context: &'c Context, kernels: &[&Kernel]) -> Emitted<Module<'c>> {
+    if let Some(kernel) = kernels.iter().find(|kernel| kernel.block_threads != 1) {
         return Err(format!("a block on the CPU has one thread, not {}", kernel.block_threads).into());
     }
     let (host, triple, level) = (host()?, TargetMachine::get_default_triple(), OptimizationLevel::Default);
     let machine = Target::from_triple(&triple)?
         .create_target_machine(&triple, &host.cpu, &host.features, level, RelocMode::Default, CodeModel::JITDefault)
         .ok_or("this processor is not supported")?;
-    let module = context.create_module(&entry_name(kernel));
+    let module = context.create_module("planfuse");
     module.set_triple(&triple);
     module.set_data_layout(&machine.get_target_data().get_data_layout());
-    stmt::define(context, &module, host, kernel)?;
+    kernels.iter().try_for_each(|kernel| stmt::define(context, &module, host, kernel))?;
     module.verify()?;
     let options = PassBuilderOptions::create();
     options.set_loop_vectorization(true);

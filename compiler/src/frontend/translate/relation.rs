@@ -119,7 +119,7 @@ impl Translator<'_> {
         for (item, field) in projection.expr.iter().zip(projection.schema.fields()) {
             if let Some(column) = as_column(item)
                 && field.name().strip_prefix(&column.name).is_some_and(|rest| rest.starts_with(':'))
-                && self.source.find(field.name()).is_none()
+                && self.source.is_without(field.name())
             {
                 let original = self.numbered.get(&column.name).unwrap_or(&column.name).clone();
                 self.numbered.insert(field.name().clone(), original);

@@ -18,7 +18,7 @@ fn large(plan: &Plan) -> Facts {
             ..ColumnFacts::default()
         };
         let columns = [(0, column(rows)), (2, column(50)), (3, column(referred)), (5, column(50))].into();
-        TableFacts { rows: Some(rows), resident: true, columns }
+        TableFacts { rows: Some(rows), resident: true, typical_rows: None, columns }
     };
     plan.scanned_fields().into_keys().map(|id| (id, table(&plan.dag[id].name))).collect()
 }

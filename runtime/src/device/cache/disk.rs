@@ -2,51 +2,52 @@
 //!
 //! A cubin's file ends in a checksum of its key and its bytes. Tools that read ELF files ignore that.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
+use std::time::SystemTime;
 
+use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
-use tempfile::NamedTempFile;
 
 use super::Digest;
+use super::folder::{DRAFT_PREFIX, DiskCache};
 
 pub struct Disk {
-    folder: PathBuf,
+    cache: DiskCache,
+    /// What may be written before the folder is trimmed again.
+    allowance: Mutex<u64>,
     warning: Once,
 }
 
 impl Disk {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, warning: Once::new() }
+    pub fn new(cache: DiskCache) -> Self {
+        Self { cache, allowance: Mutex::new(0), warning: Once::new() }
     }
 
     /// Nothing, if the folder cannot be made or trusted.
     pub fn entry(&self, stem: &str, key: Digest) -> Option<Entry<'_>> {
-        self.tolerate(self.open()).map(|()| Entry { disk: self, stem: self.folder.join(stem), key })
-    }
-
-    fn open(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let folder = fs::metadata(&self.folder)?;
-        let is_ours = fs::metadata("/proc/self").ok().is_none_or(|process| [0, process.uid()].contains(&folder.uid()));
-        if !is_ours || folder.mode() & 0o002 != 0 {
-            return Err(io::Error::other("other users could put code there"));
-        }
-        Ok(())
+        self.tolerate(self.cache.open()).map(|()| Entry { disk: self, stem: self.cache.path().join(stem), key })
     }
 
     fn write(&self, path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-        let mut file = NamedTempFile::new_in(&self.folder)?;
+        let mut file = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(self.cache.path())?;
         parts.iter().try_for_each(|part| file.write_all(part))?;
-        file.persist(path)?;
-        Ok(())
+        match file.persist(path) {
+            // Another process has cleared the cache.
+            Err(cause) if cause.error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            renamed => drop(renamed?),
+        }
+        let (bytes, mut allowance) = (parts.iter().map(|part| part.len() as u64).sum(), self.allowance.lock());
+        let left = allowance.checked_sub(bytes);
+        *allowance = left.unwrap_or(self.cache.bytes_between_trims());
+        drop(allowance);
+        if left.is_none() { self.cache.trim() } else { Ok(()) }
     }
 
     fn tolerate(&self, outcome: io::Result<()>) -> Option<()> {
-        let warn = |cause| tracing::warn!("cannot keep compiled kernels in {}: {cause}", self.folder.display());
+        let warn = |cause| tracing::warn!("cannot keep compiled kernels in {}: {cause}", self.cache.path().display());
         outcome.map_err(|cause| self.warning.call_once(|| warn(cause))).ok()
     }
 }
@@ -77,6 +78,8 @@ impl Entry<'_> {
         let path = self.stem.with_extension("cubin");
         let mut cubin = fs::read(&path).ok()?;
         let checksum = cubin.split_off(cubin.len().checked_sub(size_of::<Digest>())?);
+        // The time says which kernels to keep. A cache that is only read does without it.
+        _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         (checksum == self.checksum(&cubin)).then_some((cubin, path))
     }
 

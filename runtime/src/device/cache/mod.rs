@@ -1,6 +1,7 @@
 //! Compiled kernels, in memory for every device and on disk for CUDA.
 
 mod disk;
+mod folder;
 mod memo;
 
 use std::env;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use planfuse_compiler::emit;
@@ -16,9 +18,10 @@ use planfuse_compiler::kernel::Kernel;
 use sha2::{Digest as _, Sha256};
 
 use self::disk::Disk;
+pub use self::folder::{CachedKernel, DiskCache};
 use self::memo::Memo;
 use super::nvrtc::Nvrtc;
-use super::{DeviceId, Loaded};
+use super::{DeviceCode, DeviceId, Images, Loaded, Origin};
 use crate::context::Range;
 use crate::isolate::guard;
 use crate::{Error, Result};
@@ -31,7 +34,7 @@ type Digest = [u8; 32];
 /// Compiled kernels. However many threads ask for a kernel, it is compiled once.
 pub struct KernelCache {
     disk: Option<Disk>,
-    loaded: Memo<(DeviceId, Digest), Loaded>,
+    loaded: Memo<(DeviceId, Digest), DeviceCode>,
     cubins: Memo<(String, Digest), CachedCubin>,
     compiled: AtomicU64,
     found_on_disk: AtomicU64,
@@ -59,19 +62,18 @@ pub struct CachedCubin {
 impl KernelCache {
     /// Without a directory, kernels are kept in memory only. The directory is made on first use.
     pub fn new(directory: Option<PathBuf>) -> Self {
+        Self::on_disk(directory.map(DiskCache::at))
+    }
+
+    pub fn on_disk(disk: Option<DiskCache>) -> Self {
         Self {
-            disk: directory.map(Disk::new),
+            disk: disk.map(Disk::new),
             loaded: Memo::default(),
             cubins: Memo::default(),
             compiled: AtomicU64::new(0),
             found_on_disk: AtomicU64::new(0),
             found_in_memory: AtomicU64::new(0),
         }
-    }
-
-    /// `PLANFUSE_CACHE_DIR`, or else `planfuse/kernels` in the user's cache folder.
-    pub fn default_directory() -> Option<PathBuf> {
-        path_from_environment("PLANFUSE_CACHE_DIR").or_else(|| Some(user_folder()?.join("kernels")))
     }
 
     pub fn stats(&self) -> CacheStats {
@@ -90,7 +92,7 @@ impl KernelCache {
             return Ok(cubin);
         }
         let mut made = on_compiler_threads(&[kernel], |kernel| {
-            self.remember(&self.cubins, key.clone(), kernel, |kernel| self.read_or_compile(kernel, arch))
+            self.remember(&self.cubins, key.clone(), kernel, |kernel| Ok(self.read_or_compile(kernel, arch)?.0))
         })?;
         Ok(made.swap_remove(0))
     }
@@ -100,9 +102,13 @@ impl KernelCache {
         &self,
         device: DeviceId,
         kernels: &[&Kernel],
-        compile: impl Fn(&Kernel) -> Result<Loaded> + Sync,
+        compile: impl Fn(&Kernel) -> Result<DeviceCode> + Sync,
     ) -> Result<Vec<Loaded>> {
-        self.load_with(device, kernels, |kernel| compile(kernel).inspect(|_| _ = self.compiled.fetch_add(1, Relaxed)))
+        self.load_with(device, kernels, |position| {
+            let code = compile(kernels[position])?;
+            self.compiled.fetch_add(1, Relaxed);
+            Ok((code, Origin::Compiled))
+        })
     }
 
     pub(super) fn load_cubins(
@@ -110,26 +116,49 @@ impl KernelCache {
         device: DeviceId,
         arch: &str,
         kernels: &[&Kernel],
-        load: impl Fn(&Kernel, &[u8]) -> Result<Loaded> + Sync,
+        load: impl Fn(&Kernel, &[u8]) -> Result<DeviceCode> + Sync,
     ) -> Result<Vec<Loaded>> {
-        self.load_with(device, kernels, |kernel| load(kernel, &self.read_or_compile(kernel, arch)?.bytes))
+        self.load_with(device, kernels, |position| {
+            let (cubin, origin) = self.read_or_compile(kernels[position], arch)?;
+            Ok((load(kernels[position], &cubin.bytes)?, origin))
+        })
     }
 
+    pub(super) fn load_images(
+        &self,
+        device: DeviceId,
+        images: &[Images],
+        load: impl Fn(&Images) -> Result<DeviceCode> + Sync,
+    ) -> Result<Vec<Loaded>> {
+        let kernels: Vec<&Kernel> = images.iter().map(|images| images.kernel).collect();
+        self.load_with(device, &kernels, |position| Ok((load(&images[position])?, Origin::PlanFile)))
+    }
+
+    /// `make` gets the position of each kernel that is not in memory.
     fn load_with(
         &self,
         device: DeviceId,
         kernels: &[&Kernel],
-        make: impl Fn(&Kernel) -> Result<Loaded> + Sync,
+        make: impl Fn(usize) -> Result<(DeviceCode, Origin)> + Sync,
     ) -> Result<Vec<Loaded>> {
         let (mut found, mut missing) = (Vec::new(), Vec::new());
-        for &kernel in kernels {
+        for (position, &kernel) in kernels.iter().enumerate() {
             let key = (device, fingerprint(kernel));
-            let loaded = self.loaded.get(&key);
-            missing.extend(loaded.is_none().then_some((key, kernel)));
+            let loaded =
+                self.loaded.get(&key).map(|code| Loaded { code, origin: Origin::Memory, took: Duration::ZERO });
+            missing.extend(loaded.is_none().then_some((key, position)));
             found.push(loaded);
         }
         self.found_in_memory.fetch_add((kernels.len() - missing.len()) as u64, Relaxed);
-        let made = on_compiler_threads(&missing, |&(key, kernel)| self.remember(&self.loaded, key, kernel, &make))?;
+        let made = on_compiler_threads(&missing, |&(key, position)| {
+            let (start, mut origin) = (Instant::now(), Origin::Memory);
+            let code = self.remember(&self.loaded, key, kernels[position], |_| {
+                let code;
+                (code, origin) = make(position)?;
+                Ok(code)
+            })?;
+            Ok(Loaded { code, origin, took: start.elapsed() })
+        })?;
         let mut made = made.into_iter();
         Ok(found.into_iter().filter_map(|loaded| loaded.or_else(|| made.next())).collect())
     }
@@ -152,9 +181,10 @@ impl KernelCache {
         Ok(value)
     }
 
-    fn read_or_compile(&self, kernel: &Kernel, arch: &str) -> Result<CachedCubin> {
+    fn read_or_compile(&self, kernel: &Kernel, arch: &str) -> Result<(CachedCubin, Origin)> {
         let (nvrtc, source) = (Nvrtc::get()?, emit::cuda::source(kernel));
-        let options = nvrtc.options(arch)?;
+        // With line numbers, profilers can show the source.
+        let options = [nvrtc.options(arch)?, vec!["-lineinfo".into()]].concat();
         let key: Digest = Sha256::digest(format!("{:?} {options:?}\n{source}", nvrtc.version)).into();
         let hash: String = key[..12].iter().map(|byte| format!("{byte:02x}")).collect();
         let stem = format!("{}-{hash}", emit::entry_name(kernel));
@@ -162,12 +192,12 @@ impl KernelCache {
         let source_path = entry.as_ref().and_then(|entry| entry.keep_source(&source));
         if let Some((bytes, path)) = entry.as_ref().and_then(|entry| entry.read_cubin()) {
             self.found_on_disk.fetch_add(1, Relaxed);
-            return Ok(CachedCubin { bytes: bytes.into(), source_path, cubin_path: Some(path) });
+            return Ok((CachedCubin { bytes: bytes.into(), source_path, cubin_path: Some(path) }, Origin::Disk));
         }
-        let bytes = nvrtc.compile(&format!("{stem}.cu"), &source, &options)?;
+        let bytes = nvrtc.compile(&format!("{stem}.cu"), &source, &options)?.cubin;
         self.compiled.fetch_add(1, Relaxed);
         let cubin_path = entry.and_then(|entry| entry.keep_cubin(&bytes));
-        Ok(CachedCubin { bytes: bytes.into(), source_path, cubin_path })
+        Ok((CachedCubin { bytes: bytes.into(), source_path, cubin_path }, Origin::Compiled))
     }
 }
 
@@ -176,7 +206,7 @@ pub(super) fn path_from_environment(name: &str) -> Option<PathBuf> {
 }
 
 /// `planfuse` in the user's cache folder.
-pub(super) fn user_folder() -> Option<PathBuf> {
+pub(crate) fn user_folder() -> Option<PathBuf> {
     let chosen = path_from_environment("XDG_CACHE_HOME").filter(|path| path.is_absolute());
     Some(chosen.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("planfuse"))
 }
@@ -201,7 +231,10 @@ fn fingerprint(kernel: &Kernel) -> Digest {
 }
 
 /// Maps in parallel, on threads of its own: they have deep stacks, and leave the pool free to load a query's input.
-fn on_compiler_threads<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+pub(crate) fn on_compiler_threads<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     if items.is_empty() {
         return Ok(Vec::new());
     }

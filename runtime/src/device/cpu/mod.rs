@@ -1,6 +1,5 @@
 //! The CPU as a device. Each call does its work before it returns, on rayon's pool if there is enough of it.
 
-pub(super) mod memory;
 mod watchdog;
 
 use std::sync::Arc;
@@ -42,7 +41,7 @@ impl Queue for Cpu {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
-        Ok(Box::new(memory::allocate(bytes)?))
+        Ok(Box::new(super::host_memory::allocate(bytes)?))
     }
 
     fn zero(&self, region: Region) -> Result<()> {

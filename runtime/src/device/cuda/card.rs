@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::landing::Landings;
 use super::staging::Staging;
-use crate::device::nvrtc::Nvrtc;
+use crate::device::nvrtc::OLDEST_ARCHITECTURE;
 use crate::{Error, Result};
 
 /// Makes a driver's status an error of ours, which says what could not be done.
@@ -42,8 +42,10 @@ impl Doing<()> for CUresult {
 pub struct Card {
     pub context: Arc<CudaContext>,
     pub name: String,
-    /// Such as `sm_90`.
-    pub arch: String,
+    /// Such as 90, for `sm_90`.
+    pub arch: u32,
+    /// The newest CUDA that the driver supports, such as 13000.
+    pub driver: i32,
     pub multiprocessors: u64,
     pub memory_bytes: usize,
     pub pool: sys::CUmemoryPool,
@@ -73,30 +75,26 @@ impl Card {
         Ok(cards.entry(ordinal).or_insert(Box::leak(Box::new(card))))
     }
 
-    fn open(ordinal: usize) -> Result<Self> {
-        let unavailable = |message: String| Err(Error::Unavailable(message));
+    /// The driver's version, and the number of cards that it sees.
+    pub fn driver() -> Result<(i32, usize)> {
         // SAFETY: this only tries to load the driver's library.
         if !unsafe { sys::is_culib_present() } {
-            return unavailable("no NVIDIA driver is installed: libcuda.so cannot be loaded".into());
+            return Err(Error::Unavailable("no NVIDIA driver is installed: libcuda.so cannot be loaded".into()));
         }
-        let count = CudaContext::device_count().doing("start")?;
-        if ordinal >= count as usize {
-            return unavailable(format!("there is no CUDA device {ordinal}: the driver sees {count}"));
+        let (count, mut version) = (CudaContext::device_count().doing("start")?, 0);
+        // SAFETY: the pointer is to a live variable.
+        unsafe { sys::cuDriverGetVersion(&mut version) }.doing("tell its version")?;
+        Ok((version, count as usize))
+    }
+
+    fn open(ordinal: usize) -> Result<Self> {
+        let ((driver, count), mut previous) = (Self::driver()?, null_mut());
+        if ordinal >= count {
+            return Err(Error::Unavailable(format!("there is no CUDA device {ordinal}: the driver sees {count}")));
         }
-        let (nvrtc, mut driver, mut previous) = (Nvrtc::get()?, 0, null_mut());
-        // SAFETY: the pointers are to live variables.
-        unsafe {
-            sys::cuDriverGetVersion(&mut driver).doing("tell its version")?;
-            sys::cuCtxGetCurrent(&mut previous).doing("find the current context")?;
-        }
-        let (supported, needed) = (driver / 1000, nvrtc.version.0);
-        if supported < needed {
-            return unavailable(format!(
-                "the driver supports CUDA {supported}, and cannot run what NVRTC {needed} compiles; \
-                 update the driver, or set PLANFUSE_NVRTC to an older NVRTC"
-            ));
-        }
-        let card = CudaContext::new(ordinal).doing("open the device").and_then(|context| Self::set_up(context, nvrtc));
+        // SAFETY: the pointer is to a live variable.
+        unsafe { sys::cuCtxGetCurrent(&mut previous) }.doing("find the current context")?;
+        let card = CudaContext::new(ordinal).doing("open the device").and_then(|context| Self::set_up(context, driver));
         if !previous.is_null() {
             // SAFETY: this context was current on entry. cudarc has replaced it.
             unsafe { sys::cuCtxSetCurrent(previous) }.doing("restore the caller's context")?;
@@ -104,14 +102,16 @@ impl Card {
         card
     }
 
-    fn set_up(context: Arc<CudaContext>, nvrtc: &Nvrtc) -> Result<Self> {
+    fn set_up(context: Arc<CudaContext>, driver: i32) -> Result<Self> {
         // SAFETY: tracking guards cudarc's own allocations, and this handle makes none. With it on, cudarc would
         // synchronise the device when the first stream is made.
         unsafe { context.disable_event_tracking() };
         let name = context.name().doing("name the device")?;
         let (major, minor) = context.compute_capability().doing("describe the device")?;
-        let arch = format!("sm_{major}{minor}");
-        nvrtc.options(&arch)?;
+        let arch = (major * 10 + minor) as u32;
+        if arch < OLDEST_ARCHITECTURE {
+            return Err(Error::Unavailable(format!("{name} is sm_{arch}, older than sm_{OLDEST_ARCHITECTURE}")));
+        }
         if !context.has_async_alloc() {
             return Err(Error::Unavailable(format!("{name} does not support stream-ordered memory pools")));
         }
@@ -138,7 +138,37 @@ impl Card {
             all_ones.write(u32::MAX);
         }
         let landings = Landings::default();
-        Ok(Self { context, name, arch, multiprocessors, memory_bytes, pool, housekeeping, staging, landings, all_ones })
+        Ok(Self {
+            context,
+            name,
+            arch,
+            driver,
+            multiprocessors,
+            memory_bytes,
+            pool,
+            housekeeping,
+            staging,
+            landings,
+            all_ones,
+        })
+    }
+
+    /// Fails if the driver is too old for what this major version of NVRTC compiles.
+    pub fn check_driver(&self, nvrtc: i32, otherwise: &str) -> Result<()> {
+        match self.driver / 1000 {
+            supported if supported < nvrtc => Err(Error::Unavailable(format!(
+                "the driver supports CUDA {supported}, and cannot run what NVRTC {nvrtc} compiles; \
+                 update the driver, or {otherwise}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The memory's peak, in bytes a second.
+    pub fn bandwidth(&self) -> Option<f64> {
+        let attribute = |which| self.context.attribute(which).ok().filter(|&value| value > 0).map(f64::from);
+        let kilohertz = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+        Some(2.0 * kilohertz * 1e3 * attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8.0)
     }
 
     /// Makes the card's context current on this thread. If another was current, it is again when the guard drops.

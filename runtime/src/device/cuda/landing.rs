@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::card::{Card, Doing, Entered};
 use crate::Result;
 use crate::device::Memory;
-use crate::device::cpu::memory::{HostMemory, allocate};
+use crate::device::host_memory::{HostMemory, allocate};
 
 const MOST_PINNED_BYTES: usize = 8 << 30;
 /// An arena is as large as all before it, within these bounds, unless one buffer needs more.

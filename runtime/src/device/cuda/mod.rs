@@ -8,6 +8,7 @@ mod transfer;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::buffer::Buffer;
 use cudarc::driver::sys::{self, CUresult};
@@ -15,9 +16,11 @@ use cudarc::driver::{CudaEvent, CudaStream};
 use parking_lot::Mutex;
 use planfuse_compiler::kernel::{Kernel, Target};
 
-use self::card::{Card, Doing, Entered};
+pub(crate) use self::card::Card;
+use self::card::{Doing, Entered};
 use self::module::Module;
-use super::{DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, unpack};
+use super::nvrtc::Nvrtc;
+use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, unpack};
 use crate::{Error, ExecutionContext, Result};
 
 pub type StreamFactory = Arc<dyn Fn() -> Result<Arc<CudaStream>> + Send + Sync>;
@@ -53,6 +56,10 @@ impl Cuda {
 
     pub fn name(&self) -> &'static str {
         &self.card.name
+    }
+
+    pub fn architecture(&self) -> String {
+        format!("sm_{}", self.card.arch)
     }
 
     pub fn on_stream(&self, stream: Arc<CudaStream>) -> Result<Self> {
@@ -119,9 +126,43 @@ impl Queue for Cuda {
 
     fn load(&self, kernels: &[&Kernel], cache: &KernelCache) -> Result<Vec<Loaded>> {
         let card = self.card;
-        cache.load_cubins(self.device(), &card.arch, kernels, |kernel, cubin| {
+        self.load_compiler()?;
+        cache.load_cubins(self.device(), &self.architecture(), kernels, |kernel, cubin| {
             Ok(Arc::new(Module::load(card, kernel, cubin)?))
         })
+    }
+
+    fn load_compiler(&self) -> Result<()> {
+        let nvrtc = Nvrtc::get()?;
+        self.card.check_driver(nvrtc.version.0, "set PLANFUSE_NVRTC to an older NVRTC")?;
+        nvrtc.options(&self.architecture()).map(drop)
+    }
+
+    fn load_images(&self, kernels: &[Images], cache: &KernelCache) -> Result<Vec<Loaded>> {
+        let card = self.card;
+        cache.load_images(self.device(), kernels, |images| {
+            card.check_driver(images.cuda, "compile the plan with an older NVRTC")?;
+            let image = images.for_card(card.arch).ok_or_else(|| {
+                let (name, arch) = (&card.name, self.architecture());
+                Error::Unavailable(format!("the plan has no code that {name} can run; compile it with --arch {arch}"))
+            })?;
+            Ok(Arc::new(Module::load(card, images.kernel, image)?))
+        })
+    }
+
+    fn registers(&self, kernel: &Loaded) -> Option<u32> {
+        unpack(kernel).and_then(Module::registers).ok()
+    }
+
+    fn bandwidth(&self) -> Option<f64> {
+        self.card.bandwidth()
+    }
+
+    fn mark(&self) -> Result<Mark> {
+        let _entered = self.card.enter()?;
+        let event = self.card.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)).doing("create an event")?;
+        event.record(&self.lane.stream).doing("record an event")?;
+        Ok(Mark::Cuda(Event { card: self.card, event: Some(event) }))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
@@ -173,6 +214,38 @@ impl Queue for Cuda {
 
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
         self.fetch(regions, interrupt)
+    }
+}
+
+/// An event that tells the time.
+pub struct Event {
+    card: &'static Card,
+    /// Nothing only while it is dropped.
+    event: Option<CudaEvent>,
+}
+
+impl Event {
+    pub(super) fn since(&self, earlier: &Self) -> Result<Duration> {
+        let (Some(start), Some(end)) = (&earlier.event, &self.event) else { return Ok(Duration::ZERO) };
+        let (_entered, mut milliseconds) = (self.card.enter()?, 0.0);
+        start.synchronize().and_then(|()| end.synchronize()).doing("run the query")?;
+        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
+        // cudarc calls a later form of this function, which drivers before CUDA 12.8 lack.
+        // SAFETY: the driver is loaded, this is the type that cuda.h declares, and the events are live.
+        unsafe {
+            let elapsed = sys::culib().get::<Elapsed>(b"cuEventElapsedTime\0");
+            let elapsed = elapsed.map_err(|cause| Error::Device(format!("CUDA cannot time a kernel: {cause}")))?;
+            elapsed(&mut milliseconds, start.cu_event(), end.cu_event()).doing("time a kernel")?;
+        }
+        Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
+    }
+}
+
+impl Drop for Event {
+    /// cudarc would leave the card's context current in place of the caller's.
+    fn drop(&mut self) {
+        let _entered = self.card.enter();
+        self.event = None;
     }
 }
 

@@ -1,8 +1,10 @@
-//! A cubin loaded on a card.
+//! A cubin, or PTX, loaded on a card.
 
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
 
+use arrow::buffer::MutableBuffer;
+use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaStream, sys};
 use planfuse_compiler::emit::entry_name;
 use planfuse_compiler::kernel::Kernel;
@@ -27,11 +29,24 @@ unsafe impl Send for Module {}
 unsafe impl Sync for Module {}
 
 impl Module {
-    pub fn load(card: &'static Card, kernel: &Kernel, cubin: &[u8]) -> Result<Self> {
+    pub fn load(card: &'static Card, kernel: &Kernel, image: &[u8]) -> Result<Self> {
         let name = CString::new(entry_name(kernel)).map_err(|cause| Error::Internal(cause.to_string()))?;
         let (_entered, mut module, mut per_multiprocessor) = (card.enter()?, null_mut(), 0);
-        // SAFETY: the bytes are a whole cubin, from NVRTC or matching its checksum. The driver copies them.
-        unsafe { sys::cuModuleLoadData(&mut module, cubin.as_ptr().cast()) }.doing("load a kernel")?;
+        // The copy is aligned, and ends in the NUL that PTX needs.
+        let mut copy = MutableBuffer::new(image.len() + 1);
+        copy.extend_from_slice(image);
+        copy.push(0_u8);
+        // SAFETY: the bytes are a whole image, from NVRTC or matching its checksum. The driver copies them.
+        let status = unsafe { sys::cuModuleLoadData(&mut module, copy.as_ptr().cast()) };
+        status.doing("load a kernel").map_err(|cause| match status {
+            CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+            | CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU
+            | CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND
+            | CUresult::CUDA_ERROR_JIT_COMPILATION_DISABLED => {
+                Error::Unavailable(format!("{cause}; update the driver, or compile with --arch sm_{}", card.arch))
+            }
+            _ => cause,
+        })?;
         let (params, block_threads) = (kernel.entry.params.len(), kernel.block_threads);
         let mut loaded = Self { card, module, function: null_mut(), params, block_threads, resident_blocks: 0 };
         // SAFETY: the module is loaded, and the pointers are to live variables.
@@ -43,6 +58,14 @@ impl Module {
         }
         loaded.resident_blocks = card.multiprocessors * per_multiprocessor.max(1) as u64;
         Ok(loaded)
+    }
+
+    pub fn registers(&self) -> Result<u32> {
+        let (_entered, mut registers) = (self.card.enter()?, 0);
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS;
+        // SAFETY: the function is loaded, and the pointer is to a live variable.
+        unsafe { sys::cuFuncGetAttribute(&mut registers, attribute, self.function) }.doing("describe a kernel")?;
+        Ok(registers as u32)
     }
 
     pub fn launch(&self, stream: &CudaStream, blocks: u64, arguments: &[u64], _: &Entered) -> Result<()> {

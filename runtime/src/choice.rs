@@ -1,0 +1,159 @@
+//! Finds the program that a query runs on a target: by compiling one, or in the plan file that the query came from.
+
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use itertools::Itertools;
+use planfuse_compiler::facts::{ColumnFacts, Facts, TableFacts};
+use planfuse_compiler::kernel::Target;
+use planfuse_compiler::lower::lower;
+use planfuse_compiler::optimize::{Report, optimize_barely, optimize_with_report};
+use planfuse_compiler::outline::Outline;
+use planfuse_compiler::pipeline::{Known, Pipelines, Tuning, split};
+use planfuse_compiler::program::Program;
+
+use crate::ablation::Without;
+use crate::ahead::{Build, Shipped};
+use crate::context::Range;
+use crate::device::Loaded;
+use crate::query::Prepared;
+use crate::run::Executable;
+use crate::{Error, ExecutionContext, Result};
+
+pub(crate) struct Choice {
+    pub program: Program,
+    /// What the program rests on. They hold of the tables, but may say less than is known of them.
+    pub assumed: Facts,
+    /// Where its kernels are, if they are in a plan file.
+    pub shipped: Option<Shipped>,
+    pub tuning: Tuning,
+}
+
+impl Prepared {
+    /// With a context, resident columns that have to be read for their facts are also loaded on its device.
+    pub fn facts(&self, context: Option<&ExecutionContext>) -> Result<Facts> {
+        let _range = Range::new("load tables");
+        let blind = self.session.0.stress.without_facts || Without::from_environment()? == Some(Without::Statistics);
+        let facts = self.inputs.iter().map(|(&id, input)| match blind {
+            true => {
+                let columns = input.positions.keys().map(|&field| (field, ColumnFacts::default())).collect();
+                Ok((id, TableFacts { columns, ..Default::default() }))
+            }
+            false => Ok((id, input.facts(context)?)),
+        });
+        facts.collect()
+    }
+
+    /// What the program for a device will assume. Nothing is compiled.
+    pub fn assumed_facts(&self, context: &ExecutionContext) -> Result<Facts> {
+        match self.build_for(context.queue().target()) {
+            Some(_) => Ok(self.choose(Target::Cuda, Some(context))?.assumed),
+            None => self.facts(Some(context)),
+        }
+    }
+
+    /// The compiled part of the query's plan file, if this release can run it on the target.
+    fn build_for(&self, target: Target) -> Option<Build<'_>> {
+        self.file.as_ref().filter(|_| target == Target::Cuda)?.build(&self.normal)
+    }
+
+    pub fn choose(&self, target: Target, context: Option<&ExecutionContext>) -> Result<Choice> {
+        let facts = self.facts(context)?;
+        match self.build_for(target) {
+            Some(build) => build.choose(self, facts),
+            None => self.fit(facts, target),
+        }
+    }
+
+    /// The best program under these facts.
+    pub fn fit(&self, assumed: Facts, target: Target) -> Result<Choice> {
+        let mut tuning = self.session.0.stress.tuning;
+        tuning.frugal |= self.frugal.load(Ordering::Relaxed);
+        tuning.unfused |= Without::from_environment()? == Some(Without::Fusion);
+        let program =
+            self.with_pipelines(&assumed, tuning, |known, pipelines, _| Ok(lower(known, pipelines, target)?))?;
+        Ok(Choice { program, assumed, shipped: None, tuning })
+    }
+
+    pub fn outline(&self, choice: &Choice) -> Result<Outline> {
+        if let Some(outline) = choice.shipped.as_ref().and_then(Shipped::outline) {
+            return outline;
+        }
+        self.with_pipelines(&choice.assumed, choice.tuning, |known, pipelines, report| {
+            let mut outline = Outline::new(known, pipelines, report);
+            let own = self
+                .source
+                .own_rules
+                .iter()
+                .map(|(name, times)| format!("{} ×{times}", name.escape_debug()))
+                .join(", ");
+            if !own.is_empty() {
+                outline.rules.insert_str(0, &format!("your rules: {own}\n"));
+            }
+            Ok(outline)
+        })
+    }
+
+    /// The chosen program, but counting the rows of each pipeline.
+    pub fn counting(&self, choice: &Choice) -> Result<Program> {
+        choice.shipped.as_ref().and_then(Shipped::counting).unwrap_or_else(|| {
+            let (tuning, target) = (Tuning { counted: true, ..choice.tuning }, choice.program.target);
+            self.with_pipelines(&choice.assumed, tuning, |known, pipelines, _| Ok(lower(known, pipelines, target)?))
+        })
+    }
+
+    fn with_pipelines<T>(
+        &self,
+        facts: &Facts,
+        tuning: Tuning,
+        finish: impl FnOnce(&Known, &Pipelines, &Report) -> Result<T>,
+    ) -> Result<T> {
+        let range = Range::new("optimize");
+        let (plan, report) = match Without::from_environment()? {
+            _ if self.session.0.stress.skip_optimizer => (self.normal.clone(), Report::default()),
+            Some(Without::Rules) => optimize_barely(&self.normal, facts)?,
+            _ => optimize_with_report(&self.normal, facts)?,
+        };
+        drop(range);
+        let (_range, known) = (Range::new("lower"), Known::new(&plan, facts, tuning));
+        finish(&known, &split(&known)?, &report)
+    }
+
+    /// Chooses a program for the context's device, and loads it there.
+    pub fn compile(&self, context: &ExecutionContext) -> Result<Executable> {
+        // Read before the facts, so that a promise withdrawn meanwhile makes this executable stale.
+        let versions = self.inputs.values().map(|input| input.table.version()).collect();
+        let (facts, queue, start) = (self.facts(Some(context))?, context.queue(), Instant::now());
+        let unusable = match (&self.file, self.build_for(queue.target())) {
+            (_, Some(build)) => {
+                let choice = build.choose(self, facts.clone())?;
+                match build.load(&choice, queue, &self.session.0.kernels) {
+                    Ok(kernels) => {
+                        choice.shipped.iter().filter_map(Shipped::shortfall).for_each(|why| tracing::warn!("{why}"));
+                        return Executable::new(choice, kernels, start.elapsed(), self, versions, context);
+                    }
+                    Err(Error::Unavailable(cause)) => Some(cause),
+                    Err(error) => return Err(error),
+                }
+            }
+            (Some(file), None) if queue.target() == Target::Cuda => Some(file.why_outdated()),
+            _ => None,
+        };
+        if let Some(cause) = unusable {
+            let both =
+                |second| Error::Unavailable(format!("{cause}. Its query cannot be compiled again here: {second}"));
+            queue.load_compiler().map_err(both)?;
+            tracing::warn!("{cause}. Its query is compiled again");
+        }
+        let choice = self.fit(facts, queue.target())?;
+        let kernels = self.compile_kernels(&choice.program, context)?;
+        Executable::new(choice, kernels, start.elapsed(), self, versions, context)
+    }
+
+    pub fn compile_kernels(&self, program: &Program, context: &ExecutionContext) -> Result<Vec<Loaded>> {
+        let _range = Range::new("compile kernels");
+        context
+            .queue()
+            .load(&program.launches.iter().map(|launch| &launch.kernel).collect_vec(), &self.session.0.kernels)
+    }
+}

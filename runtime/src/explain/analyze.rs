@@ -1,0 +1,91 @@
+//! Runs a query to measure each of its pipelines.
+//!
+//! Times are of the very kernels that the query runs. Rows are counted by a second program, so that counting costs
+//! those kernels nothing.
+
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+
+use super::Explanation;
+use crate::choice::Choice;
+use crate::device::Origin;
+use crate::isolate::isolate;
+use crate::run::{Executable, Span, Trace};
+use crate::{Error, ExecutionContext, Query, Result};
+
+pub(super) struct Measured {
+    pub device: String,
+    /// The memory's peak, in bytes a second.
+    pub bandwidth: Option<f64>,
+    /// Planning, compiling and loading, when the query first ran on the device.
+    pub compile: Duration,
+    /// From the call until the result was ready on the device.
+    pub wall: Duration,
+    pub result_rows: u64,
+    /// For each launch.
+    pub kernels: Vec<KernelFigures>,
+    pub spans: Vec<Span>,
+    /// The rows that reached each pipeline's sink, or why they could not be counted.
+    pub rows: Result<Vec<u64>, String>,
+}
+
+pub(super) struct KernelFigures {
+    pub registers: Option<u32>,
+    pub origin: Origin,
+    pub took: Duration,
+}
+
+impl Query {
+    /// Runs the query three times on the context's device: to compile it and learn the sizes of its state, to time its
+    /// kernels, and to count its rows. The results are dropped.
+    pub fn analyze(&self, context: &ExecutionContext) -> Result<Explanation> {
+        let prepared = &self.prepared;
+        isolate(|| {
+            let parameters = self.parameter_values()?;
+            self.with_executable(context, |executable| {
+                if executable.run(prepared, &parameters, context, None)?.is_none() {
+                    return Ok(None);
+                }
+                let (trace, start, queue) = (Trace::default(), Instant::now(), context.queue());
+                let Some(result) = executable.run(prepared, &parameters, context, Some(&trace))? else {
+                    return Ok(None);
+                };
+                let (wall, choice) = (start.elapsed(), &executable.choice);
+                let result_rows = result.counter(choice.program.result.rows);
+                drop(result);
+
+                let program = prepared.counting(choice)?;
+                let rows = match prepared.compile_kernels(&program, context) {
+                    Err(Error::Unavailable(cause)) => Err(cause),
+                    kernels => {
+                        let choice =
+                            Choice { program, assumed: choice.assumed.clone(), shipped: None, tuning: choice.tuning };
+                        let counting = Executable::new(
+                            choice,
+                            kernels?,
+                            Duration::ZERO,
+                            prepared,
+                            executable.versions.clone(),
+                            context,
+                        )?;
+                        let Some(result) = counting.run(prepared, &parameters, context, None)? else { return Ok(None) };
+                        Ok(counting.choice.program.tallies.iter().map(|&tally| result.counter(tally)).collect())
+                    }
+                };
+                let figures = |it| KernelFigures { registers: queue.registers(it), origin: it.origin, took: it.took };
+                let measured = Measured {
+                    device: context.device_name(),
+                    bandwidth: queue.bandwidth(),
+                    compile: executable.took,
+                    wall,
+                    result_rows,
+                    kernels: executable.kernels.iter().map(figures).collect_vec(),
+                    spans: trace.spans()?,
+                    rows,
+                };
+                Ok(Some(Explanation { measured: Some(measured), ..Explanation::new(prepared, choice)? }))
+            })
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! Shows what the compiler made of a query, and how it then ran: as text, a graph or a page.
+
+mod analyze;
+mod graph;
+mod markup;
+mod page;
+mod text;
+
+use itertools::Itertools;
+use planfuse_compiler::emit;
+use planfuse_compiler::kernel::{Kernel, Target};
+use planfuse_compiler::outline::Outline;
+use planfuse_compiler::program::{Launch, Program};
+
+use self::analyze::Measured;
+use crate::ahead::Shipped;
+use crate::choice::Choice;
+use crate::isolate::{guard, isolate};
+use crate::query::Prepared;
+use crate::{PlanFile, Query, Result};
+
+/// How far [`Query::explain`] takes a query.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The plan as the SQL spells it.
+    Logical,
+    /// The rewrite rules that fired in each round of saturation, and why the round stopped.
+    Rules,
+    /// The plan after unnesting, rewriting and join ordering.
+    Optimized,
+    /// The pipelines, each of which becomes one kernel.
+    Pipelines,
+    /// The kernel IR, as scheduled for a GPU.
+    Kernel,
+    /// The CUDA C that NVRTC compiles.
+    Cuda,
+    /// The LLVM IR for this machine's CPU.
+    Llvm,
+}
+
+/// A query's plan, pipelines and kernels, with the figures of a run if it is from [`Query::analyze`].
+///
+/// `Display` gives it as text. Every form is for people, and may change between releases.
+pub struct Explanation {
+    sql: String,
+    outline: Outline,
+    program: Program,
+    /// Which program of a plan file this is.
+    shipped: Option<String>,
+    measured: Option<Measured>,
+}
+
+impl Query {
+    /// Describes the query for people; the text may change between releases. It needs no GPU. Past the logical
+    /// stage it gathers facts about the tables, for which a resident table's columns are read.
+    pub fn explain(&self, stage: Stage) -> Result<String> {
+        isolate(|| match stage {
+            Stage::Logical => Ok(self.prepared.source.plan.to_string()),
+            Stage::Llvm => Explanation::new(&self.prepared, &self.prepared.choose(Target::Cpu, None)?)?.stage(stage),
+            _ => self.explanation()?.stage(stage),
+        })
+    }
+
+    /// All that [`Self::explain`] tells of the query on a GPU, to be drawn.
+    pub fn explanation(&self) -> Result<Explanation> {
+        isolate(|| Explanation::new(&self.prepared, &self.prepared.choose(Target::Cuda, None)?))
+    }
+}
+
+impl PlanFile {
+    /// As [`Query::explain`], of the file's first program. It needs no tables, and so has no [`Stage::Llvm`].
+    pub fn explain(&self, stage: Stage) -> Result<String> {
+        guard(|| match stage {
+            Stage::Logical => Ok(self.source().plan.to_string()),
+            Stage::Llvm => Err(crate::Error::Plan("a plan file holds no LLVM IR; give its tables to see that".into())),
+            _ => self.explanation()?.stage(stage),
+        })
+    }
+
+    /// As [`Query::explanation`], of the file's first program.
+    pub fn explanation(&self) -> Result<Explanation> {
+        let (program, outline, described) = guard(|| self.first_program())?;
+        Ok(Explanation { sql: self.sql().into(), outline, program, shipped: Some(described), measured: None })
+    }
+}
+
+impl Explanation {
+    fn new(query: &Prepared, choice: &Choice) -> Result<Self> {
+        let (outline, shipped) = (query.outline(choice)?, choice.shipped.as_ref().map(Shipped::describe));
+        Ok(Self { sql: query.source.sql.clone(), outline, program: choice.program.clone(), shipped, measured: None })
+    }
+
+    /// One page that needs no other file and runs no script: the plan, each kernel's source and any timeline.
+    pub fn to_html(&self) -> Result<String> {
+        guard(|| page::write(self))
+    }
+
+    /// The plan, coloured by pipeline.
+    pub fn to_svg(&self) -> String {
+        graph::svg(self, false)
+    }
+
+    /// The plan, coloured by pipeline, for Graphviz.
+    pub fn to_dot(&self) -> String {
+        graph::dot(self)
+    }
+
+    fn stage(&self, stage: Stage) -> Result<String> {
+        let kernels = |comment: &str, text: &dyn Fn(&Kernel) -> Result<String>| {
+            let headed =
+                |launch: &Launch| Ok(format!("{comment} {}\n{}", launch.label.escape_debug(), text(&launch.kernel)?));
+            self.program.launches.iter().map(headed).process_results(|mut texts| texts.join("\n"))
+        };
+        match stage {
+            Stage::Logical | Stage::Optimized => Ok(self.outline.plan.clone()),
+            Stage::Rules => Ok(self.outline.rules.clone()),
+            Stage::Pipelines => Ok(self.outline.pipelines_text()),
+            Stage::Kernel => kernels("//", &|kernel| Ok(kernel.to_string())),
+            Stage::Cuda => kernels("//", &|kernel| self.source(kernel)),
+            Stage::Llvm => kernels(";", &|kernel| self.source(kernel)),
+        }
+    }
+
+    /// What the target's compiler is given.
+    fn source(&self, kernel: &Kernel) -> Result<String> {
+        match self.program.target {
+            Target::Cuda => Ok(emit::cuda::source(kernel)),
+            #[cfg(feature = "cpu")]
+            Target::Cpu => Ok(emit::llvm::text(kernel)?),
+            #[cfg(not(feature = "cpu"))]
+            Target::Cpu => Err(crate::Error::without_llvm()),
+        }
+    }
+}
+
+impl std::fmt::Debug for Explanation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Explanation").field("sql", &self.sql).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,96 @@
+//! The ways in that need the front end: SQL, frames, declared tables and the user's rewrite rules.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+use itertools::Itertools;
+use planfuse_compiler::frontend::{Catalog, Declaration, Rewrite, bind_frame, bind_sql, declare};
+use planfuse_compiler::node::Plan;
+
+use crate::context::Range;
+use crate::frame::Frame;
+use crate::isolate::{guard, isolate};
+use crate::query::Bound;
+use crate::table::Snapshot;
+use crate::{Error, Query, Result, Session, Table};
+
+impl Session {
+    /// Parses and checks one query. It is compiled for a device when it first runs there.
+    pub fn sql(&self, sql: &str) -> Result<Query> {
+        self.prepare(sql, |catalog| bind_sql(sql, catalog))
+    }
+
+    /// As [`Self::sql`], for a query that was built without SQL.
+    pub fn frame(&self, frame: &Frame) -> Result<Query> {
+        self.prepare("", |catalog| bind_frame(frame, catalog))
+    }
+
+    /// Registers a table without data for each `CREATE TABLE` statement, and returns their names. Queries over them can
+    /// be explained and [compiled ahead of time](Query::compile), but not run.
+    pub fn declare(&self, statements: &str) -> Result<Vec<String>> {
+        let register =
+            |table: Declaration| self.register(&table.name, Table::declared(table.clone())).map(|()| table.name);
+        guard(|| Ok(declare(statements)?))?.into_iter().map(register).collect()
+    }
+
+    /// Replaces the SQL expression `pattern` by `replacement` in queries that are prepared from now on. Each variable
+    /// stands for any expression of its type.
+    ///
+    /// Rules are tried in the order of these calls, once on each expression as it was written, before the built-in
+    /// rules. The caller vouches that both sides give the same value, for NULL too.
+    pub fn add_rule(&self, name: &str, variables: &[(&str, DataType)], pattern: &str, replacement: &str) -> Result<()> {
+        let rule = guard(|| Ok(Rewrite::bind(name, variables, pattern, replacement)?))?;
+        self.0.rewrites.write().push(rule);
+        Ok(())
+    }
+
+    fn prepare(
+        &self,
+        sql: &str,
+        bind: impl FnOnce(&dyn Catalog) -> planfuse_compiler::Result<Plan> + Send,
+    ) -> Result<Query> {
+        let _range = Range::new("bind");
+        isolate(|| {
+            let lookup = Lookup { session: self, found: RefCell::default(), failure: RefCell::default() };
+            let mut plan = bind(&lookup).map_err(|error| lookup.failure.take().unwrap_or(error.into()))?;
+            let apply = |rule: &Rewrite| (rule.name().to_owned(), rule.apply(&mut plan));
+            let own_rules = self.0.rewrites.read().iter().map(apply).filter(|(_, times)| *times > 0).collect_vec();
+            Query::new(self.clone(), Bound { sql: sql.into(), plan, own_rules }, None, |name| lookup.table(name))
+        })
+    }
+}
+
+/// The session's tables as one query sees them: each name is resolved once.
+struct Lookup<'a> {
+    session: &'a Session,
+    found: RefCell<BTreeMap<String, Arc<Snapshot>>>,
+    /// The binder carries only the compiler's errors, so one of ours waits here.
+    failure: RefCell<Option<Error>>,
+}
+
+impl Lookup<'_> {
+    fn table(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
+        if let Some(known) = self.found.borrow().get(name) {
+            return Ok(Some(known.clone()));
+        }
+        let table = self.session.table(name)?;
+        self.found.borrow_mut().extend(table.clone().map(|table| (name.to_owned(), table)));
+        Ok(table)
+    }
+}
+
+impl Catalog for Lookup<'_> {
+    fn schema(&self, name: &str) -> planfuse_compiler::Result<Option<SchemaRef>> {
+        self.table(name).map(|table| table.map(|table| table.schema())).map_err(|error| {
+            let message = error.to_string();
+            self.failure.replace(Some(error));
+            planfuse_compiler::Error::invalid(message)
+        })
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.session.table_names()
+    }
+}

@@ -1,0 +1,63 @@
+//! When each launch of a run started and ended on its device.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::Result;
+use crate::device::{Mark, Queue};
+
+#[derive(Default)]
+pub(crate) struct Trace(Mutex<Vec<Marked>>);
+
+struct Marked {
+    launch: usize,
+    bytes: u64,
+    ends: [Mark; 2],
+}
+
+/// A kernel at work on one chunk, or in one pass.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    /// A position in the program's launches.
+    pub launch: usize,
+    /// Of the table columns that it scanned.
+    pub bytes: u64,
+    /// After the run's first kernel started.
+    pub start: Duration,
+    pub length: Duration,
+}
+
+impl Trace {
+    /// A run that starts again leaves only its last try.
+    pub(super) fn restart(&self) {
+        self.0.lock().clear();
+    }
+
+    pub(super) fn time(
+        &self,
+        launch: usize,
+        bytes: u64,
+        queue: &dyn Queue,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let start = queue.mark()?;
+        work()?;
+        let ends = [start, queue.mark()?];
+        self.0.lock().push(Marked { launch, bytes, ends });
+        Ok(())
+    }
+
+    pub fn spans(self) -> Result<Vec<Span>> {
+        let marked = self.0.into_inner();
+        let span = |Marked { launch, bytes, ends: [start, end] }: &Marked| {
+            Ok(Span {
+                launch: *launch,
+                bytes: *bytes,
+                start: start.since(&marked[0].ends[0])?,
+                length: end.since(start)?,
+            })
+        };
+        marked.iter().map(span).collect()
+    }
+}

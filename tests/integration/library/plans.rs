@@ -1,0 +1,156 @@
+//! Plan files: compiled without a GPU, and then right on any data.
+
+use arrow::array::record_batch;
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use planfuse::internals::{program_for, with_other_contract};
+use planfuse::{PlanFile, Stage};
+use planfuse_compiler::node::Op;
+
+use super::*;
+
+tests![
+    a_plan_is_right_on_other_data,
+    a_plan_from_schemas_checks_not_null,
+    tables_may_have_other_columns_but_not_other_types,
+    an_older_plan_keeps_working,
+    a_card_runs_ptx_or_has_the_query_compiled_again,
+];
+
+const SQL: &str = "SELECT name, sum(n * 3) AS total, count(*) FROM facts JOIN names ON n = id \
+                   WHERE name <> 'b' AND n > $floor GROUP BY name ORDER BY name";
+
+fn names(rows: &[(Option<i64>, &str)]) -> RecordBatch {
+    let (ids, names): (Vec<_>, Vec<_>) = rows.iter().copied().unzip();
+    let names = Arc::new(arrow::array::StringArray::from(names));
+    RecordBatch::try_from_iter([("id", Arc::new(Int64Array::from(ids)) as ArrayRef), ("name", names)]).unwrap()
+}
+
+fn usual_names() -> RecordBatch {
+    names(&[(Some(1), "a"), (Some(2), "b"), (Some(3), "c")])
+}
+
+fn with_tables(mode: Mode, facts: RecordBatch, names: RecordBatch) -> planfuse::Result<Session> {
+    let session = mode.session();
+    mode.register(&session, "facts", facts)?;
+    mode.register(&session, "names", names).map(|()| session)
+}
+
+fn architecture(context: &ExecutionContext) -> String {
+    context.architecture().unwrap_or("sm_90".into())
+}
+
+fn a_plan_is_right_on_other_data(context: &ExecutionContext) -> Outcome {
+    let compiled_against = with_tables(Mode::named("streamed"), numbers([1, 1, 2, 3]), usual_names())?;
+    let bytes = compiled_against.sql(SQL)?.compile(&[&architecture(context)])?.as_bytes().to_vec();
+    let file = PlanFile::from_bytes(bytes)?;
+    assert_eq!((file.sql(), file.table_names()), (SQL, vec!["facts".into(), "names".into()]));
+    let huge = 1 << 60;
+    let unruly = names(&[
+        (Some(huge), "z"),
+        (None, "y"),
+        (Some(1), "a"),
+        (Some(1), "b"),
+        (Some(1), "a long name, of many bytes"),
+    ]);
+    let cases = [
+        (numbers([1, 1, 2, 3]), usual_names(), "specialised for", "a 6 2; c 9 1"),
+        (numbers([3, 3, 2, 1, 3]), usual_names(), "fitted", "a 3 1; c 27 3"),
+        (
+            numbers([11, 11, 12, 13]),
+            names(&[(Some(11), "b"), (Some(12), "c"), (Some(13), "d")]),
+            "fitted",
+            "c 36 1; d 39 1",
+        ),
+        (numbers([1, huge, 5]), unruly, "general", "a 3 1; a long name, of many bytes 3 1; z 3458764513820540928 1"),
+        (numbers((0..90_000).map(|n| n % 3 + 1)), usual_names(), "", "a 90000 30000; c 270000 30000"),
+        (numbers([]), usual_names(), "", ""),
+    ];
+    for ((facts, names, program, expected), mode) in cases.into_iter().cartesian_product(streamed_and_resident()) {
+        let session = with_tables(mode, facts, names)?;
+        let query = session.plan(&file)?.bind("floor", 0);
+        let chosen = program_for(&query)?.ok_or("the file was not used")?;
+        assert!(chosen.contains(program), "{expected}: {chosen}");
+        assert_eq!([answer(&query, context)?, answer(&query, context)?], [expected; 2]);
+        if context.architecture().is_some() {
+            assert_eq!(session.cache_stats().compiled, 0);
+        }
+    }
+    let query = compiled_against.plan(&file)?;
+    assert_fails(query.collect(context), "$floor, of type int64, has no value");
+    assert_fails(query.bind("floor", "low").collect(context), "$floor takes a value of type int64");
+    let overflowing = with_tables(Mode::named("resident"), numbers([i64::MAX]), names(&[(Some(i64::MAX), "a")]))?;
+    assert_fails(overflowing.plan(&file)?.bind("floor", 0).collect(context), "overflow of int64 in n * 3");
+    Ok(())
+}
+
+fn a_plan_from_schemas_checks_not_null(context: &ExecutionContext) -> Outcome {
+    let declared = session();
+    assert_eq!(
+        declared.declare("CREATE TABLE facts (n BIGINT); CREATE TABLE names (id BIGINT NOT NULL)")?,
+        ["facts", "names"]
+    );
+    let query = declared.sql("SELECT count(*) FROM facts WHERE n NOT IN (SELECT id FROM names)")?;
+    assert_fails(query.collect(context), "has a schema but no data");
+    let file = query.compile(&[&architecture(context)])?;
+    let cases = [(usual_names(), "specialised for the NOT NULL columns", "2"), (names(&[(None, "")]), "general", "0")];
+    for ((names, program, expected), mode) in cases.into_iter().cartesian_product(streamed_and_resident()) {
+        let query = with_tables(mode, numbers(1..=5), names)?.plan(&file)?;
+        assert_eq!((program_for(&query)?.as_deref(), &*answer(&query, context)?), (Some(program), expected));
+    }
+    Ok(())
+}
+
+fn tables_may_have_other_columns_but_not_other_types(context: &ExecutionContext) -> Outcome {
+    let file = with_tables(Mode::named("resident"), numbers([1, 3]), usual_names())?
+        .sql(SQL)?
+        .compile(&[&architecture(context)])?;
+    let [id, name] = [0, 1].map(|at| usual_names().column(at).clone());
+    let coded = cast(&name, &DataType::Dictionary(DataType::Int8.into(), DataType::LargeUtf8.into()))?;
+    let shuffled = RecordBatch::try_from_iter([("name", coded), ("extra", name.clone()), ("id", id.clone())])?;
+    for mode in streamed_and_resident() {
+        let query = with_tables(mode, numbers([1, 3]), shuffled.clone())?.plan(&file)?;
+        assert_eq!(answer(&query.bind("floor", 0), context)?, "a 3 1; c 9 1");
+        assert!(program_for(&query)?.is_some_and(|program| program.starts_with("specialised for")));
+    }
+    let wrong = record_batch!(("id", Int32, [1]), ("Name", Utf8, ["a"]))?;
+    let refusal = assert_fails(
+        with_tables(Mode::named("streamed"), numbers([1]), wrong)?.plan(&file),
+        "table \"names\" does not fit",
+    );
+    let problems = r#"its column "id" is int32 where the plan needs int64; it has no column "name" (but has "Name")"#;
+    assert!(matches!(refusal, Error::Plan(message) if message.ends_with(problems)));
+    assert_fails(session().plan(&file), "no table is named");
+    Ok(())
+}
+
+/// Each file in `tests/plans` was written by the release that brought in its format, and is never written again.
+fn an_older_plan_keeps_working(context: &ExecutionContext) -> Outcome {
+    let file = PlanFile::from_bytes(include_bytes!("../../plans/format-1.plan"))?;
+    let operators: Vec<Op> = serde_json::from_str(include_str!("../../plans/format-1-nodes.json"))?;
+    assert_eq!(operators.iter().unique().count(), operators.len());
+    let outdated = with_other_contract(&file)?;
+    assert_fails(outdated.explain(Stage::Cuda), "for another release of planfuse (0.1.0)");
+    for file in [&file, &outdated] {
+        let session = with_tables(Mode::named("streamed"), numbers([1, 1, 2, 3, 9]), usual_names())?;
+        let query = session.plan(file)?.bind("floor", 1);
+        assert_eq!(
+            answer(&query, context)?,
+            ["c! 4.5", "b! 3", "none 13.5"].map(|row| format!("{row} 2020-02-01 00:00:00 1")).join("; ")
+        );
+        assert_eq!(query.explain(Stage::Logical)?, file.explain(Stage::Logical)?);
+    }
+    assert_eq!(program_for(&with_tables(Mode::named("streamed"), numbers([]), usual_names())?.plan(&outdated)?)?, None);
+    Ok(())
+}
+
+fn a_card_runs_ptx_or_has_the_query_compiled_again(context: &ExecutionContext) -> Outcome {
+    let card = context.architecture().and_then(|name| name["sm_".len()..].parse::<u32>().ok());
+    for (arch, number) in [("sm_75", 75), ("sm_120", 120)] {
+        let session = with_tables(Mode::named("resident"), numbers(1..=100), usual_names())?;
+        let file = session.sql("SELECT sum(n) FROM facts")?.compile(&[arch])?;
+        assert_eq!(answer(&session.plan(&file)?, context)?, "5050");
+        assert_eq!(session.cache_stats().compiled == 0, card >= Some(number));
+    }
+    Ok(())
+}

@@ -1,0 +1,2 @@
+CREATE TABLE facts (n BIGINT);
+CREATE TABLE names (id BIGINT, name TEXT);
