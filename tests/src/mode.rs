@@ -55,7 +55,7 @@ impl Mode {
     /// Emulation is slow, so it gets only the modes that make kernels of their own.
     pub fn for_device(device: &TestDevice) -> Vec<Self> {
         match device.name {
-            "emulated" => ["chunks", "large_scans", "collisions", "general"].map(Self::named).into(),
+            "emulated" => ["chunks", "large_scans", "collisions"].map(Self::named).into(),
             _ => Self::all().into(),
         }
     }

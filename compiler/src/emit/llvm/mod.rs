@@ -20,6 +20,9 @@ use crate::kernel::Kernel;
 use crate::program::Program;
 use crate::{Error, Result};
 
+/// LLVM takes minutes to pack the straight-line code of hundreds of comparisons into vectors.
+const MOST_PACKED_PARAMS: usize = 256;
+
 /// Runs one block of a grid. `arguments` holds a word for each of the kernel's parameters.
 pub type Entry = unsafe extern "C" fn(arguments: *const u64, block: u32, blocks: u32);
 
@@ -119,7 +122,7 @@ fn optimised<'c>(context: &'c Context, kernels: &[&Kernel]) -> Emitted<Module<'c
     module.verify()?;
     let options = PassBuilderOptions::create();
     options.set_loop_vectorization(true);
-    options.set_loop_slp_vectorization(true);
+    options.set_loop_slp_vectorization(kernels.iter().all(|kernel| kernel.entry.params.len() <= MOST_PACKED_PARAMS));
     module.run_passes("default<O2>", &machine, options)?;
     Ok(module)
 }
