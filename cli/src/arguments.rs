@@ -10,7 +10,7 @@ use clap_complete::Shell;
 use crate::device::Device;
 use crate::output::OutputFile;
 
-/// Compiles SQL to fused CUDA kernels, and runs it over Parquet files on a GPU or the CPU.
+/// Compiles SQL to fused CUDA kernels, and runs it over Parquet, CSV, JSON Lines or Arrow files on a GPU or the CPU.
 ///
 /// Without a command, it compiles QUERY ahead of time to a .plan file. That needs no GPU.
 #[derive(Parser)]
@@ -142,12 +142,15 @@ pub struct OneQuery {
 
 #[derive(Args)]
 pub struct Tables {
-    /// Make a table of each NAME.parquet and each folder NAME/ in DIR
+    /// Make a table of each NAME.parquet, .csv, .tsv, .jsonl or .arrow and each folder NAME/ in DIR
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
-    /// Make a table of a Parquet file, a folder of them or a glob; may be repeated
+    /// Make a table of a file, a folder of files or a glob; may be repeated
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = assignment)]
     pub named: Vec<(String, String)>,
+    /// Settle what a file leaves open, for all tables or one: dates=dmy, or orders.separator=';'; may be repeated
+    #[arg(long = "read", value_name = "[TABLE.]OPTION=VALUE", value_parser = assignment)]
+    pub options: Vec<(String, String)>,
     /// Declare tables without data by the CREATE TABLE statements in FILE, to compile or explain a query
     #[arg(long, value_name = "FILE")]
     pub schema: Option<PathBuf>,

@@ -10,7 +10,7 @@ use crate::arguments::{Compile, Emit};
 use crate::failure::{Failure, Result};
 use crate::messages;
 use crate::output::Target;
-use crate::tables::{Catalog, has_extension};
+use crate::tables::{Catalog, has_extension, is_data};
 
 pub fn compile(arguments: &Compile) -> Result<()> {
     let sql = arguments.query.read()?;
@@ -69,7 +69,7 @@ fn codes<'a>(arguments: &Compile, architectures: &[&'a str], name: &str) -> Resu
     let is_input = |output: &&Path| {
         let same =
             |input: &PathBuf| input.canonicalize().is_ok_and(|input| output.canonicalize().is_ok_and(|it| it == input));
-        has_extension(output, "parquet") || (!has_extension(output, "plan") && inputs.into_iter().flatten().any(same))
+        is_data(output) || (!has_extension(output, "plan") && inputs.into_iter().flatten().any(same))
     };
     if let Some(output) = arguments.output.as_deref().filter(is_input) {
         return Err(Failure::usage(format!("the code would replace the query or a table, {}", output.display())));

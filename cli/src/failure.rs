@@ -108,6 +108,9 @@ impl From<Error> for Failure {
             Error::Internal(_) => {
                 problems.push(Diagnostic::new(error.to_string()).with_help("this is a bug in planfuse"));
             }
+            Error::File { cause, .. } if cause.contains("read option") => {
+                problems.push(Diagnostic::new(error.to_string()).with_help("give a read option as --read NAME=VALUE"));
+            }
             _ if problems.is_empty() => problems.push(Diagnostic::new(error.to_string())),
             _ => {}
         }

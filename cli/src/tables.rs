@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use planfuse::{PlanFile, Query, Session};
+use planfuse::{PlanFile, Query, Session, Table};
 
 use crate::arguments::Tables;
 use crate::failure::{Failure, Result};
@@ -13,6 +13,8 @@ use crate::sql::Sql;
 pub struct Catalog {
     pub session: Session,
     resident: bool,
+    /// The table, unless it is for all; the name; the value. Those for all come first.
+    options: Vec<(Option<String>, String, String)>,
     /// Entries of the data folder that cannot be tables, and why. That matters only to a query that names one.
     unusable: BTreeMap<String, String>,
 }
@@ -22,14 +24,23 @@ impl Catalog {
         if let Some(name) = tables.named.iter().map(|(name, _)| name).duplicates().next() {
             return Err(Failure::usage(format!("--table gives {name} more than once")));
         }
-        let mut catalog = Self { session: Session::new(), resident, unusable: BTreeMap::new() };
+        let option = |(key, value): &(String, String)| {
+            let (table, name) =
+                key.rsplit_once('.').map_or((None, &**key), |(table, name)| (Some(table.to_owned()), name));
+            Table::from("").with_option(name, value).map_err(|cause| Failure::usage(cause.to_string()))?;
+            Ok::<_, Failure>((table, name.to_owned(), value.clone()))
+        };
+        let mut options: Vec<_> = tables.options.iter().map(option).try_collect()?;
+        options.sort_by_key(|(table, ..)| table.is_some());
+        let mut catalog = Self { session: Session::new(), resident, options, unusable: BTreeMap::new() };
         if let Some(path) = &tables.schema {
             catalog.declare(&Sql::read(path)?)?;
         }
         for (name, paths) in tables.data.as_deref().map(entries).transpose()?.unwrap_or_default() {
-            let parquet = paths.iter().filter(|path| path.is_dir() || other_format(path).is_none()).collect_vec();
-            let registered = match parquet[..] {
-                [] => catalog.register(&name, &paths[0]),
+            // A file is often converted to Parquet beside itself.
+            let parquet = paths.iter().filter(|path| path.is_dir() || has_extension(path, "parquet")).collect_vec();
+            let registered = match if parquet.is_empty() { paths.iter().collect() } else { parquet }[..] {
+                [] => continue,
                 [path] => catalog.register(&name, path),
                 [one, other, ..] => Err(format!("it could be {} or {}", one.display(), other.display())),
             };
@@ -39,14 +50,20 @@ impl Catalog {
             catalog.register(name, Path::new(path)).map_err(|cause| Failure::usage(unusable(name, &cause)))?;
             catalog.unusable.remove(name);
         }
+        let is_known = |name: &String| {
+            catalog.session.table_names().contains(name) || catalog.unusable.contains_key(name) || looks_like_path(name)
+        };
+        if let Some(name) = catalog.options.iter().filter_map(|(table, ..)| table.as_ref()).find(|name| !is_known(name))
+        {
+            return Err(Failure::usage(format!("there is no table {name}, which --read names")));
+        }
         Ok(catalog)
     }
 
     fn register(&self, name: &str, path: &Path) -> Result<(), String> {
-        if let Some(format) = other_format(path).filter(|_| !path.is_dir()) {
-            return Err(unsupported(path, format));
-        }
-        self.session.register(name, path).map_err(|cause| cause.to_string())?;
+        let mut options = self.options.iter().filter(|(table, ..)| table.as_ref().is_none_or(|table| table == name));
+        let table = options.try_fold(Table::from(path), |table, (_, option, value)| table.with_option(option, value));
+        table.and_then(|table| self.session.register(name, table)).map_err(|cause| cause.to_string())?;
         if self.resident { self.session.keep_resident(name).map_err(|cause| cause.to_string()) } else { Ok(()) }
     }
 
@@ -125,23 +142,22 @@ impl Tables {
 /// Anything else is more likely a misspelt table, for which the session suggests names.
 fn looks_like_path(name: &str) -> bool {
     let path = Path::new(name);
-    name.contains(['/', '*']) || path.is_file() || has_extension(path, "parquet") || other_format(path).is_some()
+    name.contains(['/', '*']) || path.is_file() || is_data(path)
 }
 
 fn unusable(name: &str, cause: &str) -> String {
     format!("cannot use table {name}: {cause}")
 }
 
-fn unsupported(path: &Path, format: &str) -> String {
-    format!("{}: {format} input is not supported; convert it to Parquet", path.display())
-}
-
 pub fn has_extension(path: &Path, wanted: &str) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
 }
 
-fn other_format(path: &Path) -> Option<&'static str> {
-    ["CSV", "Arrow"].into_iter().find(|format| has_extension(path, format))
+/// Whether the extension is that of a table's file.
+pub fn is_data(path: &Path) -> bool {
+    ["parquet", "csv", "tsv", "jsonl", "ndjson", "arrow", "arrows", "feather", "ipc"]
+        .iter()
+        .any(|it| has_extension(path, it))
 }
 
 /// The files and folders that stand for tables, under their tables' names.
@@ -154,7 +170,7 @@ fn entries(folder: &Path) -> Result<BTreeMap<String, Vec<PathBuf>>> {
         let name = match path.is_dir() {
             _ if has_extension(&path, "parquet") => path.file_stem(),
             true => path.file_name(),
-            false => other_format(&path).and(path.file_stem()),
+            false => path.file_stem().filter(|_| is_data(&path)),
         };
         if let Some(name) = name.and_then(|name| name.to_str()).filter(|name| !name.starts_with('.')) {
             tables.entry(name.to_owned()).or_default().push(path);

@@ -93,7 +93,7 @@ impl Session {
         SessionBuilder { kernel_cache: DiskCache::usual(), allow_files: false, stress: Stress::default() }
     }
 
-    /// Names a [`Table`]: a Parquet file, a folder or glob of them, or record batches. Files must exist, but are not
+    /// Names a [`Table`]: a file, a folder or glob of files, or record batches. Files must exist, but are not
     /// opened until a query names the table.
     ///
     /// It replaces any table of that name. Queries that are already prepared keep the old one.
@@ -182,7 +182,7 @@ impl Session {
 }
 
 fn looks_like_path(name: &str) -> bool {
-    name.contains(['/', '*']) || Path::new(name).is_file() || name.to_lowercase().ends_with(".parquet")
+    name.contains(['/', '*']) || Path::new(name).is_file() || crate::table::names_a_format(Path::new(name))
 }
 
 impl std::fmt::Debug for Session {

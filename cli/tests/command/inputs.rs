@@ -50,14 +50,13 @@ fn tables_are_files_folders_and_globs() {
 #[test]
 fn an_unusable_entry_troubles_only_the_queries_that_name_it() {
     let folder = Folder::new();
-    for name in ["t.csv", "sheet.csv", "frame.arrow", "broken.parquet", "empty/_SUCCESS", "both.parquet", "both/1"] {
+    for name in ["t.csv", "frame.arrow", "broken.parquet", "empty/_SUCCESS", "both.parquet", "both/1"] {
         folder.write(&format!("data/{name}"), "a,b\n1,2\n");
     }
     assert_eq!(folder.run("SELECT max(id) AS m FROM t", "--format csv").quiet(), "m\n3\n");
     for (table, cause) in [
-        ("sheet", "CSV input is not supported"),
-        ("frame", "Arrow input is not supported"),
-        ("'data/sheet.csv'", "CSV input is not supported"),
+        ("frame", "cannot be read as Arrow"),
+        ("'data/absent.csv'", "No such file"),
         ("broken", "broken.parquet"),
         ("empty", "there are no files"),
         ("both", "it could be data/both or data/both.parquet"),
@@ -65,6 +64,50 @@ fn an_unusable_entry_troubles_only_the_queries_that_name_it() {
     ] {
         folder.run(&format!("SELECT * FROM {table}"), "").fails(1, &[cause]);
     }
+}
+
+#[test]
+fn what_is_written_in_any_format_reads_back() {
+    let folder = Folder::new();
+    let all = "SELECT id, name, x, DATE '2024-01-30' + id AS day, TIMESTAMP '2024-01-30 01:02:03.5' AS at, id > 1 AS big FROM";
+    let expected = folder.run(&format!("{all} t"), "--format json").quiet();
+    for name in ["a.csv", "b.jsonl", "c.arrow"] {
+        folder.run(&format!("{all} t"), &format!("-o data/{name}")).quiet();
+        for table in [name[..1].to_owned(), format!("'data/{name}'")] {
+            assert_eq!(folder.run(&format!("SELECT * FROM {table}"), "--format json").quiet(), expected, "{table}");
+        }
+    }
+}
+
+#[test]
+fn json_lines_may_vary_from_line_to_line() {
+    let folder = Folder::new();
+    folder.write(
+        "data/j.ndjson",
+        "\u{feff}{\"z\": 1, \"deep\": [1], \"m\": 2}\r\n\r\n{\"m\": \"x\", \"z\": 2.5, \"late\": 18446744073709551615}",
+    );
+    assert_eq!(
+        folder.run("SELECT z, m, late FROM j", "--format csv").quiet(),
+        "z,m,late\n1.0,2,\n2.5,x,18446744073709551615\n"
+    );
+    folder.run("SELECT * FROM j", "").fails(1, &["not supported: column `deep`"]);
+    folder.write("data/j.ndjson", "{\"a\": 1}\n[2]\n");
+    folder.run("SELECT a FROM j", "").fails(1, &["line 2 is not one JSON object"]);
+}
+
+#[test]
+fn read_options_settle_what_a_file_leaves_open() {
+    let folder = Folder::new();
+    folder.write("data/days.csv", "Orders\n\nday;n\n01/02/2024;5\n");
+    let warned = folder.run("SELECT n FROM days", "--format csv");
+    assert!(warned.stdout == "n\n5\n" && warned.stderr.contains("2 lines above the table are skipped"), "{warned:?}");
+    let days = |words: &str| folder.run("SELECT day FROM days", &format!("--format csv --read skip=2 {words}"));
+    days("").fails(1, &["days.csv: column \"day\": \"01/02/2024\" on line 4", "dates=dmy", "--read"]);
+    assert_eq!(days("--read dates=dmy").quiet(), "day\n2024-02-01\n");
+    assert_eq!(days("--read days.dates=mdy --read dates=dmy").quiet(), "day\n2024-01-02\n");
+    days("--read dates=ymd").fails(2, &["takes mdy or dmy"]);
+    days("--read date=dmy").fails(2, &["no read option \"date\""]);
+    days("--read day.dates=dmy").fails(2, &["no table day"]);
 }
 
 #[test]

@@ -7,7 +7,6 @@ mod declared;
 mod files;
 mod input;
 mod pack;
-mod parquet;
 mod snapshot;
 mod statistics;
 
@@ -17,6 +16,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
+pub(crate) use files::names_a_format;
 pub(crate) use input::Input;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
@@ -29,13 +29,14 @@ use crate::device::DeviceId;
 
 /// The rows of a table, for [`crate::Session::register`].
 ///
-/// A path converts into one: a Parquet file, a folder of them, or a glob. So do a record batch and a vector of them.
+/// A path converts into one: a Parquet, CSV, JSON Lines or Arrow file, a folder of them, or a glob.
+/// So do a record batch and a vector of them.
 #[derive(Clone, Debug)]
 pub struct Table(Origin);
 
 #[derive(Clone, Debug)]
 enum Origin {
-    Files(PathBuf),
+    Files(PathBuf, files::Options),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
     #[cfg(feature = "sql")]
     Declared(Declaration),
@@ -45,6 +46,14 @@ impl Table {
     /// Batches of this schema. There need be none.
     pub fn from_batches(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
         Self(Origin::Batches(Some(schema), batches.into_iter().collect()))
+    }
+
+    /// Settles something that a file leaves open, such as `("dates", "dmy")`. `docs/files.md` lists the options.
+    pub fn with_option(mut self, name: &str, value: &str) -> Result<Self> {
+        let Origin::Files(_, options) = &mut self.0 else {
+            return Err(crate::Error::Table("only a table of files has read options".into()));
+        };
+        options.set(name, value).map_err(crate::Error::Table).map(|()| self)
     }
 
     #[cfg(feature = "sql")]
@@ -57,7 +66,7 @@ macro_rules! tables_from_paths {
     ($($path:ty),*) => {$(
         impl From<$path> for Table {
             fn from(path: $path) -> Self {
-                Self(Origin::Files(path.into()))
+                Self(Origin::Files(path.into(), Default::default()))
             }
         }
     )*};
@@ -113,7 +122,7 @@ struct State {
 impl Registered {
     pub fn new(Table(origin): Table) -> Result<Self> {
         match &origin {
-            Origin::Files(path) => drop(files::expand(path)?),
+            Origin::Files(path, _) => drop(files::expand(path)?),
             Origin::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
             #[cfg(feature = "sql")]
             Origin::Declared(_) => {}
@@ -140,7 +149,7 @@ impl Registered {
             return Ok(opened.clone());
         }
         let source: Arc<dyn Source> = match &self.origin {
-            Origin::Files(path) => Arc::new(parquet::ParquetFiles::open(path)?),
+            Origin::Files(path, options) => Arc::new(files::Folder::open(path, options)?),
             Origin::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
             #[cfg(feature = "sql")]
             Origin::Declared(declaration) => Arc::new(declaration.clone()),

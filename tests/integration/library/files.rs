@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use arrow::array::StringArray;
+use arrow::array::{Decimal128Array, Int8Array, StringArray};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::compute_leaves;
 use parquet::file::properties::WriterProperties;
@@ -15,6 +15,8 @@ use super::*;
 tests![
     several_files_make_a_table,
     files_that_disagree_are_refused,
+    files_may_differ_in_their_columns,
+    folders_give_partition_columns,
     a_file_may_have_no_row_groups,
     a_damaged_file_is_an_error,
     a_changed_file_is_noticed,
@@ -53,20 +55,63 @@ fn several_files_make_a_table(context: &ExecutionContext) -> Outcome {
     Ok(())
 }
 
-fn files_that_disagree_are_refused(_: &ExecutionContext) -> Outcome {
+fn files_that_disagree_are_refused(context: &ExecutionContext) -> Outcome {
     let (folder, session) = (tempdir()?, session());
     assert_fails(session.register("t", folder.path()), "there are no files here");
     assert_fails(session.register("t", folder.path().join("absent.parquet")), "absent.parquet");
     write(&folder.path().join("a.parquet"), &named_numbers(0..4))?;
     session.register("t", folder.path())?;
     let texts = named_numbers(0..4).column(1).clone();
-    let others = [
-        (numbers(0..4), "b.parquet: it has no column \"s\""),
-        (RecordBatch::try_from_iter([("n", texts.clone()), ("s", texts)])?, "b.parquet: its column \"n\" has the type"),
+    write(&folder.path().join("b.parquet"), &RecordBatch::try_from_iter([("n", texts.clone()), ("s", texts)])?)?;
+    assert_fails(ask(&session, "SELECT n FROM t", context), "b.parquet: its column \"n\" has the type");
+    assert_eq!(ask(&session, "SELECT count(s) FROM t", context)?, "8");
+    fs::write(folder.path().join("c.csv"), "n\n1\n")?;
+    assert_fails(session.sql("SELECT n FROM t"), "c.csv: it is of another format");
+    Ok(())
+}
+
+fn files_may_differ_in_their_columns(context: &ExecutionContext) -> Outcome {
+    let folder = tempdir()?;
+    let cents = |value, scale| {
+        Decimal128Array::from(vec![value]).with_precision_and_scale(5, scale).map(|it| Arc::new(it) as ArrayRef)
+    };
+    let narrow = Arc::new(Int8Array::from(vec![-3])) as ArrayRef;
+    write(&folder.path().join("a.parquet"), &RecordBatch::try_from_iter([("n", narrow), ("d", cents(15, 1)?)])?)?;
+    write(&folder.path().join("b.parquet"), &named_numbers(1 << 40..(1 << 40) + 1))?;
+    write(&folder.path().join("c.parquet"), &RecordBatch::try_from_iter([("d", cents(7, 3)?)])?)?;
+    for mode in streamed_and_resident() {
+        let session = mode.session();
+        mode.register(&session, "t", folder.path())?;
+        mode.register(&session, "u", folder.path().join("[ac].parquet"))?;
+        assert_eq!(
+            ask(&session, "SELECT * FROM t", context)?,
+            "-3 1.5 NULL; 1099511627776 NULL s1099511627776; NULL 0.007 NULL"
+        );
+        assert_eq!(ask(&session, "SELECT sum(d), count(n) FROM u", context)?, "1.507 1");
+    }
+    Ok(())
+}
+
+fn folders_give_partition_columns(context: &ExecutionContext) -> Outcome {
+    let root = tempdir()?;
+    let table = root.path().join("run=1");
+    let folders = [
+        "day=2024-01-31/n2=01/city=S%C3%A3o%2FPaulo",
+        "day=2024-02-01/n2=-2/city=__HIVE_DEFAULT_PARTITION__",
+        "_temporary",
     ];
-    for (other, words) in others {
-        write(&folder.path().join("b.parquet"), &other)?;
-        assert_fails(session.sql("SELECT n FROM t"), words);
+    for (n, folder) in (0..).zip(folders) {
+        fs::create_dir_all(table.join(folder))?;
+        write(&table.join(folder).join("000000_0"), &numbers([n, n + 10]))?;
+    }
+    for (mode, path) in streamed_and_resident().into_iter().cartesian_product([table.clone(), table.join("**/*")]) {
+        let session = mode.session();
+        mode.register(&session, "t", path)?;
+        assert_eq!(
+            ask(&session, "SELECT * FROM t WHERE n < 10", context)?,
+            "0 2024-01-31 1 São/Paulo; 1 2024-02-01 -2 NULL"
+        );
+        assert_eq!(ask(&session, "SELECT sum(n * n2) FROM t WHERE day > DATE '2024-01-31'", context)?, "-24");
     }
     Ok(())
 }

@@ -1,0 +1,125 @@
+//! The one way in which a scan gets at bytes: by range. Only local files and memory stand behind it so far.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+
+use crate::{Error, Result};
+
+pub(super) trait ByteRanges: Send + Sync {
+    /// Fills the buffer from this offset.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+}
+
+impl ByteRanges for File {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+}
+
+impl ByteRanges for Vec<u8> {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.get(offset as usize..).unwrap_or_default().read_exact(buffer)
+    }
+}
+
+/// A file as it was when its table was opened. It is not held open, since a table may have thousands.
+#[derive(Clone, PartialEq)]
+pub(super) struct DataFile {
+    pub path: PathBuf,
+    pub len: u64,
+    modified: Option<SystemTime>,
+}
+
+impl DataFile {
+    pub fn new(path: &Path) -> Result<Self> {
+        let found = fs::metadata(path).map_err(|cause| Error::file(path, cause))?;
+        if !found.is_file() {
+            return Err(Error::file(
+                path,
+                "it is a pipe or a device, and a table is read more than once; save it first",
+            ));
+        }
+        Ok(Self { path: path.into(), len: found.len(), modified: found.modified().ok() })
+    }
+
+    pub fn open(&self) -> Result<Window> {
+        let file = File::open(&self.path).map_err(|cause| self.problem(cause))?;
+        if !file.metadata().is_ok_and(|now| (now.len(), now.modified().ok()) == (self.len, self.modified)) {
+            return Err(self.problem("the file changed after the query was prepared; prepare it again"));
+        }
+        Ok(Window { bytes: Arc::new(file), len: self.len, position: 0 })
+    }
+
+    pub fn problem(&self, cause: impl ToString) -> Error {
+        Error::file(&self.path, cause)
+    }
+}
+
+/// Open bytes, with a position for libraries that want a stream. Clones move on their own.
+#[derive(Clone)]
+pub(super) struct Window {
+    bytes: Arc<dyn ByteRanges>,
+    pub len: u64,
+    position: u64,
+}
+
+impl Window {
+    pub fn in_memory(bytes: Vec<u8>) -> Self {
+        Self { len: bytes.len() as u64, bytes: Arc::new(bytes), position: 0 }
+    }
+
+    /// A damaged file may name any range, so it is checked before memory is taken for it.
+    pub fn range(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        if range.start > range.end || range.end > self.len {
+            return Err(io::Error::other(format!("bytes {range:?} are wanted, but there are {}", self.len)));
+        }
+        let mut buffer = vec![0; (range.end - range.start) as usize];
+        self.bytes.read_at(&mut buffer, range.start).map(|()| buffer)
+    }
+}
+
+impl Read for Window {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.len.saturating_sub(self.position).min(buffer.len() as u64);
+        self.bytes.read_at(&mut buffer[..count as usize], self.position)?;
+        self.position += count;
+        Ok(count as usize)
+    }
+}
+
+impl Seek for Window {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(by) => self.len.checked_add_signed(by),
+            SeekFrom::Current(by) => self.position.checked_add_signed(by),
+        };
+        self.position = position.ok_or_else(|| io::Error::other("the file is too short"))?;
+        Ok(self.position)
+    }
+}
+
+impl parquet::file::reader::Length for Window {
+    fn len(&self) -> u64 {
+        self.len
+    }
+}
+
+impl parquet::file::reader::ChunkReader for Window {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, position: u64) -> parquet::errors::Result<Self::T> {
+        Ok(BufReader::new(Self { position, ..self.clone() }))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        Ok(self.range(start..start.saturating_add(length as u64))?.into())
+    }
+}

@@ -1,0 +1,84 @@
+//! Tables of files: finding them, reading each format, and making one table of many.
+
+mod bytes;
+mod csv;
+mod folder;
+mod ipc;
+mod json;
+mod listing;
+mod options;
+mod parquet;
+mod partitions;
+mod text;
+mod values;
+
+use std::path::Path;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::SchemaRef;
+pub(super) use folder::Folder;
+pub(super) use listing::expand;
+pub(super) use options::Options;
+use planfuse_compiler::facts::ColumnFacts;
+
+use self::bytes::DataFile;
+use crate::Result;
+
+/// One file's rows, in pieces.
+trait Reader: Send + Sync {
+    fn schema(&self) -> SchemaRef;
+
+    /// The number of rows in each piece.
+    fn pieces(&self) -> &[u64];
+
+    /// With a `limit`, it may stop after so many rows.
+    fn read(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>>;
+
+    /// What the file says of a column's NULLs and range, which may be wrong.
+    fn claims(&self, _field: usize) -> ColumnFacts {
+        ColumnFacts::default()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Format {
+    Parquet,
+    Csv,
+    Json,
+    Arrow,
+}
+
+impl Format {
+    fn named(extension: &str) -> Option<Self> {
+        match extension.to_ascii_lowercase().as_str() {
+            "parquet" => Some(Self::Parquet),
+            "csv" | "tsv" => Some(Self::Csv),
+            "jsonl" | "ndjson" => Some(Self::Json),
+            "arrow" | "arrows" | "feather" | "ipc" => Some(Self::Arrow),
+            _ => None,
+        }
+    }
+
+    fn by_extension(path: &Path) -> Option<Self> {
+        Self::named(path.extension()?.to_str()?)
+    }
+
+    /// Hive gives its Parquet files no extension.
+    fn of(path: &Path, options: &Options) -> Self {
+        options.format.or(Self::by_extension(path)).unwrap_or(Self::Parquet)
+    }
+
+    fn open(self, file: DataFile, options: &Options) -> Result<Box<dyn Reader>> {
+        Ok(match self {
+            Self::Parquet => Box::new(parquet::Parquet::open(file)?),
+            Self::Csv => Box::new(csv::Csv::open(file, options)?),
+            Self::Json => Box::new(json::JsonLines::open(file, options)?),
+            Self::Arrow => ipc::open(file)?,
+        })
+    }
+}
+
+/// Whether the extension is that of a format that can be read.
+pub(crate) fn names_a_format(path: &Path) -> bool {
+    Format::by_extension(path).is_some()
+}
