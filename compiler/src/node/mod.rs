@@ -12,6 +12,7 @@ mod text;
 mod traverse;
 mod types;
 mod value;
+mod zone;
 
 pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
 pub use op::{
@@ -22,3 +23,4 @@ pub use range::Range;
 pub use traverse::{CachingVisitor, Visit};
 pub use types::{TimeUnit, Type};
 pub use value::{Float, Scalar, Value};
+pub use zone::names_utc;

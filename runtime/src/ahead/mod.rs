@@ -20,7 +20,7 @@ pub(crate) use build::{Build, Shipped};
 pub use build::{program_for, with_other_contract};
 pub use compile::Code;
 use itertools::Itertools;
-use planfuse_compiler::node::{TableSchema, Type};
+use planfuse_compiler::node::{TableSchema, Type, names_utc};
 use serde::{Deserialize, Serialize};
 
 use self::build::Index;
@@ -156,8 +156,7 @@ fn observable_type(arrow: &DataType) -> String {
     match (arrow, Type::from_arrow(arrow)) {
         (DataType::Dictionary(_, values), _) => observable_type(values),
         (DataType::Timestamp(_, Some(zone)), Some(ty)) => {
-            let is_utc = ["Etc/UTC", "+00:00", "+0000", "+00"].contains(&&**zone);
-            format!("{ty} in {}", if is_utc { "UTC" } else { zone })
+            format!("{ty} in {}", if names_utc(zone) { "UTC" } else { zone })
         }
         (DataType::Null, _) | (_, None) => arrow.to_string(),
         (_, Some(ty)) => ty.to_string(),

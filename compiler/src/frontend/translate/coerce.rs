@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::{Translator, Typed};
 use crate::Result;
-use crate::node::{Comparison, NodeId, Op, Scalar, TimeUnit, Type, Value};
+use crate::node::{Comparison, NodeId, Op, Scalar, TimeUnit, Type, Value, names_utc};
 
 /// The least number of decimal places of a parameter that meets a decimal.
 const PARAMETER_SCALE: u8 = 6;
@@ -96,7 +96,7 @@ fn convert(scalar: &Scalar, to: Type) -> Option<Scalar> {
 
 /// Whether days and hours mean the same in a type's zone as in UTC.
 pub(super) fn is_utc(arrow: &DataType) -> bool {
-    !matches!(arrow, DataType::Timestamp(_, Some(zone)) if !["UTC", "Etc/UTC", "+00:00", "+0000", "+00"].contains(&&**zone))
+    !matches!(arrow, DataType::Timestamp(_, Some(zone)) if !names_utc(zone))
 }
 
 impl Translator<'_> {
