@@ -47,10 +47,14 @@ def parser() -> argparse.ArgumentParser:
             "--device", action="append", metavar="D", help="cpu, cuda or cuda:N; may be repeated; default: a GPU if any"
         )
         add("--bin", type=Path, required=True, metavar="PATH", help="the plan-compile to time")
+        add("--mode", choices=("resident", "files"), default="resident", help="files: read Parquet in every run")
+        layouts = workload.LAYOUTS if name == "tpch" else ["default"]
+        add("--layout", choices=layouts, default="default", help="how the Parquet is written")
         add("--only", type=re.compile, default="", metavar="REGEX", help="run the queries whose names match")
         add("--runs", type=count, default=5, metavar="N", help="timed runs after the first (default: 5)")
         add("--peer-runs", type=count, metavar="N", help="the same for DuckDB (default: --runs)")
         add("--peer-from", type=Path, metavar="OLD.json", help="reuse DuckDB's times, where its answers are in --data")
+        add("--answers-only", action="store_true", help="do not time DuckDB; reuse its answers where they exist")
         add("--without", action="append", choices=ABLATIONS, default=[], help="also run with this switched off")
         add("--ablate", action="store_true", help="also run without each of those, and print the totals")
         add("--bandwidth", type=positive, metavar="GB/s", help=f"of memory (default: {H100_BANDWIDTH:g} for cuda)")
@@ -90,10 +94,12 @@ def processor() -> str:
     return f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}"
 
 
-def reusable(path: Path, dataset: str, queries: list[Query], answers: Path) -> dict[str, PeerTiming]:
+def reusable(path: Path, dataset: str, setting: tuple[str, str], queries: list[Query], answers: Path) -> dict[str, PeerTiming]:
     old = Comparison.load(path)
     if (old.dataset, old.peer_name) != (dataset, peer.NAME):
         raise ValueError(f"{path} is of {old.peer_name} on {old.dataset}, not {peer.NAME} on {dataset}")
+    if (old.mode, old.layout) != setting:
+        raise ValueError(f"{path} is of --mode {old.mode} --layout {old.layout}")
     return {
         query.name: replace(timing, reused=True)
         for query in queries
@@ -128,28 +134,34 @@ def compare(options: argparse.Namespace) -> Comparison:
     for path in filter(None, (options.json, options.chart)):
         path.parent.mkdir(parents=True, exist_ok=True)
     dataset = workload.dataset(options.command, options.scale)
-    data, answers = options.data / dataset, options.data / f"{dataset}-answers"
-    theirs = reusable(options.peer_from, dataset, queries, answers) if options.peer_from else {}
+    data = options.data / (dataset if options.layout == "default" else f"{dataset}-{options.layout}")
+    answers, setting = options.data / f"{dataset}-answers", (options.mode, options.layout)
+    theirs = reusable(options.peer_from, dataset, setting, queries, answers) if options.peer_from else {}
+    if options.answers_only:
+        if options.chart:
+            raise ValueError("a chart needs DuckDB's times, which --answers-only leaves out")
+        theirs = {query.name: PeerTiming(query.digest) for query in queries if peer.answer_path(answers, query).exists()}
     if not data.exists():
         with step(f"generating {data}"):
-            workload.generate(options.command, options.scale, data)
+            workload.generate(options.command, options.scale, options.layout, data)
     if fresh := [query for query in queries if query.name not in theirs]:
         with step(f"running {len(fresh)} queries on {peer.NAME}"):
-            theirs |= peer.measure(fresh, data, answers, options.peer_runs or options.runs)
+            runs = 0 if options.answers_only else options.peer_runs or options.runs
+            theirs |= peer.measure(fresh, data, answers, runs, options.mode)
 
     card = gpu()
     machine = ", ".join(filter(None, (card, processor())))
     theirs = {query.name: theirs[query.name] for query in queries}
-    comparison = Comparison(options.command, options.scale, dataset, machine, peer.NAME, theirs, [])
+    comparison = Comparison(options.command, options.scale, dataset, machine, peer.NAME, theirs, [], *setting)
     print(report.heading(comparison), flush=True)
     for device in options.device or ["cuda" if card else "cpu"]:
         for without in [None, *(ABLATIONS if options.ablate else options.without)]:
             # Saved before and after, so that an interrupted comparison keeps what it has measured.
             if options.json:
                 comparison.save(options.json)
-            engine = Engine(options.bin.resolve(), data, device, without, options.runs, options.timeout)
+            engine = Engine(options.bin.resolve(), data, options.mode, device, without, options.runs, options.timeout)
             run = run_and_check(engine, queries, theirs, answers)
-            run.bandwidth = options.bandwidth or run.bandwidth
+            run.bandwidth = options.bandwidth or (run.bandwidth if options.mode == "resident" else None)
             comparison.runs.append(run)
             print(f"\n{report.table(comparison, run)}", flush=True)
     if options.json:

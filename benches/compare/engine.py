@@ -18,6 +18,7 @@ from .workload import Query
 class Engine:
     binary: Path
     data: Path
+    mode: str
     device: str
     without: str | None
     runs: int
@@ -40,7 +41,7 @@ class Engine:
 
     def attempt(self, names: list[str], folder: Path) -> tuple[dict[str, Timing], str | None]:
         """The times that one process reported, and why it stopped, unless it ran every query and ended well."""
-        command = [str(self.binary), "bench", "--mode", "resident", "--format", "json", "--data", str(self.data)]
+        command = [str(self.binary), "bench", "--mode", self.mode, "--format", "json", "--data", str(self.data)]
         command += ["--device", self.device, "--runs", str(self.runs), "--save", str(folder)]
         command += [str(folder / f"{name}.sql") for name in names]
         timings: dict[str, Timing] = {}

@@ -1,4 +1,4 @@
-"""Times DuckDB on its own in-memory tables, and keeps its answers."""
+"""Times DuckDB on its own in-memory tables or on the files, and keeps its answers."""
 
 import re
 import tempfile
@@ -25,7 +25,7 @@ def answer_path(answers: Path, query: Query) -> Path:
     return answers / f"{query.name}-{query.digest}.arrow"
 
 
-def measure(queries: list[Query], data: Path, answers: Path, runs: int) -> dict[str, PeerTiming]:
+def measure(queries: list[Query], data: Path, answers: Path, runs: int, mode: str) -> dict[str, PeerTiming]:
     """The tables are freed on return, so that they take no memory from planfuse."""
     answers.mkdir(parents=True, exist_ok=True)
     with (
@@ -33,17 +33,23 @@ def measure(queries: list[Query], data: Path, answers: Path, runs: int) -> dict[
         duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill}) as database,
     ):
         database.execute(SETTINGS)
-        load(database, data, queries)
+        # Like planfuse, it keeps footers between runs but no data.
+        database.execute("set parquet_metadata_cache = true; set enable_external_file_cache = false")
+        load(database, data, queries, mode)
         return {query.name: time_query(database, query, answers, runs) for query in queries}
 
 
-def load(database: duckdb.DuckDBPyConnection, data: Path, queries: list[Query]) -> None:
+def load(database: duckdb.DuckDBPyConnection, data: Path, queries: list[Query], mode: str) -> None:
     """Leaves out the tables and columns that no query names: all of TPC-H at scale 100 would not fit 128 GiB."""
     words = {word for query in queries for word in re.findall(r"\w+", query.sql.lower())}
     for path in sorted(data.iterdir()):
         if path.stem in words:
             table = database.read_parquet(str(path / "*.parquet" if path.is_dir() else path))
-            table.select(*([name for name in table.columns if name in words] or table.columns[:1])).create(path.stem)
+            table = table.select(*([name for name in table.columns if name in words] or table.columns[:1]))
+            if mode == "files":
+                table.create_view(path.stem)
+            else:
+                table.create(path.stem)
 
 
 def time_query(database: duckdb.DuckDBPyConnection, query: Query, answers: Path, runs: int) -> PeerTiming:

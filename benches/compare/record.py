@@ -1,6 +1,7 @@
 """What a comparison measured, as it is written to JSON. Tables and charts are made from this alone."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,8 @@ class Timing:
     resident_bytes: int | None = None
     peak_state_bytes: int | None = None
     session_resident_bytes: int | None = None
+    file_bytes: int | None = None
+    host_decoded_columns: int | None = None
     error: str | None = None
 
 
@@ -50,11 +53,13 @@ class Comparison:
     peer_name: str
     peer: dict[str, PeerTiming]
     runs: list[Run]
+    mode: str = "resident"
+    layout: str = "default"
 
     def pairs(self, run: Run) -> dict[str, tuple[float, float]]:
-        """The best times of planfuse and of DuckDB, for the queries with right answers."""
+        """The best times of planfuse and of DuckDB, for the queries with right answers. NaN if it was not timed."""
         right = {name: timing for name, timing in run.queries.items() if timing.error is None}
-        return {name: (min(timing.ms), min(self.peer[name].ms)) for name, timing in right.items()}
+        return {name: (min(timing.ms), min(self.peer[name].ms, default=math.nan)) for name, timing in right.items()}
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=1) + "\n")

@@ -1,5 +1,6 @@
 """Prints a comparison as text. A query whose answer is wrong or missing counts in no summary."""
 
+from math import isnan
 from statistics import geometric_mean, median
 
 from .record import Comparison, Run
@@ -8,11 +9,13 @@ LEGEND = """\
 Times are wall milliseconds until the whole result is in host memory, the best of the runs after the first.
 first: with an empty kernel cache, including planning and compiling.
 read MB: the stored size of the table columns that each launch scans. A column that is read for only some rows counts
-whole, so the share of memory bandwidth can pass 100%."""
+whole, so the share of memory bandwidth can pass 100%. From files, it is the bytes read from them, and their rate."""
 
 
 def heading(comparison: Comparison) -> str:
-    return f"{comparison.workload} at scale {comparison.scale:g} against {comparison.peer_name}; {comparison.machine}"
+    source = f" from files in the {comparison.layout} layout" if comparison.mode == "files" else ""
+    what = f"{comparison.workload} at scale {comparison.scale:g}{source}"
+    return f"{what} against {comparison.peer_name}; {comparison.machine}"
 
 
 def table(comparison: Comparison, run: Run) -> str:
@@ -29,30 +32,37 @@ def table(comparison: Comparison, run: Run) -> str:
             continue
         ours, theirs = pairs[name]
         read = share = "-"
-        if timing.input_bytes is not None:
+        if timing.file_bytes:
+            read, share = f"{timing.file_bytes / 1e6:.1f}", f"{timing.file_bytes / ours / 1e6:.1f} GB/s"
+        elif timing.input_bytes is not None:
             read = f"{timing.input_bytes / 1e6:.1f}"
             share = f"{timing.input_bytes / ours / 1e6 / run.bandwidth:.0%}" if run.bandwidth else "-"
-        peer = f"{'*' if comparison.peer[name].reused else ''}{theirs:.1f}"
-        lines.append(row(name, f"{ours:.3f}", peer, f"{theirs / ours:.2f}x", f"{timing.first_ms:.1f}", read, share))
+        mark = "*" if comparison.peer[name].reused else ""
+        lines.append(row(name, *times(ours, theirs, mark), f"{timing.first_ms:.1f}", read, share))
     if pairs:
-        ours, theirs = (sum(times) for times in zip(*pairs.values(), strict=True))
+        ours, theirs = (sum(column) for column in zip(*pairs.values(), strict=True))
         first = sum(run.queries[name].first_ms for name in pairs)
-        lines.append(row("total", f"{ours:.3f}", f"{theirs:.1f}", f"{theirs / ours:.2f}x", f"{first:.1f}"))
+        lines.append(row("total", *times(ours, theirs, ""), f"{first:.1f}"))
         lines += summary(run, pairs)
     if any(comparison.peer[name].reused for name in pairs):
         lines.append("* DuckDB's time and answer are reused from an earlier run")
     return "\n".join([*lines, f"right answers: {len(pairs)} of {len(run.queries)}"])
 
 
+def times(ours: float, theirs: float, mark: str) -> list[str]:
+    return [f"{ours:.3f}", *(["-", "-"] if isnan(theirs) else [f"{mark}{theirs:.1f}", f"{theirs / ours:.2f}x"])]
+
+
 def summary(run: Run, pairs: dict[str, tuple[float, float]]) -> list[str]:
     ratios = {name: theirs / ours for name, (ours, theirs) in pairs.items()}
     least = min(ratios, key=lambda name: ratios[name])
     extra = median(run.queries[name].first_ms - ours for name, (ours, _) in pairs.items())
-    lines = [
-        f"ratio: geometric mean {geometric_mean(ratios.values()):.2f}x, least {ratios[least]:.2f}x ({least})",
-        f"first run: a median of {extra:.0f} ms more",
-    ]
+    lines = [f"first run: a median of {extra:.0f} ms more"]
+    if not any(map(isnan, ratios.values())):
+        lines.insert(0, f"ratio: geometric mean {geometric_mean(ratios.values()):.2f}x, least {ratios[least]:.2f}x ({least})")
     timings = [run.queries[name] for name in pairs]
+    if on_host := sum(timing.host_decoded_columns or 0 for timing in timings):
+        lines.append(f"columns that the host decoded in place of the GPU: {on_host}")
     if resident := max(timing.session_resident_bytes or 0 for timing in timings):
         peak = resident + max(timing.peak_state_bytes or 0 for timing in timings)
         lines.append(

@@ -10,6 +10,16 @@ from pathlib import Path
 from . import shop
 
 NAMES = ("tpch", "mixed")
+# How TPC-H is written: the options of each run of its generator.
+LAYOUTS: dict[str, list[list[str]]] = {
+    "default": [[]],
+    "large": [["--row-group-bytes=128MB", "--parts=16"]],
+    "zstd": [["--compression=ZSTD(3)"]],
+    "small-files": [
+        ["--tables=lineitem", "--parts=2000"],
+        ["--tables=region,nation,supplier,customer,part,partsupp,orders"],
+    ],
+}
 FOLDER = Path(__file__).resolve().parent.parent / "workload"
 
 
@@ -41,13 +51,15 @@ def dataset(workload: str, scale: float) -> str:
     return f"tpch-{scale:g}" if workload == "tpch" else f"mixed-{scale:g}-{shop.digest()}"
 
 
-def generate(workload: str, scale: float, folder: Path) -> None:
+def generate(workload: str, scale: float, layout: str, folder: Path) -> None:
     """Makes `folder`, which exists only once it is complete."""
     partial = folder.with_name(folder.name + ".partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     if workload == "tpch":
-        subprocess.run(["tpcgen-cli", "tpch", "parquet", "-q", "-s", f"{scale:g}", "-o", partial], check=True)
+        command = ["tpcgen-cli", "tpch", "parquet", "-q", "-s", f"{scale:g}", "-o", str(partial)]
+        for options in LAYOUTS[layout]:
+            subprocess.run(command + options, check=True)
     else:
         shop.write(scale, partial)
     partial.rename(folder)

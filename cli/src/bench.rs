@@ -130,6 +130,8 @@ impl Printer {
                 ("resident_bytes", timing.metrics.resident_bytes),
                 ("peak_state_bytes", timing.metrics.peak_state_bytes),
                 ("session_resident_bytes", session_resident_bytes),
+                ("file_bytes", timing.metrics.file_bytes),
+                ("host_decoded_columns", timing.metrics.host_decoded_columns),
             ];
             let sizes = sizes.iter().map(|(key, bytes)| format!(r#""{key}": {bytes}"#)).join(", ");
             return print_line(&format!(

@@ -9,6 +9,7 @@ mod failure;
 mod machine;
 mod messages;
 mod output;
+mod progress;
 mod run;
 mod sql;
 mod tables;

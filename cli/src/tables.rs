@@ -32,7 +32,9 @@ impl Catalog {
         };
         let mut options: Vec<_> = tables.options.iter().map(option).try_collect()?;
         options.sort_by_key(|(table, ..)| table.is_some());
-        let mut catalog = Self { session: Session::new(), resident, options, unusable: BTreeMap::new() };
+        // One query has no second to gain from the cache, and a benchmark of files must read them.
+        let session = Session::builder().column_cache(false).build();
+        let mut catalog = Self { session, resident, options, unusable: BTreeMap::new() };
         if let Some(path) = &tables.schema {
             catalog.declare(&Sql::read(path)?)?;
         }

@@ -17,6 +17,7 @@ pub mod optimize;
 pub mod outline;
 pub mod pipeline;
 pub mod program;
+pub mod pruning;
 pub mod storage;
 
 pub use error::{Diagnostic, Error, Result, Span};

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Span;
 use crate::kernel::{Kernel, Target};
 use crate::node::{OutputColumn, TableId, Type};
+use crate::pruning::Pruning;
 
 /// The halt code for "an allocation is too small": its counter says so, and the program must run again. It outranks
 /// failures, which missing rows may have caused. Code `n` below it means `Program::failures[n - 1]`.
@@ -45,6 +46,8 @@ pub struct Launch {
     pub work: Work,
     /// Items of work that keep one block busy.
     pub items_per_block: u64,
+    /// Empty unless it scans a table that is not resident.
+    pub pruning: Pruning,
 }
 
 /// How often a kernel is launched, and on how many items.
@@ -108,6 +111,7 @@ pub enum ColumnPart {
     Offsets,
     Bytes,
     Zones,
+    Lengths,
 }
 
 /// A position in [`Program::allocations`].

@@ -28,6 +28,8 @@ pub enum Encoding {
     Dictionary { codes: Prim, offsets: Prim },
     /// Bytes: the strings end to end. Offsets: where each starts, and where the last ends.
     Text { offsets: Prim },
+    /// Values: the address of each string, which may lie anywhere, as in its page of a file. Lengths: a `u32` for each.
+    Views,
 }
 
 impl Encoding {
@@ -35,12 +37,13 @@ impl Encoding {
         let offsets = Self::offsets(facts.text_bytes);
         match &facts.dictionary {
             Some(entries) => Self::Dictionary { codes: unsigned_for(entries.len() as u128 - 1), offsets },
-            None if ty.is_string() => Self::Text { offsets },
+            None if ty.is_string() && facts.text_bytes.is_some() => Self::Text { offsets },
+            None if ty.is_string() => Self::Views,
             None => Self::number(ty, facts.range.or(ty.range())),
         }
     }
 
-    pub(crate) fn offsets(text_bytes: Option<u64>) -> Prim {
+    pub fn offsets(text_bytes: Option<u64>) -> Prim {
         if text_bytes.is_some_and(|bytes| bytes < 1 << 32) { Prim::U32 } else { Prim::U64 }
     }
 

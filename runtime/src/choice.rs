@@ -1,5 +1,6 @@
 //! Finds the program that a query runs on a target: by compiling one, or in the plan file that the query came from.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
@@ -18,6 +19,7 @@ use crate::context::Range;
 use crate::device::Loaded;
 use crate::query::Prepared;
 use crate::run::Executable;
+use crate::scan::{ScanKernels, Site};
 use crate::{Error, ExecutionContext, Result};
 
 pub(crate) struct Choice {
@@ -30,8 +32,35 @@ pub(crate) struct Choice {
 }
 
 impl Prepared {
-    /// With a context, resident columns that have to be read for their facts are also loaded on its device.
-    pub fn facts(&self, context: Option<&ExecutionContext>) -> Result<Facts> {
+    /// On a GPU, a query over Parquet needs the kernels of scans.
+    pub fn site(&self, context: &ExecutionContext) -> Result<Site> {
+        let (queue, session) = (context.queue(), &self.session.0);
+        let mut site = Site { context: context.clone(), kernels: None, stress: session.stress };
+        if queue.target() != Target::Cuda || !self.inputs.values().any(|input| input.table.is_parquet()) {
+            return Ok(site);
+        }
+        site.kernels = session.scan_kernels.lock().get(&queue.device()).cloned();
+        if site.kernels.is_none() {
+            let (_range, sources) = (Range::new("load the kernels of scans"), ScanKernels::sources());
+            let loaded = match self
+                .build_for(Target::Cuda)
+                .map(|build| build.load_scans(&sources, queue, &session.kernels))
+            {
+                None | Some(Err(Error::Unavailable(_))) => queue.load(&sources.iter().collect_vec(), &session.kernels),
+                Some(shipped) => shipped,
+            };
+            site.kernels = match loaded {
+                // The query's own kernels will fail in the same way, and say more.
+                Err(Error::Unavailable(_)) => None,
+                loaded => Some(Arc::new(ScanKernels(loaded?))),
+            };
+            session.scan_kernels.lock().extend(site.kernels.clone().map(|kernels| (queue.device(), kernels)));
+        }
+        Ok(site)
+    }
+
+    /// With a site, resident columns that have to be read for their facts are also loaded there.
+    pub fn facts(&self, site: Option<&Site>) -> Result<Facts> {
         let _range = Range::new("load tables");
         let blind = self.session.0.stress.without_facts || Without::from_environment()? == Some(Without::Statistics);
         let facts = self.inputs.iter().map(|(&id, input)| match blind {
@@ -39,16 +68,16 @@ impl Prepared {
                 let columns = input.positions.keys().map(|&field| (field, ColumnFacts::default())).collect();
                 Ok((id, TableFacts { columns, ..Default::default() }))
             }
-            false => Ok((id, input.facts(context)?)),
+            false => Ok((id, input.facts(site)?)),
         });
         facts.collect()
     }
 
     /// What the program for a device will assume. Nothing is compiled.
-    pub fn assumed_facts(&self, context: &ExecutionContext) -> Result<Facts> {
-        match self.build_for(context.queue().target()) {
-            Some(_) => Ok(self.choose(Target::Cuda, Some(context))?.assumed),
-            None => self.facts(Some(context)),
+    pub fn assumed_facts(&self, site: &Site) -> Result<Facts> {
+        match self.build_for(site.context.queue().target()) {
+            Some(_) => Ok(self.choose(Target::Cuda, Some(site))?.assumed),
+            None => self.facts(Some(site)),
         }
     }
 
@@ -57,8 +86,8 @@ impl Prepared {
         self.file.as_ref().filter(|_| target == Target::Cuda)?.build(&self.normal)
     }
 
-    pub fn choose(&self, target: Target, context: Option<&ExecutionContext>) -> Result<Choice> {
-        let facts = self.facts(context)?;
+    pub fn choose(&self, target: Target, site: Option<&Site>) -> Result<Choice> {
+        let facts = self.facts(site)?;
         match self.build_for(target) {
             Some(build) => build.choose(self, facts),
             None => self.fit(facts, target),
@@ -123,14 +152,15 @@ impl Prepared {
     pub fn compile(&self, context: &ExecutionContext) -> Result<Executable> {
         // Read before the facts, so that a promise withdrawn meanwhile makes this executable stale.
         let versions = self.inputs.values().map(|input| input.table.version()).collect();
-        let (facts, queue, start) = (self.facts(Some(context))?, context.queue(), Instant::now());
+        let site = self.site(context)?;
+        let (facts, queue, start) = (self.facts(Some(&site))?, context.queue(), Instant::now());
         let unusable = match (&self.file, self.build_for(queue.target())) {
             (_, Some(build)) => {
                 let choice = build.choose(self, facts.clone())?;
                 match build.load(&choice, queue, &self.session.0.kernels) {
                     Ok(kernels) => {
                         choice.shipped.iter().filter_map(Shipped::shortfall).for_each(|why| tracing::warn!("{why}"));
-                        return Executable::new(choice, kernels, start.elapsed(), self, versions, context);
+                        return Executable::new(choice, kernels, start.elapsed(), self, versions, &site);
                     }
                     Err(Error::Unavailable(cause)) => Some(cause),
                     Err(error) => return Err(error),
@@ -147,7 +177,7 @@ impl Prepared {
         }
         let choice = self.fit(facts, queue.target())?;
         let kernels = self.compile_kernels(&choice.program, context)?;
-        Executable::new(choice, kernels, start.elapsed(), self, versions, context)
+        Executable::new(choice, kernels, start.elapsed(), self, versions, &site)
     }
 
     pub fn compile_kernels(&self, program: &Program, context: &ExecutionContext) -> Result<Vec<Loaded>> {

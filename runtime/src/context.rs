@@ -35,6 +35,7 @@ pub struct ExecutionContext {
     cancellation: Option<CancellationToken>,
     deadline: Option<Instant>,
     query_id: Option<Arc<str>>,
+    progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
     extensions: Arc<FxHashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -62,8 +63,8 @@ impl ExecutionContext {
         self.with_cuda(|cuda| cuda.on_stream(stream))
     }
 
-    /// Takes every further stream from `factory`. One is needed to stop a cancelled query's kernels, so it must not
-    /// wait for the context's own stream.
+    /// Takes every further stream from `factory`. Scans copy and decode on up to eight, which the context keeps. Another
+    /// stops a cancelled query's kernels, so none may wait for the context's own stream.
     #[must_use]
     pub fn with_stream_factory<E: fmt::Display>(
         self,
@@ -103,6 +104,13 @@ impl ExecutionContext {
     #[must_use]
     pub fn with_query_id(self, id: impl Into<Arc<str>>) -> Self {
         Self { query_id: Some(id.into()), ..self }
+    }
+
+    /// While a query reads tables that are not on the device, calls `report` with the rows that it has read and all
+    /// that it expects to. The count starts again for each column that it loads to keep there, and if it must start over.
+    #[must_use]
+    pub fn with_progress(self, report: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(report)), ..self }
     }
 
     /// Attaches a value of the caller's, in place of any other of its type.
@@ -149,6 +157,20 @@ impl ExecutionContext {
         &self.queue
     }
 
+    /// This context on one of its numbered side streams, if it has streams. Nothing orders the two.
+    pub(crate) fn beside(&self, number: usize) -> Result<Self> {
+        let side = self.clone();
+        let side = if self.cuda.is_some() { side.with_cuda(|cuda| cuda.beside(number)) } else { side };
+        side.check().map(|()| side)
+    }
+
+    pub(crate) fn report_progress(&self, count: impl FnOnce() -> (u64, u64)) {
+        if let Some(report) = &self.progress {
+            let (done, total) = count();
+            report(done, total);
+        }
+    }
+
     /// Fails if the query should stop, or if the context was set up wrongly.
     pub(crate) fn check(&self) -> Result<()> {
         self.queue.usable()?;
@@ -193,6 +215,7 @@ pub fn from_queue(queue: Arc<dyn Queue>) -> ExecutionContext {
         cancellation: None,
         deadline: None,
         query_id: None,
+        progress: None,
         extensions: Arc::default(),
     }
 }

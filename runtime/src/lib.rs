@@ -23,11 +23,13 @@ mod doctor;
 mod error;
 mod explain;
 mod isolate;
+mod kept;
 mod parameter;
 #[cfg(feature = "sql")]
 mod prepare;
 mod query;
 mod run;
+mod scan;
 mod session;
 mod table;
 
@@ -58,7 +60,7 @@ pub mod internals {
     pub use crate::ahead::{program_for, with_other_contract};
     pub use crate::context::from_queue as context_from_queue;
     pub use crate::device::{
-        CacheStats, CachedCubin, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region,
+        CacheStats, CachedCubin, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, Stage,
     };
     pub use crate::query::{facts, program, query_from_plan};
     pub use crate::session::{Stress, with_stress};

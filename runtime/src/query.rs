@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -17,11 +17,12 @@ use planfuse_compiler::program::Program;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::choice::Choice;
 use crate::context::Range;
 use crate::device::DeviceId;
 use crate::isolate::{guard, isolate};
 use crate::run::{BatchStream, Executable};
-use crate::table::{Input, Snapshot};
+use crate::table::{Input, Residence, Snapshot};
 use crate::{Diagnostic, Error, ExecutionContext, Parameter, PlanFile, Result, Session};
 
 /// A query that has been checked, with the parameters bound so far. Clones share what has been compiled.
@@ -54,10 +55,93 @@ pub(crate) struct Prepared {
     compiled: Mutex<FxHashMap<DeviceId, Arc<Slot>>>,
     /// A run has been short of memory, so state is sized by its rows rather than by the range of its keys.
     pub frugal: AtomicBool,
+    /// The same query with these tables in the session's cache.
+    variants: Mutex<BTreeMap<Vec<TableId>, Arc<Self>>>,
+    /// Its program over streamed tables, from which it is told how much of them it reads.
+    pub streamed: OnceLock<Choice>,
+    /// Its columns have turned out not to fit the cache, or to leave too little room beside them.
+    pub outgrew_cache: AtomicBool,
 }
 
 /// Locked while it is filled, so that threads which arrive together compile once.
 type Slot = Mutex<Option<Arc<Executable>>>;
+
+impl Prepared {
+    fn new(
+        session: Session,
+        source: Bound,
+        normal: Plan,
+        inputs: BTreeMap<TableId, Input>,
+        file: Option<PlanFile>,
+    ) -> Self {
+        let fields = source.plan.outputs().iter().map(|output| Field::new(&output.name, output.arrow.clone(), true));
+        let (schema, parameters) = (Arc::new(Schema::new(fields.collect_vec())), source.plan.parameters());
+        let (compiled, frugal, variants, streamed, outgrew_cache) = Default::default();
+        Self {
+            session,
+            source,
+            normal,
+            schema,
+            parameters,
+            inputs,
+            file,
+            compiled,
+            frugal,
+            variants,
+            streamed,
+            outgrew_cache,
+        }
+    }
+
+    pub fn with_kept(&self, tables: Vec<TableId>) -> Arc<Self> {
+        let variant = |tables: &Vec<TableId>| {
+            let mut inputs = self.inputs.clone();
+            for (_, input) in inputs.iter_mut().filter(|(id, _)| tables.contains(id)) {
+                input.table = input.table.with_residence(Residence::Kept);
+            }
+            Arc::new(Self::new(
+                self.session.clone(),
+                self.source.clone(),
+                self.normal.clone(),
+                inputs,
+                self.file.clone(),
+            ))
+        };
+        self.variants.lock().entry(tables).or_insert_with_key(variant).clone()
+    }
+
+    /// Calls `run` on the device's executable, and on a new one whenever it yields nothing or first lacks memory.
+    fn with_executable<T>(
+        &self,
+        context: &ExecutionContext,
+        run: &impl Fn(&Self, &Executable) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let mut retried = self.frugal.load(Ordering::Relaxed);
+        loop {
+            context.check()?;
+            let slot = self.compiled.lock().entry(context.queue().device()).or_default().clone();
+            let executable = {
+                let mut slot = slot.lock();
+                match slot.as_ref().filter(|executable| executable.is_current()) {
+                    Some(executable) => executable.clone(),
+                    None => slot
+                        .insert(Arc::new(self.session.making_room(context, Some(self), || self.compile(context))?))
+                        .clone(),
+                }
+            };
+            match self.session.making_room(context, Some(self), || run(self, &executable)) {
+                Ok(Some(outcome)) => return Ok(outcome),
+                Ok(None) => {}
+                Err(Error::OutOfMemory(cause)) if !mem::replace(&mut retried, true) => {
+                    tracing::info!("compiling again without dense tables: {cause}");
+                    self.frugal.store(true, Ordering::Relaxed);
+                    slot.lock().take();
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
 
 impl Query {
     pub(crate) fn new(
@@ -77,10 +161,7 @@ impl Query {
             Ok::<_, Error>((id, Input { name, table, positions }))
         };
         let inputs = normal.scanned_fields().into_iter().map(input).try_collect()?;
-        let fields = source.plan.outputs().iter().map(|output| Field::new(&output.name, output.arrow.clone(), true));
-        let (schema, parameters) = (Arc::new(Schema::new(fields.collect_vec())), source.plan.parameters());
-        let (compiled, frugal) = Default::default();
-        let prepared = Prepared { session, source, normal, schema, parameters, inputs, file, compiled, frugal };
+        let prepared = Prepared::new(session, source, normal, inputs, file);
         Ok(Self { prepared: Arc::new(prepared), bound: BTreeMap::new() })
     }
 
@@ -103,12 +184,15 @@ impl Query {
     }
 
     /// Loads the columns that the query reads from resident tables onto the context's device, which its first run
-    /// there would otherwise do. Nothing is compiled.
+    /// there would otherwise do. The query itself is not compiled.
     pub fn load(&self, context: &ExecutionContext) -> Result<()> {
         isolate(|| {
             context.check()?;
-            let assumed = self.prepared.assumed_facts(context)?;
-            self.prepared.inputs.iter().try_for_each(|(id, input)| input.whole(&assumed[id], context).map(drop))
+            let (prepared, site) = (&self.prepared, self.prepared.site(context)?);
+            prepared.session.making_room(context, None, || {
+                let assumed = prepared.assumed_facts(&site)?;
+                prepared.inputs.iter().try_for_each(|(id, input)| input.whole(&assumed[id], &site).map(drop))
+            })
         })
     }
 
@@ -122,38 +206,34 @@ impl Query {
         let _range = Range::new(context.query_id().unwrap_or("query"));
         isolate(|| {
             let parameters = self.parameter_values()?;
-            self.with_executable(context, |executable| executable.run(&self.prepared, &parameters, context, None))
+            self.with_executable(&parameters, context, |prepared, executable| {
+                executable.run(prepared, &parameters, context, None)
+            })
         })
     }
 
-    /// Calls `run` on the device's executable, and on a new one whenever it yields nothing or first lacks memory.
+    /// Calls `run` on the query as it is best run now: over columns in the session's cache, or else as it was prepared.
     pub(crate) fn with_executable<T>(
         &self,
+        parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
-        run: impl Fn(&Arc<Executable>) -> Result<Option<T>>,
+        run: impl Fn(&Prepared, &Executable) -> Result<Option<T>>,
     ) -> Result<T> {
-        let mut retried = self.prepared.frugal.load(Ordering::Relaxed);
-        loop {
-            context.check()?;
-            let slot = self.prepared.compiled.lock().entry(context.queue().device()).or_default().clone();
-            let executable = {
-                let mut slot = slot.lock();
-                match slot.as_ref().filter(|executable| executable.is_current()) {
-                    Some(executable) => executable.clone(),
-                    None => slot.insert(Arc::new(self.prepared.compile(context)?)).clone(),
-                }
-            };
-            match run(&executable) {
-                Ok(Some(outcome)) => return Ok(outcome),
-                Ok(None) => {}
-                Err(Error::OutOfMemory(cause)) if !mem::replace(&mut retried, true) => {
-                    tracing::info!("compiling again without dense tables: {cause}");
-                    self.prepared.frugal.store(true, Ordering::Relaxed);
-                    slot.lock().take();
-                }
-                Err(error) => return Err(error),
+        context.check()?;
+        if let Some((variant, missing)) = self.prepared.over_kept(parameters, context)? {
+            let kept = &self.prepared.session.0.kept;
+            kept.note_use(&variant, missing, context);
+            let outcome = variant.with_executable(context, &run);
+            let lacks_room = matches!(outcome, Err(Error::OutOfMemory(_)));
+            if !kept.note_use(&variant, 0, context) || lacks_room {
+                self.prepared.outgrew_cache.store(true, Ordering::Relaxed);
             }
+            if !lacks_room {
+                return outcome;
+            }
+            tracing::info!("streaming the query's files, since it has no room beside their columns");
         }
+        self.prepared.with_executable(context, &run)
     }
 
     pub(crate) fn parameter_values(&self) -> Result<BTreeMap<&str, Value>> {

@@ -5,13 +5,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use planfuse_compiler::pipeline::Tuning;
+use rustc_hash::FxHashMap;
 
-use crate::device::{CacheStats, KernelCache};
+use crate::device::cuda::Card;
+use crate::device::{CacheStats, DeviceId, KernelCache};
 use crate::isolate::{guard, isolate};
-use crate::table::{Input, Registered, Snapshot};
+use crate::kept::Kept;
+use crate::query::Prepared;
+use crate::scan::{ScanKernels, Site};
+use crate::table::{Registered, Snapshot};
 use crate::{DiskCache, Error, ExecutionContext, Query, Result, Table};
+
+const REMEMBERED_FILES: usize = 64;
 
 /// Holds tables and compiled kernels, and prepares queries. Clones share all of it, and any thread may use one.
 #[derive(Clone)]
@@ -20,7 +27,12 @@ pub struct Session(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     tables: RwLock<BTreeMap<String, Arc<Registered>>>,
     allow_files: bool,
+    /// The tables that SQL has named by their paths, which are remembered for the sake of their kept columns.
+    files: Mutex<BTreeMap<String, Arc<Registered>>>,
+    pub keeps_columns: bool,
+    pub kept: Kept,
     pub kernels: KernelCache,
+    pub scan_kernels: Mutex<FxHashMap<DeviceId, Arc<ScanKernels>>>,
     pub stress: Stress,
     #[cfg(feature = "sql")]
     pub rewrites: RwLock<Vec<planfuse_compiler::frontend::Rewrite>>,
@@ -31,6 +43,7 @@ pub(crate) struct Shared {
 pub struct SessionBuilder {
     kernel_cache: Option<DiskCache>,
     allow_files: bool,
+    keeps_columns: bool,
     stress: Stress,
 }
 
@@ -40,6 +53,8 @@ pub struct Stress {
     pub tuning: Tuning,
     /// The most rows in a chunk of a table that is not resident, and in a batch of the result.
     pub chunk_rows: Option<usize>,
+    /// Replaces the size of the nodes of a scan.
+    pub scan_bytes: Option<u64>,
     /// Gives even small state an allocation of its own, where a memory checker can see overruns.
     pub separate_allocations: bool,
     pub skip_optimizer: bool,
@@ -65,11 +80,24 @@ impl SessionBuilder {
         Self { allow_files, ..self }
     }
 
+    /// Whether columns that queries decode from files stay on the device for later queries. On by default.
+    ///
+    /// They take at most half of the device's memory or of the context's limit, and on the CPU without a limit 1 GiB.
+    /// They are dropped when their files change, when a query needs the room, and by [`Session::release_memory`].
+    #[must_use]
+    pub fn column_cache(self, keeps_columns: bool) -> Self {
+        Self { keeps_columns, ..self }
+    }
+
     pub fn build(self) -> Session {
-        let Self { kernel_cache, allow_files, stress } = self;
+        let Self { kernel_cache, allow_files, keeps_columns, stress } = self;
         Session(Arc::new(Shared {
             tables: RwLock::default(),
             allow_files,
+            files: Mutex::default(),
+            keeps_columns,
+            kept: Kept::default(),
+            scan_kernels: Mutex::default(),
             kernels: KernelCache::on_disk(kernel_cache),
             stress,
             #[cfg(feature = "sql")]
@@ -90,7 +118,12 @@ impl Session {
     }
 
     pub fn builder() -> SessionBuilder {
-        SessionBuilder { kernel_cache: DiskCache::usual(), allow_files: false, stress: Stress::default() }
+        SessionBuilder {
+            kernel_cache: DiskCache::usual(),
+            allow_files: false,
+            keeps_columns: true,
+            stress: Stress::default(),
+        }
     }
 
     /// Names a [`Table`]: a file, a folder or glob of files, or record batches. Files must exist, but are not
@@ -99,7 +132,7 @@ impl Session {
     /// It replaces any table of that name. Queries that are already prepared keep the old one.
     pub fn register(&self, name: &str, table: impl Into<Table>) -> Result<()> {
         let table = table.into();
-        let registered = guard(|| Registered::new(table))?;
+        let registered = guard(|| Registered::new(table, self.0.stress))?;
         self.name_table(name, registered);
         Ok(())
     }
@@ -114,13 +147,16 @@ impl Session {
         if let Some(twice) = schema.fields().iter().map(|field| field.name()).duplicates().next() {
             return Err(Error::Table(format!("the query has two columns named {twice:?}; rename one with AS")));
         }
-        let positions = (0..schema.fields().len()).map(|field| (field, field)).collect();
+        let fields = 0..schema.fields().len();
         let table = Table::from_batches(schema, query.collect(context)?);
         let registered = isolate(|| {
-            let registered = Registered::new(table)?;
+            let registered = Registered::new(table, self.0.stress)?;
             registered.keep_resident();
-            let input = Input { name: name.into(), table: registered.snapshot()?, positions };
-            input.whole(&input.facts(Some(context))?, context)?;
+            let (table, site) =
+                (registered.snapshot()?, Site { context: context.clone(), kernels: None, stress: self.0.stress });
+            self.making_room(context, None, || {
+                fields.clone().try_for_each(|field| table.column_facts(field, Some(&site)).map(drop))
+            })?;
             Ok(registered)
         })?;
         self.name_table(name, registered);
@@ -145,16 +181,38 @@ impl Session {
     }
 
     /// For queries prepared from now on, keeps each column of the table on a device once a query has used it there.
-    /// Without this, every run reads the table again, a chunk at a time.
+    /// Unlike those in the [column cache](SessionBuilder::column_cache), they stay until the table is replaced.
     pub fn keep_resident(&self, name: &str) -> Result<()> {
         let table = self.0.tables.read().get(name).cloned();
         table.map(|table| table.keep_resident()).ok_or_else(|| self.unknown_table(name))
     }
 
-    /// The size of the registered tables' columns that are resident on the context's device. It waits for any that
+    /// Empties the [column cache](SessionBuilder::column_cache), and gives the driver the memory that is not in use.
+    /// Tables that were made resident by [`Self::keep_resident`] or [`Self::persist`] stay.
+    pub fn release_memory(&self) -> Result<()> {
+        self.0.kept.release(None, None);
+        self.0.files.lock().clear();
+        Card::opened().into_iter().try_for_each(Card::trim)
+    }
+
+    /// If `work` lacks memory, drops the cached columns that are not the query's, and calls it again.
+    pub(crate) fn making_room<T>(
+        &self,
+        context: &ExecutionContext,
+        query: Option<&Prepared>,
+        work: impl Fn() -> Result<T>,
+    ) -> Result<T> {
+        match work() {
+            Err(Error::OutOfMemory(_)) if self.0.kept.release(Some(context.queue().device()), query) => work(),
+            outcome => outcome,
+        }
+    }
+
+    /// The size of the tables' columns that are on the context's device, resident or cached. It waits for any that
     /// are being loaded.
     pub fn resident_bytes(&self, context: &ExecutionContext) -> u64 {
-        let tables = self.0.tables.read().values().cloned().collect_vec();
+        let mut tables = self.0.tables.read().values().cloned().collect_vec();
+        tables.extend(self.0.files.lock().values().cloned());
         tables.iter().map(|table| table.resident_bytes(context.queue().device())).sum()
     }
 
@@ -174,7 +232,15 @@ impl Session {
         match registered {
             Some(table) => table.snapshot().map(Some),
             None if self.0.allow_files && looks_like_path(name) => {
-                Registered::new(Path::new(name).into())?.snapshot().map(Some)
+                let mut table = Arc::new(Registered::new(Path::new(name).into(), self.0.stress)?);
+                if self.0.keeps_columns {
+                    let mut files = self.0.files.lock();
+                    if files.len() >= REMEMBERED_FILES && !files.contains_key(name) {
+                        files.pop_first();
+                    }
+                    table = files.entry(name.into()).or_insert(table).clone();
+                }
+                table.snapshot().map(Some)
             }
             None => Ok(None),
         }

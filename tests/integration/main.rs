@@ -3,6 +3,7 @@
 mod differential;
 mod kernels;
 mod library;
+mod scans;
 mod sorts;
 mod sql;
 mod strategies;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(tables::trials(&devices));
     trials.extend(differential::trials(&devices));
     trials.extend(library::trials(&devices));
+    trials.extend(scans::trials(&devices));
     trials.extend(tpch::trials(&devices));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -63,11 +63,15 @@ fn snapshot(name: String, session: &'static LazyLock<Session>, sql: &'static str
     Trial::test(format!("snapshots::{name}"), move || {
         let query = session.sql(sql)?;
         let texts: Vec<String> = stages.iter().map(|&stage| query.explain(stage)).try_collect()?;
-        insta::with_settings!({ snapshot_path => "../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
-            insta::assert_snapshot!(name, texts.join("\n"));
-        });
+        assert_snapshot(&name, &texts.join("\n"));
         Ok(())
     })
+}
+
+pub fn assert_snapshot(name: &str, text: &str) {
+    insta::with_settings!({ snapshot_path => "../snapshots", prepend_module_to_snapshot => false, omit_expression => true }, {
+        insta::assert_snapshot!(name, text);
+    });
 }
 
 /// Takes a query's name for its SQL.

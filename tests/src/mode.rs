@@ -26,7 +26,7 @@ impl Mode {
                 "chunks",
                 false,
                 Strings::View,
-                Stress { chunk_rows: Some(7), separate_allocations: true, ..undersized },
+                Stress { chunk_rows: Some(7), scan_bytes: Some(1), separate_allocations: true, ..undersized },
             ),
             mode(
                 "large_scans",
@@ -67,9 +67,9 @@ impl Mode {
         self
     }
 
-    /// A session that keeps nothing on disk.
+    /// A session that keeps nothing on disk, and reads its files in every run.
     pub fn session(&self) -> Session {
-        with_stress(Session::builder().kernel_cache(None), self.stress).build()
+        with_stress(Session::builder().kernel_cache(None).column_cache(false), self.stress).build()
     }
 
     pub fn register(&self, session: &Session, name: &str, table: impl Into<Table>) -> planfuse::Result<()> {

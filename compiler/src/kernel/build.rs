@@ -36,7 +36,12 @@ impl Variable {
 
 impl Builder {
     pub fn finish(self, name: &str, block_threads: u32) -> Kernel {
-        Kernel { entry: Function { name: name.into(), ..self.current }, functions: self.functions, block_threads }
+        Kernel {
+            entry: Function { name: name.into(), ..self.current },
+            functions: self.functions,
+            block_threads,
+            template: None,
+        }
     }
 
     /// Adds a parameter to the function being built.

@@ -73,4 +73,15 @@ pub struct Kernel {
     pub functions: Vec<Function>,
     /// Threads in a block: 1 on the CPU, else a multiple of 32.
     pub block_threads: u32,
+    /// CUDA C that defines the entry, for a kernel that is written by hand. The entry then has only its parameters.
+    pub template: Option<String>,
+}
+
+impl Kernel {
+    /// For GPUs alone. Each parameter takes a whole word.
+    pub fn from_template(name: &str, params: usize, block_threads: u32, template: String) -> Self {
+        let mut builder = Builder::default();
+        (0..params).for_each(|_| drop(builder.parameter("word", Prim::U64.into(), VarKind::Fixed)));
+        Self { template: Some(template), ..builder.finish(name, block_threads) }
+    }
 }

@@ -10,6 +10,7 @@ use super::keys::{position_in, values_in};
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
 use super::payload::PayloadLanes;
+use super::reach::Reach;
 use super::source::Rows;
 use super::value::Val;
 use crate::kernel::{Build, Expr, Prim, Variable};
@@ -25,6 +26,7 @@ pub(super) struct JoinLayout<'a> {
     payload: PayloadLanes,
     /// For each key.
     pub filters: Vec<Option<KeyFilter>>,
+    pub reaches: Vec<Option<Reach>>,
     marks: Option<Lane>,
 }
 
@@ -33,6 +35,9 @@ enum Index<'a> {
     Hashed(KeyTable),
     Chains(Chains<'a>),
 }
+
+/// A key's position, its reach, and one thread's part of that.
+type Seen<'a> = (usize, &'a Reach, [Variable; 2]);
 
 /// Whether there is a match, and if so its position in the payload.
 pub(super) struct Match {
@@ -58,7 +63,8 @@ impl<'a> JoinLayout<'a> {
         let index = index.unwrap_or_else(|| Index::Chains(Chains::new(k, table, room, &payload.copied)));
         let filters = table.keys.iter().map(|key| KeyFilter::new(k, key, room)).collect();
         let marks = table.marks.then(|| k.add_lane(room.zeroed(), "marks", Prim::Bool));
-        Self { table, room, index, payload, filters, marks }
+        let reaches = (0..table.keys.len()).map(|key| Reach::new(k, table, key)).collect();
+        Self { table, room, index, payload, filters, reaches, marks }
     }
 
     /// The keys of the current row, and whether they can match anything.
@@ -73,15 +79,19 @@ impl<'a> JoinLayout<'a> {
     /// Runs `rows`, the loops of a kernel that builds this table, with the code that takes the current row.
     pub fn build(&self, k: &mut Lowerer<'a>, rows: impl FnOnce(&mut Lowerer<'a>, Emit<'a, '_>)) {
         let hashed = if let Index::Hashed(keys) = &self.index { Some((keys, keys.open(k))) } else { None };
-        rows(k, &|k| self.consume(k, hashed.as_ref().map(|(_, inserted)| inserted)));
+        let reaches = self.reaches.iter().enumerate().filter_map(|(key, reach)| Some((key, reach.as_ref()?)));
+        let seen: Vec<Seen> = reaches.map(|(key, reach)| (key, reach, reach.open(k))).collect();
+        rows(k, &|k| self.consume(k, hashed.as_ref().map(|(_, inserted)| inserted), &seen));
+        seen.iter().for_each(|(_, reach, seen)| reach.close(k, seen));
         hashed.iter().for_each(|(keys, inserted)| keys.close(k, inserted));
     }
 
-    fn consume(&self, k: &mut Lowerer, inserted: Option<&Variable>) {
+    fn consume(&self, k: &mut Lowerer, inserted: Option<&Variable>, seen: &[Seen]) {
         let (keys, matchable) = self.evaluate_keys(k, true);
         let fill_filters = |k: &mut Lowerer| {
             let filters = self.filters.iter().zip(&keys).filter_map(|(filter, key)| Some((filter.as_ref()?, key)));
             filters.for_each(|(filter, key)| filter.insert(k, key, !self.table.unique || keys.len() > 1));
+            seen.iter().for_each(|(key, reach, seen)| reach.note(k, seen, &keys[*key]));
         };
         let enter = |k: &mut Lowerer, position: &Expr| {
             self.payload.write(k, position);

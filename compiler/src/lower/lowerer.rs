@@ -35,7 +35,7 @@ pub(super) struct Lowerer<'a> {
     pub row: Row<'a>,
     pub tile: Option<Tile>,
     pub tallies: Vec<AllocationId>,
-    launches: Vec<Launch>,
+    pub launches: Vec<Launch>,
     constants: Vec<u8>,
     failures: Vec<Failure>,
     draft: Draft,
@@ -136,6 +136,7 @@ impl<'a> Lowerer<'a> {
             arguments,
             work,
             items_per_block,
+            pruning: Default::default(),
         });
         Ok(())
     }

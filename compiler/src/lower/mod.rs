@@ -24,6 +24,7 @@ mod lowerer;
 mod memory;
 mod partials;
 mod payload;
+mod reach;
 mod record;
 mod result;
 mod row;
@@ -55,6 +56,7 @@ use self::sort::SortLayout;
 use crate::kernel::{Atomic, Build, Expr, Prim, Target};
 use crate::pipeline::{Known, Pipeline, Pipelines, State};
 use crate::program::Program;
+use crate::pruning::Pruning;
 use crate::{Error, Result};
 
 pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Program> {
@@ -105,7 +107,8 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
     let words = k.words();
     let source = source::open(k, pipeline.source)?;
     let mut schedule = Schedule::choose(k, &source, pipeline);
-    let tally = k.known.tuning.counted.then(|| k.variable("tally", Expr::zero(Prim::U64)));
+    let pieces = k.pipelines.piece_tests(k.known, pipeline);
+    let tally = (k.known.tuning.counted || pieces.enough.is_some()).then(|| k.variable("tally", Expr::zero(Prim::U64)));
     let run = |k: &mut Lowerer<'a>, schedule: &Schedule, consume: Emit<'a, '_>| {
         k.comment(words.source(pipeline.source));
         schedule.run(k, &source, &|k| {
@@ -134,11 +137,20 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
             result.close(k, &writer);
         }
     }
-    if let Some(tally) = tally {
+    let tally = tally.map(|tally| {
         let room = k.exact_room(1);
-        k.tallies.push(room.id);
         let total = k.counter_mut(room);
-        k.atomic(Atomic::Add, total, tally.get());
+        k.when(tally.above(0), |k| k.atomic(Atomic::Add, total, tally.get()));
+        room.id
+    });
+    k.tallies.extend(tally.filter(|_| k.known.tuning.counted));
+    k.launch(number, &words.name(pipeline), schedule.block_threads, source.work, schedule.rows_per_block())?;
+    let joined =
+        |&(join, key, field): &(_, usize, _)| k.join(join).reaches[key].as_ref().map(|reach| reach.of_field(field));
+    let joins = pieces.joins.iter().filter_map(joined).collect();
+    if let Some(launch) = k.launches.last_mut() {
+        launch.pruning =
+            Pruning { tests: pieces.tests, joins, first_rows: pieces.first_rows, enough: tally.zip(pieces.enough) };
     }
-    k.launch(number, &words.name(pipeline), schedule.block_threads, source.work, schedule.rows_per_block())
+    Ok(())
 }

@@ -29,6 +29,7 @@ enum Cells {
     Views {
         addresses: Lane,
         lengths: Lane,
+        transient: bool,
     },
     EndToEnd {
         offsets: Lane,
@@ -42,7 +43,9 @@ impl Cells {
         match encoding {
             Encoding::Narrow { prim, base } => Self::Narrow(lane(prim), base),
             Encoding::Plain(prim) => Self::Plain(lane(prim)),
-            Encoding::Dictionary { .. } | Encoding::Text { .. } => unreachable!("a string was used as a number"),
+            Encoding::Dictionary { .. } | Encoding::Text { .. } | Encoding::Views => {
+                unreachable!("a string was used as a number")
+            }
         }
     }
 }
@@ -58,8 +61,11 @@ impl Stored {
             }
             Form::Code(coding) => Cells::Codes(lane("codes", unsigned_for(coding.entries.into())), coding),
             Form::View => {
-                let cells =
-                    Cells::Views { addresses: lane("addresses", Prim::U64), lengths: lane("lengths", Prim::U32) };
+                let cells = Cells::Views {
+                    addresses: lane("addresses", Prim::U64),
+                    lengths: lane("lengths", Prim::U32),
+                    transient: false,
+                };
                 k.expect_strings(expected);
                 cells
             }
@@ -87,6 +93,11 @@ impl Stored {
             (Encoding::Text { offsets }, _) => Cells::EndToEnd {
                 offsets: lane("offsets", offsets, ColumnPart::Offsets),
                 bytes: lane("bytes", Prim::U8, ColumnPart::Bytes),
+                transient: true,
+            },
+            (Encoding::Views, _) => Cells::Views {
+                addresses: lane("addresses", Prim::U64, ColumnPart::Values),
+                lengths: lane("lengths", Prim::U32, ColumnPart::Lengths),
                 transient: true,
             },
             (number, _) => Cells::number(number, |prim| lane("column", prim, ColumnPart::Values)),
@@ -149,9 +160,9 @@ impl Stored {
             }
             Cells::Codes(lane, coding) => Data::Code(k.get(lane, index).to(register(&self.format)), *coding),
             Cells::Numbered(coding) => Data::Code(index.to(register(&self.format)), *coding),
-            Cells::Views { addresses, lengths } => {
+            Cells::Views { addresses, lengths, transient } => {
                 let bytes = k.get(addresses, index).reinterpret(Ty::Ptr(Prim::U8));
-                Data::View(View { bytes, len: k.get(lengths, index), transient: false })
+                Data::View(View { bytes, len: k.get(lengths, index), transient: *transient })
             }
             Cells::EndToEnd { offsets, bytes, transient } => {
                 Data::View(k.view_between(offsets, bytes, index, *transient))
@@ -183,7 +194,7 @@ impl Stored {
                 let base = k.number(&format!("{}_base", lane.name), prim, *base);
                 k.put(lane, index, (value.scalar().to(prim) - base).to(lane.prim));
             }
-            Cells::Views { addresses, lengths } => {
+            Cells::Views { addresses, lengths, .. } => {
                 let view = k.view(&value);
                 let view = k.make_lasting(view);
                 k.put(addresses, index, view.bytes.reinterpret(Prim::U64));

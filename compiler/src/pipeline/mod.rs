@@ -9,6 +9,7 @@ mod join;
 mod join_table;
 mod known;
 mod payload;
+mod pieces;
 mod sort;
 mod split;
 mod text;

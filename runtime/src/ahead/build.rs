@@ -43,6 +43,8 @@ pub(super) struct Index {
     /// The last is the general one.
     pub programs: Vec<StoredProgram>,
     pub kernels: Vec<StoredKernel>,
+    /// Those of scans, in their order.
+    pub scan_kernels: Vec<StoredKernel>,
 }
 
 pub(super) type Inputs = BTreeMap<TableId, (String, BTreeSet<usize>)>;
@@ -168,22 +170,20 @@ impl Build<'_> {
 
     pub fn load(self, choice: &Choice, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
         let _range = crate::context::Range::new("load kernels");
-        let mut images = vec![];
-        for (launch, &position) in choice.program.launches.iter().zip(choice.shipped.iter().flat_map(|it| &it.kernels))
-        {
-            let StoredKernel { cubins, ptx, .. } = &self.index.kernels[position];
-            let cubins = cubins
-                .iter()
-                .map(|&(arch, section)| Ok::<_, Error>((arch, self.file.section(section)?)))
-                .try_collect()?;
-            images.push(Images {
-                kernel: &launch.kernel,
-                cuda: self.index.cuda,
-                cubins,
-                ptx: self.file.section(*ptx)?,
-            });
-        }
-        queue.load_images(&images, cache)
+        let stored = choice.shipped.iter().flat_map(|it| &it.kernels).map(|&position| &self.index.kernels[position]);
+        queue.load_images(&self.images(choice.program.launches.iter().map(|launch| &launch.kernel).zip(stored))?, cache)
+    }
+
+    pub fn load_scans(self, sources: &[Kernel], queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
+        queue.load_images(&self.images(sources.iter().zip(&self.index.scan_kernels))?, cache)
+    }
+
+    fn images<'k>(&'k self, kernels: impl Iterator<Item = (&'k Kernel, &'k StoredKernel)>) -> Result<Vec<Images<'k>>> {
+        let images = |(kernel, StoredKernel { cubins, ptx, .. }): (_, &StoredKernel)| {
+            let cubins = cubins.iter().map(|&(arch, section)| Ok::<_, Error>((arch, self.file.section(section)?)));
+            Ok(Images { kernel, cuda: self.index.cuda, cubins: cubins.try_collect()?, ptx: self.file.section(*ptx)? })
+        };
+        kernels.map(images).collect()
     }
 }
 

@@ -1,8 +1,10 @@
 //! Compiles a query ahead of time, to a plan file or to code for people to read or link. It needs no GPU.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use planfuse_compiler::emit;
 use planfuse_compiler::facts::Facts;
 use planfuse_compiler::kernel::{Kernel, Target};
@@ -11,11 +13,12 @@ use planfuse_compiler::node::TableId;
 use super::assumptions::Assumptions;
 use super::build::{self, Index, StoredKernel, StoredProgram, encode};
 use super::{PlanFile, StoredQuery, container};
-use crate::device::nvrtc::Nvrtc;
+use crate::device::nvrtc::{Compiled, Nvrtc};
 use crate::device::on_compiler_threads;
 use crate::isolate::isolate;
 use crate::query::Prepared;
-use crate::table::Input;
+use crate::scan::ScanKernels;
+use crate::table::{Input, Residence};
 use crate::{Diagnostic, Error, Query, Result};
 
 /// A form of code that [`Query::emit`] writes.
@@ -68,15 +71,11 @@ impl Query {
                 });
             }
 
+            let own = kernels.len();
+            kernels.extend(ScanKernels::sources().into_iter().map(|kernel| (build::digest(&kernel), kernel)));
             let (nvrtc, jobs) = (Nvrtc::get()?, kernels.iter().cartesian_product(&architectures).collect_vec());
-            let compiled = on_compiler_threads(&jobs, |((_, kernel), (_, name))| {
-                nvrtc.compile(
-                    &format!("{}.cu", emit::entry_name(kernel)),
-                    &emit::cuda::source(kernel),
-                    &nvrtc.options(name)?,
-                )
-            })?;
-            let store = |((digest, _), all): (&([u8; 32], _), &[crate::device::nvrtc::Compiled])| StoredKernel {
+            let compiled = on_compiler_threads(&jobs, |((_, kernel), (_, name))| compile_kernel(nvrtc, kernel, name))?;
+            let store = |((digest, _), all): (&([u8; 32], _), &[Arc<Compiled>])| StoredKernel {
                 digest: *digest,
                 cubins: architectures
                     .keys()
@@ -85,13 +84,19 @@ impl Query {
                     .collect(),
                 ptx: add(all[0].ptx.clone()),
             };
-            let kernels = kernels.iter().zip(compiled.chunks(architectures.len())).map(store).collect();
+            let mut kernels = kernels.iter().zip(compiled.chunks(architectures.len())).map(store).collect_vec();
+            let scan_kernels = kernels.split_off(own);
 
             let query = stored_query(prepared, architectures.into_values().collect());
             sections[0] = serde_json::to_vec(&query)
                 .map_err(|cause| Error::Internal(format!("cannot store a query: {cause}")))?;
-            sections[1] =
-                encode(&Index { cuda: nvrtc.version.0, inputs: build::inputs(&prepared.normal), programs, kernels })?;
+            sections[1] = encode(&Index {
+                cuda: nvrtc.version.0,
+                inputs: build::inputs(&prepared.normal),
+                programs,
+                kernels,
+                scan_kernels,
+            })?;
             PlanFile::from_bytes(container::write(&sections))
         })
     }
@@ -117,6 +122,19 @@ impl Query {
     }
 }
 
+/// The kernels of scans are the same in every plan, so the process keeps them.
+fn compile_kernel(nvrtc: &Nvrtc, kernel: &Kernel, arch: &str) -> Result<Arc<Compiled>> {
+    static OF_SCANS: Mutex<BTreeMap<(String, String), Arc<Compiled>>> = Mutex::new(BTreeMap::new());
+    let key = (emit::entry_name(kernel), arch.to_owned());
+    if let Some(known) = kernel.template.as_ref().and_then(|_| OF_SCANS.lock().get(&key).cloned()) {
+        return Ok(known);
+    }
+    let compiled =
+        Arc::new(nvrtc.compile(&format!("{}.cu", key.0), &emit::cuda::source(kernel), &nvrtc.options(arch)?)?);
+    OF_SCANS.lock().extend(kernel.template.as_ref().map(|_| (key, compiled.clone())));
+    Ok(compiled)
+}
+
 /// Each architecture once, by its number. Fails before any slow work if NVRTC does not know one.
 fn numbered(architectures: &[&str]) -> Result<BTreeMap<u32, String>> {
     let refuse =
@@ -138,17 +156,17 @@ fn assumptions(facts: &Facts) -> BTreeMap<TableId, Assumptions> {
 
 /// A table may be resident or streamed when the plan runs, whatever it is now. The last facts promise nothing.
 fn facts_to_compile_for(query: &Prepared) -> Result<Vec<Facts>> {
-    let gather = |residence: Option<bool>| -> Result<Facts> {
+    let gather = |residence: Option<Residence>| -> Result<Facts> {
         let facts = |(&id, input): (&TableId, &Input)| {
-            let table = input.table.with_residence(residence.unwrap_or(input.table.is_resident()));
+            let table = input.table.with_residence(residence.unwrap_or(input.table.residence()));
             Ok((id, Input { table, ..input.clone() }.facts(None)?))
         };
         query.inputs.iter().map(facts).collect()
     };
-    let resident = gather(Some(true))?;
+    let resident = gather(Some(Residence::Resident))?;
     let general: Facts = resident.iter().map(|(&id, table)| (id, table.as_hints())).collect();
     let mut all: Vec<Facts> = vec![];
-    for facts in [resident, gather(Some(false))?, gather(None)?] {
+    for facts in [resident, gather(Some(Residence::Streamed))?, gather(None)?] {
         if all.iter().chain([&general]).all(|known| assumptions(known) != assumptions(&facts)) {
             all.push(facts);
         }

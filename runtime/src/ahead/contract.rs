@@ -2,7 +2,7 @@
 
 /// Raise it when stored programs would be read or run differently: a change to their serde form, to the layout of
 /// tables, state or results, or to the meaning of an argument. Raise it too to retire kernels that give a wrong answer.
-pub(super) const CONTRACT: u32 = 1;
+pub(super) const CONTRACT: u32 = 2;
 
 #[cfg(test)]
 mod tests {
@@ -18,16 +18,17 @@ mod tests {
     #[test]
     fn the_contract_has_been_reviewed() {
         let sources = sources! {
-            "compiler": "program" "storage" "facts" "outline" "kernel/mod" "kernel/expr" "kernel/stmt" "emit/mod"
+            "compiler": "program" "pruning" "storage" "facts" "outline" "kernel/mod" "kernel/expr" "kernel/stmt" "emit/mod"
                 "emit/names" "node/types" "node/range";
-            "runtime": "ahead/assumptions" "ahead/build" "run/attempt" "run/layout" "run/mod" "run/result" "table/pack";
+            "runtime": "ahead/assumptions" "ahead/build" "run/attempt" "run/layout" "run/mod" "run/result" "table/pack"
+                "scan/kernels" "scan/parquet/jobs" "table/measured/mod" "table/measured/numbers" "table/measured/strings";
         };
         let lines = sources.iter().flat_map(|source| source.lines().take_while(|line| *line != "#[cfg(test)]"));
         let words = lines.filter(|line| !line.trim().starts_with("//")).flat_map(str::split_whitespace);
         let digest = format!("{:x}", words.fold(Sha256::new(), Sha256::chain_update).finalize());
         assert_eq!(
             (super::CONTRACT, &digest[..16]),
-            (1, "0df8f5b1329fe909"),
+            (2, "0df8f5b1329fe909"),
             "code that stored programs rest on has changed: raise CONTRACT if they are affected, and record the digest"
         );
     }

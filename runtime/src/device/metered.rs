@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use arrow::buffer::Buffer;
 use planfuse_compiler::kernel::{Kernel, Target};
 
-use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region};
+use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, Stage};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -50,6 +50,14 @@ impl Queue for Metered {
 
     fn bandwidth(&self) -> Option<f64> {
         self.inner.bandwidth()
+    }
+
+    fn memory_bytes(&self) -> Option<usize> {
+        self.inner.memory_bytes()
+    }
+
+    fn stage(&self) -> Result<Box<dyn Stage + '_>> {
+        self.usable()?.stage()
     }
 
     fn mark(&self) -> Result<Mark> {

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayDataBuilder, ArrayRef, make_array};
 use arrow::buffer::Buffer;
+use arrow::datatypes::ToByteSlice;
 use arrow::error::ArrowError;
 use planfuse_compiler::kernel::{Kernel, Target};
 
@@ -121,6 +122,33 @@ pub struct Interrupt<'a> {
     pub halt_flag: Option<u64>,
 }
 
+impl Interrupt<'_> {
+    pub(crate) const NEVER: Self = Self { check: &|| Ok(()), halt_flag: None };
+}
+
+/// The size of a [`Stage`].
+pub(crate) const STAGE_BYTES: usize = 2 << 20;
+
+/// Host memory from which a device copies at full speed.
+pub trait Stage {
+    fn bytes(&mut self) -> &mut [u8];
+
+    /// Copies its first `len` bytes.
+    fn send(self: Box<Self>, address: u64, len: usize) -> Result<()>;
+}
+
+struct PlainStage<'a, Q: ?Sized>(&'a Q, Vec<u8>);
+
+impl<Q: Queue + ?Sized> Stage for PlainStage<'_, Q> {
+    fn bytes(&mut self) -> &mut [u8] {
+        &mut self.1
+    }
+
+    fn send(self: Box<Self>, address: u64, len: usize) -> Result<()> {
+        self.0.upload(address, &self.1[..len])
+    }
+}
+
 /// Work on one device, carried out in the order of the calls: a CUDA stream, or the CPU's thread pool.
 ///
 /// Addresses come from live [`Memory`] of this device, and kernels stay within what their arguments describe. The
@@ -153,6 +181,11 @@ pub trait Queue: Send + Sync {
         None
     }
 
+    /// The size of the memory, if the device has its own.
+    fn memory_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// The default suits a queue whose calls do their work before they return.
     fn mark(&self) -> Result<Mark> {
         Ok(Mark::Host(Instant::now()))
@@ -165,12 +198,34 @@ pub trait Queue: Send + Sync {
     /// `bytes` may be dropped as soon as this returns.
     fn upload(&self, address: u64, bytes: &[u8]) -> Result<()>;
 
+    /// For bytes that can be made in place, which saves [`Self::upload`]'s copy.
+    fn stage(&self) -> Result<Box<dyn Stage + '_>> {
+        Ok(Box::new(PlainStage(self, vec![0; STAGE_BYTES])))
+    }
+
     /// Runs between 1 and `blocks` blocks: kernels stride over their work, so the device picks how many keep it busy.
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()>;
 
     /// Waits for all earlier work, then yields each region, aligned to 16 bytes. If it is interrupted, it raises the
     /// halt flag and still waits before it fails.
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>>;
+}
+
+pub(crate) fn zeros(bytes: u64, queue: &dyn Queue) -> Result<Box<dyn Memory>> {
+    let memory = queue.allocate(bytes.max(1) as usize)?;
+    queue.zero(Region { address: memory.address(), bytes: bytes as usize }).map(|()| memory)
+}
+
+/// Waits for the queue, and reads words.
+pub(crate) fn read_words(address: u64, words: u64, queue: &dyn Queue) -> Result<Vec<u64>> {
+    let region = Region { address, bytes: 8 * words as usize };
+    let buffers = queue.download(&[region], &Interrupt::NEVER)?;
+    Ok(buffers.iter().flat_map(|buffer| buffer.as_chunks().0).map(|word| u64::from_le_bytes(*word)).collect())
+}
+
+pub(crate) fn write_words(words: &[u64], queue: &dyn Queue) -> Result<Box<dyn Memory>> {
+    let memory = queue.allocate(8 * words.len().max(1))?;
+    queue.upload(memory.address(), words.to_byte_slice()).map(|()| memory)
 }
 
 /// A buffer of host memory, which `owner` frees.

@@ -40,10 +40,10 @@ impl Query {
     /// Runs the query three times on the context's device: to compile it and learn the sizes of its state, to time its
     /// kernels, and to count its rows. The results are dropped.
     pub fn analyze(&self, context: &ExecutionContext) -> Result<Explanation> {
-        let prepared = &self.prepared;
         isolate(|| {
             let parameters = self.parameter_values()?;
-            self.with_executable(context, |executable| {
+            self.with_executable(&parameters, context, |prepared, executable| {
+                let site = prepared.site(context)?;
                 if executable.run(prepared, &parameters, context, None)?.is_none() {
                     return Ok(None);
                 }
@@ -67,13 +67,14 @@ impl Query {
                             Duration::ZERO,
                             prepared,
                             executable.versions.clone(),
-                            context,
+                            &site,
                         )?;
                         let Some(result) = counting.run(prepared, &parameters, context, None)? else { return Ok(None) };
                         Ok(counting.choice.program.tallies.iter().map(|&tally| result.counter(tally)).collect())
                     }
                 };
                 let figures = |it| KernelFigures { registers: queue.registers(it), origin: it.origin, took: it.took };
+                let scans = super::scans::describe(prepared, choice, &parameters, Some(&site), &trace.scans());
                 let measured = Measured {
                     device: context.device_name(),
                     bandwidth: queue.bandwidth(),
@@ -84,7 +85,7 @@ impl Query {
                     spans: trace.spans()?,
                     rows,
                 };
-                Ok(Some(Explanation { measured: Some(measured), ..Explanation::new(prepared, choice)? }))
+                Ok(Some(Explanation { measured: Some(measured), scans, ..Explanation::new(prepared, choice)? }))
             })
         })
     }

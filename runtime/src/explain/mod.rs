@@ -4,6 +4,7 @@ mod analyze;
 mod graph;
 mod markup;
 mod page;
+mod scans;
 mod text;
 
 use itertools::Itertools;
@@ -29,7 +30,7 @@ pub enum Stage {
     Rules,
     /// The plan after unnesting, rewriting and join ordering.
     Optimized,
-    /// The pipelines, each of which becomes one kernel.
+    /// The pipelines, each of which becomes one kernel, and the nodes of their scans of files.
     Pipelines,
     /// The kernel IR, as scheduled for a GPU.
     Kernel,
@@ -48,6 +49,8 @@ pub struct Explanation {
     program: Program,
     /// Which program of a plan file this is.
     shipped: Option<String>,
+    /// Empty if it streams no files.
+    scans: String,
     measured: Option<Measured>,
 }
 
@@ -81,14 +84,29 @@ impl PlanFile {
     /// As [`Query::explanation`], of the file's first program.
     pub fn explanation(&self) -> Result<Explanation> {
         let (program, outline, described) = guard(|| self.first_program())?;
-        Ok(Explanation { sql: self.sql().into(), outline, program, shipped: Some(described), measured: None })
+        Ok(Explanation {
+            sql: self.sql().into(),
+            outline,
+            program,
+            shipped: Some(described),
+            scans: String::new(),
+            measured: None,
+        })
     }
 }
 
 impl Explanation {
     fn new(query: &Prepared, choice: &Choice) -> Result<Self> {
         let (outline, shipped) = (query.outline(choice)?, choice.shipped.as_ref().map(Shipped::describe));
-        Ok(Self { sql: query.source.sql.clone(), outline, program: choice.program.clone(), shipped, measured: None })
+        let scans = scans::describe(query, choice, &Default::default(), None, &Default::default());
+        Ok(Self {
+            sql: query.source.sql.clone(),
+            outline,
+            program: choice.program.clone(),
+            shipped,
+            scans,
+            measured: None,
+        })
     }
 
     /// One page that needs no other file and runs no script: the plan, each kernel's source and any timeline.
@@ -115,7 +133,7 @@ impl Explanation {
         match stage {
             Stage::Logical | Stage::Optimized => Ok(self.outline.plan.clone()),
             Stage::Rules => Ok(self.outline.rules.clone()),
-            Stage::Pipelines => Ok(self.outline.pipelines_text()),
+            Stage::Pipelines => Ok(self.outline.pipelines_text() + &self.scans),
             Stage::Kernel => kernels("//", &|kernel| Ok(kernel.to_string())),
             Stage::Cuda => kernels("//", &|kernel| self.source(kernel)),
             Stage::Llvm => kernels(";", &|kernel| self.source(kernel)),

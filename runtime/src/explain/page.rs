@@ -17,6 +17,7 @@ pub(super) fn write(explanation: &Explanation) -> Result<String> {
         text => format!("<details><summary>{title}</summary><pre class=\"wrapped\">{}</pre></details>", escape(text)),
     };
     let (sql, rules) = (folded("SQL", &explanation.sql), folded("Rewrite rules", &explanation.outline.rules));
+    let scans = folded("Scans", &explanation.scans);
     let figures = explanation.figures().zip(explanation.measured.as_ref());
     let figures = figures.map_or(String::new(), |(rows, measured)| table(explanation, &rows, measured));
     let sections: String = (0..pipelines).map(|pipeline| section(explanation, pipeline)).collect::<Result<_>>()?;
@@ -31,7 +32,7 @@ pub(super) fn write(explanation: &Explanation) -> Result<String> {
 <style>
 {style}</style>
 <h1>{pipelines} pipelines, {kernels} kernels</h1>
-{summary}{sql}{rules}
+{summary}{sql}{rules}{scans}
 {figures}
 <main>
 <div class="plan"><h2>Plan</h2>{plan}</div>

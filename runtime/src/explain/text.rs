@@ -94,6 +94,9 @@ impl fmt::Display for Explanation {
                 writeln!(f)?;
             }
         }
+        if !self.scans.is_empty() {
+            writeln!(f, "{}", self.scans)?;
+        }
         self.summary().iter().try_for_each(|line| writeln!(f, "{line}"))?;
         writeln!(f, "rewrite rules")?;
         self.outline.rules.lines().try_for_each(|line| writeln!(f, "  {line}"))

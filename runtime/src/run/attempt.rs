@@ -10,12 +10,12 @@ use planfuse_compiler::program::{AllocationId, Argument, Launch, ParameterPart, 
 use planfuse_compiler::storage::TEXT_PADDING;
 
 use super::layout::{Lanes, aligned};
-use super::metrics::{Metrics, scanned_bytes};
+use super::metrics::Metrics;
 use super::{Executable, Trace, wait};
 use crate::context::Range;
 use crate::device::{Interrupt, Memory, Region};
-use crate::session::Stress;
-use crate::table::Chunk;
+use crate::scan::{Feed, Scan, Site};
+use crate::table::{Chunk, DeviceColumn};
 use crate::{Error, ExecutionContext, Result};
 
 /// Allocations up to this size share one with the status block. It is cleared by one call, and the status and a
@@ -28,7 +28,7 @@ pub(super) struct Attempt<'a> {
     executable: &'a Executable,
     capacities: &'a [u64],
     context: &'a ExecutionContext,
-    stress: Stress,
+    kept: &'a BTreeMap<TableId, Chunk>,
     trace: Option<&'a Trace>,
     lanes: Vec<Lanes>,
     /// The status block, then the small allocations, the result's first.
@@ -60,6 +60,8 @@ pub(super) struct Finished {
     pub lanes: Vec<Lanes>,
     pub places: Vec<Place>,
     pub metrics: Metrics,
+    /// The pieces of each streamed table that were read.
+    pub read: BTreeMap<TableId, Vec<usize>>,
 }
 
 impl<'a> Attempt<'a> {
@@ -68,16 +70,16 @@ impl<'a> Attempt<'a> {
         executable: &'a Executable,
         capacities: &'a [u64],
         parameters: &BTreeMap<&'a str, Value>,
-        stress: Stress,
-        context: &'a ExecutionContext,
+        kept: &'a BTreeMap<TableId, Chunk>,
+        site: &'a Site,
         trace: Option<&'a Trace>,
     ) -> Result<Option<Finished>> {
         trace.into_iter().for_each(Trace::restart);
-        let attempt = Self::new(executable, capacities, stress, context);
-        let outcome = attempt.and_then(|attempt| Self { trace, ..attempt }.finish(parameters));
+        let attempt = Self::new(executable, capacities, kept, site);
+        let outcome = attempt.and_then(|attempt| Self { trace, ..attempt }.finish(parameters, site));
         if !matches!(outcome, Ok(Some(_))) {
             // Kernels that are still running use resident columns, which the caller may now drop.
-            let waited = wait(context);
+            let waited = wait(&site.context);
             return outcome.and_then(|nothing| waited.map(|()| nothing));
         }
         outcome
@@ -86,9 +88,10 @@ impl<'a> Attempt<'a> {
     fn new(
         executable: &'a Executable,
         capacities: &'a [u64],
-        stress: Stress,
-        context: &'a ExecutionContext,
+        kept: &'a BTreeMap<TableId, Chunk>,
+        site: &'a Site,
     ) -> Result<Self> {
+        let Site { context, stress, .. } = site;
         let (program, queue) = (&executable.choice.program, context.queue());
         let lanes =
             program.allocations.iter().zip(capacities).map(|(it, &capacity)| Lanes::new(it, capacity)).collect_vec();
@@ -111,7 +114,7 @@ impl<'a> Attempt<'a> {
             executable,
             capacities,
             context,
-            stress,
+            kept,
             trace: None,
             lanes,
             shared,
@@ -123,7 +126,10 @@ impl<'a> Attempt<'a> {
         })
     }
 
-    fn finish(mut self, parameters: &BTreeMap<&'a str, Value>) -> Result<Option<Finished>> {
+    fn finish(mut self, parameters: &BTreeMap<&'a str, Value>, site: &Site) -> Result<Option<Finished>> {
+        let Executable { choice, inputs, .. } = self.executable;
+        let (streamed, scans): (Vec<_>, Vec<_>) = Scan::of_program(choice, inputs, parameters, Some(site)).unzip();
+        let mut feed = Feed::start(scans, site)?;
         for (name, value) in parameters {
             let words = self.parameter_words(value)?;
             self.parameters.insert(name, words);
@@ -133,7 +139,8 @@ impl<'a> Attempt<'a> {
             let _range = Range::new(&launch.label);
             self.allocate_for(launch)?;
             peak_state_bytes = self.state_bytes().max(peak_state_bytes);
-            if !self.run_launch(position, launch)? {
+            let scan = streamed.iter().position(|(streams, _)| *streams == position);
+            if !self.run_launch(position, launch, scan.map(|scan| (scan, &mut feed)))? {
                 return Ok(None);
             }
             let places = self.places.iter_mut().zip(&self.executable.last_use);
@@ -141,13 +148,25 @@ impl<'a> Attempt<'a> {
         }
         let _range = Range::new("wait for the result");
         let returned = self.read_status(self.returned)?;
-        let words: &[u64] = returned.typed_data();
-        let mut status = words.iter().step_by(STATUS_STRIDE as usize / 8).copied();
-        let (halt, counters) = (status.next().unwrap_or(0) as u32, status.take(self.lanes.len()).collect());
-        let resident = self.executable.resident.values().flat_map(|whole| whole.columns.values());
+        let (halt, counters) = self.status(&returned);
+        let resident =
+            self.executable.resident.values().chain(self.kept.values()).flat_map(|whole| whole.columns.values());
         let resident_bytes = resident.map(|column| column.bytes()).sum();
-        let metrics = Metrics { input_bytes: self.input_bytes.get(), resident_bytes, peak_state_bytes };
-        Ok(Some(Finished { halt, counters, returned, lanes: self.lanes, places: self.places, metrics }))
+        let mut metrics =
+            Metrics { input_bytes: self.input_bytes.get(), resident_bytes, peak_state_bytes, ..Default::default() };
+        let mut read = BTreeMap::<_, Vec<_>>::new();
+        for (&(launch, table), scanned) in streamed.iter().zip(&feed.scanned) {
+            metrics.add_scan(scanned);
+            read.entry(table).or_default().extend(&scanned.pieces);
+            self.trace.into_iter().for_each(|trace| trace.note_scan(launch, scanned));
+        }
+        Ok(Some(Finished { halt, counters, returned, lanes: self.lanes, places: self.places, metrics, read }))
+    }
+
+    /// The halt flag and the counters.
+    fn status(&self, block: &Buffer) -> (u32, Vec<u64>) {
+        let mut status = block.typed_data::<u64>().iter().step_by(STATUS_STRIDE as usize / 8).copied();
+        (status.next().unwrap_or(0) as u32, status.take(self.lanes.len()).collect())
     }
 
     fn state_bytes(&self) -> u64 {
@@ -197,10 +216,16 @@ impl<'a> Attempt<'a> {
     }
 
     /// False if a table's facts turned out to be wrong.
-    fn run_launch(&self, position: usize, launch: &Launch) -> Result<bool> {
+    fn run_launch(&self, position: usize, launch: &Launch, scan: Option<(usize, &mut Feed)>) -> Result<bool> {
         let start = |items: u64, chunk: Option<(TableId, &Chunk)>, pass: u32| {
-            let (bytes, queue) =
-                (chunk.map_or(0, |(table, chunk)| scanned_bytes(launch, table, chunk)), self.context.queue());
+            // It is given each part of a column at most once.
+            let bytes = |argument: &Argument| match *argument {
+                Argument::Column { table, field, part } if table == chunk?.0 => {
+                    self.column(table, field, chunk)?.part_bytes(part)
+                }
+                _ => None,
+            };
+            let (bytes, queue) = (launch.arguments.iter().filter_map(bytes).sum::<u64>(), self.context.queue());
             self.input_bytes.update(|sum| sum + bytes);
             let arguments: Vec<u64> = launch.arguments.iter().map(|it| self.resolve(it, chunk, pass)).try_collect()?;
             let (kernel, blocks) = (&self.executable.kernels[position], items.div_ceil(launch.items_per_block).max(1));
@@ -213,29 +238,54 @@ impl<'a> Attempt<'a> {
             Work::MergePasses(AllocationId(at)) => {
                 (0..merge_passes(self.capacities[at])).try_for_each(|pass| start(self.capacities[at], None, pass))?;
             }
-            Work::Chunks(table) => match self.executable.resident.get(&table) {
-                Some(whole) => start(whole.rows, Some((table, whole)), 0)?,
-                None => return self.stream(table, launch, |chunk| start(chunk.rows, Some((table, chunk)), 0)),
+            Work::Chunks(table) => match (self.whole(table), scan) {
+                (Some(whole), _) => start(whole.rows, Some((table, whole)), 0)?,
+                (_, Some((scan, feed))) => {
+                    return self.stream(launch, scan, feed, |chunk| start(chunk.rows, Some((table, chunk)), 0));
+                }
+                _ => return Err(Error::Internal("a table is neither resident nor streamed".into())),
             },
         }
         Ok(true)
     }
 
-    fn stream(&self, table: TableId, launch: &Launch, start: impl Fn(&Chunk) -> Result<()>) -> Result<bool> {
-        let halt = || Ok::<_, Error>(self.read_status(8)?.typed_data::<u32>()[0]);
-        if halt()? != 0 {
+    fn stream(
+        &self,
+        launch: &Launch,
+        scan: usize,
+        feed: &mut Feed,
+        start: impl Fn(&Chunk) -> Result<()>,
+    ) -> Result<bool> {
+        let status =
+            || self.read_status((self.lanes.len() as u64 + 1) * STATUS_STRIDE).map(|block| self.status(&block));
+        let (halt, counters) = status()?;
+        if halt != 0 {
+            feed.skip_all();
             return Ok(true);
         }
-        let field = |argument: &Argument| match *argument {
-            Argument::Column { table: named, field, .. } if named == table => Some(field),
-            _ => None,
-        };
-        let fields = launch.arguments.iter().filter_map(field).unique().collect_vec();
-        let (input, facts) = (&self.executable.inputs[&table], &self.executable.choice.assumed[&table]);
-        input.stream(facts, &fields, self.stress.chunk_rows, self.context, |chunk| {
-            start(chunk)?;
-            Ok(halt()? == 0)
+        feed.narrow(scan, &launch.pruning.joins.iter().flat_map(|join| join.tests(&counters)).collect_vec());
+        feed.read(scan, |chunk| {
+            // The chunk is freed on another stream, so it must outlive the kernel.
+            let (started, (halt, counters)) = (start(&chunk), status()?);
+            let has_enough = launch.pruning.enough.is_some_and(|(tally, rows)| counters[tally.0] >= rows);
+            started.map(|()| halt == 0 && !has_enough)
         })
+    }
+
+    fn whole(&self, table: TableId) -> Option<&Chunk> {
+        self.executable.resident.get(&table).or(self.kept.get(&table))
+    }
+
+    /// In the current chunk, or in a resident table.
+    fn column<'c>(
+        &'c self,
+        table: TableId,
+        field: usize,
+        chunk: Option<(TableId, &'c Chunk)>,
+    ) -> Option<&'c DeviceColumn> {
+        let scanned = chunk.filter(|(scanned, _)| *scanned == table).map(|(_, chunk)| chunk);
+        let position = self.executable.inputs.get(&table)?.positions.get(&field)?;
+        scanned.or(self.whole(table))?.columns.get(position).map(|column| &**column)
     }
 
     fn resolve(&self, argument: &Argument, chunk: Option<(TableId, &Chunk)>, pass: u32) -> Result<u64> {
@@ -248,10 +298,7 @@ impl<'a> Attempt<'a> {
                 ParameterPart::High => words[2],
             }),
             Argument::Column { table, field, part } => {
-                let scanned = chunk.filter(|(scanned, _)| *scanned == table).map(|(_, chunk)| chunk);
-                scanned
-                    .or(self.executable.resident.get(&table))
-                    .and_then(|chunk| chunk.columns.get(&field)?.address(part))
+                self.column(table, field, chunk).and_then(|column| column.address(part))
             }
             Argument::ChunkRows => chunk.map(|(_, chunk)| chunk.rows),
             Argument::ChunkStart => chunk.map(|(_, chunk)| chunk.start),

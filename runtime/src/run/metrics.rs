@@ -1,9 +1,8 @@
 //! How many bytes a run read and held. They are worked out on the host, from sizes that it knows anyway.
 
-use planfuse_compiler::node::TableId;
-use planfuse_compiler::program::{Argument, Launch};
+use itertools::Itertools;
 
-use crate::table::Chunk;
+use crate::scan::Scanned;
 
 /// The memory traffic and use of one run, from [`crate::BatchStream::metrics`].
 ///
@@ -20,15 +19,20 @@ pub struct Metrics {
     pub resident_bytes: u64,
     /// The most that hash tables, other state and the result took at one time. Table columns do not count.
     pub peak_state_bytes: u64,
+    /// Summed over the scans of tables that are not on the device: the row groups, or other pieces, that they read.
+    pub pieces_read: u64,
+    /// Likewise, the size of the Parquet column chunks that they read.
+    pub file_bytes: u64,
+    /// Likewise, the Parquet columns of which the host had to decode some in place of a GPU.
+    pub host_decoded_columns: u64,
 }
 
-/// The size of the parts of a chunk's columns that a launch is given. It is given each at most once.
-pub(super) fn scanned_bytes(launch: &Launch, scanned: TableId, chunk: &Chunk) -> u64 {
-    let bytes = |argument: &Argument| match *argument {
-        Argument::Column { table, field, part } if table == scanned => chunk.columns.get(&field)?.part_bytes(part),
-        _ => None,
-    };
-    launch.arguments.iter().filter_map(bytes).sum()
+impl Metrics {
+    pub(super) fn add_scan(&mut self, scanned: &Scanned) {
+        self.pieces_read += scanned.pieces.len() as u64;
+        self.file_bytes += scanned.file_bytes;
+        self.host_decoded_columns += scanned.on_host.iter().map(|(column, _)| column).dedup().count() as u64;
+    }
 }
 
 #[cfg(test)]

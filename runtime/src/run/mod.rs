@@ -11,6 +11,7 @@ mod result;
 mod trace;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use metrics::Metrics;
@@ -25,7 +26,8 @@ use self::attempt::{Attempt, Finished};
 use crate::choice::Choice;
 use crate::device::{Interrupt, Loaded, Memory};
 use crate::query::Prepared;
-use crate::table::{Chunk, Input};
+use crate::scan::{ScanKernels, Site};
+use crate::table::{Chunk, Input, Residence};
 use crate::{Error, ExecutionContext, Result};
 
 /// A program that is loaded on one device.
@@ -39,6 +41,8 @@ pub(crate) struct Executable {
     inputs: BTreeMap<TableId, Input>,
     /// Those that the tables had when their facts were gathered.
     pub versions: Vec<u64>,
+    scan_kernels: Option<Arc<ScanKernels>>,
+    /// Not those that the session's cache keeps, which each run takes anew so that the cache can drop them.
     resident: BTreeMap<TableId, Chunk>,
     /// The last launch that needs each allocation.
     last_use: Vec<usize>,
@@ -48,7 +52,7 @@ pub(crate) struct Executable {
 
 /// Waits for the work on the context's stream.
 pub(crate) fn wait(context: &ExecutionContext) -> Result<()> {
-    context.queue().download(&[], &Interrupt { check: &|| Ok(()), halt_flag: None }).map(drop)
+    context.queue().download(&[], &Interrupt::NEVER).map(drop)
 }
 
 impl Executable {
@@ -58,19 +62,28 @@ impl Executable {
         took: Duration,
         query: &Prepared,
         versions: Vec<u64>,
-        context: &ExecutionContext,
+        site: &Site,
     ) -> Result<Self> {
+        let context = &site.context;
         let (program, queue, inputs) = (&choice.program, context.queue(), query.inputs.clone());
         let mut constants = queue.allocate(program.constants.len().max(1))?;
         queue.upload(constants.address(), &program.constants)?;
         wait(context)?;
         constants.detach();
-        let mut resident = BTreeMap::new();
-        for (&id, input) in &inputs {
-            resident.extend(input.whole(&choice.assumed[&id], context)?.map(|whole| (id, whole)));
-        }
+        let resident = whole_tables(&inputs, &choice, |residence| residence != Residence::Kept, site)?;
         let (last_use, needed) = (layout::last_uses(program), Mutex::default());
-        Ok(Self { choice, kernels, took, constants, inputs, versions, resident, last_use, needed })
+        Ok(Self {
+            choice,
+            kernels,
+            took,
+            constants,
+            inputs,
+            versions,
+            scan_kernels: site.kernels.clone(),
+            resident,
+            last_use,
+            needed,
+        })
     }
 
     pub fn is_current(&self) -> bool {
@@ -86,8 +99,11 @@ impl Executable {
         trace: Option<&Trace>,
     ) -> Result<Option<BatchStream>> {
         let (mut capacities, mut guessing) = (self.first_capacities(), true);
+        let site =
+            Site { context: context.clone(), kernels: self.scan_kernels.clone(), stress: query.session.0.stress };
+        let kept = whole_tables(&self.inputs, &self.choice, |residence| residence == Residence::Kept, &site)?;
         loop {
-            let attempt = Attempt::run(self, &capacities, parameters, query.session.0.stress, context, trace);
+            let attempt = Attempt::run(self, &capacities, parameters, &kept, &site, trace);
             let finished = match attempt {
                 Ok(Some(finished)) => finished,
                 Ok(None) => return Ok(None),
@@ -103,7 +119,11 @@ impl Executable {
                 continue;
             }
             for (id, input) in &self.inputs {
-                input.check_claims(&self.choice.assumed[id], context)?;
+                input.check_claims(
+                    &self.choice.assumed[id],
+                    finished.read.get(id).map_or(&[], Vec::as_slice),
+                    &site,
+                )?;
             }
             return if self.is_current() { self.conclude(query, finished, context).map(Some) } else { Ok(None) };
         }
@@ -158,6 +178,20 @@ impl Executable {
             });
         items.map(|items| items.max(1).next_multiple_of(ROW_PADDING)).collect()
     }
+}
+
+/// Those of the inputs that are resident in a wanted way.
+fn whole_tables(
+    inputs: &BTreeMap<TableId, Input>,
+    choice: &Choice,
+    wanted: impl Fn(Residence) -> bool,
+    site: &Site,
+) -> Result<BTreeMap<TableId, Chunk>> {
+    let mut tables = BTreeMap::new();
+    for (&id, input) in inputs.iter().filter(|(_, input)| wanted(input.table.residence())) {
+        tables.extend(input.whole(&choice.assumed[&id], site)?.map(|whole| (id, whole)));
+    }
+    Ok(tables)
 }
 
 fn with_slack(items: u64) -> u64 {

@@ -1,14 +1,20 @@
 //! When each launch of a run started and ended on its device.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::Result;
 use crate::device::{Mark, Queue};
+use crate::scan::Scanned;
 
 #[derive(Default)]
-pub(crate) struct Trace(Mutex<Vec<Marked>>);
+pub(crate) struct Trace {
+    marked: Mutex<Vec<Marked>>,
+    /// By launch.
+    scans: Mutex<BTreeMap<usize, Scanned>>,
+}
 
 struct Marked {
     launch: usize,
@@ -31,7 +37,7 @@ pub(crate) struct Span {
 impl Trace {
     /// A run that starts again leaves only its last try.
     pub(super) fn restart(&self) {
-        self.0.lock().clear();
+        self.marked.lock().clear();
     }
 
     pub(super) fn time(
@@ -44,12 +50,20 @@ impl Trace {
         let start = queue.mark()?;
         work()?;
         let ends = [start, queue.mark()?];
-        self.0.lock().push(Marked { launch, bytes, ends });
+        self.marked.lock().push(Marked { launch, bytes, ends });
         Ok(())
     }
 
+    pub(super) fn note_scan(&self, launch: usize, scanned: &Scanned) {
+        self.scans.lock().insert(launch, scanned.clone());
+    }
+
+    pub fn scans(&self) -> BTreeMap<usize, Scanned> {
+        self.scans.lock().clone()
+    }
+
     pub fn spans(self) -> Result<Vec<Span>> {
-        let marked = self.0.into_inner();
+        let marked = self.marked.into_inner();
         let span = |Marked { launch, bytes, ends: [start, end] }: &Marked| {
             Ok(Span {
                 launch: *launch,

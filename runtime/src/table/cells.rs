@@ -11,7 +11,7 @@ use planfuse_compiler::node::Type;
 
 /// Consecutive values of one column: booleans, integers, 128-bit decimals, floats or binary views.
 #[derive(Clone)]
-pub(super) struct Cells(ArrayRef);
+pub(crate) struct Cells(ArrayRef);
 
 impl Cells {
     pub fn new(array: &ArrayRef, ty: Type) -> Result<Self, ArrowError> {
@@ -76,4 +76,16 @@ impl Cells {
     pub fn strings(&self) -> impl Iterator<Item = Option<&[u8]>> {
         self.0.as_binary_view().iter()
     }
+}
+
+/// `count` rows from `first`.
+pub(crate) fn stretch_of(cells: &[Cells], first: u64, count: u64) -> Vec<Cells> {
+    let (mut skip, mut left) = (first as usize, count as usize);
+    let overlap = |part: &Cells| {
+        let start = skip.min(part.len());
+        let len = left.min(part.len() - start);
+        (skip, left) = (skip - start, left - len);
+        (len > 0).then(|| part.slice(start, len))
+    };
+    cells.iter().filter_map(overlap).collect()
 }

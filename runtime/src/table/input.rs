@@ -7,7 +7,8 @@ use itertools::Itertools;
 use planfuse_compiler::facts::TableFacts;
 
 use super::{Chunk, Snapshot};
-use crate::{Error, ExecutionContext, Result};
+use crate::scan::{BaseScan, Feed, Scan, Site};
+use crate::{Error, Result};
 
 #[derive(Clone)]
 pub(crate) struct Input {
@@ -18,50 +19,42 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    /// With a context, resident columns that have to be read for their facts are also loaded on its device.
-    pub fn facts(&self, context: Option<&ExecutionContext>) -> Result<TableFacts> {
-        let column = |(&field, &position)| Ok::<_, Error>((field, self.table.column_facts(position, context)?));
+    /// With a site, resident columns that have to be read for their facts are also loaded there.
+    pub fn facts(&self, site: Option<&Site>) -> Result<TableFacts> {
+        let column = |(&field, &position)| Ok::<_, Error>((field, self.table.column_facts(position, site)?));
         let (rows, resident) = (self.table.rows(), self.table.is_resident());
         Ok(TableFacts { rows, resident, typical_rows: None, columns: self.positions.iter().map(column).try_collect()? })
     }
 
     /// All the rows, if the table is resident, in the layout that a program which assumes these facts reads.
-    pub fn whole(&self, assumed: &TableFacts, context: &ExecutionContext) -> Result<Option<Chunk>> {
+    pub fn whole(&self, assumed: &TableFacts, site: &Site) -> Result<Option<Chunk>> {
         let rows = self.table.rows().ok_or_else(|| {
             Error::Table(format!("table {:?} has a schema but no data, so the query cannot run", self.name))
         })?;
         if !self.table.is_resident() {
             return Ok(None);
         }
-        let column =
-            |(&field, &position)| Ok::<_, Error>((field, self.table.copy(position, assumed.resident, context)?));
-        Ok(Some(Chunk { start: 0, rows, columns: self.positions.iter().map(column).try_collect()? }))
+        let column = |&position| Ok::<_, Error>((position, self.table.copy(position, assumed.resident, site)?));
+        Ok(Some(Chunk { start: 0, rows, columns: self.positions.values().map(column).try_collect()? }))
     }
 
-    /// Hands each chunk to `consume` until it says to stop. False if a claim failed, and the facts have changed.
-    pub fn stream(
-        &self,
-        assumed: &TableFacts,
-        fields: &[usize],
-        most_rows: Option<usize>,
-        context: &ExecutionContext,
-        mut consume: impl FnMut(&Chunk) -> Result<bool>,
-    ) -> Result<bool> {
-        let columns = fields.iter().map(|field| (self.positions[field], &assumed.columns[field])).collect_vec();
-        self.table.stream(&columns, most_rows, context, |start, rows, columns| {
-            consume(&Chunk {
-                start,
-                rows,
-                columns: fields.iter().copied().zip(columns.into_iter().map(Arc::new)).collect(),
-            })
-        })
-    }
-
-    /// Checks the claims that no scan has, because the optimiser dropped their columns or the run stopped early.
-    pub fn check_claims(&self, assumed: &TableFacts, context: &ExecutionContext) -> Result<()> {
-        assumed
-            .columns
-            .iter()
-            .try_for_each(|(field, facts)| self.table.check_claims(self.positions[field], facts, context))
+    /// Checks the claims about columns that the optimiser dropped on the strength of them, in the pieces that a run
+    /// has read. If it read none, the first stands for all, which catches a writer whose statistics are always wrong.
+    pub fn check_claims(&self, assumed: &TableFacts, read: &[usize], site: &Site) -> Result<()> {
+        if self.table.is_resident() {
+            return Ok(());
+        }
+        let first = self.table.pieces().iter().position(|&rows| rows > 0);
+        let read = if read.is_empty() { first.as_slice() } else { read };
+        for (field, facts) in &assumed.columns {
+            let position = self.positions[field];
+            let unchecked = self.table.unchecked(position, facts, read).into_iter().sorted().collect_vec();
+            if !unchecked.is_empty() {
+                let base = BaseScan { table: self.table.clone(), columns: vec![(position, facts.clone())] };
+                let scan = Scan::new(base, |piece| unchecked.binary_search(&piece).is_ok(), Some(site));
+                Feed::start(vec![scan], site)?.read(0, |_| Ok(true))?;
+            }
+        }
+        Ok(())
     }
 }

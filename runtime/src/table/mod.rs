@@ -6,9 +6,11 @@ mod cells;
 mod declared;
 mod files;
 mod input;
+mod measured;
 mod pack;
 mod snapshot;
 mod statistics;
+mod stretch;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,16 +18,20 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
-pub(crate) use files::names_a_format;
+pub(crate) use cells::stretch_of;
+pub(crate) use files::{DataFile, Window, names_a_format};
 pub(crate) use input::Input;
+pub(crate) use pack::{DeviceColumn, Packed};
 use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
 #[cfg(feature = "sql")]
 use planfuse_compiler::frontend::Declaration;
-pub(crate) use snapshot::{Chunk, Snapshot};
+pub(crate) use snapshot::{Chunk, Residence, Snapshot};
+pub(crate) use stretch::{Bounds, Codec, Pages, Physical, Stored, Stretch};
 
 use crate::Result;
 use crate::device::DeviceId;
+use crate::session::Stress;
 
 /// The rows of a table, for [`crate::Session::register`].
 ///
@@ -98,6 +104,20 @@ trait Source: Send + Sync {
     /// What the source says of a column without reading it, which may be wrong. `None` if reading it is cheap.
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>>;
 
+    /// For each piece. Empty if the rows are not in files.
+    fn stretches(&self, _field: usize) -> &[Stretch] {
+        &[]
+    }
+
+    /// The file that holds a piece.
+    fn file(&self, _piece: usize) -> Option<&DataFile> {
+        None
+    }
+
+    fn is_parquet(&self) -> bool {
+        false
+    }
+
     /// Whether the rows are still those that were opened.
     fn is_unchanged(&self) -> bool;
 
@@ -110,6 +130,7 @@ trait Source: Send + Sync {
 /// A table under its name in a session.
 pub(crate) struct Registered {
     origin: Origin,
+    stress: Stress,
     state: Mutex<State>,
 }
 
@@ -120,19 +141,20 @@ struct State {
 }
 
 impl Registered {
-    pub fn new(Table(origin): Table) -> Result<Self> {
+    pub fn new(Table(origin): Table, stress: Stress) -> Result<Self> {
         match &origin {
             Origin::Files(path, _) => drop(files::expand(path)?),
             Origin::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
             #[cfg(feature = "sql")]
             Origin::Declared(_) => {}
         }
-        Ok(Self { origin, state: Mutex::default() })
+        Ok(Self { origin, stress, state: Mutex::default() })
     }
 
     pub fn keep_resident(&self) {
         let mut state = self.state.lock();
         if !state.resident {
+            state.opened.iter().for_each(|streamed| streamed.drop_kept());
             *state = State { resident: true, opened: None };
         }
     }
@@ -154,7 +176,12 @@ impl Registered {
             #[cfg(feature = "sql")]
             Origin::Declared(declaration) => Arc::new(declaration.clone()),
         };
-        let snapshot = Arc::new(Snapshot::new(source, state.resident));
+        state.opened.iter().for_each(|outdated| outdated.drop_kept());
+        let snapshot = Arc::new(Snapshot::new(
+            source,
+            if state.resident { Residence::Resident } else { Residence::Streamed },
+            self.stress,
+        ));
         Ok(state.opened.insert(snapshot).clone())
     }
 }

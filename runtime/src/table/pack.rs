@@ -14,12 +14,13 @@ use rustc_hash::FxHashMap;
 use super::cells::Cells;
 use super::statistics::text_bytes;
 use crate::Result;
-use crate::device::{Memory, Queue};
+use crate::device::{Memory, Queue, zeros};
 
 /// The parts of a column, in host memory.
-pub(super) struct Packed(Vec<(ColumnPart, Vec<u8>)>);
+pub(crate) struct Packed(Vec<(ColumnPart, Vec<u8>)>);
 
-/// The parts of a column, in device memory, and their sizes.
+/// The parts of a column, in device memory, and their sizes. Views may point into any number of `Bytes` parts.
+#[derive(Default)]
 pub(crate) struct DeviceColumn(Vec<(ColumnPart, Box<dyn Memory>, u64)>);
 
 /// `None` if a value breaks the facts, or lies outside its type.
@@ -46,6 +47,16 @@ pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Pac
             parts.push((ColumnPart::Values, numbers(prim, facts.range.unwrap_or(Range::signed(128)), 0)?))
         }
         Encoding::Text { offsets } => parts.extend(end_to_end(cells, offsets)),
+        Encoding::Views => {
+            let [(_, ends), bytes] = end_to_end(cells, Prim::U64);
+            let (ends, rows) = (ends.as_chunks::<8>().0, cells.iter().map(Cells::len).sum());
+            let (mut starts, mut lengths) = (vec![0; padded(rows) * 8], vec![0; padded(rows) * 4]);
+            starts[..rows * 8].copy_from_slice(ends[..rows].as_flattened());
+            lengths.par_chunks_mut(4).zip(ends[..=rows].par_windows(2)).for_each(|(length, pair)| {
+                put(length, u64::from_le_bytes(pair[1]) - u64::from_le_bytes(pair[0]));
+            });
+            parts.extend([bytes, (ColumnPart::Lengths, lengths), (ColumnPart::Values, starts)]);
+        }
         Encoding::Dictionary { codes, offsets } => {
             let entries = facts.dictionary.as_ref()?.iter();
             let entries: Vec<&[u8]> =
@@ -68,9 +79,13 @@ pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Pac
 /// `width` bytes for each row, which `write` fills a part at a time, or `None` if it refuses one.
 fn per_row(cells: &[Cells], width: usize, write: impl Fn(&Cells, &mut [u8]) -> bool + Sync) -> Option<Vec<u8>> {
     let rows: usize = cells.iter().map(Cells::len).sum();
-    let mut bytes = vec![0; rows.max(1).next_multiple_of(ROW_PADDING as usize) * width];
+    let mut bytes = vec![0; padded(rows) * width];
     let stretches = split(&mut bytes, cells.iter().map(|part| part.len() * width));
     cells.par_iter().zip(stretches).all(|(part, out)| write(part, out)).then_some(bytes)
+}
+
+fn padded(rows: usize) -> usize {
+    rows.max(1).next_multiple_of(ROW_PADDING as usize)
 }
 
 fn split(mut bytes: &mut [u8], lengths: impl Iterator<Item = usize>) -> Vec<&mut [u8]> {
@@ -143,15 +158,42 @@ fn end_to_end(cells: &[Cells], offset: Prim) -> [(ColumnPart, Vec<u8>); 2] {
 
 impl Packed {
     pub fn upload(self, queue: &dyn Queue) -> Result<DeviceColumn> {
-        let upload = |(part, bytes): (ColumnPart, Vec<u8>)| {
+        let mut column = DeviceColumn::default();
+        for (part, mut bytes) in self.0 {
+            // Views are packed as offsets, and come after the bytes whose address they need.
+            if let (ColumnPart::Values, Some(start)) = (part, column.address(ColumnPart::Bytes)) {
+                let views = bytes.as_chunks_mut::<8>().0.par_iter_mut();
+                views.for_each(|view| *view = (start + u64::from_le_bytes(*view)).to_le_bytes());
+            }
             let memory = queue.allocate(bytes.len())?;
-            queue.upload(memory.address(), &bytes).map(|()| (part, memory, bytes.len() as u64))
-        };
-        self.0.into_iter().map(upload).collect::<Result<_>>().map(DeviceColumn)
+            queue.upload(memory.address(), &bytes)?;
+            column.add(part, memory, bytes.len() as u64);
+        }
+        Ok(column)
     }
 }
 
 impl DeviceColumn {
+    pub fn add(&mut self, part: ColumnPart, memory: Box<dyn Memory>, bytes: u64) {
+        self.0.push((part, memory, bytes));
+    }
+
+    /// Adds a part of zeros, and gives its address.
+    pub fn add_zeros(&mut self, part: ColumnPart, bytes: u64, queue: &dyn Queue) -> Result<u64> {
+        self.add(part, zeros(bytes, queue)?, bytes);
+        Ok(self.0[self.0.len() - 1].1.address())
+    }
+
+    /// As [`Self::add_zeros`], for a part with a cell for each row.
+    pub fn add_cells(&mut self, part: ColumnPart, rows: u64, width: u64, queue: &dyn Queue) -> Result<u64> {
+        self.add_zeros(part, (padded(rows as usize) as u64).saturating_mul(width), queue)
+    }
+
+    /// Moves the parts of one kind here.
+    pub fn take(&mut self, from: &mut Self, wanted: ColumnPart) {
+        self.0.extend(from.0.extract_if(.., |(part, ..)| *part == wanted));
+    }
+
     pub fn address(&self, wanted: ColumnPart) -> Option<u64> {
         self.0.iter().find(|(part, ..)| *part == wanted).map(|(_, memory, _)| memory.address())
     }

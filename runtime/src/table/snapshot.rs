@@ -1,7 +1,7 @@
-//! A table as it was when opened: the facts about its columns, its resident copies, and its chunks.
+//! A table as it was when opened: the facts about its columns, and its resident copies.
 //!
-//! Facts that a file's footer claims are promises to the compiler, so each is checked against the values before any
-//! result that rests on it is given out. A claim that fails is withdrawn, and the table's version rises.
+//! Facts that a file's footer claims are promises to the compiler, so they are checked against each piece that is read
+//! before any result is given out. A claim that fails is withdrawn, and the table's version rises.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,76 +16,118 @@ use planfuse_compiler::storage::LONGEST_STRING;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::Source;
 use super::cells::Cells;
 use super::pack::{DeviceColumn, Packed, pack};
 use super::statistics::measure;
+use super::{DataFile, Source, Stretch, measured};
 use crate::ablation::Without;
-use crate::context::Range;
 use crate::device::DeviceId;
 use crate::run::wait;
-use crate::{Error, ExecutionContext, Result};
-
-/// Pieces are gathered into a chunk until it has this many rows.
-const CHUNK_ROWS: u64 = 1 << 22;
+use crate::scan::Site;
+use crate::session::Stress;
+use crate::{Error, Result};
 
 pub(crate) struct Snapshot {
     source: Arc<dyn Source>,
-    resident: bool,
+    residence: Residence,
+    stress: Stress,
     columns: Vec<Mutex<Column>>,
     version: AtomicU64,
-    /// The same rows, resident if these are not and streamed if they are.
-    twin: OnceLock<Arc<Snapshot>>,
+    /// The same rows in each other residence.
+    twins: [OnceLock<Arc<Snapshot>>; 3],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Residence {
+    Streamed,
+    Resident,
+    /// Resident, but only for as long as the session's cache has room.
+    Kept,
 }
 
 #[derive(Default)]
 struct Column {
     facts: Option<ColumnFacts>,
-    /// Whether the facts' claim that there is no NULL, and their range, have been checked against every value.
-    nulls_checked: bool,
-    range_checked: bool,
+    /// The facts come from the values, not from a footer.
+    is_measured: bool,
+    /// A claim has failed, so nothing that the files say of the column is believed.
+    is_distrusted: bool,
+    /// For each piece, the [`claims`] that have been checked. Empty if none has.
+    checked: Vec<u8>,
     /// By device, and by whether the copy is stored as narrowly as the facts allow or as if nothing were known.
     copies: FxHashMap<(DeviceId, bool), Arc<DeviceColumn>>,
 }
 
-impl Column {
-    fn note_checked(&mut self, facts: &ColumnFacts) {
-        self.nulls_checked |= facts.never_null;
-        self.range_checked |= facts.range.is_some();
-    }
+/// A bit for "there is no NULL", and one for a range.
+fn claims(facts: &ColumnFacts) -> u8 {
+    u8::from(facts.never_null) | u8::from(facts.range.is_some()) << 1
 }
 
-/// Consecutive rows on a device.
+/// Rows on a device, in their order. They are consecutive if the kernel numbers them.
 pub(crate) struct Chunk {
     pub start: u64,
     pub rows: u64,
+    /// By position in the table.
     pub columns: BTreeMap<usize, Arc<DeviceColumn>>,
 }
 
 impl Snapshot {
-    pub(super) fn new(source: Arc<dyn Source>, resident: bool) -> Self {
+    pub(super) fn new(source: Arc<dyn Source>, residence: Residence, stress: Stress) -> Self {
         let columns = source.schema().fields().iter().map(|_| Mutex::default()).collect();
-        let resident = resident && source.has_data();
-        Self { source, resident, columns, version: AtomicU64::new(0), twin: OnceLock::new() }
+        let residence = if source.has_data() { residence } else { Residence::Streamed };
+        Self { source, residence, stress, columns, version: AtomicU64::new(0), twins: Default::default() }
     }
 
-    /// The table as it would be if it were, or were not, kept resident.
-    pub fn with_residence(self: &Arc<Self>, resident: bool) -> Arc<Self> {
-        match resident == self.resident {
-            true => self.clone(),
-            false => self.twin.get_or_init(|| Arc::new(Self::new(self.source.clone(), resident))).clone(),
+    /// The table as it would be in that residence.
+    pub fn with_residence(self: &Arc<Self>, residence: Residence) -> Arc<Self> {
+        let twin = || Arc::new(Self::new(self.source.clone(), residence, self.stress));
+        if residence == self.residence {
+            self.clone()
+        } else {
+            self.twins[residence as usize].get_or_init(twin).clone()
         }
     }
 
+    pub fn residence(&self) -> Residence {
+        self.residence
+    }
+
     pub fn is_resident(&self) -> bool {
-        self.resident
+        self.residence != Residence::Streamed
+    }
+
+    pub fn stress(&self) -> Stress {
+        self.stress
+    }
+
+    pub fn is_parquet(&self) -> bool {
+        self.source.is_parquet()
+    }
+
+    /// The number of rows in each.
+    pub fn pieces(&self) -> &[u64] {
+        self.source.pieces()
+    }
+
+    pub fn file(&self, piece: usize) -> Option<&DataFile> {
+        self.source.file(piece)
+    }
+
+    /// For each piece. Empty if the rows are not in files.
+    pub fn stretches(&self, field: usize) -> &[Stretch] {
+        self.source.stretches(field)
+    }
+
+    /// As [`Self::stretches`], but empty once their bounds have proved false.
+    pub fn believed(&self, field: usize) -> &[Stretch] {
+        if self.columns[field].lock().is_distrusted { &[] } else { self.stretches(field) }
     }
 
     pub fn schema(&self) -> SchemaRef {
         self.source.schema()
     }
 
-    pub(super) fn is_unchanged(&self) -> bool {
+    pub fn is_unchanged(&self) -> bool {
         self.source.is_unchanged()
     }
 
@@ -94,10 +136,25 @@ impl Snapshot {
     }
 
     pub(super) fn resident_bytes(&self, device: DeviceId) -> u64 {
-        let bytes = |column: &Mutex<Column>| {
-            column.lock().copies.iter().filter(|((on, _), _)| *on == device).map(|(_, copy)| copy.bytes()).sum::<u64>()
-        };
-        self.columns.iter().map(bytes).sum()
+        let kept = self.twins[Residence::Kept as usize].get().map_or(0, |kept| kept.resident_bytes(device));
+        kept + (0..self.columns.len()).map(|field| self.copied_bytes(field, device)).sum::<u64>()
+    }
+
+    pub fn copied_bytes(&self, field: usize, device: DeviceId) -> u64 {
+        let column = self.columns[field].lock();
+        column.copies.iter().filter(|((on, _), _)| *on == device).map(|(_, copy)| copy.bytes()).sum()
+    }
+
+    /// Their memory is freed once no run is using them.
+    pub fn drop_copies(&self, field: usize, device: Option<DeviceId>) {
+        self.columns[field].lock().copies.retain(|(on, _), _| device.is_some_and(|device| *on != device));
+    }
+
+    /// Drops all that the session's cache holds of these rows.
+    pub fn drop_kept(&self) {
+        if let Some(kept) = self.twins[Residence::Kept as usize].get() {
+            (0..self.columns.len()).for_each(|field| kept.drop_copies(field, None));
+        }
     }
 
     /// Unknown if there is only a schema.
@@ -105,149 +162,144 @@ impl Snapshot {
         self.source.has_data().then(|| self.source.pieces().iter().sum())
     }
 
-    /// With a context, a resident column that has to be read is also loaded on its device.
-    pub(super) fn column_facts(&self, field: usize, context: Option<&ExecutionContext>) -> Result<ColumnFacts> {
-        let mut column = self.columns[field].lock();
-        if column.facts.is_none() && !self.resident {
+    /// With a site, a resident column that has to be read is also loaded there.
+    pub fn column_facts(&self, field: usize, site: Option<&Site>) -> Result<ColumnFacts> {
+        let (mut column, home) = (self.columns[field].lock(), site.filter(|_| self.is_resident()));
+        if column.facts.is_none() && !self.is_resident() {
             column.facts = self.source.claims(field)?;
         }
         if let Some(facts) = &column.facts {
             return Ok(facts.clone());
         }
-        let (ty, cells) = (self.type_of(field)?, self.read(0..self.source.pieces().len(), field, context)?);
-        let mut facts = measure(&cells, ty, self.resident);
+        let (facts, copy) = match home.map_or(Ok(None), |site| self.measure_on_device(field, site))? {
+            Some((facts, copy)) => (facts, Some(copy)),
+            None => {
+                let cells = self.read_whole(field, site)?;
+                let facts = self.measure_on_host(field, &cells)?;
+                let copy = home.map(|site| self.upload(field, &cells, &facts, site)).transpose()?;
+                (facts, copy)
+            }
+        };
+        if let Some((site, copy)) = home.zip(copy) {
+            column.copies.insert((site.context.queue().device(), true), shared(copy, site)?);
+        }
+        (column.facts, column.is_measured) = (Some(facts.clone()), true);
+        Ok(facts)
+    }
+
+    /// What the footers say of the column's NULLs and range.
+    pub fn claims(&self, field: usize) -> Result<ColumnFacts> {
+        let (ty, stretches) = (self.type_of(field)?, self.stretches(field));
+        Ok(if stretches.is_empty() {
+            ColumnFacts::default()
+        } else {
+            super::stretch::claims(stretches, self.pieces(), ty)
+        })
+    }
+
+    fn measure_on_host(&self, field: usize, cells: &[Cells]) -> Result<ColumnFacts> {
+        let ty = self.type_of(field)?;
+        let mut facts = measure(cells, ty, self.is_resident());
         if facts.range.zip(ty.range()).is_some_and(|(found, allowed)| !allowed.covers(found)) {
             return Err(self.outside_type(field));
         }
         if Without::from_environment()? == Some(Without::Narrowing) {
             (facts.range, facts.zoned) = (None, false);
         }
-        column.note_checked(&facts);
-        column.facts = Some(facts.clone());
-        if let Some(context) = context.filter(|_| self.resident) {
-            column.copies.insert((context.queue().device(), true), self.upload(field, &cells, &facts, context)?);
-        }
         Ok(facts)
     }
 
-    /// A resident column on the context's device, stored as its facts allow if `narrow`, or else as any column could be.
-    pub(super) fn copy(&self, field: usize, narrow: bool, context: &ExecutionContext) -> Result<Arc<DeviceColumn>> {
-        let facts = if narrow { self.column_facts(field, Some(context))? } else { ColumnFacts::default() };
-        let (mut column, device) = (self.columns[field].lock(), context.queue().device());
-        if let Some(copy) = column.copies.get(&(device, narrow)) {
+    /// Nothing if this is work for the host.
+    fn measure_on_device(&self, field: usize, site: &Site) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+        match self.to_stream(site) {
+            Some(table) if Without::from_environment()? != Some(Without::Narrowing) => {
+                measured::load(&table, field, site)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The same rows under locks of their own, if the site can decode them.
+    fn to_stream(&self, site: &Site) -> Option<Arc<Self>> {
+        let can = site.kernels.is_some() && self.is_parquet();
+        can.then(|| Arc::new(Self::new(self.source.clone(), Residence::Streamed, self.stress)))
+    }
+
+    /// A resident column at the site, stored as its facts allow if `narrow`, or else as any column could be.
+    pub(super) fn copy(&self, field: usize, narrow: bool, site: &Site) -> Result<Arc<DeviceColumn>> {
+        let key = (site.context.queue().device(), narrow);
+        if let Some(copy) = self.columns[field].lock().copies.get(&key) {
+            return Ok(copy.clone());
+        }
+        let facts = if narrow { self.column_facts(field, Some(site))? } else { ColumnFacts::default() };
+        let mut column = self.columns[field].lock();
+        if let Some(copy) = column.copies.get(&key) {
             return Ok(copy.clone());
         }
         // Gathering facts may have left a narrow copy that no query wants.
-        column.copies.retain(|&key, copy| key != (device, true) || Arc::strong_count(copy) > 1);
-        let cells = self.read(0..self.source.pieces().len(), field, Some(context))?;
-        let copy = self.upload(field, &cells, &facts, context)?;
-        column.copies.insert((device, narrow), copy.clone());
+        column.copies.retain(|&other, copy| other != (key.0, true) || Arc::strong_count(copy) > 1);
+        let layout = |it: &ColumnFacts| (it.never_null, it.range, it.dictionary.clone(), it.text_bytes, it.zoned);
+        let on_device = match self.to_stream(site) {
+            Some(table) if !narrow => measured::gather(&table, field, &facts, site)?,
+            _ => {
+                self.measure_on_device(field, site)?.filter(|(found, _)| layout(found) == layout(&facts)).map(|it| it.1)
+            }
+        };
+        let copy =
+            on_device.map_or_else(|| self.upload(field, &self.read_whole(field, Some(site))?, &facts, site), Ok)?;
+        let copy = shared(copy, site)?;
+        column.copies.insert(key, copy.clone());
         Ok(copy)
     }
 
-    fn upload(
-        &self,
-        field: usize,
-        cells: &[Cells],
-        facts: &ColumnFacts,
-        context: &ExecutionContext,
-    ) -> Result<Arc<DeviceColumn>> {
+    fn upload(&self, field: usize, cells: &[Cells], facts: &ColumnFacts, site: &Site) -> Result<DeviceColumn> {
         let packed =
             pack(cells, self.type_of(field)?, facts).ok_or_else(|| match *facts == ColumnFacts::default() {
                 true => self.outside_type(field),
                 false => self.problem(field, "its values changed while it was read"),
             })?;
-        let mut copy = packed.upload(context.queue())?;
-        // Other streams may use it from now on.
-        wait(context)?;
-        copy.detach();
-        Ok(Arc::new(copy))
+        packed.upload(site.context.queue())
     }
 
-    /// Gives `consume` the first row, the number of rows and the columns of each chunk, until it says to stop. Each
-    /// column is packed under the facts beside it. False if a claim failed, and the facts have changed.
-    pub(super) fn stream(
-        &self,
-        columns: &[(usize, &ColumnFacts)],
-        most_rows: Option<usize>,
-        context: &ExecutionContext,
-        mut consume: impl FnMut(u64, u64, Vec<DeviceColumn>) -> Result<bool>,
-    ) -> Result<bool> {
-        let mut start = 0;
-        for (pieces, rows) in self.chunks() {
-            let _range = Range::new("read chunk");
-            let read = |&(field, _): &(usize, _)| self.read(pieces.clone(), field, Some(context));
-            let decoded: Vec<Vec<Cells>> = columns.par_iter().map(read).collect::<Result<_>>()?;
-            let step = most_rows.unwrap_or(usize::MAX).max(1);
-            for first in (0..rows).step_by(step) {
-                let count = (rows - first).min(step as u64);
-                let pack = |(&(field, facts), cells): (&(usize, _), &Vec<Cells>)| {
-                    self.pack(field, &stretch(cells, first, count), facts)
-                };
-                let packed: Option<Vec<Packed>> = columns.par_iter().zip(&decoded).map(pack).collect::<Result<_>>()?;
-                let Some(packed) = packed else { return Ok(false) };
-                let uploaded = packed.into_iter().map(|packed| packed.upload(context.queue())).try_collect()?;
-                if !consume(start + first, count, uploaded)? {
-                    return Ok(true);
-                }
-            }
-            start += rows;
-        }
-        columns.iter().for_each(|&(field, facts)| self.columns[field].lock().note_checked(facts));
-        Ok(true)
+    pub fn note_checked(&self, field: usize, facts: &ColumnFacts, pieces: &[usize]) {
+        let mut column = self.columns[field].lock();
+        column.checked.resize(self.pieces().len(), 0);
+        pieces.iter().for_each(|&piece| column.checked[piece] |= claims(facts));
     }
 
-    /// Reads the column, unless what the facts claim of it has been checked.
-    pub(super) fn check_claims(&self, field: usize, facts: &ColumnFacts, context: &ExecutionContext) -> Result<()> {
+    /// Those of the pieces in which what the facts claim has not been checked.
+    pub(super) fn unchecked(&self, field: usize, facts: &ColumnFacts, pieces: &[usize]) -> Vec<usize> {
         let column = self.columns[field].lock();
-        if (column.nulls_checked || !facts.never_null) && (column.range_checked || facts.range.is_none()) {
-            return Ok(());
-        }
-        drop(column);
-        for (pieces, _) in self.chunks() {
-            if self.pack(field, &self.read(pieces, field, Some(context))?, facts)?.is_none() {
-                return Ok(());
-            }
-        }
-        self.columns[field].lock().note_checked(facts);
-        Ok(())
+        let lacks = |&piece: &usize| claims(facts) & !column.checked.get(piece).unwrap_or(&0) != 0;
+        if column.is_measured { vec![] } else { pieces.iter().copied().filter(lacks).collect() }
     }
 
     /// `None` if the values break a claim, which is then withdrawn.
-    fn pack(&self, field: usize, cells: &[Cells], facts: &ColumnFacts) -> Result<Option<Packed>> {
+    pub fn pack(&self, field: usize, cells: &[Cells], facts: &ColumnFacts) -> Result<Option<Packed>> {
         let packed = pack(cells, self.type_of(field)?, facts);
         if packed.is_none() {
-            if facts.range.is_none() && !facts.never_null {
+            if claims(facts) == 0 {
                 return Err(self.outside_type(field));
             }
-            tracing::warn!("{}", self.problem(field, "its statistics are wrong, so they are not used"));
-            self.columns[field].lock().facts = Some(ColumnFacts::default());
+            let mut column = self.columns[field].lock();
+            if !std::mem::replace(&mut column.is_distrusted, true) {
+                tracing::warn!("{}", self.problem(field, "its statistics are wrong, so they are not used"));
+            }
+            column.facts = Some(ColumnFacts::default());
             self.version.fetch_add(1, Ordering::AcqRel);
         }
         Ok(packed)
     }
 
-    /// The pieces and the number of rows of each chunk.
-    fn chunks(&self) -> Vec<(std::ops::Range<usize>, u64)> {
-        let mut chunks: Vec<(std::ops::Range<usize>, u64)> = vec![];
-        for (piece, &rows) in self.source.pieces().iter().enumerate() {
-            match chunks.last_mut().filter(|(_, total)| *total < CHUNK_ROWS) {
-                Some((pieces, total)) => (pieces.end, *total) = (piece + 1, *total + rows),
-                None => chunks.push((piece..piece + 1, rows)),
-            }
-        }
-        chunks
+    fn read_whole(&self, field: usize, site: Option<&Site>) -> Result<Vec<Cells>> {
+        self.read(&(0..self.pieces().len()).collect_vec(), field, &|| site.map_or(Ok(()), |site| site.context.check()))
     }
 
-    fn read(
-        &self,
-        pieces: std::ops::Range<usize>,
-        field: usize,
-        context: Option<&ExecutionContext>,
-    ) -> Result<Vec<Cells>> {
+    /// `check` fails once it should stop.
+    pub fn read(&self, pieces: &[usize], field: usize, check: &(dyn Fn() -> Result<()> + Sync)) -> Result<Vec<Cells>> {
         let ty = self.type_of(field)?;
-        let read_piece = |piece| {
-            context.map_or(Ok(()), ExecutionContext::check)?;
+        let read_piece = |&piece: &usize| {
+            check()?;
             let convert = |array| Cells::new(&array, ty).map_err(|cause| self.problem(field, &cause.to_string()));
             let cells: Vec<Cells> = self.source.read(piece, field)?.into_iter().map(convert).try_collect()?;
             if ty.is_string() && cells.iter().any(|part| part.longest_string() > LONGEST_STRING) {
@@ -255,10 +307,10 @@ impl Snapshot {
             }
             Ok(cells)
         };
-        Ok(pieces.into_par_iter().map(read_piece).collect::<Result<Vec<_>>>()?.concat())
+        Ok(pieces.par_iter().map(read_piece).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    fn type_of(&self, field: usize) -> Result<Type> {
+    pub fn type_of(&self, field: usize) -> Result<Type> {
         Type::from_arrow(self.schema().field(field).data_type())
             .ok_or_else(|| self.problem(field, "its type is not supported"))
     }
@@ -275,14 +327,9 @@ impl Snapshot {
     }
 }
 
-/// `count` rows from `first`.
-fn stretch(cells: &[Cells], first: u64, count: u64) -> Vec<Cells> {
-    let (mut skip, mut left) = (first as usize, count as usize);
-    let overlap = |part: &Cells| {
-        let start = skip.min(part.len());
-        let len = left.min(part.len() - start);
-        (skip, left) = (skip - start, left - len);
-        (len > 0).then(|| part.slice(start, len))
-    };
-    cells.iter().filter_map(overlap).collect()
+/// Waits for the copy, which other streams may use from then on.
+fn shared(mut copy: DeviceColumn, site: &Site) -> Result<Arc<DeviceColumn>> {
+    wait(&site.context)?;
+    copy.detach();
+    Ok(Arc::new(copy))
 }

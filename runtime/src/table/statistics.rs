@@ -10,13 +10,14 @@ use planfuse_compiler::storage::ZONE_ROWS;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::cells::Cells;
+use super::cells::{Cells, stretch_of};
 
 const SAMPLE_ROWS: u64 = 1024;
 /// The most strings in a dictionary. Each predicate on the column is tried on all of them while compiling.
-const LARGEST_DICTIONARY: usize = 1 << 14;
+pub(super) const LARGEST_DICTIONARY: usize = 1 << 14;
 /// Distinct values are counted exactly, in a bitmap, if it needs no more bits than this for each row.
 const BITS_PER_ROW: u128 = 64;
+const JUDGED_ZONES: u64 = 64;
 
 /// Only a `resident` column gets a dictionary or a zone map.
 pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts {
@@ -43,11 +44,15 @@ pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts 
         let order = cells.par_iter().filter_map(Order::of).reduce_with(Order::then);
         let range = order.map_or(Range::point(0), |order| order.range);
         (facts.range, facts.ascending) = (Some(range), order.is_none_or(|order| order.ascends));
-        facts.zoned = resident && ty != Type::Bool && rows > 2 * u64::from(ZONE_ROWS) && is_clustered(cells, range);
+        let zone_span = |zone: u64| {
+            let parts = stretch_of(cells, zone * u64::from(ZONE_ROWS), ZONE_ROWS.into());
+            parts.iter().filter_map(Order::of).reduce(Order::then).map(|zone| zone.range.span())
+        };
+        facts.zoned = resident && is_worth_zoning(ty, rows, range, zone_span);
         exactly_distinct = match order {
             None => Some(0),
             Some(order) if order.ascends => Some(order.changes + 1),
-            Some(_) => (range.span() < u128::from(rows) * BITS_PER_ROW).then(|| count_in_bitmap(cells, range)),
+            Some(_) => fits_bitmap(range, rows).then(|| count_in_bitmap(cells, range)),
         };
     }
     facts.unique = exactly_distinct == Some(values);
@@ -100,11 +105,16 @@ impl Order {
     }
 }
 
-/// Whether a zone, judged by the first of each part, usually spans little of the column's range.
-fn is_clustered(cells: &[Cells], range: Range) -> bool {
-    let zones = cells.iter().filter_map(|part| Order::of(&part.slice(0, part.len().min(ZONE_ROWS as usize))));
-    let (narrow, wide): (Vec<Order>, Vec<Order>) = zones.partition(|zone| zone.range.span() < range.span().div_ceil(2));
-    narrow.len() > wide.len()
+/// Whether a zone usually spans little of the column's range. A zone of NULLs has no span.
+pub(super) fn is_worth_zoning(ty: Type, rows: u64, range: Range, span: impl Fn(u64) -> Option<u128>) -> bool {
+    let zones = rows.div_ceil(ZONE_ROWS.into());
+    let judged = (0..zones).step_by(zones.div_ceil(JUDGED_ZONES).max(1) as usize).filter_map(span);
+    let votes = judged.map(|span| if span < range.span().div_ceil(2) { 1 } else { -1 });
+    ty != Type::Bool && zones > 2 && votes.sum::<i64>() > 0
+}
+
+pub(super) fn fits_bitmap(range: Range, rows: u64) -> bool {
+    range.span() < u128::from(rows) * BITS_PER_ROW
 }
 
 fn count_in_bitmap(cells: &[Cells], range: Range) -> u64 {
@@ -168,12 +178,26 @@ fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
 }
 
 /// One row from each of equal stretches, at a place that does not fall in step with periodic data.
-fn sample(cells: &[Cells], ty: Type, rows: u64) -> Vec<Value> {
+pub(super) fn sampled_rows(rows: u64) -> impl Iterator<Item = u64> {
     let count = rows.min(SAMPLE_ROWS);
-    let (mut parts, mut start) = (cells.iter().peekable(), 0);
-    let value_at = |position: u64| {
+    (0..count).map(move |position| {
         let [first, next] = [position, position + 1].map(|position| position * rows / count);
-        let row = first + FxBuildHasher.hash_one(position) % (next - first);
+        first + FxBuildHasher.hash_one(position) % (next - first)
+    })
+}
+
+/// A float comes as its bits.
+pub(super) fn value_of(number: i128, ty: Type) -> Value {
+    match ty {
+        Type::Float32 => Value::float(f32::from_bits(number as u32).into()),
+        Type::Float64 => Value::float(f64::from_bits(number as u64)),
+        _ => Value::Exact(number),
+    }
+}
+
+fn sample(cells: &[Cells], ty: Type, rows: u64) -> Vec<Value> {
+    let (mut parts, mut start) = (cells.iter().peekable(), 0);
+    let value_at = |row: u64| {
         while let Some(passed) = parts.next_if(|part| start + part.len() as u64 <= row) {
             start += passed.len() as u64;
         }
@@ -182,14 +206,8 @@ fn sample(cells: &[Cells], ty: Type, rows: u64) -> Vec<Value> {
             return cell.strings().flatten().next().map(Value::bytes);
         }
         let mut value = None;
-        cell.for_each_number(|_, number| {
-            value = Some(match ty {
-                Type::Float32 => Value::float(f32::from_bits(number as u32).into()),
-                Type::Float64 => Value::float(f64::from_bits(number as u64)),
-                _ => Value::Exact(number),
-            });
-        });
+        cell.for_each_number(|_, number| value = Some(value_of(number, ty)));
         value
     };
-    (0..count).map(value_at).map(|value| value.unwrap_or(Value::Null)).collect()
+    sampled_rows(rows).map(value_at).map(|value| value.unwrap_or(Value::Null)).collect()
 }

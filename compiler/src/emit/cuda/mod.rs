@@ -16,7 +16,7 @@ use crate::program::Program;
 /// `--device-int128 --fmad=false`.
 pub fn source(kernel: &Kernel) -> String {
     let mut called = FxHashSet::default();
-    let text = definitions(kernel, &mut called);
+    let text = kernel.template.clone().unwrap_or_else(|| definitions(kernel, &mut called));
     templates::preamble(&called) + &text
 }
 

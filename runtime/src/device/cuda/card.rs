@@ -62,10 +62,11 @@ unsafe impl Send for Card {}
 // SAFETY: the driver serialises calls on a pool, the pinned word never changes, and the other fields are `Sync`.
 unsafe impl Sync for Card {}
 
+static CARDS: Mutex<BTreeMap<usize, &'static Card>> = Mutex::new(BTreeMap::new());
+
 impl Card {
     /// Every failure is [`Error::Unavailable`].
     pub fn get(ordinal: usize) -> Result<&'static Self> {
-        static CARDS: Mutex<BTreeMap<usize, &'static Card>> = Mutex::new(BTreeMap::new());
         let mut cards = CARDS.lock();
         if let Some(card) = cards.get(&ordinal) {
             return Ok(card);
@@ -73,6 +74,19 @@ impl Card {
         let card =
             crate::isolate::guard(|| Self::open(ordinal)).map_err(|cause| Error::Unavailable(cause.to_string()))?;
         Ok(cards.entry(ordinal).or_insert(Box::leak(Box::new(card))))
+    }
+
+    /// The cards that the process has used.
+    pub fn opened() -> Vec<&'static Self> {
+        CARDS.lock().values().copied().collect()
+    }
+
+    /// Gives the driver what the pool holds unused.
+    pub fn trim(&self) -> Result<()> {
+        let _entered = self.enter()?;
+        self.housekeeping.synchronize().doing("free memory")?;
+        // SAFETY: the pool is live.
+        unsafe { sys::cuMemPoolTrimTo(self.pool, 0) }.doing("trim its memory pool")
     }
 
     /// The driver's version, and the number of cards that it sees.

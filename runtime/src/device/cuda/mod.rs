@@ -20,7 +20,7 @@ pub(crate) use self::card::Card;
 use self::card::{Doing, Entered};
 use self::module::Module;
 use super::nvrtc::Nvrtc;
-use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, unpack};
+use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, Stage, unpack};
 use crate::{Error, ExecutionContext, Result};
 
 pub type StreamFactory = Arc<dyn Fn() -> Result<Arc<CudaStream>> + Send + Sync>;
@@ -30,6 +30,10 @@ pub struct Cuda {
     card: &'static Card,
     lane: Arc<Lane>,
     side_streams: Option<StreamFactory>,
+    /// Those that scans have taken from the factory so far.
+    sides: Arc<Mutex<Vec<Arc<Lane>>>>,
+    /// Whether a wait sleeps from the start, because other threads need the cores.
+    is_patient: bool,
 }
 
 /// A stream, which its allocations keep alive.
@@ -51,7 +55,13 @@ struct Flags {
 impl Cuda {
     pub fn new(ordinal: usize) -> Result<Self> {
         let card = Card::get(ordinal)?;
-        Ok(Self { card, lane: Lane::new(card.new_stream()?), side_streams: None })
+        Ok(Self {
+            card,
+            lane: Lane::new(card.new_stream()?),
+            side_streams: None,
+            sides: Arc::default(),
+            is_patient: false,
+        })
     }
 
     pub fn name(&self) -> &'static str {
@@ -67,7 +77,16 @@ impl Cuda {
     }
 
     pub fn with_side_streams(&self, factory: StreamFactory) -> Self {
-        Self { side_streams: Some(factory), ..self.clone() }
+        Self { side_streams: Some(factory), sides: Arc::default(), ..self.clone() }
+    }
+
+    /// A queue on one of the numbered side streams.
+    pub fn beside(&self, number: usize) -> Result<Self> {
+        let mut sides = self.sides.lock();
+        while sides.len() <= number {
+            sides.push(Lane::new(self.side_stream()?));
+        }
+        Ok(Self { lane: sides[number].clone(), is_patient: true, ..self.clone() })
     }
 
     fn side_stream(&self) -> Result<Arc<CudaStream>> {
@@ -158,6 +177,14 @@ impl Queue for Cuda {
         self.card.bandwidth()
     }
 
+    fn memory_bytes(&self) -> Option<usize> {
+        Some(self.card.memory_bytes)
+    }
+
+    fn stage(&self) -> Result<Box<dyn Stage + '_>> {
+        self.lend_stage()
+    }
+
     fn mark(&self) -> Result<Mark> {
         let _entered = self.card.enter()?;
         let event = self.card.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)).doing("create an event")?;
@@ -179,9 +206,8 @@ impl Queue for Cuda {
         let mut status = attempt();
         if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
             // What the pool keeps may be in pieces. It can give them back once the stream has reached their frees.
-            self.lane.stream.synchronize().and_then(|()| card.housekeeping.synchronize()).doing("run the query")?;
-            // SAFETY: the pool is live.
-            unsafe { sys::cuMemPoolTrimTo(card.pool, 0) }.doing("trim its memory pool")?;
+            self.lane.stream.synchronize().doing("run the query")?;
+            card.trim()?;
             status = attempt();
         }
         if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {

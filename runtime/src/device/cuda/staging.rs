@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::card::{Card, Doing, Entered};
 use crate::Result;
 
-pub const LARGE_BYTES: usize = 2 << 20;
+pub const LARGE_BYTES: usize = crate::device::STAGE_BYTES;
 const SMALL_BYTES: usize = 64 << 10;
 /// With this many buffers of one size, a copy waits for the oldest one instead of pinning another.
 const ENOUGH_BUFFERS: usize = 64;
@@ -73,6 +73,8 @@ impl Card {
         let mut start = null_mut();
         // SAFETY: the pointer is to a live variable.
         unsafe { sys::cuMemHostAlloc(&mut start, count * capacity, 0) }.doing("pin host memory")?;
+        // SAFETY: the bytes are ours. Stages lend them as slices, which must be initialised.
+        unsafe { start.cast::<u8>().write_bytes(0, count * capacity) };
         let buffer = |index| Ok(Pinned { address: start as usize + index * capacity, copied: self.new_event()? });
         (0..count).map(buffer).collect()
     }

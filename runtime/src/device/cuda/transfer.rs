@@ -12,13 +12,27 @@ use super::Cuda;
 use super::card::{Doing, Entered};
 use super::landing::Landing;
 use super::staging::{LARGE_BYTES, Lease};
-use crate::device::{Interrupt, Region, owned_buffer};
+use crate::device::{Interrupt, Region, Stage, owned_buffer};
 use crate::{Error, Result};
 
 /// A smaller download is copied out of one staging buffer.
 const SMALL_DOWNLOAD: usize = 1 << 20;
 /// A sleep overshoots by about 60 µs, so the host spins until that is a small part of the wait.
 const SPINNING: Duration = Duration::from_millis(20);
+const PATIENT_POLL: Duration = Duration::from_micros(100);
+
+struct PinnedStage<'a>(&'a Cuda, Lease<'a>);
+
+impl Stage for PinnedStage<'_> {
+    fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the buffer is ours, has this size, and no copy is using it.
+        unsafe { std::slice::from_raw_parts_mut(self.1.start, LARGE_BYTES) }
+    }
+
+    fn send(self: Box<Self>, address: u64, len: usize) -> Result<()> {
+        self.0.send_leased(&self.1, address, len.min(LARGE_BYTES))
+    }
+}
 
 impl Cuda {
     pub(super) fn send(&self, address: u64, bytes: &[u8]) -> Result<()> {
@@ -32,16 +46,23 @@ impl Cuda {
     }
 
     fn send_chunk(&self, address: u64, chunk: &[u8]) -> Result<()> {
-        let (entered, stream) = (self.card.enter()?, &self.lane.stream);
-        let lease = self.card.lease(chunk.len(), &entered)?;
+        let lease = self.card.lease(chunk.len(), &self.card.enter()?)?;
+        // SAFETY: the buffer is ours and has room for a chunk.
+        unsafe { lease.start.copy_from_nonoverlapping(chunk.as_ptr(), chunk.len()) };
+        self.send_leased(&lease, address, chunk.len())
+    }
+
+    fn send_leased(&self, lease: &Lease, address: u64, len: usize) -> Result<()> {
+        let (_entered, stream) = (self.card.enter()?, &self.lane.stream);
         lease.enqueue(stream, || {
-            // SAFETY: the buffer is ours and has room for a chunk, as does the device's memory at the address.
-            let status = unsafe {
-                lease.start.copy_from_nonoverlapping(chunk.as_ptr(), chunk.len());
-                sys::cuMemcpyHtoDAsync_v2(address, lease.start.cast(), chunk.len(), stream.cu_stream())
-            };
-            status.doing("copy to the device")
+            // SAFETY: the buffer has so many bytes, as does the device's memory at the address.
+            unsafe { sys::cuMemcpyHtoDAsync_v2(address, lease.start.cast(), len, stream.cu_stream()) }
+                .doing("copy to the device")
         })
+    }
+
+    pub(super) fn lend_stage(&self) -> Result<Box<dyn Stage + '_>> {
+        Ok(Box::new(PinnedStage(self, self.card.lease(LARGE_BYTES, &self.card.enter()?)?)))
     }
 
     pub(super) fn fetch(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
@@ -112,6 +133,7 @@ impl Cuda {
             match (interrupt.check)() {
                 Err(cause) => break cause,
                 Ok(()) if last.is_done()? => return Ok(()),
+                Ok(()) if self.is_patient => thread::sleep(PATIENT_POLL),
                 Ok(()) if start.elapsed() < SPINNING => std::hint::spin_loop(),
                 Ok(()) => thread::sleep((start.elapsed() / 200).min(Duration::from_millis(1))),
             }

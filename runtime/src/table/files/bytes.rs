@@ -31,7 +31,7 @@ impl ByteRanges for Vec<u8> {
 
 /// A file as it was when its table was opened. It is not held open, since a table may have thousands.
 #[derive(Clone, PartialEq)]
-pub(super) struct DataFile {
+pub(crate) struct DataFile {
     pub path: PathBuf,
     pub len: u64,
     modified: Option<SystemTime>,
@@ -64,7 +64,7 @@ impl DataFile {
 
 /// Open bytes, with a position for libraries that want a stream. Clones move on their own.
 #[derive(Clone)]
-pub(super) struct Window {
+pub(crate) struct Window {
     bytes: Arc<dyn ByteRanges>,
     pub len: u64,
     position: u64,
@@ -73,6 +73,10 @@ pub(super) struct Window {
 impl Window {
     pub fn in_memory(bytes: Vec<u8>) -> Self {
         Self { len: bytes.len() as u64, bytes: Arc::new(bytes), position: 0 }
+    }
+
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.bytes.read_at(buffer, offset)
     }
 
     /// A damaged file may name any range, so it is checked before memory is taken for it.

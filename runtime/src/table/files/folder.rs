@@ -1,23 +1,23 @@
 //! One table of many files. Columns are matched by name, and take a type that holds the values of every file.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, UInt32Array, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options, take};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use arrow::error::ArrowError;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
-use planfuse_compiler::node::{Range, Type, Value};
+use planfuse_compiler::node::{Type, Value};
 use rayon::prelude::*;
 
 use super::bytes::DataFile;
 use super::listing::{below, expand};
+use super::widen::{converted, wider};
 use super::{Format, Options, Reader, partitions};
 use crate::isolate::guard;
-use crate::table::Source;
+use crate::table::{Source, Stored, Stretch, stretch};
 use crate::{Error, Result};
 
 /// A string column is sampled from the first rows of a few pieces, since no file says anything useful about it.
@@ -35,6 +35,7 @@ pub(in crate::table) struct Folder {
     /// The file of each piece, and its number there.
     places: Vec<(usize, usize)>,
     rows: Vec<u64>,
+    format: Format,
     is_worth_measuring: bool,
 }
 
@@ -46,6 +47,7 @@ struct Column {
     partition: Option<ArrayRef>,
     /// Two files disagree on its type, which matters only to a query that uses it.
     conflict: Option<Error>,
+    stretches: OnceLock<Vec<Stretch>>,
 }
 
 impl Column {
@@ -83,8 +85,13 @@ impl Folder {
 
         // A name that a file repeats is matched by its number among its namesakes.
         let mut columns = IndexMap::<(String, usize), Column>::new();
-        let absent =
-            || Column { ty: DataType::Null, positions: vec![None; files.len()], partition: None, conflict: None };
+        let absent = || Column {
+            ty: DataType::Null,
+            positions: vec![None; files.len()],
+            partition: None,
+            conflict: None,
+            stretches: OnceLock::new(),
+        };
         let (mut places, mut rows) = (vec![], vec![]);
         for (number, (file, reader)) in files.iter().zip(&readers).enumerate() {
             let (schema, mut seen) = (reader.schema(), IndexMap::<String, usize>::new());
@@ -110,7 +117,7 @@ impl Folder {
         let is_worth_measuring =
             format != Format::Parquet && files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
         let columns = columns.into_values().collect();
-        Ok(Self { path: path.into(), schema, files, readers, columns, places, rows, is_worth_measuring })
+        Ok(Self { path: path.into(), schema, files, readers, columns, places, rows, format, is_worth_measuring })
     }
 
     fn column(&self, field: usize) -> Result<&Column> {
@@ -152,73 +159,32 @@ impl Folder {
         Ok(pieces.into_par_iter().map(first).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Whether a file claims to have no NULL in the column, and its range in the table's units.
-    fn claim(&self, number: usize, column: &Column, ty: Type) -> (bool, Option<Range>) {
-        let (from, never_null, range) = match (column.positions[number], &column.partition) {
+    /// For each piece of one file, in the table's units.
+    fn stretches_in(&self, number: usize, column: &Column) -> Vec<Stretch> {
+        let (reader, to) = (&self.readers[number], Type::from_arrow(&column.ty));
+        let repeated =
+            |value: Value| reader.pieces().iter().map(|&rows| Stretch::repeated(value.clone(), rows)).collect();
+        let (from, stretches) = match (column.positions[number], &column.partition) {
             (Some(position), _) => {
                 // Statistics are optional, and unreadable ones are as good as none.
-                let claims = guard(|| Ok(self.readers[number].claims(position))).unwrap_or_default();
-                (self.readers[number].schema().field(position).data_type().clone(), claims.never_null, claims.range)
+                let stretches = guard(|| Ok(reader.stretches(position))).ok().flatten();
+                (reader.schema().field(position).data_type().clone(), stretches)
             }
             (None, Some(values)) => {
                 let value = Value::from_array(&values.slice(number, 1)).ok().and_then(|mut one| one.pop());
-                let range = value.as_ref().and_then(Value::as_exact).map(Range::point);
-                (values.data_type().clone(), value.is_some_and(|value| value != Value::Null), range)
+                (values.data_type().clone(), value.map(repeated))
             }
-            (None, None) => (DataType::Null, false, None),
+            (None, None) => (column.ty.clone(), Some(repeated(Value::Null))),
         };
-        let same_units =
-            Type::from_arrow(&from).is_some_and(|from| (from.scale(), from.per_day()) == (ty.scale(), ty.per_day()));
-        (never_null, range.filter(|_| same_units))
-    }
-}
-
-/// A type that holds the values of both.
-fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
-    let zone = |ty: &DataType| if let DataType::Timestamp(_, zone) = ty { zone.clone() } else { None };
-    match (a, b) {
-        _ if a == b => return Some(a.clone()),
-        (DataType::Null, other) | (other, DataType::Null) => return Some(other.clone()),
-        (DataType::Dictionary(_, values), other) | (other, DataType::Dictionary(_, values)) => {
-            return wider(values, other);
+        let mut stretches = stretches.unwrap_or_else(|| vec![Stretch::default(); reader.pieces().len()]);
+        let units = |ty: Type| if ty.is_exact() && ty != Type::Bool { Ok((ty.scale(), ty.per_day())) } else { Err(ty) };
+        if column.conflict.is_some() || Type::from_arrow(&from).map(units) != to.map(units) {
+            for stretch in &mut stretches {
+                (stretch.bounds.ends, stretch.stored) = (None, Stored::ForHost("its type differs between files"));
+            }
         }
-        _ if zone(a).is_some() != zone(b).is_some() => return None,
-        _ => {}
+        stretches
     }
-    let (x, y) = (Type::from_arrow(a)?, Type::from_arrow(b)?);
-    if x.per_day().is_some() && y.per_day().is_some() {
-        return Some(if x.per_day() >= y.per_day() { a.clone() } else { b.clone() });
-    }
-    if x == y || !(a.is_numeric() && b.is_numeric()) {
-        return (x == y).then(|| x.to_arrow());
-    }
-    let Some((first, second)) = x.range().zip(y.range()) else {
-        return (x.scale() == 0 && y.scale() == 0).then_some(DataType::Float64);
-    };
-    let whole_digits = |ty: Type, range: Range| (range.max.ilog10() as u8 + 1).saturating_sub(ty.scale());
-    let scale = x.scale().max(y.scale());
-    let precision = whole_digits(x, first).max(whole_digits(y, second)) + scale;
-    let holds_both =
-        |ty: &Type| a.is_integer() && b.is_integer() && ty.range().is_some_and(|it| it.covers(first.hull(second)));
-    let integer = [x, y, Type::Int16, Type::Int32, Type::Int64].into_iter().find(holds_both);
-    integer.or((precision <= 38).then_some(Type::Decimal { precision, scale })).map(Type::to_arrow)
-}
-
-/// Fails rather than change a value.
-fn converted(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    let (from, exactly) = (array.data_type(), CastOptions { safe: false, ..Default::default() });
-    if from == to || (Type::from_arrow(from) == Type::from_arrow(to) && !from.is_null()) {
-        return Ok(array.clone());
-    }
-    let wide = cast_with_options(array, to, &exactly)?;
-    if to.is_floating()
-        && !from.is_floating()
-        && !from.is_null()
-        && cast_with_options(&wide, from, &exactly)? != array.clone()
-    {
-        return Err(ArrowError::CastError("other files have floats here, which cannot hold its whole numbers".into()));
-    }
-    Ok(wide)
 }
 
 impl Source for Folder {
@@ -237,47 +203,27 @@ impl Source for Folder {
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>> {
         let column = self.column(field)?;
         let Some(ty) = Type::from_arrow(&column.ty).filter(|_| !self.is_worth_measuring) else { return Ok(None) };
-        let filled = self.readers.iter().positions(|reader| reader.pieces().iter().any(|&rows| rows > 0));
-        let claims = filled.map(|number| self.claim(number, column, ty)).collect_vec();
-        let ranges: Option<Vec<Range>> = claims.iter().map(|(_, range)| *range).collect();
-        let range = ranges.and_then(|ranges| ranges.into_iter().reduce(Range::hull)).zip(ty.range());
-        Ok(Some(ColumnFacts {
-            never_null: claims.iter().all(|(never_null, _)| *never_null),
-            range: range.and_then(|(claimed, possible)| claimed.intersect(possible)),
-            sample: if ty.is_string() { self.sample(field)? } else { vec![] },
-            ..Default::default()
-        }))
+        let sample = if ty.is_string() { self.sample(field)? } else { vec![] };
+        Ok(Some(ColumnFacts { sample, ..stretch::claims(self.stretches(field), &self.rows, ty) }))
+    }
+
+    fn stretches(&self, field: usize) -> &[Stretch] {
+        let column = &self.columns[field];
+        column
+            .stretches
+            .get_or_init(|| (0..self.files.len()).flat_map(|number| self.stretches_in(number, column)).collect())
+    }
+
+    fn file(&self, piece: usize) -> Option<&DataFile> {
+        self.places.get(piece).map(|&(number, _)| &self.files[number])
+    }
+
+    fn is_parquet(&self) -> bool {
+        self.format == Format::Parquet
     }
 
     fn is_unchanged(&self) -> bool {
         let now = expand(&self.path).and_then(|paths| paths.iter().map(|path| DataFile::new(path)).try_collect());
         now.is_ok_and(|now: Vec<DataFile>| now == self.files)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn types_widen_without_loss_or_not_at_all() {
-        for (a, b, expected) in [
-            ("Int32", "Int64", Some("Int64")),
-            ("UInt8", "Int8", Some("Int16")),
-            ("UInt64", "Int8", Some("Decimal128(20, 0)")),
-            ("Decimal128(5, 3)", "Int16", Some("Decimal128(8, 3)")),
-            ("Decimal128(38, 0)", "Decimal128(3, 1)", None),
-            ("Float32", "Int64", Some("Float64")),
-            ("Float64", "Decimal128(5, 2)", None),
-            ("Date32", "Timestamp(ms)", Some("Timestamp(ms)")),
-            ("Timestamp(ms)", "Timestamp(ms, \"UTC\")", None),
-            ("Dictionary(Int8, Utf8)", "LargeUtf8", Some("Utf8View")),
-            ("Null", "Boolean", Some("Boolean")),
-            ("Utf8", "Int64", None),
-        ] {
-            let ([a, b], expected) =
-                ([a, b].map(|text| text.parse().unwrap()), expected.map(|text| text.parse().unwrap()));
-            assert_eq!([wider(&a, &b), wider(&b, &a)], [expected.clone(), expected], "{a} and {b}");
-        }
     }
 }

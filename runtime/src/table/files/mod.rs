@@ -3,6 +3,7 @@
 mod bytes;
 mod csv;
 mod folder;
+mod footer;
 mod ipc;
 mod json;
 mod listing;
@@ -11,6 +12,7 @@ mod parquet;
 mod partitions;
 mod text;
 mod values;
+mod widen;
 
 use std::path::Path;
 
@@ -19,9 +21,9 @@ use arrow::datatypes::SchemaRef;
 pub(super) use folder::Folder;
 pub(super) use listing::expand;
 pub(super) use options::Options;
-use planfuse_compiler::facts::ColumnFacts;
 
-use self::bytes::DataFile;
+pub(crate) use self::bytes::{DataFile, Window};
+use super::Stretch;
 use crate::Result;
 
 /// One file's rows, in pieces.
@@ -34,9 +36,9 @@ trait Reader: Send + Sync {
     /// With a `limit`, it may stop after so many rows.
     fn read(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>>;
 
-    /// What the file says of a column's NULLs and range, which may be wrong.
-    fn claims(&self, _field: usize) -> ColumnFacts {
-        ColumnFacts::default()
+    /// For each piece, in the file's own units.
+    fn stretches(&self, _field: usize) -> Option<Vec<Stretch>> {
+        None
     }
 }
 

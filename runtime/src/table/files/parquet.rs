@@ -1,4 +1,4 @@
-//! A Parquet file, a row group to a piece, decoded on host threads.
+//! A Parquet file, a row group to a piece, and its decoding on the host.
 
 use std::sync::Arc;
 
@@ -6,15 +6,13 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData};
-use planfuse_compiler::facts::ColumnFacts;
-use planfuse_compiler::node::{Range, Value};
 
 use super::Reader;
 use super::bytes::DataFile;
 use crate::Result;
+use crate::table::Stretch;
 
 const BATCH_ROWS: usize = 1 << 16;
 
@@ -45,21 +43,6 @@ impl Parquet {
         let rows = footer.metadata().row_groups().iter().map(|group| group.num_rows().try_into()).try_collect();
         let rows = rows.map_err(|_| file.problem("a row group has a negative number of rows"))?;
         Ok(Self { file, footer, rows })
-    }
-
-    /// Nothing if the statistics are unreadable.
-    fn statistics(&self, field: usize) -> Option<ColumnFacts> {
-        let (schema, groups) = (self.footer.schema(), self.footer.metadata().row_groups());
-        let field = schema.field(field);
-        let converter = StatisticsConverter::try_new(field.name(), schema, self.footer.parquet_schema()).ok()?;
-        let nulls = converter.with_missing_null_counts_as_zero(false);
-        let never_null =
-            !field.is_nullable() || nulls.row_group_null_counts(groups).ok()?.iter().all(|count| count == Some(0));
-        let ends = [nulls.row_group_mins(groups).ok()?, nulls.row_group_maxes(groups).ok()?];
-        let ends = ends.iter().map(|ends| Value::from_array(ends).ok()).collect::<Option<Vec<_>>>()?.concat();
-        let ends: Option<Vec<i128>> = ends.iter().map(Value::as_exact).collect();
-        let range = ends.and_then(|ends| ends.into_iter().map(Range::point).reduce(Range::hull));
-        Some(ColumnFacts { never_null, range, ..Default::default() })
     }
 }
 
@@ -96,7 +79,7 @@ impl Reader for Parquet {
         batches.map_ok(|batch| batch.column(0).clone()).try_collect().map_err(|cause| damaged(cause.to_string()))
     }
 
-    fn claims(&self, field: usize) -> ColumnFacts {
-        self.statistics(field).unwrap_or_default()
+    fn stretches(&self, field: usize) -> Option<Vec<Stretch>> {
+        super::footer::stretches(&self.footer, field, self.file.len)
     }
 }

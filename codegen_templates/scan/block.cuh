@@ -1,0 +1,75 @@
+// What all the kernels of scans share. A block has THREADS threads, and 16 readable bytes follow every buffer.
+
+constexpr u32 THREADS = 256;
+
+template <typename T> __device__ __forceinline__ T lesser(T a, T b) { return a < b ? a : b; }
+template <typename T> __device__ __forceinline__ T greater(T a, T b) { return a < b ? b : a; }
+
+__shared__ u64 warp_totals[THREADS / 32];
+
+// Combines the values of the threads up to and including this one, and those of all threads in `total`.
+// All threads call it together, and it is a barrier.
+template <typename Combine> __device__ __forceinline__ u64 block_scan(u64 value, u64& total, Combine combine) {
+  for (u32 distance = 1; distance < 32; distance *= 2) {
+    u64 earlier = __shfl_up_sync(0xffffffffu, value, distance);
+    if (threadIdx.x % 32 >= distance) value = combine(value, earlier);
+  }
+  __syncthreads();
+  if (threadIdx.x % 32 == 31) warp_totals[threadIdx.x / 32] = value;
+  __syncthreads();
+  total = 0;
+  for (u32 warp = 0; warp < THREADS / 32; warp++) {
+    if (warp == threadIdx.x / 32) value = combine(value, total);
+    total = combine(total, warp_totals[warp]);
+  }
+  return value;
+}
+
+// The sum over the threads before this one.
+__device__ __forceinline__ u64 sum_before(u64 value, u64& total) {
+  return block_scan(value, total, [](u64 a, u64 b) { return a + b; }) - value;
+}
+
+__device__ __forceinline__ u64 block_sum(u64 value) {
+  u64 total;
+  sum_before(value, total);
+  return total;
+}
+
+__device__ __forceinline__ u64 block_maximum(u64 value) {
+  u64 most;
+  block_scan(value, most, [](u64 a, u64 b) { return greater(a, b); });
+  return most;
+}
+
+// Up to 64 bits from any place, the lowest first.
+__device__ __forceinline__ u64 bits_at(const u8* bytes, u64 bit, u32 width) {
+  bit += (u64)bytes % 8 * 8;
+  const u64* words = (const u64*)(bytes - (u64)bytes % 8) + bit / 64;
+  u32 shift = bit % 64;
+  u64 bits = words[0] >> shift;
+  if (shift + width > 64) bits |= words[1] << (64 - shift);
+  return width < 64 ? bits & ((1ull << width) - 1) : bits;
+}
+
+// An array of unsigned cells of 1, 2, 4, 8 or 16 bytes.
+struct Cells {
+  u8* start;
+  u64 width;
+
+  __device__ __forceinline__ u128 get(u64 index) const {
+    if (width == 1) return start[index];
+    if (width == 2) return ((u16*)start)[index];
+    if (width == 4) return ((u32*)start)[index];
+    if (width == 8) return ((u64*)start)[index];
+    return ((u128*)start)[index];
+  }
+
+  __device__ __forceinline__ void set(u64 index, u128 cell) const {
+    if (width == 1) start[index] = cell;
+    else if (width == 2) ((u16*)start)[index] = cell;
+    else if (width == 4) ((u32*)start)[index] = cell;
+    else if (width == 8) ((u64*)start)[index] = cell;
+    else ((u128*)start)[index] = cell;
+  }
+};

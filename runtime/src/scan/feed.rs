@@ -1,0 +1,148 @@
+//! Keeps the nodes of a run's scans loading ahead of the kernels that read them, from one scan into the next.
+//!
+//! A node loads on a side stream, and is handed over once the host has seen that stream finish it. Whoever takes a
+//! chunk must likewise wait for its own work on it before dropping it.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, JoinHandle};
+
+use planfuse_compiler::pruning::Test;
+
+use super::load::{Loaded, load};
+use super::{Scan, Site};
+use crate::isolate::guard;
+use crate::table::Chunk;
+use crate::{Error, Result};
+
+/// A GPU has so many queues in hardware, unless it is told otherwise.
+const MOST_LOADING: usize = 8;
+const MOST_LOADING_ON_HOST: usize = 2;
+/// The nodes that are loading take no more than this share of a memory limit, unless one does.
+const SHARE_OF_LIMIT: u64 = 4;
+
+pub(crate) struct Feed<'a> {
+    site: &'a Site,
+    scans: Vec<Scan>,
+    loading: VecDeque<Loading>,
+    started: usize,
+    rows_read: u64,
+    /// For each scan.
+    pub scanned: Vec<Scanned>,
+}
+
+/// What a scan has handed over.
+#[derive(Clone, Default)]
+pub(crate) struct Scanned {
+    pub pieces: Vec<usize>,
+    pub file_bytes: u64,
+    /// The columns that the host decoded though the device has decoders, each with the reason.
+    pub on_host: BTreeSet<(usize, &'static str)>,
+}
+
+struct Loading {
+    scan: usize,
+    rows: u64,
+    bytes: u64,
+    abandoned: Arc<AtomicBool>,
+    /// Nothing once it has been joined.
+    thread: Option<JoinHandle<Result<Loaded>>>,
+}
+
+impl Drop for Loading {
+    fn drop(&mut self) {
+        self.abandoned.store(true, Relaxed);
+        drop(self.thread.take().map(JoinHandle::join));
+    }
+}
+
+impl<'a> Feed<'a> {
+    /// The scans are to be read in this order.
+    pub fn start(scans: Vec<Scan>, site: &'a Site) -> Result<Self> {
+        let scanned = vec![Scanned::default(); scans.len()];
+        let mut feed = Self { site, scans, loading: VecDeque::new(), started: 0, rows_read: 0, scanned };
+        feed.top_up().map(|()| feed)
+    }
+
+    /// The tests are on the keys of the scan's joins.
+    pub fn narrow(&mut self, scan: usize, tests: &[Test]) {
+        self.scans[scan].narrow(tests);
+    }
+
+    /// Gives `consume` each chunk of the scan, until it says to stop. False if a claim failed, and the facts have changed.
+    pub fn read(&mut self, scan: usize, mut consume: impl FnMut(Chunk) -> Result<bool>) -> Result<bool> {
+        loop {
+            self.top_up()?;
+            let Some(mut next) = self.loading.pop_front_if(|next| next.scan == scan) else { return Ok(true) };
+            let joined = next.thread.take().and_then(|thread| thread.join().ok());
+            let loaded = joined.ok_or_else(|| Error::Internal("a scan's thread panicked".into()))??;
+            let Some(chunks) = loaded.chunks else { return Ok(false) };
+            let scanned = &mut self.scanned[scan];
+            scanned.pieces.extend(loaded.scanned.pieces);
+            scanned.on_host.extend(loaded.scanned.on_host);
+            scanned.file_bytes += loaded.scanned.file_bytes;
+            if self.scans[scan].caution.is_none() {
+                self.top_up()?;
+            }
+            for chunk in chunks {
+                if !consume(chunk)? {
+                    self.skip(scan);
+                    return Ok(true);
+                }
+            }
+            self.scans[scan].caution.iter_mut().for_each(|allowed| *allowed += 1);
+            self.rows_read += next.rows;
+            let left = self.scans.iter().map(Scan::rows).chain(self.loading.iter().map(|it| it.rows));
+            self.site.context.report_progress(|| (self.rows_read, self.rows_read + left.sum::<u64>()));
+        }
+    }
+
+    pub fn skip_all(&mut self) {
+        self.loading.iter().for_each(|it| it.abandoned.store(true, Relaxed));
+        (0..self.scans.len()).for_each(|scan| self.skip(scan));
+    }
+
+    /// Leaves the rest of a scan unread.
+    fn skip(&mut self, scan: usize) {
+        self.scans[scan].nodes.clear();
+        self.loading.iter().filter(|it| it.scan == scan).for_each(|it| it.abandoned.store(true, Relaxed));
+        self.loading.retain(|it| it.scan != scan);
+    }
+
+    fn top_up(&mut self) -> Result<()> {
+        let most_bytes = self.site.context.memory_limit().map_or(u64::MAX, |limit| limit as u64 / SHARE_OF_LIMIT);
+        while let Some((number, scan)) = self.scans.iter_mut().enumerate().find(|(_, scan)| !scan.nodes.is_empty()) {
+            let most = if scan.is_on_host {
+                MOST_LOADING_ON_HOST
+            } else {
+                super::knob("PF_WINDOW", MOST_LOADING as u64) as usize
+            };
+            let own = self.loading.iter().filter(|it| it.scan == number).count();
+            let bytes = self.loading.iter().map(|it| it.bytes).fold(scan.nodes[0].bytes, u64::saturating_add);
+            let is_full =
+                self.loading.len() >= most || bytes > most_bytes || scan.caution.is_some_and(|most| own >= most);
+            let Some(node) = scan.nodes.pop_front_if(|_| !is_full || self.loading.is_empty()) else { break };
+            let site = Site {
+                context: self
+                    .site
+                    .context
+                    .beside(self.started % super::knob("PF_WINDOW", MOST_LOADING as u64) as usize)?,
+                ..self.site.clone()
+            };
+            let (rows, bytes, abandoned) = (node.rows(), node.bytes, Arc::new(AtomicBool::new(false)));
+            let (builder, flag) = (thread::Builder::new().name("planfuse-scan".into()), abandoned.clone());
+            let thread = builder.spawn(move || guard(|| load(&node, &site, &flag)));
+            let thread = thread.map_err(|cause| Error::Limit(format!("cannot start a thread: {cause}")))?;
+            self.loading.push_back(Loading { scan: number, rows, bytes, abandoned, thread: Some(thread) });
+            self.started += 1;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Feed<'_> {
+    fn drop(&mut self) {
+        self.skip_all();
+    }
+}

@@ -1,0 +1,50 @@
+//! The kernels of scans, which are written by hand in `codegen_templates/scan`.
+
+use planfuse_compiler::kernel::Kernel;
+
+use crate::Result;
+use crate::device::{Interrupt, Loaded, Queue};
+
+const THREADS: u32 = 256;
+
+#[derive(Clone, Copy)]
+pub(crate) enum ScanKernel {
+    Decompress,
+    Decode,
+    CopyCells,
+    MeasureNumbers,
+    CountDistinct,
+    MeasureStrings,
+    JoinStrings,
+}
+
+/// On one device, in the order of [`ScanKernel`].
+pub(crate) struct ScanKernels(pub Vec<Loaded>);
+
+impl ScanKernels {
+    pub fn sources() -> Vec<Kernel> {
+        macro_rules! kernel {
+            ($name:literal, $params:literal: $($file:literal)*) => {{
+                let template = concat!(
+                    include_str!("../../../codegen_templates/scan/block.cuh"),
+                    $("\n", include_str!(concat!("../../../codegen_templates/scan/", $file))),*
+                );
+                Kernel::from_template($name, $params, THREADS, template.into())
+            }};
+        }
+        vec![
+            kernel!("decompress_pages", 2: "chains.cuh" "decompress.cu"),
+            kernel!("decode_pages", 5: "chains.cuh" "integers.cuh" "page.cuh" "strings.cuh" "decode.cu"),
+            kernel!("copy_cells", 9: "copy_cells.cu"),
+            kernel!("measure_numbers", 6: "measure.cuh" "measure_numbers.cu"),
+            kernel!("count_distinct", 7: "measure.cuh" "count_distinct.cu"),
+            kernel!("measure_strings", 10: "measure.cuh" "measure_strings.cu"),
+            kernel!("join_strings", 7: "measure.cuh" "join_strings.cu"),
+        ]
+    }
+
+    /// Does nothing if there are no blocks.
+    pub fn launch(&self, kernel: ScanKernel, blocks: u64, arguments: &[u64], queue: &dyn Queue) -> Result<()> {
+        if blocks == 0 { Ok(()) } else { queue.launch(&self.0[kernel as usize], blocks, arguments, &Interrupt::NEVER) }
+    }
+}

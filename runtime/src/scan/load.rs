@@ -1,0 +1,76 @@
+//! Loads one node: the device decodes the columns that it can, and the host the others.
+//!
+//! The host also takes over any column on which the device's decoders raise a flag. So there is one place that tells a
+//! damaged page from false statistics, and words the error.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::nodes::ScanNode;
+use super::{Scanned, Site, parquet, readers};
+use crate::context::Range;
+use crate::run::wait;
+use crate::table::{Chunk, Packed, stretch_of};
+use crate::{Error, Result};
+
+pub(super) struct Loaded {
+    /// Nothing if a claim failed.
+    pub chunks: Option<Vec<Chunk>>,
+    pub scanned: Scanned,
+}
+
+/// When it returns, no work on the chunks is unfinished.
+pub(super) fn load(node: &ScanNode, site: &Site, abandoned: &AtomicBool) -> Result<Loaded> {
+    let _range = Range::new(&node.to_string());
+    let (table, columns) = (&node.base_scan.table, &node.base_scan.columns);
+    let check = || if abandoned.load(Relaxed) { Err(Error::Cancelled) } else { site.context.check() };
+    let pieces = node.pieces.iter().map(|&(piece, _)| piece).collect_vec();
+    let stored =
+        columns.iter().flat_map(|(field, _)| pieces.iter().filter_map(|&piece| table.stretches(*field).get(piece)));
+    let mut scanned = Scanned { file_bytes: stored.map(|stretch| stretch.file_bytes).sum(), ..Default::default() };
+
+    let mut whole = Chunk { start: node.pieces[0].1, rows: node.rows(), columns: Default::default() };
+    if let Some(kernels) = site.kernels.as_ref().filter(|_| table.is_parquet()) {
+        let decoded = parquet::decode(&node.base_scan, &pieces, kernels, site.context.queue(), &check)?;
+        for ((field, _), column) in columns.iter().zip(decoded) {
+            match column {
+                Ok(column) => _ = whole.columns.insert(*field, column.into()),
+                Err(reason) => _ = scanned.on_host.insert((*field, reason)),
+            }
+        }
+    }
+    let left = columns.iter().filter(|(field, _)| !whole.columns.contains_key(field)).collect_vec();
+    let mut chunks = match site.stress.chunk_rows.filter(|_| whole.columns.is_empty()).map(|rows| rows.max(1) as u64) {
+        Some(most) => {
+            let chunk = |first| Chunk {
+                start: whole.start + first,
+                rows: most.min(whole.rows - first),
+                columns: Default::default(),
+            };
+            (0..whole.rows).step_by(most as usize).map(chunk).collect()
+        }
+        None => vec![whole],
+    };
+    if !left.is_empty() {
+        let pack = |(field, facts): &&(usize, _)| {
+            let cells = table.read(&pieces, *field, &check)?;
+            let part = |chunk: &Chunk| {
+                table.pack(*field, &stretch_of(&cells, chunk.start - chunks[0].start, chunk.rows), facts)
+            };
+            chunks.iter().map(part).collect::<Result<Option<Vec<Packed>>>>()
+        };
+        let packed: Option<Vec<Vec<Packed>>> =
+            readers()?.install(|| left.par_iter().map(pack).collect::<Result<_>>())?;
+        let Some(packed) = packed else { return Ok(Loaded { chunks: None, scanned }) };
+        for ((field, _), parts) in left.iter().zip(packed) {
+            for (chunk, part) in chunks.iter_mut().zip(parts) {
+                chunk.columns.insert(*field, readers()?.install(|| part.upload(site.context.queue()))?.into());
+            }
+        }
+        wait(&site.context)?;
+    }
+    columns.iter().for_each(|(field, facts)| table.note_checked(*field, facts, &pieces));
+    Ok(Loaded { chunks: Some(chunks), scanned: Scanned { pieces, ..scanned } })
+}

@@ -1,0 +1,283 @@
+//! Expands a scan to nodes of about a target size: a large file is split between row groups, and small files are fused.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use planfuse_compiler::facts::{ColumnFacts, TableFacts};
+use planfuse_compiler::node::{TableId, Value};
+use planfuse_compiler::program::{Argument, Launch, Work};
+use planfuse_compiler::pruning::{Pruning, Test};
+
+use super::Site;
+use super::prune::Piece;
+use crate::choice::Choice;
+use crate::table::{Input, Snapshot, Stored};
+
+/// The projected bytes of a node: those in the file, the same decompressed, and its decoded columns.
+const TARGET_BYTES: u64 = 256 << 20;
+/// Arrow's arrays take several times the projected bytes, and in host memory.
+const HOST_TARGET_BYTES: u64 = 128 << 20;
+/// A node takes no more than this share of a memory limit, unless one piece does.
+const NODES_IN_LIMIT: u64 = 32;
+/// The nodes of a scan that may stop early start so many times smaller, and double.
+const RAMP: u64 = 64;
+const BYTES_PER_CELL: u64 = 8;
+
+/// What all the nodes of one scan share.
+pub(crate) struct BaseScan {
+    pub table: Arc<Snapshot>,
+    /// By position in the table, each with the facts that it is to be stored under.
+    pub columns: Vec<(usize, ColumnFacts)>,
+}
+
+pub(super) struct ScanNode {
+    pub base_scan: Arc<BaseScan>,
+    pub shape: Shape,
+    pub paths: Vec<PathBuf>,
+    /// Ascending. Each comes with the number of its first row.
+    pub pieces: Vec<(usize, u64)>,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Shape {
+    /// One of so many slices of a file, or of batches in memory. The first is 1.
+    SplitScan { position: usize, count: usize },
+    /// Whole files, less the pieces that are pruned.
+    FusedScan,
+}
+
+/// The name of its NVTX range, which tells nothing of the folders that its files are in.
+impl fmt::Display for ScanNode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.shape, self.paths.first().and_then(|path| path.file_name())) {
+            (Shape::SplitScan { position, count }, Some(name)) => {
+                write!(f, "SplitScan {} {position}/{count}", name.to_string_lossy().escape_debug())
+            }
+            (Shape::SplitScan { position, count }, None) => write!(f, "batches {position}/{count}"),
+            (Shape::FusedScan, _) => write!(f, "FusedScan of {}", counted(self.paths.len(), "file")),
+        }
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// One launch's scan of a table.
+pub(crate) struct Scan {
+    pub base: Arc<BaseScan>,
+    /// The nodes that are yet to be loaded.
+    pub(super) nodes: VecDeque<ScanNode>,
+    /// While it may turn out to need less: how many nodes may be loading at once.
+    pub(super) caution: Option<usize>,
+    pub(super) is_on_host: bool,
+    may_stop: bool,
+    /// Its kernel numbers the rows, so a node cannot span a gap.
+    numbers_rows: bool,
+    target: u64,
+    positions: BTreeMap<usize, usize>,
+}
+
+impl Scan {
+    /// Of the wanted pieces.
+    pub fn new(base: BaseScan, wanted: impl Fn(usize) -> bool, site: Option<&Site>) -> Self {
+        let mut scan = Self::unplanned(base, site);
+        let pieces = scan.all_pieces().filter(|&(piece, _)| wanted(piece)).collect();
+        scan.plan(pieces);
+        scan
+    }
+
+    /// The scans of tables that are not resident, each with its launch and table. Without a site, as on a GPU.
+    pub fn of_program<'a>(
+        choice: &'a Choice,
+        inputs: &'a BTreeMap<TableId, Input>,
+        parameters: &'a BTreeMap<&str, Value>,
+        site: Option<&'a Site>,
+    ) -> impl Iterator<Item = ((usize, TableId), Self)> {
+        choice.program.launches.iter().enumerate().filter_map(move |(position, launch)| {
+            let Work::Chunks(table) = launch.work else { return None };
+            let input = inputs.get(&table).filter(|input| !input.table.is_resident())?;
+            Some((
+                (position, table),
+                Self::of_launch(launch, (table, input), &choice.assumed[&table], parameters, site),
+            ))
+        })
+    }
+
+    fn of_launch(
+        launch: &Launch,
+        (table, input): (TableId, &Input),
+        assumed: &TableFacts,
+        parameters: &BTreeMap<&str, Value>,
+        site: Option<&Site>,
+    ) -> Self {
+        let field = |argument: &Argument| match *argument {
+            Argument::Column { table: named, field, .. } if named == table => Some(field),
+            _ => None,
+        };
+        let fields = launch.arguments.iter().filter_map(field).unique();
+        let columns = fields.map(|field| (input.positions[&field], assumed.columns[&field].clone())).collect();
+        let Pruning { tests, joins, first_rows, enough } = &launch.pruning;
+        let mut scan = Self {
+            may_stop: enough.is_some(),
+            numbers_rows: launch.arguments.contains(&Argument::ChunkStart),
+            positions: input.positions.clone(),
+            ..Self::unplanned(BaseScan { table: input.table.clone(), columns }, site)
+        };
+        let may_narrow = joins.iter().any(|join| scan.is_clustered(join.field));
+        scan.caution =
+            if scan.may_stop { Some(1) } else { may_narrow.then_some(super::knob("PF_CAUTION", 2) as usize) };
+        let early = scan.all_pieces().take_while(|&(_, start)| first_rows.is_none_or(|end| start < end));
+        let pieces = scan.passing(early.collect(), tests, parameters);
+        scan.plan(pieces);
+        scan
+    }
+
+    fn unplanned(base: BaseScan, site: Option<&Site>) -> Self {
+        let is_for_host = |(field, _): &(usize, _)| {
+            base.table.stretches(*field).iter().any(|stretch| matches!(stretch.stored, Stored::ForHost(_)))
+        };
+        let has_decoders = base.table.is_parquet() && site.is_none_or(|site| site.kernels.is_some());
+        let is_on_host = !has_decoders || base.columns.iter().any(is_for_host);
+        let usual = if is_on_host { HOST_TARGET_BYTES } else { super::knob("PF_TARGET", TARGET_BYTES >> 20) << 20 };
+        let limit =
+            site.and_then(|site| site.context.memory_limit()).map_or(u64::MAX, |limit| limit as u64 / NODES_IN_LIMIT);
+        let target = base.table.stress().scan_bytes.unwrap_or(usual.min(limit));
+        let (base, nodes, positions) = (Arc::new(base), VecDeque::new(), BTreeMap::new());
+        Self { base, nodes, caution: None, is_on_host, may_stop: false, numbers_rows: false, target, positions }
+    }
+
+    fn all_pieces(&self) -> impl Iterator<Item = (usize, u64)> {
+        let starts = self
+            .base
+            .table
+            .pieces()
+            .iter()
+            .scan(0, |start, &rows| Some((std::mem::replace(start, *start + rows), rows)));
+        starts.enumerate().filter(|(_, (_, rows))| *rows > 0).map(|(piece, (start, _))| (piece, start))
+    }
+
+    fn passing(
+        &self,
+        mut pieces: Vec<(usize, u64)>,
+        tests: &[Test],
+        parameters: &BTreeMap<&str, Value>,
+    ) -> Vec<(usize, u64)> {
+        if !tests.is_empty() {
+            let table = &self.base.table;
+            let believed: BTreeMap<_, _> =
+                self.positions.iter().map(|(&field, &at)| (field, table.believed(at))).collect();
+            pieces.retain(|&(piece, _)| {
+                let bounds = |field| Some(&believed.get(&field)?.get(piece)?.bounds);
+                let piece = Piece { rows: table.pieces()[piece], bounds: &bounds, parameters };
+                tests.iter().all(|test| piece.may_pass(test))
+            });
+        }
+        pieces
+    }
+
+    /// Whether most pieces span under half of the field's range.
+    fn is_clustered(&self, field: usize) -> bool {
+        let stretches = self.base.table.believed(self.positions[&field]);
+        let ends = stretches.iter().filter_map(|stretch| stretch.bounds.ends.as_ref());
+        let ends = ends.filter_map(|(least, greatest)| least.as_exact().zip(greatest.as_exact())).collect_vec();
+        let whole = ends.iter().flat_map(|&(least, greatest)| [least, greatest]).minmax().into_option();
+        let half = whole.map_or(0, |(least, greatest)| greatest.abs_diff(least).div_ceil(2));
+        2 * ends.iter().filter(|(least, greatest)| greatest.abs_diff(*least) < half).count() > stretches.len()
+    }
+
+    /// Drops more of the pieces that are yet to be loaded, now that the keys of its joins are known.
+    pub(super) fn narrow(&mut self, tests: &[Test]) {
+        let pieces = self.nodes.iter().flat_map(|node| &node.pieces).copied().collect_vec();
+        let (before, pieces) = (pieces.len(), self.passing(pieces, tests, &BTreeMap::new()));
+        if pieces.len() < before {
+            self.plan(pieces);
+        }
+        self.caution = self.caution.filter(|_| self.may_stop);
+    }
+
+    fn plan(&mut self, pieces: Vec<(usize, u64)>) {
+        let table = &self.base.table;
+        let columns = self.base.columns.iter().map(|(field, _)| table.stretches(*field)).collect_vec();
+        let size = |&(piece, _): &(usize, u64)| {
+            let stored =
+                columns.iter().filter_map(|column| column.get(piece)).map(|it| it.file_bytes + it.inflated_bytes);
+            stored
+                .fold(table.pieces()[piece].saturating_mul(BYTES_PER_CELL * columns.len() as u64), u64::saturating_add)
+        };
+        let target =
+            |node: usize| if self.may_stop { self.target / (RAMP >> node.min(63)).max(1) } else { self.target };
+        let mut nodes: Vec<ScanNode> = vec![];
+        for in_file in
+            pieces.chunk_by(|a, b| table.file(a.0).map(std::ptr::from_ref) == table.file(b.0).map(std::ptr::from_ref))
+        {
+            let path = table.file(in_file[0].0).map(|file| &file.path);
+            let (file_bytes, first) = (in_file.iter().map(size).fold(0, u64::saturating_add), nodes.len());
+            let is_small = path.is_some() && file_bytes <= target(first);
+            // Slices of equal size, so that the last is no sliver.
+            let even = file_bytes / file_bytes.div_ceil(self.target.max(1)).max(1);
+            for (position, piece) in in_file.iter().enumerate() {
+                let most = target(nodes.len().saturating_sub(1));
+                let joins = |last: &&mut ScanNode| {
+                    let adjoins =
+                        last.pieces.last().is_some_and(|&(last, start)| start + table.pieces()[last] == piece.1);
+                    let fits = match (is_small, position) {
+                        (true, 0) => last.shape == Shape::FusedScan && last.bytes + file_bytes <= most,
+                        (true, _) => true,
+                        (false, _) => position > 0 && last.bytes < even.min(most),
+                    };
+                    fits && (adjoins || !self.numbers_rows)
+                };
+                if let Some(last) = nodes.last_mut().filter(joins) {
+                    last.paths.extend(path.filter(|_| position == 0).cloned());
+                    last.pieces.push(*piece);
+                    last.bytes = last.bytes.saturating_add(size(piece));
+                } else {
+                    let (base_scan, paths) = (self.base.clone(), path.cloned().into_iter().collect());
+                    let shape = if is_small { Shape::FusedScan } else { Shape::SplitScan { position: 0, count: 0 } };
+                    nodes.push(ScanNode { base_scan, shape, paths, pieces: vec![*piece], bytes: size(piece) });
+                }
+            }
+            let count = nodes.len() - first;
+            for (node, position) in nodes[first..].iter_mut().zip(1..).filter(|_| !is_small) {
+                node.shape = Shape::SplitScan { position, count };
+            }
+        }
+        self.nodes = nodes.into();
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.nodes.iter().map(ScanNode::rows).sum()
+    }
+
+    pub fn may_stop(&self) -> bool {
+        self.may_stop
+    }
+
+    /// For `explain`: a summary, and then the first nodes and the last.
+    pub fn lines(&self) -> Vec<String> {
+        const SHOWN: usize = 6;
+        let noun = if self.base.table.is_parquet() { "row group" } else { "piece" };
+        let (read, all) = (self.nodes.iter().map(|node| node.pieces.len()).sum::<usize>(), self.all_pieces().count());
+        let stop = if self.may_stop { ", until there are enough rows" } else { "" };
+        let line = |node: &ScanNode| {
+            format!("{node}: {}, {}", counted(node.pieces.len(), noun), counted(node.rows() as usize, "row"))
+        };
+        let mut lines = self.nodes.iter().map(line).collect_vec();
+        if lines.len() > SHOWN {
+            lines.splice(SHOWN - 2..lines.len() - 1, [format!("and {} more, then", lines.len() + 1 - SHOWN)]);
+        }
+        lines.insert(0, format!("{read} of {}{stop}", counted(all, noun)));
+        lines
+    }
+}
+
+impl ScanNode {
+    pub fn rows(&self) -> u64 {
+        self.pieces.iter().map(|&(piece, _)| self.base_scan.table.pieces()[piece]).sum()
+    }
+}

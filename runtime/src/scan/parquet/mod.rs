@@ -1,0 +1,249 @@
+//! Decodes Parquet on a GPU. All reader threads send a node's column chunks to the device as they lie in the files,
+//! and three launches then decompress and decode all their pages.
+
+mod header;
+mod jobs;
+mod pages;
+mod sender;
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use planfuse_compiler::program::ColumnPart;
+use planfuse_compiler::storage::TEXT_PADDING;
+
+use self::jobs::{Jobs, Output, PAGE_WORDS, repeated_bytes};
+use self::pages::{Bytes, IRREGULAR, Page, Stop};
+use self::sender::Sender;
+use super::{BaseScan, ScanKernel, ScanKernels, readers};
+use crate::device::{Memory, Queue, read_words, write_words, zeros};
+use crate::isolate::guard;
+use crate::table::{DataFile, DeviceColumn, Stored, Stretch, Window};
+use crate::{Error, Result};
+
+/// A reader thread takes column chunks until it has so many bytes.
+const TASK_BYTES: u64 = 1 << 20;
+
+/// A column, or why the host must decode it.
+type Decoded = Result<DeviceColumn, &'static str>;
+
+/// One column of one piece.
+struct Item<'a> {
+    column: usize,
+    piece: usize,
+    /// In the node.
+    first_row: u64,
+    stretch: &'a Stretch,
+    /// Its place among the bytes that are sent.
+    room: std::ops::Range<u64>,
+    sent: Result<Sent, &'static str>,
+}
+
+enum Sent {
+    Pages(Vec<Page>),
+    Value(Bytes),
+}
+
+/// When it returns, the queue has finished.
+pub(super) fn decode(
+    scan: &BaseScan,
+    pieces: &[usize],
+    kernels: &ScanKernels,
+    queue: &dyn Queue,
+    check: &(dyn Fn() -> Result<()> + Sync),
+) -> Result<Vec<Decoded>> {
+    let t0 = std::time::Instant::now();
+    let table = &scan.table;
+    let for_host = |(field, _): &(usize, _)| {
+        let reason = |&piece: &usize| {
+            if let Stored::ForHost(why) = table.stretches(*field)[piece].stored { Some(why) } else { None }
+        };
+        pieces.iter().find_map(reason).map_or(Ok(DeviceColumn::default()), Err)
+    };
+    let mut columns: Vec<Decoded> = scan.columns.iter().map(for_host).collect();
+    let (mut items, mut rows, mut bytes) = (vec![], 0, 0);
+    for &piece in pieces {
+        for column in columns.iter().positions(Result::is_ok) {
+            let (stretch, start) = (&table.stretches(scan.columns[column].0)[piece], bytes);
+            bytes += match &stretch.stored {
+                Stored::Pages(pages) => pages::room(stretch, pages),
+                Stored::Repeated(value) => repeated_bytes(value).len() as u64,
+                Stored::ForHost(_) => 0,
+            };
+            items.push(Item { column, piece, first_row: rows, stretch, room: start..bytes, sent: Err(IRREGULAR) });
+        }
+        rows += table.pieces()[piece];
+    }
+    if items.is_empty() {
+        return Ok(columns);
+    }
+    let sent = queue.allocate(bytes as usize + TEXT_PADDING)?;
+    let t1 = std::time::Instant::now();
+    send_all(&mut items, scan, sent.address(), queue, check)?;
+    let t2 = std::time::Instant::now();
+    // Before any memory is taken for the rows, which a damaged footer may put at any number.
+    for item in &items {
+        let is_whole =
+            |found: &[Page]| found.iter().map(|page| page.header.values).sum::<u64>() >= table.pieces()[item.piece];
+        match &item.sent {
+            Ok(Sent::Pages(found)) if !is_whole(found) => columns[item.column] = Err(IRREGULAR),
+            Err(reason) => columns[item.column] = Err(reason),
+            Ok(_) => {}
+        }
+    }
+
+    // A flag for each column, and then the bytes that prefixed strings want.
+    let status = zeros(8 * (columns.len() as u64 + 1), queue)?;
+    let mut outputs = vec![None; columns.len()];
+    for (number, column) in columns.iter_mut().enumerate().filter_map(|(number, it)| Some((number, it.as_mut().ok()?)))
+    {
+        let ((field, facts), flag) = (&scan.columns[number], status.address() + 8 * number as u64);
+        let (output, parts) = Output::new(table.type_of(*field)?, facts, rows, flag, queue)?;
+        (outputs[number], *column) = (Some(output), parts);
+    }
+    let mut refused = vec![];
+    let mut describe = |scratch| {
+        let mut jobs = Jobs { scratch, ..Default::default() };
+        for Item { column, piece, first_row, stretch, sent, .. } in &items {
+            let (Some(output), rows) = (outputs[*column], table.pieces()[*piece]) else { continue };
+            match (sent, &stretch.stored) {
+                (Ok(Sent::Pages(found)), Stored::Pages(pages)) => {
+                    if let Err(reason) = jobs.add_pages(found, pages, rows, output.after(*first_row)) {
+                        refused.push((*column, reason));
+                    }
+                }
+                (Ok(Sent::Value(data)), Stored::Repeated(value)) => {
+                    jobs.add_repeated(value, *data, rows, output.after(*first_row))
+                }
+                _ => {}
+            }
+        }
+        jobs
+    };
+    let scratch_bytes = describe(0).scratch;
+    let scratch = queue.allocate(scratch_bytes.max(1) as usize)?;
+    let jobs = describe(scratch.address());
+    let t3 = std::time::Instant::now();
+    let counts = (jobs.compressed.len(), jobs.first.len(), jobs.second.len());
+    let (flags, text, text_bytes) = run(jobs, status.address(), columns.len() as u64, kernels, queue)?;
+    if super::knob("PF_TRACE", 0) > 0 {
+        static T: std::sync::LazyLock<std::time::Instant> = std::sync::LazyLock::new(std::time::Instant::now);
+        let ms = |d: std::time::Duration| d.as_secs_f64() * 1e3;
+        let now = std::time::Instant::now();
+        eprintln!(
+            "node at {:.2} MB {} scratch {} pages {counts:?} alloc {:.2} send {:.2} describe {:.2} run {:.2}",
+            ms(T.elapsed()) - ms(now - t0),
+            bytes >> 20,
+            scratch_bytes >> 20,
+            ms(t1 - t0),
+            ms(t2 - t1),
+            ms(t3 - t2),
+            ms(now - t3)
+        );
+    }
+
+    let flagged = flags.iter().positions(|&flag| flag != 0).map(|column| (column, IRREGULAR));
+    flagged.chain(refused).for_each(|(column, reason)| columns[column] = Err(reason));
+    // Strings stay where they lie. A chunk's columns are dropped together, so one of them can hold that memory.
+    if let Some(holder) = columns.iter_mut().flatten().find(|column| column.address(ColumnPart::Lengths).is_some()) {
+        for (memory, bytes) in [(sent, bytes), (scratch, scratch_bytes), (text, text_bytes)] {
+            holder.add(ColumnPart::Bytes, memory, bytes);
+        }
+    }
+    Ok(columns)
+}
+
+/// The tasks of all nodes are served in the order in which they came, so the oldest node is done first.
+fn send_all(
+    items: &mut [Item],
+    scan: &BaseScan,
+    address: u64,
+    queue: &dyn Queue,
+    check: &(dyn Fn() -> Result<()> + Sync),
+) -> Result<()> {
+    let (mut tasks, mut rest) = (vec![], items);
+    let most = super::knob("PF_TASK", TASK_BYTES);
+    while let Some(start) = rest.first().map(|item| item.room.start) {
+        let count = rest.iter().position(|item| item.room.end - start >= most).map_or(rest.len(), |last| last + 1);
+        let task;
+        (task, rest) = rest.split_at_mut(count);
+        tasks.push((task, Ok(())));
+    }
+    readers()?.in_place_scope_fifo(|scope| {
+        for (task, outcome) in &mut tasks {
+            scope.spawn_fifo(move |_| *outcome = check().and_then(|()| guard(|| send(task, scan, address, queue))));
+        }
+    });
+    tasks.into_iter().try_for_each(|(_, outcome)| outcome)
+}
+
+fn send(items: &mut [Item], scan: &BaseScan, address: u64, queue: &dyn Queue) -> Result<()> {
+    let mut sender = Sender::new(queue, address + items[0].room.start..address + items[items.len() - 1].room.end);
+    let mut open: Option<(&DataFile, Window)> = None;
+    for item in items {
+        let sent = match (&item.stretch.stored, scan.table.file(item.piece)) {
+            (Stored::Pages(pages), Some(file)) => {
+                let known = open.take().filter(|(known, _)| std::ptr::eq(*known, file));
+                let (_, window) = open.insert(known.map_or_else(|| file.open().map(|window| (file, window)), Ok)?);
+                pages::send(window, item.stretch, pages, &mut sender).map(Sent::Pages)
+            }
+            (Stored::Repeated(value), _) => {
+                let (bytes, address) = (repeated_bytes(value), sender.address());
+                sender.put(&bytes)?;
+                Ok(Sent::Value(Bytes { address, len: bytes.len() as u64 }))
+            }
+            _ => return Err(Error::Internal("a column for the host was sent to the device".into())),
+        };
+        item.sent = match sent {
+            Ok(sent) => Ok(sent),
+            Err(Stop::Refused(reason)) => Err(reason),
+            Err(Stop::Failed(error)) => return Err(error),
+        };
+    }
+    sender.flush()
+}
+
+/// Gives the columns' flags, and the memory of the prefixed strings with its size.
+fn run(
+    mut jobs: Jobs,
+    status: u64,
+    columns: u64,
+    kernels: &ScanKernels,
+    queue: &dyn Queue,
+) -> Result<(Vec<u64>, Box<dyn Memory>, u64)> {
+    // The longest first, since a launch lasts as long as its slowest block.
+    jobs.compressed.sort_by_key(|job| Reverse(job[1]));
+    let words = [jobs.first.as_flattened(), jobs.second.as_flattened(), jobs.compressed.as_flattened()].concat();
+    let (described, mut text_bytes) = (write_words(&words, queue)?, jobs.text_guess);
+    let [first, second, compressed] =
+        [jobs.first.len(), jobs.second.len(), jobs.compressed.len()].map(|count| count as u64);
+    let page = |number: u64| described.address() + number * 8 * PAGE_WORDS as u64;
+    let sync = super::knob("PF_TRACE", 0) > 1;
+    let t0 = std::time::Instant::now();
+    if sync {
+        read_words(status, 1, queue)?;
+    }
+    let t1 = std::time::Instant::now();
+    kernels.launch(ScanKernel::Decompress, compressed, &[page(first + second), compressed], queue)?;
+    if sync {
+        read_words(status, 1, queue)?;
+        eprintln!("  copies {:?} decompress {:?}", t1 - t0, t1.elapsed());
+    }
+    loop {
+        let (text, wanted) = (queue.allocate(text_bytes as usize + TEXT_PADDING)?, status + 8 * columns);
+        for (start, count) in [(0, first), (first, second)] {
+            kernels.launch(
+                ScanKernel::Decode,
+                count,
+                &[page(start), count, text.address(), text_bytes, wanted],
+                queue,
+            )?;
+        }
+        let mut flags = read_words(status, columns + 1, queue)?;
+        match flags.pop() {
+            Some(wanted) if wanted > text_bytes => text_bytes = wanted,
+            _ => return Ok((flags, text, text_bytes)),
+        }
+        queue.zero(crate::device::Region { address: wanted, bytes: 8 })?;
+    }
+}
