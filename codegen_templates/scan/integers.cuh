@@ -1,44 +1,5 @@
 // Parquet's two streams of integers. All threads call these together, and agree on whether the stream is whole.
 
-// Bytes that are yet to be read.
-struct Stream {
-  const u8* at;
-  const u8* end;
-
-  __device__ __forceinline__ u64 left() const { return end - at; }
-
-  __device__ __forceinline__ bool skip(u64 bytes) {
-    if (bytes > left()) return false;
-    at += bytes;
-    return true;
-  }
-
-  __device__ __forceinline__ bool varint(u64& value) {
-    value = 0;
-    for (u32 shift = 0; shift < 64 && at < end; shift += 7) {
-      u64 byte = *at++;
-      value |= (byte & 127) << shift;
-      if (byte < 128) return true;
-    }
-    return false;
-  }
-
-  __device__ __forceinline__ bool zigzag(u64& value) {
-    bool is_whole = varint(value);
-    value = value >> 1 ^ -(value & 1);
-    return is_whole;
-  }
-
-  // Takes a part that follows its own length, of four bytes.
-  __device__ __forceinline__ bool counted(Stream& part) {
-    if (!skip(4)) return false;
-    part.at = at;
-    bool is_whole = skip(bits_at(at - 4, 0, 32));
-    part.end = at;
-    return is_whole;
-  }
-};
-
 // Runs of one value, and runs of packed values. Thread `index % THREADS` calls `visit(index, value)`.
 template <typename Visit> __device__ __forceinline__ bool for_each_in_runs(Stream data, u32 width, u32 count, Visit visit) {
   for (u32 done = 0; done < count;) {

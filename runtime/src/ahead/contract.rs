@@ -21,7 +21,7 @@ mod tests {
             "compiler": "program" "pruning" "storage" "facts" "outline" "kernel/mod" "kernel/expr" "kernel/stmt" "emit/mod"
                 "emit/names" "node/types" "node/range";
             "runtime": "ahead/assumptions" "ahead/build" "run/attempt" "run/layout" "run/mod" "run/result" "table/pack"
-                "scan/kernels" "scan/parquet/jobs" "table/measured/mod" "table/measured/numbers" "table/measured/strings";
+                "scan/kernels" "scan/parquet/jobs" "scan/parquet/zstd" "table/measured/mod" "table/measured/numbers" "table/measured/strings";
         };
         let lines = sources.iter().flat_map(|source| source.lines().take_while(|line| *line != "#[cfg(test)]"));
         let words = lines.filter(|line| !line.trim().starts_with("//")).flat_map(str::split_whitespace);

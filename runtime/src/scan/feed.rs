@@ -11,6 +11,7 @@ use std::thread::{self, JoinHandle};
 use planfuse_compiler::pruning::Test;
 
 use super::load::{Loaded, load};
+use super::readers::Line;
 use super::{Scan, Site};
 use crate::isolate::guard;
 use crate::table::Chunk;
@@ -26,6 +27,7 @@ pub(crate) struct Feed<'a> {
     site: &'a Site,
     scans: Vec<Scan>,
     loading: VecDeque<Loading>,
+    line: Line,
     started: usize,
     rows_read: u64,
     /// For each scan.
@@ -61,7 +63,8 @@ impl<'a> Feed<'a> {
     /// The scans are to be read in this order.
     pub fn start(scans: Vec<Scan>, site: &'a Site) -> Result<Self> {
         let scanned = vec![Scanned::default(); scans.len()];
-        let mut feed = Self { site, scans, loading: VecDeque::new(), started: 0, rows_read: 0, scanned };
+        let mut feed =
+            Self { site, scans, loading: VecDeque::new(), line: Line::default(), started: 0, rows_read: 0, scanned };
         feed.top_up().map(|()| feed)
     }
 
@@ -132,7 +135,8 @@ impl<'a> Feed<'a> {
             };
             let (rows, bytes, abandoned) = (node.rows(), node.bytes, Arc::new(AtomicBool::new(false)));
             let (builder, flag) = (thread::Builder::new().name("planfuse-scan".into()), abandoned.clone());
-            let thread = builder.spawn(move || guard(|| load(&node, &site, &flag)));
+            let turn = self.line.join();
+            let thread = builder.spawn(move || guard(|| load(&node, &site, turn, &flag)));
             let thread = thread.map_err(|cause| Error::Limit(format!("cannot start a thread: {cause}")))?;
             self.loading.push_back(Loading { scan: number, rows, bytes, abandoned, thread: Some(thread) });
             self.started += 1;
@@ -143,6 +147,9 @@ impl<'a> Feed<'a> {
 
 impl Drop for Feed<'_> {
     fn drop(&mut self) {
+        if super::knob("PF_SPENT", 0) > 0 {
+            eprintln!("spent lease/send/read/task {:?}", super::SPENT.each_ref().map(|it| it.swap(0, Relaxed) / 16000));
+        }
         self.skip_all();
     }
 }

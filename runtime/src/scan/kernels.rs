@@ -5,10 +5,9 @@ use planfuse_compiler::kernel::Kernel;
 use crate::Result;
 use crate::device::{Interrupt, Loaded, Queue};
 
-const THREADS: u32 = 256;
-
 #[derive(Clone, Copy)]
 pub(crate) enum ScanKernel {
+    DecodeEntropy,
     Decompress,
     Decode,
     CopyCells,
@@ -23,23 +22,25 @@ pub(crate) struct ScanKernels(pub Vec<Loaded>);
 
 impl ScanKernels {
     pub fn sources() -> Vec<Kernel> {
+        // Each has its number of parameters, and its threads in a block.
         macro_rules! kernel {
-            ($name:literal, $params:literal: $($file:literal)*) => {{
+            ($name:literal, $params:literal, $threads:literal: $($file:literal)*) => {{
                 let template = concat!(
                     include_str!("../../../codegen_templates/scan/block.cuh"),
                     $("\n", include_str!(concat!("../../../codegen_templates/scan/", $file))),*
                 );
-                Kernel::from_template($name, $params, THREADS, template.into())
+                Kernel::from_template($name, $params, $threads, template.into())
             }};
         }
         vec![
-            kernel!("decompress_pages", 2: "chains.cuh" "decompress.cu"),
-            kernel!("decode_pages", 5: "chains.cuh" "integers.cuh" "page.cuh" "strings.cuh" "decode.cu"),
-            kernel!("copy_cells", 9: "copy_cells.cu"),
-            kernel!("measure_numbers", 6: "measure.cuh" "measure_numbers.cu"),
-            kernel!("count_distinct", 7: "measure.cuh" "count_distinct.cu"),
-            kernel!("measure_strings", 10: "measure.cuh" "measure_strings.cu"),
-            kernel!("join_strings", 7: "measure.cuh" "join_strings.cu"),
+            kernel!("decode_entropy", 2, 32: "zstd.cuh" "decode_entropy.cu"),
+            kernel!("decompress_pages", 3, 256: "chains.cuh" "copies.cuh" "zstd.cuh" "decompress.cu"),
+            kernel!("decode_pages", 5, 256: "chains.cuh" "integers.cuh" "page.cuh" "strings.cuh" "decode.cu"),
+            kernel!("copy_cells", 9, 256: "copy_cells.cu"),
+            kernel!("measure_numbers", 6, 256: "measure.cuh" "measure_numbers.cu"),
+            kernel!("count_distinct", 7, 256: "measure.cuh" "count_distinct.cu"),
+            kernel!("measure_strings", 10, 256: "measure.cuh" "measure_strings.cu"),
+            kernel!("join_strings", 7, 256: "measure.cuh" "join_strings.cu"),
         ]
     }
 

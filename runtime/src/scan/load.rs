@@ -9,7 +9,8 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::nodes::ScanNode;
-use super::{Scanned, Site, parquet, readers};
+use super::readers::{Turn, readers};
+use super::{Scanned, Site, parquet};
 use crate::context::Range;
 use crate::run::wait;
 use crate::table::{Chunk, Packed, stretch_of};
@@ -22,7 +23,7 @@ pub(super) struct Loaded {
 }
 
 /// When it returns, no work on the chunks is unfinished.
-pub(super) fn load(node: &ScanNode, site: &Site, abandoned: &AtomicBool) -> Result<Loaded> {
+pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicBool) -> Result<Loaded> {
     let _range = Range::new(&node.to_string());
     let (table, columns) = (&node.base_scan.table, &node.base_scan.columns);
     let check = || if abandoned.load(Relaxed) { Err(Error::Cancelled) } else { site.context.check() };
@@ -33,13 +34,15 @@ pub(super) fn load(node: &ScanNode, site: &Site, abandoned: &AtomicBool) -> Resu
 
     let mut whole = Chunk { start: node.pieces[0].1, rows: node.rows(), columns: Default::default() };
     if let Some(kernels) = site.kernels.as_ref().filter(|_| table.is_parquet()) {
-        let decoded = parquet::decode(&node.base_scan, &pieces, kernels, site.context.queue(), &check)?;
+        let decoded = parquet::decode(&node.base_scan, &pieces, kernels, site.context.queue(), &check, turn)?;
         for ((field, _), column) in columns.iter().zip(decoded) {
             match column {
                 Ok(column) => _ = whole.columns.insert(*field, column.into()),
                 Err(reason) => _ = scanned.on_host.insert((*field, reason)),
             }
         }
+    } else {
+        drop(turn);
     }
     let left = columns.iter().filter(|(field, _)| !whole.columns.contains_key(field)).collect_vec();
     let mut chunks = match site.stress.chunk_rows.filter(|_| whole.columns.is_empty()).map(|rows| rows.max(1) as u64) {

@@ -9,16 +9,16 @@ mod load;
 mod nodes;
 mod parquet;
 mod prune;
+mod readers;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 pub(crate) use feed::{Feed, Scanned};
 pub(crate) use kernels::{ScanKernel, ScanKernels};
 pub(crate) use nodes::{BaseScan, Scan};
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::ExecutionContext;
 use crate::session::Stress;
-use crate::{Error, ExecutionContext, Result};
 
 /// Where a table is loaded to, and with what.
 #[derive(Clone)]
@@ -29,18 +29,14 @@ pub(crate) struct Site {
     pub stress: Stress,
 }
 
-pub(crate) fn knob(name: &str, default: u64) -> u64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
+pub(crate) static SPENT: [std::sync::atomic::AtomicU64; 4] = [const { std::sync::atomic::AtomicU64::new(0) }; 4];
+pub(crate) fn timed<T>(which: usize, work: impl FnOnce() -> T) -> T {
+    let start = std::time::Instant::now();
+    let outcome = work();
+    SPENT[which].fetch_add(start.elapsed().as_nanos() as u64, std::sync::atomic::Ordering::Relaxed);
+    outcome
 }
 
-/// The threads that read and decode. They are not the global pool's, whose workers may all be waiting for a scan.
-fn readers() -> Result<&'static ThreadPool> {
-    static READERS: LazyLock<Result<ThreadPool, String>> = LazyLock::new(|| {
-        ThreadPoolBuilder::new()
-            .num_threads(knob("PF_THREADS", 0) as usize)
-            .thread_name(|_| "planfuse-read".into())
-            .build()
-            .map_err(|cause| cause.to_string())
-    });
-    READERS.as_ref().map_err(|cause| Error::Limit(format!("cannot start threads: {cause}")))
+pub(crate) fn knob(name: &str, default: u64) -> u64 {
+    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
 }

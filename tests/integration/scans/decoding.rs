@@ -3,7 +3,7 @@
 use arrow::array::{BinaryArray, BooleanArray, Decimal128Array, Float64Array, StringArray};
 use arrow::compute::{cast, concat_batches, nullif};
 use arrow::datatypes::{DataType, TimeUnit};
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterVersion};
 use planfuse::internals;
 use planfuse_compiler::facts::ColumnFacts;
@@ -134,7 +134,9 @@ fn every_codec_is_decompressed(context: &ExecutionContext) -> Outcome {
         ("n", numbers((0..20_000).map(|row| value(row) as i64)).column(0).clone()),
         ("s", text),
     ])?;
-    let codecs = [Compression::SNAPPY, Compression::LZ4_RAW, Compression::LZ4, Compression::ZSTD(Default::default())];
+    // Higher levels reuse the tables of earlier blocks.
+    let zstd = [1, 3, 19].map(|level| Compression::ZSTD(ZstdLevel::try_new(level).unwrap()));
+    let codecs = [&[Compression::SNAPPY, Compression::LZ4_RAW, Compression::LZ4][..], &zstd].concat();
     for (codec, (version, has_dictionary)) in
         codecs.into_iter().cartesian_product([(WriterVersion::PARQUET_1_0, true), (WriterVersion::PARQUET_2_0, false)])
     {
@@ -149,6 +151,13 @@ fn every_codec_is_decompressed(context: &ExecutionContext) -> Outcome {
         )?;
         session.register("t", path)?;
         assert_reads_back(&session, &batch, context, &format!("{codec:?}, {version:?}"))?;
+    }
+    // Small pages take ZSTD's predefined tables, and its rarer forms of literals.
+    let batch = sample(600, |row| row % 50 == 0);
+    for ((name, properties), codec) in encodings(&batch).into_iter().zip(zstd.into_iter().cycle()) {
+        write(&folder.path().join(name), &batch, properties.set_compression(codec))?;
+        session.register("t", folder.path().join(name))?;
+        assert_reads_back(&session, &batch, context, &format!("{name}, {codec:?}"))?;
     }
     // A column chunk, and a page, that no stage holds.
     let long = |row: u64| (0..150_000).map(|at| noise(row << 32 | at)).flat_map(u64::to_le_bytes).collect_vec();

@@ -33,6 +33,7 @@ extern char __stop_emulated_shared[] __attribute__((weak, visibility("hidden")))
 #define __syncwarp() emulated_exchange(~0u, 0, 0)
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
+#define __clz __builtin_clz
 #define __ffs __builtin_ffs
 #define __ffsll __builtin_ffsll
 #define fabs __builtin_fabs

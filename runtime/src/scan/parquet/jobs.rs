@@ -1,4 +1,4 @@
-//! Describes pages to the decoders, as `decompress.cu` and `page.cuh` lay them out.
+//! Describes pages to the decoders, as `decompress.cu`, `zstd.cuh` and `page.cuh` lay them out.
 
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
@@ -7,12 +7,14 @@ use planfuse_compiler::storage::{Encoding, TEXT_PADDING};
 
 use super::header::{Kind, encoding};
 use super::pages::{Bytes, IRREGULAR, Page};
+use super::zstd::{Block, Form};
 use crate::Result;
 use crate::device::Queue;
 use crate::table::{Codec, DeviceColumn, Pages, Physical};
 
-const JOB_WORDS: usize = 6;
-pub(super) const PAGE_WORDS: usize = 24;
+const JOB_WORDS: usize = 8;
+const BLOCK_WORDS: usize = 18;
+const PAGE_WORDS: usize = 24;
 const REPEATED: u64 = 100;
 const ALL_NULL: u64 = 101;
 /// The most rows of a repeated value that one block fills.
@@ -78,10 +80,11 @@ struct Contents {
     physical: Physical,
 }
 
-/// The words for the three launches. They are worked out twice: to learn the size of the scratch memory, and then
+/// The words for each launch. They are worked out twice: to learn the size of the scratch memory, and then
 /// with its address.
 #[derive(Default)]
 pub(super) struct Jobs {
+    pub zstd_blocks: Vec<[u64; BLOCK_WORDS]>,
     pub compressed: Vec<[u64; JOB_WORDS]>,
     /// Dictionaries, and pages that need none.
     pub first: Vec<[u64; PAGE_WORDS]>,
@@ -101,12 +104,14 @@ impl Jobs {
     /// Adds a column chunk of so many rows. If it fails, the pages that were added are harmless.
     pub fn add_pages(&mut self, found: &[Page], pages: &Pages, rows: u64, output: Output) -> Result<(), &'static str> {
         let (mut dictionary, mut done, physical) = (None, 0, pages.physical);
-        for Page { header, levels, body, packed } in found {
+        for Page { header, levels, body, packed, zstd_blocks } in found {
             let mut data = *body;
             if let Some((codec, len)) = *packed {
                 data = Bytes { address: self.take(len), len };
-                let is_lz4 = (codec != Codec::Snappy).into();
-                self.compressed.push([body.address, body.len, data.address, len, is_lz4, output.failed]);
+                let (first, count) = (self.zstd_blocks.len() as u64, zstd_blocks.len() as u64);
+                zstd_blocks.iter().for_each(|block| self.add_block(block, output.failed));
+                let codec = if codec == Codec::Zstd { 2 } else { (codec != Codec::Snappy).into() };
+                self.compressed.push([body.address, body.len, data.address, len, codec, first, count, output.failed]);
             }
             let levels = match header.kind {
                 Kind::Version1 { level_encoding: encoding::RLE } if pages.has_levels => (1, *levels),
@@ -142,6 +147,14 @@ impl Jobs {
         if done == rows { Ok(()) } else { Err(IRREGULAR) }
     }
 
+    fn add_block(&mut self, block: &Block, failed: u64) {
+        let &Block { form, literal_count, literals, tree, section, tables: [a, b, c], sequence_count } = block;
+        let decoded = if form == Form::Raw { 0 } else { self.take(literal_count) };
+        let ends = [literals, tree, section, a, b, c].map(Bytes::ends);
+        let outputs = [sequence_count, decoded, self.take(8 * (sequence_count + 4)), failed];
+        self.zstd_blocks.push(joined(&[&[form as u64, literal_count], ends.as_flattened(), &outputs]));
+    }
+
     /// `data` holds the value's [`repeated_bytes`].
     pub fn add_repeated(&mut self, value: &Value, data: Bytes, rows: u64, output: Output) {
         let encoding = if *value == Value::Null { ALL_NULL } else { REPEATED };
@@ -172,17 +185,18 @@ fn words(page: Contents, output: Output, dictionary: [u64; 3]) -> [u64; PAGE_WOR
         Physical::Text => (5, 0),
     };
     let wide = [output.allowed.min as u128, output.allowed.span(), output.base as u128];
-    let ends = [page.data, page.levels.1].map(|bytes| [bytes.address, bytes.address + bytes.len]);
-    let parts: [&[u64]; 5] = [
-        ends.as_flattened(),
+    joined(&[
+        wide.map(|value| [value as u64, (value >> 64) as u64]).as_flattened(),
+        [page.data, page.levels.1].map(Bytes::ends).as_flattened(),
         &[page.levels.0, page.rows, page.encoding, kind, value_bytes.into()],
         &[output.cells, output.width, output.lengths, output.validity],
         &dictionary,
         &[output.failed],
-    ];
-    let mut all = wide
-        .into_iter()
-        .flat_map(|value| [value as u64, (value >> 64) as u64])
-        .chain(parts.into_iter().flatten().copied());
-    std::array::from_fn(|_| all.next().unwrap_or(0))
+    ])
+}
+
+/// End to end, and padded with zeros.
+fn joined<const WORDS: usize>(parts: &[&[u64]]) -> [u64; WORDS] {
+    let mut all = parts.iter().copied().flatten();
+    std::array::from_fn(|_| all.next().map_or(0, |word| *word))
 }

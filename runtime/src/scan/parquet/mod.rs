@@ -1,10 +1,11 @@
 //! Decodes Parquet on a GPU. All reader threads send a node's column chunks to the device as they lie in the files,
-//! and three launches then decompress and decode all their pages.
+//! and four launches then decompress and decode all their pages.
 
 mod header;
 mod jobs;
 mod pages;
 mod sender;
+mod zstd;
 
 use std::cmp::Reverse;
 
@@ -12,17 +13,17 @@ use itertools::Itertools;
 use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::TEXT_PADDING;
 
-use self::jobs::{Jobs, Output, PAGE_WORDS, repeated_bytes};
+use self::jobs::{Jobs, Output, repeated_bytes};
 use self::pages::{Bytes, IRREGULAR, Page, Stop};
 use self::sender::Sender;
-use super::{BaseScan, ScanKernel, ScanKernels, readers};
-use crate::device::{Memory, Queue, read_words, write_words, zeros};
-use crate::isolate::guard;
+use super::readers::Turn;
+use super::{BaseScan, ScanKernel, ScanKernels};
+use crate::device::{Memory, Queue, Region, STAGE_BYTES, read_words, write_words, zeros};
 use crate::table::{DataFile, DeviceColumn, Stored, Stretch, Window};
 use crate::{Error, Result};
 
-/// A reader thread takes column chunks until it has so many bytes.
-const TASK_BYTES: u64 = 1 << 20;
+/// A reader thread takes the column chunks that fit one stage, or one that does not.
+const TASK_BYTES: u64 = STAGE_BYTES as u64;
 
 /// A column, or why the host must decode it.
 type Decoded = Result<DeviceColumn, &'static str>;
@@ -51,6 +52,7 @@ pub(super) fn decode(
     kernels: &ScanKernels,
     queue: &dyn Queue,
     check: &(dyn Fn() -> Result<()> + Sync),
+    turn: Turn,
 ) -> Result<Vec<Decoded>> {
     let t0 = std::time::Instant::now();
     let table = &scan.table;
@@ -66,7 +68,7 @@ pub(super) fn decode(
         for column in columns.iter().positions(Result::is_ok) {
             let (stretch, start) = (&table.stretches(scan.columns[column].0)[piece], bytes);
             bytes += match &stretch.stored {
-                Stored::Pages(pages) => pages::room(stretch, pages),
+                Stored::Pages(_) => stretch.file_bytes,
                 Stored::Repeated(value) => repeated_bytes(value).len() as u64,
                 Stored::ForHost(_) => 0,
             };
@@ -79,7 +81,7 @@ pub(super) fn decode(
     }
     let sent = queue.allocate(bytes as usize + TEXT_PADDING)?;
     let t1 = std::time::Instant::now();
-    send_all(&mut items, scan, sent.address(), queue, check)?;
+    send_all(&mut items, scan, sent.address(), queue, check, turn)?;
     let t2 = std::time::Instant::now();
     // Before any memory is taken for the rows, which a damaged footer may put at any number.
     for item in &items {
@@ -153,32 +155,25 @@ pub(super) fn decode(
     Ok(columns)
 }
 
-/// The tasks of all nodes are served in the order in which they came, so the oldest node is done first.
 fn send_all(
     items: &mut [Item],
     scan: &BaseScan,
     address: u64,
     queue: &dyn Queue,
     check: &(dyn Fn() -> Result<()> + Sync),
+    turn: Turn,
 ) -> Result<()> {
     let (mut tasks, mut rest) = (vec![], items);
     let most = super::knob("PF_TASK", TASK_BYTES);
     while let Some(start) = rest.first().map(|item| item.room.start) {
-        let count = rest.iter().position(|item| item.room.end - start >= most).map_or(rest.len(), |last| last + 1);
-        let task;
-        (task, rest) = rest.split_at_mut(count);
-        tasks.push((task, Ok(())));
+        let count = rest.iter().position(|item| item.room.end - start > most).map_or(rest.len(), |over| over.max(1));
+        tasks.extend(rest.split_off_mut(..count));
     }
-    readers()?.in_place_scope_fifo(|scope| {
-        for (task, outcome) in &mut tasks {
-            scope.spawn_fifo(move |_| *outcome = check().and_then(|()| guard(|| send(task, scan, address, queue))));
-        }
-    });
-    tasks.into_iter().try_for_each(|(_, outcome)| outcome)
+    turn.share_out(tasks, |task| check().and_then(|()| super::timed(3, || send(task, scan, address, queue))))
 }
 
 fn send(items: &mut [Item], scan: &BaseScan, address: u64, queue: &dyn Queue) -> Result<()> {
-    let mut sender = Sender::new(queue, address + items[0].room.start..address + items[items.len() - 1].room.end);
+    let mut sender = Sender::new(queue, address + items[0].room.start);
     let mut open: Option<(&DataFile, Window)> = None;
     for item in items {
         let sent = match (&item.stretch.stored, scan.table.file(item.piece)) {
@@ -213,37 +208,30 @@ fn run(
 ) -> Result<(Vec<u64>, Box<dyn Memory>, u64)> {
     // The longest first, since a launch lasts as long as its slowest block.
     jobs.compressed.sort_by_key(|job| Reverse(job[1]));
-    let words = [jobs.first.as_flattened(), jobs.second.as_flattened(), jobs.compressed.as_flattened()].concat();
-    let (described, mut text_bytes) = (write_words(&words, queue)?, jobs.text_guess);
-    let [first, second, compressed] =
-        [jobs.first.len(), jobs.second.len(), jobs.compressed.len()].map(|count| count as u64);
-    let page = |number: u64| described.address() + number * 8 * PAGE_WORDS as u64;
-    let sync = super::knob("PF_TRACE", 0) > 1;
-    let t0 = std::time::Instant::now();
-    if sync {
-        read_words(status, 1, queue)?;
-    }
-    let t1 = std::time::Instant::now();
-    kernels.launch(ScanKernel::Decompress, compressed, &[page(first + second), compressed], queue)?;
-    if sync {
-        read_words(status, 1, queue)?;
-        eprintln!("  copies {:?} decompress {:?}", t1 - t0, t1.elapsed());
-    }
+    // Pages go first, since they need the greatest alignment.
+    let lists = [
+        jobs.first.as_flattened(),
+        jobs.second.as_flattened(),
+        jobs.compressed.as_flattened(),
+        jobs.zstd_blocks.as_flattened(),
+    ];
+    let (described, mut text_bytes) = (write_words(&lists.concat(), queue)?, jobs.text_guess);
+    let list =
+        |number: usize| described.address() + 8 * lists[..number].iter().map(|list| list.len() as u64).sum::<u64>();
+    let [first, second, compressed, blocks] =
+        [jobs.first.len(), jobs.second.len(), jobs.compressed.len(), jobs.zstd_blocks.len()].map(|count| count as u64);
+    kernels.launch(ScanKernel::DecodeEntropy, 2 * blocks, &[list(3), blocks], queue)?;
+    kernels.launch(ScanKernel::Decompress, compressed, &[list(2), compressed, list(3)], queue)?;
     loop {
         let (text, wanted) = (queue.allocate(text_bytes as usize + TEXT_PADDING)?, status + 8 * columns);
-        for (start, count) in [(0, first), (first, second)] {
-            kernels.launch(
-                ScanKernel::Decode,
-                count,
-                &[page(start), count, text.address(), text_bytes, wanted],
-                queue,
-            )?;
+        for (start, count) in [(list(0), first), (list(1), second)] {
+            kernels.launch(ScanKernel::Decode, count, &[start, count, text.address(), text_bytes, wanted], queue)?;
         }
         let mut flags = read_words(status, columns + 1, queue)?;
         match flags.pop() {
             Some(wanted) if wanted > text_bytes => text_bytes = wanted,
             _ => return Ok((flags, text, text_bytes)),
         }
-        queue.zero(crate::device::Region { address: wanted, bytes: 8 })?;
+        queue.zero(Region { address: wanted, bytes: 8 })?;
     }
 }
