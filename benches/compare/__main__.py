@@ -47,7 +47,7 @@ def parser() -> argparse.ArgumentParser:
             "--device", action="append", metavar="D", help="cpu, cuda or cuda:N; may be repeated; default: a GPU if any"
         )
         add("--bin", type=Path, required=True, metavar="PATH", help="the plan-compile to time")
-        add("--mode", choices=("resident", "files"), default="resident", help="files: read Parquet in every run")
+        add("--mode", choices=("resident", "files", "cached"), default="resident", help="as in plan-compile bench")
         layouts = workload.LAYOUTS if name == "tpch" else ["default"]
         add("--layout", choices=layouts, default="default", help="how the Parquet is written")
         add("--only", type=re.compile, default="", metavar="REGEX", help="run the queries whose names match")
@@ -161,7 +161,7 @@ def compare(options: argparse.Namespace) -> Comparison:
                 comparison.save(options.json)
             engine = Engine(options.bin.resolve(), data, options.mode, device, without, options.runs, options.timeout)
             run = run_and_check(engine, queries, theirs, answers)
-            run.bandwidth = options.bandwidth or (run.bandwidth if options.mode == "resident" else None)
+            run.bandwidth = options.bandwidth or (None if options.mode == "files" else run.bandwidth)
             comparison.runs.append(run)
             print(f"\n{report.table(comparison, run)}", flush=True)
     if options.json:

@@ -13,7 +13,7 @@ whole, so the share of memory bandwidth can pass 100%. From files, it is the byt
 
 
 def heading(comparison: Comparison) -> str:
-    source = f" from files in the {comparison.layout} layout" if comparison.mode == "files" else ""
+    source = "" if comparison.mode == "resident" else f", mode {comparison.mode}, layout {comparison.layout},"
     what = f"{comparison.workload} at scale {comparison.scale:g}{source}"
     return f"{what} against {comparison.peer_name}; {comparison.machine}"
 

@@ -220,6 +220,8 @@ pub enum Mode {
     Resident,
     /// In their files, which every run reads and decodes
     Files,
+    /// Columns are read from the files in the first run that needs them, and kept as a library session keeps them
+    Cached,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

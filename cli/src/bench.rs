@@ -19,7 +19,7 @@ pub fn bench(arguments: &Bench) -> Result<()> {
     let inline = arguments.sql.as_deref().map(|text| Ok(Sql::inline(text)));
     let texts: Vec<Sql> = arguments.files.iter().map(|path| Sql::read(path)).chain(inline).try_collect()?;
     let files = files_to_save(arguments, &texts)?;
-    let catalog = Catalog::new(&arguments.tables, arguments.mode == Mode::Resident)?;
+    let catalog = Catalog::in_mode(&arguments.tables, arguments.mode)?;
     let (mut queries, mut preparations) = (vec![], vec![]);
     for sql in &texts {
         let start = Instant::now();
@@ -108,7 +108,11 @@ impl Printer {
         let name_width = texts.iter().map(|sql| escape(&sql.name()).chars().count()).fold("query".len(), usize::max);
         let printer = Self { format: arguments.format, name_width, totals: [0.0; 3] };
         if printer.format == BenchFormat::Table {
-            let mode = if arguments.mode == Mode::Resident { "resident tables" } else { "tables in files" };
+            let mode = match arguments.mode {
+                Mode::Resident => "resident tables",
+                Mode::Files => "tables in files",
+                Mode::Cached => "tables in files, with the column cache",
+            };
             print_line(&format!("{}, {mode}, runs after the first: {}", context.device_name(), arguments.runs))?;
             printer.row("query", "rows", ["first ms", "best ms", "median ms"].map(String::from))?;
         }

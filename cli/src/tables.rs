@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use planfuse::{PlanFile, Query, Session, Table};
 
-use crate::arguments::Tables;
+use crate::arguments::{Mode, Tables};
 use crate::failure::{Failure, Result};
 use crate::sql::Sql;
 
@@ -20,7 +20,12 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// For one query, which has no second to gain from the column cache.
     pub fn new(tables: &Tables, resident: bool) -> Result<Self> {
+        Self::in_mode(tables, if resident { Mode::Resident } else { Mode::Files })
+    }
+
+    pub fn in_mode(tables: &Tables, mode: Mode) -> Result<Self> {
         if let Some(name) = tables.named.iter().map(|(name, _)| name).duplicates().next() {
             return Err(Failure::usage(format!("--table gives {name} more than once")));
         }
@@ -32,8 +37,8 @@ impl Catalog {
         };
         let mut options: Vec<_> = tables.options.iter().map(option).try_collect()?;
         options.sort_by_key(|(table, ..)| table.is_some());
-        // One query has no second to gain from the cache, and a benchmark of files must read them.
-        let session = Session::builder().column_cache(false).build();
+        let (session, resident) =
+            (Session::builder().column_cache(mode == Mode::Cached).build(), mode == Mode::Resident);
         let mut catalog = Self { session, resident, options, unusable: BTreeMap::new() };
         if let Some(path) = &tables.schema {
             catalog.declare(&Sql::read(path)?)?;

@@ -17,17 +17,16 @@ constexpr u32 TOO_LONG = (1u << 30) + 1;
 // `parse` reads the sequence at `at`, and moves that past it.
 struct Snappy {
   static __device__ __forceinline__ Sequence parse(const u8* from, u32& at, u32) {
-    u64 bytes = bits_at(from + at, 0, 40);
-    u32 kind = bytes & 3, length = (bytes & 0xff) >> 2, rest = bytes >> 8;
-    if (kind > 0) {
-      at += kind == 3 ? 5 : kind + 1;
-      if (kind == 1) return {0, 0, (length >> 3 << 8) | (rest & 0xff), (length & 7) + 4};
-      return {0, 0, kind == 2 ? rest & 0xffff : rest, length + 1};
+    const u8* rest = from + at + 1;
+    u32 kind = rest[-1] & 3, length = rest[-1] >> 2, more = kind == 3 ? 4 : kind, literals = kind == 0 ? length + 1 : 0;
+    if (literals > 60) {
+      more = length - 59;
+      literals = 1 + lesser<u32>(bits_at(rest, 0, 8 * more), TOO_LONG);
     }
-    u32 more = length < 60 ? 0 : length - 59;
-    u32 literals = 1 + (more ? lesser(rest & (~0u >> (32 - 8 * more)), TOO_LONG) : length);
     at += 1 + more + literals;
-    return {at - literals, literals, 0, 0};
+    u32 distance = rest[0] | (kind == 1 ? length >> 3 : rest[1]) << 8;
+    if (kind == 3) distance = bits_at(rest, 0, 32);
+    return {at - literals, literals, distance, kind == 0 ? 0 : kind == 1 ? (length & 7) + 4 : length + 1};
   }
 };
 
@@ -51,25 +50,8 @@ struct Lz4 {
   }
 };
 
-// For each segment of the window: its first sequence, and where the output of that starts.
-__shared__ u32 first_sequences[THREADS], first_outputs[THREADS];
-
-template <typename Codec> struct WindowCursor {
-  const u8* from;
-  u32 end, at;
-
-  __device__ __forceinline__ u32 seek(u32 byte) {
-    u32 segment = 0;
-    for (u32 step = THREADS / 2; step > 0; step /= 2) segment += first_outputs[segment + step] <= byte ? step : 0;
-    at = first_sequences[segment];
-    return first_outputs[segment];
-  }
-
-  __device__ __forceinline__ Sequence next() { return Codec::parse(from, at, end); }
-};
-
 template <typename Codec> __device__ __forceinline__ bool decompress(const Job& job) {
-  Output to = {job.from, job.to, 0, job.failed};
+  Output to = {job.from, job.to, 0};
   for (u32 read = 0, end = job.from_bytes; read < end;) {
     u32 after = read;
     Sequence first = Codec::parse(job.from, after, end);
@@ -86,68 +68,57 @@ template <typename Codec> __device__ __forceinline__ bool decompress(const Job& 
       return at;
     });
     if (window.next > end || window.total > job.to_bytes - to.written) return false;
-    first_sequences[threadIdx.x] = window.first;
-    first_outputs[threadIdx.x] = to.written + window.before;
-    __syncthreads();
-    write_sequences(to, WindowCursor<Codec>{job.from, end, 0}, window.total);
+    u32 own_start = to.written + window.before;
+    bool is_whole = write_sequences(to, window.total, [&](Tile tile) {
+      for (u32 at = window.first, start = own_start; at < window.end && start < tile.end;) {
+        Sequence sequence = Codec::parse(job.from, at, end);
+        tile.note(start, sequence);
+        start += sequence.literals + sequence.copies;
+      }
+    });
+    if (!is_whole) return false;
     read = window.next;
   }
   return to.written == job.to_bytes;
 }
 
-struct ZstdCursor {
-  // The block's sequences, the number of the last, and where its output starts.
-  const u64* words;
-  u32 last, start;
-  // The offsets that were recent when it began.
-  u32 recent[3];
-  u32 number, literal_end, output_end;
+// The offsets that were recent when a block began.
+struct Recent {
+  u32 first, second, third;
 
   __device__ __forceinline__ u32 resolve(u32 offset) const {
     u32 which = offset >> WHICH_SHIFT & 3;
-    return offset & INHERITED ? (which == 0 ? recent[0] : which == 1 ? recent[1] : recent[2]) - (~offset & UNCHANGED) : offset;
-  }
-
-  __device__ __forceinline__ u32 seek(u32 byte) {
-    number = literal_end = output_end = 0;
-    for (u32 end = last; number < end;) {
-      u32 middle = (number + end) / 2;
-      if ((words[middle] >> END_BITS & END_MASK) <= byte - start) number = middle + 1;
-      else end = middle;
-    }
-    if (number > 0) number--, next();
-    return start + output_end;
-  }
-
-  __device__ __forceinline__ Sequence next() {
-    u64 word = words[number++];
-    u32 literal_at = literal_end, output_at = output_end;
-    literal_end = word & END_MASK;
-    output_end = word >> END_BITS & END_MASK;
-    u32 literals = literal_end - literal_at;
-    return {literal_at, literals, resolve(word >> 2 * END_BITS), output_end - output_at - literals};
+    return offset & INHERITED ? (which == 0 ? first : which == 1 ? second : third) - (~offset & UNCHANGED) : offset;
   }
 };
 
 __device__ __forceinline__ bool finish_zstd(const Job& job, const ZstdBlock* blocks) {
   // The sequences of a damaged block are not to be trusted.
   if (block_sum(*(volatile u32*)job.failed) > 0) return false;
-  Output to = {job.from, job.to, 0, job.failed};
-  ZstdCursor cursor = {nullptr, 0, 0, {1, 4, 8}};
+  Output to = {job.from, job.to, 0};
+  Recent recent = {1, 4, 8};
   for (const ZstdBlock* block = blocks + job.first_block; block < blocks + job.first_block + job.blocks; block++) {
-    to.literals = block->literal_form == RAW_LITERALS ? block->literals.at : block->decoded;
-    cursor.words = block->sequences;
-    cursor.last = block->sequence_count;
-    cursor.start = to.written;
-    u32 bytes = cursor.last > 0 ? cursor.words[cursor.last] >> END_BITS : block->literal_count;
+    const u64* words = block->sequences;
+    auto output_end = [](u64 word) { return (u32)(word >> END_BITS) & END_MASK; };
+    u32 last = block->sequence_count, bytes = last > 0 ? output_end(words[last]) : block->literal_count;
     if (bytes > job.to_bytes - to.written) return false;
-    if (cursor.last == 0) {
+    to.literals = block->literal_form == RAW_LITERALS ? block->literals.at : block->decoded;
+    if (last == 0) {
       write_one(to, {0, bytes, 0, 0});
       continue;
     }
-    write_sequences(to, cursor, bytes);
-    const u64* left = cursor.words + cursor.last + 1;
-    cursor = {nullptr, 0, 0, {cursor.resolve(left[0]), cursor.resolve(left[1]), cursor.resolve(left[2])}};
+    u32 block_start = to.written, number = threadIdx.x;
+    bool is_whole = write_sequences(to, bytes, [&](Tile tile) {
+      for (; number <= last; number += THREADS) {
+        u64 word = words[number], before = number > 0 ? words[number - 1] : 0;
+        u32 literal_at = before & END_MASK, literals = (word & END_MASK) - literal_at;
+        u32 copies = output_end(word) - output_end(before) - literals;
+        tile.note(block_start + output_end(before), Sequence{literal_at, literals, recent.resolve(word >> 2 * END_BITS), copies});
+        if (block_start + output_end(word) > tile.end) break;
+      }
+    });
+    if (!is_whole) return false;
+    recent = {recent.resolve(words[last + 1]), recent.resolve(words[last + 2]), recent.resolve(words[last + 3])};
   }
   return to.written == job.to_bytes;
 }

@@ -63,7 +63,7 @@ impl ExecutionContext {
         self.with_cuda(|cuda| cuda.on_stream(stream))
     }
 
-    /// Takes every further stream from `factory`. Scans copy and decode on up to eight, which the context keeps. Another
+    /// Takes every further stream from `factory`. Scans copy and decode on up to seven, which the context keeps. Another
     /// stops a cancelled query's kernels, so none may wait for the context's own stream.
     #[must_use]
     pub fn with_stream_factory<E: fmt::Display>(
@@ -155,6 +155,11 @@ impl ExecutionContext {
 
     pub(crate) fn queue(&self) -> &dyn Queue {
         &self.queue
+    }
+
+    /// What queries may use: the limit, or the device's own memory if that is less.
+    pub(crate) fn memory_bytes(&self) -> Option<u64> {
+        self.queue.memory_bytes().into_iter().chain(self.memory_limit()).min().map(|bytes| bytes as u64)
     }
 
     /// This context on one of its numbered side streams, if it has streams. Nothing orders the two.

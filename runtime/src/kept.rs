@@ -52,8 +52,7 @@ impl Entry {
 }
 
 fn allowance(context: &ExecutionContext) -> u64 {
-    let own = context.queue().memory_bytes().map(|bytes| bytes as u64);
-    [own, context.memory_limit().map(|limit| limit as u64)].into_iter().flatten().min().unwrap_or(HOST_BYTES) / 2
+    context.memory_bytes().unwrap_or(HOST_BYTES) / 2
 }
 
 impl Kept {

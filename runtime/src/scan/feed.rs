@@ -17,17 +17,21 @@ use crate::isolate::guard;
 use crate::table::Chunk;
 use crate::{Error, Result};
 
-/// A GPU has so many queues in hardware, unless it is told otherwise.
-const MOST_LOADING: usize = 8;
+/// Each loads one node at a time. With the context's own they fit the eight queues that a GPU has in hardware.
+const SIDE_STREAMS: usize = 7;
+/// Nodes that are being loaded, or are waiting to be or to be read.
+const MOST_LOADING: usize = 16;
 const MOST_LOADING_ON_HOST: usize = 2;
-/// The nodes that are loading take no more than this share of a memory limit, unless one does.
-const SHARE_OF_LIMIT: u64 = 4;
+/// The nodes that are loading take no more than this share of the memory, unless one does.
+const SHARE_OF_MEMORY: u64 = 4;
 
 pub(crate) struct Feed<'a> {
     site: &'a Site,
     scans: Vec<Scan>,
     loading: VecDeque<Loading>,
+    /// For the readers, and for each side stream.
     line: Line,
+    streams: [Line; 16],
     started: usize,
     rows_read: u64,
     /// For each scan.
@@ -63,8 +67,16 @@ impl<'a> Feed<'a> {
     /// The scans are to be read in this order.
     pub fn start(scans: Vec<Scan>, site: &'a Site) -> Result<Self> {
         let scanned = vec![Scanned::default(); scans.len()];
-        let mut feed =
-            Self { site, scans, loading: VecDeque::new(), line: Line::default(), started: 0, rows_read: 0, scanned };
+        let mut feed = Self {
+            site,
+            scans,
+            loading: VecDeque::new(),
+            line: Line::default(),
+            streams: Default::default(),
+            started: 0,
+            rows_read: 0,
+            scanned,
+        };
         feed.top_up().map(|()| feed)
     }
 
@@ -114,7 +126,7 @@ impl<'a> Feed<'a> {
     }
 
     fn top_up(&mut self) -> Result<()> {
-        let most_bytes = self.site.context.memory_limit().map_or(u64::MAX, |limit| limit as u64 / SHARE_OF_LIMIT);
+        let most_bytes = self.site.context.memory_bytes().map_or(u64::MAX, |bytes| bytes / SHARE_OF_MEMORY);
         while let Some((number, scan)) = self.scans.iter_mut().enumerate().find(|(_, scan)| !scan.nodes.is_empty()) {
             let most = if scan.is_on_host {
                 MOST_LOADING_ON_HOST
@@ -126,17 +138,15 @@ impl<'a> Feed<'a> {
             let is_full =
                 self.loading.len() >= most || bytes > most_bytes || scan.caution.is_some_and(|most| own >= most);
             let Some(node) = scan.nodes.pop_front_if(|_| !is_full || self.loading.is_empty()) else { break };
-            let site = Site {
-                context: self
-                    .site
-                    .context
-                    .beside(self.started % super::knob("PF_WINDOW", MOST_LOADING as u64) as usize)?,
-                ..self.site.clone()
-            };
+            let stream = self.started % super::knob("PF_STREAMS", SIDE_STREAMS as u64) as usize;
+            let site = Site { context: self.site.context.beside(stream)?, ..self.site.clone() };
             let (rows, bytes, abandoned) = (node.rows(), node.bytes, Arc::new(AtomicBool::new(false)));
             let (builder, flag) = (thread::Builder::new().name("planfuse-scan".into()), abandoned.clone());
-            let turn = self.line.join();
-            let thread = builder.spawn(move || guard(|| load(&node, &site, turn, &flag)));
+            let (turn, on_stream) = (self.line.join(), self.streams[stream].join());
+            let thread = builder.spawn(move || {
+                on_stream.wait();
+                guard(|| load(&node, &site, turn, &flag))
+            });
             let thread = thread.map_err(|cause| Error::Limit(format!("cannot start a thread: {cause}")))?;
             self.loading.push_back(Loading { scan: number, rows, bytes, abandoned, thread: Some(thread) });
             self.started += 1;

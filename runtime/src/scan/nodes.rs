@@ -20,8 +20,8 @@ use crate::table::{Input, Snapshot, Stored};
 const TARGET_BYTES: u64 = 256 << 20;
 /// Arrow's arrays take several times the projected bytes, and in host memory.
 const HOST_TARGET_BYTES: u64 = 128 << 20;
-/// A node takes no more than this share of a memory limit, unless one piece does.
-const NODES_IN_LIMIT: u64 = 32;
+/// A node takes no more than this share of the memory, unless one piece does.
+const NODES_IN_MEMORY: u64 = 32;
 /// The nodes of a scan that may stop early start so many times smaller, and double.
 const RAMP: u64 = 64;
 const BYTES_PER_CELL: u64 = 8;
@@ -128,12 +128,12 @@ impl Scan {
             positions: input.positions.clone(),
             ..Self::unplanned(BaseScan { table: input.table.clone(), columns }, site)
         };
-        let may_narrow = joins.iter().any(|join| scan.is_clustered(join.field));
-        scan.caution =
-            if scan.may_stop { Some(1) } else { may_narrow.then_some(super::knob("PF_CAUTION", 2) as usize) };
         let early = scan.all_pieces().take_while(|&(_, start)| first_rows.is_none_or(|end| start < end));
         let pieces = scan.passing(early.collect(), tests, parameters);
         scan.plan(pieces);
+        // Reading ahead hides the time that the join takes to build, but may be in vain.
+        let may_narrow = joins.iter().any(|join| scan.is_clustered(join.field));
+        scan.caution = if scan.may_stop { Some(1) } else { may_narrow.then_some((scan.nodes.len() / 3).max(1)) };
         scan
     }
 
@@ -144,8 +144,7 @@ impl Scan {
         let has_decoders = base.table.is_parquet() && site.is_none_or(|site| site.kernels.is_some());
         let is_on_host = !has_decoders || base.columns.iter().any(is_for_host);
         let usual = if is_on_host { HOST_TARGET_BYTES } else { super::knob("PF_TARGET", TARGET_BYTES >> 20) << 20 };
-        let limit =
-            site.and_then(|site| site.context.memory_limit()).map_or(u64::MAX, |limit| limit as u64 / NODES_IN_LIMIT);
+        let limit = site.and_then(|site| site.context.memory_bytes()).map_or(u64::MAX, |bytes| bytes / NODES_IN_MEMORY);
         let target = base.table.stress().scan_bytes.unwrap_or(usual.min(limit));
         let (base, nodes, positions) = (Arc::new(base), VecDeque::new(), BTreeMap::new());
         Self { base, nodes, caution: None, is_on_host, may_stop: false, numbers_rows: false, target, positions }

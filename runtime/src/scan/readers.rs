@@ -21,8 +21,7 @@ pub(super) fn readers() -> Result<&'static ThreadPool> {
     READERS.as_ref().map_err(|cause| Error::Limit(format!("cannot start threads: {cause}")))
 }
 
-/// A node's place in line for the readers. If they served all nodes at once, all would be read at the same moment, and
-/// the readers would then idle while the device decoded. The next in line goes on when this is dropped.
+/// A node's place in a line. The next in line goes on when this is dropped.
 pub(super) struct Turn {
     previous: Option<Receiver<()>>,
     _next: Sender<()>,
@@ -39,14 +38,21 @@ impl Line {
 }
 
 impl Turn {
-    /// The readers take the tasks in order. Gives the first failure.
+    pub fn wait(&self) {
+        self.previous.iter().for_each(|previous| _ = previous.recv());
+    }
+
+    /// Waits, and then has the readers take the tasks in order. Gives the first failure.
+    ///
+    /// If they served all nodes at once, all would be read at the same moment, and the readers would then idle while
+    /// the device decoded.
     pub fn share_out<T: Send>(self, tasks: Vec<T>, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
         let (pool, count, tasks, failure) = (readers()?, tasks.len(), Mutex::new(tasks.into_iter()), Mutex::new(None));
         let serve = || {
             let outcome = guard(|| std::iter::from_fn(|| tasks.lock().next()).try_for_each(&work));
             outcome.unwrap_or_else(|error| _ = failure.lock().get_or_insert(error));
         };
-        self.previous.iter().for_each(|previous| _ = previous.recv());
+        self.wait();
         pool.in_place_scope_fifo(|scope| {
             (0..count.min(pool.current_num_threads())).for_each(|_| scope.spawn_fifo(|_| serve()));
             drop(self);
