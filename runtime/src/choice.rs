@@ -8,9 +8,10 @@ use itertools::Itertools;
 use planfuse_compiler::facts::{ColumnFacts, Facts, TableFacts};
 use planfuse_compiler::kernel::Target;
 use planfuse_compiler::lower::lower;
-use planfuse_compiler::optimize::{Report, optimize_barely, optimize_with_report};
+use planfuse_compiler::node::Plan;
+use planfuse_compiler::optimize::{Report, optimize, optimize_barely};
 use planfuse_compiler::outline::Outline;
-use planfuse_compiler::pipeline::{Known, Pipelines, Tuning, split};
+use planfuse_compiler::pipeline::{Known, Tuning, split};
 use planfuse_compiler::program::Program;
 
 use crate::ablation::Without;
@@ -29,6 +30,8 @@ pub(crate) struct Choice {
     /// Where its kernels are, if they are in a plan file.
     pub shipped: Option<Shipped>,
     pub tuning: Tuning,
+    /// Nothing if the program was stored in a plan file.
+    pub optimized: Option<Arc<(Plan, Report)>>,
 }
 
 impl Prepared {
@@ -99,53 +102,27 @@ impl Prepared {
         let mut tuning = self.session.0.stress.tuning;
         tuning.frugal |= self.frugal.load(Ordering::Relaxed);
         tuning.unfused |= Without::from_environment()? == Some(Without::Fusion);
-        let program =
-            self.with_pipelines(&assumed, tuning, |known, pipelines, _| Ok(lower(known, pipelines, target)?))?;
-        Ok(Choice { program, assumed, shipped: None, tuning })
+        let range = Range::new("optimize");
+        let optimized = match Without::from_environment()? {
+            _ if self.session.0.stress.skip_optimizer => (self.normal.clone(), Report::default()),
+            Some(Without::Rules) => optimize_barely(&self.normal, &assumed)?,
+            _ => optimize(&self.normal, &assumed)?,
+        };
+        drop(range);
+        let program = lowered(&optimized.0, &assumed, tuning, target)?;
+        Ok(Choice { program, assumed, shipped: None, tuning, optimized: Some(Arc::new(optimized)) })
     }
 
     pub fn outline(&self, choice: &Choice) -> Result<Outline> {
-        if let Some(outline) = choice.shipped.as_ref().and_then(Shipped::outline) {
-            return outline;
+        let Some((plan, report)) = choice.optimized.as_deref() else { return stored(choice, Shipped::outline) };
+        let known = Known::new(plan, &choice.assumed, choice.tuning);
+        let mut outline = Outline::new(&known, &split(&known)?, report);
+        let own =
+            self.source.own_rules.iter().map(|(name, times)| format!("{} ×{times}", name.escape_debug())).join(", ");
+        if !own.is_empty() {
+            outline.rules.insert_str(0, &format!("your rules: {own}\n"));
         }
-        self.with_pipelines(&choice.assumed, choice.tuning, |known, pipelines, report| {
-            let mut outline = Outline::new(known, pipelines, report);
-            let own = self
-                .source
-                .own_rules
-                .iter()
-                .map(|(name, times)| format!("{} ×{times}", name.escape_debug()))
-                .join(", ");
-            if !own.is_empty() {
-                outline.rules.insert_str(0, &format!("your rules: {own}\n"));
-            }
-            Ok(outline)
-        })
-    }
-
-    /// The chosen program, but counting the rows of each pipeline.
-    pub fn counting(&self, choice: &Choice) -> Result<Program> {
-        choice.shipped.as_ref().and_then(Shipped::counting).unwrap_or_else(|| {
-            let (tuning, target) = (Tuning { counted: true, ..choice.tuning }, choice.program.target);
-            self.with_pipelines(&choice.assumed, tuning, |known, pipelines, _| Ok(lower(known, pipelines, target)?))
-        })
-    }
-
-    fn with_pipelines<T>(
-        &self,
-        facts: &Facts,
-        tuning: Tuning,
-        finish: impl FnOnce(&Known, &Pipelines, &Report) -> Result<T>,
-    ) -> Result<T> {
-        let range = Range::new("optimize");
-        let (plan, report) = match Without::from_environment()? {
-            _ if self.session.0.stress.skip_optimizer => (self.normal.clone(), Report::default()),
-            Some(Without::Rules) => optimize_barely(&self.normal, facts)?,
-            _ => optimize_with_report(&self.normal, facts)?,
-        };
-        drop(range);
-        let (_range, known) = (Range::new("lower"), Known::new(&plan, facts, tuning));
-        finish(&known, &split(&known)?, &report)
+        Ok(outline)
     }
 
     /// Chooses a program for the context's device, and loads it there.
@@ -186,4 +163,22 @@ impl Prepared {
             .queue()
             .load(&program.launches.iter().map(|launch| &launch.kernel).collect_vec(), &self.session.0.kernels)
     }
+}
+
+impl Choice {
+    /// The chosen program, but counting the rows of each pipeline.
+    pub fn counting(&self) -> Result<Program> {
+        let Some((plan, _)) = self.optimized.as_deref() else { return stored(self, Shipped::counting) };
+        lowered(plan, &self.assumed, Tuning { counted: true, ..self.tuning }, self.program.target)
+    }
+}
+
+fn lowered(plan: &Plan, facts: &Facts, tuning: Tuning, target: Target) -> Result<Program> {
+    let (_range, known) = (Range::new("lower"), Known::new(plan, facts, tuning));
+    Ok(lower(&known, &split(&known)?, target)?)
+}
+
+/// A part that a plan file holds beside the chosen program.
+fn stored<T>(choice: &Choice, part: impl FnOnce(&Shipped) -> Option<Result<T>>) -> Result<T> {
+    choice.shipped.as_ref().and_then(part).unwrap_or_else(|| Err(Error::Internal("a program has no plan".into())))
 }

@@ -40,7 +40,7 @@ impl Entry {
     }
 
     fn evict(self) {
-        self.table.upgrade().inspect(|table| table.drop_copies(self.field, Some(self.device)));
+        self.table.upgrade().inspect(|table| table.drop_copies(self.field, self.device));
     }
 
     fn is_of(&self, query: &Prepared) -> bool {

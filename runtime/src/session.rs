@@ -208,8 +208,7 @@ impl Session {
         }
     }
 
-    /// The size of the tables' columns that are on the context's device, resident or cached. It waits for any that
-    /// are being loaded.
+    /// The size of the tables' columns that are on the context's device, resident or cached.
     pub fn resident_bytes(&self, context: &ExecutionContext) -> u64 {
         let mut tables = self.0.tables.read().values().cloned().collect_vec();
         tables.extend(self.0.files.lock().values().cloned());

@@ -36,13 +36,8 @@ pub fn normalize(plan: Plan) -> Result<Plan> {
 }
 
 /// Saturates with the rules and orders the joins of a normalised plan. The result scans no column that the input
-/// does not, and the same input always gives the same result.
-pub fn optimize(plan: &Plan, facts: &Facts) -> Result<Plan> {
-    Ok(optimize_with_report(plan, facts)?.0)
-}
-
-/// As [`optimize`], and tells what each stage did.
-pub fn optimize_with_report(plan: &Plan, facts: &Facts) -> Result<(Plan, Report)> {
+/// does not, and the same input always gives the same result. The report tells what each stage did.
+pub fn optimize(plan: &Plan, facts: &Facts) -> Result<(Plan, Report)> {
     let mut optimizer = Optimizer { deriver: Deriver::new(facts), report: Report::default() };
     let mut plan = optimizer.repeat("simplify", plan.clone(), &rules::simplifying())?;
     plan = optimizer.once("derive", plan, &rules::deriving())?.0;

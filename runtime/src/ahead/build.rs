@@ -165,7 +165,7 @@ impl Build<'_> {
         }
         let shipped =
             Shipped { file: self.file.clone(), stored: Some(position), kernels: stored.kernels.clone(), misfit };
-        Ok(Choice { program, assumed, shipped: Some(shipped), tuning: Tuning::default() })
+        Ok(Choice { program, assumed, shipped: Some(shipped), tuning: Tuning::default(), optimized: None })
     }
 
     pub fn load(self, choice: &Choice, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {

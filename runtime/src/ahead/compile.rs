@@ -66,7 +66,7 @@ impl Query {
                     typical_rows,
                     kernels: choice.program.launches.iter().map(|launch| position(&launch.kernel)).collect(),
                     program: add(encode(&choice.program)?),
-                    counting: add(encode(&prepared.counting(&choice)?)?),
+                    counting: add(encode(&choice.counting()?)?),
                     outline: add(encode(&prepared.outline(&choice)?)?),
                 });
             }

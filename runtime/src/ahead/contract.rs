@@ -23,7 +23,12 @@ mod tests {
             "runtime": "ahead/assumptions" "ahead/build" "run/attempt" "run/layout" "run/mod" "run/result" "table/pack"
                 "scan/kernels" "scan/parquet/jobs" "scan/parquet/zstd" "table/measured/mod" "table/measured/numbers" "table/measured/strings";
         };
-        let lines = sources.iter().flat_map(|source| source.lines().take_while(|line| *line != "#[cfg(test)]"));
+        let templates: Vec<String> =
+            crate::scan::ScanKernels::sources().into_iter().filter_map(|it| it.template).collect();
+        let lines = sources
+            .into_iter()
+            .chain(templates.iter().map(String::as_str))
+            .flat_map(|source| source.lines().take_while(|line| *line != "#[cfg(test)]"));
         let words = lines.filter(|line| !line.trim().starts_with("//")).flat_map(str::split_whitespace);
         let digest = format!("{:x}", words.fold(Sha256::new(), Sha256::chain_update).finalize());
         assert_eq!(

@@ -55,12 +55,17 @@ impl Query {
                 let result_rows = result.counter(choice.program.result.rows);
                 drop(result);
 
-                let program = prepared.counting(choice)?;
+                let program = choice.counting()?;
                 let rows = match prepared.compile_kernels(&program, context) {
                     Err(Error::Unavailable(cause)) => Err(cause),
                     kernels => {
-                        let choice =
-                            Choice { program, assumed: choice.assumed.clone(), shipped: None, tuning: choice.tuning };
+                        let choice = Choice {
+                            program,
+                            assumed: choice.assumed.clone(),
+                            shipped: None,
+                            tuning: choice.tuning,
+                            optimized: None,
+                        };
                         let counting = Executable::new(
                             choice,
                             kernels?,

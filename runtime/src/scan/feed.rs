@@ -31,7 +31,7 @@ pub(crate) struct Feed<'a> {
     loading: VecDeque<Loading>,
     /// For the readers, and for each side stream.
     line: Line,
-    streams: [Line; 16],
+    streams: [Line; SIDE_STREAMS],
     started: usize,
     rows_read: u64,
     /// For each scan.
@@ -128,17 +128,13 @@ impl<'a> Feed<'a> {
     fn top_up(&mut self) -> Result<()> {
         let most_bytes = self.site.context.memory_bytes().map_or(u64::MAX, |bytes| bytes / SHARE_OF_MEMORY);
         while let Some((number, scan)) = self.scans.iter_mut().enumerate().find(|(_, scan)| !scan.nodes.is_empty()) {
-            let most = if scan.is_on_host {
-                MOST_LOADING_ON_HOST
-            } else {
-                super::knob("PF_WINDOW", MOST_LOADING as u64) as usize
-            };
+            let most = if scan.is_on_host { MOST_LOADING_ON_HOST } else { MOST_LOADING };
             let own = self.loading.iter().filter(|it| it.scan == number).count();
             let bytes = self.loading.iter().map(|it| it.bytes).fold(scan.nodes[0].bytes, u64::saturating_add);
             let is_full =
                 self.loading.len() >= most || bytes > most_bytes || scan.caution.is_some_and(|most| own >= most);
             let Some(node) = scan.nodes.pop_front_if(|_| !is_full || self.loading.is_empty()) else { break };
-            let stream = self.started % super::knob("PF_STREAMS", SIDE_STREAMS as u64) as usize;
+            let stream = self.started % SIDE_STREAMS;
             let site = Site { context: self.site.context.beside(stream)?, ..self.site.clone() };
             let (rows, bytes, abandoned) = (node.rows(), node.bytes, Arc::new(AtomicBool::new(false)));
             let (builder, flag) = (thread::Builder::new().name("planfuse-scan".into()), abandoned.clone());
@@ -157,9 +153,6 @@ impl<'a> Feed<'a> {
 
 impl Drop for Feed<'_> {
     fn drop(&mut self) {
-        if super::knob("PF_SPENT", 0) > 0 {
-            eprintln!("spent lease/send/read/task {:?}", super::SPENT.each_ref().map(|it| it.swap(0, Relaxed) / 16000));
-        }
         self.skip_all();
     }
 }

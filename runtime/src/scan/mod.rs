@@ -28,15 +28,3 @@ pub(crate) struct Site {
     pub kernels: Option<Arc<ScanKernels>>,
     pub stress: Stress,
 }
-
-pub(crate) static SPENT: [std::sync::atomic::AtomicU64; 4] = [const { std::sync::atomic::AtomicU64::new(0) }; 4];
-pub(crate) fn timed<T>(which: usize, work: impl FnOnce() -> T) -> T {
-    let start = std::time::Instant::now();
-    let outcome = work();
-    SPENT[which].fetch_add(start.elapsed().as_nanos() as u64, std::sync::atomic::Ordering::Relaxed);
-    outcome
-}
-
-pub(crate) fn knob(name: &str, default: u64) -> u64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(default)
-}

@@ -17,7 +17,7 @@ use crate::choice::Choice;
 use crate::table::{Input, Snapshot, Stored};
 
 /// The projected bytes of a node: those in the file, the same decompressed, and its decoded columns.
-const TARGET_BYTES: u64 = 256 << 20;
+const TARGET_BYTES: u64 = 512 << 20;
 /// Arrow's arrays take several times the projected bytes, and in host memory.
 const HOST_TARGET_BYTES: u64 = 128 << 20;
 /// A node takes no more than this share of the memory, unless one piece does.
@@ -143,7 +143,7 @@ impl Scan {
         };
         let has_decoders = base.table.is_parquet() && site.is_none_or(|site| site.kernels.is_some());
         let is_on_host = !has_decoders || base.columns.iter().any(is_for_host);
-        let usual = if is_on_host { HOST_TARGET_BYTES } else { super::knob("PF_TARGET", TARGET_BYTES >> 20) << 20 };
+        let usual = if is_on_host { HOST_TARGET_BYTES } else { TARGET_BYTES };
         let limit = site.and_then(|site| site.context.memory_bytes()).map_or(u64::MAX, |bytes| bytes / NODES_IN_MEMORY);
         let target = base.table.stress().scan_bytes.unwrap_or(usual.min(limit));
         let (base, nodes, positions) = (Arc::new(base), VecDeque::new(), BTreeMap::new());

@@ -12,11 +12,7 @@ use crate::{Error, Result};
 /// They are not the global pool's, whose workers may all be waiting for a scan.
 pub(super) fn readers() -> Result<&'static ThreadPool> {
     static READERS: LazyLock<Result<ThreadPool, String>> = LazyLock::new(|| {
-        ThreadPoolBuilder::new()
-            .num_threads(super::knob("PF_THREADS", 0) as usize)
-            .thread_name(|_| "planfuse-read".into())
-            .build()
-            .map_err(|cause| cause.to_string())
+        ThreadPoolBuilder::new().thread_name(|_| "planfuse-read".into()).build().map_err(|cause| cause.to_string())
     });
     READERS.as_ref().map_err(|cause| Error::Limit(format!("cannot start threads: {cause}")))
 }

@@ -31,11 +31,16 @@ pub(crate) struct Snapshot {
     source: Arc<dyn Source>,
     residence: Residence,
     stress: Stress,
+    /// Each stays locked while it is loaded.
     columns: Vec<Mutex<Column>>,
+    copies: Mutex<FxHashMap<CopyKey, Arc<DeviceColumn>>>,
     version: AtomicU64,
     /// The same rows in each other residence.
     twins: [OnceLock<Arc<Snapshot>>; 3],
 }
+
+/// A field, a device, and whether the copy is stored as narrowly as the facts allow or as if nothing were known.
+type CopyKey = (usize, DeviceId, bool);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Residence {
@@ -54,8 +59,6 @@ struct Column {
     is_distrusted: bool,
     /// For each piece, the [`claims`] that have been checked. Empty if none has.
     checked: Vec<u8>,
-    /// By device, and by whether the copy is stored as narrowly as the facts allow or as if nothing were known.
-    copies: FxHashMap<(DeviceId, bool), Arc<DeviceColumn>>,
 }
 
 /// A bit for "there is no NULL", and one for a range.
@@ -75,7 +78,15 @@ impl Snapshot {
     pub(super) fn new(source: Arc<dyn Source>, residence: Residence, stress: Stress) -> Self {
         let columns = source.schema().fields().iter().map(|_| Mutex::default()).collect();
         let residence = if source.has_data() { residence } else { Residence::Streamed };
-        Self { source, residence, stress, columns, version: AtomicU64::new(0), twins: Default::default() }
+        Self {
+            source,
+            residence,
+            stress,
+            columns,
+            copies: Mutex::default(),
+            version: AtomicU64::new(0),
+            twins: Default::default(),
+        }
     }
 
     /// The table as it would be in that residence.
@@ -141,20 +152,18 @@ impl Snapshot {
     }
 
     pub fn copied_bytes(&self, field: usize, device: DeviceId) -> u64 {
-        let column = self.columns[field].lock();
-        column.copies.iter().filter(|((on, _), _)| *on == device).map(|(_, copy)| copy.bytes()).sum()
+        let copies = self.copies.lock();
+        [true, false].iter().filter_map(|&narrow| copies.get(&(field, device, narrow))).map(|copy| copy.bytes()).sum()
     }
 
     /// Their memory is freed once no run is using them.
-    pub fn drop_copies(&self, field: usize, device: Option<DeviceId>) {
-        self.columns[field].lock().copies.retain(|(on, _), _| device.is_some_and(|device| *on != device));
+    pub fn drop_copies(&self, field: usize, device: DeviceId) {
+        self.copies.lock().retain(|&(of, on, _), _| (of, on) != (field, device));
     }
 
     /// Drops all that the session's cache holds of these rows.
     pub fn drop_kept(&self) {
-        if let Some(kept) = self.twins[Residence::Kept as usize].get() {
-            (0..self.columns.len()).for_each(|field| kept.drop_copies(field, None));
-        }
+        self.twins[Residence::Kept as usize].get().inspect(|kept| kept.copies.lock().clear());
     }
 
     /// Unknown if there is only a schema.
@@ -181,7 +190,7 @@ impl Snapshot {
             }
         };
         if let Some((site, copy)) = home.zip(copy) {
-            column.copies.insert((site.context.queue().device(), true), shared(copy, site)?);
+            self.share((field, site.context.queue().device(), true), copy, site)?;
         }
         (column.facts, column.is_measured) = (Some(facts.clone()), true);
         Ok(facts)
@@ -227,17 +236,18 @@ impl Snapshot {
 
     /// A resident column at the site, stored as its facts allow if `narrow`, or else as any column could be.
     pub(super) fn copy(&self, field: usize, narrow: bool, site: &Site) -> Result<Arc<DeviceColumn>> {
-        let key = (site.context.queue().device(), narrow);
-        if let Some(copy) = self.columns[field].lock().copies.get(&key) {
-            return Ok(copy.clone());
+        let device = site.context.queue().device();
+        let known = || self.copies.lock().get(&(field, device, narrow)).cloned();
+        if let Some(copy) = known() {
+            return Ok(copy);
         }
         let facts = if narrow { self.column_facts(field, Some(site))? } else { ColumnFacts::default() };
-        let mut column = self.columns[field].lock();
-        if let Some(copy) = column.copies.get(&key) {
-            return Ok(copy.clone());
+        let _loading = self.columns[field].lock();
+        if let Some(copy) = known() {
+            return Ok(copy);
         }
         // Gathering facts may have left a narrow copy that no query wants.
-        column.copies.retain(|&other, copy| other != (key.0, true) || Arc::strong_count(copy) > 1);
+        self.copies.lock().retain(|&key, copy| key != (field, device, true) || Arc::strong_count(copy) > 1);
         let layout = |it: &ColumnFacts| (it.never_null, it.range, it.dictionary.clone(), it.text_bytes, it.zoned);
         let on_device = match self.to_stream(site) {
             Some(table) if !narrow => measured::gather(&table, field, &facts, site)?,
@@ -247,8 +257,15 @@ impl Snapshot {
         };
         let copy =
             on_device.map_or_else(|| self.upload(field, &self.read_whole(field, Some(site))?, &facts, site), Ok)?;
-        let copy = shared(copy, site)?;
-        column.copies.insert(key, copy.clone());
+        self.share((field, device, narrow), copy, site)
+    }
+
+    /// Waits for the copy, which other streams may use from then on.
+    fn share(&self, key: CopyKey, mut copy: DeviceColumn, site: &Site) -> Result<Arc<DeviceColumn>> {
+        wait(&site.context)?;
+        copy.detach();
+        let copy = Arc::new(copy);
+        self.copies.lock().insert(key, copy.clone());
         Ok(copy)
     }
 
@@ -325,11 +342,4 @@ impl Snapshot {
     fn problem(&self, field: usize, what: &str) -> Error {
         Error::Table(format!("column {:?}: {what}", self.schema().field(field).name()))
     }
-}
-
-/// Waits for the copy, which other streams may use from then on.
-fn shared(mut copy: DeviceColumn, site: &Site) -> Result<Arc<DeviceColumn>> {
-    wait(&site.context)?;
-    copy.detach();
-    Ok(Arc::new(copy))
 }

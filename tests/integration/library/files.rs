@@ -3,7 +3,10 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use arrow::array::{Decimal128Array, Int8Array, StringArray};
+use arrow::array::{Decimal128Array, DictionaryArray, Int8Array, StringArray};
+use arrow::datatypes::Int8Type;
+use arrow::ipc::CompressionType;
+use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::compute_leaves;
 use parquet::file::properties::WriterProperties;
@@ -18,6 +21,7 @@ tests![
     files_may_differ_in_their_columns,
     folders_give_partition_columns,
     a_file_may_have_no_row_groups,
+    arrow_files_may_be_compressed_and_streams_change_their_dictionaries,
     a_damaged_file_is_an_error,
     a_changed_file_is_noticed,
     false_statistics_change_no_answer,
@@ -219,5 +223,32 @@ fn sql_names_a_file_only_if_allowed(context: &ExecutionContext) -> Outcome {
     let sql = format!("SELECT sum(n) FROM '{}'", path.display());
     assert_fails(session().sql(&sql), "unknown table");
     assert_eq!(ask(&Session::builder().kernel_cache(None).allow_files(true).build(), &sql, context)?, "6");
+    Ok(())
+}
+
+fn arrow_files_may_be_compressed_and_streams_change_their_dictionaries(context: &ExecutionContext) -> Outcome {
+    let (folder, session) = (tempdir()?, session());
+    let batch = |words: [&str; 2]| {
+        let words: DictionaryArray<Int8Type> = words.into_iter().collect();
+        RecordBatch::try_from_iter([("n", numbers([1, 2]).column(0).clone()), ("s", Arc::new(words) as ArrayRef)])
+            .unwrap()
+    };
+    let (first, second, path) = (batch(["a", "b"]), batch(["c", "a"]), folder.path().join("t.arrow"));
+    for codec in [None, Some(CompressionType::LZ4_FRAME), Some(CompressionType::ZSTD)] {
+        let options = IpcWriteOptions::default().try_with_compression(codec)?;
+        let mut file = FileWriter::try_new_with_options(vec![], &first.schema(), options.clone())?;
+        let mut stream = StreamWriter::try_new_with_options(vec![], &first.schema(), options)?;
+        [&first, &first].into_iter().try_for_each(|batch| file.write(batch))?;
+        [&first, &second].into_iter().try_for_each(|batch| stream.write(batch))?;
+        for (bytes, expected) in
+            [(file.into_inner()?, "a 1; b 2; a 1; b 2"), (stream.into_inner()?, "a 1; b 2; c 1; a 2")]
+        {
+            fs::write(&path, &bytes)?;
+            session.register("t", &path)?;
+            assert_eq!(ask(&session, "SELECT s, n FROM t", context)?, expected, "{codec:?}");
+            fs::write(&path, &bytes[..bytes.len() - 20])?;
+            assert_fails(session.sql("SELECT s FROM t"), "cannot be read as Arrow");
+        }
+    }
     Ok(())
 }

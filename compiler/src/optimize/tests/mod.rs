@@ -65,7 +65,7 @@ fn random_plans_keep_their_answers() {
             return;
         }
         let facts = random.facts(&plan, &inputs);
-        let (optimized, report) = optimize_with_report(&pruned, &facts).unwrap();
+        let (optimized, report) = optimize(&pruned, &facts).unwrap();
         assert!(report.stages.iter().all(|stage| stage.stop == StopReason::Saturated), "{pruned}\n{report}");
         check_same(&pruned, &optimized, &inputs);
         check_same(&pruned, &with_alternatives(&optimized, &facts).0, &inputs);

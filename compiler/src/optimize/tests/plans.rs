@@ -25,7 +25,7 @@ fn large(plan: &Plan) -> Facts {
 
 fn optimized(sql: &str) -> (Plan, Report) {
     let plan = normalized(sql);
-    optimize_with_report(&plan, &large(&plan)).unwrap()
+    optimize(&plan, &large(&plan)).unwrap()
 }
 
 /// The relations of a plan on one line, without maps and expressions.
@@ -134,7 +134,7 @@ fn large_queries_saturate() {
     ];
     for sql in queries {
         let plan = normalized(&sql);
-        let (plan, report) = optimize_with_report(&plan, &large(&plan)).unwrap();
+        let (plan, report) = optimize(&plan, &large(&plan)).unwrap();
         assert!(report.stages.iter().all(|stage| stage.stop == StopReason::Saturated), "{report}");
         let is_cross = |node: NodeId| {
             plan.dag[node].op == Op::Join(JoinKind::Inner) && plan.dag.conjuncts(plan.dag[node].children[2]).is_empty()
@@ -156,6 +156,6 @@ fn greedy_join_orders_keep_the_answer() {
         let inputs = random.tables();
         let tables = plan.scanned_fields().into_keys();
         let facts = tables.map(|table| (table, true_facts(&inputs.tables[&plan.dag[table].name]))).collect();
-        assert!(check_same(&plan, &optimize(&plan, &facts).unwrap(), &inputs));
+        assert!(check_same(&plan, &optimize(&plan, &facts).unwrap().0, &inputs));
     });
 }

@@ -87,8 +87,7 @@ fn each_rule_fires_on_its_case_and_keeps_the_answer() {
             let inputs = random.tables();
             let tables = plan.scanned_fields().into_keys();
             let facts = tables.map(|table| (table, true_facts(&inputs.tables[&plan.dag[table].name]))).collect();
-            for (rewritten, report) in [optimize_with_report(&plan, &facts).unwrap(), with_alternatives(&plan, &facts)]
-            {
+            for (rewritten, report) in [optimize(&plan, &facts).unwrap(), with_alternatives(&plan, &facts)] {
                 let compared = check_same(&plan, &rewritten, &inputs);
                 let applied = report.stages.iter().any(|stage| stage.fired.contains_key(rule));
                 *fired.borrow_mut() += usize::from(compared && applied);

@@ -54,7 +54,6 @@ pub(super) fn decode(
     check: &(dyn Fn() -> Result<()> + Sync),
     turn: Turn,
 ) -> Result<Vec<Decoded>> {
-    let t0 = std::time::Instant::now();
     let table = &scan.table;
     let for_host = |(field, _): &(usize, _)| {
         let reason = |&piece: &usize| {
@@ -80,9 +79,7 @@ pub(super) fn decode(
         return Ok(columns);
     }
     let sent = queue.allocate(bytes as usize + TEXT_PADDING)?;
-    let t1 = std::time::Instant::now();
     send_all(&mut items, scan, sent.address(), queue, check, turn)?;
-    let t2 = std::time::Instant::now();
     // Before any memory is taken for the rows, which a damaged footer may put at any number.
     for item in &items {
         let is_whole =
@@ -125,24 +122,7 @@ pub(super) fn decode(
     let scratch_bytes = describe(0).scratch;
     let scratch = queue.allocate(scratch_bytes.max(1) as usize)?;
     let jobs = describe(scratch.address());
-    let t3 = std::time::Instant::now();
-    let counts = (jobs.compressed.len(), jobs.first.len(), jobs.second.len());
     let (flags, text, text_bytes) = run(jobs, status.address(), columns.len() as u64, kernels, queue)?;
-    if super::knob("PF_TRACE", 0) > 0 {
-        static T: std::sync::LazyLock<std::time::Instant> = std::sync::LazyLock::new(std::time::Instant::now);
-        let ms = |d: std::time::Duration| d.as_secs_f64() * 1e3;
-        let now = std::time::Instant::now();
-        eprintln!(
-            "node at {:.2} MB {} scratch {} pages {counts:?} alloc {:.2} send {:.2} describe {:.2} run {:.2}",
-            ms(T.elapsed()) - ms(now - t0),
-            bytes >> 20,
-            scratch_bytes >> 20,
-            ms(t1 - t0),
-            ms(t2 - t1),
-            ms(t3 - t2),
-            ms(now - t3)
-        );
-    }
 
     let flagged = flags.iter().positions(|&flag| flag != 0).map(|column| (column, IRREGULAR));
     flagged.chain(refused).for_each(|(column, reason)| columns[column] = Err(reason));
@@ -164,12 +144,12 @@ fn send_all(
     turn: Turn,
 ) -> Result<()> {
     let (mut tasks, mut rest) = (vec![], items);
-    let most = super::knob("PF_TASK", TASK_BYTES);
     while let Some(start) = rest.first().map(|item| item.room.start) {
-        let count = rest.iter().position(|item| item.room.end - start > most).map_or(rest.len(), |over| over.max(1));
+        let count =
+            rest.iter().position(|item| item.room.end - start > TASK_BYTES).map_or(rest.len(), |over| over.max(1));
         tasks.extend(rest.split_off_mut(..count));
     }
-    turn.share_out(tasks, |task| check().and_then(|()| super::timed(3, || send(task, scan, address, queue))))
+    turn.share_out(tasks, |task| check().and_then(|()| send(task, scan, address, queue)))
 }
 
 fn send(items: &mut [Item], scan: &BaseScan, address: u64, queue: &dyn Queue) -> Result<()> {

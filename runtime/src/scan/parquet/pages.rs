@@ -64,7 +64,7 @@ pub(super) fn send(file: &Window, stretch: &Stretch, pages: &Pages, sender: &mut
     while sender.address() < end {
         let address = sender.address();
         let piece = sender.take(end - address)?;
-        crate::scan::timed(2, || file.read_at(piece, pages.start + address - start)).map_err(|_| REFUSED)?;
+        file.read_at(piece, pages.start + address - start).map_err(|_| REFUSED)?;
         let chunk = ColumnChunk { file, offset: pages.start, start, end, piece, address };
         while next < address + piece.len() as u64 {
             let page;

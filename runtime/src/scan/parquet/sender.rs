@@ -9,12 +9,11 @@ pub(super) struct Sender<'a> {
     /// Where the stage's bytes will go, and how many it has.
     start: u64,
     used: usize,
-    most: usize,
 }
 
 impl<'a> Sender<'a> {
     pub fn new(queue: &'a dyn Queue, start: u64) -> Self {
-        Self { queue, stage: None, start, used: 0, most: crate::scan::knob("PF_STAGE", STAGE_BYTES as u64) as usize }
+        Self { queue, stage: None, start, used: 0 }
     }
 
     /// Where the next byte will go.
@@ -24,13 +23,12 @@ impl<'a> Sender<'a> {
 
     /// The next bytes, to be filled: at least one, and no more than are wanted.
     pub fn take(&mut self, wanted: u64) -> Result<&mut [u8]> {
-        let most = self.most;
-        if self.used == most {
+        if self.used == STAGE_BYTES {
             self.flush()?;
         }
-        let stage = crate::scan::timed(0, || self.stage.take().map_or_else(|| self.queue.stage(), Ok))?;
+        let stage = self.stage.take().map_or_else(|| self.queue.stage(), Ok)?;
         let first = self.used;
-        self.used = most.min(first + wanted as usize);
+        self.used = STAGE_BYTES.min(first + wanted as usize);
         Ok(&mut self.stage.insert(stage).bytes()[first..self.used])
     }
 
@@ -45,7 +43,7 @@ impl<'a> Sender<'a> {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        crate::scan::timed(1, || self.stage.take().map_or(Ok(()), |stage| stage.send(self.start, self.used)))?;
+        self.stage.take().map_or(Ok(()), |stage| stage.send(self.start, self.used))?;
         (self.start, self.used) = (self.address(), 0);
         Ok(())
     }

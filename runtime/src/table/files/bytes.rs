@@ -1,7 +1,7 @@
 //! The one way in which a scan gets at bytes: by range. Only local files and memory stand behind it so far.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use tempfile::{SpooledData, SpooledTempFile};
 
 use crate::{Error, Result};
 
@@ -71,8 +72,12 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    pub fn in_memory(bytes: Vec<u8>) -> Self {
-        Self { len: bytes.len() as u64, bytes: Arc::new(bytes), position: 0 }
+    pub fn of_spool(spool: SpooledTempFile, len: u64) -> Self {
+        let bytes: Arc<dyn ByteRanges> = match spool.into_inner() {
+            SpooledData::InMemory(cursor) => Arc::new(cursor.into_inner()),
+            SpooledData::OnDisk(file) => Arc::new(file),
+        };
+        Self { bytes, len, position: 0 }
     }
 
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
@@ -95,18 +100,6 @@ impl Read for Window {
         self.bytes.read_at(&mut buffer[..count as usize], self.position)?;
         self.position += count;
         Ok(count as usize)
-    }
-}
-
-impl Seek for Window {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(by) => self.len.checked_add_signed(by),
-            SeekFrom::Current(by) => self.position.checked_add_signed(by),
-        };
-        self.position = position.ok_or_else(|| io::Error::other("the file is too short"))?;
-        Ok(self.position)
     }
 }
 

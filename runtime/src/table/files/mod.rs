@@ -75,7 +75,7 @@ impl Format {
             Self::Parquet => Box::new(parquet::Parquet::open(file)?),
             Self::Csv => Box::new(csv::Csv::open(file, options)?),
             Self::Json => Box::new(json::JsonLines::open(file, options)?),
-            Self::Arrow => ipc::open(file)?,
+            Self::Arrow => Box::new(ipc::Ipc::open(file)?),
         })
     }
 }

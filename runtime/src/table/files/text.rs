@@ -1,8 +1,9 @@
-//! A text file as UTF-8, whatever it was saved as. UTF-8 is read where it lies; other encodings are held in memory.
+//! A text file as UTF-8, whatever it was saved as. UTF-8 is read where it lies; other encodings are converted first.
 
+use std::io::Write;
 use std::ops::Range;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::Options;
 use super::bytes::{DataFile, Window};
@@ -10,6 +11,8 @@ use crate::Result;
 
 /// About the size of a piece.
 const BLOCK_BYTES: u64 = if cfg!(test) { 64 } else { 4 << 20 };
+/// More converted text than this goes to a temporary file.
+const MOST_IN_MEMORY: usize = if cfg!(test) { 100 } else { 16 << 20 };
 /// Past this, a quote has more likely been left open.
 const LONGEST_RECORD: u64 = 1 << 30;
 
@@ -23,8 +26,7 @@ pub(super) struct Text {
 impl Text {
     pub fn open(file: DataFile, options: &Options) -> Result<Self> {
         let bytes = file.open()?;
-        let read = |end: u64| bytes.range(0..end.min(bytes.len)).map_err(|cause| file.problem(cause));
-        let start = read(4)?;
+        let start = bytes.range(0..bytes.len.min(4)).map_err(|cause| file.problem(cause))?;
         let (marked, mark) = Encoding::for_bom(&start).unzip();
         let encoding = match start[..] {
             [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => return Err(file.problem("it is UTF-32; save it as UTF-8")),
@@ -57,12 +59,30 @@ impl Text {
                 }
             },
         };
-        let whole = read(u64::MAX)?;
-        let text = encoding.decode_without_bom_handling_and_without_replacement(&whole[mark.unwrap_or(0)..]);
-        let text = text.ok_or_else(|| {
-            file.problem(format!("it is not valid {}; set the read option encoding", encoding.name()))
-        })?;
-        Ok(Self { file, span: 0..text.len() as u64, decoded: Some(Window::in_memory(text.into_owned().into())) })
+        plain.converted(encoding)
+    }
+
+    fn converted(self, encoding: &'static Encoding) -> Result<Self> {
+        let (mut decoder, mut spool, mut len) =
+            (encoding.new_decoder_without_bom_handling(), tempfile::spooled_tempfile(MOST_IN_MEMORY), 0);
+        for start in self.span.clone().step_by(BLOCK_BYTES as usize) {
+            let end = self.span.end.min(start + BLOCK_BYTES);
+            let block = self.bytes(start..end)?;
+            let mut text =
+                String::with_capacity(decoder.max_utf8_buffer_length_without_replacement(block.len()).unwrap_or(0));
+            if decoder.decode_to_string_without_replacement(&block, &mut text, end == self.span.end).0
+                != DecoderResult::InputEmpty
+            {
+                return Err(self
+                    .file
+                    .problem(format!("it is not valid {}; set the read option encoding", encoding.name())));
+            }
+            let written = spool.write_all(text.as_bytes());
+            written
+                .map_err(|cause| self.file.problem(format!("cannot write it as UTF-8 to a temporary file: {cause}")))?;
+            len += text.len() as u64;
+        }
+        Ok(Self { file: self.file, span: 0..len, decoded: Some(Window::of_spool(spool, len)) })
     }
 
     /// Also tells whether characters of several bytes came before it.

@@ -11,7 +11,9 @@ use std::sync::{Arc, Once};
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
+use rayon::prelude::*;
 
+use self::layout::Layout;
 use self::records::{Cell, Dialect, Records, filled};
 use super::bytes::DataFile;
 use super::text::Text;
@@ -79,10 +81,17 @@ impl Shape {
         let mut census = Census { surveys: vec![Survey::default(); self.widths.end], ..Default::default() };
         (census.pieces, census.rows) = text.cut(start, |block, is_last| {
             let (mut records, mut cells, mut rows) = (Records::new(block, self.dialect, is_last), vec![], 0);
+            let mut columns: Vec<Vec<(Cell, u64)>> = vec![vec![]; self.widths.end];
             loop {
                 let line = lines + records.lines + 1;
                 let at_line = |cause: &str| text.file.problem(format!("line {line}: {cause}"));
                 if !records.next(&mut cells).map_err(at_line)? {
+                    // Judging cells takes far longer than splitting them.
+                    census.surveys.par_iter_mut().zip(&columns).for_each(|(survey, column)| {
+                        column.iter().for_each(|(cell, line)| {
+                            self.value(Some(cell)).into_iter().for_each(|it| survey.add(it, *line))
+                        });
+                    });
                     lines += records.lines;
                     return Ok((records.bytes, rows));
                 }
@@ -99,13 +108,11 @@ impl Shape {
                 (most, rows) = (left, rows + 1);
                 self.check_width(&cells).map_err(|cause| at_line(&cause))?;
                 census.has_unquoted |= cells.iter().any(|cell| !cell.is_quoted);
-                for (position, survey) in census.surveys.iter_mut().enumerate() {
-                    self.value(cells.get(position)).into_iter().for_each(|value| survey.add(value, line));
-                }
                 let label =
                     cells.iter().map(|cell| cell.text.trim().trim_end_matches(':')).find(|text| !text.is_empty());
                 census.total =
                     label.filter(|label| TOTALS.iter().any(|total| label.eq_ignore_ascii_case(total))).map(|_| line);
+                columns.iter_mut().zip(cells.drain(..)).for_each(|(column, cell)| column.push((cell, line)));
             }
         })?;
         Ok(census)
@@ -175,22 +182,7 @@ impl Csv {
             )));
         }
         let warn = |remark: String| tracing::warn!("{}", file.problem(remark));
-        if let Some(title) = layout.title {
-            let lines = layout.above.1;
-            warn(format!(
-                "{lines} lines above the table are skipped, from {title:?}; the read option skip={lines} says so"
-            ));
-        }
-        if let ((count @ 1.., line), None) = (empty_rows, options.keep_empty_rows) {
-            warn(format!(
-                "{count} rows without values are skipped, from line {line}; the read option empty-rows may be keep or skip"
-            ));
-        }
-        if let (Some(line), None) = (total, options.footer) {
-            warn(format!(
-                "line {line} looks like a total, but is read as a row; the read option footer=1 leaves it out"
-            ));
-        }
+        remarks(&layout, empty_rows, total, options).for_each(warn);
 
         // A separator at the end of each line makes no column.
         while surveys.len() > least && surveys.last().is_some_and(Survey::is_empty) {
@@ -207,6 +199,27 @@ impl Csv {
     }
 }
 
+/// What was skipped, or perhaps should have been, without the user's say.
+fn remarks(
+    layout: &Layout,
+    (empty_rows, first_empty): (u64, u64),
+    total: Option<u64>,
+    options: &Options,
+) -> impl Iterator<Item = String> {
+    let lines = layout.above.1;
+    let title = layout.title.as_ref().map(|title| {
+        format!("{lines} lines above the table are skipped, from {title:?}; the read option skip={lines} says so")
+    });
+    let empty = (empty_rows > 0 && options.keep_empty_rows.is_none()).then(|| {
+        let choice = "the read option empty-rows may be keep or skip";
+        format!("{empty_rows} rows without values are skipped, from line {first_empty}; {choice}")
+    });
+    let total = total.filter(|_| options.footer.is_none()).map(|line| {
+        format!("line {line} looks like a total, but is read as a row; the read option footer=1 leaves it out")
+    });
+    [title, empty, total].into_iter().flatten()
+}
+
 /// A column without a name gets its number, and one that repeats a name a suffix.
 fn names(given: &[&str]) -> Vec<String> {
     let mut names = indexmap::IndexSet::new();
@@ -220,14 +233,14 @@ fn names(given: &[&str]) -> Vec<String> {
 }
 
 fn columns(names: &[String], surveys: &[Survey], dialect: Dialect, options: &Options) -> Vec<Column> {
-    let shown = |kind: usize| surveys.iter().filter_map(|survey| survey.evidence()[kind]).dedup().collect_vec();
-    let agreed = |kind: usize| shown(kind).into_iter().exactly_one().ok();
+    let shown = [0, 1].map(|kind| surveys.iter().filter_map(|survey| survey.evidence()[kind]).dedup().collect_vec());
+    let agreed = |kind: usize| shown[kind].iter().copied().exactly_one().ok();
     let column = |(name, survey): (&String, &Survey)| {
         if options.text.contains(name) {
             return Column { reading: Reading::text(), doubt: None, remark: None };
         }
         // Semicolons are the sign of a decimal comma. Without any sign of one, a point is a decimal point.
-        let is_plain = dialect.separator != b';' && shown(0).is_empty() && survey.is_two_faced_by('.');
+        let is_plain = dialect.separator != b';' && shown[0].is_empty() && survey.is_two_faced_by('.');
         let likely = [agreed(0).or(is_plain.then_some(Convention::American)), agreed(1)];
         let (reading, doubt) = survey.reading([options.decimal, options.dates], likely);
         let remark = survey.spoiler().map(|(line, cell)| {
