@@ -48,7 +48,7 @@ fn planning(criterion: &mut Criterion) {
         let facts = internals::facts(&session.sql(&sql).unwrap()).unwrap();
         let bound = stage(criterion, "bind", &query, || bind_sql(black_box(&sql), &schemas).unwrap());
         let plan =
-            stage(criterion, "optimize", &query, || optimize(&normalize(bound.clone()).unwrap(), &facts).unwrap());
+            stage(criterion, "optimize", &query, || optimize(&normalize(bound.clone()).unwrap(), &facts).unwrap().0);
         let program = stage(criterion, "lower", &query, || {
             let known = Known::new(&plan, &facts, Tuning::default());
             lower::lower(&known, &split(&known).unwrap(), Target::Cuda).unwrap()

@@ -155,7 +155,7 @@ fn query(random: &mut Random, mode: Mode, context: &ExecutionContext) -> Result<
 fn prepare(sql: &str, database: &Database, mode: Mode) -> planfuse::Result<Query> {
     let session = mode.session();
     for name in database.inputs.tables.keys() {
-        mode.register(&session, name, database.table(name, mode.strings))?;
+        mode.register(&session, name, database.table(name, &mode))?;
     }
     session.sql(sql)
 }

@@ -111,7 +111,7 @@ impl<'a> Rig<'a> {
         let names = types.iter().enumerate().map(|(at, &ty)| (format!("k{at}"), ty));
         let mut database = Database::default();
         database.define("t", names.chain([("id".into(), Type::Int64)]).collect(), self.rows.clone());
-        Ok(self.mode.register(&self.session, "t", database.table("t", self.mode.strings))?)
+        Ok(self.mode.register(&self.session, "t", database.table("t", &self.mode))?)
     }
 
     fn run(&self, sql: &str) -> Result<Rows, Failed> {

@@ -172,7 +172,7 @@ impl Connection {
     fn define(&mut self, name: &str, (columns, rows): Contents) -> Result<(), Error> {
         self.database.define(name, columns, rows);
         let Some(Engine { mode, session, .. }) = &self.engine else { return Ok(()) };
-        mode.register(session, name, self.database.table(name, mode.strings))
+        mode.register(session, name, self.database.table(name, mode))
     }
 }
 

@@ -73,7 +73,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
 fn dense_state_gives_way(context: &ExecutionContext) -> Result<(), Failed> {
     let (database, mode) = (database(), Mode::named("resident"));
     let session = mode.session();
-    mode.register(&session, "facts", database.table("facts", Strings::Plain))?;
+    mode.register(&session, "facts", database.table("facts", &Mode { strings: Strings::Plain, ..mode }))?;
     let sql = "SELECT k * 3000 AS spread, count(*), sum(id), min(id), max(id) FROM facts GROUP BY 1 ORDER BY 1";
     let query = session.sql(sql)?;
     assert!(query.explain(Stage::Pipelines)?.contains("(dense)"));
@@ -94,7 +94,7 @@ fn check(shown: &str, sql: &str, context: &ExecutionContext) -> Result<(), Faile
     for mode in ["resident", "large_scans"].map(Mode::named) {
         let session = mode.session();
         for table in ["facts", "items"] {
-            mode.register(&session, table, database.table(table, Strings::Plain))?;
+            mode.register(&session, table, database.table(table, &Mode { strings: Strings::Plain, ..mode }))?;
         }
         let query = session.sql(sql)?;
         let pipelines = query.explain(Stage::Pipelines)?;

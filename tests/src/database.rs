@@ -1,7 +1,7 @@
 //! Tables as rows of values, which the reference interpreter reads as they are and a session gets as Arrow batches.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, UInt64Array,
@@ -9,10 +9,16 @@ use arrow::array::{
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
 use planfuse::Table;
 use planfuse_compiler::eval::Inputs;
 use planfuse_compiler::frontend::{Catalog, bind_sql};
 use planfuse_compiler::node::{Plan, Type, Value};
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::Mode;
 
 pub type Rows = Vec<Vec<Value>>;
 
@@ -44,6 +50,7 @@ impl Strings {
 pub struct Database {
     columns: BTreeMap<String, Vec<(String, Type)>>,
     pub inputs: Inputs,
+    folder: OnceLock<Arc<TempDir>>,
 }
 
 impl Database {
@@ -57,14 +64,24 @@ impl Database {
         bind_sql(sql, self)
     }
 
-    /// A table as three slices of one batch, of which the second is empty.
-    pub fn table(&self, name: &str, strings: Strings) -> Table {
+    /// A table as three slices of one batch, of which the second is empty; or as a file that lasts as long as this does.
+    pub fn table(&self, name: &str, mode: &Mode) -> Table {
+        let strings = mode.strings;
         let (schema, rows) = (self.arrow_schema(name, strings), &self.inputs.tables[name]);
         let column = |(at, (_, ty)): (usize, &(String, Type))| {
             array(&rows.iter().map(|row| &row[at]).collect_vec(), *ty, schema.field(at).data_type())
         };
         let arrays = self.columns[name].iter().enumerate().map(column).collect();
         let (batch, cut) = (RecordBatch::try_new(schema.clone(), arrays).unwrap(), rows.len() / 3);
+        if mode.parquet {
+            let folder = self.folder.get_or_init(|| Arc::new(TempDir::new().unwrap()));
+            let (file, path) = NamedTempFile::new_in(&**folder).unwrap().keep().unwrap();
+            let groups = WriterProperties::builder().set_max_row_group_row_count(Some(rows.len().div_ceil(7).max(2)));
+            let mut writer =
+                ArrowWriter::try_new(file, schema, Some(groups.set_compression(Compression::SNAPPY).build())).unwrap();
+            writer.write(&batch).and_then(|()| writer.close()).unwrap();
+            return path.into();
+        }
         Table::from_batches(schema, [batch.slice(0, cut), batch.slice(cut, 0), batch.slice(cut, rows.len() - cut)])
     }
 

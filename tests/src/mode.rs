@@ -11,11 +11,13 @@ pub struct Mode {
     pub resident: bool,
     pub stress: Stress,
     pub strings: Strings,
+    /// Tables are files of a few small row groups, in place of batches.
+    pub parquet: bool,
 }
 
 impl Mode {
-    pub fn all() -> [Self; 7] {
-        let mode = |name, resident, strings, stress| Self { name, resident, stress, strings };
+    pub fn all() -> [Self; 8] {
+        let mode = |name, resident, strings, stress| Self { name, resident, stress, strings, parquet: false };
         let (plain, usual) = (Stress::default(), Tuning::default());
         let tuned = |tuning| Stress { tuning, ..plain };
         let undersized = tuned(Tuning { size_estimate: Some(0.0), ..usual });
@@ -41,6 +43,7 @@ impl Mode {
                 tuned(Tuning { colliding_hashes: true, sparse_keys: true, ..usual }),
             ),
             mode("unoptimised", false, Strings::Plain, Stress { skip_optimizer: true, ..plain }),
+            Self { parquet: true, ..mode("parquet", false, Strings::Plain, Stress { scan_bytes: Some(400), ..plain }) },
             // What the general program of a plan file is.
             mode("general", true, Strings::View, Stress { without_facts: true, ..plain }),
         ]

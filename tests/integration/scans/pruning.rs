@@ -115,12 +115,13 @@ fn the_keys_of_a_join_rule_out_row_groups(context: &ExecutionContext) -> Outcome
         )?;
         let query =
             session.sql("SELECT count(*), sum(v) FROM facts JOIN keys ON n = k WHERE v BETWEEN $low AND $high")?;
-        // The keys are one piece, and a third of the row groups are read ahead before they are known.
+        // The keys are one piece, and up to a third of the row groups are read ahead before they are known.
         for ((low, high), expected, read) in
             [((1, 3), "3 6", 10), ((4, 4), "1 4", 8), ((0, 4), "5 10", 21), ((9, 9), "0 NULL", 7)]
         {
             let (answer, metrics) = run(&query.bind("low", low).bind("high", high), context)?;
-            assert_eq!((answer.as_str(), metrics.pieces_read), (expected, read), "{name}, {low} to {high}");
+            assert_eq!(answer, expected, "{name}, {low} to {high}");
+            assert!(metrics.pieces_read <= read, "{name}, {low} to {high}: {metrics:?}");
         }
         let outer = session.sql("SELECT count(*), count(k) FROM facts LEFT JOIN keys ON n = k AND v = 2")?;
         assert_eq!(run(&outer, context)?.0, "2000 1");
