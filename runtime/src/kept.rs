@@ -15,13 +15,13 @@ use planfuse_compiler::storage::Encoding;
 use crate::device::DeviceId;
 use crate::query::Prepared;
 use crate::scan::Scan;
-use crate::table::{Input, Residence, Snapshot, Stored};
+use crate::table::{Input, Residence, Snapshot, Stored, Stretch};
 use crate::{ExecutionContext, Result};
 
 /// What a device without memory of its own counts as having. The host holds a column whole while it decodes it, so this
 /// also bounds a column that a GPU cannot decode.
 const HOST_BYTES: u64 = 2 << 30;
-/// What Arrow takes for a cell, at most. It is also the guess at a string in a file that does not tell.
+/// What Arrow takes for a cell, at most.
 const ARROW_BYTES: u64 = 16;
 
 /// The least recently used first.
@@ -51,7 +51,7 @@ impl Entry {
     }
 }
 
-fn allowance(context: &ExecutionContext) -> u64 {
+pub(crate) fn allowance(context: &ExecutionContext) -> u64 {
     context.memory_bytes().unwrap_or(HOST_BYTES) / 2
 }
 
@@ -95,7 +95,7 @@ impl Prepared {
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
     ) -> Result<Option<(Arc<Self>, u64)>> {
-        if !self.session.0.keeps_columns || self.outgrew_cache.load(Relaxed) {
+        if !self.session.0.keeps_columns || self.outgrown.load(Relaxed) >= allowance(context) {
             return Ok(None);
         }
         let mut candidates = vec![];
@@ -153,16 +153,18 @@ fn sizes(input: &Input, context: &ExecutionContext) -> Result<Option<(u64, u64)>
             continue;
         }
         let (rows, stretches, claims) = (table.rows().unwrap_or(0), table.stretches(field), table.claims(field)?);
-        let inflated: u64 = stretches.iter().map(|stretch| stretch.inflated_bytes).sum();
+        let total = |bytes: fn(&Stretch) -> u64| stretches.iter().map(bytes).fold(0, u64::saturating_add);
+        let (inflated, sampled) = (total(|it| it.inflated_bytes), rows.saturating_mul(table.text_per_row(field)));
         let (width, text) = match Encoding::of(table.type_of(field)?, &claims) {
             Encoding::Narrow { prim, .. } | Encoding::Plain(prim) => (prim.bytes().into(), 0),
-            _ if table.is_parquet() => (4, inflated),
-            _ => (4 + ARROW_BYTES, 0),
+            // What is short in its pages has a dictionary there, and probably gets one here.
+            _ => (4, if table.is_parquet() { inflated } else { sampled }),
         };
         let is_for_host = queue.memory_bytes().is_none()
             || width > 8
             || stretches.iter().any(|it| matches!(it.stored, Stored::ForHost(_)));
-        if is_for_host && rows.saturating_mul(ARROW_BYTES).saturating_add(inflated) > HOST_BYTES {
+        let decoded = sampled.max(total(|it| it.text_bytes)).max(inflated);
+        if is_for_host && rows.saturating_mul(ARROW_BYTES).saturating_add(decoded) > HOST_BYTES {
             return Ok(None);
         }
         missing = missing

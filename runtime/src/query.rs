@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
@@ -59,8 +59,8 @@ pub(crate) struct Prepared {
     variants: Mutex<BTreeMap<Vec<TableId>, Arc<Self>>>,
     /// Its program over streamed tables, from which it is told how much of them it reads.
     pub streamed: OnceLock<Choice>,
-    /// Its columns have turned out not to fit the cache, or to leave too little room beside them.
-    pub outgrew_cache: AtomicBool,
+    /// The largest cache that its columns have turned out not to fit, or to leave too little room in.
+    pub outgrown: AtomicU64,
 }
 
 /// Locked while it is filled, so that threads which arrive together compile once.
@@ -76,7 +76,7 @@ impl Prepared {
     ) -> Self {
         let fields = source.plan.outputs().iter().map(|output| Field::new(&output.name, output.arrow.clone(), true));
         let (schema, parameters) = (Arc::new(Schema::new(fields.collect_vec())), source.plan.parameters());
-        let (compiled, frugal, variants, streamed, outgrew_cache) = Default::default();
+        let (compiled, frugal, variants, streamed, outgrown) = Default::default();
         Self {
             session,
             source,
@@ -89,7 +89,7 @@ impl Prepared {
             frugal,
             variants,
             streamed,
-            outgrew_cache,
+            outgrown,
         }
     }
 
@@ -226,7 +226,7 @@ impl Query {
             let outcome = variant.with_executable(context, &run);
             let lacks_room = matches!(outcome, Err(Error::OutOfMemory(_)));
             if !kept.note_use(&variant, 0, context) || lacks_room {
-                self.prepared.outgrew_cache.store(true, Ordering::Relaxed);
+                self.prepared.outgrown.fetch_max(crate::kept::allowance(context), Ordering::Relaxed);
             }
             if !lacks_room {
                 return outcome;

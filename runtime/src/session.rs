@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use parking_lot::{Mutex, RwLock};
 use planfuse_compiler::pipeline::Tuning;
@@ -27,8 +28,8 @@ pub struct Session(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     tables: RwLock<BTreeMap<String, Arc<Registered>>>,
     allow_files: bool,
-    /// The tables that SQL has named by their paths, which are remembered for the sake of their kept columns.
-    files: Mutex<BTreeMap<String, Arc<Registered>>>,
+    /// The tables that SQL has named by their paths, the latest last. They are remembered for their kept columns.
+    files: Mutex<IndexMap<String, Arc<Registered>>>,
     pub keeps_columns: bool,
     pub kept: Kept,
     pub kernels: KernelCache,
@@ -234,10 +235,11 @@ impl Session {
                 let mut table = Arc::new(Registered::new(Path::new(name).into(), self.0.stress)?);
                 if self.0.keeps_columns {
                     let mut files = self.0.files.lock();
-                    if files.len() >= REMEMBERED_FILES && !files.contains_key(name) {
-                        files.pop_first();
+                    table = files.shift_remove(name).unwrap_or(table);
+                    files.insert(name.into(), table.clone());
+                    if files.len() > REMEMBERED_FILES {
+                        files.shift_remove_index(0);
                     }
-                    table = files.entry(name.into()).or_insert(table).clone();
                 }
                 table.snapshot().map(Some)
             }

@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::nodes::ScanNode;
@@ -57,6 +58,9 @@ pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicB
         None => vec![whole],
     };
     if !left.is_empty() {
+        // Nodes that were sized and counted for a GPU would together take too much host memory.
+        static STANDING_IN: Mutex<()> = Mutex::new(());
+        let _alone = (!scanned.on_host.is_empty()).then(|| STANDING_IN.lock());
         let pack = |(field, facts): &&(usize, _)| {
             let cells = table.read(&pieces, *field, &check)?;
             let part = |chunk: &Chunk| {

@@ -14,7 +14,7 @@ use planfuse_compiler::pruning::{Pruning, Test};
 use super::Site;
 use super::prune::Piece;
 use crate::choice::Choice;
-use crate::table::{Input, Snapshot, Stored};
+use crate::table::{Input, Snapshot, Stored, Stretch};
 
 /// The projected bytes of a node: those in the file, the same decompressed, and its decoded columns.
 const TARGET_BYTES: u64 = 512 << 20;
@@ -79,6 +79,8 @@ pub(crate) struct Scan {
     /// Its kernel numbers the rows, so a node cannot span a gap.
     numbers_rows: bool,
     target: u64,
+    /// For each column, if the host decodes them and so copies out their strings.
+    text_per_row: Vec<u64>,
     positions: BTreeMap<usize, usize>,
 }
 
@@ -146,8 +148,20 @@ impl Scan {
         let usual = if is_on_host { HOST_TARGET_BYTES } else { TARGET_BYTES };
         let limit = site.and_then(|site| site.context.memory_bytes()).map_or(u64::MAX, |bytes| bytes / NODES_IN_MEMORY);
         let target = base.table.stress().scan_bytes.unwrap_or(usual.min(limit));
+        let text_per_row =
+            base.columns.iter().filter(|_| is_on_host).map(|(field, _)| base.table.text_per_row(*field)).collect();
         let (base, nodes, positions) = (Arc::new(base), VecDeque::new(), BTreeMap::new());
-        Self { base, nodes, caution: None, is_on_host, may_stop: false, numbers_rows: false, target, positions }
+        Self {
+            base,
+            nodes,
+            caution: None,
+            is_on_host,
+            may_stop: false,
+            numbers_rows: false,
+            target,
+            text_per_row,
+            positions,
+        }
     }
 
     fn all_pieces(&self) -> impl Iterator<Item = (usize, u64)> {
@@ -203,10 +217,14 @@ impl Scan {
         let table = &self.base.table;
         let columns = self.base.columns.iter().map(|(field, _)| table.stretches(*field)).collect_vec();
         let size = |&(piece, _): &(usize, u64)| {
-            let stored =
-                columns.iter().filter_map(|column| column.get(piece)).map(|it| it.file_bytes + it.inflated_bytes);
-            stored
-                .fold(table.pieces()[piece].saturating_mul(BYTES_PER_CELL * columns.len() as u64), u64::saturating_add)
+            let rows = table.pieces()[piece];
+            let of_column = |(column, stretches): (usize, &&[Stretch])| {
+                let (stored, text) =
+                    stretches.get(piece).map_or((0, 0), |it| (it.file_bytes + it.inflated_bytes, it.text_bytes));
+                let text = self.text_per_row.get(column).map_or(0, |mean| rows.saturating_mul(*mean).max(text));
+                rows.saturating_mul(BYTES_PER_CELL).saturating_add(stored).saturating_add(text)
+            };
+            columns.iter().enumerate().map(of_column).fold(0, u64::saturating_add)
         };
         let target =
             |node: usize| if self.may_stop { self.target / (RAMP >> node.min(63)).max(1) } else { self.target };

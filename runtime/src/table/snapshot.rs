@@ -1,17 +1,17 @@
 //! A table as it was when opened: the facts about its columns, and its resident copies.
 //!
-//! Facts that a file's footer claims are promises to the compiler, so they are checked against each piece that is read
-//! before any result is given out. A claim that fails is withdrawn, and the table's version rises.
+//! The range and the absence of NULLs that footers claim for a whole column are promises to the compiler, so each piece
+//! that is read is checked against them. A claim that fails is withdrawn, and the table's version rises.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
-use planfuse_compiler::node::Type;
+use planfuse_compiler::node::{Type, Value};
 use planfuse_compiler::storage::LONGEST_STRING;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -34,9 +34,16 @@ pub(crate) struct Snapshot {
     /// Each stays locked while it is loaded.
     columns: Vec<Mutex<Column>>,
     copies: Mutex<FxHashMap<CopyKey, Arc<DeviceColumn>>>,
-    version: AtomicU64,
+    trust: Arc<Trust>,
     /// The same rows in each other residence.
     twins: [OnceLock<Arc<Snapshot>>; 3],
+}
+
+/// What twins share.
+struct Trust {
+    version: AtomicU64,
+    /// For each column: a claim has failed, so nothing that the files say of it is believed.
+    is_lost: Vec<AtomicBool>,
 }
 
 /// A field, a device, and whether the copy is stored as narrowly as the facts allow or as if nothing were known.
@@ -55,8 +62,6 @@ struct Column {
     facts: Option<ColumnFacts>,
     /// The facts come from the values, not from a footer.
     is_measured: bool,
-    /// A claim has failed, so nothing that the files say of the column is believed.
-    is_distrusted: bool,
     /// For each piece, the [`claims`] that have been checked. Empty if none has.
     checked: Vec<u8>,
 }
@@ -76,27 +81,28 @@ pub(crate) struct Chunk {
 
 impl Snapshot {
     pub(super) fn new(source: Arc<dyn Source>, residence: Residence, stress: Stress) -> Self {
-        let columns = source.schema().fields().iter().map(|_| Mutex::default()).collect();
+        let is_lost = source.schema().fields().iter().map(|_| AtomicBool::new(false)).collect();
+        Self::trusting(source, residence, stress, Arc::new(Trust { version: AtomicU64::new(0), is_lost }))
+    }
+
+    fn trusting(source: Arc<dyn Source>, residence: Residence, stress: Stress, trust: Arc<Trust>) -> Self {
+        let columns = trust.is_lost.iter().map(|_| Mutex::default()).collect();
         let residence = if source.has_data() { residence } else { Residence::Streamed };
-        Self {
-            source,
-            residence,
-            stress,
-            columns,
-            copies: Mutex::default(),
-            version: AtomicU64::new(0),
-            twins: Default::default(),
-        }
+        Self { source, residence, stress, columns, copies: Mutex::default(), trust, twins: Default::default() }
+    }
+
+    fn twin(&self, residence: Residence) -> Arc<Self> {
+        Arc::new(Self::trusting(self.source.clone(), residence, self.stress, self.trust.clone()))
     }
 
     /// The table as it would be in that residence.
     pub fn with_residence(self: &Arc<Self>, residence: Residence) -> Arc<Self> {
-        let twin = || Arc::new(Self::new(self.source.clone(), residence, self.stress));
         if residence == self.residence {
-            self.clone()
+            self
         } else {
-            self.twins[residence as usize].get_or_init(twin).clone()
+            self.twins[residence as usize].get_or_init(|| self.twin(residence))
         }
+        .clone()
     }
 
     pub fn residence(&self) -> Residence {
@@ -131,7 +137,19 @@ impl Snapshot {
 
     /// As [`Self::stretches`], but empty once their bounds have proved false.
     pub fn believed(&self, field: usize) -> &[Stretch] {
-        if self.columns[field].lock().is_distrusted { &[] } else { self.stretches(field) }
+        if self.is_distrusted(field) { &[] } else { self.stretches(field) }
+    }
+
+    fn is_distrusted(&self, field: usize) -> bool {
+        self.trust.is_lost[field].load(Ordering::Acquire)
+    }
+
+    /// The mean length of a sample of a streamed column's strings, or zero.
+    pub fn text_per_row(&self, field: usize) -> u64 {
+        let is_string = self.type_of(field).is_ok_and(Type::is_string);
+        let sample = is_string.then(|| self.column_facts(field, None).ok()).flatten().unwrap_or_default().sample;
+        let length = |value: &Value| if let Value::Bytes(bytes) = value { bytes.len() as u64 } else { 0 };
+        sample.iter().map(length).sum::<u64>().div_ceil(sample.len().max(1) as u64)
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -143,7 +161,7 @@ impl Snapshot {
     }
 
     pub fn version(&self) -> u64 {
-        self.version.load(Ordering::Acquire)
+        self.trust.version.load(Ordering::Acquire)
     }
 
     pub(super) fn resident_bytes(&self, device: DeviceId) -> u64 {
@@ -177,7 +195,11 @@ impl Snapshot {
         if column.facts.is_none() && !self.is_resident() {
             column.facts = self.source.claims(field)?;
         }
-        if let Some(facts) = &column.facts {
+        let is_false = !column.is_measured && self.is_distrusted(field);
+        if let Some(facts) = &mut column.facts {
+            if is_false {
+                (facts.never_null, facts.range) = (false, None);
+            }
             return Ok(facts.clone());
         }
         let (facts, copy) = match home.map_or(Ok(None), |site| self.measure_on_device(field, site))? {
@@ -198,7 +220,7 @@ impl Snapshot {
 
     /// What the footers say of the column's NULLs and range.
     pub fn claims(&self, field: usize) -> Result<ColumnFacts> {
-        let (ty, stretches) = (self.type_of(field)?, self.stretches(field));
+        let (ty, stretches) = (self.type_of(field)?, self.believed(field));
         Ok(if stretches.is_empty() {
             ColumnFacts::default()
         } else {
@@ -231,7 +253,7 @@ impl Snapshot {
     /// The same rows under locks of their own, if the site can decode them.
     fn to_stream(&self, site: &Site) -> Option<Arc<Self>> {
         let can = site.kernels.is_some() && self.is_parquet();
-        can.then(|| Arc::new(Self::new(self.source.clone(), Residence::Streamed, self.stress)))
+        can.then(|| self.twin(Residence::Streamed))
     }
 
     /// A resident column at the site, stored as its facts allow if `narrow`, or else as any column could be.
@@ -298,12 +320,12 @@ impl Snapshot {
             if claims(facts) == 0 {
                 return Err(self.outside_type(field));
             }
-            let mut column = self.columns[field].lock();
-            if !std::mem::replace(&mut column.is_distrusted, true) {
+            // A file may change without showing it, and then even what was measured is false.
+            self.columns[field].lock().is_measured = false;
+            if !self.trust.is_lost[field].swap(true, Ordering::AcqRel) {
                 tracing::warn!("{}", self.problem(field, "its statistics are wrong, so they are not used"));
             }
-            column.facts = Some(ColumnFacts::default());
-            self.version.fetch_add(1, Ordering::AcqRel);
+            self.trust.version.fetch_add(1, Ordering::AcqRel);
         }
         Ok(packed)
     }

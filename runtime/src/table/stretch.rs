@@ -10,6 +10,8 @@ pub(crate) struct Stretch {
     /// In the file, and once they are decompressed. Zero if that is unknown.
     pub file_bytes: u64,
     pub inflated_bytes: u64,
+    /// About the most that its strings take when they lie end to end. Zero if that is unknown.
+    pub text_bytes: u64,
 }
 
 /// In the table's units. They may be wrong.

@@ -1,7 +1,5 @@
 //! The columns that a session keeps of its files.
 
-use planfuse::Error;
-
 use super::*;
 
 tests![
@@ -40,24 +38,22 @@ fn a_second_query_reads_no_file(context: &ExecutionContext) -> Outcome {
     let path = folder.path().join("t.parquet");
     let session = session_over(&path)?;
     let by_path = format!("SELECT sum(n) FROM '{}'", path.display());
-    let query = session.sql("SELECT max(a) FROM t")?;
+    let (query, (sender, reports)) = (session.sql("SELECT max(a) FROM t")?, std::sync::mpsc::channel());
+    let context = &context.clone().with_progress(move |done, _| sender.send(done).unwrap());
+    // The CPU loads a column without a scan.
+    let has_scanned = || reports.try_iter().count() > 0 || !has_decoders(context);
     query.collect(context)?;
     session.sql(&by_path)?.collect(context)?;
     let held = session.resident_bytes(context);
-    assert!(held > COLUMN);
+    assert!(has_scanned() && held > COLUMN);
 
-    // Only a file that is not read can be emptied unnoticed.
-    let (whole, modified) = (std::fs::read(&path)?, path.metadata()?.modified()?);
-    let replace = |bytes: &[u8]| std::fs::write(&path, bytes).and_then(|()| File::open(&path)?.set_modified(modified));
-    replace(&vec![0; whole.len()])?;
     assert_eq!(greatest(&session, "a", context)?.resident_bytes, COLUMN);
     assert_eq!(run(&session.sql(&by_path)?, context)?.0, "199990000");
+    assert_eq!((reports.try_iter().count(), session.resident_bytes(context)), (0, held));
     session.release_memory()?;
     assert_eq!(session.resident_bytes(context), 0);
-    assert!(matches!(query.collect(context), Err(Error::File { .. })));
-    replace(&whole)?;
     assert_eq!(run(&query, context)?.0, i64::MAX.to_string());
-    assert_eq!(session.resident_bytes(context), COLUMN);
+    assert!(has_scanned() && session.resident_bytes(context) == COLUMN);
     Ok(())
 }
 
@@ -71,6 +67,13 @@ fn a_changed_file_drops_its_columns(context: &ExecutionContext) -> Outcome {
     assert!(query.collect(context).unwrap_err().to_string().contains("the file changed after the query was prepared"));
     assert_eq!(session.resident_bytes(context), 0);
     assert_eq!(run(&session.sql("SELECT sum(n) FROM t")?, context)?.0, "11");
+
+    let (before, other) = (path.metadata()?, folder.path().join("other"));
+    write(&other, &numbers([5, 7]), in_groups_of(9))?;
+    File::open(&other)?.set_modified(before.modified()?)?;
+    assert_eq!(other.metadata()?.len(), before.len());
+    std::fs::rename(other, path)?;
+    assert_eq!(run(&session.sql("SELECT sum(n) FROM t")?, context)?.0, "12");
     Ok(())
 }
 

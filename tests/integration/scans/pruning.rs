@@ -14,6 +14,7 @@ tests![
     the_keys_of_a_join_rule_out_row_groups,
     a_limit_stops_a_scan,
     progress_is_reported,
+    long_strings_make_short_nodes,
 ];
 
 fn in_nodes_of(bytes: u64) -> Session {
@@ -153,6 +154,21 @@ fn progress_is_reported(context: &ExecutionContext) -> Outcome {
     let context = context.clone().with_progress(move |done, total| sender.send((done, total)).unwrap());
     session.sql("SELECT sum(n) FROM t WHERE n > 12")?.collect(&context)?;
     assert_eq!(reports.try_iter().collect_vec(), [(10, 30), (20, 30), (30, 30)]);
+    Ok(())
+}
+
+/// In a dictionary they take next to nothing, but the host copies each out.
+fn long_strings_make_short_nodes(context: &ExecutionContext) -> Outcome {
+    let (folder, session) = (tempdir()?, Mode::named("streamed").session());
+    let long = StringArray::from_iter_values((0..8000).map(|row| (row % 4).to_string().repeat(2000)));
+    write(
+        &folder.path().join("t"),
+        &RecordBatch::try_from_iter([("s", Arc::new(long) as ArrayRef)])?,
+        in_groups_of(200),
+    )?;
+    session.register("t", folder.path().join("t"))?;
+    let query = session.sql("SELECT count(*) FROM t WHERE s LIKE '3%'")?;
+    assert_eq!(run(&query, &context.clone().with_memory_limit(4 << 20))?.0, "2000");
     Ok(())
 }
 

@@ -134,9 +134,6 @@ impl Jobs {
                     let contents = Contents { encoding: encoding::RLE_DICTIONARY, ..contents };
                     self.second.push(words(contents, output.after(done), dictionary.unwrap_or_default()));
                 }
-                (_, encoding::DELTA_BYTE_ARRAY) if output.lengths == 0 => {
-                    return Err("its decimals are in DELTA_BYTE_ARRAY");
-                }
                 (_, other) => {
                     self.text_guess += if other == encoding::DELTA_BYTE_ARRAY { PREFIX_SAVING * data.len } else { 0 };
                     self.first.push(words(contents, output.after(done), [0; 3]));

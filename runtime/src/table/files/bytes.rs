@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -36,6 +36,8 @@ pub(crate) struct DataFile {
     pub path: PathBuf,
     pub len: u64,
     modified: Option<SystemTime>,
+    /// Its inode, and when that last changed. They tell of a rewrite that kept the size and the time.
+    status: (u64, i64, i64),
 }
 
 impl DataFile {
@@ -47,7 +49,12 @@ impl DataFile {
                 "it is a pipe or a device, and a table is read more than once; save it first",
             ));
         }
-        Ok(Self { path: path.into(), len: found.len(), modified: found.modified().ok() })
+        Ok(Self {
+            path: path.into(),
+            len: found.len(),
+            modified: found.modified().ok(),
+            status: (found.ino(), found.ctime(), found.ctime_nsec()),
+        })
     }
 
     pub fn open(&self) -> Result<Window> {

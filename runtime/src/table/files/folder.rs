@@ -176,7 +176,13 @@ impl Folder {
             }
             (None, None) => (column.ty.clone(), Some(repeated(Value::Null))),
         };
-        let mut stretches = stretches.unwrap_or_else(|| vec![Stretch::default(); reader.pieces().len()]);
+        // Any one column may be nearly all of the file.
+        let per_row = self.files[number].len.div_ceil(reader.pieces().iter().sum::<u64>().max(1));
+        let unknown = |rows: &u64| Stretch {
+            text_bytes: if to.is_some_and(Type::is_string) { rows * per_row } else { 0 },
+            ..Default::default()
+        };
+        let mut stretches = stretches.unwrap_or_else(|| reader.pieces().iter().map(unknown).collect());
         let units = |ty: Type| if ty.is_exact() && ty != Type::Bool { Ok((ty.scale(), ty.per_day())) } else { Err(ty) };
         if column.conflict.is_some() || Type::from_arrow(&from).map(units) != to.map(units) {
             for stretch in &mut stretches {

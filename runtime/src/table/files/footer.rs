@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use parquet::basic::{ColumnOrder, Compression, SortOrder, Type as Primitive};
+use parquet::basic::{ColumnOrder, Compression, Encoding, SortOrder, Type as Primitive};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
@@ -34,7 +34,14 @@ pub(super) fn stretches(footer: &ArrowReaderMetadata, field: usize, file_bytes: 
         let stored = physical.and_then(|physical| pages(chunk, physical, file_bytes));
         let file_bytes = (chunk.compressed_size().max(0) as u64).min(file_bytes);
         let inflated_bytes = (chunk.uncompressed_size().max(0) as u64).min(file_bytes.saturating_mul(MOST_INFLATION));
-        Stretch { bounds, stored: stored.map_or_else(Stored::ForHost, Stored::Pages), file_bytes, inflated_bytes }
+        let text_bytes = chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as u64;
+        Stretch {
+            bounds,
+            stored: stored.map_or_else(Stored::ForHost, Stored::Pages),
+            file_bytes,
+            inflated_bytes,
+            text_bytes,
+        }
     };
     Some((0..groups.len()).map(stretch).collect())
 }
@@ -96,6 +103,9 @@ fn pages(chunk: &ColumnChunkMetaData, physical: Physical, file_bytes: u64) -> Re
         Compression::ZSTD(_) => Codec::Zstd,
         _ => return Err("it is compressed with gzip, Brotli or LZO"),
     };
+    if matches!(physical, Physical::BigEndian(_)) && chunk.encodings().any(|it| it == Encoding::DELTA_BYTE_ARRAY) {
+        return Err("its decimals are in DELTA_BYTE_ARRAY");
+    }
     // Some writers say 0 for no dictionary.
     let start = chunk.dictionary_page_offset().filter(|&start| start > 0).unwrap_or(chunk.data_page_offset());
     let (start, bytes) = (start as u64, chunk.compressed_size() as u64);

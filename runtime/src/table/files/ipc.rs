@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray, MutableArrayData, make_array};
 use arrow::buffer::Buffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{FileDecoder, read_footer_length};
@@ -128,6 +128,19 @@ impl Ipc {
     }
 }
 
+/// A copy, since a slice would keep the bytes of all the batch's columns alive.
+fn detached(array: &ArrayRef) -> ArrayRef {
+    match array.data_type() {
+        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        _ => {
+            let data = array.to_data();
+            let mut copy = MutableArrayData::new(vec![&data], false, array.len());
+            copy.try_extend(0, 0, array.len()).map_or_else(|_| array.clone(), |()| make_array(copy.freeze()))
+        }
+    }
+}
+
 impl Reader for Ipc {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
@@ -148,6 +161,6 @@ impl Reader for Ipc {
         let batch = read().map_err(|cause| {
             self.file.problem(format!("column {:?}, batch {piece}: {cause}", self.schema.field(field).name()))
         })?;
-        Ok(batch.iter().map(|batch| batch.column(0).clone()).collect())
+        Ok(batch.iter().map(|batch| detached(batch.column(0))).collect())
     }
 }
