@@ -166,6 +166,8 @@ pub enum FailureKind {
     NegativeLength,
     StringTooLong,
     SeveralRows,
+    OutsideDomain,
+    PartZero,
 }
 
 /// The result lies in Arrow's layout, strings as views, except that booleans and validity take a byte to a row.

@@ -143,7 +143,18 @@ impl Expression {
 
     /// Whether the operator itself copies strings, which costs too much to do twice.
     pub fn builds_string(&self) -> bool {
-        matches!(self.op, Op::Call(Function::Concat, _))
+        matches!(
+            self.op,
+            Op::Call(
+                Function::Concat
+                    | Function::Upper
+                    | Function::Lower
+                    | Function::Replace
+                    | Function::Repeat
+                    | Function::Reverse,
+                _
+            )
+        )
     }
 }
 

@@ -48,14 +48,20 @@ pub(super) fn of_operator(op: &Op, operands: &[Arc<Expression>]) -> (ValueFacts,
                     let (interval, fails) = inexact(op, operands, *ty);
                     (None, interval, fails)
                 }
-                None => {
-                    let count = operands.get(2).filter(|_| matches!(op, Op::Call(Function::Substring, _)));
-                    (None, None, count.is_some_and(|count| count.value.range.is_none_or(|count| count.min < 0)))
-                }
+                None => (None, None, string_may_fail(op, operands)),
             };
             (ValueFacts { ty: *ty, nullable, range, may_fail: may_fail || fails }, interval)
         }
         _ => plain(Type::Bool, nullable),
+    }
+}
+
+fn string_may_fail(op: &Op, operands: &[Arc<Expression>]) -> bool {
+    let third = |is_bad: fn(Range) -> bool| operands.get(2).is_some_and(|number| number.value.range.is_none_or(is_bad));
+    match op {
+        Op::Call(Function::Substring, _) => third(|count| count.min < 0),
+        Op::Call(Function::SplitPart, _) => third(|number| number.contains(0)),
+        _ => matches!(op, Op::Call(Function::Repeat, _)),
     }
 }
 
@@ -96,7 +102,7 @@ fn exact(op: &Op, operands: &[Arc<Expression>], ty: Type) -> (Option<Range>, boo
         (Op::Arithmetic(operation, _), Some(a), Some(b)) => return arithmetic(*operation, a, b),
         (Op::Call(Function::Negate, _), Some(a), _) => Some(Range::new(-a.max, -a.min)),
         (Op::Call(Function::Abs, _), Some(a), _) => Some(Range::new(a.min.max(-a.max).max(0), a.max.max(-a.min))),
-        (Op::Call(Function::CharLength | Function::OctetLength, _), ..) => {
+        (Op::Call(Function::CharLength | Function::OctetLength | Function::Position, _), ..) => {
             ty.range().map(|limits| Range::new(0, limits.max))
         }
         (Op::Call(Function::Extract(part), _), Some(a), _) => Some(extracted(*part, a, per_day)),
@@ -172,6 +178,7 @@ fn inexact(op: &Op, operands: &[Arc<Expression>], ty: Type) -> (Option<Interval>
             let narrows = operands[0].value.ty == Type::Float64 && ty == Type::Float32;
             (min.zip(max), narrows && min.zip(max).is_none())
         }
+        Op::Call(Function::Math(math), _) => (None, math.may_fail()),
         Op::Call(Function::Negate, _) => (first.map(|(min, max)| (-max, -min)), false),
         Op::Call(Function::Abs, _) => (first.map(|(min, max)| (min.max(-max).max(0.0), max.max(-min))), false),
         Op::Arithmetic(operation, _) => {

@@ -12,6 +12,7 @@ mod text;
 
 pub use relation::{Inputs, evaluate, evaluate_expression, run};
 pub use scalar::{operate, order};
+pub(crate) use text::with_case;
 
 use std::collections::BTreeMap;
 
@@ -29,6 +30,8 @@ pub enum Failure {
     DivisionByZero,
     #[error("the length of a substring is negative")]
     NegativeLength,
+    #[error("a function has no result for its operands")]
+    OutsideDomain,
     #[error("a subquery used as a value has more than one row")]
     SeveralRows,
     /// The plan breaks the operators' contract, or an input is missing.

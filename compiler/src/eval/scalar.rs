@@ -175,6 +175,26 @@ fn call(function: Function, operands: &[Value], first: Type, ty: Type) -> Outcom
         (Function::Substring, [Bytes(text), Exact(start), Exact(count)]) => {
             Ok(Value::bytes(text::substring(text, *start, start.saturating_add(*count))))
         }
+        (Function::Math(math), [Float(x), .., Float(y)] | [Float(x @ y)]) => {
+            let (x, y, result) = (x.get(), y.get(), math.apply(x.get(), y.get()));
+            let fails = if result.is_nan() {
+                !x.is_nan() && !y.is_nan()
+            } else {
+                result.is_infinite() && x.is_finite() && y.is_finite()
+            };
+            if fails { Err(Failure::OutsideDomain) } else { Ok(Value::float(result)) }
+        }
+        (
+            Function::Position
+            | Function::Trim { .. }
+            | Function::Upper
+            | Function::Lower
+            | Function::Replace
+            | Function::Repeat
+            | Function::Reverse
+            | Function::SplitPart,
+            _,
+        ) => text::edit(function, operands).ok_or(WRONG_OPERANDS)?,
         (Function::CharLength, [Bytes(text)]) => Ok(Exact(text::char_length(text) as i128)),
         (Function::OctetLength, [Bytes(text)]) => Ok(Exact(text.len() as i128)),
         (Function::Concat, _) => {

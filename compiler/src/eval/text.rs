@@ -1,5 +1,59 @@
 //! String functions over UTF-8 bytes.
 
+use super::{Failure, Outcome};
+use crate::node::{Function, Value};
+use crate::storage::LONGEST_STRING;
+
+/// What [`Function::Upper`] or [`Function::Lower`] makes of a character.
+pub(crate) fn with_case(character: char, upper: bool) -> char {
+    let only = |mapped: &mut dyn Iterator<Item = char>| mapped.next().filter(|_| mapped.next().is_none());
+    if upper { only(&mut character.to_uppercase()) } else { only(&mut character.to_lowercase()) }.unwrap_or(character)
+}
+
+/// Nothing if the operands are wrong.
+pub(super) fn edit(function: Function, operands: &[Value]) -> Option<Outcome> {
+    let string =
+        |at: usize| if let Value::Bytes(bytes) = operands.get(at)? { str::from_utf8(bytes).ok() } else { None };
+    let text = string(0)?;
+    Some(Ok(Value::bytes(match function {
+        Function::Position => {
+            let found = text.find(string(1)?).map_or(0, |at| text[..at].chars().count() + 1);
+            return Some(Ok(Value::Exact(found as i128)));
+        }
+        Function::Trim { start, end } => {
+            let set = string(1)?;
+            text.trim_start_matches(|it| start && set.contains(it))
+                .trim_end_matches(|it| end && set.contains(it))
+                .to_owned()
+        }
+        Function::Upper | Function::Lower => {
+            text.chars().map(|it| with_case(it, function == Function::Upper)).collect()
+        }
+        Function::Replace if string(1)?.is_empty() => text.to_owned(),
+        Function::Replace => text.replace(string(1)?, string(2)?),
+        Function::Repeat => match operands.get(1)?.as_exact()?.max(0) {
+            times if times.saturating_mul(text.len() as i128) > LONGEST_STRING.into() => {
+                return Some(Err(Failure::Overflow));
+            }
+            times => text.repeat(if text.is_empty() { 0 } else { times as usize }),
+        },
+        Function::Reverse => text.chars().rev().collect(),
+        Function::SplitPart => {
+            let parts: Vec<&str> = if string(1)?.is_empty() { vec![text] } else { text.split(string(1)?).collect() };
+            let index = match operands.get(2)?.as_exact()? {
+                0 => return Some(Err(Failure::OutsideDomain)),
+                number @ 1.. => number - 1,
+                number => parts.len() as i128 + number,
+            };
+            usize::try_from(index)
+                .ok()
+                .and_then(|index| parts.get(index))
+                .map_or(String::new(), |part| part.to_string())
+        }
+        _ => return None,
+    })))
+}
+
 fn starts_character(byte: u8) -> bool {
     byte & 0xC0 != 0x80
 }

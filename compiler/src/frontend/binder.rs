@@ -14,6 +14,7 @@ use datafusion_sql::sqlparser::ast::{Query, Statement};
 use rustc_hash::FxHashMap;
 
 use super::Catalog;
+use super::declared_functions::{AGGREGATES, SCALARS, declared};
 use super::note::{HIDDEN, Note, NotePlanner};
 use super::source::Source;
 use super::translate::lacking_function;
@@ -40,6 +41,8 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         let names = function.aliases().iter().cloned().chain([function.name().to_string()]);
         aggregates.extend(names.map(|name| (name, function.clone())));
     }
+    scalars.extend(declared(SCALARS).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
+    aggregates.extend(declared(AGGREGATES).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
     let planners: Vec<Arc<dyn ExprPlanner>> = vec![
         Arc::new(datafusion_functions::core::planner::CoreFunctionPlanner::default()),
         Arc::new(datafusion_functions::datetime::planner::DatetimeFunctionPlanner),

@@ -5,6 +5,7 @@
 
 mod binder;
 mod declare;
+mod declared_functions;
 pub mod frame;
 mod limits;
 mod note;

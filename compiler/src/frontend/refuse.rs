@@ -7,10 +7,10 @@ use std::mem;
 use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
-    GroupByExpr, JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select,
-    SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins,
-    Value, ValueWithSpan, VisitMut, VisitorMut,
+    BinaryOperator, CastKind, DataType, Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments, GroupByExpr, JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort,
+    Query, Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor,
+    TableWithJoins, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 use itertools::Itertools;
 
@@ -94,15 +94,23 @@ impl Refuse<'_> {
     /// Says whether the call must go.
     fn call(&mut self, call: &mut Function) -> bool {
         let name = self.source.span(call.name.span());
+        let called = call.name.0.iter().map(|part| part.as_ident().map_or(part.to_string(), normalized)).join(".");
+        let known = function_name(&called);
+        let (is_percentile, takes_order) =
+            (known.is_some_and(|it| it.starts_with("percentile")), matches!(known, Some("first" | "last")));
         let mut parts = vec![
             (call.over.is_some(), "window functions"),
-            (cleared(&mut call.within_group), "WITHIN GROUP"),
+            (!is_percentile && cleared(&mut call.within_group), "WITHIN GROUP"),
             (cleared(&mut call.null_treatment), "IGNORE NULLS and RESPECT NULLS"),
             (call.parameters != FunctionArguments::None, "a second list of arguments"),
         ];
         if let FunctionArguments::List(list) = &mut call.args {
             let plain = |argument: &FunctionArg| matches!(argument, FunctionArg::Unnamed(_));
-            parts.push((cleared(&mut list.clauses), "ORDER BY or another clause among a function's arguments"));
+            let is_order = takes_order && matches!(list.clauses[..], [FunctionArgumentClause::OrderBy(_)]);
+            parts.push((
+                !is_order && cleared(&mut list.clauses),
+                "ORDER BY or another clause among a function's arguments",
+            ));
             parts.push((!list.args.iter().all(plain), "named arguments"));
             let whole_row =
                 |it: &FunctionArg| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)));
@@ -115,8 +123,7 @@ impl Refuse<'_> {
         if call.over.is_some() {
             return true;
         }
-        let called = call.name.0.iter().map(|part| part.as_ident().map_or(part.to_string(), normalized)).join(".");
-        let Some(known) = function_name(&called) else {
+        let Some(known) = known else {
             self.unknown.push(unknown_function(&called).at(name));
             return true;
         };
@@ -271,7 +278,6 @@ impl VisitorMut for Refuse<'_> {
             Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) if !name.starts_with('$') => {
                 "parameters other than $name and $1"
             }
-            Expr::ILike { .. } => "ILIKE",
             Expr::Cast { kind: CastKind::TryCast | CastKind::SafeCast, .. } => "TRY_CAST",
             Expr::Collate { .. } => "COLLATE",
             Expr::Tuple(_) => "row values",

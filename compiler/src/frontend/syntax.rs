@@ -264,7 +264,8 @@ impl VisitorMut for Prepare<'_> {
     }
 
     fn pre_visit_order_by_expr(&mut self, key: &mut OrderByExpr) -> ControlFlow<Self::Break> {
-        if let Some(query) = self.queries.last_mut() {
+        // An aggregate may have an order of its own.
+        if let Some(query) = self.queries.last_mut().filter(|query| query.aggregates == 0) {
             query.in_sort_expression = !matches!(bare(&key.expr), Expr::Identifier(_));
         }
         Continue(())

@@ -358,21 +358,21 @@ fn errors_point_at_their_cause() {
 fn everything_unsupported_is_listed() {
     check_errors(&[
         (
-            "SELECT sqrt(x), rank() OVER (), sin(x) FROM a TABLESAMPLE (10 PERCENT) FOR UPDATE",
-            "the function sqrt @ sqrt(x); window functions @ rank; the function sin @ sin(x); \
+            "SELECT cot(x), rank() OVER (), asinh(x) FROM a TABLESAMPLE (10 PERCENT) FOR UPDATE",
+            "the function cot @ cot(x); window functions @ rank; the function asinh @ asinh(x); \
             TABLESAMPLE @ TABLESAMPLE; FOR UPDATE and FOR SHARE @ FOR",
         ),
         (
-            "SELECT nope(x), sqrt(x) FROM a TABLESAMPLE (5 PERCENT)",
-            "unknown function `nope` @ nope; the function sqrt @ sqrt(x); TABLESAMPLE @ TABLESAMPLE",
+            "SELECT nope(x), cot(x) FROM a TABLESAMPLE (5 PERCENT)",
+            "unknown function `nope` @ nope; the function cot @ cot(x); TABLESAMPLE @ TABLESAMPLE",
         ),
         (
             "SELECT unheard(nope(x)), nope(k) FROM a",
             "unknown function `unheard` @ unheard; unknown function `nope` @ nope",
         ),
         (
-            "SELECT sqrt(x), sum(x) OVER () FROM a HAVING nope(x) > 0",
-            "the function sqrt @ sqrt(x); window functions @ sum; unknown function `nope` @ nope",
+            "SELECT cot(x), sum(x) OVER () FROM a HAVING nope(x) > 0",
+            "the function cot @ cot(x); window functions @ sum; unknown function `nope` @ nope",
         ),
         (
             "SELECT now(), CAST(x AS TEXT) FROM a LIMIT $n",
@@ -381,7 +381,7 @@ fn everything_unsupported_is_listed() {
             LIMIT with a parameter, or other than a constant (write the number of rows into the query) @ LIMIT",
         ),
         ("SELECT * FROM generate_series(1, 2)", "table functions @ generate_series"),
-        ("SELECT var_pop(x) FROM a", "the aggregate function var_pop @ var_pop(x)"),
+        ("SELECT bit_or(x) FROM a", "the aggregate function bit_or @ bit_or(x)"),
         ("SELECT ? + 1", "parameters other than $name and $1 @ ?"),
         ("SELECT nested FROM m", "column `nested` of type List(Int8) @ nested"),
         (

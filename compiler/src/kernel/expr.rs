@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::node::Math;
+
 use super::Var;
 
 /// What memory can hold. A `Bool` is a byte that is 0 or 1.
@@ -139,6 +141,8 @@ pub enum Unary {
     CountOnes,
     /// Of a `U32` or `U64` that is not zero, with the same type.
     TrailingZeros,
+    /// Of an `F64`: one of the functions that take one operand.
+    Math(Math),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -162,6 +166,9 @@ pub enum Binary {
     ShiftLeft,
     /// Arithmetic for signed types.
     ShiftRight,
+    /// Of two `F64`, as in C.
+    Pow,
+    Atan2,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -46,7 +46,7 @@ impl Binary {
             Self::Xor => "^",
             Self::ShiftLeft => "<<",
             Self::ShiftRight => ">>",
-            Self::MultiplyHigh | Self::Min | Self::Max => return None,
+            Self::MultiplyHigh | Self::Min | Self::Max | Self::Pow | Self::Atan2 => return None,
         })
     }
 }
@@ -183,6 +183,7 @@ impl<'k> Text<'k> {
             },
             ExprKind::Special(special) => format!("%{}", snake(special)),
             ExprKind::Unary(Unary::Not, operand) => format!("!{}", self.operand(operand)),
+            ExprKind::Unary(Unary::Math(math), operand) => self.call(math.name(), [operand]),
             ExprKind::Unary(op, operand) => self.call(&snake(op), [operand]),
             ExprKind::Binary(op, left, right) => match op.symbol() {
                 Some(symbol) => infix(left, symbol, right),

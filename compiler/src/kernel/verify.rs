@@ -313,6 +313,7 @@ impl<'k> Verifier<'k> {
                     Unary::Not => ty == Value(Bool) || is_wide_integer(ty),
                     Unary::Negate => is_float(ty) || is_wide_integer(ty),
                     Unary::Abs | Unary::RoundTiesEven | Unary::RoundTiesAway => is_float(ty),
+                    Unary::Math(math) => ty == Value(Prim::F64) && *math < crate::node::Math::Pow,
                     Unary::CountOnes | Unary::TrailingZeros => matches!(ty, Value(U32 | U64)),
                 };
                 require!(allowed, "{op:?} does not take {ty}");
@@ -323,6 +324,7 @@ impl<'k> Verifier<'k> {
                 let ty = self.expect(right, self.expr(left)?)?;
                 let allowed = match op {
                     Add | Subtract | Multiply | Divide | Remainder => is_float(ty) || is_wide_integer(ty),
+                    Pow | Atan2 => ty == Value(Prim::F64),
                     MultiplyHigh => matches!(ty, Value(U32 | U64)),
                     Min | Max | ShiftLeft | ShiftRight => is_wide_integer(ty),
                     And | Or | Xor => ty == Value(Bool) || is_wide_integer(ty),

@@ -8,7 +8,7 @@ use crate::node::{Function, NodeId, Range};
 use crate::program::FailureKind;
 use crate::storage::LONGEST_STRING;
 
-fn position(value: u32) -> Expr {
+pub(super) fn position(value: u32) -> Expr {
     Expr::int(Prim::U32, value)
 }
 
@@ -33,7 +33,7 @@ pub(super) fn bytes_equal(k: &mut impl Build, a: &Expr, b: &Expr, len: &Expr) ->
 }
 
 /// Whether a byte of UTF-8 begins a character.
-fn begins_character(byte: &Expr) -> Expr {
+pub(super) fn begins_character(byte: &Expr) -> Expr {
     (byte.to(Prim::U32) & 0xC0).not_equals(0x80)
 }
 
@@ -50,6 +50,27 @@ pub(super) fn skip_characters(k: &mut impl Build, bytes: &Expr, len: &Expr, from
         });
         len
     })
+}
+
+pub(super) fn count_characters(k: &mut impl Build, bytes: &Expr, len: &Expr) -> Expr {
+    k.call("count_characters", [("bytes", bytes), ("len", len)], |k, [bytes, len]| {
+        let count = k.variable("count", position(0));
+        k.stride("at", position(0), len, 1, |k, at| {
+            k.set(&count, count.get() + begins_character(&bytes.at(at)).to(Prim::U32));
+        });
+        count.get()
+    })
+}
+
+pub(super) fn copy_bytes(k: &mut impl Build, to: &Expr, from: &Expr, len: &Expr) {
+    k.stride("at", position(0), len, 1, |k, at| k.store(to, &at, from.at(&at)));
+}
+
+/// The bytes of the character that starts with this one.
+pub(super) fn character_len(first: &Expr) -> Expr {
+    [0xC0, 0xE0, 0xF0]
+        .into_iter()
+        .fold(position(1), |len, least| len + first.to(Prim::U32).at_least(least).to(Prim::U32))
 }
 
 impl Lowerer<'_> {
@@ -94,7 +115,7 @@ impl Lowerer<'_> {
     }
 
     /// A new string in the arena, which `fill` writes. It is empty if there was no room, and the run starts again.
-    fn build_string(&mut self, len: &Expr, fill: impl FnOnce(&mut Self, &Expr)) -> View {
+    pub fn build_string(&mut self, len: &Expr, fill: impl FnOnce(&mut Self, &Expr)) -> View {
         let bytes = self.variable("built", Expr::zero(Ty::Ptr(Prim::U8)));
         let built_len = self.variable("built_len", position(0));
         self.when(len.above(0), |k| {
@@ -120,15 +141,19 @@ impl Lowerer<'_> {
             let end = self.bind("end", &total + part.len.to(Prim::U64));
             parts.push((std::mem::replace(&mut total, end), part));
         }
-        let too_long = self.bind("too_long", total.above(i128::from(LONGEST_STRING)));
-        self.fail_if(&valid & &too_long, FailureKind::StringTooLong, node);
-        let len = self.bind("len", (&valid & !too_long).select(&total.to(Prim::U32), 0));
-        let view = self.build_string(&len, |k, to| {
+        self.build_checked(node, &total, valid, |k, to| {
             for (start, part) in &parts {
-                k.stride("at", position(0), &part.len, 1, |k, at| k.store(&to.offset(start), &at, part.bytes.at(&at)));
+                copy_bytes(k, &to.offset(start), &part.bytes, &part.len);
             }
-        });
-        Val { data: Data::View(view), valid }
+        })
+    }
+
+    /// As [`Self::build_string`], for a `U64` length that may be too great. `fill` does not run for a NULL.
+    pub fn build_checked(&mut self, node: NodeId, len: &Expr, valid: Expr, fill: impl FnOnce(&mut Self, &Expr)) -> Val {
+        let too_long = self.bind("too_long", len.above(i128::from(LONGEST_STRING)));
+        self.fail_if(&valid & &too_long, FailureKind::StringTooLong, node);
+        let len = self.bind("len", (&valid & !too_long).select(&len.to(Prim::U32), 0));
+        Val { data: Data::View(self.build_string(&len, fill)), valid }
     }
 
     pub fn length(&mut self, operand: NodeId, function: Function) -> Val {
@@ -136,14 +161,7 @@ impl Lowerer<'_> {
         if function == Function::OctetLength {
             return Val::number(text.len, valid);
         }
-        let count = self.call("count_characters", [("bytes", &text.bytes), ("len", &text.len)], |k, [bytes, len]| {
-            let count = k.variable("count", position(0));
-            k.stride("at", position(0), len, 1, |k, at| {
-                k.set(&count, count.get() + begins_character(&bytes.at(at)).to(Prim::U32));
-            });
-            count.get()
-        });
-        Val::number(count, valid)
+        Val::number(count_characters(self, &text.bytes, &text.len), valid)
     }
 
     pub fn substring(&mut self, node: NodeId) -> Val {

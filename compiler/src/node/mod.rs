@@ -6,6 +6,8 @@
 mod build;
 mod compose;
 mod dag;
+mod function;
+mod math;
 mod op;
 mod range;
 mod text;
@@ -15,9 +17,10 @@ mod value;
 mod zone;
 
 pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
+pub use function::{DatePart, Function};
+pub use math::Math;
 pub use op::{
-    Aggregation, Arithmetic, ColumnId, Comparison, DatePart, Function, JoinKind, Op, OutputColumn, Rename, Slice,
-    SortOrder, TableId,
+    Aggregation, Arithmetic, ColumnId, Comparison, JoinKind, Op, OutputColumn, Rename, Slice, SortOrder, TableId,
 };
 pub use range::Range;
 pub use traverse::{CachingVisitor, Visit};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::{Scalar, Type, Value};
+use super::{Function, Scalar, Type, Value};
 
 /// A column, unique within its DAG.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -180,52 +180,6 @@ impl Comparison {
             symmetric => symmetric,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Function {
-    /// `[number]`. Fails if the result does not fit.
-    Negate,
-    /// `[number]`. Fails if the result does not fit.
-    Abs,
-    /// `[text, pattern]`. `_` is one character. A backslash makes the next character plain; at the end of the
-    /// pattern it stands for itself. Never fails.
-    Like,
-    /// `[text, start]` or `[text, start, count]`, in characters from 1. Positions before 1 use up the count. Fails on
-    /// a negative count.
-    Substring,
-    /// `[text]`
-    CharLength,
-    /// `[string]`
-    OctetLength,
-    /// `[string...]`
-    Concat,
-    /// `[date or timestamp]`, as an `Int32`. Seconds are whole.
-    Extract(DatePart),
-    /// `[date or timestamp]`, rounded down to a year, quarter, month, week (Monday), day, hour, minute or second.
-    /// Fails if the result does not fit.
-    Truncate(DatePart),
-    /// `[date or timestamp, months as Int32]`. A day past the month's end becomes its last. Fails if the result does
-    /// not fit.
-    AddMonths,
-}
-
-/// Dates follow the Gregorian calendar at all times, and it has a year 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum DatePart {
-    Year,
-    Quarter,
-    Month,
-    /// The ISO 8601 week.
-    Week,
-    Day,
-    /// Sunday is 0.
-    DayOfWeek,
-    /// January 1 is 1.
-    DayOfYear,
-    Hour,
-    Minute,
-    Second,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -212,6 +212,16 @@ impl fmt::Display for Function {
             Self::CharLength => "char_length".into(),
             Self::OctetLength => "octet_length".into(),
             Self::AddMonths => "add_months".into(),
+            Self::SplitPart => "split_part".into(),
+            Self::Math(math) => math.name().into(),
+            Self::Trim { start, end } => if start == end {
+                "trim"
+            } else if *start {
+                "ltrim"
+            } else {
+                "rtrim"
+            }
+            .into(),
             Self::Extract(part) => format!("extract_{part:?}"),
             Self::Truncate(part) => format!("truncate_{part:?}"),
             plain => format!("{plain:?}"),

@@ -20,6 +20,10 @@ pub(super) fn explain(failure: Option<&Failure>, sql: &str) -> Error {
             (format!("a value does not fit {ty}"), "cast to a wider type, or filter such rows out first")
         }
         FailureKind::NegativeLength => ("negative length".into(), "write greatest(length, 0) to get an empty string"),
+        FailureKind::OutsideDomain => {
+            ("no finite result".into(), "guard the call with CASE, or filter such rows out first")
+        }
+        FailureKind::PartZero => ("a part numbered 0".into(), "the first part is 1, and the last -1"),
         FailureKind::StringTooLong => ("a string of 2 GiB or more".into(), "shorten its parts"),
         FailureKind::SeveralRows => {
             ("more than one row from a subquery used as a value".into(), "aggregate its rows, or add LIMIT 1")

@@ -61,6 +61,7 @@ fn unary(op: Unary, prim: Prim, a: i128) -> Option<i128> {
         Unary::Abs => rounded(prim, float(a).abs()),
         Unary::RoundTiesEven => rounded(prim, float(a).round_ties_even()),
         Unary::RoundTiesAway => rounded(prim, float(a).round()),
+        Unary::Math(_) => return None,
         Unary::CountOnes => a.count_ones().into(),
         Unary::TrailingZeros => (a != 0).then_some(a.trailing_zeros())?.into(),
     })
@@ -96,6 +97,7 @@ fn binary(op: Binary, prim: Prim, a: i128, b: i128) -> Option<i128> {
         (ShiftLeft, false) => a << distance?,
         (ShiftRight, false) => (x >> distance?) as i128,
         (MultiplyHigh, _) => ((x * y) >> prim.bits()) as i128,
+        (Pow | Atan2, _) => return None,
         (And, _) => a & b,
         (Or, _) => a | b,
         (Xor, _) => a ^ b,

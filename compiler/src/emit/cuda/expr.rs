@@ -163,6 +163,7 @@ impl Printer<'_> {
             Unary::Abs => ["fabsf", "fabs"],
             Unary::RoundTiesEven => ["rintf", "rint"],
             Unary::RoundTiesAway => ["roundf", "round"],
+            Unary::Math(math) => [math.name(); 2],
             Unary::CountOnes => ["__popc", "__popcll"],
             Unary::TrailingZeros => ["__ffs", "__ffsll"],
         };
@@ -181,6 +182,8 @@ impl Printer<'_> {
             self.call(name, arguments)
         };
         let (level, symbol) = match op {
+            Binary::Pow => return call("pow"),
+            Binary::Atan2 => return call("atan2"),
             Binary::Min => return call("lesser"),
             Binary::Max => return call("greater"),
             Binary::MultiplyHigh => return call(if narrow { "__umulhi" } else { "__umul64hi" }),

@@ -35,7 +35,7 @@ static PIECES: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
 pub fn is_reserved(name: &str) -> bool {
     static NAMES: LazyLock<FxHashSet<&str>> =
         LazyLock::new(|| RESERVED.split_whitespace().chain(PIECES.iter().map(|(name, _)| *name)).collect());
-    NAMES.contains(name)
+    NAMES.contains(name) || crate::node::Math::NAMES.contains(&name)
 }
 
 /// The prelude, and the pieces that define these functions or that those need.

@@ -9,6 +9,7 @@ use inkwell::{AddressSpace, FloatPredicate, IntPredicate};
 use super::Emitted;
 use super::stmt::{Binding, Emitter};
 use crate::kernel::{Binary, Compare, Expr, ExprKind, Prim, Special, Ty, Unary};
+use crate::node::Math;
 
 type Value<'c> = BasicValueEnum<'c>;
 
@@ -114,6 +115,15 @@ impl<'c> Emitter<'_, 'c> {
         Ok(self.builder.build_call(function, &arguments, "")?.try_as_basic_value().basic().ok_or(name)?)
     }
 
+    fn of_c_library(&self, math: Math, operands: &[Value<'c>]) -> Emitted<Value<'c>> {
+        let (name, double) = (math.name(), operands[0].get_type().into_float_type());
+        let declare =
+            || self.module.add_function(name, double.fn_type(&vec![double.into(); operands.len()], false), None);
+        let operands: Vec<_> = operands.iter().map(|&operand| operand.into()).collect();
+        let call = self.builder.build_call(self.module.get_function(name).unwrap_or_else(declare), &operands, "")?;
+        Ok(call.try_as_basic_value().basic().ok_or(name)?)
+    }
+
     fn unary(&self, op: Unary, prim: Prim, value: Value<'c>) -> Emitted<Value<'c>> {
         let (builder, types) = (&self.builder, [value.get_type()]);
         match op {
@@ -123,6 +133,10 @@ impl<'c> Emitter<'_, 'c> {
             Unary::Abs => self.intrinsic("llvm.fabs", &types, &[value]),
             Unary::RoundTiesEven => self.intrinsic("llvm.roundeven", &types, &[value]),
             Unary::RoundTiesAway => self.intrinsic("llvm.round", &types, &[value]),
+            Unary::Math(math @ (Math::Floor | Math::Ceil | Math::Trunc | Math::Sqrt)) => {
+                self.intrinsic(&format!("llvm.{}", math.name()), &types, &[value])
+            }
+            Unary::Math(math) => self.of_c_library(math, &[value]),
             Unary::CountOnes => self.intrinsic("llvm.ctpop", &types, &[value]),
             Unary::TrailingZeros => self.intrinsic("llvm.cttz", &types, &[value, self.constant(Prim::Bool, 0)]),
         }
@@ -138,6 +152,8 @@ impl<'c> Emitter<'_, 'c> {
             self.intrinsic(if prim.is_signed() { signed } else { unsigned }, &[left.get_type()], &[left, right])
         };
         let opcode = match op {
+            Binary::Pow => return self.of_c_library(Math::Pow, &[left, right]),
+            Binary::Atan2 => return self.of_c_library(Math::Atan2, &[left, right]),
             Binary::Min => return extreme("llvm.smin", "llvm.umin"),
             Binary::Max => return extreme("llvm.smax", "llvm.umax"),
             Binary::MultiplyHigh => {

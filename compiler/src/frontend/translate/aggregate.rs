@@ -1,19 +1,35 @@
-//! `GROUP BY` and the aggregate functions.
+//! The aggregate functions, each in terms of counts, sums and extremes.
 
 use arrow::datatypes::DataType;
+use datafusion_expr::Expr;
 use datafusion_expr::expr::AggregateFunction;
-use datafusion_expr::{Aggregate, Expr};
 use itertools::Itertools;
 
-use super::scope::{Content, Relation, Scope};
+use super::scope::Relation;
 use super::{Translator, Typed};
 use crate::Result;
-use crate::node::{Aggregation, Arithmetic, ColumnId, NodeId, Op, Scalar, Type, Value};
+use crate::frontend::declared_functions::is_declared;
+use crate::node::{Aggregation, Arithmetic, ColumnId, JoinKind, NodeId, Op, Rename, Type, Value};
 
 /// The aggregations of one operator, each once.
-type Aggregations = Vec<(ColumnId, NodeId)>;
+pub(super) type Aggregations = Vec<(ColumnId, NodeId)>;
 
-fn as_call(expression: &Expr) -> Option<&AggregateFunction> {
+/// One `Aggregate` in the making.
+pub(super) struct Groups {
+    pub input: Relation,
+    pub keys: Vec<ColumnId>,
+    pub aggregations: Aggregations,
+    /// Those of a first pass over the same groups. Each input row gets its group's, for the others to use.
+    pub earlier: Aggregations,
+}
+
+impl Groups {
+    pub fn new(input: Relation, keys: &[ColumnId]) -> Self {
+        Self { input, keys: keys.iter().copied().unique().collect(), aggregations: vec![], earlier: vec![] }
+    }
+}
+
+pub(super) fn as_call(expression: &Expr) -> Option<&AggregateFunction> {
     match expression {
         Expr::AggregateFunction(call) => Some(call),
         Expr::Alias(alias) => as_call(&alias.expr),
@@ -22,65 +38,57 @@ fn as_call(expression: &Expr) -> Option<&AggregateFunction> {
 }
 
 impl Translator<'_> {
-    pub(super) fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Relation> {
-        let mut input = self.relation(&aggregate.input)?;
-        let has_sets = aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_)));
-        // The schema has a repeated key once.
-        let keys: Vec<_> =
-            aggregate.group_expr.iter().unique().map(|key| self.expression(key, &input.scope)).try_collect()?;
-        // Averages come last, so that they can use the sums that the query has anyway.
-        let is_average = |call: &Expr| as_call(call).is_some_and(|call| call.func.name() == "avg");
-        let (mut aggregations, mut results) = (vec![], vec![]);
-        for (at, call) in aggregate.aggr_expr.iter().enumerate().sorted_by_key(|(_, call)| is_average(call)) {
-            let around = self.span;
-            let result = match as_call(call) {
-                Some(call) => self.aggregation(call, &input.scope, &mut aggregations)?,
-                None => self.lacking(format!("the aggregate {call}")),
-            };
-            self.span = around;
-            results.push((at, result));
+    pub(super) fn close(&mut self, Groups { input, keys, aggregations, earlier }: Groups) -> NodeId {
+        let mut rows = input.node;
+        if !earlier.is_empty() {
+            let used = earlier.iter().flat_map(|&(_, aggregation)| self.dag.columns_used(aggregation));
+            let used = keys.iter().copied().chain(used).unique().collect_vec();
+            let shared = self.dag.share(rows);
+            let (again, ids) = self.dag.refer_again(shared, &used);
+            let renames = used.iter().zip(&ids).map(|(&from, &to)| Rename { from, to }).collect_vec();
+            let earlier = earlier
+                .into_iter()
+                .map(|(column, it)| (column, self.dag.with_columns_renamed(it, &renames)))
+                .collect_vec();
+            let (first_pass, same) =
+                (self.dag.aggregate(again, ids[..keys.len()].into(), earlier), self.dag.all_same(&keys, &ids));
+            let same = self.dag.and(same);
+            rows = self.dag.join(JoinKind::Inner, shared, first_pass, same);
         }
-        if has_sets {
-            return Ok(self.stand_in(&aggregate.schema));
-        }
-        if keys.len() + results.len() != aggregate.schema.fields().len() {
-            return Err(crate::Error::internal("an aggregate's columns do not match its schema"));
-        }
-        let results = results.into_iter().sorted_by_key(|(at, _)| *at).map(|(_, result)| result).collect_vec();
-        let mut columns = self.materialize(&mut input, keys.iter().map(|key| ("key", key.clone())));
-        let node = self.dag.aggregate(input.node, columns.iter().copied().unique().collect(), aggregations);
-        let mut output = Relation { node, scope: Scope::default(), order: None };
-        columns.extend(self.materialize(&mut output, results.iter().map(|result| ("avg", result.clone()))));
-        let mut behind = input.scope.fields;
-        for field in &mut behind {
-            for content in [Some(&mut field.content), field.merged.as_mut()].into_iter().flatten() {
-                if content.column().is_none_or(|column| !columns.contains(&column)) {
-                    *content = Content::Ungrouped;
-                }
-            }
-        }
-        let values = keys.into_iter().chain(results);
-        let contents = columns.into_iter().zip(values).map(|(column, value)| Content::Column(column, value.arrow));
-        Ok(Relation { scope: Scope { behind, ..Scope::new(&aggregate.schema, contents) }, ..output })
+        self.dag.aggregate(rows, keys, aggregations)
     }
 
     /// The value of a call, in terms of the aggregations that it adds.
-    fn aggregation(&mut self, call: &AggregateFunction, scope: &Scope, all: &mut Aggregations) -> Result<Typed> {
-        let (name, distinct) = (call.func.name(), call.params.distinct);
+    pub(super) fn aggregation(&mut self, call: &AggregateFunction, groups: &mut Groups) -> Result<Typed> {
+        let (mut name, mut distinct, scope) = (call.func.name(), call.params.distinct, &groups.input.scope.clone());
         self.span = call.params.args.first().and_then(super::Note::on).and_then(|(note, _)| note.span);
         self.span = self.span.or_else(|| self.source.find(name));
-        let arguments: Vec<_> = call.params.args.iter().map(|it| self.expression(it, scope)).try_collect()?;
-        let (Ok([mut value]), "count" | "sum" | "avg" | "min" | "max") = (<[Typed; 1]>::try_from(arguments), name)
-        else {
-            let count = call.params.args.len();
-            let many = if name == "count" { format!(" of {count} values") } else { String::new() };
-            return Ok(self.lacking(format!("the aggregate function {name}{many}")));
-        };
-        let (used, own) = (self.dag.columns_used(value.node), scope.columns());
-        let is_outer = |column: &ColumnId| self.outer.iter().any(|outer| outer.columns().contains(column));
+        let arguments: Vec<Typed> = call.params.args.iter().map(|it| self.expression(it, scope)).try_collect()?;
+        let used = arguments.iter().flat_map(|value| self.dag.columns_used(value.node)).collect_vec();
+        let (own, is_outer) =
+            (scope.columns(), |column: &ColumnId| self.outer.iter().any(|outer| outer.columns().contains(column)));
         if used.iter().any(is_outer) && !used.iter().any(|column| own.contains(column)) {
             return Ok(self.lacking("an aggregate of only an enclosing query's columns"));
         }
+        let mut value = match (name, &arguments[..]) {
+            ("count" | "sum" | "avg" | "min" | "max", [value]) => value.clone(),
+            // The exact count is the best estimate.
+            ("approx_distinct", [value]) => {
+                (name, distinct) = ("count", true);
+                value.clone()
+            }
+            ("bool_and" | "bool_or", [_]) => {
+                name = if name == "bool_and" { "min" } else { "max" };
+                Typed { node: self.condition(&call.params.args[0], scope)?, arrow: DataType::Boolean }
+            }
+            _ if is_declared(name) && distinct => return Ok(self.lacking(format!("DISTINCT in {name}"))),
+            _ if is_declared(name) => return self.statistic(call, &arguments, groups),
+            _ => {
+                let many = if name == "count" { format!(" of {} values", arguments.len()) } else { String::new() };
+                return Ok(self.lacking(format!("the aggregate function {name}{many}")));
+            }
+        };
+        let all = &mut groups.aggregations;
         if matches!(name, "sum" | "avg") {
             value = match value.arrow {
                 DataType::Null => self.coerce(value, &DataType::Int64)?,
@@ -90,8 +98,8 @@ impl Translator<'_> {
             };
         }
         if let Some(filter) = &call.params.filter {
-            let arms = [self.condition(filter, scope)?, value.node, self.dag.literal(Scalar::null(value.ty()))];
-            value.node = self.dag.add(Op::Case, arms);
+            let passes = self.condition(filter, scope)?;
+            value.node = self.only_if(passes, value.node);
         }
         let ty = value.ty();
         let sum_type = match ty {
@@ -126,7 +134,7 @@ impl Translator<'_> {
         })
     }
 
-    fn compute(&mut self, all: &mut Aggregations, name: &str, op: Op, argument: Option<NodeId>) -> Typed {
+    pub(super) fn compute(&mut self, all: &mut Aggregations, name: &str, op: Op, argument: Option<NodeId>) -> Typed {
         let node = self.add_fallible(op, argument);
         let column = all.iter().find(|(_, known)| *known == node).map(|(column, _)| *column).unwrap_or_else(|| {
             let column = self.dag.new_column(name, self.typed(node).ty());

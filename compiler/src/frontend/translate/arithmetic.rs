@@ -6,7 +6,7 @@ use chrono::Months;
 use super::coerce::{common_type, decimal, is_decimal, is_number, is_utc, whole_digits};
 use super::{Translator, Typed};
 use crate::Result;
-use crate::node::{Arithmetic, Function, NodeId, Op, Scalar, TimeUnit, Type};
+use crate::node::{Arithmetic, Function, Math, NodeId, Op, Scalar, TimeUnit, Type};
 
 const NANOSECONDS_PER_DAY: i128 = 86_400_000_000_000;
 
@@ -46,7 +46,10 @@ impl Translator<'_> {
             common_type(&left.arrow, &right.arrow).as_ref().and_then(Type::from_arrow).unwrap_or(Type::Float64);
         let (scale, digits) = (a.scale().max(b.scale()), [whole_digits(a), whole_digits(b)]);
         let ty = match operation {
-            Arithmetic::Remainder if common.is_float() => return Ok(self.lacking("the remainder of floats")),
+            Arithmetic::Remainder if common.is_float() => {
+                let remainder = self.of_doubles(Math::Fmod, &[left, right], "%")?;
+                return self.coerce(remainder, &common.to_arrow());
+            }
             _ if common.is_float() || !has_decimal => common,
             Arithmetic::Divide => Type::Float64,
             Arithmetic::Add | Arithmetic::Subtract => decimal(digits[0].max(digits[1]) + 1, scale),
@@ -67,7 +70,7 @@ impl Translator<'_> {
     }
 
     /// Folds exact literals, so that such as `LIMIT 2 * 5` and `DATE '2020-01-01' + 7` are literals too.
-    fn operate(&mut self, operation: Arithmetic, ty: Type, left: NodeId, right: NodeId) -> NodeId {
+    pub(super) fn operate(&mut self, operation: Arithmetic, ty: Type, left: NodeId, right: NodeId) -> NodeId {
         let exact = |node| self.literal_of(node)?.value.as_exact();
         let folded = exact(left).zip(exact(right)).and_then(|(a, b)| match operation {
             Arithmetic::Add => a.checked_add(b),

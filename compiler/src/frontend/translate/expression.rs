@@ -138,10 +138,7 @@ impl Translator<'_> {
                 (self.any_row(&it.expr, operator, &it.subquery.subquery, scope)?, is_all)
             }
             Expr::TryCast(_) => return Ok(self.lacking("TRY_CAST")),
-            Expr::GroupingSet(_) => {
-                self.span = ["rollup", "cube", "grouping"].into_iter().find_map(|word| self.source.find(word));
-                return Ok(self.lacking("ROLLUP, CUBE and GROUPING SETS"));
-            }
+            Expr::GroupingSet(_) => return Ok(self.lacking("ROLLUP, CUBE or GROUPING SETS inside another")),
             Expr::AggregateFunction(call) => return self.invalid(format!("{} is not allowed here", call.func.name())),
             other => return Ok(self.lacking(format!("expressions of the kind {}", other.variant_name()))),
         };

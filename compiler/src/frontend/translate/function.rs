@@ -9,6 +9,7 @@ use super::coerce::{is_number, is_utc};
 use super::scope::Scope;
 use super::{Translator, Typed};
 use crate::frontend::binder::is_aggregate_function;
+use crate::frontend::declared_functions::is_declared;
 use crate::node::{Comparison, DatePart, Function, NodeId, Op, Scalar, TimeUnit, Type, Value};
 use crate::{Diagnostic, Result};
 
@@ -22,6 +23,7 @@ pub(in crate::frontend) fn lacking_function(name: &str) -> Option<Diagnostic> {
         "coalesce" | "nvl" | "nullif" | "abs" | "greatest" | "least" | "concat" | "substr" | "substring"
         | "character_length" | "octet_length" | "starts_with" | "ends_with" | "date_part" | "date_trunc" | "count"
         | "sum" | "avg" | "min" | "max" => None,
+        _ if is_declared(name) => None,
         "now" | "current_date" => {
             Some(problem.with_help("pass the time as a parameter, as in CAST($now AS TIMESTAMP)"))
         }
@@ -82,11 +84,7 @@ impl Translator<'_> {
                 let text = self.text(text.clone())?;
                 let mut operands = vec![text.node];
                 for number in numbers {
-                    let number = self.adapt(number.clone(), &DataType::Int64)?;
-                    if !number.arrow.is_integer() {
-                        return self.invalid(format!("substring needs whole numbers, not {}", number.ty()));
-                    }
-                    operands.push(self.coerce(number, &DataType::Int64)?.node);
+                    operands.push(self.whole_number(number.clone(), "substring")?);
                 }
                 let node = self.add_fallible(Op::Call(Function::Substring, Type::Text), operands);
                 Ok(self.typed(node))
@@ -103,7 +101,7 @@ impl Translator<'_> {
             ("starts_with" | "ends_with", [text, part]) => {
                 let (text, part) = (self.text(text.clone())?.node, self.text(part.clone())?.node);
                 let Some(part) = self.text_of(part) else {
-                    return Ok(self.lacking(format!("{name} whose second argument is not a literal")));
+                    return Ok(self.has_affix(text, part, name == "starts_with"));
                 };
                 let plain = part.replace('\\', "\\\\").replace('%', "\\%").replace('_', "\\_");
                 let pattern = if name == "starts_with" { format!("{plain}%") } else { format!("%{plain}") };
@@ -112,11 +110,34 @@ impl Translator<'_> {
                 Ok(self.typed(node))
             }
             ("date_part" | "date_trunc", [part, value]) => self.calendar(name, part, value.clone()),
+            (_, [value]) if is_declared(name) && date_part(name).is_some() => {
+                let part = self.dag.literal(name);
+                self.calendar(name, &self.typed(part), value.clone())
+            }
+            _ if is_declared(name) => match self.math_call(name, &arguments)? {
+                Some(value) => Ok(value),
+                None => {
+                    self.text_call(name, &arguments)?.map_or_else(|| self.wrong_arguments(name, arguments.len()), Ok)
+                }
+            },
             _ => Ok(self.lacking(format!("the function {name}"))),
         }
     }
 
-    fn text(&mut self, value: Typed) -> Result<Typed> {
+    pub(super) fn wrong_arguments<T>(&self, name: &str, count: usize) -> Result<T> {
+        self.invalid(format!("{name} does not take {count} argument{}", if count == 1 { "" } else { "s" }))
+    }
+
+    /// An `Int64`, for the function of this name.
+    pub(super) fn whole_number(&mut self, value: Typed, name: &str) -> Result<NodeId> {
+        let value = self.adapt(value, &DataType::Int64)?;
+        if !value.arrow.is_integer() {
+            return self.invalid(format!("{name} needs whole numbers, not {}", value.ty()));
+        }
+        Ok(self.coerce(value, &DataType::Int64)?.node)
+    }
+
+    pub(super) fn text(&mut self, value: Typed) -> Result<Typed> {
         match value.ty() {
             Type::Text => Ok(value),
             _ if value.arrow.is_null() => self.coerce(value, &DataType::Utf8View),
@@ -184,16 +205,16 @@ impl Translator<'_> {
 
     pub(super) fn like(&mut self, like: &Like, scope: &Scope) -> Result<NodeId> {
         let (text, pattern) = (self.expression(&like.expr, scope)?, self.expression(&like.pattern, scope)?);
-        let (text, mut pattern) = (self.text(text)?.node, self.text(pattern)?.node);
-        if like.case_insensitive {
-            return Ok(self.lacking("ILIKE").node);
-        }
+        let (mut text, mut pattern) = (self.text(text)?.node, self.text(pattern)?.node);
         if let Some(escape) = like.escape_char.filter(|&escape| escape != '\\') {
             pattern = match self.text_of(pattern).map(|pattern| with_backslashes(&pattern, escape)) {
                 Some(Some(normal)) => self.dag.literal(normal.as_str()),
                 Some(None) => return self.invalid("a LIKE pattern must not end with its escape character"),
                 None => return Ok(self.lacking("ESCAPE with a pattern that is not a literal").node),
             };
+        }
+        if like.case_insensitive {
+            [text, pattern] = [text, pattern].map(|side| self.dag.add(Op::Call(Function::Lower, Type::Text), [side]));
         }
         Ok(self.dag.add(Op::Call(Function::Like, Type::Bool), [text, pattern]))
     }

@@ -8,10 +8,14 @@ mod arithmetic;
 mod coerce;
 mod expression;
 mod function;
+mod grouping;
 mod join;
+mod math;
 mod relation;
 mod scope;
 mod set;
+mod statistics;
+mod text;
 
 use std::collections::BTreeMap;
 
@@ -183,6 +187,16 @@ impl Translator<'_> {
         let node = self.dag.add(op, children);
         self.dag.set_span(node, self.span);
         node
+    }
+
+    fn choose(&mut self, condition: NodeId, then: NodeId, otherwise: NodeId) -> NodeId {
+        self.dag.add(Op::Case, [condition, then, otherwise])
+    }
+
+    /// NULL unless the condition is true.
+    fn only_if(&mut self, condition: NodeId, value: NodeId) -> NodeId {
+        let null = self.dag.literal(Scalar::null(self.typed(value).ty()));
+        self.choose(condition, value, null)
     }
 
     fn literal_of(&self, node: NodeId) -> Option<&Scalar> {

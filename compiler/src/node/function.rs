@@ -1,0 +1,72 @@
+//! The scalar functions, and what each means. Plan files store a variant by its position, so new ones go last.
+
+use serde::{Deserialize, Serialize};
+
+use super::Math;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Function {
+    /// `[number]`. Fails if the result does not fit.
+    Negate,
+    /// `[number]`. Fails if the result does not fit.
+    Abs,
+    /// `[text, pattern]`. `_` is one character. A backslash makes the next character plain; at the end of the
+    /// pattern it stands for itself. Never fails.
+    Like,
+    /// `[text, start]` or `[text, start, count]`, in characters from 1. Positions before 1 use up the count. Fails on
+    /// a negative count.
+    Substring,
+    /// `[text]`
+    CharLength,
+    /// `[string]`
+    OctetLength,
+    /// `[string...]`
+    Concat,
+    /// `[date or timestamp]`, as an `Int32`. Seconds are whole.
+    Extract(DatePart),
+    /// `[date or timestamp]`, rounded down to a year, quarter, month, week (Monday), day, hour, minute or second.
+    /// Fails if the result does not fit.
+    Truncate(DatePart),
+    /// `[date or timestamp, months as Int32]`. A day past the month's end becomes its last. Fails if the result does
+    /// not fit.
+    AddMonths,
+    /// `[Float64]`, or two of them. Fails if it makes NaN of numbers, or an infinity of finite ones.
+    Math(Math),
+    /// `[text, part]`: the number of the character at which the part first occurs, from 1, or else 0.
+    Position,
+    /// `[text, characters]`: without any of those characters at its start, its end or both.
+    Trim {
+        start: bool,
+        end: bool,
+    },
+    /// `[text]`. A character changes only if Unicode maps it to exactly one other.
+    Upper,
+    Lower,
+    /// `[text, old, new]`, from the left. An empty `old` is found nowhere.
+    Replace,
+    /// `[text, times]`. Empty unless `times` is positive. Fails if the result would have 2 GiB or more.
+    Repeat,
+    /// `[text]`, by characters.
+    Reverse,
+    /// `[text, separator, number]`, from 1, or from the end if it is negative. Empty if there is no such part. An empty
+    /// separator is found nowhere. Fails on 0.
+    SplitPart,
+}
+
+/// Dates follow the Gregorian calendar at all times, and it has a year 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum DatePart {
+    Year,
+    Quarter,
+    Month,
+    /// The ISO 8601 week.
+    Week,
+    Day,
+    /// Sunday is 0.
+    DayOfWeek,
+    /// January 1 is 1.
+    DayOfYear,
+    Hour,
+    Minute,
+    Second,
+}
