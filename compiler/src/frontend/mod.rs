@@ -11,6 +11,7 @@ mod limits;
 mod note;
 mod refuse;
 mod rewrite;
+mod scalar_syntax;
 mod source;
 mod star;
 mod syntax;

@@ -7,10 +7,10 @@ use std::mem;
 use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, GroupByExpr, JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort,
-    Query, Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor,
-    TableWithJoins, Value, ValueWithSpan, VisitMut, VisitorMut,
+    Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, GroupByExpr,
+    JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select, SelectFlavor,
+    SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins, Value, VisitMut,
+    VisitorMut,
 };
 use itertools::Itertools;
 
@@ -265,34 +265,14 @@ impl VisitorMut for Refuse<'_> {
     }
 
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Infallible> {
-        let what = match expression {
-            Expr::Function(call) => {
-                if self.call(call) {
-                    take(expression);
-                }
-                return Continue(());
-            }
-            Expr::Cast { data_type: DataType::Varchar(Some(_)) | DataType::Char(Some(_)), .. } => {
-                "a cast to a string of limited length"
-            }
-            Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) if !name.starts_with('$') => {
-                "parameters other than $name and $1"
-            }
-            Expr::Cast { kind: CastKind::TryCast | CastKind::SafeCast, .. } => "TRY_CAST",
-            Expr::Collate { .. } => "COLLATE",
-            Expr::Tuple(_) => "row values",
-            Expr::Array(_) | Expr::Struct { .. } | Expr::Map(_) | Expr::Dictionary(_) => "nested values",
-            Expr::CompoundFieldAccess { .. } | Expr::JsonAccess { .. } => "access to a part of a nested value",
-            Expr::AtTimeZone { .. } => "AT TIME ZONE",
-            Expr::RLike { .. } | Expr::SimilarTo { .. } => "regular expressions",
-            Expr::BinaryOp { op: BinaryOperator::Xor, .. } => "XOR",
-            Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } if !matches!(**right, Expr::Subquery(_)) => {
-                "ANY or ALL over an array"
-            }
-            _ => return Continue(()),
-        };
-        let span = self.source.span(take(expression).span());
-        self.refuse(what, span.map(|span| self.source.balanced(span, 0)));
+        if let Some(what) = super::scalar_syntax::settle(expression) {
+            let span = self.source.span(take(expression).span());
+            self.refuse(what, span.map(|span| self.source.balanced(span, 0)));
+        } else if let Expr::Function(call) = expression
+            && self.call(call)
+        {
+            take(expression);
+        }
         Continue(())
     }
 }

@@ -1,5 +1,7 @@
 //! The scalar functions, and what each means. Plan files store a variant by its position, so new ones go last.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::Math;
@@ -69,4 +71,28 @@ pub enum DatePart {
     Hour,
     Minute,
     Second,
+}
+
+impl fmt::Display for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self {
+            Self::CharLength => "char_length".into(),
+            Self::OctetLength => "octet_length".into(),
+            Self::AddMonths => "add_months".into(),
+            Self::SplitPart => "split_part".into(),
+            Self::Math(math) => math.name().into(),
+            Self::Trim { start, end } => if start == end {
+                "trim"
+            } else if *start {
+                "ltrim"
+            } else {
+                "rtrim"
+            }
+            .into(),
+            Self::Extract(part) => format!("extract_{part:?}"),
+            Self::Truncate(part) => format!("truncate_{part:?}"),
+            plain => format!("{plain:?}"),
+        };
+        f.write_str(&name.to_lowercase())
+    }
 }

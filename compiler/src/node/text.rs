@@ -5,9 +5,7 @@ use std::fmt::{self, Write};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{
-    Arithmetic, ColumnId, Comparison, Dag, Function, JoinKind, Node, NodeId, Op, Plan, Rename, Slice, SortOrder,
-};
+use super::{Arithmetic, ColumnId, Comparison, Dag, JoinKind, Node, NodeId, Op, Plan, Rename, Slice, SortOrder};
 
 /// An expression whose text grows past this many bytes is cut: sharing can make it exponential in the DAG's size.
 const LONGEST_EXPRESSION: usize = 4000;
@@ -203,30 +201,6 @@ impl Arithmetic {
 impl Comparison {
     pub fn symbol(self) -> &'static str {
         ["=", "<>", "<", "<=", ">", ">=", "IS NOT DISTINCT FROM"][self as usize]
-    }
-}
-
-impl fmt::Display for Function {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = match self {
-            Self::CharLength => "char_length".into(),
-            Self::OctetLength => "octet_length".into(),
-            Self::AddMonths => "add_months".into(),
-            Self::SplitPart => "split_part".into(),
-            Self::Math(math) => math.name().into(),
-            Self::Trim { start, end } => if start == end {
-                "trim"
-            } else if *start {
-                "ltrim"
-            } else {
-                "rtrim"
-            }
-            .into(),
-            Self::Extract(part) => format!("extract_{part:?}"),
-            Self::Truncate(part) => format!("truncate_{part:?}"),
-            plain => format!("{plain:?}"),
-        };
-        f.write_str(&name.to_lowercase())
     }
 }
 
