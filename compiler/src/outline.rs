@@ -47,7 +47,8 @@ impl Outline {
         let positions: FxHashMap<NodeId, usize> = nodes.iter().copied().zip(0..).collect();
         let relation = |&node: &NodeId| {
             // The work of a breaker is that of the sink which takes its input.
-            let is_breaker = matches!(dag[node].op, Op::Aggregate { .. } | Op::Sort { .. } | Op::Limit { .. });
+            let is_breaker =
+                matches!(dag[node].op, Op::Aggregate { .. } | Op::Sort { .. } | Op::Limit { .. } | Op::Window(_));
             let carrier = carriers.get(if is_breaker { &dag[node].children[0] } else { &node });
             Relation {
                 text: dag.relation_text(node),

@@ -11,7 +11,7 @@ use super::estimate::{Hints, UNKNOWN_ROWS};
 use super::ranges::{self, Interval};
 use super::{Expression, Properties, Relation, ValueFacts};
 use crate::facts::{ColumnFacts, Facts, TableFacts};
-use crate::node::{ColumnId, Dag, JoinKind, NodeId, Op, Range, Rename, Type};
+use crate::node::{ColumnId, Dag, JoinKind, NodeId, Op, Range, Rename, Type, WindowCall};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Column {
@@ -189,6 +189,21 @@ impl<'a> Deriver<'a> {
             Op::Sort { ordinal: id, slice } => {
                 let max_rows = input(0).max_rows.min(slice.end().unwrap_or(u64::MAX));
                 vec![ordinal(*id, max_rows, Hints::guess(*id, input(0).estimate.rows))]
+            }
+            Op::Window(window) => {
+                let (max_rows, rows) = (input(0).max_rows, input(0).estimate.rows);
+                let column = |call: &WindowCall| {
+                    (
+                        call.column,
+                        Column::new(self.windowed(dag, call, input(0)), u64::MAX, Hints::guess(call.column, rows)),
+                    )
+                };
+                window
+                    .calls
+                    .iter()
+                    .map(column)
+                    .chain([ordinal(window.ordinal, max_rows, Hints::guess(window.ordinal, rows))])
+                    .collect()
             }
             Op::Union { columns, sources } => {
                 let rows = children.iter().map(|input| input.relation().estimate.rows).sum();

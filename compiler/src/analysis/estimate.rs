@@ -239,6 +239,7 @@ impl Estimate {
                 Self { rows, ..input(0).renamed(&kept.collect_vec()) }.with(deriver, defined())
             }
             Op::Sort { ordinal, slice } => sliced(slice).with(deriver, [*ordinal]),
+            Op::Window(window) => input(0).clone().with(deriver, window.outputs()),
             Op::Limit { slice, .. } => sliced(slice),
             Op::Union { columns, .. } => {
                 sized((0..children.len()).map(|at| input(at).rows).sum()).with(deriver, columns.iter().copied())

@@ -13,6 +13,7 @@ mod relation;
 mod selectivity;
 #[cfg(test)]
 mod tests;
+mod window;
 
 pub(crate) use columns::Deriver;
 #[cfg(feature = "sql")]

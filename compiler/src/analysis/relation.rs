@@ -62,6 +62,13 @@ impl Relation {
                 sort.dependencies.add(sort.dependencies.identity.clone(), variables([ordinal]));
                 sort
             }
+            Op::Window(window) => {
+                let (mut wider, added) = (input(0).clone(), window.outputs());
+                wider.columns.extend(&added);
+                wider.dependencies.add(variables([&window.ordinal]), wider.dependencies.identity.clone());
+                wider.dependencies.add(wider.dependencies.identity.clone(), variables(&added));
+                wider
+            }
             Op::Limit { slice, .. } => input(0).sliced(*slice),
             Op::Union { columns, .. } => {
                 let inputs = children.iter().map(Properties::relation);

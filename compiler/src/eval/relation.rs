@@ -1,5 +1,7 @@
 //! Whole plans over small tables in memory: nested loops, and a subquery run afresh for each row.
 
+mod window;
+
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
@@ -7,7 +9,9 @@ use itertools::Itertools;
 
 use super::scalar::{boolean, connect, fit};
 use super::{Failure, Outcome, Row, operate, order};
-use crate::node::{Aggregation, ColumnId, Dag, JoinKind, Node, NodeId, Op, Plan, Rename, Slice, Type, Value};
+use crate::node::{
+    Aggregation, ColumnId, Dag, JoinKind, Node, NodeId, Op, Plan, Rename, Slice, SortOrder, Type, Value,
+};
 
 /// What a plan reads.
 #[derive(Clone, Debug, Default)]
@@ -144,6 +148,7 @@ impl Scope<'_> {
                 let rows = self.sort(input(0)?, children[1])?.into_iter().zip(0..);
                 Ok(sliced(rows.map(|(row, rank)| with(row, [(*ordinal, Value::Exact(rank))])), *slice))
             }
+            Op::Window(window) => window::apply(self.dag, window, input(0)?),
             Op::Limit { slice, order } => Ok(sliced(ranked(input(0)?, *order)?, *slice)),
             Op::Union { columns, sources } => {
                 let mut rows = vec![];
@@ -222,34 +227,8 @@ impl Scope<'_> {
             return Err(Failure::Malformed("an aggregate defines something other than an aggregation"));
         };
         let argument = |row| children.first().map_or(Ok(boolean(true)), |&argument| self.at(row).value(argument));
-        let mut values: Vec<Value> = group.iter().map(argument).try_collect()?;
-        values.retain(|value| *value != Value::Null);
-        values.sort_by(order);
-        if *distinct {
-            values.dedup_by(|a, b| order(a, b).is_eq());
-        }
-        match (function, values.first().zip(values.last())) {
-            (Aggregation::Count, _) => Ok(Value::Exact(values.len() as i128)),
-            (_, None) => Ok(Value::Null),
-            (Aggregation::Any, Some((least, most))) if order(least, most).is_ne() || values.len() < group.len() => {
-                Err(Failure::Malformed("the argument of `any` differs within a group"))
-            }
-            (Aggregation::Min | Aggregation::Any, Some((least, _))) => Ok(least.clone()),
-            (Aggregation::Max, Some((_, most))) => Ok(most.clone()),
-            (Aggregation::Sum, Some((Value::Float(_), _))) => {
-                let float = |value: &Value| if let Value::Float(value) = value { value.get() } else { 0.0 };
-                Ok(Value::float(values.iter().map(float).sum()))
-            }
-            (Aggregation::Sum, _) => {
-                // Only the total has to fit, so wraps in opposite directions cancel.
-                let (total, wraps) =
-                    values.iter().filter_map(Value::as_exact).fold((0_i128, 0), |(sum, wraps), next| {
-                        let (sum, wrapped) = sum.overflowing_add(next);
-                        (sum, wraps + i128::from(wrapped) * next.signum())
-                    });
-                fit((wraps == 0).then_some(total), *ty)
-            }
-        }
+        let values: Vec<Value> = group.iter().map(argument).try_collect()?;
+        summarise(*function, *distinct, *ty, values)
     }
 
     fn sort(&self, mut rows: Vec<Row>, list: NodeId) -> Outcome<Vec<Row>> {
@@ -259,13 +238,46 @@ impl Scope<'_> {
             };
             let keyed = rows.into_iter().map(|row| Ok((self.at(&row).value(key)?, row)));
             let mut keyed = keyed.collect::<Outcome<Vec<_>>>()?;
-            keyed.sort_by(|(a, _), (b, _)| -> Ordering {
-                let has_null = *a == Value::Null || *b == Value::Null;
-                let reversed = if has_null { !direction.nulls_first } else { direction.descending };
-                if reversed { order(b, a) } else { order(a, b) }
-            });
+            keyed.sort_by(|(a, _), (b, _)| directed(a, b, direction));
             rows = keyed.into_iter().map(|(_, row)| row).collect();
         }
         Ok(rows)
     }
+}
+
+fn summarise(function: Aggregation, distinct: bool, ty: Type, mut values: Vec<Value>) -> Outcome {
+    let rows = values.len();
+    values.retain(|value| *value != Value::Null);
+    values.sort_by(order);
+    if distinct {
+        values.dedup_by(|a, b| order(a, b).is_eq());
+    }
+    match (function, values.first().zip(values.last())) {
+        (Aggregation::Count, _) => Ok(Value::Exact(values.len() as i128)),
+        (_, None) => Ok(Value::Null),
+        (Aggregation::Any, Some((least, most))) if order(least, most).is_ne() || values.len() < rows => {
+            Err(Failure::Malformed("the argument of `any` differs within a group"))
+        }
+        (Aggregation::Min | Aggregation::Any, Some((least, _))) => Ok(least.clone()),
+        (Aggregation::Max, Some((_, most))) => Ok(most.clone()),
+        (Aggregation::Sum, Some((Value::Float(_), _))) => {
+            let float = |value: &Value| if let Value::Float(value) = value { value.get() } else { 0.0 };
+            Ok(Value::float(values.iter().map(float).sum()))
+        }
+        (Aggregation::Sum, _) => {
+            // Only the total has to fit, so wraps in opposite directions cancel.
+            let (total, wraps) = values.iter().filter_map(Value::as_exact).fold((0_i128, 0), |(sum, wraps), next| {
+                let (sum, wrapped) = sum.overflowing_add(next);
+                (sum, wraps + i128::from(wrapped) * next.signum())
+            });
+            fit((wraps == 0).then_some(total), ty)
+        }
+    }
+}
+
+/// The order of two values under a sort key.
+fn directed(a: &Value, b: &Value, direction: SortOrder) -> Ordering {
+    let has_null = *a == Value::Null || *b == Value::Null;
+    let reversed = if has_null { !direction.nulls_first } else { direction.descending };
+    if reversed { order(b, a) } else { order(a, b) }
 }

@@ -25,6 +25,7 @@ use crate::{Diagnostic, Error, Result};
 struct Registry {
     scalars: FxHashMap<String, Arc<ScalarUDF>>,
     aggregates: FxHashMap<String, Arc<AggregateUDF>>,
+    windows: FxHashMap<String, Arc<WindowUDF>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
     options: ConfigOptions,
 }
@@ -41,6 +42,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         let names = function.aliases().iter().cloned().chain([function.name().to_string()]);
         aggregates.extend(names.map(|name| (name, function.clone())));
     }
+    aggregates.remove("nth_value");
     scalars.extend(declared(SCALARS).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
     aggregates.extend(declared(AGGREGATES).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
     let planners: Vec<Arc<dyn ExprPlanner>> = vec![
@@ -49,7 +51,11 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         Arc::new(datafusion_functions::unicode::planner::UnicodeFunctionPlanner),
         Arc::new(datafusion_functions_aggregate::planner::AggregateFunctionPlanner),
     ];
-    Registry { scalars, aggregates, planners, options }
+    let windows = datafusion_functions_window::all_default_window_functions()
+        .into_iter()
+        .map(|it| (it.name().to_owned(), it))
+        .collect();
+    Registry { scalars, aggregates, windows, planners, options }
 });
 
 pub(super) fn is_scalar_function(name: &str) -> bool {
@@ -60,6 +66,10 @@ pub(super) fn is_aggregate_function(name: &str) -> bool {
     REGISTRY.aggregates.contains_key(&name.to_ascii_lowercase())
 }
 
+pub(super) fn is_window_function(name: &str) -> bool {
+    REGISTRY.windows.contains_key(name)
+}
+
 /// The main name of a function, which may have others.
 pub(super) fn function_name(name: &str) -> Option<&'static str> {
     REGISTRY.scalars.get(name).map(|it| it.name()).or_else(|| REGISTRY.aggregates.get(name).map(|it| it.name()))
@@ -68,7 +78,11 @@ pub(super) fn function_name(name: &str) -> Option<&'static str> {
 pub(super) fn unknown_function(name: &str) -> Diagnostic {
     let known = REGISTRY.scalars.keys().chain(REGISTRY.aggregates.keys());
     let supported = known.filter(|it| function_name(it).is_some_and(|it| lacking_function(it).is_none()));
-    suggest(Diagnostic::new(format!("unknown function `{name}`")), name, supported.cloned())
+    suggest(
+        Diagnostic::new(format!("unknown function `{name}`")),
+        name,
+        supported.chain(REGISTRY.windows.keys()).cloned(),
+    )
 }
 
 pub(super) fn bind(query: Box<Query>, catalog: &dyn Catalog, notes: Vec<Note>, source: &Source) -> Result<LogicalPlan> {
@@ -228,8 +242,8 @@ impl ContextProvider for Context<'_> {
         REGISTRY.aggregates.get(name).cloned()
     }
 
-    fn get_window_meta(&self, _: &str) -> Option<Arc<WindowUDF>> {
-        None
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        REGISTRY.windows.get(name).cloned()
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {

@@ -2,19 +2,21 @@
 //!
 //! Each such part is removed, so that binding can go on and find what else is unsupported.
 
+mod named_windows;
+
 use std::convert::Infallible;
 use std::mem;
 use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
-    Distinct, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, GroupByExpr,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, GroupByExpr,
     JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select, SelectFlavor,
     SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins, Value, VisitMut,
     VisitorMut,
 };
 use itertools::Itertools;
 
-use super::binder::{function_name, is_scalar_function, unknown_function};
+use super::binder::{function_name, is_scalar_function, is_window_function, unknown_function};
 use super::source::Source;
 use super::syntax::{normalized, take};
 use super::translate::lacking_function;
@@ -98,15 +100,22 @@ impl Refuse<'_> {
         let known = function_name(&called);
         let (is_percentile, takes_order) =
             (known.is_some_and(|it| it.starts_with("percentile")), matches!(known, Some("first" | "last")));
+        let is_windowed = call.over.is_some();
+        let takes_nulls = is_windowed && (takes_order || matches!(called.as_str(), "lag" | "lead" | "nth_value"));
+        if let FunctionArguments::List(list) = &mut call.args
+            && let [FunctionArgumentClause::IgnoreOrRespectNulls(treatment)] = list.clauses[..]
+        {
+            (call.null_treatment, list.clauses) = (Some(treatment), vec![]);
+        }
         let mut parts = vec![
-            (call.over.is_some(), "window functions"),
-            (!is_percentile && cleared(&mut call.within_group), "WITHIN GROUP"),
-            (cleared(&mut call.null_treatment), "IGNORE NULLS and RESPECT NULLS"),
+            ((!is_percentile || is_windowed) && cleared(&mut call.within_group), "WITHIN GROUP"),
+            (!takes_nulls && cleared(&mut call.null_treatment), "IGNORE NULLS and RESPECT NULLS in this call"),
             (call.parameters != FunctionArguments::None, "a second list of arguments"),
         ];
         if let FunctionArguments::List(list) = &mut call.args {
             let plain = |argument: &FunctionArg| matches!(argument, FunctionArg::Unnamed(_));
-            let is_order = takes_order && matches!(list.clauses[..], [FunctionArgumentClause::OrderBy(_)]);
+            let is_order =
+                takes_order && !is_windowed && matches!(list.clauses[..], [FunctionArgumentClause::OrderBy(_)]);
             parts.push((
                 !is_order && cleared(&mut list.clauses),
                 "ORDER BY or another clause among a function's arguments",
@@ -120,7 +129,12 @@ impl Refuse<'_> {
             parts.push((modified && is_scalar, "DISTINCT or FILTER in a call that is not an aggregate"));
         }
         parts.into_iter().filter(|(present, _)| *present).for_each(|(_, what)| self.refuse(what, name));
-        if call.over.is_some() {
+        if is_window_function(&called) && known.is_none() {
+            self.unknown.extend((!is_windowed).then(|| Diagnostic::new(format!("{called} needs OVER")).at(name)));
+            return !is_windowed;
+        }
+        if is_windowed && is_scalar_function(&called) {
+            self.unknown.push(Diagnostic::new(format!("{called} is not an aggregate or a window function")).at(name));
             return true;
         }
         let Some(known) = known else {
@@ -139,6 +153,7 @@ impl VisitorMut for Refuse<'_> {
     type Break = Infallible;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        self.unknown.extend(named_windows::write_out(query, self.source));
         // FETCH FIRST n ROWS ONLY is a LIMIT.
         if let Some(fetch) = query.fetch.take() {
             self.clauses([(fetch.with_ties, "TIES in FETCH"), (fetch.percent, "PERCENT in FETCH")]);
@@ -175,7 +190,6 @@ impl VisitorMut for Refuse<'_> {
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &mut select.group_by;
         let grouping_modifiers = cleared(modifiers);
-        let distinct_on = select.distinct.take_if(|distinct| matches!(distinct, Distinct::On(_))).is_some();
         let one_side = select.projection.iter().any(|item| matches!(item, SelectItem::QualifiedWildcard(..)));
         let all_sides = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
         let options = select.projection.iter().filter_map(|item| match item {
@@ -185,7 +199,6 @@ impl VisitorMut for Refuse<'_> {
         let renames =
             options.into_iter().any(|it| it.opt_alias.is_some() || it.opt_rename.is_some() || it.opt_ilike.is_some());
         self.clauses([
-            (distinct_on, "DISTINCT ON"),
             (select.projection.is_empty(), "SELECT without columns"),
             (grouping_modifiers, "WITH ROLLUP, WITH CUBE and WITH TOTALS"),
             (one_side && select.from.iter().any(merges_columns), "* of one table with an outer USING or NATURAL join"),
@@ -205,8 +218,6 @@ impl VisitorMut for Refuse<'_> {
             (cleared(&mut select.cluster_by), "CLUSTER BY"),
             (cleared(&mut select.distribute_by), "DISTRIBUTE BY"),
             (cleared(&mut select.sort_by), "SORT BY"),
-            (cleared(&mut select.named_window), "WINDOW"),
-            (cleared(&mut select.qualify), "QUALIFY"),
             (cleared(&mut select.value_table_mode), "AS STRUCT and AS VALUE"),
         ]);
         select.from.iter_mut().for_each(|from| self.joins(from));

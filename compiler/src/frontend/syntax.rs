@@ -6,7 +6,7 @@ use std::ops::ControlFlow::{self, Continue};
 use datafusion_sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
     Ident, OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor,
-    UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
+    UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut, WindowType,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -176,7 +176,7 @@ fn aliases(select: &Select) -> Vec<String> {
 }
 
 fn is_aggregate(expression: &Expr) -> bool {
-    matches!(expression, Expr::Function(call) if is_aggregate_function(&call.name.to_string()))
+    matches!(expression, Expr::Function(call) if call.over.is_none() && is_aggregate_function(&call.name.to_string()))
 }
 
 fn bare(mut expression: &Expr) -> &Expr {
@@ -264,8 +264,8 @@ impl VisitorMut for Prepare<'_> {
     }
 
     fn pre_visit_order_by_expr(&mut self, key: &mut OrderByExpr) -> ControlFlow<Self::Break> {
-        // An aggregate may have an order of its own.
-        if let Some(query) = self.queries.last_mut().filter(|query| query.aggregates == 0) {
+        // An aggregate or a window may have an order of its own.
+        if let Some(query) = self.queries.last_mut().filter(|query| query.depth == self.open.len()) {
             query.in_sort_expression = !matches!(bare(&key.expr), Expr::Identifier(_));
         }
         Continue(())
@@ -328,10 +328,22 @@ impl VisitorMut for Prepare<'_> {
                 }
                 span.map(|span| self.source.text(span).to_string()).unwrap_or_default()
             }
-            // The binder moves an aggregate away from what surrounds it, so its argument carries the note.
-            Expr::Function(Function { name, args: FunctionArguments::List(list), .. })
-                if is_aggregate_function(&name.to_string()) =>
+            // The binder moves such a call away from what surrounds it, so its argument carries the note.
+            Expr::Function(Function { name, args: FunctionArguments::List(list), over, .. })
+                if over.is_some() || is_aggregate_function(&name.to_string()) =>
             {
+                if let [FunctionArg::Unnamed(star @ FunctionArgExpr::Wildcard)] = &mut list.args[..]
+                    && over.is_some()
+                    && name.to_string().eq_ignore_ascii_case("count")
+                {
+                    *star = FunctionArgExpr::Expr(Expr::value(Value::Number("1".into(), false)));
+                }
+                // The binder's own default rests on its guess of whether the key is unique.
+                if let Some(WindowType::WindowSpec(window)) = over
+                    && !window.order_by.is_empty()
+                {
+                    window.window_frame.get_or_insert_default();
+                }
                 if let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))) = list.args.first_mut() {
                     self.wrap(argument, span, String::new());
                 }

@@ -2,13 +2,15 @@
 //!
 //! A row's contribution has the same form as an accumulator, so one merge serves rows, threads and blocks.
 
+use super::arithmetic::{Bounded, Guard};
 use super::keys::{float_of_rank, float_rank};
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
-use super::value::{Val, register_for};
+use super::value::{Val, from_words, register_for};
 use crate::kernel::{Atomic, Build, Expr, Prim, Ty, Variable};
-use crate::node::{NodeId, Range};
+use crate::node::{NodeId, Range, Type};
 use crate::pipeline::Format;
+use crate::program::FailureKind;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -66,6 +68,29 @@ impl Kind {
         }
     }
 
+    /// A number as the words of a sum.
+    pub fn addends(self, number: &Expr) -> Vec<Expr> {
+        let Self::Sum(words) = self else { return vec![number.to(Prim::F64)] };
+        let wide = number.to(Prim::I128);
+        [number.clone(), &wide >> 64, wide >> 127].iter().take(words).map(|word| word.to(Prim::U64)).collect()
+    }
+
+    pub fn merge(self, k: &mut Lowerer, cells: &[Cell], words: &[Expr]) {
+        if matches!(self, Kind::Seen | Kind::Extreme { .. }) {
+            return cells[0].combine(k, Atomic::Max, &words[0]);
+        }
+        let mut carry = Expr::bool(false);
+        for (position, (cell, word)) in cells.iter().zip(words).enumerate() {
+            let addend = k.bind("addend", word + carry.to(word.prim()));
+            if position + 1 == cells.len() {
+                return cell.combine(k, Atomic::Add, &addend);
+            }
+            let wrapped = carry & addend.equals(0);
+            let before = cell.fetch_add(k, &addend);
+            carry = k.bind("carry", wrapped | (before + &addend).below(&addend));
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Count => "count",
@@ -80,6 +105,29 @@ impl Kind {
 /// Whether the values of a format can be ranked in a word.
 pub(super) fn has_rank(format: &Format) -> bool {
     format.ty.is_float() || format.domain().is_some_and(|range| range.span() <= u64::MAX.into())
+}
+
+/// The value that a sum holds, whose range is known if it fits 128 bits. `node` fails unless it fits the type.
+pub(super) fn sum_value(
+    k: &mut Lowerer,
+    node: NodeId,
+    words: &[Expr],
+    range: Option<Range>,
+    ty: Type,
+    valid: Expr,
+) -> Val {
+    if ty.is_float() {
+        return Val::number(words[0].clone(), valid);
+    }
+    let guard = Guard { node, kind: FailureKind::Overflow(ty), valid };
+    let total = match words {
+        [low, high, ..] => from_words(low, high).to(Prim::I128),
+        _ => words[0].to(Prim::I64),
+    };
+    if let [_, high, top] = words {
+        k.check(&guard, top.to(Prim::I64).not_equals(high.to(Prim::I64) >> 63));
+    }
+    k.fit(&guard, Bounded::new(&total, range.unwrap_or(Range::signed(128))), ty)
 }
 
 /// The value that an `Extreme` holds.
@@ -102,11 +150,7 @@ impl Accumulator {
         let number = value.scalar();
         let words = match kind {
             Kind::Count | Kind::Seen => vec![Expr::int(kind.words()[0], 1)],
-            Kind::FloatSum => vec![number.to(Prim::F64)],
-            Kind::Sum(words) => {
-                let wide = number.to(Prim::I128);
-                [number.clone(), &wide >> 64, wide >> 127].iter().take(words).map(|word| word.to(Prim::U64)).collect()
-            }
+            Kind::FloatSum | Kind::Sum(_) => kind.addends(number),
             Kind::Extreme { greatest } => {
                 let rank = match node.and_then(|node| k.known.expression(node).domain()) {
                     Some(range) => k.distance(&value, range).to(Prim::U64),
@@ -118,25 +162,9 @@ impl Accumulator {
         words.iter().map(|word| k.bind("addend", (counts & &value.valid).select(word, 0))).collect()
     }
 
-    pub fn merge(&self, k: &mut Lowerer, cells: &[Cell], words: &[Expr]) {
-        if matches!(self.input.kind, Kind::Seen | Kind::Extreme { .. }) {
-            return cells[0].combine(k, Atomic::Max, &words[0]);
-        }
-        let mut carry = Expr::bool(false);
-        for (position, (cell, word)) in cells.iter().zip(words).enumerate() {
-            let addend = k.bind("addend", word + carry.to(word.prim()));
-            if position + 1 == cells.len() {
-                return cell.combine(k, Atomic::Add, &addend);
-            }
-            let wrapped = carry & addend.equals(0);
-            let before = cell.fetch_add(k, &addend);
-            carry = k.bind("carry", wrapped | (before + &addend).below(&addend));
-        }
-    }
-
     pub fn merge_into_table(&self, k: &mut Lowerer, slot: &Expr, words: &[Expr]) {
         let cells: Vec<Cell> = self.lanes.iter().map(|lane| Cell::Contended(k.address_mut(lane, slot))).collect();
-        self.merge(k, &cells, words);
+        self.input.kind.merge(k, &cells, words);
     }
 
     pub fn read(&self, k: &mut Lowerer, slot: &Expr) -> Vec<Expr> {

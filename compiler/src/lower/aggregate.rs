@@ -2,8 +2,7 @@
 
 use std::rc::Rc;
 
-use super::accumulator::{Accumulator, Input, Kind, extreme_value, has_rank};
-use super::arithmetic::{Bounded, Guard};
+use super::accumulator::{Accumulator, Input, Kind, extreme_value, has_rank, sum_value};
 use super::key_table::KeyTable;
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
@@ -12,11 +11,11 @@ use super::record;
 use super::schedule::Schedule;
 use super::source::Rows;
 use super::stored::{Columns, Stored};
-use super::value::{Val, from_words, index_for};
+use super::value::{Val, index_for};
 use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
 use crate::node::{Aggregation, ColumnId, Comparison, NodeId, Op, Range};
 use crate::pipeline::{Format, GroupIndex, GroupTable, Size};
-use crate::program::{FailureKind, Work};
+use crate::program::Work;
 
 pub(super) struct GroupLayout<'a> {
     table: &'a GroupTable,
@@ -296,18 +295,7 @@ impl<'a> GroupLayout<'a> {
             Output::Count(count) => Val::certain(self.accumulators[*count].read(k, slot)[0].clone()),
             Output::Sum { sum, seen, range } => {
                 let (words, valid) = (self.accumulators[*sum].read(k, slot), self.is_set(k, *seen, slot));
-                if format.ty.is_float() {
-                    return Val::number(words[0].clone(), valid);
-                }
-                let guard = Guard { node, kind: FailureKind::Overflow(format.ty), valid };
-                let total = match &words[..] {
-                    [low, high, ..] => from_words(low, high).to(Prim::I128),
-                    _ => words[0].to(Prim::I64),
-                };
-                if let [_, high, top] = &words[..] {
-                    k.check(&guard, top.to(Prim::I64).not_equals(high.to(Prim::I64) >> 63));
-                }
-                k.fit(&guard, Bounded::new(&total, range.unwrap_or(Range::signed(128))), format.ty)
+                sum_value(k, node, &words, *range, format.ty, valid)
             }
             Output::Extreme { rank, seen, greatest } => {
                 let (word, valid) = (self.accumulators[*rank].read(k, slot).remove(0), self.is_set(k, *seen, slot));

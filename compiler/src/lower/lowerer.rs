@@ -9,7 +9,9 @@ use super::Layout;
 use super::join::JoinLayout;
 use super::memory::{Arena, Tile};
 use super::row::Row;
-use crate::kernel::{Atomic, Build, Builder, Expr, ExprKind, Prim, Stmt, Target, Ty, VarKind, Variable};
+use crate::kernel::{
+    Atomic, Build, Builder, Effect, Expr, ExprKind, Prim, Space, Special, Stmt, Target, Ty, VarKind, Variable,
+};
 use crate::node::NodeId;
 use crate::pipeline::{Describer, Known, Pipelines, StateId};
 use crate::program::{
@@ -231,6 +233,17 @@ impl<'a> Lowerer<'a> {
     pub fn is_halted(&mut self) -> Expr {
         let flag = self.halt_flag();
         self.load_relaxed("halt_code", flag).not_equals(0)
+    }
+
+    /// A count, or 0 if the run is halted. The flag may go up at any moment, so the threads of a block ask as one.
+    pub fn unless_halted(&mut self, count: &Expr) -> Expr {
+        let halted = self.array("halted", Prim::Bool, 1, Space::Shared);
+        self.when(Expr::special(Special::Thread).equals(0), |k| {
+            let now = k.is_halted();
+            k.store(&halted, 0, now);
+        });
+        self.perform(Effect::Barrier);
+        self.bind("count", (!halted.at(0)).select(count, 0))
     }
 
     /// Ends the run, so that it starts again with more room.

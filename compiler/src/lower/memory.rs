@@ -91,6 +91,11 @@ impl Lowerer<'_> {
         Lane { name: name.into(), prim, argument: Argument::Lane(room.id, lanes.len() - 1) }
     }
 
+    /// A lane with only `bytes` for each item, and so with fewer elements than there are items.
+    pub fn add_short_lane(&mut self, room: Room, name: &str, prim: Prim, bytes: u32) -> Lane {
+        Lane { prim, ..self.add_lane(room.times(bytes.into()), name, Prim::U8) }
+    }
+
     pub fn pointer(&mut self, lane: &Lane) -> Expr {
         self.argument(&lane.name, Ty::Ptr(lane.prim), lane.argument.clone())
     }

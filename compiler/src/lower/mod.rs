@@ -45,6 +45,7 @@ mod stored;
 mod strings;
 mod sums;
 mod value;
+mod window;
 mod zones;
 
 use std::rc::Rc;
@@ -72,7 +73,7 @@ pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Pro
         lower_pipeline(&mut k, number, pipeline)?;
         let is_last_writer = pipelines.pipelines[number + 1..].iter().all(|later| later.sink != pipeline.sink);
         if let Some(Layout::Sort(sort)) = pipeline.sink.filter(|_| is_last_writer).map(|sink| k.layout(sink)) {
-            sort.order_rows(&mut k, number)?;
+            sort.finish(&mut k, number)?;
         }
     }
     let Some(Layout::Result(result)) = k.layouts.last().cloned() else {

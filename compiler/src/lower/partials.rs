@@ -199,7 +199,7 @@ fn zeroed_array(k: &mut Lowerer, name: &str, prim: Prim, len: u32, threads: u32)
 }
 
 fn merge(k: &mut Lowerer, all: &[Accumulator], cells: PerWord<Cell>, words: &PerWord<Expr>) {
-    all.iter().zip(cells).zip(words).for_each(|((one, cells), words)| one.merge(k, &cells, words));
+    all.iter().zip(cells).zip(words).for_each(|((one, cells), words)| one.input.kind.merge(k, &cells, words));
 }
 
 fn flush(k: &mut Lowerer, all: &[Accumulator], slot: &Expr, words: &PerWord<Expr>) {

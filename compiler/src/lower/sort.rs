@@ -18,6 +18,7 @@ use super::sort_radix::RadixSort;
 use super::source::Rows;
 use super::stored::{Columns, Stored};
 use super::value::{Val, index_for};
+use super::window::{Attach, WindowLayout};
 use crate::Result;
 use crate::kernel::{Build, Expr, Prim, Target, Variable};
 use crate::node::{ColumnId, SortOrder};
@@ -43,6 +44,7 @@ pub(super) struct SortLayout<'a> {
     written: Entries,
     placing: Placing,
     method: Method,
+    window: Option<Rc<WindowLayout<'a>>>,
 }
 
 /// How a row gets its position.
@@ -73,7 +75,7 @@ pub(super) struct SortWriter {
 }
 
 impl<'a> SortLayout<'a> {
-    pub fn new(k: &mut Lowerer, sort: &'a Sort) -> Self {
+    pub fn new(k: &mut Lowerer<'a>, sort: &'a Sort) -> Self {
         let (prefix, mut size) = (Prefix::new(k, &sort.keys, PREFIX_BITS), sort.rows.size);
         let placing = match sort.method {
             SortMethod::Merge | SortMethod::Radix(_) if sort.positional => Placing::Positional,
@@ -118,7 +120,8 @@ impl<'a> SortLayout<'a> {
                 Method::TopK(Bound::new(k, wanted, &sort.keys), Entries::new(k, last.times(2), &prims))
             }
         };
-        Self { sort, prefix, packed, columns, room, tie_breakers, extra, written, placing, method }
+        let window = sort.window.map(|node| Rc::new(WindowLayout::new(k, node, entry_room, size.most)));
+        Self { sort, prefix, packed, columns, room, tie_breakers, extra, written, placing, method, window }
     }
 
     pub fn open(&self, k: &mut Lowerer, source: &Rows) -> SortWriter {
@@ -180,9 +183,15 @@ impl<'a> SortLayout<'a> {
         writer.batch.iter().for_each(|(_, gathered)| gathered.close(k));
     }
 
+    /// Adds the launches that follow the last write.
+    pub fn finish(self: Rc<Self>, k: &mut Lowerer<'a>, pipeline: usize) -> Result<()> {
+        self.order_rows(k, pipeline)?;
+        self.window.iter().try_for_each(|window| window.prepare(k, pipeline, &|k| self.clone().sorted(k)))
+    }
+
     /// Adds the launches that order the entries. They run even after a halt: every entry that was counted and fits
     /// has been written whole, unless rows are placed by position, and a radix sort is safe on any bits.
-    pub fn order_rows(&self, k: &mut Lowerer, pipeline: usize) -> Result<()> {
+    fn order_rows(&self, k: &mut Lowerer, pipeline: usize) -> Result<()> {
         let entries = match &self.method {
             Method::Radix(radix) => return radix.launch(k, pipeline),
             Method::Direct(direct) => return direct.launch(k, pipeline),
@@ -209,16 +218,20 @@ impl<'a> SortLayout<'a> {
         })
     }
 
-    pub fn rows(self: Rc<Self>, k: &mut Lowerer<'a>) -> Rows<'a> {
-        let (entries, half) = match &self.method {
-            Method::Radix(radix) => (radix.sorted(), Expr::zero(Prim::U64)),
-            Method::Direct(_) => (&self.written, Expr::zero(Prim::U64)),
-            Method::Merge => (&self.written, sorted_half(k, &self.written)),
-            Method::TopK(_, last) => (last, sorted_half(k, last)),
-        };
-        let buffer = BufferLayout { buffer: &self.sort.rows, room: entries.room, columns: self.columns.clone() };
-        let entries = entries.arrays(k);
-        buffer.sliced(k, move |k, rank| {
+    fn final_entries(&self) -> &Entries {
+        match &self.method {
+            Method::Radix(radix) => radix.sorted(),
+            Method::Direct(_) | Method::Merge => &self.written,
+            Method::TopK(_, last) => last,
+        }
+    }
+
+    /// What makes the row of a rank the current one.
+    fn sorted(self: Rc<Self>, k: &mut Lowerer<'a>) -> Attach<'a> {
+        let is_merged = matches!(self.method, Method::Merge | Method::TopK(..));
+        let half = if is_merged { sorted_half(k, self.final_entries()) } else { Expr::zero(Prim::U64) };
+        let entries = self.final_entries().arrays(k);
+        Rc::new(move |k, rank| {
             let entry = entries.get(k, &(&half + rank));
             self.columns.attach(k, &entry.row());
             for &(column, field) in &self.packed {
@@ -227,5 +240,15 @@ impl<'a> SortLayout<'a> {
             }
             self.sort.ordinal.iter().for_each(|&ordinal| k.define(ordinal, Val::certain(rank.clone())));
         })
+    }
+
+    pub fn rows(self: Rc<Self>, k: &mut Lowerer<'a>) -> Rows<'a> {
+        let buffer =
+            BufferLayout { buffer: &self.sort.rows, room: self.final_entries().room, columns: self.columns.clone() };
+        let mut attach = self.clone().sorted(k);
+        if let Some(window) = &self.window {
+            attach = window.clone().extend(k, attach);
+        }
+        buffer.sliced(k, move |k, rank| attach(k, rank))
     }
 }

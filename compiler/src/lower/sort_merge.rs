@@ -50,14 +50,7 @@ impl MergeSort<'_> {
     fn counts(&self, k: &mut Lowerer) -> (Expr, Expr) {
         let mut count = k.filled(self.entries.room);
         if self.may_have_gaps {
-            // The flag may go up at any moment, and the threads of a block must agree.
-            let halted = k.array("halted", Prim::Bool, 1, Space::Shared);
-            k.when(Expr::special(Special::Thread).equals(0), |k| {
-                let now = k.is_halted();
-                k.store(&halted, 0, now);
-            });
-            k.perform(Effect::Barrier);
-            count = k.bind("count", (!halted.at(0)).select(&count, 0));
+            count = k.unless_halted(&count);
         }
         let kept = self.end.map_or(count.clone(), |end| count.lesser(k.number("end", Prim::U64, end)));
         (count, k.bind("kept", kept))

@@ -1,9 +1,10 @@
 //! Relations that take several operators to say, and the renaming that they rest on.
 
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Aggregation, Arithmetic, ColumnId, Comparison, Dag, JoinKind, NodeId, Op, Rename, Slice, SortOrder, Type};
+use super::{
+    Bound, ColumnId, Comparison, Dag, JoinKind, NodeId, Op, Rename, SortOrder, Type, Window, WindowCall, WindowFunction,
+};
 
 impl Op {
     /// Every column id in the operator's own data.
@@ -23,6 +24,10 @@ impl Op {
             Self::Limit { order, .. } => order.iter_mut().collect(),
             Self::Union { columns, sources } => columns.iter_mut().chain(sources.iter_mut().flatten()).collect(),
             Self::Output { columns, order } => columns.iter_mut().map(|out| &mut out.column).chain(order).collect(),
+            Self::Window(window) => {
+                let (inputs, outputs) = window.columns_mut();
+                inputs.into_iter().chain(outputs).collect()
+            }
             _ => vec![],
         }
     }
@@ -70,8 +75,7 @@ impl Dag {
         left.iter().zip(right).map(same).collect()
     }
 
-    /// Adds the column `number`, which counts the rows of each partition from 0 in key order: a row's place in one
-    /// sort of all the rows, less the place of its partition's first.
+    /// Adds the column `number`, which counts the rows of each partition from 0 in key order.
     pub(crate) fn number_rows(
         &mut self,
         input: NodeId,
@@ -79,20 +83,17 @@ impl Dag {
         keys: Vec<(NodeId, SortOrder)>,
         number: ColumnId,
     ) -> NodeId {
-        let partition = partition.iter().copied().unique().collect_vec();
-        let leading = partition.iter().map(|&column| (self.column(column), SortOrder::default())).collect_vec();
-        let (sorted, place) = self.sort(input, leading.into_iter().chain(keys), Slice::default());
-        let sorted = self.share(sorted);
-        let (again, ids) = self.refer_again(sorted, &[&partition[..], &[place]].concat());
-        let (groups, first) = (ids[..partition.len()].to_vec(), self.new_column("first", Type::Int64));
-        let place_again = self.column(ids[partition.len()]);
-        let least = self.aggregation(Aggregation::Min, Some(place_again), Type::Int64);
-        let same = self.all_same(&partition, &groups);
-        let (firsts, same) = (self.aggregate(again, groups, [(first, least)]), self.and(same));
-        let joined = self.join(JoinKind::Inner, sorted, firsts, same);
-        let operands = [self.column(place), self.column(first)];
-        let difference = self.add(Op::Arithmetic(Arithmetic::Subtract, Type::Int64), operands);
-        self.map(joined, [(number, difference)])
+        let (mut order, mut computed) = (vec![], vec![]);
+        for (key, direction) in keys {
+            let column = self.new_column("key", self.type_of(key).unwrap_or(Type::Bool));
+            computed.push((column, key));
+            order.push((column, direction));
+        }
+        let (input, ordinal) = (self.map(input, computed), self.new_column("rank", Type::Int64));
+        let frame = [Bound::Unbounded, Bound::Rows(-1)];
+        let calls = vec![WindowCall { column: number, function: WindowFunction::Count(None), frame }];
+        let window = Window { partition: partition.into(), order, ties: None, ordinal, calls };
+        self.add(Op::Window(window.into()), [input])
     }
 
     /// Whether a boolean is true. Never NULL.

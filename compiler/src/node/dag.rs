@@ -173,6 +173,7 @@ impl Dag {
             Op::Values { columns, .. } | Op::Union { columns, .. } => columns.clone(),
             Op::Filter | Op::Limit { .. } | Op::Join(JoinKind::Semi | JoinKind::Anti) => input(0),
             Op::Map => [input(0), defined()].concat(),
+            Op::Window(window) => [input(0), window.outputs()].concat(),
             Op::Join(JoinKind::Inner) => [input(0), input(1)].concat(),
             Op::Join(JoinKind::Mark(added)) | Op::Sort { ordinal: added, .. } => [input(0), vec![*added]].concat(),
             Op::Join(JoinKind::Left(right) | JoinKind::Single(right)) => [input(0), renamed(right)].concat(),

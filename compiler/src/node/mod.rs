@@ -14,6 +14,7 @@ mod text;
 mod traverse;
 mod types;
 mod value;
+mod window;
 mod zone;
 
 pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
@@ -26,4 +27,5 @@ pub use range::Range;
 pub use traverse::{CachingVisitor, Visit};
 pub use types::{TimeUnit, Type};
 pub use value::{Float, Scalar, Value};
+pub use window::{Bound, Steps, Window, WindowCall, WindowFunction};
 pub use zone::names_utc;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::{Function, Scalar, Type, Value};
+use super::{Function, Scalar, Type, Value, Window};
 
 /// A column, unique within its DAG.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -18,6 +18,7 @@ pub struct ColumnId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableId(pub u32);
 
+/// Plan files store a variant by its position, so new ones go last.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Op {
     // Expressions.
@@ -127,6 +128,8 @@ pub enum Op {
         columns: Vec<OutputColumn>,
         order: Option<ColumnId>,
     },
+    /// `[input]`: the input's columns and some more, each computed from the rows around a row in its partition.
+    Window(Box<Window>),
 }
 
 impl Op {
@@ -144,6 +147,7 @@ impl Op {
                 | Self::Union { .. }
                 | Self::Reference(_)
                 | Self::Output { .. }
+                | Self::Window(_)
         )
     }
 }

@@ -136,6 +136,7 @@ impl Dag {
                 format!("Aggregate [{}] {}", self.columns_text(keys), expression(1)).trim_end().into()
             }
             Op::Sort { ordinal, slice } => format!("Sort {} BY {}{slice}", self.column_text(*ordinal), expression(1)),
+            Op::Window(window) => self.window_text(window),
             Op::Limit { slice, order } => format!("Limit{}{slice}", ordered(order).unwrap_or_default()),
             Op::Union { columns, sources } => {
                 let sources = sources.iter().map(|source| format!("[{}]", self.columns_text(source)));

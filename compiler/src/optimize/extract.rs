@@ -71,7 +71,7 @@ fn own_cost(graph: &Graph, member: Id, Node { op, children }: &Node) -> f64 {
             cost::BREAKER + cost::join(side(&left, 0), side(&right, 1), !keys.is_empty(), rows)
         }
         Op::Aggregate { .. } => cost::aggregate(input(0).estimate.rows, rows, width),
-        Op::Sort { .. } => cost::sort(input(0).estimate.rows, rows, width),
+        Op::Sort { .. } | Op::Window(_) => cost::sort(input(0).estimate.rows, rows, width),
         Op::Reference(_) => rows * width,
         _ => rows * cost::ROW,
     }

@@ -134,6 +134,12 @@ fn narrow(dag: &mut Dag, relation: NodeId, needed: &Columns) -> Option<Node> {
             }
         }
         Op::Sort { ordinal, slice } if *slice == Slice::default() && !needed.contains(ordinal) => return None,
+        Op::Window(window) => {
+            window.calls.retain(|call| needed.contains(&call.column));
+            if window.calls.is_empty() && !needed.contains(&window.ordinal) {
+                return None;
+            }
+        }
         Op::Join(JoinKind::Mark(mark)) if !needed.contains(mark) => return None,
         Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) | Op::Reference(renames) => retain(renames),
         Op::Join(JoinKind::Full { left, right }) => [left, right].into_iter().for_each(retain),
@@ -156,6 +162,7 @@ fn needs(dag: &Dag, Node { op, children }: &Node, input: usize, needed: &Columns
         (Op::Union { sources, .. }, _) => columns.extend(&sources[input]),
         (Op::Output { columns: outputs, order }, _) => columns.extend(outputs.iter().map(|at| at.column).chain(*order)),
         (Op::Limit { order, .. }, _) => columns.extend(needed.iter().chain(order)),
+        (Op::Window(window), _) => columns.extend(needed.iter().chain(&window.inputs())),
         _ => columns.extend(needed),
     }
     columns
@@ -211,7 +218,7 @@ fn inline_renamings(dag: &mut Dag, root: NodeId) -> NodeId {
     rebuilt[&root]
 }
 
-/// Every mention of a column but where a scan, sort, union or mark join makes it.
+/// Every mention of a column but where a scan, sort, window, union or mark join makes it.
 fn visit_columns(op: &mut Op, visit: &mut impl FnMut(&mut ColumnId)) {
     fn both(rename: &mut Rename) -> [&mut ColumnId; 2] {
         [&mut rename.from, &mut rename.to]
@@ -220,6 +227,7 @@ fn visit_columns(op: &mut Op, visit: &mut impl FnMut(&mut ColumnId)) {
         Op::Column(column) | Op::Define(column) => visit(column),
         Op::Values { columns, .. } | Op::Aggregate { keys: columns } => columns.iter_mut().for_each(visit),
         Op::Limit { order, .. } => order.iter_mut().for_each(visit),
+        Op::Window(window) => window.columns_mut().0.into_iter().for_each(visit),
         Op::Union { sources, .. } => sources.iter_mut().flatten().for_each(visit),
         Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) | Op::Reference(renames) => {
             renames.iter_mut().flat_map(both).for_each(visit);

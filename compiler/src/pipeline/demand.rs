@@ -29,6 +29,7 @@ pub(super) fn demands(plan: &Plan) -> FxHashMap<NodeId, Demand> {
             }
             Op::Join(JoinKind::Full { left, right }) => wanted.extend([renamed(left), renamed(right)].concat()),
             Op::Aggregate { keys } => wanted.extend(keys),
+            Op::Window(window) => wanted.extend(window.inputs()),
             Op::Limit { order, .. } => wanted.extend(order),
             Op::Union { sources, .. } => wanted.extend(sources.iter().flatten()),
             Op::Output { columns, order } => wanted.extend(columns.iter().map(|output| output.column).chain(*order)),

@@ -6,7 +6,9 @@ use rustc_hash::FxHashMap;
 use super::{Operand, Size};
 use crate::analysis::{Analysis, ValueFacts};
 use crate::facts::{ColumnFacts, Facts};
-use crate::node::{Aggregation, ColumnId, Dag, JoinKind, NodeId, Op, Plan, Range, Rename, TableId, Type, Value};
+use crate::node::{
+    Aggregation, ColumnId, Dag, JoinKind, NodeId, Op, Plan, Range, Rename, TableId, Type, Value, WindowCall,
+};
 
 /// Switches for measurements, and with which tests reach on a few rows the code that large or unlucky data takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -152,6 +154,10 @@ impl<'a> Known<'a> {
             }
             Op::Reference(renames) | Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) => {
                 self.inherit(renames);
+            }
+            Op::Window(window) => {
+                let picked = |call: &WindowCall| Some((call.column, *self.codings.get(&call.picks()?)?));
+                self.codings.extend(window.calls.iter().filter_map(picked).collect_vec());
             }
             Op::Join(JoinKind::Full { left, right }) => self.inherit(&[left.as_slice(), right].concat()),
             _ => {}

@@ -140,6 +140,8 @@ pub struct Sort {
     pub method: SortMethod,
     /// Each position of the only source yields one row.
     pub positional: bool,
+    /// The `Window` node whose columns readers get too.
+    pub window: Option<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

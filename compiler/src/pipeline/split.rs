@@ -3,6 +3,7 @@
 //! Asking a relation for its rows closes the pipelines beneath its breakers, and yields *streams*: pipelines that
 //! still lack a sink. A union yields several, as does a join that must yield its unmatched build rows.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::demand::{Demand, demands};
@@ -130,6 +131,19 @@ impl Splitter<'_> {
                 let keys = dag[children[1]].children.iter().filter_map(|&key| self.sort_key(key)).collect();
                 filtered(self.sort(input, children[0], columns, keys, *slice, Some(*ordinal)), filters)
             }
+            Op::Window(window) => {
+                let (below, here) = on(&window.partition);
+                let (input, added) = (self.streams(children[0], below)?, window.outputs());
+                let columns = self.needed(relation).into_iter().filter(|column| !added.contains(column));
+                let columns = columns.chain(window.inputs()).unique().collect();
+                let keys = window.keys().into_iter().map(|(key, order)| SortKey { value: Operand::Column(key), order });
+                let sorted =
+                    self.sort(input, children[0], columns, keys.collect(), Slice::default(), Some(window.ordinal));
+                if let Some(State::Sort(sort)) = self.done.states.last_mut() {
+                    sort.window = Some(relation);
+                }
+                filtered(sorted, here)
+            }
             Op::Limit { slice, order } => {
                 let (mut input, columns) = (self.streams(children[0], vec![])?, self.needed(relation));
                 let Some(ordinal) = *order else {
@@ -193,7 +207,14 @@ impl Splitter<'_> {
             size.most = size.most.min(*end);
         }
         let (rows, positional) = (Buffer { columns, slice, size }, sort::is_positional(&self.done, &streams));
-        let sort = Sort { method: sort::method(self.known, &rows, &keys, &streams), rows, keys, ordinal, positional };
+        let sort = Sort {
+            method: sort::method(self.known, &rows, &keys, &streams),
+            rows,
+            keys,
+            ordinal,
+            positional,
+            window: None,
+        };
         from(Source::State(self.close(streams, State::Sort(sort))))
     }
 

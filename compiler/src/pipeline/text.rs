@@ -118,7 +118,8 @@ impl Describer<'_> {
                     SortMethod::Direct(_) => "direct".into(),
                     SortMethod::TopK(_) => "top-k under a bound".into(),
                 };
-                format!("write {name} ({method}) by {}{}", keys.format(", "), slice(sort.rows.slice))
+                let window = if sort.window.is_some() { ", for a window" } else { "" };
+                format!("write {name} ({method}) by {}{}{window}", keys.format(", "), slice(sort.rows.slice))
             }
             State::Join(table) => {
                 let index = match table.index {

@@ -37,7 +37,27 @@ pub(super) fn as_call(expression: &Expr) -> Option<&AggregateFunction> {
     }
 }
 
+/// The type of a sum. A `wide` one, for an average, is the widest there is.
+pub(super) fn sum_type(summand: &Typed, wide: bool) -> Type {
+    match summand.ty() {
+        Type::Float64 => Type::Float64,
+        ty if wide => Type::Decimal { precision: 38, scale: ty.scale() },
+        Type::Decimal { precision, scale } => Type::Decimal { precision: (precision + 10).min(38), scale },
+        _ if summand.arrow.is_unsigned_integer() => Type::UInt64,
+        _ => Type::Int64,
+    }
+}
+
 impl Translator<'_> {
+    pub(super) fn summand(&mut self, name: &str, value: Typed) -> Result<Typed> {
+        match value.arrow {
+            DataType::Null => self.coerce(value, &DataType::Int64),
+            DataType::Float32 => self.coerce(value, &DataType::Float64),
+            _ if value.arrow.is_numeric() => Ok(value),
+            _ => self.invalid(format!("{name} needs a number, not {}", value.ty())),
+        }
+    }
+
     pub(super) fn close(&mut self, Groups { input, keys, aggregations, earlier }: Groups) -> NodeId {
         let mut rows = input.node;
         if !earlier.is_empty() {
@@ -90,35 +110,24 @@ impl Translator<'_> {
         };
         let all = &mut groups.aggregations;
         if matches!(name, "sum" | "avg") {
-            value = match value.arrow {
-                DataType::Null => self.coerce(value, &DataType::Int64)?,
-                DataType::Float32 => self.coerce(value, &DataType::Float64)?,
-                _ if value.arrow.is_numeric() => value,
-                _ => return self.invalid(format!("{name} needs a number, not {}", value.ty())),
-            };
+            value = self.summand(name, value)?;
         }
         if let Some(filter) = &call.params.filter {
             let passes = self.condition(filter, scope)?;
             value.node = self.only_if(passes, value.node);
         }
-        let ty = value.ty();
-        let sum_type = match ty {
-            Type::Decimal { precision, scale } => Type::Decimal { precision: (precision + 10).min(38), scale },
-            Type::Float64 => ty,
-            _ if value.arrow.is_unsigned_integer() => Type::UInt64,
-            _ => Type::Int64,
-        };
+        let (ty, plain_type) = (value.ty(), sum_type(&value, false));
         let aggregation = |function, ty| Op::Aggregation { function, distinct, ty };
         let is_constant = self.literal_of(value.node).is_some_and(|scalar| scalar.value != Value::Null);
         let counted = (distinct || !is_constant).then_some(value.node);
         let count = aggregation(Aggregation::Count, Type::Int64);
         Ok(match name {
             "count" => self.compute(all, "count", count, counted),
-            "sum" => self.compute(all, "sum", aggregation(Aggregation::Sum, sum_type), Some(value.node)),
+            "sum" => self.compute(all, "sum", aggregation(Aggregation::Sum, plain_type), Some(value.node)),
             "avg" => {
-                let plain = self.dag.add(aggregation(Aggregation::Sum, sum_type), [value.node]);
-                let has_plain = ty.is_float() || all.iter().any(|(_, known)| *known == plain);
-                let wide = if has_plain { sum_type } else { Type::Decimal { precision: 38, scale: ty.scale() } };
+                let plain = self.dag.add(aggregation(Aggregation::Sum, plain_type), [value.node]);
+                let has_plain = all.iter().any(|(_, known)| *known == plain);
+                let wide = sum_type(&value, !has_plain);
                 let sum = self.compute(all, "sum", aggregation(Aggregation::Sum, wide), Some(value.node));
                 let count = self.compute(all, "count", count, counted);
                 let operands = [sum, count].map(|operand| self.dag.cast(operand.node, Type::Float64));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::aggregate::{Groups, as_call};
 use super::scope::{Content, Relation, Scope};
 use super::{Translator, Typed};
-use crate::node::{ColumnId, Op, Rename, Scalar};
+use crate::node::{ColumnId, Op, Scalar};
 use crate::{Error, Result};
 
 /// Each has a pipeline of its own.
@@ -43,20 +43,9 @@ impl Translator<'_> {
             Some(sets) => {
                 let (shared, mut inputs, mut rows) = (self.dag.share(input.node), vec![], vec![]);
                 for set in &sets {
-                    let used =
-                        input.scope.columns().into_iter().chain(key_columns.iter().copied()).unique().collect_vec();
-                    let (node, ids) = self.dag.refer_again(shared, &used);
-                    let renames = used.into_iter().zip(ids).map(|(from, to)| Rename { from, to }).collect_vec();
-                    let mut scope = input.scope.clone();
-                    scope.rename(&renames);
-                    let all = key_columns
-                        .iter()
-                        .filter_map(|key| renames.iter().find(|it| it.from == *key))
-                        .map(|it| it.to)
-                        .collect_vec();
+                    let (again, all) = self.refer_again(shared, &input.scope, &key_columns);
                     let own = (0..all.len()).filter(|&at| set.contains(&written[at])).map(|at| all[at]).collect_vec();
-                    let (mut output, results) =
-                        self.one_set(aggregate, Relation { node, scope, order: None }, &own, &all, &written)?;
+                    let (mut output, results) = self.one_set(aggregate, again, &own, &all, &written)?;
                     let mut key = |(key, column): (&Typed, &ColumnId)| {
                         let node = if own.contains(column) {
                             self.dag.column(*column)

@@ -16,6 +16,8 @@ mod scope;
 mod set;
 mod statistics;
 mod text;
+mod window;
+mod window_call;
 
 use std::collections::BTreeMap;
 

@@ -3,12 +3,12 @@
 use std::mem;
 
 use datafusion_common::DFSchema;
-use datafusion_expr::{Distinct, Expr, Limit, LogicalPlan, Projection, Sort, TableScan};
+use datafusion_expr::{Distinct, DistinctOn, Expr, Limit, LogicalPlan, Sort, SortExpr, TableScan};
 use itertools::Itertools;
 
 use super::Translator;
 use super::scope::{Content, Relation, Scope, as_column};
-use crate::node::{Field, Op, Scalar, Slice, SortOrder, TableSchema, Type, Value};
+use crate::node::{Comparison, Field, NodeId, Op, Scalar, Slice, SortOrder, TableSchema, Type, Value};
 use crate::{Diagnostic, Result};
 
 impl Translator<'_> {
@@ -43,7 +43,12 @@ impl Translator<'_> {
             LogicalPlan::TableScan(scan) => Ok(self.scan(scan)),
             LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => Ok(self.one_row()),
             LogicalPlan::Values(values) => self.values(values),
-            LogicalPlan::Projection(projection) => self.projection(projection),
+            LogicalPlan::Projection(projection) => {
+                let input = self.relation(&projection.input)?;
+                self.project(input, &projection.expr, &projection.schema)
+            }
+            LogicalPlan::Window(window) => self.window(window),
+            LogicalPlan::Distinct(Distinct::On(distinct)) => self.distinct_on(distinct),
             LogicalPlan::Filter(filter) => {
                 let input = self.relation(&filter.input)?;
                 let predicate = self.condition(&filter.predicate, &input.scope)?;
@@ -113,10 +118,9 @@ impl Translator<'_> {
         Relation { node, scope: Scope::new(&scan.projected_schema, contents), order }
     }
 
-    fn projection(&mut self, projection: &Projection) -> Result<Relation> {
-        let mut input = self.relation(&projection.input)?;
+    fn project(&mut self, mut input: Relation, items: &[Expr], schema: &DFSchema) -> Result<Relation> {
         let (mut contents, mut values) = (vec![], vec![]);
-        for (item, field) in projection.expr.iter().zip(projection.schema.fields()) {
+        for (item, field) in items.iter().zip(schema.fields()) {
             if let Some(column) = as_column(item)
                 && field.name().strip_prefix(&column.name).is_some_and(|rest| rest.starts_with(':'))
                 && self.source.is_without(field.name())
@@ -134,19 +138,49 @@ impl Translator<'_> {
         let mut computed = columns.into_iter().zip(values).map(|(column, (_, it))| Content::Column(column, it.arrow));
         let contents = contents.into_iter().filter_map(|content| content.or_else(|| computed.next()));
         let behind = [input.scope.fields, input.scope.behind].concat();
-        Ok(Relation { scope: Scope { behind, ..Scope::new(&projection.schema, contents) }, ..input })
+        Ok(Relation { scope: Scope { behind, ..Scope::new(schema, contents) }, ..input })
+    }
+
+    pub(super) fn sort_keys(&mut self, keys: &[SortExpr], scope: &Scope) -> Result<Vec<(NodeId, SortOrder)>> {
+        let key = |key: &SortExpr| {
+            Ok((
+                self.expression(&key.expr, scope)?.node,
+                SortOrder { descending: !key.asc, nulls_first: key.nulls_first },
+            ))
+        };
+        Ok(keys.iter().map(key).collect::<Result<Vec<_>>>()?.into_iter().unique_by(|(key, _)| *key).collect())
     }
 
     fn sort(&mut self, sort: &Sort) -> Result<Relation> {
         let input = self.relation(&sort.input)?;
-        let mut keys = vec![];
-        for key in &sort.expr {
-            let order = SortOrder { descending: !key.asc, nulls_first: key.nulls_first };
-            keys.push((self.expression(&key.expr, &input.scope)?.node, order));
-        }
-        let slice = Slice { offset: 0, fetch: sort.fetch.map(|rows| rows as u64) };
-        let (node, ordinal) = self.dag.sort(input.node, keys.into_iter().unique_by(|(key, _)| *key), slice);
+        let keys = self.sort_keys(&sort.expr, &input.scope)?;
+        let (node, ordinal) =
+            self.dag.sort(input.node, keys, Slice { offset: 0, fetch: sort.fetch.map(|rows| rows as u64) });
         Ok(Relation { node, order: Some(ordinal), ..input })
+    }
+
+    /// The first row of each key, by `ORDER BY` or else in the input's own order.
+    fn distinct_on(&mut self, distinct: &DistinctOn) -> Result<Relation> {
+        let mut input = self.relation(&distinct.input)?;
+        let on: Vec<_> = distinct.on_expr.iter().map(|key| self.expression(key, &input.scope)).try_collect()?;
+        let keys = self.sort_keys(distinct.sort_expr.as_deref().unwrap_or_default(), &input.scope)?;
+        let mut within = keys.iter().copied().filter(|(key, _)| on.iter().all(|on| on.node != *key)).collect_vec();
+        within.extend(
+            input.order.filter(|_| within.is_empty()).map(|order| (self.dag.column(order), SortOrder::default())),
+        );
+        let (on, number) = (
+            self.materialize(&mut input, on.into_iter().map(|key| ("key", key))),
+            self.dag.new_column("number", Type::Int64),
+        );
+        let numbered = self.dag.number_rows(input.node, &on, within, number);
+        let (number, zero) = (self.dag.column(number), self.dag.literal(0_i64));
+        let is_first = self.dag.compare(Comparison::Equal, number, zero);
+        (input.node, input.order) = (self.dag.filter(numbered, [is_first]), None);
+        if !keys.is_empty() {
+            let (node, ordinal) = self.dag.sort(input.node, keys, Slice::default());
+            (input.node, input.order) = (node, Some(ordinal));
+        }
+        self.project(input, &distinct.select_expr, &distinct.schema)
     }
 
     fn limit(&mut self, limit: &Limit) -> Result<Relation> {

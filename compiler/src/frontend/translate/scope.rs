@@ -175,6 +175,21 @@ impl Translator<'_> {
         self.read(&field, qualified)
     }
 
+    /// Another use of a shared relation, with new ids for the columns of its scope. Also gives those of `more`.
+    pub(super) fn refer_again(
+        &mut self,
+        shared: NodeId,
+        scope: &Scope,
+        more: &[ColumnId],
+    ) -> (Relation, Vec<ColumnId>) {
+        let used = scope.columns().into_iter().chain(more.iter().copied()).unique().collect_vec();
+        let ((node, ids), mut scope) = (self.dag.refer_again(shared, &used), scope.clone());
+        let renames = used.into_iter().zip(ids).map(|(from, to)| Rename { from, to }).collect_vec();
+        scope.rename(&renames);
+        let more = more.iter().filter_map(|column| renames.iter().find(|it| it.from == *column)).map(|it| it.to);
+        (Relation { node, scope, order: None }, more.collect())
+    }
+
     /// A column of the relation for each value, which is computed unless the relation has it.
     pub(super) fn materialize<'n>(
         &mut self,

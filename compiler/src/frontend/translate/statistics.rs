@@ -23,13 +23,7 @@ impl Translator<'_> {
             let is_null = self.dag.is_null(argument.node);
             counted.push(self.dag.not(is_null));
         }
-        let (counts, mut order) = (self.dag.and(counted), vec![]);
-        for key in &call.params.order_by {
-            order.push((
-                self.expression(&key.expr, &scope)?.node,
-                SortOrder { descending: !key.asc, nulls_first: key.nulls_first },
-            ));
-        }
+        let (counts, mut order) = (self.dag.and(counted), self.sort_keys(&call.params.order_by, &scope)?);
         let (value, node) = match (name, arguments) {
             ("var_samp" | "var_pop" | "stddev_samp" | "stddev_pop", [x @ y])
             | ("covar_samp" | "covar_pop" | "corr", [x, y]) => {
@@ -82,7 +76,7 @@ impl Translator<'_> {
     }
 
     /// NULL unless the divisor is positive.
-    fn share_of(&mut self, value: NodeId, divisor: NodeId) -> NodeId {
+    pub(super) fn share_of(&mut self, value: NodeId, divisor: NodeId) -> NodeId {
         let zero = self.dag.literal(0.0);
         let (is_positive, quotient) =
             (self.dag.compare(Comparison::Greater, divisor, zero), self.in_doubles(value, Divide, divisor));
@@ -100,21 +94,30 @@ impl Translator<'_> {
             let mean = self.share_of(sum, count);
             self.in_doubles(value, Subtract, mean)
         });
-        let (count, zero, one) =
-            (self.count_where(counts, &mut groups.aggregations), self.dag.literal(0.0), self.dag.literal(1.0));
-        let mut moment = |a: NodeId, b: NodeId| {
-            let product = self.in_doubles(a, Multiply, b);
+        let (count, zero) = (self.count_where(counts, &mut groups.aggregations), self.dag.literal(0.0));
+        self.of_moments(name, [x, y], count, |this, a, b| {
+            let product = this.in_doubles(a, Multiply, b);
             let [products, sum_a, sum_b] =
-                [product, a, b].map(|it| self.total(Aggregation::Sum, it, &mut groups.aggregations));
+                [product, a, b].map(|it| this.total(Aggregation::Sum, it, &mut groups.aggregations));
             // What the rounding of the means has added.
-            let mean_b = self.share_of(sum_b, count);
-            let excess = self.in_doubles(sum_a, Multiply, mean_b);
-            let moment = self.in_doubles(products, Subtract, excess);
-            if a == b { self.at_least(moment, zero) } else { moment }
-        };
-        let joint = moment(x, y);
+            let mean_b = this.share_of(sum_b, count);
+            let excess = this.in_doubles(sum_a, Multiply, mean_b);
+            let moment = this.in_doubles(products, Subtract, excess);
+            if a == b { this.at_least(moment, zero) } else { moment }
+        })
+    }
+
+    /// A variance, covariance, deviation or correlation, from a count as a double and the co-moments of two values.
+    pub(super) fn of_moments<T: Copy>(
+        &mut self,
+        name: &str,
+        [x, y]: [T; 2],
+        count: NodeId,
+        mut moment: impl FnMut(&mut Self, T, T) -> NodeId,
+    ) -> NodeId {
+        let (joint, one) = (moment(self, x, y), self.dag.literal(1.0));
         if name == "corr" {
-            let [a, b] = [moment(x, x), moment(y, y)].map(|moment| self.math(Math::Sqrt, moment));
+            let [a, b] = [moment(self, x, x), moment(self, y, y)].map(|moment| self.math(Math::Sqrt, moment));
             let scale = self.in_doubles(a, Multiply, b);
             return self.share_of(joint, scale);
         }

@@ -81,7 +81,7 @@ fn constraints(g: &Graph, mut relation: Id, column: ColumnId) -> Vec<Id> {
                 found.extend(g.conjuncts(children[1]).into_iter().filter(is_constraint));
                 &children[..1]
             }
-            Op::Map | Op::Join(_) | Op::Sort { .. } | Op::Limit { .. } => &children[..1],
+            Op::Map | Op::Join(_) | Op::Sort { .. } | Op::Limit { .. } | Op::Window(_) => &children[..1],
             _ => break,
         };
         let Some(&input) = inputs.iter().find(|&&input| g.relation(input).columns.contains(&column)) else { break };

@@ -14,6 +14,7 @@ pub(super) const RULES: &[Rule] = &[
     rewrite("filter-below-left-side", filter_below_left_side),
     rewrite("filter-below-aggregate", filter_below_aggregate),
     rewrite("filter-below-sort", filter_below_sort),
+    rewrite("filter-below-window", filter_below_window),
     rewrite("filter-below-renames", filter_below_renames),
     rewrite("join-predicate-to-side", join_predicate_to_side),
     rewrite("map-above-join", map_above_join),
@@ -112,6 +113,14 @@ fn filter_below_aggregate(g: &mut Graph, at: Match) -> Option<Id> {
 fn filter_below_sort(g: &mut Graph, at: Match) -> Option<Id> {
     let (input, Node { op: Op::Sort { ordinal, slice }, .. }, conjuncts) = filter_over(g, at)? else { return None };
     (slice == Slice::default() && !g.is_valued(ordinal)).then(|| filter_around(g, input, (conjuncts, vec![])))
+}
+
+/// Filter(Window(x), p) = Window(Filter(x, p)), if p keeps or drops whole partitions.
+fn filter_below_window(g: &mut Graph, at: Match) -> Option<Id> {
+    let (input, Node { op: Op::Window(window), .. }, conjuncts) = filter_over(g, at)? else { return None };
+    let keys: Columns = window.partition.iter().copied().collect();
+    let parts = split(g, conjuncts, true, |test| test.functional && test.columns.is_subset(&keys))?;
+    (!g.is_valued(window.ordinal)).then(|| filter_around(g, input, parts))
 }
 
 /// Filter(Union(x, y), p) = Union(Filter(x, p), Filter(y, p)), and likewise for a reference that is an only use.

@@ -53,6 +53,10 @@ const CASES: &[(&str, &str)] = &[
         "SELECT a, count(*) FROM t GROUP BY a HAVING a > 0 AND count(*) > 1 AND 1 / (a - 1) = 0",
     ),
     ("filter-below-sort", "SELECT k FROM (SELECT k, a FROM t ORDER BY a DESC, k) WHERE a > 0"),
+    (
+        "filter-below-window",
+        "SELECT r FROM (SELECT a, n, rank() OVER (PARTITION BY a ORDER BY n) AS r FROM t) WHERE a > 0 AND n > 0 ORDER BY r",
+    ),
     ("filter-below-renames", "SELECT a FROM (SELECT a FROM t UNION ALL SELECT n FROM u) WHERE a > 1"),
     ("join-predicate-to-side", "SELECT t.k, u.k FROM t LEFT JOIN u ON t.a = u.a AND t.b > 1 AND u.b > 1"),
     ("join-predicate-to-side", "SELECT t.k FROM t JOIN u ON t.n = u.k + 1 AND t.b > 1 AND 1 / t.n > 0"),

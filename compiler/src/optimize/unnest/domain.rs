@@ -116,6 +116,11 @@ impl Unnester {
                 let keys = self.dag[list].children.iter().filter_map(key).collect_vec();
                 Ok(self.sort_each(input, keys, ordinal, slice))
             }
+            Op::Window(mut window) => {
+                let Bound { relation: input, binding } = self.push(children[0], domain)?;
+                window.partition.splice(0..0, binding.clone());
+                Ok(Bound { relation: self.dag.add(Op::Window(window), [input]), binding })
+            }
             Op::Limit { slice, order } => {
                 let input = self.push(children[0], domain)?;
                 let keys = order.map(|order| (self.dag.column(order), SortOrder::default())).into_iter().collect();

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::node::{Aggregation, Arithmetic, ColumnId, Dag, Function, JoinKind, Node, NodeId, Op, Type, Value, Visit};
+use crate::node::{
+    Aggregation, Arithmetic, ColumnId, Dag, Function, JoinKind, Node, NodeId, Op, Type, Value, Visit, WindowFunction,
+};
 
 /// A sum counts as safe if its type holds this many of its argument's largest value.
 const SAFE_SUM_ROWS: i128 = 1 << 32;
@@ -49,7 +51,13 @@ pub(super) fn has_at_most_one_row(dag: &Dag, mut relation: NodeId) -> bool {
             Op::Limit { slice, .. } | Op::Sort { slice, .. } if slice.fetch.is_some_and(|rows| rows <= 1) => {
                 return true;
             }
-            Op::Filter | Op::Map | Op::Limit { .. } | Op::Sort { .. } | Op::Aggregate { .. } | Op::Reference(_) => {
+            Op::Filter
+            | Op::Map
+            | Op::Limit { .. }
+            | Op::Sort { .. }
+            | Op::Aggregate { .. }
+            | Op::Reference(_)
+            | Op::Window(_) => {
                 relation = dag[relation].children[0];
             }
             _ => return false,
@@ -95,6 +103,10 @@ fn fails_itself(dag: &Dag, node: NodeId) -> bool {
             let total = size(0).and_then(|size| size.checked_mul(SAFE_SUM_ROWS));
             ty.is_exact() && total.zip(largest(ty)).is_none_or(|(total, room)| total > room)
         }
+        Op::Window(ref window) => window
+            .calls
+            .iter()
+            .any(|call| matches!(call.function, WindowFunction::Sum(_)) && dag[call.column].ty.is_exact()),
         Op::ScalarSubquery(_) => !has_at_most_one_row(dag, children[0]),
         _ => false,
     }
