@@ -40,9 +40,9 @@ def parser() -> argparse.ArgumentParser:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "planfuse" / "bench-data"
     top = argparse.ArgumentParser(prog="bench", description="Time planfuse against DuckDB, and check its answers.")
     commands = top.add_subparsers(dest="command", required=True)
-    for name, about in zip(workload.NAMES, ("TPC-H's 22 queries", "queries on less regular data"), strict=True):
+    for name, about in workload.NAMES.items():
         add = commands.add_parser(name, help=about).add_argument
-        add("--scale", type=positive, default=1.0, metavar="N", help="1 is 6 million facts in tpch, 60 in mixed")
+        add("--scale", type=positive, default=1.0, metavar="N", help="1 is 6 million facts in tpch, 5 in tpcds, 60 in mixed")
         add(
             "--device", action="append", metavar="D", help="cpu, cuda or cuda:N; may be repeated; default: a GPU if any"
         )
@@ -50,6 +50,7 @@ def parser() -> argparse.ArgumentParser:
         add("--mode", choices=("resident", "files", "cached"), default="resident", help="as in plan-compile bench")
         layouts = workload.LAYOUTS if name == "tpch" else ["default"]
         add("--layout", choices=layouts, default="default", help="how the Parquet is written")
+        add("--queries", type=Path, required=name == "tpcds", metavar="DIR", help="take the .sql files in this folder")
         add("--only", type=re.compile, default="", metavar="REGEX", help="run the queries whose names match")
         add("--runs", type=count, default=5, metavar="N", help="timed runs after the first (default: 5)")
         add("--peer-runs", type=count, metavar="N", help="the same for DuckDB (default: --runs)")
@@ -126,7 +127,8 @@ def run_and_check(engine: Engine, queries: list[Query], theirs: dict[str, PeerTi
 
 
 def compare(options: argparse.Namespace) -> Comparison:
-    queries = [query for query in workload.queries(options.command, options.scale) if options.only.search(query.name)]
+    queries = workload.queries(options.command, options.scale, options.queries)
+    queries = [query for query in queries if options.only.search(query.name)]
     if not queries:
         raise ValueError(f"no query's name matches {options.only.pattern}")
     if not (options.bin.is_file() and os.access(options.bin, os.X_OK)):

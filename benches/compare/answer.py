@@ -22,7 +22,7 @@ Column = Any
 
 @dataclass(frozen=True)
 class Ending:
-    """The ORDER BY, LIMIT and OFFSET that end a query. Its keys must be names of the result's columns."""
+    """The ORDER BY, LIMIT and OFFSET that end a query."""
 
     unlimited: str
     keys: list[str]
@@ -40,6 +40,12 @@ class Ending:
         direction = re.compile(r"(\s+(asc|desc))?(\s+nulls\s+(first|last))?$", re.IGNORECASE)
         keys = [direction.sub("", key.strip()) for key in order[1].split(",")] if order else []
         return Ending(unlimited, keys, int(window[1]) if window[1] else None, int(window[2] or 0))
+
+    def columns(self, names: list[str]) -> list[str] | None:
+        """The result's column for each key, if each is a position or a name."""
+        known = {name.lower(): name for name in names} | {str(at): name for at, name in enumerate(names, 1)}
+        keys = [key.lower() for key in self.keys]
+        return [known[key] for key in keys] if set(keys) <= set(known) else None
 
 
 @dataclass(frozen=True)
@@ -60,14 +66,17 @@ class Reference:
             skipped = ending.offset - start
             wanted = None if ending.limit is None else start + ending.limit + margin
             limit = "" if wanted is None else f" limit {wanted}"
-            rows = fetch(ending.unlimited + limit + (f" offset {skipped}" if skipped else ""))
-            if unknown := set(ending.keys) - set(rows.column_names):
-                raise ValueError(f"cannot check the order: {', '.join(sorted(unknown))} is not a column of the result")
+            rows = named_apart(fetch(ending.unlimited + limit + (f" offset {skipped}" if skipped else "")))
+            keys = ending.columns(rows.column_names)
+            if keys is None:
+                # Ties cannot be told, so only DuckDB's own rows in its own order will do.
+                rows = named_apart(fetch(sql))
+                return Reference(rows, rows.column_names, 0, rows.num_rows)
             rest = max(0, rows.num_rows - start)
             count = rest if ending.limit is None else min(rest, ending.limit)
             if not ending.keys and count == rows.num_rows:
                 return Reference(canonical(rows), [], 0, count)
-            reference = Reference(rows, ending.keys, start, count)
+            reference = Reference(rows, list(dict.fromkeys(keys)), start, count)
             open_before = count and skipped and reference.ties(start)[0] == 0
             open_after = count and rows.num_rows == wanted and reference.ties(start + count - 1)[1] == wanted
             if not open_before and not open_after:
@@ -96,6 +105,13 @@ class Reference:
         rows = read(path)
         notes = {key.decode(): value.decode() for key, value in rows.schema.metadata.items()}
         return Reference(rows, list(filter(None, notes["keys"].split(","))), int(notes["start"]), int(notes["count"]))
+
+
+def named_apart(rows: pa.Table) -> pa.Table:
+    """Renames the columns whose names repeat or are more than a word."""
+    names = rows.column_names
+    plain = [names.count(name) == 1 and name.isidentifier() for name in names]
+    return rows.rename_columns([name if plain[at] else f"column {at + 1}" for at, name in enumerate(names)])
 
 
 def read(path: Path) -> pa.Table:

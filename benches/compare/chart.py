@@ -50,7 +50,7 @@ def draw(comparison: Comparison) -> str:
     def place(ms: float) -> float:
         return left + (math.log10(ms) - low) / (high - low) * (WIDTH - RIGHT - left)
 
-    workload = "TPC-H" if comparison.workload == "tpch" else "Mixed workload"
+    workload = {"tpch": "TPC-H", "tpcds": "TPC-DS"}.get(comparison.workload, "Mixed workload")
     title = f"{workload} at scale {comparison.scale:g}: time per query, tables in memory"
     parts = [text(12, 24, title, 'font-size="16" font-weight="bold"'), text(12, 44, comparison.machine)]
     x = 17

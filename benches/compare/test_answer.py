@@ -92,7 +92,8 @@ class Answers(unittest.TestCase):
         self.assertTrue(accepts(want, pa.array([], pa.int64())))
         self.assertFalse(accepts(want, [1]))
 
-    def test_only_the_outermost_order_counts_and_it_must_be_in_the_result(self) -> None:
+    def test_only_the_outermost_order_counts_and_it_may_go_by_other_columns(self) -> None:
         self.assertEqual(Ending.of("select a from (select f(a) from t order by a limit 3)").keys, [])
-        with self.assertRaisesRegex(ValueError, "v is not a column"):
-            reference("select k from t order by v", k=[1], v=[1])
+        want = reference("select k from t order by v limit 2", k=[1, 2, 3], v=[6, 5, 4])
+        self.assertTrue(accepts(want, [3, 2]))
+        self.assertFalse(accepts(want, [2, 3]))

@@ -9,7 +9,11 @@ from pathlib import Path
 
 from . import shop
 
-NAMES = ("tpch", "mixed")
+NAMES = {
+    "tpch": "TPC-H's 22 queries",
+    "tpcds": "the queries in a folder, on TPC-DS's tables",
+    "mixed": "queries on less regular data",
+}
 # How TPC-H is written: the options of each run of its generator.
 LAYOUTS: dict[str, list[list[str]]] = {
     "default": [[]],
@@ -33,7 +37,7 @@ class Query:
         return hashlib.sha256(self.sql.encode()).hexdigest()[:16]
 
 
-def queries(workload: str, scale: float) -> list[Query]:
+def queries(workload: str, scale: float, folder: Path | None = None) -> list[Query]:
     """In the order of their names, without comments, and with the constants that depend on the scale filled in."""
     constants = {":fraction": f"{0.0001 / scale:.12f}".rstrip("0"), ":half": str(shop.rows("events", scale) // 2)}
 
@@ -43,12 +47,12 @@ def queries(workload: str, scale: float) -> list[Query]:
             sql = sql.replace(name, value)
         return Query(path.stem, sql.strip().removesuffix(";"))
 
-    return [read(path) for path in sorted((FOLDER / workload).glob("*.sql"))]
+    return [read(path) for path in sorted((folder or FOLDER / workload).glob("*.sql"))]
 
 
 def dataset(workload: str, scale: float) -> str:
     """A name that changes whenever the data would."""
-    return f"tpch-{scale:g}" if workload == "tpch" else f"mixed-{scale:g}-{shop.digest()}"
+    return f"mixed-{scale:g}-{shop.digest()}" if workload == "mixed" else f"{workload}-{scale:g}"
 
 
 def generate(workload: str, scale: float, layout: str, folder: Path) -> None:
@@ -56,8 +60,8 @@ def generate(workload: str, scale: float, layout: str, folder: Path) -> None:
     partial = folder.with_name(folder.name + ".partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    if workload == "tpch":
-        command = ["tpcgen-cli", "tpch", "parquet", "-q", "-s", f"{scale:g}", "-o", str(partial)]
+    if workload != "mixed":
+        command = ["tpcgen-cli", workload, "parquet", "-q", "-s", f"{scale:g}", "-o", str(partial)]
         for options in LAYOUTS[layout]:
             subprocess.run(command + options, check=True)
     else:

@@ -20,6 +20,8 @@ const LEAST_UNMATCHED: f64 = 0.1;
 const FEW_VALUES: f64 = 100.0;
 /// Group keys that are strings nobody counted are taken to form this many groups, or the square root of the rows.
 const UNCOUNTED_GROUPS: f64 = 1000.0;
+/// A key that covers less than this share of the range of the one that it meets.
+const SHORT_STRETCH: f64 = 0.25;
 
 /// How a column's values are spread where it is defined.
 #[derive(Clone, Debug)]
@@ -72,7 +74,8 @@ impl Hints {
         };
         Self {
             domain: counted.unwrap_or(rows).min(in_range).min(rows).max(1.0),
-            counted: counted.is_some(),
+            // As many rows as values in the range is the mark of a key.
+            counted: counted.is_some() || (typical.is_some() && in_range == rows),
             typical,
             sample: (!facts.sample.is_empty()).then(|| facts.sample[..].into()),
             bytes,
@@ -138,6 +141,8 @@ pub(crate) struct Key {
     domain: f64,
     counted: bool,
     extreme_of: Option<f64>,
+    /// The width of the range in which most values lie.
+    span: Option<f64>,
     kept: f64,
     distinct: f64,
 }
@@ -149,6 +154,10 @@ pub(crate) fn key_domain(pairs: &[[Key; 2]]) -> f64 {
             return size.min(other.domain).max(1.0);
         }
         let (small, large) = if a.domain <= b.domain { (a, b) } else { (b, a) };
+        // The facts refer to a short stretch of a calendar or the like. A query that filters that means this stretch.
+        if large.counted && small.span.zip(large.span).is_some_and(|(short, long)| short < long * SHORT_STRETCH) {
+            return (small.domain * small.kept).max(large.distinct).max(1.0);
+        }
         // A large domain that nobody counted most likely refers to the smaller one.
         (if large.counted { large.domain } else { small.domain } * a.kept.max(b.kept)).max(1.0)
     };
@@ -269,13 +278,15 @@ impl Estimate {
                 domain: rows,
                 counted: false,
                 extreme_of: None,
+                span: None,
                 kept: 1.0,
                 distinct: rows,
             };
         };
-        let Hints { source, rows: table_rows, domain, counted, extreme_of, .. } = column.hints;
+        let Hints { source, rows: table_rows, domain, counted, extreme_of, typical, .. } = column.hints;
+        let span = typical.filter(|_| value.column().is_some()).map(|range| range.span() as f64);
         let kept = self.spreads.get(&id).map_or(1.0, |spread| spread.kept);
-        Key { source: Some(source), table_rows, domain, counted, extreme_of, kept, distinct: self.distinct(id) }
+        Key { source: Some(source), table_rows, domain, counted, extreme_of, span, kept, distinct: self.distinct(id) }
     }
 
     /// With the columns that it lacks among these, as they are where they are defined.

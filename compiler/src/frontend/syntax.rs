@@ -1,5 +1,7 @@
 //! Rewrites the syntax tree so that DataFusion's binder takes it and keeps its meaning and its spans.
 
+mod names;
+
 use std::mem;
 use std::ops::ControlFlow::{self, Continue};
 
@@ -10,6 +12,7 @@ use datafusion_sql::sqlparser::ast::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(super) use self::names::respell;
 use super::binder::is_aggregate_function;
 use super::note::{BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, Note, QUALIFIED};
 use super::source::Source;

@@ -358,8 +358,8 @@ fn errors_point_at_their_cause() {
 fn everything_unsupported_is_listed() {
     check_errors(&[
         (
-            "SELECT cot(x), rank() OVER (), asinh(x) FROM a TABLESAMPLE (10 PERCENT) FOR UPDATE",
-            "the function cot @ cot(x); window functions @ rank; the function asinh @ asinh(x); \
+            "SELECT cot(x), asinh(x) FROM a TABLESAMPLE (10 PERCENT) FOR UPDATE",
+            "the function cot @ cot(x); the function asinh @ asinh(x); \
             TABLESAMPLE @ TABLESAMPLE; FOR UPDATE and FOR SHARE @ FOR",
         ),
         (
@@ -371,8 +371,8 @@ fn everything_unsupported_is_listed() {
             "unknown function `unheard` @ unheard; unknown function `nope` @ nope",
         ),
         (
-            "SELECT cot(x), sum(x) OVER () FROM a HAVING nope(x) > 0",
-            "the function cot @ cot(x); window functions @ sum; unknown function `nope` @ nope",
+            "SELECT cot(x), sum(x ORDER BY x) FROM a HAVING nope(x) > 0",
+            "the function cot @ cot(x); ORDER BY or another clause among a function's arguments @ sum; unknown function `nope` @ nope",
         ),
         (
             "SELECT now(), CAST(x AS TEXT) FROM a LIMIT $n",

@@ -35,6 +35,14 @@ pub(super) fn names_merged_in(from: &TableWithJoins) -> Vec<Option<String>> {
     constraints(from).into_iter().flat_map(names).collect()
 }
 
+pub(super) fn constraint_mut(join: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+    use JoinOperator::{FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
+    match join {
+        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) => Some(on),
+        _ => None,
+    }
+}
+
 fn constraints(from: &TableWithJoins) -> Vec<&JoinConstraint> {
     use JoinOperator::{FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
     let own = from.joins.iter().filter_map(|join| match &join.join_operator {

@@ -10,6 +10,7 @@ mod join_order;
 mod prune;
 mod rules;
 mod saturate;
+mod shared;
 #[cfg(test)]
 mod tests;
 pub mod unnest;
@@ -40,6 +41,10 @@ pub fn normalize(plan: Plan) -> Result<Plan> {
 pub fn optimize(plan: &Plan, facts: &Facts) -> Result<(Plan, Report)> {
     let mut optimizer = Optimizer { deriver: Deriver::new(facts), report: Report::default() };
     let mut plan = optimizer.repeat("simplify", plan.clone(), &rules::simplifying())?;
+    let filtered = shared::filter_shared(&mut plan.dag, plan.root, &mut optimizer.deriver);
+    if filtered != plan.root {
+        plan = optimizer.repeat("filter shared", Plan { root: filtered, ..plan }, &rules::simplifying())?;
+    }
     plan = optimizer.once("derive", plan, &rules::deriving())?.0;
     plan.root = join_order::order_joins(&mut plan.dag, plan.root, &mut optimizer.deriver);
     plan = optimizer.repeat("finish", plan, &rules::finishing())?;

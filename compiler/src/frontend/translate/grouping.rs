@@ -1,27 +1,47 @@
-//! `GROUP BY`. Grouping sets become a union, with an aggregate for each over one shared input.
+//! `GROUP BY`. Grouping sets become a union with an aggregate for each. One whose aggregations can be merged reads the
+//! groups of a larger set, and any other the shared input.
 
+use std::cmp::Reverse;
+
+use datafusion_expr::expr::AggregateFunction;
 use datafusion_expr::utils::grouping_set_to_exprlist;
 use datafusion_expr::{Aggregate, Expr, GroupingSet};
 use itertools::Itertools;
 
-use super::aggregate::{Groups, as_call};
+use super::aggregate::{Aggregations, Groups, as_call};
 use super::scope::{Content, Relation, Scope};
 use super::{Translator, Typed};
-use crate::node::{ColumnId, Op, Scalar};
+use crate::node::{Aggregation, ColumnId, NodeId, Op, Rename, Scalar};
 use crate::{Error, Result};
 
 /// Each has a pipeline of its own.
 const MOST_SETS: usize = 256;
 
-/// Nothing if the keys are plain, and empty if there are too many sets.
-fn sets(keys: &[Expr]) -> Option<Vec<Vec<&Expr>>> {
-    let [Expr::GroupingSet(sets)] = keys else { return None };
+/// Each set as the positions of its keys among those `written`.
+fn positions(sets: &GroupingSet, written: &[&Expr]) -> Result<Vec<Vec<usize>>> {
     let all: Box<dyn Iterator<Item = Vec<&Expr>>> = match sets {
         GroupingSet::Rollup(keys) => Box::new((0..=keys.len()).rev().map(|kept| keys[..kept].iter().collect())),
         GroupingSet::Cube(keys) => Box::new(keys.iter().powerset()),
         GroupingSet::GroupingSets(sets) => Box::new(sets.iter().map(|set| set.iter().collect())),
     };
-    Some(Some(all.take(MOST_SETS + 1).collect_vec()).filter(|all| all.len() <= MOST_SETS).unwrap_or_default())
+    let sets =
+        all.take(MOST_SETS + 1).map(|set| written.iter().positions(|key| set.contains(key)).collect()).collect_vec();
+    if sets.len() > MOST_SETS {
+        return Err(Error::Limit(format!("a query may have at most {MOST_SETS} grouping sets")));
+    }
+    Ok(sets)
+}
+
+/// The groups of one set.
+#[derive(Clone)]
+struct Grouped {
+    node: NodeId,
+    /// The column of each written key, if it is in the set.
+    keys: Vec<Option<ColumnId>>,
+    /// If the node has these and no others, and they can be merged.
+    mergeable: Option<Aggregations>,
+    /// The value of each call other than `grouping`.
+    values: Vec<Option<Typed>>,
 }
 
 impl Translator<'_> {
@@ -32,43 +52,22 @@ impl Translator<'_> {
         let keys: Vec<_> = written.iter().map(|key| self.expression(key, &input.scope)).try_collect()?;
         let key_columns = self.materialize(&mut input, keys.iter().map(|key| ("key", key.clone())));
         let mut behind = input.scope.fields.clone();
-        let (node, columns) = match sets(&aggregate.group_expr) {
-            None => {
-                let (output, results) = self.one_set(aggregate, input, &key_columns, &key_columns, &written)?;
-                (output.node, key_columns.iter().copied().zip(keys).chain(results).collect_vec())
+        let (node, columns) = if let [Expr::GroupingSet(sets)] = &aggregate.group_expr[..] {
+            let (mut inputs, mut rows) = (vec![], vec![]);
+            for set in self.each_set(aggregate, input, &key_columns, positions(sets, &written)?)? {
+                // The binder has a column of its own after the keys, which nothing reads.
+                let (node, row) = self.row_of_set(aggregate, set, &keys, &written, true)?;
+                inputs.push(node);
+                rows.push(row);
             }
-            Some(sets) if sets.is_empty() => {
-                return Err(Error::Limit(format!("a query may have at most {MOST_SETS} grouping sets")));
-            }
-            Some(sets) => {
-                let (shared, mut inputs, mut rows) = (self.dag.share(input.node), vec![], vec![]);
-                for set in &sets {
-                    let (again, all) = self.refer_again(shared, &input.scope, &key_columns);
-                    let own = (0..all.len()).filter(|&at| set.contains(&written[at])).map(|at| all[at]).collect_vec();
-                    let (mut output, results) = self.one_set(aggregate, again, &own, &all, &written)?;
-                    let mut key = |(key, column): (&Typed, &ColumnId)| {
-                        let node = if own.contains(column) {
-                            self.dag.column(*column)
-                        } else {
-                            self.dag.literal(Scalar::null(key.ty()))
-                        };
-                        Typed { node, ..key.clone() }
-                    };
-                    let mut row = keys.iter().zip(&all).map(&mut key).collect_vec();
-                    // The binder has a column of its own here, which nothing reads.
-                    row.push(self.null());
-                    let columns = self.materialize(&mut output, row.iter().map(|value| ("key", value.clone())));
-                    rows.push(columns.into_iter().zip(row).chain(results).collect_vec());
-                    inputs.push(output.node);
-                }
-                let fresh = |(column, value): &(ColumnId, Typed)| (self.dag.rename([*column])[0].to, value.clone());
-                let columns = rows[0].iter().map(fresh).collect_vec();
-                let ids = |row: &Vec<(ColumnId, Typed)>| row.iter().map(|(column, _)| *column).collect();
-                (
-                    self.dag.add(Op::Union { columns: ids(&columns), sources: rows.iter().map(ids).collect() }, inputs),
-                    columns,
-                )
-            }
+            let fresh = |(column, value): &(ColumnId, Typed)| (self.dag.rename([*column])[0].to, value.clone());
+            let columns = rows[0].iter().map(fresh).collect_vec();
+            let ids = |row: &Vec<(ColumnId, Typed)>| row.iter().map(|(column, _)| *column).collect();
+            let union = Op::Union { columns: ids(&columns), sources: rows.iter().map(ids).collect() };
+            (self.dag.add(union, inputs), columns)
+        } else {
+            let groups = self.of_rows(aggregate, input, key_columns.iter().copied().map(Some).collect())?;
+            self.row_of_set(aggregate, groups, &keys, &written, false)?
         };
         if columns.len() != aggregate.schema.fields().len() {
             return Err(Error::internal("an aggregate's columns do not match its schema"));
@@ -83,44 +82,126 @@ impl Translator<'_> {
         Ok(Relation { node, scope: Scope { behind, ..Scope::new(&aggregate.schema, contents) }, order: None })
     }
 
-    /// Groups by some of `all` the keys, which are `written` so. Gives the column and the type of each call.
-    fn one_set(
+    fn each_set(
         &mut self,
         aggregate: &Aggregate,
         input: Relation,
         keys: &[ColumnId],
-        all: &[ColumnId],
-        written: &[&Expr],
-    ) -> Result<(Relation, Vec<(ColumnId, Typed)>)> {
-        let (mut groups, mut results) = (Groups::new(input, keys), vec![]);
+        mut sets: Vec<Vec<usize>>,
+    ) -> Result<Vec<Grouped>> {
+        sets.sort_by_key(|set| Reverse(set.len()));
+        let (shared, mut done) = (self.dag.share(input.node), Vec::<Grouped>::new());
+        for set in sets {
+            let covers =
+                |larger: &&Grouped| larger.mergeable.is_some() && set.iter().all(|&at| larger.keys[at].is_some());
+            let grouped = match done.iter().rfind(covers) {
+                Some(larger) => self.of_groups(larger, &set),
+                None => {
+                    let (again, keys) = self.refer_again(shared, &input.scope, keys);
+                    self.of_rows(
+                        aggregate,
+                        again,
+                        keys.into_iter().enumerate().map(|(at, key)| set.contains(&at).then_some(key)).collect(),
+                    )?
+                }
+            };
+            done.push(Grouped { node: self.dag.share(grouped.node), ..grouped });
+        }
+        Ok(done)
+    }
+
+    fn of_rows(&mut self, aggregate: &Aggregate, input: Relation, keys: Vec<Option<ColumnId>>) -> Result<Grouped> {
+        let (rows, mut values) = (input.node, vec![None; aggregate.aggr_expr.len()]);
+        let mut groups = Groups::new(input, &keys.iter().flatten().copied().collect_vec());
         // Averages come last, so that they can use the sums that the query has anyway.
         let is_average = |call: &Expr| as_call(call).is_some_and(|call| call.func.name() == "avg");
         for (at, call) in aggregate.aggr_expr.iter().enumerate().sorted_by_key(|(_, call)| is_average(call)) {
             let around = self.span;
-            let result = match as_call(call) {
-                Some(call) if call.func.name() == "grouping" => {
-                    self.span = self.source.find("grouping");
-                    let is_left_out = |key: &Expr| {
-                        Some(!keys.contains(&all[written.iter().position(|it| unnoted(it) == unnoted(key))?]))
-                    };
-                    let bits: Option<Vec<bool>> = call.params.args.iter().map(is_left_out).collect();
-                    let Some(bits) = bits.filter(|bits| (1..64).contains(&bits.len())) else {
-                        return self.invalid("grouping takes from 1 to 63 of the keys of GROUP BY");
-                    };
-                    let node =
-                        self.dag.literal(bits.into_iter().fold(0_i64, |number, bit| number << 1 | i64::from(bit)));
-                    self.typed(node)
-                }
-                Some(call) => self.aggregation(call, &mut groups)?,
-                None => self.lacking(format!("the aggregate {call}")),
+            values[at] = match as_call(call) {
+                Some(call) if call.func.name() == "grouping" => None,
+                Some(call) => Some(self.aggregation(call, &mut groups)?),
+                None => Some(self.lacking(format!("the aggregate {call}"))),
             };
             self.span = around;
-            results.push((at, result));
         }
-        let results = results.into_iter().sorted_by_key(|(at, _)| *at).map(|(_, result)| result).collect_vec();
-        let mut output = Relation { node: self.close(groups), scope: Scope::default(), order: None };
-        let columns = self.materialize(&mut output, results.iter().map(|result| ("avg", result.clone())));
-        Ok((output, columns.into_iter().zip(results).collect()))
+        let is_plain =
+            |(_, node): &(ColumnId, NodeId)| matches!(self.dag[*node].op, Op::Aggregation { distinct: false, .. });
+        let merges = groups.input.node == rows && groups.earlier.is_empty() && groups.aggregations.iter().all(is_plain);
+        let mergeable = merges.then(|| groups.aggregations.clone());
+        Ok(Grouped { node: self.close(groups), keys, mergeable, values })
+    }
+
+    /// Merges the groups of a larger set. No partial sum fails that the query would not have computed anyway.
+    fn of_groups(&mut self, larger: &Grouped, set: &[usize]) -> Grouped {
+        let parts = larger.mergeable.clone().unwrap_or_default();
+        let own = |at: usize| larger.keys[at].filter(|_| set.contains(&at));
+        let used =
+            set.iter().filter_map(|&at| own(at)).chain(parts.iter().map(|(column, _)| *column)).unique().collect_vec();
+        let (again, ids) = self.dag.refer_again(larger.node, &used);
+        let here = |column| ids[used.iter().position(|&it| it == column).unwrap_or_default()];
+        let (mut merged, mut totals, mut renames) = (vec![], vec![], vec![]);
+        for (column, node) in parts {
+            let Op::Aggregation { function, ty, .. } = self.dag[node].op else { continue };
+            let (is_count, part) = (function == Aggregation::Count, self.dag.column(here(column)));
+            let merge = self.dag.aggregation(if is_count { Aggregation::Sum } else { function }, Some(part), ty);
+            self.dag.set_span(merge, self.dag.span(node));
+            let mut total = self.dag.rename([column])[0].to;
+            merged.push((total, merge));
+            if is_count && set.is_empty() {
+                let operands = [self.dag.column(total), self.dag.literal(0_i64)];
+                total = self.dag.rename([column])[0].to;
+                totals.push((total, self.dag.add(Op::Coalesce, operands)));
+            }
+            renames.push(Rename { from: column, to: total });
+        }
+        let keys = (0..larger.keys.len()).map(|at| own(at).map(here)).collect_vec();
+        let node = self.dag.aggregate(again, keys.iter().flatten().copied().unique().collect(), merged.clone());
+        let renamed = |value: &Option<Typed>| {
+            value.clone().map(|it| Typed { node: self.dag.with_columns_renamed(it.node, &renames), ..it })
+        };
+        let values = larger.values.iter().map(renamed).collect();
+        Grouped { mergeable: totals.is_empty().then_some(merged), node: self.dag.map(node, totals), keys, values }
+    }
+
+    /// A column for each key and each call, with one of NULLs between them if it `has_spare`.
+    fn row_of_set(
+        &mut self,
+        aggregate: &Aggregate,
+        set: Grouped,
+        keys: &[Typed],
+        written: &[&Expr],
+        has_spare: bool,
+    ) -> Result<(NodeId, Vec<(ColumnId, Typed)>)> {
+        let mut row = vec![];
+        for (key, column) in keys.iter().zip(&set.keys) {
+            let node = match column {
+                Some(column) => self.dag.column(*column),
+                None => self.dag.literal(Scalar::null(key.ty())),
+            };
+            row.push(("key", Typed { node, ..key.clone() }));
+        }
+        row.extend(has_spare.then(|| ("key", self.null())));
+        for (call, value) in aggregate.aggr_expr.iter().zip(set.values) {
+            row.push(match (value, as_call(call)) {
+                (None, Some(call)) => ("grouping", self.grouping(call, &set.keys, written)?),
+                (value, _) => ("avg", value.unwrap_or_else(|| self.null())),
+            });
+        }
+        let mut output = Relation { node: set.node, scope: Scope::default(), order: None };
+        let columns = self.materialize(&mut output, row.iter().cloned());
+        Ok((output.node, columns.into_iter().zip(row).map(|(column, (_, value))| (column, value)).collect()))
+    }
+
+    /// A bit for each argument that is not among the set's keys.
+    fn grouping(&mut self, call: &AggregateFunction, keys: &[Option<ColumnId>], written: &[&Expr]) -> Result<Typed> {
+        let is_left_out = |key: &Expr| Some(keys[written.iter().position(|it| unnoted(it) == unnoted(key))?].is_none());
+        let bits: Option<Vec<bool>> = call.params.args.iter().map(is_left_out).collect();
+        let Some(bits) = bits.filter(|bits| (1..64).contains(&bits.len())) else {
+            self.span = self.source.find("grouping");
+            return self.invalid("grouping takes from 1 to 63 of the keys of GROUP BY");
+        };
+        let node = self.dag.literal(bits.into_iter().fold(0_i64, |number, bit| number << 1 | i64::from(bit)));
+        Ok(self.typed(node))
     }
 }
 
