@@ -105,7 +105,7 @@ pub struct Explain {
 
 #[derive(Args)]
 pub struct Bench {
-    /// Files of SQL, .plan files, or - for standard input
+    /// Files of SQL, Substrait plans (.json, .pb), .plan files, or - for standard input
     #[arg(value_name = "QUERY", required_unless_present = "sql")]
     pub files: Vec<PathBuf>,
     /// The SQL itself
@@ -132,7 +132,7 @@ pub struct Bench {
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub struct OneQuery {
-    /// A file of SQL, a .plan file, or - for standard input
+    /// A file of SQL, a Substrait plan (.json, .pb), a .plan file, or - for standard input
     #[arg(value_name = "QUERY")]
     pub file: Option<PathBuf>,
     /// The SQL itself

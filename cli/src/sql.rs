@@ -1,4 +1,4 @@
-//! Reads a query, as text or as a compiled plan, from a file, standard input or the command line.
+//! Reads a query, as SQL, as Substrait or as a compiled plan, from a file, standard input or the command line.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -16,6 +16,8 @@ pub struct Sql {
     pub origin: String,
     pub text: String,
     pub plan: Option<PlanFile>,
+    /// A Substrait plan in either form, in place of the text.
+    pub substrait: Option<Vec<u8>>,
     /// To read and check a plan file.
     pub took: Duration,
 }
@@ -35,7 +37,7 @@ impl Sql {
     }
 
     pub fn of_text(origin: String, text: String) -> Self {
-        Self { origin, text, plan: None, took: Duration::ZERO }
+        Self { origin, text, plan: None, substrait: None, took: Duration::ZERO }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -52,16 +54,25 @@ impl Sql {
         })?;
         if has_extension(path, "plan") || bytes.starts_with(b"PLANFUSE") {
             let plan = PlanFile::from_bytes(bytes).map_err(|cause| Failure::failed(format!("{origin}: {cause}")))?;
-            return Ok(Self { origin, text: plan.sql().into(), plan: Some(plan), took: start.elapsed() });
+            return Ok(Self {
+                origin,
+                text: plan.sql().into(),
+                plan: Some(plan),
+                substrait: None,
+                took: start.elapsed(),
+            });
         }
-        if has_extension(path, "json") || has_extension(path, "pb") {
-            return Err(
-                Failure::failed(format!("not supported: Substrait plans, such as {origin}")).with_help("give SQL")
-            );
+        let substrait = |bytes| Self { substrait: Some(bytes), ..Self::of_text(origin.clone(), String::new()) };
+        if has_extension(path, "pb") {
+            return Ok(substrait(bytes));
         }
         match decode(&bytes) {
+            Ok(text) if has_extension(path, "json") || text.trim_start().starts_with('{') => Ok(substrait(text.into())),
             Ok(text) => Ok(Self::of_text(origin, text)),
-            Err(cause) => Err(Failure::failed(format!("{origin} {cause}")).with_help("save the SQL as UTF-8")),
+            Err(cause) => {
+                let help = "save the SQL as UTF-8, or name a binary Substrait plan NAME.pb";
+                Err(Failure::failed(format!("{origin} {cause}")).with_help(help))
+            }
         }
     }
 

@@ -112,7 +112,11 @@ impl Catalog {
     fn bind(&self, sql: &Sql) -> Result<Query> {
         use planfuse::{Diagnostic, Error};
         loop {
-            let error = match self.session.sql(&sql.text) {
+            let prepared = match &sql.substrait {
+                Some(plan) => self.session.substrait(plan),
+                None => self.session.sql(&sql.text),
+            };
+            let error = match prepared {
                 Ok(query) => return Ok(query),
                 Err(Error::Invalid(problem)) => {
                     match problem.missing_table.as_deref().and_then(|name| self.supply(name)) {
@@ -134,8 +138,9 @@ impl Catalog {
         self.bind(statements).map(drop)
     }
 
-    fn bind(&self, _: &Sql) -> Result<Query> {
-        Err(Failure::failed("this build of plan-compile reads no SQL")
+    fn bind(&self, sql: &Sql) -> Result<Query> {
+        let form = if sql.substrait.is_some() { "Substrait" } else { "SQL" };
+        Err(Failure::failed(format!("this build of plan-compile reads no {form}"))
             .with_help("give it a .plan file, or build it with the feature `sql`"))
     }
 }

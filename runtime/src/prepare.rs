@@ -1,4 +1,5 @@
-//! The ways in that need the front end: SQL, frames, declared tables and the user's rewrite rules.
+//! The ways in that need the front end: SQL, frames, other tools' plans, declared tables, and the user's functions and
+//! rewrite rules.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -6,7 +7,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use itertools::Itertools;
-use planfuse_compiler::frontend::{Catalog, Declaration, Rewrite, bind_frame, bind_sql, declare};
+use planfuse_compiler::frontend::{
+    Catalog, Declaration, LogicalPlan, Rewrite, SqlFunction, bind_frame, bind_logical_plan, bind_sql, bind_substrait,
+    declare,
+};
 use planfuse_compiler::node::Plan;
 
 use crate::context::Range;
@@ -15,6 +19,8 @@ use crate::isolate::{guard, isolate};
 use crate::query::Bound;
 use crate::table::Snapshot;
 use crate::{Error, Query, Result, Session, Table};
+
+pub(crate) type Functions = BTreeMap<String, Arc<SqlFunction>>;
 
 impl Session {
     /// Parses and checks one query. It is compiled for a device when it first runs there.
@@ -25,6 +31,36 @@ impl Session {
     /// As [`Self::sql`], for a query that was built without SQL.
     pub fn frame(&self, frame: &Frame) -> Result<Query> {
         self.prepare("", |catalog| bind_frame(frame, catalog))
+    }
+
+    /// As [`Self::sql`], for a Substrait plan in JSON or in protobuf's binary form. Its tables and their columns are found
+    /// by name, in any letter case. Whatever it asks for that planfuse would do differently is refused.
+    pub fn substrait(&self, plan: &[u8]) -> Result<Query> {
+        self.prepare("", |catalog| bind_substrait(plan, catalog))
+    }
+
+    /// As [`Self::sql`], for a logical plan of DataFusion 56, optimised or not. Its scans read this session's tables of
+    /// the same names, and never their own sources.
+    pub fn datafusion(&self, plan: &LogicalPlan) -> Result<Query> {
+        self.prepare("", |catalog| bind_logical_plan(plan, catalog))
+    }
+
+    /// Defines a scalar function for SQL that is prepared from now on. The `body` is an expression over the
+    /// `parameters`, and takes the place of each call, so it fuses with the rest and has the types of the arguments.
+    ///
+    /// It replaces or hides any function of that name. The body may call functions that are already defined, as they
+    /// are now, but has no subquery, aggregate or recursion.
+    ///
+    /// ```
+    /// let session = planfuse::Session::new();
+    /// session.add_sql_function("net", &["price", "discount"], "price * (1 - discount)")?;
+    /// assert_eq!(session.sql("SELECT net(200, 0.25)")?.schema().field(0).name(), "net(200, 0.25)");
+    /// # Ok::<(), planfuse::Error>(())
+    /// ```
+    pub fn add_sql_function(&self, name: &str, parameters: &[&str], body: &str) -> Result<()> {
+        let function = guard(|| Ok(SqlFunction::define(name, parameters, body, &Lookup::new(self))?))?;
+        Arc::make_mut(&mut self.0.functions.write()).insert(function.name().into(), function.into());
+        Ok(())
     }
 
     /// Registers a table without data for each `CREATE TABLE` statement, and returns their names. Queries over them can
@@ -53,7 +89,7 @@ impl Session {
     ) -> Result<Query> {
         let _range = Range::new("bind");
         isolate(|| {
-            let lookup = Lookup { session: self, found: RefCell::default(), failure: RefCell::default() };
+            let lookup = Lookup::new(self);
             let mut plan = bind(&lookup).map_err(|error| lookup.failure.take().unwrap_or(error.into()))?;
             let apply = |rule: &Rewrite| (rule.name().to_owned(), rule.apply(&mut plan));
             let own_rules = self.0.rewrites.read().iter().map(apply).filter(|(_, times)| *times > 0).collect_vec();
@@ -62,15 +98,21 @@ impl Session {
     }
 }
 
-/// The session's tables as one query sees them: each name is resolved once.
+/// The session's tables and functions as one query sees them: each name is resolved once.
 struct Lookup<'a> {
     session: &'a Session,
+    functions: Arc<Functions>,
     found: RefCell<BTreeMap<String, Arc<Snapshot>>>,
     /// The binder carries only the compiler's errors, so one of ours waits here.
     failure: RefCell<Option<Error>>,
 }
 
-impl Lookup<'_> {
+impl<'a> Lookup<'a> {
+    fn new(session: &'a Session) -> Self {
+        let functions = session.0.functions.read().clone();
+        Self { session, functions, found: RefCell::default(), failure: RefCell::default() }
+    }
+
     fn table(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
         if let Some(known) = self.found.borrow().get(name) {
             return Ok(Some(known.clone()));
@@ -92,5 +134,9 @@ impl Catalog for Lookup<'_> {
 
     fn names(&self) -> Vec<String> {
         self.session.table_names()
+    }
+
+    fn function(&self, name: &str) -> Option<Arc<SqlFunction>> {
+        self.functions.get(name).cloned()
     }
 }

@@ -37,6 +37,8 @@ pub(crate) struct Shared {
     pub stress: Stress,
     #[cfg(feature = "sql")]
     pub rewrites: RwLock<Vec<planfuse_compiler::frontend::Rewrite>>,
+    #[cfg(feature = "sql")]
+    pub functions: RwLock<Arc<crate::prepare::Functions>>,
 }
 
 /// Options for a [`Session`].
@@ -103,6 +105,8 @@ impl SessionBuilder {
             stress,
             #[cfg(feature = "sql")]
             rewrites: RwLock::default(),
+            #[cfg(feature = "sql")]
+            functions: RwLock::default(),
         }))
     }
 }

@@ -46,8 +46,6 @@ fn every_unsupported_feature_is_listed() {
     let folder = Folder::new();
     let features = ["not supported: the function reverse", "not supported: the function initcap"];
     folder.run("SELECT reverse(name), initcap(name) FROM t", "").fails(1, &features);
-    folder.write("q.json", "{}");
-    folder.call("run q.json").fails(1, &["not supported: Substrait"]);
 }
 
 #[test]

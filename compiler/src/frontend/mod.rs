@@ -2,11 +2,14 @@
 //!
 //! DataFusion parses the text and resolves its names. Before that, `syntax` and `refuse` keep from its binder what
 //! it would get wrong or ignore. After it, `translate` turns its logical plan into nodes and coerces the types.
+//! `inline` writes out the user's functions first of all, and `foreign` brings other tools' plans to `translate`.
 
 mod binder;
 mod declare;
 mod declared_functions;
+mod foreign;
 pub mod frame;
+mod inline;
 mod limits;
 mod note;
 mod refuse;
@@ -18,16 +21,21 @@ mod syntax;
 #[cfg(test)]
 pub(crate) mod tests;
 mod translate;
+mod user_function;
 mod using;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+pub use datafusion_expr::LogicalPlan;
 use itertools::Itertools;
 
 pub use self::declare::{Declaration, declare};
+pub use self::foreign::{bind_logical_plan, bind_substrait};
 pub use self::rewrite::Rewrite;
 use self::source::Source;
+pub use self::user_function::SqlFunction;
 use crate::node::Plan;
 use crate::{Error, Result};
 
@@ -46,13 +54,17 @@ const STACK_BYTES_PER_SQL_BYTE: usize = 256;
 /// The longest SQL text, in bytes.
 pub const MAX_LENGTH: usize = 16 << 20;
 
-/// The tables that a query may name.
+/// The tables that a query may name, and the user's functions.
 pub trait Catalog {
     /// The schema of a table, or `None` if there is none of that name.
     fn schema(&self, name: &str) -> Result<Option<SchemaRef>>;
 
     /// The names to suggest when one is not found.
     fn names(&self) -> Vec<String>;
+
+    fn function(&self, _name: &str) -> Option<Arc<SqlFunction>> {
+        None
+    }
 }
 
 /// Parses and binds one query. Each table of the plan has the name under which the catalog found it.
@@ -85,8 +97,15 @@ fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
     let source = Source::new(sql)?;
     let mut query = source.parse()?;
     limits::enforce(&mut query)?;
+    let has_calls = inline::expand(&mut query, catalog, &source)?;
+    if has_calls {
+        limits::enforce(&mut query)?;
+    }
     let (mut unsupported, mut unknown) = refuse::remove_unsupported(&mut query, &source);
-    let (notes, ctes) = syntax::prepare(&mut query, &source);
+    let (mut notes, ctes) = syntax::prepare(&mut query, &source);
+    if has_calls {
+        inline::point_at_calls(&mut query, &mut notes, &source);
+    }
     let plan =
         binder::bind(query, catalog, notes, &source).and_then(|plan| translate::translate(&plan, &ctes, &source));
     match plan {
