@@ -9,6 +9,7 @@ mod sql;
 mod strategies;
 mod tables;
 mod tpch;
+mod ways_in;
 
 use libtest_mimic::Arguments;
 use planfuse_tests::TestDevice;
@@ -25,5 +26,6 @@ fn main() -> std::process::ExitCode {
     trials.extend(library::trials(&devices));
     trials.extend(scans::trials(&devices));
     trials.extend(tpch::trials(&devices));
+    trials.extend(ways_in::trials(&devices));
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -6,6 +6,7 @@ mod inputs;
 mod machine;
 mod outputs;
 mod plans;
+mod substrait;
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};

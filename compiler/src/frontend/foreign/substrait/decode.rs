@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 use substrait_prost::{FILE_DESCRIPTOR_SET, Plan};
 
-use crate::frontend::foreign::lacking;
+use crate::frontend::foreign::{lacking, wrong};
 use crate::{Diagnostic, Error, Result};
 
 /// The URN or URI of the extension that has each function, by the function's anchor.
@@ -69,7 +69,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<(Plan, Origins)> {
         DynamicMessage::decode(descriptor, bytes).map_err(unreadable)?
     };
     check(&plan)?;
-    Ok((plan.transcode_to().map_err(unreadable)?, origins(&plan)))
+    Ok((plan.transcode_to().map_err(unreadable)?, origins(&plan)?))
 }
 
 fn unreadable(cause: impl ToString) -> Error {
@@ -141,7 +141,7 @@ fn number(message: &DynamicMessage, name: &str) -> Option<u32> {
     message.get_field_by_name(name)?.as_u32()
 }
 
-fn origins(plan: &DynamicMessage) -> Origins {
+fn origins(plan: &DynamicMessage) -> Result<Origins> {
     let list = |name: &str| -> Vec<DynamicMessage> {
         let items = plan.get_field_by_name(name);
         items.iter().filter_map(|it| it.as_list()).flatten().filter_map(|it| it.as_message().cloned()).collect()
@@ -150,14 +150,20 @@ fn origins(plan: &DynamicMessage) -> Origins {
         let entry = |it: &DynamicMessage| number(it, &format!("extension_{form}_anchor")).zip(text(it, form));
         (form, list(&format!("extension_{form}s")).iter().filter_map(entry).collect::<FxHashMap<_, _>>())
     });
-    let origin = |declaration: &DynamicMessage| {
-        declaration.has_field_by_name("extension_function").then_some(())?;
-        let function = declaration.get_field_by_name("extension_function")?;
-        let function = function.as_message()?;
-        let mut found = extensions
-            .iter()
-            .filter_map(|(form, all)| all.get(&number(function, &format!("extension_{form}_reference"))?));
-        number(function, "function_anchor").zip(found.next().cloned())
-    };
-    list("extensions").iter().filter_map(origin).collect()
+    let mut origins = Origins::default();
+    for declaration in list("extensions").iter().filter(|it| it.has_field_by_name("extension_function")) {
+        let function = declaration.get_field_by_name("extension_function");
+        let Some(function) = function.as_ref().and_then(|it| it.as_message()) else { continue };
+        let references =
+            extensions.each_ref().map(|(form, all)| (number(function, &format!("extension_{form}_reference")), all));
+        match references.iter().find_map(|(reference, all)| all.get(reference.as_ref()?)) {
+            Some(origin) => origins.extend(number(function, "function_anchor").zip(Some(origin.clone()))),
+            // Producers write these for no extension. Any other may have been cut off with the plan's end.
+            None if references.iter().all(|(reference, _)| matches!(reference, Some(0 | u32::MAX))) => {}
+            None => {
+                return wrong(format!("the extension of {} is missing", text(function, "name").unwrap_or_default()));
+            }
+        }
+    }
+    Ok(origins)
 }
