@@ -52,7 +52,11 @@ fn answer(query: &Query, context: &ExecutionContext) -> planfuse::Result<String>
 fn assert_agrees(query: planfuse::Result<Query>, session: &Session, sql: &str, context: &ExecutionContext) {
     let [given, expected] = [query, session.sql(sql)].map(|query| {
         let rows = query.and_then(|query| rows(&query, context)).unwrap_or_else(|error| panic!("{sql}: {error}"));
-        if sql.contains("ORDER BY") { rows } else { rows.into_iter().sorted().collect() }
+        if sql.rsplit(')').next().is_some_and(|end| end.contains("ORDER BY")) {
+            rows
+        } else {
+            rows.into_iter().sorted().collect()
+        }
     });
     assert_eq!(given, expected, "{sql}");
 }

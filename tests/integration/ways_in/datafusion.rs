@@ -87,8 +87,7 @@ impl ContextProvider for Planner<'_> {
     }
 }
 
-/// As it was bound, and after the analyser and the optimiser.
-fn plans(session: &Session, sql: &str) -> Result<[LogicalPlan; 2]> {
+fn bound(session: &Session, sql: &str) -> Result<LogicalPlan> {
     let planners: Vec<Arc<dyn ExprPlanner>> = vec![
         Arc::new(datafusion_functions::core::planner::CoreFunctionPlanner::default()),
         Arc::new(datafusion_functions::datetime::planner::DatetimeFunctionPlanner),
@@ -97,8 +96,13 @@ fn plans(session: &Session, sql: &str) -> Result<[LogicalPlan; 2]> {
     ];
     let planner = Planner(session, ConfigOptions::default(), planners);
     let binder = SqlToRel::new_with_options(&planner, ParserOptions::new().with_parse_float_as_decimal(true));
-    let bound = binder.statement_to_plan(DFParser::parse_sql(sql)?.remove(0).unwrap())?;
-    let coerced = Analyzer::new().execute_and_check(bound.clone(), &planner.1, |_, _| {})?;
+    binder.statement_to_plan(DFParser::parse_sql(sql)?.remove(0).unwrap())
+}
+
+/// As it was bound, and after the analyser and the optimiser.
+fn plans(session: &Session, sql: &str) -> Result<[LogicalPlan; 2]> {
+    let bound = bound(session, sql)?;
+    let coerced = Analyzer::new().execute_and_check(bound.clone(), &ConfigOptions::default(), |_, _| {})?;
     Ok([bound, Optimizer::new().optimize(coerced, &OptimizerContext::new(), |_, _| {})?])
 }
 
@@ -124,6 +128,11 @@ fn datafusion_plans_mean_what_their_sql_does(context: &ExecutionContext) -> Outc
         "SELECT a, s, sum(b) FROM t GROUP BY GROUPING SETS ((s), (a, s), (s))",
         "SELECT a, s, max(b) FROM t GROUP BY CUBE (a, s)",
         "SELECT DISTINCT a, s FROM t",
+        "SELECT b, rank() OVER (PARTITION BY s ORDER BY b), sum(a) OVER (), lag(b, 1, 0) OVER (ORDER BY b) FROM t",
+        "SELECT b, count(*) OVER (ORDER BY b RANGE BETWEEN 5 PRECEDING AND 1 FOLLOWING) FROM t",
+        "SELECT x, max(x) OVER (ORDER BY x ROWS 1 PRECEDING), count(*) OVER (ORDER BY x RANGE 4.5 PRECEDING) FROM u",
+        "SELECT a, count(*) OVER (ORDER BY d RANGE INTERVAL '1 day' PRECEDING) \
+         FROM (VALUES (1, DATE '2020-01-01'), (2, DATE '2020-01-02'), (3, DATE '2020-01-04')) v(a, d)",
         "SELECT * FROM (VALUES (1, 'a'), (2.5, NULL)) v(n, w)",
         "SELECT t.a, x FROM t JOIN u ON t.a = u.a AND x < b",
         "SELECT t.a, u.a FROM t FULL JOIN u ON t.a + 1 = u.a",
@@ -150,8 +159,12 @@ fn datafusion_plans_mean_what_their_sql_does(context: &ExecutionContext) -> Outc
     ] {
         check(&session, sql, context);
     }
-    let sql = "SELECT a, s, grouping(s, a) FROM t GROUP BY CUBE (a, s)";
-    assert_agrees(session.datafusion(&plans(&session, sql)?[0]), &session, sql, context);
+    for sql in [
+        "SELECT a, s, grouping(s, a) FROM t GROUP BY CUBE (a, s)",
+        "SELECT DISTINCT ON (s) s, b FROM t ORDER BY s, b DESC",
+    ] {
+        assert_agrees(session.datafusion(&bound(&session, sql)?), &session, sql, context);
+    }
     for plan in plans(&session, r#"SELECT CAST(x AS INT) AS "N:1", a FROM u WHERE a = $1"#)? {
         let query = session.datafusion(&plan)?.bind("1", 2);
         assert_eq!((answer(&query, context)?.as_str(), query.schema().field(0).name().as_str()), ("1 2; -2 2", "N:1"));

@@ -42,6 +42,7 @@ fn a_call_means_its_body(context: &ExecutionContext) -> Outcome {
         ("SELECT b, -b FROM t WHERE a < 3 ORDER BY two(), same(2), less(b, 0)", "-7 7; 5 -5; 5 -5; 10 -10"),
         ("SELECT (SELECT max(less(t.b, u.a)) FROM u), square((SELECT min(a) FROM u)) FROM t LIMIT 1", "8 4"),
         ("WITH c AS (SELECT square(a) n FROM t) SELECT count(*) FROM c JOIN u ON n = square(a)", "6"),
+        ("SELECT square(sum(less(b, 1)) OVER (ORDER BY same(b))) n FROM t QUALIFY n < 30 ORDER BY n", "9; 9; 25"),
         ("SELECT a FROM t LIMIT two()", "1; 2"),
     ] {
         assert_eq!(answer(&session.sql(sql)?, context)?, expected, "{sql}");

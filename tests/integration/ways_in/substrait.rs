@@ -10,6 +10,7 @@ tests![
     substrait_relations_mean_what_sql_does,
     substrait_joins_and_sets_mean_what_sql_does,
     substrait_expressions_mean_what_sql_does,
+    substrait_windows_mean_what_sql_does,
     a_substrait_plan_has_names_parameters_and_shared_parts,
 ];
 
@@ -199,6 +200,45 @@ fn substrait_expressions_mean_what_sql_does(context: &ExecutionContext) -> Outco
                 ]),
                 "SELECT (b > -7) IS TRUE, (SELECT count(*) FROM u WHERE u.a = t.a), a IN (SELECT a FROM u), \
                  b > ALL (SELECT a FROM u) FROM t",
+            ),
+        ],
+        context,
+    )
+}
+
+fn substrait_windows_mean_what_sql_does(context: &ExecutionContext) -> Outcome {
+    let sorts = json!([{"expr": field(1), "direction": "SORT_DIRECTION_ASC_NULLS_LAST"}]);
+    let over =
+        |name, arguments: &[Value]| with(json!({"windowFunction": function(name, arguments)}), "sorts", sorts.clone());
+    let framed = |call, kind: &str, lower, upper| {
+        with(
+            with(with(call, "boundsType", format!("BOUNDS_TYPE_{kind}").into()), "lowerBound", lower),
+            "upperBound",
+            upper,
+        )
+    };
+    let (b, back, current) =
+        ([field(1)], |rows: i64| json!({"preceding": {"offset": rows}}), json!({"currentRow": {}}));
+    let values = [
+        field(1),
+        call("add", &[with(over("rank", &[]), "partitions", json!([field(2)])), int(1)]),
+        over("sum", &b),
+        framed(over("sum0", &b), "ROWS", back(2), back(1)),
+        framed(over("count", &[]), "RANGE", back(5), current),
+        over("lag", &b),
+    ];
+    let functions = [function("rank", &[]), function("max", &b)];
+    check(
+        vec![
+            (
+                select(t(), 3, &values),
+                "SELECT b, rank() OVER (PARTITION BY s ORDER BY b) + 1, sum(b) OVER (), \
+                 coalesce(sum(b) OVER (ORDER BY b ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING), 0), \
+                 count(*) OVER (ORDER BY b RANGE 5 PRECEDING), lag(b) OVER (ORDER BY b) FROM t",
+            ),
+            (
+                json!({"window": {"input": t(), "windowFunctions": functions, "partitionExpressions": [field(0)], "sorts": sorts}}),
+                "SELECT *, rank() OVER (PARTITION BY a ORDER BY b), max(b) OVER (PARTITION BY a) FROM t",
             ),
         ],
         context,

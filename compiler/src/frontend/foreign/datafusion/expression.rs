@@ -65,6 +65,14 @@ fn unbind_frame(call: &mut WindowFunction) {
     }
 }
 
+/// A binder without DataFusion's planners of expressions leaves `count(*)` as it is written.
+#[expect(deprecated)]
+fn count_rows(name: &str, arguments: &mut Vec<Expr>) {
+    if name == "count" && matches!(arguments[..], [] | [Expr::Wildcard { qualifier: None, .. }]) {
+        *arguments = vec![lit(1)];
+    }
+}
+
 impl Scope {
     fn find(&self, column: &Column) -> Result<Option<Expr>> {
         if column.relation.is_none() && self.schema.has_column_with_unqualified_name(&column.name) {
@@ -173,10 +181,12 @@ impl Reader<'_, '_> {
                     return lacking(format!("IGNORE NULLS in the aggregate {}", call.func.name()));
                 }
                 self.check_built_in(call.func.name(), &**call.func.inner());
+                count_rows(call.func.name(), &mut call.params.args);
                 call.func = self.builder.aggregate_function(call.func.name());
             }
             Expr::WindowFunction(call) => {
                 unbind_frame(call);
+                count_rows(call.fun.name(), &mut call.params.args);
                 match &mut call.fun {
                     WindowFunctionDefinition::WindowUDF(function) => {
                         self.check_built_in(function.name(), &**function.inner())
