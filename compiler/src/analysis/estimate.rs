@@ -155,8 +155,11 @@ pub(crate) fn key_domain(pairs: &[[Key; 2]]) -> f64 {
         }
         let (small, large) = if a.domain <= b.domain { (a, b) } else { (b, a) };
         // The facts refer to a short stretch of a calendar or the like. A query that filters that means this stretch.
-        if large.counted && small.span.zip(large.span).is_some_and(|(short, long)| short < long * SHORT_STRETCH) {
-            return (small.domain * small.kept).max(large.distinct).max(1.0);
+        if let Some((short, long)) = small.span.zip(large.span)
+            && large.counted
+            && short < long * SHORT_STRETCH
+        {
+            return (large.domain * short / long * small.kept).max(large.distinct).max(1.0);
         }
         // A large domain that nobody counted most likely refers to the smaller one.
         (if large.counted { large.domain } else { small.domain } * a.kept.max(b.kept)).max(1.0)
@@ -214,8 +217,17 @@ impl Relation {
         let is_guess =
             |key: &ColumnId| deriver.column(*key).is_some_and(|key| key.value.ty.is_string() && !key.hints.counted);
         let (guessed, known): (Vec<_>, Vec<_>) = self.minimal_keys(keys).into_iter().partition(is_guess);
-        let [guessed, known] =
-            [guessed, known].map(|keys| keys.iter().map(|&key| self.estimate.distinct(key)).product::<f64>());
+        // Columns of one table take no more combinations than it has rows.
+        let table = |key: &ColumnId| deriver.column(*key).map(|key| (key.hints.source, key.hints.rows as u64));
+        let combinations = |keys: Vec<ColumnId>| {
+            let tables = keys.into_iter().sorted_by_key(table).collect_vec();
+            let of_table = |keys: &[ColumnId]| {
+                let most = table(&keys[0]).map_or(f64::INFINITY, |(_, rows)| rows.max(1) as f64);
+                keys.iter().map(|&key| self.estimate.distinct(key)).product::<f64>().min(most)
+            };
+            tables.chunk_by(|a, b| table(a) == table(b)).map(of_table).product::<f64>()
+        };
+        let [guessed, known] = [guessed, known].map(combinations);
         let rows = self.estimate.rows;
         (known * guessed.min(rows.sqrt().max(UNCOUNTED_GROUPS))).min(rows).max(1.0)
     }

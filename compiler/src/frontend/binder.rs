@@ -117,7 +117,7 @@ struct Context<'a> {
 }
 
 /// The type without the details of its storage, which queries cannot observe.
-fn plain_type(arrow: &DataType) -> DataType {
+pub(super) fn plain_type(arrow: &DataType) -> DataType {
     match (arrow, Type::from_arrow(arrow)) {
         (DataType::Dictionary(_, values), _) => plain_type(values),
         (DataType::FixedSizeBinary(_), _) => DataType::Binary,

@@ -7,6 +7,7 @@ use super::keys::{position_in, values_in};
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
 use super::stored::{Columns, Stored};
+use super::stretches::Stretches;
 use super::value::{Val, index_for};
 use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
 use crate::node::{Comparison, Op};
@@ -21,12 +22,15 @@ pub(super) struct Chains<'a> {
     next: Option<Lane>,
     /// The keys of each row, where the chain does not imply them, and whether the payload holds them already.
     keys: Vec<(Rc<Stored>, bool)>,
+    stretches: Option<Stretches<'a>>,
 }
 
 /// A probe's progress along a chain.
 pub(super) struct Walk {
     keys: Vec<Val>,
     cursor: Variable,
+    /// From [`Stretches::wanted`].
+    wanted: Vec<Expr>,
 }
 
 impl<'a> Chains<'a> {
@@ -43,11 +47,13 @@ impl<'a> Chains<'a> {
             _ => (None, false),
         };
         let heads = heads.map(|room| k.add_lane(room.zeroed(), "heads", link));
-        Self { table, room, link, heads, next: chained.then(|| k.add_lane(room, "next", link)), keys }
+        let stretches = Stretches::new(k, &table.inequalities, room);
+        Self { table, room, link, heads, next: chained.then(|| k.add_lane(room, "next", link)), keys, stretches }
     }
 
     /// Puts the row at a position at the front of its keys' chain.
     pub fn link(&self, k: &mut Lowerer, keys: &[Val], position: &Expr) {
+        self.stretches.iter().for_each(|stretches| stretches.insert(k, position));
         let Some(heads) = &self.heads else { return };
         let own = self.keys.iter().zip(keys).filter(|((_, in_payload), _)| !in_payload);
         own.for_each(|((stored, _), key)| stored.write(k, position, key));
@@ -86,7 +92,7 @@ impl<'a> Chains<'a> {
                 k.when(matchable & inside, |k| k.set(&cursor, head));
             }
         }
-        Walk { keys, cursor }
+        Walk { keys, cursor, wanted: self.stretches.iter().flat_map(|stretches| stretches.wanted(k)).collect() }
     }
 
     /// Moves the walk to just after the next row that has its keys and `passes`.
@@ -98,6 +104,9 @@ impl<'a> Chains<'a> {
     ) -> Match {
         let (found, row) = (k.variable("found", Expr::bool(false)), k.variable("build_row", Expr::zero(self.link)));
         k.repeat(|k| {
+            if let Some(stretches) = &self.stretches {
+                k.when(!found.get(), |k| stretches.skip(k, &walk.cursor, &walk.wanted));
+            }
             k.leave_if(found.get() | walk.cursor.equals(0));
             if !self.table.unique {
                 k.leave_if_halted();

@@ -77,7 +77,10 @@ impl<'a> JoinLayout<'a> {
     }
 
     /// Runs `rows`, the loops of a kernel that builds this table, with the code that takes the current row.
-    pub fn build(&self, k: &mut Lowerer<'a>, rows: impl FnOnce(&mut Lowerer<'a>, Emit<'a, '_>)) {
+    pub fn build(&self, k: &mut Lowerer<'a>, source: &Rows, rows: impl FnOnce(&mut Lowerer<'a>, Emit<'a, '_>)) {
+        if !self.table.inequalities.is_empty() {
+            k.count_up_to(self.room, source.count.to(Prim::U64));
+        }
         let hashed = if let Index::Hashed(keys) = &self.index { Some((keys, keys.open(k))) } else { None };
         let reaches = self.reaches.iter().enumerate().filter_map(|(key, reach)| Some((key, reach.as_ref()?)));
         let seen: Vec<Seen> = reaches.map(|(key, reach)| (key, reach, reach.open(k))).collect();
@@ -112,7 +115,11 @@ impl<'a> JoinLayout<'a> {
                 let (kept, linked) =
                     if self.table.marks { (Expr::bool(true), matchable) } else { (matchable, Expr::bool(true)) };
                 k.when(kept, |k| {
-                    let position = k.next_position(self.room);
+                    // Sorted rows keep their places.
+                    let position = match k.row.position.clone().filter(|_| !self.table.inequalities.is_empty()) {
+                        Some(position) => k.own_position(self.room, position),
+                        None => k.next_position(self.room),
+                    };
                     k.when_fits(self.room, &position, |k| {
                         self.payload.write(k, &position);
                         k.when(linked, |k| {

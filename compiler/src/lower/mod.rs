@@ -42,6 +42,7 @@ mod sort_radix;
 mod source;
 mod steps;
 mod stored;
+mod stretches;
 mod strings;
 mod sums;
 mod value;
@@ -129,7 +130,7 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
             run(k, &schedule, &|k| sort.consume(k, &writer));
             sort.close(k, &writer);
         }
-        Some(Layout::Join(join)) => join.build(k, |k, consume| run(k, &schedule, consume)),
+        Some(Layout::Join(join)) => join.build(k, &source, |k, consume| run(k, &schedule, consume)),
         Some(Layout::Groups(groups)) => {
             let writer = groups.open(k, &mut schedule);
             run(k, &schedule, &|k| groups.consume(k, &writer));

@@ -150,6 +150,8 @@ impl Lowerer<'_> {
         let data = match (&value.data, format.form) {
             (Data::Number(number), _) => Data::Number(number.to(register(format))),
             (_, Form::View) => Data::View(self.view(value)),
+            // Only a NULL comes in the wrong form.
+            (Data::View(_), Form::Code(_)) => return Val::null(format),
             (data, _) => data.clone(),
         };
         Val { data, valid: value.valid.clone() }

@@ -30,6 +30,7 @@ impl Splitter<'_> {
 
         let (mut passed, here) = self.distribute(relation, kind, &equalities, filters);
         let build_rows = self.streams(children[build], std::mem::take(&mut passed[build]))?;
+        let build_rows = self.sort_for_ranges(&mut table, build, build_rows);
         let shares = self.filter_shares(kind, build, &table);
         self.fetch_late(&mut table, &build_rows);
         let join = self.close(build_rows, State::Join(table));

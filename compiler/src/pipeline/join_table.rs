@@ -74,7 +74,8 @@ impl Splitter<'_> {
             _ if one_row_per_key => JoinIndex::Hashed,
             _ => JoinIndex::HashChains,
         };
-        let mut table = JoinTable { node: relation, keys, residual, payload, index, unique, marks, size };
+        let mut table =
+            JoinTable { node: relation, keys, residual, inequalities: vec![], payload, index, unique, marks, size };
         for (key, column, _) in self.filter_shares(kind, build, &table) {
             let key = &mut table.keys[key];
             key.filter = key.filter.or(Some(self.dense(key, bitmap_span).map_or(KeySet::Bloom, KeySet::Bitmap)));

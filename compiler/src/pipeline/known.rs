@@ -1,13 +1,13 @@
 //! A plan with all that is known of it, and the format in which kernels hold each of its values.
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Operand, Size};
 use crate::analysis::{Analysis, ValueFacts};
 use crate::facts::{ColumnFacts, Facts};
 use crate::node::{
-    Aggregation, ColumnId, Dag, JoinKind, NodeId, Op, Plan, Range, Rename, TableId, Type, Value, WindowCall,
+    Aggregation, ColumnId, Dag, JoinKind, NodeId, Op, Plan, Range, Rename, Scalar, TableId, Type, Value, WindowCall,
 };
 
 /// Switches for measurements, and with which tests reach on a few rows the code that large or unlucky data takes.
@@ -104,6 +104,8 @@ pub struct Known<'a> {
     pub analysis: Analysis,
     pub tuning: Tuning,
     codings: FxHashMap<ColumnId, Coding>,
+    /// The columns that are always NULL, which any coding can hold.
+    nulls: FxHashSet<ColumnId>,
     /// The scan and field that a column's values come from.
     origins: FxHashMap<ColumnId, Origin>,
 }
@@ -119,7 +121,8 @@ struct Origin {
 impl<'a> Known<'a> {
     pub fn new(plan: &'a Plan, facts: &'a Facts, tuning: Tuning) -> Self {
         let (analysis, codings, origins) = (Analysis::of(plan, facts), Default::default(), Default::default());
-        let mut known = Self { plan, dag: &plan.dag, facts, analysis, tuning, codings, origins };
+        let mut known =
+            Self { plan, dag: &plan.dag, facts, analysis, tuning, codings, nulls: Default::default(), origins };
         for node in plan.dag.post_order(plan.root) {
             known.trace_columns(node);
         }
@@ -146,6 +149,9 @@ impl<'a> Known<'a> {
                     }
                     _ => (value, false),
                 };
+                if matches!(value.op, Op::Literal(Scalar { value: Value::Null, .. })) {
+                    self.nulls.insert(*to);
+                }
                 if let Op::Column(from) = source.op
                     && (!needs_order || self.column(from).domain().is_some())
                 {
@@ -154,6 +160,14 @@ impl<'a> Known<'a> {
             }
             Op::Reference(renames) | Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) => {
                 self.inherit(renames);
+            }
+            Op::Union { columns, sources } => {
+                for (at, &column) in columns.iter().enumerate() {
+                    let feeds = sources.iter().map(|source| source[at]).filter(|feed| !self.nulls.contains(feed));
+                    if let Ok(Some(&coding)) = feeds.map(|feed| self.codings.get(&feed)).all_equal_value() {
+                        self.codings.insert(column, coding);
+                    }
+                }
             }
             Op::Window(window) => {
                 let picked = |call: &WindowCall| Some((call.column, *self.codings.get(&call.picks()?)?));

@@ -5,6 +5,7 @@
 
 mod demand;
 mod group;
+mod inequality;
 mod join;
 mod join_table;
 mod known;
@@ -175,6 +176,8 @@ pub struct JoinTable {
     pub keys: Vec<JoinKey>,
     /// Conjuncts that a pair of rows with equal keys must also pass.
     pub residual: Vec<NodeId>,
+    /// Some of those, by which a nested loop skips stretches of rows. If there are any, the rows come sorted.
+    pub inequalities: Vec<Inequality>,
     pub payload: Payload,
     pub index: JoinIndex,
     /// No probe row has two matches.
@@ -203,6 +206,15 @@ pub struct JoinKey {
     pub filter: Option<KeySet>,
     /// A sparse bitmap that is too large for a GPU's nearest cache is also folded onto this many bits.
     pub summary_bits: Option<u64>,
+}
+
+/// A comparison of two numbers, one from each side of a join.
+#[derive(Clone, Copy, Debug)]
+pub struct Inequality {
+    pub build: NodeId,
+    pub probe: NodeId,
+    pub build_is_greater: bool,
+    pub strict: bool,
 }
 
 /// A set of bits that says which values of one key the build side has.

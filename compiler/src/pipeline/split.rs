@@ -191,7 +191,7 @@ impl Splitter<'_> {
         from(Source::State(self.close(streams, State::Buffer(Buffer { columns, slice, size }))))
     }
 
-    fn sort(
+    pub fn sort(
         &mut self,
         streams: Vec<Stream>,
         input: NodeId,

@@ -123,7 +123,8 @@ impl Describer<'_> {
             }
             State::Join(table) => {
                 let index = match table.index {
-                    JoinIndex::Loop => "nested loop",
+                    JoinIndex::Loop if table.inequalities.is_empty() => "nested loop",
+                    JoinIndex::Loop => "sorted ranges",
                     JoinIndex::Direct(_) if table.payload.copied.is_empty() && table.payload.fetched.is_empty() => {
                         "bitmap"
                     }

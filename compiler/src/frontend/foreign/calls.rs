@@ -1,5 +1,6 @@
 //! Builds expressions. `translate` knows a function by its name alone.
 
+use crate::frontend::binder::plain_type;
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::DataType;
@@ -89,17 +90,6 @@ pub(super) fn all(conditions: impl IntoIterator<Item = Expr>) -> Option<Expr> {
     run(Operator::And, conditions)
 }
 
-/// The type without the details of its storage that a result of ours cannot have.
-pub(super) fn plain(arrow: &DataType) -> DataType {
-    use crate::node::Type;
-    match (arrow, Type::from_arrow(arrow)) {
-        (DataType::Dictionary(_, values), _) => plain(values),
-        (DataType::FixedSizeBinary(_), _) => DataType::Binary,
-        (DataType::Null | DataType::Timestamp(..), _) | (_, None | Some(Type::Text | Type::Binary)) => arrow.clone(),
-        (_, Some(ty)) => ty.to_arrow(),
-    }
-}
-
 pub(super) fn cast(value: Expr, to: &DataType) -> Expr {
-    if to.is_null() { value } else { datafusion_expr::cast(value, plain(to)) }
+    if to.is_null() { value } else { datafusion_expr::cast(value, plain_type(to)) }
 }

@@ -26,7 +26,11 @@ fn scaled(g: &Graph, cast: Id) -> Option<(Id, Type, i128)> {
         (None, None) => 10_i128.pow(to.scale().checked_sub(from.scale())?.into()),
         _ => return None,
     };
-    (factor > 0).then_some((value, from, factor))
+    // A cast to a narrower type is a check that the user asked for.
+    let narrows = factor == 1
+        && g.may_fail(cast)
+        && !to.range().zip(g.expression(value).value.range).is_some_and(|(to, from)| to.covers(from));
+    (factor > 0 && !narrows).then_some((value, from, factor))
 }
 
 /// A literal in the scale of `ty`, which it need not fit.

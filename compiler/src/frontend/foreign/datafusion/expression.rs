@@ -1,5 +1,6 @@
 //! Gives DataFusion's expressions our columns and functions, and undoes what its coercion did to their form.
 
+use crate::frontend::binder::plain_type;
 use std::any::{Any, TypeId};
 use std::sync::LazyLock;
 
@@ -15,7 +16,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::{Reader, Scope, invalid};
-use crate::frontend::foreign::calls::{cast, plain, run};
+use crate::frontend::foreign::calls::{cast, run};
 use crate::frontend::foreign::{lacking, wrong};
 use crate::{Diagnostic, Result};
 
@@ -42,7 +43,7 @@ fn literal(value: ScalarValue) -> ScalarValue {
         ScalarValue::IntervalDayTime(time) => ScalarValue::IntervalMonthDayNano(
             time.map(|it| interval(0, it.days, i64::from(it.milliseconds) * 1_000_000)),
         ),
-        _ => match plain(&value.data_type()) {
+        _ => match plain_type(&value.data_type()) {
             to if to == value.data_type() => value,
             to => value.cast_to(&to).unwrap_or(value),
         },
@@ -133,9 +134,10 @@ impl Reader<'_, '_> {
                 Ok(run(op, operands).unwrap_or_default())
             }
             Expr::Cast(it) => Ok(cast(self.cast_operand(*it.expr, it.field.data_type(), scope)?, it.field.data_type())),
-            Expr::TryCast(it) => {
-                Ok(try_cast(self.cast_operand(*it.expr, it.field.data_type(), scope)?, plain(it.field.data_type())))
-            }
+            Expr::TryCast(it) => Ok(try_cast(
+                self.cast_operand(*it.expr, it.field.data_type(), scope)?,
+                plain_type(it.field.data_type()),
+            )),
             _ => {
                 let mut failure = None;
                 let operands = expression.map_children(|operand| {
@@ -149,8 +151,11 @@ impl Reader<'_, '_> {
 
     /// DataFusion's cast to an integer drops the fraction, where ours rounds.
     fn cast_operand(&mut self, operand: Expr, to: &DataType, scope: &Scope) -> Result<Expr> {
-        let from =
-            if to.is_integer() { plain(&operand.get_type(&scope.schema).map_err(invalid)?) } else { DataType::Null };
+        let from = if to.is_integer() {
+            plain_type(&operand.get_type(&scope.schema).map_err(invalid)?)
+        } else {
+            DataType::Null
+        };
         let operand = self.rewrite(operand, scope)?;
         Ok(if from.is_numeric() && !from.is_integer() { self.builder.call("trunc", vec![operand]) } else { operand })
     }
