@@ -14,6 +14,9 @@ use crate::pruning::Pruning;
 /// failures, which missing rows may have caused. Code `n` below it means `Program::failures[n - 1]`.
 pub const HALT_TO_GROW: u32 = 1 << 31;
 
+/// The parameter that holds the time at which a run starts, in microseconds. No `$name` can be spelled so.
+pub const CLOCK_PARAMETER: &str = "now()";
+
 /// What a guessed capacity has beyond a multiple of its estimate.
 pub const SPARE_ITEMS: u64 = 1000;
 
@@ -168,6 +171,9 @@ pub enum FailureKind {
     SeveralRows,
     OutsideDomain,
     PartZero,
+    /// A string that does not spell a value of the type.
+    Misspelled(Type),
+    FieldOutOfRange,
 }
 
 /// The result lies in Arrow's layout, strings as views, except that booleans and validity take a byte to a row.

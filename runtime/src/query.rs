@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -13,7 +14,7 @@ use planfuse_compiler::facts::Facts;
 use planfuse_compiler::kernel::Target;
 use planfuse_compiler::node::{Plan, TableId, Type, Value};
 use planfuse_compiler::optimize::normalize;
-use planfuse_compiler::program::Program;
+use planfuse_compiler::program::{CLOCK_PARAMETER, Program};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +49,9 @@ pub(crate) struct Prepared {
     /// Without subqueries and unused columns.
     pub normal: Plan,
     pub schema: SchemaRef,
+    /// Those that the user binds.
     pub parameters: BTreeMap<String, Type>,
+    reads_clock: bool,
     pub inputs: BTreeMap<TableId, Input>,
     /// The file that the query came from.
     pub file: Option<PlanFile>,
@@ -75,7 +78,8 @@ impl Prepared {
         file: Option<PlanFile>,
     ) -> Self {
         let fields = source.plan.outputs().iter().map(|output| Field::new(&output.name, output.arrow.clone(), true));
-        let (schema, parameters) = (Arc::new(Schema::new(fields.collect_vec())), source.plan.parameters());
+        let (schema, mut parameters) = (Arc::new(Schema::new(fields.collect_vec())), source.plan.parameters());
+        let reads_clock = parameters.remove(CLOCK_PARAMETER).is_some();
         let (compiled, frugal, variants, streamed, outgrown) = Default::default();
         Self {
             session,
@@ -83,6 +87,7 @@ impl Prepared {
             normal,
             schema,
             parameters,
+            reads_clock,
             inputs,
             file,
             compiled,
@@ -247,7 +252,15 @@ impl Query {
             Some(parameter) => parameter.to_value(name, *ty),
             None => Err(Error::Invalid(Diagnostic::new(format!("parameter ${name}, of type {ty}, has no value")))),
         };
-        wanted.iter().map(|entry| Ok((entry.0.as_str(), value(entry)?))).collect()
+        let clock = self.prepared.reads_clock.then(|| Ok((CLOCK_PARAMETER, Value::Exact(microseconds_now()))));
+        wanted.iter().map(|entry| Ok((entry.0.as_str(), value(entry)?))).chain(clock).collect()
+    }
+}
+
+fn microseconds_now() -> i128 {
+    match SystemTime::now().duration_since(UNIX_EPOCH) {
+        Ok(since) => since.as_micros().cast_signed(),
+        Err(before) => -before.duration().as_micros().cast_signed(),
     }
 }
 

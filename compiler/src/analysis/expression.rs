@@ -151,7 +151,9 @@ impl Expression {
                     | Function::Lower
                     | Function::Replace
                     | Function::Repeat
-                    | Function::Reverse,
+                    | Function::Reverse
+                    | Function::Print
+                    | Function::PadDigits(_),
                 _
             )
         )

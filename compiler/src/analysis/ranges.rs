@@ -36,6 +36,11 @@ pub(super) fn of_operator(op: &Op, operands: &[Arc<Expression>]) -> (ValueFacts,
             one_of(results.clone(), results.into_iter().any(|result| result.value.nullable), may_fail)
         }
         Op::Coalesce => one_of(operands.iter(), operands.iter().all(|operand| operand.value.nullable), may_fail),
+        Op::Call(Function::TryCast, ty) if operands[0].value.ty.is_string() => plain(*ty, true),
+        Op::Call(Function::TryCast, ty) => {
+            let (cast, interval) = of_operator(&Op::Cast(*ty), operands);
+            (ValueFacts { nullable: nullable || cast.may_fail, may_fail, ..cast }, interval)
+        }
         Op::Cast(ty) | Op::Arithmetic(_, ty) | Op::Call(_, ty) => {
             let (range, interval, fails) = match ty.range() {
                 Some(limits) => {
@@ -61,7 +66,7 @@ fn string_may_fail(op: &Op, operands: &[Arc<Expression>]) -> bool {
     match op {
         Op::Call(Function::Substring, _) => third(|count| count.min < 0),
         Op::Call(Function::SplitPart, _) => third(|number| number.contains(0)),
-        _ => matches!(op, Op::Call(Function::Repeat, _)),
+        _ => matches!(op, Op::Call(function, _) if function.may_fail()),
     }
 }
 
@@ -97,7 +102,12 @@ fn exact(op: &Op, operands: &[Arc<Expression>], ty: Type) -> (Option<Range>, boo
     let range = |at: usize| operands.get(at).and_then(|operand| operand.value.range);
     let per_day = operands.first().and_then(|operand| operand.value.ty.per_day()).map_or(1, i128::from);
     let result = match (op, range(0), range(1)) {
-        (Op::Cast(Type::Bool) | Op::Call(Function::Like, _), ..) => ty.range(),
+        (Op::Cast(Type::Bool) | Op::Call(Function::Like | Function::Matches, _), ..) => ty.range(),
+        (Op::Call(Function::UtcOffset { .. }, _), ..) => Some(Range::new(-86_400, 86_400)),
+        (Op::Call(Function::Within, _), Some(a), Some(least)) if let Some(greatest) = range(2) => {
+            let passing = a.intersect(Range::new(least.min, greatest.max.max(least.min)));
+            return (passing.or(Some(Range::point(0))), a.min < least.max || a.max > greatest.min);
+        }
         (Op::Cast(_), ..) => return cast(&operands[0], ty),
         (Op::Arithmetic(operation, _), Some(a), Some(b)) => return arithmetic(*operation, a, b),
         (Op::Call(Function::Negate, _), Some(a), _) => Some(Range::new(-a.max, -a.min)),
@@ -164,8 +174,7 @@ fn extracted(part: DatePart, ticks: Range, per_day: i128) -> Range {
         DatePart::Day => Range::new(1, 31),
         DatePart::DayOfWeek => Range::new(0, 6),
         DatePart::DayOfYear => Range::new(1, 366),
-        DatePart::Hour => Range::new(0, 23),
-        DatePart::Minute | DatePart::Second => Range::new(0, 59),
+        _ => Range::new(0, part.clock().map_or(0, |(_, period)| period - 1)),
     }
 }
 

@@ -2,12 +2,16 @@
 //!
 //! The calendar repeats every 400 years, weekdays included, so chrono does the work within one such cycle.
 
+mod zone;
+
 use chrono::{Datelike, Days, Months, NaiveDate};
 
+pub(crate) use self::zone::Zone;
 use crate::node::DatePart;
 
 const DAYS_PER_CYCLE: i128 = 146_097;
 const MONTHS_PER_CYCLE: i128 = 4800;
+pub(crate) const MICROSECONDS_PER_DAY: i128 = 86_400_000_000;
 
 /// The number of whole cycles since 1970, and the date within the first cycle.
 fn split(days: i128) -> (i128, NaiveDate) {
@@ -21,7 +25,7 @@ fn join(cycles: i128, date: NaiveDate) -> i128 {
 /// A part of a moment that is counted in `per_day` ticks to the day.
 pub(crate) fn extract(part: DatePart, ticks: i128, per_day: i128) -> i128 {
     let (cycles, date) = split(ticks.div_euclid(per_day));
-    let seconds = ticks.rem_euclid(per_day) * 86_400 / per_day;
+    let microseconds = ticks.rem_euclid(per_day) * MICROSECONDS_PER_DAY / per_day;
     match part {
         DatePart::Year => cycles * 400 + i128::from(date.year()),
         DatePart::Quarter => (date.month0() / 3 + 1).into(),
@@ -30,9 +34,7 @@ pub(crate) fn extract(part: DatePart, ticks: i128, per_day: i128) -> i128 {
         DatePart::Day => date.day().into(),
         DatePart::DayOfWeek => date.weekday().num_days_from_sunday().into(),
         DatePart::DayOfYear => date.ordinal().into(),
-        DatePart::Hour => seconds / 3600,
-        DatePart::Minute => seconds / 60 % 60,
-        DatePart::Second => seconds % 60,
+        _ => part.clock().map_or(0, |(length, period)| microseconds / length % period),
     }
 }
 
@@ -41,7 +43,6 @@ pub(crate) fn truncate(part: DatePart, ticks: i128, per_day: i128) -> i128 {
     let days = ticks.div_euclid(per_day);
     let date = split(days).1;
     let days_back = |back: u32| (days - i128::from(back)) * per_day;
-    let within_day = |pieces: i128| ticks - ticks.rem_euclid((per_day / pieces).max(1));
     match part {
         DatePart::Year => days_back(date.ordinal0()),
         DatePart::Quarter => {
@@ -50,11 +51,18 @@ pub(crate) fn truncate(part: DatePart, ticks: i128, per_day: i128) -> i128 {
         }
         DatePart::Month => days_back(date.day0()),
         DatePart::Week => days_back(date.weekday().num_days_from_monday()),
-        DatePart::Day | DatePart::DayOfWeek | DatePart::DayOfYear => days_back(0),
-        DatePart::Hour => within_day(24),
-        DatePart::Minute => within_day(24 * 60),
-        DatePart::Second => within_day(86_400),
+        _ => ticks - ticks.rem_euclid(step(part, per_day)),
     }
+}
+
+/// The ticks to a multiple of which truncating brings the time of day.
+pub(crate) fn step(part: DatePart, per_day: i128) -> i128 {
+    part.clock().map_or(per_day, |(length, _)| (per_day * length / MICROSECONDS_PER_DAY).max(1))
+}
+
+/// The days since 1970, if there is such a date.
+pub(super) fn days_of(year: i128, month: u32, day: u32) -> Option<i128> {
+    Some(join(year.div_euclid(400), NaiveDate::from_ymd_opt(year.rem_euclid(400) as i32, month, day)?))
 }
 
 pub(crate) fn add_months(ticks: i128, months: i128, per_day: i128) -> i128 {

@@ -1,5 +1,8 @@
 //! The value of one expression operator.
 
+mod parse;
+mod print;
+
 use std::cmp::Ordering;
 
 use super::{Failure, Outcome, calendar, text};
@@ -195,6 +198,32 @@ fn call(function: Function, operands: &[Value], first: Type, ty: Type) -> Outcom
             | Function::SplitPart,
             _,
         ) => text::edit(function, operands).ok_or(WRONG_OPERANDS)?,
+        (Function::Parse, [Bytes(text)]) => parse::parse(text, ty),
+        (Function::Print, [Exact(ticks), Exact(offset)]) => {
+            Ok(Value::bytes(print::moment(*ticks, per_day()?, Some(*offset))))
+        }
+        (Function::Print, [value]) => print::print(value, first).map(Value::bytes).ok_or(WRONG_OPERANDS),
+        (Function::PadDigits(digits), [Exact(value)]) => Ok(Value::bytes(print::digits(*value, digits.into(), 0))),
+        (Function::TryCast, [value]) => {
+            match if let Bytes(text) = value { parse::parse(text, ty) } else { cast(value, first, ty) } {
+                Err(Failure::Overflow | Failure::OutsideDomain) => Ok(Value::Null),
+                outcome => outcome,
+            }
+        }
+        (Function::Matches, [Bytes(text), Bytes(pattern)]) => {
+            text::matches(text, pattern).map(boolean).ok_or(WRONG_OPERANDS)
+        }
+        (Function::UtcOffset { of_local }, [Exact(ticks), Bytes(name)]) => {
+            let zone = calendar::Zone::named(&String::from_utf8_lossy(name)).ok_or(WRONG_OPERANDS)?;
+            Ok(Exact(zone.offset((ticks * 86_400).div_euclid(per_day()?) as i64, of_local).into()))
+        }
+        (Function::Within, [Exact(value), Exact(least), Exact(greatest)]) => {
+            if (least..=greatest).contains(&value) {
+                fit(Some(*value), ty)
+            } else {
+                Err(Failure::OutsideDomain)
+            }
+        }
         (Function::CharLength, [Bytes(text)]) => Ok(Exact(text::char_length(text) as i128)),
         (Function::OctetLength, [Bytes(text)]) => Ok(Exact(text.len() as i128)),
         (Function::Concat, _) => {

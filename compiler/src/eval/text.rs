@@ -1,5 +1,10 @@
 //! String functions over UTF-8 bytes.
 
+use std::cell::RefCell;
+
+use regex_automata::meta::Regex;
+use rustc_hash::FxHashMap;
+
 use super::{Failure, Outcome};
 use crate::node::{Function, Value};
 use crate::storage::LONGEST_STRING;
@@ -52,6 +57,21 @@ pub(super) fn edit(function: Function, operands: &[Value]) -> Option<Outcome> {
         }
         _ => return None,
     })))
+}
+
+/// Nothing if the pattern is wrong.
+pub(super) fn matches(text: &[u8], pattern: &[u8]) -> Option<bool> {
+    const MOST_KEPT: usize = 256;
+    thread_local!(static COMPILED: RefCell<FxHashMap<Vec<u8>, Regex>> = RefCell::default());
+    COMPILED.with_borrow_mut(|compiled| {
+        if !compiled.contains_key(pattern) {
+            if compiled.len() == MOST_KEPT {
+                compiled.clear();
+            }
+            compiled.insert(pattern.into(), Regex::new(str::from_utf8(pattern).ok()?).ok()?);
+        }
+        Some(compiled[pattern].is_match(text))
+    })
 }
 
 fn starts_character(byte: u8) -> bool {

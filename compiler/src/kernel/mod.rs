@@ -3,6 +3,7 @@
 //! A kernel runs as a grid of blocks. On a GPU a block is some warps of 32 lanes. On the CPU a block is one call on
 //! one thread and a warp has one lane, so barriers do nothing and a shuffle returns its own value. The IR knows no SQL.
 
+mod automaton;
 mod build;
 mod expr;
 mod stmt;
@@ -10,6 +11,7 @@ mod text;
 mod verify;
 mod walk;
 
+pub use automaton::{Automaton, PatternError};
 pub use build::{Build, Builder, Variable};
 pub use expr::{Binary, Compare, Expr, ExprKind, Operand, Prim, Special, Ty, Unary};
 use serde::{Deserialize, Serialize};

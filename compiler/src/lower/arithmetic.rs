@@ -3,8 +3,8 @@
 
 use super::lowerer::Lowerer;
 use super::value::{Val, register_for, wider};
-use crate::kernel::{Binary, Build, Builder, Expr, Prim, Unary};
-use crate::node::{Arithmetic, NodeId, Range, Type};
+use crate::kernel::{Binary, Build, Builder, Expr, ExprKind, Prim, Stmt, Unary};
+use crate::node::{Arithmetic, Comparison, Function, NodeId, Op, Range, Type};
 use crate::program::FailureKind;
 
 const ANY: Range = Range::signed(128);
@@ -16,7 +16,8 @@ pub(super) struct Bounded {
     pub range: Range,
 }
 
-/// Where a failure is to be reported, and on which rows.
+/// Where a failure is to be reported, and on which rows. A `TryCast` reports none: its `valid` is a variable, which
+/// a failed check clears.
 #[derive(Clone)]
 pub(super) struct Guard {
     pub node: NodeId,
@@ -47,7 +48,7 @@ impl Bounded {
     }
 
     /// The quotient, rounded down, and the remainder, for a positive divisor.
-    pub fn divide_down(&self, k: &mut Lowerer, divisor: i128) -> (Self, Self) {
+    pub fn divide_down(&self, k: &mut impl Build, divisor: i128) -> (Self, Self) {
         let prim = register_for(self.range.hull(Range::point(divisor)));
         let value = k.bind("dividend", self.value.to(prim));
         let (mut quotient, mut remainder) = (&value / divisor, &value % divisor);
@@ -68,7 +69,12 @@ impl Lowerer<'_> {
     }
 
     pub fn check(&mut self, guard: &Guard, fails: Expr) {
-        self.fail_if(&guard.valid & fails, guard.kind, guard.node);
+        match (&self.known.dag[guard.node].op, &*guard.valid.kind) {
+            (Op::Call(Function::TryCast, _), &ExprKind::Var(valid)) => {
+                self.push(Stmt::Assign(valid, &guard.valid & !fails));
+            }
+            _ => self.fail_if(&guard.valid & fails, guard.kind, guard.node),
+        }
     }
 
     /// A sum, difference or product, which fails if it does not fit 128 bits.
@@ -147,6 +153,15 @@ impl Lowerer<'_> {
         let result = Bounded::new(&result, Range::new(a.range.min.min(-largest), largest));
         let sign = Bounded::new(&divisor.equals(-1).select(&Expr::int(Prim::I32, -1), 1), Range::new(-1, 1));
         self.exactly(guard, &result, Binary::Multiply, &sign)
+    }
+
+    pub fn within(&mut self, node: NodeId) -> Val {
+        let children = &self.known.dag[node].children;
+        let [value, least, greatest] = [0, 1, 2].map(|at| self.evaluate(children[at]));
+        let valid = self.bind("all_valid", &value.valid & &least.valid & &greatest.valid);
+        let outside = self.relate(Comparison::Less, &value, &least) | self.relate(Comparison::Less, &greatest, &value);
+        self.fail_if(&valid & outside, FailureKind::FieldOutOfRange, node);
+        Val { valid, ..value }
     }
 
     /// The negation, or with `absolute` the magnitude.

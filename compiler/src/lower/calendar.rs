@@ -1,16 +1,17 @@
-//! Dates and times. The calendar repeats every 400 years, an *era*, and years are counted from March so that the
-//! leap day comes last.
+//! The parts of dates and timestamps, and moves by months.
 
+pub(super) mod civil;
+mod zone;
+
+use self::civil::{DAYS_BEFORE_1970, civil, first_of_month, floor_divide};
 use super::arithmetic::{Bounded, Guard};
 use super::lowerer::Lowerer;
 use super::value::{Val, register_for};
+use crate::eval::calendar::{self, MICROSECONDS_PER_DAY};
 use crate::kernel::{Binary, Build, Expr, Prim};
 use crate::node::{DatePart, NodeId, Range, Type};
 use crate::program::FailureKind;
 
-const DAYS_PER_ERA: i128 = 146_097;
-/// From the first day of era 0, 0000-03-01, to 1970-01-01.
-const DAYS_BEFORE_1970: i128 = 719_468;
 /// How far, in days, the calculations here stray from their input, not counting added months.
 const SLACK: i128 = 2 * DAYS_BEFORE_1970;
 
@@ -23,13 +24,6 @@ struct Moment {
     /// Ticks since midnight.
     time: Bounded,
     per_day: i128,
-}
-
-/// In the register of the days that it came from.
-struct Civil {
-    year: Expr,
-    month: Expr,
-    day: Expr,
 }
 
 impl Lowerer<'_> {
@@ -47,20 +41,16 @@ impl Lowerer<'_> {
     pub fn extract(&mut self, node: NodeId, part: DatePart) -> Val {
         let moment = self.moment(node, Type::Int32, 0);
         let days = &moment.days;
-        let clock = |seconds: i128, period: i128| match moment.per_day {
-            1 => Expr::zero(Prim::I32),
-            per_day => &moment.time.value / (per_day / 86_400 * seconds) % period,
-        };
         let value = match part {
             DatePart::Year => {
                 let range = Range::new(moment.range.min.min(0) / 365, moment.range.max.max(0) / 365 + 1970);
-                let year = Bounded::new(&self.civil(days).year, range);
+                let year = Bounded::new(&civil(self, days).year, range);
                 return self.fit(&moment.guard, year, Type::Int32);
             }
-            DatePart::Quarter => (self.civil(days).month + 2) / 3,
-            DatePart::Month => self.civil(days).month,
-            DatePart::Day => self.civil(days).day,
-            DatePart::DayOfWeek => self.floor_divide(&(days + 4), 7).1,
+            DatePart::Quarter => (civil(self, days).month + 2) / 3,
+            DatePart::Month => civil(self, days).month,
+            DatePart::Day => civil(self, days).day,
+            DatePart::DayOfWeek => floor_divide(self, &(days + 4), 7).1,
             DatePart::DayOfYear => days - self.start_of(days, DatePart::Year) + 1,
             DatePart::Week => {
                 // A week belongs to the year of its Thursday.
@@ -68,22 +58,21 @@ impl Lowerer<'_> {
                 let thursday = self.bind("thursday", thursday);
                 (&thursday - self.start_of(&thursday, DatePart::Year)) / 7 + 1
             }
-            DatePart::Hour => clock(3600, 24),
-            DatePart::Minute => clock(60, 60),
-            DatePart::Second => clock(1, 60),
+            _ => match part.clock().filter(|_| moment.per_day > 1) {
+                None => Expr::zero(Prim::I32),
+                Some((length, period)) => {
+                    let step = calendar::step(part, moment.per_day);
+                    let per_step = step * MICROSECONDS_PER_DAY / moment.per_day / length;
+                    &moment.time.value / step % (period / per_step) * per_step
+                }
+            },
         };
         Val::number(value, moment.guard.valid)
     }
 
     pub fn truncate(&mut self, node: NodeId, part: DatePart, ty: Type) -> Val {
         let moment = self.moment(node, ty, 0);
-        let seconds = match part {
-            DatePart::Hour => 3600,
-            DatePart::Minute => 60,
-            DatePart::Second => 1,
-            _ => 86_400,
-        };
-        let step = (moment.per_day * seconds / 86_400).max(1);
+        let step = calendar::step(part, moment.per_day);
         let time = Bounded::new(&(&moment.time.value / step * step), moment.time.range);
         let days = self.start_of(&moment.days, part);
         self.assemble(&moment, &days, &time, ty)
@@ -93,9 +82,9 @@ impl Lowerer<'_> {
         let (months, months_valid) = self.bounded(self.known.dag[node].children[1]);
         let mut moment = self.moment(node, ty, months.range.max.abs().max(months.range.min.abs()) * 31);
         moment.guard.valid = moment.guard.valid & months_valid;
-        let date = self.civil(&moment.days);
+        let date = civil(self, &moment.days);
         let count = self.bind("months", date.year * 12 + date.month - 1 + months.value.to(moment.days.prim()));
-        let (first, next) = (self.first_of_month(&count), self.first_of_month(&(&count + 1)));
+        let (first, next) = (first_of_month(self, &count), first_of_month(self, &(&count + 1)));
         self.assemble(&moment, &((first + date.day).lesser(next) - 1), &moment.time, ty)
     }
 
@@ -112,49 +101,10 @@ impl Lowerer<'_> {
             DatePart::Year => 12,
             DatePart::Quarter => 3,
             DatePart::Month => 1,
-            DatePart::Week => return days - self.floor_divide(&(days + 3), 7).1,
+            DatePart::Week => return days - floor_divide(self, &(days + 3), 7).1,
             _ => return days.clone(),
         };
-        let date = self.civil(days);
-        self.first_of_month(&(date.year * 12 + (date.month - 1) / months * months))
+        let date = civil(self, days);
+        first_of_month(self, &(date.year * 12 + (date.month - 1) / months * months))
     }
-
-    fn floor_divide(&mut self, value: &Expr, divisor: i128) -> (Expr, Expr) {
-        let (quotient, remainder) = Bounded::new(value, Range::signed(value.prim().bits())).divide_down(self, divisor);
-        (
-            self.bind("quotient", quotient.value.to(value.prim())),
-            self.bind("remainder", remainder.value.to(value.prim())),
-        )
-    }
-
-    fn civil(&mut self, days: &Expr) -> Civil {
-        let (era, day_of_era) = self.floor_divide(&(days + DAYS_BEFORE_1970), DAYS_PER_ERA);
-        let d = self.bind("day_of_era", day_of_era.to(Prim::U32));
-        let year = self.bind("year_of_era", (&d - &d / 1460 + &d / 36_524 - &d / 146_096) / 365);
-        let day_of_year = self.bind("day_from_march", d - days_before_year(&year));
-        let month = self.bind("month_from_march", (&day_of_year * 5 + 2) / 153);
-        let in_next_year = self.bind("in_next_year", month.at_least(10));
-        Civil {
-            year: self.bind("year", era * 400 + (year + in_next_year.to(Prim::U32)).to(days.prim())),
-            day: self.bind("day", (day_of_year - days_before_month(&month) + 1).to(days.prim())),
-            month: self.bind("month", in_next_year.select(&(&month - 9), &month + 3).to(days.prim())),
-        }
-    }
-
-    /// The day on which a month begins. Months are counted from January of year 0.
-    fn first_of_month(&mut self, months: &Expr) -> Expr {
-        let (era, month_of_era) = self.floor_divide(&(months - 2), 400 * 12);
-        let month = self.bind("month_of_era", month_of_era.to(Prim::U32));
-        let year = self.bind("year_of_era", &month / 12);
-        let day_of_era = days_before_year(&year) + days_before_month(&(month % 12));
-        self.bind("first_day", era * DAYS_PER_ERA + day_of_era.to(months.prim()) - DAYS_BEFORE_1970)
-    }
-}
-
-fn days_before_year(year_of_era: &Expr) -> Expr {
-    year_of_era * 365 + year_of_era / 4 - year_of_era / 100
-}
-
-fn days_before_month(month_from_march: &Expr) -> Expr {
-    (month_from_march * 153 + 2) / 5
 }

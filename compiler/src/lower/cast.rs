@@ -1,5 +1,12 @@
 //! Conversions between types.
 
+mod cursor;
+mod parse;
+mod parse_float;
+mod powers;
+mod print;
+mod print_float;
+
 use super::arithmetic::{Bounded, Guard, is_infinite};
 use super::lowerer::Lowerer;
 use super::value::{Val, register_for};
@@ -8,14 +15,17 @@ use crate::node::{NodeId, Range, Type};
 use crate::program::FailureKind;
 
 impl Lowerer<'_> {
-    pub fn cast(&mut self, node: NodeId, to: Type) -> Val {
+    /// If `lenient`, a value that cannot be converted becomes NULL.
+    pub fn cast(&mut self, node: NodeId, to: Type, lenient: bool) -> Val {
         let operand = self.known.dag[node].children[0];
         let (value, format) = (self.evaluate(operand), self.known.expression(operand));
         let (from, number) = (format.ty, value.scalar());
-        let guard = Guard { node, kind: FailureKind::Cast(to), valid: value.valid.clone() };
+        let valid = if lenient { self.variable("converts", value.valid.clone()).get() } else { value.valid.clone() };
+        let guard = Guard { node, kind: FailureKind::Cast(to), valid };
         let float = if to == Type::Float32 { Prim::F32 } else { Prim::F64 };
         let converted = match format.domain() {
-            _ if to.is_string() => return value,
+            _ if to == Type::Binary || (from, to) == (Type::Text, Type::Text) => return value,
+            _ if from.is_string() => return self.parse(&guard, &value, to),
             _ if to == Type::Bool => number.to(Prim::Bool),
             Some(_) if to.is_float() && from.scale() == 0 => number.to(float),
             Some(_) if to.is_float() => (number.to(Prim::F64) / power_of_ten(from)).to(float),

@@ -46,7 +46,7 @@ impl Lowerer<'_> {
             Op::Literal(scalar) => self.literal(scalar, format),
             Op::Parameter(name, _) => self.parameter(name, format),
             Op::Column(column) => self.column(*column),
-            Op::Cast(ty) => self.cast(node, *ty),
+            Op::Cast(ty) => self.cast(node, *ty, false),
             Op::Arithmetic(op, ty) => self.arithmetic(node, *op, *ty),
             Op::Compare(comparison) => {
                 let (a, b) = (self.evaluate(children[0]), self.evaluate(children[1]));
@@ -78,6 +78,12 @@ impl Lowerer<'_> {
                 Function::Concat => self.concat(node),
                 Function::Extract(part) => self.extract(node, *part),
                 Function::Truncate(part) => self.truncate(node, *part, *ty),
+                Function::Parse => self.cast(node, *ty, false),
+                Function::TryCast => self.cast(node, *ty, true),
+                Function::Print | Function::PadDigits(_) => self.print(node),
+                Function::Matches => self.matches(children[0], children[1]),
+                Function::UtcOffset { of_local } => self.utc_offset(children[0], children[1], *of_local),
+                Function::Within => self.within(node),
                 Function::AddMonths => self.add_months(node, *ty),
             },
             other => unreachable!("{other:?} stands where an expression should"),
@@ -97,6 +103,14 @@ impl Lowerer<'_> {
     pub fn string_literal(&mut self, bytes: &[u8]) -> View {
         let len = self.number("literal_len", Prim::U32, bytes.len() as u64);
         View { bytes: self.constant_bytes("literal", bytes), len, transient: false }
+    }
+
+    /// The text of an operand that has to be a literal.
+    pub fn known_text(&self, node: NodeId) -> String {
+        match &self.known.dag[node].op {
+            Op::Literal(Scalar { value: Value::Bytes(text), .. }) => String::from_utf8_lossy(text).into(),
+            other => unreachable!("{other:?} stands where a literal should"),
+        }
     }
 
     fn parameter(&mut self, name: &str, format: &Format) -> Val {

@@ -1,5 +1,7 @@
 //! `LIKE`. A constant pattern without `_` becomes a search for each of its pieces; any other is interpreted.
 
+mod regex;
+
 use super::lowerer::Lowerer;
 use super::strings::{bytes_equal, skip_characters};
 use super::value::{Val, View};

@@ -136,7 +136,7 @@ impl Lowerer<'_> {
     pub fn concat(&mut self, node: NodeId) -> Val {
         let (mut parts, mut valid, mut total) = (vec![], Expr::bool(true), Expr::zero(Prim::U64));
         for &child in &self.known.dag[node].children {
-            let (part, part_valid) = self.string(child);
+            let (part, part_valid) = self.print_to_stack(child).unwrap_or_else(|| self.string(child));
             valid = self.bind("all_valid", valid & part_valid);
             let end = self.bind("end", &total + part.len.to(Prim::U64));
             parts.push((std::mem::replace(&mut total, end), part));

@@ -26,7 +26,7 @@ pub enum Function {
     Concat,
     /// `[date or timestamp]`, as an `Int32`. Seconds are whole.
     Extract(DatePart),
-    /// `[date or timestamp]`, rounded down to a year, quarter, month, week (Monday), day, hour, minute or second.
+    /// `[date or timestamp]`, rounded down to a year, quarter, month, week (Monday), day or part of a day.
     /// Fails if the result does not fit.
     Truncate(DatePart),
     /// `[date or timestamp, months as Int32]`. A day past the month's end becomes its last. Fails if the result does
@@ -53,6 +53,52 @@ pub enum Function {
     /// `[text, separator, number]`, from 1, or from the end if it is negative. Empty if there is no such part. An empty
     /// separator is found nowhere. Fails on 0.
     SplitPart,
+    /// `[text]`, as a boolean, number, date or timestamp, or `[binary]` as text. Fails if the operand is not one of
+    /// those, or does not fit. docs/functions.md gives the forms, here and for `Print`.
+    Parse,
+    /// `[number, date or timestamp]` as text, or `[local timestamp, its offset from UTC in seconds]`.
+    Print,
+    /// `[integer]` as text of at least so many digits, which are at most 38.
+    PadDigits(u8),
+    /// `[x]`: the `Parse` of a string, or else the `Cast`, but NULL where that would fail.
+    TryCast,
+    /// `[text, pattern]`: whether the text has a match. The pattern is a literal that
+    /// [`crate::kernel::Automaton::new`] takes.
+    Matches,
+    /// `[timestamp, zone]`: the seconds by which the zone's clocks are ahead of UTC. The zone is a literal name. A
+    /// local time that clocks skip has the offset from before the change, and one that they repeat that from after.
+    UtcOffset {
+        of_local: bool,
+    },
+    /// `[x, least, greatest]`, all exact: `x`. Fails if it lies outside the two.
+    Within,
+}
+
+impl Function {
+    /// Whether some operands of the right types make it fail.
+    pub fn may_fail(self) -> bool {
+        use Function::*;
+        match self {
+            Negate | Abs | Substring | Truncate(_) | AddMonths | Repeat | SplitPart | Parse | Within => true,
+            Math(math) => math.may_fail(),
+            Like
+            | CharLength
+            | OctetLength
+            | Concat
+            | Extract(_)
+            | Position
+            | Trim { .. }
+            | Upper
+            | Lower
+            | Replace
+            | Reverse
+            | Print
+            | PadDigits(_)
+            | TryCast
+            | Matches
+            | UtcOffset { .. } => false,
+        }
+    }
 }
 
 /// Dates follow the Gregorian calendar at all times, and it has a year 0.
@@ -71,6 +117,23 @@ pub enum DatePart {
     Hour,
     Minute,
     Second,
+    /// Within the minute, as are microseconds.
+    Millisecond,
+    Microsecond,
+}
+
+impl DatePart {
+    /// For a part of the time of day: its length in microseconds, and how many there are before it starts again.
+    pub fn clock(self) -> Option<(i128, i128)> {
+        Some(match self {
+            Self::Hour => (3_600_000_000, 24),
+            Self::Minute => (60_000_000, 60),
+            Self::Second => (1_000_000, 60),
+            Self::Millisecond => (1000, 60_000),
+            Self::Microsecond => (1, 60_000_000),
+            _ => return None,
+        })
+    }
 }
 
 impl fmt::Display for Function {
@@ -80,6 +143,9 @@ impl fmt::Display for Function {
             Self::OctetLength => "octet_length".into(),
             Self::AddMonths => "add_months".into(),
             Self::SplitPart => "split_part".into(),
+            Self::PadDigits(digits) => format!("pad_to_{digits}_digits"),
+            Self::TryCast => "try_cast".into(),
+            Self::UtcOffset { of_local } => if *of_local { "utc_offset_of_local" } else { "utc_offset" }.into(),
             Self::Math(math) => math.name().into(),
             Self::Trim { start, end } => if start == end {
                 "trim"

@@ -1,5 +1,6 @@
 //! Puts a kernel's failure into words.
 
+use planfuse_compiler::node::Type;
 use planfuse_compiler::program::{Failure, FailureKind};
 
 use crate::{Diagnostic, Error};
@@ -24,6 +25,15 @@ pub(super) fn explain(failure: Option<&Failure>, sql: &str) -> Error {
             ("no finite result".into(), "guard the call with CASE, or filter such rows out first")
         }
         FailureKind::PartZero => ("a part numbered 0".into(), "the first part is 1, and the last -1"),
+        FailureKind::Misspelled(Type::Text) => {
+            ("bytes that are not UTF-8".into(), "write TRY_CAST to get NULL for those rows")
+        }
+        FailureKind::Misspelled(ty) => {
+            (format!("text that is not a valid {ty}"), "write TRY_CAST to get NULL for those rows")
+        }
+        FailureKind::FieldOutOfRange => {
+            ("a date or time that does not exist".into(), "guard the call with CASE, or filter such rows out first")
+        }
         FailureKind::StringTooLong => ("a string of 2 GiB or more".into(), "shorten its parts"),
         FailureKind::SeveralRows => {
             ("more than one row from a subquery used as a value".into(), "aggregate its rows, or add LIMIT 1")

@@ -1,0 +1,36 @@
+//! Regular expressions. The automaton is an argument, so all patterns share a kernel.
+
+use crate::kernel::{Automaton, Build, Builder, Expr, Prim, Ty};
+use crate::lower::lowerer::Lowerer;
+use crate::lower::strings::position;
+use crate::lower::value::Val;
+use crate::node::NodeId;
+
+const START: i128 = Automaton::START as i128;
+
+impl Lowerer<'_> {
+    pub fn matches(&mut self, text: NodeId, pattern: NodeId) -> Val {
+        let Ok(automaton) = Automaton::new(&self.known_text(pattern)) else {
+            unreachable!("a plan has a pattern that was not checked")
+        };
+        let steps: Vec<u8> = automaton.steps.iter().flat_map(|step| step.to_le_bytes()).collect();
+        let (text, valid) = self.string(text);
+        let columns = self.constant_bytes("byte_columns", &automaton.columns);
+        let steps = self.constant_bytes("steps", &steps).reinterpret(Ty::Ptr(Prim::U16));
+        let width = self.number("width", Prim::U32, automaton.width as u64);
+        let arguments =
+            [("text", &text.bytes), ("len", &text.len), ("columns", &columns), ("steps", &steps), ("width", &width)];
+        Val::number(self.call("has_match", arguments, has_match), valid)
+    }
+}
+
+fn has_match(k: &mut Builder, [text, len, columns, steps, width]: [Expr; 5]) -> Expr {
+    let state = k.variable("state", Expr::int(Prim::U32, START));
+    let step = |column: Expr| steps.at((state.get() - START) * &width + column).to(Prim::U32);
+    let accepts = |state: &Expr| state.equals(i128::from(Automaton::ACCEPTED));
+    k.stride("at", position(0), len, 1, |k, at| {
+        k.set(&state, step(columns.at(text.at(at).to(Prim::U32)).to(Prim::U32)));
+        k.return_if(state.below(START), accepts(&state));
+    });
+    accepts(&step(&width - 1))
+}
