@@ -7,6 +7,9 @@
 //! CREATE TABLE t AS SELECT i % 3 AS a FROM numbers_100;  -- numbers_N has a BIGINT i, from 0 to N - 1
 //! ```
 
+mod conversions;
+mod zones;
+
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
@@ -15,8 +18,12 @@ use planfuse::{Error, ExecutionContext, Session};
 use planfuse_compiler::eval;
 use planfuse_compiler::frontend::Catalog;
 use planfuse_compiler::node::{Type, Value};
+use planfuse_compiler::program::CLOCK_PARAMETER;
 use planfuse_tests::{Database, Mode, Rows, TestDevice, render, render_batches};
 use sqllogictest::{DBOutput, DefaultColumnType, ExpectedError, QueryExpect, Record, Runner};
+
+/// The interpreter's `now()`.
+const START_OF_2026: i128 = 1_767_225_600_000_000;
 
 /// The files are embedded, so that the binary can be carried to another machine.
 macro_rules! topics {
@@ -26,6 +33,7 @@ macro_rules! topics {
 const TOPICS: &[(&str, &str)] = topics![
     "aggregates",
     "arithmetic",
+    "calendar",
     "casts",
     "dates",
     "errors",
@@ -40,14 +48,19 @@ const TOPICS: &[(&str, &str)] = topics![
     "many_sorts",
     "many_strings",
     "many_zones",
+    "maths",
     "nulls",
+    "regex",
     "row_counts",
     "sets",
     "sorts",
     "strings",
     "subqueries",
     "sums",
+    "text_casts",
+    "text_functions",
     "types",
+    "zones",
 ];
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
@@ -67,12 +80,21 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
             }
         }
     }
+    for device in devices {
+        for (name, test) in [conversions::TESTS, zones::TESTS].concat() {
+            trials.push(device.trial(&format!("sql::columns::{name}"), test));
+        }
+    }
     trials
 }
 
 /// Reports every record that fails, not only the first.
 fn run(topic: &str, script: &str, engine: Option<Engine>) -> Result<(), Failed> {
-    let connect = || std::future::ready(Ok(Connection { engine: engine.clone(), ..Connection::default() }));
+    let connect = || {
+        let mut connection = Connection { engine: engine.clone(), ..Connection::default() };
+        connection.database.inputs.parameters.insert(CLOCK_PARAMETER.into(), Value::Exact(START_OF_2026));
+        std::future::ready(Ok(connection))
+    };
     let (mut runner, mut failures) = (Runner::new(connect), vec![]);
     for mut record in sqllogictest::parse_with_name(script, format!("tests/sql/{topic}.slt"))? {
         if let (None, Record::Query { expected: QueryExpect::Error(message), .. }) = (&engine, &mut record) {

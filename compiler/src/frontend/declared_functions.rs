@@ -1,68 +1,86 @@
-//! Functions that the binder is told of in place of its own, or that it lacks. It takes any arguments for them, and
-//! `translate` checks those.
+//! Tells the binder of the functions in the registry. It takes any arguments for them, and `translate` checks those.
 
-use arrow::datatypes::DataType;
+#[cfg(test)]
+mod page;
+mod registry;
+
+use std::sync::LazyLock;
+
+use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
 use datafusion_common::{Result, internal_err};
 use datafusion_expr::function::AccumulatorArgs;
 use datafusion_expr::{
     Accumulator, AggregateUDFImpl, ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
 };
+use rustc_hash::FxHashMap;
 
-/// Names, with the type that the binder is to expect, or none for that of the first argument. A function's other names
-/// follow its main one, after slashes.
-type Names = &'static [(&'static str, Option<DataType>)];
-
-pub(super) const SCALARS: Names = &[
-    ("floor ceil/ceiling trunc round sign mod", None),
-    (
-        "sqrt cbrt exp ln log log2 log10 power/pow sin cos tan asin acos atan atan2 sinh cosh tanh pi degrees radians",
-        Some(DataType::Float64),
-    ),
-    (
-        "upper/ucase lower/lcase btrim/trim ltrim rtrim replace repeat reverse split_part left right lpad rpad",
-        Some(DataType::Utf8View),
-    ),
-    ("strpos/instr/position year quarter month week day dayofweek dayofyear hour minute second", Some(DataType::Int32)),
-    ("contains isnan", Some(DataType::Boolean)),
-];
-
-pub(super) const AGGREGATES: Names = &[
-    (
-        "first/first_value last/last_value arg_min/min_by/argmin arg_max/max_by/argmax percentile_disc/quantile_disc",
-        None,
-    ),
-    (
-        "var_samp/variance/var var_pop stddev_samp/stddev stddev_pop covar_samp/covar covar_pop corr median \
-         percentile_cont/quantile_cont",
-        Some(DataType::Float64),
-    ),
-    ("bool_and/every bool_or", Some(DataType::Boolean)),
-    ("approx_distinct/approx_count_distinct grouping", Some(DataType::Int64)),
-];
+pub(super) use self::registry::{AGGREGATES, SCALARS};
+use self::registry::{Entry, Gives, Topics};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Declared {
     name: &'static str,
-    returns: Option<DataType>,
+    gives: Gives,
     signature: Signature,
 }
 
-/// Each name, with its function.
-pub(super) fn declared(names: Names) -> impl Iterator<Item = (&'static str, Declared)> {
-    let functions =
-        names.iter().flat_map(|(group, returns)| group.split_whitespace().map(move |names| (names, returns)));
-    functions.flat_map(|(names, returns)| {
-        names.split('/').map(move |alias| {
-            let any = vec![datafusion_expr::TypeSignature::Nullary, datafusion_expr::TypeSignature::VariadicAny];
-            let (name, signature) =
-                (names.split('/').next().unwrap_or(alias), Signature::one_of(any, Volatility::Immutable));
-            (alias, Declared { name, returns: returns.clone(), signature })
-        })
+/// Each name, with the main name and the entry of its function.
+fn names(topics: Topics) -> impl Iterator<Item = (&'static str, &'static str, &'static Entry)> {
+    let entries = topics.iter().flat_map(|(_, entries)| *entries);
+    let functions = entries.flat_map(|entry| entry.0.split_whitespace().map(move |names| (names, entry)));
+    functions.flat_map(|(names, entry)| {
+        names.split('/').map(move |alias| (alias, names.split('/').next().unwrap_or(alias), entry))
     })
 }
 
+/// Each name for which the binder does not keep its own function, with ours.
+pub(super) fn declared(topics: Topics) -> impl Iterator<Item = (&'static str, Declared)> {
+    names(topics).filter(|(.., entry)| entry.2 != Gives::Binder).map(|(alias, name, entry)| {
+        let any = vec![datafusion_expr::TypeSignature::Nullary, datafusion_expr::TypeSignature::VariadicAny];
+        (alias, Declared { name, gives: entry.2, signature: Signature::one_of(any, Volatility::Immutable) })
+    })
+}
+
+fn find(name: &str) -> Option<&'static Entry> {
+    static ENTRIES: LazyLock<FxHashMap<&str, &Entry>> =
+        LazyLock::new(|| names(SCALARS).chain(names(AGGREGATES)).map(|(alias, _, entry)| (alias, entry)).collect());
+    ENTRIES.get(name).copied()
+}
+
+pub(super) fn is_supported(name: &str) -> bool {
+    find(name).is_some()
+}
+
 pub(super) fn is_declared(name: &str) -> bool {
-    [SCALARS, AGGREGATES].concat().iter().any(|(group, _)| group.split([' ', '/']).any(|known| known == name))
+    find(name).is_some_and(|entry| entry.2 != Gives::Binder)
+}
+
+pub(super) fn makes_interval(name: &str) -> bool {
+    find(name).is_some_and(|entry| entry.2 == Gives::Interval)
+}
+
+/// The arguments that a function takes, in words.
+pub(super) fn usage(name: &str) -> Option<String> {
+    find(name).map(|entry| format!("{name}({})", entry.1))
+}
+
+impl Gives {
+    fn arrow(self, arguments: &[DataType]) -> DataType {
+        let argument = |at: usize| arguments.get(at).cloned().unwrap_or(DataType::Null);
+        match self {
+            Self::Binder | Self::First => argument(0),
+            Self::Second if argument(1).is_temporal() => argument(1),
+            Self::Epoch if !argument(0).is_numeric() => DataType::Int64,
+            Self::Second | Self::Epoch | Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Self::Bool => DataType::Boolean,
+            Self::Int => DataType::Int32,
+            Self::BigInt => DataType::Int64,
+            Self::Double => DataType::Float64,
+            Self::Text => DataType::Utf8View,
+            Self::Date => DataType::Date32,
+            Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
+        }
+    }
 }
 
 macro_rules! describe {
@@ -76,7 +94,7 @@ macro_rules! describe {
         }
 
         fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-            Ok(self.returns.as_ref().or(arguments.first()).cloned().unwrap_or(DataType::Null))
+            Ok(self.gives.arrow(arguments))
         }
     };
 }

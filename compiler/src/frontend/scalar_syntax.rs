@@ -1,23 +1,79 @@
 //! The forms of scalar expression that are not plain calls.
 
-use datafusion_sql::sqlparser::ast::{BinaryOperator, CastKind, DataType, Expr, Value, ValueWithSpan};
+use datafusion_sql::sqlparser::ast::{
+    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, Value,
+    ValueWithSpan,
+};
+
+use super::declared_functions::makes_interval;
+use super::syntax::take;
+
+fn call(name: &str, operands: [&mut Expr; 2]) -> Expr {
+    let args = operands.map(|operand| FunctionArg::Unnamed(take(operand).into())).into();
+    Expr::Function(Function {
+        name: vec![Ident::new(name)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: vec![] }),
+        within_group: vec![],
+        filter: None,
+        null_treatment: None,
+        over: None,
+    })
+}
+
+/// Whether its form alone shows that an expression is an interval.
+fn is_interval(expression: &Expr) -> bool {
+    match expression {
+        Expr::Interval(_) | Expr::Cast { data_type: DataType::Interval { .. }, .. } => true,
+        Expr::Nested(inner) | Expr::UnaryOp { expr: inner, .. } => is_interval(inner),
+        Expr::BinaryOp { left, op: BinaryOperator::Plus | BinaryOperator::Minus, right } => {
+            is_interval(right) && is_interval(left)
+        }
+        Expr::Function(call) => makes_interval(&call.name.to_string().to_ascii_lowercase()),
+        _ => false,
+    }
+}
+
+/// The binder gives no type to a multiple of an interval, and takes `AT TIME ZONE` for a cast.
+fn as_call(expression: &mut Expr) -> Option<Expr> {
+    use BinaryOperator::{Divide, Multiply};
+    Some(match expression {
+        Expr::AtTimeZone { timestamp, time_zone } => call("timezone", [time_zone, timestamp]),
+        Expr::BinaryOp { left, op, right } => match op {
+            Multiply if is_interval(left) => call("multiply_interval", [left, right]),
+            Multiply if is_interval(right) => call("multiply_interval", [right, left]),
+            Divide if is_interval(left) => call("divide_interval", [left, right]),
+            _ => return None,
+        },
+        Expr::Interval(interval) if interval.leading_field.is_some() && !is_literal(&interval.value) => {
+            let mut count = std::mem::replace(&mut *interval.value, Expr::value(Value::Number("1".into(), false)));
+            call("multiply_interval", [expression, &mut count])
+        }
+        _ => return None,
+    })
+}
+
+fn is_literal(expression: &Expr) -> bool {
+    matches!(expression, Expr::Value(it) if matches!(it.value, Value::Number(..) | Value::SingleQuotedString(_)))
+}
 
 /// Rewrites an expression, whose operands have been settled, into a form that the binder takes. Returns what we lack in it.
 pub(super) fn settle(expression: &mut Expr) -> Option<&'static str> {
+    if let Some(call) = as_call(expression) {
+        *expression = call;
+    }
     Some(match expression {
-        Expr::Cast { data_type: DataType::Varchar(Some(_)) | DataType::Char(Some(_)), .. } => {
-            "a cast to a string of limited length"
-        }
+        Expr::Cast { data_type: DataType::Char(Some(_)), .. } => "a cast to CHAR(n), which pads with spaces",
+        Expr::Interval(interval) if !is_literal(&interval.value) => "an interval whose unit is not a constant",
         Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) if !name.starts_with('$') => {
             "parameters other than $name and $1"
         }
-        Expr::Cast { kind: CastKind::TryCast | CastKind::SafeCast, .. } => "TRY_CAST",
         Expr::Collate { .. } => "COLLATE",
         Expr::Tuple(_) => "row values",
         Expr::Array(_) | Expr::Struct { .. } | Expr::Map(_) | Expr::Dictionary(_) => "nested values",
         Expr::CompoundFieldAccess { .. } | Expr::JsonAccess { .. } => "access to a part of a nested value",
-        Expr::AtTimeZone { .. } => "AT TIME ZONE",
-        Expr::RLike { .. } | Expr::SimilarTo { .. } => "regular expressions",
+        Expr::RLike { .. } => "RLIKE and REGEXP, for which there is the operator ~",
         Expr::BinaryOp { op: BinaryOperator::Xor, .. } => "XOR",
         Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } if !matches!(**right, Expr::Subquery(_)) => {
             "ANY or ALL over an array"

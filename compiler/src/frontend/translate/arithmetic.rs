@@ -1,14 +1,14 @@
-//! Arithmetic on numbers, dates and timestamps.
+//! Arithmetic on numbers, and on dates as counts of days.
 
-use arrow::datatypes::{DataType, Date32Type, IntervalMonthDayNano};
-use chrono::Months;
+pub(super) mod interval;
+mod shift;
 
-use super::coerce::{common_type, decimal, is_decimal, is_number, is_utc, whole_digits};
+use arrow::datatypes::DataType;
+
+use super::coerce::{common_type, decimal, is_decimal, is_number, whole_digits};
 use super::{Translator, Typed};
 use crate::Result;
-use crate::node::{Arithmetic, Function, Math, NodeId, Op, Scalar, TimeUnit, Type};
-
-const NANOSECONDS_PER_DAY: i128 = 86_400_000_000_000;
+use crate::node::{Arithmetic, Comparison, Math, NodeId, Op, Scalar, Type};
 
 impl Translator<'_> {
     pub(super) fn arithmetic(&mut self, operation: Arithmetic, left: Typed, right: Typed) -> Result<Typed> {
@@ -30,9 +30,6 @@ impl Translator<'_> {
             (Type::Date, _) if is_sum && right.arrow.is_integer() => Type::Date,
             (_, Type::Date) if operation == Arithmetic::Add && left.arrow.is_integer() => Type::Date,
             _ if is_number(a) && is_number(b) => return self.numeric(operation, left, right),
-            _ if operation == Arithmetic::Subtract && a.per_day().is_some() && b.per_day().is_some() => {
-                return Ok(self.lacking("the difference of timestamps"));
-            }
             _ => return self.invalid(format!("there is no operator {a} {} {b}", operation.symbol())),
         };
         let node = self.operate(operation, ty, left.node, right.node);
@@ -85,55 +82,31 @@ impl Translator<'_> {
         }
     }
 
-    /// A date or timestamp plus `sign` times an interval: first its months, then the rest.
-    pub(super) fn shift(&mut self, mut value: Typed, interval: IntervalMonthDayNano, sign: i32) -> Result<Typed> {
-        let microseconds = Type::Timestamp(TimeUnit::Microsecond);
-        if value.arrow.is_null() || self.text_of(value.node).is_some() {
-            value = self.coerce(value, &microseconds.to_arrow())?;
-        }
-        let Some(per_day) = value.ty().per_day() else {
-            return self.invalid(format!("an interval cannot be added to {}", value.ty()));
+    /// The underlying integer of a node with a constant.
+    pub(super) fn with(&mut self, ty: Type, node: NodeId, operation: Arithmetic, constant: i128) -> NodeId {
+        let is_neutral = match operation {
+            Arithmetic::Add | Arithmetic::Subtract => constant == 0,
+            Arithmetic::Multiply | Arithmetic::Divide => constant == 1,
+            Arithmetic::Remainder => false,
         };
-        if (interval.months, interval.days) != (0, 0) && !is_utc(&value.arrow) {
-            return Ok(self.lacking("calendar functions in a time zone other than UTC"));
+        if is_neutral && self.dag.type_of(node) == Some(ty) {
+            return node;
         }
-        let nanoseconds = i128::from(interval.nanoseconds);
-        let needs_finer = nanoseconds % (NANOSECONDS_PER_DAY / i128::from(per_day)) != 0;
-        if needs_finer || (value.ty() == Type::Date && nanoseconds != 0) {
-            let unit = match nanoseconds % 1000 {
-                0 => arrow::datatypes::TimeUnit::Microsecond,
-                _ => arrow::datatypes::TimeUnit::Nanosecond,
-            };
-            let zone = if let DataType::Timestamp(_, zone) = &value.arrow { zone.clone() } else { None };
-            value = self.coerce(value, &DataType::Timestamp(unit, zone))?;
-        }
-        let ty = value.ty();
-        let Some(months) = interval.months.checked_mul(sign) else { return self.invalid("the interval is too long") };
-        if months != 0 {
-            value.node = self.add_months(value.node, ty, months);
-        }
-        let tick = NANOSECONDS_PER_DAY / i128::from(ty.per_day().unwrap_or(1));
-        let ticks = (i128::from(interval.days) * NANOSECONDS_PER_DAY + nanoseconds) / tick * i128::from(sign);
-        if ticks != 0 {
-            let Ok(ticks) = i64::try_from(ticks) else { return self.invalid("the interval is too long") };
-            let ticks = self.dag.literal(ticks);
-            value.node = self.operate(Arithmetic::Add, ty, value.node, ticks);
-        }
-        Ok(value)
+        let constant =
+            self.dag.literal(i64::try_from(constant).map_or(Scalar::exact(decimal(38, 0), constant), Into::into));
+        self.operate(operation, ty, node, constant)
     }
 
-    fn add_months(&mut self, value: NodeId, ty: Type, months: i32) -> NodeId {
-        let folded = self.literal_of(value).filter(|_| ty == Type::Date).and_then(|scalar| {
-            let date = Date32Type::to_naive_date_opt(scalar.value.as_exact()?.try_into().ok()?)?;
-            let span = Months::new(months.unsigned_abs());
-            if months < 0 { date.checked_sub_months(span) } else { date.checked_add_months(span) }
-        });
-        match folded {
-            Some(date) => self.dag.literal(Scalar::exact(ty, Date32Type::from_naive_date(date).into())),
-            None => {
-                let months = self.dag.literal(Scalar::exact(Type::Int32, months.into()));
-                self.add_fallible(Op::Call(Function::AddMonths, ty), [value, months])
-            }
-        }
+    /// The quotient, rounded down, and the remainder, as `Int64`, for a positive divisor.
+    pub(super) fn divide_down(&mut self, node: NodeId, divisor: i128) -> (NodeId, NodeId) {
+        let quotient = self.with(Type::Int64, node, Arithmetic::Divide, divisor);
+        let (remainder, zero) = (self.with(Type::Int64, node, Arithmetic::Remainder, divisor), self.dag.literal(0));
+        let is_negative = self.dag.compare(Comparison::Less, remainder, zero);
+        let borrow = self.dag.cast(is_negative, Type::Int8);
+        let lent = self.with(Type::Int64, borrow, Arithmetic::Multiply, divisor);
+        (
+            self.operate(Arithmetic::Subtract, Type::Int64, quotient, borrow),
+            self.operate(Arithmetic::Add, Type::Int64, remainder, lent),
+        )
     }
 }

@@ -1,14 +1,14 @@
-//! Casts, and the types to which operands are brought.
+//! The types to which operands are brought.
 
-use arrow::array::StringArray;
-use arrow::compute::{CastOptions, cast_with_options};
+mod cast;
+
 use arrow::datatypes::DataType;
 use datafusion_expr::type_coercion::binary::comparison_coercion;
 use itertools::Itertools;
 
 use super::{Translator, Typed};
 use crate::Result;
-use crate::node::{Comparison, NodeId, Op, Scalar, TimeUnit, Type, Value, names_utc};
+use crate::node::{Comparison, NodeId, Op, Scalar, TimeUnit, Type, Value};
 
 /// The least number of decimal places of a parameter that meets a decimal.
 const PARAMETER_SCALE: u8 = 6;
@@ -94,50 +94,7 @@ fn convert(scalar: &Scalar, to: Type) -> Option<Scalar> {
     Some(Scalar { ty: to, value })
 }
 
-/// Whether days and hours mean the same in a type's zone as in UTC.
-pub(super) fn is_utc(arrow: &DataType) -> bool {
-    !matches!(arrow, DataType::Timestamp(_, Some(zone)) if !names_utc(zone))
-}
-
 impl Translator<'_> {
-    /// A cast that the user wrote, or that a coercion has chosen.
-    pub(super) fn coerce(&mut self, value: Typed, arrow: &DataType) -> Result<Typed> {
-        let (from, Some(to)) = (value.ty(), Type::from_arrow(arrow)) else {
-            return Ok(self.lacking(format!("values of type {arrow}")));
-        };
-        let node = if arrow.is_null() {
-            value.node
-        } else if value.arrow.is_null() {
-            match &self.dag[value.node].op {
-                Op::Parameter(name, _) => {
-                    let name = name.to_string();
-                    self.parameters.entry(name.clone()).or_insert_with(|| arrow.clone());
-                    let parameter = self.parameter(&name);
-                    return self.coerce(parameter, arrow);
-                }
-                _ => {
-                    self.check_typed(value.node)?;
-                    self.dag.literal(Scalar::null(to))
-                }
-            }
-        } else if from == to {
-            value.node
-        } else if let Some(text) = self.text_of(value.node) {
-            self.parse(&text, to)?
-        } else if to == Type::Date && !is_utc(&value.arrow) {
-            return Ok(self.lacking("calendar functions in a time zone other than UTC"));
-        } else if let Some(converted) = self.literal_of(value.node).and_then(|scalar| convert(scalar, to)) {
-            self.dag.literal(converted)
-        } else if (from, to) == (Type::Text, Type::Binary)
-            || (!from.is_string() && !to.is_string() && from.per_day().is_some() == to.per_day().is_some())
-        {
-            self.add_fallible(Op::Cast(to), [value.node])
-        } else {
-            return Ok(self.lacking(format!("a cast from {from} to {to}")));
-        };
-        Ok(Typed { node, arrow: arrow.clone() })
-    }
-
     /// What has no type is taken to be NULL, which an expression of parameters need not be.
     pub(super) fn check_typed(&self, node: NodeId) -> Result<()> {
         let defining = |node: NodeId| match &self.dag[node].op {
@@ -147,24 +104,6 @@ impl Translator<'_> {
         match self.dag.pre_order(node).find_map(defining) {
             Some(name) => Err(super::untyped_parameter(name, self.source)),
             None => Ok(()),
-        }
-    }
-
-    /// A text without an offset is a time in UTC.
-    fn parse(&mut self, text: &str, to: Type) -> Result<NodeId> {
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        let trimmed = if to.is_string() { text } else { text.trim() };
-        let array = cast_with_options(&StringArray::from(vec![trimmed]), &to.to_arrow(), &strict);
-        match array.and_then(|array| Value::from_array(&array)).ok().and_then(|mut values| values.pop()) {
-            // Arrow reads a number that is too large as infinity.
-            Some(Value::Float(value)) if value.get().is_infinite() && text.contains(|it: char| it.is_ascii_digit()) => {
-                self.invalid(format!("{text} is out of range for {to}"))
-            }
-            Some(value) => Ok(self.dag.literal(Scalar { ty: to, value })),
-            None => {
-                self.span = self.span.or_else(|| self.source.find(&format!("'{text}'")));
-                self.invalid(format!("'{text}' is not a valid {to}"))
-            }
         }
     }
 

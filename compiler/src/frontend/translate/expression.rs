@@ -1,17 +1,18 @@
 //! Operators, conditionals and subqueries.
 
-use arrow::compute::kernels::cast_utils::parse_interval_month_day_nano;
-use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
 use datafusion_expr::expr::SetQuantifier;
 use datafusion_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator};
 use itertools::Itertools;
 
+use super::arithmetic::interval::{Term, may_be_interval};
 use super::scope::{Relation, Scope};
+use super::text::pattern::Dialect;
 use super::{Translator, Typed};
 use crate::Result;
 use crate::frontend::note::{INPUT_FIRST, Note, QUALIFIED};
-use crate::node::{Arithmetic, Comparison, Function, NodeId, Op, Scalar, Type, Value};
+use crate::node::{Arithmetic, Comparison, NodeId, Op, Scalar, Type, Value};
 
 fn comparison_of(operator: Operator) -> Option<Comparison> {
     Some(match operator {
@@ -23,17 +24,6 @@ fn comparison_of(operator: Operator) -> Option<Comparison> {
         Operator::GtEq => Comparison::GreaterOrEqual,
         _ => return None,
     })
-}
-
-fn literal_interval(expression: &Expr) -> Option<IntervalMonthDayNano> {
-    match expression {
-        Expr::Literal(ScalarValue::IntervalMonthDayNano(interval), _) => *interval,
-        Expr::Negative(inner) => literal_interval(inner)?.checked_neg(),
-        Expr::Cast(cast) if matches!(cast.field.data_type(), DataType::Interval(_)) => {
-            parse_interval_month_day_nano(cast.expr.as_literal()?.try_as_str()??).ok()
-        }
-        _ => literal_interval(Note::on(expression)?.1),
-    }
 }
 
 impl Translator<'_> {
@@ -51,6 +41,10 @@ impl Translator<'_> {
                 None => self.column(column, scope, false),
             },
             _ if let Some(column) = note.input_column() => self.column(&column, scope, true),
+            // The binder drops a length and a zone from a cast's type. The label has the type as it was written.
+            Expr::Cast(_) | Expr::TryCast(_) => {
+                self.expression(inner, scope).and_then(|value| self.as_written(value, &note.label))
+            }
             _ => self.expression(inner, scope),
         };
         self.span = around;
@@ -71,21 +65,30 @@ impl Translator<'_> {
 
     fn unnoted(&mut self, expression: &Expr, scope: &Scope) -> Result<Typed> {
         let (test, negated) = match expression {
+            _ if may_be_interval(expression) => return self.term(expression, scope).map(|term| self.value_of(term)),
             Expr::Alias(alias) => return self.expression(&alias.expr, scope),
             Expr::Column(column) => return self.column(column, scope, false),
             Expr::OuterReferenceColumn(_, column) => return self.outer_column(column, false),
             Expr::Literal(value, _) => return Ok(self.literal(value)),
             Expr::Placeholder(it) => return Ok(self.parameter(it.id.trim_start_matches('$'))),
-            Expr::BinaryExpr(binary) => return self.binary(binary, scope),
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if matches!(op, Operator::And | Operator::Or) => {
+                let operands = [self.condition(left, scope)?, self.condition(right, scope)?];
+                (if *op == Operator::And { self.dag.and(operands) } else { self.dag.or(operands) }, false)
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+                let terms = vec![self.term(left, scope)?, self.term(right, scope)?];
+                let operands = self.ordered(terms, comparison_of(*op).is_some())?;
+                return self.binary(operands[0].clone(), *op, operands[1].clone());
+            }
             Expr::Case(case) => return self.case(case, scope),
             Expr::ScalarFunction(call) => return self.call(call, scope),
             Expr::Cast(cast) => {
                 let value = self.expression(&cast.expr, scope)?;
                 return self.coerce(value, cast.field.data_type());
             }
-            Expr::Negative(operand) => {
-                let operand = self.expression(operand, scope)?;
-                return self.signed(Function::Negate, operand);
+            Expr::TryCast(cast) => {
+                let value = self.expression(&cast.expr, scope)?;
+                return self.cast_to(value, cast.field.data_type(), true);
             }
             Expr::ScalarSubquery(subquery) => {
                 let (mut relation, value) = self.one_column(&subquery.subquery, scope)?;
@@ -94,7 +97,8 @@ impl Translator<'_> {
             }
             Expr::Not(operand) => (self.condition(operand, scope)?, true),
             Expr::IsNull(operand) | Expr::IsNotNull(operand) => {
-                let operand = self.expression(operand, scope)?.node;
+                let term = self.term(operand, scope)?;
+                let operand = self.ordered(vec![term], true)?[0].node;
                 (self.dag.is_null(operand), matches!(expression, Expr::IsNotNull(_)))
             }
             Expr::IsUnknown(operand) | Expr::IsNotUnknown(operand) => {
@@ -111,8 +115,10 @@ impl Translator<'_> {
                 (self.dag.is_true(opposite), matches!(expression, Expr::IsNotFalse(_)))
             }
             Expr::Between(between) => {
-                let value = self.expression(&between.expr, scope)?;
-                let (low, high) = (self.expression(&between.low, scope)?, self.expression(&between.high, scope)?);
+                let parts = [&between.expr, &between.low, &between.high].into_iter();
+                let terms: Vec<Term> = parts.map(|part| self.term(part, scope)).try_collect()?;
+                let operands = self.ordered(terms, true)?;
+                let [value, low, high] = [0, 1, 2].map(|at| operands[at].clone());
                 let above = self.compare(Comparison::GreaterOrEqual, value.clone(), low)?;
                 let below = self.compare(Comparison::LessOrEqual, value, high)?;
                 (self.dag.and([above, below]), between.negated)
@@ -126,6 +132,7 @@ impl Translator<'_> {
                 (test, list.negated)
             }
             Expr::Like(like) => (self.like(like, scope)?, like.negated),
+            Expr::SimilarTo(like) => (self.similar_to(like, scope)?, like.negated),
             Expr::Exists(exists) => {
                 let relation = self.subquery(&exists.subquery.subquery, scope)?;
                 (self.add_fallible(Op::Exists, [relation.node]), exists.negated)
@@ -137,7 +144,6 @@ impl Translator<'_> {
                 let operator = if is_all { it.op.negate().unwrap_or(it.op) } else { it.op };
                 (self.any_row(&it.expr, operator, &it.subquery.subquery, scope)?, is_all)
             }
-            Expr::TryCast(_) => return Ok(self.lacking("TRY_CAST")),
             Expr::GroupingSet(_) => return Ok(self.lacking("ROLLUP, CUBE or GROUPING SETS inside another")),
             Expr::AggregateFunction(call) => return self.invalid(format!("{} is not allowed here", call.func.name())),
             other => return Ok(self.lacking(format!("expressions of the kind {}", other.variant_name()))),
@@ -153,43 +159,27 @@ impl Translator<'_> {
         let converted = value.to_array().ok().and_then(|array| Value::from_array(&array).ok()?.pop());
         match (Type::from_arrow(&arrow), converted) {
             (Some(ty), Some(value)) => Typed { node: self.dag.literal(Scalar { ty, value }), arrow },
-            _ if matches!(arrow, DataType::Interval(_)) => {
-                self.lacking("an interval that is not added to or subtracted from a date or timestamp")
-            }
             _ => self.lacking(format!("values of type {arrow}")),
         }
     }
 
-    fn binary(&mut self, BinaryExpr { left, op, right }: &BinaryExpr, scope: &Scope) -> Result<Typed> {
-        let shifted = match (op, literal_interval(left), literal_interval(right)) {
-            (Operator::Plus, _, Some(interval)) => Some((left, interval, 1)),
-            (Operator::Minus, _, Some(interval)) => Some((left, interval, -1)),
-            (Operator::Plus, Some(interval), _) => Some((right, interval, 1)),
-            _ => None,
-        };
-        if let Some((value, interval, sign)) = shifted {
-            let value = self.expression(value, scope)?;
-            return self.shift(value, interval, sign);
-        }
-        if matches!(op, Operator::And | Operator::Or) {
-            let operands = [self.condition(left, scope)?, self.condition(right, scope)?];
-            let node = if *op == Operator::And { self.dag.and(operands) } else { self.dag.or(operands) };
-            return Ok(self.typed(node));
-        }
-        let (left, right) = (self.expression(left, scope)?, self.expression(right, scope)?);
-        let node = match (op, comparison_of(*op)) {
+    fn binary(&mut self, left: Typed, op: Operator, right: Typed) -> Result<Typed> {
+        let node = match (op, comparison_of(op)) {
             (_, Some(comparison)) => self.compare(comparison, left, right)?,
             (Operator::IsNotDistinctFrom, _) => self.compare(Comparison::Same, left, right)?,
             (Operator::IsDistinctFrom, _) => {
                 let same = self.compare(Comparison::Same, left, right)?;
                 self.dag.not(same)
             }
-            (Operator::Plus, _) => return self.arithmetic(Arithmetic::Add, left, right),
-            (Operator::Minus, _) => return self.arithmetic(Arithmetic::Subtract, left, right),
             (Operator::Multiply, _) => return self.arithmetic(Arithmetic::Multiply, left, right),
             (Operator::Divide, _) => return self.arithmetic(Arithmetic::Divide, left, right),
             (Operator::Modulo, _) => return self.arithmetic(Arithmetic::Remainder, left, right),
             (Operator::StringConcat, _) => return self.concat(vec![left, right], false),
+            (Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch, _) => {
+                let ignores_case = matches!(op, Operator::RegexIMatch | Operator::RegexNotIMatch);
+                let found = self.search(left, &right, if ignores_case { "i" } else { "" }, Dialect::Postgres)?;
+                if matches!(op, Operator::RegexMatch | Operator::RegexIMatch) { found } else { self.dag.not(found) }
+            }
             _ => return Ok(self.lacking(format!("the operator {op}"))),
         };
         Ok(self.typed(node))

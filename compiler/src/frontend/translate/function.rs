@@ -1,70 +1,40 @@
 //! Scalar functions, by name.
 
+mod calendar;
+mod format;
+mod moment;
+mod parts;
+mod zone;
+
 use arrow::datatypes::DataType;
-use datafusion_expr::Like;
 use datafusion_expr::expr::ScalarFunction;
 use itertools::Itertools;
 
-use super::coerce::{is_number, is_utc};
+use super::coerce::is_number;
 use super::scope::Scope;
 use super::{Translator, Typed};
 use crate::frontend::binder::is_aggregate_function;
-use crate::frontend::declared_functions::is_declared;
-use crate::node::{Comparison, DatePart, Function, NodeId, Op, Scalar, TimeUnit, Type, Value};
-use crate::{Diagnostic, Result};
+use crate::frontend::declared_functions::{is_supported, usage};
+use crate::node::{Comparison, Function, NodeId, Op, Scalar, Type, Value};
+use crate::{Diagnostic, Error, Result, eval};
 
 /// Each further argument of `greatest` or `least` is compared with all the others.
 const MAX_EXTREME_ARGUMENTS: usize = 100;
 
 /// The refusal of a function that the binder knows by this main name, unless we have it.
 pub(in crate::frontend) fn lacking_function(name: &str) -> Option<Diagnostic> {
-    let problem = Diagnostic::new(format!("the function {name}"));
-    match name {
-        "coalesce" | "nvl" | "nullif" | "abs" | "greatest" | "least" | "concat" | "substr" | "substring"
-        | "character_length" | "octet_length" | "starts_with" | "ends_with" | "date_part" | "date_trunc" | "count"
-        | "sum" | "avg" | "min" | "max" => None,
-        _ if is_declared(name) => None,
-        "now" | "current_date" => {
-            Some(problem.with_help("pass the time as a parameter, as in CAST($now AS TIMESTAMP)"))
-        }
-        _ if is_aggregate_function(name) => Some(Diagnostic::new(format!("the aggregate function {name}"))),
-        _ => Some(problem),
-    }
-}
-
-fn date_part(name: &str) -> Option<DatePart> {
-    Some(match name.trim_matches(['\'', '"']).to_lowercase().trim_end_matches('s') {
-        "year" => DatePart::Year,
-        "quarter" => DatePart::Quarter,
-        "month" => DatePart::Month,
-        "week" => DatePart::Week,
-        "day" => DatePart::Day,
-        "dow" | "dayofweek" => DatePart::DayOfWeek,
-        "doy" | "dayofyear" => DatePart::DayOfYear,
-        "hour" => DatePart::Hour,
-        "minute" => DatePart::Minute,
-        "second" => DatePart::Second,
-        _ => return None,
-    })
-}
-
-/// The pattern with a backslash as its escape character, or `None` if it ends with its own.
-fn with_backslashes(pattern: &str, escape: char) -> Option<String> {
-    let (mut normal, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        match character {
-            _ if character == escape => normal.extend(['\\', characters.next()?]),
-            '\\' => normal.push_str("\\\\"),
-            _ => normal.push(character),
-        }
-    }
-    Some(normal)
+    let kind = if is_aggregate_function(name) { "aggregate function" } else { "function" };
+    (!is_supported(name)).then(|| Diagnostic::new(format!("the {kind} {name}")))
 }
 
 impl Translator<'_> {
     pub(super) fn call(&mut self, call: &ScalarFunction, scope: &Scope) -> Result<Typed> {
         let name = call.func.name();
-        let arguments: Vec<_> = call.args.iter().map(|argument| self.expression(argument, scope)).try_collect()?;
+        let terms: Vec<_> = call.args.iter().map(|argument| self.term(argument, scope)).try_collect()?;
+        if let Some(value) = self.interval_call(name, &terms)? {
+            return Ok(value);
+        }
+        let arguments = terms.into_iter().map(|term| self.value_of(term)).collect_vec();
         match (name, &arguments[..]) {
             ("coalesce", [_, ..]) | ("nvl", [_, _]) => {
                 let (nodes, arrow) = self.unify(arguments)?;
@@ -109,23 +79,46 @@ impl Translator<'_> {
                 let node = self.dag.add(Op::Call(Function::Like, Type::Bool), operands);
                 Ok(self.typed(node))
             }
-            ("date_part" | "date_trunc", [part, value]) => self.calendar(name, part, value.clone()),
-            (_, [value]) if is_declared(name) && date_part(name).is_some() => {
-                let part = self.dag.literal(name);
-                self.calendar(name, &self.typed(part), value.clone())
-            }
-            _ if is_declared(name) => match self.math_call(name, &arguments)? {
-                Some(value) => Ok(value),
-                None => {
-                    self.text_call(name, &arguments)?.map_or_else(|| self.wrong_arguments(name, arguments.len()), Ok)
+            _ if is_supported(name) => {
+                for topic in [Self::math_call, Self::text_call, Self::pattern_call, Self::calendar_call] {
+                    if let Some(value) = topic(self, name, &arguments)? {
+                        return Ok(value);
+                    }
                 }
-            },
+                self.wrong_arguments(name, arguments.len())
+            }
             _ => Ok(self.lacking(format!("the function {name}"))),
         }
     }
 
     pub(super) fn wrong_arguments<T>(&self, name: &str, count: usize) -> Result<T> {
-        self.invalid(format!("{name} does not take {count} argument{}", if count == 1 { "" } else { "s" }))
+        let these = if count == 1 { "this argument".into() } else { format!("these {count} arguments") };
+        let problem = Diagnostic::new(format!("{name} does not take {these}")).at(self.span);
+        Err(Error::Invalid(usage(name).into_iter().fold(problem, |it, usage| it.with_help(format!("write {usage}")))))
+    }
+
+    /// The value of an expression that needs no row and no parameter.
+    pub(super) fn constant_value(&self, node: NodeId) -> Option<Value> {
+        eval::evaluate_expression(&self.dag, node, &eval::Row::new(), &eval::Inputs::default()).ok()
+    }
+
+    /// Text that has to be known before the query runs. If it is NULL or refused, there is none, and the call is NULL.
+    pub(super) fn constant_text(&mut self, value: &Typed, what: &str) -> Result<Option<String>> {
+        let text = self.text(value.clone())?;
+        Ok(match self.constant_value(text.node) {
+            Some(Value::Bytes(bytes)) => Some(String::from_utf8_lossy(&bytes).into()),
+            Some(_) => None,
+            None => {
+                self.lacking(format!("{what} that is not a constant"));
+                None
+            }
+        })
+    }
+
+    /// A call that may fail, with the usual Arrow type.
+    pub(super) fn apply(&mut self, function: Function, ty: Type, operands: &[NodeId]) -> Typed {
+        let node = self.add_fallible(Op::Call(function, ty), operands.iter().copied());
+        self.typed(node)
     }
 
     /// An `Int64`, for the function of this name.
@@ -201,47 +194,5 @@ impl Translator<'_> {
             }
         }
         Ok(Typed { node: self.dag.add(Op::Call(Function::Concat, ty), operands), arrow })
-    }
-
-    pub(super) fn like(&mut self, like: &Like, scope: &Scope) -> Result<NodeId> {
-        let (text, pattern) = (self.expression(&like.expr, scope)?, self.expression(&like.pattern, scope)?);
-        let (mut text, mut pattern) = (self.text(text)?.node, self.text(pattern)?.node);
-        if let Some(escape) = like.escape_char.filter(|&escape| escape != '\\') {
-            pattern = match self.text_of(pattern).map(|pattern| with_backslashes(&pattern, escape)) {
-                Some(Some(normal)) => self.dag.literal(normal.as_str()),
-                Some(None) => return self.invalid("a LIKE pattern must not end with its escape character"),
-                None => return Ok(self.lacking("ESCAPE with a pattern that is not a literal").node),
-            };
-        }
-        if like.case_insensitive {
-            [text, pattern] = [text, pattern].map(|side| self.dag.add(Op::Call(Function::Lower, Type::Text), [side]));
-        }
-        Ok(self.dag.add(Op::Call(Function::Like, Type::Bool), [text, pattern]))
-    }
-
-    fn calendar(&mut self, name: &str, part: &Typed, mut value: Typed) -> Result<Typed> {
-        let truncates = name == "date_trunc";
-        let Some(written) = self.text_of(part.node) else {
-            return Ok(self.lacking(format!("{name} whose first argument is not a literal")));
-        };
-        let is_unit = |part: &DatePart| !matches!(part, DatePart::DayOfWeek | DatePart::DayOfYear);
-        let Some(part) = date_part(&written).filter(|part| !truncates || is_unit(part)) else {
-            return Ok(self.lacking(format!("{name} of '{}'", written.to_lowercase())));
-        };
-        if value.arrow.is_null() || self.text_of(value.node).is_some() || (truncates && value.ty() == Type::Date) {
-            value = self.coerce(value, &Type::Timestamp(TimeUnit::Microsecond).to_arrow())?;
-        }
-        if value.ty().per_day().is_none() {
-            return self.invalid(format!("{name} needs a date or timestamp, not {}", value.ty()));
-        }
-        if !is_utc(&value.arrow) {
-            return Ok(self.lacking("calendar functions in a time zone other than UTC"));
-        }
-        if truncates {
-            let node = self.add_fallible(Op::Call(Function::Truncate(part), value.ty()), [value.node]);
-            return Ok(Typed { node, ..value });
-        }
-        let node = self.dag.add(Op::Call(Function::Extract(part), Type::Int32), [value.node]);
-        Ok(self.typed(node))
     }
 }

@@ -1,5 +1,8 @@
 //! Functions that search text or make new text, by name.
 
+mod like;
+pub(super) mod pattern;
+
 use super::{Translator, Typed};
 use crate::Result;
 use crate::node::{Arithmetic, Comparison, Function, NodeId, Op, Type};

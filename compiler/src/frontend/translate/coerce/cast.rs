@@ -1,0 +1,114 @@
+//! Casts, whether the user wrote them or a coercion chose them.
+
+use arrow::datatypes::DataType;
+
+use super::convert;
+use crate::Result;
+use crate::eval::calendar::Zone;
+use crate::eval::{Failure, operate};
+use crate::frontend::translate::{Translator, Typed};
+use crate::node::{Function, NodeId, Op, Scalar, Type, Value};
+
+fn parsed(text: &str, to: Type) -> Result<Value, Failure> {
+    operate(&Op::Call(Function::Parse, to), Type::Text, 1, &mut |_| Ok(Value::bytes(text)))
+}
+
+/// A literal timestamp may also end in the name of a zone.
+fn parsed_in_zone(text: &str, to: Type) -> Option<Value> {
+    let (local, name) = text.trim().rsplit_once(' ').filter(|_| matches!(to, Type::Timestamp(_)))?;
+    let (local, per_second) = (parsed(local, to).ok()?.as_exact()?, i128::from(to.per_day()? / 86_400));
+    let utc = local - i128::from(Zone::named(name)?.offset(local.div_euclid(per_second) as i64, true)) * per_second;
+    to.range()?.contains(utc).then_some(Value::Exact(utc))
+}
+
+impl Translator<'_> {
+    pub fn coerce(&mut self, value: Typed, arrow: &DataType) -> Result<Typed> {
+        self.cast_to(value, arrow, false)
+    }
+
+    /// If `lenient`, a value that cannot be converted becomes NULL.
+    pub fn cast_to(&mut self, value: Typed, arrow: &DataType, lenient: bool) -> Result<Typed> {
+        let (from, Some(to)) = (value.ty(), Type::from_arrow(arrow)) else {
+            return Ok(self.lacking(format!("values of type {arrow}")));
+        };
+        let attempt = |op| if lenient { Op::Call(Function::TryCast, to) } else { op };
+        let node = if arrow.is_null() {
+            value.node
+        } else if value.arrow.is_null() {
+            if let Op::Parameter(name, _) = &self.dag[value.node].op {
+                let name = name.to_string();
+                self.parameters.entry(name.clone()).or_insert_with(|| arrow.clone());
+                let parameter = self.parameter(&name);
+                return self.cast_to(parameter, arrow, lenient);
+            }
+            self.check_typed(value.node)?;
+            self.dag.literal(Scalar::null(to))
+        } else if from == to {
+            value.node
+        } else if let Some(text) = self.text_of(value.node) {
+            self.parse(&text, to, lenient)?
+        } else if (from, to) == (Type::Text, Type::Binary) {
+            self.dag.cast(value.node, to)
+        } else if from == Type::Text || (from, to) == (Type::Binary, Type::Text) {
+            self.add_fallible(attempt(Op::Call(Function::Parse, to)), [value.node])
+        } else if to == Type::Text {
+            self.print(value)?
+        } else if from.is_string() || to.is_string() || from.per_day().is_some() != to.per_day().is_some() {
+            return self.invalid(format!("there is no cast from {from} to {to}"));
+        } else {
+            let node = if to == Type::Date { self.wall_clock(&value)?.node } else { value.node };
+            match self.literal_of(node).and_then(|scalar| convert(scalar, to)) {
+                Some(converted) => self.dag.literal(converted),
+                None => self.add_fallible(attempt(Op::Cast(to)), [node]),
+            }
+        };
+        Ok(Typed { node, arrow: arrow.clone() })
+    }
+
+    /// Finishes a cast to a type that was written so.
+    pub fn as_written(&mut self, value: Typed, written: &str) -> Result<Typed> {
+        match (&value.arrow, written.split_once('(')) {
+            (DataType::Timestamp(unit, None), _) if written.contains("TZ") || written.contains("WITH TIME") => {
+                Ok(Typed { arrow: DataType::Timestamp(*unit, Some("UTC".into())), ..value })
+            }
+            (_, Some((name, length))) if value.ty() == Type::Text && name.contains("VAR") && length != "MAX)" => {
+                let digits = length.trim_end_matches(')').trim_end_matches(" CHARACTERS");
+                let Ok(length @ 1..) = digits.parse::<i64>() else {
+                    return self.invalid(format!("the length of {written} must be a positive number of characters"));
+                };
+                let operands = [value.node, self.dag.literal(1), self.dag.literal(length)];
+                Ok(self.apply(Function::Substring, Type::Text, &operands))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    fn print(&mut self, value: Typed) -> Result<NodeId> {
+        if value.ty() == Type::Bool {
+            let is_false = self.dag.not(value.node);
+            let (yes, no) = (self.dag.literal("true"), self.dag.literal("false"));
+            let otherwise = self.only_if(is_false, no);
+            return Ok(self.choose(value.node, yes, otherwise));
+        }
+        let operands = match value.arrow {
+            DataType::Timestamp(_, Some(_)) => vec![self.wall_clock(&value)?.node, self.utc_offset(&value)?],
+            _ => vec![value.node],
+        };
+        Ok(self.apply(Function::Print, Type::Text, &operands).node)
+    }
+
+    fn parse(&mut self, text: &str, to: Type, lenient: bool) -> Result<NodeId> {
+        let value = match parsed(text, to).or_else(|failure| parsed_in_zone(text, to).ok_or(failure)) {
+            Ok(value) => value,
+            Err(_) if lenient => Value::Null,
+            Err(failure) => {
+                self.span = self.span.or_else(|| self.source.find(&format!("'{text}'")));
+                return self.invalid(match failure {
+                    Failure::Overflow => format!("{text} is out of range for {to}"),
+                    _ => format!("'{text}' is not a valid {to}"),
+                });
+            }
+        };
+        Ok(self.dag.literal(Scalar { ty: to, value }))
+    }
+}

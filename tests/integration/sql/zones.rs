@@ -1,0 +1,67 @@
+//! Columns with a time zone, and the clock. Results are PostgreSQL's, in a session whose zone is the column's.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use arrow::array::{ArrayRef, RecordBatch, TimestampMillisecondArray};
+use itertools::Itertools;
+use libtest_mimic::Failed;
+use planfuse::ExecutionContext;
+use planfuse_tests::{Mode, render_batches, rows_of};
+
+use crate::kernels::tests;
+
+tests![the_calendar_of_a_column_is_that_of_its_zone, each_run_reads_the_clock];
+
+fn the_calendar_of_a_column_is_that_of_its_zone(context: &ExecutionContext) -> Result<(), Failed> {
+    // The evening before New York's clocks go forward in 2024, and both runs of the hour that they repeat.
+    let seconds = [Some(1_710_039_600), Some(1_730_611_800), Some(1_730_615_400), None];
+    let column = |zone: &str| -> ArrayRef {
+        Arc::new(TimestampMillisecondArray::from_iter(seconds.map(|it| it.map(|it| it * 1000))).with_timezone(zone))
+    };
+    let columns = [("t", column("America/New_York")), ("fixed", column("+05:30")), ("lost", column("Nowhere"))];
+    let cases = [
+        ("t", "2024-03-09 22:00:00-05; 2024-11-03 01:30:00-04; 2024-11-03 01:30:00-05"),
+        ("fixed", "2024-03-10 08:30:00+05:30; 2024-11-03 11:00:00+05:30; 2024-11-03 12:00:00+05:30"),
+        ("t::DATE", "2024-03-09; 2024-11-03; 2024-11-03"),
+        ("hour(t) * 100 + extract(timezone FROM t) / 3600", "2195; 96; 95"),
+        ("extract(epoch FROM t)", "1710039600.000; 1730611800.000; 1730615400.000"),
+        ("date_trunc('day', t)", "2024-03-09 00:00:00-05; 2024-11-03 00:00:00-04; 2024-11-03 00:00:00-04"),
+        ("date_trunc('hour', t)", "2024-03-09 22:00:00-05; 2024-11-03 01:00:00-04; 2024-11-03 01:00:00-05"),
+        (
+            "date_trunc('hour', fixed)",
+            "2024-03-10 08:00:00+05:30; 2024-11-03 11:00:00+05:30; 2024-11-03 12:00:00+05:30",
+        ),
+        ("t + INTERVAL '1 day'", "2024-03-10 22:00:00-04; 2024-11-04 01:30:00-05; 2024-11-04 01:30:00-05"),
+        ("t + INTERVAL '24 hours'", "2024-03-10 23:00:00-04; 2024-11-04 00:30:00-05; 2024-11-04 01:30:00-05"),
+        ("t + INTERVAL '1 month'", "2024-04-09 22:00:00-04; 2024-12-03 01:30:00-05; 2024-12-03 01:30:00-05"),
+        ("t + second(t) * INTERVAL '1 day'", "2024-03-09 22:00:00-05; 2024-11-03 01:30:00-04; 2024-11-03 01:30:00-05"),
+        ("t AT TIME ZONE 'Asia/Tokyo'", "2024-03-10 12:00:00; 2024-11-03 14:30:00; 2024-11-03 15:30:00"),
+        ("strftime(t, '%d %H')", "09 22; 03 01; 03 01"),
+        ("date_diff('day', t, fixed)", "1; 0; 0"),
+    ];
+    for mode in ["streamed", "resident"].map(Mode::named) {
+        let session = mode.session();
+        mode.register(&session, "z", vec![RecordBatch::try_from_iter(columns.clone())?])?;
+        for (expression, expected) in cases {
+            let result = session.sql(&format!("SELECT ({expression})::TEXT FROM z"))?.collect(context)?;
+            assert_eq!(render_batches(&result).concat().join("; "), format!("{expected}; NULL"), "{expression}");
+        }
+        let error = session.sql("SELECT year(lost) FROM z").unwrap_err().to_string();
+        assert!(error.contains("unknown time zone 'Nowhere'"), "{error}");
+    }
+    Ok(())
+}
+
+fn each_run_reads_the_clock(context: &ExecutionContext) -> Result<(), Failed> {
+    let query = Mode::named("streamed").session().sql("SELECT now(), localtimestamp, current_date")?;
+    assert_eq!(query.parameters(), []);
+    let clock = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_micros().cast_signed();
+    for _ in 0..2 {
+        let (before, row, after) = (clock(), rows_of(&query.collect(context)?).concat(), clock());
+        let (now, local, date) = row.iter().filter_map(|value| value.as_exact()).collect_tuple().unwrap();
+        assert!((before..=after).contains(&now), "{now} is not from {before} to {after}");
+        assert_eq!((local, date), (now, now / 86_400_000_000));
+    }
+    Ok(())
+}
