@@ -1,13 +1,14 @@
 //! A prepared query: one plan, compiled once for each device that it runs on.
 
+mod binding;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::Facts;
@@ -18,19 +19,20 @@ use planfuse_compiler::program::{CLOCK_PARAMETER, Program};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use self::binding::Binding;
 use crate::choice::Choice;
 use crate::context::Range;
 use crate::device::DeviceId;
 use crate::isolate::{guard, isolate};
 use crate::run::{BatchStream, Executable};
 use crate::table::{Input, Residence, Snapshot};
-use crate::{Diagnostic, Error, ExecutionContext, Parameter, PlanFile, Result, Session};
+use crate::{Error, ExecutionContext, PlanFile, Result, Session};
 
 /// A query that has been checked, with the parameters bound so far. Clones share what has been compiled.
 #[derive(Clone)]
 pub struct Query {
     pub(crate) prepared: Arc<Prepared>,
-    bound: BTreeMap<String, Parameter>,
+    bound: BTreeMap<String, Binding>,
 }
 
 /// A query as the front end leaves it. Plan files store this, so every later release must read what it serialises to.
@@ -51,6 +53,8 @@ pub(crate) struct Prepared {
     pub schema: SchemaRef,
     /// Those that the user binds.
     pub parameters: BTreeMap<String, Type>,
+    /// The type of the items of those that are lists.
+    lists: BTreeMap<String, Type>,
     reads_clock: bool,
     pub inputs: BTreeMap<TableId, Input>,
     /// The file that the query came from.
@@ -80,6 +84,7 @@ impl Prepared {
         let fields = source.plan.outputs().iter().map(|output| Field::new(&output.name, output.arrow.clone(), true));
         let (schema, mut parameters) = (Arc::new(Schema::new(fields.collect_vec())), source.plan.parameters());
         let reads_clock = parameters.remove(CLOCK_PARAMETER).is_some();
+        let lists = source.plan.list_parameters();
         let (compiled, frugal, variants, streamed, outgrown) = Default::default();
         Self {
             session,
@@ -87,6 +92,7 @@ impl Prepared {
             normal,
             schema,
             parameters,
+            lists,
             reads_clock,
             inputs,
             file,
@@ -175,19 +181,6 @@ impl Query {
         self.prepared.schema.clone()
     }
 
-    /// The name, without its `$`, and the type of each parameter.
-    pub fn parameters(&self) -> Vec<(String, DataType)> {
-        self.prepared.parameters.iter().map(|(name, ty)| (name.clone(), ty.to_arrow())).collect()
-    }
-
-    /// This query with a value for `$name`. Nothing is compiled again. A wrong name or value is an error of the run.
-    #[must_use]
-    pub fn bind(&self, name: &str, value: impl Into<Parameter>) -> Self {
-        let mut query = self.clone();
-        query.bound.insert(name.strip_prefix('$').unwrap_or(name).into(), value.into());
-        query
-    }
-
     /// Loads the columns that the query reads from resident tables onto the context's device, which its first run
     /// there would otherwise do. The query itself is not compiled.
     pub fn load(&self, context: &ExecutionContext) -> Result<()> {
@@ -239,28 +232,6 @@ impl Query {
             tracing::info!("streaming the query's files, since it has no room beside their columns");
         }
         self.prepared.with_executable(context, &run)
-    }
-
-    pub(crate) fn parameter_values(&self) -> Result<BTreeMap<&str, Value>> {
-        let wanted = &self.prepared.parameters;
-        let list = || wanted.keys().map(|name| format!("${name}")).join(", ");
-        if let Some(name) = self.bound.keys().find(|name| !wanted.contains_key(*name)) {
-            let help = if wanted.is_empty() { "it has none".into() } else { format!("it has {}", list()) };
-            return Err(Error::Invalid(Diagnostic::new(format!("the query has no parameter ${name}")).with_help(help)));
-        }
-        let value = |(name, ty): (&'_ String, &Type)| match self.bound.get(name) {
-            Some(parameter) => parameter.to_value(name, *ty),
-            None => Err(Error::Invalid(Diagnostic::new(format!("parameter ${name}, of type {ty}, has no value")))),
-        };
-        let clock = self.prepared.reads_clock.then(|| Ok((CLOCK_PARAMETER, Value::Exact(microseconds_now()))));
-        wanted.iter().map(|entry| Ok((entry.0.as_str(), value(entry)?))).chain(clock).collect()
-    }
-}
-
-fn microseconds_now() -> i128 {
-    match SystemTime::now().duration_since(UNIX_EPOCH) {
-        Ok(since) => since.as_micros().cast_signed(),
-        Err(before) => -before.duration().as_micros().cast_signed(),
     }
 }
 

@@ -8,6 +8,7 @@
 //! ```
 
 mod conversions;
+mod lists;
 mod zones;
 
 use std::collections::BTreeMap;
@@ -81,7 +82,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         }
     }
     for device in devices {
-        for (name, test) in [conversions::TESTS, zones::TESTS].concat() {
+        for (name, test) in [conversions::TESTS, lists::TESTS, zones::TESTS].concat() {
             trials.push(device.trial(&format!("sql::columns::{name}"), test));
         }
     }

@@ -217,6 +217,10 @@ fn call(function: Function, operands: &[Value], first: Type, ty: Type) -> Outcom
             let zone = calendar::Zone::named(&String::from_utf8_lossy(name)).ok_or(WRONG_OPERANDS)?;
             Ok(Exact(zone.offset((ticks * 86_400).div_euclid(per_day()?) as i64, of_local).into()))
         }
+        (Function::Among(item), [value, Bytes(list)]) => {
+            let items = if list.is_empty() { vec![] } else { Value::items(list, item).ok_or(WRONG_OPERANDS)? };
+            connect(true, items.iter().map(|item| Ok(compare(Comparison::Equal, value, item))))
+        }
         (Function::Within, [Exact(value), Exact(least), Exact(greatest)]) => {
             if (least..=greatest).contains(&value) {
                 fit(Some(*value), ty)

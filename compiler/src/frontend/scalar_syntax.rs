@@ -1,8 +1,8 @@
 //! The forms of scalar expression that are not plain calls.
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, Value,
-    ValueWithSpan,
+    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident,
+    UnaryOperator, Value, ValueWithSpan,
 };
 
 use super::declared_functions::makes_interval;
@@ -35,10 +35,16 @@ fn is_interval(expression: &Expr) -> bool {
     }
 }
 
-/// The binder gives no type to a multiple of an interval, and takes `AT TIME ZONE` for a cast.
+/// The binder gives no type to a multiple of an interval, takes `AT TIME ZONE` for a cast, and has no lists.
 fn as_call(expression: &mut Expr) -> Option<Expr> {
     use BinaryOperator::{Divide, Multiply};
     Some(match expression {
+        Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } if is_parameter(right) => {
+            call("equals_any", [left, right])
+        }
+        Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right } if is_parameter(right) => {
+            Expr::UnaryOp { op: UnaryOperator::Not, expr: call("equals_any", [left, right]).into() }
+        }
         Expr::AtTimeZone { timestamp, time_zone } => call("timezone", [time_zone, timestamp]),
         Expr::BinaryOp { left, op, right } => match op {
             Multiply if is_interval(left) => call("multiply_interval", [left, right]),
@@ -52,6 +58,10 @@ fn as_call(expression: &mut Expr) -> Option<Expr> {
         }
         _ => return None,
     })
+}
+
+fn is_parameter(expression: &Expr) -> bool {
+    matches!(expression, Expr::Value(ValueWithSpan { value: Value::Placeholder(_), .. }))
 }
 
 fn is_literal(expression: &Expr) -> bool {
@@ -76,7 +86,7 @@ pub(super) fn settle(expression: &mut Expr) -> Option<&'static str> {
         Expr::RLike { .. } => "RLIKE and REGEXP, for which there is the operator ~",
         Expr::BinaryOp { op: BinaryOperator::Xor, .. } => "XOR",
         Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } if !matches!(**right, Expr::Subquery(_)) => {
-            "ANY or ALL over an array"
+            "ANY or ALL over an array, other than = ANY($list) and <> ALL($list)"
         }
         _ => return None,
     })

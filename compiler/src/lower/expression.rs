@@ -83,6 +83,7 @@ impl Lowerer<'_> {
                 Function::Print | Function::PadDigits(_) => self.print(node),
                 Function::Matches => self.matches(children[0], children[1]),
                 Function::UtcOffset { of_local } => self.utc_offset(children[0], children[1], *of_local),
+                Function::Among(item) => self.among(children[0], children[1], *item),
                 Function::Within => self.within(node),
                 Function::AddMonths => self.add_months(node, *ty),
             },

@@ -1,5 +1,7 @@
 //! Predicates: three-valued connectives, lists, and tables that answer a predicate for each entry of a dictionary.
 
+mod among;
+
 use itertools::Itertools;
 
 use super::lowerer::Lowerer;

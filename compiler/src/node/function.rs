@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Math;
+use super::{Math, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Function {
@@ -72,6 +72,8 @@ pub enum Function {
     },
     /// `[x, least, greatest]`, all exact: `x`. Fails if it lies outside the two.
     Within,
+    /// `[x, list]`: the `Or` of `x = item`, over a parameter that holds a [`super::Value::list`] of items of this type.
+    Among(Type),
 }
 
 impl Function {
@@ -95,6 +97,7 @@ impl Function {
             | Print
             | PadDigits(_)
             | TryCast
+            | Among(_)
             | Matches
             | UtcOffset { .. } => false,
         }
@@ -144,6 +147,7 @@ impl fmt::Display for Function {
             Self::AddMonths => "add_months".into(),
             Self::SplitPart => "split_part".into(),
             Self::PadDigits(digits) => format!("pad_to_{digits}_digits"),
+            Self::Among(_) => "among".into(),
             Self::TryCast => "try_cast".into(),
             Self::UtcOffset { of_local } => if *of_local { "utc_offset_of_local" } else { "utc_offset" }.into(),
             Self::Math(math) => math.name().into(),

@@ -1,5 +1,7 @@
 //! Single values: literals, parameters and samples.
 
+mod list;
+
 use std::fmt;
 use std::sync::Arc;
 

@@ -55,6 +55,7 @@ fn each_scalar_function_takes_its_listed_arguments() {
         "part" | "pattern" | "format" => "'day'",
         "interval" | "width" => "INTERVAL '1' HOUR",
         "zone" => "'Europe/Paris'",
+        "$list" => "$list",
         "flags" => "'i'",
         _ => "2",
     };

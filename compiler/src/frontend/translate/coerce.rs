@@ -1,6 +1,7 @@
 //! The types to which operands are brought.
 
 mod cast;
+mod list;
 
 use arrow::datatypes::DataType;
 use datafusion_expr::type_coercion::binary::comparison_coercion;

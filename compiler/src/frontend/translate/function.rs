@@ -46,6 +46,7 @@ impl Translator<'_> {
                 let null = self.dag.literal(Scalar::null(self.typed(nodes[0]).ty()));
                 Ok(Typed { node: self.dag.add(Op::Case, [equal, null, nodes[0]]), arrow })
             }
+            ("equals_any", [value, list]) => self.equals_any(value.clone(), list),
             ("abs", [value]) => self.signed(Function::Abs, value.clone()),
             ("greatest", [_, ..]) => self.extreme(Comparison::Less, arguments),
             ("least", [_, ..]) => self.extreme(Comparison::Greater, arguments),
