@@ -60,8 +60,8 @@ const TOPICS: &[(&str, &str)] = topics![
     "sums",
     "text_casts",
     "text_functions",
+    "time_zones",
     "types",
-    "zones",
 ];
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {

@@ -15,7 +15,7 @@ use datafusion_expr::{
 use rustc_hash::FxHashMap;
 
 pub(super) use self::registry::{AGGREGATES, SCALARS};
-use self::registry::{Entry, Gives, Topics};
+use self::registry::{Entry, Gives, Topics, WINDOWS};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Declared {
@@ -42,8 +42,9 @@ pub(super) fn declared(topics: Topics) -> impl Iterator<Item = (&'static str, De
 }
 
 fn find(name: &str) -> Option<&'static Entry> {
-    static ENTRIES: LazyLock<FxHashMap<&str, &Entry>> =
-        LazyLock::new(|| names(SCALARS).chain(names(AGGREGATES)).map(|(alias, _, entry)| (alias, entry)).collect());
+    static ENTRIES: LazyLock<FxHashMap<&str, &Entry>> = LazyLock::new(|| {
+        [SCALARS, AGGREGATES, WINDOWS].into_iter().flat_map(names).map(|(alias, _, entry)| (alias, entry)).collect()
+    });
     ENTRIES.get(name).copied()
 }
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{AGGREGATES, SCALARS, names};
+use super::{AGGREGATES, SCALARS, WINDOWS, names};
 use crate::Error;
 use crate::frontend::bind_sql;
 use crate::frontend::binder::function_name;
@@ -18,7 +18,7 @@ fn tables() -> String {
         let (main, others) = (names.next().unwrap(), names.join(", "));
         if others.is_empty() { main } else { format!("{main} ({others})") }
     };
-    let topics = SCALARS.iter().chain(AGGREGATES).map(|(title, entries)| {
+    let topics = SCALARS.iter().chain(AGGREGATES).chain(WINDOWS).map(|(title, entries)| {
         let rows = entries.iter().map(|(names, arguments, _, meaning)| {
             let arguments = if arguments.is_empty() { "none".into() } else { format!("`{arguments}`") };
             format!("| {} | {arguments} | {meaning} |\n", names.split(' ').map(function).join(", "))
@@ -45,6 +45,13 @@ fn the_binder_knows_each_name_as_listed() {
     assert_eq!(all().map(|(alias, ..)| alias).duplicates().collect_vec(), [""; 0]);
     let wrong = all().filter(|(alias, main, _)| function_name(alias) != Some(main));
     assert_eq!(wrong.map(|(alias, ..)| alias).collect_vec(), [""; 0]);
+}
+
+#[test]
+fn the_window_functions_are_the_binders() {
+    let known = datafusion_functions_window::all_default_window_functions();
+    let only_windows = known.iter().map(|it| it.name()).filter(|name| function_name(name).is_none());
+    assert_eq!(only_windows.sorted().collect_vec(), names(WINDOWS).map(|(name, ..)| name).sorted().collect_vec());
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub(in crate::frontend) const SCALARS: Topics =
 
 pub(in crate::frontend) const AGGREGATES: Topics = &[("Aggregates", OF_GROUPS)];
 
+pub(in crate::frontend) const WINDOWS: Topics = &[("Windows", OF_WINDOWS)];
+
 #[rustfmt::skip]
 const CHOICE: &[Entry] = &[
     ("coalesce", "x, ...", Binder, "The first that is not NULL."),
@@ -127,4 +129,13 @@ const OF_GROUPS: &[Entry] = &[
     ("first/first_value last/last_value", "x [ORDER BY ...]", First, "Its value in that row."),
     ("arg_min/min_by/argmin arg_max/max_by/argmax", "x, key", First, "Its value where the key is least or greatest."),
     ("grouping", "key, ...", BigInt, "A bit for each key that the row's grouping set leaves out."),
+];
+
+#[rustfmt::skip]
+const OF_WINDOWS: &[Entry] = &[
+    ("row_number rank dense_rank", "", Binder, "The row's place, from 1. Ties differ, leave gaps, or leave none."),
+    ("percent_rank cume_dist", "", Binder, "The share of the other rows before its ties, or of all through them."),
+    ("ntile", "count", Binder, "Its number among so many even runs of rows."),
+    ("lag lead", "x[, offset[, default]]", Binder, "Its value so many rows before or after."),
+    ("nth_value", "x, number", Binder, "Its value in that row of the frame. `first` and `last` take `OVER` too."),
 ];

@@ -67,7 +67,7 @@ impl Interval {
         [1_000_000_000, 1_000_000, 1000].into_iter().find(divides).unwrap_or(1)
     }
 
-    fn negated(mut self) -> Self {
+    pub(super) fn negated(mut self) -> Self {
         self.parts.iter_mut().for_each(|part| part.size = -part.size);
         self
     }
@@ -218,7 +218,7 @@ impl Translator<'_> {
         sum.unwrap_or_else(|| self.dag.literal(0))
     }
 
-    fn literal_interval(
+    pub(super) fn literal_interval(
         &mut self,
         IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano,
     ) -> Interval {
@@ -235,8 +235,8 @@ impl Translator<'_> {
         let is_timestamp = |value: &Typed| matches!(value.ty(), Type::Timestamp(_));
         Ok(match (left, right) {
             (Term::Interval(a), Term::Interval(b)) => Term::Interval(Interval::of([a.parts, signed(b).parts].concat())),
-            (Term::Value(value), Term::Interval(interval)) => Term::Value(self.shift(value, &signed(interval))?),
-            (Term::Interval(interval), Term::Value(value)) if adds => Term::Value(self.shift(value, &interval)?),
+            (Term::Value(value), Term::Interval(interval)) => Term::Value(self.move_by(value, &signed(interval))?),
+            (Term::Interval(interval), Term::Value(value)) if adds => Term::Value(self.move_by(value, &interval)?),
             (Term::Interval(_), Term::Value(value)) => {
                 return self.invalid(format!("there is no operator interval - {}", value.ty()));
             }

@@ -1,6 +1,6 @@
 //! Moves a date or timestamp by an interval: first its months, then its days, then the rest.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit};
 
 use super::interval::{Interval, NANOSECONDS_PER_DAY, Unit};
 use crate::Result;
@@ -9,7 +9,13 @@ use crate::frontend::translate::{Translator, Typed};
 use crate::node::{Arithmetic, Comparison, Function, NodeId, Scalar, Type, Value};
 
 impl Translator<'_> {
-    pub fn shift(&mut self, value: Typed, interval: &Interval) -> Result<Typed> {
+    /// A date or timestamp plus `sign`, which is 1 or -1, times a literal interval.
+    pub fn shift(&mut self, value: Typed, interval: IntervalMonthDayNano, sign: i32) -> Result<Typed> {
+        let interval = self.literal_interval(interval);
+        self.move_by(value, &if sign < 0 { interval.negated() } else { interval })
+    }
+
+    pub(super) fn move_by(&mut self, value: Typed, interval: &Interval) -> Result<Typed> {
         let value = self.moment(value, "adding an interval")?;
         let mut value = if interval.has(Unit::Nanosecond) { self.fine_enough(value, interval.tick())? } else { value };
         let (ty, has_zone) = (value.ty(), self.zone_of(&value)?.is_some());
