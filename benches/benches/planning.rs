@@ -1,6 +1,7 @@
 //! The time that each stage of compilation takes on each TPC-H query, which only a query's first run pays.
 //!
-//! `cargo bench --workspace --bench planning -- optimize/q09` runs one.
+//! `cargo bench --workspace --bench planning -- optimize/q09` runs one. `PLANNING_QUERIES` and `PLANNING_DATA` name
+//! folders of other queries and of their tables.
 
 use std::collections::BTreeMap;
 use std::hint::black_box;
@@ -37,14 +38,36 @@ fn stage<T>(criterion: &mut Criterion, name: &str, query: &str, work: impl Fn() 
     work()
 }
 
+/// Registers the tables, and gives their names and the queries.
+fn workload(session: &Session) -> (Vec<String>, Vec<(String, String)>) {
+    let [Ok(queries), Ok(data)] = ["PLANNING_QUERIES", "PLANNING_DATA"].map(std::env::var) else {
+        let register = |(name, schema, batches): (&str, _, _)| {
+            session.register(name, Table::from_batches(schema, batches)).map(|()| name.into()).unwrap()
+        };
+        let list = (0..10_000).map(|item| (item * 7).to_string()).collect::<Vec<_>>().join(", ");
+        let long = ("in_list".into(), format!("SELECT count(*) FROM orders WHERE o_custkey IN ({list})"));
+        return (
+            tpch::tables(SCALE).into_iter().map(register).collect(),
+            tpch::queries(SCALE).into_iter().chain([long]).collect(),
+        );
+    };
+    let files = |folder: String| {
+        let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        paths.map(|path| (path.file_stem().unwrap().to_string_lossy().into_owned(), path)).collect::<BTreeMap<_, _>>()
+    };
+    let tables = files(data).into_iter().map(|(name, path)| session.register(&name, path).map(|()| name).unwrap());
+    let queries = files(queries).into_iter().filter(|(_, path)| path.extension().is_some_and(|it| it == "sql"));
+    (tables.collect(), queries.map(|(name, path)| (name, std::fs::read_to_string(path).unwrap())).collect())
+}
+
 fn planning(criterion: &mut Criterion) {
     let (session, mut schemas) = (Session::builder().kernel_cache(None).build(), Schemas(BTreeMap::new()));
-    for (name, schema, batches) in tpch::tables(SCALE) {
-        schemas.0.insert(name.into(), schema.clone());
-        session.register(name, Table::from_batches(schema, batches)).unwrap();
-        session.keep_resident(name).unwrap();
+    let (tables, queries) = workload(&session);
+    for name in tables {
+        session.keep_resident(&name).unwrap();
+        schemas.0.insert(name.clone(), session.sql(&format!("SELECT * FROM {name}")).unwrap().schema());
     }
-    for (query, sql) in tpch::queries(SCALE) {
+    for (query, sql) in queries {
         let facts = internals::facts(&session.sql(&sql).unwrap()).unwrap();
         let bound = stage(criterion, "bind", &query, || bind_sql(black_box(&sql), &schemas).unwrap());
         let plan =

@@ -42,7 +42,13 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True)
     for name, about in workload.NAMES.items():
         add = commands.add_parser(name, help=about).add_argument
-        add("--scale", type=positive, default=1.0, metavar="N", help="1 is 6 million facts in tpch, 5 in tpcds, 60 in mixed")
+        add(
+            "--scale",
+            type=positive,
+            default=1.0,
+            metavar="N",
+            help="1 is 6 million facts in tpch, 5 in tpcds, 60 in mixed",
+        )
         add(
             "--device", action="append", metavar="D", help="cpu, cuda or cuda:N; may be repeated; default: a GPU if any"
         )
@@ -95,7 +101,9 @@ def processor() -> str:
     return f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}"
 
 
-def reusable(path: Path, dataset: str, setting: tuple[str, str], queries: list[Query], answers: Path) -> dict[str, PeerTiming]:
+def reusable(
+    path: Path, dataset: str, setting: tuple[str, str], queries: list[Query], answers: Path
+) -> dict[str, PeerTiming]:
     old = Comparison.load(path)
     if (old.dataset, old.peer_name) != (dataset, peer.NAME):
         raise ValueError(f"{path} is of {old.peer_name} on {old.dataset}, not {peer.NAME} on {dataset}")
@@ -142,7 +150,9 @@ def compare(options: argparse.Namespace) -> Comparison:
     if options.answers_only:
         if options.chart:
             raise ValueError("a chart needs DuckDB's times, which --answers-only leaves out")
-        theirs = {query.name: PeerTiming(query.digest) for query in queries if peer.answer_path(answers, query).exists()}
+        theirs = {
+            query.name: PeerTiming(query.digest) for query in queries if peer.answer_path(answers, query).exists()
+        }
     if not data.exists():
         with step(f"generating {data}"):
             workload.generate(options.command, options.scale, options.layout, data)

@@ -59,7 +59,9 @@ def summary(run: Run, pairs: dict[str, tuple[float, float]]) -> list[str]:
     extra = median(run.queries[name].first_ms - ours for name, (ours, _) in pairs.items())
     lines = [f"first run: a median of {extra:.0f} ms more"]
     if not any(map(isnan, ratios.values())):
-        lines.insert(0, f"ratio: geometric mean {geometric_mean(ratios.values()):.2f}x, least {ratios[least]:.2f}x ({least})")
+        lines.insert(
+            0, f"ratio: geometric mean {geometric_mean(ratios.values()):.2f}x, least {ratios[least]:.2f}x ({least})"
+        )
     timings = [run.queries[name] for name in pairs]
     if on_host := sum(timing.host_decoded_columns or 0 for timing in timings):
         lines.append(f"columns that the host decoded in place of the GPU: {on_host}")

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use itertools::Itertools;
 use planfuse_compiler::frontend::{
-    Catalog, Declaration, LogicalPlan, Rewrite, SqlFunction, bind_frame, bind_logical_plan, bind_sql, bind_substrait,
-    declare,
+    Catalog, CudaFunction, Declaration, LogicalPlan, Rewrite, SqlFunction, bind_frame, bind_logical_plan, bind_sql,
+    bind_substrait, declare,
 };
 use planfuse_compiler::node::Plan;
 
@@ -20,7 +20,11 @@ use crate::query::Bound;
 use crate::table::Snapshot;
 use crate::{Error, Query, Result, Session, Table};
 
-pub(crate) type Functions = BTreeMap<String, Arc<SqlFunction>>;
+#[derive(Clone, Default)]
+pub(crate) struct Functions {
+    sql: BTreeMap<String, Arc<SqlFunction>>,
+    cuda: BTreeMap<String, CudaFunction>,
+}
 
 impl Session {
     /// Parses and checks one query. It is compiled for a device when it first runs there.
@@ -59,7 +63,33 @@ impl Session {
     /// ```
     pub fn add_sql_function(&self, name: &str, parameters: &[&str], body: &str) -> Result<()> {
         let function = guard(|| Ok(SqlFunction::define(name, parameters, body, &Lookup::new(self))?))?;
-        Arc::make_mut(&mut self.0.functions.write()).insert(function.name().into(), function.into());
+        Arc::make_mut(&mut self.0.functions.write()).sql.insert(function.name().into(), function.into());
+        Ok(())
+    }
+
+    /// Defines a scalar function in CUDA C, which is compiled into the kernels that call it. The `body` is the
+    /// statements of a C function of the `parameters`. Its result must depend on them alone, and it is not called with a
+    /// NULL, which gives NULL. A query that calls it runs only on a GPU.
+    ///
+    /// ```
+    /// use planfuse::arrow::datatypes::DataType::{Int32, Int64};
+    /// let session = planfuse::Session::new();
+    /// session.add_cuda_function("bits", &[("x", Int64)], Int32, "return __popcll(x);")?;
+    /// assert_eq!(session.sql("SELECT bits(7)")?.schema().field(0).data_type(), &Int32);
+    /// # Ok::<(), planfuse::Error>(())
+    /// ```
+    pub fn add_cuda_function(
+        &self,
+        name: &str,
+        parameters: &[(&str, DataType)],
+        result: DataType,
+        body: &str,
+    ) -> Result<()> {
+        let function = guard(|| Ok(CudaFunction::define(name, parameters, &result, body)?))?;
+        let mut functions = self.0.functions.write();
+        let Functions { sql, cuda } = Arc::make_mut(&mut functions);
+        sql.remove(function.name());
+        cuda.insert(function.name().into(), function);
         Ok(())
     }
 
@@ -137,6 +167,10 @@ impl Catalog for Lookup<'_> {
     }
 
     fn function(&self, name: &str) -> Option<Arc<SqlFunction>> {
-        self.functions.get(name).cloned()
+        self.functions.sql.get(name).cloned()
+    }
+
+    fn cuda_function(&self, name: &str) -> Option<CudaFunction> {
+        self.functions.cuda.get(name).cloned()
     }
 }

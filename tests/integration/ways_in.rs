@@ -1,5 +1,6 @@
 //! Queries that are not plain SQL: Substrait, DataFusion's plans, and calls of the user's functions.
 
+mod cuda_functions;
 mod datafusion;
 mod functions;
 mod messages;
@@ -16,11 +17,23 @@ use crate::kernels::tests;
 
 type Outcome = Result<(), Failed>;
 
-/// All of this ends before a device is chosen, so the emulated one would add only time.
+/// Nearly all of this ends before a device is chosen, so the emulated one would add only time.
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let tests = [datafusion::TESTS, functions::TESTS, refusals::TESTS, substrait::TESTS].concat();
     let all = devices.iter().filter(|device| device.name != "emulated").cartesian_product(tests);
-    all.map(|(device, (name, test))| device.trial(&format!("ways_in::{name}"), test)).collect()
+    let in_cuda = devices.iter().flat_map(|device| {
+        let trial = |name: &str, test: fn(&ExecutionContext) -> Outcome| {
+            device.trial(&format!("ways_in::cuda_functions::{name}"), test)
+        };
+        match device.name {
+            "cpu" => vec![
+                trial("refused", cuda_functions::a_cuda_function_is_refused_on_the_cpu),
+                trial("wrong", cuda_functions::a_wrong_cuda_function_or_call_is_refused),
+            ],
+            _ => vec![trial("runs", cuda_functions::a_cuda_function_runs_in_the_kernel)],
+        }
+    });
+    all.map(|(device, (name, test))| device.trial(&format!("ways_in::{name}"), test)).chain(in_cuda).collect()
 }
 
 /// Tables `t(a, b, s)` and `u(a, x)`, with NULLs and repeats.

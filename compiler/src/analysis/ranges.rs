@@ -36,6 +36,7 @@ pub(super) fn of_operator(op: &Op, operands: &[Arc<Expression>]) -> (ValueFacts,
             one_of(results.clone(), results.into_iter().any(|result| result.value.nullable), may_fail)
         }
         Op::Coalesce => one_of(operands.iter(), operands.iter().all(|operand| operand.value.nullable), may_fail),
+        Op::Call(Function::Cuda, ty) => (ValueFacts { nullable, may_fail: true, ..ValueFacts::unknown(*ty) }, None),
         Op::Call(Function::Among(_), ty) => plain(*ty, true),
         Op::Call(Function::TryCast, ty) if operands[0].value.ty.is_string() => plain(*ty, true),
         Op::Call(Function::TryCast, ty) => {

@@ -231,7 +231,7 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        REGISTRY.scalars.get(name).cloned()
+        REGISTRY.scalars.get(name).cloned().or_else(|| Some(Arc::new(self.catalog.cuda_function(name)?.into())))
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {

@@ -5,6 +5,7 @@
 //! `inline` writes out the user's functions first of all, and `foreign` brings other tools' plans to `translate`.
 
 mod binder;
+mod cuda_function;
 mod declare;
 mod declared_functions;
 mod foreign;
@@ -31,6 +32,7 @@ use arrow::datatypes::SchemaRef;
 pub use datafusion_expr::LogicalPlan;
 use itertools::Itertools;
 
+pub use self::cuda_function::CudaFunction;
 pub use self::declare::{Declaration, declare};
 pub use self::foreign::{bind_logical_plan, bind_substrait};
 pub use self::rewrite::Rewrite;
@@ -63,6 +65,10 @@ pub trait Catalog {
     fn names(&self) -> Vec<String>;
 
     fn function(&self, _name: &str) -> Option<Arc<SqlFunction>> {
+        None
+    }
+
+    fn cuda_function(&self, _name: &str) -> Option<CudaFunction> {
         None
     }
 }
@@ -102,7 +108,7 @@ fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
         limits::enforce(&mut query)?;
     }
     syntax::respell(&mut query, catalog, &source)?;
-    let (mut unsupported, mut unknown) = refuse::remove_unsupported(&mut query, &source);
+    let (mut unsupported, mut unknown) = refuse::remove_unsupported(&mut query, catalog, &source);
     let (mut notes, ctes) = syntax::prepare(&mut query, &source);
     if has_calls {
         inline::point_at_calls(&mut query, &mut notes, &source);

@@ -16,6 +16,7 @@ use datafusion_sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
+use super::Catalog;
 use super::binder::{function_name, is_scalar_function, is_window_function, unknown_function};
 use super::source::Source;
 use super::syntax::{normalized, take};
@@ -24,13 +25,18 @@ use super::using::{merged_names, merges_columns};
 use crate::{Diagnostic, Span};
 
 /// Returns what we lack, and the calls of functions that may not exist at all.
-pub(super) fn remove_unsupported(query: &mut Query, source: &Source) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
-    let mut pass = Refuse { source, found: vec![], unknown: vec![] };
+pub(super) fn remove_unsupported(
+    query: &mut Query,
+    catalog: &dyn Catalog,
+    source: &Source,
+) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
+    let mut pass = Refuse { catalog, source, found: vec![], unknown: vec![] };
     let Continue(()) = query.visit(&mut pass);
     (pass.found, pass.unknown)
 }
 
 struct Refuse<'a> {
+    catalog: &'a dyn Catalog,
     source: &'a Source<'a>,
     found: Vec<Diagnostic>,
     unknown: Vec<Diagnostic>,
@@ -100,7 +106,8 @@ impl Refuse<'_> {
         let known = function_name(&called);
         let (is_percentile, takes_order) =
             (known.is_some_and(|it| it.starts_with("percentile")), matches!(known, Some("first" | "last")));
-        let is_windowed = call.over.is_some();
+        let is_users = self.catalog.cuda_function(&called).is_some();
+        let (is_scalar, is_windowed) = (is_users || is_scalar_function(&called), call.over.is_some());
         let takes_nulls = is_windowed && (takes_order || matches!(called.as_str(), "lag" | "lead" | "nth_value"));
         if let FunctionArguments::List(list) = &mut call.args
             && let [FunctionArgumentClause::IgnoreOrRespectNulls(treatment)] = list.clauses[..]
@@ -125,7 +132,6 @@ impl Refuse<'_> {
                 |it: &FunctionArg| matches!(it, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)));
             parts.push((list.args.iter().any(whole_row), "a table's `*` as an argument"));
             let modified = call.filter.is_some() || list.duplicate_treatment.is_some();
-            let is_scalar = is_scalar_function(&call.name.to_string());
             parts.push((modified && is_scalar, "DISTINCT or FILTER in a call that is not an aggregate"));
         }
         parts.into_iter().filter(|(present, _)| *present).for_each(|(_, what)| self.refuse(what, name));
@@ -133,13 +139,13 @@ impl Refuse<'_> {
             self.unknown.extend((!is_windowed).then(|| Diagnostic::new(format!("{called} needs OVER")).at(name)));
             return !is_windowed;
         }
-        if is_windowed && is_scalar_function(&called) {
+        if is_windowed && is_scalar {
             self.unknown.push(Diagnostic::new(format!("{called} is not an aggregate or a window function")).at(name));
             return true;
         }
         let Some(known) = known else {
-            self.unknown.push(unknown_function(&called).at(name));
-            return true;
+            self.unknown.extend((!is_users).then(|| unknown_function(&called).at(name)));
+            return !is_users;
         };
         // The binder takes this call, but may stop at something else before the call is translated.
         let whole =

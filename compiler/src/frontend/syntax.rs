@@ -312,9 +312,10 @@ impl VisitorMut for Prepare<'_> {
                     Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::DoublePrecision, format: None };
                 "float".into()
             }
-            Expr::Cast { data_type, .. } => {
+            Expr::Cast { kind, data_type, .. } => {
                 settle_timestamp(data_type);
-                data_type.to_string()
+                let is_lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
+                format!("{}{data_type}", if is_lenient { "try " } else { "" })
             }
             Expr::TypedString(literal) => {
                 settle_timestamp(&mut literal.data_type);

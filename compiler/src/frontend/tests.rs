@@ -363,31 +363,26 @@ fn everything_unsupported_is_listed() {
             TABLESAMPLE @ TABLESAMPLE; FOR UPDATE and FOR SHARE @ FOR",
         ),
         (
-            "SELECT nope(x), cot(x) FROM a TABLESAMPLE (5 PERCENT)",
-            "unknown function `nope` @ nope; the function cot @ cot(x); TABLESAMPLE @ TABLESAMPLE",
+            "SELECT bogus(x), cot(x) FROM a TABLESAMPLE (5 PERCENT)",
+            "unknown function `bogus` @ bogus; the function cot @ cot(x); TABLESAMPLE @ TABLESAMPLE",
         ),
         (
-            "SELECT unheard(nope(x)), nope(k) FROM a",
-            "unknown function `unheard` @ unheard; unknown function `nope` @ nope",
+            "SELECT unheard(bogus(x)), bogus(k) FROM a",
+            "unknown function `unheard` @ unheard; unknown function `bogus` @ bogus",
         ),
         (
-            "SELECT cot(x), sum(x ORDER BY x) FROM a HAVING nope(x) > 0",
-            "the function cot @ cot(x); ORDER BY or another clause among a function's arguments @ sum; unknown function `nope` @ nope",
+            "SELECT cot(x), sum(x ORDER BY x) FROM a HAVING bogus(x) > 0",
+            "the function cot @ cot(x); ORDER BY or another clause among a function's arguments @ sum; unknown function `bogus` @ bogus",
         ),
         (
-            "SELECT now(), CAST(x AS TEXT) FROM a LIMIT $n",
-            "the function now (pass the time as a parameter, as in CAST($now AS TIMESTAMP)) @ now(); \
-            a cast from int64 to text @ CAST(x AS TEXT); \
+            "SELECT CAST(x AS CHAR(3)) FROM a LIMIT $n",
+            "a cast to CHAR(n), which pads with spaces @ x; \
             LIMIT with a parameter, or other than a constant (write the number of rows into the query) @ LIMIT",
         ),
         ("SELECT * FROM generate_series(1, 2)", "table functions @ generate_series"),
         ("SELECT bit_or(x) FROM a", "the aggregate function bit_or @ bit_or(x)"),
         ("SELECT ? + 1", "parameters other than $name and $1 @ ?"),
         ("SELECT nested FROM m", "column `nested` of type List(Int8) @ nested"),
-        (
-            "SELECT date_trunc('day', local) FROM m",
-            "calendar functions in a time zone other than UTC @ date_trunc('day', local)",
-        ),
     ]);
 }
 

@@ -44,17 +44,7 @@ impl SqlFunction {
         if let Some(twice) = parameters.iter().duplicates().next() {
             return Err(Error::invalid(format!("two parameters are named `{twice}`")));
         }
-        let call = parse(&format!("{name}({})", vec!["a"; parameters.len()].join(", ")));
-        let name = match call.as_ref().map(|(_, call)| call) {
-            Ok(Expr::Function(call))
-                if call.name.to_string() == name
-                    && let Some(name) = called_name(call) =>
-            {
-                name
-            }
-            _ => return Err(Error::invalid("its name must be one word, to which SQL gives no syntax of its own")),
-        };
-
+        let name = callable_name(name, parameters.len())?;
         let (mut query, mut body) = parse(body)?;
         let mut names = Names { own: &name, parameters: &parameters, catalog, unused: parameters.iter().collect() };
         if let Break(problem) = body.visit(&mut names) {
@@ -68,7 +58,7 @@ impl SqlFunction {
         if let SetExpr::Select(select) = &mut *query.body {
             select.projection = vec![SelectItem::UnnamedExpr(body.clone())];
         }
-        match refuse::remove_unsupported(&mut query, &Source::new("")?) {
+        match refuse::remove_unsupported(&mut query, catalog, &Source::new("")?) {
             (_, mut unknown) if !unknown.is_empty() => Err(Error::Invalid(unknown.remove(0))),
             (unsupported, _) if !unsupported.is_empty() => Err(Error::Unsupported(unsupported)),
             _ => Ok(Self { name, parameters, body, uses }),
@@ -93,6 +83,20 @@ fn parse(text: &str) -> Result<(Box<Query>, Expr)> {
         return Ok((query.clone(), only.clone()));
     }
     Err(Error::invalid("its body must be one expression"))
+}
+
+/// The name as a query spells it, if a query can call it.
+pub(super) fn callable_name(name: &str, parameters: usize) -> Result<String> {
+    let call = parse(&format!("{name}({})", vec!["a"; parameters].join(", ")));
+    match call.as_ref().map(|(_, call)| call) {
+        Ok(Expr::Function(call))
+            if call.name.to_string() == name
+                && let Some(name) = called_name(call) =>
+        {
+            Ok(name)
+        }
+        _ => Err(Error::invalid("its name must be one word, to which SQL gives no syntax of its own")),
+    }
 }
 
 fn parameter_name(text: &str) -> Result<String> {

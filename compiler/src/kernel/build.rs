@@ -247,6 +247,24 @@ pub trait Build: Sized {
         let arguments = arguments.iter().map(|(_, value)| (*value).clone()).collect();
         self.obtain(&format!("{name}_result"), ty, Effect::Call { function, arguments })
     }
+
+    /// Calls a function that is given as [`Function::foreign`].
+    fn call_foreign(&mut self, definition: &str, arguments: Vec<Expr>, result: Prim) -> Expr {
+        let mut callee = Builder::default();
+        arguments.iter().for_each(|argument| _ = callee.parameter("argument", argument.ty, VarKind::Fixed));
+        let callee = Function {
+            name: "user".into(),
+            result: Some(result.into()),
+            foreign: Some(definition.into()),
+            ..callee.current
+        };
+        let functions = &mut self.builder().functions;
+        let function = functions.iter().position(|known| *known == callee).unwrap_or_else(|| {
+            functions.push(callee);
+            functions.len() - 1
+        });
+        self.obtain("user_result", result, Effect::Call { function, arguments })
+    }
 }
 
 impl Operand for &Variable {

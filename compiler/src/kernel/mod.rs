@@ -64,6 +64,8 @@ pub struct Function {
     pub result: Option<Ty>,
     pub vars: Vec<VarInfo>,
     pub body: Vec<Stmt>,
+    /// In place of a body: CUDA C from the list of parameters on.
+    pub foreign: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

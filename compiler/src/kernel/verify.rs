@@ -96,7 +96,10 @@ impl<'k> Verifier<'k> {
         }
         let reaches_end = self.block(&self.function.body)?;
         self.at = None;
-        require!(!reaches_end || self.function.result.is_none(), "it can end without returning a value");
+        require!(
+            !reaches_end || self.function.result.is_none() || self.function.foreign.is_some(),
+            "it can end without returning a value"
+        );
         Ok(())
     }
 

@@ -84,11 +84,28 @@ impl Lowerer<'_> {
                 Function::Matches => self.matches(children[0], children[1]),
                 Function::UtcOffset { of_local } => self.utc_offset(children[0], children[1], *of_local),
                 Function::Among(item) => self.among(children[0], children[1], *item),
+                Function::Cuda => self.cuda_call(children, format),
                 Function::Within => self.within(node),
                 Function::AddMonths => self.add_months(node, *ty),
             },
             other => unreachable!("{other:?} stands where an expression should"),
         }
+    }
+
+    /// The user's code never sees the data of a NULL.
+    fn cuda_call(&mut self, children: &[NodeId], format: &Format) -> Val {
+        let Op::Literal(Scalar { value: Value::Bytes(definition), .. }) = &self.known.dag[children[0]].op else {
+            unreachable!("a CUDA function has no definition")
+        };
+        let arguments: Vec<Val> = children[1..].iter().map(|&argument| self.evaluate(argument)).collect();
+        let (valid, mut result) =
+            (arguments.iter().fold(Expr::bool(true), |all, it| all & &it.valid), Holder::new(self, "called", *format));
+        self.when(valid, |k| {
+            let arguments = arguments.iter().map(|argument| argument.scalar().clone()).collect();
+            let value = k.call_foreign(&String::from_utf8_lossy(definition), arguments, register(format));
+            result.fill(k, &Val::certain(value));
+        });
+        result.value()
     }
 
     fn literal(&mut self, scalar: &Scalar, format: &Format) -> Val {

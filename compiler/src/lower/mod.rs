@@ -59,12 +59,20 @@ use self::result::ResultLanes;
 use self::schedule::Schedule;
 use self::sort::SortLayout;
 use crate::kernel::{Atomic, Build, Expr, Prim, Target};
+use crate::node::{Function, NodeId, Op};
 use crate::pipeline::{Known, Pipeline, Pipelines, State};
 use crate::program::Program;
 use crate::pruning::Pruning;
-use crate::{Error, Result};
+use crate::{Diagnostic, Error, Result};
 
 pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Program> {
+    let is_cuda = |&node: &NodeId| matches!(known.dag[node].op, Op::Call(Function::Cuda, _));
+    if let Some(call) = known.dag.pre_order(known.plan.root).find(is_cuda).filter(|_| target == Target::Cpu) {
+        let problem = Diagnostic::new("a function in CUDA C on the CPU").at(known.dag.span(call));
+        return Err(Error::Unsupported(vec![
+            problem.with_help("run the query on a GPU, or define the function in SQL"),
+        ]));
+    }
     let mut k = Lowerer::new(known, pipelines, target);
     for state in &pipelines.states {
         let layout = Layout::new(&mut k, state);

@@ -74,6 +74,9 @@ pub enum Function {
     Within,
     /// `[x, list]`: the `Or` of `x = item`, over a parameter that holds a [`super::Value::list`] of items of this type.
     Among(Type),
+    /// `[definition, argument...]`: the user's own function, for a GPU only. The literal is its CUDA C from the list of
+    /// parameters on. It counts as able to fail, so that it never runs on a row that the query does not give it.
+    Cuda,
 }
 
 impl Function {
@@ -81,7 +84,7 @@ impl Function {
     pub fn may_fail(self) -> bool {
         use Function::*;
         match self {
-            Negate | Abs | Substring | Truncate(_) | AddMonths | Repeat | SplitPart | Parse | Within => true,
+            Negate | Abs | Substring | Truncate(_) | AddMonths | Repeat | SplitPart | Parse | Within | Cuda => true,
             Math(math) => math.may_fail(),
             Like
             | CharLength

@@ -5,7 +5,9 @@ use std::fmt::{self, Write};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Arithmetic, ColumnId, Comparison, Dag, JoinKind, Node, NodeId, Op, Plan, Rename, Slice, SortOrder};
+use super::{
+    Arithmetic, ColumnId, Comparison, Dag, Function, JoinKind, Node, NodeId, Op, Plan, Rename, Slice, SortOrder,
+};
 
 /// An expression whose text grows past this many bytes is cut: sharing can make it exponential in the DAG's size.
 const LONGEST_EXPRESSION: usize = 4000;
@@ -88,6 +90,7 @@ impl Dag {
                 format!("CASE {} ELSE {} END", arms.format(" "), plain(last))
             }
             Op::Coalesce => format!("coalesce({})", list(0)),
+            Op::Call(Function::Cuda, _) => format!("cuda({})", list(1)),
             Op::Call(function, _) => format!("{function}({})", list(0)),
             Op::Exists => format!("EXISTS {}", plain(0)),
             Op::ScalarSubquery(_) => format!("({} OF {})", leaf(node), plain(0)),

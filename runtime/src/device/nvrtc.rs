@@ -10,9 +10,10 @@ use std::sync::OnceLock;
 
 use itertools::Itertools;
 use libloading::Library;
+use planfuse_compiler::emit::cuda::USER_CODE;
 
 use super::cache::{path_from_environment, user_folder};
-use crate::{Error, Result};
+use crate::{Diagnostic, Error, Result};
 
 /// Kernels use the memory model that came with it.
 pub const OLDEST_ARCHITECTURE: u32 = 70;
@@ -143,6 +144,7 @@ impl Nvrtc {
     }
 
     pub fn compile(&self, name: &str, source: &str, options: &[String]) -> Result<Compiled> {
+        let has_user_code = source.contains(USER_CODE);
         let failure = |cause: &str| Error::Internal(format!("NVRTC cannot compile {name}: {cause}"));
         let text = |text: &str| CString::new(text).map_err(|_| failure("it holds a NUL"));
         let (c_name, source) = (text(name)?, text(source)?);
@@ -170,6 +172,9 @@ impl Nvrtc {
         Err(match status {
             1 => Error::OutOfMemory(format!("NVRTC ran out of memory compiling {name}")),
             7 => Error::Unavailable(format!("NVRTC lacks its library of built-ins: {log}")),
+            6 if has_user_code => {
+                Error::Invalid(Diagnostic::new(format!("a function in CUDA C does not compile:\n{log}")))
+            }
             _ => failure(&format!("status {status}\n{log}")),
         })
     }

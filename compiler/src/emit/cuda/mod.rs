@@ -12,6 +12,9 @@ use super::{entry_name, numbered};
 use crate::kernel::{Effect, Expr, Function, Kernel, Stmt, Ty, Var, VarKind};
 use crate::program::Program;
 
+/// The comment in a source that holds a user's own code, which is then to blame if it does not compile.
+pub const USER_CODE: &str = "// a function of the user's own";
+
 /// A whole translation unit, for a kernel that passes [`Kernel::verify`]. It needs no header. Compile it with
 /// `--device-int128 --fmad=false`.
 pub fn source(kernel: &Kernel) -> String {
@@ -121,7 +124,10 @@ impl Printer<'_> {
         let function = self.function;
         let params = function.params.iter().map(|&param| self.declare(param)).join(", ");
         let result = function.result.map_or("void".into(), |ty| type_name(ty, false));
-        self.definition(&format!("static __device__ {result} {name}({params})"));
+        match &function.foreign {
+            Some(definition) => *self.text += &format!("\nstatic __device__ {result} {name}{definition}\n"),
+            None => self.definition(&format!("static __device__ {result} {name}({params})")),
+        }
         let writes = |&param: &Var| matches!(function.info(param).ty, Ty::Ptr(_)) && !self.constant[param.0 as usize];
         Callee { name: name.into(), writes: function.params.iter().map(writes).collect() }
     }

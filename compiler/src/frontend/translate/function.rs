@@ -13,6 +13,7 @@ use itertools::Itertools;
 use super::coerce::is_number;
 use super::scope::Scope;
 use super::{Translator, Typed};
+use crate::frontend::CudaFunction;
 use crate::frontend::binder::is_aggregate_function;
 use crate::frontend::declared_functions::{is_supported, usage};
 use crate::node::{Comparison, Function, NodeId, Op, Scalar, Type, Value};
@@ -35,6 +36,9 @@ impl Translator<'_> {
             return Ok(value);
         }
         let arguments = terms.into_iter().map(|term| self.value_of(term)).collect_vec();
+        if let Some(function) = (call.func.inner().as_ref() as &dyn std::any::Any).downcast_ref() {
+            return self.cuda_call(function, arguments);
+        }
         match (name, &arguments[..]) {
             ("coalesce", [_, ..]) | ("nvl", [_, _]) => {
                 let (nodes, arrow) = self.unify(arguments)?;
@@ -90,6 +94,25 @@ impl Translator<'_> {
             }
             _ => Ok(self.lacking(format!("the function {name}"))),
         }
+    }
+
+    /// Arguments are converted as by `CAST`, but only among numbers, and never from a fraction to a whole one.
+    fn cuda_call(&mut self, function: &CudaFunction, arguments: Vec<Typed>) -> Result<Typed> {
+        if arguments.len() != function.parameters.len() {
+            return self.wrong_arguments(function.name(), arguments.len());
+        }
+        let mut operands = vec![self.dag.literal(function.definition.as_str())];
+        for (argument, ty) in arguments.into_iter().zip(&function.parameters) {
+            let (wanted, argument) = (ty.to_arrow(), self.adapt(argument, &ty.to_arrow())?);
+            let converts =
+                (wanted.is_integer() && argument.arrow.is_integer()) || (ty.is_float() && is_number(argument.ty()));
+            if !converts && argument.ty() != *ty {
+                return self.invalid(format!("{} takes {ty}, not {}", function.name(), argument.ty()));
+            }
+            operands.push(self.coerce(argument, &wanted)?.node);
+        }
+        let node = self.add_fallible(Op::Call(Function::Cuda, function.result), operands);
+        Ok(self.typed(node))
     }
 
     pub(super) fn wrong_arguments<T>(&self, name: &str, count: usize) -> Result<T> {

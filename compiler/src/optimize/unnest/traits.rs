@@ -94,11 +94,9 @@ fn fails_itself(dag: &Dag, node: NodeId) -> bool {
         }),
         Op::Call(Function::Negate | Function::Abs, ty) => !ty.is_float() && !matches!(ty, Type::Decimal { .. }),
         Op::Call(Function::Substring, _) => children.len() > 2 && !matches!(literal(2), Some(Value::Exact(0..))),
-        Op::Call(Function::Math(math), _) => math.may_fail(),
         Op::Call(Function::SplitPart, _) => !matches!(literal(2), Some(Value::Exact(..=-1 | 1..))),
-        Op::Call(Function::Truncate(_) | Function::AddMonths | Function::Repeat, _) | Op::Join(JoinKind::Single(_)) => {
-            true
-        }
+        Op::Call(function, _) => function.may_fail(),
+        Op::Join(JoinKind::Single(_)) => true,
         Op::Aggregation { function: Aggregation::Sum, ty, .. } => {
             let total = size(0).and_then(|size| size.checked_mul(SAFE_SUM_ROWS));
             ty.is_exact() && total.zip(largest(ty)).is_none_or(|(total, room)| total > room)

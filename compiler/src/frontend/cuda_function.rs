@@ -1,0 +1,100 @@
+//! A user's own scalar function in CUDA C. The binder carries the function itself, so no query's text can become code.
+
+use std::sync::LazyLock;
+
+use arrow::datatypes::DataType;
+use datafusion_common::internal_err;
+use datafusion_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, TypeSignature, Volatility};
+use itertools::Itertools;
+
+use super::binder::{function_name, is_window_function};
+use super::guarded;
+use super::user_function::callable_name;
+use crate::emit::cuda::USER_CODE;
+use crate::node::Type;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CudaFunction {
+    name: String,
+    pub(super) parameters: Vec<Type>,
+    pub(super) result: Type,
+    /// As [`crate::node::Function::Cuda`] takes it.
+    pub(super) definition: String,
+}
+
+fn c_type(arrow: &DataType) -> Option<(Type, &'static str)> {
+    let name = match arrow {
+        DataType::Boolean => "bool",
+        DataType::Int8 => "signed char",
+        DataType::Int16 => "short",
+        DataType::Int32 | DataType::Date32 => "int",
+        DataType::Int64 => "long long",
+        DataType::UInt8 => "unsigned char",
+        DataType::UInt16 => "unsigned short",
+        DataType::UInt32 => "unsigned",
+        DataType::UInt64 => "unsigned long long",
+        DataType::Float32 => "float",
+        DataType::Float64 => "double",
+        _ => return None,
+    };
+    Some((Type::from_arrow(arrow)?, name))
+}
+
+impl CudaFunction {
+    pub fn define(name: &str, parameters: &[(&str, DataType)], result: &DataType, body: &str) -> Result<Self> {
+        let invalid = |why: String| Error::invalid(format!("function {name}: {why}"));
+        let name =
+            guarded(name, || callable_name(name, parameters.len())).map_err(|error| invalid(error.to_string()))?;
+        if function_name(&name).is_some() || is_window_function(&name) {
+            return Err(invalid("a built-in function has that name".into()));
+        }
+        if body.contains('\0') {
+            return Err(invalid("its body holds a NUL".into()));
+        }
+        let typed = |arrow| {
+            c_type(arrow)
+                .ok_or_else(|| invalid(format!("only booleans, integers, floats and dates can pass, not {arrow}")))
+        };
+        let (mut types, mut declared) = (vec![], vec![]);
+        for (parameter, arrow) in parameters {
+            let is_word = parameter.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            if !is_word || !parameter.starts_with(|first: char| !first.is_ascii_digit()) {
+                return Err(invalid(format!("`{parameter}` cannot name a parameter")));
+            }
+            let (ty, spelled) = typed(arrow)?;
+            types.push(ty);
+            declared.push(format!("{spelled} {parameter}"));
+        }
+        // The inner function narrows the result to its type, whose range the rest of the kernel relies on.
+        let ((result, spelled), declared) = (typed(result)?, declared.iter().join(", "));
+        let definition = format!("({declared}) {{\n  {USER_CODE}\n  return [&]() -> {spelled} {{\n{body}\n  }}();\n}}");
+        Ok(Self { name, parameters: types, result, definition })
+    }
+
+    /// As a query spells it, after its letter case is folded.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl ScalarUDFImpl for CudaFunction {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        static ANY: LazyLock<Signature> = LazyLock::new(|| {
+            Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable)
+        });
+        &ANY
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion_common::Result<DataType> {
+        Ok(self.result.to_arrow())
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> datafusion_common::Result<ColumnarValue> {
+        internal_err!("DataFusion runs nothing")
+    }
+}
