@@ -42,10 +42,15 @@ class Ending:
         return Ending(unlimited, keys, int(window[1]) if window[1] else None, int(window[2] or 0))
 
     def columns(self, names: list[str]) -> list[str] | None:
-        """The result's column for each key, if each is a position or a name."""
+        """The result's column for each key, if each is a position, a name, or a column that the query renames."""
         known = {name.lower(): name for name in names} | {str(at): name for at, name in enumerate(names, 1)}
-        keys = [key.lower() for key in self.keys]
-        return [known[key] for key in keys] if set(keys) <= set(known) else None
+
+        def column(key: str) -> str | None:
+            aliases = re.findall(rf"(?:select|,)\s*{re.escape(key)}\s+(?:as\s+)?(\w+)", self.unlimited.lower())
+            return next((known[name] for name in (key, *aliases, key.rpartition(".")[2]) if name in known), None)
+
+        found = [name for key in self.keys if (name := column(key.lower()))]
+        return found if len(found) == len(self.keys) else None
 
 
 @dataclass(frozen=True)

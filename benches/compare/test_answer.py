@@ -97,3 +97,5 @@ class Answers(unittest.TestCase):
         want = reference("select k from t order by v limit 2", k=[1, 2, 3], v=[6, 5, 4])
         self.assertTrue(accepts(want, [3, 2]))
         self.assertFalse(accepts(want, [2, 3]))
+        ending = Ending.of("select t.a, b as c, d from t order by t.a desc, B, 3")
+        self.assertEqual(ending.columns(["a", "c", "d"]), ["a", "c", "d"])
