@@ -85,7 +85,7 @@ class Command(unittest.TestCase):
 
     def test_the_data_is_the_same_each_time_and_every_query_finds_rows(self) -> None:
         for name in "ab":
-            workload.generate("mixed", 0.001, self.folder / name)
+            workload.generate("mixed", 0.001, "default", self.folder / name)
         with duckdb.connect() as database:
             for table in shop.COLUMNS:
                 one, other = (database.read_parquet(f"{self.folder}/{name}/{table}/*") for name in "ab")

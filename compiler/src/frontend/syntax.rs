@@ -1,5 +1,6 @@
 //! Rewrites the syntax tree so that DataFusion's binder takes it and keeps its meaning and its spans.
 
+mod keys;
 mod names;
 
 use std::mem;
@@ -12,6 +13,7 @@ use datafusion_sql::sqlparser::ast::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(super) use self::keys::MOST_SETS;
 pub(super) use self::names::respell;
 use super::binder::is_aggregate_function;
 use super::note::{BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, Note, QUALIFIED};
@@ -366,7 +368,14 @@ impl VisitorMut for Prepare<'_> {
             Expr::CompoundIdentifier(_) if self.merges() => QUALIFIED.into(),
             // The binder gives these a meaning by their form: aliases, positions, intervals and negative numbers.
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_) | Expr::Nested(_) => return Continue(()),
-            Expr::Interval(_) | Expr::Tuple(_) | Expr::Wildcard(_) | Expr::QualifiedWildcard(..) => return Continue(()),
+            // In a frame the binder takes only the quoted form.
+            Expr::Interval(interval) => {
+                if let Expr::Value(ValueWithSpan { value, .. }) = &mut *interval.value && let Value::Number(digits, _) = value {
+                    *value = Value::SingleQuotedString(mem::take(digits));
+                }
+                return Continue(());
+            }
+            Expr::Tuple(_) | Expr::Wildcard(_) | Expr::QualifiedWildcard(..) => return Continue(()),
             Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) => return Continue(()),
             Expr::UnaryOp { op: UnaryOperator::Minus | UnaryOperator::Plus, expr }
                 if matches!(**expr, Expr::Value(_) | Expr::Interval(_)) =>

@@ -120,9 +120,8 @@ fn optimised<'c>(context: &'c Context, kernels: &[&Kernel]) -> Emitted<Module<'c
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     kernels.iter().try_for_each(|kernel| stmt::define(context, &module, host, kernel))?;
     module.verify()?;
-    let options = PassBuilderOptions::create();
-    options.set_loop_vectorization(true);
-    options.set_loop_slp_vectorization(kernels.iter().all(|kernel| kernel.entry.params.len() <= MOST_PACKED_PARAMS));
-    module.run_passes("default<O2>", &machine, options)?;
+    // The level alone decides whether LLVM vectorises, whatever the options say.
+    let packs = kernels.iter().all(|kernel| kernel.entry.params.len() <= MOST_PACKED_PARAMS);
+    module.run_passes(if packs { "default<O2>" } else { "default<O1>" }, &machine, PassBuilderOptions::create())?;
     Ok(module)
 }

@@ -14,6 +14,7 @@ use datafusion_sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
+use super::keys::{align_distinct_on, write_out_sets};
 use super::{bare, normalized, take};
 use crate::frontend::Catalog;
 use crate::frontend::source::Source;
@@ -26,7 +27,7 @@ const FILE_READERS: [&str; 6] =
 pub(in crate::frontend) fn respell(query: &mut Query, catalog: &dyn Catalog, source: &Source) -> Result<()> {
     let mut pass = Names { catalog, source, ctes: vec![], scopes: vec![], subqueries: 0, problem: None };
     pass.query(query);
-    pass.problem.map_or(Ok(()), |problem| Err(Error::Invalid(problem)))
+    pass.problem.map_or(Ok(()), Err)
 }
 
 #[derive(Clone, PartialEq)]
@@ -56,18 +57,26 @@ struct Names<'a> {
     scopes: Vec<Scope>,
     /// How many subqueries of an expression the walk is in. They have been dealt with on entry.
     subqueries: usize,
-    problem: Option<Diagnostic>,
+    problem: Option<Error>,
 }
 
 /// Writes an identifier as the one name that it matches. Says whether it matches any, or why it cannot choose.
 fn spell<'n>(ident: &mut Ident, names: impl IntoIterator<Item = &'n Name>) -> std::result::Result<bool, String> {
+    spell_among(ident, names, true)
+}
+
+fn spell_among<'n>(
+    ident: &mut Ident,
+    names: impl IntoIterator<Item = &'n Name>,
+    prefers_lower_case: bool,
+) -> std::result::Result<bool, String> {
     let (usual, folded) = (normalized(ident), ident.value.to_lowercase());
     let matches = |name: &&Name| if ident.quote_style.is_some() { name.exact == usual } else { name.folded == folded };
     match names.into_iter().filter(matches).map(|name| &name.exact).unique().collect_vec()[..] {
         [] => return Ok(false),
         [only] if *only == usual => {}
         [only] => (ident.value, ident.quote_style) = (only.clone(), Some('"')),
-        ref several if ident.value == usual && several.contains(&&usual) => {}
+        ref several if prefers_lower_case && ident.value == usual && several.contains(&&usual) => {}
         ref several => return Err(several.iter().map(|name| format!("\"{name}\"")).join(" or ")),
     }
     Ok(true)
@@ -86,11 +95,30 @@ fn aliased(alias: Option<&TableAlias>, columns: Vec<Name>) -> Vec<Name> {
 }
 
 impl Names<'_> {
+    fn note(&mut self, outcome: Result<()>) {
+        self.problem = self.problem.take().or(outcome.err());
+    }
+
+    /// The binder merges only columns that are spelled alike.
+    fn check_merged(&mut self, column: &Name, others: &[Name]) {
+        if let Some(other) =
+            others.iter().find(|other| other.folded == column.folded).filter(|_| !others.contains(column))
+        {
+            let problem = Diagnostic::new(format!(
+                "USING or NATURAL between \"{}\" and \"{}\", which differ in letter case",
+                column.exact, other.exact
+            ));
+            self.note(Err(Error::Unsupported(vec![
+                problem.at(self.source.find(&column.exact)).with_help("compare them in ON"),
+            ])));
+        }
+    }
+
     /// Whether the search for a name is over.
     fn settled(&mut self, ident: &Ident, outcome: std::result::Result<bool, String>) -> bool {
         outcome.unwrap_or_else(|choices| {
             let problem = Diagnostic::new(format!("`{}` is ambiguous", ident.value)).at(self.source.span(ident.span));
-            self.problem.get_or_insert(problem.with_help(format!("write {choices}, in double quotes")));
+            self.note(Err(Error::Invalid(problem.with_help(format!("write {choices}, in double quotes")))));
             true
         })
     }
@@ -124,6 +152,9 @@ impl Names<'_> {
                 }
             }
         }
+        if let SetExpr::Select(select) = &mut *query.body {
+            self.note(align_distinct_on(select, query.order_by.as_mut()));
+        }
         self.scopes.pop();
         self.walk(&mut query.limit_clause);
         self.ctes.truncate(outer);
@@ -145,8 +176,14 @@ impl Names<'_> {
             SetExpr::Select(select) => return self.select(select),
             SetExpr::Query(query) => self.query(query),
             SetExpr::SetOperation { left, right, .. } => {
-                self.body(right);
-                self.body(left).0
+                let [_, columns] = [right, left].map(|side| {
+                    let (columns, _) = self.body(side);
+                    if let SetExpr::Select(select) = &mut **side {
+                        self.note(align_distinct_on(select, None));
+                    }
+                    columns
+                });
+                columns
             }
             SetExpr::Values(values) => {
                 self.walk(values);
@@ -165,6 +202,7 @@ impl Names<'_> {
         self.scopes.last_mut().into_iter().for_each(|scope| scope.items = columns.clone());
         self.walk(&mut select.distinct);
         self.walk(&mut select.group_by);
+        self.note(write_out_sets(select));
         self.walk(&mut select.having);
         self.walk(&mut select.named_window);
         self.walk(&mut select.qualify);
@@ -223,10 +261,14 @@ impl Names<'_> {
         for join in &mut from.joins {
             let mut more = self.factor(&mut join.relation);
             match constraint_mut(&mut join.join_operator) {
-                Some(JoinConstraint::Natural) => more.retain(|column| !columns.contains(column)),
+                Some(JoinConstraint::Natural) => {
+                    columns.iter().for_each(|column| self.check_merged(column, &more));
+                    more.retain(|column| !columns.contains(column));
+                }
                 Some(JoinConstraint::Using(names)) => {
                     for name in names.iter_mut().filter_map(last_mut) {
                         self.among(name, &columns);
+                        self.check_merged(&normalized(name).into(), &more);
                         more.retain(|column| column.exact != normalized(name));
                     }
                 }
@@ -296,7 +338,10 @@ impl Names<'_> {
     fn column(&mut self, name: &mut Ident) {
         for depth in (0..self.scopes.len()).rev() {
             let Scope { tables, items } = &self.scopes[depth];
-            let outcome = match spell(name, tables.iter().flat_map(|(_, columns)| columns)) {
+            // Only within one table does the spelling in lower case win.
+            let has_match = |(_, columns): &&(Name, Vec<Name>)| spell(&mut name.clone(), columns) != Ok(false);
+            let may_prefer = tables.iter().filter(has_match).count() < 2;
+            let outcome = match spell_among(name, tables.iter().flat_map(|(_, columns)| columns), may_prefer) {
                 Ok(false) if depth + 1 == self.scopes.len() => spell(name, items),
                 outcome => outcome,
             };

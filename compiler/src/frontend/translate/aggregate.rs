@@ -62,7 +62,9 @@ impl Translator<'_> {
         let mut rows = input.node;
         if !earlier.is_empty() {
             let used = earlier.iter().flat_map(|&(_, aggregation)| self.dag.columns_used(aggregation));
-            let used = keys.iter().copied().chain(used).unique().collect_vec();
+            // A subquery's columns and an enclosing query's are not the input's.
+            let own = self.dag.output_columns(rows);
+            let used = keys.iter().copied().chain(used.filter(|column| own.contains(column))).unique().collect_vec();
             let shared = self.dag.share(rows);
             let (again, ids) = self.dag.refer_again(shared, &used);
             let renames = used.iter().zip(&ids).map(|(&from, &to)| Rename { from, to }).collect_vec();

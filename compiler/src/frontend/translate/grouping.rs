@@ -11,11 +11,9 @@ use itertools::Itertools;
 use super::aggregate::{Aggregations, Groups, as_call};
 use super::scope::{Content, Relation, Scope};
 use super::{Translator, Typed};
+use crate::frontend::syntax::MOST_SETS;
 use crate::node::{Aggregation, ColumnId, NodeId, Op, Rename, Scalar};
 use crate::{Error, Result};
-
-/// Each has a pipeline of its own.
-const MOST_SETS: usize = 256;
 
 /// Each set as the positions of its keys among those `written`.
 fn positions(sets: &GroupingSet, written: &[&Expr]) -> Result<Vec<Vec<usize>>> {
@@ -40,6 +38,8 @@ struct Grouped {
     keys: Vec<Option<ColumnId>>,
     /// If the node has these and no others, and they can be merged.
     mergeable: Option<Aggregations>,
+    /// Those of them that count, which over no rows give 0.
+    counts: Vec<ColumnId>,
     /// The value of each call other than `grouping`.
     values: Vec<Option<Typed>>,
 }
@@ -128,7 +128,11 @@ impl Translator<'_> {
             |(_, node): &(ColumnId, NodeId)| matches!(self.dag[*node].op, Op::Aggregation { distinct: false, .. });
         let merges = groups.input.node == rows && groups.earlier.is_empty() && groups.aggregations.iter().all(is_plain);
         let mergeable = merges.then(|| groups.aggregations.clone());
-        Ok(Grouped { node: self.close(groups), keys, mergeable, values })
+        let is_count = |(_, node): &&(ColumnId, NodeId)| {
+            matches!(self.dag[*node].op, Op::Aggregation { function: Aggregation::Count, .. })
+        };
+        let counts = groups.aggregations.iter().filter(is_count).map(|(column, _)| *column).collect();
+        Ok(Grouped { node: self.close(groups), keys, mergeable, counts, values })
     }
 
     /// Merges the groups of a larger set. No partial sum fails that the query would not have computed anyway.
@@ -142,7 +146,7 @@ impl Translator<'_> {
         let (mut merged, mut totals, mut renames) = (vec![], vec![], vec![]);
         for (column, node) in parts {
             let Op::Aggregation { function, ty, .. } = self.dag[node].op else { continue };
-            let (is_count, part) = (function == Aggregation::Count, self.dag.column(here(column)));
+            let (is_count, part) = (larger.counts.contains(&column), self.dag.column(here(column)));
             let merge = self.dag.aggregation(if is_count { Aggregation::Sum } else { function }, Some(part), ty);
             self.dag.set_span(merge, self.dag.span(node));
             let mut total = self.dag.rename([column])[0].to;
@@ -160,7 +164,14 @@ impl Translator<'_> {
             value.clone().map(|it| Typed { node: self.dag.with_columns_renamed(it.node, &renames), ..it })
         };
         let values = larger.values.iter().map(renamed).collect();
-        Grouped { mergeable: totals.is_empty().then_some(merged), node: self.dag.map(node, totals), keys, values }
+        let counts = renames.iter().filter(|it| larger.counts.contains(&it.from)).map(|it| it.to).collect();
+        Grouped {
+            counts,
+            mergeable: totals.is_empty().then_some(merged),
+            node: self.dag.map(node, totals),
+            keys,
+            values,
+        }
     }
 
     /// A column for each key and each call, with one of NULLs between them if it `has_spare`.

@@ -1,0 +1,106 @@
+//! Brings the keys of grouping sets and of `DISTINCT ON` into the few forms that the binder takes.
+
+use std::mem;
+
+use datafusion_sql::sqlparser::ast::{
+    Distinct, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, OrderBy, OrderByExpr, OrderByKind,
+    Select, SelectItem, Value,
+};
+use itertools::Itertools;
+
+use super::bare;
+use crate::{Error, Result};
+
+/// Each has a pipeline of its own.
+pub(in crate::frontend) const MOST_SETS: usize = 256;
+
+type Sets = Vec<Vec<Expr>>;
+
+/// The select item that a number stands for, or else the key itself.
+fn resolved(key: &Expr, items: &[SelectItem]) -> Result<Expr> {
+    let Expr::Value(value) = key else { return Ok(bare(key).clone()) };
+    let Value::Number(digits, _) = &value.value else { return Ok(key.clone()) };
+    let mut expressions = items.iter().map_while(|item| match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(bare(expr)),
+        _ => None,
+    });
+    let item = digits.parse::<usize>().ok().and_then(|position| expressions.nth(position.checked_sub(1)?));
+    item.cloned()
+        .ok_or_else(|| Error::invalid(format!("the key {digits} is not the position of a select item before any `*`")))
+}
+
+fn bounded(sets: impl Iterator<Item = Vec<Expr>>) -> Result<Sets> {
+    let sets = sets.take(MOST_SETS + 1).collect_vec();
+    if sets.len() > MOST_SETS {
+        return Err(Error::Limit(format!("a query may have at most {MOST_SETS} grouping sets")));
+    }
+    Ok(sets)
+}
+
+/// The keys that stand together, as in `(a, b)`.
+fn unit(keys: &Expr) -> Vec<Expr> {
+    if let Expr::Tuple(keys) = keys { keys.clone() } else { vec![keys.clone()] }
+}
+
+fn sets_of(element: &Expr) -> Result<Sets> {
+    match element {
+        Expr::Rollup(units) => bounded((0..=units.len()).rev().map(|kept| units[..kept].concat())),
+        Expr::Cube(units) => bounded(units.iter().cloned().powerset().map(|units| units.concat())),
+        Expr::GroupingSets(sets) => {
+            let nested: Vec<Sets> = sets
+                .iter()
+                .map(|set| if let [only] = &set[..] { sets_of(only) } else { Ok(vec![set.clone()]) })
+                .try_collect()?;
+            bounded(nested.into_iter().flatten())
+        }
+        // Within GROUPING SETS the parser takes these for calls.
+        Expr::Function(call) if let FunctionArguments::List(list) = &call.args => {
+            let argument = |it: &FunctionArg| {
+                if let FunctionArg::Unnamed(FunctionArgExpr::Expr(keys)) = it { Some(unit(keys)) } else { None }
+            };
+            match (call.name.to_string().to_ascii_lowercase().as_str(), list.args.iter().map(argument).collect()) {
+                ("rollup", Some(units)) => sets_of(&Expr::Rollup(units)),
+                ("cube", Some(units)) => sets_of(&Expr::Cube(units)),
+                _ => Ok(vec![unit(element)]),
+            }
+        }
+        keys => Ok(vec![unit(keys)]),
+    }
+}
+
+/// Writes a `GROUP BY` that is more than a list of keys as one `GROUPING SETS`.
+pub(super) fn write_out_sets(select: &mut Select) -> Result<()> {
+    let GroupByExpr::Expressions(elements, _) = &mut select.group_by else { return Ok(()) };
+    if !elements.iter().any(|it| matches!(it, Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) | Expr::Tuple(_)))
+    {
+        return Ok(());
+    }
+    let mut sets = vec![vec![]];
+    for element in mem::take(elements) {
+        sets = bounded(
+            sets.into_iter().cartesian_product(sets_of(&element)?).map(|(before, more)| [before, more].concat()),
+        )?;
+    }
+    let settled = |set: Vec<Expr>| {
+        set.iter().map(|key| resolved(key, &select.projection)).process_results(|keys| keys.unique().collect())
+    };
+    elements.push(Expr::GroupingSets(sets.into_iter().map(settled).try_collect()?));
+    Ok(())
+}
+
+/// The binder wants `ORDER BY` to start with all the keys of `DISTINCT ON`, in their order.
+pub(super) fn align_distinct_on(select: &mut Select, order: Option<&mut OrderBy>) -> Result<()> {
+    let Some(Distinct::On(keys)) = &mut select.distinct else { return Ok(()) };
+    *keys = keys.iter().map(|key| resolved(key, &select.projection)).process_results(|keys| keys.unique().collect())?;
+    let Some(OrderBy { kind: OrderByKind::Expressions(order), .. }) = order else { return Ok(()) };
+    let sorted = order.iter().map_while(|key| resolved(&key.expr, &select.projection).ok()).collect_vec();
+    keys.sort_by_key(|key| sorted.iter().position(|it| it == key).unwrap_or(usize::MAX));
+    if sorted.len() == order.len() && keys.starts_with(&sorted) {
+        order.extend(keys[sorted.len()..].iter().cloned().map(|expr| OrderByExpr {
+            expr,
+            options: Default::default(),
+            with_fill: None,
+        }));
+    }
+    Ok(())
+}
