@@ -370,7 +370,9 @@ impl VisitorMut for Prepare<'_> {
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_) | Expr::Nested(_) => return Continue(()),
             // In a frame the binder takes only the quoted form.
             Expr::Interval(interval) => {
-                if let Expr::Value(ValueWithSpan { value, .. }) = &mut *interval.value && let Value::Number(digits, _) = value {
+                if let Expr::Value(ValueWithSpan { value, .. }) = &mut *interval.value
+                    && let Value::Number(digits, _) = value
+                {
                     *value = Value::SingleQuotedString(mem::take(digits));
                 }
                 return Continue(());
