@@ -1,0 +1,4 @@
+//! The extension module of the Python package.
+
+#[pyo3::pymodule]
+mod _native {}
