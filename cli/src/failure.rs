@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::io::{self, IsTerminal};
-use std::process::ExitCode;
 
 use itertools::Itertools;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
@@ -66,7 +65,8 @@ impl Failure {
         self
     }
 
-    pub fn report(self) -> ExitCode {
+    /// Gives the exit status.
+    pub fn report(self) -> u8 {
         let coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let mut theme = if coloured { GraphicalTheme::unicode() } else { GraphicalTheme::none() };
         theme.characters.error = "error:".into();
@@ -78,7 +78,7 @@ impl Failure {
             }
             messages::write(&format!("{}\n", text.trim()));
         }
-        self.status.into()
+        self.status
     }
 
     fn describe(&self, problem: &Diagnostic) -> Report {
