@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -151,6 +152,14 @@ impl ExecutionContext {
     /// Fails with [`Error::Unavailable`] if NVRTC is missing, or suits neither the card nor the driver.
     pub fn load_compiler(&self) -> Result<()> {
         self.queue.load_compiler()
+    }
+
+    /// For the whole process, names a folder that holds the application's own NVRTC, or NVIDIA's wheel of it.
+    ///
+    /// Such folders are tried in the order of these calls, before the system's, unless `PLANFUSE_NVRTC` is set. NVRTC is
+    /// sought once, when it is first needed, and a later call has no effect.
+    pub fn seek_nvrtc_in(folder: impl Into<PathBuf>) {
+        crate::device::nvrtc::BUNDLES.lock().push(folder.into());
     }
 
     pub(crate) fn queue(&self) -> &dyn Queue {

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 
 use itertools::Itertools;
 use libloading::Library;
+use parking_lot::Mutex;
 use planfuse_compiler::emit::cuda::USER_CODE;
 
 use super::cache::{path_from_environment, user_folder};
@@ -20,6 +21,9 @@ pub const OLDEST_ARCHITECTURE: u32 = 70;
 const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
 /// Where a toolkit or a wheel keeps its libraries.
 const SUBFOLDERS: [&str; 5] = ["", "lib64", "lib", "nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"];
+
+/// The folders that the application has named.
+pub static BUNDLES: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 type Program = *mut c_void;
 type Strings = *const *const c_char;
@@ -66,7 +70,8 @@ impl Nvrtc {
         let roots = [path_from_environment("CUDA_HOME"), Some("/usr/local/cuda".into()), wheel];
         let installed = roots.iter().flatten().flat_map(|root| files_in(root));
         let mut refusals = String::new();
-        for file in NAMES.iter().map(PathBuf::from).chain(installed) {
+        let bundled = BUNDLES.lock().iter().flat_map(|root| files_in(root)).collect_vec();
+        for file in bundled.into_iter().chain(NAMES.iter().map(PathBuf::from)).chain(installed) {
             match Self::open(&file) {
                 Ok(nvrtc) => return Ok(nvrtc),
                 Err(cause) if file.is_file() => refusals += &format!(" ({cause})"),
@@ -76,7 +81,7 @@ impl Nvrtc {
         let roots = roots.iter().flatten().map(|root| root.display()).join(", ");
         Err(format!(
             "NVRTC 12 or later is not on the loader's path or in {roots}{refusals}; \
-             run scripts/setup, or set PLANFUSE_NVRTC to the folder that holds libnvrtc.so"
+             run scripts/setup, install planfuse[cuda13] with pip, or set PLANFUSE_NVRTC to the folder that holds libnvrtc.so"
         ))
     }
 
