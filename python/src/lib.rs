@@ -1,4 +1,35 @@
-//! The extension module of the Python package.
+//! The extension module of the Python package: a thin layer over `planfuse`, which the package's Python wraps.
+//!
+//! Whatever may take time or a lock goes through [`call::call`].
+
+mod call;
+mod capsule;
+mod context;
+mod error;
+mod import;
+mod interrupt;
+mod messages;
+mod parameter;
+mod process;
+mod query;
+mod session;
+mod stream;
 
 #[pyo3::pymodule]
-mod _native {}
+mod _native {
+    #[pymodule_export]
+    use crate::capsule::Batches;
+    #[pymodule_export]
+    use crate::context::Context;
+    #[pymodule_export]
+    use crate::process::{command, seek_nvrtc_in};
+    #[pymodule_export]
+    use crate::query::Query;
+    #[pymodule_export]
+    use crate::session::Session;
+    #[pymodule_export]
+    use crate::stream::Stream;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,69 @@
+"""Runs SQL and Polars queries as fused CUDA kernels, or on the CPU through LLVM."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from planfuse import _extras, _native, _nvrtc
+from planfuse._device import device_context
+from planfuse._errors import (
+    CancelledError,
+    DeadlineExceededError,
+    DeviceError,
+    DeviceMismatchError,
+    DeviceUnavailableError,
+    Error,
+    FileError,
+    InternalError,
+    InvalidQueryError,
+    LimitError,
+    OutOfMemoryError,
+    PlanFileError,
+    PlanfuseWarning,
+    QueryFailedError,
+    TableError,
+    UnsupportedError,
+)
+from planfuse._query import Query
+from planfuse._session import Session
+from planfuse._stream import BatchStream
+
+__version__: str = _native.VERSION
+
+# PolarsEngine is left out, since `import *` must work without Polars.
+__all__ = [
+    "BatchStream",
+    "CancelledError",
+    "DeadlineExceededError",
+    "DeviceError",
+    "DeviceMismatchError",
+    "DeviceUnavailableError",
+    "Error",
+    "FileError",
+    "InternalError",
+    "InvalidQueryError",
+    "LimitError",
+    "OutOfMemoryError",
+    "PlanFileError",
+    "PlanfuseWarning",
+    "Query",
+    "QueryFailedError",
+    "Session",
+    "TableError",
+    "UnsupportedError",
+    "device_context",
+]
+
+# Tracebacks and pickles then give the exceptions their public names.
+for _class in (Error, *Error.__subclasses__(), PlanfuseWarning):
+    _class.__module__ = __name__
+
+_nvrtc.seek_in_wheels()
+
+
+def __getattr__(name: str) -> Any:
+    if name != "PolarsEngine":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    _extras.require("polars", "planfuse.PolarsEngine")
+    return importlib.import_module("planfuse._polars.engine").PolarsEngine

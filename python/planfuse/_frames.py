@@ -1,0 +1,64 @@
+"""Tables in host memory, from and to pyarrow, Polars and pandas."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, Protocol
+
+from planfuse import _extras
+from planfuse._native import Batches
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class ArrowArray(Protocol):
+    def __arrow_c_array__(self, requested_schema: Any = None) -> tuple[object, object]: ...
+
+
+def to_batches(table: Any) -> Batches:
+    """Reads an object of Arrow's PyCapsule interface, and leaves it as it was."""
+    if _is_instance(table, "polars", "LazyFrame"):
+        raise TypeError("a LazyFrame is not a table; collect it first, or register the files that it scans")
+    if _is_instance(table, "polars", "DataFrame"):
+        # Its export rechunks it in place.
+        table = table.clone()
+    elif _is_instance(table, "pandas", "DataFrame"):
+        _extras.require("pyarrow", "a table of pandas", extra="pandas")
+        # Its export shares buffers that an assignment would change, under kernels that trust their statistics.
+        table = table.copy()
+    if hasattr(table, "__arrow_c_stream__"):
+        return Batches.from_stream(table.__arrow_c_stream__())
+    if hasattr(table, "__arrow_c_array__"):
+        return Batches.from_array(*table.__arrow_c_array__())
+    raise TypeError(
+        f"a table is a path, or an object with __arrow_c_stream__ or __arrow_c_array__, not {type(table).__name__}"
+    )
+
+
+def to_arrow(batches: Batches) -> pyarrow.Table:
+    return _extras.require("pyarrow", "to_arrow").RecordBatchReader.from_stream(batches).read_all()
+
+
+def to_polars(batches: Batches) -> polars.DataFrame:
+    """The names of the columns must differ."""
+    # In Polars 1.44, `DataFrame(batches)` runs the lazy engine and takes seven times as long.
+    frame: polars.DataFrame = _extras.require("polars", "to_polars").Series(batches).struct.unnest()
+    return frame
+
+
+def to_pandas(batches: Batches, **options: Any) -> pandas.DataFrame:
+    for library in ("pandas", "pyarrow"):
+        _extras.require(library, "to_pandas", extra="pandas")
+    return to_arrow(batches).to_pandas(**options)
+
+
+def _is_instance(value: object, library: str, name: str) -> bool:
+    """Imports nothing, since no value can be of a library that has not been imported."""
+    return isinstance(value, getattr(sys.modules.get(library), name, ()))

@@ -1,0 +1,56 @@
+"""Exceptions and warnings."""
+
+import pickle
+
+import planfuse
+import pyarrow as pa
+import pytest
+
+
+def test_a_message_shows_the_place(session, device):
+    session.register("t", pa.table({"profit": [1], "units": [0]}))
+    with pytest.raises(planfuse.QueryFailedError) as raised:
+        session.sql("SELECT 'é',\r\n\t'日本', profit / units\nFROM t").to_arrow()
+    message, place, line, mark = str(raised.value).splitlines()[:4]
+    assert message.startswith("division by zero")
+    assert place == "  at line 2, column 8:"
+    assert line == "    '日本', profit / units"
+    assert mark == "            ^^^^^^^^^^^^^^"
+
+
+def test_a_long_line_is_cut_around_the_place(session):
+    with pytest.raises(planfuse.InvalidQueryError) as raised:
+        session.sql(f"SELECT {'1, ' * 200}missing{', 1' * 200}")
+    line, mark = str(raised.value).splitlines()[2:4]
+    assert len(line) < 150
+    assert line[mark.index("^") : len(mark)] == "missing"
+
+
+def test_all_that_is_unsupported_is_listed(session):
+    session.register("t", pa.table({"a": [1]}))
+    with pytest.raises(planfuse.UnsupportedError) as raised:
+        session.sql("SELECT a FROM t TABLESAMPLE (10 PERCENT) FOR UPDATE")
+    assert len(raised.value.reasons) == str(raised.value).count("not supported: ") == 2
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (type(copy), str(copy), copy.reasons) == (type(raised.value), str(raised.value), raised.value.reasons)
+
+
+def test_a_query_past_a_limit(session):
+    with pytest.raises(planfuse.LimitError):
+        session.sql("SELECT " + "1 + " * 100_000 + "1")
+
+
+@pytest.mark.parametrize("kind", planfuse.Error.__subclasses__())
+def test_each_exception_is_public_and_also_a_built_in_one(kind):
+    assert kind.__name__ in planfuse.__all__
+    assert kind.__bases__[1].__module__ == "builtins"
+    copy = pickle.loads(pickle.dumps(kind("why")))
+    assert (type(copy), str(copy)) == (kind, "why")
+
+
+def test_the_librarys_warnings_point_at_the_callers_line(session, tmp_path):
+    (tmp_path / "t.csv").write_bytes(b"name,n\ncaf\xe9,1\n")
+    session.register("t", tmp_path / "t.csv")
+    with pytest.warns(planfuse.PlanfuseWarning, match="t.csv") as caught:
+        assert session.sql("SELECT name FROM t").to_polars().item() == "café"
+    assert caught[0].filename == __file__

@@ -1,0 +1,198 @@
+"""Parameters, functions, plan files, Substrait and explaining."""
+
+import datetime
+import json
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import planfuse
+import polars as pl
+import pyarrow as pa
+import pytest
+
+UTC = datetime.timezone.utc
+DAY = datetime.date(2024, 2, 29)
+MOMENT = datetime.datetime(2024, 2, 29, 12, 30, 1, 5, tzinfo=UTC)
+
+
+@pytest.fixture
+def session(session):
+    session.register("orders", pa.table({"id": [1, 2, 3], "price": [40, 150, 300]}))
+    return session
+
+
+def only(query):
+    return query.to_arrow().column(0).to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        (pa.array([1, -(2**63)]), -(2**63)),
+        (pa.array([1, 2**64 - 1], pa.uint64()), 2**64 - 1),
+        (pa.array([1, 7], pa.int8()), np.int64(7)),
+        (pa.array([1, 7]), Decimal("7.00")),
+        (pa.array([1, 7]), pa.scalar(7)),
+        (pa.array([1, 0.5]), 0.5),
+        (pa.array([1, 0.5]), np.float32(0.5)),
+        (pa.array([1, float("inf")]), Decimal("Infinity")),
+        (pa.array([False, True]), True),
+        (pa.array([False, True]), np.True_),
+        (pa.array(["a", "é"]), "é"),
+        (pa.array([b"a", b"\x00\xff"]), b"\x00\xff"),
+        (pa.array([Decimal(1), Decimal("-0.05")]), Decimal("-0.050")),
+        (pa.array([Decimal(1), Decimal("0.05")]), 0.05),
+        (pa.array([Decimal(1), Decimal(0)]), Decimal("0E-50")),
+        (pa.array([Decimal(1), Decimal(10**30)]), Decimal("1E+30")),
+        (pa.array([Decimal(1), Decimal(10**30 + 1)]), 10**30 + 1),
+        (pa.array([datetime.date.min, DAY]), DAY),
+        (pa.array([datetime.date.min, DAY]), "2024-02-29"),
+        (pa.array([datetime.date.min, DAY]), np.datetime64("2024-02-29")),
+        (pa.array([0, MOMENT], pa.timestamp("us")), MOMENT.replace(tzinfo=None)),
+        (pa.array([0, MOMENT], pa.timestamp("us", "UTC")), MOMENT.astimezone(datetime.timezone.max)),
+        (pa.array([0, 1000], pa.timestamp("ns")), np.datetime64(1000, "ns")),
+        (pa.array([1000, 1001], pa.timestamp("ns")), pd.Timestamp(1001)),
+    ],
+    ids=lambda it: str(it.type) if isinstance(it, pa.Array) else repr(it),
+)
+def test_a_value_finds_its_row(session, device, column, value):
+    session.register("t", pa.table({"id": [0, 1], "x": column}))
+    assert only(session.sql("SELECT id FROM t WHERE x = $x").bind(x=value)) == [1]
+
+
+@pytest.mark.parametrize("null", [None, pd.NA, pd.NaT, np.datetime64("NaT", "ns")], ids=repr)
+def test_null(session, null):
+    assert only(session.sql("SELECT coalesce(CAST($x AS BIGINT), 9)", {"x": null})) == [9]
+
+
+@pytest.mark.parametrize("make", [list, tuple, set, np.array, pl.Series, pd.Series, pa.array])
+def test_lists(session, device, make):
+    query = session.sql("SELECT id FROM orders WHERE price = ANY($prices)")
+    assert only(query.bind(prices=make([300, 40]))) == [1, 3]
+    assert only(query.bind(prices=[])) == []
+
+
+def test_binding_leaves_the_query_and_compiles_nothing(session, device):
+    query = session.sql("SELECT id FROM orders WHERE price BETWEEN $low AND $high")
+    assert query.parameters == ["high", "low"]
+    above = query.bind({"$low": 100})
+    assert only(above.bind(high=200)) == [2]
+    kernels = session._native.cache_stats()
+    assert only(above.bind(high=300)) == [2, 3]
+    assert session._native.cache_stats() == kernels
+    with pytest.raises(planfuse.InvalidQueryError, match=r"\$high.* has no value"):
+        above.to_arrow()
+
+
+def test_a_sequence_binds_by_position(session):
+    assert only(session.sql("SELECT id FROM orders WHERE price > $1 AND id < $2", [100, 3])) == [2]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "error", "words"),
+    [
+        ({"flor": 1}, planfuse.InvalidQueryError, r"no parameter \$flor; it has \$floor"),
+        ({"floor": 1.5}, planfuse.InvalidQueryError, "would have to be rounded"),
+        ({"floor": DAY}, planfuse.InvalidQueryError, "given one of type Date"),
+        ({"floor": [1]}, planfuse.InvalidQueryError, "was given a list"),
+        ({"floor": 10**38}, planfuse.InvalidQueryError, "more than 38 digits"),
+        ({"floor": [[1]]}, TypeError, r"\$floor cannot be \[1\]"),
+        ({"floor": np.timedelta64(1, "ns")}, TypeError, r"\$floor cannot be"),
+        ({"floor": np.datetime64(1, "ns")}, TypeError, r"\$floor cannot be"),
+        ("100", TypeError, "a mapping, or a sequence"),
+    ],
+)
+def test_wrong_parameters(session, parameters, error, words):
+    with pytest.raises(error, match=words):
+        session.sql("SELECT id FROM orders WHERE price > $floor", parameters).to_arrow()
+
+
+def test_a_function_in_sql(session, device):
+    session.add_sql_function("twice", ["x"], "x * 2")
+    assert only(session.sql("SELECT twice(price) FROM orders")) == [80, 300, 600]
+
+
+def test_a_function_in_cuda(session, device):
+    session.add_cuda_function("bits", {"x": "int64"}, "int32", "return __popcll(x);")
+    query = session.sql("SELECT bits(price) FROM orders")
+    assert pa.schema(query).types == [pa.int32()]
+    if device == "cuda":
+        assert only(query) == [2, 4, 4]
+    else:
+        with pytest.raises(planfuse.UnsupportedError, match="bits"):
+            query.to_arrow()
+
+
+def test_a_function_in_cuda_has_few_types(session):
+    with pytest.raises(ValueError, match='no type "text"; there are bool, int8, .*, float64, date'):
+        session.add_cuda_function("f", {"x": "text"}, "int32", "return 0;")
+
+
+def test_a_plan_file_runs_in_another_session(session, device, tmp_path):
+    author = planfuse.Session()
+    assert author.declare("CREATE TABLE orders (id BIGINT, price BIGINT)") == ["orders"]
+    author.sql("SELECT sum(600 / (price - $less)) FROM orders").save(tmp_path / "q.plan")
+
+    for plan in (tmp_path / "q.plan", (tmp_path / "q.plan").read_bytes()):
+        assert only(session.load(plan).bind(less=0)) == [21]
+    with pytest.raises(planfuse.QueryFailedError, match=r"600 / \(price - \$less\)\) FROM orders\n +\^"):
+        session.load(plan).bind(less=40).to_arrow()
+    with pytest.raises(planfuse.PlanFileError):
+        session.load(plan[:-1])
+
+
+def test_plan_files_in_wrong_places(session, tmp_path):
+    with pytest.raises(planfuse.FileError, match="missing.plan"):
+        session.load(tmp_path / "missing.plan")
+    with pytest.raises(planfuse.FileError, match="missing/q.plan: No such file"):
+        session.sql("SELECT 1").save(tmp_path / "missing/q.plan", ["sm_90"])
+
+
+def test_substrait(session, device):
+    number = {"i64": {"nullability": "NULLABILITY_NULLABLE"}}
+    schema = {"names": ["price"], "struct": {"types": [number]}}
+    read = {"read": {"namedTable": {"names": ["orders"]}, "baseSchema": schema}}
+    plan = json.dumps({"relations": [{"root": {"input": read, "names": ["p"]}}]})
+    for form in (plan, plan.encode()):
+        assert session.substrait(form).to_arrow().to_pydict() == {"p": [40, 150, 300]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({}, "rewrite rules"),
+        ({"stage": "logical"}, "Scan orders"),
+        ({"stage": "rules"}, "saturated"),
+        ({"stage": "optimized"}, "Scan orders [price"),
+        ({"stage": "pipelines"}, "pipeline 1"),
+        ({"stage": "kernel"}, "kernel"),
+        ({"stage": "cuda"}, "__global__"),
+        ({"stage": "llvm"}, "define "),
+        ({"format": "html"}, "</html>"),
+        ({"format": "svg"}, "</svg>"),
+        ({"format": "dot"}, "digraph"),
+    ],
+    ids=str,
+)
+def test_explain_needs_no_device(session, arguments, words):
+    query = session.sql("SELECT sum(price) FROM orders WHERE price > 100").pin("cuda:99")
+    assert words in query.explain(**arguments)
+
+
+def test_analyze_runs_on_the_device(session, device):
+    query = session.sql("SELECT sum(price) FROM orders WHERE price > 100")
+    assert device in query.explain(analyze=True)
+    assert device in query.explain(analyze=True, format="html")
+
+
+@pytest.mark.parametrize("arguments", [{"stage": "ptx"}, {"format": "pdf"}, {"stage": "cuda", "analyze": True}])
+def test_wrong_ways_to_explain(session, arguments):
+    with pytest.raises(ValueError, match="stage|format"):
+        session.sql("SELECT 1").explain(**arguments)
+
+
+def test_the_kernel_cache_is_where_it_is_told(gpu, tmp_path):
+    with planfuse.device_context(gpu):
+        assert only(planfuse.Session(kernel_cache=tmp_path / "kernels").sql("SELECT 1")) == [1]
+    assert list((tmp_path / "kernels").rglob("*.cubin"))
