@@ -52,3 +52,22 @@ install_wheels() {
   rm -rf "$folder"
   mv "$folder.partial" "$folder"
 }
+
+# Prints a folder of the cache that holds these requirements. It is named after them, so changing one installs afresh.
+wheels() {
+  local name
+  name=wheels-$({ python3 --version && echo "$*"; } | sha256sum | cut -c1-12)
+  if [[ ! -d $cache/$name ]]; then
+    say "Installing $* into $cache/$name"
+    install_wheels "$name" "$@" >&2 || die "pip could not install $*, which need Python 3.11 or later and python3-pip"
+  fi
+  echo "$cache/$name"
+}
+
+# What the Python package is tested and type-checked with, as a PYTHONPATH. The argument is a series of Polars.
+python_path() {
+  local shared polars
+  shared=$(wheels 'pytest==9.*' 'pyarrow==27.*' 'pandas==3.1.*' 'numpy==2.4.*') || return
+  polars=$(wheels "polars==${1:-2.2}.*") || return
+  echo "$polars:$shared"
+}
