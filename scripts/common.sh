@@ -43,6 +43,13 @@ binaries() {
   cargo metadata --format-version 1 --no-deps | sed -n 's|.*"target_directory":"\([^"]*\)".*|\1/release|p'
 }
 
+# Makes python/ an importable package. Arguments name further targets to build.
+build_python_package() {
+  say "Building the Python package"
+  workspace build --lib "$@"
+  install "$(binaries)/lib_native.so" python/planfuse/_native.abi3.so
+}
+
 # Installs Python packages into a folder of the cache, which appears only once they are all there.
 install_wheels() {
   local folder=$cache/$1
@@ -67,7 +74,7 @@ wheels() {
 # What the Python package is tested and type-checked with, as a PYTHONPATH. The argument is a series of Polars.
 python_path() {
   local shared polars
-  shared=$(wheels 'pytest==9.*' 'pyarrow==27.*' 'pandas==3.1.*' 'numpy==2.4.*') || return
+  shared=$(wheels 'pytest==9.*' 'pytest-xdist==3.*' 'pyarrow==27.*' 'pandas==3.1.*' 'numpy==2.4.*') || return
   polars=$(wheels "polars==${1:-2.2}.*") || return
   echo "$polars:$shared"
 }

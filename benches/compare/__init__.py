@@ -1,1 +1,1 @@
-"""Times a workload on planfuse and on DuckDB, and checks planfuse's answers against DuckDB's."""
+"""Times a workload on planfuse and on DuckDB or Polars, and checks planfuse's answers against theirs."""

@@ -21,7 +21,7 @@ def line(x1: float, y1: float, x2: float, y2: float, opacity: float) -> str:
 
 
 def dot(x: float, y: float, colour: str) -> str:
-    """DuckDB's is a square, so that colour is not the only sign."""
+    """The peer's is a square, so that colour is not the only sign."""
     if colour == PEER:
         return f'<rect x="{x - 4:.1f}" y="{y - 4:.1f}" width="8" height="8" fill="{colour}"/>'
     return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4.5" fill="{colour}"/>'
@@ -36,7 +36,7 @@ def draw(comparison: Comparison) -> str:
     runs = [run for run in comparison.runs if run.without is None][: len(COLOURS)]
     peer = {name: min(timing.ms) for name, timing in comparison.peer.items() if timing.ms}
     ours = [{name: pair[0] for name, pair in comparison.pairs(run).items()} for run in runs]
-    series = [(f"planfuse on {run.device}", COLOURS[index], ours[index]) for index, run in enumerate(runs)]
+    series = [(f"planfuse on {run.label}", COLOURS[index], ours[index]) for index, run in enumerate(runs)]
     reused = any(timing.reused for timing in comparison.peer.values())
     series.append((comparison.peer_name + (" (earlier run)" if reused else ""), PEER, peer))
     every = [ms for times in [*ours, peer] for ms in times.values()]
@@ -51,7 +51,8 @@ def draw(comparison: Comparison) -> str:
         return left + (math.log10(ms) - low) / (high - low) * (WIDTH - RIGHT - left)
 
     workload = {"tpch": "TPC-H", "tpcds": "TPC-DS"}.get(comparison.workload, "Mixed workload")
-    title = f"{workload} at scale {comparison.scale:g}: time per query, tables in memory"
+    source = "tables in memory" if comparison.mode == "resident" else "from Parquet files"
+    title = f"{workload} at scale {comparison.scale:g}: time per query, {source}"
     parts = [text(12, 24, title, 'font-size="16" font-weight="bold"'), text(12, 44, comparison.machine)]
     x = 17
     for label, colour, times in series:

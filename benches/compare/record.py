@@ -5,6 +5,9 @@ import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+ABLATIONS = ("fusion", "rules", "narrowing")
+H100_BANDWIDTH = 3140.0
+
 
 @dataclass
 class PeerTiming:
@@ -12,6 +15,8 @@ class PeerTiming:
     ms: list[float] = field(default_factory=list)
     reused: bool = False
     error: str | None = None
+    # Where the peer has several engines, the times on each. `ms` are those of the fastest.
+    engines: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass
@@ -38,10 +43,12 @@ class Run:
     without: str | None
     bandwidth: float | None
     queries: dict[str, Timing]
+    column_cache: str | None = None
 
     @property
     def label(self) -> str:
-        return self.device + (f" without {self.without}" if self.without else "")
+        cache = f", column cache {self.column_cache}" if self.column_cache else ""
+        return self.device + (f" without {self.without}" if self.without else "") + cache
 
 
 @dataclass
@@ -57,7 +64,7 @@ class Comparison:
     layout: str = "default"
 
     def pairs(self, run: Run) -> dict[str, tuple[float, float]]:
-        """The best times of planfuse and of DuckDB, for the queries with right answers. NaN if it was not timed."""
+        """The best times of planfuse and of its peer, for the queries with right answers. NaN if it was not timed."""
         right = {name: timing for name, timing in run.queries.items() if timing.error is None}
         return {name: (min(timing.ms), min(self.peer[name].ms, default=math.nan)) for name, timing in right.items()}
 

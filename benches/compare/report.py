@@ -7,9 +7,25 @@ from .record import Comparison, Run
 
 LEGEND = """\
 Times are wall milliseconds until the whole result is in host memory, the best of the runs after the first.
-first: with an empty kernel cache, including planning and compiling.
+first: with an empty kernel cache, including planning and compiling."""
+BYTES_LEGEND = """\
 read MB: the stored size of the table columns that each launch scans. A column that is read for only some rows counts
 whole, so the share of memory bandwidth can pass 100%. From files, it is the bytes read from them, and their rate."""
+
+
+def counts_bytes(run: Run) -> bool:
+    return any(timing.file_bytes or timing.input_bytes is not None for timing in run.queries.values())
+
+
+def legend(comparison: Comparison) -> str:
+    lines = [LEGEND]
+    if any(map(counts_bytes, comparison.runs)):
+        lines.append(BYTES_LEGEND)
+    by_engine = [timing.engines for timing in comparison.peer.values() if timing.engines]
+    if by_engine:
+        totals = (f"{name} {sum(min(times[name]) for times in by_engine):.1f}" for name in by_engine[0])
+        lines.append(f"{comparison.peer_name}: the best of all runs on any engine. Totals: {', '.join(totals)}.")
+    return "\n".join(lines)
 
 
 def heading(comparison: Comparison) -> str:
@@ -22,10 +38,12 @@ def table(comparison: Comparison, run: Run) -> str:
     pairs = comparison.pairs(run)
     width = max(len(name) for name in [*run.queries, "query"])
 
-    def row(name: str, *cells: str) -> str:
-        return (name.ljust(width) + "".join(cell.rjust(11) for cell in cells)).rstrip()
+    peer, shown = comparison.peer_name.partition(" ")[0], 6 if counts_bytes(run) else 4
 
-    lines = [f"planfuse on {run.label}", row("query", "planfuse", "DuckDB", "ratio", "first", "read MB", "bandwidth")]
+    def row(name: str, *cells: str) -> str:
+        return (name.ljust(width) + "".join(cell.rjust(11) for cell in cells[:shown])).rstrip()
+
+    lines = [f"planfuse on {run.label}", row("query", "planfuse", peer, "ratio", "first", "read MB", "bandwidth")]
     for name, timing in run.queries.items():
         if name not in pairs:
             lines.append(f"{name:{width}}  FAILED: {' '.join(str(timing.error).split())[:300]}")

@@ -9,8 +9,6 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import duckdb
-
 PART_ROWS = 1_000_000
 FEWEST_ROWS = 50
 COUNTRIES = 200
@@ -119,6 +117,8 @@ def digest() -> str:
 
 def write(scale: float, folder: Path) -> None:
     """Writes each table as a folder of Parquet files."""
+    import duckdb  # Only here, so that the comparison with Polars runs without it.
+
     sizes = {table: rows(table, scale) for table in COLUMNS}
 
     def write_part(table: str, start: int) -> None:

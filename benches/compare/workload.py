@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import shop
+from .progress import step
 
 NAMES = {
     "tpch": "TPC-H's 22 queries",
@@ -53,6 +54,15 @@ def queries(workload: str, scale: float, folder: Path | None = None) -> list[Que
 def dataset(workload: str, scale: float) -> str:
     """A name that changes whenever the data would."""
     return f"mixed-{scale:g}-{shop.digest()}" if workload == "mixed" else f"{workload}-{scale:g}"
+
+
+def data(workload: str, scale: float, layout: str, store: Path) -> Path:
+    """The folder of the tables within `store`. They are generated if it is missing."""
+    folder = store / (dataset(workload, scale) + ("" if layout == "default" else f"-{layout}"))
+    if not folder.exists():
+        with step(f"generating {folder}"):
+            generate(workload, scale, layout, folder)
+    return folder
 
 
 def generate(workload: str, scale: float, layout: str, folder: Path) -> None:
