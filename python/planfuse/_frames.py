@@ -6,6 +6,7 @@ import sys
 from typing import TYPE_CHECKING, Any, Protocol
 
 from planfuse import _extras
+from planfuse._errors import TableError
 from planfuse._native import Batches
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ def to_batches(table: Any) -> Batches:
     if _is_instance(table, "polars", "LazyFrame"):
         raise TypeError("a LazyFrame is not a table; collect it first, or register the files that it scans")
     if _is_instance(table, "polars", "DataFrame"):
+        # Its export gives Python objects as the bytes of their addresses.
+        if objects := [name for name, dtype in zip(table.columns, table.dtypes) if dtype.is_object()]:
+            raise TableError(f"column {objects[0]!r} holds Python objects; drop it or convert it")
         # Its export rechunks it in place.
         table = table.clone()
     elif _is_instance(table, "pandas", "DataFrame"):

@@ -29,6 +29,8 @@ class Session:
         self, *, column_cache: bool = True, allow_files: bool = False, kernel_cache: Path | bool | None = True
     ) -> None:
         cache = bool(kernel_cache) if isinstance(kernel_cache, bool | None) else os.fspath(kernel_cache)
+        if cache == "":
+            raise ValueError("kernel_cache is an empty path; give a folder, or False for none")
         self._native = _native.Session(column_cache, allow_files, cache)
 
     def register(

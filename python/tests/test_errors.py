@@ -54,3 +54,11 @@ def test_the_librarys_warnings_point_at_the_callers_line(session, tmp_path):
     with pytest.warns(planfuse.PlanfuseWarning, match="t.csv") as caught:
         assert session.sql("SELECT name FROM t").to_polars().item() == "café"
     assert caught[0].filename == __file__
+
+
+def test_the_librarys_notes_go_to_a_logger(session, caplog):
+    session.register("t", pa.table({"x": range(100_000)}))
+    caplog.set_level("INFO", "planfuse")
+    with planfuse.device_context("cpu", memory_limit=10_000), pytest.raises(planfuse.OutOfMemoryError):
+        session.sql("SELECT x FROM t ORDER BY x % 977").to_arrow()
+    assert "compiling again" in caplog.text

@@ -196,3 +196,8 @@ def test_the_kernel_cache_is_where_it_is_told(gpu, tmp_path):
     with planfuse.device_context(gpu):
         assert only(planfuse.Session(kernel_cache=tmp_path / "kernels").sql("SELECT 1")) == [1]
     assert list((tmp_path / "kernels").rglob("*.cubin"))
+
+
+def test_an_empty_path_is_no_kernel_cache():
+    with pytest.raises(ValueError, match="empty path"):
+        planfuse.Session(kernel_cache="")

@@ -154,6 +154,7 @@ def failing_reader():
         (lambda: pl.Series([1]), {}, planfuse.TableError, "a single column of Int64"),
         (lambda: pl.select(wide=pl.lit(1, pl.Int128)), {}, planfuse.TableError, 'column "wide" has a type'),
         (lambda: pa.array([{"a": 1}, None]), {}, planfuse.TableError, "structs are null"),
+        (lambda: pl.DataFrame({"o": [object()]}), {}, planfuse.TableError, "'o' holds Python objects"),
         (failing_reader, {}, planfuse.TableError, "the source went away"),
         (lambda: pa.table(ROWS), {"header": False}, planfuse.TableError, "only a table of files"),
         (lambda: "no/such.parquet", {}, planfuse.FileError, "no/such.parquet"),
