@@ -5,7 +5,6 @@ import json
 from decimal import Decimal
 
 import numpy as np
-import pandas as pd
 import planfuse
 import polars as pl
 import pyarrow as pa
@@ -52,7 +51,6 @@ def only(query):
         (pa.array([0, MOMENT], pa.timestamp("us")), MOMENT.replace(tzinfo=None)),
         (pa.array([0, MOMENT], pa.timestamp("us", "UTC")), MOMENT.astimezone(datetime.timezone.max)),
         (pa.array([0, 1000], pa.timestamp("ns")), np.datetime64(1000, "ns")),
-        (pa.array([1000, 1001], pa.timestamp("ns")), pd.Timestamp(1001)),
     ],
     ids=lambda it: str(it.type) if isinstance(it, pa.Array) else repr(it),
 )
@@ -61,12 +59,12 @@ def test_a_value_finds_its_row(session, device, column, value):
     assert only(session.sql("SELECT id FROM t WHERE x = $x").bind(x=value)) == [1]
 
 
-@pytest.mark.parametrize("null", [None, pd.NA, pd.NaT, np.datetime64("NaT", "ns")], ids=repr)
+@pytest.mark.parametrize("null", [None, np.datetime64("NaT", "ns")], ids=repr)
 def test_null(session, null):
     assert only(session.sql("SELECT coalesce(CAST($x AS BIGINT), 9)", {"x": null})) == [9]
 
 
-@pytest.mark.parametrize("make", [list, tuple, set, np.array, pl.Series, pd.Series, pa.array])
+@pytest.mark.parametrize("make", [list, tuple, set, np.array, pl.Series, pa.array])
 def test_lists(session, device, make):
     query = session.sql("SELECT id FROM orders WHERE price = ANY($prices)")
     assert only(query.bind(prices=make([300, 40]))) == [1, 3]

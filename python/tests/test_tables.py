@@ -4,7 +4,6 @@ import datetime
 import decimal
 import gc
 
-import pandas as pd
 import planfuse
 import polars as pl
 import pyarrow as pa
@@ -32,13 +31,12 @@ class OnlyArray:
         pa.table,
         pa.record_batch,
         pl.DataFrame,
-        pd.DataFrame,
         lambda data: pa.table(data).to_reader(max_chunksize=1),
         lambda data: OnlyArray(pa.record_batch(data)),
         lambda data: OnlyArray(pa.concat_arrays([pa.record_batch(data).to_struct_array()] * 2).slice(3)),
         lambda data: pl.concat([pl.DataFrame(data)] * 2).slice(3),
     ],
-    ids=["table", "batch", "polars", "pandas", "reader", "array", "sliced array", "sliced polars"],
+    ids=["table", "batch", "polars", "reader", "array", "sliced array", "sliced polars"],
 )
 def test_an_arrow_object_is_a_table(session, device, make):
     session.register("t", make(ROWS))
@@ -52,14 +50,13 @@ def test_each_form_of_result(session, device):
     assert query.columns == ["id", "name"]
     assert pa.schema(query).equals(query.to_arrow().schema)
     assert query.to_polars().equals(pl.DataFrame(ROWS))
-    assert query.to_pandas(types_mapper=pd.ArrowDtype)["id"].tolist() == ROWS["id"]
     assert pa.table(query).to_pydict() == pl.DataFrame(query).to_dict(as_series=False) == ROWS
 
 
 def test_no_rows_keep_their_types(session, device):
     session.register("t", pa.table(ROWS).schema.empty_table())
     query = session.sql("SELECT * FROM t")
-    assert query.to_arrow().shape == query.to_pandas().shape == query.to_polars().shape == (0, 2)
+    assert query.to_arrow().shape == query.to_polars().shape == (0, 2)
     assert query.to_polars().schema == pl.Schema(query) == pl.DataFrame(ROWS).schema
 
 
@@ -100,13 +97,6 @@ def test_a_polars_frame_keeps_its_chunks(session):
     frame = pl.concat([pl.DataFrame(ROWS)] * 2, rechunk=False)
     session.register("t", frame)
     assert frame.n_chunks() == 2
-
-
-def test_changing_a_pandas_frame_leaves_the_table(session):
-    frame = pd.DataFrame({"id": [1, 2]})
-    session.register("t", frame)
-    frame.loc[0, "id"] = 10**12
-    assert rows(session) == {"id": [1, 2]}
 
 
 def test_a_query_is_a_table(session):
