@@ -174,6 +174,8 @@ pub enum FailureKind {
     /// A string that does not spell a value of the type.
     Misspelled(Type),
     FieldOutOfRange,
+    /// The expression is the complaint.
+    Unmet,
 }
 
 /// The result lies in Arrow's layout, strings as views, except that booleans and validity take a byte to a row.

@@ -31,6 +31,8 @@ mod query;
 mod run;
 mod scan;
 mod session;
+#[cfg(feature = "sql")]
+mod steps;
 mod table;
 
 pub use ahead::{Code, PlanFile};
@@ -52,7 +54,7 @@ pub use run::{BatchStream, Metrics};
 pub use session::{Session, SessionBuilder};
 pub use table::Table;
 
-/// For the project's own tests. Anything here may change in any release.
+/// For the project's own tests and its Polars engine. Anything here may change in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use planfuse_compiler::pipeline::Tuning;
@@ -64,6 +66,8 @@ pub mod internals {
     };
     pub use crate::query::{facts, program, query_from_plan};
     pub use crate::session::{Stress, with_stress};
+    #[cfg(feature = "sql")]
+    pub use crate::steps::{StepsTable, query_from_steps};
 
     pub fn queue(context: &crate::ExecutionContext) -> &dyn Queue {
         context.queue()

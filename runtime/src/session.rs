@@ -28,7 +28,7 @@ pub struct Session(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     tables: RwLock<BTreeMap<String, Arc<Registered>>>,
     allow_files: bool,
-    /// The tables that SQL has named by their paths, the latest last. They are remembered for their kept columns.
+    /// The tables that queries have named by their paths, the latest last. They are remembered for their kept columns.
     files: Mutex<IndexMap<String, Arc<Registered>>>,
     pub keeps_columns: bool,
     pub kept: Kept,
@@ -236,19 +236,24 @@ impl Session {
         match registered {
             Some(table) => table.snapshot().map(Some),
             None if self.0.allow_files && looks_like_path(name) => {
-                let mut table = Arc::new(Registered::new(Path::new(name).into(), self.0.stress)?);
-                if self.0.keeps_columns {
-                    let mut files = self.0.files.lock();
-                    table = files.shift_remove(name).unwrap_or(table);
-                    files.insert(name.into(), table.clone());
-                    if files.len() > REMEMBERED_FILES {
-                        files.shift_remove_index(0);
-                    }
-                }
-                table.snapshot().map(Some)
+                self.remembered(name, Path::new(name).into()).map(Some)
             }
             None => Ok(None),
         }
+    }
+
+    /// A table of files that has no name, but whose cached columns a later query with the same key finds.
+    pub(crate) fn remembered(&self, key: &str, table: Table) -> Result<Arc<Snapshot>> {
+        let mut table = Arc::new(Registered::new(table, self.0.stress)?);
+        if self.0.keeps_columns {
+            let mut files = self.0.files.lock();
+            table = files.shift_remove(key).unwrap_or(table);
+            files.insert(key.into(), table.clone());
+            if files.len() > REMEMBERED_FILES {
+                files.shift_remove_index(0);
+            }
+        }
+        table.snapshot()
     }
 }
 

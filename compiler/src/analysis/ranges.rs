@@ -110,6 +110,9 @@ fn exact(op: &Op, operands: &[Arc<Expression>], ty: Type) -> (Option<Range>, boo
             let passing = a.intersect(Range::new(least.min, greatest.max.max(least.min)));
             return (passing.or(Some(Range::point(0))), a.min < least.max || a.max > greatest.min);
         }
+        (Op::Call(Function::Require, _), _, condition) => return (ty.range(), condition.is_none_or(|it| it.min == 0)),
+        (Op::Call(Function::Wrap, _), Some(a), _) => ty.range().map(|all| if all.covers(a) { a } else { all }),
+        (Op::Call(Function::Bits(_), _), ..) => ty.range(),
         (Op::Cast(_), ..) => return cast(&operands[0], ty),
         (Op::Arithmetic(operation, _), Some(a), Some(b)) => return arithmetic(*operation, a, b),
         (Op::Call(Function::Negate, _), Some(a), _) => Some(Range::new(-a.max, -a.min)),
@@ -190,6 +193,7 @@ fn inexact(op: &Op, operands: &[Arc<Expression>], ty: Type) -> (Option<Interval>
             (min.zip(max), narrows && min.zip(max).is_none())
         }
         Op::Call(Function::Math(math), _) => (None, math.may_fail()),
+        Op::Call(Function::Ieee(_) | Function::IeeeMath(_) | Function::IeeeNarrow, _) => (None, false),
         Op::Call(Function::Negate, _) => (first.map(|(min, max)| (-max, -min)), false),
         Op::Call(Function::Abs, _) => (first.map(|(min, max)| (min.max(-max).max(0.0), max.max(-min))), false),
         Op::Arithmetic(operation, _) => {

@@ -6,7 +6,7 @@ mod print;
 use std::cmp::Ordering;
 
 use super::{Failure, Outcome, calendar, text};
-use crate::node::{Arithmetic, Comparison, Function, Op, Type, Value};
+use crate::node::{Arithmetic, Bitwise, Comparison, Function, Op, Type, Value};
 
 const WRONG_OPERANDS: Failure = Failure::Malformed("an operator has the wrong operands");
 
@@ -147,18 +147,24 @@ fn arithmetic(operation: Arithmetic, a: &Value, b: &Value, ty: Type) -> Outcome 
         }
         (Value::Float(a), Value::Float(b)) => {
             let (a, b) = (a.get(), b.get());
-            // A double has over twice a float's digits, so rounding twice gives the float's own result.
-            let result = match operation {
-                Arithmetic::Add => a + b,
-                Arithmetic::Subtract => a - b,
-                Arithmetic::Multiply => a * b,
-                Arithmetic::Divide if b == 0.0 => return Err(Failure::DivisionByZero),
-                Arithmetic::Divide => a / b,
-                Arithmetic::Remainder => return Err(WRONG_OPERANDS),
-            };
-            fit_float(result, a.is_finite() && b.is_finite(), ty)
+            match operation {
+                Arithmetic::Divide if b == 0.0 => Err(Failure::DivisionByZero),
+                Arithmetic::Remainder => Err(WRONG_OPERANDS),
+                _ => fit_float(in_doubles(operation, a, b), a.is_finite() && b.is_finite(), ty),
+            }
         }
         _ => Err(WRONG_OPERANDS),
+    }
+}
+
+/// A double has over twice a float's digits, so rounding its result again gives the float's own.
+fn in_doubles(operation: Arithmetic, a: f64, b: f64) -> f64 {
+    match operation {
+        Arithmetic::Add => a + b,
+        Arithmetic::Subtract => a - b,
+        Arithmetic::Multiply => a * b,
+        Arithmetic::Divide => a / b,
+        Arithmetic::Remainder => a % b,
     }
 }
 
@@ -228,6 +234,24 @@ fn call(function: Function, operands: &[Value], first: Type, ty: Type) -> Outcom
                 Err(Failure::OutsideDomain)
             }
         }
+        (Function::Wrap, [Exact(value)]) => {
+            let range = ty.range().ok_or(WRONG_OPERANDS)?;
+            Ok(Exact((value.wrapping_sub(range.min) & (range.max - range.min)) + range.min))
+        }
+        (Function::Ieee(operation), [Float(a), Float(b)]) => {
+            fit_float(in_doubles(operation, a.get(), b.get()), false, ty)
+        }
+        (Function::IeeeMath(math), [Float(x), .., Float(y)] | [Float(x @ y)]) => {
+            Ok(Value::float(math.apply(x.get(), y.get())))
+        }
+        (Function::IeeeNarrow, [Float(value)]) => fit_float(value.get(), false, ty),
+        (Function::Bits(operation), [Exact(a), Exact(b)]) => Ok(Exact(match operation {
+            Bitwise::And => a & b,
+            Bitwise::Or => a | b,
+            Bitwise::Xor => a ^ b,
+        })),
+        (Function::Require, [_, Exact(0)]) => Err(Failure::OutsideDomain),
+        (Function::Require, [_, Exact(_)]) => Ok(boolean(true)),
         (Function::CharLength, [Bytes(text)]) => Ok(Exact(text::char_length(text) as i128)),
         (Function::OctetLength, [Bytes(text)]) => Ok(Exact(text.len() as i128)),
         (Function::Concat, _) => {

@@ -1,12 +1,9 @@
 //! A user's own rewrite rule: a pattern and its replacement, both SQL expressions over typed variables.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use itertools::Itertools;
+use arrow::datatypes::DataType;
 use rustc_hash::FxHashMap;
 
-use super::{Catalog, bind_sql};
+use super::formula::{Formulas, instantiate};
 use crate::node::{ColumnId, Dag, NodeId, Op, Plan};
 use crate::{Diagnostic, Error, Result};
 
@@ -22,38 +19,12 @@ pub struct Rewrite {
     replacement: NodeId,
 }
 
-struct Variables(SchemaRef);
-
-impl Catalog for Variables {
-    fn schema(&self, _: &str) -> Result<Option<SchemaRef>> {
-        Ok(Some(self.0.clone()))
-    }
-
-    fn names(&self) -> Vec<String> {
-        vec![]
-    }
-}
-
 impl Rewrite {
     pub fn bind(name: &str, variables: &[(&str, DataType)], pattern: &str, replacement: &str) -> Result<Self> {
         let refuse = |why: &str| Error::Invalid(Diagnostic::new(format!("rule {name:?}: {why}")));
-        let fields = variables.iter().map(|(name, ty)| Field::new(*name, ty.clone(), true)).collect_vec();
-        let sql = format!("SELECT (\n{pattern}\n) AS \"a side\", (\n{replacement}\n) AS \"the other\" FROM variables");
-        let plan =
-            bind_sql(&sql, &Variables(Arc::new(Schema::new(fields)))).map_err(|cause| refuse(&cause.to_string()))?;
-        let (outputs, Plan { mut dag, root }) = (plan.outputs().iter().map(|it| it.column).collect_vec(), plan);
-        let is_allowed = |op: &Op| match op {
-            Op::Output { .. } | Op::Map | Op::Scan { .. } => true,
-            Op::Parameter(..) | Op::Exists | Op::ScalarSubquery(_) | Op::AnyRow => false,
-            other => !other.is_relation(),
-        };
-        if outputs.len() != 2 || !dag.pre_order(root).all(|node| is_allowed(&dag[node].op)) {
-            return Err(refuse("each side must be one expression, without aggregates, subqueries or parameters"));
-        }
-        let [pattern, replacement] = [outputs[0], outputs[1]].map(|column| {
-            let definition = dag.pre_order(root).find(|&node| dag[node].op == Op::Define(column));
-            definition.map(|node| dag[node].children[0]).unwrap_or_else(|| dag.column(column))
-        });
+        let Formulas { dag, roots, .. } =
+            Formulas::bind(variables, &[pattern, replacement]).map_err(|cause| refuse(&cause.to_string()))?;
+        let (pattern, replacement) = (roots[0], roots[1]);
         if dag[pattern].children.is_empty() {
             return Err(refuse("the pattern must be more than a variable or a constant"));
         }
@@ -81,7 +52,7 @@ impl Rewrite {
             let node = if matches!(op, Op::And | Op::Or) { dag.add_flat(op, &children) } else { node };
             let Some(bound) = self.matches(dag, node) else { return node };
             fired += 1;
-            self.instantiate(dag, &bound, node)
+            instantiate(&self.dag, self.replacement, &bound, dag.span(node), dag)
         });
         fired
     }
@@ -103,19 +74,5 @@ impl Rewrite {
             pairs.extend(wanted.children.iter().copied().zip(operands.iter().copied()));
         }
         Some(bound)
-    }
-
-    fn instantiate(&self, dag: &mut Dag, bound: &FxHashMap<ColumnId, NodeId>, replaced: NodeId) -> NodeId {
-        let mut made = FxHashMap::<NodeId, NodeId>::default();
-        for part in self.dag.post_order(self.replacement) {
-            let operands = self.dag[part].children.iter().map(|operand| made[operand]).collect_vec();
-            let node = match &self.dag[part].op {
-                Op::Column(variable) => bound[variable],
-                op => dag.add_flat(op.clone(), &operands),
-            };
-            dag.set_span(node, dag.span(replaced));
-            made.insert(part, node);
-        }
-        made[&self.replacement]
     }
 }

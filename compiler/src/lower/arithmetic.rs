@@ -107,7 +107,7 @@ impl Lowerer<'_> {
 
     pub fn arithmetic(&mut self, node: NodeId, op: Arithmetic, ty: Type) -> Val {
         let children = &self.known.dag[node].children;
-        let op = [Binary::Add, Binary::Subtract, Binary::Multiply, Binary::Divide, Binary::Remainder][op as usize];
+        let op = binary(op);
         let (a, b) = (self.evaluate(children[0]), self.evaluate(children[1]));
         let guard =
             Guard { node, kind: FailureKind::Overflow(ty), valid: self.bind("both_valid", &a.valid & &b.valid) };
@@ -164,6 +164,12 @@ impl Lowerer<'_> {
         Val { valid, ..value }
     }
 
+    pub fn require(&mut self, node: NodeId) -> Val {
+        let condition = self.evaluate(self.known.dag[node].children[1]);
+        self.fail_if(&condition.valid & !condition.scalar(), FailureKind::Unmet, self.known.dag[node].children[0]);
+        Val::number(Expr::bool(true), condition.valid)
+    }
+
     /// The negation, or with `absolute` the magnitude.
     pub fn change_sign(&mut self, node: NodeId, absolute: bool, ty: Type) -> Val {
         let operand = self.known.dag[node].children[0];
@@ -181,6 +187,10 @@ impl Lowerer<'_> {
         }
         self.fit(&guard, result, ty)
     }
+}
+
+pub(super) fn binary(operation: Arithmetic) -> Binary {
+    [Binary::Add, Binary::Subtract, Binary::Multiply, Binary::Divide, Binary::Remainder][operation as usize]
 }
 
 pub(super) fn is_infinite(float: &Expr) -> Expr {

@@ -8,7 +8,7 @@ use crate::node::{Math, NodeId};
 use crate::program::FailureKind;
 
 impl Lowerer<'_> {
-    pub fn math(&mut self, node: NodeId, math: Math) -> Val {
+    pub fn math(&mut self, node: NodeId, math: Math, is_checked: bool) -> Val {
         let operands: Vec<Val> = self.known.dag[node].children.iter().map(|&child| self.evaluate(child)).collect();
         let (x, y) = (operands[0].scalar(), operands[operands.len() - 1].scalar());
         let result = match math {
@@ -22,7 +22,7 @@ impl Lowerer<'_> {
         let all =
             |test: &dyn Fn(&Val) -> Expr| operands.iter().fold(Expr::bool(true), |all, operand| all & test(operand));
         let valid = all(&|operand| operand.valid.clone());
-        if math.may_fail() {
+        if is_checked {
             let makes_nan = result.not_equals(&result) & all(&|operand| operand.scalar().equals(operand.scalar()));
             let overflows = is_infinite(&result) & all(&|operand| !is_infinite(operand.scalar()));
             self.fail_if(&valid & (makes_nan | overflows), FailureKind::OutsideDomain, node);

@@ -45,6 +45,7 @@ mod stored;
 mod stretches;
 mod strings;
 mod sums;
+mod unchecked;
 mod value;
 mod window;
 mod zones;

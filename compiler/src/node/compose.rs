@@ -57,13 +57,18 @@ impl Dag {
 
     /// Another use of what a `Reference` refers to, with new ids for some of that reference's columns.
     pub(crate) fn refer_again(&mut self, reference: NodeId, columns: &[ColumnId]) -> (NodeId, Vec<ColumnId>) {
-        let Op::Reference(known) = self[reference].op.clone() else {
+        let renames = self.rename(columns.iter().copied());
+        (self.refer_again_as(reference, &renames), renames.iter().map(|rename| rename.to).collect())
+    }
+
+    /// The same, with the ids given.
+    pub(crate) fn refer_again_as(&mut self, reference: NodeId, renames: &[Rename]) -> NodeId {
+        let Op::Reference(known) = &self[reference].op else {
             unreachable!("only the result of `share` is used again");
         };
         let sources: FxHashMap<_, _> = known.iter().map(|rename| (rename.to, rename.from)).collect();
-        let renames = self.rename(columns.iter().map(|column| sources[column]));
-        let ids = renames.iter().map(|rename| rename.to).collect();
-        (self.add(Op::Reference(renames), [self[reference].children[0]]), ids)
+        let renames = renames.iter().map(|rename| Rename { from: sources[&rename.from], ..*rename }).collect();
+        self.add(Op::Reference(renames), [self[reference].children[0]])
     }
 
     /// For each pair of columns, the test that they are not distinct.

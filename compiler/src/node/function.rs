@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Math, Type};
+use super::{Arithmetic, Math, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Function {
@@ -77,6 +77,25 @@ pub enum Function {
     /// `[definition, argument...]`: the user's own function, for a GPU only. The literal is its CUDA C from the list of
     /// parameters on. It counts as able to fail, so that it never runs on a row that the query does not give it.
     Cuda,
+    /// `[exact]`: the value of the integer type that has the same low bits.
+    Wrap,
+    /// `[a, b]`, both floats of the result's type, as IEEE 754 has it: it never fails. A remainder has the sign of `a`.
+    Ieee(Arithmetic),
+    /// As [`Self::Math`], but it never fails.
+    IeeeMath(Math),
+    /// `[Float64]` as the nearest `Float32`, which may be infinite.
+    IeeeNarrow,
+    /// `[a, b]`, both integers of the result's type, in two's complement.
+    Bits(Bitwise),
+    /// `[complaint, condition]`: true. Fails, in the words of the literal complaint, if the condition is false.
+    Require,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Bitwise {
+    And,
+    Or,
+    Xor,
 }
 
 impl Function {
@@ -84,7 +103,8 @@ impl Function {
     pub fn may_fail(self) -> bool {
         use Function::*;
         match self {
-            Negate | Abs | Substring | Truncate(_) | AddMonths | Repeat | SplitPart | Parse | Within | Cuda => true,
+            Negate | Abs | Substring | Truncate(_) | AddMonths | Repeat | SplitPart | Parse | Within | Cuda
+            | Require => true,
             Math(math) => math.may_fail(),
             Like
             | CharLength
@@ -102,6 +122,11 @@ impl Function {
             | TryCast
             | Among(_)
             | Matches
+            | Wrap
+            | Ieee(_)
+            | IeeeMath(_)
+            | IeeeNarrow
+            | Bits(_)
             | UtcOffset { .. } => false,
         }
     }
@@ -154,6 +179,10 @@ impl fmt::Display for Function {
             Self::TryCast => "try_cast".into(),
             Self::UtcOffset { of_local } => if *of_local { "utc_offset_of_local" } else { "utc_offset" }.into(),
             Self::Math(math) => math.name().into(),
+            Self::IeeeMath(math) => format!("ieee_{}", math.name()),
+            Self::Ieee(operation) => format!("ieee_{operation:?}"),
+            Self::IeeeNarrow => "ieee_narrow".into(),
+            Self::Bits(operation) => format!("bit_{operation:?}"),
             Self::Trim { start, end } => if start == end {
                 "trim"
             } else if *start {

@@ -18,7 +18,7 @@ mod window;
 mod zone;
 
 pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
-pub use function::{DatePart, Function};
+pub use function::{Bitwise, DatePart, Function};
 pub use math::Math;
 pub use op::{
     Aggregation, Arithmetic, ColumnId, Comparison, JoinKind, Op, OutputColumn, Rename, Slice, SortOrder, TableId,

@@ -13,6 +13,7 @@ pub(super) fn explain(failure: Option<&Failure>, sql: &str) -> Error {
         FailureKind::BrokenProof => {
             return Error::Internal("a value lies outside the range that was proved for it".into());
         }
+        FailureKind::Unmet => return Error::Failed(Diagnostic::new(expression.trim_matches('\''))),
         FailureKind::DivisionByZero => {
             ("division by zero".into(), "write NULLIF(divisor, 0) to get NULL for those rows")
         }

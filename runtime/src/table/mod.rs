@@ -43,6 +43,9 @@ pub struct Table(Origin);
 #[derive(Clone, Debug)]
 enum Origin {
     Files(PathBuf, files::Options),
+    /// Parquet files, and columns that have a value for each.
+    #[cfg(feature = "sql")]
+    Listed(Vec<PathBuf>, Vec<(String, ArrayRef)>),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
     #[cfg(feature = "sql")]
     Declared(Declaration),
@@ -65,6 +68,11 @@ impl Table {
     #[cfg(feature = "sql")]
     pub(crate) fn declared(declaration: Declaration) -> Self {
         Self(Origin::Declared(declaration))
+    }
+
+    #[cfg(feature = "sql")]
+    pub(crate) fn listed(paths: Vec<PathBuf>, partitions: Vec<(String, ArrayRef)>) -> Self {
+        Self(Origin::Listed(paths, partitions))
     }
 }
 
@@ -146,7 +154,7 @@ impl Registered {
             Origin::Files(path, _) => drop(files::expand(path)?),
             Origin::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
             #[cfg(feature = "sql")]
-            Origin::Declared(_) => {}
+            Origin::Declared(_) | Origin::Listed(..) => {}
         }
         Ok(Self { origin, stress, state: Mutex::default() })
     }
@@ -175,6 +183,8 @@ impl Registered {
             Origin::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
             #[cfg(feature = "sql")]
             Origin::Declared(declaration) => Arc::new(declaration.clone()),
+            #[cfg(feature = "sql")]
+            Origin::Listed(paths, partitions) => Arc::new(files::Folder::listed(paths, partitions)?),
         };
         state.opened.iter().for_each(|outdated| outdated.drop_kept());
         let snapshot = Arc::new(Snapshot::new(

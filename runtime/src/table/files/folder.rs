@@ -27,7 +27,8 @@ const SAMPLED_ROWS: usize = 256;
 const MOST_MEASURED_BYTES: u64 = 128 << 20;
 
 pub(in crate::table) struct Folder {
-    path: PathBuf,
+    /// `None` if the files were listed one by one.
+    path: Option<PathBuf>,
     schema: SchemaRef,
     files: Vec<DataFile>,
     readers: Vec<Box<dyn Reader>>,
@@ -62,6 +63,10 @@ impl Column {
     }
 }
 
+fn described(paths: &[PathBuf]) -> Result<Vec<DataFile>> {
+    paths.iter().map(|path| DataFile::new(path)).collect()
+}
+
 /// Decoders panic on some damaged files.
 fn blaming<T>(file: &DataFile, place: impl FnOnce() -> String, work: impl FnOnce() -> Result<T>) -> Result<T> {
     guard(work).map_err(|error| match error {
@@ -72,7 +77,35 @@ fn blaming<T>(file: &DataFile, place: impl FnOnce() -> String, work: impl FnOnce
 
 impl Folder {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        let files: Vec<DataFile> = expand(path)?.iter().map(|path| DataFile::new(path)).try_collect()?;
+        let files = described(&expand(path)?)?;
+        let partitions = partitions::columns(&files.iter().map(|file| below(path, &file.path)).collect_vec());
+        Self::of(Some(path.into()), files, partitions, options)
+    }
+
+    /// Just these Parquet files, in this order. They must have the same columns, of which none is a partition's.
+    pub fn listed(paths: &[PathBuf], partitions: &[(String, ArrayRef)]) -> Result<Self> {
+        let mut options = Options::default();
+        options.format = Some(Format::Parquet);
+        let folder = Self::of(None, described(paths)?, partitions.to_vec(), &options)?;
+        let columns = |reader: &dyn Reader| {
+            reader.schema().fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).sorted().collect_vec()
+        };
+        let first = columns(&*folder.readers[0]);
+        if let Some(at) = folder.readers.iter().position(|reader| columns(&**reader) != first) {
+            return Err(folder.files[at].problem(format!("its columns differ from those of {}", paths[0].display())));
+        }
+        match partitions.iter().find(|(name, _)| first.iter().any(|(own, _)| own == name)) {
+            Some((name, _)) => Err(folder.files[0].problem(format!("its column {name:?} is a partition's too"))),
+            None => Ok(folder),
+        }
+    }
+
+    fn of(
+        path: Option<PathBuf>,
+        files: Vec<DataFile>,
+        partitions: impl IntoIterator<Item = (String, ArrayRef)>,
+        options: &Options,
+    ) -> Result<Self> {
         let format = Format::of(&files[0].path, options);
         if let Some(other) = files.iter().find(|file| Format::of(&file.path, options) != format) {
             let first = files[0].path.display();
@@ -104,7 +137,7 @@ impl Folder {
             places.extend((0..reader.pieces().len()).map(|piece| (number, piece)));
             rows.extend(reader.pieces());
         }
-        for (name, values) in partitions::columns(&files.iter().map(|file| below(path, &file.path)).collect_vec()) {
+        for (name, values) in partitions {
             let column = columns.entry((name, 0)).or_insert_with(absent);
             // Where files have the column too, theirs is the better type.
             if column.ty.is_null() {
@@ -117,7 +150,7 @@ impl Folder {
         let is_worth_measuring =
             format != Format::Parquet && files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
         let columns = columns.into_values().collect();
-        Ok(Self { path: path.into(), schema, files, readers, columns, places, rows, format, is_worth_measuring })
+        Ok(Self { path, schema, files, readers, columns, places, rows, format, is_worth_measuring })
     }
 
     fn column(&self, field: usize) -> Result<&Column> {
@@ -229,7 +262,11 @@ impl Source for Folder {
     }
 
     fn is_unchanged(&self) -> bool {
-        let now = expand(&self.path).and_then(|paths| paths.iter().map(|path| DataFile::new(path)).try_collect());
-        now.is_ok_and(|now: Vec<DataFile>| now == self.files)
+        let listed = || Ok(self.files.iter().map(|file| file.path.clone()).collect());
+        self.path
+            .as_deref()
+            .map_or_else(listed, expand)
+            .and_then(|paths| described(&paths))
+            .is_ok_and(|now| now == self.files)
     }
 }

@@ -1,0 +1,47 @@
+//! Operations that behave as the machine's own, and so never fail.
+
+use super::arithmetic::{Bounded, binary};
+use super::lowerer::Lowerer;
+use super::value::{Val, register};
+use crate::kernel::{Binary, Prim};
+use crate::node::{Arithmetic, Bitwise, NodeId, Type};
+use crate::pipeline::Format;
+
+impl Lowerer<'_> {
+    pub fn wrap(&mut self, operand: NodeId, ty: Type) -> Val {
+        let (number, valid) = self.bounded(operand);
+        let Some(all) = ty.range().filter(|all| !all.covers(number.range)) else {
+            return Val::number(number.value, valid);
+        };
+        let prim = match ty {
+            Type::Int8 => Prim::I8,
+            Type::Int16 => Prim::I16,
+            Type::Int32 => Prim::I32,
+            Type::UInt8 => Prim::U8,
+            Type::UInt16 => Prim::U16,
+            Type::UInt32 => Prim::U32,
+            Type::UInt64 => Prim::U64,
+            _ => Prim::I64,
+        };
+        Val::number(Bounded::new(&number.value.to(prim), all).value, valid)
+    }
+
+    pub fn ieee(&mut self, operands: &[NodeId], operation: Arithmetic) -> Val {
+        let (a, b) = (self.evaluate(operands[0]), self.evaluate(operands[1]));
+        // Only doubles have a remainder, which is exact.
+        let prim = if operation == Arithmetic::Remainder { Prim::F64 } else { a.scalar().prim() };
+        let result = a.scalar().to(prim).binary(binary(operation), b.scalar().to(prim));
+        Val::number(result.to(a.scalar().prim()), &a.valid & &b.valid)
+    }
+
+    pub fn narrow_float(&mut self, operand: NodeId) -> Val {
+        let value = self.evaluate(operand);
+        Val::number(value.scalar().to(Prim::F32), value.valid)
+    }
+
+    pub fn bitwise(&mut self, operands: &[NodeId], operation: Bitwise, format: &Format) -> Val {
+        let (a, b, prim) = (self.evaluate(operands[0]), self.evaluate(operands[1]), register(format));
+        let operation = [Binary::And, Binary::Or, Binary::Xor][operation as usize];
+        Val::number(a.scalar().to(prim).binary(operation, b.scalar().to(prim)), &a.valid & &b.valid)
+    }
+}
