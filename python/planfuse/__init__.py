@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from planfuse import _extras, _native, _nvrtc
 from planfuse._device import device_context
@@ -14,6 +14,7 @@ from planfuse._errors import (
     DeviceMismatchError,
     DeviceUnavailableError,
     Error,
+    FallbackWarning,
     FileError,
     InternalError,
     InvalidQueryError,
@@ -29,6 +30,9 @@ from planfuse._query import Query
 from planfuse._session import Session
 from planfuse._stream import BatchStream
 
+if TYPE_CHECKING:
+    from planfuse._polars.engine import PolarsEngine as PolarsEngine
+
 __version__: str = _native.VERSION
 
 # PolarsEngine is left out, since `import *` must work without Polars.
@@ -40,6 +44,7 @@ __all__ = [
     "DeviceMismatchError",
     "DeviceUnavailableError",
     "Error",
+    "FallbackWarning",
     "FileError",
     "InternalError",
     "InvalidQueryError",
@@ -56,7 +61,7 @@ __all__ = [
 ]
 
 # Tracebacks and pickles then give the exceptions their public names.
-for _class in (Error, *Error.__subclasses__(), PlanfuseWarning):
+for _class in (Error, *Error.__subclasses__(), PlanfuseWarning, FallbackWarning):
     _class.__module__ = __name__
 
 _nvrtc.seek_in_wheels()

@@ -51,7 +51,7 @@ def device_context(
     """
     name = device_name(device)
     handle = None if stream is None else stream_handle(stream)
-    limit = None if memory_limit is None else _bytes(memory_limit)
+    limit = None if memory_limit is None else byte_count(memory_limit)
     seconds = None if timeout is None else _seconds(timeout)
     context = _open(name)
     if handle is not None:
@@ -82,7 +82,7 @@ def current_context(
         context = _open(name or _default_name(os.environ.get("PLANFUSE_DEVICE")), needs_compiler)
     if memory_limit is None:
         return context
-    limit, known = _bytes(memory_limit), _limited.setdefault(context, {})
+    limit, known = byte_count(memory_limit), _limited.setdefault(context, {})
     return known.get(limit) or known.setdefault(limit, context.with_memory_limit(limit))
 
 
@@ -136,7 +136,7 @@ def _is_integer(value: object) -> bool:
     return isinstance(value, int | numbers.Integral) and not isinstance(value, bool)
 
 
-def _bytes(limit: SupportsIndex) -> int:
+def byte_count(limit: SupportsIndex) -> int:
     if not _is_integer(limit):
         raise TypeError(f"memory_limit is a whole number of bytes, not {limit!r}")
     if operator.index(limit) <= 0:

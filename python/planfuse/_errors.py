@@ -13,6 +13,10 @@ class PlanfuseWarning(UserWarning):
     """Something went on in a way that the user may not expect, such as on the CPU for want of a GPU."""
 
 
+class FallbackWarning(PlanfuseWarning):
+    """`PolarsEngine` left a query to Polars."""
+
+
 class Error(Exception):
     """The base of planfuse's exceptions."""
 

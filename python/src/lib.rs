@@ -13,6 +13,7 @@ mod parameter;
 mod process;
 mod query;
 mod session;
+mod steps;
 mod stream;
 
 #[pyo3::pymodule]
@@ -27,6 +28,8 @@ mod _native {
     use crate::query::Query;
     #[pymodule_export]
     use crate::session::Session;
+    #[pymodule_export]
+    use crate::steps::query_from_steps;
     #[pymodule_export]
     use crate::stream::Stream;
 

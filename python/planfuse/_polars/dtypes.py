@@ -1,0 +1,130 @@
+"""Polars' data types: how each is held in planfuse, and how values cross in both directions."""
+
+from __future__ import annotations
+
+import datetime as dt
+import decimal
+from typing import Any
+
+import polars as pl
+
+from . import nodes
+from .nodes import Constant, Term, Type
+from .refusal import Refusal, refuse_if
+
+# Classes and instances both stand for types in Polars, and its stubs do not tell their fields apart.
+DType = Any
+
+PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNITS = {"ms": "Millisecond", "us": "Microsecond", "ns": "Nanosecond"}
+_INTEGERS = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
+_PLAIN = {
+    **{name: Type(name) for name in (*_INTEGERS, "Float32", "Float64", "Date", "Binary")},
+    "Boolean": nodes.BOOL,
+    "Null": nodes.BOOL,
+    "String": nodes.TEXT,
+    "Categorical": nodes.TEXT,
+    "Enum": nodes.UINT32,
+    "Duration": nodes.INT64,
+    "Time": nodes.INT64,
+}
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
+
+
+def kind(dtype: DType) -> str:
+    """The name without parameters, such as "Datetime"."""
+    return (dtype if isinstance(dtype, type) else type(dtype)).__name__
+
+
+def is_integer(dtype: DType) -> bool:
+    return kind(dtype) in _INTEGERS
+
+
+def is_float(dtype: DType) -> bool:
+    return kind(dtype) in ("Float32", "Float64")
+
+
+def is_number(dtype: DType) -> bool:
+    """An integer or a float, but not a decimal."""
+    return is_integer(dtype) or is_float(dtype)
+
+
+def is_temporal(dtype: DType) -> bool:
+    return kind(dtype) in ("Date", "Datetime", "Duration", "Time")
+
+
+def is_held(dtype: DType) -> bool:
+    return kind(dtype) in _PLAIN or kind(dtype) in ("Decimal", "Datetime")
+
+
+def held_as(dtype: DType) -> Type:
+    """An `Enum` is held as its codes, a `Categorical` as its text, and a `Duration` or a `Time` as its ticks."""
+    name = kind(dtype)
+    if name == "Decimal":
+        return Type(name, dtype.precision or 38, dtype.scale)
+    if name == "Datetime":
+        return Type("Timestamp", unit=_UNITS[dtype.time_unit])
+    refuse_if(name not in _PLAIN, f"values of type {name}")
+    return _PLAIN[name]
+
+
+def bounds(dtype: DType) -> tuple[int, int]:
+    """Of an integer type."""
+    sign, _, bits = kind(dtype).partition("Int")
+    return (0, 2 ** int(bits) - 1) if sign else (-(2 ** (int(bits) - 1)), 2 ** (int(bits) - 1) - 1)
+
+
+def ticks(span: dt.timedelta, unit: str) -> int:
+    return span // dt.timedelta(microseconds=1) * PER_SECOND[unit] // 10**6
+
+
+def held_value(value: Any, dtype: DType) -> Constant:
+    name = kind(dtype)
+    if isinstance(value, dt.datetime):
+        return ticks((value if value.tzinfo else value.replace(tzinfo=dt.timezone.utc)) - _EPOCH, dtype.time_unit)
+    if isinstance(value, dt.date):
+        return (value - _EPOCH.date()).days
+    if isinstance(value, dt.time):
+        return ticks(dt.datetime.combine(_EPOCH.date(), value, dt.timezone.utc) - _EPOCH, "ns")
+    if isinstance(value, dt.timedelta):
+        return ticks(value, dtype.time_unit)
+    if isinstance(value, decimal.Decimal):
+        return int(value.scaleb(dtype.scale, decimal.Context(prec=80)))
+    if name == "Enum" and isinstance(value, str):
+        categories = dtype.categories.to_list()
+        refuse_if(value not in categories, "a string that is not among an Enum's categories")
+        return int(categories.index(value))
+    if value is None or isinstance(value, (str, bytes, float)):
+        return value
+    if isinstance(value, int):
+        least, greatest = bounds(dtype) if is_integer(dtype) else (value, value)
+        refuse_if(not least <= value <= greatest, f"a literal that does not fit {name}")
+        return value
+    raise Refusal(f"a literal of type {name}")
+
+
+def literal(value: Any, dtype: DType) -> Term:
+    return nodes.literal(held_value(value, dtype), held_as(dtype))
+
+
+def held_values(series: pl.Series) -> list[Constant]:
+    """Exactly, which Python's own types would not be for nanoseconds."""
+    return (series if kind(series.dtype) == "Categorical" else series.to_physical()).to_list()
+
+
+def for_device(series: pl.Series) -> pl.Series:
+    name = kind(series.dtype)
+    if name == "Enum":
+        return series.to_physical().cast(pl.UInt32)
+    return series.to_physical() if name in ("Duration", "Time") else series
+
+
+def from_device(series: pl.Series, dtype: DType) -> pl.Series:
+    name = kind(dtype)
+    if name == "Enum":
+        return dtype.categories.cast(dtype).gather(series)
+    if name == "Null":
+        return pl.Series(dtype=pl.Null).clear(len(series))
+    if name == "Datetime" and dtype.time_zone:
+        return series.to_physical().cast(dtype)
+    return series.cast(dtype) if name in ("Duration", "Time", "Categorical") else series

@@ -1,0 +1,207 @@
+"""The engine that Polars calls."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+import planfuse
+from planfuse import _device, _frames, _messages
+
+from . import sinks
+from .prepared import prepare
+from .reader import Reader
+from .refusal import Refusal
+from .translate import Translation, translate
+
+# After these, Polars can still give its own answer, or raise its own error.
+_RECOVERABLE = (
+    planfuse.UnsupportedError,
+    planfuse.QueryFailedError,
+    planfuse.LimitError,
+    planfuse.FileError,
+    planfuse.TableError,
+    planfuse.OutOfMemoryError,
+    planfuse.InternalError,
+)
+
+
+@functools.cache
+def _default_session() -> planfuse.Session:
+    return planfuse.Session()
+
+
+def _polars(optimizations: pl.QueryOptFlags) -> Any:
+    """The engine that Polars would use if it were not given one."""
+    return pl.InMemoryEngine() if optimizations._pyoptflags.eager else pl.lazyframe.engine._AutoEngine()
+
+
+def _read(frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> Reader:
+    """Without the passes that planfuse makes itself."""
+    flags = copy.copy(optimizations)._pyoptflags
+    for name in ("comm_subexpr_elim", "join_order", "row_estimate", "pre_partition_hive", "streaming"):
+        if hasattr(flags, name):
+            setattr(flags, name, False)
+    return Reader(pl.LazyFrame._from_pyldf(frame._ldf.with_optimizations(flags)))
+
+
+def _translate(frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> tuple[Translation, sinks.Sink | None]:
+    reader = _read(frame, optimizations)
+    root, sink = sinks.split(reader)
+    return translate(reader, root), sink
+
+
+def _listed(reasons: list[str]) -> str:
+    return "".join(f"\n- {reason}" for reason in reasons)
+
+
+class PolarsEngine(pl.Engine):
+    """Runs Polars' queries as fused kernels: `frame.collect(engine=planfuse.PolarsEngine())`.
+
+    A query that it cannot run is left to Polars, whole, with a `FallbackWarning` that lists the reasons.
+
+    Args:
+        raise_on_fail: Raises an error instead of leaving a query to Polars.
+        session: Holds the compiled kernels and the column cache. Engines share one by default.
+        device: As for `device_context`. By default, that of the block in which a query is collected.
+        memory_limit: The most bytes that queries may hold on the device.
+    """
+
+    # A DataFrame's own methods do one small step each, which is not worth compiling.
+    _takes_eager = False
+
+    def __init__(
+        self,
+        *,
+        raise_on_fail: bool = False,
+        session: planfuse.Session | None = None,
+        device: _device.Device | None = None,
+        memory_limit: int | None = None,
+    ) -> None:
+        if not isinstance(session, planfuse.Session | None):
+            raise TypeError(f"session is a planfuse.Session, not {type(session).__name__}")
+        self._raise_on_fail, self._session = raise_on_fail, session
+        self._device = None if device is None else _device.device_name(device)
+        self._memory_limit = None if memory_limit is None else _device.byte_count(memory_limit)
+
+    @property
+    def name(self) -> str:
+        return "planfuse"
+
+    @property
+    def plan_engine(self) -> str:
+        return "in-memory"
+
+    @property
+    def session(self) -> planfuse.Session:
+        """The session that runs its queries, as for `engine.session.release_memory()`."""
+        return self._session or _default_session()
+
+    def explain(self, frame: pl.LazyFrame) -> str:
+        """Says why a query would be left to Polars, or else shows planfuse's plan for it. It needs no GPU."""
+        try:
+            translation, _ = _translate(frame, pl.QueryOptFlags())
+            if translation.document is None:
+                return "planfuse runs this query, which only picks columns of a frame."
+            return "planfuse runs this query:\n" + prepare(
+                self.session, translation.document, translation.tables
+            ).explain("optimized")
+        except Refusal as refusal:
+            reasons = refusal.reasons
+        except _RECOVERABLE as error:
+            reasons = [str(error)]
+        return "planfuse leaves this query to Polars, because of:" + _listed(reasons)
+
+    def _record(self, reasons: list[str]) -> None:
+        """Hears of each plan that has run. It was left to Polars if there are reasons."""
+        if reasons:
+            _messages.warn("Polars ran this query, because of:" + _listed(reasons), planfuse.FallbackWarning)
+
+    def _attempt(self, frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> pl.DataFrame | list[str]:
+        """The result, or the reasons to leave the query to Polars."""
+        try:
+            translation, sink = _translate(frame, optimizations)
+            result = None
+            if translation.document is not None:
+                query = prepare(self.session, translation.document, translation.tables)
+                result = _frames.to_polars(query._collect(_device.current_context(self._device, self._memory_limit)))
+        except Refusal as refusal:
+            return self._refuse(refusal.reasons)
+        except _RECOVERABLE as error:
+            if self._raise_on_fail:
+                raise
+            return [str(error)]
+        rows = translation.finish(result)
+        if result is not None:
+            self._record([])
+        return rows if sink is None else sink(rows.lazy()).collect(engine=_polars(optimizations))
+
+    def _refuse(self, reasons: list[str]) -> list[str]:
+        if self._raise_on_fail:
+            error = planfuse.UnsupportedError("planfuse cannot run this query, because of:" + _listed(reasons))
+            error.reasons = tuple(reasons)
+            raise error from None
+        return reasons
+
+    def _delegate(self, method: str, frame: pl.LazyFrame, reasons: list[str], *arguments: Any, **options: Any) -> Any:
+        """The warning comes last, since a query on which Polars raises its own error needs none."""
+        outcome = getattr(_polars(options["optimizations"]), method)(frame, *arguments, **options)
+        self._record(reasons)
+        return outcome
+
+    def _through(self, method: str, frame: pl.LazyFrame, *arguments: Any, **options: Any) -> Any:
+        """Runs the query, and calls a method of Polars' own engine on the result."""
+        polars = getattr(_polars(options["optimizations"]), method)
+        # Polars 1.44 asks the engine for a lazy sink too.
+        if (
+            options.get("lazy")
+            and method.startswith("sink")
+            or options["optimizations"]._pyoptflags.eager
+            and not self._takes_eager
+        ):
+            return polars(frame, *arguments, **options)
+        outcome = self._attempt(frame, options["optimizations"])
+        if isinstance(outcome, list):
+            return self._delegate(method, frame, outcome, *arguments, **options)
+        return outcome if method == "collect" else polars(outcome.lazy(), *arguments, **options)
+
+    def collect(self, lf: pl.LazyFrame, **options: Any) -> Any:  # type: ignore[override]
+        if options.get("background") or options.get("post_opt_callback"):
+            return self._delegate(
+                "collect", lf, self._refuse(["a query in the background, or with a callback"]), **options
+            )
+        return self._through("collect", lf, **options)
+
+    def collect_all(self, lfs: Iterable[pl.LazyFrame], *, optimizations: pl.QueryOptFlags) -> list[pl.DataFrame]:
+        return [self.collect(frame, optimizations=optimizations) for frame in lfs]
+
+    def collect_async(self, lf: pl.LazyFrame, **options: Any) -> Any:
+        return self._delegate("collect_async", lf, self._refuse(["`collect_async`"]), **options)
+
+    def collect_all_async(self, lfs: Any, **options: Any) -> Any:
+        return self._delegate("collect_all_async", lfs, self._refuse(["`collect_all_async`"]), **options)
+
+    def collect_batches(self, lf: pl.LazyFrame, **options: Any) -> Any:
+        return self._through("collect_batches", lf, **options)
+
+    def execute(self, lf: pl.LazyFrame, **options: Any) -> Any:
+        return self._through("execute", lf, **options)
+
+    def sink_parquet(self, lf: pl.LazyFrame, path: Any, **options: Any) -> Any:
+        return self._through("sink_parquet", lf, path, **options)
+
+    def sink_csv(self, lf: pl.LazyFrame, path: Any, **options: Any) -> Any:
+        return self._through("sink_csv", lf, path, **options)
+
+    def sink_ipc(self, lf: pl.LazyFrame, path: Any, **options: Any) -> Any:
+        return self._through("sink_ipc", lf, path, **options)
+
+    def sink_ndjson(self, lf: pl.LazyFrame, path: Any, **options: Any) -> Any:
+        return self._through("sink_ndjson", lf, path, **options)
+
+    def sink_batches(self, lf: pl.LazyFrame, function: Any, **options: Any) -> Any:
+        return self._through("sink_batches", lf, function, **options)

@@ -1,0 +1,22 @@
+"""How the translator says that it cannot give Polars' answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class Refusal(Exception):
+    """Each reason names something that is not supported, such as "the function `ewm_mean`"."""
+
+    def __init__(self, *reasons: str) -> None:
+        super().__init__(*reasons)
+        self.reasons = list(reasons)
+
+    @staticmethod
+    def of_all(refusals: Iterable[Refusal]) -> Refusal:
+        return Refusal(*dict.fromkeys(reason for refusal in refusals for reason in refusal.reasons))
+
+
+def refuse_if(condition: object, reason: str) -> None:
+    if condition:
+        raise Refusal(reason)

@@ -1,0 +1,95 @@
+"""Frames on top of each other, and side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from . import dtypes, nodes
+from .casts import convert
+from .frame import Frame, Value, column_of
+from .nodes import INT64, Column, Key, Ordinal
+from .refusal import refuse_if
+from .selections import length_or_none
+from .walk import Walk, translates
+
+
+def stacked(frames: Sequence[Frame], *, in_order: bool) -> Frame:
+    """They have the same columns."""
+    first = frames[0].columns
+    for frame in frames[1:]:
+        refuse_if(list(frame.columns) != list(first), "`concat` of frames with different columns")
+        for mine, theirs in zip(first.values(), frame.columns.values()):
+            refuse_if(mine.dtype != theirs.dtype, "`concat` of columns of different types")
+            refuse_if(mine.origin is not theirs.origin, f"`concat` of {dtypes.kind(mine.dtype)} columns")
+    columns = [Column(name, value.term.type) for name, value in first.items()]
+    sources = [[column_of(value) for value in frame.columns.values()] for frame in frames]
+    order = [Key(Column("part", INT64)), Key(Ordinal())] if in_order else []
+    for number, (frame, source) in enumerate(zip(frames, sources) if in_order else ()):
+        source.append(frame.column(nodes.literal(number, INT64), "part"))
+        source.append(frame.ordinal() if frame.order else frame.column(nodes.literal(0, INT64), "row"))
+    union = {"Union": {"columns": columns + [key.column for key in order], "sources": sources}}
+    result = Frame(
+        nodes.relation(union, *(it.node for it in frames)),
+        order,
+        is_total=in_order and all(it.is_total for it in frames),
+    )
+    result.columns = {name: replace(value, term=column) for (name, value), column in zip(first.items(), columns)}
+    heights = [frame.height for frame in frames if frame.height is not None]
+    result.height = sum(heights) if len(heights) == len(frames) else None
+    return result
+
+
+@translates("Union")
+def _concat(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
+    frame = stacked(inputs, in_order=view.maintain_order)
+    if view.slice is not None:
+        frame.slice(view.slice[0], length_or_none(view.slice[1]))
+    return frame
+
+
+def unpivot(frame: Frame, index: list[str], on: list[str], variable: str, value: str, dtype: dtypes.DType) -> Frame:
+    refuse_if(not on, "`unpivot` of no columns")
+    frame.sequence()
+    parts = [frame.copy() for _ in on]
+    for name, part in zip(on, parts):
+        refuse_if(part.columns[name].origin is not None, f"`unpivot` of {dtypes.kind(dtype)} columns")
+        label, cell = (
+            Value(nodes.literal(name, nodes.TEXT), pl.String()),
+            Value(convert(part.columns[name], dtype), dtype),
+        )
+        part.columns = part.named([*((it, part.columns[it]) for it in index), (variable, label), (value, cell)])
+    return stacked(parts, in_order=True)
+
+
+def null_extended(frame: Frame) -> object:
+    """Gives new ids to the columns of a side that a joined row may lack."""
+    twins = {column: Column(column.name, column.type) for column in frame.visible()}
+    frame.rename(twins)
+    return nodes.renames(twins.items())
+
+
+@translates("HConcat")
+def _side_by_side(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
+    (_, is_strict, broadcasts), frame = view.options, inputs[0]
+    are_even = frame.height is not None and all(it.height == frame.height for it in inputs)
+    refuse_if(broadcasts and not are_even, "a horizontal `concat` that may broadcast")
+    for other in inputs[1:]:
+        same = nodes.compare(frame.positions(), "==", other.positions())
+        if are_even:
+            frame.node = nodes.relation({"Join": "Inner"}, frame.node, other.node, same)
+            frame.columns |= other.columns
+            continue
+        kind = {"Full": {"left": null_extended(frame), "right": null_extended(other)}}
+        joined, numbers = nodes.relation({"Join": kind}, frame.node, other.node, same), Ordinal()
+        left, right = frame.positions(), other.positions()
+        if is_strict:
+            both = nodes.all_of(nodes.is_valid(left), nodes.is_valid(right))
+            joined = nodes.relation("Filter", joined, nodes.require(both, "a horizontal `concat` of different heights"))
+        columns = frame.columns | other.columns
+        frame = Frame(nodes.mapped(joined, [(numbers, nodes.coalesce(left, right))]), [Key(numbers)], is_total=True)
+        frame.columns, frame.numbers = columns, numbers
+    return frame
