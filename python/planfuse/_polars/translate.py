@@ -7,7 +7,20 @@ from dataclasses import dataclass
 import polars as pl
 
 # Importing these registers their functions and relations.
-from . import aggregates, arithmetic, dtypes, joins, logic, maths, nodes, running, scans, selections  # noqa: F401
+from . import (  # noqa: F401
+    aggregates,
+    arithmetic,
+    dtypes,
+    joins,
+    logic,
+    maths,
+    nodes,
+    running,
+    scans,
+    selections,
+    strings,
+    temporal,
+)
 from .frame import Frame, Value, column_of
 from .reader import Reader
 from .refusal import Refusal, refuse_if
