@@ -55,7 +55,7 @@ impl Prepared {
             site.kernels = match loaded {
                 // The query's own kernels will fail in the same way, and say more.
                 Err(Error::Unavailable(_)) => None,
-                loaded => Some(Arc::new(ScanKernels(loaded?))),
+                loaded => Some(Arc::new(ScanKernels::all(loaded?))),
             };
             session.scan_kernels.lock().extend(site.kernels.clone().map(|kernels| (queue.device(), kernels)));
         }

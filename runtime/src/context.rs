@@ -162,6 +162,23 @@ impl ExecutionContext {
         crate::device::nvrtc::BUNDLES.lock().push(folder.into());
     }
 
+    /// The stream that orders this context's work, for a GPU. It is valid while this context lives.
+    pub fn raw_stream(&self) -> Option<cudarc::driver::sys::CUstream> {
+        self.as_cuda().map(Cuda::raw_stream)
+    }
+
+    pub(crate) fn as_cuda(&self) -> Option<&Cuda> {
+        self.cuda.as_deref()
+    }
+
+    /// A context for the same device that has nothing else of the caller's.
+    pub(crate) fn on_own_stream(&self) -> Result<Self> {
+        match self.cuda {
+            Some(_) => Self::cuda(self.queue.device().ordinal),
+            None => Ok(from_queue(self.queue.inner.clone())),
+        }
+    }
+
     pub(crate) fn queue(&self) -> &dyn Queue {
         &self.queue
     }

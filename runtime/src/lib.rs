@@ -19,6 +19,7 @@ mod ahead;
 mod choice;
 mod context;
 mod device;
+pub mod device_data;
 mod doctor;
 mod error;
 mod explain;

@@ -1,5 +1,6 @@
 //! The project's one integration binary, since each link is slow. Each module adds its trials here.
 
+mod device_data;
 mod differential;
 mod kernels;
 mod library;
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(sql::trials(&devices));
     trials.extend(strategies::trials(&devices));
     trials.extend(tables::trials(&devices));
+    trials.extend(device_data::trials(&devices));
     trials.extend(differential::trials(&devices));
     trials.extend(library::trials(&devices));
     trials.extend(scans::trials(&devices));

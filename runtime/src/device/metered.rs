@@ -79,6 +79,10 @@ impl Queue for Metered {
         self.usable()?.upload(address, bytes)
     }
 
+    fn copy(&self, from: Region, to: u64) -> Result<()> {
+        self.usable()?.copy(from, to)
+    }
+
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
         self.usable()?.launch(kernel, blocks, arguments, interrupt)
     }
@@ -132,6 +136,10 @@ impl Memory for Charged {
 
     fn detach(&mut self) {
         self.memory.detach();
+    }
+
+    fn lend(&mut self) {
+        self.memory.lend();
     }
 
     fn take_buffer(&mut self) -> Option<Buffer> {

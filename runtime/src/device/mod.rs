@@ -1,4 +1,4 @@
-//! Devices: memory, compiled kernels and an ordered queue of work. All `unsafe` code lives under this module.
+//! Devices: memory, compiled kernels and an ordered queue of work. `unsafe` code lives here and in `device_data`.
 
 mod cache;
 #[cfg(feature = "cpu")]
@@ -41,6 +41,10 @@ pub trait Memory: Send + Sync {
     /// Says that no queue has unfinished work on this memory when it is dropped, so freeing it must not touch the
     /// stream that allocated it, which its owner may have destroyed by then. For memory that outlives a query.
     fn detach(&mut self) {}
+
+    /// As [`Self::detach`], for memory that other libraries will use on streams of their own. It is freed after all the
+    /// work that the device has been given when it is dropped.
+    fn lend(&mut self) {}
 
     /// If the host can read this memory, hands it over as a buffer, after which this value must only be dropped.
     /// No work on it may be unfinished, and only the bytes that work has written may be read.
@@ -197,6 +201,11 @@ pub trait Queue: Send + Sync {
 
     /// `bytes` may be dropped as soon as this returns.
     fn upload(&self, address: u64, bytes: &[u8]) -> Result<()>;
+
+    /// Between regions that lie apart. The default suits a device whose memory is the host's.
+    fn copy(&self, from: Region, to: u64) -> Result<()> {
+        self.download(&[from], &Interrupt::NEVER)?.iter().try_for_each(|bytes| self.upload(to, bytes))
+    }
 
     /// For bytes that can be made in place, which saves [`Self::upload`]'s copy.
     fn stage(&self) -> Result<Box<dyn Stage + '_>> {

@@ -1,5 +1,7 @@
 //! Brings a result to the host as record batches.
 
+mod on_device;
+
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
@@ -46,11 +48,8 @@ impl BatchStream {
         mut finished: Finished,
         context: &ExecutionContext,
     ) -> Self {
-        let adopt = |id: AllocationId| match &mut finished.places[id.0] {
-            // A few rows must not keep a large allocation alive.
-            Place::Own(memory) if finished.counters[id.0] >= finished.lanes[id.0].capacity / 4 => {
-                Some((id, memory.take_buffer()?))
-            }
+        let adopt = |id: AllocationId| match (finished.is_worth_keeping(id), &mut finished.places[id.0]) {
+            (true, Place::Own(memory)) => Some((id, memory.take_buffer()?)),
             _ => None,
         };
         let adopted = [layout.rows].into_iter().chain(layout.text).filter_map(adopt).collect();
@@ -136,8 +135,7 @@ impl BatchStream {
         self.context.check()?;
         let stretch = |lane: usize, width: usize| (lane, first * width..(first + rows) * width);
         let stretches = self.layout.columns.iter().flat_map(|column| {
-            let width = column.ty.to_arrow().primitive_width().unwrap_or(if column.ty.is_string() { 16 } else { 1 });
-            [stretch(column.values, width)].into_iter().chain(column.validity.map(|lane| stretch(lane, 1)))
+            [stretch(column.values, row_bytes(column))].into_iter().chain(column.validity.map(|lane| stretch(lane, 1)))
         });
         let mut buffers = self.fetch(self.layout.rows, &stretches.collect_vec())?.into_iter();
         let parts =
@@ -160,6 +158,17 @@ impl BatchStream {
         RecordBatch::try_new_with_options(self.schema(), arrays, &options)
             .map_err(|cause| Error::Internal(cause.to_string()))
     }
+}
+
+impl Finished {
+    /// A few rows must not keep a large allocation alive.
+    fn is_worth_keeping(&self, AllocationId(at): AllocationId) -> bool {
+        self.counters[at] >= self.lanes[at].capacity / 4
+    }
+}
+
+fn row_bytes(column: &ResultColumn) -> usize {
+    column.ty.to_arrow().primitive_width().unwrap_or(if column.ty.is_string() { 16 } else { 1 })
 }
 
 /// Packs bytes that are 0 or 1.

@@ -3,7 +3,7 @@
 use planfuse_compiler::kernel::Kernel;
 
 use crate::Result;
-use crate::device::{Interrupt, Loaded, Queue};
+use crate::device::{Interrupt, KernelCache, Loaded, Queue};
 
 #[derive(Clone, Copy)]
 pub(crate) enum ScanKernel {
@@ -18,9 +18,25 @@ pub(crate) enum ScanKernel {
 }
 
 /// On one device, in the order of [`ScanKernel`].
-pub(crate) struct ScanKernels(pub Vec<Loaded>);
+pub(crate) struct ScanKernels {
+    /// How many of the first were left out.
+    skipped: usize,
+    loaded: Vec<Loaded>,
+}
 
 impl ScanKernels {
+    pub fn all(loaded: Vec<Loaded>) -> Self {
+        Self { skipped: 0, loaded }
+    }
+
+    /// Without the decoders, which are slow to compile. Another kernel is compiled beside them.
+    pub fn for_measuring(other: Kernel, queue: &dyn Queue, cache: &KernelCache) -> Result<(Self, Loaded)> {
+        let (skipped, sources) = (ScanKernel::CopyCells as usize, Self::sources());
+        let mut loaded = queue.load(&[&other].into_iter().chain(&sources[skipped..]).collect::<Vec<_>>(), cache)?;
+        let other = loaded.remove(0);
+        Ok((Self { skipped, loaded }, other))
+    }
+
     pub fn sources() -> Vec<Kernel> {
         // Each has its number of parameters, and its threads in a block.
         macro_rules! kernel {
@@ -46,6 +62,7 @@ impl ScanKernels {
 
     /// Does nothing if there are no blocks.
     pub fn launch(&self, kernel: ScanKernel, blocks: u64, arguments: &[u64], queue: &dyn Queue) -> Result<()> {
-        if blocks == 0 { Ok(()) } else { queue.launch(&self.0[kernel as usize], blocks, arguments, &Interrupt::NEVER) }
+        let kernel = &self.loaded[kernel as usize - self.skipped];
+        if blocks == 0 { Ok(()) } else { queue.launch(kernel, blocks, arguments, &Interrupt::NEVER) }
     }
 }

@@ -5,6 +5,7 @@ mod cells;
 #[cfg(feature = "sql")]
 mod declared;
 mod files;
+mod imported;
 mod input;
 mod measured;
 mod pack;
@@ -20,6 +21,7 @@ use arrow::datatypes::SchemaRef;
 
 pub(crate) use cells::stretch_of;
 pub(crate) use files::{DataFile, Window, names_a_format};
+pub(crate) use imported::{Imported, Kind, Layout, Part};
 pub(crate) use input::Input;
 pub(crate) use pack::{DeviceColumn, Packed};
 use parking_lot::Mutex;
@@ -30,7 +32,7 @@ pub(crate) use snapshot::{Chunk, Residence, Snapshot};
 pub(crate) use stretch::{Bounds, Codec, Pages, Physical, Stored, Stretch};
 
 use crate::Result;
-use crate::device::DeviceId;
+use crate::device::{DeviceId, Queue};
 use crate::session::Stress;
 
 /// The rows of a table, for [`crate::Session::register`].
@@ -47,6 +49,7 @@ enum Origin {
     #[cfg(feature = "sql")]
     Listed(Vec<PathBuf>, Vec<(String, ArrayRef)>),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
+    Imported(Arc<Imported>),
     #[cfg(feature = "sql")]
     Declared(Declaration),
 }
@@ -63,6 +66,10 @@ impl Table {
             return Err(crate::Error::Table("only a table of files has read options".into()));
         };
         options.set(name, value).map_err(crate::Error::Table).map(|()| self)
+    }
+
+    pub(crate) fn imported(table: Imported) -> Self {
+        Self(Origin::Imported(Arc::new(table)))
     }
 
     #[cfg(feature = "sql")]
@@ -126,6 +133,16 @@ trait Source: Send + Sync {
         false
     }
 
+    /// A column that is resident on a device from the start, and its exact facts.
+    fn packed(&self, _field: usize) -> Option<(&ColumnFacts, DeviceId, &Arc<DeviceColumn>)> {
+        None
+    }
+
+    /// A column as it is stored if nothing is known of it, if the queue's device can make that without the host.
+    fn widened(&self, _field: usize, _: &dyn Queue) -> Result<Option<DeviceColumn>> {
+        Ok(None)
+    }
+
     /// Whether the rows are still those that were opened.
     fn is_unchanged(&self) -> bool;
 
@@ -153,6 +170,10 @@ impl Registered {
         match &origin {
             Origin::Files(path, _) => drop(files::expand(path)?),
             Origin::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
+            Origin::Imported(table) => {
+                let opened = Some(Arc::new(Snapshot::new(table.clone(), Residence::Resident, stress)));
+                return Ok(Self { origin, stress, state: Mutex::new(State { resident: true, opened }) });
+            }
             #[cfg(feature = "sql")]
             Origin::Declared(_) | Origin::Listed(..) => {}
         }
@@ -181,6 +202,7 @@ impl Registered {
         let source: Arc<dyn Source> = match &self.origin {
             Origin::Files(path, options) => Arc::new(files::Folder::open(path, options)?),
             Origin::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
+            Origin::Imported(table) => table.clone(),
             #[cfg(feature = "sql")]
             Origin::Declared(declaration) => Arc::new(declaration.clone()),
             #[cfg(feature = "sql")]

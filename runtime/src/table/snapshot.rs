@@ -86,9 +86,16 @@ impl Snapshot {
     }
 
     fn trusting(source: Arc<dyn Source>, residence: Residence, stress: Stress, trust: Arc<Trust>) -> Self {
-        let columns = trust.is_lost.iter().map(|_| Mutex::default()).collect();
+        let mut columns = trust.is_lost.iter().map(|_| Mutex::<Column>::default()).collect_vec();
         let residence = if source.has_data() { residence } else { Residence::Streamed };
-        Self { source, residence, stress, columns, copies: Mutex::default(), trust, twins: Default::default() }
+        let mut copies = FxHashMap::default();
+        for (field, column) in columns.iter_mut().enumerate().filter(|_| residence == Residence::Resident) {
+            if let Some((facts, device, copy)) = source.packed(field) {
+                *column.get_mut() = Column { facts: Some(facts.clone()), is_measured: true, checked: vec![] };
+                copies.insert((field, device, true), copy.clone());
+            }
+        }
+        Self { source, residence, stress, columns, copies: Mutex::new(copies), trust, twins: Default::default() }
     }
 
     fn twin(&self, residence: Residence) -> Arc<Self> {
@@ -273,6 +280,7 @@ impl Snapshot {
         let layout = |it: &ColumnFacts| (it.never_null, it.range, it.dictionary.clone(), it.text_bytes, it.zoned);
         let on_device = match self.to_stream(site) {
             Some(table) if !narrow => measured::gather(&table, field, &facts, site)?,
+            None if !narrow => self.source.widened(field, site.context.queue())?,
             _ => {
                 self.measure_on_device(field, site)?.filter(|(found, _)| layout(found) == layout(&facts)).map(|it| it.1)
             }

@@ -1,6 +1,7 @@
 //! A CUDA stream as a queue. All work is ordered on that stream, and nothing synchronises the device.
 
 mod card;
+mod foreign;
 mod landing;
 mod module;
 mod staging;
@@ -214,7 +215,12 @@ impl Queue for Cuda {
             return Err(no_room());
         }
         status.doing("allocate memory")?;
-        Ok(Box::new(DeviceMemory { card, lane: Some(self.lane.clone()), range: address..address + size as u64 }))
+        Ok(Box::new(DeviceMemory {
+            card,
+            lane: Some(self.lane.clone()),
+            range: address..address + size as u64,
+            is_lent: false,
+        }))
     }
 
     fn zero(&self, Region { address, bytes }: Region) -> Result<()> {
@@ -228,6 +234,12 @@ impl Queue for Cuda {
 
     fn upload(&self, address: u64, bytes: &[u8]) -> Result<()> {
         self.send(address, bytes)
+    }
+
+    fn copy(&self, Region { address, bytes }: Region, to: u64) -> Result<()> {
+        let _entered = self.card.enter()?;
+        // SAFETY: both regions are live memory of this device.
+        unsafe { sys::cuMemcpyDtoDAsync_v2(to, address, bytes, self.raw_stream()) }.doing("copy on the device")
     }
 
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
@@ -280,6 +292,7 @@ struct DeviceMemory {
     /// Nothing once it is detached.
     lane: Option<Arc<Lane>>,
     range: Range<u64>,
+    is_lent: bool,
 }
 
 impl Memory for DeviceMemory {
@@ -292,13 +305,21 @@ impl Memory for DeviceMemory {
             lane.forget_flags(&self.range);
         }
     }
+
+    fn lend(&mut self) {
+        self.detach();
+        self.is_lent = true;
+    }
 }
 
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
         self.lane.iter().for_each(|lane| lane.forget_flags(&self.range));
         let stream = self.lane.as_ref().map_or(&self.card.housekeeping, |lane| &lane.stream);
-        let freed = self.card.enter().and_then(|_entered| {
+        let freed = self.card.enter().and_then(|entered| {
+            if self.is_lent {
+                self.card.hold_back_housekeeping(&entered)?;
+            }
             // SAFETY: the memory is ours, and all work on it is finished or earlier on this stream.
             unsafe { sys::cuMemFreeAsync(self.range.start, stream.cu_stream()) }.doing("free memory")
         });

@@ -8,6 +8,7 @@ mod strings;
 use std::sync::Arc;
 
 use planfuse_compiler::facts::ColumnFacts;
+use planfuse_compiler::node::Type;
 use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::{Encoding, ZONE_ROWS};
 
@@ -30,13 +31,21 @@ pub(super) fn load(table: &Arc<Snapshot>, field: usize, site: &Site) -> Result<O
         return Ok(None);
     }
     let Some(mut column) = gather(table, field, &claims, site)? else { return Ok(None) };
-    let measured = if ty.is_string() {
-        strings::measure(&tools, &mut column)
-    } else {
-        numbers::measure(&tools, &mut column, ty, &claims)
-    };
+    let measured = tools.measure(&mut column, ty, &claims);
     // The bytes of its strings are freed on other streams.
     wait(&site.context).and(measured)
+}
+
+/// As [`load`], for a column that is on the device already, stored as chunks are under `claims`. Nothing if there is no value.
+pub(super) fn narrow(
+    mut column: DeviceColumn,
+    rows: u64,
+    ty: Type,
+    claims: &ColumnFacts,
+    kernels: &ScanKernels,
+    queue: &dyn Queue,
+) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+    if rows == 0 { Ok(None) } else { Tools { kernels, queue, rows }.measure(&mut column, ty, claims) }
 }
 
 /// The whole column, stored as its chunks are under these facts. Nothing if they are false.
@@ -104,6 +113,15 @@ impl<'a> Tools<'a> {
     fn new(table: &Snapshot, site: &'a Site) -> Result<Self> {
         let kernels = site.kernels.as_deref().ok_or_else(|| Error::Internal("a device has no scan kernels".into()))?;
         Ok(Self { kernels, queue: site.context.queue(), rows: table.rows().unwrap_or(0) })
+    }
+
+    fn measure(
+        &self,
+        column: &mut DeviceColumn,
+        ty: Type,
+        claims: &ColumnFacts,
+    ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+        if ty.is_string() { strings::measure(self, column) } else { numbers::measure(self, column, ty, claims) }
     }
 
     fn zones(&self) -> u64 {

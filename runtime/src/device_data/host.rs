@@ -1,0 +1,45 @@
+//! Arrays and tensors in host memory, which become record batches.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayData, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, StructArray, make_array};
+use arrow::buffer::{BooleanBuffer, MutableBuffer};
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::error::ArrowError;
+use arrow::ffi::{FFI_ArrowArray, from_ffi_and_data_type};
+
+use super::Tensor;
+
+/// It keeps the array's buffers.
+///
+/// # Safety
+/// The array is a struct array of the schema's columns, in host memory.
+pub(super) unsafe fn batch(array: FFI_ArrowArray, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+    // SAFETY: as the caller promises.
+    let data = unsafe { from_ffi_and_data_type(array, DataType::Struct(schema.fields().clone())) }?;
+    data.validate_full()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(data.len()));
+    RecordBatch::try_new_with_options(schema.clone(), StructArray::from(data).into_parts().1, &options)
+}
+
+/// A copy.
+///
+/// # Safety
+/// The tensor's rows are readable host memory.
+pub(super) unsafe fn column(tensor: &Tensor) -> Result<ArrayRef, ArrowError> {
+    let width = tensor.data_type.primitive_width().unwrap_or(1);
+    let too_large = |cause: String| ArrowError::MemoryError(format!("{} rows: {cause}", tensor.rows));
+    let bytes = MutableBuffer::try_from_len_zeroed(tensor.rows.saturating_mul(width));
+    let mut bytes = bytes.map_err(|cause| too_large(cause.to_string()))?;
+    let run = if tensor.stride == 1 { bytes.len().max(1) } else { width };
+    for (position, to) in bytes.chunks_exact_mut(run).enumerate() {
+        let from =
+            (tensor.address as *const u8).wrapping_offset(tensor.stride.wrapping_mul((position * width) as isize));
+        // SAFETY: a run is one row of the tensor, or all of them if they lie end to end.
+        unsafe { from.copy_to_nonoverlapping(to.as_mut_ptr(), to.len()) };
+    }
+    if tensor.data_type == DataType::Boolean {
+        return Ok(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(tensor.rows, |row| bytes[row] != 0), None)));
+    }
+    ArrayData::builder(tensor.data_type.clone()).len(tensor.rows).add_buffer(bytes.into()).build().map(make_array)
+}

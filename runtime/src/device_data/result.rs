@@ -1,0 +1,87 @@
+//! A query's result that stays on its device.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+
+use super::{Device, Tensor, suits_tensors};
+use crate::device::Region;
+use crate::isolate::guard;
+use crate::{Error, ExecutionContext, Query, Result};
+
+impl Query {
+    /// Runs the query to its end, and leaves the result on the context's device.
+    pub fn to_device(&self, context: &ExecutionContext) -> Result<DeviceTable> {
+        let result = self.stream(context)?;
+        guard(|| result.into_device(&self.prepared.session.0.kernels)).map(|contents| DeviceTable(Arc::new(contents)))
+    }
+}
+
+/// Columns in Arrow's layout on a device. All work on them has finished, so any stream may read them at once.
+///
+/// Clones and exported arrays share the memory, which counts against the limit of the query's context. When the last is
+/// dropped, it is freed after all the work that any stream of the device has been given by then. The host does not wait.
+#[derive(Clone)]
+pub struct DeviceTable(pub(super) Arc<Contents>);
+
+pub(crate) struct Contents {
+    pub schema: SchemaRef,
+    pub device: Device,
+    pub rows: usize,
+    pub columns: Vec<Column>,
+    /// The buffers that the views of all columns point into.
+    pub text: Vec<Region>,
+    pub _owners: Vec<Box<dyn Send + Sync>>,
+}
+
+pub(crate) struct Column {
+    /// For booleans, a byte to a row.
+    pub values: u64,
+    /// For booleans, a bit to a row.
+    pub bits: Option<u64>,
+    pub validity: Option<u64>,
+    pub nulls: usize,
+}
+
+impl DeviceTable {
+    /// That of the query, except that strings are always views.
+    pub fn schema(&self) -> SchemaRef {
+        self.0.schema.clone()
+    }
+
+    pub fn num_rows(&self) -> usize {
+        self.0.rows
+    }
+
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// The column at a position, which stays valid while this table or a clone of it lives.
+    ///
+    /// Fails with [`Error::Table`] unless it holds numbers or booleans, and no NULL.
+    pub fn tensor(&self, position: usize) -> Result<Tensor> {
+        let Contents { schema, device, rows, columns, .. } = &*self.0;
+        let missing = || Error::Table(format!("there is no column {position}: the result has {}", columns.len()));
+        let (column, field) = columns.get(position).zip(schema.fields().get(position)).ok_or_else(missing)?;
+        let (name, data_type) = (field.name(), field.data_type().clone());
+        let (holds, instead) = match data_type {
+            DataType::Decimal128(..) => ("decimals", "CAST(x AS DOUBLE)"),
+            DataType::Date32 | DataType::Timestamp(..) => ("dates or timestamps", "epoch_us(x) for microseconds"),
+            _ if !suits_tensors(&data_type) => ("strings", "dense_rank() OVER (ORDER BY x) for codes"),
+            DataType::Boolean if column.nulls > 0 => ("NULLs", "coalesce(x, false) or WHERE x IS NOT NULL"),
+            _ if column.nulls > 0 => ("NULLs", "coalesce(x, 0) or WHERE x IS NOT NULL"),
+            _ => return Ok(Tensor { device: *device, data_type, address: column.values, rows: *rows, stride: 1 }),
+        };
+        Err(Error::Table(format!(
+            "column {name:?} holds {holds}, which a tensor cannot; write {instead}, or take the table as Arrow"
+        )))
+    }
+}
+
+impl std::fmt::Debug for DeviceTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Contents { schema, device, rows, .. } = &*self.0;
+        f.debug_struct("DeviceTable").field("schema", schema).field("device", device).field("rows", rows).finish()
+    }
+}

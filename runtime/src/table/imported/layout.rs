@@ -1,0 +1,132 @@
+//! Where the rows of a column lie in device memory, and the kernel that gathers them from there.
+
+use itertools::Itertools;
+use planfuse_compiler::facts::ColumnFacts;
+use planfuse_compiler::kernel::Kernel;
+use planfuse_compiler::node::Type;
+use planfuse_compiler::program::ColumnPart;
+use planfuse_compiler::storage::Encoding;
+
+use crate::Result;
+use crate::device::{Interrupt, Loaded, Queue, read_words, write_words, zeros};
+use crate::table::DeviceColumn;
+
+const ROWS_PER_BLOCK: u64 = 1024;
+
+/// What a cell holds. The numbers are those of `import_cells.cu`.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Kind {
+    Bits,
+    /// A boolean, which any bit makes true.
+    Bytes,
+    Signed,
+    /// Or the bits of a float.
+    Unsigned,
+    Half,
+    /// Where a string starts. The next cell has where it ends.
+    Offsets,
+    Views,
+    /// There are no cells, since every row is NULL.
+    #[default]
+    Nulls,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Layout {
+    pub kind: Kind,
+    pub width: u64,
+    /// The cells and validities to skip.
+    pub first: u64,
+    pub rows: u64,
+    pub cells: u64,
+    /// In bytes.
+    pub stride: i64,
+    /// Zero if no row is NULL.
+    pub validity: u64,
+    pub has_validity_bytes: bool,
+    /// The buffers of strings.
+    pub text: Vec<u64>,
+}
+
+/// Consecutive rows of a column. With keys, the values are a dictionary.
+pub(crate) struct Part {
+    pub values: Layout,
+    pub keys: Option<Layout>,
+}
+
+impl Layout {
+    /// Cells that lie end to end.
+    pub fn new(kind: Kind, width: u64, cells: u64, rows: u64) -> Self {
+        Self { kind, width, cells, rows, stride: width as i64, ..Self::default() }
+    }
+
+    /// `buffers` is where the device has the list of [`Self::text`].
+    fn words(&self, buffers: u64) -> [u64; 10] {
+        let Self { kind, width, first, rows, cells, stride, validity, .. } = *self;
+        let text = if kind == Kind::Views { buffers } else { self.text.first().copied().unwrap_or(0) };
+        let step = if self.has_validity_bytes { 8 } else { 1 };
+        [kind as u64, width, first, rows, cells, stride as u64, validity, step, text, self.text.len() as u64]
+    }
+}
+
+impl Part {
+    fn rows(&self) -> u64 {
+        self.keys.as_ref().unwrap_or(&self.values).rows
+    }
+
+    pub(super) fn may_be_null(&self) -> bool {
+        self.keys.iter().chain([&self.values]).any(|layout| layout.validity != 0 || layout.kind == Kind::Nulls)
+    }
+}
+
+pub(super) fn kernel() -> Kernel {
+    let template = concat!(
+        include_str!("../../../../codegen_templates/scan/block.cuh"),
+        "\n",
+        include_str!("../../../../codegen_templates/exchange/import_cells.cu")
+    );
+    Kernel::from_template("import_cells", 2, 256, template.into())
+}
+
+/// The whole column, stored as a scan's chunks are under these claims. `base` is added to each number, and strings stay
+/// where they are. Nothing if a value breaks the claims or its type, or if a key or a string is out of bounds.
+pub(super) fn gather(
+    parts: &[Part],
+    base: i128,
+    ty: Type,
+    claims: &ColumnFacts,
+    kernel: &Loaded,
+    queue: &dyn Queue,
+) -> Result<Option<DeviceColumn>> {
+    let (width, least, span) = match (Encoding::of(ty, claims), claims.range.or(ty.range())) {
+        (Encoding::Narrow { prim, base }, Some(range)) => (prim.bytes().into(), base, range.span()),
+        (Encoding::Plain(prim), _) => (prim.bytes().into(), 0, u128::MAX),
+        _ => (8, 0, u128::MAX),
+    };
+    let (rows, mut column) = (parts.iter().map(Part::rows).sum(), DeviceColumn::default());
+    let mut outputs = vec![];
+    for (part, width, is_wanted) in [
+        (ColumnPart::Values, width, true),
+        (ColumnPart::Lengths, 4, ty.is_string()),
+        (ColumnPart::Validity, 1, !claims.never_null),
+    ] {
+        outputs.push(is_wanted.then(|| column.add_cells(part, rows, width, queue)).transpose()?.map(|it| (it, width)));
+    }
+    let limits = [least.wrapping_sub(base) as u128, span].into_iter().flat_map(|it| [it as u64, (it >> 64) as u64]);
+    let (failed, mut start) = (zeros(8, queue)?, 0);
+    for part in parts {
+        if part.rows() > 0 && part.values.kind != Kind::Nulls {
+            let [cells, lengths, validity] =
+                [0, 1, 2].map(|at| outputs[at].map_or(0, |(it, width)| it + start * width));
+            let buffers =
+                (part.values.kind == Kind::Views).then(|| write_words(&part.values.text, queue)).transpose()?;
+            let values = part.values.words(buffers.as_ref().map_or(0, |buffers| buffers.address()));
+            let keys = part.keys.clone().unwrap_or_default().words(0);
+            let words = values.into_iter().chain(keys).chain(limits.clone()).chain([cells, width, lengths, validity]);
+            let (batch, blocks) = (write_words(&words.collect_vec(), queue)?, part.rows().div_ceil(ROWS_PER_BLOCK));
+            queue.launch(kernel, blocks, &[batch.address(), failed.address()], &Interrupt::NEVER)?;
+        }
+        start += part.rows();
+    }
+    Ok((read_words(failed.address(), 1, queue)? == [0]).then_some(column))
+}

@@ -1,0 +1,179 @@
+//! A table that was copied from another library's memory on a GPU, and whose only copy is the resident one there.
+//!
+//! Its columns are gathered into the layout of a scan's chunks, and then measured and packed as Parquet's are.
+
+mod layout;
+mod unpack;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::datatypes::{Field, SchemaRef};
+use itertools::Itertools;
+use planfuse_compiler::facts::ColumnFacts;
+use planfuse_compiler::node::{Range, Type};
+use planfuse_compiler::program::ColumnPart;
+use planfuse_compiler::storage::Encoding;
+
+pub(crate) use self::layout::{Kind, Layout, Part};
+use super::cells::Cells;
+use super::{DeviceColumn, Source, measured, pack, statistics};
+use crate::device::{DeviceId, KernelCache, Loaded, Queue};
+use crate::run::wait;
+use crate::scan::ScanKernels;
+use crate::{Error, ExecutionContext, Result};
+
+/// So many rows come to the host at a time, when another device wants them.
+const PIECE_ROWS: u64 = 1 << 18;
+
+pub(crate) struct Imported {
+    schema: SchemaRef,
+    rows: u64,
+    pieces: Vec<u64>,
+    columns: Vec<Column>,
+    gather: Loaded,
+    /// Not on the stream that made the table, which its owner may have destroyed.
+    home: ExecutionContext,
+}
+
+struct Column {
+    ty: Type,
+    facts: ColumnFacts,
+    packed: Arc<DeviceColumn>,
+}
+
+impl Imported {
+    pub fn new(
+        schema: &SchemaRef,
+        rows: u64,
+        columns: &[Vec<Part>],
+        cache: &KernelCache,
+        context: &ExecutionContext,
+    ) -> Result<Self> {
+        context.check()?;
+        let (kernels, gather) =
+            ScanKernels::for_measuring(layout::kernel(), context.queue(), cache).map_err(|cause| match cause {
+                Error::Unavailable(cause) => {
+                    Error::Unavailable(format!("taking a table from a GPU needs NVRTC: {cause}"))
+                }
+                other => other,
+            })?;
+        let column = |(field, parts): (&Arc<Field>, &Vec<Part>)| {
+            context.check()?;
+            let ty = Type::from_arrow(field.data_type()).ok_or_else(|| problem(field, "its type is not supported"))?;
+            let (facts, mut packed) = copy(parts, rows, ty, &gather, &kernels, context.queue())?.ok_or_else(|| {
+                problem(
+                    field,
+                    &format!("it holds a value, an offset or a key that is not valid for {}", field.data_type()),
+                )
+            })?;
+            wait(context)?;
+            packed.detach();
+            Ok::<_, Error>(Column { ty, facts, packed: Arc::new(packed) })
+        };
+        let columns = schema.fields().iter().zip(columns).map(column).try_collect()?;
+        let pieces = (0..rows).step_by(PIECE_ROWS as usize).map(|first| PIECE_ROWS.min(rows - first)).collect();
+        Ok(Self { schema: schema.clone(), rows, pieces, columns, gather, home: context.on_own_stream()? })
+    }
+}
+
+fn problem(field: &Field, what: &str) -> Error {
+    Error::Table(format!("column {:?}: {what}", field.name()))
+}
+
+/// Nothing if the parts are not valid.
+fn copy(
+    parts: &[Part],
+    rows: u64,
+    ty: Type,
+    gather: &Loaded,
+    kernels: &ScanKernels,
+    queue: &dyn Queue,
+) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+    let plain = ColumnFacts { never_null: !parts.iter().any(Part::may_be_null), ..Default::default() };
+    // The kernels that measure take up to 64 bits, and most wide decimals hold no more.
+    let is_wide = ty.range().is_some_and(|range| range.span() > u64::MAX.into());
+    let claims = ColumnFacts { range: is_wide.then(|| Range::signed(64)), ..plain.clone() };
+    let Some(gathered) = layout::gather(parts, 0, ty, &claims, gather, queue)? else {
+        let wide = if is_wide { layout::gather(parts, 0, ty, &plain, gather, queue)? } else { None };
+        return Ok(wide.map(|column| (plain, column)));
+    };
+    if let Some(packed) = measured::narrow(gathered, rows, ty, &claims, kernels, queue)? {
+        return Ok(Some(packed));
+    }
+    // There is no value, so the host knows all that the column holds.
+    let nulls = Cells::new(&new_null_array(&ty.to_arrow(), rows as usize), ty);
+    let nulls = [nulls.map_err(|cause| Error::Internal(cause.to_string()))?];
+    let facts = statistics::measure(&nulls, ty, true);
+    pack::pack(&nulls, ty, &facts).map(|packed| Ok((facts, packed.upload(queue)?))).transpose()
+}
+
+impl Column {
+    /// Where its packed rows lie, and what is to be added to their numbers.
+    fn as_part(&self, rows: u64) -> (Part, i128) {
+        let address = |part| self.packed.address(part).unwrap_or(0);
+        let of_rows = |layout| Layout { validity: address(ColumnPart::Validity), has_validity_bytes: true, ..layout };
+        let numbers =
+            |width: u32| of_rows(Layout::new(Kind::Unsigned, width.into(), address(ColumnPart::Values), rows));
+        let strings = |width: u32, count| Layout {
+            text: vec![address(ColumnPart::Bytes)],
+            ..Layout::new(Kind::Offsets, width.into(), address(ColumnPart::Offsets), count)
+        };
+        let (values, keys, base) = match Encoding::of(self.ty, &self.facts) {
+            Encoding::Narrow { prim, base } => (numbers(prim.bytes()), None, base),
+            Encoding::Plain(prim) => (numbers(prim.bytes()), None, 0),
+            Encoding::Dictionary { codes, offsets } => {
+                let entries = self.facts.dictionary.as_ref().map_or(0, |entries| entries.len() as u64);
+                (strings(offsets.bytes(), entries), Some(numbers(codes.bytes())), 0)
+            }
+            Encoding::Text { .. } | Encoding::Views => {
+                (of_rows(strings(Encoding::offsets(self.facts.text_bytes).bytes(), rows)), None, 0)
+            }
+        };
+        (Part { values, keys }, base)
+    }
+}
+
+impl Source for Imported {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn pieces(&self) -> &[u64] {
+        &self.pieces
+    }
+
+    fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>> {
+        let (column, first) = (&self.columns[field], piece as u64 * PIECE_ROWS);
+        Ok(vec![unpack::read(column, self.rows, first..first + self.pieces[piece], self.home.queue())?])
+    }
+
+    fn claims(&self, field: usize) -> Result<Option<ColumnFacts>> {
+        let ColumnFacts { never_null, range, ascending, distinct, ref sample, .. } = self.columns[field].facts;
+        Ok(Some(ColumnFacts { never_null, range, ascending, distinct, sample: sample.clone(), ..Default::default() }))
+    }
+
+    fn packed(&self, field: usize) -> Option<(&ColumnFacts, DeviceId, &Arc<DeviceColumn>)> {
+        Some((&self.columns[field].facts, self.home.queue().device(), &self.columns[field].packed))
+    }
+
+    /// Its strings stay in the packed column, which lives as long as any snapshot of the table.
+    fn widened(&self, field: usize, queue: &dyn Queue) -> Result<Option<DeviceColumn>> {
+        if queue.device() != self.home.queue().device() {
+            return Ok(None);
+        }
+        let (column, (part, base)) = (&self.columns[field], self.columns[field].as_part(self.rows));
+        let wide = layout::gather(&[part], base, column.ty, &ColumnFacts::default(), &self.gather, queue)?;
+        wide.map(Some).ok_or_else(|| Error::Internal("a packed column breaks its own facts".into()))
+    }
+
+    fn is_unchanged(&self) -> bool {
+        true
+    }
+}
+
+impl std::fmt::Debug for Imported {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Imported").field("schema", &self.schema).field("rows", &self.rows).finish_non_exhaustive()
+    }
+}
