@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from planfuse import _extras, _native, _nvrtc
 from planfuse._device import device_context
+from planfuse._device_table import DeviceColumn, DeviceTable
 from planfuse._errors import (
     CancelledError,
     DeadlineExceededError,
@@ -40,8 +41,10 @@ __all__ = [
     "BatchStream",
     "CancelledError",
     "DeadlineExceededError",
+    "DeviceColumn",
     "DeviceError",
     "DeviceMismatchError",
+    "DeviceTable",
     "DeviceUnavailableError",
     "Error",
     "FallbackWarning",

@@ -42,7 +42,8 @@ def to_batches(table: Any) -> Batches:
     if hasattr(table, "__arrow_c_array__"):
         return Batches.from_array(*table.__arrow_c_array__())
     raise TypeError(
-        f"a table is a path, or an object with __arrow_c_stream__ or __arrow_c_array__, not {type(table).__name__}"
+        "a table is a path, a mapping of names to tensors, or an object with __arrow_c_stream__ or __arrow_c_array__, "
+        f"not {type(table).__name__}"
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from planfuse import _device, _frames, _native, _parameters
+from planfuse._device_table import DeviceTable
 from planfuse._errors import FileError, InvalidQueryError
 from planfuse._stream import BatchStream
 
@@ -78,6 +79,10 @@ class Query:
     def to_pandas(self, **options: Any) -> pandas.DataFrame:
         """Runs the query. The options are those of `pyarrow.Table.to_pandas`, such as `types_mapper`."""
         return _frames.to_pandas(self._collect(), **options)
+
+    def to_device(self) -> DeviceTable:
+        """Runs the query to its end. The result stays on the device, for DLPack and Arrow's C Device interface."""
+        return DeviceTable(_native.DeviceTable(self._native, self._context()))
 
     def batches(self) -> BatchStream:
         """Runs the query to its end. The result waits on the device, and comes to the host a batch at a time."""

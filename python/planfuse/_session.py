@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from planfuse import _frames, _native
+from planfuse import _device_input, _frames, _native
 from planfuse._errors import TableError
 from planfuse._parameters import Parameters
 from planfuse._query import Query
@@ -34,7 +34,10 @@ class Session:
         self._native = _native.Session(column_cache, allow_files, cache)
 
     def register(
-        self, name: str, table: Path | _frames.ArrowStream | _frames.ArrowArray, **options: ReadOption
+        self,
+        name: str,
+        table: Path | _frames.ArrowStream | _frames.ArrowArray | _device_input.DeviceInput,
+        **options: ReadOption,
     ) -> None:
         """Names a table, in place of any other of that name. Queries that are already prepared keep the old one.
 
@@ -42,6 +45,8 @@ class Session:
             name: What SQL calls it.
             table: A file, a folder or a glob, or an object of Arrow's PyCapsule interface, such as a table of
                 pyarrow, Polars or pandas. A stream is read to its end now. Its buffers are shared, and must not change.
+                Or a mapping of names to tensors, or a table of Arrow's C Device interface. Tensors, and all that is on
+                a GPU, are copied on their device.
             options: How to read files, such as `separator=";"`, `header=False` or `null=["NA", "-"]`.
         """
         if isinstance(table, str | os.PathLike):
@@ -49,7 +54,7 @@ class Session:
             self._native.register_files(name, os.fsdecode(table), spelled)
         elif options:
             raise TableError(f"only a table of files has read options, and this one was given {', '.join(options)}")
-        else:
+        elif not _device_input.register(self._native, name, table):
             self._native.register_batches(name, _frames.to_batches(table))
 
     def declare(self, statements: str) -> list[str]:

@@ -5,6 +5,8 @@
 mod call;
 mod capsule;
 mod context;
+mod device_data;
+mod dlpack;
 mod error;
 mod import;
 mod interrupt;
@@ -22,6 +24,10 @@ mod _native {
     use crate::capsule::Batches;
     #[pymodule_export]
     use crate::context::Context;
+    #[pymodule_export]
+    use crate::device_data::{
+        DeviceTable, dlpack_stream, register_device_array, register_device_stream, register_tensors,
+    };
     #[pymodule_export]
     use crate::process::{command, seek_nvrtc_in};
     #[pymodule_export]

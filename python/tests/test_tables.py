@@ -138,7 +138,8 @@ def failing_reader():
 @pytest.mark.parametrize(
     ("make", "options", "error", "words"),
     [
-        (lambda: ROWS, {}, TypeError, "__arrow_c_stream__.* not dict"),
+        (lambda: [ROWS], {}, TypeError, "__arrow_c_stream__.* not list"),
+        (lambda: ROWS, {}, TypeError, "must have __dlpack__"),
         (lambda: pl.LazyFrame(ROWS), {}, TypeError, "collect it first"),
         (lambda: pa.array([1]), {}, planfuse.TableError, "a single column of Int64"),
         (lambda: pl.Series([1]), {}, planfuse.TableError, "a single column of Int64"),
