@@ -1,17 +1,17 @@
-"""Polars' aggregates. Each gives a scalar for a group."""
+"""Polars' aggregates that count, add up or pick. Each gives a scalar for a group."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from . import dtypes, nodes
 from .frame import Value, View
 from .nodes import BOOL, FLOAT64, INT64, WIDE, Term, compare, ieee, to_float
 from .scope import Call, Scope, aggregate
+from .selections import sorted_by
 
 
-def _is_numeric(call: Call, operand: int = 0) -> bool:
+def is_numeric(call: Call, operand: int = 0) -> bool:
     return dtypes.is_number(call.values[operand].dtype) or call.kind(operand) in ("Boolean", "Decimal")
 
 
@@ -28,20 +28,20 @@ def sum_as(total: Term, type: nodes.Type) -> Term:
     return nodes.retype(total, type) if type.name == "Decimal" else nodes.wrap(total, type)
 
 
-def _sum_of(scope: Scope, value: Term, view: View) -> Term:
+def sum_of(scope: Scope, value: Term, view: View) -> Term:
     value, type = summand(value)
     return scope.total("Sum", type, value, view)
 
 
 @aggregate("sum", options=1)
 def _sum(call: Call) -> Term:
-    call.expect(_is_numeric(call) or call.kind() == "Duration")
-    total = sum_as(_sum_of(call.scope, call.terms[0], call.view), call.type)
+    call.expect(is_numeric(call) or call.kind() == "Duration")
+    total = sum_as(sum_of(call.scope, call.terms[0], call.view), call.type)
     return total if call.options[0] else nodes.coalesce(total, nodes.literal(0, call.type))
 
 
 def mean_of(scope: Scope, value: Term, view: View) -> Term:
-    return ieee(to_float(_sum_of(scope, value, view)), "Divide", to_float(scope.count(view, value)))
+    return ieee(to_float(sum_of(scope, value, view)), "Divide", to_float(scope.count(view, value)))
 
 
 def from_double(call: Call, number: Term) -> Term:
@@ -53,15 +53,15 @@ def from_double(call: Call, number: Term) -> Term:
     return nodes.retype(nodes.cast(nodes.math("Trunc", number), INT64), call.type)
 
 
-def _underlying(call: Call) -> Term:
+def underlying(call: Call) -> Term:
     is_time = dtypes.is_temporal(call.values[0].dtype)
-    call.expect(is_time or _is_numeric(call) and call.type.is_float)
+    call.expect(is_time or is_numeric(call) and call.type.is_float)
     return nodes.retype(call.terms[0], INT64) if is_time else call.terms[0]
 
 
 @aggregate("mean", options=1)
 def _mean(call: Call) -> Term:
-    return from_double(call, mean_of(call.scope, _underlying(call), call.view))
+    return from_double(call, mean_of(call.scope, underlying(call), call.view))
 
 
 def negative(value: Term) -> Term:
@@ -109,6 +109,12 @@ def _is_empty(call: Call) -> Term:
 def _n_unique(call: Call) -> Term:
     distinct = call.scope.total("Count", INT64, call.terms[0], call.view, distinct=True)
     return nodes.exact(distinct, "Add", nodes.cast(_has_nulls(call), INT64), call.type)
+
+
+@aggregate("bitwise_and", "bitwise_or")
+def _of_bits(call: Call) -> Term:
+    call.expect(call.kind() == "Boolean")
+    return call.scope.total("Max" if call.name == "bitwise_or" else "Min", BOOL, call.terms[0], call.view)
 
 
 @aggregate("any", "all", options=1)
@@ -159,68 +165,19 @@ def _arg_extreme(call: Call) -> Term:
     return nodes.cast(call.scope.total("Min", INT64, call.scope.position(call.view), view), call.type)
 
 
-@aggregate("min_by", "max_by", takes_opaque=True)
+@aggregate("index_of")
+def _index_of(call: Call) -> Term:
+    call.expect(call.values[1].view is None and call.values[0].dtype == call.values[1].dtype)
+    view = call.scope.narrowed(call.view, compare(call.terms[0], "same", call.terms[1]))
+    return nodes.cast(call.scope.total("Min", INT64, call.scope.position(call.view), view), call.type)
+
+
+@aggregate("min_by", "max_by", evaluated=1, takes_opaque=True)
 def _by_extreme(call: Call) -> Value:
-    call.expect(call.values[1].view)
-    return _first_of(call, call.values[0], _at_extreme(call, call.terms[1]))
-
-
-def _co_moment(scope: Scope, x: Term, y: Term, view: View) -> Term:
-    """By two passes, the second over distances from the mean, so that a large offset costs no digits."""
-    a, b = (ieee(it, "Subtract", mean_of(scope.rowwise, it, view)) for it in (x, y))
-    return _sum_of(scope, ieee(a, "Multiply", b), view)
-
-
-def per_freedom(moment: Term, count: Term, ddof: int) -> Term:
-    freedom = nodes.exact(count, "Subtract", ddof, INT64)
-    return nodes.only_if(compare(freedom, ">", 0), ieee(moment, "Divide", to_float(freedom)))
-
-
-@aggregate("var", "std", options=1)
-def _variance(call: Call) -> Term:
-    call.expect(_is_numeric(call) and call.type.is_float)
-    x = to_float(call.terms[0])
-    variance = per_freedom(_co_moment(call.scope, x, x, call.view), call.scope.count(call.view, x), call.options[0])
-    return to_float(nodes.math("Sqrt", variance) if call.name == "std" else variance, call.type)
-
-
-@aggregate("corr", options=1)
-def _correlation(call: Call) -> Term:
-    call.expect(call.options[0] == "pearson" and call.values[1].view and _is_numeric(call) and _is_numeric(call, 1))
-    x, y = map(to_float, call.terms)
-    view = call.scope.narrowed(call.view, nodes.all_of(nodes.is_valid(x), nodes.is_valid(y)))
-    xy, xx, yy = (_co_moment(call.scope, a, b, view) for a, b in ((x, y), (x, x), (y, y)))
-    ratio = ieee(xy, "Divide", nodes.math("Sqrt", ieee(xx, "Multiply", yy)))
-    undefined = nodes.only_if(compare(call.scope.count(view), ">", 0), nodes.literal(math.nan, FLOAT64))
-    return to_float(nodes.coalesce(ratio, undefined), call.type)
-
-
-@aggregate("median", "quantile", options=1, evaluated=1)
-def _quantile(call: Call) -> Term:
-    fraction, method = (0.5, "linear") if call.name == "median" else (call.constant(1, float, int), call.options[0])
-    call.expect(0 <= fraction <= 1 and (call.name == "median" or call.kind() != "Boolean"))
-    scope, x = call.scope, to_float(_underlying(call))
-    view = scope.sorted(scope.narrowed(call.view, nodes.is_valid(x)), [(x, False, True)])
-
-    def place(groups: Scope) -> Term:
-        count = to_float(groups.count(view))
-        if method == "equiprobable":
-            place = ieee(nodes.math("Ceil", ieee(count, "Multiply", float(fraction))), "Subtract", 1.0)
-            return nodes.case(compare(place, "<", 0.0), nodes.literal(0.0, FLOAT64), place)
-        return ieee(ieee(count, "Subtract", 1.0), "Multiply", float(fraction))
-
-    def value(rounding: str) -> Term:
-        is_there = compare(to_float(scope.position(view)), "==", nodes.math(rounding, place(scope.rowwise)))
-        return scope.pick(x, is_there, view)
-
-    roundings = {"nearest": "Round", "lower": "Floor", "higher": "Ceil", "equiprobable": "Floor"}
-    if method in roundings:
-        return from_double(call, value(roundings[method]))
-    call.expect(method in ("linear", "midpoint"))
-    low, high = value("Floor"), value("Ceil")
-    if method == "linear":
-        weight = ieee(place(scope), "Subtract", nodes.math("Floor", place(scope)))
-        between = ieee(ieee(weight, "Multiply", ieee(high, "Subtract", low)), "Add", low)
-    else:
-        between = ieee(ieee(low, "Add", high), "Multiply", 0.5)
-    return from_double(call, nodes.case(compare(low, "==", high), low, between))
+    by = call.expr.operands[1]
+    # Polars makes this of the first row of a sort.
+    if by.name == "row_encode_ordered":
+        return _first_of(call, call.values[0], sorted_by(call, [(by, call.name == "max_by", False)]))
+    key = call.scope.aligned(call.scope.rowwise.evaluate(by), call.view)
+    call.expect(key.view and key.origin is None)
+    return _first_of(call, call.values[0], _at_extreme(call, key.term))

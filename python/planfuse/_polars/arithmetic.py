@@ -57,7 +57,7 @@ def operate(call: Call, a: Value, operation: str, b: Value) -> Term:
     x, y = (convert(value, dtype, WRAPPING) for value in (a, b))
     if dtypes.is_float(dtype):
         return _floats(x, operation, y, by_scalar=b.view is None)
-    call.expect(operation != "Divide")
+    call.expect(operation != "Divide" and (kind(dtype), operation) != ("UInt128", "Subtract"))
     return integers(x, operation, y)
 
 

@@ -44,14 +44,16 @@ def fixed_height(expr: Expr) -> int | None:
         return len(series)
     numbers = [it.options[0] if it.name == "lit" else None for it in expr.operands]
     if expr.name == "int_range" and expr.options[0] and all(type(number) is int for number in numbers):
-        return max(-((numbers[0] - numbers[1]) // expr.options[0]), 0)  # type: ignore[operator, no-any-return]
+        return max(-((numbers[0] - numbers[1]) // expr.options[0]), 0)  # type: ignore[operator]
     if expr.name == "repeat" and type(numbers[1]) is int and numbers[1] >= 0:
         return numbers[1]
     return None
 
 
 def _is_len(expr: Expr) -> bool:
-    return expr.name == "len" or expr.name == "cast" and expr.options[0] == pl.Int64 and _is_len(expr.operands[0])
+    if expr.name == "cast":
+        return expr.options[0] == pl.Int64 and _is_len(expr.operands[0])
+    return expr.name == "len" or (expr.name, expr.options) == ("count", (True,)) and expr.operands[0].name == "col"
 
 
 @special("int_range", options=2)

@@ -35,6 +35,13 @@ def _to_physical(call: Call) -> Term:
     return nodes.retype(call.terms[0], call.type)
 
 
+@elementwise("reinterpret", options=1)
+def _reinterpret(call: Call) -> Term:
+    call.expect(dtypes.is_integer(call.dtype) and not dtypes.is_wide(call.dtype))
+    call.expect(call.kind().removeprefix("U") == kind(call.dtype).removeprefix("U"))
+    return nodes.wrap(call.terms[0], call.type)
+
+
 def convert(value: Value, to: DType, mode: int = STRICT) -> Term:
     term, source, target, type = value.term, kind(value.dtype), kind(to), dtypes.held_as(to)
     if value.dtype == to and term.type == type:
@@ -72,17 +79,21 @@ def _between_numbers(term: Term, to: DType, mode: int) -> Term:
     source, type = term.type, dtypes.held_as(to)
     if type.is_float:
         return nodes.to_float(term, type)
+    if dtypes.is_wide(to):
+        # What planfuse cannot hold may well fit.
+        refuse_if(kind(to) == "UInt128" and not source.name.startswith(("U", "Bool")), "a cast to UInt128")
+        mode = STRICT
     if type == nodes.BOOL or source == nodes.BOOL:
         return nodes.cast(term, type)
     if source.is_float:
         refuse_if(mode == WRAPPING, "a wrapping cast of a float")
-        if type.name != "Decimal":
+        if kind(to) != "Decimal":
             return _fit(nodes.math("Trunc", term), type, mode)
         scaled = round_to_even(nodes.ieee(nodes.to_float(term), "Multiply", float(10**type.scale)))
         return nodes.retype(_fit(scaled, nodes.Type("Decimal", type.precision), mode), type)
     if source.scale > type.scale:
         divisor = 10 ** (source.scale - type.scale)
-        rounds = type.name == "Decimal" or _decimals_round_to_integers()
+        rounds = kind(to) == "Decimal" or _decimals_round_to_integers()
         term = divide_to_even(term, divisor) if rounds else nodes.exact(term, "Divide", divisor)
         term = nodes.retype(term, nodes.Type("Decimal", 38, type.scale))
     return nodes.wrap(term, type) if mode == WRAPPING and dtypes.is_integer(to) else _fit(term, type, mode)

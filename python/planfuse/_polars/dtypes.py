@@ -20,6 +20,9 @@ _UNITS = {"ms": "Millisecond", "us": "Microsecond", "ns": "Nanosecond"}
 _INTEGERS = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 _PLAIN = {
     **{name: Type(name) for name in (*_INTEGERS, "Float32", "Float64", "Date", "Binary")},
+    # Values of over 38 digits do not fit, and make the query fail.
+    "Int128": nodes.WIDE,
+    "UInt128": nodes.WIDE,
     "Boolean": nodes.BOOL,
     "Null": nodes.BOOL,
     "String": nodes.TEXT,
@@ -36,8 +39,12 @@ def kind(dtype: DType) -> str:
     return (dtype if isinstance(dtype, type) else type(dtype)).__name__
 
 
+def is_wide(dtype: DType) -> bool:
+    return kind(dtype) in ("Int128", "UInt128")
+
+
 def is_integer(dtype: DType) -> bool:
-    return kind(dtype) in _INTEGERS
+    return kind(dtype) in _INTEGERS or is_wide(dtype)
 
 
 def is_float(dtype: DType) -> bool:
@@ -69,8 +76,10 @@ def held_as(dtype: DType) -> Type:
 
 
 def bounds(dtype: DType) -> tuple[int, int]:
-    """Of an integer type."""
+    """Of the values of an integer type that planfuse holds."""
     sign, _, bits = kind(dtype).partition("Int")
+    if is_wide(dtype):
+        return 0 if sign else 1 - 10**38, 10**38 - 1
     return (0, 2 ** int(bits) - 1) if sign else (-(2 ** (int(bits) - 1)), 2 ** (int(bits) - 1) - 1)
 
 
@@ -98,7 +107,7 @@ def held_value(value: Any, dtype: DType) -> Constant:
         return value
     if isinstance(value, int):
         least, greatest = bounds(dtype) if is_integer(dtype) else (value, value)
-        refuse_if(not least <= value <= greatest, f"a literal that does not fit {name}")
+        refuse_if(not least <= value <= greatest, f"a literal of {name} with over 38 digits")
         return value
     raise Refusal(f"a literal of type {name}")
 
@@ -107,8 +116,16 @@ def literal(value: Any, dtype: DType) -> Term:
     return nodes.literal(held_value(value, dtype), held_as(dtype))
 
 
+def can_hold(series: pl.Series) -> bool:
+    if is_wide(series.dtype):
+        ends: list[Any] = [series.min(), series.max()]
+        return all(end is None or abs(end) < 10**38 for end in ends)
+    return is_held(series.dtype)
+
+
 def held_values(series: pl.Series) -> list[Constant]:
     """Exactly, which Python's own types would not be for nanoseconds."""
+    refuse_if(not can_hold(series), f"values of type {kind(series.dtype)}")
     return (series if kind(series.dtype) == "Categorical" else series.to_physical()).to_list()
 
 
@@ -116,15 +133,17 @@ def for_device(series: pl.Series) -> pl.Series:
     name = kind(series.dtype)
     if name == "Enum":
         return series.to_physical().cast(pl.UInt32)
+    if is_wide(series.dtype):
+        return series.cast(pl.Decimal(38, 0))
     return series.to_physical() if name in ("Duration", "Time") else series
 
 
 def from_device(series: pl.Series, dtype: DType) -> pl.Series:
     name = kind(dtype)
     if name == "Enum":
-        return dtype.categories.cast(dtype).gather(series)
+        return pl.Series(dtype.categories, dtype=dtype).gather(series)
     if name == "Null":
         return pl.Series(dtype=pl.Null).clear(len(series))
     if name == "Datetime" and dtype.time_zone:
         return series.to_physical().cast(dtype)
-    return series.cast(dtype) if name in ("Duration", "Time", "Categorical") else series
+    return series.cast(dtype) if name in ("Duration", "Time", "Categorical") or is_wide(dtype) else series

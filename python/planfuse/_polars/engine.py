@@ -29,6 +29,15 @@ _RECOVERABLE = (
     planfuse.InternalError,
 )
 
+# Passes of Polars' optimiser whose work planfuse does itself.
+_NEEDLESS = ("comm_subexpr_elim", "join_order", "row_estimate", "pre_partition_hive", "streaming")
+# Nodes that the traverser does not show, and the passes that make them.
+_HIDING = {
+    "total order min_by": "simplify_expression",
+    "nested loop join": "predicate_pushdown",
+    "fused predicate": "predicate_pushdown",
+}
+
 
 @functools.cache
 def _default_session() -> planfuse.Session:
@@ -40,19 +49,26 @@ def _polars(optimizations: pl.QueryOptFlags) -> Any:
     return pl.InMemoryEngine() if optimizations._pyoptflags.eager else pl.lazyframe.engine._AutoEngine()
 
 
-def _read(frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> Reader:
-    """Without the passes that planfuse makes itself."""
+def _translate_without(
+    passes: Iterable[str], frame: pl.LazyFrame, optimizations: pl.QueryOptFlags
+) -> tuple[Translation, sinks.Sink | None]:
     flags = copy.copy(optimizations)._pyoptflags
-    for name in ("comm_subexpr_elim", "join_order", "row_estimate", "pre_partition_hive", "streaming"):
+    for name in passes:
         if hasattr(flags, name):
             setattr(flags, name, False)
-    return Reader(pl.LazyFrame._from_pyldf(frame._ldf.with_optimizations(flags)))
+    reader = Reader(pl.LazyFrame._from_pyldf(frame._ldf.with_optimizations(flags)))
+    root, sink = sinks.split(reader)
+    return translate(reader, root), sink
 
 
 def _translate(frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> tuple[Translation, sinks.Sink | None]:
-    reader = _read(frame, optimizations)
-    root, sink = sinks.split(reader)
-    return translate(reader, root), sink
+    try:
+        return _translate_without(_NEEDLESS, frame, optimizations)
+    except Refusal as refusal:
+        culprits = [name for made, name in _HIDING.items() if any(made in reason for reason in refusal.reasons)]
+        if not culprits:
+            raise
+    return _translate_without([*_NEEDLESS, *culprits], frame, optimizations)
 
 
 def _listed(reasons: list[str]) -> str:
@@ -169,7 +185,7 @@ class PolarsEngine(pl.Engine):
             return self._delegate(method, frame, outcome, *arguments, **options)
         return outcome if method == "collect" else polars(outcome.lazy(), *arguments, **options)
 
-    def collect(self, lf: pl.LazyFrame, **options: Any) -> Any:  # type: ignore[override]
+    def collect(self, lf: pl.LazyFrame, **options: Any) -> Any:
         if options.get("background") or options.get("post_opt_callback"):
             return self._delegate(
                 "collect", lf, self._refuse(["a query in the background, or with a callback"]), **options

@@ -6,16 +6,22 @@ from dataclasses import replace
 from typing import Any
 
 from . import asof, dtypes, nodes
+from .casts import WRAPPING
 from .frame import Frame, Value
 from .logic import COMPARISONS, comparable
 from .nodes import Key, Term
-from .reader import spelled
+from .reader import Expr, spelled
 from .refusal import Refusal, refuse_if
 from .relations import sliced
 from .stacking import null_extended
 from .walk import Walk, translates
 
 _KINDS = ("Inner", "Left", "Right", "Full", "Semi", "Anti", "Cross", "IEJoin", "AsOf")
+
+
+def _is_column(key: Expr) -> bool:
+    """Polars wraps a key in a cast to the type of the other side's."""
+    return (key.operands[0] if key.name == "cast" and key.options[1] == WRAPPING else key).name == "col"
 
 
 def _side_by_side(left: dict[str, Value], right: dict[str, Value], suffix: str) -> dict[str, Value]:
@@ -63,7 +69,7 @@ def _join(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
     left_keys = walk.scope(left, view.input_left).full_length(left_on)
     right_keys = walk.scope(right, view.input_right).full_length(right_on)
     merged = [(a.output_name, b.output_name) for a, b in zip(view.left_on, view.right_on)] if coalesces else []
-    refuse_if(merged and any(it.name != "col" for it in left_on + right_on), "a join that merges computed keys")
+    refuse_if(merged and not all(map(_is_column, left_on + right_on)), "a join that merges computed keys")
     predicate = getattr(view, "predicate", None)
 
     if how == "AsOf":
@@ -83,7 +89,8 @@ def _join(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
         left.node = nodes.relation({"Join": how}, left.node, right.node, match)
         left.height = left.numbers = None
         return sliced(left, bounds)
-    ordering = _ordering(maintain_order, left, right)
+    # A product comes out row by row of its left side, as people expect even where Polars does not promise it.
+    ordering = [left, right] if (how, maintain_order) == ("Cross", "none") else _ordering(maintain_order, left, right)
     kind: object = "Inner"
     if how in ("Left", "Right"):
         kind = {"Left": null_extended(right if how == "Left" else left)}

@@ -80,7 +80,7 @@ def _bitwise(call: Call) -> Value:
     call.expect(call.kind(0) == call.kind(1))
     if call.kind() == "Boolean":
         return _boolean(call, compare(a, "!=", b) if operation == "Xor" else nodes.term(operation, BOOL, a, b))
-    call.expect(dtypes.is_integer(call.values[0].dtype))
+    call.expect(dtypes.is_integer(call.values[0].dtype) and not dtypes.is_wide(call.values[0].dtype))
     return replace(_boolean(call, nodes.call({"Bits": operation}, a.type, a, b)), dtype=call.values[0].dtype)
 
 
@@ -89,7 +89,7 @@ def _not(call: Call) -> Value:
     (value,) = call.values
     if call.kind() == "Boolean":
         return _boolean(call, nodes.negated(value.term))
-    call.expect(dtypes.is_integer(value.dtype))
+    call.expect(dtypes.is_integer(value.dtype) and call.kind() != "UInt128")
     flipped = nodes.exact(nodes.literal(-1, nodes.INT64), "Subtract", value.term)
     return replace(value, term=nodes.wrap(flipped, value.term.type))
 
@@ -118,6 +118,20 @@ def _classify(call: Call) -> Value:
         return _boolean(call, compare(nodes.call("Abs", x.type, x), "==", math.inf))
     test = nodes.is_finite(x) if call.name == "is_finite" else nodes.is_nan(x)
     return _boolean(call, nodes.negated(test) if call.name == "is_not_nan" else test)
+
+
+@elementwise("is_close", options=3)
+def _is_close(call: Call) -> Value:
+    call.expect(all(dtypes.is_number(value.dtype) for value in call.values))
+    (a, b), (absolute, relative, nans_equal) = map(nodes.to_float, call.terms), call.options
+    call.expect(absolute >= 0 and relative >= 0)
+    gap, *sizes = (nodes.call("Abs", a.type, it) for it in (nodes.ieee(a, "Subtract", b), a, b))
+    limits = [*(nodes.ieee(size, "Multiply", relative) for size in sizes), nodes.literal(absolute, a.type)]
+    is_near = nodes.all_of(
+        nodes.is_finite(a), nodes.is_finite(b), nodes.any_of(*(compare(gap, "<=", it) for it in limits))
+    )
+    is_same = nodes.all_of(compare(a, "==", b), None if nans_equal else nodes.negated(nodes.is_nan(a)))
+    return _boolean(call, nodes.only_if(nodes.is_valid(gap), nodes.any_of(is_near, is_same)))
 
 
 def _results(call: Call, values: list[Value]) -> list[Term]:
@@ -159,7 +173,6 @@ def _items(call: Call, expr: Expr) -> tuple[list[Constant], DType]:
             )
             series = series[0]
         assert series is not None
-        dtypes.held_as(series.dtype)
         return dtypes.held_values(series), series.dtype
     is_list = expr.name == "lit" and not is_imploded and isinstance(expr.options[0], list)
     refuse_if(not is_list, f"`{call.name}` with values that are not a literal list")

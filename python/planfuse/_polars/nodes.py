@@ -182,7 +182,8 @@ def retype(value: Term, type: Type) -> Term:
 
 
 def wrap(value: Term, type: Type) -> Term:
-    return value if value.type == type else call("Wrap", type, value)
+    """Keeps the low bits. A wide type is not wrapped to, and fails unless the value fits."""
+    return retype(value, type) if type in (value.type, WIDE) else call("Wrap", type, value)
 
 
 def ieee(a: Term, operation: str, b: Term | float) -> Term:

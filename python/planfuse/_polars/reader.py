@@ -24,6 +24,9 @@ _FIELDS = {
     "Distinct": "input options",
     "GroupBy": "aggs apply input keys maintain_order options",
     "GroupbyOptions": "dynamic rolling slice",
+    "DynamicGroupOptions": "closed_window every include_boundaries index_column label offset period start_by",
+    "RollingGroupOptions": "closed_window index_column offset period",
+    "Rolling": "closed_window function index_column offset period",
     "HConcat": "inputs options",
     "HStack": "exprs input should_broadcast",
     "Join": "input_left input_right left_on options predicate right_on",
@@ -166,11 +169,15 @@ class Reader:
                 refuse_if(view.options is not None, f"options of the function {name}")
                 # The traverser calls `arg_sort` "arg_max" too.
                 name = "arg_sort" if name == "arg_max" and options else name
+                if name == "corr" and options[:1] == ["covariance"]:
+                    name, options = "cov", options[1:]
                 return name if isinstance(name, str) else spelled(str(name)), tuple(options), view.input
             case "Window":
                 order = [] if view.order_by is None else [view.order_by]
                 options = [view.options.kind, len(order), view.order_by_descending, view.order_by_nulls_last]
                 return "over", tuple(options), [view.function, *order, *view.partition_by]
+            case "Rolling":
+                return "rolling", (view.offset, view.period, view.closed_window), [view.function, view.index_column]
             case "Filter":
                 return "filter", (), [view.input, view.by]
             case "Slice":
@@ -221,8 +228,9 @@ def series_of(expr: Expr) -> pl.Series | None:
 
 def sort_keys(expr: Expr, descending: bool, nulls_last: bool) -> list[tuple[Expr, bool, bool]]:
     """Polars packs several keys into one value. Each comes with whether it descends and has its NULLs last."""
-    if expr.name == "row_encode_ordered" and not descending and expr.options[3:] == (None, False):
-        return list(zip(expr.operands, expr.options[0], expr.options[1], strict=True))
-    if expr.name == "as_struct" and not descending and not nulls_last:
-        return [(operand, False, False) for operand in expr.operands]
+    if expr.name == "row_encode_ordered" and expr.options[3:] == (None, False):
+        keys = zip(expr.operands, expr.options[0], expr.options[1], strict=True)
+        return [(key, down != descending, last != descending) for key, down, last in keys]
+    if expr.name == "as_struct" and not nulls_last:
+        return [(operand, descending, descending) for operand in expr.operands]
     return [(expr, descending, nulls_last)]

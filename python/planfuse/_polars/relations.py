@@ -9,9 +9,8 @@ import polars as pl
 
 from . import dtypes, nodes
 from .basics import fixed_height
-from .frame import Frame, Value, View, column_of
-from .nodes import INT64, Key, Ordinal, Term
-from .reader import Expr, known
+from .frame import Frame, Value, View
+from .reader import Expr
 from .refusal import Refusal, refuse_if
 from .scope import Scope
 from .selections import each, length_or_none
@@ -56,9 +55,9 @@ def _slice(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
 @translates("HStack")
 def _with_columns(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
     (frame,), scope = inputs, walk.scope(inputs[0], view.input)
-    refuse_if(not view.should_broadcast, "columns of different lengths")
     refuse_if(not frame.columns and frame.height == 0, "new columns for an empty frame")
     values = [scope.aligned(value, View()) for value in scope.evaluate_all(walk.expressions(view.exprs))]
+    refuse_if(not view.should_broadcast and not all(value.view for value in values), "columns of different lengths")
     frame.columns |= frame.named(zip((item.output_name for item in view.exprs), values))
     return frame
 
@@ -75,7 +74,6 @@ def _parts(exprs: list[Expr]) -> Iterator[Expr]:
 @translates("Select")
 def _select(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
     (frame,), exprs, names = inputs, walk.expressions(view.expr), [item.output_name for item in view.expr]
-    refuse_if(not view.should_broadcast, "columns of different lengths")
     refuse_if(not exprs, "a selection of no columns")
     if not any(part.name in ("col", "len") for part in _parts(exprs)):
         height = next((it for it in map(fixed_height, _parts(exprs)) if it is not None), None)
@@ -90,6 +88,7 @@ def _select(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
         frame.columns = frame.named(zip(names, values))
         return frame
     values = scope.evaluate_all(exprs)
+    refuse_if(not view.should_broadcast and not all(value.view for value in values), "columns of different lengths")
     views = [value.view for value in values if value.view]
     common = View() if View() in views or not views else views[0]
     frame.columns = frame.named(zip(names, [scope.aligned(value, common) for value in values]))
@@ -112,50 +111,6 @@ def _sort(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
     refuse_if(any(len(it) != len(keys) for it in flags), "a sort with more or fewer flags than keys")
     inputs[0].sort(scope.sorted(View(), zip(keys, *flags)).keys)
     return sliced(inputs[0], view.slice)
-
-
-def _grouped(scope: Scope, first_row: Term | None) -> Frame:
-    """The finished groups, in the order of their first rows if those are given."""
-    assert scope.finished is not None
-    order = [] if first_row is None else [Key(Ordinal())]
-    scope.finished += [(key.column, nodes.aggregation("Min", INT64, first_row)) for key in order]
-    return Frame(nodes.aggregated(scope.frame.node, scope.keys, scope.finished), order, is_total=bool(order))
-
-
-@translates("GroupBy")
-def _group_by(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    (frame,), options, scope = inputs, known(view.options), walk.scope(inputs[0], view.input)
-    refuse_if(options.dynamic is not None, "`group_by_dynamic`")
-    refuse_if(options.rolling is not None, "`rolling` groups")
-    key_exprs, exprs = walk.expressions(view.keys), walk.expressions(view.aggs)
-    refuse_if(all(map(scope.is_scalar, key_exprs)), "groups by scalars alone")
-    keys = frame.named(zip((item.output_name for item in view.keys), scope.full_length(key_exprs)))
-    scope = scope.within(map(column_of, keys.values()), View()).finishing()
-    if not all(map(scope.is_scalar, exprs)):
-        scope.rowwise.evaluate_all(exprs)
-        raise Refusal("a list for each group")
-    values = scope.evaluate_all(exprs)
-    groups = _grouped(scope, frame.ordinal() if view.maintain_order else None)
-    groups.columns = keys | groups.named(zip((item.output_name for item in view.aggs), values))
-    return sliced(groups, options.slice)
-
-
-@translates("Distinct")
-def _unique(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    (frame,), (keep, subset, maintain_order, bounds) = inputs, view.options
-    keys = [frame.columns[name] for name in (frame.columns if subset is None else subset)]
-    refuse_if(not keys or keep not in ("any", "first", "last", "none"), "this form of `unique`")
-    refuse_if(any(key.origin is not None for key in keys), "`unique` of nested values")
-    scope = walk.scope(frame, view.input).within(map(column_of, keys), View())
-    if keep in ("any", "first") and all(value.term in scope.keys for value in frame.columns.values()):
-        groups = _grouped(scope.finishing(), frame.ordinal() if maintain_order else None)
-        groups.columns = frame.columns
-        return sliced(groups, bounds)
-    if keep == "none":
-        frame.keep(nodes.compare(scope.count(View()), "==", 1))
-    else:
-        frame.keep(scope.is_first(View(backwards=keep == "last")))
-    return sliced(frame, bounds)
 
 
 @translates("MapFunction")

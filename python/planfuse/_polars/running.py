@@ -11,6 +11,7 @@ from .frame import EDGE, Bounds, Value, View, rows_away
 from .nodes import FLOAT64, INT64, Key, Term, compare, exact, ieee, to_float
 from .refusal import refuse_if
 from .scope import Call, Scope, sequential
+from .statistics import per_freedom
 
 _SO_FAR = (EDGE, rows_away(0))
 # No frame has as many rows, and adding one cannot overflow.
@@ -21,6 +22,13 @@ def shifted(scope: Scope, value: Term, view: View, rows: int) -> Term:
     """The value so many rows earlier."""
     by = {"Fixed": max(-_FAR, min(-rows, _FAR))}
     return scope.window({"Shifted": {"value": scope.frame.column(value), "by": by}}, value.type, view)
+
+
+def expect_sorted(scope: Scope, key: Term, what: str) -> None:
+    """Makes the query fail unless the key ascends in each group, after its NULLs."""
+    before = shifted(scope, key, scope.root, 1)
+    ascends = nodes.any_of(nodes.is_null(before), nodes.is_true(compare(before, "<=", key)))
+    scope.frame.keep(nodes.require(ascends, f"{what} of keys that are not sorted"))
 
 
 @sequential("shift", "shift_and_fill", takes_opaque=True)
@@ -171,7 +179,7 @@ def _rolled(call: Call, span: _Span, least: int, parameters: tuple[int, ...]) ->
     elif name in ("min", "max"):
         result = span.extreme(greatest=name == "max", takes_nan=True)
     else:
-        variance = aggregates.per_freedom(span.moment(), count, parameters[0] if parameters else 1)
+        variance = per_freedom(span.moment(), count, parameters[0] if parameters else 1)
         result = to_float(nodes.math("Sqrt", variance) if name == "std" else variance, call.type)
     return nodes.only_if(compare(count, ">=", least), result)
 
@@ -185,19 +193,35 @@ def _rolling(call: Call) -> Term:
     return _rolled(call, _Span(call, call.view, (rows_away(ahead + 1 - size), rows_away(ahead))), least, parameters)
 
 
+def steps(duration: tuple[int, int, int, int, bool, bool], index: Value) -> int:
+    """One of Polars' durations in the units of an index column. It must have a fixed length there."""
+    (months, weeks, days, nanoseconds, counts_rows, is_negative), name = duration, dtypes.kind(index.dtype)
+    size = (weeks * 7 + days) * 86_400 * 10**9 + nanoseconds
+    if name in ("Int32", "Int64", "UInt32", "UInt64"):
+        unit = 1 if counts_rows or not size else 0
+    elif name == "Datetime" and (index.dtype.time_zone in (None, "UTC") or not (weeks or days)):
+        unit = 10**9 // dtypes.PER_SECOND[index.dtype.time_unit] * (not counts_rows)
+    else:
+        unit = 86_400 * 10**9 * (name == "Date" and not counts_rows)
+    refuse_if(months or not unit or size % unit, f"a window of this length over {name}")
+    return size // unit * (-1 if is_negative else 1)
+
+
+def around(scope: Scope, index: Value, start: int, end: int, closed: str) -> tuple[Bounds, list[Key]]:
+    """The frame of the rows whose index is from `start` to `end` steps past a row's own, and its order."""
+    refuse_if(start >= end, "a window of no length")
+    measure = scope.frame.column(nodes.provided(nodes.is_valid(index.term), "a window by a NULL", index.term))
+    distances = start + (closed not in ("left", "both")), end - (closed not in ("right", "both"))
+    first, last = (
+        {"Value": {"measure": measure, "limit": scope.frame.column(exact(measure, "Add", it))}} for it in distances
+    )
+    return (first, last), [Key(measure)]
+
+
 @sequential(*(f"{name}_by" for name in _ROLLING), options=4)
 def _rolling_by(call: Call) -> Term:
-    (months, weeks, days, nanoseconds, is_index, is_negative), least, closed, parameters = call.options
-    by, frame = call.values[1], call.scope.frame
-    is_naive = call.kind(1) == "Date" or call.kind(1) == "Datetime" and by.dtype.time_zone is None
-    call.expect(by.view and (call.kind(1) in ("Int32", "Int64", "UInt32", "UInt64") if is_index else is_naive))
-    refuse_if(months or is_negative or not (weeks or days or nanoseconds), "a rolling window of this size")
-    size, unit = ((weeks * 7 + days) * 86_400 * 10**9 + nanoseconds, 1)
-    if not is_index:
-        unit = 86_400 * 10**9 if call.kind(1) == "Date" else 10**9 // dtypes.PER_SECOND[by.dtype.time_unit]
-    refuse_if(size % unit, "a rolling window that is not a whole number of its column's units")
-    measure = frame.column(nodes.provided(nodes.is_valid(by.term), "a rolling window by a NULL", by.term))
-    first = exact(measure, "Subtract", size // unit - (closed not in ("left", "both")))
-    last = exact(measure, "Subtract", int(closed not in ("right", "both")))
-    start, end = ({"Value": {"measure": measure, "limit": frame.column(it)}} for it in (first, last))
-    return _rolled(call, _Span(call, call.view, (start, end), [Key(measure)]), least, parameters)
+    (size, least, closed, parameters), index = call.options, call.values[1]
+    call.expect(index.view)
+    return _rolled(
+        call, _Span(call, call.view, *around(call.scope, index, -steps(size, index), 0, closed)), least, parameters
+    )

@@ -79,7 +79,9 @@ def _text(walk: Walk, view: Any, options: dict[str, Any], schema: dict[str, dtyp
     head = view.file_options.n_rows
     source = source.head(head[0] + head[1]) if head and head[0] >= 0 and head[0] + head[1] < 2**31 else source
     try:
-        rows = source.select([pl.col(name) for name in schema] or pl.nth(0)).collect(engine=pl.InMemoryEngine())
+        rows = source.select(
+            pl.nth([at for at, name in enumerate(source.collect_schema()) if name in schema] or 0)
+        ).collect(engine=pl.InMemoryEngine())
     except pl.exceptions.PolarsError as error:
         raise Refusal(f"a scan that fails: {error}") from None
     return walk.tables.of_series(((name, rows.get_column(name)) for name in schema), rows.height)

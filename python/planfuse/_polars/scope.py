@@ -79,7 +79,7 @@ class Call:
     def is_constant(self, operand: int) -> bool:
         return self.expr.operands[operand].name == "lit" and series_of(self.expr.operands[operand]) is None
 
-    def constant(self, operand: int, *types: type) -> Any:
+    def constant(self, operand: int, *types: object) -> Any:
         """The value of an operand that must be a literal of one of these Python types."""
         refuse_if(not self.is_constant(operand), f"`{self.name}` with an argument that is not a literal")
         value = self.expr.operands[operand].options[0]

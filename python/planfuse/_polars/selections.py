@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from . import dtypes, nodes
 from .frame import Value, View
 from .nodes import INT64, Term, compare, exact
-from .reader import sort_keys
+from .reader import Expr, sort_keys
 from .scope import Call, Scope, sequential
 
 # Polars' length for "all the rest".
@@ -93,17 +94,22 @@ def _sort_by(call: Call) -> Value:
     by = call.expr.operands[1:]
     nulls_last, descending = (each(flags, len(by)) for flags in call.options[1:])
     call.expect(len(by) == len(descending) == len(nulls_last))
-    keys = [key for packed in zip(by, descending, nulls_last) for key in sort_keys(*packed)]
-    values = [call.scope.aligned(it, call.view) for it in call.scope.evaluate_all(key[0] for key in keys)]
+    return replace(call.values[0], view=sorted_by(call, zip(by, descending, nulls_last)))
+
+
+def sorted_by(call: Call, packed: Iterable[tuple[Expr, bool, bool]]) -> View:
+    keys = [key for it in packed for key in sort_keys(*it)]
+    values = [call.scope.aligned(it, call.view) for it in call.scope.rowwise.evaluate_all(key[0] for key in keys)]
     call.expect(all(value.view and value.origin is None for value in values))
-    view = call.scope.sorted(call.view, [(value.term, *key[1:]) for value, key in zip(values, keys)])
-    return replace(call.values[0], view=view)
+    return call.scope.sorted(call.view, [(value.term, *key[1:]) for value, key in zip(values, keys)])
 
 
 @sequential("arg_sort", options=2)
 def _arg_sort(call: Call) -> Value:
     position = nodes.cast(call.scope.position(call.view), call.type)
-    return Value(position, call.dtype, call.scope.sorted(call.view, [(call.terms[0], *call.options)]))
+    return Value(
+        position, call.dtype, call.scope.sorted(call.view, [(call.terms[0], call.options[0], call.options[1])])
+    )
 
 
 @sequential("argwhere")

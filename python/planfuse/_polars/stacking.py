@@ -13,6 +13,7 @@ from .casts import convert
 from .frame import Frame, Value, column_of
 from .nodes import INT64, Column, Key, Ordinal
 from .refusal import refuse_if
+from .running import expect_sorted
 from .selections import length_or_none
 from .walk import Walk, translates
 
@@ -92,4 +93,16 @@ def _side_by_side(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Fram
         columns = frame.columns | other.columns
         frame = Frame(nodes.mapped(joined, [(numbers, nodes.coalesce(left, right))]), [Key(numbers)], is_total=True)
         frame.columns, frame.numbers = columns, numbers
+    return frame
+
+
+@translates("MergeSorted")
+def _merge_sorted(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
+    """Of keys that are not sorted, Polars makes an order of its own, so those fail."""
+    names = [view.key] if isinstance(view.key, str) else view.key
+    refuse_if(len(names) != 1 or inputs[0].columns[names[0]].origin is not None, "`merge_sorted` by this key")
+    for side in inputs:
+        expect_sorted(walk.scope(side, node), side.columns[names[0]].term, "`merge_sorted`")
+    frame = stacked(inputs, in_order=True)
+    frame.sort([Key(column_of(frame.columns[names[0]]), nulls_first=True)])
     return frame

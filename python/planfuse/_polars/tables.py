@@ -44,9 +44,10 @@ class Tables:
         return f"{stem} {len(self.all)}" if any(table.name == stem for table in self.all) else stem
 
     def of_series(self, columns: Iterable[tuple[str, pl.Series]], height: int) -> Frame:
-        ordinal, values, sent = Ordinal(), {}, {}
+        ordinal, values = Ordinal(), {}
+        sent: dict[str, tuple[Column, pl.Series]] = {}
         for name, series in columns:
-            if dtypes.is_held(series.dtype):
+            if dtypes.can_hold(series):
                 field = name if name.isidentifier() else f"column {len(sent)}"
                 sent[field] = (Column(name, dtypes.held_as(series.dtype)), dtypes.for_device(series))
                 values[name] = Value(sent[field][0], series.dtype)

@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     aggregates,
     arithmetic,
     dtypes,
+    groups,
     joins,
     logic,
     maths,
@@ -18,10 +19,12 @@ from . import (  # noqa: F401
     running,
     scans,
     selections,
+    statistics,
     strings,
     temporal,
 )
 from .frame import Frame, Value, column_of
+from .nodes import Key
 from .reader import Reader
 from .refusal import Refusal, refuse_if
 from .tables import Tables
@@ -38,6 +41,8 @@ class Translation:
     tables: Tables
     # A series is a column of a frame in memory that is still as it was, and so never leaves the host.
     columns: dict[str, Value | pl.Series]
+    # The first key of the result's order, which lets Polars take short cuts later.
+    leading: Key | None
 
     def finish(self, result: pl.DataFrame | None) -> pl.DataFrame:
         """From the query's result, which has a column for each value."""
@@ -49,6 +54,8 @@ class Translation:
                 series = column.origin.gather(next(computed))
             else:
                 series = dtypes.from_device(next(computed), column.dtype)
+                if self.leading and self.leading.column is column.term:
+                    series = series.set_sorted(descending=self.leading.descending)
             finished[name] = series
         return pl.DataFrame(finished)
 
@@ -68,7 +75,8 @@ def translate(reader: Reader, root: int) -> Translation:
         series = _original(frame, value, walk.tables)
         columns[name] = value if series is None else series
     values = {name: value for name, value in columns.items() if isinstance(value, Value)}
-    return Translation(_document(frame, values) if values else None, walk.tables, columns)
+    leading = next(iter(frame.order), None)
+    return Translation(_document(frame, values) if values else None, walk.tables, columns, leading)
 
 
 def _original(frame: Frame, value: Value, tables: Tables) -> pl.Series | None:

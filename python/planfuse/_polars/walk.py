@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+import polars as pl
+
 from . import dtypes
 from .basics import stand_in
 from .frame import Frame
@@ -81,6 +83,8 @@ def _conform(frame: Frame, schema: dict[str, dtypes.DType], relation: str) -> No
     """Keeps the columns that Polars expects, which checks the translation too."""
     for name, dtype in schema.items():
         value = frame.columns.get(name)
-        if value is None or value.dtype != dtype:
+        # Polars 1.44 declares some quotients with the precision of an operand, but gives them the full one.
+        is_widened = value and dtypes.kind(dtype) == "Decimal" and value.dtype == pl.Decimal(38, dtype.scale)
+        if value is None or value.dtype != dtype and not is_widened:
             raise Refusal(f"a column of type {dtypes.kind(dtype)} from this {relation} node")
     frame.columns = {name: frame.columns[name] for name in schema}

@@ -32,7 +32,7 @@ GROUPS = {
         col("span") * 3,
         col("span") + dt.timedelta(microseconds=1500),
         col("span") / col("span"),
-        col("at") > dt.datetime(2020, 9, 14),  # noqa: DTZ001
+        col("at") > dt.datetime(2020, 9, 14),
         col("clock") > dt.time(1),
     ],
     "comparisons": [op(col(a), col(b)) for op in COMPARISONS for a, b in [("i", "j"), ("odd", "x"), ("b", "c")]]
@@ -99,6 +99,19 @@ GROUPS = {
         col("i").cast(pl.Date),
         col("span").cast(pl.Duration("us")),
         col("day").to_physical(),
+    ],
+    "wide integers": [
+        col("u") > col("big"),
+        col("u") - col("big"),
+        col("big").cast(pl.Int128) ** 2 // 7,
+        col("x").cast(pl.Int128),
+        col("u").cast(pl.UInt128) * 3,
+        col("big").reinterpret(signed=False),
+    ],
+    "closeness": [
+        col("odd").is_close(col("x"), abs_tol=1.0),
+        col("odd").is_close(col("odd"), nans_equal=True),
+        col("x").is_close(2.4, rel_tol=0.1),
     ],
     "categories": [
         col("colour").cast(pl.String),

@@ -115,7 +115,7 @@ def test_an_error_is_polars_own():
     [
         ([], {}),
         (["--planfuse-named"], {"named": 2, "named_fallback": 1}),
-        (["--planfuse-eager"], {"eager": 1, "eager_fallback": 1, "writers": 2}),
+        (["--planfuse-eager"], {"eager": 1, "eager_fallback": 1}),
     ],
     ids=["neither", "named", "eager"],
 )

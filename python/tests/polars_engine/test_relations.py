@@ -29,7 +29,7 @@ OTHER = DATA.lazy().select("id", "j", "s", i=col("j") * 2, g="g").head(25)
         *(ROWS.unique(["i", "g"], keep=it, maintain_order=True) for it in ("first", "last", "none")),
         pl.concat([ROWS.sort("s", "id"), ROWS.filter(col("g") == 1)]).with_row_index(),
         pl.concat([ROWS.select("id", "g"), OTHER.select("j", "id")], how="diagonal_relaxed").slice(60, 20),
-        pl.concat([ROWS.select("g").reverse(), DATA.lazy().select("x")], how="horizontal"),
+        pl.concat([ROWS.select("g").reverse(), DATA.lazy().select("x")], how="horizontal_extend"),
         pl.concat([ROWS.select("g").filter(col("g") > 2), OTHER.select("j")], how="horizontal_extend"),
         ROWS.unpivot(["g", "i", "odd"], index="s"),
         ROWS.select(pl.lit(1) + 2, n=pl.len()),
@@ -90,3 +90,41 @@ def test_join_asof_on_times(device, tolerance):
             DATA.lazy().select("x", then="at").sort("then", "x"), left_on="at", right_on="then", tolerance=tolerance
         )
     )
+
+
+TIMED = DATA.lazy().select("g", "i", "x", n=col("id") // 3 - 5, day=(col("id") // 2 * 5 - 40).cast(pl.Date))
+TIMED = TIMED.with_columns(at=col("day").cast(pl.Datetime("ms")) + dt.timedelta(hours=7))
+TOTALS = [pl.len(), col("i").sum(), (col("x") * 2).mean(), col("i").max().alias("most")]
+
+
+@pytest.mark.parametrize("group_by", [None, "g"])
+@pytest.mark.parametrize(
+    ("index", "options"),
+    [
+        ("n", {"every": "4i", "offset": "1i", "closed": "right", "include_boundaries": True}),
+        ("day", {"every": "1mo", "label": "right"}),
+        ("day", {"every": "9d"}),
+        ("at", {"every": "1w", "include_boundaries": True}),
+        ("at", {"every": "200h", "offset": "-3h"}),
+    ],
+)
+def test_dynamic_groups(device, group_by, index, options):
+    check(TIMED.group_by_dynamic(index, group_by=group_by, **options).agg(*TOTALS, first=col("x").first()))
+
+
+@pytest.mark.parametrize("group_by", [None, "g"])
+@pytest.mark.parametrize(
+    ("index", "options"),
+    [
+        ("n", {"period": "2i"}),
+        ("day", {"period": "10d", "offset": "5d", "closed": "both"}),
+        ("at", {"period": "1w", "closed": "none"}),
+    ],
+)
+def test_rolling_groups(device, group_by, index, options):
+    check(TIMED.rolling(index, group_by=group_by, **options).agg(TOTALS))
+    check(TIMED.select(col("i").sum().rolling(index, **options)))
+
+
+def test_merge_sorted(device):
+    check(ROWS.sort("i", "id").merge_sorted(ROWS.sort("i", "id").with_columns(-col("id")), "i"))

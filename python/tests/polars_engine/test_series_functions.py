@@ -20,8 +20,24 @@ AGGREGATES = {
         it for flag in (True, False) for it in (col("b").any(ignore_nulls=flag), col("b").all(ignore_nulls=flag))
     ],
     "picks": [col(c).first() for c in ("i", "s", "items")]
-    + [col("x").last(), col("x").drop_nulls().first(), col("id").sort_by("x", "id", descending=True).first()],
-    "spread": [col("x").var(), col("i").std(0), col("f").std(), (col("x") + 1e9).var(), pl.corr("x", "i")],
+    + [
+        col("i").index_of(7),
+        col("odd").index_of(None),
+        col("b").bitwise_or(),
+        col("x").last(),
+        col("id").sort_by(-col("id")).last(),
+        col("x").drop_nulls().first(),
+        col("id").sort_by("x", "id", descending=True).first(),
+    ],
+    "spread": [
+        col("x").var(),
+        col("i").std(0),
+        col("f").std(),
+        (col("x") + 1e9).var(),
+        pl.corr("x", "i"),
+        pl.cov("x", "i"),
+    ]
+    + [it for bias in (True, False) for it in (col("x").skew(bias=bias), col("i").kurtosis(bias=bias))],
     "quantiles": [col("x").median(), col("i").median(), col("span").median()]
     + [col("x").quantile(0.3, how) for how in ("nearest", "lower", "higher", "midpoint", "linear", "equiprobable")],
     "of parts": [
@@ -100,6 +116,7 @@ def test_over_takes_an_order(device):
         [
             col("i").cum_sum().over("g", order_by="x"),
             col("i").shift().over("g", "b", order_by=["s", "id"]),
+            col("i").shift().over("g", order_by=["s", "id"], descending=True),
             col("id").first().over(col("i") % 2, order_by="id", descending=True),
             col("id").rank().over("g").max().over("b"),
         ]

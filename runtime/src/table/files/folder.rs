@@ -84,8 +84,7 @@ impl Folder {
 
     /// Just these Parquet files, in this order. They must have the same columns, of which none is a partition's.
     pub fn listed(paths: &[PathBuf], partitions: &[(String, ArrayRef)]) -> Result<Self> {
-        let mut options = Options::default();
-        options.format = Some(Format::Parquet);
+        let options = Options { format: Some(Format::Parquet), ..Options::default() };
         let folder = Self::of(None, described(paths)?, partitions.to_vec(), &options)?;
         let columns = |reader: &dyn Reader| {
             reader.schema().fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).sorted().collect_vec()

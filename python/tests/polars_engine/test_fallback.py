@@ -1,0 +1,114 @@
+"""What the engine does with a query that it cannot run."""
+
+import warnings
+
+import numpy as np
+import planfuse
+import polars as pl
+import pytest
+from against_polars import DATA, check
+from planfuse._polars import reader
+from polars import col
+from polars.testing import assert_frame_equal
+
+ENGINE, STRICT = planfuse.PolarsEngine(), planfuse.PolarsEngine(raise_on_fail=True)
+ROWS = DATA.lazy()
+BEYOND = ROWS.select(col("x").ewm_mean(span=3), col("items").list.len()).filter(col("x").hash() > 0)
+REASONS = ["the function `ewm_mean`", "the function `list.length`", "the function `hash`"]
+
+
+def falls_back(query, reason):
+    with pytest.warns(planfuse.FallbackWarning, match=reason) as caught:
+        assert_frame_equal(query.collect(engine=ENGINE), query.collect(), check_row_order=False)
+    return caught
+
+
+def test_one_warning_at_the_users_line_lists_every_reason():
+    (warning,) = falls_back(BEYOND, "Polars ran this query")
+    assert warning.filename == __file__
+    assert sorted(str(warning.message).split("\n- ")[1:]) == sorted(REASONS)
+
+
+def test_raise_on_fail_forbids_it():
+    with pytest.raises(planfuse.UnsupportedError) as caught:
+        BEYOND.collect(engine=STRICT)
+    assert sorted(caught.value.reasons) == sorted(REASONS)
+
+
+def test_explain_needs_no_device():
+    engine = planfuse.PolarsEngine(device="cuda:99")
+    assert all(reason in engine.explain(BEYOND) for reason in REASONS)
+    query = ROWS.group_by("g").len()
+    assert "Aggregate" in engine.explain(query)
+    with pytest.raises(planfuse.DeviceUnavailableError, match="cuda:99"):
+        query.collect(engine=engine)
+
+
+@pytest.mark.parametrize(
+    ("query", "error"),
+    [
+        (ROWS.select(col("big").cast(pl.Int8)), pl.exceptions.InvalidOperationError),
+        (ROWS.select(col("s").cast(DATA.schema["colour"])), pl.exceptions.InvalidOperationError),
+        (ROWS.select(col("m") / col("m")), pl.exceptions.ComputeError),
+        (ROWS.select(col("i").get(1000)), pl.exceptions.OutOfBoundsError),
+        (ROWS.join_asof(ROWS, on="i"), pl.exceptions.InvalidOperationError),
+    ],
+)
+def test_a_failure_on_the_data_is_polars_own_error(device, query, error):
+    with warnings.catch_warnings(), pytest.raises(error):
+        warnings.simplefilter("error")
+        query.collect(engine=ENGINE)
+    with pytest.raises(planfuse.QueryFailedError):
+        query.collect(engine=STRICT)
+
+
+def test_a_value_that_only_polars_can_hold_is_left_to_it(device):
+    falls_back(ROWS.select(col("big").cast(pl.Int128) ** 3), "overflow")
+
+
+def test_a_query_past_the_memory_limit_is_left_to_polars(device):
+    query = pl.LazyFrame({"n": range(100_000)}).sort(col("n") % 977, "n")
+    with pytest.warns(planfuse.FallbackWarning, match="limit"):
+        assert_frame_equal(query.collect(engine=planfuse.PolarsEngine(memory_limit=10_000)), query.collect())
+
+
+@pytest.mark.parametrize("rows", [3, 30_000])
+def test_a_joins_validation_is_never_skipped(rows):
+    unique, twice = pl.LazyFrame({"k": range(rows)}), pl.LazyFrame({"k": [1, 1]})
+    with pytest.raises(pl.exceptions.ComputeError, match="validation"):
+        unique.join(twice, on="k", validate="1:1").collect(engine=ENGINE)
+    falls_back(twice.join(unique, on="k", how="left", validate="m:1"), "`validate`")
+    check(unique.join(twice, on="k"))
+
+
+def test_nanoseconds_that_the_traverser_drops_are_noticed():
+    times = pl.LazyFrame({"t": pl.Series([1000, 1001, 1002]).cast(pl.Datetime("ns"))})
+    falls_back(times.filter(col("t") > np.datetime64(1001, "ns")), "nanoseconds")
+    check(times.filter(col("t") > np.datetime64(1000, "ns")))
+
+
+def test_an_unknown_release_is_refused(monkeypatch):
+    monkeypatch.setattr(reader, "_VERSIONS", {1: "0.20"})
+    falls_back(ROWS.select(col("i") + 1), "the plans of Polars")
+
+
+def test_an_unknown_field_is_refused(monkeypatch):
+    monkeypatch.setitem(reader._FIELDS, "Join", "input_left input_right left_on predicate right_on")
+    monkeypatch.setattr(reader, "_unknown_fields", reader._unknown_fields.__wrapped__)
+    falls_back(ROWS.select("id").join(ROWS.select("id"), on="id"), "the field 'options' of Polars' Join")
+
+
+def test_a_deep_plan_is_left_to_polars():
+    deep = col("i")
+    for number in range(1500):
+        deep = deep + col("j") if number % 2 else deep * col("j")
+    falls_back(ROWS.select(deep), "nests this deeply")
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [({"device": "tpu"}, ValueError), ({"session": 1}, TypeError), ({"memory_limit": "1GB"}, TypeError)],
+)
+def test_wrong_arguments(options, error):
+    with pytest.raises(error, match=next(iter(options))):
+        planfuse.PolarsEngine(**options)

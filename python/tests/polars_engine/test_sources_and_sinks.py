@@ -1,0 +1,112 @@
+"""Scans of files, the column cache, and sinks."""
+
+import os
+
+import planfuse
+import polars as pl
+import pytest
+from against_polars import DATA, check
+from polars import col
+from polars.testing import assert_frame_equal
+
+STORED = DATA.drop("span", "clock", "items")
+STRICT = planfuse.PolarsEngine(raise_on_fail=True)
+
+
+@pytest.fixture
+def parts(tmp_path):
+    """Not in the order of their names."""
+    paths = [tmp_path / name for name in ("z.parquet", "a [1].csv", "m.parquet")]
+    for path, part in zip(paths, STORED.iter_slices(30)):
+        part.write_parquet(path, row_group_size=16)
+    return paths
+
+
+def test_parquet_files_keep_their_types_and_their_order(device, parts):
+    check(pl.scan_parquet(parts, glob=False))
+    check(pl.scan_parquet(parts, glob=False, row_index_name="row", row_index_offset=3).filter(col("colour") < "blue"))
+    check(pl.scan_parquet(parts, glob=False, include_file_paths="file").select("id", "file").slice(25, 10))
+    check(pl.scan_parquet(parts, glob=False).tail(15).filter(col("i") > 0))
+    check(pl.scan_parquet(parts, glob=False).select(pl.len()))
+
+
+@pytest.mark.parametrize("predicate", [col("g") > 2, col("g").is_null() | col("b"), col("g") == 99], ids=str)
+def test_hive_partitions(device, tmp_path, predicate):
+    for (g,), part in STORED.group_by("g"):
+        (tmp_path / (folder := f"g={'__HIVE_DEFAULT_PARTITION__' if g is None else g}")).mkdir()
+        part.drop("g").write_parquet(tmp_path / folder / "part.parquet")
+    check(pl.scan_parquet(tmp_path).filter(predicate).select("id", "g", y=col("x") * 2))
+
+
+def test_files_that_disagree_get_polars_own_error(tmp_path):
+    STORED.select("i").write_parquet(tmp_path / "a.parquet")
+    STORED.select(i="x").write_parquet(tmp_path / "b.parquet")
+    with pytest.raises(pl.exceptions.SchemaError):
+        pl.scan_parquet(tmp_path / "*.parquet").select(col("i").sum()).collect(engine=planfuse.PolarsEngine())
+
+
+def test_text_files_are_read_in_polars_dialect(device, tmp_path):
+    (tmp_path / "t.csv").write_text("title\nn;when;^a.*$\n1;2020-02-29;'x;y'\n# no\nNA;;z\n3;1969-12-31;\n")
+    options = {"separator": ";", "quote_char": "'", "skip_rows": 1, "comment_prefix": "#", "null_values": "NA"}
+    check(pl.scan_csv(tmp_path / "t.csv", try_parse_dates=True, **options).sort("when"))
+    check(pl.scan_csv(tmp_path / "t.csv", schema_overrides={"n": pl.Float32}, **options).head(2).select(col("n") / 3))
+    STORED.select("i", "s", "x").write_ndjson(tmp_path / "t.jsonl")
+    check(pl.scan_ndjson(tmp_path / "t.jsonl").group_by("s").agg(col("x").sum()), in_order=False)
+
+
+def test_engines_share_columns_and_kernels_until_a_file_changes(device, tmp_path):
+    def total(engine):
+        return pl.scan_parquet(tmp_path / "t.parquet").select(col("n").sum()).collect(engine=engine).item()
+
+    def resident():
+        return STRICT.session._native.resident_bytes(planfuse._device.current_context())
+
+    STRICT.session.release_memory()
+    pl.DataFrame({"n": range(1000)}).write_parquet(tmp_path / "t.parquet")
+    assert total(STRICT) == 499_500
+    held, kernels = resident(), STRICT.session._native.cache_stats()
+    assert held >= 2000
+    assert total(planfuse.PolarsEngine()) == 499_500
+    assert (resident(), STRICT.session._native.cache_stats()) == (held, kernels)
+    pl.DataFrame({"n": range(1, 1001)}).write_parquet(tmp_path / "new.parquet")
+    os.replace(tmp_path / "new.parquet", tmp_path / "t.parquet")
+    assert total(STRICT) == 500_500
+    STRICT.session.release_memory()
+    assert resident() == 0
+    assert total(planfuse.PolarsEngine(session=planfuse.Session(column_cache=False))) == 500_500
+    assert resident() == 0
+
+
+QUERY = STORED.lazy().filter(col("i") > 0).select("id", "s", "day", y=col("x") * 2)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(
+    ("sink", "options"),
+    [
+        ("sink_parquet", {}),
+        ("sink_parquet", {"compression": "lz4", "row_group_size": 8, "statistics": False}),
+        ("sink_csv", {"separator": ";", "null_value": "-", "quote_style": "non_numeric", "date_format": "%d.%m.%Y"}),
+    ],
+)
+def test_sinks_write_what_polars_does(device, tmp_path, sink, options, lazy):
+    getattr(QUERY, sink)(tmp_path / "theirs", **options)
+    plan = getattr(QUERY, sink)(tmp_path / "new/ours", engine=STRICT, lazy=lazy, mkdir=True, **options)
+    if lazy:
+        assert not (tmp_path / "new/ours").exists()
+        assert pl.collect_all([plan], engine=STRICT)[0].is_empty()
+    assert (tmp_path / "new/ours").read_bytes() == (tmp_path / "theirs").read_bytes()
+
+
+def test_a_lazy_sink_that_cannot_be_copied_is_left_to_polars(tmp_path):
+    plan = QUERY.sink_parquet(tmp_path / "out", metadata={"a": "b"}, lazy=True)
+    with pytest.warns(planfuse.FallbackWarning, match="a lazy sink"):
+        plan.collect(engine=planfuse.PolarsEngine())
+    assert pl.read_parquet_metadata(tmp_path / "out")["a"] == "b"
+
+
+def test_other_ways_to_collect(device):
+    queries = [QUERY, QUERY.select(col("y").max())]
+    for found, expected in zip(pl.collect_all(queries, engine=STRICT), pl.collect_all(queries), strict=True):
+        assert_frame_equal(found, expected)
+    assert_frame_equal(pl.concat(QUERY.collect_batches(engine=STRICT)), QUERY.collect())
