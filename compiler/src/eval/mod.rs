@@ -11,6 +11,7 @@ mod scalar;
 mod text;
 
 pub use relation::{Inputs, evaluate, evaluate_expression, run};
+pub(crate) use scalar::drop_digits;
 pub use scalar::{operate, order};
 pub(crate) use text::with_case;
 

@@ -183,6 +183,16 @@ impl Random {
                 (Op::Call(Function::Extract(part), ty), self.some(1, from, columns, depth))
             }
             (7, _) => (Op::Call(self.pick(&[Function::Negate, Function::Abs]), ty), self.some(1, ty, columns, depth)),
+            (8, Type::Int8 | Type::Int32) if self.one_in(2) => {
+                let bits = Function::Bits(self.pick(&[Bitwise::And, Bitwise::Or, Bitwise::Xor]));
+                let (function, from, count) =
+                    self.pick(&[(Function::Wrap, Type::Int64, 1), (Function::DropDigits(1), ty, 1), (bits, ty, 2)]);
+                (Op::Call(function, ty), self.some(count, from, columns, depth))
+            }
+            (8, Type::Float64) => {
+                let operation = self.pick(&[Arithmetic::Multiply, Arithmetic::Divide, Arithmetic::Remainder]);
+                (Op::Call(Function::Ieee(operation), ty), self.some(2, ty, columns, depth))
+            }
             (8..11, _) => {
                 use Arithmetic::*;
                 let operation =

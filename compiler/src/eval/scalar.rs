@@ -157,6 +157,12 @@ fn arithmetic(operation: Arithmetic, a: &Value, b: &Value, ty: Type) -> Outcome 
     }
 }
 
+pub(crate) fn drop_digits(value: i128, digits: u8) -> i128 {
+    let unit = 10_i128.pow(digits.into());
+    let quotient = value.div_euclid(unit);
+    quotient + i128::from(value.rem_euclid(unit) + (quotient & 1) > unit / 2)
+}
+
 /// A double has over twice a float's digits, so rounding its result again gives the float's own.
 fn in_doubles(operation: Arithmetic, a: f64, b: f64) -> f64 {
     match operation {
@@ -250,6 +256,7 @@ fn call(function: Function, operands: &[Value], first: Type, ty: Type) -> Outcom
             Bitwise::Or => a | b,
             Bitwise::Xor => a ^ b,
         })),
+        (Function::DropDigits(digits), [Exact(value)]) => fit(Some(drop_digits(*value, digits)), ty),
         (Function::Require, [_, Exact(0)]) => Err(Failure::OutsideDomain),
         (Function::Require, [_, Exact(_)]) => Ok(boolean(true)),
         (Function::CharLength, [Bytes(text)]) => Ok(Exact(text::char_length(text) as i128)),

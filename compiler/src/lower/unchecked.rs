@@ -1,9 +1,9 @@
-//! Operations that behave as the machine's own, and so never fail.
+//! Operations that wrap, round or follow IEEE 754 where SQL's would fail, and so need no check.
 
 use super::arithmetic::{Bounded, binary};
 use super::lowerer::Lowerer;
-use super::value::{Val, register};
-use crate::kernel::{Binary, Prim};
+use super::value::{Val, register, wider};
+use crate::kernel::{Binary, Build, Expr, Prim};
 use crate::node::{Arithmetic, Bitwise, NodeId, Type};
 use crate::pipeline::Format;
 
@@ -24,6 +24,16 @@ impl Lowerer<'_> {
             _ => Prim::I64,
         };
         Val::number(Bounded::new(&number.value.to(prim), all).value, valid)
+    }
+
+    pub fn drop_digits(&mut self, operand: NodeId, digits: u8, format: &Format) -> Val {
+        let ((number, valid), unit) = (self.bounded(operand), 10_i128.pow(digits.into()));
+        let (quotient, remainder) = number.divide_down(self, unit);
+        let (quotient, prim) = (self.bind("quotient", quotient.value), remainder.value.prim());
+        // An odd quotient turns a tie into a step up.
+        let up = remainder.value.above(Expr::int(prim, unit / 2) - (&quotient & 1).to(prim));
+        let prim = wider(quotient.prim(), register(format));
+        Val::number(quotient.to(prim) + up.to(prim), valid)
     }
 
     pub fn ieee(&mut self, operands: &[NodeId], operation: Arithmetic) -> Val {

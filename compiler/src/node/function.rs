@@ -89,6 +89,8 @@ pub enum Function {
     Bits(Bitwise),
     /// `[complaint, condition]`: true. Fails, in the words of the literal complaint, if the condition is false.
     Require,
+    /// `[exact]`: its underlying integer without so many last digits, which are from 1 to 38. Ties go to even.
+    DropDigits(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -127,6 +129,7 @@ impl Function {
             | IeeeMath(_)
             | IeeeNarrow
             | Bits(_)
+            | DropDigits(_)
             | UtcOffset { .. } => false,
         }
     }
@@ -181,6 +184,7 @@ impl fmt::Display for Function {
             Self::Math(math) => math.name().into(),
             Self::IeeeMath(math) => format!("ieee_{}", math.name()),
             Self::Ieee(operation) => format!("ieee_{operation:?}"),
+            Self::DropDigits(digits) => format!("drop_{digits}_digits"),
             Self::IeeeNarrow => "ieee_narrow".into(),
             Self::Bits(operation) => format!("bit_{operation:?}"),
             Self::Trim { start, end } => if start == end {

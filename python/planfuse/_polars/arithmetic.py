@@ -9,7 +9,7 @@ from .casts import WRAPPING, convert
 from .dtypes import kind
 from .frame import Value
 from .nodes import INT64, WIDE, Term, compare, exact, ieee
-from .rounding import divide_down, divide_to_even, modulo
+from .rounding import divide_down, divide_to_even, drop_digits, modulo
 from .scope import Call, elementwise
 
 _OPERATIONS = {
@@ -84,21 +84,21 @@ def _floats(a: Term, operation: str, b: Term, *, by_scalar: bool) -> Term:
 
 
 def rescaled(value: Term, digits: int) -> Term:
-    """With so many more digits after the point, or fewer."""
-    if digits == 0:
-        return value
-    return exact(value, "Multiply", 10**digits) if digits > 0 else divide_to_even(value, 10**-digits)
+    """With so many more digits after the point."""
+    return exact(value, "Multiply", 10**digits) if digits else value
 
 
 def _decimals(call: Call, a: Term, operation: str, b: Term) -> Term:
     scale, (left, right) = call.dtype.scale, (a.type.scale, b.type.scale)
+    wide = nodes.Type("Decimal", 38, scale)
     if operation == "Multiply":
-        return rescaled(exact(a, operation, b), scale - left - right)
+        call.expect(scale <= left + right)
+        return drop_digits(exact(a, operation, b), left + right - scale, wide)
     call.expect(scale >= max(left, right) and scale - left + right < 38)
     if operation == "Divide":
         return divide_to_even(rescaled(a, scale - left + right), b)
     call.expect(operation in ("Add", "Subtract"))
-    return exact(rescaled(a, scale - left), operation, rescaled(b, scale - right))
+    return exact(rescaled(a, scale - left), operation, rescaled(b, scale - right), wide)
 
 
 def _times(call: Call, a: Value, operation: str, b: Value) -> Term:

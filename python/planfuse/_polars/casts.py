@@ -12,7 +12,7 @@ from .dtypes import PER_SECOND, DType, kind
 from .frame import Value
 from .nodes import INT64, WIDE, Term
 from .refusal import Refusal, refuse_if
-from .rounding import divide_down, divide_to_even, round_to_even
+from .rounding import divide_down, drop_digits, round_to_even
 from .scope import Call, elementwise
 
 # What becomes of a value that does not fit: an error, NULL, or its low bits.
@@ -66,7 +66,10 @@ def convert(value: Value, to: DType, mode: int = STRICT) -> Term:
 
 
 def _fit(term: Term, type: nodes.Type, mode: int) -> Term:
-    return nodes.cast(term, type) if mode == STRICT or term.type == type else nodes.call("TryCast", type, term)
+    widens = term.type.precision and term.type.precision - term.type.scale <= type.precision - type.scale
+    return (
+        nodes.cast(term, type) if mode == STRICT or term.type == type or widens else nodes.call("TryCast", type, term)
+    )
 
 
 @functools.cache
@@ -92,10 +95,9 @@ def _between_numbers(term: Term, to: DType, mode: int) -> Term:
         scaled = round_to_even(nodes.ieee(nodes.to_float(term), "Multiply", float(10**type.scale)))
         return nodes.retype(_fit(scaled, nodes.Type("Decimal", type.precision), mode), type)
     if source.scale > type.scale:
-        divisor = 10 ** (source.scale - type.scale)
+        digits, wide = source.scale - type.scale, nodes.Type("Decimal", 38, type.scale)
         rounds = kind(to) == "Decimal" or _decimals_round_to_integers()
-        term = divide_to_even(term, divisor) if rounds else nodes.exact(term, "Divide", divisor)
-        term = nodes.retype(term, nodes.Type("Decimal", 38, type.scale))
+        term = drop_digits(term, digits, wide) if rounds else nodes.exact(term, "Divide", 10**digits, wide)
     return nodes.wrap(term, type) if mode == WRAPPING and dtypes.is_integer(to) else _fit(term, type, mode)
 
 

@@ -8,7 +8,7 @@ from . import dtypes, nodes
 from .arithmetic import integers
 from .casts import convert
 from .nodes import Term, compare, exact, ieee
-from .rounding import divide_down, divide_to_even, round_to_even
+from .rounding import divide_down, drop_digits, round_to_even
 from .scope import Call, elementwise
 
 _OF_C = {
@@ -94,10 +94,10 @@ def _round(call: Call) -> Term:
     (x,), (decimals, mode) = call.terms, call.options
     call.expect(mode in ("half_to_even", "half_away_from_zero", "to_zero") and decimals <= 22)
     if call.kind() == "Decimal":
-        unit = 10 ** max(x.type.scale - decimals, 0)
+        unit = 10 ** (digits := max(x.type.scale - decimals, 0))
         if mode == "half_away_from_zero":
             return nodes.cast(nodes.cast(x, nodes.Type("Decimal", 38, min(decimals, x.type.scale))), call.type)
-        whole = divide_to_even(x, unit) if mode == "half_to_even" else exact(x, "Divide", unit)
+        whole = drop_digits(x, digits) if mode == "half_to_even" else exact(x, "Divide", unit)
         return exact(whole, "Multiply", unit, call.type)
     call.expect(dtypes.is_number(call.values[0].dtype))
     if not x.type.is_float:

@@ -31,14 +31,19 @@ def modulo(a: Term, b: Term | int) -> Term:
     return exact(exact(a, "Remainder", b), "Add", exact(_one_if(_rounded_up(a, b)), "Multiply", b))
 
 
-def divide_to_even(a: Term, b: Term | int) -> Term:
-    """The nearest integer to the quotient, or the even one of two. A constant `b` is positive."""
+def drop_digits(value: Term, digits: int, type: nodes.Type = nodes.WIDE) -> Term:
+    """Ties go to even. The type must hold every value of 37 digits."""
+    return nodes.call({"DropDigits": digits}, type, value) if digits else nodes.retype(value, type)
+
+
+def divide_to_even(a: Term, b: Term) -> Term:
+    """The nearest integer to the quotient, or the even one of two."""
     quotient, remainder = exact(a, "Divide", b), exact(a, "Remainder", b)
-    size = b if isinstance(b, int) else nodes.call("Abs", nodes.WIDE, nodes.retype(b, nodes.WIDE))
+    size = nodes.call("Abs", nodes.WIDE, nodes.retype(b, nodes.WIDE))
     # An odd quotient turns a tie into a win.
     odd = nodes.call("Abs", nodes.WIDE, exact(quotient, "Remainder", 2))
     twice = exact(exact(nodes.call("Abs", nodes.WIDE, remainder), "Multiply", 2), "Add", odd)
-    away = _sign(a) if isinstance(b, int) else exact(_sign(a), "Multiply", _sign(b))
+    away = exact(_sign(a), "Multiply", _sign(b))
     return exact(quotient, "Add", exact(_one_if(compare(twice, ">", size)), "Multiply", away))
 
 

@@ -5,13 +5,15 @@ use egg::Id;
 use itertools::Itertools;
 
 use super::{Graph, Match, Rule, rewrite};
-use crate::node::{Aggregation, Comparison, Op, Scalar, Type};
+use crate::eval::{operate, order};
+use crate::node::{Aggregation, Comparison, Op, Scalar, Type, Value};
 
 pub(super) const RULES: &[Rule] = &[
     rewrite("cast-to-own-type", cast_to_own_type),
     rewrite("cast-of-cast", cast_of_cast),
     rewrite("drop-widening-cast", drop_widening_cast),
     rewrite("compare-in-own-scale", compare_in_own_scale),
+    rewrite("compare-without-float", compare_without_float),
     rewrite("in-list-in-own-scale", in_list_in_own_scale),
 ];
 
@@ -80,6 +82,29 @@ fn compare_in_own_scale(g: &mut Graph, at: Match) -> Option<Id> {
     };
     let bound = in_scale_of(g, ty, bound);
     Some(g.add(at.op.clone(), [value, bound]))
+}
+
+/// (CAST(x AS DOUBLE) >= 0.05) = (x >= 5), for an x in hundredths. The cast keeps the order, so a search finds the bound.
+fn compare_without_float(g: &mut Graph, at: Match) -> Option<Id> {
+    let (&Op::Compare(comparison), &[cast, bound]) = at.parts() else { return None };
+    let (&Op::Cast(float), bound @ Value::Float(_)) = (g.op(cast), g.constant(bound)?) else { return None };
+    let value = g.node(cast).children[0];
+    let ty = g.expression(value).value.ty;
+    let (passes_at_bound, comparison) = match comparison {
+        Comparison::Less | Comparison::GreaterOrEqual => (true, comparison),
+        Comparison::LessOrEqual => (false, Comparison::Less),
+        Comparison::Greater => (false, Comparison::GreaterOrEqual),
+        _ => return None,
+    };
+    let range = ty.range().filter(|_| ty != Type::Bool)?;
+    let (mut low, mut high) = (range.min, range.max + 1);
+    while low < high {
+        let middle = (low >> 1) + (high >> 1) + (low & high & 1);
+        let order = order(&operate(&Op::Cast(float), ty, 1, &mut |_| Ok(Value::Exact(middle))).ok()?, bound);
+        if order.is_gt() || order.is_eq() && passes_at_bound { high = middle } else { low = middle + 1 }
+    }
+    let first = range.contains(low).then(|| g.literal(Scalar::exact(ty, low)))?;
+    Some(g.add(Op::Compare(comparison), [value, first]))
 }
 
 /// (x * 100 IN (100, 300)) = (x IN (1, 3)), where a cast does the multiplying.

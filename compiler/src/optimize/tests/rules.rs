@@ -20,6 +20,7 @@ const CASES: &[(&str, &str)] = &[
     ("drop-widening-cast", "SELECT sum(coalesce(CAST(n AS BIGINT), 0) + b) FROM t WHERE coalesce(n, 5000000000) < 2"),
     ("compare-in-own-scale", "SELECT a < 1.5, a <= -0.5, a > 1.5, a >= -0.5, a = 1.5, b = 1000.0, b <> 2.0 FROM t"),
     ("compare-in-own-scale", "SELECT w < TIMESTAMP '1970-01-02 12:00:00', w >= TIMESTAMP '1970-01-02' FROM t"),
+    ("compare-without-float", "SELECT d < 1e-1, d <= 1e-1, d > -1e0, d >= 15e-1, n > 5e-1, a <= 1e300, a < 1e0 FROM t"),
     ("in-list-in-own-scale", "SELECT b IN (1.0, 2.0, 300.0), b IN (1.0, 2.5) FROM t"),
     ("flatten-connective", "SELECT a > 1 AND k = k AND f > 0, a > 1 OR k = k, NULL AND a > 1 FROM t"),
     ("push-not", "SELECT NOT (f < 1e0), NOT (a = 0 OR 1 / a > 0), NOT (a IS NOT NULL AND s >= 'a') FROM t"),
