@@ -7,7 +7,7 @@ import functools
 
 import polars as pl
 
-from . import dtypes, nodes, text_casts, zones
+from . import dtypes, nodes, text_casts
 from .dtypes import PER_SECOND, DType, kind
 from .frame import Value
 from .nodes import INT64, WIDE, Term
@@ -116,7 +116,7 @@ def _between_times(value: Value, to: DType, mode: int) -> Term:
         case "Date", "Datetime":
             return nodes.cast(term, type)
         case "Datetime", "Date":
-            return nodes.cast(zones.local(value), type)
+            return nodes.cast(term, type)
         case "Datetime", "Datetime":
             return nodes.cast(term, type)
         case "Duration", "Duration":
@@ -124,7 +124,7 @@ def _between_times(value: Value, to: DType, mode: int) -> Term:
         case "Time", "Duration":
             return nodes.retype(in_unit(term, "ns", to.time_unit, floors=False), type)
         case "Datetime", "Time":
-            clock, unit = zones.local(value), value.dtype.time_unit
+            clock, unit = term, value.dtype.time_unit
             midnight = nodes.exact(divide_down(clock, 86_400 * PER_SECOND[unit]), "Multiply", 86_400 * PER_SECOND[unit])
             return nodes.retype(in_unit(nodes.exact(clock, "Subtract", midnight, WIDE), unit, "ns", floors=True), type)
     raise Refusal(f"a cast from {kind(value.dtype)} to {kind(to)}")

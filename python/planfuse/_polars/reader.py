@@ -56,6 +56,8 @@ _FIELDS = {
     "Slice": "input len length offset",
     "Sort": "by_column expr input options slice sort_options",
 }
+# Two calls of one of these can look the same and give different types.
+_HIDE_THEIR_TYPE = ("str.strptime", "str.to_integer")
 _NAMESPACES = {
     "String": "str.",
     "Temporal": "dt.",
@@ -144,7 +146,7 @@ class Reader:
             name, options, positions = "refused", tuple(refusal.reasons), []
         operands = tuple(map(self.expression, positions))
         # Python takes 0.0 for -0.0, and a series prints its address, which it keeps while it is held here.
-        key = (name, options[0] if name == "col" else repr(options), operands)
+        key = (name, options[0] if name == "col" else repr(options), operands, name in _HIDE_THEIR_TYPE and position)
         return self._expressions.setdefault(key, Expr(name, options, operands, position))
 
     def _parts(self, view: Any) -> tuple[str, tuple[Any, ...], list[int]]:

@@ -16,6 +16,7 @@ from . import (  # noqa: F401
     logic,
     maths,
     nodes,
+    periods,
     running,
     scans,
     selections,
