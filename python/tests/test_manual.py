@@ -1,14 +1,17 @@
-"""The examples of docs/python.md run, in order, and print what the page says."""
+"""The examples of a page of the manual run, in order, and print what it says."""
 
 import re
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs/python.md"
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGE.read_text(), re.DOTALL | re.MULTILINE)
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-def test_the_examples(run_python, device):
-    assert run_python("".join(blocks("python")), PLANFUSE_DEVICE=device).stdout == "".join(blocks("text"))
+@pytest.mark.parametrize("page", ["python.md", "polars.md"])
+def test_the_examples(run_python, device, page):
+    assert run_python("".join(blocks(page, "python")), PLANFUSE_DEVICE=device).stdout == "".join(blocks(page, "text"))
