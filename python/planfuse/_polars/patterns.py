@@ -16,6 +16,8 @@ from .scope import Call, elementwise
 
 # One character of a regular expression that stands for itself.
 _PLAIN = r"(?:[^\\.+*?()|\[\]{}^$]|\\[\\.+*?()|\[\]{}^$#&~-])"
+# A class that only lists a few characters, such as `[$,]`.
+_LISTED = re.compile(r"\[((?:[^\\\[\]^&~\n-]|\\[\\.+*?()|\[\]{}^$#&~-]){1,16})\]\+?")
 _CHAIN = re.compile(rf"(\^?)((?:{_PLAIN}|\.\*)*)(\$?)")
 
 
@@ -122,8 +124,7 @@ def _find(call: Call) -> Term:
 def _count_matches(call: Call) -> Term:
     (text, _), part = strings_of(call), _not_empty(_sought(call, call.options[0]))
     refuse_if(call.values[0].view is None and call.values[1].view, "`str.count_matches` of a scalar with a series")
-    removed = exact(texts.octets(text), "Subtract", texts.octets(texts.replaced(text, part, "")))
-    return exact(removed, "Divide", texts.octets(part), call.type)
+    return nodes.retype(texts.occurrences(text, part), call.type)
 
 
 @elementwise("str.replace", options=2)
@@ -132,6 +133,11 @@ def _replace(call: Call) -> Term:
     refuse_if(not known_text(call, 1), "`str.replace` of what is empty or not a literal")
     refuse_if(times == 0 or times > 1, "`str.replace` of a number of matches other than one")
     refuse_if(call.values[0].view is None and call.values[2].view, "`str.replace` in a scalar by a series")
+    removes_all = times < 0 and known_text(call, 2) == ""
+    if removes_all and not is_literal and (listed := _LISTED.fullmatch(call.constant(1, str))):
+        for character in re.findall(r"\\?(.)", listed[1]):
+            text = texts.replaced(text, character, "")
+        return text
     old = _sought(call, is_literal)
     has_no_group = None if is_literal else nodes.negated(texts.like(new, "", "$", ""))
     new = nodes.provided(

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+import string
 from typing import NamedTuple
 
-from . import calendars, nodes, zones
+from . import calendars, nodes, texts, zones
 from .calendars import DAY, NANOSECONDS, in_calendar, part, per_day, per_second, plus, plus_months
-from .nodes import DATE, Term, exact
+from .casts import lookup
+from .nodes import DATE, INT64, Term, compare, exact
 from .refusal import refuse_if
 from .rounding import modulo
 from .scope import Call, elementwise
@@ -59,17 +61,41 @@ def _period(call: Call) -> tuple[int, Period]:
 
 @elementwise("dt.offset_by")
 def _offset_by(call: Call) -> Term:
-    (sign, period), zone = _period(call), zones.zone_of(call.values[0].dtype)
+    call.expect(call.kind(0) in ("Date", "Datetime") and call.kind(1) == "String")
+    zone = zones.zone_of(call.values[0].dtype)
     moment = nodes.cast(call.terms[0], _MICROSECONDS) if call.kind() == "Date" else call.terms[0]
-    steps = [(period.months, 0), (0, 7 * period.weeks), (0, period.days)]
-    steps = [step for step in steps if any(step)]
+    moved = _by_literal(moment, zone, *_period(call)) if call.is_constant(1) else _by_text(moment, zone, call.terms[1])
+    return nodes.cast(moved, call.type)
+
+
+def _by_literal(moment: Term, zone: str | None, sign: int, period: Period) -> Term:
+    steps = [step for step in [(period.months, 0), (0, 7 * period.weeks), (0, period.days)] if any(step)]
     for months, days in steps:
         clock = zones.on_clocks(moment, zone)
         clock = in_calendar(plus_months(in_calendar(clock), sign * months)) if months else clock
         clock = plus(clock, sign * days * per_day(clock.type))
         # Releases differ in whether they look at the clocks between the steps, which matters only at a change.
         moment = zones.instant_like(clock, zone, moment) if len(steps) == 1 else zones.instant(clock, zone)
-    return nodes.cast(plus(moment, sign * Period(0, 0, 0, period.nanoseconds).ticks(moment.type)), call.type)
+    return plus(moment, sign * Period(0, 0, 0, period.nanoseconds).ticks(moment.type))
+
+
+def _by_text(moment: Term, zone: str | None, text: Term) -> Term:
+    """By periods of one unit each, such as `pl.format("{}d", days)` gives."""
+    is_simple = nodes.matches(text, f"^[+-]?[0-9]{{1,9}}({'|'.join(_UNITS)})$")
+    count = nodes.call("TryCast", INT64, texts.trimmed(text, string.ascii_lowercase, start=False))
+    count = nodes.provided(is_simple, "a period in a column that is not one number and one unit", count)
+    unit = texts.trimmed(text, "+-" + string.digits, end=False)
+
+    def amount(field: str) -> Term:
+        sizes = [(texts.text(it), texts.number(size)) for it, (name, size) in _UNITS.items() if name == field]
+        return exact(count, "Multiply", lookup(unit, sizes, texts.number(0)), INT64)
+
+    months, days = amount("months"), exact(exact(amount("weeks"), "Multiply", 7), "Add", amount("days"))
+    clock = in_calendar(plus_months(in_calendar(zones.on_clocks(moment, zone)), months))
+    clock = plus(clock, exact(days, "Multiply", per_day(clock.type), INT64))
+    stays = nodes.all_of(compare(months, "==", 0), compare(days, "==", 0))
+    moved = nodes.case(stays, moment, zones.instant_like(clock, zone, moment))
+    return plus(moved, exact(amount("nanoseconds"), "Divide", NANOSECONDS // per_second(moment.type)))
 
 
 def _truncated(clock: Term, period: Period) -> Term:

@@ -118,6 +118,7 @@ def _timestamp(call: Call) -> Term:
 @elementwise("dt.cast_time_unit", "dt.convert_time_zone", options=1)
 def _convert(call: Call) -> Term:
     call.expect(call.kind() == "Datetime" or (call.kind(), call.name) == ("Duration", "dt.cast_time_unit"))
+    zones.zone_of(call.dtype)  # For its refusals.
     return convert(call.values[0], call.dtype)
 
 

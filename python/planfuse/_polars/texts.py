@@ -44,6 +44,12 @@ def replaced(value: Term, old: Term | str, new: Term | str) -> Term:
     return nodes.call("Replace", TEXT, value, text(old), text(new))
 
 
+def occurrences(value: Term, part: Term) -> Term:
+    """Of a part that is not empty, from the left and without overlaps."""
+    removed = nodes.exact(octets(value), "Subtract", octets(replaced(value, part, "")))
+    return nodes.exact(removed, "Divide", octets(part))
+
+
 def repeated(part: str, times: Term) -> Term:
     return nodes.call("Repeat", TEXT, text(part), number(times))
 

@@ -26,6 +26,8 @@ _DIRECTIVES = {
     "%b": ("month", "|".join(_ABBREVIATIONS), 3),
     "%d": ("day", "0[1-9]|[12][0-9]|3[01]", 2),
     "%H": ("hour", "[01][0-9]|2[0-3]", 2),
+    "%I": ("hour", "0[1-9]|1[0-2]", 2),
+    "%p": ("half", "AM|PM", 2),
     "%M": ("minute", _SIXTY, 2),
     "%S": ("second", _SIXTY, 2),
     **{f"%{places}f": ("fraction", f"[0-9]{{{places}}}", places) for places in (3, 6, 9)},
@@ -70,7 +72,8 @@ def _checked(format: str, target: str) -> list[str]:
         if token not in _DIRECTIVES and (token[0] == "%" or token.isdigit()):
             raise Refusal(f"{token} in a format to read")
     names = [_DIRECTIVES[token][0] for token in tokens if token in _DIRECTIVES]
-    given = set(names)
+    refuse_if(("%I" in tokens) != ("%p" in tokens) or len(set(names)) < len(names), "this format to read")
+    given = set(names) - {"half"}
     clocks: list[set[str]] = [set(), _MINUTES, _MINUTES | {"second"}, _MINUTES | {"second", "fraction"}]
     if target == "Time":
         is_whole = given in clocks[1:]
@@ -80,12 +83,12 @@ def _checked(format: str, target: str) -> list[str]:
         may_default = "year" in given and not re.search("%[^YymbdHMS369FTRD]", format)
         is_whole = (given >= _DATE or may_default) and given - _DATE in clocks + zoned
     # Polars checks that these come together before it expands the shorthands.
-    is_mixed = re.search("%[RTX]", format) and re.search("%[HMS]", format) or re.search("%[hxtn+]", format)
+    is_mixed = re.search("%[RTX]", format) and re.search("%[HIMSp]", format) or re.search("%[hxtnr+]", format)
     after_fraction = "".join(tokens).partition("%.f")[2]
     is_misplaced = (
         "offset" in names and not re.search("%[:#]?z$", format) or not re.fullmatch("Z?|%.?z", after_fraction)
     )
-    refuse_if(not is_whole or is_mixed or is_misplaced or len(given) < len(names), "this format to read")
+    refuse_if(not is_whole or is_mixed or is_misplaced, "this format to read")
     return tokens
 
 
@@ -95,7 +98,7 @@ def _loosely(tokens: list[str]) -> str:
     def loose(token: str) -> str:
         if token not in _DIRECTIVES:
             return r"\s*" if token.isspace() else texts.escaped(token)
-        return r"\s*[+-]?[0-9]+" if token in ("%Y", "%y", "%m", "%d", "%H", "%M", "%S") else "(?s:.*)"
+        return r"\s*[+-]?[0-9]+" if token in ("%Y", "%y", "%m", "%d", "%H", "%I", "%M", "%S") else "(?s:.*)"
 
     return "^" + "".join(map(loose, tokens))
 
@@ -122,8 +125,12 @@ def _fields(text: Term, tokens: list[str]) -> dict[str, Term]:
             fields[name] = exact(exact(place, "Add", 2), "Divide", 3)
         elif token == "%y":
             fields[name] = exact(exact(exact(_integer(piece), "Add", 30), "Remainder", 100), "Add", 1970)
+        elif name == "half":
+            fields[name] = nodes.case(compare(piece, "==", "PM"), texts.number(12), texts.number(0))
         elif name:
             fields[name] = _integer(piece)
+    if "half" in fields:
+        fields["hour"] = exact(exact(fields["hour"], "Remainder", 12), "Add", fields["half"])
     return fields
 
 

@@ -20,6 +20,7 @@ from . import (  # noqa: F401
     running,
     scans,
     selections,
+    splits,
     statistics,
     strings,
     temporal,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 
 import polars as pl
 
@@ -21,6 +22,7 @@ def zone_of(dtype: DType) -> str | None:
     """Unless it has none, or UTC."""
     zone: str | None = getattr(dtype, "time_zone", None)
     refuse_if(zone and zone[0] in "+-", "a time zone that is an offset")
+    refuse_if(zone and os.environ.get("POLARS_IGNORE_TIMEZONE_PARSE_ERROR") == "1", "a time zone that is not checked")
     return None if zone == "UTC" else zone
 
 

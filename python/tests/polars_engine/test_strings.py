@@ -67,6 +67,19 @@ def test_lengths_stripping_and_padding():
     check_each([s.str.len_bytes(), s.str.len_chars(), *stripped, *padded, pl.format("é{}-{}{}!", s, n, part)], DATA)
 
 
+def test_removing_listed_characters():
+    check_each([s.str.replace_all(it, "") for it in ("[aé]", r"[%.\\]+", r"[\-+ ]")], DATA)
+
+
+@pytest.mark.parametrize("separator", ["X", "aa", "é"])
+def test_parts_of_a_split(separator):
+    parts = s.str.split(separator)
+    items = [parts.list.get(it, null_on_oob=True) for it in (0, 1, 2, 3, -1, -2, -4)]
+    structs = [s.str.split_exact(separator, 1), s.str.splitn(separator, 2), s.str.splitn(separator, 3)]
+    fields = [*(struct.struct[it] for struct in structs for it in (0, -1)), s.str.splitn(separator, 1).struct[0]]
+    check_each([parts.list.len(), parts.list.get(0), *items, *fields], DATA)
+
+
 def column(*values, dtype=None):
     return pl.DataFrame({"s": pl.Series([*values, None], dtype=dtype)})
 
@@ -149,6 +162,9 @@ def test_what_is_left_to_polars(expression, text):
     check_falls_back(column(text).lazy().select(expression))
 
 
-@pytest.mark.parametrize("expression", [s.cast(pl.Int8), s.cast(pl.Float32), s.str.to_integer(), s.str.contains("(")])
+@pytest.mark.parametrize(
+    "expression",
+    [s.cast(pl.Int8), s.cast(pl.Float32), s.str.to_integer(), s.str.contains("("), s.str.split(" ").list.get(1)],
+)
 def test_polars_raises_its_errors(expression):
     check_polars_raises(column("1", " 2").lazy().select(expression))

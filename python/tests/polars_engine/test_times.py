@@ -78,6 +78,13 @@ def test_offsets(dtype):
     check_each([t.dt.offset_by(it) for it in periods], moments(dtype))
 
 
+@each_type
+def test_offsets_in_a_column(dtype):
+    periods = pl.DataFrame({"by": ["1500us", "-1500us", "-7ns", "25h", "+1d", "-2w", "13mo", "-1y", "0q", "5m", None]})
+    days = pl.format("{}d", t.dt.day() - 9)
+    check_each([t.dt.offset_by(pl.col("by")), t.dt.offset_by(days)], moments(dtype).join(periods, how="cross"))
+
+
 @pytest.mark.parametrize("zone", ["Europe/Paris", "America/Santiago", "America/Havana"])
 def test_periods_across_changes_of_the_clocks(zone):
     periods = [t.dt.truncate("1h"), t.dt.truncate("1d"), t.dt.round("2h"), *map(t.dt.offset_by, ["1d", "-1w", "6mo"])]
@@ -128,6 +135,7 @@ def test_writing(dtype):
         ("%F %T%.3f", pl.Datetime("us", "Asia/Kolkata")),
         ("%F %T%.f%z", pl.Datetime("us")),
         ("%F %R %:z", pl.Datetime("us", "Asia/Tokyo")),
+        ("%m/%d/%Y %I:%M:%S %p", pl.Datetime("us")),
         ("%T%.f", pl.Time),
         ("%H:%M", pl.Time),
     ],
@@ -159,6 +167,7 @@ def test_a_date_that_does_not_exist_is_null_unless_strict():
         (t.str.to_date(), column("02/01/2020")),
         (t.str.to_datetime("%F %T", strict=False), column("2016-12-31 23:59:60")),
         (t.cast(pl.String), column(-800_000, 3_000_000, dtype=pl.Date)),
+        (t.dt.offset_by(pl.format("{}d1h", t.dt.day())), moments(pl.Datetime("us"))),
         (t.dt.truncate("1h"), half_hours(2014, "Europe/Moscow")),
         (t.dt.base_utc_offset(), half_hours(2014, "Europe/Moscow")),
     ],
