@@ -120,8 +120,10 @@ def _times(call: Call, a: Value, operation: str, b: Value) -> Term:
         call.expect(operation == "Subtract" and (shifts or spans))
     if kind(dtype) == "Date":
         day, span = (a, b) if kinds[0] == "Date" else (b, a)
-        per_day = 86_400 * dtypes.PER_SECOND[span.dtype.time_unit]
-        ticks = exact(exact(day.term, "Multiply", per_day, INT64), operation, span.term, INT64)
+        # With the date first Polars works in microseconds, so a few nanoseconds do not reach the day before.
+        unit = "us" if day is a else span.dtype.time_unit
+        per_day = 86_400 * dtypes.PER_SECOND[unit]
+        ticks = exact(exact(day.term, "Multiply", per_day, INT64), operation, _in_unit(span, unit), INT64)
         return nodes.retype(divide_down(ticks, per_day), call.type)
     x, y = (_in_unit(value, dtype.time_unit) for value in (a, b))
     return nodes.retype(nodes.wrap(exact(x, operation, y), INT64), call.type)
@@ -143,6 +145,18 @@ def _change_sign(call: Call) -> Term:
     return nodes.wrap(nodes.call(function, WIDE, nodes.retype(value.term, WIDE)), value.term.type)
 
 
+def _cannot_wrap(values: list[Value]) -> Term:
+    """For a mean, Polars adds integers in their own types, and in no fixed order."""
+    summands = [value for value in values if not dtypes.is_float(value.dtype)]
+    tests = [nodes.TRUE]
+    for value in summands:
+        if dtypes.is_integer(value.dtype):
+            least, greatest = dtypes.bounds(value.dtype)
+            tests.append(compare(value.term, ">=", -(-least // len(summands))))
+            tests.append(compare(value.term, "<=", greatest // len(summands)))
+    return nodes.all_of(*tests)
+
+
 @elementwise("sum_horizontal", "mean_horizontal", options=1)
 def _sum_horizontal(call: Call) -> Term:
     call.expect(dtypes.is_number(call.dtype))
@@ -153,6 +167,10 @@ def _sum_horizontal(call: Call) -> Term:
         total = ieee(total, "Add", term) if call.type.is_float else integers(total, "Add", term)
     if call.name == "sum_horizontal":
         return total
+    kinds = {kind(value.dtype) for value in call.values}
+    # Polars declares one type for these, and gives another.
+    call.expect("Float32" not in kinds or kinds == {"Float32"} or "Float64" in kinds & {kind(call.dtype)})
+    total = nodes.provided(_cannot_wrap(call.values), "a horizontal mean of integers whose sum may wrap", total)
     count = zero
     for term in terms:
         count = ieee(count, "Add", nodes.cast(nodes.is_valid(term), call.type))

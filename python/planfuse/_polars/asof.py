@@ -22,10 +22,10 @@ def _latest(frame: Frame, groups: list[Column], order: list[Key], value: Column,
 def _keys(side: Frame, key: Value, by: list[str], *, is_left: bool) -> Frame:
     """The side's rows that can match. Polars' answer for keys that are not sorted is its own, so those fail."""
     side.ordinal()
-    side.columns["\0key"] = Value(side.column(key.term, "key"), key.dtype)
-    rows = side.copy()
-    del side.columns["\0key"]
-    own, groups, ordinal = rows.columns["\0key"], [rows.columns[name] for name in by], rows.ordinal()
+    columns = side.columns
+    side.columns = side.named([("key", key), *((f"by {at}", columns[name]) for at, name in enumerate(by))])
+    rows, side.columns = side.copy(), columns
+    (own, *groups), ordinal = rows.columns.values(), rows.ordinal()
     refuse_if(any(value.origin is not None for value in groups), "`join_asof` by nested values")
     before = _latest(rows, [column_of(value) for value in groups], [Key(ordinal)], column_of(own), -1)
     is_sorted = nodes.coalesce(compare(before, "<=", own.term), nodes.TRUE)

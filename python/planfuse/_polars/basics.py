@@ -83,6 +83,11 @@ def _over(call: Call) -> Value:
     mapping, has_order, descending, nulls_last = call.options
     refuse_if(mapping != "groups_to_rows", f"`over` with the mapping {mapping!r}")
     outer, (function, *operands) = call.scope, call.expr.operands
+    # Inside groups, Polars breaks ties in one way to evaluate, and in another to put the values back.
+    refuse_if(
+        outer.keys and has_order and not outer.is_scalar(function) and (descending or outer.root != View()),
+        "`over` with this order inside a group",
+    )
     order = sort_keys(operands[0], descending, nulls_last) if has_order else []
     values = outer.full_length([*(key[0] for key in order), *operands[has_order:]])
     root = outer.sorted(outer.root, [(value.term, *key[1:]) for value, key in zip(values, order)])

@@ -25,6 +25,7 @@ MOST_CATEGORIES = 1024
 def _cast(call: Call) -> Value:
     (dtype, mode), value = call.options, call.values[0]
     refuse_if(mode not in (STRICT, LENIENT, WRAPPING), "this kind of cast")
+    mode = LENIENT if (call.kind(), mode) == ("Decimal", WRAPPING) else mode
     dtype = call.dtype if kind(dtype) in ("Decimal", "Unknown") else dtype
     return Value(convert(value, dtype, mode), dtype, value.view)
 

@@ -26,6 +26,8 @@ COMPARISONS = {
     "operator.gt_eq": ">=",
     "operator.eq_validity": "same",
 }
+# A longer list takes more time to compile than to join with.
+_MOST_LISTED = 1024
 
 
 def _boolean(call: Call, term: Term) -> Value:
@@ -192,11 +194,22 @@ def _is_in(call: Call) -> Value:
     (needle,), (nulls_equal,), haystack = call.values, call.options, call.expr.operands[1]
     if haystack.name == "implode" and haystack.operands[0].name != "lit":
         return _boolean(call, _is_in_column(call, haystack.operands[0]))
-    items, _ = _items(call, haystack)
-    present = [term for item, term in zip(items, _listed(call, 1, needle.dtype)) if item is not None]
+    items, own = _items(call, haystack)
     found = nodes.only_if(nodes.is_valid(needle.term), nodes.FALSE)
-    found = nodes.term("InList", BOOL, needle.term, *present) if present else found
+    is_plain = own == needle.dtype and (dtypes.is_number(own) or kind(own) == "String")
+    if len(items) > _MOST_LISTED and is_plain and needle.view:
+        found = _is_in_table(call, pl.Series(items, dtype=own))
+    elif present := [term for item, term in zip(items, _listed(call, 1, needle.dtype)) if item is not None]:
+        found = nodes.term("InList", BOOL, needle.term, *present)
     return _boolean(call, nodes.coalesce(found, nodes.literal(None in items, BOOL)) if nulls_equal else found)
+
+
+def _is_in_table(call: Call, items: pl.Series) -> Term:
+    frame, (needle,), mark = call.scope.frame, call.terms, Column("found", BOOL)
+    table = call.scope.tables.of_series([("item", items)], len(items))
+    is_match = compare(needle, "==", table.columns["item"].term)
+    frame.node = nodes.relation({"Join": {"Mark": mark}}, frame.node, table.node, is_match)
+    return nodes.only_if(nodes.is_valid(needle), mark)
 
 
 def _is_in_column(call: Call, expr: Expr) -> Term:

@@ -117,6 +117,8 @@ def _clip(call: Call) -> Term:
     """A NULL or a NaN bounds nothing, and a NaN stays."""
     x, dtype = call.terms[0], call.values[0].dtype
     call.expect(dtypes.is_number(dtype) or dtypes.is_temporal(dtype) or call.kind() == "Decimal")
+    # Polars 1.44 gives one row for a scalar between series.
+    call.expect(call.values[0].view or not any(value.view for value in call.values))
     arms = []
     for bound, outside in zip(call.values[1:], [it for it, has in zip("<>", call.options) if has], strict=True):
         limit = convert(bound, dtype)

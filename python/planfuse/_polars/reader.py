@@ -57,7 +57,7 @@ _FIELDS = {
     "Sort": "by_column expr input options slice sort_options",
 }
 # Two calls of one of these can look the same and give different types.
-_HIDE_THEIR_TYPE = ("str.strptime", "str.to_integer")
+_HIDE_THEIR_TYPE = ("str.strptime", "str.to_integer", "replace_strict")
 _NAMESPACES = {
     "String": "str.",
     "Temporal": "dt.",

@@ -62,7 +62,11 @@ class Tables:
         return frame
 
     def of_parquet(self, paths: list[str], partitions: pl.DataFrame | None, schema: dict[str, dtypes.DType]) -> Frame:
-        paths = [os.path.abspath(path) for path in paths]
+        # Normalising would take `link/..` for the folder that has the link.
+        paths = [path if os.path.isabs(path) else os.path.join(os.getcwd(), path) for path in paths]
+        # The files that Polars writes have their partitions' columns too, but it reads the folders' values.
+        fields = {name: f"{name} of the folder" for name in (() if partitions is None else partitions.columns)}
+        partitions = None if partitions is None else partitions.rename(fields)
         key = repr((paths, partitions is not None and (partitions.schema, partitions.rows())))
         table = next((table for table in self.all if table.key == key), None)
         if table is None:
@@ -70,7 +74,7 @@ class Tables:
             self.all.append(table)
         types = {name: nodes.TEXT if dtypes.kind(it) == "Enum" else dtypes.held_as(it) for name, it in schema.items()}
         columns = {name: Column(name, type) for name, type in types.items()}
-        frame = self._scan(table, [(column, name) for name, column in columns.items()], Ordinal())
+        frame = self._scan(table, [(column, fields.get(name, name)) for name, column in columns.items()], Ordinal())
         frame.columns = {name: Value(column, schema[name]) for name, column in columns.items()}
         return frame
 

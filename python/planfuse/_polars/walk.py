@@ -68,6 +68,8 @@ class Walk:
             if self._is_cheap(view.input):
                 return self.frame(view.input)
             self._shared[view.id_] = self.frame(view.input)
+            # Even where Polars promises no order, it gives every use the same one.
+            self._shared[view.id_].sequence()
         return self._shared[view.id_].copy()
 
     def _is_cheap(self, node: int) -> bool:

@@ -141,3 +141,27 @@ def test_series_and_ranges_line_up_with_the_rows(device):
     series = pl.Series("series", reversed(range(len(DATA))))
     check(DATA.lazy().sort("x").select(col("i") + series, pl.int_range(pl.len()).alias("n"), pl.repeat(2, pl.len())))
     check(DATA.lazy().select(pl.int_range(10, -5, -4).alias("n"), pl.lit(pl.Series([1, 2, 3, 4])) * 2))
+
+
+def test_nanoseconds_move_a_date_as_they_do_in_polars(device):
+    span = col("i").cast(pl.Duration("ns"))
+    check_each([col("day") + span, col("day") - span, span + col("day")])
+
+
+def test_a_decimal_that_does_not_fit_never_wraps(device):
+    check_each([col("m").cast(pl.UInt8, wrap_numerical=True)])
+
+
+def test_calls_that_differ_only_in_a_hidden_type_stay_apart(device):
+    def replaced(dtype):
+        return col("big").replace_strict([], [], default=col("big"), return_dtype=dtype).cast(pl.Int128)
+
+    check(DATA.lazy().select(a=replaced(pl.Int64), b=replaced(pl.Float32)))
+
+
+def test_long_lists_of_values(device):
+    numbers, texts = [None, *range(1, 5000, 2)], [None, "ab", *map(str, range(5000))]
+    floats = [float("nan"), -0.0, *map(float, range(5, 5000))]
+    tests = [col("i").is_in(numbers), col("s").is_in(texts, nulls_equal=True), col("odd").is_in(floats)]
+    check(DATA.lazy().select(tests))
+    check(DATA.lazy().group_by("g", maintain_order=True).agg(tests[0].sum(), col("id").min().is_in(numbers)))

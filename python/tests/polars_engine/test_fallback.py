@@ -112,3 +112,20 @@ def test_a_deep_plan_is_left_to_polars():
 def test_wrong_arguments(options, error):
     with pytest.raises(error, match=next(iter(options))):
         planfuse.PolarsEngine(**options)
+
+
+def test_a_horizontal_mean_that_polars_wraps_or_widens_is_left_to_it(device):
+    falls_back(ROWS.select(pl.mean_horizontal("tiny", "b")), "may wrap")
+    falls_back(ROWS.select(pl.mean_horizontal("f", pl.lit(1.5))), "`mean_horizontal` of Float32")
+    check(ROWS.select(pl.mean_horizontal("i", "j", "b", "x"), u=pl.mean_horizontal("u", "x")))
+
+
+def test_a_scalar_clipped_by_a_series_is_left_to_polars():
+    falls_back(ROWS.select(pl.lit(0).clip(col("i"))), "`clip`")
+
+
+def test_ties_of_an_ordered_window_inside_a_group_are_left_to_polars(device):
+    total = col("id").cum_sum()
+    falls_back(ROWS.select(total.over("b", order_by="i", descending=True).over("g")), "inside a group")
+    falls_back(ROWS.select(total.over("b", order_by="i").over("g", order_by="x")), "inside a group")
+    check(ROWS.select(total.over("b", order_by="i").over("g")))

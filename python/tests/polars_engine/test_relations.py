@@ -128,3 +128,16 @@ def test_rolling_groups(device, group_by, index, options):
 
 def test_merge_sorted(device):
     check(ROWS.sort("i", "id").merge_sorted(ROWS.sort("i", "id").with_columns(-col("id")), "i"))
+
+
+def test_the_uses_of_shared_groups_agree_on_their_order(device):
+    groups = pl.LazyFrame({"k": [n * 7919 % 50_000 for n in range(100_000)]}).group_by("k").len().cache()
+    check(pl.concat([groups.head(25_000), groups.tail(25_000)]).select(col("k").n_unique()))
+    pairs = pl.concat([groups.select("k"), groups.reverse().select(other="k")], how="horizontal_extend")
+    check(pairs.select((col("k") == col("other")).sum()))
+
+
+def test_join_asof_takes_any_names(device):
+    names = ["key", "\0key", "by 0", "row", "is_left"]
+    left = pl.LazyFrame({name: [1, 2, 2] for name in names})
+    check(left.join_asof(left.head(2), on="row", by="key", check_sortedness=False))

@@ -38,6 +38,23 @@ def test_hive_partitions(device, tmp_path, predicate):
     check(pl.scan_parquet(tmp_path).filter(predicate).select("id", "g", y=col("x") * 2))
 
 
+def test_a_partitions_value_comes_from_its_folder_even_if_the_files_have_it(device, tmp_path):
+    STORED.write_parquet(tmp_path / "written", partition_by="g")
+    check(pl.scan_parquet(tmp_path / "written").filter(col("g") > 1).select("id", "g", y=col("x") * 2))
+    (tmp_path / "other/i=5").mkdir(parents=True)
+    STORED.select("i", "id").write_parquet(tmp_path / "other/i=5/part.parquet")
+    check(pl.scan_parquet(tmp_path / "other").select(col("i") + col("id")))
+
+
+def test_a_path_goes_up_from_where_a_link_leads(device, tmp_path, monkeypatch):
+    (tmp_path / "far/inner").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "far/inner")
+    pl.DataFrame({"n": [1]}).write_parquet(tmp_path / "far/t.parquet")
+    pl.DataFrame({"n": [2]}).write_parquet(tmp_path / "t.parquet")
+    monkeypatch.chdir(tmp_path)
+    assert pl.scan_parquet("link/../t.parquet").select(col("n").sum()).collect(engine=STRICT).item() == 1
+
+
 def test_files_that_disagree_get_polars_own_error(tmp_path):
     STORED.select("i").write_parquet(tmp_path / "a.parquet")
     STORED.select(i="x").write_parquet(tmp_path / "b.parquet")
