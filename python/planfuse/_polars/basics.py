@@ -34,7 +34,7 @@ def _literal(call: Call) -> Value:
 
 
 def _expect_height(call: Call, height: int | None, what: str) -> None:
-    refuse_if(call.scope.keys, f"{what} in a group")
+    refuse_if(call.scope.partition(), f"{what} in a group")
     refuse_if(height is None or height != call.scope.frame.height, f"{what} that may not be as long as the frame")
 
 

@@ -219,7 +219,7 @@ def _is_in_column(call: Call, expr: Expr) -> Term:
     assert haystack.view is not None
     frame, mask = scope.frame, haystack.view.mask
     column, mark = frame.column(haystack.term), Column("found", BOOL)
-    again, twins = frame.again([column, *scope.keys, *([mask] if mask else [])])
+    again, twins = frame.again([column, *scope.partition(), *([mask] if mask else [])])
     is_match = nodes.all_of(
         compare(needle.term, "same" if call.options[0] else "==", twins[column]),
         *(compare(key, "same", twins[key]) for key in scope.keys),

@@ -121,6 +121,10 @@ class Scope:
         scope.finished, scope.rowwise = [], self
         return scope
 
+    def partition(self) -> tuple[Column, ...]:
+        """The keys, for a function that finds the other rows of a group by itself."""
+        return self.keys
+
     def is_scalar(self, expr: Expr) -> bool:
         if ("scalar", expr) not in self._known:
             shape = FUNCTIONS[expr.name].shape if expr.name in FUNCTIONS else "sequential"

@@ -36,19 +36,20 @@ def _variance(call: Call) -> Term:
 
 
 @functools.cache
-def _of_few_rows(function: str, option: Any, rows: int) -> float | None:
+def _of_few_rows(function: str, option: Any, rows: tuple[float | None, ...]) -> float | None:
     """Releases of Polars differ on this."""
     expr = pl.cov("x", "x", ddof=option) if function == "cov" else pl.corr("x", "x")
     answer: float | None = (
-        pl.LazyFrame({"x": [1.0] * rows}, {"x": pl.Float64}).select(expr).collect(engine=pl.InMemoryEngine()).item()
+        pl.LazyFrame({"x": list(rows)}, {"x": pl.Float64}).select(expr).collect(engine=pl.InMemoryEngine()).item()
     )
     return answer
 
 
 def _if_too_few(call: Call, count: Term) -> Term:
     call.expect(call.options[0] in ("pearson", 0, 1))
-    none, one = (nodes.literal(_of_few_rows(call.name, call.options[0], rows), FLOAT64) for rows in (0, 1))
-    return nodes.case(compare(count, "==", 0), none, one)
+    few: list[tuple[float | None, ...]] = [(), (None,), (1.0,)]
+    none, null, one = (nodes.literal(_of_few_rows(call.name, call.options[0], rows), FLOAT64) for rows in few)
+    return nodes.case(compare(call.scope.count(call.view), "!=", 1), none, compare(count, "==", 0), null, one)
 
 
 @aggregate("corr", "cov", options=1)

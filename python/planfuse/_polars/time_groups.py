@@ -25,7 +25,7 @@ class _Elementwise(Scope):
     def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise Refusal("a rolling group with more than sums, means, counts and extremes")
 
-    total = order = window = position = narrowed = within = _refuse
+    total = order = window = position = narrowed = within = partition = _refuse
 
 
 class _Rolling(_Elementwise):

@@ -129,3 +129,8 @@ def test_ties_of_an_ordered_window_inside_a_group_are_left_to_polars(device):
     falls_back(ROWS.select(total.over("b", order_by="i", descending=True).over("g")), "inside a group")
     falls_back(ROWS.select(total.over("b", order_by="i").over("g", order_by="x")), "inside a group")
     check(ROWS.select(total.over("b", order_by="i").over("g")))
+
+
+@pytest.mark.parametrize("series", [col("id").is_in((col("id") + 2).implode()), pl.int_range(len(DATA))], ids=str)
+def test_a_rolling_group_never_looks_at_the_whole_frame(series):
+    falls_back(ROWS.rolling("id", period="3i").agg(total=series.sum()), "a rolling group")

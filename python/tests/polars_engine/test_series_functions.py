@@ -138,3 +138,9 @@ def test_over_takes_an_order(device):
 )
 def test_a_selection_may_change_the_height(device, series):
     check(DATA.lazy().select(series.alias("series"), col("id").max()))
+
+
+def test_covariances_of_groups_with_few_whole_pairs(device):
+    rows = pl.LazyFrame({"g": [1, 2, 3, 3, 4, 4], "a": [1.0, None, 1.0, None, None, None], "b": [2.0] * 6})
+    spreads = {"biased": pl.cov("a", "b", ddof=0), "unbiased": pl.cov("a", "b"), "corr": pl.corr("a", "b")}
+    check(rows.group_by("g", maintain_order=True).agg(**spreads))
