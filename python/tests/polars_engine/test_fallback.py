@@ -100,7 +100,8 @@ def test_an_unknown_field_is_refused(monkeypatch):
 
 def test_a_deep_plan_is_left_to_polars():
     deep = col("i")
-    for number in range(1500):
+    # Polars 1.44 itself overflows its stack at twice this depth.
+    for number in range(750):
         deep = deep + col("j") if number % 2 else deep * col("j")
     falls_back(ROWS.select(deep), "nests this deeply")
 
