@@ -93,6 +93,9 @@ pub struct Explain {
     /// How far to take the query
     #[arg(long, value_enum, default_value_t = Stage::Optimized, conflicts_with_all = ["analyze", "output"])]
     pub stage: Stage,
+    /// For --stage partitions: how many workers share the query
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub workers: std::num::NonZeroU16,
     /// Run the query, and show each pipeline's time, rows, bytes, registers and compile time
     #[arg(long)]
     pub analyze: bool,
@@ -167,6 +170,9 @@ pub struct Execution {
     /// Bound the data held on the device, such as 8GiB or 500MB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory_limit: Option<usize>,
+    /// Where a query that does not fit in memory keeps its rows [default: the folder for temporary files]
+    #[arg(long, value_name = "DIR")]
+    pub spill_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -230,6 +236,8 @@ pub enum Stage {
     Logical,
     /// The plan after unnesting, rewriting and join ordering, with the rules that fired
     Optimized,
+    /// How the query is split under --memory-limit [default: 16GiB], or among --workers
+    Partitions,
     /// The pipelines, each of which becomes one kernel
     Pipelines,
     /// The kernel IR, as scheduled for a GPU

@@ -66,6 +66,10 @@ impl Execution {
                 Ok::<_, Failure>(context)
             })?,
         };
+        if let Some(folder) = self.spill_dir.as_ref().filter(|folder| !folder.is_dir()) {
+            return Err(Failure::usage(format!("--spill-dir {} is not a folder", folder.display())));
+        }
+        let context = self.spill_dir.iter().fold(context, ExecutionContext::with_spill_dir);
         Ok(self.memory_limit.into_iter().fold(context, ExecutionContext::with_memory_limit))
     }
 

@@ -16,6 +16,12 @@ pub fn explain(arguments: &Explain) -> Result<()> {
     let stage = match arguments.stage {
         Stage::Logical => Some(planfuse::Stage::Logical),
         Stage::Optimized => None,
+        Stage::Partitions => {
+            let query = Catalog::new(&arguments.tables, arguments.resident)?.prepare(&sql)?;
+            let (limit, workers) =
+                (arguments.execution.memory_limit.unwrap_or(16 << 30), arguments.workers.get().into());
+            return print_line(query.explain_partitions(limit, workers).map_err(within)?.trim_end());
+        }
         Stage::Pipelines => Some(planfuse::Stage::Pipelines),
         Stage::Kernel => Some(planfuse::Stage::Kernel),
         Stage::Cuda => Some(planfuse::Stage::Cuda),

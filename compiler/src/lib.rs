@@ -15,6 +15,7 @@ pub mod lower;
 pub mod node;
 pub mod optimize;
 pub mod outline;
+pub mod partition;
 pub mod pipeline;
 pub mod program;
 pub mod pruning;

@@ -2,7 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -36,6 +36,7 @@ pub struct ExecutionContext {
     cancellation: Option<CancellationToken>,
     deadline: Option<Instant>,
     query_id: Option<Arc<str>>,
+    spill_folder: Option<Arc<Path>>,
     progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
     extensions: Arc<FxHashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
@@ -76,11 +77,18 @@ impl ExecutionContext {
     }
 
     /// Bounds the device memory held at any one time through this context and the clones made of it from now on.
-    /// A query that needs more fails with [`Error::OutOfMemory`].
+    /// A query that needs more runs in parts, and fails with [`Error::OutOfMemory`] only if they cannot be made to fit.
     #[must_use]
     pub fn with_memory_limit(mut self, bytes: usize) -> Self {
         self.queue.budget = Some(Arc::new(Budget::new(bytes)));
         self
+    }
+
+    /// Where a query that runs in parts keeps the rows for which the host has no room. By default that is the system's
+    /// folder for temporary files. The files have no names, so none is ever left behind.
+    #[must_use]
+    pub fn with_spill_dir(self, folder: impl AsRef<Path>) -> Self {
+        Self { spill_folder: Some(folder.as_ref().into()), ..self }
     }
 
     /// Queries fail with [`Error::Cancelled`] soon after the token is cancelled.
@@ -179,6 +187,10 @@ impl ExecutionContext {
         }
     }
 
+    pub(crate) fn spill_folder(&self) -> PathBuf {
+        self.spill_folder.as_deref().map_or_else(std::env::temp_dir, Path::to_path_buf)
+    }
+
     pub(crate) fn queue(&self) -> &dyn Queue {
         &self.queue
     }
@@ -246,6 +258,7 @@ pub fn from_queue(queue: Arc<dyn Queue>) -> ExecutionContext {
         cancellation: None,
         deadline: None,
         query_id: None,
+        spill_folder: None,
         progress: None,
         extensions: Arc::default(),
     }

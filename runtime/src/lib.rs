@@ -35,6 +35,7 @@ mod session;
 #[cfg(feature = "sql")]
 mod steps;
 mod table;
+mod tasks;
 
 pub use ahead::{Code, PlanFile};
 /// The Arrow crate whose types this one takes and gives.
@@ -58,6 +59,7 @@ pub use table::Table;
 /// For the project's own tests and its Polars engine. Anything here may change in any release.
 #[doc(hidden)]
 pub mod internals {
+    pub use planfuse_compiler::partition::Budget;
     pub use planfuse_compiler::pipeline::Tuning;
 
     pub use crate::ahead::{program_for, with_other_contract};

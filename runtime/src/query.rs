@@ -4,7 +4,7 @@ mod binding;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
@@ -13,7 +13,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::Facts;
 use planfuse_compiler::kernel::Target;
-use planfuse_compiler::node::{Plan, TableId, Type, Value};
+use planfuse_compiler::node::{OutputColumn, Plan, TableId, Type, Value};
 use planfuse_compiler::optimize::normalize;
 use planfuse_compiler::program::{CLOCK_PARAMETER, Program};
 use rustc_hash::FxHashMap;
@@ -24,7 +24,7 @@ use crate::choice::Choice;
 use crate::context::Range;
 use crate::device::DeviceId;
 use crate::isolate::{guard, isolate};
-use crate::run::{BatchStream, Executable};
+use crate::run::{BatchStream, DeviceResult, Executable};
 use crate::table::{Input, Residence, Snapshot};
 use crate::{Error, ExecutionContext, PlanFile, Result, Session};
 
@@ -68,24 +68,33 @@ pub(crate) struct Prepared {
     pub streamed: OnceLock<Choice>,
     /// The largest cache that its columns have turned out not to fit, or to leave too little room in.
     pub outgrown: AtomicU64,
+    /// The largest memory limit under which it has turned out not to run whole.
+    too_large_for: AtomicU64,
+    /// The try at partitioning it that last worked.
+    pub attempt: AtomicUsize,
 }
 
 /// Locked while it is filled, so that threads which arrive together compile once.
 type Slot = Mutex<Option<Arc<Executable>>>;
 
+pub(crate) fn schema_of(outputs: &[OutputColumn]) -> SchemaRef {
+    Arc::new(Schema::new(
+        outputs.iter().map(|output| Field::new(&output.name, output.arrow.clone(), true)).collect_vec(),
+    ))
+}
+
 impl Prepared {
-    fn new(
+    pub fn new(
         session: Session,
         source: Bound,
         normal: Plan,
         inputs: BTreeMap<TableId, Input>,
         file: Option<PlanFile>,
     ) -> Self {
-        let fields = source.plan.outputs().iter().map(|output| Field::new(&output.name, output.arrow.clone(), true));
-        let (schema, mut parameters) = (Arc::new(Schema::new(fields.collect_vec())), source.plan.parameters());
+        let (schema, mut parameters) = (schema_of(source.plan.outputs()), source.plan.parameters());
         let reads_clock = parameters.remove(CLOCK_PARAMETER).is_some();
         let lists = source.plan.list_parameters();
-        let (compiled, frugal, variants, streamed, outgrown) = Default::default();
+        let (compiled, frugal, variants, streamed, outgrown, too_large_for, attempt) = Default::default();
         Self {
             session,
             source,
@@ -101,6 +110,8 @@ impl Prepared {
             variants,
             streamed,
             outgrown,
+            too_large_for,
+            attempt,
         }
     }
 
@@ -119,6 +130,10 @@ impl Prepared {
             ))
         };
         self.variants.lock().entry(tables).or_insert_with_key(variant).clone()
+    }
+
+    pub fn run_whole(&self, parameters: &BTreeMap<&str, Value>, context: &ExecutionContext) -> Result<DeviceResult> {
+        self.with_executable(context, &|prepared, executable| executable.run(prepared, parameters, context, None))
     }
 
     /// Calls `run` on the device's executable, and on a new one whenever it yields nothing or first lacks memory.
@@ -169,7 +184,7 @@ impl Query {
                 Some(file) => file.positions(&normal.dag[id], &fields, &table.schema())?,
                 None => fields.into_iter().map(|field| (field, field)).collect(),
             };
-            Ok::<_, Error>((id, Input { name, table, positions }))
+            Ok::<_, Error>((id, Input { name, table, positions, rows: None }))
         };
         let inputs = normal.scanned_fields().into_iter().map(input).try_collect()?;
         let prepared = Prepared::new(session, source, normal, inputs, file);
@@ -199,14 +214,39 @@ impl Query {
         self.stream(context)?.into_batches()
     }
 
-    /// Runs the query. The result stays on the device, and comes to the host a batch at a time.
+    /// Runs the query to its end. The result then comes to the host a batch at a time.
+    ///
+    /// A query that does not fit the device is run in parts, whose rows wait in host memory or on disk.
     pub fn stream(&self, context: &ExecutionContext) -> Result<BatchStream> {
-        let _range = Range::new(context.query_id().unwrap_or("query"));
+        let (_range, prepared) = (Range::new(context.query_id().unwrap_or("query")), &self.prepared);
         isolate(|| {
-            let parameters = self.parameter_values()?;
-            self.with_executable(&parameters, context, |prepared, executable| {
-                executable.run(prepared, &parameters, context, None)
-            })
+            let (parameters, limit) = (self.parameter_values()?, context.memory_limit().map(|bytes| bytes as u64));
+            let is_too_large = limit.is_some_and(|limit| limit <= prepared.too_large_for.load(Ordering::Relaxed));
+            if is_too_large || prepared.session.0.stress.partitions.is_some() {
+                return prepared.run_in_tasks(&parameters, context);
+            }
+            let cause = match self.run_whole(&parameters, context) {
+                Err(Error::OutOfMemory(cause)) => cause,
+                outcome => return outcome.map(BatchStream::from),
+            };
+            if let Err(missing) = context.load_compiler() {
+                return Err(Error::OutOfMemory(format!("{cause}, and the query cannot be split here: {missing}")));
+            }
+            tracing::info!("running the query in parts: {cause}");
+            let result = prepared.run_in_tasks(&parameters, context)?;
+            prepared.too_large_for.fetch_max(limit.unwrap_or(0), Ordering::Relaxed);
+            Ok(result)
+        })
+    }
+
+    /// Runs the query as one program, whose result stays on the device.
+    pub(crate) fn run_whole(
+        &self,
+        parameters: &BTreeMap<&str, Value>,
+        context: &ExecutionContext,
+    ) -> Result<DeviceResult> {
+        self.with_executable(parameters, context, |prepared, executable| {
+            executable.run(prepared, parameters, context, None)
         })
     }
 

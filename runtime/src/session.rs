@@ -7,6 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use parking_lot::{Mutex, RwLock};
+use planfuse_compiler::partition::Budget;
 use planfuse_compiler::pipeline::Tuning;
 use rustc_hash::FxHashMap;
 
@@ -63,6 +64,8 @@ pub struct Stress {
     pub skip_optimizer: bool,
     /// Compiles as if nothing were known of the tables.
     pub without_facts: bool,
+    /// Runs every query as the tasks of a plan that is partitioned so.
+    pub partitions: Option<Budget>,
 }
 
 pub fn with_stress(builder: SessionBuilder, stress: Stress) -> SessionBuilder {

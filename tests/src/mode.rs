@@ -1,9 +1,12 @@
 //! Ways to set up a session, which between them take a few rows down every path that lowering has.
 
-use planfuse::internals::{Stress, Tuning, with_stress};
+use planfuse::internals::{Budget, Stress, Tuning, with_stress};
 use planfuse::{Session, Table};
 
 use crate::{Strings, TestDevice};
+
+/// A row or two count as large, so every operator is exchanged.
+const FEW_ROWS: Budget = Budget { bytes: 40, workers: 1, most_partitions: 3 };
 
 #[derive(Clone, Copy, Debug)]
 pub struct Mode {
@@ -16,7 +19,7 @@ pub struct Mode {
 }
 
 impl Mode {
-    pub fn all() -> [Self; 8] {
+    pub fn all() -> [Self; 9] {
         let mode = |name, resident, strings, stress| Self { name, resident, stress, strings, parquet: false };
         let (plain, usual) = (Stress::default(), Tuning::default());
         let tuned = |tuning| Stress { tuning, ..plain };
@@ -44,6 +47,7 @@ impl Mode {
             ),
             mode("unoptimised", false, Strings::Plain, Stress { skip_optimizer: true, ..plain }),
             Self { parquet: true, ..mode("parquet", false, Strings::Plain, Stress { scan_bytes: Some(400), ..plain }) },
+            mode("partitioned", false, Strings::View, Stress { partitions: Some(FEW_ROWS), ..plain }),
             // What the general program of a plan file is.
             mode("general", true, Strings::View, Stress { without_facts: true, ..plain }),
         ]

@@ -113,7 +113,7 @@ fn exact(op: &Op, operands: &[Arc<Expression>], ty: Type) -> (Option<Range>, boo
         (Op::Call(Function::Require, _), _, condition) => return (ty.range(), condition.is_none_or(|it| it.min == 0)),
         (Op::Call(Function::Wrap, _), Some(a), _) => ty.range().map(|all| if all.covers(a) { a } else { all }),
         (Op::Call(Function::DropDigits(digits), _), Some(a), _) => Some(corners(a, a, |a, _| drop_digits(a, *digits))),
-        (Op::Call(Function::Bits(_), _), ..) => ty.range(),
+        (Op::Call(Function::Bits(_) | Function::Hash, _), ..) => ty.range(),
         (Op::Cast(_), ..) => return cast(&operands[0], ty),
         (Op::Arithmetic(operation, _), Some(a), Some(b)) => return arithmetic(*operation, a, b),
         (Op::Call(Function::Negate, _), Some(a), _) => Some(Range::new(-a.max, -a.min)),

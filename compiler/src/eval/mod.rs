@@ -4,6 +4,7 @@
 //! against. It never answers a user's query.
 
 pub(crate) mod calendar;
+pub(crate) mod hash;
 #[cfg(test)]
 pub(crate) mod random;
 mod relation;

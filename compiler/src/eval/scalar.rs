@@ -257,6 +257,7 @@ fn call(function: Function, operands: &[Value], first: Type, ty: Type) -> Outcom
             Bitwise::Xor => a ^ b,
         })),
         (Function::DropDigits(digits), [Exact(value)]) => fit(Some(drop_digits(*value, digits)), ty),
+        (Function::Hash, [value]) => Ok(Exact(super::hash::hash(value).into())),
         (Function::Require, [_, Exact(0)]) => Err(Failure::OutsideDomain),
         (Function::Require, [_, Exact(_)]) => Ok(boolean(true)),
         (Function::CharLength, [Bytes(text)]) => Ok(Exact(text::char_length(text) as i128)),

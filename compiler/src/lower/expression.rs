@@ -69,6 +69,7 @@ impl Lowerer<'_> {
                 Function::CharLength | Function::OctetLength => self.length(children[0], *function),
                 Function::Math(math) | Function::IeeeMath(math) => self.math(node, *math, function.may_fail()),
                 Function::DropDigits(digits) => self.drop_digits(children[0], *digits, format),
+                Function::Hash => self.spread(children[0]),
                 Function::Wrap => self.wrap(children[0], *ty),
                 Function::Ieee(operation) => self.ieee(children, *operation),
                 Function::IeeeNarrow => self.narrow_float(children[0]),

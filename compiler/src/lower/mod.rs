@@ -40,6 +40,7 @@ mod sort_key;
 mod sort_merge;
 mod sort_radix;
 mod source;
+mod spread;
 mod steps;
 mod stored;
 mod stretches;

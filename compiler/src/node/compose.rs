@@ -8,7 +8,7 @@ use super::{
 
 impl Op {
     /// Every column id in the operator's own data.
-    fn column_ids_mut(&mut self) -> Vec<&mut ColumnId> {
+    pub(crate) fn column_ids_mut(&mut self) -> Vec<&mut ColumnId> {
         fn both(renames: &mut [Rename]) -> impl Iterator<Item = &mut ColumnId> {
             renames.iter_mut().flat_map(|rename| [&mut rename.from, &mut rename.to])
         }

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnId, JoinKind, Op, OutputColumn, Rename, TableId, Type};
+use super::{ColumnId, Exchange, JoinKind, Op, OutputColumn, Rename, TableId, Type};
 use crate::Span;
 
 /// A node of a [`Dag`], or a class of an e-graph: egg works on the same [`Node`] type.
@@ -104,6 +104,10 @@ impl Dag {
         TableId(position as u32)
     }
 
+    pub(crate) fn table_count(&self) -> usize {
+        self.tables.len()
+    }
+
     /// Where the query's source first spells this node.
     pub fn span(&self, node: NodeId) -> Option<Span> {
         self.spans.get(&node.into()).copied()
@@ -172,6 +176,8 @@ impl Dag {
             Op::Scan { columns, ordinal, .. } => columns.iter().map(|(column, _)| *column).chain(*ordinal).collect(),
             Op::Values { columns, .. } | Op::Union { columns, .. } => columns.clone(),
             Op::Filter | Op::Limit { .. } | Op::Join(JoinKind::Semi | JoinKind::Anti) => input(0),
+            Op::Exchange(Exchange::Gather { ordinal: Some(added) }) => [input(0), vec![*added]].concat(),
+            Op::Exchange(_) => input(0),
             Op::Map => [input(0), defined()].concat(),
             Op::Window(window) => [input(0), window.outputs()].concat(),
             Op::Join(JoinKind::Inner) => [input(0), input(1)].concat(),

@@ -91,6 +91,8 @@ pub enum Function {
     Require,
     /// `[exact]`: its underlying integer without so many last digits, which are from 1 to 38. Ties go to even.
     DropDigits(u8),
+    /// `[x]`: a `UInt32` that is the same for values that compare equal, on every device and in every type.
+    Hash,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -130,6 +132,7 @@ impl Function {
             | IeeeNarrow
             | Bits(_)
             | DropDigits(_)
+            | Hash
             | UtcOffset { .. } => false,
         }
     }

@@ -21,7 +21,8 @@ pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
 pub use function::{Bitwise, DatePart, Function};
 pub use math::Math;
 pub use op::{
-    Aggregation, Arithmetic, ColumnId, Comparison, JoinKind, Op, OutputColumn, Rename, Slice, SortOrder, TableId,
+    Aggregation, Arithmetic, ColumnId, Comparison, Exchange, JoinKind, Op, OutputColumn, Rename, Slice, SortOrder,
+    TableId,
 };
 pub use range::Range;
 pub use traverse::{CachingVisitor, Visit};

@@ -130,6 +130,20 @@ pub enum Op {
     },
     /// `[input]`: the input's columns and some more, each computed from the rows around a row in its partition.
     Window(Box<Window>),
+    /// `[input]`, and for a shuffle a `List`: moves rows between tasks. Only [`crate::partition`] makes or reads it.
+    Exchange(Exchange),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Exchange {
+    /// Into so many partitions, by the listed keys. NULL keys are equal.
+    Hash(usize),
+    /// Into so many partitions, of which the list's one item gives the number.
+    Range(usize),
+    /// Every task reads all the rows.
+    Broadcast,
+    /// Keeps the rows as their tasks left them. The `Int64` ordinal numbers those that one task reads back.
+    Gather { ordinal: Option<ColumnId> },
 }
 
 impl Op {
@@ -148,6 +162,7 @@ impl Op {
                 | Self::Reference(_)
                 | Self::Output { .. }
                 | Self::Window(_)
+                | Self::Exchange(_)
         )
     }
 }

@@ -6,7 +6,8 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Arithmetic, ColumnId, Comparison, Dag, Function, JoinKind, Node, NodeId, Op, Plan, Rename, Slice, SortOrder,
+    Arithmetic, ColumnId, Comparison, Dag, Exchange, Function, JoinKind, Node, NodeId, Op, Plan, Rename, Slice,
+    SortOrder,
 };
 
 /// An expression whose text grows past this many bytes is cut: sharing can make it exponential in the DAG's size.
@@ -146,6 +147,12 @@ impl Dag {
                 format!("Union [{}] OF {}", self.columns_text(columns), sources.format(" "))
             }
             Op::Reference(renames) => format!("Reference [{}]", renamed(renames)),
+            Op::Exchange(Exchange::Hash(_)) => format!("HashShuffle BY {}", expression(1)),
+            Op::Exchange(Exchange::Range(_)) => format!("RangeShuffle TO {}", expression(1)),
+            Op::Exchange(Exchange::Broadcast) => "Broadcast".into(),
+            Op::Exchange(Exchange::Gather { ordinal }) => {
+                format!("Gather {}", self.columns_text(ordinal)).trim_end().into()
+            }
             Op::Output { columns, order } => {
                 let columns = self.columns_text(columns.iter().map(|output| &output.column));
                 format!("Output {columns}{}", ordered(order).unwrap_or_default())
@@ -169,9 +176,15 @@ impl Dag {
     }
 }
 
-/// A relation that is shared or is a subquery has a label. Later uses show only the label.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_tree(f, &|_| String::new())
+    }
+}
+
+impl Plan {
+    /// A relation that is shared or is a subquery has a label. Later uses show only the label.
+    pub(crate) fn write_tree(&self, f: &mut fmt::Formatter<'_>, note: &dyn Fn(NodeId) -> String) -> fmt::Result {
         let dag = &self.dag;
         let relations = dag.pre_order(self.root).filter(|&node| dag[node].op.is_relation());
         let uses = relations.flat_map(|relation| dag.relations_under(relation)).counts();
@@ -188,7 +201,7 @@ impl fmt::Display for Plan {
                 write!(f, "{label}: ")?;
                 labels.insert(relation, label);
             }
-            writeln!(f, "{}", dag.relation_text(relation))?;
+            writeln!(f, "{}{}", dag.relation_text(relation), note(relation))?;
             let under = dag.relations_under(relation).into_iter().rev();
             stack.extend(under.map(|input| (input, depth + 1, !dag[relation].children.contains(&input))));
         }

@@ -25,9 +25,22 @@ pub struct Metrics {
     pub file_bytes: u64,
     /// Likewise, the Parquet columns of which the host had to decode some in place of a GPU.
     pub host_decoded_columns: u64,
+    /// The parts in which the query ran because it did not fit the device, or 0 if it ran whole.
+    pub tasks: u64,
+    /// What those parts wrote to disk.
+    pub spilled_bytes: u64,
 }
 
 impl Metrics {
+    pub(crate) fn add_task(&mut self, task: Self) {
+        self.peak_state_bytes = self.peak_state_bytes.max(task.peak_state_bytes);
+        self.input_bytes += task.input_bytes;
+        self.pieces_read += task.pieces_read;
+        self.file_bytes += task.file_bytes;
+        self.host_decoded_columns += task.host_decoded_columns;
+        self.tasks += task.tasks;
+    }
+
     pub(super) fn add_scan(&mut self, scanned: &Scanned) {
         self.pieces_read += scanned.pieces.len() as u64;
         self.file_bytes += scanned.file_bytes;
@@ -93,7 +106,7 @@ mod tests {
         peak(ExecutionContext::cpu()).unwrap();
         let bytes = peak(ExecutionContext::cpu()).unwrap();
         assert_eq!(peak(ExecutionContext::cpu().with_memory_limit(bytes)).unwrap(), bytes);
-        // With less, the query fails or is compiled to a more frugal program.
+        // With less, the query is compiled to a more frugal program, or runs in parts.
         assert_ne!(peak(ExecutionContext::cpu().with_memory_limit(bytes - 1)).ok(), Some(bytes));
     }
 }

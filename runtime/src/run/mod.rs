@@ -8,6 +8,7 @@ mod failure;
 mod layout;
 mod metrics;
 mod result;
+mod stream;
 mod trace;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,8 @@ use parking_lot::Mutex;
 use planfuse_compiler::node::{TableId, Value};
 use planfuse_compiler::program::{Capacity, HALT_TO_GROW};
 use planfuse_compiler::storage::ROW_PADDING;
-pub use result::BatchStream;
+pub(crate) use result::DeviceResult;
+pub use stream::BatchStream;
 pub(crate) use trace::{Span, Trace};
 
 use self::attempt::{Attempt, Finished};
@@ -97,7 +99,7 @@ impl Executable {
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
         trace: Option<&Trace>,
-    ) -> Result<Option<BatchStream>> {
+    ) -> Result<Option<DeviceResult>> {
         let (mut capacities, mut guessing) = (self.first_capacities(), true);
         let site =
             Site { context: context.clone(), kernels: self.scan_kernels.clone(), stress: query.session.0.stress };
@@ -129,7 +131,7 @@ impl Executable {
         }
     }
 
-    fn conclude(&self, query: &Prepared, finished: Finished, context: &ExecutionContext) -> Result<BatchStream> {
+    fn conclude(&self, query: &Prepared, finished: Finished, context: &ExecutionContext) -> Result<DeviceResult> {
         if finished.halt != 0 {
             context.check()?;
             return Err(failure::explain(
@@ -140,7 +142,7 @@ impl Executable {
         let mut needed = self.needed.lock();
         let needed = needed.get_or_insert_with(|| finished.counters.clone());
         needed.iter_mut().zip(&finished.counters).for_each(|(most, &now)| *most = now.max(*most));
-        Ok(BatchStream::new(query, &self.choice.program.result, finished, context))
+        Ok(DeviceResult::new(query, &self.choice.program.result, finished, context))
     }
 
     /// What earlier runs needed, or else the compiler's guesses. With other parameters, the former are guesses too.

@@ -28,7 +28,7 @@ const BATCH_ROWS: usize = 1 << 20;
 const PARALLEL_ROWS: usize = 1 << 15;
 
 /// The batches of a result, in order. It holds the result's device memory until it is dropped.
-pub struct BatchStream {
+pub(crate) struct DeviceResult {
     schema: SchemaRef,
     context: ExecutionContext,
     layout: ResultLayout,
@@ -41,7 +41,7 @@ pub struct BatchStream {
     left: std::ops::Range<usize>,
 }
 
-impl BatchStream {
+impl DeviceResult {
     pub(super) fn new(
         query: &Prepared,
         layout: &ResultLayout,
@@ -205,7 +205,7 @@ fn to_array(
     }
 }
 
-impl Iterator for BatchStream {
+impl Iterator for DeviceResult {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -213,11 +213,5 @@ impl Iterator for BatchStream {
         let batch = (rows > 0).then(|| guard(|| self.ensure_text().and_then(|()| self.batch(first, rows))))?;
         self.left.start = if batch.is_ok() { first + rows } else { self.left.end };
         Some(batch)
-    }
-}
-
-impl std::fmt::Debug for BatchStream {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("BatchStream").field("rows_left", &self.left.len()).finish_non_exhaustive()
     }
 }

@@ -131,7 +131,10 @@ impl Scan {
             ..Self::unplanned(BaseScan { table: input.table.clone(), columns }, site)
         };
         let early = scan.all_pieces().take_while(|&(_, start)| first_rows.is_none_or(|end| start < end));
-        let pieces = scan.passing(early.collect(), tests, parameters);
+        let is_wanted = |&(piece, start): &(usize, u64)| {
+            input.rows.as_ref().is_none_or(|rows| start < rows.end && rows.start < start + input.table.pieces()[piece])
+        };
+        let pieces = scan.passing(early.filter(is_wanted).collect(), tests, parameters);
         scan.plan(pieces);
         // Reading ahead hides the time that the join takes to build, but may be in vain.
         let may_narrow = joins.iter().any(|join| scan.is_clustered(join.field));

@@ -1,6 +1,7 @@
 //! A table as a query reads it. The query of a plan file may number the table's columns differently.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -16,6 +17,8 @@ pub(crate) struct Input {
     pub table: Arc<Snapshot>,
     /// For each column that the query may read, by the query's number for it: its position in the table.
     pub positions: BTreeMap<usize, usize>,
+    /// The query filters out all other rows, so their pieces need not be read.
+    pub rows: Option<Range<u64>>,
 }
 
 impl Input {

@@ -4,6 +4,7 @@ mod batches;
 mod cells;
 #[cfg(feature = "sql")]
 mod declared;
+mod exchanged;
 mod files;
 mod imported;
 mod input;

@@ -9,7 +9,7 @@ use planfuse_compiler::kernel::{Kernel, Target};
 use planfuse_compiler::node::Type;
 use planfuse_compiler::program::{AllocationId, ResultColumn, VIEW_BUFFER_BYTES};
 
-use super::{BatchStream, bits, row_bytes};
+use super::{DeviceResult, bits, row_bytes};
 use crate::device::{Interrupt, KernelCache, Loaded, Memory, Region, read_words, zeros};
 use crate::device_data::{Column, Contents, Device};
 use crate::run::attempt::Place;
@@ -39,7 +39,7 @@ impl Held {
     }
 }
 
-impl BatchStream {
+impl DeviceResult {
     pub(crate) fn into_device(mut self, cache: &KernelCache) -> Result<Contents> {
         let (layout, rows, mut held) = (self.layout.clone(), self.left.len(), Held::default());
         let is_bool = |column: &&ResultColumn| column.ty == Type::Bool;

@@ -1,0 +1,90 @@
+//! An aggregate becomes a partial one in each task and a final one, unless its groups already lie each in one task.
+
+use itertools::Itertools;
+
+use super::placer::{Placed, Placer, Spread};
+use crate::node::{Aggregation, ColumnId, NodeId, Op, Type};
+
+/// How many tasks' partial groups one task merges.
+const FAN_IN: usize = 8;
+
+/// A result's column, and the aggregation that gives it.
+type Results = Vec<(ColumnId, NodeId)>;
+
+impl Placer {
+    pub(super) fn aggregate(&mut self, relation: NodeId, keys: &[ColumnId], input: Placed) -> Placed {
+        let (source, results) =
+            (self.dag[relation].children[0], self.dag.definitions(self.dag[relation].children[1]).collect_vec());
+        let distinct =
+            results.iter().filter(|(_, it)| matches!(self.dag[*it].op, Op::Aggregation { distinct: true, .. }));
+        let distinct = distinct.flat_map(|(_, it)| self.dag[*it].children.clone()).unique().collect_vec();
+        let groups = self.bytes(relation);
+        let (state, are_few) = (groups + distinct.len() as f64 * input.bytes, keys.is_empty() || self.fits(groups));
+        let is_grouped =
+            !input.hashed_on.is_empty() && input.hashed_on.iter().all(|key| key.iter().any(|it| keys.contains(it)));
+        let shrinks = 2.0 * self.analysis.rows(relation) < self.analysis.rows(source);
+        let input = match distinct[..] {
+            _ if self.can_be_whole(&input) && (self.fits(state) || keys.is_empty() && distinct.is_empty()) => {
+                self.whole(input)
+            }
+            _ if is_grouped && self.tasks(&input) >= self.partitions(state) => input.indivisible(),
+            [] if are_few || shrinks => return self.in_two_steps(keys, results, input, groups),
+            // Each value then lies in one task for each group, so the tasks' results add up.
+            [value] if are_few => {
+                let spread = keys.iter().map(|&key| self.dag.column(key)).chain([value]).collect_vec();
+                let input = self.shuffle(input, &spread, self.partitions(state)).indivisible();
+                return self.in_two_steps(keys, results, input, groups);
+            }
+            _ if keys.is_empty() => self.whole(input),
+            _ => self.grouped(input, keys, state),
+        };
+        self.over(relation, input.keeping(keys))
+    }
+
+    fn in_two_steps(&mut self, keys: &[ColumnId], mut results: Results, mut input: Placed, groups: f64) -> Placed {
+        let are_few = keys.is_empty() || self.fits(groups);
+        loop {
+            let partials;
+            (partials, results) = results.into_iter().map(|result| self.split(result)).unzip::<_, _, Vec<_>, _>();
+            let node = self.dag.aggregate(input.node, keys.into(), partials);
+            // A task may meet every group.
+            let bytes = if are_few { groups } else { input.bytes };
+            let partial = self.noted(Placed { node, bytes, is_plain: false, ..input.keeping(keys) });
+            let tasks = self.tasks(&partial);
+            if are_few && tasks > FAN_IN {
+                input = Placed { spread: Spread::Shared(tasks.div_ceil(FAN_IN)), ..self.gather(partial, None) };
+                continue;
+            }
+            input = if are_few {
+                let gathered = self.gather(partial, None);
+                Placed { spread: Spread::Whole, ..gathered.indivisible() }
+            } else {
+                let spread = keys.iter().map(|&key| self.dag.column(key)).collect_vec();
+                self.shuffle(partial, &spread, self.partitions(groups)).indivisible()
+            };
+            let node = self.dag.aggregate(input.node, keys.into(), results);
+            return self.noted(Placed { node, ..input });
+        }
+    }
+
+    /// A partial result, and the result in terms of it.
+    fn split(&mut self, (column, aggregation): (ColumnId, NodeId)) -> ((ColumnId, NodeId), (ColumnId, NodeId)) {
+        let Op::Aggregation { function, distinct, ty } = self.dag[aggregation].op else {
+            unreachable!("an aggregate defines something else")
+        };
+        // A part of a sum may be larger than the whole.
+        let wide = if function == Aggregation::Sum && ty.is_exact() {
+            Type::Decimal { precision: 38, scale: ty.scale() }
+        } else {
+            ty
+        };
+        let part = self.dag.new_column(self.dag[column].name.clone(), wide);
+        let first =
+            self.dag.add(Op::Aggregation { function, distinct, ty: wide }, self.dag[aggregation].children.clone());
+        let (value, merge) =
+            (self.dag.column(part), if function == Aggregation::Count { Aggregation::Sum } else { function });
+        let second = self.dag.aggregation(merge, Some(value), ty);
+        [first, second].into_iter().for_each(|node| self.dag.set_span(node, self.dag.span(aggregation)));
+        ((part, first), (column, second))
+    }
+}

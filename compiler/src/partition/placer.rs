@@ -1,0 +1,308 @@
+//! Places relations in stages from the leaves up, and has the exchanges that the operators are placed with.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::uses::{count_uses, inputs, relations};
+use super::{Budget, Partitioned, Partitioning};
+use crate::analysis::Analysis;
+use crate::facts::Facts;
+use crate::node::{ColumnId, Dag, Exchange, Node, NodeId, Op, Plan, Rename, TableId, TableSchema, Type};
+
+/// A stage that any number of tasks can share starts with at most so many. One that does not fit is divided as it runs.
+const MOST_SHARES: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Spread {
+    /// One task has all the rows.
+    Whole,
+    /// Any number of tasks may each take a share of the drivers. The size of the stage's output decides how many.
+    Free,
+    /// So many tasks each take a share of the drivers.
+    Shared(usize),
+    /// So many tasks each read one partition of the shuffles beneath.
+    Shuffled(usize),
+}
+
+/// A relation in a stage that is still open.
+#[derive(Clone)]
+pub(super) struct Placed {
+    pub node: NodeId,
+    pub spread: Spread,
+    /// Leaves such that working on parts of all of them, one part after another, is as good as working on the whole.
+    pub drivers: Vec<NodeId>,
+    pub hashed_on: Vec<Vec<ColumnId>>,
+    pub ranged_on: Vec<ColumnId>,
+    /// It is small and cheap, and gives the same rows each time, so every task can work it out for itself.
+    pub is_plain: bool,
+    /// Estimate: of all its rows.
+    pub bytes: f64,
+}
+
+pub(super) struct Closed {
+    pub tasks: usize,
+    pub drivers: Vec<NodeId>,
+    /// Whether the tasks share out the drivers.
+    pub is_shared: bool,
+}
+
+pub(super) struct Placer {
+    pub dag: Dag,
+    pub budget: Budget,
+    /// Of the plan as it came, and so not of the nodes that are added here.
+    pub analysis: Analysis,
+    /// The columns that something reads.
+    pub used: BTreeSet<ColumnId>,
+    pub rows_before: FxHashMap<NodeId, String>,
+    partitioning: FxHashMap<NodeId, Partitioning>,
+    stages: BTreeMap<NodeId, Closed>,
+    aliases: BTreeMap<TableId, TableId>,
+}
+
+/// The relations of the stage that ends in `top`, with the inputs before their parents. Its leaves may be exchanges.
+pub(super) fn stage_relations(dag: &Dag, top: NodeId) -> Vec<NodeId> {
+    let (mut found, mut stack) = (vec![], vec![top]);
+    while let Some(relation) = stack.pop() {
+        found.push(relation);
+        stack.extend(inputs(dag, relation).into_iter().filter(|_| exchange_read(dag, relation).is_none()));
+    }
+    found.into_iter().sorted().dedup().collect()
+}
+
+/// The exchange that a leaf of a stage reads.
+pub(super) fn exchange_read(dag: &Dag, relation: NodeId) -> Option<NodeId> {
+    let read = if let Op::Reference(_) = dag[relation].op { dag[relation].children[0] } else { relation };
+    matches!(dag[read].op, Op::Exchange(_)).then_some(read)
+}
+
+impl Placer {
+    pub fn place(plan: Plan, facts: &Facts, budget: Budget) -> Partitioned {
+        let (analysis, Plan { dag, root }) = (Analysis::of(&plan, facts), plan);
+        let mentions = dag
+            .pre_order(root)
+            .flat_map(|node| dag[node].op.clone().column_ids_mut().into_iter().map(|it| *it).collect_vec());
+        let (used, uses) = (mentions.duplicates().collect(), count_uses(&dag, root));
+        let (rows_before, partitioning, stages, aliases) = Default::default();
+        let mut placer = Self { dag, budget, analysis, used, rows_before, partitioning, stages, aliases };
+        let mut done = FxHashMap::<NodeId, Placed>::default();
+        for relation in relations(&placer.dag, root) {
+            let inputs = inputs(&placer.dag, relation).iter().map(|input| done[input].clone()).collect();
+            let mut placed = placer.operator(relation, inputs);
+            placed.bytes = placer.bytes(relation);
+            if uses.get(&relation) > Some(&1) {
+                placed = placer.gather(placed, None);
+            }
+            done.insert(relation, placed);
+        }
+        let (output, root) = (&done[&root], done[&root].node);
+        placer.close(root, output);
+        let Self { dag, partitioning, stages, aliases, rows_before, .. } = placer;
+        Partitioned { plan: Plan { dag, root }, partitioning, stages, aliases, rows_before }
+    }
+
+    fn operator(&mut self, relation: NodeId, mut inputs: Vec<Placed>) -> Placed {
+        let bytes = self.bytes(relation);
+        match self.dag[relation].op.clone() {
+            Op::Scan { table, columns, ordinal } => {
+                let ordinal = ordinal.unwrap_or_else(|| self.dag.new_column("row", Type::Int64));
+                let op = Op::Scan { table: self.alias(table), columns, ordinal: Some(ordinal) };
+                let scan = self.dag.add(op, []);
+                self.noted(Placed { ranged_on: vec![ordinal], ..self.leaf(scan, Spread::Free, bytes) })
+            }
+            Op::Values { .. } => Placed { drivers: vec![], ..self.leaf(relation, Spread::Whole, bytes) },
+            Op::Filter | Op::Map => self.over(relation, inputs.remove(0)),
+            Op::Reference(renames) => {
+                let input = inputs.remove(0);
+                let is_leaf = matches!(self.dag[input.node].op, Op::Exchange(_));
+                let mut placed = self.over(relation, input);
+                placed.drivers = if is_leaf { vec![placed.node] } else { placed.drivers };
+                placed.rename(&renames);
+                self.noted(placed)
+            }
+            Op::Union { .. } => self.union(relation, inputs),
+            Op::Join(kind) => self.join(relation, &kind, inputs.remove(0), inputs.remove(0)),
+            Op::Aggregate { keys } => self.aggregate(relation, &keys, inputs.remove(0)),
+            Op::Sort { ordinal, slice } => self.sort(relation, ordinal, slice, inputs.remove(0)),
+            Op::Limit { slice, order } => self.limit(relation, slice, order, inputs.remove(0)),
+            Op::Window(window) => self.window(relation, *window, inputs.remove(0)),
+            Op::Output { order, .. } => self.output(relation, order, inputs.remove(0)),
+            other => unreachable!("{other:?} stands where a relation should"),
+        }
+    }
+
+    fn alias(&mut self, table: TableId) -> TableId {
+        let scans = self.aliases.values().filter(|&&original| original == table).count();
+        let TableSchema { name, fields } = self.dag[table].clone();
+        let mut alias = table;
+        for number in (scans + 1..).take_while(|_| scans > 0) {
+            // A user's table may have such a name.
+            let known = self.dag.table_count();
+            alias = self.dag.add_table(TableSchema { name: format!("{name} ({number})"), fields: fields.clone() });
+            if self.dag.table_count() > known {
+                break;
+            }
+        }
+        self.aliases.insert(alias, table);
+        alias
+    }
+
+    fn union(&mut self, relation: NodeId, inputs: Vec<Placed>) -> Placed {
+        let is_whole = inputs.iter().all(|input| input.spread == Spread::Whole) && self.fits(self.bytes(relation));
+        let free =
+            |input: Placed| if is_whole || input.spread == Spread::Free { input } else { self.gather(input, None) };
+        let inputs = inputs.into_iter().map(free).collect_vec();
+        let node = self.with_inputs(relation, &inputs.iter().map(|input| input.node).collect_vec());
+        let drivers = inputs.iter().flat_map(|input| input.drivers.clone()).filter(|_| !is_whole).collect();
+        Placed { drivers, is_plain: false, ..self.leaf(node, inputs[0].spread, 0.0) }
+    }
+
+    pub fn row_bytes(&self, relation: NodeId) -> f64 {
+        let width = |column: &ColumnId| match self.dag[*column].ty {
+            Type::Text | Type::Binary => 48.0,
+            Type::Decimal { .. } => 16.0,
+            _ => 8.0,
+        };
+        self.dag.output_columns(relation).iter().map(width).sum::<f64>().max(1.0)
+    }
+
+    pub fn bytes(&self, relation: NodeId) -> f64 {
+        self.analysis.rows(relation) * self.row_bytes(relation)
+    }
+
+    pub fn fits(&self, bytes: f64) -> bool {
+        bytes <= self.budget.bytes as f64
+    }
+
+    /// Enough for so many bytes, and to keep the workers busy.
+    pub fn partitions(&self, bytes: f64) -> usize {
+        let needed = (bytes / self.budget.bytes.max(1) as f64).ceil() as usize;
+        needed.max(self.budget.workers).clamp(1, self.budget.most_partitions.max(1))
+    }
+
+    pub fn leaf(&self, node: NodeId, spread: Spread, bytes: f64) -> Placed {
+        let is_plain = !matches!(spread, Spread::Shuffled(_)) && self.fits(bytes);
+        Placed { node, spread, drivers: vec![node], hashed_on: vec![], ranged_on: vec![], is_plain, bytes }
+    }
+
+    pub fn with_inputs(&mut self, relation: NodeId, inputs: &[NodeId]) -> NodeId {
+        let Node { op, mut children } = self.dag[relation].clone();
+        children[..inputs.len()].copy_from_slice(inputs);
+        let node = self.dag.add(op, children);
+        self.dag.set_span(node, self.dag.span(relation));
+        node
+    }
+
+    /// The relation over another input, whose partitioning it keeps.
+    pub fn over(&mut self, relation: NodeId, input: Placed) -> Placed {
+        let node = self.with_inputs(relation, &[input.node]);
+        self.noted(Placed { node, ..input })
+    }
+
+    pub fn noted(&mut self, placed: Placed) -> Placed {
+        let (hashed_on, ranged_on) = (placed.hashed_on.clone(), placed.ranged_on.clone());
+        self.partitioning.insert(placed.node, Partitioning { count: 1, hashed_on, ranged_on });
+        placed
+    }
+
+    pub fn tasks(&self, placed: &Placed) -> usize {
+        match placed.spread {
+            Spread::Whole => 1,
+            Spread::Free if placed.is_plain => 1,
+            Spread::Free => self.partitions(placed.bytes).min(MOST_SHARES.max(self.budget.workers)),
+            Spread::Shared(tasks) | Spread::Shuffled(tasks) => tasks,
+        }
+    }
+
+    /// Ends the stage of `placed`, whose rows go to an exchange or are the output.
+    fn close(&mut self, end: NodeId, placed: &Placed) {
+        let (tasks, is_shared) = (self.tasks(placed), matches!(placed.spread, Spread::Free | Spread::Shared(_)));
+        let mut spread = BTreeSet::new();
+        for relation in stage_relations(&self.dag, placed.node) {
+            let is_spread = match self.dag[relation].op {
+                Op::Exchange(Exchange::Hash(_) | Exchange::Range(_)) => true,
+                _ if exchange_read(&self.dag, relation).is_some() => placed.drivers.contains(&relation),
+                _ => {
+                    placed.drivers.contains(&relation)
+                        || self.dag[relation].children.iter().any(|it| spread.contains(it))
+                }
+            };
+            spread.extend(is_spread.then_some(relation));
+            self.partitioning.entry(relation).or_default().count = if is_spread { tasks } else { 1 };
+        }
+        self.partitioning.entry(end).or_default().count = tasks;
+        self.stages.insert(end, Closed { tasks, drivers: placed.drivers.clone(), is_shared });
+    }
+
+    pub fn exchange(&mut self, input: &Placed, exchange: Exchange, keys: Option<&[NodeId]>) -> Placed {
+        let list = keys.map(|keys| self.dag.add(Op::List, keys.iter().copied()));
+        let node = self.dag.add(Op::Exchange(exchange), [input.node].into_iter().chain(list));
+        self.close(node, input);
+        match exchange {
+            Exchange::Hash(count) | Exchange::Range(count) => self.leaf(node, Spread::Shuffled(count), input.bytes),
+            _ => self.leaf(node, Spread::Free, input.bytes),
+        }
+    }
+
+    pub fn gather(&mut self, input: Placed, ordinal: Option<ColumnId>) -> Placed {
+        self.exchange(&input, Exchange::Gather { ordinal }, None)
+    }
+
+    pub fn shuffle(&mut self, input: Placed, keys: &[NodeId], count: usize) -> Placed {
+        let column = |key: &NodeId| if let Op::Column(column) = self.dag[*key].op { Some(vec![column]) } else { None };
+        let hashed_on = keys.iter().map(column).collect::<Option<_>>().unwrap_or_default();
+        let placed = self.exchange(&input, Exchange::Hash(count), Some(keys));
+        self.noted(Placed { hashed_on, ..placed })
+    }
+
+    /// Rows that are equal on the keys meet in one task. They stay where they are if that is so already.
+    pub fn grouped(&mut self, input: Placed, keys: &[ColumnId], bytes: f64) -> Placed {
+        let meet =
+            !input.hashed_on.is_empty() && input.hashed_on.iter().all(|key| key.iter().any(|it| keys.contains(it)));
+        if meet && self.tasks(&input) >= self.partitions(bytes) {
+            return input.indivisible();
+        }
+        let keys = keys.iter().map(|&key| self.dag.column(key)).collect_vec();
+        self.shuffle(input, &keys, self.partitions(bytes)).indivisible()
+    }
+
+    /// Whether one task can take all the rows without an exchange, and without leaving workers idle.
+    pub fn can_be_whole(&self, placed: &Placed) -> bool {
+        placed.spread == Spread::Whole || placed.spread == Spread::Free && (placed.is_plain || self.budget.workers == 1)
+    }
+
+    /// All the rows in one task.
+    pub fn whole(&mut self, input: Placed) -> Placed {
+        let input = if self.can_be_whole(&input) { input } else { self.gather(input, None) };
+        Placed { spread: Spread::Whole, hashed_on: vec![], ranged_on: vec![], ..input.indivisible() }
+    }
+
+    /// All the rows in every task.
+    pub fn everywhere(&mut self, input: Placed) -> NodeId {
+        if input.is_plain { input.node } else { self.exchange(&input, Exchange::Broadcast, None).node }
+    }
+}
+
+impl Placed {
+    /// For an operator that has to see all its task's rows at once.
+    pub fn indivisible(self) -> Self {
+        Self { drivers: vec![], is_plain: false, ..self }
+    }
+
+    fn rename(&mut self, renames: &[Rename]) {
+        let renamed =
+            |columns: &[ColumnId]| renames.iter().filter(|it| columns.contains(&it.from)).map(|it| it.to).collect_vec();
+        self.hashed_on = self.hashed_on.iter().map(|key| renamed(key)).collect();
+        self.ranged_on = renamed(&self.ranged_on);
+        if self.hashed_on.iter().any(Vec::is_empty) {
+            self.hashed_on.clear();
+        }
+    }
+
+    /// Forgets the columns that a relation no longer has.
+    pub fn keeping(mut self, columns: &[ColumnId]) -> Self {
+        self.rename(&columns.iter().map(|&column| Rename { from: column, to: column }).collect_vec());
+        self
+    }
+}

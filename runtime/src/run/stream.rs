@@ -1,0 +1,78 @@
+//! A result as the user reads it.
+
+use std::collections::VecDeque;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use super::{DeviceResult, Metrics};
+use crate::isolate::guard;
+use crate::tasks::Block;
+use crate::{ExecutionContext, Result};
+
+/// The batches of a result, in order. It holds the result's memory, or its place on disk, until it is dropped.
+pub struct BatchStream {
+    schema: SchemaRef,
+    metrics: Metrics,
+    rows: Rows,
+}
+
+enum Rows {
+    OnDevice(Box<DeviceResult>),
+    /// Of a query that ran in tasks.
+    Kept(VecDeque<Block>, Box<ExecutionContext>),
+}
+
+impl From<DeviceResult> for BatchStream {
+    fn from(result: DeviceResult) -> Self {
+        Self { schema: result.schema(), metrics: result.metrics(), rows: Rows::OnDevice(result.into()) }
+    }
+}
+
+impl BatchStream {
+    pub(crate) fn of_blocks(
+        schema: SchemaRef,
+        blocks: VecDeque<Block>,
+        metrics: Metrics,
+        context: &ExecutionContext,
+    ) -> Self {
+        Self { schema, metrics, rows: Rows::Kept(blocks, context.clone().into()) }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// The bytes that the run read and held.
+    pub fn metrics(&self) -> Metrics {
+        self.metrics
+    }
+
+    /// The batches that are left.
+    pub(crate) fn into_batches(self) -> Result<Vec<RecordBatch>> {
+        match self.rows {
+            Rows::OnDevice(result) => result.into_batches(),
+            Rows::Kept(..) => self.collect(),
+        }
+    }
+}
+
+impl Iterator for BatchStream {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        match &mut self.rows {
+            Rows::OnDevice(result) => result.next(),
+            Rows::Kept(blocks, context) => {
+                let block = blocks.pop_front()?;
+                Some(guard(|| context.check().and_then(|()| block.batch(&self.schema))).inspect_err(|_| blocks.clear()))
+            }
+        }
+    }
+}
+
+impl std::fmt::Debug for BatchStream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("BatchStream").field("metrics", &self.metrics).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,153 @@
+//! Runs a query that does not fit its device, as the tasks of a partition-aware plan, one after another.
+//!
+//! A task that does not fit is divided if its stage allows that. Otherwise the run starts again with smaller partitions.
+
+mod store;
+mod task;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use itertools::Itertools;
+use planfuse_compiler::node::Value;
+use planfuse_compiler::optimize::optimize;
+use planfuse_compiler::partition::{Budget, Origin, Partitioned, Stage, StageInput, Takes, partition};
+
+pub(crate) use self::store::Block;
+use self::store::{Room, Writer};
+use self::task::{Given, Job, producers, schema_made};
+use crate::context::Range;
+use crate::isolate::isolate;
+use crate::query::Prepared;
+use crate::table::{Input, Residence, Snapshot};
+use crate::{BatchStream, Error, ExecutionContext, Metrics, Query, Result};
+
+/// For each try: the share of the memory that one relation may take, and the most partitions. A task holds several
+/// relations, with tables and sorts over them. The later tries no longer trust the estimates.
+const TRIES: [(u64, usize); 4] = [(8, 1024), (64, 1024), (2048, 256), (u64::MAX, 256)];
+
+/// What the CPU without a limit counts as having, once an allocation has failed there.
+const HOST_BYTES: u64 = 4 << 30;
+
+/// The blocks of each partition that each task of a stage has made.
+type Made = Vec<Vec<Vec<Block>>>;
+
+/// Nothing after the last try.
+pub(crate) fn budget(memory: u64, workers: usize, attempt: usize) -> Option<Budget> {
+    let &(share, most_partitions) = TRIES.get(attempt)?;
+    Some(Budget { bytes: memory / share, workers: workers.max(1), most_partitions })
+}
+
+impl Query {
+    /// Describes for people how the query is split when it does not fit a device with so much memory, or when so many
+    /// workers share it. It needs no GPU, and the text may change between releases.
+    pub fn explain_partitions(&self, memory_limit: usize, workers: usize) -> Result<String> {
+        let budget =
+            budget(memory_limit as u64, workers, 0).ok_or_else(|| Error::Internal("there is no first try".into()))?;
+        isolate(|| Ok(self.prepared.partitioned(budget)?.to_string()))
+    }
+}
+
+impl Prepared {
+    /// It rests on no promise about the tables, so each task can check its own.
+    pub(crate) fn partitioned(&self, budget: Budget) -> Result<Partitioned> {
+        let hints = |(&id, input): (_, &Input)| Ok::<_, Error>((id, streamed(input).facts(None)?.as_hints()));
+        let facts = self.inputs.iter().map(hints).try_collect()?;
+        Ok(partition(&optimize(&self.normal, &facts)?.0, &facts, budget))
+    }
+
+    /// Later runs under no more memory go straight to the try that worked.
+    pub(crate) fn run_in_tasks(
+        &self,
+        parameters: &BTreeMap<&str, Value>,
+        context: &ExecutionContext,
+    ) -> Result<BatchStream> {
+        let job = Job { session: &self.session, sql: &self.source.sql, parameters, context };
+        if let Some(budget) = self.session.0.stress.partitions {
+            return self.run_stages(&job, budget);
+        }
+        let (memory, mut attempt) = (memory(context), self.attempt.load(Relaxed));
+        loop {
+            let budget = budget(memory, 1, attempt).ok_or_else(|| Error::Internal("there is no such try".into()))?;
+            match self.run_stages(&job, budget) {
+                Err(Error::OutOfMemory(cause)) if attempt + 1 < TRIES.len() => {
+                    tracing::info!("starting again with smaller partitions: {cause}");
+                    attempt += 1;
+                }
+                Err(Error::OutOfMemory(cause)) => {
+                    return Err(Error::OutOfMemory(format!("{cause}, and splitting the query further does not help")));
+                }
+                Err(error) => return Err(error),
+                Ok(result) => {
+                    self.attempt.store(attempt, Relaxed);
+                    return Ok(result);
+                }
+            }
+        }
+    }
+
+    fn run_stages(&self, job: &Job, budget: Budget) -> Result<BatchStream> {
+        let (stages, room) = (self.partitioned(budget)?.stages()?, Room::of(job.context));
+        let (mut made, mut metrics) = (Vec::<Made>::new(), Metrics::default());
+        for (number, stage) in stages.iter().enumerate() {
+            let _range = Range::new(&format!("stage {number}"));
+            let (mut writer, mut given, mut own) =
+                (Writer::new(room.clone(), job.context), Vec::<Given>::new(), Made::new());
+            for task in 0..stage.tasks {
+                // What every task reads whole is measured once.
+                let input = |(at, input): (usize, &StageInput)| match given.get(at) {
+                    Some(earlier) if input.takes == Takes::All => earlier.clone(),
+                    _ => self.given(&stages, stage, task, input, &made),
+                };
+                given = stage.inputs.iter().enumerate().map(input).collect();
+                let mut partitions = vec![vec![]; stage.fan_out.unwrap_or(1)];
+                metrics.add_task(job.run(stage, task, &given, &mut |whole, parts| {
+                    let (numbers, parts): (Vec<_>, _) = parts.into_iter().unzip();
+                    numbers
+                        .into_iter()
+                        .zip(writer.keep(whole, parts)?)
+                        .for_each(|(at, block)| partitions[at].push(block));
+                    Ok(())
+                })?);
+                own.push(partitions);
+            }
+            metrics.spilled_bytes += writer.spilled_bytes;
+            made.push(own);
+            for (earlier, blocks) in made[..number].iter_mut().enumerate() {
+                if stages[number + 1..].iter().flat_map(|it| &it.inputs).all(|it| it.origin != Origin::Stage(earlier)) {
+                    blocks.clear();
+                }
+            }
+        }
+        let blocks = made.pop().into_iter().flatten().flatten().flatten().collect();
+        Ok(BatchStream::of_blocks(self.schema.clone(), blocks, metrics, job.context))
+    }
+
+    fn given(&self, stages: &[Stage], stage: &Stage, task: usize, input: &StageInput, made: &[Made]) -> Given {
+        let earlier = match input.origin {
+            Origin::Table(id) => {
+                return Given {
+                    input: streamed(&self.inputs[&id]),
+                    is_shared: input.takes == Takes::Share,
+                    rows_before: 0,
+                };
+            }
+            Origin::Stage(earlier) => earlier,
+        };
+        let tasks = &made[earlier][producers(input.takes, task, stage.tasks, stages[earlier].tasks)];
+        let partition = if input.takes == Takes::Partition { task } else { 0 };
+        let blocks = tasks.iter().flat_map(|partitions| partitions[partition].clone()).collect();
+        let before = tasks.iter().flat_map(|partitions| &partitions[..partition]).filter(|_| input.needs_rows_before());
+        let table: Arc<Snapshot> = Snapshot::of_blocks(schema_made(&stages[earlier]), blocks, self.session.0.stress);
+        Given::exchanged(&stage.plan, input.table, table, before.flatten().map(|block| block.rows).sum())
+    }
+}
+
+pub(crate) fn memory(context: &ExecutionContext) -> u64 {
+    context.memory_bytes().unwrap_or(HOST_BYTES)
+}
+
+fn streamed(input: &Input) -> Input {
+    Input { table: input.table.with_residence(Residence::Streamed), ..input.clone() }
+}

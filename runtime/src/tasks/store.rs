@@ -1,0 +1,197 @@
+//! Keeps the rows that tasks have made: in host memory while there is room, and then on disk.
+
+use std::fs::File;
+use std::io::Cursor;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use itertools::Itertools;
+
+use crate::{Error, ExecutionContext, Result};
+
+/// Some rows of one partition.
+#[derive(Clone)]
+pub(crate) struct Block {
+    pub rows: u64,
+    pub bytes: u64,
+    place: Place,
+}
+
+#[derive(Clone)]
+enum Place {
+    Memory {
+        batch: RecordBatch,
+        _charge: Option<Arc<Charge>>,
+    },
+    /// Each column is a stream of Arrow's IPC format, so that it can be read alone.
+    Disk {
+        file: Arc<Spill>,
+        columns: Arc<[Range<u64>]>,
+    },
+}
+
+/// The host memory that a run may still fill.
+#[derive(Clone)]
+pub(super) struct Room(Arc<AtomicU64>);
+
+struct Charge(Room, u64);
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.0.0.fetch_add(self.1, Relaxed);
+    }
+}
+
+impl Room {
+    /// Half of what the host has free. Where the device is the host itself and has a limit, that leaves nothing.
+    pub fn of(context: &ExecutionContext) -> Self {
+        let is_limited = context.queue().memory_bytes().is_none() && context.memory_limit().is_some();
+        Self(Arc::new(AtomicU64::new(if is_limited { 0 } else { free_host_bytes().unwrap_or(0) / 2 })))
+    }
+
+    fn charge(&self, bytes: u64) -> Option<Arc<Charge>> {
+        self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).ok()?;
+        Some(Arc::new(Charge(self.clone(), bytes)))
+    }
+}
+
+/// The machine's, or less if a container says so.
+fn free_host_bytes() -> Option<u64> {
+    let text = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let free: u64 =
+        text.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?.split_whitespace().next()?.parse().ok()?;
+    let allowed = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
+    Some((free << 10).min(allowed.unwrap_or(u64::MAX)))
+}
+
+/// The file has no name, so it goes with its last block, or with the process however that ends.
+struct Spill {
+    file: File,
+    folder: PathBuf,
+}
+
+impl Spill {
+    fn problem(folder: &std::path::Path, doing: &str, cause: impl std::fmt::Display) -> Error {
+        Error::file(
+            folder,
+            format!("cannot {doing} the rows that do not fit in memory: {cause}; give another folder to spill to"),
+        )
+    }
+}
+
+/// Makes the blocks of one stage.
+pub(super) struct Writer {
+    room: Room,
+    folder: PathBuf,
+    spill: Option<Arc<Spill>>,
+    pub spilled_bytes: u64,
+}
+
+impl Writer {
+    pub fn new(room: Room, context: &ExecutionContext) -> Self {
+        Self { room, folder: context.spill_folder(), spill: None, spilled_bytes: 0 }
+    }
+
+    /// The parts are slices of `whole`.
+    pub fn keep(&mut self, whole: &RecordBatch, parts: Vec<RecordBatch>) -> Result<Vec<Block>> {
+        match self.room.charge(whole.get_array_memory_size() as u64) {
+            Some(charge) => Ok(parts.into_iter().map(|batch| Block::charged(batch, Some(charge.clone()))).collect()),
+            None => parts.iter().map(|batch| self.spill(batch)).collect(),
+        }
+    }
+
+    fn spill(&mut self, batch: &RecordBatch) -> Result<Block> {
+        let fail = |cause| Spill::problem(&self.folder, "write", cause);
+        let file = match &self.spill {
+            Some(spill) => spill.clone(),
+            None => Arc::new(Spill {
+                file: tempfile::tempfile_in(&self.folder).map_err(fail)?,
+                folder: self.folder.clone(),
+            }),
+        };
+        let (start, mut bytes, mut columns) = (self.spilled_bytes, vec![], vec![]);
+        for field in 0..batch.num_columns() {
+            let first = start + bytes.len() as u64;
+            batch.project(&[field]).and_then(|column| encode(&column.schema(), &[column], &mut bytes)).map_err(bug)?;
+            columns.push(first..start + bytes.len() as u64);
+        }
+        file.file.write_all_at(&bytes, start).map_err(fail)?;
+        (self.spill, self.spilled_bytes) = (Some(file.clone()), start + bytes.len() as u64);
+        Ok(Block {
+            rows: batch.num_rows() as u64,
+            bytes: row_bytes(batch),
+            place: Place::Disk { file, columns: columns.into() },
+        })
+    }
+}
+
+fn bug(cause: ArrowError) -> Error {
+    Error::Internal(cause.to_string())
+}
+
+/// Of the batch's own rows, though its buffers may hold others' too.
+fn row_bytes(batch: &RecordBatch) -> u64 {
+    let bytes = |column: &ArrayRef| match column.data_type() {
+        DataType::Utf8View => 16 * column.len() + column.as_string_view().total_buffer_bytes_used(),
+        DataType::BinaryView => 16 * column.len() + column.as_binary_view().total_buffer_bytes_used(),
+        _ => column.to_data().get_slice_memory_size().unwrap_or(0),
+    };
+    batch.columns().iter().map(bytes).sum::<usize>() as u64
+}
+
+/// Appends a stream of Arrow's IPC format, without the text that other batches' views point to.
+pub(crate) fn encode(schema: &SchemaRef, batches: &[RecordBatch], bytes: &mut Vec<u8>) -> Result<(), ArrowError> {
+    let compact = |column: &ArrayRef| -> ArrayRef {
+        match column.data_type() {
+            DataType::Utf8View => Arc::new(column.as_string_view().gc()),
+            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+            _ => column.clone(),
+        }
+    };
+    let mut writer = StreamWriter::try_new(bytes, schema)?;
+    for batch in batches {
+        writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().iter().map(compact).collect())?)?;
+    }
+    writer.finish()
+}
+
+impl Block {
+    fn charged(batch: RecordBatch, charge: Option<Arc<Charge>>) -> Self {
+        Self {
+            rows: batch.num_rows() as u64,
+            bytes: row_bytes(&batch),
+            place: Place::Memory { batch, _charge: charge },
+        }
+    }
+
+    pub fn column(&self, field: usize) -> Result<ArrayRef> {
+        let (file, columns) = match &self.place {
+            Place::Memory { batch, .. } => return Ok(batch.column(field).clone()),
+            Place::Disk { file, columns } => (file, columns),
+        };
+        let mut bytes = vec![0; (columns[field].end - columns[field].start) as usize];
+        file.file
+            .read_exact_at(&mut bytes, columns[field].start)
+            .map_err(|cause| Spill::problem(&file.folder, "read", cause))?;
+        let batches =
+            StreamReader::try_new(Cursor::new(bytes), None).and_then(|reader| reader.try_collect::<_, Vec<_>, _>());
+        let batches = batches.map_err(|cause| Spill::problem(&file.folder, "read", cause))?;
+        batches
+            .first()
+            .map(|batch| batch.column(0).clone())
+            .ok_or_else(|| Spill::problem(&file.folder, "read", "they are gone"))
+    }
+
+    pub fn batch(&self, schema: &SchemaRef) -> Result<RecordBatch> {
+        let columns = (0..schema.fields().len()).map(|field| self.column(field)).try_collect()?;
+        RecordBatch::try_new(schema.clone(), columns).map_err(bug)
+    }
+}

@@ -1,0 +1,176 @@
+//! Runs one task as a query of its own, and in parts if it does not fit.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{Int64Type, SchemaRef};
+use itertools::Itertools;
+use planfuse_compiler::node::{Plan, Value};
+use planfuse_compiler::partition::{Stage, Takes};
+
+use crate::query::{Bound, Prepared, schema_of};
+use crate::table::{Input, Snapshot};
+use crate::{Error, ExecutionContext, Metrics, Result, Session};
+
+/// A task that does not fit becomes so many, down to a depth, and to a size below which its rows cannot be the cause.
+const PARTS: u64 = 4;
+const MOST_DIVISIONS: u32 = 6;
+const FEWEST_ROWS: u64 = 16;
+
+/// A block of a stage's rows has at most so many, so that a later task can load it under a small limit.
+const BLOCK_ROWS: usize = 1 << 16;
+
+/// What the tasks of a run have in common.
+pub(crate) struct Job<'a> {
+    pub session: &'a Session,
+    /// For the wording of failures.
+    pub sql: &'a str,
+    pub parameters: &'a BTreeMap<&'a str, Value>,
+    pub context: &'a ExecutionContext,
+}
+
+/// What a task reads for one of its stage's inputs.
+#[derive(Clone)]
+pub(crate) struct Given {
+    /// A query's table is whole here, and the task picks its share.
+    pub input: Input,
+    pub is_shared: bool,
+    /// In the partitions before the task's own.
+    pub rows_before: u64,
+}
+
+/// Takes a batch, and its slices with the partition of each.
+pub(crate) type Sink<'a> = dyn FnMut(&RecordBatch, Vec<(usize, RecordBatch)>) -> Result<()> + 'a;
+
+/// The columns of the rows that a stage leaves.
+pub(crate) fn schema_made(stage: &Stage) -> SchemaRef {
+    let outputs = stage.plan.outputs();
+    schema_of(&outputs[..outputs.len() - usize::from(stage.fan_out.is_some())])
+}
+
+/// Those of an earlier stage's tasks whose rows a task reads.
+pub(crate) fn producers(takes: Takes, task: usize, tasks: usize, earlier_tasks: usize) -> Range<usize> {
+    if takes == Takes::Share {
+        earlier_tasks * task / tasks..earlier_tasks * (task + 1) / tasks
+    } else {
+        0..earlier_tasks
+    }
+}
+
+impl Given {
+    /// For an input from an earlier stage, whose columns are found by name.
+    pub fn exchanged(
+        plan: &Plan,
+        id: planfuse_compiler::node::TableId,
+        table: Arc<Snapshot>,
+        rows_before: u64,
+    ) -> Self {
+        let (wanted, schema) = (&plan.dag[id], table.schema());
+        let positions =
+            wanted.fields.iter().enumerate().filter_map(|(at, it)| Some((at, schema.index_of(&it.name).ok()?)));
+        let input = Input { name: wanted.name.clone(), positions: positions.collect(), table, rows: None };
+        Self { input, is_shared: false, rows_before }
+    }
+}
+
+/// One of so many equal parts of the rows. It ends where pieces do if there are enough, since a piece is read whole.
+fn part(table: &Snapshot, rows: &Range<u64>, number: u64, parts: u64) -> Range<u64> {
+    let starts = table.pieces().iter().scan(0, |start, rows| Some(std::mem::replace(start, *start + rows)));
+    let starts = starts.filter(|start| rows.contains(start)).chain([rows.end]).collect_vec();
+    let bound = |number: u64| {
+        let exact = rows.start + (u128::from(rows.end - rows.start) * u128::from(number) / u128::from(parts)) as u64;
+        let nearest = starts.iter().copied().min_by_key(|start| start.abs_diff(exact));
+        nearest.filter(|_| number > 0 && starts.len() as u64 > parts).unwrap_or(exact)
+    };
+    bound(number)..bound(number + 1)
+}
+
+impl Job<'_> {
+    pub fn run(&self, stage: &Stage, task: usize, given: &[Given], sink: &mut Sink) -> Result<Metrics> {
+        let share = |given: &Given| {
+            let all = 0..given.input.table.rows().unwrap_or(0);
+            if given.is_shared { part(&given.input.table, &all, task as u64, stage.tasks as u64) } else { all }
+        };
+        self.run_in_parts(stage, given, &given.iter().map(share).collect_vec(), 0, sink)
+    }
+
+    fn run_in_parts(
+        &self,
+        stage: &Stage,
+        given: &[Given],
+        rows: &[Range<u64>],
+        depth: u32,
+        sink: &mut Sink,
+    ) -> Result<Metrics> {
+        let divides = |at: &usize| stage.inputs[*at].divides;
+        let divisible: u64 = (0..rows.len()).filter(divides).map(|at| rows[at].end - rows[at].start).sum();
+        let result = match self.prepare(stage, given, rows).run_whole(self.parameters, self.context) {
+            Err(Error::OutOfMemory(cause)) if depth < MOST_DIVISIONS && divisible > FEWEST_ROWS => {
+                tracing::info!("dividing a task of {divisible} rows: {cause}");
+                let mut metrics = Metrics::default();
+                for number in 0..PARTS {
+                    let own = |at| {
+                        if divides(&at) {
+                            part(&given[at].input.table, &rows[at], number, PARTS)
+                        } else {
+                            rows[at].clone()
+                        }
+                    };
+                    metrics.add_task(self.run_in_parts(
+                        stage,
+                        given,
+                        &(0..rows.len()).map(own).collect_vec(),
+                        depth + 1,
+                        sink,
+                    )?);
+                }
+                return Ok(metrics);
+            }
+            result => result?,
+        };
+        let metrics = Metrics { tasks: 1, ..result.metrics() };
+        for batch in result {
+            let (batch, parts) = partitions(batch?, stage.fan_out.is_some())?;
+            sink(&batch, parts)?;
+        }
+        Ok(metrics)
+    }
+
+    fn prepare(&self, stage: &Stage, given: &[Given], rows: &[Range<u64>]) -> Prepared {
+        let kept = |(given, rows): (&Given, &Range<u64>)| {
+            let is_all = rows.end - rows.start == given.input.table.rows().unwrap_or(0);
+            ((!is_all).then(|| rows.clone()), given.rows_before)
+        };
+        let kept = given.iter().zip(rows).map(kept).collect_vec();
+        let plan = stage.plan_of_task(&kept);
+        let scanned = plan.scanned_fields();
+        let inputs = stage.inputs.iter().zip(given).zip(kept).map(|((own, given), (rows, _))| {
+            let mut input = Input { rows, ..given.input.clone() };
+            input.positions.retain(|field, _| scanned[&own.table].contains(field));
+            (own.table, input)
+        });
+        let source = Bound { sql: self.sql.into(), plan: plan.clone(), own_rules: vec![] };
+        Prepared::new(self.session.clone(), source, plan, inputs.collect(), None)
+    }
+}
+
+/// For a shuffle, the last column is each row's partition, in which the rows ascend.
+fn partitions(mut batch: RecordBatch, is_shuffle: bool) -> Result<(RecordBatch, Vec<(usize, RecordBatch)>)> {
+    let mut runs = vec![(0, batch.num_rows())];
+    if is_shuffle {
+        let numbers = batch.remove_column(batch.num_columns() - 1);
+        let numbers = numbers
+            .as_primitive_opt::<Int64Type>()
+            .ok_or_else(|| Error::Internal("a shuffle has no partitions".into()))?;
+        runs = numbers.values().chunk_by(i64::eq).map(|run| (run[0] as usize, run.len())).collect();
+    }
+    let (mut parts, mut start) = (vec![], 0);
+    for (partition, rows) in runs {
+        let block = |first: usize| (partition, batch.slice(start + first, BLOCK_ROWS.min(rows - first)));
+        parts.extend((0..rows).step_by(BLOCK_ROWS).map(block));
+        start += rows;
+    }
+    Ok((batch, parts))
+}
