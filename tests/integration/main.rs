@@ -4,6 +4,7 @@ mod device_data;
 mod differential;
 mod kernels;
 mod library;
+mod partitions;
 mod scans;
 mod sorts;
 mod sql;
@@ -26,6 +27,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(device_data::trials(&devices));
     trials.extend(differential::trials(&devices));
     trials.extend(library::trials(&devices));
+    trials.extend(partitions::trials(&devices));
     trials.extend(scans::trials(&devices));
     trials.extend(tpch::trials(&devices));
     trials.extend(ways_in::trials(&devices));

@@ -36,14 +36,26 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         Trial::test("tpch::each_pipeline_is_one_kernel", each_pipeline_is_one_kernel),
         Trial::test("tpch::q06_is_one_pass_that_stores_no_column", q06_is_one_pass_that_stores_no_column),
     ];
-    let modes = devices.iter().cartesian_product(["streamed", "resident", "large_scans", "general"]);
-    // Emulation is slow, and `large_scans` is resident too.
-    for (device, name) in modes.filter(|(device, name)| (device.name, *name) != ("emulated", "resident")) {
+    let modes = devices.iter().cartesian_product(["streamed", "resident", "large_scans", "general", "partitioned"]);
+    // Emulation is slow. `large_scans` is resident too, and tasks are ordinary programs.
+    for (device, name) in
+        modes.filter(|(it, name)| it.name != "emulated" || !["resident", "partitioned"].contains(name))
+    {
         trials
             .push(device.trial(&format!("tpch::answers::{name}"), move |context| answers(Mode::named(name), context)));
     }
     for (name, sql) in &*QUERIES {
         trials.push(snapshot(name.clone(), &RESIDENT, sql, &[Stage::Optimized, Stage::Pipelines]));
+    }
+    for (name, memory, workers) in [("q01", 1 << 20, 16), ("q03", 1 << 20, 1), ("q13", 1 << 20, 1), ("q18", 4 << 20, 2)]
+    {
+        trials.push(Trial::test(format!("snapshots::partitions_{name}"), move || {
+            assert_snapshot(
+                &format!("partitions_{name}"),
+                &RESIDENT.sql(&QUERIES[name])?.explain_partitions(memory, workers)?,
+            );
+            Ok(())
+        }));
     }
     static LARGE_SCANS: LazyLock<Session> = LazyLock::new(|| session(Mode::named("large_scans")));
     trials.push(snapshot("cuda_q06".into(), &LARGE_SCANS, &QUERIES["q06"], &[Stage::Cuda]));

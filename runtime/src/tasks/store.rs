@@ -195,3 +195,18 @@ impl Block {
         RecordBatch::try_new(schema.clone(), columns).map_err(bug)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_an_error_that_names_the_folder() {
+        let full = Spill { file: File::options().write(true).open("/dev/full").unwrap(), folder: "scratch".into() };
+        let mut writer =
+            Writer { room: Room(Arc::default()), folder: "scratch".into(), spill: Some(full.into()), spilled_bytes: 0 };
+        let batch = arrow::array::record_batch!(("n", Int64, [1])).unwrap();
+        let message = writer.keep(&batch, vec![batch.clone()]).err().unwrap().to_string();
+        assert!(message.starts_with("scratch: cannot write") && message.contains("No space left"), "{message}");
+    }
+}

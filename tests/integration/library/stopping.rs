@@ -53,13 +53,14 @@ fn the_memory_limit_is_kept(context: &ExecutionContext) -> Outcome {
     let rows = |end: i64, context: &ExecutionContext| {
         query.bind("end", end).collect(context).map(|batches| batches.iter().map(RecordBatch::num_rows).sum::<usize>())
     };
-    // The whole result takes 4 MB. Runs that fail, and runs that succeed, give back what they took.
-    for _ in 0..5 {
-        assert!(matches!(rows(1000, &limited), Err(Error::OutOfMemory(_))));
+    // The whole result takes 4 MB. Runs that fail, and runs in parts, give back what they took.
+    for _ in 0..2 {
+        assert!(matches!(query.bind("end", 1000).to_device(&limited), Err(Error::OutOfMemory(_))));
+        assert_eq!(rows(1000, &limited)?, 250_000);
         assert_eq!(rows(200, &limited)?, 20_100);
     }
     assert_eq!(rows(1000, context)?, 250_000);
     // The room that an earlier run needed does not count against a later one.
-    assert_eq!(rows(200, &limited)?, 20_100);
+    assert_eq!(query.bind("end", 200).to_device(&limited)?.num_rows(), 20_100);
     Ok(())
 }
