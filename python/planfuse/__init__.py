@@ -32,11 +32,12 @@ from planfuse._session import Session
 from planfuse._stream import BatchStream
 
 if TYPE_CHECKING:
+    from planfuse import dask as dask
     from planfuse._polars.engine import PolarsEngine as PolarsEngine
 
 __version__: str = _native.VERSION
 
-# PolarsEngine is left out, since `import *` must work without Polars.
+# PolarsEngine and dask are left out, since `import *` must work without their libraries.
 __all__ = [
     "BatchStream",
     "CancelledError",
@@ -71,6 +72,8 @@ _nvrtc.seek_in_wheels()
 
 
 def __getattr__(name: str) -> Any:
+    if name == "dask":
+        return importlib.import_module("planfuse.dask")
     if name != "PolarsEngine":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     _extras.require("polars", "planfuse.PolarsEngine")

@@ -36,7 +36,12 @@ _limited: weakref.WeakKeyDictionary[Context, dict[int, Context]] = weakref.WeakK
 
 @contextlib.contextmanager
 def device_context(
-    device: Device, stream: object = None, memory_limit: int | None = None, timeout: float | None = None
+    device: Device,
+    stream: object = None,
+    memory_limit: int | None = None,
+    timeout: float | None = None,
+    *,
+    spill_dir: str | os.PathLike[str] | None = None,
 ) -> Iterator[None]:
     """Runs the queries of a `with` block on a device.
 
@@ -48,11 +53,14 @@ def device_context(
             a handle that stays valid while the block and its results live.
         memory_limit: The most bytes that the block's queries may hold on the device together.
         timeout: The seconds after which each query is stopped.
+        spill_dir: Where a query that runs in parts keeps the rows for which the host has no room. By default, the
+            system's folder for temporary files.
     """
     name = device_name(device)
     handle = None if stream is None else stream_handle(stream)
     limit = None if memory_limit is None else byte_count(memory_limit)
     seconds = None if timeout is None else _seconds(timeout)
+    folder = None if spill_dir is None else os.path.abspath(os.fsdecode(spill_dir))
     context = _open(name)
     if handle is not None:
         if context.device == "cpu":
@@ -62,6 +70,8 @@ def device_context(
         context = context.with_memory_limit(limit)
     if seconds is not None:
         context = context.with_timeout(seconds)
+    if folder is not None:
+        context = context.with_spill_dir(folder)
     token = _block.set(context)
     try:
         yield
@@ -142,6 +152,14 @@ def byte_count(limit: SupportsIndex) -> int:
     if operator.index(limit) <= 0:
         raise ValueError(f"memory_limit must be positive, and is {limit}")
     return min(operator.index(limit), sys.maxsize)
+
+
+def worker_count(workers: int) -> int:
+    if not _is_integer(workers):
+        raise TypeError(f"workers is a whole number, not {workers!r}")
+    if workers <= 0:
+        raise ValueError(f"workers must be positive, and is {workers}")
+    return min(operator.index(workers), sys.maxsize)
 
 
 def _seconds(timeout: float) -> float:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import polars
     import pyarrow
 
-Stage = Literal["logical", "rules", "optimized", "pipelines", "kernel", "cuda", "llvm"]
+Stage = Literal["logical", "rules", "optimized", "partitions", "pipelines", "kernel", "cuda", "llvm"]
 
 _ARCHITECTURES = ("sm_80", "sm_90")
 
@@ -100,6 +100,8 @@ class Query:
         *,
         analyze: bool = False,
         format: Literal["text", "html", "svg", "dot"] = "text",
+        memory_limit: int | None = None,
+        workers: int | None = None,
     ) -> str:
         """Describes the query for people. The text may change between releases.
 
@@ -107,12 +109,21 @@ class Query:
             stage: One step of compiling, as text. By default, the optimised plan and the rules that made it.
             analyze: Runs the query three times, and adds each pipeline's rows and time. Only this needs a device.
             format: Text, a page that needs no other file, or a drawing of the plan.
+            memory_limit: For the stage "partitions", which needs it: the bytes that each device has.
+            workers: For the stage "partitions": how many devices share the query. By default, one.
         """
+        if stage != "partitions" and (memory_limit is not None or workers is not None):
+            raise ValueError('memory_limit and workers are only for the stage "partitions"')
         if stage is None:
             return self._native.explain(format, self._context() if analyze else None)
         if analyze or format != "text":
             raise ValueError("a stage is shown only as text and without analyze; leave the stage out")
-        return self._native.explain_stage(stage)
+        if stage != "partitions":
+            return self._native.explain_stage(stage)
+        if memory_limit is None:
+            raise ValueError('the stage "partitions" needs memory_limit, the bytes that each device has')
+        count = 1 if workers is None else _device.worker_count(workers)
+        return self._native.explain_partitions(_device.byte_count(memory_limit), count)
 
     def compile(self, architectures: Sequence[str] = _ARCHITECTURES) -> bytes:
         """The bytes of a plan file, for `Session.load`. It needs NVRTC but no GPU. Bound values are not stored."""

@@ -1,5 +1,6 @@
 //! A device, with the stream and the limits of a `device_context` block.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use planfuse::{ExecutionContext, Result};
@@ -68,6 +69,10 @@ impl Context {
         self.with(py, self.inner.clone().with_memory_limit(bytes))
     }
 
+    fn with_spill_dir(&self, py: Python<'_>, folder: PathBuf) -> Self {
+        self.with(py, self.inner.clone().with_spill_dir(folder))
+    }
+
     fn with_timeout(&self, py: Python<'_>, seconds: f64) -> Self {
         // Too long to count is as good as none.
         Self { timeout: Duration::try_from_secs_f64(seconds).ok(), ..self.with(py, self.inner.clone()) }
@@ -80,6 +85,11 @@ impl Context {
     #[getter]
     fn memory_limit(&self) -> Option<usize> {
         self.inner.memory_limit()
+    }
+
+    /// The bytes that a cluster's tasks are sized for.
+    fn memory(&self, py: Python<'_>) -> PyResult<u64> {
+        call(py, "", || Ok(planfuse::internals::remote::memory(&self.inner)))
     }
 
     fn __repr__(&self) -> String {

@@ -14,6 +14,7 @@ mod messages;
 mod parameter;
 mod process;
 mod query;
+mod remote;
 mod session;
 mod steps;
 mod stream;
@@ -32,6 +33,8 @@ mod _native {
     use crate::process::{command, seek_nvrtc_in};
     #[pymodule_export]
     use crate::query::Query;
+    #[pymodule_export]
+    use crate::remote::{Opened, Run, Stages};
     #[pymodule_export]
     use crate::session::Session;
     #[pymodule_export]

@@ -75,11 +75,15 @@ impl Query {
             "cuda" => Stage::Cuda,
             "llvm" => Stage::Llvm,
             _ => {
-                let known = "logical, rules, optimized, pipelines, kernel, cuda and llvm";
+                let known = "logical, rules, optimized, partitions, pipelines, kernel, cuda and llvm";
                 return Err(PyValueError::new_err(format!("there is no stage {stage:?}; there are {known}")));
             }
         };
         call(py, &self.sql, || self.inner.explain(stage))
+    }
+
+    fn explain_partitions(&self, py: Python<'_>, memory_limit: usize, workers: usize) -> PyResult<String> {
+        call(py, &self.sql, || self.inner.explain_partitions(memory_limit, workers))
     }
 
     /// With the figures of a run, if there is a context.

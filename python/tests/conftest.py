@@ -4,8 +4,10 @@
 """
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import planfuse
 import pytest
@@ -54,6 +56,18 @@ def gpu():
 @pytest.fixture
 def session():
     return planfuse.Session()
+
+
+@pytest.fixture(scope="session")
+def tpch_data(tmp_path_factory):
+    if given := os.environ.get("PLANFUSE_TPCH_DATA"):
+        return Path(given)
+    generator = os.environ.get("PLANFUSE_TPCH_DATA_BIN") or shutil.which("tpch-data")
+    assert generator, "set PLANFUSE_TPCH_DATA_BIN to the tpch-data program, or PLANFUSE_TPCH_DATA to a folder it wrote"
+    folder = tmp_path_factory.mktemp("tpch")
+    # At smaller scales, Q11 or Q17 finds no rows.
+    subprocess.run([generator, "--scale", "0.03", folder], check=True)
+    return folder
 
 
 @pytest.fixture

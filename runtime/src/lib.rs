@@ -56,7 +56,7 @@ pub use run::{BatchStream, Metrics};
 pub use session::{Session, SessionBuilder};
 pub use table::Table;
 
-/// For the project's own tests and its Polars engine. Anything here may change in any release.
+/// For the project's own tests and its Python package. Anything here may change in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use planfuse_compiler::partition::Budget;
@@ -71,6 +71,7 @@ pub mod internals {
     pub use crate::session::{Stress, with_stress};
     #[cfg(feature = "sql")]
     pub use crate::steps::{StepsTable, query_from_steps};
+    pub use crate::tasks::remote;
 
     pub fn queue(context: &crate::ExecutionContext) -> &dyn Queue {
         context.queue()

@@ -5,18 +5,21 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 import planfuse
-from planfuse import _device, _frames, _messages
+from planfuse import _device, _frames, _messages, _native
 
 from . import sinks
 from .prepared import prepare
 from .reader import Reader
 from .refusal import Refusal
 from .translate import Translation, translate
+
+if TYPE_CHECKING:
+    import distributed
 
 # After these, Polars can still give its own answer, or raise its own error.
 _RECOVERABLE = (
@@ -85,6 +88,7 @@ class PolarsEngine(pl.Engine):
         session: Holds the compiled kernels and the column cache. Engines share one by default.
         device: As for `device_context`. By default, that of the block in which a query is collected.
         memory_limit: The most bytes that queries may hold on the device.
+        client: A `distributed.Client`, whose workers run the queries. The device and the limit are then each worker's.
     """
 
     # A DataFrame's own methods do one small step each, which is not worth compiling.
@@ -97,10 +101,13 @@ class PolarsEngine(pl.Engine):
         session: planfuse.Session | None = None,
         device: _device.Device | None = None,
         memory_limit: int | None = None,
+        client: distributed.Client | None = None,
     ) -> None:
         if not isinstance(session, planfuse.Session | None):
             raise TypeError(f"session is a planfuse.Session, not {type(session).__name__}")
-        self._raise_on_fail, self._session = raise_on_fail, session
+        if client is not None:
+            planfuse.dask._client.check_client(client)
+        self._raise_on_fail, self._session, self._client = raise_on_fail, session, client
         self._device = None if device is None else _device.device_name(device)
         self._memory_limit = None if memory_limit is None else _device.byte_count(memory_limit)
 
@@ -137,6 +144,11 @@ class PolarsEngine(pl.Engine):
         if reasons:
             _messages.warn("Polars ran this query, because of:" + _listed(reasons), planfuse.FallbackWarning)
 
+    def _run(self, query: planfuse.Query) -> _native.Batches:
+        if self._client is not None:
+            return planfuse.dask._client.batches(query, self._client, self._device, self._memory_limit)
+        return query._collect(_device.current_context(self._device, self._memory_limit))
+
     def _attempt(self, frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> pl.DataFrame | list[str]:
         """The result, or the reasons to leave the query to Polars."""
         try:
@@ -144,7 +156,7 @@ class PolarsEngine(pl.Engine):
             result = None
             if translation.document is not None:
                 query = prepare(self.session, translation.document, translation.tables)
-                result = _frames.to_polars(query._collect(_device.current_context(self._device, self._memory_limit)))
+                result = _frames.to_polars(self._run(query))
         except Refusal as refusal:
             return self._refuse(refusal.reasons)
         except _RECOVERABLE as error:

@@ -2,9 +2,6 @@
 
 import importlib
 import json
-import os
-import shutil
-import subprocess
 from decimal import Decimal
 from pathlib import Path
 
@@ -25,16 +22,9 @@ def benchmark(module):
 lazyframes = benchmark("lazyframes")
 
 
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    if given := os.environ.get("PLANFUSE_TPCH_DATA"):
-        return Path(given)
-    generator = os.environ.get("PLANFUSE_TPCH_DATA_BIN") or shutil.which("tpch-data")
-    assert generator, "set PLANFUSE_TPCH_DATA_BIN to the tpch-data program, or PLANFUSE_TPCH_DATA to a folder it wrote"
-    folder = tmp_path_factory.mktemp("tpch")
-    # At smaller scales, Q11 or Q17 finds no rows.
-    subprocess.run([generator, "--scale", "0.03", folder], check=True)
-    return folder
+@pytest.fixture
+def data(tpch_data):
+    return tpch_data
 
 
 @pytest.mark.parametrize("name", [f"q{number:02}" for number in range(1, 23)])

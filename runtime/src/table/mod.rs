@@ -13,6 +13,7 @@ mod pack;
 mod snapshot;
 mod statistics;
 mod stretch;
+mod travel;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::frontend::Declaration;
 pub(crate) use snapshot::{Chunk, Residence, Snapshot};
 pub(crate) use stretch::{Bounds, Codec, Pages, Physical, Stored, Stretch};
+pub(crate) use travel::{Travelling, from_stream, to_stream};
 
 use crate::Result;
 use crate::device::{DeviceId, Queue};
@@ -47,7 +49,6 @@ pub struct Table(Origin);
 enum Origin {
     Files(PathBuf, files::Options),
     /// Parquet files, and columns that have a value for each.
-    #[cfg(feature = "sql")]
     Listed(Vec<PathBuf>, Vec<(String, ArrayRef)>),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
     Imported(Arc<Imported>),
@@ -78,7 +79,6 @@ impl Table {
         Self(Origin::Declared(declaration))
     }
 
-    #[cfg(feature = "sql")]
     pub(crate) fn listed(paths: Vec<PathBuf>, partitions: Vec<(String, ArrayRef)>) -> Self {
         Self(Origin::Listed(paths, partitions))
     }
@@ -130,6 +130,11 @@ trait Source: Send + Sync {
         None
     }
 
+    /// If the rows are in files: how to open them again, and the size of each.
+    fn files(&self) -> Option<(Origin, Vec<u64>)> {
+        None
+    }
+
     fn is_parquet(&self) -> bool {
         false
     }
@@ -176,7 +181,8 @@ impl Registered {
                 return Ok(Self { origin, stress, state: Mutex::new(State { resident: true, opened }) });
             }
             #[cfg(feature = "sql")]
-            Origin::Declared(_) | Origin::Listed(..) => {}
+            Origin::Declared(_) => {}
+            Origin::Listed(..) => {}
         }
         Ok(Self { origin, stress, state: Mutex::default() })
     }
@@ -206,7 +212,6 @@ impl Registered {
             Origin::Imported(table) => table.clone(),
             #[cfg(feature = "sql")]
             Origin::Declared(declaration) => Arc::new(declaration.clone()),
-            #[cfg(feature = "sql")]
             Origin::Listed(paths, partitions) => Arc::new(files::Folder::listed(paths, partitions)?),
         };
         state.opened.iter().for_each(|outdated| outdated.drop_kept());

@@ -112,6 +112,10 @@ impl Snapshot {
         .clone()
     }
 
+    pub(super) fn source(&self) -> &dyn Source {
+        &*self.source
+    }
+
     pub fn residence(&self) -> Residence {
         self.residence
     }

@@ -2,6 +2,7 @@
 //!
 //! A task that does not fit is divided if its stage allows that. Otherwise the run starts again with smaller partitions.
 
+pub mod remote;
 mod store;
 mod task;
 
@@ -14,7 +15,7 @@ use planfuse_compiler::node::Value;
 use planfuse_compiler::optimize::optimize;
 use planfuse_compiler::partition::{Budget, Origin, Partitioned, Stage, StageInput, Takes, partition};
 
-pub(crate) use self::store::Block;
+pub(crate) use self::store::{Block, encode};
 use self::store::{Room, Writer};
 use self::task::{Given, Job, producers, schema_made};
 use crate::context::Range;

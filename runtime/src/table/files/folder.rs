@@ -17,7 +17,7 @@ use super::listing::{below, expand};
 use super::widen::{converted, wider};
 use super::{Format, Options, Reader, partitions};
 use crate::isolate::guard;
-use crate::table::{Source, Stored, Stretch, stretch};
+use crate::table::{Origin, Source, Stored, Stretch, stretch};
 use crate::{Error, Result};
 
 /// A string column is sampled from the first rows of a few pieces, since no file says anything useful about it.
@@ -29,6 +29,7 @@ const MOST_MEASURED_BYTES: u64 = 128 << 20;
 pub(in crate::table) struct Folder {
     /// `None` if the files were listed one by one.
     path: Option<PathBuf>,
+    options: Options,
     schema: SchemaRef,
     files: Vec<DataFile>,
     readers: Vec<Box<dyn Reader>>,
@@ -149,7 +150,18 @@ impl Folder {
         let is_worth_measuring =
             format != Format::Parquet && files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
         let columns = columns.into_values().collect();
-        Ok(Self { path, schema, files, readers, columns, places, rows, format, is_worth_measuring })
+        Ok(Self {
+            path,
+            options: options.clone(),
+            schema,
+            files,
+            readers,
+            columns,
+            places,
+            rows,
+            format,
+            is_worth_measuring,
+        })
     }
 
     fn column(&self, field: usize) -> Result<&Column> {
@@ -254,6 +266,18 @@ impl Source for Folder {
 
     fn file(&self, piece: usize) -> Option<&DataFile> {
         self.places.get(piece).map(|&(number, _)| &self.files[number])
+    }
+
+    fn files(&self) -> Option<(Origin, Vec<u64>)> {
+        let origin = match &self.path {
+            Some(path) => Origin::Files(path.clone(), self.options.clone()),
+            None => {
+                let columns = self.schema.fields().iter().zip(&self.columns);
+                let partitions = columns.filter_map(|(field, it)| Some((field.name().clone(), it.partition.clone()?)));
+                Origin::Listed(self.files.iter().map(|file| file.path.clone()).collect(), partitions.collect())
+            }
+        };
+        Some((origin, self.files.iter().map(|file| file.len).collect()))
     }
 
     fn is_parquet(&self) -> bool {

@@ -24,6 +24,8 @@ pub(in crate::table) struct Options {
     pub(super) nulls: Vec<String>,
     /// Columns that stay text.
     pub(super) text: Vec<String>,
+    /// As they were set, so that another process can set the same.
+    pub given: Vec<(String, String)>,
 }
 
 impl Options {
@@ -59,6 +61,7 @@ impl Options {
             "text" => self.text.push(value.into()),
             _ => return Err(format!("there is no read option {name:?}; there are {NAMES}")),
         }
+        self.given.push((name.into(), value.into()));
         Ok(())
     }
 }
