@@ -33,7 +33,7 @@ mod tests {
         let digest = format!("{:x}", words.fold(Sha256::new(), Sha256::chain_update).finalize());
         assert_eq!(
             (super::CONTRACT, &digest[..16]),
-            (2, "5395b79f68067eb6"),
+            (2, "b64fae124675201e"),
             "code that stored programs rest on has changed: raise CONTRACT if they are affected, and record the digest"
         );
     }
