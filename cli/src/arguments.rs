@@ -79,6 +79,9 @@ pub struct Run {
     /// Write the result to a .arrow, .parquet, .csv or .jsonl file
     #[arg(short, long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(OutputFile::new))]
     pub output: Option<OutputFile>,
+    /// In CSV, put ' before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    pub escape_formulas: bool,
 }
 
 #[derive(Args)]

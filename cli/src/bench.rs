@@ -136,6 +136,8 @@ impl Printer {
                 ("session_resident_bytes", session_resident_bytes),
                 ("file_bytes", timing.metrics.file_bytes),
                 ("host_decoded_columns", timing.metrics.host_decoded_columns),
+                ("tasks", timing.metrics.tasks),
+                ("spilled_bytes", timing.metrics.spilled_bytes),
             ];
             let sizes = sizes.iter().map(|(key, bytes)| format!(r#""{key}": {bytes}"#)).join(", ");
             return print_line(&format!(

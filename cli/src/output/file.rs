@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 use arrow::datatypes::SchemaRef;
 use tempfile::NamedTempFile;
 
-use super::{Batches, Encoding, Fault};
+use super::{Batches, Encoding, Fault, Formulas};
 use crate::failure::{Failure, Result};
 
 /// A file for a result.
 #[derive(Clone)]
 pub struct OutputFile {
-    target: Target,
-    encoding: Encoding,
+    pub(super) target: Target,
+    pub(super) encoding: Encoding,
 }
 
 #[derive(Clone)]
@@ -30,7 +30,7 @@ impl OutputFile {
         let encoding = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("arrow") => Encoding::Arrow,
             Some("parquet") => Encoding::Parquet,
-            Some("csv") => Encoding::Csv,
+            Some("csv") => Encoding::Csv(Formulas::Kept),
             Some("jsonl") => Encoding::Json,
             _ => return Err("the name must end in .arrow, .parquet, .csv or .jsonl"),
         };
@@ -74,7 +74,7 @@ impl Target {
         self.write(|mut file| Ok(file.write_all(bytes)?))
     }
 
-    fn write(&self, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Result<()> {
+    pub(super) fn write(&self, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Result<()> {
         self.replace(fill).map_err(|fault| fault.into_failure(|cause| Failure::failed(self.cannot_write(&cause))))
     }
 

@@ -18,7 +18,8 @@ use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 
-use crate::arguments::Format;
+use self::csv::Formulas;
+use crate::arguments::{Format, Run};
 use crate::failure::{Failure, Result};
 use crate::messages;
 
@@ -30,19 +31,43 @@ pub fn print_line(text: &str) -> Result<()> {
     writeln!(io::stdout(), "{text}").map_err(Failure::from_stdout)
 }
 
-pub fn print(format: Format, schema: SchemaRef, batches: impl Batches) -> Result<()> {
-    let encoding = match format {
-        Format::Table => Encoding::Table,
-        Format::Csv => Encoding::Csv,
-        Format::Json => Encoding::Json,
-    };
-    encoding.write(io::stdout(), schema, batches).map_err(|fault| fault.into_failure(Failure::from_stdout))
+/// Where `run` sends its result, and in what form.
+pub struct Destination {
+    /// Nothing for standard output.
+    file: Option<Target>,
+    encoding: Encoding,
+}
+
+impl Destination {
+    /// Finds out before a long query that its result could not be written.
+    pub fn of(arguments: &Run) -> Result<Self> {
+        let (file, mut encoding) = match (arguments.output.clone(), arguments.format) {
+            (Some(OutputFile { target, encoding }), _) => (Some(target), encoding),
+            (None, Format::Table) => (None, Encoding::Table),
+            (None, Format::Csv) => (None, Encoding::Csv(Formulas::Kept)),
+            (None, Format::Json) => (None, Encoding::Json),
+        };
+        match (&mut encoding, arguments.escape_formulas) {
+            (_, false) => {}
+            (Encoding::Csv(formulas), true) => *formulas = Formulas::Escaped,
+            _ => return Err(Failure::usage("--escape-formulas is only for CSV").with_help("add --format csv")),
+        }
+        file.iter().try_for_each(Target::check).map(|()| Self { file, encoding })
+    }
+
+    pub fn write(&self, schema: SchemaRef, batches: impl Batches) -> Result<()> {
+        let encoding = self.encoding;
+        match &self.file {
+            Some(target) => target.write(|file| encoding.write(file, schema, batches)),
+            None => encoding.write(io::stdout(), schema, batches).map_err(|it| it.into_failure(Failure::from_stdout)),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 enum Encoding {
     Table,
-    Csv,
+    Csv(Formulas),
     Json,
     Arrow,
     Parquet,
@@ -53,7 +78,7 @@ impl Encoding {
         let mut sink = BufWriter::with_capacity(1 << 16, sink);
         match self {
             Self::Table => table::write(&mut sink, &schema, batches)?,
-            Self::Csv => csv::write(&mut sink, &schema, batches)?,
+            Self::Csv(formulas) => csv::write(&mut sink, &schema, batches, formulas)?,
             Self::Json => json::write(&mut sink, &with_distinct_names(&schema), batches)?,
             Self::Arrow => {
                 let mut writer = arrow::ipc::writer::FileWriter::try_new(&mut sink, &schema)?;

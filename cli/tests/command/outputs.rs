@@ -10,7 +10,7 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchReader, StringA
 use arrow::compute::concat_batches;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
-use crate::{Folder, sample};
+use crate::{Folder, Outcome, sample};
 
 fn read_parquet(folder: &Folder, name: &str) -> RecordBatch {
     let reader = ParquetRecordBatchReader::try_new(File::open(folder.path(name)).unwrap(), 1024).unwrap();
@@ -77,6 +77,32 @@ fn the_table_sends_no_control_characters_and_says_what_it_leaves_out() {
     let table = with_column(Arc::new(Int64Array::from_iter_values(1..=250))).run("SELECT v FROM u", "").quiet();
     assert!(table.contains("| 100 |") && !table.contains("101"), "{table}");
     assert!(table.contains("250 rows, of which the first 100 are shown"), "{table}");
+}
+
+#[test]
+fn formulas_can_be_made_to_stay_text() {
+    let texts = [Some("=1+1"), Some("\t@A1"), Some("-\"x\""), Some("＋2"), Some("a;=b"), Some(""), None];
+    let (folder, sql) =
+        (with_column(Arc::new(StringArray::from(texts.to_vec()))), "SELECT v AS \"=v\", -1 AS n FROM u");
+    let escaped =
+        "\"'=v\",\"n\"\n\"'=1+1\",-1\n\"'\t@A1\",-1\n\"'-\"\"x\"\"\",-1\n\"'＋2\",-1\n\"a;=b\",-1\n\"\",-1\n,-1\n";
+    assert_eq!(folder.run(sql, "--format csv --escape-formulas").quiet(), escaped);
+    folder.run(sql, "-o r.csv --escape-formulas").quiet();
+    assert_eq!(folder.text("r.csv"), escaped);
+    assert!(folder.run(sql, "--format csv").quiet().starts_with("=v,n\n=1+1,-1\n"));
+    folder.run(sql, "-o r.jsonl --escape-formulas").fails(2, &["only for CSV"]);
+}
+
+#[test]
+fn a_full_disk_is_an_error_in_every_format() {
+    let folder = Folder::new();
+    for name in ["r.arrow", "r.parquet", "r.csv", "r.jsonl"] {
+        symlink("/dev/full", folder.path(name)).unwrap();
+        folder.run("SELECT * FROM t", &format!("-o {name}")).fails(1, &[name, "No space left"]);
+    }
+    let mut command = folder.command("run --data data");
+    command.args(["-c", "SELECT * FROM t"]).stdout(File::options().write(true).open("/dev/full").unwrap());
+    Outcome::of(&mut command).fails(1, &["standard output", "No space left"]);
 }
 
 #[test]
