@@ -24,6 +24,29 @@ impl ByteRanges for File {
     }
 }
 
+/// A file that someone may write to while it is open.
+struct Watched(File, Stamp);
+
+/// A file's length, and when it was last written.
+type Stamp = (u64, Option<SystemTime>);
+
+impl Watched {
+    fn check(&self) -> io::Result<()> {
+        match self.0.metadata().is_ok_and(|now| (now.len(), now.modified().ok()) == self.1) {
+            true => Ok(()),
+            false => Err(io::Error::other("the file changed after the query was prepared; prepare it again")),
+        }
+    }
+}
+
+impl ByteRanges for Watched {
+    /// A write sets the time before it changes a byte, so bytes that are read before a check that passes are the old ones.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let read = self.0.read_exact_at(buffer, offset);
+        self.check().and(read)
+    }
+}
+
 impl ByteRanges for Vec<u8> {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.get(offset as usize..).unwrap_or_default().read_exact(buffer)
@@ -59,9 +82,8 @@ impl DataFile {
 
     pub fn open(&self) -> Result<Window> {
         let file = File::open(&self.path).map_err(|cause| self.problem(cause))?;
-        if !file.metadata().is_ok_and(|now| (now.len(), now.modified().ok()) == (self.len, self.modified)) {
-            return Err(self.problem("the file changed after the query was prepared; prepare it again"));
-        }
+        let file = Watched(file, (self.len, self.modified));
+        file.check().map_err(|cause| self.problem(cause))?;
         Ok(Window { bytes: Arc::new(file), len: self.len, position: 0 })
     }
 
@@ -125,5 +147,23 @@ impl parquet::file::reader::ChunkReader for Window {
 
     fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
         Ok(self.range(start..start.saturating_add(length as u64))?.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_open_file_that_is_written_to_is_not_read_further() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "old").unwrap();
+        file.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        let window = DataFile::new(file.path()).unwrap().open().unwrap();
+        assert_eq!(window.range(0..3).unwrap(), b"old");
+        for contents in ["new", ""] {
+            fs::write(&file, contents).unwrap();
+            assert!(window.range(0..3).unwrap_err().to_string().contains("the file changed"));
+        }
     }
 }
