@@ -232,6 +232,29 @@ impl Plan {
         }
     }
 
+    /// For a plan that was read from outside: every id names something, and so no walk of it can go round or astray.
+    pub fn check_ids(&self) -> Result<(), String> {
+        let Dag { nodes, columns, tables, .. } = &self.dag;
+        for (number, node) in nodes.iter().enumerate() {
+            let scans_its_table = match &node.op {
+                Op::Scan { table, columns, .. } => tables
+                    .get(table.0 as usize)
+                    .is_some_and(|table| columns.iter().all(|(_, field)| *field < table.fields.len())),
+                _ => true,
+            };
+            let is_sound = scans_its_table
+                && node.children.iter().all(|&child| usize::from(child) < number)
+                && node.op.clone().column_ids_mut().into_iter().all(|column| (column.0 as usize) < columns.len());
+            if !is_sound {
+                return Err(format!("node {number} names a node, column or table that there is not"));
+            }
+        }
+        match nodes.get_index(self.root.into()).map(|root| &root.op) {
+            Some(Op::Output { .. }) => Ok(()),
+            _ => Err("it has no output".into()),
+        }
+    }
+
     /// Each table that the plan scans, with the positions of the columns that it scans.
     pub fn scanned_fields(&self) -> BTreeMap<TableId, BTreeSet<usize>> {
         let mut fields = BTreeMap::<_, BTreeSet<_>>::new();
