@@ -10,6 +10,7 @@ from planfuse._device import device_context
 from planfuse._device_table import DeviceColumn, DeviceTable
 from planfuse._errors import (
     CancelledError,
+    ContextLostError,
     DeadlineExceededError,
     DeviceError,
     DeviceMismatchError,
@@ -41,6 +42,7 @@ __version__: str = _native.VERSION
 __all__ = [
     "BatchStream",
     "CancelledError",
+    "ContextLostError",
     "DeadlineExceededError",
     "DeviceColumn",
     "DeviceError",

@@ -67,6 +67,10 @@ class DeviceError(Error, RuntimeError):
     """The driver reported a fault."""
 
 
+class ContextLostError(DeviceError):
+    """A fault has destroyed the GPU's context. Nothing in this process can use that GPU again; the CPU still works."""
+
+
 class CancelledError(Error, RuntimeError):
     """Ctrl-C stopped the query, and the program's handler of it raised nothing."""
 

@@ -15,6 +15,7 @@ pub fn exception(py: Python<'_>, error: &Error, sql: &str) -> PyErr {
         Error::Unavailable(_) => "DeviceUnavailableError",
         Error::OutOfMemory(_) => "OutOfMemoryError",
         Error::Device(_) => "DeviceError",
+        Error::ContextLost(_) => "ContextLostError",
         Error::Cancelled => "CancelledError",
         Error::DeadlineExceeded => "DeadlineExceededError",
         Error::Internal(_) => "InternalError",

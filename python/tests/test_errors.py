@@ -62,3 +62,20 @@ def test_the_librarys_notes_go_to_a_logger(session, caplog):
     with planfuse.device_context("cpu", memory_limit=10_000), pytest.raises(planfuse.OutOfMemoryError):
         session.sql("SELECT x FROM t ORDER BY x % 977").to_arrow()
     assert "compiling again" in caplog.text
+
+
+def test_a_lost_context_is_an_error_of_its_own(run_python, gpu):
+    script = """
+import planfuse, pyarrow as pa
+session = planfuse.Session()
+session.register("t", pa.table({"n": [8, 16]}))
+session.add_cuda_function("peek", {"x": "int64"}, "int64", "return *(volatile long long *)x;")
+for sql in ("SELECT peek(n) FROM t", "SELECT sum(n) FROM t"):
+    try:
+        session.sql(sql).to_arrow()
+    except planfuse.ContextLostError as error:
+        print("a new process" in str(error))
+with planfuse.device_context("cpu"):
+    print(session.sql("SELECT sum(n) FROM t").to_arrow()[0][0])
+"""
+    assert run_python(script, PLANFUSE_DEVICE=gpu).stdout.split() == ["True", "True", "24"]

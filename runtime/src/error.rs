@@ -41,6 +41,9 @@ pub enum Error {
     /// The driver reported a fault.
     #[error("{0}")]
     Device(String),
+    /// A fault has destroyed the GPU's context. Nothing in this process can use that GPU again; the CPU still works.
+    #[error("{0}; the CUDA context is lost, and only a new process can use this GPU again")]
+    ContextLost(String),
     #[error("the query was cancelled")]
     Cancelled,
     #[error("the query ran past its deadline")]

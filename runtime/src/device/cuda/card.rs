@@ -24,12 +24,33 @@ impl<T> Doing<T> for Result<T, DriverError> {
         self.map_err(|cause| {
             let detail = cause.error_string().map(|text| text.to_string_lossy()).unwrap_or_default();
             let message = format!("CUDA cannot {what}: {detail} ({:?})", cause.0);
-            if cause.0 == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
-                Error::OutOfMemory(message)
-            } else {
-                Error::Device(message)
-            }
+            kind_of(cause.0)(message)
         })
+    }
+}
+
+fn kind_of(status: CUresult) -> fn(String) -> Error {
+    use CUresult::*;
+    match status {
+        CUDA_ERROR_OUT_OF_MEMORY => Error::OutOfMemory,
+        // After any of these, every later call in the context fails in the same way.
+        CUDA_ERROR_ECC_UNCORRECTABLE
+        | CUDA_ERROR_NVLINK_UNCORRECTABLE
+        | CUDA_ERROR_CONTAINED
+        | CUDA_ERROR_ILLEGAL_ADDRESS
+        | CUDA_ERROR_LAUNCH_TIMEOUT
+        | CUDA_ERROR_CONTEXT_IS_DESTROYED
+        | CUDA_ERROR_ASSERT
+        | CUDA_ERROR_HARDWARE_STACK_ERROR
+        | CUDA_ERROR_ILLEGAL_INSTRUCTION
+        | CUDA_ERROR_MISALIGNED_ADDRESS
+        | CUDA_ERROR_INVALID_ADDRESS_SPACE
+        | CUDA_ERROR_INVALID_PC
+        | CUDA_ERROR_LAUNCH_FAILED
+        | CUDA_ERROR_TENSOR_MEMORY_LEAK
+        | CUDA_ERROR_MPS_CLIENT_TERMINATED
+        | CUDA_ERROR_EXTERNAL_DEVICE => Error::ContextLost,
+        _ => Error::Device,
     }
 }
 
