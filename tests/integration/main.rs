@@ -2,6 +2,7 @@
 
 mod device_data;
 mod differential;
+mod faults;
 mod kernels;
 mod library;
 mod partitions;
@@ -26,6 +27,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(tables::trials(&devices));
     trials.extend(device_data::trials(&devices));
     trials.extend(differential::trials(&devices));
+    trials.extend(faults::trials(&devices));
     trials.extend(library::trials(&devices));
     trials.extend(partitions::trials(&devices));
     trials.extend(scans::trials(&devices));
