@@ -92,7 +92,7 @@ def test_tpch(client, tpch_data, graphs, number):
     assert want.height > 0
     assert_frame_equal(pl.DataFrame(collect(query, client, memory_limit=LIMIT)), want, rel_tol=1e-9)
     assert max(len(tasks) for _, tasks in graphs[-1]) > 1 or number == 2
-    assert shuffles(graphs[-1]) > 0 or number not in (9, 13, 18, 21)
+    assert shuffles(graphs[-1]) > 0 or number not in (13, 18, 21)
 
 
 def test_a_sort_across_workers(client, session, graphs):

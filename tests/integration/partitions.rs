@@ -45,6 +45,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
                 .push(device.trial(&format!("partitions::{name}"), move |context| same_under_the_limit(sql, context)));
         }
         trials.push(device.trial("partitions::memory_taken_meanwhile", memory_taken_meanwhile));
+        trials.push(device.trial("partitions::one_large_row_group", one_large_row_group));
         trials.push(device.trial("partitions::what_cannot_be_split", what_cannot_be_split));
     }
     trials.extend(
@@ -92,6 +93,19 @@ fn memory_taken_meanwhile(context: &ExecutionContext) -> Outcome {
     let expected = query.collect(context)?;
     let _taken = internals::queue(&limited).allocate(12 * LIMIT)?;
     assert_eq!(render_batches(&query.collect(&limited)?), render_batches(&expected));
+    Ok(())
+}
+
+fn one_large_row_group(context: &ExecutionContext) -> Outcome {
+    let (session, file) = (session()?, tempfile::Builder::new().suffix(".parquet").tempfile()?);
+    let all = session.sql("SELECT * FROM t")?;
+    let mut writer = parquet::arrow::ArrowWriter::try_new(file.reopen()?, all.schema(), None)?;
+    all.collect(context)?.iter().try_for_each(|batch| writer.write(batch))?;
+    assert_eq!(writer.close()?.num_row_groups(), 1);
+    session.register("u", file.path())?;
+    let ask = |table, context| session.sql(&format!("SELECT n, s FROM {table} WHERE k % 999 = 0"))?.collect(context);
+    let limited = context.clone().with_memory_limit(LIMIT);
+    assert_eq!(render_batches(&ask("u", &limited)?), render_batches(&ask("t", context)?));
     Ok(())
 }
 

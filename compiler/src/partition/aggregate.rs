@@ -3,10 +3,13 @@
 use itertools::Itertools;
 
 use super::placer::{Placed, Placer, Spread};
-use crate::node::{Aggregation, ColumnId, NodeId, Op, Type};
+use crate::node::{Aggregation, ColumnId, Node, NodeId, Op, Range, Type};
 
 /// How many tasks' partial groups one task merges.
 const FAN_IN: usize = 8;
+
+/// Ten trillion values of this size have a sum of 38 digits.
+const MOST_SUMMED: i128 = 10_i128.pow(25);
 
 /// A result's column, and the aggregation that gives it.
 type Results = Vec<(ColumnId, NodeId)>;
@@ -23,14 +26,15 @@ impl Placer {
         let is_grouped =
             !input.hashed_on.is_empty() && input.hashed_on.iter().all(|key| key.iter().any(|it| keys.contains(it)));
         let shrinks = 2.0 * self.analysis.rows(relation) < self.analysis.rows(source);
+        let splits = results.iter().all(|&(_, aggregation)| self.parts_fit(aggregation));
         let input = match distinct[..] {
             _ if self.can_be_whole(&input) && (self.fits(state) || keys.is_empty() && distinct.is_empty()) => {
                 self.whole(input)
             }
             _ if is_grouped && self.tasks(&input) >= self.partitions(state) => input.indivisible(),
-            [] if are_few || shrinks => return self.in_two_steps(keys, results, input, groups),
+            [] if splits && (are_few || shrinks) => return self.in_two_steps(keys, results, input, groups),
             // Each value then lies in one task for each group, so the tasks' results add up.
-            [value] if are_few => {
+            [value] if splits && are_few => {
                 let spread = keys.iter().map(|&key| self.dag.column(key)).chain([value]).collect_vec();
                 let input = self.shuffle(input, &spread, self.partitions(state)).indivisible();
                 return self.in_two_steps(keys, results, input, groups);
@@ -39,6 +43,15 @@ impl Placer {
             _ => self.grouped(input, keys, state),
         };
         self.over(relation, input.keeping(keys))
+    }
+
+    /// Whether an aggregation of some of the rows has a value whenever that of all of them has.
+    fn parts_fit(&self, aggregation: NodeId) -> bool {
+        let Node { op: Op::Aggregation { function: Aggregation::Sum, .. }, children } = &self.dag[aggregation] else {
+            return true;
+        };
+        let range = self.promised.value(children[0]).range;
+        range.is_none_or(|range| Range::new(-MOST_SUMMED, MOST_SUMMED).covers(range))
     }
 
     fn in_two_steps(&mut self, keys: &[ColumnId], mut results: Results, mut input: Placed, groups: f64) -> Placed {

@@ -20,8 +20,10 @@ use serde::{Deserialize, Serialize};
 
 use self::placer::{Closed, Placer};
 pub use self::stage::{Origin, Stage, StageInput, Takes};
+use crate::Result;
 use crate::facts::Facts;
 use crate::node::{ColumnId, NodeId, Plan, TableId};
+use crate::optimize::optimize;
 
 /// What tasks are sized for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,11 +59,15 @@ pub struct Partitioned {
     rows_before: FxHashMap<NodeId, String>,
 }
 
-/// The plan has been optimised, and has no subqueries. Only the hints of the facts matter.
-pub fn partition(plan: &Plan, facts: &Facts, budget: Budget) -> Partitioned {
-    let mut plan = plan.clone();
+fn hints(facts: &Facts) -> Facts {
+    facts.iter().map(|(&table, facts)| (table, facts.as_hints())).collect()
+}
+
+/// Optimises a plan that has no subqueries, and adds its exchanges. It rests on no promise, so each task can check its own.
+pub fn partition(plan: &Plan, facts: &Facts, budget: Budget) -> Result<Partitioned> {
+    let mut plan = optimize(plan, &hints(facts))?.0;
     plan.root = uses::separate(&mut plan.dag, plan.root);
-    Placer::place(plan, facts, budget)
+    Ok(Placer::place(plan, facts, budget))
 }
 
 impl fmt::Display for Partitioned {

@@ -81,9 +81,16 @@ impl Placer {
 
     pub(super) fn window(&mut self, relation: NodeId, mut window: Window, input: Placed) -> Placed {
         let (ordinal, bytes) = (window.ordinal, self.bytes(relation));
-        if window.partition.is_empty() && window.calls.is_empty() && !self.fits(bytes) {
+        let is_row_number = |call: &WindowCall| {
+            (call.function, call.frame) == (WindowFunction::Count(None), [Bound::Unbounded, Bound::Rows(0)])
+        };
+        if window.partition.is_empty() && window.calls.iter().all(is_row_number) && !self.fits(bytes) {
             let keys = window.keys().into_iter().map(|(column, order)| (self.dag.column(column), order)).collect();
-            return self.sorted_in_ranges(input, keys, ordinal, Slice::default());
+            let sorted = self.sorted_in_ranges(input, keys, ordinal, Slice::default());
+            let operands = [self.dag.column(ordinal), self.dag.literal(1_i64)];
+            let number = self.dag.add(Op::Arithmetic(Arithmetic::Add, Type::Int64), operands);
+            let node = self.dag.map(sorted.node, window.calls.iter().map(|call| (call.column, number)));
+            return self.noted(Placed { node, ..sorted });
         }
         if window.partition.is_empty() || self.can_be_whole(&input) && self.fits(bytes) {
             let input = self.whole(input);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::uses::{count_uses, inputs, relations};
-use super::{Budget, Partitioned, Partitioning};
+use super::{Budget, Partitioned, Partitioning, hints};
 use crate::analysis::Analysis;
 use crate::facts::Facts;
 use crate::node::{ColumnId, Dag, Exchange, Node, NodeId, Op, Plan, Rename, TableId, TableSchema, Type};
@@ -53,6 +53,8 @@ pub(super) struct Placer {
     pub budget: Budget,
     /// Of the plan as it came, and so not of the nodes that are added here.
     pub analysis: Analysis,
+    /// The same, but on the strength of the tables' promises. No answer may rest on it, since no task checks them all.
+    pub promised: Analysis,
     /// The columns that something reads.
     pub used: BTreeSet<ColumnId>,
     pub rows_before: FxHashMap<NodeId, String>,
@@ -79,13 +81,14 @@ pub(super) fn exchange_read(dag: &Dag, relation: NodeId) -> Option<NodeId> {
 
 impl Placer {
     pub fn place(plan: Plan, facts: &Facts, budget: Budget) -> Partitioned {
-        let (analysis, Plan { dag, root }) = (Analysis::of(&plan, facts), plan);
+        let [analysis, promised] = [&hints(facts), facts].map(|facts| Analysis::of(&plan, facts));
+        let Plan { dag, root } = plan;
         let mentions = dag
             .pre_order(root)
             .flat_map(|node| dag[node].op.clone().column_ids_mut().into_iter().map(|it| *it).collect_vec());
         let (used, uses) = (mentions.duplicates().collect(), count_uses(&dag, root));
         let (rows_before, partitioning, stages, aliases) = Default::default();
-        let mut placer = Self { dag, budget, analysis, used, rows_before, partitioning, stages, aliases };
+        let mut placer = Self { dag, budget, analysis, promised, used, rows_before, partitioning, stages, aliases };
         let mut done = FxHashMap::<NodeId, Placed>::default();
         for relation in relations(&placer.dag, root) {
             let inputs = inputs(&placer.dag, relation).iter().map(|input| done[input].clone()).collect();

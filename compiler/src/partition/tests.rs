@@ -6,7 +6,7 @@ use super::*;
 use crate::eval::random::{for_all, order_rows};
 use crate::eval::{Failure, Inputs, run};
 use crate::node::{Op, Value};
-use crate::optimize::{normalize, optimize};
+use crate::optimize::normalize;
 
 type Rows = Vec<Vec<Value>>;
 
@@ -68,11 +68,10 @@ fn random_plans_keep_their_answers_in_partitions() {
     for_all(cases, |random| {
         let (inputs, plan) = (random.tables(), normalize(random.plan(4)).unwrap());
         let Ok(mut expected) = run(&plan, &inputs) else { return };
-        let facts = random.facts(&plan, &inputs).into_iter().map(|(id, facts)| (id, facts.as_hints())).collect();
-        let (optimized, is_ordered) =
-            (optimize(&plan, &facts).unwrap().0, matches!(plan.dag[plan.root].op, Op::Output { order: Some(_), .. }));
+        let facts = random.facts(&plan, &inputs);
+        let is_ordered = matches!(plan.dag[plan.root].op, Op::Output { order: Some(_), .. });
         for (bytes, workers, most_partitions) in [(0, 1, 3), (150, 1, 4), (400, 2, 2), (100, 10, 10)] {
-            let partitioned = partition(&optimized, &facts, Budget { bytes, workers, most_partitions });
+            let partitioned = partition(&plan, &facts, Budget { bytes, workers, most_partitions }).unwrap();
             let mut found =
                 run_stages(&partitioned, &inputs, workers == 1).unwrap_or_else(|it| panic!("{it} in\n{partitioned}"));
             for rows in [&mut expected, &mut found].into_iter().filter(|_| !is_ordered) {
@@ -80,7 +79,7 @@ fn random_plans_keep_their_answers_in_partitions() {
             }
             let same =
                 expected.len() == found.len() && expected.iter().zip(&found).all(|(a, b)| order_rows(a, b).is_eq());
-            assert!(same, "{optimized}\ngives {expected:?}, but\n{partitioned}\ngives {found:?}\non {inputs:?}");
+            assert!(same, "{plan}\ngives {expected:?}, but\n{partitioned}\ngives {found:?}\non {inputs:?}");
         }
     });
 }

@@ -33,8 +33,11 @@ pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicB
         columns.iter().flat_map(|(field, _)| pieces.iter().filter_map(|&piece| table.stretches(*field).get(piece)));
     let mut scanned = Scanned { file_bytes: stored.map(|stretch| stretch.file_bytes).sum(), ..Default::default() };
 
-    let mut whole = Chunk { start: node.pieces[0].1, rows: node.rows(), columns: Default::default() };
-    if let Some(kernels) = site.kernels.as_ref().filter(|_| table.is_parquet()) {
+    let (start, sliver) = (node.pieces[0].1, node.sliver());
+    let rows = sliver.clone().unwrap_or(start..start + node.rows());
+    let mut whole = Chunk { start: rows.start, rows: rows.end - rows.start, columns: Default::default() };
+    let decoders = site.kernels.as_ref().filter(|_| table.is_parquet());
+    if let Some(kernels) = decoders.filter(|_| sliver.is_none()) {
         let decoded = parquet::decode(&node.base_scan, &pieces, kernels, site.context.queue(), &check, turn)?;
         for ((field, _), column) in columns.iter().zip(decoded) {
             match column {
@@ -43,6 +46,8 @@ pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicB
             }
         }
     } else {
+        let undecoded = columns.iter().filter(|_| decoders.is_some());
+        scanned.on_host.extend(undecoded.map(|(field, _)| (*field, "a task takes only a part of a row group")));
         drop(turn);
     }
     let left = columns.iter().filter(|(field, _)| !whole.columns.contains_key(field)).collect_vec();
@@ -63,9 +68,11 @@ pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicB
         let _alone = (!scanned.on_host.is_empty()).then(|| STANDING_IN.lock());
         let pack = |(field, facts): &&(usize, _)| {
             let cells = table.read(&pieces, *field, &check)?;
-            let part = |chunk: &Chunk| {
-                table.pack(*field, &stretch_of(&cells, chunk.start - chunks[0].start, chunk.rows), facts)
-            };
+            // A claim is noted as checked for whole pieces.
+            if sliver.is_some() && table.pack(*field, &cells, facts)?.is_none() {
+                return Ok(None);
+            }
+            let part = |chunk: &Chunk| table.pack(*field, &stretch_of(&cells, chunk.start - start, chunk.rows), facts);
             chunks.iter().map(part).collect::<Result<Option<Vec<Packed>>>>()
         };
         let packed: Option<Vec<Vec<Packed>>> =

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -40,6 +41,8 @@ pub(super) struct ScanNode {
     /// Ascending. Each comes with the number of its first row.
     pub pieces: Vec<(usize, u64)>,
     pub bytes: u64,
+    /// As the scan's.
+    only_rows: Option<Range<u64>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,6 +81,8 @@ pub(crate) struct Scan {
     may_stop: bool,
     /// Its kernel numbers the rows, so a node cannot span a gap.
     numbers_rows: bool,
+    /// Its kernel filters out all other rows by their numbers.
+    only_rows: Option<Range<u64>>,
     target: u64,
     /// For each column, if the host decodes them and so copies out their strings.
     text_per_row: Vec<u64>,
@@ -124,9 +129,11 @@ impl Scan {
         let fields = launch.arguments.iter().filter_map(field).unique();
         let columns = fields.map(|field| (input.positions[&field], assumed.columns[&field].clone())).collect();
         let Pruning { tests, joins, first_rows, enough } = &launch.pruning;
+        let numbers_rows = launch.arguments.contains(&Argument::ChunkStart);
         let mut scan = Self {
             may_stop: enough.is_some(),
-            numbers_rows: launch.arguments.contains(&Argument::ChunkStart),
+            numbers_rows,
+            only_rows: input.rows.clone().filter(|_| numbers_rows),
             positions: input.positions.clone(),
             ..Self::unplanned(BaseScan { table: input.table.clone(), columns }, site)
         };
@@ -161,6 +168,7 @@ impl Scan {
             is_on_host,
             may_stop: false,
             numbers_rows: false,
+            only_rows: None,
             target,
             text_per_row,
             positions,
@@ -259,7 +267,8 @@ impl Scan {
                 } else {
                     let (base_scan, paths) = (self.base.clone(), path.cloned().into_iter().collect());
                     let shape = if is_small { Shape::FusedScan } else { Shape::SplitScan { position: 0, count: 0 } };
-                    nodes.push(ScanNode { base_scan, shape, paths, pieces: vec![*piece], bytes: size(piece) });
+                    let (pieces, bytes, only_rows) = (vec![*piece], size(piece), self.only_rows.clone());
+                    nodes.push(ScanNode { base_scan, shape, paths, pieces, bytes, only_rows });
                 }
             }
             let count = nodes.len() - first;
@@ -297,6 +306,13 @@ impl Scan {
 }
 
 impl ScanNode {
+    /// The rows that a task wants, if they are under half of the node's. Its pieces may then be too large for the device.
+    pub fn sliver(&self) -> Option<Range<u64>> {
+        let (wanted, start) = (self.only_rows.as_ref()?, self.pieces[0].1);
+        let rows = wanted.start.max(start)..wanted.end.min(start + self.rows());
+        (!rows.is_empty() && 2 * (rows.end - rows.start) < self.rows()).then_some(rows)
+    }
+
     pub fn rows(&self) -> u64 {
         self.pieces.iter().map(|&(piece, _)| self.base_scan.table.pieces()[piece]).sum()
     }

@@ -12,7 +12,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
 use planfuse_compiler::node::Value;
-use planfuse_compiler::optimize::optimize;
 use planfuse_compiler::partition::{Budget, Origin, Partitioned, Stage, StageInput, Takes, partition};
 
 pub(crate) use self::store::{Block, encode};
@@ -51,11 +50,9 @@ impl Query {
 }
 
 impl Prepared {
-    /// It rests on no promise about the tables, so each task can check its own.
     pub(crate) fn partitioned(&self, budget: Budget) -> Result<Partitioned> {
-        let hints = |(&id, input): (_, &Input)| Ok::<_, Error>((id, streamed(input).facts(None)?.as_hints()));
-        let facts = self.inputs.iter().map(hints).try_collect()?;
-        Ok(partition(&optimize(&self.normal, &facts)?.0, &facts, budget))
+        let facts = |(&id, input): (_, &Input)| Ok::<_, Error>((id, streamed(input).facts(None)?));
+        Ok(partition(&self.normal, &self.inputs.iter().map(facts).try_collect()?, budget)?)
     }
 
     /// Later runs under no more memory go straight to the try that worked.
