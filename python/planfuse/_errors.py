@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from typing import Self
 
 # Of a longer line, only this many characters on either side of the place are quoted.
 _QUOTED = 60
@@ -61,6 +65,10 @@ class DeviceMismatchError(Error, RuntimeError):
 
 class OutOfMemoryError(Error, MemoryError):
     """The device, or the block's limit, has no room for what the query needs."""
+
+    def __new__(cls, *arguments: object) -> Self:
+        # Dask rebuilds a worker's exception through `__new__`, and MemoryError's refuses a class with another first base.
+        return Exception.__new__(cls, *arguments)
 
 
 class DeviceError(Error, RuntimeError):
