@@ -108,6 +108,26 @@ impl Dag {
         self.tables.len()
     }
 
+    /// Every id names something, and so no walk can go round or astray.
+    pub(super) fn check_ids(&self, root: NodeId) -> Result<(), String> {
+        let Dag { nodes, columns, tables, .. } = self;
+        for (number, node) in nodes.iter().enumerate() {
+            let scans_its_table = match &node.op {
+                Op::Scan { table, columns, .. } => tables
+                    .get(table.0 as usize)
+                    .is_some_and(|table| columns.iter().all(|(_, field)| *field < table.fields.len())),
+                _ => true,
+            };
+            let is_sound = scans_its_table
+                && node.children.iter().all(|&child| usize::from(child) < number)
+                && node.op.clone().column_ids_mut().into_iter().all(|column| (column.0 as usize) < columns.len());
+            if !is_sound {
+                return Err(format!("node {number} names a node, column or table that there is not"));
+            }
+        }
+        if usize::from(root) < nodes.len() { Ok(()) } else { Err("it has no root".into()) }
+    }
+
     /// Where the query's source first spells this node.
     pub fn span(&self, node: NodeId) -> Option<Span> {
         self.spans.get(&node.into()).copied()
@@ -229,29 +249,6 @@ impl Plan {
         match &self.dag[self.root].op {
             Op::Output { columns, .. } => columns,
             _ => &[],
-        }
-    }
-
-    /// For a plan that was read from outside: every id names something, and so no walk of it can go round or astray.
-    pub fn check_ids(&self) -> Result<(), String> {
-        let Dag { nodes, columns, tables, .. } = &self.dag;
-        for (number, node) in nodes.iter().enumerate() {
-            let scans_its_table = match &node.op {
-                Op::Scan { table, columns, .. } => tables
-                    .get(table.0 as usize)
-                    .is_some_and(|table| columns.iter().all(|(_, field)| *field < table.fields.len())),
-                _ => true,
-            };
-            let is_sound = scans_its_table
-                && node.children.iter().all(|&child| usize::from(child) < number)
-                && node.op.clone().column_ids_mut().into_iter().all(|column| (column.0 as usize) < columns.len());
-            if !is_sound {
-                return Err(format!("node {number} names a node, column or table that there is not"));
-            }
-        }
-        match nodes.get_index(self.root.into()).map(|root| &root.op) {
-            Some(Op::Output { .. }) => Ok(()),
-            _ => Err("it has no output".into()),
         }
     }
 

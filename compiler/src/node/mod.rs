@@ -14,6 +14,7 @@ mod text;
 mod traverse;
 mod types;
 mod value;
+mod verify;
 mod window;
 mod zone;
 

@@ -75,7 +75,7 @@ impl PlanFile {
                 Error::Plan(format!("the plan file's query is damaged, or needs a newer release of planfuse: {cause}"))
             })?;
             let damaged = |cause| Error::Plan(format!("the plan file's query is damaged: {cause}"));
-            query.source.plan.check_ids().map_err(damaged)?;
+            query.source.plan.verify().map_err(damaged)?;
             let index = (query.contract == contract::CONTRACT).then(|| build::decode(section(1)).ok()).flatten();
             Ok(Self(Arc::new(Contents { bytes, sections, query, index })))
         })

@@ -1,0 +1,61 @@
+//! Every column is defined beneath its uses, or by a query around them.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use crate::node::{ColumnId, Dag, JoinKind, Node, NodeId, Op, Rename};
+
+type Columns = BTreeSet<ColumnId>;
+
+/// `order` has children before their parents, and ends in the root.
+pub(super) fn check(dag: &Dag, order: &[NodeId]) -> Result<(), String> {
+    // What each node uses that nothing beneath it defines.
+    let mut outer = FxHashMap::<NodeId, Columns>::default();
+    for &node in order {
+        let Node { op, children } = &dag[node];
+        let inputs = children.iter().filter(|&&child| dag[child].op.is_relation());
+        let inputs: Vec<Columns> = inputs.map(|&input| dag.output_columns(input).into_iter().collect()).collect();
+        let mut needed: Columns = if let Op::Column(column) = op { [*column].into() } else { Columns::new() };
+        for (at, child) in children.iter().enumerate() {
+            let visible = match op {
+                _ if !dag[*child].op.is_relation() => &inputs[..],
+                Op::Join(_) => &inputs[..at],
+                _ => &[],
+            };
+            needed.extend(outer[child].iter().filter(|column| !visible.iter().any(|input| input.contains(column))));
+        }
+        for (input, column) in named(op) {
+            if !inputs[input].contains(&column) {
+                return Err(format!("node {node} names {}, which its input lacks", dag.column_text(column)));
+            }
+        }
+        if op.is_relation() && !matches!(op, Op::Output { .. }) && !dag.output_columns(node).into_iter().all_unique() {
+            return Err(format!("node {node} has a column twice"));
+        }
+        outer.insert(node, needed);
+    }
+    match order.last().and_then(|root| outer[root].first()) {
+        Some(&column) => Err(format!("{} is used where it is not defined", dag.column_text(column))),
+        None => Ok(()),
+    }
+}
+
+/// The columns that the operator itself names, each with the input that must have it.
+fn named(op: &Op) -> Vec<(usize, ColumnId)> {
+    let old = |renames: &[Rename]| renames.iter().map(|rename| rename.from).collect_vec();
+    let by_input = match op {
+        Op::ScalarSubquery(column) => vec![vec![*column]],
+        Op::Join(JoinKind::Left(right) | JoinKind::Single(right)) => vec![vec![], old(right)],
+        Op::Join(JoinKind::Full { left, right }) => vec![old(left), old(right)],
+        Op::Aggregate { keys } => vec![keys.clone()],
+        Op::Limit { order, .. } => vec![order.iter().copied().collect()],
+        Op::Union { sources, .. } => sources.clone(),
+        Op::Reference(renames) => vec![old(renames)],
+        Op::Output { columns, order } => vec![columns.iter().map(|it| it.column).chain(*order).collect()],
+        Op::Window(window) => vec![window.inputs()],
+        _ => vec![],
+    };
+    by_input.into_iter().enumerate().flat_map(|(input, all)| all.into_iter().map(move |it| (input, it))).collect()
+}

@@ -1,0 +1,136 @@
+//! The types that each operator takes and gives.
+
+use itertools::Itertools;
+
+use crate::node::{
+    Aggregation, Bound, ColumnId, Dag, Function, JoinKind, Node, NodeId, Op, Rename, Steps, Type, Value, WindowCall,
+    WindowFunction,
+};
+
+pub(super) fn exists(ty: Type) -> bool {
+    !matches!(ty, Type::Decimal { precision: 0 | 39.., .. } | Type::Decimal { scale: 39.., .. })
+}
+
+fn holds(ty: Type, value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Exact(value) => ty.range().is_some_and(|range| range.contains(*value)),
+        Value::Float(_) => ty.is_float(),
+        Value::Bytes(bytes) => ty == Type::Binary || ty == Type::Text && str::from_utf8(bytes).is_ok(),
+    }
+}
+
+fn comparable(a: Type, b: Type) -> bool {
+    a == b || a.is_exact() && b.is_exact() || a.is_string() && b.is_string()
+}
+
+fn is_sum(total: Type, value: Type) -> bool {
+    if value.is_float() { total == Type::Float64 } else { value.is_exact() && total.is_exact() }
+}
+
+/// The node has its shape, and its children have been verified.
+pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
+    let Node { op, children } = &dag[node];
+    let operands = children.iter().filter_map(|&child| dag.type_of(child)).collect_vec();
+    let (of, result) = (|column: &ColumnId| dag[*column].ty, dag.type_of(node));
+    let keep_types = |renames: &[Rename]| renames.iter().all(|it| of(&it.from) == of(&it.to));
+    let are_logical = operands.iter().all(|&ty| ty == Type::Bool);
+    result.is_none_or(exists)
+        && match (op, &operands[..]) {
+            (Op::Literal(scalar), _) => holds(scalar.ty, &scalar.value),
+            (Op::Cast(to), [from]) => from.is_string() == to.is_string(),
+            (Op::Arithmetic(_, ty), [a, b]) => !ty.is_string() && comparable(*ty, *a) && comparable(*ty, *b),
+            (Op::Compare(_) | Op::InList, [first, others @ ..]) => others.iter().all(|it| comparable(*first, *it)),
+            (Op::Case, [arms @ .., otherwise]) => arms.chunks(2).all(|arm| arm == [Type::Bool, *otherwise]),
+            (Op::Coalesce, _) => operands.iter().all_equal(),
+            (Op::Call(function, ty), _) => is_call(*function, &operands, *ty),
+            (Op::Define(column), [value]) => of(column) == *value,
+            (Op::Aggregation { function: Aggregation::Count, ty, .. }, _) => *ty == Type::Int64,
+            (Op::Aggregation { function: Aggregation::Sum, ty, .. }, [value]) => is_sum(*ty, *value),
+            (Op::Aggregation { ty, .. }, _) => operands == [*ty],
+            (Op::Scan { table, columns, ordinal }, _) => {
+                columns.iter().all(|(column, field)| dag[*table].fields[*field].ty == Some(of(column)))
+                    && ordinal.iter().all(|it| of(it) == Type::Int64)
+            }
+            (Op::Values { columns, rows }, _) => rows.iter().all(|row| {
+                row.len() == columns.len() && columns.iter().zip(row).all(|(column, value)| holds(of(column), value))
+            }),
+            (Op::Join(JoinKind::Mark(mark)), _) => are_logical && of(mark) == Type::Bool,
+            (Op::Join(JoinKind::Left(right) | JoinKind::Single(right)), _) => are_logical && keep_types(right),
+            (Op::Join(JoinKind::Full { left, right }), _) => are_logical && keep_types(left) && keep_types(right),
+            (Op::And | Op::Or | Op::Not | Op::AnyRow | Op::Filter | Op::Join(_), _) => are_logical,
+            (Op::Sort { ordinal, .. } | Op::Limit { order: Some(ordinal), .. }, _) => of(ordinal) == Type::Int64,
+            (Op::Union { columns, sources }, _) => {
+                sources.iter().all(|it| it.iter().map(of).eq(columns.iter().map(of)))
+            }
+            (Op::Reference(renames), _) => keep_types(renames),
+            (Op::Output { columns, order }, _) => {
+                columns.iter().all(|it| Type::from_arrow(&it.arrow) == Some(of(&it.column)))
+                    && order.iter().all(|it| of(it) == Type::Int64)
+            }
+            (Op::Window(window), _) => {
+                of(&window.ordinal) == Type::Int64 && window.calls.iter().all(|call| is_window_call(dag, call))
+            }
+            _ => true,
+        }
+}
+
+fn is_window_call(dag: &Dag, call: &WindowCall) -> bool {
+    let (of, ty) = (|column: ColumnId| dag[column].ty, dag[call.column].ty);
+    let is_bound =
+        |bound: &Bound| !matches!(*bound, Bound::Value { measure, limit } if !comparable(of(measure), of(limit)));
+    call.frame.iter().all(is_bound)
+        && match call.function {
+            WindowFunction::Count(_) | WindowFunction::PeerGroup => ty == Type::Int64,
+            WindowFunction::Sum(value) => is_sum(ty, of(value)),
+            WindowFunction::CoMoment(x, y) => [ty, of(x), of(y)] == [Type::Float64; 3],
+            WindowFunction::Extreme { value, .. } => ty == of(value),
+            WindowFunction::Nth { value, number: steps, .. } | WindowFunction::Shifted { value, by: steps } => {
+                ty == of(value) && !matches!(steps, Steps::Column(steps) if !of(steps).is_exact())
+            }
+        }
+}
+
+/// Tells only exact values, floats and strings apart.
+fn is_call(function: Function, arguments: &[Type], result: Type) -> bool {
+    use Function::*;
+    let letter = |ty: &Type| {
+        if ty.is_exact() {
+            'e'
+        } else if ty.is_float() {
+            'f'
+        } else {
+            's'
+        }
+    };
+    let takes: String = arguments.iter().map(letter).collect();
+    let forms: &[&str] = match function {
+        Negate | Abs => &["e e", "f f"],
+        Like | Position | Matches => &["ss e"],
+        Substring => &["se s", "see s"],
+        CharLength | OctetLength => &["s e"],
+        Extract(_) | Truncate(_) | Wrap | DropDigits(1..=38) => &["e e"],
+        AddMonths | Bits(_) => &["ee e"],
+        Math(_) | IeeeMath(_) => &["f f", "ff f"],
+        Ieee(_) => &["ff f"],
+        IeeeNarrow => &["f f"],
+        Trim { .. } => &["ss s"],
+        Upper | Lower | Reverse => &["s s"],
+        Replace => &["sss s"],
+        Repeat => &["se s"],
+        SplitPart => &["sse s"],
+        Parse => &["s e", "s f", "s s"],
+        Print => &["e s", "f s", "ee s"],
+        PadDigits(..=38) => &["e s"],
+        UtcOffset { .. } => &["es e"],
+        Within => &["eee e"],
+        Require => &["se e"],
+        Among(_) => &["es e", "fs e", "ss e"],
+        Hash => &["e e", "f e", "s e"],
+        Concat => return result.is_string() && arguments.iter().all(|it| it.is_string()),
+        TryCast => return arguments.len() == 1,
+        Cuda => return takes.starts_with('s'),
+        DropDigits(_) | PadDigits(_) => &[],
+    };
+    forms.contains(&format!("{takes} {}", letter(&result)).as_str())
+}
