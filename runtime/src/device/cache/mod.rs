@@ -29,12 +29,18 @@ use crate::{Error, Result};
 /// NVRTC and LLVM recurse over a kernel's nesting. Only the pages that they touch cost anything.
 const COMPILER_STACK: usize = 256 << 20;
 
+/// How many kernels stay in memory, besides those of prepared queries.
+const MOST_KERNELS: usize = 4096;
+/// LLVM keeps over half a megabyte with each.
+const MOST_CPU_KERNELS: usize = 1024;
+
 type Digest = [u8; 32];
 
 /// Compiled kernels. However many threads ask for a kernel, it is compiled once.
 pub struct KernelCache {
     disk: Option<Disk>,
     loaded: Memo<(DeviceId, Digest), DeviceCode>,
+    loaded_on_cpu: Memo<(DeviceId, Digest), DeviceCode>,
     cubins: Memo<(String, Digest), CachedCubin>,
     compiled: AtomicU64,
     found_on_disk: AtomicU64,
@@ -68,8 +74,9 @@ impl KernelCache {
     pub fn on_disk(disk: Option<DiskCache>) -> Self {
         Self {
             disk: disk.map(Disk::new),
-            loaded: Memo::default(),
-            cubins: Memo::default(),
+            loaded: Memo::new(MOST_KERNELS),
+            loaded_on_cpu: Memo::new(MOST_CPU_KERNELS),
+            cubins: Memo::new(MOST_KERNELS),
             compiled: AtomicU64::new(0),
             found_on_disk: AtomicU64::new(0),
             found_in_memory: AtomicU64::new(0),
@@ -141,18 +148,18 @@ impl KernelCache {
         kernels: &[&Kernel],
         make: impl Fn(usize) -> Result<(DeviceCode, Origin)> + Sync,
     ) -> Result<Vec<Loaded>> {
+        let memo = if device.kind == "cpu" { &self.loaded_on_cpu } else { &self.loaded };
         let (mut found, mut missing) = (Vec::new(), Vec::new());
         for (position, &kernel) in kernels.iter().enumerate() {
             let key = (device, fingerprint(kernel));
-            let loaded =
-                self.loaded.get(&key).map(|code| Loaded { code, origin: Origin::Memory, took: Duration::ZERO });
+            let loaded = memo.get(&key).map(|code| Loaded { code, origin: Origin::Memory, took: Duration::ZERO });
             missing.extend(loaded.is_none().then_some((key, position)));
             found.push(loaded);
         }
         self.found_in_memory.fetch_add((kernels.len() - missing.len()) as u64, Relaxed);
         let made = on_compiler_threads(&missing, |&(key, position)| {
             let (start, mut origin) = (Instant::now(), Origin::Memory);
-            let code = self.remember(&self.loaded, key, kernels[position], |_| {
+            let code = self.remember(memo, key, kernels[position], |_| {
                 let code;
                 (code, origin) = make(position)?;
                 Ok(code)
