@@ -137,7 +137,7 @@ def test_a_gpu_is_used_without_a_word(run_python, gpu):
 
 def test_a_memory_limit(session, query, device):
     hungry = session.sql("SELECT x FROM t ORDER BY x % 977, x")
-    with device_context(device, memory_limit=10_000), pytest.raises(planfuse.OutOfMemoryError):
+    with device_context(device, memory_limit=100), pytest.raises(planfuse.OutOfMemoryError):
         hungry.to_arrow()
     assert hungry.to_arrow().num_rows == 100_000
 

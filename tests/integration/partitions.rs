@@ -52,6 +52,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         devices.iter().filter(|device| device.name == "cpu").map(|cpu| cpu.trial("partitions::spilling", spilling)),
     );
     trials.extend(devices.iter().map(|device| device.trial("partitions::equal_keys_meet", equal_keys_meet)));
+    trials.extend(devices.iter().map(|device| device.trial("partitions::long_sort_keys", long_sort_keys)));
     trials
 }
 
@@ -106,6 +107,22 @@ fn one_large_row_group(context: &ExecutionContext) -> Outcome {
     let ask = |table, context| session.sql(&format!("SELECT n, s FROM {table} WHERE k % 999 = 0"))?.collect(context);
     let limited = context.clone().with_memory_limit(LIMIT);
     assert_eq!(render_batches(&ask("u", &limited)?), render_batches(&ask("t", context)?));
+    Ok(())
+}
+
+/// Whole, the keys that are sampled would not fit either.
+fn long_sort_keys(context: &ExecutionContext) -> Outcome {
+    let (session, numbers) = (Session::builder().kernel_cache(None).build(), 0..200);
+    let texts = StringArray::from_iter_values(numbers.clone().map(|n| format!("{n:03}").repeat(7000)));
+    let columns: [(_, ArrayRef); 2] =
+        [("n", Arc::new(Int64Array::from_iter_values(numbers.clone()))), ("s", Arc::new(texts))];
+    session.register("t", vec![RecordBatch::try_from_iter(columns)?])?;
+    let query = session.sql("SELECT n, s FROM t ORDER BY s DESC")?;
+    let found = render_batches(&query.collect(&context.clone().with_memory_limit(1 << 20))?);
+    assert_eq!(
+        found.iter().map(|row| row[0].clone()).collect_vec(),
+        numbers.rev().map(|n| n.to_string()).collect_vec()
+    );
     Ok(())
 }
 

@@ -11,6 +11,9 @@ use crate::node::{
 /// The rows that are sampled for each range.
 const SAMPLES: u64 = 64;
 
+/// A text in the sample keeps its share of a task's bytes, but at least so many characters.
+const SHORTEST_PREFIX: u64 = 128;
+
 type Keys = Vec<(ColumnId, SortOrder)>;
 
 impl Placer {
@@ -171,7 +174,17 @@ impl Placer {
         let (own_hash, own_tie) =
             (self.dag.with_columns_renamed(hash, &renames), self.dag.new_column("tie", Type::UInt32));
         renames[keys.len() - 1].to = own_tie;
-        let tied = self.dag.map(again, [(own_tie, own_hash)]);
+        // Any values will do as bounds, and long texts could keep the sample from fitting.
+        let mut computed = vec![(own_tie, own_hash)];
+        let length = (self.budget.bytes / (SAMPLES * count as u64)).clamp(SHORTEST_PREFIX, u32::MAX.into());
+        for rename in renames.iter_mut() {
+            if self.dag[rename.to].ty == Type::Text {
+                let operands = [self.dag.column(rename.to), self.dag.literal(1_i64), self.dag.literal(length as i64)];
+                rename.to = self.dag.new_column("prefix", Type::Text);
+                computed.push((rename.to, self.dag.add(Op::Call(Function::Substring, Type::Text), operands)));
+            }
+        }
+        let tied = self.dag.map(again, computed);
         let (by_tie, few) = (
             [(self.dag.column(own_tie), SortOrder::default())],
             Slice { offset: 0, fetch: Some(SAMPLES * count as u64) },

@@ -69,7 +69,7 @@ def test_a_value_that_only_polars_can_hold_is_left_to_it(device):
 def test_a_query_past_the_memory_limit_is_left_to_polars(device):
     query = pl.LazyFrame({"n": range(100_000)}).sort(col("n") % 977, "n")
     with pytest.warns(planfuse.FallbackWarning, match="limit"):
-        assert_frame_equal(query.collect(engine=planfuse.PolarsEngine(memory_limit=10_000)), query.collect())
+        assert_frame_equal(query.collect(engine=planfuse.PolarsEngine(memory_limit=100)), query.collect())
 
 
 @pytest.mark.parametrize("rows", [3, 30_000])
