@@ -214,8 +214,16 @@ class Reader:
         plan = self._frame._ldf
         if has_large_frames and "in-memory-join" not in self._ask(self.root, plan.to_dot_streaming_phys, True):
             return False
-        serialised = self._ask(self.root, self._frame.serialize)
-        return re.search(rb"\xaavalidation(?!\xaaManyToMany)", serialised) is not None
+        return re.search(rb"\xaavalidation(?!\xaaManyToMany)", self._serialised) is not None
+
+    def hides_a_join_condition(self) -> bool:
+        """Polars 1.44 shows an outer `join_where` as an ordinary join, without its comparisons."""
+        kinds = rb"(?s)\xa9condition\x81\xa7NonEqui.*?\xa4args.\xa3how.(....)"
+        return self.version[0] == 14 and any(kind != b"Inne" for kind in re.findall(kinds, self._serialised))
+
+    @functools.cached_property
+    def _serialised(self) -> bytes:
+        return self._ask(self.root, self._frame.serialize)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
