@@ -78,6 +78,7 @@ class Session:
 def query_from_steps(
     session: Session, json: str, tables: list[tuple[str, Batches | None, str, list[str]]]
 ) -> Query: ...
+def stressed_session(switches: list[str]) -> Session: ...
 
 # A table's number. Or a stage, the start and the end of a range of its tasks, and the partition if it is a shuffle.
 Reads: TypeAlias = int | tuple[int, int, int, int | None]

@@ -18,6 +18,7 @@ mod remote;
 mod session;
 mod steps;
 mod stream;
+mod stress;
 
 #[pyo3::pymodule]
 mod _native {
@@ -41,6 +42,8 @@ mod _native {
     use crate::steps::query_from_steps;
     #[pymodule_export]
     use crate::stream::Stream;
+    #[pymodule_export]
+    use crate::stress::stressed_session;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

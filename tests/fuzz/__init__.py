@@ -1,0 +1,1 @@
+"""Seeded random cases. `docs/testing.md` says how to run them."""
