@@ -1,6 +1,7 @@
 """The command line. The exit status is 1 if an answer is wrong or missing, and 2 if nothing could be compared."""
 
 import argparse
+import importlib
 import math
 import os
 import re
@@ -69,6 +70,19 @@ def parser() -> argparse.ArgumentParser:
     add("--data", type=Path, default=cache, metavar="DIR", help=f"holds the tables, or keeps them (default: {cache})")
     add("--json", type=Path, metavar="OUT", help="write every figure")
     add("--chart", type=Path, metavar="OUT.svg", help="draw the times")
+    add = commands.add_parser("shuffles", help="the bytes that TPC-H moves between Dask's workers").add_argument
+    add("--scale", type=positive, default=1.0, metavar="N", help="1 is 6 million rows of lineitem")
+    add("--workers", type=count, nargs="+", default=[1, 2, 4], metavar="N", help="the clusters' sizes (default: 1 2 4)")
+    add("--memory-limit", type=positive, default=80.0, metavar="MiB", help="of each worker (default: 80)")
+    add("--device", default="cpu", metavar="D", help="of every worker (default: cpu)")
+    add("--only", type=re.compile, default="", metavar="REGEX", help="run the queries whose names match")
+    add("--data", type=Path, default=cache, metavar="DIR", help=f"keeps the tables (default: {cache})")
+    add = commands.add_parser("soak", help="the memory of one session over many queries").add_argument
+    add("--queries", type=count, default=10_000, metavar="N", help="how many (default: 10000)")
+    add("--device", default="cpu", metavar="D", help="cpu, cuda or cuda:N (default: cpu)")
+    add = commands.add_parser("growth", help="what ten times the size of a query costs").add_argument
+    add("--device", default="cpu", metavar="D", help="cpu, cuda or cuda:N (default: cpu)")
+    add("--only", type=re.compile, default="", metavar="REGEX", help="time the shapes whose names match")
     add = commands.add_parser("show", help="print or draw what --json wrote").add_argument
     add("json", type=Path)
     add("--chart", type=Path, metavar="OUT.svg")
@@ -91,6 +105,9 @@ def compare(options: argparse.Namespace) -> Comparison:
 def main(arguments: list[str]) -> int:
     options = parser().parse_args(arguments)
     try:
+        if options.command in ("shuffles", "soak", "growth"):
+            print(importlib.import_module(f"{__package__}.{options.command}").report(options))
+            return 0
         if options.command == "show":
             comparison = Comparison.load(options.json)
             print(report.heading(comparison), *(report.table(comparison, run) for run in comparison.runs), sep="\n\n")
