@@ -1,17 +1,111 @@
-"""The examples of a page of the manual run, in order, and print what it says."""
+"""The manual's examples run, and print what it says. Those in Rust are in `tests/src/manual.rs`."""
 
+import datetime
+import os
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import planfuse
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
+PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
+# What a page takes for granted.
+GIVEN = {
+    "README.md": "import planfuse, polars; lazy_frame = polars.scan_parquet('sf1/nation.parquet').select(polars.len())",
+    "docs/device-data.md": """
+import numpy, planfuse, sys
+session, torch, shop_tensor, price_array = planfuse.Session(), numpy, numpy.arange(3), numpy.ones(3)
+if sys.argv[1] == "cuda":
+    import cupy, torch
+    shop_tensor, price_array = torch.arange(3, device="cuda"), cupy.ones(3)
+""",
+}
+# It reads region's keys.
+SUBSTRAIT_JSON = """{"relations": [{"root": {"names": ["key"], "input": {"read": {"namedTable": {"names": ["region"]},
+  "baseSchema": {"names": ["r_regionkey"], "struct": {"types": [{"i64": {"nullability": 1}}]}}}}}}]}"""
+
+
+def field(number, *parts):
+    contents = b"".join(parts)
+    return bytes([number << 3 | 2, len(contents)]) + contents
+
+
+SCHEMA = field(2, field(1, b"r_regionkey"), field(2, field(1, field(7, b"\x10\x01"))))
+SUBSTRAIT_BINARY = field(3, field(2, field(1, field(1, SCHEMA, field(7, field(1, b"region")))), field(2, b"key")))
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["python.md", "polars.md"])
-def test_the_examples(run_python, device, page):
-    assert run_python("".join(blocks(page, "python")), PLANFUSE_DEVICE=device).stdout == "".join(blocks(page, "text"))
+def pages_with(language):
+    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)])
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [line for line in lines if line.startswith(("plan-compile ", "tpch-data "))]
+
+
+@pytest.fixture
+def files(tmp_path, tpch_data):
+    """The files that examples name."""
+    for name in ("sf1", "sf100", "tables"):
+        shutil.copytree(tpch_data, tmp_path / name)
+    shutil.copy(tpch_data / "q18.sql", tmp_path)
+    (tmp_path / "scratch").mkdir()
+    (tmp_path / "q.sql").write_text("SELECT count(*) FROM orders WHERE o_totalprice > $floor")
+    (tmp_path / "q.json").write_text(SUBSTRAIT_JSON)
+    (tmp_path / "q.pb").write_bytes(SUBSTRAIT_BINARY)
+    return tmp_path
+
+
+@pages_with("python")
+def test_python(run_python, files, device, page):
+    script = "\n".join([GIVEN.get(page, ""), *blocks(page, "python")])
+    script = script.replace('device_context("cuda:0")', f'device_context("{device}")')
+    script = script.replace("local_cluster()", f'local_cluster(["{device}"] * 2)')
+    (files / "examples.py").write_text(script)
+    ended = run_python(
+        "import runpy; runpy.run_path('examples.py', run_name='__main__')", device, PLANFUSE_DEVICE=device
+    )
+    assert ended.stdout == "".join(blocks(page, "text"))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+def test_commands(files, device, page):
+    main = "import sys; from planfuse._command import main; sys.exit(main())"
+    script = f"""
+        plan-compile() {{ "{sys.executable}" -c '{main}' "$@"; }}
+        tpch-data() {{ rm -r "$3"; "${{PLANFUSE_TPCH_DATA_BIN:-$(type -P tpch-data)}}" "$1" 0.01 "$3"; }}
+    """
+    environment = {
+        **os.environ,
+        "PLANFUSE_DEVICE": device,
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+    }
+    for line in commands(page):
+        ended = subprocess.run(
+            ["bash", "-ec", script + line], cwd=files, env=environment, capture_output=True, check=False
+        )
+        assert ended.returncode == 0, f"{line}\n{ended.stderr.decode()}"
+
+
+@pages_with("sql")
+def test_sql(tpch_data, device, page):
+    session, values = planfuse.Session(), {"since": datetime.date(1995, 1, 1), "floor": 100}
+    for path in tpch_data.glob("*.parquet"):
+        session.register(path.stem, path)
+    for query in map(session.sql, blocks(page, "sql")):
+        assert query.bind({name: values[name] for name in query.parameters}).to_polars().row(0)[0] > 0
+
+
+@pages_with("rust")
+def test_rust_is_copied_to_where_it_runs(page):
+    copies = (ROOT / "tests/src/manual.rs").read_text().replace("//! ", "").replace("//!", "")
+    for block in blocks(page, "rust"):
+        assert block.replace("cuda(0)?", "cpu()") in copies

@@ -7,6 +7,7 @@
 
 mod database;
 mod emulated;
+mod manual;
 mod mode;
 mod render;
 
