@@ -6,6 +6,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::scalar::{boolean, connect, fit};
 use super::{Failure, Outcome, Row, operate, order};
@@ -29,13 +30,41 @@ pub fn run(plan: &Plan, inputs: &Inputs) -> Outcome<Vec<Vec<Value>>> {
 
 /// The rows of any relation that does not depend on an enclosing query.
 pub fn evaluate(dag: &Dag, relation: NodeId, inputs: &Inputs) -> Outcome<Vec<Row>> {
-    Scope { dag, inputs, row: &Row::new(), outer: None }.rows(relation)
+    Scope { dag, inputs, row: &Row::new(), outer: None, lists: &Lists::default() }.rows(relation)
 }
 
 /// The value of an expression for one row.
 pub fn evaluate_expression(dag: &Dag, expression: NodeId, row: &Row, inputs: &Inputs) -> Outcome {
-    Scope { dag, inputs, row, outer: None }.value(expression)
+    Scope { dag, inputs, row, outer: None, lists: &Lists::default() }.value(expression)
 }
+
+/// The values of an expression for these values of its only column. A list of literals is not read again for each.
+pub(crate) fn evaluate_for_each(
+    dag: &Dag,
+    expression: NodeId,
+    column: ColumnId,
+    values: &[&Value],
+) -> Outcome<Vec<Value>> {
+    let literal = |item: &NodeId| match &dag[*item].op {
+        // Equal floats may differ in their bits.
+        Op::Literal(scalar) if !scalar.ty.is_float() => Some(&scalar.value),
+        _ => None,
+    };
+    let list = |node: NodeId| match (&dag[node].op, &dag[node].children[..]) {
+        (Op::InList, [_, items @ ..]) if !items.is_empty() => {
+            Some((node, items.iter().map(literal).collect::<Option<_>>()?))
+        }
+        _ => None,
+    };
+    let (lists, inputs) = (&dag.pre_order(expression).filter_map(list).collect(), &Inputs::default());
+    let value = |&value: &&Value| {
+        Scope { dag, inputs, row: &[(column, value.clone())].into(), outer: None, lists }.value(expression)
+    };
+    values.iter().map(value).collect()
+}
+
+/// The items of some `InList` nodes.
+type Lists<'a> = FxHashMap<NodeId, FxHashSet<&'a Value>>;
 
 const NO_COLUMN: Failure = Failure::Malformed("a column is used where it does not exist");
 
@@ -72,6 +101,7 @@ struct Scope<'a> {
     inputs: &'a Inputs,
     row: &'a Row,
     outer: Option<&'a Scope<'a>>,
+    lists: &'a Lists<'a>,
 }
 
 impl Scope<'_> {
@@ -96,6 +126,12 @@ impl Scope<'_> {
             },
             Op::AnyRow => connect(true, self.rows(children[0])?.iter().map(|row| self.at(row).value(children[1]))),
             Op::Define(_) | Op::SortKey(_) => self.value(children[0]),
+            Op::InList if self.lists.contains_key(&expression) => {
+                let (value, items) = (self.value(children[0])?, &self.lists[&expression]);
+                let is_found = items.contains(&value);
+                let is_unknown = value == Value::Null || !is_found && items.contains(&Value::Null);
+                Ok(if is_unknown { Value::Null } else { boolean(is_found) })
+            }
             _ => {
                 let first = children.first().and_then(|&child| self.dag.type_of(child)).unwrap_or(Type::Bool);
                 operate(op, first, children.len(), &mut |at| self.value(children[at]))

@@ -164,10 +164,8 @@ impl Lowerer<'_> {
             self.known.field(coding.table, coding.field)?.dictionary.as_ref()?.iter().collect();
         let nullable = self.known.expression(input).nullable;
         entries.extend(nullable.then_some(&Value::Null));
-        let (dag, inputs) = (self.known.dag, eval::Inputs::default());
-        let Op::Column(column) = dag[input].op else { return None };
-        let answer = |entry: &Value| eval::evaluate_expression(dag, node, &[(column, entry.clone())].into(), &inputs);
-        let answers: Vec<Value> = entries.into_iter().map(answer).try_collect().ok()?;
+        let Op::Column(column) = self.known.dag[input].op else { return None };
+        let answers = eval::evaluate_for_each(self.known.dag, node, column, &entries).ok()?;
 
         let value = self.evaluate(input);
         let index = if nullable {
