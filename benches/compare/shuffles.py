@@ -20,23 +20,23 @@ MEGABYTE = 1e6
 class Traffic:
     # The partitions of all shuffles, whichever worker reads them.
     shuffled: int
-    # All that Dask carried from one worker to another: partitions, broadcasts and partial results.
+    # All that left a worker: partitions, broadcasts, partial results and the result.
     moved: int
 
 
-def _received(dask_worker: Any) -> int:
-    return int(dask_worker.transfer_incoming_bytes_total)
+def _sent(dask_worker: Any) -> int:
+    return int(dask_worker.transfer_outgoing_bytes_total)
 
 
 def measure(query: planfuse.Query, client: Any, memory_limit: int, want: pl.DataFrame) -> Traffic:
     record: Any = distributed.get_task_stream
-    before = sum(client.run(_received).values())
+    before = sum(client.run(_sent).values())
     with record(client) as stream:
         got = pl.DataFrame(planfuse.dask.collect(query, client, memory_limit=memory_limit))
     if problem := fault(got, want):
         raise ValueError(f"the cluster's answer differs from that of one device: {problem}")
     shuffled = sum(task["nbytes"] for task in stream.data if task["key"][0].startswith("split-stage"))
-    return Traffic(shuffled, sum(client.run(_received).values()) - before)
+    return Traffic(shuffled, sum(client.run(_sent).values()) - before)
 
 
 def table(traffic: dict[int, dict[str, Traffic]]) -> str:
