@@ -223,7 +223,7 @@ class Reader:
 
     @functools.cached_property
     def _serialised(self) -> bytes:
-        return self._ask(self.root, self._frame.serialize)  # type: ignore[no-any-return]
+        return self._ask(self.root, self._frame.serialize)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
