@@ -67,7 +67,7 @@ def _join(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
     walk.has_join |= how in ("Inner", "Left", "Right", "Full")
     # Such a join merges no keys. Asking about any other would copy its frames for nothing.
     if how in ("Left", "Right") and not (coalesces and view.left_on):
-        refuse_if(walk.reader.hides_a_join_condition(), "an outer `join_where` before Polars 2")
+        refuse_if(walk.reader.hides_a_join_condition(), "an outer `join_where` before Polars 2.1")
     left_on, right_on = walk.expressions(view.left_on), walk.expressions(view.right_on)
     left_keys = walk.scope(left, view.input_left).full_length(left_on)
     right_keys = walk.scope(right, view.input_right).full_length(right_on)

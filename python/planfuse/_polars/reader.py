@@ -217,9 +217,9 @@ class Reader:
         return re.search(rb"\xaavalidation(?!\xaaManyToMany)", self._serialised) is not None
 
     def hides_a_join_condition(self) -> bool:
-        """Polars 1.44 shows an outer `join_where` as an ordinary join, without its comparisons."""
+        """Before 2.1, Polars shows an outer `join_where` as an ordinary join, without its comparisons."""
         kinds = rb"(?s)\xa9condition\x81\xa7NonEqui.*?\xa4args.\xa3how.(....)"
-        return self.version[0] == 14 and any(kind != b"Inne" for kind in re.findall(kinds, self._serialised))
+        return self.version[0] < 16 and any(kind != b"Inne" for kind in re.findall(kinds, self._serialised))
 
     @functools.cached_property
     def _serialised(self) -> bytes:

@@ -160,7 +160,7 @@ def _cumulative(call: Call) -> Term:
     is_summable = dtypes.is_number(dtype) or call.kind() in ("Boolean", "Decimal", "Duration")
     call.expect(is_summable or call.name != "cum_sum" and dtypes.is_temporal(dtype))
     if call.name == "cum_sum":
-        # Polars 1.44 says that the sum of UInt128 is Int64, and then gives UInt128.
+        # Before 2.2, Polars says that the sum of UInt128 is Int64, and then gives UInt128.
         call.expect(call.kind() != "UInt128" or call.dtype == dtype)
         result = aggregates.sum_as(span.sum(), call.type)
     else:

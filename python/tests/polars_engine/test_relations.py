@@ -8,7 +8,7 @@ from against_polars import DATA, check
 from left_to_polars import check_falls_back
 from polars import col
 
-IS_OLD = pl.__version__.startswith("1.")
+VERSION = tuple(map(int, pl.__version__.split(".")[:2]))
 ROWS = DATA.lazy().select("id", "g", "i", "odd", "s", "colour", "tag")
 OTHER = DATA.lazy().select("id", "j", "s", i=col("j") * 2, g="g").head(25)
 
@@ -78,13 +78,13 @@ def test_other_joins(device, query):
 def test_an_outer_join_where_keeps_its_condition(device, how, test):
     left, right = pl.LazyFrame({"a": [1, 2, 3]}), pl.LazyFrame({"b": [2, 9]})
     query = left.join_where(right, test, how=how).sort("a", "b")
-    (check_falls_back if IS_OLD else check)(query)
+    (check_falls_back if VERSION < (2, 1) else check)(query)
     check(left.join(right, left_on="a", right_on="b", how=how, coalesce=False), in_order=False)
 
 
 def test_a_running_sum_of_the_widest_integers_keeps_their_type(device):
     query = pl.LazyFrame({"a": [1, 2]}, schema={"a": pl.UInt128}).select(col("a").cum_sum())
-    (check_falls_back if IS_OLD else check)(query)
+    (check_falls_back if VERSION < (2, 2) else check)(query)
 
 
 @pytest.mark.parametrize("strategy", ["backward", "forward", "nearest"])
