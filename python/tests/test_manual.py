@@ -1,10 +1,8 @@
 """The manual's examples run, and print what it says. Those in Rust are in `tests/src/manual.rs`."""
 
 import datetime
-import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -77,22 +75,16 @@ def test_python(run_python, files, device, page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_commands(files, device, page):
+def test_commands(run_python, files, device, page):
     main = "import sys; from planfuse._command import main; sys.exit(main())"
     script = f"""
         plan-compile() {{ "{sys.executable}" -c '{main}' "$@"; }}
         tpch-data() {{ rm -r "$3"; "${{PLANFUSE_TPCH_DATA_BIN:-$(type -P tpch-data)}}" "$1" 0.01 "$3"; }}
     """
-    environment = {
-        **os.environ,
-        "PLANFUSE_DEVICE": device,
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-    }
+    shell = "import os, sys; os.execvp('bash', ['bash', '-ec', sys.argv[1]])"
     for line in commands(page):
-        ended = subprocess.run(
-            ["bash", "-ec", script + line], cwd=files, env=environment, capture_output=True, check=False
-        )
-        assert ended.returncode == 0, f"{line}\n{ended.stderr.decode()}"
+        ended = run_python(shell, script + line, check=False, PLANFUSE_DEVICE=device)
+        assert ended.returncode == 0, f"{line}\n{ended.stderr}"
 
 
 @pages_with("sql")
