@@ -8,6 +8,7 @@ mod compile;
 mod device;
 mod explain;
 mod failure;
+mod listener;
 mod machine;
 mod messages;
 mod output;
@@ -23,6 +24,7 @@ use clap::Parser;
 
 use crate::arguments::{Call, Command};
 use crate::failure::Failure;
+pub use crate::listener::listen;
 
 /// Runs the command and gives its exit status. It takes over the process: it sets the panic hook and the subscriber of
 /// `tracing`, and exits if the arguments are wrong or ask for help.

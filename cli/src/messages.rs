@@ -1,19 +1,14 @@
 //! Notes and warnings on standard error, one line each, and text that is safe to show on a terminal.
 
-use std::fmt::{Debug, Write as _};
 use std::io::Write as _;
 
 use itertools::Itertools;
-use tracing::field::Field;
-use tracing::level_filters::LevelFilter;
-use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Level, Metadata, Subscriber};
+use tracing::Level;
 
 pub fn install() {
     // A panic is caught and reported as an error, so the default hook would say it twice.
     std::panic::set_hook(Box::new(|_| {}));
-    // This fails only if there is a subscriber already.
-    _ = tracing::subscriber::set_global_default(Warnings);
+    crate::listen(Level::WARN, |_, text| line("warning", &text));
 }
 
 pub fn line(kind: &str, text: &str) {
@@ -36,38 +31,4 @@ pub fn escape(text: &str) -> String {
         if is_unprintable(character) { escaped.extend(character.escape_default()) } else { escaped.push(character) }
     }
     escaped
-}
-
-/// Shows the library's warnings, and ignores everything else.
-struct Warnings;
-
-impl Subscriber for Warnings {
-    fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.is_event() && *metadata.level() <= Level::WARN && metadata.target().starts_with("planfuse")
-    }
-
-    fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(LevelFilter::WARN)
-    }
-
-    fn event(&self, event: &Event) {
-        let mut text = String::new();
-        event.record(&mut |field: &Field, value: &dyn Debug| match field.name() {
-            "message" => _ = write!(text, "{value:?}"),
-            name => _ = write!(text, " {name}={value:?}"),
-        });
-        line("warning", &text);
-    }
-
-    fn new_span(&self, _: &Attributes) -> Id {
-        Id::from_u64(1)
-    }
-
-    fn record(&self, _: &Id, _: &Record) {}
-
-    fn record_follows_from(&self, _: &Id, _: &Id) {}
-
-    fn enter(&self, _: &Id) {}
-
-    fn exit(&self, _: &Id) {}
 }

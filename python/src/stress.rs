@@ -19,6 +19,7 @@ pub fn stressed_session(switches: Vec<String>) -> PyResult<Session> {
             "collisions" => stress.tuning.colliding_hashes = true,
             "large_scans" => stress.tuning.large_scans = true,
             "large_sorts" => stress.tuning.large_sorts = true,
+            "thorough" => stress.tuning.thorough = true,
             "sparse_keys" => stress.tuning.sparse_keys = true,
             _ => return Err(PyValueError::new_err(format!("there is no switch {switch:?}"))),
         }
