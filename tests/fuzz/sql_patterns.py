@@ -45,7 +45,8 @@ SCALARS = {
         CAST(<int> AS <integer>) · TRY_CAST(<int> AS <integer>) · CAST(<dec> AS BIGINT) · TRY_CAST(<float> AS INT)
         TRY_CAST(<text> AS INT) · CAST(<bool> AS INT) · length(<text>) · strpos(<text>, <text>)
         octet_length(<text>) ¦ strlen({0}) · (<date> - <date>) · extract(<date_part> FROM <date>)
-        extract(<time_part> FROM <time>) · date_diff('<unit>', <time>, <time>) · epoch_ms(<time>)
+        extract(<time_part> FROM <time>) · date_diff('<unit>', <time>, <time>)
+        epoch_ms(<time>) ¦ epoch_ms(date_trunc('millisecond', {0}))
     """),
     "dec": patterns("""
         (<dec> + <dec>) · (<dec> - <int>) · (<dec> * <dec>) · (<int> * <dec>) · (<dec> % 1.5) · (- <dec>) · abs(<dec>)

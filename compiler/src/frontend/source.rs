@@ -41,12 +41,8 @@ fn with_subqueries_announced(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     let seen = tokens.iter().enumerate().filter(|(_, it)| !matches!(it.token, Token::Whitespace(_))).collect_vec();
     let token = |at: usize| seen.get(at).map_or(&Token::EOF, |(_, it)| &it.token);
     let is_word = |at, words: &[Keyword]| matches!(token(at), Token::Word(word) if words.contains(&word.keyword));
-    let is_operator = |at| {
-        !matches!(
-            token(at),
-            Token::Word(_) | Token::LParen | Token::RParen | Token::Comma | Token::SemiColon | Token::EOF
-        )
-    };
+    let is_sign =
+        |at| !matches!(token(at), Token::Word(_) | Token::LParen | Token::RParen | Token::SemiColon | Token::EOF);
     let (mut open, mut starts) = (vec![], BTreeSet::new());
     for at in 0..seen.len() {
         open.extend((*token(at) == Token::LParen).then_some(at));
@@ -57,7 +53,7 @@ fn with_subqueries_announced(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
             let is_quantified = is_word(first - 2, &[Keyword::ANY, Keyword::SOME, Keyword::ALL]);
             let before = (first - 2).wrapping_sub(is_quantified.into());
             let leads = [Keyword::SELECT, Keyword::WHERE, Keyword::AND, Keyword::OR, Keyword::THEN, Keyword::ELSE];
-            starts.extend((is_operator(before) || is_word(before, &leads)).then_some(seen[first].0));
+            starts.extend((is_sign(before) || is_word(before, &leads)).then_some(seen[first].0));
         }
     }
     let mut announced = Vec::with_capacity(tokens.len());

@@ -93,7 +93,7 @@ const CALENDAR: &[Entry] = &[
     ("millennium century decade year isoyear quarter month week/weekofyear day/dayofmonth", "time", Int, "That part."),
     ("dayofweek/weekday isodow dayofyear hour minute second millisecond microsecond", "time", Int, "That part."),
     ("epoch", "time", Double, "Seconds since 1970, exactly, or those of an interval."),
-    ("epoch_ms", "x", Epoch, "Whole milliseconds since 1970 of a time, or the timestamp of so many."),
+    ("epoch_ms", "x", Epoch, "Milliseconds since 1970 of a time, rounded down, or the timestamp of so many."),
     ("epoch_us epoch_ns", "time", BigInt, "Whole microseconds or nanoseconds since 1970."),
     ("to_timestamp", "seconds", Timestamp, "So long after 1970, to the nearest microsecond, in the zone UTC."),
     ("dayname monthname", "time", Text, "In English."),

@@ -104,8 +104,7 @@ impl Translator<'_> {
         let mut operands = vec![self.dag.literal(function.definition.as_str())];
         for (argument, ty) in arguments.into_iter().zip(&function.parameters) {
             let (wanted, argument) = (ty.to_arrow(), self.adapt(argument, &ty.to_arrow())?);
-            let converts =
-                (wanted.is_integer() && argument.arrow.is_integer()) || (ty.is_float() && is_number(argument.ty()));
+            let converts = (wanted.is_integer() && argument.is_whole()) || (ty.is_float() && is_number(argument.ty()));
             if !converts && argument.ty() != *ty {
                 return self.invalid(format!("{} takes {ty}, not {}", function.name(), argument.ty()));
             }
@@ -148,7 +147,7 @@ impl Translator<'_> {
     /// An `Int64`, for the function of this name.
     pub(super) fn whole_number(&mut self, value: Typed, name: &str) -> Result<NodeId> {
         let value = self.adapt(value, &DataType::Int64)?;
-        if !value.arrow.is_integer() {
+        if !value.is_whole() {
             return self.invalid(format!("{name} needs whole numbers, not {}", value.ty()));
         }
         Ok(self.coerce(value, &DataType::Int64)?.node)

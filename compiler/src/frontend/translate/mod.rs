@@ -45,6 +45,11 @@ impl Typed {
     fn ty(&self) -> Type {
         Type::from_arrow(&self.arrow).unwrap_or(Type::Bool)
     }
+
+    /// A sum of integers may be a decimal without places.
+    fn is_whole(&self) -> bool {
+        self.arrow.is_integer() || matches!(self.ty(), Type::Decimal { scale: 0, .. })
+    }
 }
 
 struct Translator<'a> {

@@ -49,8 +49,9 @@ impl Translator<'_> {
                 let Some(field) = self.field(name, part)? else { return Ok(Some(self.null())) };
                 self.boundaries(field, start, end)?
             }
-            ("epoch_ms", [count]) if count.arrow.is_integer() => {
-                self.with(MICROSECONDS, count.node, Arithmetic::Multiply, 1000)
+            ("epoch_ms", [count]) if count.is_whole() => {
+                let count = self.whole_number(count.clone(), name)?;
+                self.with(MICROSECONDS, count, Arithmetic::Multiply, 1000)
             }
             ("epoch_ms" | "epoch_us", [value]) => {
                 let part = if name == "epoch_ms" { DatePart::Millisecond } else { DatePart::Microsecond };
