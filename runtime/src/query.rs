@@ -176,7 +176,10 @@ impl Query {
         file: Option<PlanFile>,
         table: impl Fn(&str) -> Result<Option<Arc<Snapshot>>>,
     ) -> Result<Self> {
-        source.plan.verify().map_err(|cause| Error::Internal(format!("the bound plan is wrong: {cause}")))?;
+        // A file's plan was verified as it was read.
+        if file.is_none() {
+            source.plan.verify().map_err(|cause| Error::Internal(format!("the bound plan is wrong: {cause}")))?;
+        }
         let normal = normalize(source.plan.clone())?;
         let input = |(id, fields): (TableId, BTreeSet<usize>)| {
             let name = normal.dag[id].name.clone();

@@ -62,9 +62,10 @@ fn replaces_damaged_entries() -> Outcome {
     let fresh = || KernelCache::new(Some(folder.path().into()));
     let path = fresh().cubin(&kernel(1), "sm_90")?.cubin_path.ok_or("no cubin")?;
     let (sound, another) = (fs::read(&path)?, fs::read(fresh().cubin(&kernel(2), "sm_90")?.cubin_path.ok_or("none")?)?);
-    let mut flipped = sound.clone();
-    flipped[200] ^= 1;
-    for damaged in [&[], &sound[..sound.len() / 2], &flipped, &another] {
+    let places = || (0..sound.len()).step_by(sound.len() / 30).chain([sound.len() - 1]);
+    let flipped = places().map(|at| [&sound[..at], &[sound[at] ^ (1 << (at % 8))], &sound[at + 1..]].concat());
+    let cut = places().map(|at| sound[..at].to_vec());
+    for damaged in flipped.chain(cut).chain([another, sound.repeat(2)]) {
         fs::write(&path, damaged)?;
         let [first, second] = [fresh(), fresh()];
         assert_eq!(first.cubin(&kernel(1), "sm_90")?.bytes, second.cubin(&kernel(1), "sm_90")?.bytes);
