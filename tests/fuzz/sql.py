@@ -48,6 +48,8 @@ def ways(random, devices):
 
     switches = tuple(switch for switch in SWITCHES if random.random() < 0.35)
     others = [{"switches": ("unoptimised",)}] * 3 + [{"switches": switches}] * 3
+    # Optimising for the CPU takes most of the time of a case that has it.
+    others += [{"switches": ("thorough", *switches)}] * (random.random() < 0.15)
     others += [{"switches": ("partitions",)}, {"memory_limit": random.choice([16, 32, 64]) << 10}]
     other = random.choice(others)
     return [way(device, **options) for device in devices for options in ({}, other)]

@@ -26,7 +26,7 @@ impl Mode {
         let undersized = tuned(Tuning { size_estimate: Some(0.0), ..usual });
         [
             mode("streamed", false, Strings::Dictionary, plain),
-            mode("resident", true, Strings::Large, plain),
+            mode("resident", true, Strings::Large, tuned(Tuning { thorough: true, ..usual })),
             mode(
                 "chunks",
                 false,
@@ -37,7 +37,7 @@ impl Mode {
                 "large_scans",
                 true,
                 Strings::Dictionary,
-                tuned(Tuning { large_scans: true, large_sorts: true, ..usual }),
+                tuned(Tuning { large_scans: true, large_sorts: true, thorough: true, ..usual }),
             ),
             mode(
                 "collisions",

@@ -41,6 +41,7 @@ impl Builder {
             functions: self.functions,
             block_threads,
             template: None,
+            effort: Default::default(),
         }
     }
 

@@ -22,8 +22,8 @@ use crate::{Error, Result};
 
 /// Past this many arguments, further numbers are read from the program's constants.
 const ARGUMENTS_BEFORE_SPILLING: usize = 400;
-/// CUDA passes a kernel at most 32,764 bytes.
-const MOST_ARGUMENTS: usize = 4000;
+/// A column takes at most three on its way in, and as many on its way out.
+const MOST_ARGUMENTS: usize = 25_000;
 /// Turns of an unbounded loop between two looks at the halt flag.
 const TURNS_PER_POLL: i128 = 4096;
 

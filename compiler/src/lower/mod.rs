@@ -60,12 +60,15 @@ use self::lowerer::Lowerer;
 use self::result::ResultLanes;
 use self::schedule::Schedule;
 use self::sort::SortLayout;
-use crate::kernel::{Atomic, Build, Expr, Prim, Target};
+use crate::kernel::{Atomic, Build, Effort, Expr, Prim, Target};
 use crate::node::{Function, NodeId, Op};
 use crate::pipeline::{Known, Pipeline, Pipelines, State};
 use crate::program::Program;
 use crate::pruning::Pruning;
 use crate::{Diagnostic, Error, Result};
+
+const FEW_ROWS: u64 = 1000;
+const MANY_ROWS: u64 = 1_000_000;
 
 pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Program> {
     let is_cuda = |&node: &NodeId| matches!(known.dag[node].op, Op::Call(Function::Cuda, _));
@@ -90,7 +93,23 @@ pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Pro
     let Some(Layout::Result(result)) = k.layouts.last().cloned() else {
         return Err(Error::internal("the last state is not the result"));
     };
-    Ok(k.into_program(result.layout.clone()))
+    let mut program = k.into_program(result.layout.clone());
+    if target == Target::Cpu && !known.tuning.thorough {
+        let effort = effort(known, pipelines);
+        program.launches.iter_mut().for_each(|launch| launch.kernel.effort = effort);
+    }
+    Ok(program)
+}
+
+/// It follows the tables' sizes too, so that a low estimate cannot leave much work to slow code.
+fn effort(known: &Known, pipelines: &Pipelines) -> Effort {
+    let largest_table = known.facts.values().map(|table| table.expected_rows().unwrap_or(u64::MAX)).max();
+    match largest_table.unwrap_or(0) {
+        _ if pipelines.pipelines.iter().any(|pipeline| pipeline.rows > MANY_ROWS as f64) => Effort::Full,
+        ..=FEW_ROWS => Effort::Least,
+        rows if rows <= MANY_ROWS => Effort::Bounded,
+        _ => Effort::Full,
+    }
 }
 
 /// Where a piece of state lies in memory, and the code that works on it.

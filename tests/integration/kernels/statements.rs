@@ -1,6 +1,7 @@
 //! Control flow, memory, functions and names.
 
 use planfuse::ExecutionContext;
+use planfuse_compiler::emit::cuda::MOST_PARAMS;
 use planfuse_compiler::kernel::Prim::*;
 use planfuse_compiler::kernel::{Build, Builder, Expr, Space, Special, Stmt, Ty, VarKind, Variable};
 
@@ -25,7 +26,13 @@ fn alone(k: &mut Builder) {
 }
 
 fn arguments_of_every_type(context: &ExecutionContext) -> Outcome {
+    // A GPU finds the later ones in memory.
+    [0, MOST_PARAMS - 3, MOST_PARAMS].into_iter().try_for_each(|unused| arguments_after(unused, context))
+}
+
+fn arguments_after(unused: usize, context: &ExecutionContext) -> Outcome {
     let mut rig = Rig::new(context);
+    (0..unused).for_each(|_| drop(rig.argument("unused", U32, VarKind::Fixed, 0)));
     let out = rig.output("out", F64, 6)?;
     // The upper half of a narrow argument's word is ignored.
     let narrow = [(I32, -5_i32 as u32), (U32, u32::MAX), (F32, 1.5_f32.to_bits())];

@@ -1,11 +1,18 @@
 //! Queries that are very large, or whose text would break generated code if it got in.
 
 use arrow::array::StringArray;
-use planfuse::Stage;
+use planfuse::{Stage, internals};
+use planfuse_compiler::kernel::{Effort, Target};
 
 use super::*;
 
-tests![hostile_text_stays_text, a_table_has_a_thousand_columns, a_thousand_ors, ten_thousand_items_in_a_list];
+tests![
+    hostile_text_stays_text,
+    a_table_has_a_thousand_columns,
+    a_thousand_ors,
+    ten_thousand_items_in_a_list,
+    only_much_work_is_optimised_for_the_cpu
+];
 
 fn hostile_text_stays_text(context: &ExecutionContext) -> Outcome {
     const PAYLOAD: &str = "#error escaped";
@@ -31,14 +38,14 @@ fn hostile_text_stays_text(context: &ExecutionContext) -> Outcome {
 
 fn a_table_has_a_thousand_columns(context: &ExecutionContext) -> Outcome {
     let column = |at: i64| {
-        let values = Int64Array::from(vec![Some(at), (at % 10 != 1).then_some(0), Some(-at)]);
+        let values = Int64Array::from(vec![Some(at), (at % 20 == 0).then_some(0), Some(-at)]);
         (format!("c{at}"), Arc::new(values) as ArrayRef)
     };
-    let (session, table) = (session(), RecordBatch::try_from_iter((0..1000).map(column))?);
+    let (session, table) = (session(), RecordBatch::try_from_iter((0..1100).map(column))?);
     session.register("t", table.clone())?;
     assert_eq!(ask(&session, "SELECT c999 + c1 FROM t", context)?, "1000; NULL; -1000");
     assert_eq!(session.sql("SELECT * FROM t")?.collect(context)?[0].columns(), table.columns());
-    session.register("t", RecordBatch::try_from_iter((0..2000).map(column))?)?;
+    session.register("t", RecordBatch::try_from_iter((0..7000).map(column))?)?;
     assert!(matches!(assert_fails(ask(&session, "SELECT * FROM t", context), "too many columns"), Error::Limit(_)));
     Ok(())
 }
@@ -66,6 +73,23 @@ fn ten_thousand_items_in_a_list(context: &ExecutionContext) -> Outcome {
             ask(&session, &format!("SELECT count(*), max(n) FROM t WHERE {column} IN ({list})"), context)?,
             "72 497"
         );
+    }
+    Ok(())
+}
+
+fn only_much_work_is_optimised_for_the_cpu(_: &ExecutionContext) -> Outcome {
+    let (scan, triples) = ("SELECT sum(n) FROM t", "SELECT sum(a.n * b.n * c.n) FROM t a, t b, t c");
+    for (rows, sql, target, effort) in [
+        (1000, scan, Target::Cpu, Effort::Least),
+        (1001, scan, Target::Cpu, Effort::Bounded),
+        (1_000_001, scan, Target::Cpu, Effort::Full),
+        (1000, triples, Target::Cpu, Effort::Full),
+        (1000, scan, Target::Cuda, Effort::Full),
+    ] {
+        let session = session();
+        session.register("t", numbers(0..rows))?;
+        let program = internals::program(&session.sql(sql)?, target)?;
+        assert_eq!(program.launches[0].kernel.effort, effort, "{sql} over {rows} rows");
     }
     Ok(())
 }

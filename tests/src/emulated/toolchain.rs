@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LOCAL, RTLD_NOW};
-use planfuse_compiler::emit;
+use planfuse_compiler::emit::{self, cuda::MOST_PARAMS};
 use planfuse_compiler::kernel::Kernel;
 use tempfile::NamedTempFile;
 
@@ -51,7 +51,11 @@ impl Toolchain {
 
     pub fn compile(&self, kernel: &Kernel) -> Result<Library, String> {
         let name = emit::entry_name(kernel);
-        let words: Vec<_> = (0..kernel.entry.params.len()).map(|word| format!("Argument{{words + {word}}}")).collect();
+        let passed = |word| match word {
+            MOST_PARAMS => format!("(const u64*)(words + {word})"),
+            _ => format!("Argument{{words + {word}}}"),
+        };
+        let words: Vec<_> = (0..kernel.entry.params.len().min(MOST_PARAMS + 1)).map(passed).collect();
         let source = format!("{SHIM}\n{}\nEMULATED_ENTRY({name}({}))\n", emit::cuda::source(kernel), words.join(", "));
         build(&self.folder, &name, &source, KERNEL_FLAGS, RTLD_LOCAL)
     }

@@ -15,6 +15,10 @@ use crate::program::Program;
 /// The comment in a source that holds a user's own code, which is then to blame if it does not compile.
 pub const USER_CODE: &str = "// a function of the user's own";
 
+/// CUDA passes a kernel at most 32,764 bytes. So an entry takes only so many of its parameters, and then, if there are
+/// more, the address of their words.
+pub const MOST_PARAMS: usize = 4000;
+
 /// A whole translation unit, for a kernel that passes [`Kernel::verify`]. It needs no header. Compile it with
 /// `--device-int128 --fmad=false`.
 pub fn source(kernel: &Kernel) -> String {
@@ -115,7 +119,17 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn entry(&mut self, kernel: &Kernel) {
-        let params = kernel.entry.params.iter().map(|&param| format!("\n    {}", self.declare(param))).join(",");
+        let (passed, later) = kernel.entry.params.split_at(kernel.entry.params.len().min(MOST_PARAMS));
+        let mut params = passed.iter().map(|&param| format!("\n    {}", self.declare(param))).join(",");
+        if !later.is_empty() {
+            let words = self.names.claim("later_arguments");
+            params += &format!(",\n    const u64* __restrict__ {words}");
+            for (position, &param) in later.iter().enumerate() {
+                // Read at each use, since there are far too many for registers.
+                let ty = type_name(self.function.info(param).ty, self.constant[param.0 as usize]);
+                self.variables[param.0 as usize] = format!("(*({ty} const*)({words} + {position}))");
+            }
+        }
         let (threads, name) = (kernel.block_threads, entry_name(kernel));
         self.definition(&format!("extern \"C\" __global__ void __launch_bounds__({threads}) {name}({params})"));
     }

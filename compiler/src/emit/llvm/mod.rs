@@ -16,19 +16,23 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetMachine};
 
 use super::{entry_name, numbered};
-use crate::kernel::Kernel;
+use crate::kernel::{Effort, Kernel};
 use crate::program::Program;
 use crate::{Error, Result};
 
 /// LLVM takes minutes to pack the straight-line code of hundreds of comparisons into vectors.
 const MOST_PACKED_PARAMS: usize = 256;
+/// The optimiser's time grows with the square of a kernel's size, and takes seconds from here on.
+const HUGE_INSTRUCTIONS: usize = 10_000;
+/// The stack that a kernel's arrays and calls may need.
+const BASE_STACK_BYTES: usize = 512 << 10;
 
-/// Runs one block of a grid. `arguments` holds a word for each of the kernel's parameters.
-pub type Entry = unsafe extern "C" fn(arguments: *const u64, block: u32, blocks: u32);
+type Entry = unsafe extern "C" fn(arguments: *const u64, block: u32, blocks: u32);
 
 /// A kernel's machine code, which is freed with this value.
 pub struct MachineCode {
     entry: Entry,
+    stack_bytes: usize,
     // Fields drop in this order, and the engine borrows the context.
     _engine: ExecutionEngine<'static>,
     _context: Context,
@@ -40,17 +44,33 @@ unsafe impl Send for MachineCode {}
 unsafe impl Sync for MachineCode {}
 
 impl MachineCode {
-    /// May be called on many threads at once, for as long as `self` lives.
-    pub fn entry(&self) -> Entry {
-        self.entry
+    /// Runs some blocks of a grid of `count`, on a larger stack if need be. Many threads may do so at once.
+    ///
+    /// # Safety
+    /// `arguments` has a word for each of the kernel's parameters, and they describe all the memory that it uses.
+    pub unsafe fn run(&self, arguments: &[u64], blocks: impl Iterator<Item = u32>, count: u32) {
+        // SAFETY: the code lives as long as `self`, and the caller vouches for the rest.
+        let run = |block| unsafe { (self.entry)(arguments.as_ptr(), block, count) };
+        stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || blocks.for_each(run));
     }
 }
 
 /// Compiles a kernel that passes [`Kernel::verify`].
 pub fn compile(kernel: &Kernel) -> Result<MachineCode> {
     let context = Context::create();
-    let module = optimised(&context, &[kernel])?;
-    let engine = module.create_jit_execution_engine(OptimizationLevel::Default).map_err(Failure::from)?;
+    let (module, machine) = emitted(&context, &[kernel])?;
+    let is_worth_optimising = match kernel.effort {
+        Effort::Least => false,
+        Effort::Bounded => instructions(&module) <= HUGE_INSTRUCTIONS,
+        Effort::Full => true,
+    };
+    if is_worth_optimising {
+        optimise(&module, &machine, &[kernel])?;
+    }
+    let level = if is_worth_optimising { OptimizationLevel::Default } else { OptimizationLevel::None };
+    // At worst each value has a place of its own.
+    let stack_bytes = BASE_STACK_BYTES + instructions(&module) * size_of::<i128>();
+    let engine = module.create_jit_execution_engine(level).map_err(Failure::from)?;
     library::link(&module, &engine);
     let address = engine.get_function_address(&entry_name(kernel)).map_err(Failure::from)?;
     drop(module);
@@ -58,10 +78,10 @@ pub fn compile(kernel: &Kernel) -> Result<MachineCode> {
     let entry = unsafe { std::mem::transmute::<usize, Entry>(address) };
     // SAFETY: the engine refers to LLVM's context on the heap, not to the handle that moves, and drops before it.
     let engine = unsafe { std::mem::transmute::<ExecutionEngine<'_>, ExecutionEngine<'static>>(engine) };
-    Ok(MachineCode { entry, _engine: engine, _context: context })
+    Ok(MachineCode { entry, stack_bytes, _engine: engine, _context: context })
 }
 
-/// The optimised LLVM IR of a kernel that passes [`Kernel::verify`].
+/// The optimised LLVM IR of a kernel that passes [`Kernel::verify`], whatever its [`Effort`].
 pub fn text(kernel: &Kernel) -> Result<String> {
     let context = Context::create();
     Ok(optimised(&context, &[kernel])?.to_string())
@@ -108,6 +128,11 @@ fn host() -> Emitted<&'static Host> {
 }
 
 fn optimised<'c>(context: &'c Context, kernels: &[&Kernel]) -> Emitted<Module<'c>> {
+    let (module, machine) = emitted(context, kernels)?;
+    optimise(&module, &machine, kernels).map(|()| module)
+}
+
+fn emitted<'c>(context: &'c Context, kernels: &[&Kernel]) -> Emitted<(Module<'c>, TargetMachine)> {
     if let Some(kernel) = kernels.iter().find(|kernel| kernel.block_threads != 1) {
         return Err(format!("a block on the CPU has one thread, not {}", kernel.block_threads).into());
     }
@@ -120,8 +145,16 @@ fn optimised<'c>(context: &'c Context, kernels: &[&Kernel]) -> Emitted<Module<'c
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     kernels.iter().try_for_each(|kernel| stmt::define(context, &module, host, kernel))?;
     module.verify()?;
+    Ok((module, machine))
+}
+
+fn instructions(module: &Module) -> usize {
+    let blocks = module.get_functions().flat_map(|function| function.get_basic_blocks());
+    blocks.map(|block| block.get_instructions().count()).sum()
+}
+
+fn optimise(module: &Module, machine: &TargetMachine, kernels: &[&Kernel]) -> Emitted {
     // The level alone decides whether LLVM vectorises, whatever the options say.
     let packs = kernels.iter().all(|kernel| kernel.entry.params.len() <= MOST_PACKED_PARAMS);
-    module.run_passes(if packs { "default<O2>" } else { "default<O1>" }, &machine, PassBuilderOptions::create())?;
-    Ok(module)
+    Ok(module.run_passes(if packs { "default<O2>" } else { "default<O1>" }, machine, PassBuilderOptions::create())?)
 }

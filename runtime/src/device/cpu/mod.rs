@@ -65,10 +65,9 @@ impl Queue for Cpu {
         // Blocks start in order, so one that waits for an earlier block waits for one that is running.
         let next = AtomicU32::new(0);
         let work = || {
-            for block in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&block| block < blocks) {
-                // SAFETY: there is a word for each parameter, and the kernel stays within what they describe.
-                unsafe { kernel.code.entry()(arguments.as_ptr(), block, blocks) };
-            }
+            let own = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&block| block < blocks);
+            // SAFETY: there is a word for each parameter, and the kernel stays within what they describe.
+            unsafe { kernel.code.run(arguments, own, blocks) };
         };
         watchdog::watch(interrupt, || match blocks {
             1 => work(),

@@ -12,9 +12,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::buffer::Buffer;
+use arrow::datatypes::ToByteSlice;
 use cudarc::driver::sys::{self, CUresult};
 use cudarc::driver::{CudaEvent, CudaStream};
 use parking_lot::Mutex;
+use planfuse_compiler::emit::cuda::MOST_PARAMS;
 use planfuse_compiler::kernel::{Kernel, Target};
 
 pub(crate) use self::card::Card;
@@ -247,7 +249,14 @@ impl Queue for Cuda {
         if let Some(flag) = interrupt.halt_flag {
             self.note_halt_flag(flag, &entered)?;
         }
-        module.launch(&self.lane.stream, blocks, arguments, &entered)
+        if arguments.len() <= MOST_PARAMS {
+            return module.launch(&self.lane.stream, blocks, arguments, None, &entered);
+        }
+        // It is freed on the stream, and so after the kernel.
+        let later = arguments[MOST_PARAMS..].to_byte_slice();
+        let memory = self.allocate(later.len())?;
+        self.upload(memory.address(), later)?;
+        module.launch(&self.lane.stream, blocks, arguments, Some(memory.address()), &entered)
     }
 
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {

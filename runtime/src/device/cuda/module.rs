@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use arrow::buffer::MutableBuffer;
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaStream, sys};
+use planfuse_compiler::emit::cuda::MOST_PARAMS;
 use planfuse_compiler::emit::entry_name;
 use planfuse_compiler::kernel::Kernel;
 
@@ -68,11 +69,20 @@ impl Module {
         Ok(registers as u32)
     }
 
-    pub fn launch(&self, stream: &CudaStream, blocks: u64, arguments: &[u64], _: &Entered) -> Result<()> {
+    /// If there are over [`MOST_PARAMS`] arguments, `later` is the address of a copy of the rest.
+    pub fn launch(
+        &self,
+        stream: &CudaStream,
+        blocks: u64,
+        arguments: &[u64],
+        later: Option<u64>,
+        _: &Entered,
+    ) -> Result<()> {
         check_arguments(self.params, arguments)?;
         let (grid, threads) = (blocks.clamp(1, self.resident_blocks) as u32, self.block_threads);
         // The driver reads each parameter's size from its word, and the low bytes come first.
-        let mut words: Vec<*mut c_void> = arguments.iter().map(|word| (&raw const *word).cast_mut().cast()).collect();
+        let passed = arguments.iter().take(MOST_PARAMS).chain(&later);
+        let mut words: Vec<*mut c_void> = passed.map(|word| (&raw const *word).cast_mut().cast()).collect();
         let words = if words.is_empty() { null_mut() } else { words.as_mut_ptr() };
         // SAFETY: there is a word for each parameter, and the kernel stays within what they describe.
         unsafe {
