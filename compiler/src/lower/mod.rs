@@ -101,7 +101,7 @@ pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Pro
     Ok(program)
 }
 
-/// It follows the tables' sizes too, so that a low estimate cannot leave much work to slow code.
+/// It follows the tables' sizes too, since an estimate may be far too low.
 fn effort(known: &Known, pipelines: &Pipelines) -> Effort {
     let largest_table = known.facts.values().map(|table| table.expected_rows().unwrap_or(u64::MAX)).max();
     match largest_table.unwrap_or(0) {
