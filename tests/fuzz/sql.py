@@ -1,5 +1,6 @@
 """Random SQL on DuckDB, and on planfuse in several ways: as it is, unoptimised, stressed, and with little memory."""
 
+import functools
 import math
 import tempfile
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 import planfuse
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from . import tables as random_tables
@@ -19,6 +21,14 @@ SECONDS = 30
 OVERFLOWS = ["overflow", "out of range", "does not fit"]
 
 
+@functools.lru_cache(maxsize=8)
+def session_with(switches):
+    """Cases share sessions, so that a kernel which the cache mistook for another would show."""
+    session = planfuse.Session()
+    session._native = planfuse._native.stressed_session(list(switches))
+    return session
+
+
 @dataclass(frozen=True)
 class Way:
     device: str
@@ -27,8 +37,7 @@ class Way:
     memory_limit: int | None = None
 
     def run(self, sql, tables, schemas):
-        session = planfuse.Session()
-        session._native = planfuse._native.stressed_session(list(self.switches))
+        session = session_with(self.switches)
         with tempfile.TemporaryDirectory() as folder:
             for name, table in tables.items():
                 if self.storage == "parquet":
@@ -60,10 +69,10 @@ def rows_of(table):
 
 
 class Peer:
-    """DuckDB, with the tables of the last case."""
+    """DuckDB, with the tables of the last case and the schema of the last answer."""
 
     def __init__(self):
-        self.database, self.tables = None, {}
+        self.database, self.tables, self.schema = None, {}, None
 
     def run(self, tree, tables, optimised=True):
         settings = {"threads": 1, "default_null_order": "NULLS_LAST_ON_ASC_FIRST_ON_DESC"}
@@ -74,7 +83,9 @@ class Peer:
                     self.database.register("given", table).execute(f"CREATE OR REPLACE TABLE {name} AS FROM given")
             self.tables = tables
             self.database.execute(f"PRAGMA {'enable' if optimised else 'disable'}_optimizer")
-            return rows_of(self.database.sql(tree.text(for_peer=True)).to_arrow_table())
+            answer = self.database.sql(tree.text(for_peer=True)).to_arrow_table()
+            self.schema = answer.schema
+            return rows_of(answer)
         except (duckdb.InternalException, duckdb.FatalException):
             self.database, self.tables = None, {}
             raise
@@ -116,6 +127,13 @@ def difference(found, expected, is_ordered):
     return None if len(found) == len(expected) else f"{len(found)} rows, not {len(expected)}"
 
 
+def has_dropped_places(schema, rows):
+    """Where a union's decimals would need over 38 digits, DuckDB rounds some away. We keep them, or overflow."""
+    widest = [(at, ty.scale) for at, ty in enumerate(schema.types) if pa.types.is_decimal(ty) and ty.precision == 38]
+    values = ((row[at], places) for row in rows for at, places in widest if isinstance(row[at], Decimal))
+    return any(value.as_tuple().exponent < -places for value, places in values)
+
+
 def answers(sql, tables, schemas, chosen):
     """Of the ways that gave one. The types of results differ from DuckDB's, so an overflow is no fault."""
     found = {}
@@ -154,6 +172,8 @@ def check(tree, tables, schemas, chosen, is_ordered):
         return "compared without the peer"
     if not (problem := difference(rows, expected, is_ordered)):
         return "compared" if rows else "compared, without rows"
+    if has_dropped_places(PEER.schema, rows):
+        return "compared without the peer"
     try:
         if not difference(rows, PEER.run(tree, tables, optimised=False), is_ordered):
             return "the peer agrees only without its optimiser"
