@@ -59,6 +59,8 @@ pub enum Error {
     /// The query is past a stated limit.
     #[error("{0}")]
     Limit(String),
+    #[error("out of memory: {0}")]
+    OutOfMemory(String),
     /// A bug in planfuse.
     #[error("internal error: {0}")]
     Internal(String),

@@ -1,10 +1,15 @@
 //! Sessions that take a few rows down the paths of large or unlucky data, for the project's fuzzer.
 
-use planfuse::internals::{Budget, Stress, with_stress};
+use std::sync::LazyLock;
+
+use planfuse::internals::{Budget, Stress, stressed_beside};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::session::Session;
+
+/// They share their kernels, so that one which the cache mistook for another would show.
+static KERNELS: LazyLock<planfuse::Session> = LazyLock::new(|| planfuse::Session::builder().kernel_cache(None).build());
 
 #[pyfunction]
 pub fn stressed_session(switches: Vec<String>) -> PyResult<Session> {
@@ -24,5 +29,5 @@ pub fn stressed_session(switches: Vec<String>) -> PyResult<Session> {
             _ => return Err(PyValueError::new_err(format!("there is no switch {switch:?}"))),
         }
     }
-    Ok(Session { inner: with_stress(planfuse::Session::builder().kernel_cache(None), stress).build() })
+    Ok(Session { inner: stressed_beside(&KERNELS, stress) })
 }

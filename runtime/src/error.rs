@@ -80,6 +80,7 @@ impl From<planfuse_compiler::Error> for Error {
             Compiler::Invalid(problem) => Self::Invalid(problem),
             Compiler::Unsupported(problems) => Self::Unsupported(problems),
             Compiler::Limit(message) => Self::Limit(message),
+            Compiler::OutOfMemory(message) => Self::OutOfMemory(message),
             Compiler::Internal(message) => Self::Internal(message),
         }
     }

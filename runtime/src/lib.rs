@@ -68,7 +68,7 @@ pub mod internals {
         CacheStats, CachedCubin, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, Stage,
     };
     pub use crate::query::{facts, program, query_from_plan};
-    pub use crate::session::{Stress, with_stress};
+    pub use crate::session::{Stress, stressed_beside, with_stress};
     #[cfg(feature = "sql")]
     pub use crate::steps::{StepsTable, query_from_steps};
     pub use crate::tasks::remote;

@@ -33,7 +33,7 @@ pub(crate) struct Shared {
     files: Mutex<IndexMap<String, Arc<Registered>>>,
     pub keeps_columns: bool,
     pub kept: Kept,
-    pub kernels: KernelCache,
+    pub kernels: Arc<KernelCache>,
     pub scan_kernels: Mutex<FxHashMap<DeviceId, Arc<ScanKernels>>>,
     pub stress: Stress,
     #[cfg(feature = "sql")]
@@ -72,6 +72,11 @@ pub fn with_stress(builder: SessionBuilder, stress: Stress) -> SessionBuilder {
     SessionBuilder { stress, ..builder }
 }
 
+/// A new session that shares the compiled kernels of another.
+pub fn stressed_beside(other: &Session, stress: Stress) -> Session {
+    with_stress(Session::builder(), stress).build_with(other.0.kernels.clone())
+}
+
 impl SessionBuilder {
     /// The folder that keeps compiled CUDA kernels between processes, or `None` to keep them only in memory. The
     /// default is `$PLANFUSE_CACHE_DIR`, or else `planfuse/kernels` in the user's cache folder.
@@ -96,7 +101,11 @@ impl SessionBuilder {
     }
 
     pub fn build(self) -> Session {
-        let Self { kernel_cache, allow_files, keeps_columns, stress } = self;
+        self.build_with(Arc::new(KernelCache::on_disk(self.kernel_cache.clone())))
+    }
+
+    fn build_with(&self, kernels: Arc<KernelCache>) -> Session {
+        let Self { allow_files, keeps_columns, stress, .. } = *self;
         Session(Arc::new(Shared {
             tables: RwLock::default(),
             allow_files,
@@ -104,7 +113,7 @@ impl SessionBuilder {
             keeps_columns,
             kept: Kept::default(),
             scan_kernels: Mutex::default(),
-            kernels: KernelCache::on_disk(kernel_cache),
+            kernels,
             stress,
             #[cfg(feature = "sql")]
             rewrites: RwLock::default(),

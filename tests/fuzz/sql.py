@@ -1,6 +1,5 @@
 """Random SQL on DuckDB, and on planfuse in several ways: as it is, unoptimised, stressed, and with little memory."""
 
-import functools
 import math
 import tempfile
 from dataclasses import dataclass
@@ -21,14 +20,6 @@ SECONDS = 30
 OVERFLOWS = ["overflow", "out of range", "does not fit"]
 
 
-@functools.lru_cache(maxsize=8)
-def session_with(switches):
-    """Cases share sessions, so that a kernel which the cache mistook for another would show."""
-    session = planfuse.Session()
-    session._native = planfuse._native.stressed_session(list(switches))
-    return session
-
-
 @dataclass(frozen=True)
 class Way:
     device: str
@@ -37,7 +28,8 @@ class Way:
     memory_limit: int | None = None
 
     def run(self, sql, tables, schemas):
-        session = session_with(self.switches)
+        session = planfuse.Session()
+        session._native = planfuse._native.stressed_session(list(self.switches))
         with tempfile.TemporaryDirectory() as folder:
             for name, table in tables.items():
                 if self.storage == "parquet":

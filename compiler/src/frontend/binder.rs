@@ -6,7 +6,6 @@ use std::sync::{Arc, LazyLock};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion_common::config::ConfigOptions;
 use datafusion_common::{DataFusionError, SchemaError, TableReference};
-use datafusion_expr::logical_plan::builder::LogicalTableSource;
 use datafusion_expr::planner::{ContextProvider, ExprPlanner};
 use datafusion_expr::{AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion_sql::planner::{ParserOptions, SqlToRel};
@@ -14,7 +13,8 @@ use datafusion_sql::sqlparser::ast::{Query, Statement};
 use rustc_hash::FxHashMap;
 
 use super::Catalog;
-use super::declared_functions::{AGGREGATES, SCALARS, declared};
+use super::declared_functions::{AGGREGATES, SCALARS, WINDOWS, declared};
+use super::narrow::{Names, Table};
 use super::note::{HIDDEN, Note, NotePlanner};
 use super::source::Source;
 use super::translate::lacking_function;
@@ -51,10 +51,9 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         Arc::new(datafusion_functions::unicode::planner::UnicodeFunctionPlanner),
         Arc::new(datafusion_functions_aggregate::planner::AggregateFunctionPlanner),
     ];
-    let windows = datafusion_functions_window::all_default_window_functions()
-        .into_iter()
-        .map(|it| (it.name().to_owned(), it))
-        .collect();
+    let windows = datafusion_functions_window::all_default_window_functions().into_iter();
+    let mut windows: FxHashMap<_, _> = windows.map(|it| (it.name().to_owned(), it)).collect();
+    windows.extend(declared(WINDOWS).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
     Registry { scalars, aggregates, windows, planners, options }
 });
 
@@ -85,10 +84,16 @@ pub(super) fn unknown_function(name: &str) -> Diagnostic {
     )
 }
 
-pub(super) fn bind(query: Box<Query>, catalog: &dyn Catalog, notes: Vec<Note>, source: &Source) -> Result<LogicalPlan> {
+pub(super) fn bind(
+    query: Box<Query>,
+    catalog: &dyn Catalog,
+    notes: Vec<Note>,
+    names: Option<Names>,
+    source: &Source,
+) -> Result<LogicalPlan> {
     let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(NotePlanner(notes))];
     planners.extend(REGISTRY.planners.iter().cloned());
-    let context = Context { catalog, planners, tables: RefCell::default() };
+    let context = Context { catalog, planners, names, tables: RefCell::default() };
     let options = ParserOptions::new()
         .with_parse_float_as_decimal(true)
         .with_collect_spans(true)
@@ -103,7 +108,7 @@ pub(super) fn build(
     source: &Source,
     build: impl FnOnce(&Tables) -> datafusion_common::Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
-    let context = Context { catalog, planners: vec![], tables: RefCell::default() };
+    let context = Context { catalog, planners: vec![], names: None, tables: RefCell::default() };
     build(&|name| context.get_table_source(TableReference::bare(name))).map_err(|error| context.explain(&error, source))
 }
 
@@ -112,8 +117,9 @@ pub(super) type Tables<'a> = dyn Fn(&str) -> datafusion_common::Result<Arc<dyn T
 struct Context<'a> {
     catalog: &'a dyn Catalog,
     planners: Vec<Arc<dyn ExprPlanner>>,
+    names: Option<Names>,
     /// The catalog is asked once for each name, since it may have to open files.
-    tables: RefCell<FxHashMap<String, Result<Arc<dyn TableSource>>>>,
+    tables: RefCell<FxHashMap<String, Result<Arc<Table>>>>,
 }
 
 /// The type without the details of its storage, which queries cannot observe.
@@ -140,14 +146,14 @@ fn suggest(problem: Diagnostic, name: &str, candidates: impl IntoIterator<Item =
 }
 
 impl Context<'_> {
-    fn table(&self, name: &str) -> Result<Arc<dyn TableSource>> {
+    fn table(&self, name: &str) -> Result<Arc<Table>> {
         let Some(schema) = self.catalog.schema(name)? else {
             let problem =
                 Diagnostic { missing_table: Some(name.into()), ..Diagnostic::new(format!("unknown table `{name}`")) };
             return Err(Error::Invalid(suggest(problem, name, self.catalog.names())));
         };
         let fields = schema.fields().iter().map(|field| Field::new(field.name(), plain_type(field.data_type()), true));
-        Ok(Arc::new(LogicalTableSource::new(Arc::new(Schema::new(fields.collect::<Vec<_>>())))))
+        Ok(Arc::new(Table::new(Schema::new(fields.collect::<Vec<_>>()), self.names.as_ref())))
     }
 
     fn explain(&self, error: &DataFusionError, source: &Source) -> Error {
@@ -184,7 +190,9 @@ impl Context<'_> {
                         Some(known) => problem.with_help(format!("did you mean `{}`?", known.flat_name())),
                         None => {
                             let names = valid_fields.iter().map(|known| known.name.clone());
-                            suggest(problem, &field.name, names.filter(|name| !name.contains(HIDDEN)))
+                            let tables = self.tables.borrow();
+                            let unseen = tables.values().flatten().flat_map(|table| table.hidden_names());
+                            suggest(problem, &field.name, names.filter(|name| !name.contains(HIDDEN)).chain(unseen))
                         }
                     }
                 }
@@ -219,7 +227,7 @@ impl ContextProvider for Context<'_> {
     fn get_table_source(&self, name: TableReference) -> datafusion_common::Result<Arc<dyn TableSource>> {
         let mut tables = self.tables.borrow_mut();
         let table = tables.entry(name.to_string()).or_insert_with_key(|name| self.table(name));
-        table.clone().map_err(|error| DataFusionError::External(error.into()))
+        Ok(table.clone().map_err(|error| DataFusionError::External(error.into()))?)
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {

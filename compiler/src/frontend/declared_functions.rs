@@ -6,16 +6,17 @@ mod registry;
 
 use std::sync::LazyLock;
 
-use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use datafusion_common::{Result, internal_err};
-use datafusion_expr::function::AccumulatorArgs;
+use datafusion_expr::function::{AccumulatorArgs, PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion_expr::{
-    Accumulator, AggregateUDFImpl, ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, Volatility,
+    Accumulator, AggregateUDFImpl, ColumnarValue, PartitionEvaluator, ScalarFunctionArgs, ScalarUDFImpl, Signature,
+    Volatility, WindowUDFImpl,
 };
 use rustc_hash::FxHashMap;
 
-pub(super) use self::registry::{AGGREGATES, SCALARS};
-use self::registry::{Entry, Gives, Topics, WINDOWS};
+pub(super) use self::registry::{AGGREGATES, SCALARS, WINDOWS};
+use self::registry::{Entry, Gives, Topics};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Declared {
@@ -93,15 +94,15 @@ macro_rules! describe {
         fn signature(&self) -> &Signature {
             &self.signature
         }
-
-        fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-            Ok(self.gives.arrow(arguments))
-        }
     };
 }
 
 impl ScalarUDFImpl for Declared {
     describe!();
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(self.gives.arrow(arguments))
+    }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
         internal_err!("DataFusion runs nothing")
@@ -111,11 +112,28 @@ impl ScalarUDFImpl for Declared {
 impl AggregateUDFImpl for Declared {
     describe!();
 
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(self.gives.arrow(arguments))
+    }
+
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         internal_err!("DataFusion runs nothing")
     }
 
     fn supports_within_group_clause(&self) -> bool {
         self.name.starts_with("percentile")
+    }
+}
+
+impl WindowUDFImpl for Declared {
+    describe!();
+
+    fn field(&self, call: WindowUDFFieldArgs) -> Result<FieldRef> {
+        let arguments: Vec<_> = call.input_fields().iter().map(|field| field.data_type().clone()).collect();
+        Ok(Field::new(call.name(), self.gives.arrow(&arguments), true).into())
+    }
+
+    fn partition_evaluator(&self, _: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
+        internal_err!("DataFusion runs nothing")
     }
 }

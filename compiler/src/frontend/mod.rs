@@ -13,6 +13,7 @@ mod formula;
 pub mod frame;
 mod inline;
 mod limits;
+mod narrow;
 mod note;
 mod refuse;
 mod rewrite;
@@ -87,6 +88,10 @@ fn guarded<T>(sql: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
         return Err(Error::Limit(format!("the query is longer than {MAX_LENGTH} bytes")));
     }
     let stack = STACK_BYTES + sql.len() * STACK_BYTES_PER_SQL_BYTE;
+    // stacker would panic.
+    if std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(stack).is_err() {
+        return Err(Error::OutOfMemory(format!("cannot reserve {stack} bytes of host memory to read the query")));
+    }
     catch_unwind(AssertUnwindSafe(|| stacker::grow(stack, work))).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::internal(format!("binding the query failed: {}", text.unwrap_or("no reason given"))))
@@ -112,12 +117,14 @@ fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
     }
     syntax::respell(&mut query, catalog, &source)?;
     let (mut unsupported, mut unknown) = refuse::remove_unsupported(&mut query, catalog, &source);
+    // The bodies of the user's functions may name columns too.
+    let names = narrow::Names::of(&query, &source).filter(|_| !has_calls);
     let (mut notes, ctes) = syntax::prepare(&mut query, &source);
     if has_calls {
         inline::point_at_calls(&mut query, &mut notes, &source);
     }
-    let plan =
-        binder::bind(query, catalog, notes, &source).and_then(|plan| translate::translate(&plan, &ctes, &source));
+    let plan = binder::bind(query, catalog, notes, names, &source)
+        .and_then(|plan| translate::translate(&plan, &ctes, &source));
     match plan {
         Err(Error::Unsupported(more)) => unsupported.extend(more),
         // Otherwise the result is that of a query with parts missing, and means nothing.

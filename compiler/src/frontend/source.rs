@@ -1,10 +1,9 @@
 //! The query's text: parsing it, and finding the bytes that a part of the syntax tree came from.
 
-use std::collections::BTreeSet;
+mod hints;
 
 use datafusion_sql::sqlparser::ast::{Query, Statement};
 use datafusion_sql::sqlparser::dialect::GenericDialect;
-use datafusion_sql::sqlparser::keywords::Keyword;
 use datafusion_sql::sqlparser::parser::{Parser, ParserError};
 use datafusion_sql::sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer};
 use itertools::Itertools;
@@ -33,38 +32,6 @@ struct Mark {
 
 pub(super) fn too_deep() -> Error {
     Error::Limit(format!("the query nests more than {MAX_DEPTH} levels deep"))
-}
-
-/// Where a value may stand, the parser knows a subquery only by its first word. So `((a) UNION (b))` becomes
-/// `(SELECT * FROM (a) UNION (b))` there.
-fn with_subqueries_announced(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
-    let seen = tokens.iter().enumerate().filter(|(_, it)| !matches!(it.token, Token::Whitespace(_))).collect_vec();
-    let token = |at: usize| seen.get(at).map_or(&Token::EOF, |(_, it)| &it.token);
-    let is_word = |at, words: &[Keyword]| matches!(token(at), Token::Word(word) if words.contains(&word.keyword));
-    let is_sign =
-        |at| !matches!(token(at), Token::Word(_) | Token::LParen | Token::RParen | Token::SemiColon | Token::EOF);
-    let (mut open, mut starts) = (vec![], BTreeSet::new());
-    for at in 0..seen.len() {
-        open.extend((*token(at) == Token::LParen).then_some(at));
-        if let Some(first @ 2..) = open.pop_if(|_| *token(at) == Token::RParen)
-            && open.last() == Some(&(first - 1))
-            && is_word(at + 1, &[Keyword::UNION, Keyword::EXCEPT, Keyword::INTERSECT])
-        {
-            let is_quantified = is_word(first - 2, &[Keyword::ANY, Keyword::SOME, Keyword::ALL]);
-            let before = (first - 2).wrapping_sub(is_quantified.into());
-            let leads = [Keyword::SELECT, Keyword::WHERE, Keyword::AND, Keyword::OR, Keyword::THEN, Keyword::ELSE];
-            starts.extend((is_sign(before) || is_word(before, &leads)).then_some(seen[first].0));
-        }
-    }
-    let mut announced = Vec::with_capacity(tokens.len());
-    for (at, token) in tokens.iter().enumerate() {
-        if starts.contains(&at) {
-            let words = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
-            announced.extend(words.map(|word| TokenWithSpan::new(word, token.span)));
-        }
-        announced.push(token.clone());
-    }
-    announced
 }
 
 impl<'a> Source<'a> {
@@ -116,7 +83,9 @@ impl<'a> Source<'a> {
     pub fn statements(&self) -> Result<Vec<(Statement, Option<Span>)>> {
         // The parser takes up to three of its own levels for one of ours.
         let parser = Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_DEPTH);
-        let mut parser = parser.with_tokens_with_locations(with_subqueries_announced(&self.tokens));
+        let tokens = hints::added(&self.tokens);
+        let has_hints = tokens.len() > self.tokens.len();
+        let mut parser = parser.with_tokens_with_locations(tokens);
         let mut statements = vec![];
         loop {
             let mut is_delimited = statements.is_empty();
@@ -129,7 +98,11 @@ impl<'a> Source<'a> {
                 _ if is_delimited => parser.parse_statement(),
                 _ => parser.expected("end of statement", next.clone()),
             };
-            statements.push((statement.map_err(|error| self.syntax_error(error))?, self.span(next.span)));
+            let mut statement = statement.map_err(|error| self.syntax_error(error))?;
+            if has_hints {
+                hints::remove(&mut statement);
+            }
+            statements.push((statement, self.span(next.span)));
         }
     }
 
@@ -175,6 +148,15 @@ impl<'a> Source<'a> {
 
     pub fn text(&self, span: Span) -> &str {
         &self.text[span.start..span.end]
+    }
+
+    /// All that the parser could take for a name.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.tokens.iter().filter_map(|it| match &it.token {
+            Token::Word(word) => Some(&*word.value),
+            Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) => Some(&**text),
+            _ => None,
+        })
     }
 
     /// The first token that spells a name.

@@ -13,7 +13,7 @@ use inkwell::context::Context;
 use inkwell::execution_engine::ExecutionEngine;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetMachine};
+use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetData, TargetMachine};
 
 use super::{entry_name, numbered};
 use crate::kernel::{Effort, Kernel};
@@ -58,18 +58,20 @@ impl MachineCode {
 /// Compiles a kernel that passes [`Kernel::verify`].
 pub fn compile(kernel: &Kernel) -> Result<MachineCode> {
     let context = Context::create();
-    let (module, machine) = emitted(&context, &[kernel])?;
+    let module = emitted(&context, &[kernel])?;
+    let mut size = instructions(&module);
     let is_worth_optimising = match kernel.effort {
         Effort::Least => false,
-        Effort::Bounded => instructions(&module) <= HUGE_INSTRUCTIONS,
+        Effort::Bounded => size <= HUGE_INSTRUCTIONS,
         Effort::Full => true,
     };
     if is_worth_optimising {
-        optimise(&module, &machine, &[kernel])?;
+        optimise(&module, &[kernel])?;
+        size = instructions(&module);
     }
     let level = if is_worth_optimising { OptimizationLevel::Default } else { OptimizationLevel::None };
     // At worst each value has a place of its own.
-    let stack_bytes = BASE_STACK_BYTES + instructions(&module) * size_of::<i128>();
+    let stack_bytes = BASE_STACK_BYTES + size * size_of::<i128>();
     let engine = module.create_jit_execution_engine(level).map_err(Failure::from)?;
     library::link(&module, &engine);
     let address = engine.get_function_address(&entry_name(kernel)).map_err(Failure::from)?;
@@ -115,37 +117,46 @@ impl From<Failure> for Error {
 struct Host {
     cpu: String,
     features: String,
+    data_layout: String,
+}
+
+impl Host {
+    fn detect() -> Emitted<Self> {
+        Target::initialize_native(&InitializationConfig::default())?;
+        let (cpu, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
+        let host = Self { cpu: cpu.to_string(), features: features.to_string(), data_layout: String::new() };
+        let data_layout = host.machine()?.get_target_data().get_data_layout().as_str().to_string_lossy().into();
+        Ok(Self { data_layout, ..host })
+    }
+
+    fn machine(&self) -> Emitted<TargetMachine> {
+        let (triple, level) = (TargetMachine::get_default_triple(), OptimizationLevel::Default);
+        Ok(Target::from_triple(&triple)?
+            .create_target_machine(&triple, &self.cpu, &self.features, level, RelocMode::Default, CodeModel::JITDefault)
+            .ok_or("this processor is not supported")?)
+    }
 }
 
 fn host() -> Emitted<&'static Host> {
     static HOST: OnceLock<Result<Host, String>> = OnceLock::new();
-    let host = HOST.get_or_init(|| {
-        Target::initialize_native(&InitializationConfig::default())?;
-        let (cpu, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
-        Ok(Host { cpu: cpu.to_string(), features: features.to_string() })
-    });
-    Ok(host.as_ref()?)
+    Ok(HOST.get_or_init(|| Host::detect().map_err(|failure| failure.0)).as_ref()?)
 }
 
 fn optimised<'c>(context: &'c Context, kernels: &[&Kernel]) -> Emitted<Module<'c>> {
-    let (module, machine) = emitted(context, kernels)?;
-    optimise(&module, &machine, kernels).map(|()| module)
+    let module = emitted(context, kernels)?;
+    optimise(&module, kernels).map(|()| module)
 }
 
-fn emitted<'c>(context: &'c Context, kernels: &[&Kernel]) -> Emitted<(Module<'c>, TargetMachine)> {
+fn emitted<'c>(context: &'c Context, kernels: &[&Kernel]) -> Emitted<Module<'c>> {
     if let Some(kernel) = kernels.iter().find(|kernel| kernel.block_threads != 1) {
         return Err(format!("a block on the CPU has one thread, not {}", kernel.block_threads).into());
     }
-    let (host, triple, level) = (host()?, TargetMachine::get_default_triple(), OptimizationLevel::Default);
-    let machine = Target::from_triple(&triple)?
-        .create_target_machine(&triple, &host.cpu, &host.features, level, RelocMode::Default, CodeModel::JITDefault)
-        .ok_or("this processor is not supported")?;
-    let module = context.create_module("planfuse");
-    module.set_triple(&triple);
-    module.set_data_layout(&machine.get_target_data().get_data_layout());
+    let (host, module) = (host()?, context.create_module("planfuse"));
+    module.set_triple(&TargetMachine::get_default_triple());
+    module.set_data_layout(&TargetData::create(&host.data_layout).get_data_layout());
     kernels.iter().try_for_each(|kernel| stmt::define(context, &module, host, kernel))?;
     module.verify()?;
-    Ok((module, machine))
+    Ok(module)
 }
 
 fn instructions(module: &Module) -> usize {
@@ -153,8 +164,9 @@ fn instructions(module: &Module) -> usize {
     blocks.map(|block| block.get_instructions().count()).sum()
 }
 
-fn optimise(module: &Module, machine: &TargetMachine, kernels: &[&Kernel]) -> Emitted {
+fn optimise(module: &Module, kernels: &[&Kernel]) -> Emitted {
     // The level alone decides whether LLVM vectorises, whatever the options say.
     let packs = kernels.iter().all(|kernel| kernel.entry.params.len() <= MOST_PACKED_PARAMS);
-    Ok(module.run_passes(if packs { "default<O2>" } else { "default<O1>" }, machine, PassBuilderOptions::create())?)
+    let passes = if packs { "default<O2>" } else { "default<O1>" };
+    Ok(module.run_passes(passes, &host()?.machine()?, PassBuilderOptions::create())?)
 }

@@ -135,7 +135,7 @@ const OF_GROUPS: &[Entry] = &[
 const OF_WINDOWS: &[Entry] = &[
     ("row_number rank dense_rank", "", Binder, "The row's place, from 1. Ties differ, leave gaps, or leave none."),
     ("percent_rank cume_dist", "", Binder, "The share of the other rows before its ties, or of all through them."),
-    ("ntile", "count", Binder, "Its number among so many even runs of rows."),
+    ("ntile", "count", BigInt, "Its number among so many even runs of rows."),
     ("lag lead", "x[, offset[, default]]", Binder, "Its value so many rows before or after."),
     ("nth_value", "x, number", Binder, "Its value in that row of the frame. `first` and `last` take `OVER` too."),
 ];

@@ -25,6 +25,11 @@ impl Translator<'_> {
             (self.adapt(left.clone(), &partner(&right))?, self.adapt(right, &partner(&left))?)
         };
         let (a, b) = (left.ty(), right.ty());
+        let mut as_days = |value: Typed, other: Type| match value.ty() {
+            Type::Decimal { scale: 0, .. } if other == Type::Date => self.coerce(value, &DataType::Int64),
+            _ => Ok(value),
+        };
+        let (left, right) = (as_days(left, b)?, as_days(right, a)?);
         let ty = match (a, b) {
             (Type::Date, Type::Date) if operation == Arithmetic::Subtract => Type::Int64,
             (Type::Date, _) if is_sum && right.arrow.is_integer() => Type::Date,

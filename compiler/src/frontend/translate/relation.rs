@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::Translator;
 use super::scope::{Content, Relation, Scope, as_column};
+use crate::frontend::narrow;
 use crate::node::{Comparison, Field, NodeId, Op, Scalar, Slice, SortOrder, TableSchema, Type, Value};
 use crate::{Diagnostic, Result};
 
@@ -96,13 +97,15 @@ impl Translator<'_> {
     }
 
     fn scan(&mut self, scan: &TableScan) -> Relation {
-        let schema = scan.source.schema();
+        let narrowed = scan.source.downcast_ref::<narrow::Table>();
+        let schema = narrowed.map_or_else(|| scan.source.schema(), |table| table.whole.clone());
+        let is_shown = |at: &usize| narrowed.is_none_or(|table| table.shown.binary_search(at).is_ok());
         let field =
             |it: &arrow::datatypes::FieldRef| Field { name: it.name().clone(), ty: Type::from_arrow(it.data_type()) };
         let fields = schema.fields().iter().map(field).collect();
         let table = self.dag.add_table(TableSchema { name: scan.table_name.to_string(), fields });
         let (mut columns, mut contents) = (vec![], vec![]);
-        for (position, field) in schema.fields().iter().enumerate() {
+        for (position, field) in schema.fields().iter().enumerate().filter(|(at, _)| is_shown(at)) {
             let arrow = field.data_type().clone();
             contents.push(match Type::from_arrow(&arrow) {
                 Some(ty) => {
@@ -203,7 +206,9 @@ impl Translator<'_> {
         let around = mem::replace(&mut self.span, self.source.find(clause));
         let rows = match self.literal_of(count.node) {
             Some(Scalar { value: Value::Null, .. }) => None,
-            Some(&Scalar { value: Value::Exact(rows @ 0..), .. }) if count.arrow.is_integer() => rows.try_into().ok(),
+            Some(&Scalar { value: Value::Exact(rows @ 0..), .. }) if count.is_whole() => {
+                Some(rows.try_into().unwrap_or(u64::MAX))
+            }
             Some(other) => return self.invalid(format!("{clause} must be a whole number of rows, not {other}")),
             None => {
                 let problem = Diagnostic::new(format!("{clause} with a parameter, or other than a constant"));

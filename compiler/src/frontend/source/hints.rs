@@ -1,0 +1,78 @@
+//! Steers the parser where it guesses wrongly whether a parenthesis opens a query. Tokens are added for it to read,
+//! and what it makes of them is taken out of the tree. They hold a word without letters, which no text has.
+
+use std::ops::ControlFlow::{self, Continue};
+
+use datafusion_sql::sqlparser::ast::{Expr, Ident, Query, Statement, VisitMut, VisitorMut};
+use datafusion_sql::sqlparser::keywords::Keyword::{
+    self, EXCEPT, FETCH, IN, INTERSECT, LIMIT, MINUS, OFFSET, ORDER, UNION,
+};
+use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+const SET_OPERATORS: &[Keyword] = &[UNION, EXCEPT, INTERSECT, MINUS];
+
+/// `((a) UNION (b))` gets a CTE, since a subquery that stands for a value is known only by its first word.
+/// `IN ((SELECT a), b)` gets an item, since a list that starts as a query does is taken for one.
+pub(super) fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
+    let seen = tokens.iter().enumerate().filter(|(_, it)| !matches!(it.token, Token::Whitespace(_))).collect_vec();
+    let token = |at: usize| seen.get(at).map_or(&Token::EOF, |(_, it)| &it.token);
+    let is_word = |at, words: &[Keyword]| matches!(token(at), Token::Word(word) if words.contains(&word.keyword));
+    let (blank, keyword) = (|| Token::make_word("", None), Token::make_keyword);
+    let (mut open, mut hints) = (vec![], FxHashMap::default());
+    for at in 0..seen.len() {
+        open.extend((*token(at) == Token::LParen).then_some(at));
+        let Some(first @ 1..) = open.pop_if(|_| *token(at) == Token::RParen) else { continue };
+        if *token(first - 1) != Token::LParen || *token(at + 1) == Token::RParen {
+            continue;
+        }
+        if is_word(at + 1, SET_OPERATORS) {
+            let cte = [keyword("AS"), Token::LParen, keyword("SELECT"), keyword("NULL"), Token::RParen];
+            hints.insert(seen[first].0, [&[keyword("WITH"), blank()][..], &cte].concat());
+        } else if is_word(first.wrapping_sub(2), &[IN]) && !is_word(at + 1, &[ORDER, LIMIT, OFFSET, FETCH]) {
+            hints.insert(seen[first].0, vec![blank(), Token::Comma]);
+        }
+    }
+    let mut hinted = Vec::with_capacity(tokens.len());
+    for (at, token) in tokens.iter().enumerate() {
+        hinted.extend(hints.remove(&at).into_iter().flatten().map(|hint| TokenWithSpan::new(hint, token.span)));
+        hinted.push(token.clone());
+    }
+    hinted
+}
+
+pub(super) fn remove(statement: &mut Statement) {
+    let Continue(()) = statement.visit(&mut Remove);
+}
+
+struct Remove;
+
+impl VisitorMut for Remove {
+    type Break = std::convert::Infallible;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
+        query.with.take_if(|with| with.cte_tables.iter().any(|cte| is_blank(&cte.alias.name)));
+        Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Self::Break> {
+        let is_hint = |item: &Expr| matches!(item, Expr::Identifier(name) if is_blank(name));
+        match expression {
+            Expr::InList { list, .. } => list.retain(|item| !is_hint(item)),
+            // In `position(a IN ((b) || c))` there is no list.
+            Expr::Tuple(items) if items.first().is_some_and(is_hint) => {
+                items.remove(0);
+                if items.len() == 1 {
+                    *expression = Expr::Nested(items.remove(0).into());
+                }
+            }
+            _ => {}
+        }
+        Continue(())
+    }
+}
+
+fn is_blank(name: &Ident) -> bool {
+    name.value.is_empty() && name.quote_style.is_none()
+}
