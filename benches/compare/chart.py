@@ -40,8 +40,8 @@ def draw(comparison: Comparison) -> str:
     reused = any(timing.reused for timing in comparison.peer.values())
     series.append((comparison.peer_name + (" (earlier run)" if reused else ""), PEER, peer))
     every = [ms for times in [*ours, peer] for ms in times.values()]
-    if not runs or not every:
-        raise ValueError("there are no times to draw")
+    if not runs or not peer:
+        raise ValueError(f"a chart needs the times of planfuse and of {comparison.peer_name}")
 
     names = list(comparison.peer)
     low, high = math.floor(math.log10(min(every))), math.floor(math.log10(max(every))) + 1
