@@ -1,4 +1,4 @@
-//! TPC-H's eight tables and 22 queries, from the tpchgen crates.
+//! TPC-H's eight tables, from the tpchgen crates, and its 22 queries.
 
 mod files;
 mod queries;
