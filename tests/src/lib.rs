@@ -76,11 +76,7 @@ impl TestDevice {
         name: &str,
         test: impl FnOnce(&ExecutionContext) -> Result<(), Failed> + Send + 'static,
     ) -> Trial {
-        let is_gpu = self.name == "cuda";
-        self.unlocked_trial(name, move |context| {
-            let _shared = is_gpu.then(|| GPU.read());
-            test(context)
-        })
+        self.trial_holding(|| GPU.read(), name, test)
     }
 
     /// As [`Self::trial`], with the GPU to itself. For tests that interrupt a kernel: the driver may make a thread
@@ -90,21 +86,21 @@ impl TestDevice {
         name: &str,
         test: impl FnOnce(&ExecutionContext) -> Result<(), Failed> + Send + 'static,
     ) -> Trial {
-        let is_gpu = self.name == "cuda";
-        self.unlocked_trial(name, move |context| {
-            let _alone = is_gpu.then(|| GPU.write());
-            test(context)
-        })
+        self.trial_holding(|| GPU.write(), name, test)
     }
 
-    fn unlocked_trial(
+    fn trial_holding<Guard: 'static>(
         &self,
+        lock_gpu: fn() -> Guard,
         name: &str,
         test: impl FnOnce(&ExecutionContext) -> Result<(), Failed> + Send + 'static,
     ) -> Trial {
-        let context = self.context.clone();
+        let (context, is_gpu) = (self.context.clone(), self.name == "cuda");
         Trial::ignorable_test(format!("{name}::{}", self.name), move || match context {
-            Ok(context) => test(&context).map(|()| Completion::Completed),
+            Ok(context) => {
+                let _guard = is_gpu.then(lock_gpu);
+                test(&context).map(|()| Completion::Completed)
+            }
             Err(reason) => Ok(Completion::ignored_with(reason)),
         })
     }
