@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 from typing import Any
 
@@ -75,7 +76,8 @@ def _text(walk: Walk, view: Any, options: dict[str, Any], schema: dict[str, dtyp
         ignore_errors = options.pop("ignore_errors")
         _expect_no_more(options | dict.fromkeys(("infer_schema_length", "schema", "schema_overwrite")), "JSON")
         refuse_if(not schema, "a JSON scan of no columns")
-        source = pl.scan_ndjson(view.paths, schema=schema, ignore_errors=ignore_errors)
+        # This reader takes every path for a pattern.
+        source = pl.scan_ndjson([glob.escape(it) for it in view.paths], schema=schema, ignore_errors=ignore_errors)
     head = view.file_options.n_rows
     source = source.head(head[0] + head[1]) if head and head[0] >= 0 and head[0] + head[1] < 2**31 else source
     try:

@@ -127,3 +127,11 @@ def test_other_ways_to_collect(device):
     for found, expected in zip(pl.collect_all(queries, engine=STRICT), pl.collect_all(queries), strict=True):
         assert_frame_equal(found, expected)
     assert_frame_equal(pl.concat(QUERY.collect_batches(engine=STRICT)), QUERY.collect())
+
+
+@pytest.mark.parametrize("format", ["csv", "ndjson", "parquet"])
+def test_the_name_of_a_file_that_was_found_is_no_pattern(tmp_path, format):
+    for at, name in enumerate(["a[1]", "a1", "a?", "a*", "a]"]):
+        getattr(pl.DataFrame({"n": [10**at]}), f"write_{format}")(tmp_path / f"{name}.{format}")
+    found = getattr(pl, f"scan_{format}")(tmp_path / f"*.{format}")
+    assert found.select(col("n").sum()).collect(engine=STRICT).item() == 11_111
