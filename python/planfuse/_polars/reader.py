@@ -214,7 +214,7 @@ class Reader:
         plan = self._frame._ldf
         if has_large_frames and "in-memory-join" not in self._ask(self.root, plan.to_dot_streaming_phys, True):
             return False
-        return re.search(rb"\xaavalidation(?!\xaaManyToMany)", self._serialised) is not None
+        return re.search(rb"\xaavalidation(\xa8OneToOne|\xa9OneToMany|\xa9ManyToOne)", self._serialised) is not None
 
     def hides_a_join_condition(self) -> bool:
         """Before 2.1, Polars shows an outer `join_where` as an ordinary join, without its comparisons."""

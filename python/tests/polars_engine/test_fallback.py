@@ -78,7 +78,9 @@ def test_a_joins_validation_is_never_skipped(rows):
     with pytest.raises(pl.exceptions.ComputeError, match="validation"):
         unique.join(twice, on="k", validate="1:1").collect(engine=ENGINE)
     falls_back(twice.join(unique, on="k", how="left", validate="m:1"), "`validate`")
+    falls_back(unique.join(twice, on="k", validate="1:m"), "`validate`")
     check(unique.join(twice, on="k"))
+    check(unique.join(twice.with_columns(validation=1), on="k"))
 
 
 def test_nanoseconds_that_the_traverser_drops_are_noticed():
