@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from . import dtypes, nodes
-from .frame import Value, View
+from .frame import Value, View, expect_key
 from .nodes import BOOL, FLOAT64, INT64, WIDE, Term, compare, ieee, to_float
 from .scope import Call, Scope, aggregate
 from .selections import sorted_by
@@ -179,5 +179,6 @@ def _by_extreme(call: Call) -> Value:
     if by.name == "row_encode_ordered":
         return _first_of(call, call.values[0], sorted_by(call, [(by, call.name == "max_by", False)]))
     key = call.scope.aligned(call.scope.rowwise.evaluate(by), call.view)
-    call.expect(key.view and key.origin is None)
+    expect_key(key)
+    call.expect(key.view)
     return _first_of(call, call.values[0], _at_extreme(call, key.term))

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from . import dtypes, nodes
-from .frame import EDGE, Frame, Value, column_of, rows_away
+from .frame import EDGE, Frame, Value, column_of, expect_key, rows_away
 from .nodes import INT64, Column, Key, Term, compare
 from .refusal import Refusal, refuse_if
 from .stacking import stacked
@@ -26,7 +26,8 @@ def _keys(side: Frame, key: Value, by: list[str], *, is_left: bool) -> Frame:
     side.columns = side.named([("key", key), *((f"by {at}", columns[name]) for at, name in enumerate(by))])
     rows, side.columns = side.copy(), columns
     (own, *groups), ordinal = rows.columns.values(), rows.ordinal()
-    refuse_if(any(value.origin is not None for value in groups), "`join_asof` by nested values")
+    for value in groups:
+        expect_key(value)
     before = _latest(rows, [column_of(value) for value in groups], [Key(ordinal)], column_of(own), -1)
     is_sorted = nodes.coalesce(compare(before, "<=", own.term), nodes.TRUE)
     is_plain = nodes.negated(nodes.is_true(nodes.is_nan(own.term))) if own.term.type.is_float else None

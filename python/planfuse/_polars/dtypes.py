@@ -43,6 +43,11 @@ def is_wide(dtype: DType) -> bool:
     return kind(dtype) in ("Int128", "UInt128")
 
 
+def described(dtype: DType, *, is_held: bool) -> str:
+    """For a refusal. Whether a wide integer is held depends on its values, so its type alone would mislead."""
+    return kind(dtype) + (" with over 38 digits" if is_wide(dtype) and not is_held else "")
+
+
 def is_integer(dtype: DType) -> bool:
     return kind(dtype) in _INTEGERS or is_wide(dtype)
 
@@ -125,7 +130,7 @@ def can_hold(series: pl.Series) -> bool:
 
 def held_values(series: pl.Series) -> list[Constant]:
     """Exactly, which Python's own types would not be for nanoseconds."""
-    refuse_if(not can_hold(series), f"values of type {kind(series.dtype)}")
+    refuse_if(not can_hold(series), f"values of type {described(series.dtype, is_held=False)}")
     return (series if kind(series.dtype) == "Categorical" else series.to_physical()).to_list()
 
 

@@ -12,8 +12,9 @@ from typing import Any
 import polars as pl
 
 from . import nodes
-from .dtypes import DType
+from .dtypes import DType, described
 from .nodes import Column, Key, Node, Ordinal, Term
+from .refusal import Refusal
 
 # The ends of a window's frame.
 EDGE = "Unbounded"
@@ -49,6 +50,16 @@ class Value:
     view: View | None = ALL_ROWS
     # Values that planfuse cannot hold, such as lists, stay in this series, and the term is a position in it.
     origin: pl.Series | None = field(default=None, compare=False)
+
+    def described(self) -> str:
+        """Its type, for a refusal."""
+        return described(self.dtype, is_held=self.origin is None)
+
+
+def expect_key(value: Value) -> None:
+    """Refuses a value that planfuse cannot compare, since it has only its position."""
+    if value.origin is not None:
+        raise Refusal(f"a key of type {value.described()}")
 
 
 class Frame:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import nodes, time_groups
-from .frame import Frame, View, column_of
+from .frame import Frame, View, column_of, expect_key
 from .nodes import INT64, Key, Ordinal, Term
 from .reader import known
 from .refusal import Refusal, refuse_if
@@ -57,7 +57,8 @@ def _unique(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
     (frame,), (keep, subset, maintain_order, bounds) = inputs, view.options
     keys = [frame.columns[name] for name in (frame.columns if subset is None else subset)]
     refuse_if(not keys or keep not in ("any", "first", "last", "none"), "this form of `unique`")
-    refuse_if(any(key.origin is not None for key in keys), "`unique` of nested values")
+    for key in keys:
+        expect_key(key)
     scope = walk.scope(frame, view.input).within(map(column_of, keys), View())
     if keep in ("any", "first") and all(value.term in scope.keys for value in frame.columns.values()):
         groups = _grouped(scope.finishing(), frame.ordinal() if maintain_order else None)

@@ -11,7 +11,7 @@ from . import dtypes, nodes
 from .arithmetic import rescaled
 from .casts import MOST_CATEGORIES, convert, lookup
 from .dtypes import DType, kind
-from .frame import Value
+from .frame import Value, expect_key
 from .nodes import BOOL, Column, Constant, Term, compare
 from .reader import Expr, series_of
 from .refusal import Refusal, refuse_if
@@ -215,6 +215,7 @@ def _is_in_table(call: Call, items: pl.Series) -> Term:
 def _is_in_column(call: Call, expr: Expr) -> Term:
     scope, (needle,) = call.scope, call.values
     haystack = scope.rowwise.evaluate(expr)
+    expect_key(haystack)
     call.expect(haystack.dtype == needle.dtype and needle.view and haystack.view)
     assert haystack.view is not None
     frame, mask = scope.frame, haystack.view.mask

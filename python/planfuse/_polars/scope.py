@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from . import dtypes, nodes
 from .dtypes import DType
-from .frame import ALL_ROWS, EDGE, WHOLE, Bounds, Frame, Value, View, rows_away
+from .frame import ALL_ROWS, EDGE, WHOLE, Bounds, Frame, Value, View, expect_key, rows_away
 from .nodes import INT64, Column, Key, Ordinal, Term
 from .reader import Expr, Reader, series_of
 from .refusal import Refusal, refuse_if
@@ -89,7 +89,7 @@ class Call:
     def expect(self, holds: object) -> None:
         """Refuses the operands' types unless this holds."""
         if not holds:
-            raise Refusal(f"`{self.name}` of {' and '.join(dtypes.kind(value.dtype) for value in self.values)}")
+            raise Refusal(f"`{self.name}` of {' and '.join(value.described() for value in self.values)}")
 
 
 class Scope:
@@ -268,5 +268,5 @@ class Scope:
         """Values for each of the frame's rows, which planfuse can compare."""
         values = [self.aligned(value, self.root) for value in self.evaluate_all(exprs)]
         for value in values:
-            refuse_if(value.origin is not None, f"a key of type {dtypes.kind(value.dtype)}")
+            expect_key(value)
         return values

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from . import dtypes, nodes
-from .frame import Value, View
+from .frame import Value, View, expect_key
 from .nodes import INT64, Term, compare, exact
 from .reader import Expr, sort_keys
 from .scope import Call, Scope, sequential
@@ -100,7 +100,9 @@ def _sort_by(call: Call) -> Value:
 def sorted_by(call: Call, packed: Iterable[tuple[Expr, bool, bool]]) -> View:
     keys = [key for it in packed for key in sort_keys(*it)]
     values = [call.scope.aligned(it, call.view) for it in call.scope.rowwise.evaluate_all(key[0] for key in keys)]
-    call.expect(all(value.view and value.origin is None for value in values))
+    for value in values:
+        expect_key(value)
+        call.expect(value.view)
     return call.scope.sorted(call.view, [(value.term, *key[1:]) for value, key in zip(values, keys)])
 
 

@@ -10,9 +10,9 @@ import polars as pl
 
 from . import dtypes, nodes
 from .casts import convert
-from .frame import Frame, Value, column_of
+from .frame import Frame, Value, column_of, expect_key
 from .nodes import INT64, Column, Key, Ordinal
-from .refusal import refuse_if
+from .refusal import Refusal, refuse_if
 from .running import expect_sorted
 from .selections import length_or_none
 from .walk import Walk, translates
@@ -25,7 +25,8 @@ def stacked(frames: Sequence[Frame], *, in_order: bool) -> Frame:
         refuse_if(list(frame.columns) != list(first), "`concat` of frames with different columns")
         for mine, theirs in zip(first.values(), frame.columns.values()):
             refuse_if(mine.dtype != theirs.dtype, "`concat` of columns of different types")
-            refuse_if(mine.origin is not theirs.origin, f"`concat` of {dtypes.kind(mine.dtype)} columns")
+            if mine.origin is not theirs.origin:
+                raise Refusal(f"`concat` of columns of {dtypes.described(mine.dtype, is_held=False)}")
     columns = [Column(name, value.term.type) for name, value in first.items()]
     sources = [[column_of(value) for value in frame.columns.values()] for frame in frames]
     order = [Key(Column("part", INT64)), Key(Ordinal())] if in_order else []
@@ -57,7 +58,7 @@ def unpivot(frame: Frame, index: list[str], on: list[str], variable: str, value:
     frame.sequence()
     parts = [frame.copy() for _ in on]
     for name, part in zip(on, parts):
-        refuse_if(part.columns[name].origin is not None, f"`unpivot` of {dtypes.kind(dtype)} columns")
+        refuse_if(part.columns[name].origin is not None, f"`unpivot` of columns of {part.columns[name].described()}")
         label, cell = (
             Value(nodes.literal(name, nodes.TEXT), pl.String()),
             Value(convert(part.columns[name], dtype), dtype),
@@ -100,8 +101,9 @@ def _side_by_side(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Fram
 def _merge_sorted(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
     """Of keys that are not sorted, Polars makes an order of its own, so those fail."""
     names = [view.key] if isinstance(view.key, str) else view.key
-    refuse_if(len(names) != 1 or inputs[0].columns[names[0]].origin is not None, "`merge_sorted` by this key")
+    refuse_if(len(names) != 1, "`merge_sorted` by several keys")
     for side in inputs:
+        expect_key(side.columns[names[0]])
         expect_sorted(walk.scope(side, node), side.columns[names[0]].term, "`merge_sorted`")
     frame = stacked(inputs, in_order=True)
     frame.sort([Key(column_of(frame.columns[names[0]]), nulls_first=True)])

@@ -75,7 +75,7 @@ def number(text: Term, to: DType, is_strict: bool) -> Term:
     if type.is_float:
         # This fails where Polars gives zero or infinity for a number out of range.
         pattern, value = f"{_FRACTION}([eE][+-]?[0-9]+)?|[+-]?(?i-u:inf|infinity|nan)", nodes.call("Parse", type, text)
-    elif type.name == "Decimal":
+    elif kind(to) == "Decimal":
         # Polars rounds a tie to even, and with an exponent one is not seen so easily.
         is_doubtful = nodes.matches(text, rf"[eE]|\.[0-9]{{{type.scale}}}50*$")
         value = nodes.call("TryCast", type, text)
@@ -83,6 +83,11 @@ def number(text: Term, to: DType, is_strict: bool) -> Term:
         pattern = f"{_FRACTION}([eE].*)?"
     else:
         pattern, value = "[+-]?[0-9]+" if dtypes.bounds(to)[0] else "[+]?[0-9]+", nodes.call("TryCast", type, text)
+    if dtypes.is_wide(to) and not is_strict:
+        # Polars may well hold what planfuse cannot.
+        is_long = nodes.matches(text, "^[+-]?0*[1-9][0-9]{38}$")
+        value = nodes.provided(nodes.negated(is_long), "a string that is an integer with over 38 digits", value)
     result = nodes.only_if(nodes.matches(text, f"^({pattern})$"), value)
     is_read = nodes.any_of(nodes.is_valid(result), nodes.is_null(text))
-    return nodes.provided(is_read, f"a string that is no {kind(to)}", result) if is_strict else result
+    complaint = f"a string that is no {kind(to)}" + (", or has over 38 digits" if dtypes.is_wide(to) else "")
+    return nodes.provided(is_read, complaint, result) if is_strict else result

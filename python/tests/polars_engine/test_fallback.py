@@ -137,3 +137,36 @@ def test_ties_of_an_ordered_window_inside_a_group_are_left_to_polars(device):
 @pytest.mark.parametrize("series", [col("id").is_in((col("id") + 2).implode()), pl.int_range(len(DATA))], ids=str)
 def test_a_rolling_group_never_looks_at_the_whole_frame(series):
     falls_back(ROWS.rolling("id", period="3i").agg(total=series.sum()), "a rolling group")
+
+
+WIDE = pl.LazyFrame({"long": [1, 2**127 - 1, None], "short": [0, 1, 2]}, {"long": pl.Int128, "short": pl.Int128})
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        WIDE.select(col("long") - 1),
+        WIDE.select(col("short").is_in(col("long").implode())),
+        WIDE.select(col("short").sort_by("long")),
+        WIDE.select(col("short").max_by("long")),
+        WIDE.sort("long"),
+        WIDE.unique("long"),
+        WIDE.unpivot(),
+        pl.concat([WIDE.select(n="short"), WIDE.select(n="long")]),
+        pl.LazyFrame({"s": ["1", str(2**127 - 1)]}).select(col("s").cast(pl.Int128, strict=False)),
+        pl.LazyFrame({"s": ["1", f"+0{2**128 - 1}"]}).select(col("s").str.to_integer(dtype=pl.UInt128)),
+    ],
+)
+def test_an_integer_of_39_digits_is_named_as_the_reason(query):
+    falls_back(query, "over 38 digits")
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+def test_text_is_read_as_a_wide_integer_only_if_it_is_whole(device, dtype):
+    texts = ["1", "+2", "-3", "1.2", "1.", ".7", "1e2", "9" * 38, "0" * 50, "9" * 40, "", None]
+    check(pl.LazyFrame({"s": texts}).select(col("s").cast(dtype, strict=False)))
+
+
+def test_a_wide_column_of_a_file_is_named_as_the_reason(tmp_path):
+    WIDE.with_row_index().sink_parquet(tmp_path / "t.parquet")
+    falls_back(pl.scan_parquet(tmp_path / "t.parquet").select(col("index").sum()), "128-bit integers")
