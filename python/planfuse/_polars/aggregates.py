@@ -167,7 +167,8 @@ def _arg_extreme(call: Call) -> Term:
 
 @aggregate("index_of")
 def _index_of(call: Call) -> Term:
-    call.expect(call.values[1].view is None and call.values[0].dtype == call.values[1].dtype)
+    call.expect(call.values[0].dtype == call.values[1].dtype)
+    call.expect_arguments(call.values[1].view is None)
     view = call.scope.narrowed(call.view, compare(call.terms[0], "same", call.terms[1]))
     return nodes.cast(call.scope.total("Min", INT64, call.scope.position(call.view), view), call.type)
 
@@ -180,5 +181,5 @@ def _by_extreme(call: Call) -> Value:
         return _first_of(call, call.values[0], sorted_by(call, [(by, call.name == "max_by", False)]))
     key = call.scope.aligned(call.scope.rowwise.evaluate(by), call.view)
     expect_key(key)
-    call.expect(key.view)
+    call.expect_arguments(key.view)
     return _first_of(call, call.values[0], _at_extreme(call, key.term))

@@ -32,7 +32,7 @@ def _operator(call: Call) -> Term:
 def _fused(call: Call) -> Term:
     """Polars still rounds twice."""
     a, b, c = call.values
-    call.expect(call.options[0] in ("fma", "fms", "fsm"))
+    call.expect_arguments(call.options[0] in ("fma", "fms", "fsm"))
     if call.options[0] == "fsm":
         return operate(call, a, "Subtract", Value(operate(call, b, "Multiply", c), call.dtype))
     product = Value(operate(call, a, "Multiply", b), call.dtype)

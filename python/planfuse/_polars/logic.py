@@ -126,7 +126,7 @@ def _classify(call: Call) -> Value:
 def _is_close(call: Call) -> Value:
     call.expect(all(dtypes.is_number(value.dtype) for value in call.values))
     (a, b), (absolute, relative, nans_equal) = map(nodes.to_float, call.terms), call.options
-    call.expect(absolute >= 0 and relative >= 0)
+    call.expect_arguments(absolute >= 0 and relative >= 0)
     gap, *sizes = (nodes.call("Abs", a.type, it) for it in (nodes.ieee(a, "Subtract", b), a, b))
     limits = [*(nodes.ieee(size, "Multiply", relative) for size in sizes), nodes.literal(absolute, a.type)]
     is_near = nodes.all_of(
@@ -216,7 +216,8 @@ def _is_in_column(call: Call, expr: Expr) -> Term:
     scope, (needle,) = call.scope, call.values
     haystack = scope.rowwise.evaluate(expr)
     expect_key(haystack)
-    call.expect(haystack.dtype == needle.dtype and needle.view and haystack.view)
+    call.expect(haystack.dtype == needle.dtype)
+    call.expect_arguments(needle.view and haystack.view)
     assert haystack.view is not None
     frame, mask = scope.frame, haystack.view.mask
     column, mark = frame.column(haystack.term), Column("found", BOOL)
@@ -242,7 +243,8 @@ def _replace(call: Call) -> Term:
         otherwise = value.term
     elif len(call.expr.operands) > 3:
         default = call.scope.evaluate(call.expr.operands[3])
-        call.expect(default.origin is None and (value.view or not default.view))
+        refuse_if(default.origin is not None, f"`{call.name}` with a default of type {default.described()}")
+        call.expect_arguments(value.view or not default.view)
         otherwise = convert(call.scope.aligned(default, value.view) if value.view else default, call.dtype)
     else:
         otherwise = nodes.provided(

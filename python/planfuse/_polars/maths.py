@@ -62,7 +62,8 @@ def _power(call: Call) -> Term:
             return nodes.math("Sqrt", base) if call.constant(1, int, float) == 0.5 else ieee(base, "Multiply", base)
         return nodes.math("Pow", base, exponent)
     times, square = call.constant(1, int), call.terms[0]
-    call.expect(0 <= times < 2**32 and call.values[0].dtype == call.dtype)
+    call.expect(call.values[0].dtype == call.dtype)
+    call.expect_arguments(0 <= times < 2**32)
     power = nodes.only_if(nodes.is_valid(square), nodes.literal(1, call.type))
     while times:
         power = integers(power, "Multiply", square) if times % 2 else power
@@ -92,7 +93,7 @@ def _floor(call: Call) -> Term:
 @elementwise("round", options=2)
 def _round(call: Call) -> Term:
     (x,), (decimals, mode) = call.terms, call.options
-    call.expect(mode in ("half_to_even", "half_away_from_zero", "to_zero") and decimals <= 22)
+    call.expect_arguments(mode in ("half_to_even", "half_away_from_zero", "to_zero") and decimals <= 22)
     if call.kind() == "Decimal":
         unit = 10 ** (digits := max(x.type.scale - decimals, 0))
         if mode == "half_away_from_zero":
@@ -118,7 +119,7 @@ def _clip(call: Call) -> Term:
     x, dtype = call.terms[0], call.values[0].dtype
     call.expect(dtypes.is_number(dtype) or dtypes.is_temporal(dtype) or call.kind() == "Decimal")
     # Polars 1.44 gives one row for a scalar between series.
-    call.expect(call.values[0].view or not any(value.view for value in call.values))
+    call.expect_arguments(call.values[0].view or not any(value.view for value in call.values))
     arms = []
     for bound, outside in zip(call.values[1:], [it for it, has in zip("<>", call.options) if has], strict=True):
         limit = convert(bound, dtype)

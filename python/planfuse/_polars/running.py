@@ -36,7 +36,8 @@ def _shift(call: Call) -> Value:
     scope, value, rows = call.scope, call.values[0], call.constant(1, int)
     moved = shifted(scope, value.term, call.view, rows)
     if call.name == "shift_and_fill":
-        call.expect(value.origin is None and call.values[2].view is None and call.dtype == value.dtype)
+        call.expect(value.origin is None and call.dtype == value.dtype)
+        call.expect_arguments(call.values[2].view is None)
         is_inside = nodes.is_valid(shifted(scope, nodes.TRUE, call.view, rows))
         moved = nodes.case(is_inside, moved, convert(call.values[2], value.dtype))
     return replace(value, term=moved)
@@ -80,7 +81,8 @@ def _fill(call: Call) -> Term:
     if strategy in ("forward", "backward"):
         view = call.view if strategy == "forward" else call.view.reversed()
         return latest(scope, x, view, _SO_FAR if limit is None else (rows_away(-limit), rows_away(0)))
-    call.expect(dtypes.is_number(call.dtype) and strategy in ("min", "max", "mean", "zero", "one"))
+    call.expect(dtypes.is_number(call.dtype))
+    call.expect_arguments(strategy in ("min", "max", "mean", "zero", "one"))
     if strategy == "mean":
         filler = aggregates.from_double(call, aggregates.mean_of(scope, x, call.view))
     elif strategy in ("min", "max"):
@@ -92,7 +94,8 @@ def _fill(call: Call) -> Term:
 
 @sequential("interpolate", options=1)
 def _interpolate(call: Call) -> Term:
-    call.expect(call.options[0] == "linear" and dtypes.is_number(call.values[0].dtype))
+    call.expect(dtypes.is_number(call.values[0].dtype))
+    call.expect_arguments(call.options[0] == "linear")
     scope, x = call.scope, convert(call.values[0], call.dtype)
     place = to_float(scope.position(call.view), x.type)
     known = nodes.only_if(nodes.is_valid(x), place)
@@ -106,7 +109,7 @@ def _interpolate(call: Call) -> Term:
 @sequential("rank", options=3)
 def _rank(call: Call) -> Term:
     (x,), (method, descending, _), scope = call.terms, call.options, call.scope
-    call.expect(method in ("average", "min", "max", "dense", "ordinal"))
+    call.expect_arguments(method in ("average", "min", "max", "dense", "ordinal"))
     view = scope.sorted(call.view, [(x, descending, True)])
 
     def count(last: int) -> Term:
@@ -223,7 +226,7 @@ def around(scope: Scope, index: Value, start: int, end: int, closed: str) -> tup
 @sequential(*(f"{name}_by" for name in _ROLLING), options=4)
 def _rolling_by(call: Call) -> Term:
     (size, least, closed, parameters), index = call.options, call.values[1]
-    call.expect(index.view)
+    call.expect_arguments(index.view)
     return _rolled(
         call, _Span(call, call.view, *around(call.scope, index, -steps(size, index), 0, closed)), least, parameters
     )

@@ -91,6 +91,10 @@ class Call:
         if not holds:
             raise Refusal(f"`{self.name}` of {' and '.join(value.described() for value in self.values)}")
 
+    def expect_arguments(self, holds: object) -> None:
+        """As `expect`, where the types are not at fault, but an option, a literal or which operands are scalars."""
+        refuse_if(not holds, f"`{self.name}` with these arguments")
+
 
 class Scope:
     """The groups of a frame. Without keys, all its rows are one."""

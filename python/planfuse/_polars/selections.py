@@ -45,7 +45,7 @@ def _drop_nans(call: Call) -> Value:
 @sequential("slice", evaluated=1, takes_opaque=True)
 def _slice(call: Call) -> Value:
     offset, length = call.constant(1, int), length_or_none(call.constant(2, int, type(None)))
-    call.expect(length is None or length >= 0)
+    call.expect_arguments(length is None or length >= 0)
     if offset < 0:
         place = exact(nodes.literal(-1, INT64), "Subtract", call.scope.position(call.view.reversed()))
     else:
@@ -57,7 +57,7 @@ def _slice(call: Call) -> Value:
 @sequential("gather_every", options=2, takes_opaque=True)
 def _gather_every(call: Call) -> Value:
     (offset, step), position = call.options, call.scope.position(call.view)
-    call.expect(step > 0)
+    call.expect_arguments(step > 0)
     is_on_step = compare(exact(position, "Remainder", step), "==", offset % step)
     return _kept(call, nodes.all_of(compare(position, ">=", offset), is_on_step))
 
@@ -65,7 +65,8 @@ def _gather_every(call: Call) -> Value:
 @sequential("gather", takes_opaque=True)
 def _gather(call: Call) -> Value:
     """With an index for each row."""
-    call.expect(dtypes.is_integer(call.values[1].dtype) and call.values[1].view)
+    call.expect(dtypes.is_integer(call.values[1].dtype))
+    call.expect_arguments(call.values[1].view)
     (value, index), count = call.terms, call.scope.count(call.view)
     index = nodes.case(compare(index, "<", 0), exact(index, "Add", count), nodes.retype(index, nodes.WIDE))
     is_inside = nodes.all_of(compare(index, ">=", 0), compare(index, "<", count))
@@ -93,7 +94,7 @@ def each(flags: list[bool], count: int) -> list[bool]:
 def _sort_by(call: Call) -> Value:
     by = call.expr.operands[1:]
     nulls_last, descending = (each(flags, len(by)) for flags in call.options[1:])
-    call.expect(len(by) == len(descending) == len(nulls_last))
+    call.expect_arguments(len(by) == len(descending) == len(nulls_last))
     return replace(call.values[0], view=sorted_by(call, zip(by, descending, nulls_last)))
 
 
@@ -102,7 +103,7 @@ def sorted_by(call: Call, packed: Iterable[tuple[Expr, bool, bool]]) -> View:
     values = [call.scope.aligned(it, call.view) for it in call.scope.rowwise.evaluate_all(key[0] for key in keys)]
     for value in values:
         expect_key(value)
-        call.expect(value.view)
+        call.expect_arguments(value.view)
     return call.scope.sorted(call.view, [(value.term, *key[1:]) for value, key in zip(values, keys)])
 
 
@@ -124,7 +125,7 @@ def _arg_true(call: Call) -> Value:
 @sequential("top_k", "top_k_by", options=1)
 def _top_k(call: Call) -> Value:
     keys, reverse = (call.terms[:1], call.options) if call.name == "top_k" else (call.terms[2:], call.options[0])
-    call.expect(
+    call.expect_arguments(
         len(keys) == len(reverse) and all(value.view for value in call.values[2:]) and call.constant(1, int) >= 0
     )
     view = call.scope.sorted(call.view, [(key, not flag, True) for key, flag in zip(keys, reverse)])

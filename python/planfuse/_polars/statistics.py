@@ -46,7 +46,6 @@ def _of_few_rows(function: str, option: Any, rows: tuple[float | None, ...]) -> 
 
 
 def _if_too_few(call: Call, count: Term) -> Term:
-    call.expect(call.options[0] in ("pearson", 0, 1))
     few: list[tuple[float | None, ...]] = [(), (None,), (1.0,)]
     none, null, one = (nodes.literal(_of_few_rows(call.name, call.options[0], rows), FLOAT64) for rows in few)
     return nodes.case(compare(call.scope.count(call.view), "!=", 1), none, compare(count, "==", 0), null, one)
@@ -54,13 +53,13 @@ def _if_too_few(call: Call, count: Term) -> Term:
 
 @aggregate("corr", "cov", options=1)
 def _correlation(call: Call) -> Term:
-    call.expect(call.options[0] != "spearman_rank" and call.values[1].view and is_numeric(call) and is_numeric(call, 1))
+    call.expect(is_numeric(call) and is_numeric(call, 1))
+    call.expect_arguments(call.options[0] in ((0, 1) if call.name == "cov" else ("pearson",)) and call.values[1].view)
     x, y = map(to_float, call.terms)
     view = call.scope.narrowed(call.view, nodes.all_of(nodes.is_valid(x), nodes.is_valid(y)))
     joint, count = _co_moment(call.scope, x, y, view), call.scope.count(view)
     if call.name == "cov":
         return to_float(nodes.coalesce(per_freedom(joint, count, call.options[0]), _if_too_few(call, count)), call.type)
-    call.expect(call.options[0] == "pearson")
     spreads = ieee(_co_moment(call.scope, x, x, view), "Multiply", _co_moment(call.scope, y, y, view))
     return to_float(
         nodes.coalesce(ieee(joint, "Divide", nodes.math("Sqrt", spreads)), _if_too_few(call, count)), call.type
@@ -105,7 +104,8 @@ def _kurtosis(call: Call) -> Term:
 @aggregate("median", "quantile", options=1, evaluated=1)
 def _quantile(call: Call) -> Term:
     fraction, method = (0.5, "linear") if call.name == "median" else (call.constant(1, float, int), call.options[0])
-    call.expect(0 <= fraction <= 1 and (call.name == "median" or call.kind() != "Boolean"))
+    call.expect(call.name == "median" or call.kind() != "Boolean")
+    call.expect_arguments(0 <= fraction <= 1)
     scope, x = call.scope, to_float(underlying(call))
     view = scope.sorted(scope.narrowed(call.view, nodes.is_valid(x)), [(x, False, True)])
 
@@ -123,7 +123,7 @@ def _quantile(call: Call) -> Term:
     roundings = {"nearest": "Round", "lower": "Floor", "higher": "Ceil", "equiprobable": "Floor"}
     if method in roundings:
         return from_double(call, value(roundings[method]))
-    call.expect(method in ("linear", "midpoint"))
+    call.expect_arguments(method in ("linear", "midpoint"))
     low, high = value("Floor"), value("Ceil")
     if method == "linear":
         weight = ieee(place(scope), "Subtract", nodes.math("Floor", place(scope)))

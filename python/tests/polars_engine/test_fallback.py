@@ -170,3 +170,12 @@ def test_text_is_read_as_a_wide_integer_only_if_it_is_whole(device, dtype):
 def test_a_wide_column_of_a_file_is_named_as_the_reason(tmp_path):
     WIDE.with_row_index().sink_parquet(tmp_path / "t.parquet")
     falls_back(pl.scan_parquet(tmp_path / "t.parquet").select(col("index").sum()), "128-bit integers")
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [col("x").rank("random", seed=1), col("x").interpolate("nearest"), col("x").round(30), pl.cov("x", "i", ddof=2)],
+    ids=str,
+)
+def test_a_type_is_not_blamed_for_an_option(expr):
+    falls_back(ROWS.select(expr), "with these arguments")
