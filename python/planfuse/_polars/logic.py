@@ -235,7 +235,9 @@ def _is_in_column(call: Call, expr: Expr) -> Term:
 def _replace(call: Call) -> Term:
     (value,) = call.values
     keys, _ = _items(call, call.expr.operands[1])
-    refuse_if(len(set(map(repr, keys))) < len(keys) or len(keys) > MOST_CATEGORIES, f"`{call.name}` of these values")
+    # To Polars all NaNs are one key, and so are both zeros.
+    distinct = {repr(key + 0.0) if isinstance(key, float) else key for key in keys}
+    refuse_if(len(distinct) < len(keys) or len(keys) > MOST_CATEGORIES, f"`{call.name}` of these values")
     old, new = _listed(call, 1, value.dtype), _listed(call, 2, call.dtype)
     refuse_if(len(new) not in (1, len(old)), f"`{call.name}` with lists of different lengths")
     pairs = list(zip(old, new * len(old) if len(new) == 1 else new))

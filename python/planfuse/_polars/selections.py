@@ -44,12 +44,12 @@ def _drop_nans(call: Call) -> Value:
 
 @sequential("slice", evaluated=1, takes_opaque=True)
 def _slice(call: Call) -> Value:
-    offset, length = call.constant(1, int), length_or_none(call.constant(2, int, type(None)))
+    offset, length = call.constant(1, int), call.constant(2, int, type(None))
     call.expect_arguments(length is None or length >= 0)
     if offset < 0:
         place = exact(nodes.literal(-1, INT64), "Subtract", call.scope.position(call.view.reversed()))
     else:
-        place = call.scope.position(call.view)
+        place, length = call.scope.position(call.view), length_or_none(length)
     ends = None if length is None else compare(place, "<", offset + length)
     return _kept(call, nodes.all_of(compare(place, ">=", offset), ends))
 

@@ -80,6 +80,7 @@ def tumbling(groups: Scope, options: Any) -> dict[str, Value]:
     refuse_if(options.period != every or closed not in ("left", "right"), "dynamic groups that overlap or leave gaps")
     refuse_if(options.start_by != "window_bound" or options.label == "datapoint", "dynamic groups that follow the data")
     refuse_if(getattr(index.dtype, "time_zone", None) not in (None, "UTC"), "dynamic groups in a time zone")
+    refuse_if(dtypes.kind(index.dtype).startswith("UInt"), "dynamic groups of unsigned integers")
     is_date, offset = dtypes.kind(index.dtype) == "Date", steps(options.offset, index)
     refuse_if(is_date and options.include_boundaries, "the boundaries of dynamic groups of dates")
     expect_sorted(groups, index.term, "dynamic groups")

@@ -7,6 +7,7 @@ import planfuse
 import polars as pl
 import pytest
 from against_polars import DATA, check
+from left_to_polars import check_polars_raises
 from planfuse._polars import reader
 from polars import col
 from polars.testing import assert_frame_equal
@@ -179,3 +180,8 @@ def test_a_wide_column_of_a_file_is_named_as_the_reason(tmp_path):
 )
 def test_a_type_is_not_blamed_for_an_option(expr):
     falls_back(ROWS.select(expr), "with these arguments")
+
+
+def test_what_polars_refuses_is_not_answered():
+    check_polars_raises(ROWS.select(col("x").replace([0.0, -0.0], [1.0, 2.0])))
+    check_polars_raises(ROWS.with_row_index().group_by_dynamic("index", every="2i").agg(pl.len()))

@@ -144,3 +144,7 @@ def test_covariances_of_groups_with_few_whole_pairs(device):
     rows = pl.LazyFrame({"g": [1, 2, 3, 3, 4, 4], "a": [1.0, None, 1.0, None, None, None], "b": [2.0] * 6})
     spreads = {"biased": pl.cov("a", "b", ddof=0), "unbiased": pl.cov("a", "b"), "corr": pl.corr("a", "b")}
     check(rows.group_by("g", maintain_order=True).agg(**spreads))
+
+
+def test_a_long_slice_from_far_before_the_start_still_ends(device):
+    check_each([col("id").slice(-(2**40), 2**40 - 2)])
