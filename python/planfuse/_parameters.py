@@ -43,10 +43,19 @@ def _plain(value: Any) -> object:
         return list(value) if value.ndim else _moment(value)
     if (pandas := sys.modules.get("pandas")) is not None and (value is pandas.NaT or value is pandas.NA):
         return None
+    if _has_nanoseconds(value):
+        return value
     for method in ("to_list", "to_pylist", "tolist", "as_py"):
         if hasattr(value, method):
             return getattr(value, method)()
     return value
+
+
+def _has_nanoseconds(value: Any) -> bool:
+    """Whether it is a series of Polars whose list would drop some. It then stays as it is, to be refused."""
+    polars = sys.modules.get("polars")
+    is_fine = polars and isinstance(value, polars.Series) and getattr(value.dtype, "time_unit", None) == "ns"
+    return bool(is_fine and (value.to_physical() % 1000 != 0).any())
 
 
 def _moment(value: Any) -> object:
@@ -54,7 +63,9 @@ def _moment(value: Any) -> object:
     if value.dtype.kind != "M":
         return value
     coarse = value.astype("datetime64[us]")
-    return coarse.item() if coarse == value or coarse.item() is None else value
+    # Past the year 9999 the item is a bare integer.
+    moment = coarse.item()
+    return moment if moment is None or coarse == value and not isinstance(moment, int) else value
 
 
 def _scalar(name: str, value: object) -> Scalar:

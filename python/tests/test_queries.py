@@ -199,3 +199,11 @@ def test_the_kernel_cache_is_where_it_is_told(gpu, tmp_path):
 def test_an_empty_path_is_no_kernel_cache():
     with pytest.raises(ValueError, match="empty path"):
         planfuse.Session(kernel_cache="")
+
+
+def test_a_moment_that_python_cannot_hold_is_refused(session):
+    query = session.sql("SELECT TIMESTAMP '1970-01-01 00:00:00.000001' = ANY($at)")
+    assert query.bind(at=pl.Series([1000]).cast(pl.Datetime("ns"))).to_polars().item()
+    for value in (pl.Series([1001]).cast(pl.Datetime("ns")), [np.datetime64("20000-01-01")]):
+        with pytest.raises(TypeError, match="cannot be"):
+            query.bind(at=value)
