@@ -67,16 +67,22 @@ __all__ = [
 ]
 
 # Tracebacks and pickles then give the exceptions their public names.
-for _class in (Error, *Error.__subclasses__(), PlanfuseWarning, FallbackWarning):
-    _class.__module__ = __name__
+for _name in __all__:
+    if isinstance(_class := globals()[_name], type) and issubclass(_class, Exception):
+        _class.__module__ = __name__
 
 _nvrtc.seek_in_wheels()
 
 
-def __getattr__(name: str) -> Any:
+def _import_lazily(name: str) -> Any:
     if name == "dask":
         return importlib.import_module("planfuse.dask")
     if name != "PolarsEngine":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     _extras.require("polars", "planfuse.PolarsEngine")
     return importlib.import_module("planfuse._polars.engine").PolarsEngine
+
+
+# A type checker that saw this would take any misspelt name for one of the package's.
+if not TYPE_CHECKING:
+    __getattr__ = _import_lazily

@@ -38,9 +38,9 @@ _limited: weakref.WeakKeyDictionary[Context, dict[int, Context]] = weakref.WeakK
 def device_context(
     device: Device,
     stream: object = None,
+    *,
     memory_limit: int | None = None,
     timeout: float | None = None,
-    *,
     spill_dir: str | os.PathLike[str] | None = None,
 ) -> Iterator[None]:
     """Runs the queries of a `with` block on a device.

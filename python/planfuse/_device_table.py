@@ -26,6 +26,7 @@ class DeviceTable:
 
     @property
     def num_rows(self) -> int:
+        """The length of each column."""
         return self._native.num_rows
 
     @property

@@ -7,7 +7,7 @@ import unicodedata
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from typing import Self
+    from typing_extensions import Self
 
 # Of a longer line, only this many characters on either side of the place are quoted.
 _QUOTED = 60

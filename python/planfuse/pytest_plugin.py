@@ -14,11 +14,11 @@ from typing import Any
 
 import pytest
 
-REASONS_PRINTED = 10
+_REASONS_PRINTED = 10
 
 
 @dataclass
-class Tally:
+class _Tally:
     """Counts of plans. One that fell back counts once for each of its reasons."""
 
     native: int = 0
@@ -36,12 +36,12 @@ class Tally:
         return {"native": self.native, "fallbacks": self.fallbacks, "reasons": dict(reasons)}
 
 
-class Recorder:
+class _Recorder:
     """Takes the outcomes of plans from any thread."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.tally = Tally()
+        self.tally = _Tally()
 
     def record(self, reasons: list[str]) -> None:
         with self.lock:
@@ -50,19 +50,19 @@ class Recorder:
     def take(self) -> dict[str, Any]:
         """The counts since the last call."""
         with self.lock:
-            taken, self.tally = self.tally, Tally()
+            taken, self.tally = self.tally, _Tally()
         return taken.counts()
 
 
-class Census:
+class _Census:
     """The hooks that assign plans to tests, and report on them."""
 
-    def __init__(self, config: pytest.Config, recorder: Recorder) -> None:
+    def __init__(self, config: pytest.Config, recorder: _Recorder) -> None:
         self.config = config
         self.recorder = recorder
-        self.total = Tally()
-        self.outside_tests = Tally()
-        self.tests: dict[str, Tally] = {}
+        self.total = _Tally()
+        self.outside_tests = _Tally()
+        self.tests: dict[str, _Tally] = {}
 
     def pytest_runtest_logstart(self) -> None:
         self.outside_tests.add(self.recorder.take())
@@ -76,7 +76,7 @@ class Census:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if counts := getattr(report, "planfuse", None):
-            self.tests.setdefault(report.nodeid, Tally()).add(counts)
+            self.tests.setdefault(report.nodeid, _Tally()).add(counts)
             self.total.add(counts)
 
     @pytest.hookimpl(optionalhook=True)
@@ -110,9 +110,9 @@ class Census:
         reasons = list(self.total.counts()["reasons"].items())
         if reasons:
             terminalreporter.line("left to Polars, by reason:")
-        for reason, count in reasons[:REASONS_PRINTED]:
+        for reason, count in reasons[:_REASONS_PRINTED]:
             terminalreporter.line(f"{count:8}  {reason}")
-        if rest := reasons[REASONS_PRINTED:]:
+        if rest := reasons[_REASONS_PRINTED:]:
             terminalreporter.line(f"and {len(rest)} more, which --planfuse-report lists")
 
 
@@ -129,7 +129,7 @@ def pytest_configure(config: pytest.Config) -> None:
     from planfuse._polars.engine import PolarsEngine
     from planfuse._rerouting import reroute
 
-    recorder, eager = Recorder(), config.getoption("planfuse_eager")
+    recorder, eager = _Recorder(), config.getoption("planfuse_eager")
 
     class CountingEngine(PolarsEngine):
         _takes_eager = eager
@@ -144,4 +144,4 @@ def pytest_configure(config: pytest.Config) -> None:
     patches = pytest.MonkeyPatch()
     config.add_cleanup(patches.undo)
     reroute(patches, engine, named=config.getoption("planfuse_named"), eager=eager)
-    config.pluginmanager.register(Census(config, recorder), "planfuse-census")
+    config.pluginmanager.register(_Census(config, recorder), "planfuse-census")

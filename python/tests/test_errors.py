@@ -79,3 +79,8 @@ with planfuse.device_context("cpu"):
     print(session.sql("SELECT sum(n) FROM t").to_arrow()[0][0])
 """
     assert run_python(script, PLANFUSE_DEVICE=gpu).stdout.split() == ["True", "True", "24"]
+
+
+def test_every_exception_has_its_public_name():
+    classes = [it for it in vars(planfuse._errors).values() if isinstance(it, type) and issubclass(it, Exception)]
+    assert {(it.__module__, it.__name__ in planfuse.__all__) for it in classes} == {("planfuse", True)}
