@@ -36,6 +36,13 @@ def per_day(type: Type) -> int:
     return 1 if type == DATE else DAY * per_second(type)
 
 
+def rescaled(count: Term, length: int, wanted: int) -> Term:
+    """From units of one length to those of another, towards zero."""
+    if length >= wanted:
+        return exact(count, "Multiply", length // wanted, INT64)
+    return exact(count, "Divide", wanted // length, INT64)
+
+
 def between(value: Term, least: int, greatest: int) -> Term:
     return nodes.all_of(compare(value, ">=", least), compare(value, "<=", greatest))
 

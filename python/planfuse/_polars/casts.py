@@ -7,12 +7,12 @@ import functools
 
 import polars as pl
 
-from . import dtypes, nodes, text_casts
-from .dtypes import PER_SECOND, DType, kind
+from . import calendars, dtypes, nodes, text_casts
+from .dtypes import DType, kind
 from .frame import Value
-from .nodes import INT64, WIDE, Term
+from .nodes import INT64, Term
 from .refusal import Refusal, refuse_if
-from .rounding import divide_down, drop_digits, round_to_even
+from .rounding import drop_digits, round_to_even
 from .scope import Call, elementwise
 
 # What becomes of a value that does not fit: an error, NULL, or its low bits.
@@ -55,7 +55,7 @@ def convert(value: Value, to: DType, mode: int = STRICT) -> Term:
     if source in ("String", "Binary") or target in ("String", "Binary"):
         return text_casts.convert(value, to, mode == STRICT)
     if dtypes.is_temporal(value.dtype) and dtypes.is_temporal(to):
-        return _between_times(value, to, mode)
+        return _between_times(value, to)
     if dtypes.is_temporal(value.dtype) and dtypes.is_number(to):
         return _between_numbers(nodes.retype(term, INT64), to, mode)
     if dtypes.is_integer(value.dtype) and target in ("Date", "Datetime", "Duration"):
@@ -102,32 +102,16 @@ def _between_numbers(term: Term, to: DType, mode: int) -> Term:
     return nodes.wrap(term, type) if mode == WRAPPING and dtypes.is_integer(to) else _fit(term, type, mode)
 
 
-def in_unit(ticks: Term, source: str, target: str, *, floors: bool) -> Term:
-    """As an integer. A time rounds down, and a duration towards zero."""
-    if PER_SECOND[target] >= PER_SECOND[source]:
-        return nodes.exact(ticks, "Multiply", PER_SECOND[target] // PER_SECOND[source])
-    divisor = PER_SECOND[source] // PER_SECOND[target]
-    return divide_down(ticks, divisor) if floors else nodes.exact(ticks, "Divide", divisor)
-
-
-def _between_times(value: Value, to: DType, mode: int) -> Term:
+def _between_times(value: Value, to: DType) -> Term:
     """What overflows is an error even if the cast is lenient, and so is left to Polars."""
     term, type = value.term, dtypes.held_as(to)
     match kind(value.dtype), kind(to):
-        case "Date", "Datetime":
+        case ("Date", "Datetime") | ("Datetime", "Date" | "Datetime"):
             return nodes.cast(term, type)
-        case "Datetime", "Date":
-            return nodes.cast(term, type)
-        case "Datetime", "Datetime":
-            return nodes.cast(term, type)
-        case "Duration", "Duration":
-            return nodes.retype(in_unit(term, value.dtype.time_unit, to.time_unit, floors=False), type)
-        case "Time", "Duration":
-            return nodes.retype(in_unit(term, "ns", to.time_unit, floors=False), type)
+        case "Duration" | "Time", "Duration":
+            return calendars.rescaled(term, dtypes.tick(value.dtype), dtypes.tick(to))
         case "Datetime", "Time":
-            clock, unit = term, value.dtype.time_unit
-            midnight = nodes.exact(divide_down(clock, 86_400 * PER_SECOND[unit]), "Multiply", 86_400 * PER_SECOND[unit])
-            return nodes.retype(in_unit(nodes.exact(clock, "Subtract", midnight, WIDE), unit, "ns", floors=True), type)
+            return calendars.time_of_day(term)
     raise Refusal(f"a cast from {kind(value.dtype)} to {kind(to)}")
 
 

@@ -88,6 +88,11 @@ def bounds(dtype: DType) -> tuple[int, int]:
     return (0, 2 ** int(bits) - 1) if sign else (-(2 ** (int(bits) - 1)), 2 ** (int(bits) - 1) - 1)
 
 
+def tick(dtype: DType) -> int:
+    """The nanoseconds in one step of a datetime, a duration or a time."""
+    return 10**9 // PER_SECOND[getattr(dtype, "time_unit", "ns")]
+
+
 def ticks(span: dt.timedelta, unit: str) -> int:
     return span // dt.timedelta(microseconds=1) * PER_SECOND[unit] // 10**6
 

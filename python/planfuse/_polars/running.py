@@ -205,7 +205,7 @@ def steps(duration: tuple[int, int, int, int, bool, bool], index: Value) -> int:
     if name in ("Int32", "Int64", "UInt32", "UInt64"):
         unit = 1 if counts_rows or not size else 0
     elif name == "Datetime" and (index.dtype.time_zone in (None, "UTC") or not (weeks or days)):
-        unit = 10**9 // dtypes.PER_SECOND[index.dtype.time_unit] * (not counts_rows)
+        unit = dtypes.tick(index.dtype) * (not counts_rows)
     else:
         unit = 86_400 * 10**9 * (name == "Date" and not counts_rows)
     refuse_if(months or not unit or size % unit, f"a window of this length over {name}")

@@ -83,21 +83,14 @@ def _time(call: Call) -> Term:
     return calendars.time_of_day(_local(call, "Datetime", "Time"))
 
 
-def _rescaled(count: Term, length: int, wanted: int) -> Term:
-    """From units of one length to those of another, towards zero."""
-    if length >= wanted:
-        return exact(count, "Multiply", length // wanted, INT64)
-    return exact(count, "Divide", wanted // length, INT64)
-
-
 @elementwise(*(f"dt.total_{unit}" for unit in _LENGTHS if unit != "weeks"), options=1)
 def _total(call: Call) -> Term:
     call.expect(call.kind() == "Duration")
-    tick, wanted = NANOSECONDS // PER_SECOND[call.values[0].dtype.time_unit], _LENGTHS[call.name.partition("_")[2]]
+    tick, wanted = dtypes.tick(call.values[0].dtype), _LENGTHS[call.name.partition("_")[2]]
     if call.options[0]:
         # Polars divides by a constant through its reciprocal, which shows in the last bit.
         return nodes.ieee(nodes.to_float(call.terms[0]), "Multiply", 1 / (wanted / tick))
-    return _rescaled(call.terms[0], tick, wanted)
+    return calendars.rescaled(call.terms[0], tick, wanted)
 
 
 @elementwise("dt.duration", options=1)
@@ -105,7 +98,9 @@ def _duration(call: Call) -> Term:
     call.expect(all(call.kind(at) == "Int64" for at in range(len(_LENGTHS))))
     total = nodes.literal(0, INT64)
     for count, length in zip(call.terms, _LENGTHS.values(), strict=True):
-        total = exact(total, "Add", _rescaled(count, length, NANOSECONDS // PER_SECOND[call.options[0]]), INT64)
+        total = exact(
+            total, "Add", calendars.rescaled(count, length, NANOSECONDS // PER_SECOND[call.options[0]]), INT64
+        )
     return total
 
 
