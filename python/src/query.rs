@@ -28,11 +28,6 @@ impl Query {
 
 #[pymethods]
 impl Query {
-    #[getter]
-    fn sql(&self) -> &str {
-        &self.sql
-    }
-
     fn columns(&self) -> Vec<String> {
         self.inner.schema().fields().iter().map(|field| field.name().clone()).collect()
     }
