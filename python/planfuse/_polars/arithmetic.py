@@ -140,8 +140,8 @@ def _change_sign(call: Call) -> Term:
     (value,), function = call.values, call.name.capitalize()
     if dtypes.is_float(value.dtype) or call.kind() == "Decimal":
         return nodes.call(function, value.term.type, value.term)
-    is_signed = call.kind().startswith("Int") or call.kind() == "Duration"
-    call.expect(is_signed or dtypes.is_integer(value.dtype) and call.name == "abs")
+    can_negate = call.kind() in ("Int8", "Int16", "Int32", "Int64", "Duration")
+    call.expect(can_negate or dtypes.is_integer(value.dtype) and call.name == "abs")
     return nodes.wrap(nodes.call(function, WIDE, nodes.retype(value.term, WIDE)), value.term.type)
 
 

@@ -183,5 +183,6 @@ def test_a_type_is_not_blamed_for_an_option(expr):
 
 
 def test_what_polars_refuses_is_not_answered():
+    check_polars_raises(WIDE.select(-col("short")))
     check_polars_raises(ROWS.select(col("x").replace([0.0, -0.0], [1.0, 2.0])))
     check_polars_raises(ROWS.with_row_index().group_by_dynamic("index", every="2i").agg(pl.len()))
