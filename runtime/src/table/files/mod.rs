@@ -72,7 +72,7 @@ impl Format {
 
     fn open(self, file: DataFile, options: &Options) -> Result<Box<dyn Reader>> {
         Ok(match self {
-            Self::Parquet => Box::new(parquet::Parquet::open(file)?),
+            Self::Parquet => Box::new(parquet::Parquet::open(file, options)?),
             Self::Csv => Box::new(csv::Csv::open(file, options)?),
             Self::Json => Box::new(json::JsonLines::open(file, options)?),
             Self::Arrow => Box::new(ipc::Ipc::open(file)?),

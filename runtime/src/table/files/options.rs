@@ -1,11 +1,13 @@
 //! Read options, which settle what a file leaves open. Without one, the file itself decides or is refused.
 
+use arrow::datatypes::TimeUnit;
 use encoding_rs::Encoding;
 
 use super::Format;
 use super::values::Convention;
 
-const NAMES: &str = "format, encoding, separator, header, skip, footer, empty-rows, decimal, dates, null and text";
+const NAMES: &str =
+    "format, encoding, separator, header, skip, footer, empty-rows, decimal, dates, null, text and int96";
 
 #[derive(Clone, Debug, Default)]
 pub(in crate::table) struct Options {
@@ -24,6 +26,8 @@ pub(in crate::table) struct Options {
     pub(super) nulls: Vec<String>,
     /// Columns that stay text.
     pub(super) text: Vec<String>,
+    /// The unit of Parquet's INT96 timestamps.
+    pub(super) int96: Option<TimeUnit>,
     /// As they were set, so that another process can set the same.
     pub given: Vec<(String, String)>,
 }
@@ -59,6 +63,9 @@ impl Options {
             "dates" => self.dates = Some(convention("mdy", "dmy")?),
             "null" => self.nulls.push(value.into()),
             "text" => self.text.push(value.into()),
+            "int96" => {
+                self.int96 = Some(if either("ns", "us")? { TimeUnit::Nanosecond } else { TimeUnit::Microsecond })
+            }
             _ => return Err(format!("there is no read option {name:?}; there are {NAMES}")),
         }
         self.given.push((name.into(), value.into()));
