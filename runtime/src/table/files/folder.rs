@@ -79,7 +79,8 @@ fn blaming<T>(file: &DataFile, place: impl FnOnce() -> String, work: impl FnOnce
 impl Folder {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
         let files = described(&expand(path)?)?;
-        let partitions = partitions::columns(&files.iter().map(|file| below(path, &file.path)).collect_vec());
+        let partitions =
+            partitions::columns(&files.iter().map(|file| below(path, &file.path)).collect_vec(), &options.text);
         Self::of(Some(path.into()), files, partitions, options)
     }
 
