@@ -96,6 +96,19 @@ fn json_lines_may_vary_from_line_to_line() {
 }
 
 #[test]
+fn json_lines_keep_every_digit_of_a_whole_number() {
+    let folder = Folder::new();
+    folder.write(
+        "data/j.jsonl",
+        "{\"id\": 123456789012345678901234567890, \"x\": 1e30}\n{\"id\": -9223372036854775809, \"x\": 1}",
+    );
+    assert_eq!(
+        folder.run("SELECT id, x FROM j", "--format csv").quiet(),
+        "id,x\n123456789012345678901234567890,1e30\n-9223372036854775809,1.0\n"
+    );
+}
+
+#[test]
 fn read_options_settle_what_a_file_leaves_open() {
     let folder = Folder::new();
     folder.write("data/days.csv", "Orders\n\nday;n\n01/02/2024;5\n");

@@ -37,6 +37,8 @@ struct Seen {
     huge: bool,
     wholes: bool,
     fractions: bool,
+    /// Numbers past 64 bits. The parser gives doubles for them, even if they are spelled as whole numbers.
+    vast: bool,
     float_words: bool,
     nested: bool,
     strings: Option<Survey>,
@@ -47,7 +49,10 @@ impl Seen {
         match value {
             Value::Null => {}
             Value::Bool(_) => self.booleans = true,
-            Value::Number(number) if number.is_f64() => self.fractions = true,
+            Value::Number(number) if number.is_f64() => match number.as_f64() {
+                Some(double) if double.abs() >= i64::MAX as f64 => self.vast = true,
+                _ => self.fractions = true,
+            },
             Value::Number(number) => {
                 (self.wholes, self.negatives, self.huge) =
                     (true, self.negatives | !number.is_u64(), self.huge | !number.is_i64());
@@ -60,14 +65,16 @@ impl Seen {
 
     /// Values of different kinds are all read as text.
     fn ty(&self) -> DataType {
-        let numbers = self.wholes || self.fractions;
+        let numbers = self.wholes || self.fractions || self.vast;
         match self {
             Self { nested: true, .. } => DataType::Struct(Fields::empty()),
             Self { strings: Some(_), .. } => DataType::Utf8View,
             Self { booleans: true, float_words: false, .. } if !numbers => DataType::Boolean,
             Self { booleans: true, .. } => DataType::Utf8View,
             Self { float_words: true, .. } if !numbers => DataType::Utf8View,
-            Self { fractions: true, .. } | Self { float_words: true, .. } => DataType::Float64,
+            Self { fractions: true, .. } | Self { vast: true, .. } | Self { float_words: true, .. } => {
+                DataType::Float64
+            }
             Self { huge: true, negatives: true, .. } => DataType::Decimal128(20, 0),
             Self { huge: true, .. } => DataType::UInt64,
             Self { wholes: true, .. } => DataType::Int64,
@@ -76,7 +83,8 @@ impl Seen {
     }
 
     fn moments(&self, options: &Options) -> Option<Reading> {
-        let only_strings = !(self.booleans || self.wholes || self.fractions || self.float_words || self.nested);
+        let only_strings =
+            !(self.booleans || self.wholes || self.fractions || self.vast || self.float_words || self.nested);
         let (reading, doubt) =
             self.strings.as_ref().filter(|_| only_strings)?.reading([None, options.dates], [None; 2]);
         (reading.ty.is_temporal() && doubt.is_none()).then_some(reading)
@@ -105,12 +113,40 @@ impl JsonLines {
         let moments =
             keys.iter().map(|(key, seen)| seen.moments(options).filter(|_| !options.text.contains(key))).collect_vec();
         let field = |((key, seen), moments): ((&String, &Seen), &Option<Reading>)| {
-            let ty = if options.text.contains(key) && !seen.nested { DataType::Utf8View } else { seen.ty() };
-            Field::new(key, moments.as_ref().map_or(ty, |reading| reading.ty.clone()), true)
+            let ty = match (moments, seen.ty()) {
+                (Some(reading), _) => reading.ty.clone(),
+                _ if options.text.contains(key) && !seen.nested => DataType::Utf8View,
+                (_, DataType::Float64) if !seen.fractions && are_whole(&text, &pieces, key)? => {
+                    DataType::Decimal128(38, 0)
+                }
+                (_, ty) => ty,
+            };
+            Ok(Field::new(key, ty, true))
         };
-        let schema = Arc::new(Schema::new(keys.iter().zip(&moments).map(field).collect_vec()));
+        let schema = Arc::new(Schema::new(keys.iter().zip(&moments).map(field).collect::<Result<Vec<_>>>()?));
         Ok(Self { text, schema, moments, pieces, rows })
     }
+}
+
+/// The values of one key in a piece. As text, a number keeps its spelling.
+fn column(text: &Text, piece: &Range<u64>, key: &str, ty: DataType) -> Result<Vec<ArrayRef>> {
+    let (block, schema) = (text.read(piece.clone())?, Schema::new(vec![Field::new(key, ty, true)]));
+    let builder = ReaderBuilder::new(Arc::new(schema)).with_coerce_primitive(true).with_batch_size(1 << 14);
+    let arrays =
+        builder.build(block.as_bytes()).and_then(|batches| batches.map_ok(|batch| batch.column(0).clone()).collect());
+    arrays.map_err(|cause| text.file.problem(format!("column {key:?}: {cause}")))
+}
+
+/// Whether all the values of a key are spelled as whole numbers of up to 38 digits.
+fn are_whole(text: &Text, pieces: &[Range<u64>], key: &str) -> Result<bool> {
+    let is_whole = |cell: &str| cell.parse::<i128>().is_ok_and(|value| value.unsigned_abs() < 10_u128.pow(38));
+    for piece in pieces {
+        let arrays = column(text, piece, key, DataType::Utf8View)?;
+        if !arrays.iter().flat_map(|array| array.as_string_view().iter().flatten()).all(is_whole) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 impl Reader for JsonLines {
@@ -123,21 +159,11 @@ impl Reader for JsonLines {
     }
 
     fn read(&self, piece: usize, field: usize, _: Option<usize>) -> Result<Vec<ArrayRef>> {
-        let (block, moments, field) =
-            (self.text.read(self.pieces[piece].clone())?, &self.moments[field], self.schema.field(field));
-        let problem = |cause: String| self.text.file.problem(format!("column {:?}: {cause}", field.name()));
-        let stored = if moments.is_some() { field.clone().with_data_type(DataType::Utf8View) } else { field.clone() };
-        let builder = ReaderBuilder::new(Arc::new(Schema::new(vec![stored])))
-            .with_coerce_primitive(true)
-            .with_batch_size(1 << 14);
-        let batches = builder.build(block.as_bytes()).map_err(|cause| problem(cause.to_string()))?;
-        let column = |batch: Result<arrow::array::RecordBatch, _>| {
-            let array = batch.map_err(|cause: arrow::error::ArrowError| problem(cause.to_string()))?.column(0).clone();
-            let Some(reading) = moments else { return Ok(array) };
-            reading
-                .convert(array.as_string_view().iter())
-                .ok_or_else(|| problem("the file changed while it was read".into()))
-        };
-        batches.map(column).collect()
+        let (piece, key, ty) =
+            (&self.pieces[piece], self.schema.field(field).name(), self.schema.field(field).data_type());
+        let Some(reading) = &self.moments[field] else { return column(&self.text, piece, key, ty.clone()) };
+        let changed = || self.text.file.problem(format!("column {key:?}: the file changed while it was read"));
+        let convert = |array: &ArrayRef| reading.convert(array.as_string_view().iter()).ok_or_else(changed);
+        column(&self.text, piece, key, DataType::Utf8View)?.iter().map(convert).collect()
     }
 }
