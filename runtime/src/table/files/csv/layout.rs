@@ -52,7 +52,7 @@ pub(super) fn find(start: &str, is_last: bool, options: &Options) -> Result<Layo
             .counts()
             .into_iter()
             .max_by_key(|&(width, count)| (count, width))?;
-        let top = records.iter().position(|(cells, _)| options.skip.is_some() || !is_title(cells, width))?;
+        let top = records.iter().position(|(cells, _)| options.skip.is_some() || !is_title(cells, width, options))?;
         // What looks like a title above a table may be the header of a lone column with decimal commas.
         let is_lone = top > 0 && is_typed(first_line(&text[records[top].1.0..]));
         (named.is_some() || (width > 1 && !is_lone)).then_some((agreeing, separator, top, records))
@@ -74,6 +74,7 @@ pub(super) fn find(start: &str, is_last: bool, options: &Options) -> Result<Layo
         let dialect = Dialect { separator: named.unwrap_or(0x1f), is_spaced: false };
         let records = sample(text, dialect, is_last);
         let (_, before) = records.first().ok_or(match text.trim() {
+            _ if !is_last => "its first MiB holds no whole row; is a quote left open, or is skip too large?",
             "" => "it has no rows, not even a header",
             _ => "a quote in its first row is not closed, or text follows it",
         })?;
@@ -86,10 +87,12 @@ pub(super) fn find(start: &str, is_last: bool, options: &Options) -> Result<Layo
     Ok(Layout { dialect: Dialect { separator, is_spaced }, above: (above.0 + before.0, above.1 + before.1), title })
 }
 
-/// Whether a record has too little in it to be the header of a table of this width.
-fn is_title(cells: &[Cell], width: usize) -> bool {
+/// Whether a record has too little in it to be the first of a table of this width.
+fn is_title(cells: &[Cell], width: usize, options: &Options) -> bool {
     match cells.len() == width {
         false => cells.len() <= (width / 2).max(1) && width > 1,
+        // A row of values may be mostly NULLs.
+        true if options.header == Some(false) => false,
         true => filled(&cells[..1]) == 1 && filled(cells) <= 2 && 2 * filled(cells) < width,
     }
 }

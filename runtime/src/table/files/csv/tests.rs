@@ -129,6 +129,10 @@ fn what_is_ambiguous_is_refused_until_an_option_settles_it() {
     }
     assert_eq!(read("a;b\n1.234;0,5\n", ""), "a Int64: 1234; b Float64: 0.5");
     assert_eq!(read("a,b\n1,-\n,\n", "text=a null=- empty-rows=keep"), "a Utf8View: 1|NULL; b Null: NULL|NULL");
+    assert_eq!(
+        read("1,,\n2,x,y\n", "header=false"),
+        "column1 Int64: 1|2; column2 Utf8View: NULL|x; column3 Utf8View: NULL|y"
+    );
     assert_eq!(read(b"a\n\xc4\xe0\n", "encoding=windows-1251"), "a Utf8View: Да");
 }
 
@@ -145,4 +149,5 @@ fn a_broken_file_is_refused_with_its_line() {
     ] {
         assert!(read(bytes, "").contains(words), "{words}: {}", read(bytes, ""));
     }
+    assert!(read("# a remark\n".repeat(100_000) + CLEAN, "skip=100000").contains("its first MiB holds no whole row"));
 }
