@@ -8,7 +8,7 @@ use arrow::datatypes::{FieldRef, Schema};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 
-use super::{Batches, Fault};
+use super::{Batches, Fault, check_years};
 
 /// What becomes of text that a spreadsheet would run.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +33,7 @@ pub(super) fn write(
     let (options, mut text) = (FormatOptions::new().with_display_error(false), String::new());
     for batch in batches {
         let batch = batch?;
+        check_years(&batch)?;
         let nulls = batch.columns().iter().map(|column| column.logical_nulls()).collect_vec();
         let formatters: Vec<_> =
             batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options)).try_collect()?;

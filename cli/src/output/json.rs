@@ -10,13 +10,15 @@ use arrow::error::ArrowError;
 use arrow::json::WriterBuilder;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, make_encoder};
 
-use super::{Batches, Fault, renamed};
+use super::{Batches, Fault, check_years, renamed};
 
 pub(super) fn write(sink: &mut impl Write, schema: &SchemaRef, batches: impl Batches) -> Result<(), Fault> {
     let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(SpellNonFinite));
     let mut writer = builder.build::<_, LineDelimited>(sink);
     for batch in batches {
-        writer.write(&renamed(&batch?, schema)?)?;
+        let batch = batch?;
+        check_years(&batch)?;
+        writer.write(&renamed(&batch, schema)?)?;
     }
     Ok(writer.finish()?)
 }

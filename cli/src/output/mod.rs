@@ -9,10 +9,13 @@ use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type, Schema, SchemaRef};
 use arrow::error::ArrowError;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 pub use file::{OutputFile, Target};
+use itertools::Itertools;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
@@ -128,11 +131,30 @@ fn renamed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, Arrow
     RecordBatch::try_new_with_options(schema.clone(), batch.columns().into(), &options)
 }
 
+/// Arrow cannot spell a year past about 262,000, and its JSON writer would put the error where the value belongs.
+fn check_years(batch: &RecordBatch) -> Result<(), Fault> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    for (field, column) in columns.filter(|(field, _)| field.data_type().is_temporal()) {
+        let (numbers, formatter) =
+            (cast(column, &DataType::Int64)?, ArrayFormatter::try_new(column, &FormatOptions::new())?);
+        let rows = numbers.as_primitive::<Int64Type>().iter().zip(0..).filter_map(|(number, row)| Some((number?, row)));
+        let ends = rows.minmax().into_option();
+        if ends.is_some_and(|(least, greatest)| {
+            [least.1, greatest.1].iter().any(|&row| formatter.value(row).try_to_string().is_err())
+        }) {
+            return Err(Fault::DistantYear(field.name().clone()));
+        }
+    }
+    Ok(())
+}
+
 /// Why a result was not written whole.
 #[derive(Debug, thiserror::Error)]
 enum Fault {
     #[error(transparent)]
     Query(#[from] planfuse::Error),
+    #[error("column {0:?} has a date or time too distant to be written as text")]
+    DistantYear(String),
     #[error(transparent)]
     Sink(#[from] io::Error),
     #[error(transparent)]
@@ -145,6 +167,9 @@ impl Fault {
     fn into_failure(self, of_sink: impl FnOnce(io::Error) -> Failure) -> Failure {
         match self {
             Self::Query(error) => error.into(),
+            Self::DistantYear(_) => {
+                Failure::failed(self.to_string()).with_help("filter such rows out, or write a .parquet or .arrow file")
+            }
             Self::Sink(cause) | Self::Arrow(ArrowError::IoError(_, cause)) => of_sink(cause),
             Self::Arrow(_) | Self::Parquet(_) => of_sink(io::Error::other(self)),
         }

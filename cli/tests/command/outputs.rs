@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchReader, StringArray};
+use arrow::array::{ArrayRef, Date32Array, Int64Array, RecordBatch, RecordBatchReader, StringArray};
 use arrow::compute::concat_batches;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
@@ -137,5 +137,15 @@ fn a_closed_pipe_is_quiet() {
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next();
         let output = child.wait_with_output().unwrap();
         assert_eq!((line.unwrap().unwrap(), output.status.code(), output.stderr), (first.into(), Some(0), vec![]));
+    }
+}
+
+#[test]
+fn a_date_that_has_no_spelling_is_an_error() {
+    let (folder, days) = (Folder::new(), Arc::new(Date32Array::from(vec![Some(0), None, Some(i32::MAX)])) as ArrayRef);
+    folder.parquet("data/far.parquet", &RecordBatch::try_from_iter([("d", days)]).unwrap());
+    for name in ["out.jsonl", "out.csv"] {
+        folder.run("SELECT d FROM far", &format!("-o {name}")).fails(1, &["column \"d\"", "too distant"]);
+        assert!(!folder.path(name).exists());
     }
 }
