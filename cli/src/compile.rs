@@ -74,6 +74,10 @@ fn codes<'a>(arguments: &Compile, architectures: &[&'a str], name: &str) -> Resu
     if let Some(output) = arguments.output.as_deref().filter(is_input) {
         return Err(Failure::usage(format!("the code would replace the query or a table, {}", output.display())));
     }
+    let is_missing_folder = |output: &&Path| output.to_string_lossy().ends_with('/') && !output.is_dir();
+    if let Some(output) = arguments.output.as_deref().filter(is_missing_folder) {
+        return Err(Failure::usage(format!("there is no folder {}", output.display())));
+    }
     let is_alone = codes.len() == 1;
     let place = |output: &Path, extension: &str| -> PathBuf {
         match output {

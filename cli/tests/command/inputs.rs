@@ -45,6 +45,7 @@ fn tables_are_files_folders_and_globs() {
         let outcome = folder.run(&format!("SELECT count(*) AS n FROM {table}"), &format!("--format csv {words}"));
         assert_eq!(outcome.quiet(), format!("n\n{rows}\n"), "{table} {words}");
     }
+    folder.run("SELECT * FROM 'data'", "").fails(1, &["unknown table `data`", "write 'data/'"]);
 }
 
 #[test]

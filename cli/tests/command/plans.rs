@@ -121,3 +121,8 @@ fn a_plan_is_drawn_and_analysed() {
     folder.call("explain q.sql --data data --analyze").fails(1, &["$least has no value"]);
     folder.call("explain q.sql --data data -o plan.png").fails(2, &[".html, .svg or .dot"]);
 }
+
+#[test]
+fn code_for_a_missing_folder_is_not_written_beside_it() {
+    with_query().call("q.sql --data data --emit cuda,llvm -o out/").fails(2, &["there is no folder out/"]);
+}
