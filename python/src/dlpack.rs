@@ -113,13 +113,10 @@ pub fn borrow(capsule: &Bound<'_, PyAny>) -> Result<Tensor, String> {
     })?;
     // SAFETY: a tensor of one dimension has one size, and one stride unless it has none.
     let (rows, stride) = unsafe { (tensor.shape.read(), tensor.strides.as_ref().map_or(1, |&stride| stride)) };
-    Ok(Tensor {
-        device: Device { device_type, device_id: device_id.into() },
-        data_type: data_type.0,
-        address: (tensor.data as u64).wrapping_add(tensor.byte_offset),
-        rows: rows.try_into().map_err(|_| format!("it has {rows} rows"))?,
-        stride: stride as isize,
-    })
+    let (device, address) =
+        (Device { device_type, device_id: device_id.into() }, (tensor.data as u64).wrapping_add(tensor.byte_offset));
+    let rows = rows.try_into().map_err(|_| format!("it has {rows} rows"))?;
+    Ok(Tensor::new(device, data_type.0, address, rows, stride as isize))
 }
 
 /// It holds nothing of Python's, so any thread may delete it without the GIL.

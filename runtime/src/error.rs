@@ -25,7 +25,13 @@ pub enum Error {
     Limit(String),
     /// A file cannot be read, or does not hold what it should.
     #[error("{}: {cause}", path.display())]
-    File { path: PathBuf, cause: String },
+    #[non_exhaustive]
+    File {
+        /// The file, folder or glob.
+        path: PathBuf,
+        /// For people; the words may change between releases.
+        cause: String,
+    },
     /// A table cannot be registered or read as given.
     #[error("{0}")]
     Table(String),

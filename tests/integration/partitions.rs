@@ -166,7 +166,7 @@ fn spilling(context: &ExecutionContext) -> Outcome {
 
     let missing = query.bind("last", ROWS).collect(&limited.with_spill_dir(folder.path().join("missing")));
     assert!(
-        matches!(missing, Err(Error::File { path, cause }) if path.ends_with("missing") && cause.contains("spill"))
+        matches!(missing, Err(Error::File { path, cause, .. }) if path.ends_with("missing") && cause.contains("spill"))
     );
     Ok(())
 }

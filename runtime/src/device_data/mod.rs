@@ -72,15 +72,25 @@ impl fmt::Display for Device {
 
 /// Describes a column without NULLs whose values lie at even steps, as DLPack does. It owns nothing.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Tensor {
+    /// Where its memory is.
     pub device: Device,
     /// A number, or a boolean, which takes a byte here.
     pub data_type: DataType,
     /// Of the first row.
     pub address: u64,
+    /// Its length.
     pub rows: usize,
     /// The elements from one row to the next. It may be zero or negative.
     pub stride: isize,
+}
+
+impl Tensor {
+    /// Each argument is the field of its name.
+    pub fn new(device: Device, data_type: DataType, address: u64, rows: usize, stride: isize) -> Self {
+        Self { device, data_type, address, rows, stride }
+    }
 }
 
 fn suits_tensors(data_type: &DataType) -> bool {

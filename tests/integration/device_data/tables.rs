@@ -79,7 +79,7 @@ fn tensor(
     stride: isize,
     context: &ExecutionContext,
 ) -> Tensor {
-    Tensor { device: Device::of(context), data_type, address: memory.as_ptr() as u64 + skipped, rows, stride }
+    Tensor::new(Device::of(context), data_type, memory.as_ptr() as u64 + skipped, rows, stride)
 }
 
 fn register_tensors(session: &Session, columns: &[(&str, Tensor)], context: &ExecutionContext) -> planfuse::Result<()> {
@@ -118,18 +118,22 @@ fn tensors_are_copied_at_any_stride(context: &ExecutionContext) -> Outcome {
 fn bad_tensors_are_refused(context: &ExecutionContext) -> Outcome {
     let (session, memory) = (session(), upload(&[0; 32], context));
     let good = tensor(&memory, DataType::Int32, 0, 3, 1, context);
-    let on = |device_type, device_id| Tensor { device: Device { device_type, device_id }, ..good.clone() };
+    let on =
+        |device_type, device_id| Tensor::new(Device { device_type, device_id }, DataType::Int32, good.address, 3, 1);
     let mut cases = vec![
         (vec![], "needs a column"),
-        (vec![good.clone(), Tensor { rows: 2, ..good.clone() }], r#"column "b": it has 2 rows, but "a" has 3"#),
-        (vec![Tensor { data_type: DataType::Utf8, ..good.clone() }], "not Utf8"),
+        (
+            vec![good.clone(), tensor(&memory, DataType::Int32, 0, 2, 1, context)],
+            r#"column "b": it has 2 rows, but "a" has 3"#,
+        ),
+        (vec![tensor(&memory, DataType::Utf8, 0, 3, 1, context)], "not Utf8"),
         (vec![on(2, 77)], "the data is on cuda:77, but the context is for"),
         (vec![on(1, 0), on(2, 0)], "on cpu and cuda:0"),
         (vec![on(10, 0)], "a device of type 10"),
     ];
     if is_gpu(context) {
-        cases.push((vec![Tensor { address: good.address + 2, ..good.clone() }], "not aligned to 4 bytes"));
-        cases.push((vec![Tensor { address: 0, ..good.clone() }], "no address"));
+        cases.push((vec![tensor(&memory, DataType::Int32, 2, 3, 1, context)], "not aligned to 4 bytes"));
+        cases.push((vec![Tensor::new(good.device, DataType::Int32, 0, 3, 1)], "no address"));
     }
     for (tensors, words) in cases {
         assert_fails(register_tensors(&session, &["a", "b"].into_iter().zip(tensors).collect_vec(), context), words);

@@ -42,7 +42,9 @@ fn damaged_pages_are_never_misread(context: &ExecutionContext) -> Outcome {
             let case = format!("{name}, {codec:?}, {column}, seed {seed}");
             match (run(&query, context), run(&query, &ExecutionContext::cpu())) {
                 (Ok((found, _)), Ok((expected, _))) => assert!(found == expected, "{case}"),
-                (Err(Error::File { path: named, cause }), _) if named == path && cause.contains(column) => refused += 1,
+                (Err(Error::File { path: named, cause, .. }), _) if named == path && cause.contains(column) => {
+                    refused += 1
+                }
                 // The parquet crate also checks parts of a header that decoding does not need.
                 (Ok((found, _)), Err(cause)) => {
                     fs::write(&path, &whole)?;
