@@ -129,14 +129,17 @@ impl ExecutionContext {
         self
     }
 
+    /// The value of this type that [`Self::with_extension`] attached.
     pub fn extension<T: Any + Send + Sync>(&self) -> Option<&T> {
         self.extensions.get(&TypeId::of::<T>())?.downcast_ref()
     }
 
+    /// The name that [`Self::with_query_id`] gave.
     pub fn query_id(&self) -> Option<&str> {
         self.query_id.as_deref()
     }
 
+    /// The bytes that [`Self::with_memory_limit`] allows.
     pub fn memory_limit(&self) -> Option<usize> {
         self.queue.budget.as_ref().map(|budget| budget.limit)
     }
@@ -269,14 +272,17 @@ pub fn from_queue(queue: Arc<dyn Queue>) -> ExecutionContext {
 pub struct CancellationToken(Arc<AtomicBool>);
 
 impl CancellationToken {
+    /// One that is not cancelled.
     pub fn new() -> Self {
         Self::default()
     }
 
+    /// Stops the queries whose contexts have this token, and any that start later. It does not wait for them.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Release);
     }
 
+    /// Whether it or a clone has been cancelled.
     pub fn is_cancelled(&self) -> bool {
         self.0.load(Ordering::Acquire)
     }

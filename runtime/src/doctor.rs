@@ -10,7 +10,9 @@ use crate::{DiskCache, ExecutionContext};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Finding {
+    /// Such as `driver` or `cuda:0`.
     pub subject: String,
+    /// What is there, or what is wrong.
     pub found: String,
     /// If something is amiss: a shell command that mends it, or that shows why, with a comment.
     pub remedy: Option<String>,

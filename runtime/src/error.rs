@@ -6,8 +6,10 @@ use itertools::Itertools;
 
 use crate::Diagnostic;
 
+/// What a call of this crate gives.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a call failed. The words of each kind may change between releases.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -50,8 +52,10 @@ pub enum Error {
     /// A fault has destroyed the GPU's context. Nothing in this process can use that GPU again; the CPU still works.
     #[error("{0}; the CUDA context is lost, and only a new process can use this GPU again")]
     ContextLost(String),
+    /// The context's [`CancellationToken`](crate::CancellationToken) was cancelled.
     #[error("the query was cancelled")]
     Cancelled,
+    /// The context's deadline has passed.
     #[error("the query ran past its deadline")]
     DeadlineExceeded,
     /// A bug in planfuse.

@@ -13,7 +13,7 @@ use crate::{Diagnostic, Error, Result};
 /// A parameter's value: a boolean, a number, text, bytes, an Arrow array of one value, or `None` for NULL.
 ///
 /// Text is parsed as the parameter's type, so `"1998-09-02"` serves for a date and `"0.05"` for a decimal. A value
-/// that would have to be rounded is refused.
+/// that would have to be rounded is refused, unless the parameter is a float.
 #[derive(Clone, Debug)]
 pub struct Parameter(Option<ArrayRef>);
 

@@ -17,7 +17,9 @@ use crate::{Error, Result};
 pub struct ArrowDeviceArray {
     /// Its buffers are on the device, and the rest of it on the host.
     pub array: FFI_ArrowArray,
+    /// As in [`Device`].
     pub device_id: i64,
+    /// As in [`Device`].
     pub device_type: i32,
     /// Null, or for CUDA the address of a `cudaEvent_t` after which the buffers may be read.
     pub sync_event: *mut c_void,
@@ -47,6 +49,7 @@ impl ArrowDeviceArray {
         unsafe { ptr::replace(array, Self::empty()) }
     }
 
+    /// Where its buffers are.
     pub fn device(&self) -> Device {
         Device { device_type: self.device_type, device_id: self.device_id }
     }

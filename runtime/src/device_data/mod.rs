@@ -36,6 +36,7 @@ use crate::ExecutionContext;
 /// Where some memory is, in the numbers that Arrow and DLPack share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Device {
+    /// 1 for host memory, 2 for a GPU's, 3 for pinned host memory and 13 for CUDA's managed memory.
     pub device_type: i32,
     /// The ordinal of a GPU. It means nothing for host memory.
     pub device_id: i64,

@@ -52,10 +52,12 @@ impl DeviceTable {
         self.0.schema.clone()
     }
 
+    /// The length of each column.
     pub fn num_rows(&self) -> usize {
         self.0.rows
     }
 
+    /// Where its columns are.
     pub fn device(&self) -> Device {
         self.0.device
     }

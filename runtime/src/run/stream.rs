@@ -39,6 +39,7 @@ impl BatchStream {
         Self { schema, metrics, rows: Rows::Kept(blocks, context.clone().into()) }
     }
 
+    /// The columns of every batch.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }

@@ -36,6 +36,7 @@ pub struct CachedKernel {
     pub name: String,
     /// Of both files.
     pub bytes: u64,
+    /// When a process last compiled or read it.
     pub last_used: SystemTime,
 }
 
@@ -57,6 +58,7 @@ impl DiskCache {
         Self { path: path.into(), limit: limit.map_or(USUAL_LIMIT, |mebibytes| mebibytes.saturating_mul(1 << 20)) }
     }
 
+    /// The folder, which need not exist yet.
     pub fn path(&self) -> &Path {
         &self.path
     }

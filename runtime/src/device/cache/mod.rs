@@ -51,8 +51,11 @@ pub struct KernelCache {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CacheStats {
+    /// By NVRTC or LLVM.
     pub compiled: u64,
+    /// In the [`DiskCache`].
     pub found_on_disk: u64,
+    /// Already loaded by the session.
     pub found_in_memory: u64,
 }
 

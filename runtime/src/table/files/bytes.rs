@@ -1,4 +1,4 @@
-//! The one way in which a scan gets at bytes: by range. Only local files and memory stand behind it so far.
+//! The one way in which a scan gets at bytes: by range. A local file or memory stands behind it.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
