@@ -78,6 +78,14 @@ impl Error {
         Self::Unavailable("this build of planfuse has no LLVM; build it with the feature `cpu`".into())
     }
 
+    pub(crate) fn without_data(table: &str) -> Self {
+        Self::Table(format!("table {table:?} has a schema but no data, so the query cannot run"))
+    }
+
+    pub(crate) fn internal(cause: impl ToString) -> Self {
+        Self::Internal(cause.to_string())
+    }
+
     pub(crate) fn file(path: &Path, cause: impl ToString) -> Self {
         Self::File { path: path.into(), cause: cause.to_string() }
     }

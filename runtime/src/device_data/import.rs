@@ -85,7 +85,7 @@ impl Session {
                     arrays.push(unsafe { host::column(tensor) }.map_err(in_column(name))?);
                 }
                 let batch = RecordBatch::try_new(schema, arrays);
-                return batch.map(Table::from).map_err(|cause| Error::Internal(cause.to_string()));
+                return batch.map(Table::from).map_err(Error::internal);
             }
             let mut parts = vec![];
             for (name, tensor) in columns {

@@ -31,9 +31,7 @@ impl Input {
 
     /// All the rows, if the table is resident, in the layout that a program which assumes these facts reads.
     pub fn whole(&self, assumed: &TableFacts, site: &Site) -> Result<Option<Chunk>> {
-        let rows = self.table.rows().ok_or_else(|| {
-            Error::Table(format!("table {:?} has a schema but no data, so the query cannot run", self.name))
-        })?;
+        let rows = self.table.rows().ok_or_else(|| Error::without_data(&self.name))?;
         if !self.table.is_resident() {
             return Ok(None);
         }

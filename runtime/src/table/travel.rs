@@ -8,7 +8,6 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, NullArray, RecordBatch};
 use arrow::compute::{cast, concat};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -61,18 +60,14 @@ impl Shape {
     }
 }
 
-fn bug(cause: ArrowError) -> Error {
-    Error::Internal(cause.to_string())
-}
-
 pub(crate) fn to_stream(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<Vec<u8>> {
     let mut bytes = vec![];
-    encode(schema, batches, &mut bytes).map_err(bug).map(|()| bytes)
+    encode(schema, batches, &mut bytes).map_err(Error::internal).map(|()| bytes)
 }
 
 pub(crate) fn from_stream(bytes: &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>)> {
-    let reader = StreamReader::try_new(bytes, None).map_err(bug)?;
-    Ok((reader.schema(), reader.try_collect().map_err(bug)?))
+    let reader = StreamReader::try_new(bytes, None).map_err(Error::internal)?;
+    Ok((reader.schema(), reader.try_collect().map_err(Error::internal)?))
 }
 
 fn absolute(path: &Path) -> Result<OsString> {
@@ -90,11 +85,11 @@ fn rows_of(input: &Input) -> Result<Vec<u8>> {
         let column = |&at: &usize| -> Result<ArrayRef> {
             let arrays = table.source().read(piece, at)?;
             let whole = concat(&arrays.iter().map(AsRef::as_ref).collect_vec());
-            whole.and_then(|whole| cast(&whole, all.field(at).data_type())).map_err(bug)
+            whole.and_then(|whole| cast(&whole, all.field(at).data_type())).map_err(Error::internal)
         };
         let mut columns: Vec<ArrayRef> = input.positions.values().map(column).try_collect()?;
         columns.push(Arc::new(NullArray::new(rows as usize)));
-        RecordBatch::try_new(schema.clone(), columns).map_err(bug)
+        RecordBatch::try_new(schema.clone(), columns).map_err(Error::internal)
     };
     let batches: Vec<_> = table.pieces().iter().enumerate().map(batch).try_collect()?;
     to_stream(&schema, &batches)
@@ -104,12 +99,13 @@ impl Travelling {
     pub fn of(input: &Input) -> Result<Self> {
         let (name, table) = (input.name.clone(), &input.table);
         if table.rows().is_none() {
-            return Err(Error::Table(format!("table {name:?} has a schema but no data, so the query cannot run")));
+            return Err(Error::without_data(&name));
         }
         let files = match table.source().files() {
             Some((Origin::Files(path, options), _)) => Files::Found { path: absolute(&path)?, options: options.given },
             Some((Origin::Listed(paths, partitions), _)) => {
-                let batch = (!partitions.is_empty()).then(|| RecordBatch::try_from_iter(partitions).map_err(bug));
+                let batch =
+                    (!partitions.is_empty()).then(|| RecordBatch::try_from_iter(partitions).map_err(Error::internal));
                 Files::Listed {
                     paths: paths.iter().map(|path| absolute(path)).try_collect()?,
                     partitions: batch.transpose()?.map(|batch| to_stream(&batch.schema(), &[batch])).transpose()?,

@@ -69,7 +69,7 @@ pub struct Part {
 }
 
 fn seal(value: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_stdvec(&(VERSION, value)).map_err(|cause| Error::Internal(cause.to_string()))
+    postcard::to_stdvec(&(VERSION, value)).map_err(Error::internal)
 }
 
 fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -120,7 +120,10 @@ impl Writer {
         let (start, mut bytes, mut columns) = (self.spilled_bytes, vec![], vec![]);
         for field in 0..batch.num_columns() {
             let first = start + bytes.len() as u64;
-            batch.project(&[field]).and_then(|column| encode(&column.schema(), &[column], &mut bytes)).map_err(bug)?;
+            batch
+                .project(&[field])
+                .and_then(|column| encode(&column.schema(), &[column], &mut bytes))
+                .map_err(Error::internal)?;
             columns.push(first..start + bytes.len() as u64);
         }
         file.file.write_all_at(&bytes, start).map_err(fail)?;
@@ -131,10 +134,6 @@ impl Writer {
             place: Place::Disk { file, columns: columns.into() },
         })
     }
-}
-
-fn bug(cause: ArrowError) -> Error {
-    Error::Internal(cause.to_string())
 }
 
 /// Of the batch's own rows, though its buffers may hold others' too.
@@ -192,7 +191,7 @@ impl Block {
 
     pub fn batch(&self, schema: &SchemaRef) -> Result<RecordBatch> {
         let columns = (0..schema.fields().len()).map(|field| self.column(field)).try_collect()?;
-        RecordBatch::try_new(schema.clone(), columns).map_err(bug)
+        RecordBatch::try_new(schema.clone(), columns).map_err(Error::internal)
     }
 }
 

@@ -31,7 +31,7 @@ unsafe impl Sync for Module {}
 
 impl Module {
     pub fn load(card: &'static Card, kernel: &Kernel, image: &[u8]) -> Result<Self> {
-        let name = CString::new(entry_name(kernel)).map_err(|cause| Error::Internal(cause.to_string()))?;
+        let name = CString::new(entry_name(kernel)).map_err(Error::internal)?;
         let (_entered, mut module, mut per_multiprocessor) = (card.enter()?, null_mut(), 0);
         // The copy is aligned, and ends in the NUL that PTX needs.
         let mut copy = MutableBuffer::new(image.len() + 1);

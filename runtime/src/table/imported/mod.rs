@@ -103,7 +103,7 @@ fn copy(
     }
     // There is no value, so the host knows all that the column holds.
     let nulls = Cells::new(&new_null_array(&ty.to_arrow(), rows as usize), ty);
-    let nulls = [nulls.map_err(|cause| Error::Internal(cause.to_string()))?];
+    let nulls = [nulls.map_err(Error::internal)?];
     let facts = statistics::measure(&nulls, ty, true);
     pack::pack(&nulls, ty, &facts).map(|packed| Ok((facts, packed.upload(queue)?))).transpose()
 }

@@ -48,7 +48,7 @@ pub(super) fn read(column: &Column, all_rows: u64, rows: Range<u64>, queue: &dyn
                 cells.iter().flat_map(|&cell| base.wrapping_add(cell as i128).to_le_bytes().into_iter().take(width));
             let data = ArrayData::builder(data_type).len(cells.len()).nulls(nulls);
             let data = data.add_buffer(Buffer::from_slice_ref(bytes.collect_vec())).build();
-            data.map(make_array).map_err(|cause| Error::Internal(cause.to_string()))
+            data.map(make_array).map_err(Error::internal)
         }
     }
 }
