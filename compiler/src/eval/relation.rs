@@ -2,6 +2,7 @@
 
 mod window;
 
+use std::cell::OnceCell;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
@@ -30,12 +31,13 @@ pub fn run(plan: &Plan, inputs: &Inputs) -> Outcome<Vec<Vec<Value>>> {
 
 /// The rows of any relation that does not depend on an enclosing query.
 pub fn evaluate(dag: &Dag, relation: NodeId, inputs: &Inputs) -> Outcome<Vec<Row>> {
-    Scope { dag, inputs, row: &Row::new(), outer: None, lists: &Lists::default() }.rows(relation)
+    Scope { dag, inputs, row: &Row::new(), outer: None, lists: &Lists::default(), shared: None }.rows(relation)
 }
 
 /// The value of an expression for one row.
 pub fn evaluate_expression(dag: &Dag, expression: NodeId, row: &Row, inputs: &Inputs) -> Outcome {
-    Scope { dag, inputs, row, outer: None, lists: &Lists::default() }.value(expression)
+    let shared = shared_parts(dag, expression);
+    Scope { dag, inputs, row, outer: None, lists: &Lists::default(), shared: Some(&shared) }.value(expression)
 }
 
 /// The values of an expression for these values of its only column. A list of literals is not read again for each.
@@ -57,14 +59,25 @@ pub(crate) fn evaluate_for_each(
         _ => None,
     };
     let (lists, inputs) = (&dag.pre_order(expression).filter_map(list).collect(), &Inputs::default());
+    let blank = shared_parts(dag, expression);
     let value = |&value: &&Value| {
-        Scope { dag, inputs, row: &[(column, value.clone())].into(), outer: None, lists }.value(expression)
+        let (row, shared) = (Row::from([(column, value.clone())]), blank.clone());
+        Scope { dag, inputs, row: &row, outer: None, lists, shared: Some(&shared) }.value(expression)
     };
     values.iter().map(value).collect()
 }
 
 /// The items of some `InList` nodes.
 type Lists<'a> = FxHashMap<NodeId, FxHashSet<&'a Value>>;
+
+/// For one row, the value of each part of an expression that has several parents. Nesting can share a part
+/// exponentially often.
+type SharedParts = FxHashMap<NodeId, OnceCell<Outcome>>;
+
+fn shared_parts(dag: &Dag, expression: NodeId) -> SharedParts {
+    let operands = dag.pre_order(expression).flat_map(|node| &dag[node].children).copied();
+    operands.filter(|&node| !dag[node].children.is_empty()).duplicates().map(|node| (node, OnceCell::new())).collect()
+}
 
 const NO_COLUMN: Failure = Failure::Malformed("a column is used where it does not exist");
 
@@ -102,14 +115,22 @@ struct Scope<'a> {
     row: &'a Row,
     outer: Option<&'a Scope<'a>>,
     lists: &'a Lists<'a>,
+    shared: Option<&'a SharedParts>,
 }
 
 impl Scope<'_> {
     fn at<'a>(&'a self, row: &'a Row) -> Scope<'a> {
-        Scope { row, outer: Some(self), ..*self }
+        Scope { row, outer: Some(self), shared: None, ..*self }
     }
 
     fn value(&self, expression: NodeId) -> Outcome {
+        match self.shared.and_then(|shared| shared.get(&expression)) {
+            Some(known) => known.get_or_init(|| self.compute(expression)).clone(),
+            None => self.compute(expression),
+        }
+    }
+
+    fn compute(&self, expression: NodeId) -> Outcome {
         let Node { op, children } = &self.dag[expression];
         crate::deeper(|| match op {
             Op::Column(column) => std::iter::successors(Some(self), |scope| scope.outer)
@@ -316,4 +337,23 @@ fn directed(a: &Value, b: &Value, direction: SortOrder) -> Ordering {
     let has_null = *a == Value::Null || *b == Value::Null;
     let reversed = if has_null { !direction.nulls_first } else { direction.descending };
     if reversed { order(b, a) } else { order(a, b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::node::Arithmetic;
+
+    #[test]
+    fn a_shared_part_is_evaluated_once_for_each_row() {
+        let mut dag = Dag::default();
+        let column = dag.new_column("x", Type::Int64);
+        let x = dag.column(column);
+        let doubled = (0..60).fold(x, |x, _| dag.add(Op::Arithmetic(Arithmetic::Add, Type::Int64), [x, x]));
+        let (one, three) = (Value::Exact(1), Value::Exact(3));
+        let expected = vec![Value::Exact(1 << 60), Value::Null, Value::Exact(3 << 60)];
+        assert_eq!(evaluate_for_each(&dag, doubled, column, &[&one, &Value::Null, &three]), Ok(expected));
+        let row = Row::from([(column, one)]);
+        assert_eq!(evaluate_expression(&dag, doubled, &row, &Inputs::default()), Ok(Value::Exact(1 << 60)));
+    }
 }
