@@ -22,6 +22,8 @@ const OUTLYING: f64 = 0.001;
 const LARGEST_TRIED: u32 = 300;
 const LARGEST_SPLIT: u32 = 1000;
 const LARGEST_READ: u32 = 100_000;
+/// A sample is given up rather than repeat a string this often, which the query may do for no row.
+const MOST_REPEATS: i128 = 10_000;
 
 impl Deriver<'_> {
     /// The share of rows that pass all these conjuncts. Never zero.
@@ -182,7 +184,10 @@ fn value_at(value: &Expression, samples: &[(ColumnId, &[Value])], row: usize) ->
         return Ok(sample[row].clone());
     }
     let first = value.operands.first().map_or(Type::Bool, |operand| operand.value.ty);
-    let operand = &mut |at: usize| value_at(&value.operands[at], samples, row);
+    let operand = &mut |at: usize| match (&value.op, value_at(&value.operands[at], samples, row)?) {
+        (Op::Call(Function::Repeat, _), Value::Exact(MOST_REPEATS..)) => Err(Failure::Malformed("too long to try")),
+        (_, operand) => Ok(operand),
+    };
     if value.size > 16 {
         crate::deeper(|| operate(&value.op, first, value.operands.len(), operand))
     } else {

@@ -150,3 +150,17 @@ fn samples_steer_estimates_but_never_to_zero() {
     assert!((400e3..600e3).contains(&common), "{common}");
     assert!((10.0..2000.0).contains(&absent), "{absent}");
 }
+
+#[test]
+fn huge_strings_are_not_built_for_a_sample() {
+    let (mut dag, mut facts) = (Dag::default(), Facts::new());
+    let (table, columns) = scan(&mut dag, &mut facts, 3000, &[(Type::Int64, Range::new(0, 1 << 20), 100)]);
+    let sample = vec![Value::Exact(1 << 20); 100];
+    facts.values_mut().flat_map(|table| table.columns.values_mut()).for_each(|column| column.sample = sample.clone());
+    let operands = [dag.literal("a"), dag.column(columns[0])];
+    let repeated = dag.add(Op::Call(Function::Repeat, Type::Text), operands);
+    let test = dag.compare(Comparison::Greater, repeated, operands[0]);
+    let filtered = dag.filter(table, [test]);
+    // Every row of the sample would pass, where any inequality is taken to keep a third.
+    assert_eq!(Analysis::of(&dag.into_plan(filtered, &[], None), &facts).rows(filtered).round(), 1000.0);
+}
