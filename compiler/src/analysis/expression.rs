@@ -22,6 +22,8 @@ pub(crate) struct Expression {
     pub strict: Columns,
     /// Whether rows that compare equal on `columns` give equal values. Floats are left out, since -0.0 equals 0.0.
     pub functional: bool,
+    /// Whether it can give unequal values where a column is -0.0 and where that is 0.0.
+    pub tells_zeros_apart: bool,
     /// The number of nodes if nothing were shared.
     pub size: u32,
     /// A hash of the structure. Only for caching hints, since it can collide.
@@ -52,7 +54,9 @@ impl Expression {
             strict.insert(*column);
             functional = !value.ty.is_float();
         }
+        let sees_sign = matches!(op, Op::Call(function, _) if function.tells_zeros_apart());
         Self {
+            tells_zeros_apart: !functional && (sees_sign || operands.iter().any(|operand| operand.tells_zeros_apart)),
             size: operands.iter().fold(1, |size, operand| size.saturating_add(operand.size)),
             fingerprint: operands.iter().fold(FxBuildHasher.hash_one(op), |hash, operand| {
                 FxBuildHasher.hash_one((hash.rotate_left(17), operand.fingerprint))
@@ -78,6 +82,7 @@ impl Expression {
                 columns: Columns::new(),
                 strict: Columns::new(),
                 functional: false,
+                tells_zeros_apart: true,
                 size: 1,
                 fingerprint: 0,
             })

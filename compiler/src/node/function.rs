@@ -136,6 +136,18 @@ impl Function {
             | UtcOffset { .. } => false,
         }
     }
+
+    /// Whether it can give unequal results for -0.0 and 0.0, which are one key of a group.
+    pub(crate) fn tells_zeros_apart(self) -> bool {
+        matches!(
+            self,
+            Self::Print
+                | Self::Cuda
+                | Self::Math(Math::Atan2)
+                | Self::IeeeMath(Math::Atan2 | Math::Pow)
+                | Self::Ieee(Arithmetic::Divide)
+        )
+    }
 }
 
 /// Dates follow the Gregorian calendar at all times, and it has a year 0.

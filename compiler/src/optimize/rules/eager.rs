@@ -71,6 +71,10 @@ impl Split<'_> {
         {
             return None;
         }
+        let mut later = kept.iter().map(|&(_, value)| value).chain([self.predicate]);
+        if keys.iter().any(|&key| g.dag()[key].ty.is_float()) && later.any(|it| g.expression(it).tells_zeros_apart) {
+            return None;
+        }
         let mut partials = vec![];
         for &(column, value, ..) in &moved {
             let partial = g.before_renames(value, all_renames.iter().copied());

@@ -101,11 +101,12 @@ fn filter_below_left_side(g: &mut Graph, at: Match) -> Option<Id> {
     Some(filter_around(g, input, parts))
 }
 
-/// Filter(Aggregate(x), p) = Aggregate(Filter(x, p)), if there are keys and p uses only those.
+/// Filter(Aggregate(x), p) = Aggregate(Filter(x, p)), if there are keys and p keeps or drops whole groups.
 fn filter_below_aggregate(g: &mut Graph, at: Match) -> Option<Id> {
     let (input, Node { op: Op::Aggregate { keys }, .. }, conjuncts) = filter_over(g, at)? else { return None };
     let keys: Columns = keys.into_iter().collect();
-    let parts = split(g, conjuncts, true, |test| !keys.is_empty() && test.columns.is_subset(&keys))?;
+    let fits = |test: &Expression| !keys.is_empty() && test.columns.is_subset(&keys) && !test.tells_zeros_apart;
+    let parts = split(g, conjuncts, true, fits)?;
     Some(filter_around(g, input, parts))
 }
 

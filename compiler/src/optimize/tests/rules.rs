@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::eval::random::true_facts;
+use crate::node::{TableId, Value};
 
 const CASES: &[(&str, &str)] = &[
     ("fold-constant", "SELECT CASE WHEN k IS NULL THEN 1 ELSE 2 END * 3, CASE WHEN k < 0 THEN 1 / 0 END FROM t"),
@@ -103,4 +104,26 @@ fn each_rule_fires_on_its_case_and_keeps_the_answer() {
     let unfired =
         CASES.iter().filter(unfired).map(|(rule, sql)| format!("{rule}: {sql}\n{}", normalized(sql))).join("\n");
     assert!(unfired.is_empty(), "too seldom exercised:\n{unfired}");
+}
+
+#[test]
+fn what_tells_zeros_apart_does_not_cross_a_grouping() {
+    let row = |f: f64| FIELDS.map(|(name, _)| if name == "f" { Value::float(f) } else { Value::Null }).to_vec();
+    let tables = [("t".to_string(), vec![row(-1.0)]), ("u".to_string(), [0.0, -0.0, -0.0, 0.0].map(row).to_vec())];
+    let inputs = Inputs { tables: tables.into(), ..Inputs::default() };
+    for sql in [
+        "SELECT count(*) FROM u GROUP BY f HAVING atan2(f, -1e0) > 0",
+        "SELECT count(*) FROM t JOIN u ON atan2(u.f, t.f) > 0 GROUP BY t.f",
+    ] {
+        let plan = normalized(sql);
+        let known = |table: TableId| {
+            let mut facts = true_facts(&inputs.tables[&plan.dag[table].name]);
+            facts.columns.values_mut().for_each(|column| column.distinct = Some(1.0));
+            (table, facts)
+        };
+        let facts = plan.scanned_fields().into_keys().map(known).collect();
+        let optimized = optimize(&plan, &facts).unwrap().0;
+        assert!(check_same(&plan, &optimized, &inputs));
+        check_same(&plan, &with_alternatives(&optimized, &facts).0, &inputs);
+    }
 }

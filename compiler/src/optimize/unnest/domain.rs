@@ -7,7 +7,10 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Detached, Unnester};
-use crate::node::{ColumnId, Comparison, JoinKind, Node, NodeId, Op, Rename, Slice, SortOrder, Type};
+use crate::node::{
+    Arithmetic, ColumnId, Comparison, Function, JoinKind, Node, NodeId, Op, Rename, Scalar, Slice, SortOrder, Type,
+    Value,
+};
 use crate::{Error, Result};
 
 struct Domain {
@@ -44,6 +47,11 @@ impl Unnester {
         as_groups: bool,
     ) -> Result<Detached> {
         let mut outer = self.traits(right).free.iter().copied().collect_vec();
+        if self.traits(right).tells_zeros_apart {
+            let inverses = outer.iter().filter_map(|&column| self.inverse(column)).collect_vec();
+            outer.extend(inverses.iter().map(|(column, _)| column));
+            *left = self.dag.map(*left, inverses);
+        }
         if let Some(guard) = guard {
             let reached = self.dag.new_column("reached", Type::Bool);
             *left = self.dag.map(*left, [(reached, guard)]);
@@ -60,6 +68,14 @@ impl Unnester {
         let mut domain = Domain { relation, outer, guarded: guard.is_some(), shared: FxHashMap::default() };
         let bound = if as_groups { self.push_into_groups(right, &mut domain)? } else { self.push(right, &mut domain)? };
         Ok(Detached { relation: bound.relation, conjuncts: self.dag.all_same(&domain.outer, &bound.binding) })
+    }
+
+    /// For a float, a definition of 1 divided by it. That makes two bindings of -0.0 and 0.0, which are one key.
+    fn inverse(&mut self, column: ColumnId) -> Option<(ColumnId, NodeId)> {
+        let ty = Some(self.dag[column].ty).filter(|ty| ty.is_float())?;
+        let operands = [self.dag.literal(Scalar { ty, value: Value::float(1.0) }), self.dag.column(column)];
+        let value = self.dag.add(Op::Call(Function::Ieee(Arithmetic::Divide), ty), operands);
+        Some((self.dag.new_column("inverse", ty), value))
     }
 
     fn depends(&mut self, relation: NodeId, domain: &Domain) -> bool {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use super::traits::Traits;
 use super::{Detached, Unnester};
 use crate::node::{ColumnId, Comparison, JoinKind, Node, NodeId, Op};
 
@@ -77,7 +78,10 @@ impl Unnester {
     ) -> Option<Detached> {
         let (mut computed, mut conjuncts) = (vec![], vec![]);
         for conjunct in input.conjuncts {
-            if self.traits(conjunct).free.iter().all(|column| outer.contains(column) || keys.contains(column)) {
+            let Traits { free, tells_zeros_apart, .. } = self.traits.get(&self.dag, conjunct);
+            let is_alike_in_group =
+                |column: &ColumnId| keys.contains(column) && !(*tells_zeros_apart && self.dag[*column].ty.is_float());
+            if free.iter().all(|column| outer.contains(column) || is_alike_in_group(column)) {
                 conjuncts.push(conjunct);
                 continue;
             }
@@ -97,7 +101,9 @@ impl Unnester {
                     key
                 }
             };
-            keys.push(key);
+            if !keys.contains(&key) {
+                keys.push(key);
+            }
             children[inner] = self.dag.column(key);
             conjuncts.push(self.dag.reuse_if_unchanged(conjunct, &children));
         }

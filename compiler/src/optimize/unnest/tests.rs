@@ -146,6 +146,20 @@ fn a_guard_keeps_an_uncorrelated_subquery_from_failing() {
     }
 }
 
+#[test]
+fn a_subquery_sees_the_sign_of_each_zero() {
+    let row = |ratio: f64| [vec![Value::Exact(0), Value::float(ratio)], vec![Value::Null; 4]].concat();
+    let tables = [("m".to_string(), vec![row(0.0), row(-0.0)]), ("a".to_string(), vec![vec![Value::Exact(-1); 2]])];
+    let inputs = Inputs { tables: tables.into(), ..Inputs::default() };
+    for sql in [
+        "SELECT count(*) FROM m WHERE (SELECT max(atan2(ratio, x)) FROM a) > 0",
+        "SELECT (SELECT count(*) FROM m WHERE atan2(ratio, x) > 0 GROUP BY ratio) FROM a",
+    ] {
+        let (_, plan) = unnested(sql);
+        assert_eq!(run(&plan, &inputs), Ok(vec![vec![Value::Exact(1)]]), "{plan}");
+    }
+}
+
 /// Checks the joins and aggregates of a plan, from the top.
 #[track_caller]
 fn check(sql: &str, expected: &str) {

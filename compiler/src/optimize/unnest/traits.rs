@@ -15,6 +15,8 @@ pub(super) struct Traits {
     pub free: BTreeSet<ColumnId>,
     pub has_subquery: bool,
     pub may_fail: bool,
+    /// Whether something in it can give unequal values for -0.0 and 0.0.
+    pub tells_zeros_apart: bool,
 }
 
 pub(super) struct FindTraits;
@@ -34,8 +36,11 @@ impl Visit for FindTraits {
             }
         }
         let is_subquery = matches!(op, Op::Exists | Op::ScalarSubquery(_) | Op::AnyRow);
+        let sees_sign = matches!(op, Op::Call(function, _) if function.tells_zeros_apart())
+            && dag[node].children.iter().any(|&operand| dag.type_of(operand).is_some_and(Type::is_float));
         Traits {
             free,
+            tells_zeros_apart: sees_sign || children.iter().any(|child| child.tells_zeros_apart),
             has_subquery: is_subquery || children.iter().any(|child| child.has_subquery),
             may_fail: fails_itself(dag, node) || children.iter().any(|child| child.may_fail),
         }
