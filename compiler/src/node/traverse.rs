@@ -1,5 +1,6 @@
 //! Walks and rewrites that serve every pass. None of them recurses, so depth costs no stack.
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Dag, NodeId};
@@ -34,6 +35,16 @@ impl Dag {
     /// ```
     pub fn post_order(&self, root: NodeId) -> Vec<NodeId> {
         self.post_order_until(root, |_| false)
+    }
+
+    /// The relations under `root`, with inputs before their parents.
+    pub(crate) fn relations(&self, root: NodeId) -> Vec<NodeId> {
+        self.pre_order(root).filter(|&node| self[node].op.is_relation()).sorted().collect()
+    }
+
+    /// The children of a node that are relations.
+    pub(crate) fn inputs(&self, node: NodeId) -> impl Iterator<Item = NodeId> + '_ {
+        self[node].children.iter().copied().filter(|&child| self[child].op.is_relation())
     }
 
     /// The post-order of what `root` reaches without passing through a node that is `done`.

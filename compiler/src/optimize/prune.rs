@@ -28,7 +28,7 @@ pub(super) struct Sharing {
 
 impl Sharing {
     pub fn of(dag: &Dag, root: NodeId) -> Self {
-        let uses = relations(dag, root).into_iter().flat_map(|parent| inputs(dag, parent).map(move |at| (at, parent)));
+        let uses = dag.relations(root).into_iter().flat_map(|parent| dag.inputs(parent).map(move |at| (at, parent)));
         let mut sharing = Self { shared: FxHashSet::default(), pinned: Columns::new() };
         for (input, parents) in uses.into_group_map().into_iter().filter(|(_, parents)| parents.len() > 1) {
             sharing.shared.insert(input);
@@ -53,19 +53,10 @@ pub(super) fn valued_columns(dag: &Dag, root: NodeId) -> Columns {
     valued
 }
 
-/// Inputs come before their parents.
-fn relations(dag: &Dag, root: NodeId) -> Vec<NodeId> {
-    dag.pre_order(root).filter(|&node| dag[node].op.is_relation()).sorted().collect()
-}
-
-fn inputs(dag: &Dag, relation: NodeId) -> impl Iterator<Item = NodeId> + '_ {
-    dag[relation].children.iter().copied().filter(|&child| dag[child].op.is_relation())
-}
-
 fn drop_unused(dag: &mut Dag, root: NodeId) -> NodeId {
     let mut needed = FxHashMap::from_iter([(root, Columns::new())]);
     let mut narrowed = vec![];
-    for relation in relations(dag, root).into_iter().rev() {
+    for relation in dag.relations(root).into_iter().rev() {
         let Some(columns) = needed.remove(&relation) else { continue };
         let node = narrow(dag, relation, &columns);
         match &node {
@@ -172,7 +163,7 @@ fn needs(dag: &Dag, Node { op, children }: &Node, input: usize, needed: &Columns
 fn inline_renamings(dag: &mut Dag, root: NodeId) -> NodeId {
     let Sharing { shared, pinned } = Sharing::of(dag, root);
     let (mut names, mut inlined) = (FxHashMap::<ColumnId, ColumnId>::default(), FxHashSet::default());
-    for relation in relations(dag, root) {
+    for relation in dag.relations(root) {
         let Node { op, children } = &dag[relation];
         let mut alias = |to, from| names.insert(to, *names.get(&from).unwrap_or(&from));
         match op {

@@ -23,15 +23,13 @@ impl Placer {
         let distinct = distinct.flat_map(|(_, it)| self.dag[*it].children.clone()).unique().collect_vec();
         let groups = self.bytes(relation);
         let (state, are_few) = (groups + distinct.len() as f64 * input.bytes, keys.is_empty() || self.fits(groups));
-        let is_grouped =
-            !input.hashed_on.is_empty() && input.hashed_on.iter().all(|key| key.iter().any(|it| keys.contains(it)));
         let shrinks = 2.0 * self.analysis.rows(relation) < self.analysis.rows(source);
         let splits = results.iter().all(|&(_, aggregation)| self.parts_fit(aggregation));
         let input = match distinct[..] {
             _ if self.can_be_whole(&input) && (self.fits(state) || keys.is_empty() && distinct.is_empty()) => {
                 self.whole(input)
             }
-            _ if is_grouped && self.tasks(&input) >= self.partitions(state) => input.indivisible(),
+            _ if self.is_grouped(&input, keys, state) => input.indivisible(),
             [] if splits && (are_few || shrinks) => return self.in_two_steps(keys, results, input, groups),
             // Each value then lies in one task for each group, so the tasks' results add up.
             [value] if splits && are_few => {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::uses::{count_uses, inputs, relations};
+use super::uses::count_uses;
 use super::{Budget, Partitioned, Partitioning, hints};
 use crate::analysis::Analysis;
 use crate::facts::Facts;
@@ -68,7 +68,7 @@ pub(super) fn stage_relations(dag: &Dag, top: NodeId) -> Vec<NodeId> {
     let (mut found, mut stack) = (vec![], vec![top]);
     while let Some(relation) = stack.pop() {
         found.push(relation);
-        stack.extend(inputs(dag, relation).into_iter().filter(|_| exchange_read(dag, relation).is_none()));
+        stack.extend(dag.inputs(relation).filter(|_| exchange_read(dag, relation).is_none()));
     }
     found.into_iter().sorted().dedup().collect()
 }
@@ -90,8 +90,8 @@ impl Placer {
         let (rows_before, partitioning, stages, aliases) = Default::default();
         let mut placer = Self { dag, budget, analysis, promised, used, rows_before, partitioning, stages, aliases };
         let mut done = FxHashMap::<NodeId, Placed>::default();
-        for relation in relations(&placer.dag, root) {
-            let inputs = inputs(&placer.dag, relation).iter().map(|input| done[input].clone()).collect();
+        for relation in placer.dag.relations(root) {
+            let inputs = placer.dag.inputs(relation).map(|input| done[&input].clone()).collect();
             let mut placed = placer.operator(relation, inputs);
             placed.bytes = placer.bytes(relation);
             if uses.get(&relation) > Some(&1) {
@@ -259,11 +259,16 @@ impl Placer {
         self.noted(Placed { hashed_on, ..placed })
     }
 
+    /// Whether rows that are equal on the keys lie in one task, and there are tasks enough for so many bytes.
+    pub fn is_grouped(&self, input: &Placed, keys: &[ColumnId], bytes: f64) -> bool {
+        !input.hashed_on.is_empty()
+            && input.hashed_on.iter().all(|key| key.iter().any(|it| keys.contains(it)))
+            && self.tasks(input) >= self.partitions(bytes)
+    }
+
     /// Rows that are equal on the keys meet in one task. They stay where they are if that is so already.
     pub fn grouped(&mut self, input: Placed, keys: &[ColumnId], bytes: f64) -> Placed {
-        let meet =
-            !input.hashed_on.is_empty() && input.hashed_on.iter().all(|key| key.iter().any(|it| keys.contains(it)));
-        if meet && self.tasks(&input) >= self.partitions(bytes) {
+        if self.is_grouped(&input, keys, bytes) {
             return input.indivisible();
         }
         let keys = keys.iter().map(|&key| self.dag.column(key)).collect_vec();

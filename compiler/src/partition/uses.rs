@@ -7,17 +7,8 @@ use crate::node::{ColumnId, Dag, Node, NodeId, Op, Rename};
 
 type Names = FxHashMap<ColumnId, ColumnId>;
 
-/// Inputs come before their parents.
-pub(super) fn relations(dag: &Dag, root: NodeId) -> Vec<NodeId> {
-    dag.pre_order(root).filter(|&node| dag[node].op.is_relation()).sorted().collect()
-}
-
-pub(super) fn inputs(dag: &Dag, relation: NodeId) -> Vec<NodeId> {
-    dag[relation].children.iter().copied().filter(|&child| dag[child].op.is_relation()).collect()
-}
-
 pub(super) fn count_uses(dag: &Dag, root: NodeId) -> std::collections::HashMap<NodeId, usize> {
-    relations(dag, root).into_iter().flat_map(|relation| inputs(dag, relation)).counts()
+    dag.relations(root).into_iter().flat_map(|relation| dag.inputs(relation)).counts()
 }
 
 /// Whether it costs less to work out for each use than to keep.
@@ -31,9 +22,10 @@ fn is_cheap(dag: &Dag, mut relation: NodeId) -> bool {
 /// Afterwards a cheap relation has one parent, and all the parents of any other shared one are references.
 pub(super) fn separate(dag: &mut Dag, root: NodeId) -> NodeId {
     let (uses, mut done) = (count_uses(dag, root), FxHashMap::<NodeId, (NodeId, Names)>::default());
-    for relation in relations(dag, root) {
+    for relation in dag.relations(root) {
         let (Node { mut op, mut children }, mut all) = (dag[relation].clone(), Names::default());
-        for (at, input) in inputs(dag, relation).into_iter().enumerate() {
+        let inputs = dag.inputs(relation).collect_vec();
+        for (at, input) in inputs.iter().copied().enumerate() {
             let (mut new, mut names) = done[&input].clone();
             if uses[&input] > 1 && (is_cheap(dag, new) || !matches!(op, Op::Reference(_))) {
                 let renames = dag.rename(dag.output_columns(new));
@@ -51,7 +43,7 @@ pub(super) fn separate(dag: &mut Dag, root: NodeId) -> NodeId {
         }
         op.column_ids_mut().into_iter().for_each(|it| *it = *all.get(it).unwrap_or(it));
         let renames = all.iter().map(|(&from, &to)| Rename { from, to }).collect_vec();
-        for child in children.iter_mut().skip(inputs(dag, relation).len()).filter(|_| !renames.is_empty()) {
+        for child in children.iter_mut().skip(inputs.len()).filter(|_| !renames.is_empty()) {
             *child = dag.with_columns_renamed(*child, &renames);
         }
         let new = dag.add(op, children);

@@ -15,8 +15,8 @@ pub(super) fn check(dag: &Dag, order: &[NodeId]) -> Result<(), String> {
     let mut outer = FxHashMap::<NodeId, Columns>::default();
     for &node in order {
         let Node { op, children } = &dag[node];
-        let inputs = children.iter().filter(|&&child| dag[child].op.is_relation());
-        let inputs: Vec<Columns> = inputs.map(|&input| dag.output_columns(input).into_iter().collect()).collect();
+        let inputs: Vec<Columns> =
+            dag.inputs(node).map(|input| dag.output_columns(input).into_iter().collect()).collect();
         let mut needed: Columns = if let Op::Column(column) = op { [*column].into() } else { Columns::new() };
         for (at, child) in children.iter().enumerate() {
             let visible = match op {

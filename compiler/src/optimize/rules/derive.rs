@@ -38,11 +38,7 @@ fn derive_from_or(g: &mut Graph, at: Match) -> Option<Id> {
 
 /// a = b and a < 5 imply b < 5, which filters b's side if its rows count only when they match.
 fn transitive(g: &mut Graph, at: Match) -> Option<Id> {
-    let targets = match at.op {
-        Op::Join(JoinKind::Inner | JoinKind::Semi) => 0..2,
-        Op::Join(JoinKind::Anti | JoinKind::Mark(_) | JoinKind::Left(_) | JoinKind::Single(_)) => 1..2,
-        _ => return None,
-    };
+    let targets = at.matching_sides()?;
     let (left, predicate) = (g.relation(at.children[0]), g.expression(at.children[2]));
     let keys = predicate.conjuncts().iter().filter_map(|conjunct| conjunct.join_key(&left.columns));
     let keys = keys.filter(|[a, b]| a.value.ty == b.value.ty).filter_map(|[a, b]| Some([a.column()?, b.column()?]));

@@ -55,12 +55,7 @@ fn rename_side(g: &mut Graph, side: Id, renames: &[Rename], predicate: Id) -> (I
 
 /// Under a predicate that rejects the NULLs of a missing side, a left join = an inner join, and a full join = a left.
 fn outer_to_inner(g: &mut Graph, at: Match) -> Option<Id> {
-    let sides = match at.op {
-        Op::Filter => 0..1,
-        Op::Join(JoinKind::Inner | JoinKind::Semi) => 0..2,
-        Op::Join(JoinKind::Anti | JoinKind::Mark(_) | JoinKind::Left(_) | JoinKind::Single(_)) => 1..2,
-        _ => return None,
-    };
+    let sides = if *at.op == Op::Filter { 0..1 } else { at.matching_sides()? };
     let present = g.expression(*at.children.last()?).rejects_nulls();
     let (side, input) = sides.into_iter().find_map(|side| Some((side, require(g, at.children[side], &present)?)))?;
     let mut children = at.children.to_vec();

@@ -15,10 +15,12 @@ mod joins;
 mod ordering;
 mod pushdown;
 
+use std::ops::Range;
+
 use egg::Id;
 
 use super::graph::Graph;
-use crate::node::Op;
+use crate::node::{JoinKind, Op};
 
 /// The e-node that a rule is tried on.
 #[derive(Clone, Copy)]
@@ -31,6 +33,15 @@ pub(super) struct Match<'n> {
 impl<'n> Match<'n> {
     fn parts(self) -> (&'n Op, &'n [Id]) {
         (self.op, self.children)
+    }
+
+    /// The sides of a join whose rows count only when they match, if it has any.
+    fn matching_sides(self) -> Option<Range<usize>> {
+        match self.op {
+            Op::Join(JoinKind::Inner | JoinKind::Semi) => Some(0..2),
+            Op::Join(JoinKind::Anti | JoinKind::Mark(_) | JoinKind::Left(_) | JoinKind::Single(_)) => Some(1..2),
+            _ => None,
+        }
     }
 }
 

@@ -145,11 +145,7 @@ fn filter_below_renames(g: &mut Graph, at: Match) -> Option<Id> {
 
 /// Join(l, r, p AND q) = Join(l, Filter(r, q), p), if q uses only a side whose rows count only when they match.
 fn join_predicate_to_side(g: &mut Graph, at: Match) -> Option<Id> {
-    let sides = match at.op {
-        Op::Join(JoinKind::Inner | JoinKind::Semi) => 0..2,
-        Op::Join(JoinKind::Anti | JoinKind::Mark(_) | JoinKind::Left(_) | JoinKind::Single(_)) => 1..2,
-        _ => return None,
-    };
+    let sides = at.matching_sides()?;
     let (side, (moved, kept)) = sides.into_iter().find_map(|side| {
         let (own, other) = (g.relation(at.children[side]), g.relation(at.children[1 - side]));
         let fits = |test: &Expression| test.columns.is_subset(&own.columns);

@@ -30,7 +30,7 @@ impl Visit for FindTraits {
         if let Op::Column(column) = op {
             free.insert(*column);
         }
-        for &input in dag[node].children.iter().filter(|&&child| dag[child].op.is_relation()) {
+        for input in dag.inputs(node) {
             if !free.is_empty() {
                 dag.output_columns(input).iter().for_each(|column| _ = free.remove(column));
             }
