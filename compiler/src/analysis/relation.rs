@@ -21,7 +21,7 @@ pub(crate) struct Relation {
 }
 
 impl Relation {
-    /// The columns that the operator defines must be known to the deriver, but for those of an aggregate or sort.
+    /// The columns that the operator defines must be known to the deriver.
     pub(super) fn derive(deriver: &Deriver, op: &Op, children: &[Properties]) -> Self {
         let input = |at: usize| &**children[at].relation();
         let expression = |at: usize| children[at].expression();

@@ -125,7 +125,7 @@ pub trait Visit {
 /// assert_eq!(*CachingVisitor::new(TreeSize).get(&dag, same), 3);
 /// ```
 pub struct CachingVisitor<V: Visit> {
-    pub visitor: V,
+    visitor: V,
     cache: FxHashMap<NodeId, V::Output>,
 }
 
@@ -142,10 +142,5 @@ impl<V: Visit> CachingVisitor<V> {
             self.cache.insert(node, output);
         }
         &self.cache[&root]
-    }
-
-    /// The result for a node that has been visited.
-    pub fn cached(&self, node: NodeId) -> Option<&V::Output> {
-        self.cache.get(&node)
     }
 }
