@@ -21,7 +21,7 @@ use crate::program::Program;
 use crate::{Error, Result};
 
 /// LLVM takes minutes to pack the straight-line code of hundreds of comparisons into vectors.
-const MOST_PACKED_PARAMS: usize = 256;
+const MANY_PARAMS: usize = 256;
 /// The optimiser's time grows with the square of a kernel's size, and takes seconds from here on.
 const HUGE_INSTRUCTIONS: usize = 10_000;
 /// The stack that a kernel's arrays and calls may need.
@@ -166,7 +166,7 @@ fn instructions(module: &Module) -> usize {
 
 fn optimise(module: &Module, kernels: &[&Kernel]) -> Emitted {
     // The level alone decides whether LLVM vectorises, whatever the options say.
-    let packs = kernels.iter().all(|kernel| kernel.entry.params.len() <= MOST_PACKED_PARAMS);
+    let packs = kernels.iter().all(|kernel| kernel.entry.params.len() <= MANY_PARAMS);
     let passes = if packs { "default<O2>" } else { "default<O1>" };
     Ok(module.run_passes(passes, &host()?.machine()?, PassBuilderOptions::create())?)
 }

@@ -10,13 +10,15 @@ use inkwell::values::{BasicValue, BasicValueEnum, FunctionValue, IntValue, Point
 use inkwell::{AtomicOrdering, AtomicRMWBinOp, IntPredicate};
 
 use super::expr::{memory_type, value_type};
-use super::{Emitted, Host};
+use super::{Emitted, Host, MANY_PARAMS};
 use crate::emit::entry_name;
 use crate::emit::names::identifier;
 use crate::kernel::{Atomic, Binary, Compare, Effect, Expr, Function, Kernel, Prim, Stmt, Ty, Var, VarKind};
 
 /// Longer loops are left to LLVM's own judgement.
 const LONGEST_UNROLLED: i128 = 64;
+/// LLVM's time to schedule a basic block grows with the square of its length.
+const STATEMENTS_PER_BLOCK: usize = 32;
 const RELAXED: AtomicOrdering = AtomicOrdering::Monotonic;
 
 /// Defines the kernel's functions, each with the block and the number of blocks as two last parameters, and an entry
@@ -35,7 +37,9 @@ pub(super) fn define<'c>(context: &'c Context, module: &Module<'c>, host: &Host,
     };
     let grid: [BasicMetadataTypeEnum; 2] = [context.i32_type().into(); 2];
     let mut functions = Vec::new();
-    for function in kernel.functions.iter().chain([&kernel.entry]) {
+    // The call that marks parameters `noalias` would be one long basic block.
+    let is_called = kernel.entry.params.len() <= MANY_PARAMS;
+    for function in kernel.functions.iter().chain(is_called.then_some(&kernel.entry)) {
         let types = function.params.iter().map(|&param| value_type(context, function.info(param).ty).into());
         let types: Vec<_> = types.chain(grid).collect();
         let ty = match function.result {
@@ -48,21 +52,24 @@ pub(super) fn define<'c>(context: &'c Context, module: &Module<'c>, host: &Host,
                 target.add_attribute(AttributeLoc::Param(position), flag("noalias"));
             }
         }
-        Emitter::new(context, module, function, target, &functions).body()?;
+        Emitter::new(context, module, function, target, &functions).body(target.get_params())?;
         functions.push(target);
     }
 
     let types = [value_type(context, Ty::Ptr(Prim::U64)).into(), grid[0], grid[1]];
     let entry = add_function(&entry_name(kernel), context.void_type().fn_type(&types, false), None);
-    let (emitter, given) = (Emitter::new(context, module, &kernel.entry, entry, &[]), entry.get_params());
+    let (emitter, given) = (Emitter::new(context, module, &kernel.entry, entry, &functions), entry.get_params());
     let mut arguments = Vec::new();
     for (position, &param) in (0..).zip(&kernel.entry.params) {
         let position = context.i64_type().const_int(position, false);
         let word = emitter.advance(given[0].into_pointer_value(), Prim::U64, position)?;
         let info = kernel.entry.info(param);
-        arguments.push(emitter.builder.build_load(value_type(context, info.ty), word, &identifier(&info.name))?.into());
+        arguments.push(emitter.builder.build_load(value_type(context, info.ty), word, &identifier(&info.name))?);
     }
-    arguments.extend(given[1..].iter().map(|&value| inkwell::values::BasicMetadataValueEnum::from(value)));
+    if !is_called {
+        return emitter.body(arguments);
+    }
+    let arguments: Vec<_> = arguments.iter().chain(&given[1..]).map(|&value| value.into()).collect();
     emitter.builder.build_call(functions[kernel.functions.len()], &arguments, "")?;
     emitter.builder.build_return(None)?;
     Ok(())
@@ -105,8 +112,8 @@ impl<'a, 'c> Emitter<'a, 'c> {
         Self { context, module, builder, target, bindings, function, callees, start, is_local, loop_exits: Vec::new() }
     }
 
-    fn body(mut self) -> Emitted {
-        for (&param, value) in self.function.params.iter().zip(self.target.get_params()) {
+    fn body(mut self, arguments: Vec<BasicValueEnum<'c>>) -> Emitted {
+        for (&param, value) in self.function.params.iter().zip(arguments) {
             self.bind(param, value)?;
         }
         self.block(&self.function.body)?;
@@ -166,7 +173,14 @@ impl<'a, 'c> Emitter<'a, 'c> {
     }
 
     fn block(&mut self, body: &[Stmt]) -> Emitted {
-        body.iter().try_for_each(|stmt| crate::deeper(|| self.statement(stmt)))
+        for (at, stmt) in body.iter().enumerate() {
+            if at % STATEMENTS_PER_BLOCK == 0 && body.len() > STATEMENTS_PER_BLOCK {
+                let next = self.label("more");
+                self.jump(next, next)?;
+            }
+            crate::deeper(|| self.statement(stmt))?;
+        }
+        Ok(())
     }
 
     fn statement(&mut self, stmt: &Stmt) -> Emitted {
