@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use libtest_mimic::{Failed, Trial};
-use planfuse::{ExecutionContext, Stage};
+use planfuse::{ExecutionContext, Query, Stage};
 use planfuse_compiler::eval;
 use planfuse_compiler::node::{Type, Value};
 use planfuse_tests::{Database, Mode, Strings, TestDevice, rows_of};
@@ -66,16 +66,33 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let trial = |(device, &(name, shown, sql)): (&TestDevice, &(&str, &'static str, &'static str))| {
         device.trial(&format!("strategies::{name}"), move |context| check(shown, sql, context))
     };
-    let frugal = devices.iter().map(|device| device.trial("strategies::dense_state_gives_way", dense_state_gives_way));
-    devices.iter().cartesian_product(CASES).map(trial).chain(frugal).collect()
+    let mut trials = devices.iter().cartesian_product(CASES).map(trial).collect_vec();
+    for device in devices {
+        trials.push(device.trial("strategies::dense_state_gives_way", dense_state_gives_way));
+        trials.push(device.trial("strategies::failed_key_beside_row_numbers", failed_key_beside_row_numbers));
+    }
+    trials
+}
+
+/// Prepares a query on the resident facts.
+fn on_facts(database: &Database, sql: &str) -> Result<Query, Failed> {
+    let mode = Mode::named("resident");
+    let session = mode.session();
+    mode.register(&session, "facts", database.table("facts", &Mode { strings: Strings::Plain, ..mode }))?;
+    Ok(session.sql(sql)?)
+}
+
+fn failed_key_beside_row_numbers(context: &ExecutionContext) -> Result<(), Failed> {
+    let sql = "SELECT CAST(id % 100 * 20000000 AS TINYINT), name, count(*) FROM facts GROUP BY 1, 2";
+    let error = on_facts(&database(), sql)?.collect(context).err().ok_or("the query did not fail")?.to_string();
+    assert!(error.contains("does not fit int8"), "{error}");
+    Ok(())
 }
 
 fn dense_state_gives_way(context: &ExecutionContext) -> Result<(), Failed> {
-    let (database, mode) = (database(), Mode::named("resident"));
-    let session = mode.session();
-    mode.register(&session, "facts", database.table("facts", &Mode { strings: Strings::Plain, ..mode }))?;
+    let database = database();
     let sql = "SELECT k * 3000 AS spread, count(*), sum(id), min(id), max(id) FROM facts GROUP BY 1 ORDER BY 1";
-    let query = session.sql(sql)?;
+    let query = on_facts(&database, sql)?;
     assert!(query.explain(Stage::Pipelines)?.contains("(dense)"));
     let got = query.collect(&context.clone().with_memory_limit(1 << 20))?;
     assert_eq!(rows_of(&got), eval::run(&database.bind(sql)?, &database.inputs)?);

@@ -6,7 +6,7 @@ use super::memory::{Lane, Room};
 use super::stored::Stored;
 use super::value::Val;
 use crate::kernel::{Atomic, Build, Effect, Expr, Prim, Variable};
-use crate::pipeline::{Format, Size};
+use crate::pipeline::{Form, Format, Size};
 
 /// A tag is 0 for an empty slot, this while its keys are being written, and afterwards part of their hash.
 const BEING_WRITTEN: i128 = 1;
@@ -136,7 +136,7 @@ impl KeyTable {
         let (search, own) = (self.begin(k, keys), k.conform_keys(keys, &self.kept));
         let claim = match self.kind {
             Kind::Packed => search.sign.clone(),
-            Kind::Coded => &search.sign | (k.pack(&own, &self.kept, Prim::U64) + 1),
+            Kind::Coded => &search.sign | (self.pack_codes(k, &own) + 1),
             Kind::Tagged(_) => Expr::int(Prim::U32, BEING_WRITTEN),
         };
         let (tries, is_new) = (k.variable("tries", Expr::zero(Prim::U32)), k.variable("is_new", Expr::bool(false)));
@@ -162,6 +162,17 @@ impl KeyTable {
         });
         k.set(inserted, inserted.get() + is_new.to(Prim::U64));
         search.outcome(k, is_new.get())
+    }
+
+    /// A row that has failed may have a number outside its range, which would carry into the codes after it. Other
+    /// threads follow those codes to their strings before the kernel ends, so they must name some.
+    fn pack_codes(&self, k: &mut Lowerer, keys: &[Val]) -> Expr {
+        let packed = k.pack(keys, &self.kept, Prim::U64);
+        let has_number = self.kept.iter().any(|format| matches!(format.form, Form::Exact(_)));
+        match Format::combinations(&self.kept).filter(|_| has_number) {
+            Some(count) => packed.lesser(k.number("last_combination", Prim::U64, count - 1)),
+            None => packed,
+        }
     }
 
     fn read_word(&self, k: &mut Lowerer, address: &Expr) -> Variable {
