@@ -70,6 +70,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     for device in devices {
         trials.push(device.trial("strategies::dense_state_gives_way", dense_state_gives_way));
         trials.push(device.trial("strategies::failed_key_beside_row_numbers", failed_key_beside_row_numbers));
+        trials.push(device.trial("strategies::constants_past_the_arguments", constants_past_the_arguments));
     }
     trials
 }
@@ -86,6 +87,20 @@ fn failed_key_beside_row_numbers(context: &ExecutionContext) -> Result<(), Faile
     let sql = "SELECT CAST(id % 100 * 20000000 AS TINYINT), name, count(*) FROM facts GROUP BY 1, 2";
     let error = on_facts(&database(), sql)?.collect(context).err().ok_or("the query did not fail")?.to_string();
     assert!(error.contains("does not fit int8"), "{error}");
+    Ok(())
+}
+
+/// The list is the first constant, and the arms leave no arguments for the later ones.
+fn constants_past_the_arguments(context: &ExecutionContext) -> Result<(), Failed> {
+    let (list, arms) =
+        ((1..20_000).step_by(1000).join(", "), (0..250).map(|n| format!("WHEN id = {n} THEN {n}e0")).join(" "));
+    let sql = format!(
+        "SELECT CASE {arms} END, CAST(k * 0.5e0 AS TEXT), CASE WHEN k > 3 THEN 'x' ELSE 'y' END \
+         FROM facts WHERE id IN ({list}) ORDER BY id"
+    );
+    let database = database();
+    let got = on_facts(&database, &sql)?.collect(context)?;
+    assert_eq!(rows_of(&got), eval::run(&database.bind(&sql)?, &database.inputs)?);
     Ok(())
 }
 

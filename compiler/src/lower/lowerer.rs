@@ -158,7 +158,8 @@ impl<'a> Lowerer<'a> {
     /// The kernel's one parameter for this argument. A pointer is read-only unless `writable` has seen it.
     pub fn argument(&mut self, name: &str, ty: impl Into<Ty>, argument: Argument) -> Expr {
         if let Some(known) = self.draft.by_argument.get(&argument) {
-            return known.clone();
+            // The start of the constants is also that of the first lane among them, whose elements may be of any type.
+            return known.reinterpret(ty);
         }
         let parameter = self.new_argument(name, ty.into(), argument.clone());
         self.draft.by_argument.insert(argument, parameter.clone());
