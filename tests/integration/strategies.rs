@@ -72,6 +72,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         trials.push(device.trial("strategies::failed_key_beside_row_numbers", failed_key_beside_row_numbers));
         trials.push(device.trial("strategies::constants_past_the_arguments", constants_past_the_arguments));
     }
+    trials.push(Trial::test("strategies::wide_cache_fits", wide_cache_fits));
     trials
 }
 
@@ -101,6 +102,14 @@ fn constants_past_the_arguments(context: &ExecutionContext) -> Result<(), Failed
     let database = database();
     let got = on_facts(&database, &sql)?.collect(context)?;
     assert_eq!(rows_of(&got), eval::run(&database.bind(&sql)?, &database.inputs)?);
+    Ok(())
+}
+
+/// So many sums of so many rows get a large cache with an odd number of entries, unless its padding is counted.
+fn wide_cache_fits() -> Result<(), Failed> {
+    let sums = (2..240).map(|n| format!("sum((a.id + b.id) * 1e0 / {n})")).join(", ");
+    let query = on_facts(&database(), &format!("SELECT a.k, {sums} FROM facts a, facts b GROUP BY a.k"))?;
+    assert!(query.explain(Stage::Cuda)?.contains("owners[24]"));
     Ok(())
 }
 

@@ -17,6 +17,9 @@ pub use expr::{Binary, Compare, Expr, ExprKind, Operand, Prim, Special, Ty, Unar
 use serde::{Deserialize, Serialize};
 pub use stmt::{Atomic, Effect, Space, Stmt};
 
+/// What a kernel's arrays in [`Space::Shared`] may take in all, each rounded up to 16 bytes.
+pub(crate) const SHARED_BYTES: u64 = 48 << 10;
+
 /// The kind of processor that a kernel is scheduled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Target {

@@ -8,10 +8,11 @@ use std::fmt::Display;
 use super::Prim::{Bool, F64, U8, U32, U64};
 use super::Ty::{Ptr, Value};
 use super::text::Text;
-use super::{Atomic, Binary, Effect, Expr, ExprKind, Function, Kernel, Prim, Space, Stmt, Ty, Unary, Var, VarKind};
+use super::{
+    Atomic, Binary, Effect, Expr, ExprKind, Function, Kernel, Prim, SHARED_BYTES, Space, Stmt, Ty, Unary, Var, VarKind,
+};
 use crate::{Error, Result};
 
-const SHARED_BYTES: u64 = 48 << 10;
 /// What CUDA allows a thread, and what a CPU thread's stack has room for.
 const PRIVATE_BYTES: u64 = 512 << 10;
 

@@ -4,7 +4,7 @@
 use super::accumulator::{Accumulator, Cell};
 use super::lowerer::Lowerer;
 use super::schedule::{Schedule, Shape};
-use crate::kernel::{Build, Effect, Expr, Prim, Space, Special, Target, Variable};
+use crate::kernel::{Build, Effect, Expr, Prim, SHARED_BYTES, Space, Special, Target, Variable};
 use crate::pipeline::{GroupIndex, GroupTable};
 
 /// Words of shared memory that a block gives to per-thread slots, and to a cache.
@@ -56,10 +56,11 @@ impl Partials {
         let is_fine = k.target == Target::Cuda && schedule.sifted_share <= FINE_SIEVE;
         let cache_words = if is_fine { FINE_SIEVE_WORDS } else { CACHE_WORDS };
         let budget = if schedule.shape == Shape::Sifted { cache_words } else { PER_THREAD_WORDS };
+        // Arrays take whole pairs of words, which tells when there are hundreds of short ones.
         let per_thread = tiny.and_then(|slots| {
             sizes
                 .into_iter()
-                .find(|&threads| slots * words * u64::from(threads) <= budget)
+                .find(|&threads| (slots * u64::from(threads)).next_multiple_of(2) * words <= budget)
                 .map(|threads| (slots as u32, threads))
         });
         let sees_runs = table.clustered && (k.target == Target::Cpu || schedule.shape == Shape::Vectors);
@@ -72,12 +73,13 @@ impl Partials {
             Place::PerThread { slots, arrays: zeroed_arrays(k, all, slots * threads, threads) }
         } else if sees_runs {
             Place::Run { slot: k.variable("run_slot", Expr::zero(slot)), words: registers(k, all) }
-        } else if let Some(bits) = (cache_words / (words + 1)).checked_ilog2() {
+        } else if let Some(bits @ 1..) = (cache_words / (words + 1)).checked_ilog2() {
             let mut entries = 1 << bits;
             // More entries help while they hold a good share of the groups, and many rows share the cost of clearing them.
             let crowded = (f64::from(entries) / 2.0..f64::from(entries) * 64.0).contains(&table.groups.estimate);
             if crowded && schedule.shape != Shape::Sifted && table.input.estimate >= 1e7 {
-                entries = (LARGE_CACHE_WORDS / (words + 1)) as u32;
+                let pairs = SHARED_BYTES / 16 / (words + 1);
+                entries = (LARGE_CACHE_WORDS / (words + 1)).min(2 * pairs) as u32;
                 schedule.block_threads = if k.target == Target::Cuda { LARGE_CACHE_THREADS } else { 1 };
             }
             let threads = schedule.block_threads;
