@@ -309,6 +309,14 @@ impl<'a> Lowerer<'a> {
         ((block * threads + thread) * items, self.bind("stride", blocks * (threads * items)))
     }
 
+    /// Runs `body` on each `U64` position below `count`, of which a thread takes `share` at a time.
+    pub fn share_out(&mut self, count: &Expr, block_threads: u32, share: u32, body: impl FnOnce(&mut Self, Expr)) {
+        let (first, step) = self.grid(block_threads, share, Prim::U64);
+        self.stride("first", first, count, step, |k, first| {
+            k.stride("at", first.clone(), (first + i128::from(share)).lesser(count), 1, body);
+        });
+    }
+
     /// Runs `body` on each of `len` rows from `first`, unrolled, with the row and its position among them. What it
     /// loads at the row is loaded beforehand, as vectors.
     fn over_tile(&mut self, first: &Expr, len: u32, body: impl FnOnce(&mut Self, &Expr, &Expr)) {

@@ -65,12 +65,10 @@ impl Entries {
         body: impl FnOnce(&mut Lowerer, Entry),
     ) -> Result<()> {
         let (threads, share) = if k.target == Target::Cuda { (256, 1) } else { (1, 1 << 16) };
-        let (count, arrays, (first, step)) = (k.filled(self.room), self.arrays(k), k.grid(threads, share, Prim::U64));
-        k.stride("first", first, &count, step, |k, first| {
-            k.stride("at", first.clone(), (first + i128::from(share)).lesser(&count), 1, |k, at| {
-                let entry = arrays.get(k, &at);
-                body(k, entry);
-            });
+        let (count, arrays) = (k.filled(self.room), self.arrays(k));
+        k.share_out(&count, threads, share, |k, at| {
+            let entry = arrays.get(k, &at);
+            body(k, entry);
         });
         k.launch(pipeline, name, threads, Work::Capacity(self.room.id, 1), (threads * share).into())
     }

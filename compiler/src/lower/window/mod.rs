@@ -279,10 +279,7 @@ impl Lowerer<'_> {
         body: impl FnOnce(&mut Self, Expr),
     ) -> Result<()> {
         let (threads, share) = if self.target == Target::Cuda { (256, 1) } else { (1, (1 << 14) / rows as u32) };
-        let (first, step) = self.grid(threads, share, Prim::U64);
-        self.stride("first", first, count, step, |k, first| {
-            k.stride("at", first.clone(), (first + i128::from(share)).lesser(count), 1, body);
-        });
+        self.share_out(count, threads, share, body);
         self.launch(pipeline, name, threads, Work::Capacity(room.id, 1), u64::from(threads * share) * rows)
     }
 }
