@@ -7,9 +7,11 @@ use itertools::Itertools;
 use super::{Binary, Compare, Effect, Expr, ExprKind, Function, Kernel, Prim, Space, Stmt, Ty, Unary, Var, VarKind};
 use crate::emit::names::{Names, comment_lines, identifier};
 
+/// The name in the text form and in CUDA C.
 impl Display for Prim {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(self.spelling())
+        let names = ["bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "i128", "u128", "f32", "f64"];
+        f.write_str(names[*self as usize])
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the verifier and the emitters ask of statements and expressions alike.
 
-use super::{Effect, Expr, ExprKind, Function, Prim, Stmt, Ty, Var, VarInfo};
+use super::{Effect, Expr, ExprKind, Function, Stmt, Ty, Var, VarInfo};
 
 impl Function {
     /// For a verified function.
@@ -65,12 +65,5 @@ impl Effect {
             }
             _ => None,
         }
-    }
-}
-
-impl Prim {
-    /// The name in the text form and in CUDA C.
-    pub(crate) fn spelling(self) -> &'static str {
-        ["bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "i128", "u128", "f32", "f64"][self as usize]
     }
 }

@@ -1,8 +1,9 @@
 //! Lowers each pipeline to one kernel, and the pipelines together to a [`Program`].
 //!
-//! Operators are written once, here, as Rust that builds kernel IR. Only `schedule` and the choice of where partial
-//! aggregates live look at the target. Literals, addresses, sizes and bases become arguments, so a kernel's source
-//! depends only on the plan's shape and on coarse classes of facts, such as widths.
+//! Operators are written once, here, as Rust that builds kernel IR. The target decides how threads share rows
+//! (`schedule`), the sizes and places of what each thread keeps, and the inner loops of sorts. Literals, addresses,
+//! sizes and bases become arguments, so a kernel's source depends only on the plan's shape and on coarse classes of
+//! facts, such as widths.
 
 mod accumulator;
 mod aggregate;

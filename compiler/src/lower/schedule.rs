@@ -1,4 +1,4 @@
-//! How the threads of a launch share a source's rows: the part of a kernel that differs by target.
+//! How the threads of a launch share a source's rows, which differs by target.
 
 use super::Emit;
 use super::lowerer::Lowerer;
