@@ -43,9 +43,13 @@ impl Pipelines {
                         renames.iter().filter_map(|it| Some((it.to, *fields.of.get(&it.from)?))).collect_vec();
                     fields.of.extend(renamed);
                 }
-                // A row that marks its match matters even if it is dropped later.
-                Step::Probe(join, _) if matches!(&self.states[join.0], State::Join(table) if table.marks) => {
-                    return found;
+                Step::Probe(join, _) if let State::Join(table) = &self.states[join.0] => {
+                    // A row that marks its match matters even if it is dropped later.
+                    if table.marks {
+                        return found;
+                    }
+                    // A shared scan may come again from another row, under the same ids.
+                    table.payload.columns().for_each(|column| _ = fields.of.remove(&column));
                 }
                 _ => {}
             }
