@@ -237,6 +237,20 @@ fn sets_and_order() {
 }
 
 #[test]
+fn a_set_operation_knows_whether_its_left_side_has_copies() {
+    let tens = "SELECT DISTINCT ON (k) v FROM (VALUES (1, 10), (2, 10), (3, 10)) t(k, v)";
+    check(&[
+        (&format!("{tens} EXCEPT ALL SELECT 10"), "10; 10"),
+        (&format!("{tens} INTERSECT ALL SELECT 10"), "10"),
+        (&format!("{tens} INTERSECT SELECT 10"), "10"),
+        (
+            "SELECT count(*) FROM (SELECT * FROM (VALUES (9007199254740992), (9007199254740993)) t EXCEPT SELECT 1e0)",
+            "1",
+        ),
+    ]);
+}
+
+#[test]
 fn comments_end_where_postgresql_ends_them() {
     check(&[
         ("SELECT count(*) FROM a -- x\rWHERE k = 1", "1"),

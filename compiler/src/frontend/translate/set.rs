@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion_common::{DFSchema, JoinType};
-use datafusion_expr::{Expr, Join, LogicalPlan, Union, Values};
+use datafusion_expr::{Distinct, Expr, Join, LogicalPlan, Union, Values};
 use itertools::Itertools;
 
 use super::scope::{Content, Relation, Scope};
@@ -67,14 +67,19 @@ impl Translator<'_> {
     /// the n-th copy of a row matches only the n-th copy on the other side.
     pub(super) fn intersect_or_except(&mut self, join: &Join) -> Result<Relation> {
         let mut sides = [self.relation(&join.left)?, self.relation(&join.right)?];
+        let left: Vec<_> = sides[0].scope.fields.iter().map(|field| self.read(field, false)).try_collect()?;
         let Aligned { mut sources, types } = self.align(&mut sides)?;
+        let is_rounded = left.iter().zip(&types).any(|(own, to)| own.ty().is_exact() && to.is_floating());
         let scope = scope_of(&join.schema, &sources[0], types);
-        if !matches!(*join.left, LogicalPlan::Distinct(_)) {
+        if !matches!(*join.left, LogicalPlan::Distinct(Distinct::All(_))) {
             for (side, source) in sides.iter_mut().zip(&mut sources) {
                 let copy = self.dag.new_column("copy", Type::Int64);
                 side.node = self.dag.number_rows(side.node, source, vec![], copy);
                 source.push(copy);
             }
+        } else if is_rounded {
+            // Distinct numbers may have become one float.
+            sides[0].node = self.dag.aggregate(sides[0].node, sources[0].iter().copied().unique().collect(), []);
         }
         let same = self.dag.all_same(&sources[0], &sources[1]);
         let predicate = self.dag.and(same);

@@ -2,7 +2,7 @@
 
 use datafusion_common::{JoinType, NullEquality};
 use datafusion_expr::utils::split_conjunction;
-use datafusion_expr::{BinaryExpr, Expr, Join, LogicalPlan, Operator, binary_expr};
+use datafusion_expr::{BinaryExpr, Distinct, Expr, Join, LogicalPlan, Operator, binary_expr};
 
 use super::{Reader, Scope, invalid};
 use crate::frontend::foreign::build::Rows;
@@ -24,7 +24,7 @@ fn is_distinct(plan: &LogicalPlan) -> bool {
         LogicalPlan::Join(join) => {
             matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti) && is_distinct(&join.left)
         }
-        _ => matches!(plan, LogicalPlan::Distinct(_)),
+        _ => matches!(plan, LogicalPlan::Distinct(Distinct::All(_))),
     }
 }
 
