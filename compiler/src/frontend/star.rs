@@ -13,7 +13,7 @@ use datafusion_expr::{Expr, JoinConstraint, LogicalPlan};
 use datafusion_sql::sqlparser::ast::{Ident, Select, SelectItem, TableAlias, TableFactor, TableWithJoins};
 
 use super::note::HIDDEN;
-use super::using::names_merged_in;
+use super::using::{names_merged_in, which_are_natural};
 
 pub(super) static PLANNERS: LazyLock<[Arc<dyn RelationPlanner>; 1]> = LazyLock::new(|| [Arc::new(MergedFirst)]);
 
@@ -46,9 +46,9 @@ impl RelationPlanner for MergedFirst {
             }
             other => return Ok(RelationPlanning::Original(other.into())),
         };
-        let natural = names_merged_in(&joined).contains(&None);
+        let mut natural = which_are_natural(&joined).into_iter();
         let mut plan = context.plan(TableFactor::NestedJoin { table_with_joins: joined, alias: None })?;
-        let order = standard_order(&plan, natural).concat();
+        let order = standard_order(&plan, &mut natural).concat();
         if let LogicalPlan::Join(join) = &mut plan {
             let field = |at| {
                 let (table, field) = join.schema.qualified_field(at);
@@ -61,9 +61,9 @@ impl RelationPlanner for MergedFirst {
     }
 }
 
-/// For each column of `*`, the positions of its copies in the schema. A `natural` join merges in the left side's
-/// order, and `USING` in the order of its list.
-fn standard_order(plan: &LogicalPlan, natural: bool) -> Vec<Vec<usize>> {
+/// For each column of `*`, the positions of its copies in the schema. A `NATURAL` join merges in the left side's
+/// order, and `USING` in the order of its list. `natural` is from [`which_are_natural`].
+fn standard_order(plan: &LogicalPlan, natural: &mut impl Iterator<Item = bool>) -> Vec<Vec<usize>> {
     let width = |plan: &LogicalPlan| plan.schema().fields().len();
     let join = match plan {
         LogicalPlan::Join(join) if width(&join.left) + width(&join.right) == width(plan) => join,
@@ -77,7 +77,7 @@ fn standard_order(plan: &LogicalPlan, natural: bool) -> Vec<Vec<usize>> {
     };
     let keys = join.on.iter().filter(|_| join.join_constraint == JoinConstraint::Using);
     let mut pairs: Vec<(usize, usize)> = keys.filter_map(|(a, b)| find(&left, a).zip(find(&right, b))).collect();
-    if natural {
+    if join.join_constraint == JoinConstraint::Using && natural.next() == Some(true) {
         pairs.sort_unstable();
     }
     let merge = |(a, b): (usize, usize)| [mem::take(&mut left[a]), mem::take(&mut right[b])].concat();

@@ -211,6 +211,20 @@ fn joins() {
 }
 
 #[test]
+fn natural_joins() {
+    check(&[
+        ("SELECT * FROM c NATURAL LEFT JOIN (SELECT y FROM b WHERE y < 0) t", "3 7 NULL; 4 8 NULL"),
+        ("SELECT * FROM (SELECT y FROM b WHERE y < 0) t NATURAL FULL JOIN c", "NULL 3 7; NULL 4 8"),
+        ("SELECT * FROM c NATURAL JOIN (SELECT 1 AS one) t", "3 7 1; 4 8 1"),
+        (
+            "SELECT * FROM (VALUES (1, 2, 3)) t(n, g, h) NATURAL JOIN (VALUES (1)) u(n) \
+             JOIN (VALUES (3, 4, 2)) c(h, m, g) USING (h, g)",
+            "3 2 1 4",
+        ),
+    ]);
+}
+
+#[test]
 fn sets_and_order() {
     check(&[
         ("SELECT k FROM a EXCEPT ALL SELECT k FROM b", "1; 2"),

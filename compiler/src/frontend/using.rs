@@ -43,12 +43,34 @@ pub(super) fn constraint_mut(join: &mut JoinOperator) -> Option<&mut JoinConstra
     }
 }
 
-fn constraints(from: &TableWithJoins) -> Vec<&JoinConstraint> {
+fn constraint(join: &JoinOperator) -> Option<&JoinConstraint> {
     use JoinOperator::{FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
-    let own = from.joins.iter().filter_map(|join| match &join.join_operator {
+    match join {
         Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) => Some(on),
         _ => None,
-    });
+    }
+}
+
+/// Whether each join that merges columns is `NATURAL`. A join follows those within its sides, and an alias hides them.
+pub(super) fn which_are_natural(from: &TableWithJoins) -> Vec<bool> {
+    let within = |factor: &TableFactor| match factor {
+        TableFactor::NestedJoin { table_with_joins, alias: None } => which_are_natural(table_with_joins),
+        _ => vec![],
+    };
+    let mut all = within(&from.relation);
+    for join in &from.joins {
+        all.extend(within(&join.relation));
+        match constraint(&join.join_operator) {
+            Some(JoinConstraint::Natural) => all.push(true),
+            Some(JoinConstraint::Using(_)) => all.push(false),
+            _ => {}
+        }
+    }
+    all
+}
+
+fn constraints(from: &TableWithJoins) -> Vec<&JoinConstraint> {
+    let own = from.joins.iter().filter_map(|join| constraint(&join.join_operator));
     let factors = [&from.relation].into_iter().chain(from.joins.iter().map(|join| &join.relation));
     let nested = factors.flat_map(|factor| match factor {
         TableFactor::NestedJoin { table_with_joins, .. } => constraints(table_with_joins),

@@ -261,9 +261,14 @@ impl Names<'_> {
         for join in &mut from.joins {
             let mut more = self.factor(&mut join.relation);
             match constraint_mut(&mut join.join_operator) {
-                Some(JoinConstraint::Natural) => {
+                Some(natural @ JoinConstraint::Natural) => {
                     columns.iter().for_each(|column| self.check_merged(column, &more));
+                    let width = more.len();
                     more.retain(|column| !columns.contains(column));
+                    // With nothing to merge the binder makes a cross join, even of an outer one.
+                    if more.len() == width {
+                        *natural = JoinConstraint::On(Expr::value(Value::Boolean(true)));
+                    }
                 }
                 Some(JoinConstraint::Using(names)) => {
                     for name in names.iter_mut().filter_map(last_mut) {
