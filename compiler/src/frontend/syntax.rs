@@ -7,9 +7,9 @@ use std::mem;
 use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr,
-    Ident, OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor,
-    UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut, WindowType,
+    BinaryOperator, CastKind, DataType, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments,
+    GroupByExpr, Ident, Interval, OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias,
+    TableFactor, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut, WindowType,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -149,6 +149,17 @@ impl Prepare<'_> {
 fn settle_timestamp(ty: &mut DataType) {
     if let DataType::Timestamp(precision, _) = ty {
         precision.get_or_insert(6);
+    }
+}
+
+/// In a frame the binder takes only the quoted form, and leaves one without a unit as if it were a plain number.
+fn settle_interval(interval: &mut Interval) {
+    let Expr::Value(ValueWithSpan { value, .. }) = &mut *interval.value else { return };
+    if let Value::Number(digits, _) = value {
+        *value = Value::SingleQuotedString(mem::take(digits));
+    }
+    if matches!(value, Value::SingleQuotedString(text) if text.trim().parse::<f64>().is_ok()) {
+        interval.leading_field.get_or_insert(DateTimeField::Second);
     }
 }
 
@@ -368,13 +379,8 @@ impl VisitorMut for Prepare<'_> {
             Expr::CompoundIdentifier(_) if self.merges() => QUALIFIED.into(),
             // The binder gives these a meaning by their form: aliases, positions, intervals and negative numbers.
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_) | Expr::Nested(_) => return Continue(()),
-            // In a frame the binder takes only the quoted form.
             Expr::Interval(interval) => {
-                if let Expr::Value(ValueWithSpan { value, .. }) = &mut *interval.value
-                    && let Value::Number(digits, _) = value
-                {
-                    *value = Value::SingleQuotedString(mem::take(digits));
-                }
+                settle_interval(interval);
                 return Continue(());
             }
             Expr::Tuple(_) | Expr::Wildcard(_) | Expr::QualifiedWildcard(..) => return Continue(()),

@@ -162,6 +162,19 @@ fn text_and_time() {
 }
 
 #[test]
+fn an_interval_without_a_unit_counts_seconds() {
+    let start = "TIMESTAMP '2020-03-02 00:00:00'";
+    let days = "(VALUES (DATE '2020-01-01'), (DATE '2020-01-02')) t(d)";
+    check(&[
+        (&format!("SELECT {start} + '5'::interval = TIMESTAMP '2020-03-02 00:00:05'"), "true"),
+        (&format!("SELECT {start} + '1 day 5'::interval = TIMESTAMP '2020-03-03 00:00:05'"), "true"),
+        (&format!("SELECT time_bucket('5', {start} + INTERVAL '7') = TIMESTAMP '2020-03-02 00:00:05'"), "true"),
+        (&format!("SELECT count(*) OVER (ORDER BY d RANGE INTERVAL '5' PRECEDING) FROM {days}"), "1; 1"),
+        (&format!("SELECT count(*) OVER (ORDER BY d RANGE INTERVAL '86400' PRECEDING) FROM {days}"), "1; 2"),
+    ]);
+}
+
+#[test]
 fn aggregates() {
     check(&[
         ("SELECT count(*), count(k), count(DISTINCT k), sum(x) FILTER (WHERE k = 2), avg(x) FROM a", "4 3 2 40 20.0"),

@@ -1,7 +1,6 @@
 //! Window functions. An aggregate of a whole partition is a grouping that is joined back, which needs no sort. All
 //! else is said in the few functions of [`Window`].
 
-use arrow::compute::kernels::cast_utils::parse_interval_month_day_nano;
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
 use datafusion_expr::expr::{AggregateFunction, WindowFunction as Call};
@@ -9,6 +8,7 @@ use datafusion_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits, Win
 use itertools::Itertools;
 
 use super::aggregate::Groups;
+use super::arithmetic::interval::parse_interval;
 use super::coerce::decimal;
 use super::scope::{Content, Relation, Scope};
 use super::{Note, Translator, Typed};
@@ -215,7 +215,7 @@ impl Translator<'_> {
         let text = offset.to_string();
         let interval = match offset {
             ScalarValue::IntervalMonthDayNano(interval) => *interval,
-            _ => parse_interval_month_day_nano(&text).ok(),
+            _ => parse_interval(&text),
         };
         let limit = if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
             let (whole, places) = text.split_once('.').unwrap_or((&text, ""));

@@ -1,6 +1,6 @@
 //! Intervals. They are not values of a plan: each is taken apart here, by the expression that uses it.
 
-use arrow::compute::kernels::cast_utils::parse_interval_month_day_nano;
+use arrow::compute::kernels::cast_utils::{IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config};
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use datafusion_common::ScalarValue;
 use datafusion_expr::{BinaryExpr, Expr, Operator};
@@ -85,6 +85,11 @@ pub fn may_be_interval(expression: &Expr) -> bool {
     }
 }
 
+/// A number without a unit counts seconds, as it does after `INTERVAL`.
+pub fn parse_interval(text: &str) -> Option<IntervalMonthDayNano> {
+    parse_interval_month_day_nano_config(text, IntervalParseConfig::new(IntervalUnit::Second)).ok()
+}
+
 fn unit_named(function: &str) -> Option<(i128, Unit)> {
     Some(match function {
         "to_years" => (12, Unit::Month),
@@ -124,7 +129,7 @@ impl Translator<'_> {
                 let Some(text) = self.constant_text(&text, "a cast to an interval of text")? else {
                     return Ok(Term::Value(self.null()));
                 };
-                let Ok(fields) = parse_interval_month_day_nano(&text) else {
+                let Some(fields) = parse_interval(&text) else {
                     return self.invalid(format!("'{text}' is not a valid interval"));
                 };
                 Term::Interval(self.literal_interval(fields))
@@ -159,7 +164,7 @@ impl Translator<'_> {
         match term {
             Term::Interval(interval) => Some(interval.clone()),
             Term::Value(value) => {
-                let fields = parse_interval_month_day_nano(&self.text_of(value.node)?).ok()?;
+                let fields = parse_interval(&self.text_of(value.node)?)?;
                 Some(self.literal_interval(fields))
             }
         }
