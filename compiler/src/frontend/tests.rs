@@ -117,6 +117,7 @@ fn numbers() {
             "SELECT greatest(k, NULL, 2), least(k, x), nullif(k, 1), nvl(k, 0) FROM a",
             "2 1 NULL 1; 2 2 2 2; 2 2 2 2; 2 30 NULL 0",
         ),
+        ("SELECT 0.00 = '1e-3', 0.0 < '1.0e-9', 1500.0 = '1.5E3', 0.1::real = '0.1'", "false true true true"),
         ("SELECT x / y FROM a, b", "division by zero"),
         ("SELECT k FROM a WHERE x = $p", "2; 2"),
     ]);

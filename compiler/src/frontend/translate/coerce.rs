@@ -37,6 +37,13 @@ pub(super) fn is_decimal(ty: Type) -> bool {
     matches!(ty, Type::Decimal { .. })
 }
 
+/// The decimal places that hold a written number, up to the most that a decimal can have.
+fn places_in(number: &str) -> u8 {
+    let (digits, exponent) = number.trim().split_once(['e', 'E']).unwrap_or((number.trim(), "0"));
+    let places = digits.split_once('.').map_or(0, |(_, places)| places.len() as i64);
+    places.saturating_sub(exponent.parse().unwrap_or(0)).clamp(0, 38) as u8
+}
+
 /// The type of a parameter that meets a value of this type: one that holds whatever a user is likely to pass.
 fn widened(arrow: &DataType) -> DataType {
     match Type::from_arrow(arrow) {
@@ -119,9 +126,9 @@ impl Translator<'_> {
         let Some(ty) = Type::from_arrow(other).filter(|_| !other.is_null()) else { return Ok(value) };
         match self.text_of(value.node) {
             Some(text) if is_decimal(ty) => {
-                let places = text.trim().split_once('.').map_or(0, |(_, places)| places.len().min(38));
-                self.coerce(value, &decimal(whole_digits(ty).max(20), ty.scale().max(places as u8)).to_arrow())
+                self.coerce(value, &decimal(whole_digits(ty).max(20), ty.scale().max(places_in(&text))).to_arrow())
             }
+            Some(_) if ty.is_float() => self.coerce(value, other),
             Some(_) if !ty.is_string() => self.coerce(value, &widened(other)),
             _ if !value.arrow.is_null() => Ok(value),
             _ if matches!(self.dag[value.node].op, Op::Parameter(..)) => self.coerce(value, &widened(other)),
