@@ -171,24 +171,28 @@ fn order_by_position(query: &mut Query) {
     else {
         return;
     };
-    let items = select.projection.iter().map_while(|item| match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(bare(expr)),
-        _ => None,
-    });
     // A lone name or number already means an item.
     for key in keys.iter_mut().filter(|key| !matches!(bare(&key.expr), Expr::Identifier(_) | Expr::Value(_))) {
-        if let Some(at) = items.clone().position(|item| item == bare(&key.expr)) {
+        if let Some(at) = positioned(&select.projection).position(|item| item == bare(&key.expr)) {
             key.expr = Expr::value(Value::Number((at + 1).to_string(), false));
         }
     }
 }
 
-fn aliases(select: &Select) -> Vec<String> {
+/// The select items whose positions are known, which are those before any `*`.
+fn positioned(items: &[SelectItem]) -> impl Iterator<Item = &Expr> {
+    items.iter().map_while(|item| match item {
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(bare(expr)),
+        _ => None,
+    })
+}
+
+fn aliases(items: &[SelectItem]) -> Vec<String> {
     let alias = |item: &SelectItem| match item {
         SelectItem::ExprWithAlias { alias, .. } => Some(normalized(alias)),
         _ => None,
     };
-    select.projection.iter().filter_map(alias).collect()
+    items.iter().filter_map(alias).collect()
 }
 
 fn is_aggregate(expression: &Expr) -> bool {
@@ -226,7 +230,7 @@ impl VisitorMut for Prepare<'_> {
                 !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.iter().all(is_column));
             query.merged = merged_names(select);
             query.merges = select.from.iter().any(merges_columns);
-            query.aliases = aliases(select);
+            query.aliases = aliases(&select.projection);
         }
         star::mark_joins(select);
         let is_wildcard =
@@ -261,7 +265,7 @@ impl VisitorMut for Prepare<'_> {
             *item = SelectItem::ExprWithAlias { expr: take(expression), alias: Ident::with_quote('"', alias) };
         }
         if let Some(query) = self.queries.last_mut() {
-            query.items = aliases(select);
+            query.items = aliases(&select.projection);
         }
         Continue(())
     }

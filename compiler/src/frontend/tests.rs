@@ -279,6 +279,17 @@ fn a_set_operation_knows_whether_its_left_side_has_copies() {
 }
 
 #[test]
+fn a_position_means_its_select_item() {
+    let rows = "(VALUES (1, 10), (2, 10), (2, 30), (3, 10)) t(k, x)";
+    check(&[
+        ("SELECT k, z FROM c ORDER BY (2) DESC", "4 8; 3 7"),
+        (&format!("SELECT count(*) FROM (SELECT DISTINCT ON (2) k AS x, x AS y FROM {rows})"), "2"),
+        (&format!("SELECT DISTINCT ON (2) k AS x, x AS y FROM {rows} ORDER BY 2, 1"), "1 10; 2 30"),
+        (&format!("SELECT DISTINCT ON ((2)) k, x FROM {rows} ORDER BY 2, 1 DESC"), "3 10; 2 30"),
+    ]);
+}
+
+#[test]
 fn comments_end_where_postgresql_ends_them() {
     check(&[
         ("SELECT count(*) FROM a -- x\rWHERE k = 1", "1"),

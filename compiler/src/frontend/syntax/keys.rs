@@ -8,7 +8,7 @@ use datafusion_sql::sqlparser::ast::{
 };
 use itertools::Itertools;
 
-use super::bare;
+use super::{aliases, bare, normalized, positioned};
 use crate::{Error, Result};
 
 /// Each has a pipeline of its own.
@@ -16,17 +16,32 @@ pub(in crate::frontend) const MOST_SETS: usize = 256;
 
 type Sets = Vec<Vec<Expr>>;
 
+/// The select item that a key stands for, with its expression, if the key is a number.
+fn numbered<'i>(key: &Expr, items: &'i [SelectItem]) -> Result<Option<(&'i SelectItem, &'i Expr)>> {
+    let Expr::Value(value) = bare(key) else { return Ok(None) };
+    let Value::Number(digits, _) = &value.value else { return Ok(None) };
+    let at = digits.parse::<usize>().ok().and_then(|position| position.checked_sub(1));
+    match at.and_then(|at| items.iter().zip(positioned(items)).nth(at)) {
+        None => Err(Error::invalid(format!("the key {digits} is not the position of a select item before any `*`"))),
+        item => Ok(item),
+    }
+}
+
 /// The select item that a number stands for, or else the key itself.
 fn resolved(key: &Expr, items: &[SelectItem]) -> Result<Expr> {
-    let Expr::Value(value) = key else { return Ok(bare(key).clone()) };
-    let Value::Number(digits, _) = &value.value else { return Ok(key.clone()) };
-    let mut expressions = items.iter().map_while(|item| match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(bare(expr)),
-        _ => None,
-    });
-    let item = digits.parse::<usize>().ok().and_then(|position| expressions.nth(position.checked_sub(1)?));
-    item.cloned()
-        .ok_or_else(|| Error::invalid(format!("the key {digits} is not the position of a select item before any `*`")))
+    Ok(numbered(key, items)?.map_or(bare(key), |(_, expression)| expression).clone())
+}
+
+/// As [`resolved`], for `DISTINCT ON`. A bare name means an alias first there, and so cannot always name a column.
+fn distinct_key(key: &Expr, items: &[SelectItem]) -> Result<Expr> {
+    match numbered(key, items)? {
+        Some((SelectItem::ExprWithAlias { alias, .. }, Expr::Identifier(column)))
+            if aliases(items).contains(&normalized(column)) =>
+        {
+            Ok(Expr::Identifier(alias.clone()))
+        }
+        _ => resolved(key, items),
+    }
 }
 
 fn bounded(sets: impl Iterator<Item = Vec<Expr>>) -> Result<Sets> {
@@ -91,9 +106,10 @@ pub(super) fn write_out_sets(select: &mut Select) -> Result<()> {
 /// The binder wants `ORDER BY` to start with all the keys of `DISTINCT ON`, in their order.
 pub(super) fn align_distinct_on(select: &mut Select, order: Option<&mut OrderBy>) -> Result<()> {
     let Some(Distinct::On(keys)) = &mut select.distinct else { return Ok(()) };
-    *keys = keys.iter().map(|key| resolved(key, &select.projection)).process_results(|keys| keys.unique().collect())?;
+    *keys =
+        keys.iter().map(|key| distinct_key(key, &select.projection)).process_results(|keys| keys.unique().collect())?;
     let Some(OrderBy { kind: OrderByKind::Expressions(order), .. }) = order else { return Ok(()) };
-    let sorted = order.iter().map_while(|key| resolved(&key.expr, &select.projection).ok()).collect_vec();
+    let sorted = order.iter().map_while(|key| distinct_key(&key.expr, &select.projection).ok()).collect_vec();
     keys.sort_by_key(|key| sorted.iter().position(|it| it == key).unwrap_or(usize::MAX));
     if sorted.len() == order.len() && keys.starts_with(&sorted) {
         order.extend(keys[sorted.len()..].iter().cloned().map(|expr| OrderByExpr {

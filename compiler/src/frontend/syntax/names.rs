@@ -147,6 +147,10 @@ impl Names<'_> {
                 *keys = (1..=columns.len()).map(position).collect();
             }
             for key in keys {
+                // The binder would take `(2)` for a constant.
+                while let Expr::Nested(inner) = &mut key.expr {
+                    key.expr = take(inner);
+                }
                 if !self.is_item(&mut key.expr, &columns) {
                     self.walk(key);
                 }
