@@ -9,10 +9,10 @@ use std::mem;
 use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, GroupByExpr,
-    JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select, SelectFlavor,
-    SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins, Value, VisitMut,
-    VisitorMut,
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
+    GroupByExpr, JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select,
+    SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins,
+    Value, VisitMut, VisitorMut,
 };
 use itertools::Itertools;
 
@@ -24,7 +24,7 @@ use super::translate::lacking_function;
 use super::using::{merged_names, merges_columns};
 use crate::{Diagnostic, Span};
 
-/// Returns what we lack, and the calls of functions that may not exist at all.
+/// Returns what we lack, and then what is wrong in any SQL, such as a call of a function that may not exist at all.
 pub(super) fn remove_unsupported(
     query: &mut Query,
     catalog: &dyn Catalog,
@@ -135,6 +135,13 @@ impl Refuse<'_> {
             parts.push((modified && is_scalar, "DISTINCT or FILTER in a call that is not an aggregate"));
         }
         parts.into_iter().filter(|(present, _)| *present).for_each(|(_, what)| self.refuse(what, name));
+        if let (Some(known), FunctionArguments::List(list)) = (known, &call.args)
+            && list.args.contains(&FunctionArg::Unnamed(FunctionArgExpr::Wildcard))
+            && (known != "count" || list.duplicate_treatment == Some(DuplicateTreatment::Distinct))
+        {
+            self.unknown.push(Diagnostic::new("`*` is an argument only in count(*)").at(name));
+            return true;
+        }
         if is_window_function(&called) && known.is_none() {
             self.unknown.extend((!is_windowed).then(|| Diagnostic::new(format!("{called} needs OVER")).at(name)));
             return !is_windowed;

@@ -397,6 +397,8 @@ fn errors_point_at_their_cause() {
         ("SELECT 'é', prise FROM m", "unknown column `prise` (did you mean `price`?) @ prise"),
         ("SELECT k FROM a, b", "column `k` is ambiguous (put its table's name before it) @ k"),
         ("SELECT coalesc(k) FROM a", "unknown function `coalesc` (did you mean `coalesce`?) @ coalesc"),
+        ("SELECT count(DISTINCT *) FROM a", "`*` is an argument only in count(*) @ count"),
+        ("SELECT sum(*) OVER () FROM a", "`*` is an argument only in count(*) @ sum"),
         ("SELECT DATE '2020-02-30'", "'2020-02-30' is not a valid date @ DATE '2020-02-30'"),
         ("SELECT 1 FROM m WHERE day = id", "the types date and int32 do not match @ day = id"),
         ("SELECT 1 FROM a WHERE x + 1", "a condition must be boolean, not int64 @ WHERE"),
