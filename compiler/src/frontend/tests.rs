@@ -450,6 +450,7 @@ fn long_queries_bind_and_deep_ones_are_refused() {
         (&format!("SELECT count(*) FROM a WHERE x IN ({})", (11..10_011).join(", ")), "3"),
         (&format!("SELECT {sum} FROM a LIMIT 1"), "9000"),
     ]);
+    bind(&format!("SELECT {}true{}", "(SELECT bool_and(".repeat(30), "))".repeat(30)));
     let parentheses = format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000));
     let chains = [format!("SELECT {}", ["1"; 50_000].join("+")), ["SELECT 1"; 2000].join(" UNION ")];
     let doubling = (1..40).map(|n| format!("t{n} AS (SELECT 1 FROM t{0} l, t{0} r)", n - 1)).join(", ");

@@ -99,9 +99,9 @@ impl Translator<'_> {
                 (name, distinct) = ("count", true);
                 value.clone()
             }
-            ("bool_and" | "bool_or", [_]) => {
+            ("bool_and" | "bool_or", [value]) => {
                 name = if name == "bool_and" { "min" } else { "max" };
-                Typed { node: self.condition(&call.params.args[0], scope)?, arrow: DataType::Boolean }
+                self.boolean(value.clone(), &call.params.args[0])?
             }
             _ if is_declared(name) && distinct => return Ok(self.lacking(format!("DISTINCT in {name}"))),
             _ if is_declared(name) => return self.statistic(call, &arguments, groups),

@@ -54,13 +54,18 @@ impl Translator<'_> {
     /// An expression that must be boolean.
     pub(super) fn condition(&mut self, expression: &Expr, scope: &Scope) -> Result<NodeId> {
         let value = self.expression(expression, scope)?;
+        Ok(self.boolean(value, expression)?.node)
+    }
+
+    /// The same, for the value that the expression has already been given.
+    pub(super) fn boolean(&mut self, value: Typed, expression: &Expr) -> Result<Typed> {
         let value = self.adapt(value, &DataType::Boolean)?;
         if value.ty() != Type::Bool {
             let column = expression.spans().and_then(|spans| self.source.bound_span(spans.first()?));
             self.span = Note::on(expression).and_then(|(note, _)| note.span).or(column).or(self.span);
             return self.invalid(format!("a condition must be boolean, not {}", value.ty()));
         }
-        Ok(value.node)
+        Ok(value)
     }
 
     fn unnoted(&mut self, expression: &Expr, scope: &Scope) -> Result<Typed> {

@@ -160,14 +160,15 @@ impl Translator<'_> {
         let mut relation = self.relation(plan)?;
         let fields = relation.scope.fields.clone();
         let values = fields.iter().map(|field| self.read(field, false)).collect::<Result<Vec<_>>>()?;
-        let mut columns = vec![];
-        for (field, value) in fields.iter().zip(values) {
-            let name = shown(self.numbered.get(&field.name).unwrap_or(&field.name)).to_string();
-            let arrow = value.arrow.clone();
-            let column = self.materialize(&mut relation, [(name.as_str(), value)])[0];
-            let arrow = if arrow.is_null() { DataType::Boolean } else { arrow };
-            columns.push(OutputColumn { column, name, arrow });
-        }
+        let names: Vec<String> =
+            fields.iter().map(|field| shown(self.numbered.get(&field.name).unwrap_or(&field.name)).into()).collect();
+        let ids = self.materialize(&mut relation, names.iter().map(String::as_str).zip(values.iter().cloned()));
+        let output = |((column, name), Typed { arrow, .. })| OutputColumn {
+            column,
+            name,
+            arrow: if arrow.is_null() { DataType::Boolean } else { arrow },
+        };
+        let columns = ids.into_iter().zip(names).zip(values).map(output).collect();
         Ok(self.dag.add(Op::Output { columns, order: relation.order }, [relation.node]))
     }
 
