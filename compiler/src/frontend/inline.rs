@@ -9,14 +9,14 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use datafusion_sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, Select, SelectItem,
-    ValueWithSpan, Visit, VisitMut, Visitor, VisitorMut, visit_expressions,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, Select, SelectItem, ValueWithSpan,
+    Visit, VisitMut, Visitor, VisitorMut, visit_expressions,
 };
 use datafusion_sql::sqlparser::tokenizer;
 
-use super::note::{HIDDEN, Note};
+use super::note::{HIDDEN, Note, note_on};
 use super::source::{Source, too_deep};
-use super::syntax::{normalized, take};
+use super::syntax::{bare, normalized, take};
 use super::user_function::SqlFunction;
 use super::{Catalog, MAX_DEPTH};
 use crate::{Diagnostic, Error, Result, Span};
@@ -117,11 +117,7 @@ impl VisitorMut for Expand<'_> {
             if let SelectItem::UnnamedExpr(expression) = item
                 && visit_expressions(expression, is_call).is_break()
             {
-                let mut bare = &*expression;
-                while let Expr::Nested(inner) = bare {
-                    bare = inner;
-                }
-                let alias = Ident::with_quote('"', bare.to_string());
+                let alias = Ident::with_quote('"', bare(expression).to_string());
                 *item = SelectItem::ExprWithAlias { expr: take(expression), alias };
             }
         }
@@ -214,12 +210,6 @@ fn mark_of(expression: &Expr) -> Option<&Ident> {
         Expr::Prefixed { prefix, .. } if prefix.value.starts_with(HIDDEN) => Some(prefix),
         _ => None,
     }
-}
-
-/// The number of the note on an expression, and the expression under it.
-fn note_on(expression: &mut Expr) -> Option<(usize, &mut Expr)> {
-    let Expr::BinaryOp { left, op: BinaryOperator::Custom(name), .. } = expression else { return None };
-    Some((name.strip_prefix(HIDDEN)?.parse().ok()?, left))
 }
 
 impl Point<'_> {

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field};
 use datafusion_common::{Column, DFSchema, Result, TableReference, internal_err};
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
-use datafusion_sql::sqlparser::ast::BinaryOperator;
+use datafusion_sql::sqlparser::ast::{self, BinaryOperator};
 
 use crate::Span;
 
@@ -28,6 +28,22 @@ pub(super) const INPUT_COLUMN: &str = "input column ";
 /// Starts the label of a bare name that the binder may resolve wrongly. It leaves no note: see [`resolve_bare`]. Then
 /// come the number of this query's joins that may have merged the name, and `^` if the binder may miss it outside.
 pub(super) const BARE: &str = "bare ";
+
+/// The operator that stands for a note in the syntax tree. The expression under the note is its left operand.
+pub(super) fn operator_of(number: usize) -> BinaryOperator {
+    BinaryOperator::Custom(format!("{HIDDEN}{number}"))
+}
+
+fn number_of(operator: &BinaryOperator) -> Option<usize> {
+    let BinaryOperator::Custom(name) = operator else { return None };
+    name.strip_prefix(HIDDEN)?.parse().ok()
+}
+
+/// The number of the note on a part of the syntax tree, and the expression under it.
+pub(super) fn note_on(expression: &mut ast::Expr) -> Option<(usize, &mut ast::Expr)> {
+    let ast::Expr::BinaryOp { left, op, .. } = expression else { return None };
+    Some((number_of(op)?, left))
+}
 
 /// Notes are equal wherever they stand, so that the binder can match an expression with its twin in `GROUP BY`.
 #[derive(Clone, Debug)]
@@ -139,12 +155,7 @@ impl ExprPlanner for NotePlanner {
     }
 
     fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        let note = match &raw.op {
-            BinaryOperator::Custom(name) => {
-                name.strip_prefix(HIDDEN).and_then(|it| self.0.get(it.parse::<usize>().ok()?))
-            }
-            _ => None,
-        };
+        let note = number_of(&raw.op).and_then(|number| self.0.get(number));
         if let Some(merges) = note.and_then(|note| note.label.strip_prefix(BARE))
             && let Ok(joins) = merges.trim_end_matches('^').parse()
         {

@@ -13,10 +13,10 @@ use datafusion_sql::sqlparser::ast::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(super) use self::keys::MOST_SETS;
+pub(super) use self::keys::bounded_sets;
 pub(super) use self::names::respell;
 use super::binder::is_aggregate_function;
-use super::note::{BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, Note, QUALIFIED};
+use super::note::{BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, Note, QUALIFIED, note_on, operator_of};
 use super::source::Source;
 use super::star;
 use super::using::{merged_names, merges_columns};
@@ -34,8 +34,7 @@ pub(super) fn normalized(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
 }
 
-/// Names the select items, settles the types of literals, and puts on expressions the notes that it returns. An
-/// expression with note `n` is the left operand of an operator named [`HIDDEN`] and `n`.
+/// Names the select items, settles the types of literals, and puts on expressions the notes that it returns.
 /// Also returns the names of the CTEs.
 pub(super) fn prepare(query: &mut Query, source: &Source) -> (Vec<Note>, FxHashSet<String>) {
     let mut pass =
@@ -118,8 +117,7 @@ impl Prepare<'_> {
 
     fn wrap(&mut self, expression: &mut Expr, span: Option<Span>, label: String) {
         let (left, right) = (take(expression).into(), Expr::value(Value::Null).into());
-        *expression =
-            Expr::BinaryOp { left, op: BinaryOperator::Custom(format!("{HIDDEN}{}", self.notes.len())), right };
+        *expression = Expr::BinaryOp { left, op: operator_of(self.notes.len()), right };
         self.notes.push(Note { span, label });
     }
 
@@ -199,7 +197,8 @@ fn is_aggregate(expression: &Expr) -> bool {
     matches!(expression, Expr::Function(call) if call.over.is_none() && is_aggregate_function(&call.name.to_string()))
 }
 
-fn bare(mut expression: &Expr) -> &Expr {
+/// Without its parentheses.
+pub(super) fn bare(mut expression: &Expr) -> &Expr {
     while let Expr::Nested(inner) = expression {
         expression = inner;
     }
@@ -344,8 +343,10 @@ impl VisitorMut for Prepare<'_> {
             | Expr::AnyOp { .. }
             | Expr::AllOp { .. } => {
                 // The operand of ANY or ALL must stay a bare subquery.
-                if let Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } = expression {
-                    unwrap(right);
+                if let Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } = expression
+                    && let Some((_, subquery)) = note_on(right)
+                {
+                    **right = take(subquery);
                 }
                 span.map(|span| self.source.text(span).to_string()).unwrap_or_default()
             }
@@ -400,14 +401,5 @@ impl VisitorMut for Prepare<'_> {
         };
         self.wrap(expression, span, label);
         Continue(())
-    }
-}
-
-/// Takes the note off an expression.
-fn unwrap(expression: &mut Expr) {
-    if let Expr::BinaryOp { left: inner, op: BinaryOperator::Custom(name), .. } = expression
-        && name.starts_with(HIDDEN)
-    {
-        *expression = take(inner);
     }
 }

@@ -1,6 +1,5 @@
 //! Builds expressions. `translate` knows a function by its name alone.
 
-use crate::frontend::binder::plain_type;
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::DataType;
@@ -14,7 +13,7 @@ use itertools::Itertools;
 
 use super::build::Builder;
 use crate::Diagnostic;
-use crate::frontend::binder::function_name;
+use crate::frontend::binder::{function_name, plain_type};
 use crate::frontend::translate::lacking_function;
 
 #[derive(Debug, PartialEq, Eq, Hash)]

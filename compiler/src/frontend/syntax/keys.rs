@@ -12,7 +12,7 @@ use super::{aliases, bare, normalized, positioned};
 use crate::{Error, Result};
 
 /// Each has a pipeline of its own.
-pub(in crate::frontend) const MOST_SETS: usize = 256;
+const MOST_SETS: usize = 256;
 
 type Sets = Vec<Vec<Expr>>;
 
@@ -44,7 +44,8 @@ fn distinct_key(key: &Expr, items: &[SelectItem]) -> Result<Expr> {
     }
 }
 
-fn bounded(sets: impl Iterator<Item = Vec<Expr>>) -> Result<Sets> {
+/// Takes no more of the sets than it needs to refuse them.
+pub(in crate::frontend) fn bounded_sets<T>(sets: impl Iterator<Item = T>) -> Result<Vec<T>> {
     let sets = sets.take(MOST_SETS + 1).collect_vec();
     if sets.len() > MOST_SETS {
         return Err(Error::Limit(format!("a query may have at most {MOST_SETS} grouping sets")));
@@ -59,14 +60,14 @@ fn unit(keys: &Expr) -> Vec<Expr> {
 
 fn sets_of(element: &Expr) -> Result<Sets> {
     match element {
-        Expr::Rollup(units) => bounded((0..=units.len()).rev().map(|kept| units[..kept].concat())),
-        Expr::Cube(units) => bounded(units.iter().cloned().powerset().map(|units| units.concat())),
+        Expr::Rollup(units) => bounded_sets((0..=units.len()).rev().map(|kept| units[..kept].concat())),
+        Expr::Cube(units) => bounded_sets(units.iter().cloned().powerset().map(|units| units.concat())),
         Expr::GroupingSets(sets) => {
             let nested: Vec<Sets> = sets
                 .iter()
                 .map(|set| if let [only] = &set[..] { sets_of(only) } else { Ok(vec![set.clone()]) })
                 .try_collect()?;
-            bounded(nested.into_iter().flatten())
+            bounded_sets(nested.into_iter().flatten())
         }
         // Within GROUPING SETS the parser takes these for calls.
         Expr::Function(call) if let FunctionArguments::List(list) = &call.args => {
@@ -92,7 +93,7 @@ pub(super) fn write_out_sets(select: &mut Select) -> Result<()> {
     }
     let mut sets = vec![vec![]];
     for element in mem::take(elements) {
-        sets = bounded(
+        sets = bounded_sets(
             sets.into_iter().cartesian_product(sets_of(&element)?).map(|(before, more)| [before, more].concat()),
         )?;
     }

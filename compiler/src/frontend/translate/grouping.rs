@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::aggregate::{Aggregations, Groups, as_call};
 use super::scope::{Content, Relation, Scope};
 use super::{Translator, Typed};
-use crate::frontend::syntax::MOST_SETS;
+use crate::frontend::syntax::bounded_sets;
 use crate::node::{Aggregation, ColumnId, NodeId, Op, Rename, Scalar};
 use crate::{Error, Result};
 
@@ -22,12 +22,7 @@ fn positions(sets: &GroupingSet, written: &[&Expr]) -> Result<Vec<Vec<usize>>> {
         GroupingSet::Cube(keys) => Box::new(keys.iter().powerset()),
         GroupingSet::GroupingSets(sets) => Box::new(sets.iter().map(|set| set.iter().collect())),
     };
-    let sets =
-        all.take(MOST_SETS + 1).map(|set| written.iter().positions(|key| set.contains(key)).collect()).collect_vec();
-    if sets.len() > MOST_SETS {
-        return Err(Error::Limit(format!("a query may have at most {MOST_SETS} grouping sets")));
-    }
-    Ok(sets)
+    bounded_sets(all.map(|set| written.iter().positions(|key| set.contains(key)).collect()))
 }
 
 /// The groups of one set.

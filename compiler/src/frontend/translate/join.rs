@@ -17,7 +17,7 @@ fn is_lateral(mut plan: &LogicalPlan) -> bool {
     }
 }
 
-fn has_lateral(plan: &LogicalPlan) -> bool {
+pub(in crate::frontend) fn has_lateral(plan: &LogicalPlan) -> bool {
     crate::deeper(|| match plan {
         LogicalPlan::SubqueryAlias(alias) => has_lateral(&alias.input),
         LogicalPlan::Join(join) => has_lateral(&join.left) || has_lateral(&join.right),

@@ -27,6 +27,7 @@ use datafusion_expr::LogicalPlan;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use self::function::lacking_function;
+pub(super) use self::join::has_lateral;
 use self::scope::{Relation, Scope};
 use super::note::{HIDDEN, Note};
 use super::source::Source;

@@ -1,6 +1,5 @@
 //! Gives DataFusion's expressions our columns and functions, and undoes what its coercion did to their form.
 
-use crate::frontend::binder::plain_type;
 use std::any::{Any, TypeId};
 use std::sync::LazyLock;
 
@@ -16,6 +15,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::{Reader, Scope, invalid};
+use crate::frontend::binder::plain_type;
 use crate::frontend::foreign::calls::{cast, run};
 use crate::frontend::foreign::{lacking, wrong};
 use crate::{Diagnostic, Result};

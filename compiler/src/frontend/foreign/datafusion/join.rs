@@ -7,15 +7,8 @@ use datafusion_expr::{BinaryExpr, Distinct, Expr, Join, LogicalPlan, Operator, b
 use super::{Reader, Scope, invalid};
 use crate::frontend::foreign::build::Rows;
 use crate::frontend::foreign::{combine, lacking};
+use crate::frontend::translate::has_lateral;
 use crate::{Diagnostic, Error, Result};
-
-fn has_lateral(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::SubqueryAlias(alias) => has_lateral(&alias.input),
-        LogicalPlan::Join(join) => has_lateral(&join.left) || has_lateral(&join.right),
-        _ => matches!(plan, LogicalPlan::Subquery(_)),
-    }
-}
 
 fn is_distinct(plan: &LogicalPlan) -> bool {
     match plan {
