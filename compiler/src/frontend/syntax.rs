@@ -395,6 +395,15 @@ impl VisitorMut for Prepare<'_> {
             {
                 return Continue(());
             }
+            // The binder's names have no parentheses, so `a AND (b OR c)` would have that of `a AND b OR c`.
+            Expr::BinaryOp { left, op: BinaryOperator::And, right } if height <= MAX_NOTED_HEIGHT => {
+                for operand in [left, right] {
+                    if matches!(bare(operand), Expr::BinaryOp { op: BinaryOperator::Or, .. }) {
+                        self.wrap(operand, None, String::new());
+                    }
+                }
+                return Continue(());
+            }
             Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. } => return Continue(()),
             _ if height > MAX_NOTED_HEIGHT => return Continue(()),
             _ => String::new(),

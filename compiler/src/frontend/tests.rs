@@ -184,6 +184,8 @@ fn aggregates() {
         ("SELECT k, sum(x) FROM a GROUP BY 1 ORDER BY sum(x) DESC, 1 LIMIT 1", "2 40"),
         ("SELECT sum(price), sum(CAST(price AS INT)), avg(price) FROM m", "3.75 4 1.875"),
         ("SELECT avg(x) FROM (VALUES (9223372036854775807), (9223372036854775807)) t(x)", "9.223372036854776e18"),
+        ("SELECT bool_or(k = 1 AND (x = 30 OR k = 2)), bool_or(k = 1 AND x = 30 OR k = 2) FROM a", "false true"),
+        ("SELECT k = 3 AND (z = 0 OR k = 4), k = 3 AND z = 0 OR k = 4 FROM c GROUP BY 1, 2", "false false; false true"),
         ("SELECT DISTINCT k FROM a ORDER BY k DESC", "NULL; 2; 1"),
         ("SELECT k, (SELECT count(*) FROM b WHERE b.k = a.k) FROM a GROUP BY k", "1 0; 2 1; NULL 0"),
     ]);
