@@ -83,8 +83,8 @@ impl<'a> Source<'a> {
     pub fn statements(&self) -> Result<Vec<(Statement, Option<Span>)>> {
         // The parser takes up to three of its own levels for one of ours.
         let parser = Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_DEPTH);
-        let tokens = hints::added(&self.tokens);
-        let has_hints = tokens.len() > self.tokens.len();
+        self.check_numbers()?;
+        let (tokens, restore) = hints::hinted(&self.tokens);
         let mut parser = parser.with_tokens_with_locations(tokens);
         let mut statements = vec![];
         loop {
@@ -99,11 +99,31 @@ impl<'a> Source<'a> {
                 _ => parser.expected("end of statement", next.clone()),
             };
             let mut statement = statement.map_err(|error| self.syntax_error(error))?;
-            if has_hints {
-                hints::remove(&mut statement);
-            }
+            restore.into_iter().for_each(|restore| restore.apply(&mut statement));
             statements.push((statement, self.span(next.span)));
         }
+    }
+
+    /// The parser would read `1_000` as 1 with an alias, and `0x10` as bytes.
+    fn check_numbers(&self) -> Result<()> {
+        for (at, it) in self.tokens.iter().enumerate() {
+            let span = match (&it.token, self.tokens.get(at + 1)) {
+                (Token::Number(..), Some(TokenWithSpan { token: Token::Word(word), span }))
+                    if word.quote_style.is_none() =>
+                {
+                    self.span(it.span.union(span))
+                }
+                (Token::HexStringLiteral(_), _) => self.span(it.span).filter(|&span| self.text(span).starts_with('0')),
+                _ => None,
+            };
+            if let Some(span) = span {
+                let problem = Diagnostic::new(format!("syntax error: `{}` is not a number", self.text(span))).at(span);
+                return Err(Error::Invalid(
+                    problem.with_help("write it in decimal digits, with a space before any word"),
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub fn parse(&self) -> Result<Box<Query>> {

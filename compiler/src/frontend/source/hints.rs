@@ -1,11 +1,11 @@
-//! Steers the parser where it guesses wrongly whether a parenthesis opens a query. Tokens are added for it to read,
-//! and what it makes of them is taken out of the tree. They hold a word without letters, which no text has.
+//! Steers the parser where it would misread valid SQL. It gets other tokens, and its tree is then put right. Those
+//! that are added hold a word without letters, which no text has.
 
 use std::ops::ControlFlow::{self, Continue};
 
-use datafusion_sql::sqlparser::ast::{Expr, Ident, Query, Statement, VisitMut, VisitorMut};
+use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Ident, Query, Statement, VisitMut, VisitorMut};
 use datafusion_sql::sqlparser::keywords::Keyword::{
-    self, EXCEPT, FETCH, IN, INTERSECT, LIMIT, MINUS, OFFSET, ORDER, UNION,
+    self, BOTH, EXCEPT, FETCH, FROM, IN, INTERSECT, LEADING, LIMIT, MINUS, OFFSET, ORDER, TRAILING, TRIM, UNION,
 };
 use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
@@ -13,15 +13,34 @@ use rustc_hash::FxHashMap;
 
 const SET_OPERATORS: &[Keyword] = &[UNION, EXCEPT, INTERSECT, MINUS];
 
+/// The tokens to parse, and what puts a statement right, if that is needed.
+pub(super) fn hinted(tokens: &[TokenWithSpan]) -> (Vec<TokenWithSpan>, Option<Restore>) {
+    let mut hinted = added(tokens);
+    // `||` would bind as `*` does. It belongs between `+` and `=`, where the parser has `|`, which we refuse.
+    let has = |token| tokens.iter().any(|it| it.token == token);
+    let pipes_join = has(Token::StringConcat) && !has(Token::Pipe);
+    hinted.iter_mut().filter(|it| pipes_join && it.token == Token::StringConcat).for_each(|it| it.token = Token::Pipe);
+    let restore = (pipes_join || hinted.len() > tokens.len()).then_some(Restore { pipes_join });
+    (hinted, restore)
+}
+
 /// `((a) UNION (b))` gets a CTE, since a subquery that stands for a value is known only by its first word.
 /// `IN ((SELECT a), b)` gets an item, since a list that starts as a query does is taken for one.
-pub(super) fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
+/// `trim(LEADING FROM a)` gets the space that it leaves out.
+fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     let seen = tokens.iter().enumerate().filter(|(_, it)| !matches!(it.token, Token::Whitespace(_))).collect_vec();
     let token = |at: usize| seen.get(at).map_or(&Token::EOF, |(_, it)| &it.token);
     let is_word = |at, words: &[Keyword]| matches!(token(at), Token::Word(word) if words.contains(&word.keyword));
     let (blank, keyword) = (|| Token::make_word("", None), Token::make_keyword);
     let (mut open, mut hints) = (vec![], FxHashMap::default());
     for at in 0..seen.len() {
+        if is_word(at, &[TRIM])
+            && *token(at + 1) == Token::LParen
+            && is_word(at + 2, &[LEADING, TRAILING, BOTH])
+            && is_word(at + 3, &[FROM])
+        {
+            hints.insert(seen[at + 3].0, vec![Token::SingleQuotedString(" ".into())]);
+        }
         open.extend((*token(at) == Token::LParen).then_some(at));
         let Some(first @ 1..) = open.pop_if(|_| *token(at) == Token::RParen) else { continue };
         if *token(first - 1) != Token::LParen || *token(at + 1) == Token::RParen {
@@ -42,13 +61,18 @@ pub(super) fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     hinted
 }
 
-pub(super) fn remove(statement: &mut Statement) {
-    let Continue(()) = statement.visit(&mut Remove);
+#[derive(Clone, Copy)]
+pub(super) struct Restore {
+    pipes_join: bool,
 }
 
-struct Remove;
+impl Restore {
+    pub fn apply(mut self, statement: &mut Statement) {
+        let Continue(()) = statement.visit(&mut self);
+    }
+}
 
-impl VisitorMut for Remove {
+impl VisitorMut for Restore {
     type Break = std::convert::Infallible;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
@@ -59,6 +83,9 @@ impl VisitorMut for Remove {
     fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Self::Break> {
         let is_hint = |item: &Expr| matches!(item, Expr::Identifier(name) if is_blank(name));
         match expression {
+            Expr::BinaryOp { op: op @ BinaryOperator::BitwiseOr, .. } if self.pipes_join => {
+                *op = BinaryOperator::StringConcat
+            }
             Expr::InList { list, .. } => list.retain(|item| !is_hint(item)),
             // In `position(a IN ((b) || c))` there is no list.
             Expr::Tuple(items) if items.first().is_some_and(is_hint) => {
