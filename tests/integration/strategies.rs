@@ -62,6 +62,19 @@ const CASES: &[(&str, &str, &str)] = &[
     ),
 ];
 
+/// Queries in which a row goes on with a value outside its range.
+const FAILED_CASTS: &[(&str, &str)] = &[
+    (
+        "failed_key_beside_row_numbers",
+        "SELECT CAST(id % 100 * 20000000 AS TINYINT), name, count(*) FROM facts GROUP BY 1, 2",
+    ),
+    (
+        "failed_key_just_below_its_range",
+        "SELECT a.id, b.name FROM facts a LEFT JOIN (SELECT sparse, max(name) AS name FROM facts GROUP BY sparse) b \
+         ON CAST(a.k * 10 - 129 AS TINYINT) = b.sparse",
+    ),
+];
+
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let trial = |(device, &(name, shown, sql)): (&TestDevice, &(&str, &'static str, &'static str))| {
         device.trial(&format!("strategies::{name}"), move |context| check(shown, sql, context))
@@ -69,7 +82,9 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let mut trials = devices.iter().cartesian_product(CASES).map(trial).collect_vec();
     for device in devices {
         trials.push(device.trial("strategies::dense_state_gives_way", dense_state_gives_way));
-        trials.push(device.trial("strategies::failed_key_beside_row_numbers", failed_key_beside_row_numbers));
+        for &(name, sql) in FAILED_CASTS {
+            trials.push(device.trial(&format!("strategies::{name}"), move |context| cast_fails(sql, context)));
+        }
         trials.push(device.trial("strategies::constants_past_the_arguments", constants_past_the_arguments));
     }
     trials.push(Trial::test("strategies::wide_cache_fits", wide_cache_fits));
@@ -84,8 +99,7 @@ fn on_facts(database: &Database, sql: &str) -> Result<Query, Failed> {
     Ok(session.sql(sql)?)
 }
 
-fn failed_key_beside_row_numbers(context: &ExecutionContext) -> Result<(), Failed> {
-    let sql = "SELECT CAST(id % 100 * 20000000 AS TINYINT), name, count(*) FROM facts GROUP BY 1, 2";
+fn cast_fails(sql: &str, context: &ExecutionContext) -> Result<(), Failed> {
     let error = on_facts(&database(), sql)?.collect(context).err().ok_or("the query did not fail")?.to_string();
     assert!(error.contains("does not fit int8"), "{error}");
     Ok(())

@@ -86,7 +86,8 @@ impl KeyTable {
         let keys = k.conform_keys(keys, &self.compared);
         let (hash, sign) = if let Kind::Packed = self.kind {
             let packed = k.pack(&keys, &self.compared, Prim::U64);
-            (k.hash(&[Val::certain(packed.clone())]), packed + 1)
+            // A failed row's keys may pack to all ones, and must not then match the word of an empty slot.
+            (k.hash(&[Val::certain(packed.clone())]), (packed + 1).greater(1))
         } else {
             let hash = k.hash(&keys);
             let low = &hash >> 8;
