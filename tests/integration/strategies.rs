@@ -73,6 +73,7 @@ const FAILED_CASTS: &[(&str, &str)] = &[
         "SELECT a.id, b.name FROM facts a LEFT JOIN (SELECT sparse, max(name) AS name FROM facts GROUP BY sparse) b \
          ON CAST(a.k * 10 - 129 AS TINYINT) = b.sparse",
     ),
+    ("failed_count_of_repeats", "SELECT max(repeat('abcdefgh', CAST(id * 10000 AS TINYINT))) FROM facts"),
 ];
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {

@@ -132,7 +132,9 @@ impl Lowerer<'_> {
     pub fn repeat_text(&mut self, node: NodeId) -> Val {
         let children = &self.known.dag[node].children;
         let ((text, text_valid), (times, times_valid)) = (self.string(children[0]), self.bounded(children[1]));
-        let times = times.value.to(Prim::I64).greater(0).lesser(i128::from(NOWHERE)).to(Prim::U64);
+        // A failed row's count may lie far past its range, and a call for more room outranks the failure.
+        let most = self.number("most_times", Prim::I64, times.range.max.clamp(0, i128::from(NOWHERE)));
+        let times = times.value.to(Prim::I64).greater(0).lesser(most).to(Prim::U64);
         let (len, valid) =
             (self.bind("new_len", times * text.len.to(Prim::U64)), self.bind("all_valid", text_valid & times_valid));
         self.build_checked(node, &len, valid, |k, to| {
