@@ -89,6 +89,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         trials.push(device.trial("strategies::constants_past_the_arguments", constants_past_the_arguments));
     }
     trials.push(Trial::test("strategies::wide_cache_fits", wide_cache_fits));
+    trials.push(Trial::test("strategies::many_marks_fit", many_marks_fit));
     trials
 }
 
@@ -125,6 +126,14 @@ fn wide_cache_fits() -> Result<(), Failed> {
     let sums = (2..240).map(|n| format!("sum((a.id + b.id) * 1e0 / {n})")).join(", ");
     let query = on_facts(&database(), &format!("SELECT a.k, {sums} FROM facts a, facts b GROUP BY a.k"))?;
     assert!(query.explain(Stage::Cuda)?.contains("owners[24]"));
+    Ok(())
+}
+
+/// A window marks the rows that have a value in each column that it counts.
+fn many_marks_fit() -> Result<(), Failed> {
+    let counts = (1..=800).map(|n| format!("count(late % {n}) OVER (ORDER BY id ROWS 1 PRECEDING)")).join(", ");
+    let query = on_facts(&database(), &format!("SELECT {counts} FROM facts"))?;
+    assert!(query.explain(Stage::Cuda)?.contains("sum_marks"));
     Ok(())
 }
 

@@ -13,6 +13,8 @@ use crate::program::Work;
 
 /// Rows that one block counts.
 const TILE: i128 = 2048;
+/// Each kind of mark takes up to 64 bytes of a block's shared memory for its sums.
+const MARKS_PER_KERNEL: usize = 512;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Mark {
@@ -86,9 +88,16 @@ pub(super) fn build<'a>(
     all: &[Marks],
     open: Open<'a, '_>,
 ) -> Result<()> {
-    if all.is_empty() {
-        return Ok(());
-    }
+    all.chunks(MARKS_PER_KERNEL).try_for_each(|some| build_together(k, pipeline, room, some, open))
+}
+
+fn build_together<'a>(
+    k: &mut Lowerer<'a>,
+    pipeline: usize,
+    room: Room,
+    all: &[Marks],
+    open: Open<'a, '_>,
+) -> Result<()> {
     let threads = if k.target == Target::Cuda { 256 } else { 1 };
     let rows = open(k);
     count_in_tiles(k, threads, &rows, all);
