@@ -18,7 +18,7 @@ use planfuse_tests::{Mode, TestDevice, render_batches};
 use sqllogictest::{DBOutput, DefaultColumnType, Runner};
 
 /// Large enough that every query has rows. `answers.slt` depends on it.
-const SCALE: f64 = 0.015;
+pub const SCALE: f64 = 0.015;
 
 static TABLES: LazyLock<Vec<(&str, SchemaRef, Vec<RecordBatch>)>> = LazyLock::new(|| tpch::tables(SCALE));
 static QUERIES: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| tpch::queries(SCALE).into_iter().collect());

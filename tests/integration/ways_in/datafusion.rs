@@ -17,6 +17,7 @@ use datafusion_sql::planner::{ParserOptions, SqlToRel};
 use planfuse_benches::tpch;
 
 use super::*;
+use crate::tpch::SCALE;
 
 tests![
     datafusion_plans_mean_what_their_sql_does,
@@ -174,10 +175,10 @@ fn datafusion_plans_mean_what_their_sql_does(context: &ExecutionContext) -> Outc
 
 fn datafusion_plans_of_tpch_are_right(context: &ExecutionContext) -> Outcome {
     let session = Mode::named("resident").session();
-    for (name, schema, batches) in tpch::tables(0.002) {
+    for (name, schema, batches) in tpch::tables(SCALE) {
         session.register(name, planfuse::Table::from_batches(schema, batches))?;
     }
-    tpch::queries(0.002).iter().for_each(|(_, sql)| check(&session, sql, context));
+    tpch::queries(SCALE).iter().for_each(|(_, sql)| check(&session, sql, context));
     Ok(())
 }
 
