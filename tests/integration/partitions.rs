@@ -93,7 +93,9 @@ fn memory_taken_meanwhile(context: &ExecutionContext) -> Outcome {
     let (query, limited) = (session()?.sql(QUERIES[0].1)?, context.clone().with_memory_limit(16 * LIMIT));
     let expected = query.collect(context)?;
     let _taken = internals::queue(&limited).allocate(12 * LIMIT)?;
-    assert_eq!(render_batches(&query.collect(&limited)?), render_batches(&expected));
+    let split = query.stream(&limited)?;
+    assert!(split.metrics().tasks > 1, "{:?}", split.metrics());
+    assert_eq!(render_batches(&split.try_collect::<_, Vec<_>, _>()?), render_batches(&expected));
     Ok(())
 }
 

@@ -37,13 +37,14 @@ fn statistics_rule_out_row_groups(context: &ExecutionContext) -> Outcome {
     let path = folder.path().join("t.parquet");
     write(&path, &RecordBatch::try_from_iter(columns)?, in_groups_of(10).set_statistics_truncate_length(Some(4)))?;
     session.register("t", path)?;
-    for (condition, expected, most_read) in [
+    for (condition, expected, read) in [
         ("n = 25", "25", 1),
         ("n < 2 OR n > 38", "0; 1; 39", 2),
         ("n IN (9, 30) AND n + 1 > 0", "9; 30", 2),
         ("n BETWEEN $low AND $low + 1", "28; 29", 2),
         ("u > 3750000000", "38; 39", 1),
-        ("x > 38.5", "3; 39", 4),
+        // NaN is greater than all else, and the statistics count it in the first group alone.
+        ("x > 38.5", "3; 39", 2),
         ("x = 12", "12", 1),
         ("x < 1", "0", 1),
         ("s = 'k1-and-more-19'", "19", 1),
@@ -52,13 +53,12 @@ fn statistics_rule_out_row_groups(context: &ExecutionContext) -> Outcome {
         ("m IS NULL AND n > 11", "12", 1),
         ("m = 1 AND n < 14", "13", 1),
         ("b AND n % 2 = 0", "36; 38", 1),
-        ("NOT n <> 7", "7", 4),
+        ("NOT n <> 7", "7", 1),
     ] {
         let query = session.sql(&format!("SELECT n FROM t WHERE {condition}"))?;
         let query = if condition.contains('$') { query.bind("low", 28) } else { query };
         let (answer, metrics) = run(&query, context)?;
-        assert_eq!(answer, expected, "{condition}");
-        assert!(metrics.pieces_read <= most_read, "{condition}: {metrics:?}");
+        assert_eq!((answer.as_str(), metrics.pieces_read), (expected, read), "{condition}");
     }
     Ok(())
 }
@@ -168,7 +168,8 @@ fn long_strings_make_short_nodes(context: &ExecutionContext) -> Outcome {
     )?;
     session.register("t", folder.path().join("t"))?;
     let query = session.sql("SELECT count(*) FROM t WHERE s LIKE '3%'")?;
-    assert_eq!(run(&query, &context.clone().with_memory_limit(4 << 20))?.0, "2000");
+    let (answer, metrics) = run(&query, &context.clone().with_memory_limit(4 << 20))?;
+    assert_eq!((answer.as_str(), metrics.tasks), ("2000", 0));
     Ok(())
 }
 
