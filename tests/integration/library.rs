@@ -23,7 +23,16 @@ use crate::kernels::tests;
 type Outcome = Result<(), Failed>;
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
-    let mut trials = vec![];
+    let mut trials = vec![
+        Trial::test(
+            "library::only_much_work_is_optimised_for_the_cpu",
+            shapes::only_much_work_is_optimised_for_the_cpu,
+        ),
+        Trial::test(
+            "library::plans::every_operator_keeps_its_stored_form",
+            plans::every_operator_keeps_its_stored_form,
+        ),
+    ];
     for device in devices {
         for (name, test) in
             [analysis::TESTS, files::TESTS, frames::TESTS, parameters::TESTS, sessions::TESTS, shapes::TESTS].concat()

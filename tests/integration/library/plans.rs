@@ -5,7 +5,8 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use planfuse::internals::{program_for, with_other_contract};
 use planfuse::{PlanFile, Stage};
-use planfuse_compiler::node::Op;
+use planfuse_compiler::node::{Function, Op};
+use serde_json::Value as Json;
 
 use super::*;
 
@@ -63,8 +64,8 @@ fn a_plan_is_right_on_other_data(context: &ExecutionContext) -> Outcome {
             "c 36 1; d 39 1",
         ),
         (numbers([1, huge, 5]), unruly, "general", "a 3 1; a long name, of many bytes 3 1; z 3458764513820540928 1"),
-        (numbers((0..90_000).map(|n| n % 3 + 1)), usual_names(), "", "a 90000 30000; c 270000 30000"),
-        (numbers([]), usual_names(), "", ""),
+        (numbers((0..90_000).map(|n| n % 3 + 1)), usual_names(), "general", "a 90000 30000; c 270000 30000"),
+        (numbers([]), usual_names(), "general", ""),
     ];
     for ((facts, names, program, expected), mode) in cases.into_iter().cartesian_product(streamed_and_resident()) {
         let session = with_tables(mode, facts, names)?;
@@ -76,6 +77,8 @@ fn a_plan_is_right_on_other_data(context: &ExecutionContext) -> Outcome {
             assert_eq!(session.cache_stats().compiled, 0);
         }
     }
+    let outdated = compiled_against.plan(&with_other_contract(&file)?)?.bind("floor", 0);
+    assert_eq!((program_for(&outdated)?, &*answer(&outdated, context)?), (None, "a 6 2; c 9 1"));
     let query = compiled_against.plan(&file)?;
     assert_fails(query.collect(context), "$floor, of type int64, has no value");
     assert_fails(query.bind("floor", "low").collect(context), "$floor takes a value of type int64");
@@ -124,24 +127,39 @@ fn tables_may_have_other_columns_but_not_other_types(context: &ExecutionContext)
     Ok(())
 }
 
-/// Each file in `tests/plans` was written by the release that brought in its format, and is never written again.
+/// Each plan in `tests/plans` was written by the release that brought in its format, and is never written again.
 fn an_older_plan_keeps_working(context: &ExecutionContext) -> Outcome {
     let file = PlanFile::from_bytes(include_bytes!("../../plans/format-1.plan"))?;
-    let operators: Vec<Op> = serde_json::from_str(include_str!("../../plans/format-1-nodes.json"))?;
-    assert_eq!(operators.iter().unique().count(), operators.len());
-    let outdated = with_other_contract(&file)?;
-    assert_fails(outdated.explain(Stage::Cuda), "for another release of planfuse (0.1.0)");
-    for file in [&file, &outdated] {
-        let session = with_tables(Mode::named("streamed"), numbers([1, 1, 2, 3, 9]), usual_names())?;
-        let query = session.plan(file)?.bind("floor", 1);
-        assert_eq!(
-            answer(&query, context)?,
-            ["c! 4.5", "b! 3", "none 13.5"].map(|row| format!("{row} 2020-02-01 00:00:00 1")).join("; ")
-        );
-        assert_eq!(query.explain(Stage::Logical)?, file.explain(Stage::Logical)?);
-    }
-    assert_eq!(program_for(&with_tables(Mode::named("streamed"), numbers([]), usual_names())?.plan(&outdated)?)?, None);
+    assert_fails(file.explain(Stage::Cuda), "for another release of planfuse (0.1.0)");
+    let session = with_tables(Mode::named("streamed"), numbers([1, 1, 2, 3, 9]), usual_names())?;
+    let query = session.plan(&file)?.bind("floor", 1);
+    assert_eq!(
+        answer(&query, context)?,
+        ["c! 4.5", "b! 3", "none 13.5"].map(|row| format!("{row} 2020-02-01 00:00:00 1")).join("; ")
+    );
+    assert_eq!(query.explain(Stage::Logical)?, file.explain(Stage::Logical)?);
+    assert_eq!(program_for(&query)?, None);
     Ok(())
+}
+
+/// A new operator or function gets an entry in the list. Those that are there never change.
+pub fn every_operator_keeps_its_stored_form() -> Outcome {
+    let stored = include_str!("../../plans/format-1-nodes.json");
+    let operators: Vec<Op> = serde_json::from_str(stored)?;
+    assert_eq!(operators.iter().unique().count(), operators.len());
+    let nodes: Vec<Json> = serde_json::from_str(stored)?;
+    assert_has_every_variant(serde_json::from_str::<Op>(r#""?""#).unwrap_err(), nodes.iter());
+    let functions = nodes.iter().filter_map(|node| node.pointer("/Call/0"));
+    assert_has_every_variant(serde_json::from_str::<Function>(r#""?""#).unwrap_err(), functions);
+    Ok(())
+}
+
+/// When serde refuses a variant, it names that and then all the known ones, in backquotes.
+fn assert_has_every_variant<'a>(refusal: serde_json::Error, values: impl Iterator<Item = &'a Json>) {
+    let names = values.filter_map(|value| value.as_str().or_else(|| Some(value.as_object()?.keys().next()?.as_str())));
+    let refusal = refusal.to_string();
+    let known = refusal.split('`').skip(3).step_by(2);
+    assert_eq!(names.sorted().dedup().collect_vec(), known.sorted().collect_vec());
 }
 
 fn a_card_runs_ptx_or_has_the_query_compiled_again(context: &ExecutionContext) -> Outcome {

@@ -6,13 +6,7 @@ use planfuse_compiler::kernel::{Effort, Target};
 
 use super::*;
 
-tests![
-    hostile_text_stays_text,
-    a_table_has_a_thousand_columns,
-    a_thousand_ors,
-    ten_thousand_items_in_a_list,
-    only_much_work_is_optimised_for_the_cpu
-];
+tests![hostile_text_stays_text, a_table_has_a_thousand_columns, a_thousand_ors, ten_thousand_items_in_a_list,];
 
 fn hostile_text_stays_text(context: &ExecutionContext) -> Outcome {
     const PAYLOAD: &str = "#error escaped";
@@ -77,7 +71,7 @@ fn ten_thousand_items_in_a_list(context: &ExecutionContext) -> Outcome {
     Ok(())
 }
 
-fn only_much_work_is_optimised_for_the_cpu(_: &ExecutionContext) -> Outcome {
+pub fn only_much_work_is_optimised_for_the_cpu() -> Outcome {
     let (scan, triples) = ("SELECT sum(n) FROM t", "SELECT sum(a.n * b.n * c.n) FROM t a, t b, t c");
     for (rows, sql, target, effort) in [
         (1000, scan, Target::Cpu, Effort::Least),
