@@ -29,6 +29,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
             "cpu" => vec![
                 trial("refused", cuda_functions::a_cuda_function_is_refused_on_the_cpu),
                 trial("wrong", cuda_functions::a_wrong_cuda_function_or_call_is_refused),
+                device.with_nvrtc().trial("ways_in::cuda_functions::compiled", cuda_functions::nvrtc_judges_the_body),
             ],
             _ => vec![trial("runs", cuda_functions::a_cuda_function_runs_in_the_kernel)],
         }

@@ -1,6 +1,6 @@
 //! The user's own functions in CUDA C.
 
-use arrow::datatypes::DataType::{Boolean, Float64, Int8, Int64, Utf8};
+use arrow::datatypes::DataType::{Boolean, Float64, Int8, Int32, Int64, Utf8};
 
 use super::*;
 
@@ -50,6 +50,14 @@ pub fn a_wrong_cuda_function_or_call_is_refused(_: &ExecutionContext) -> Outcome
     assert_fails(session.sql("SELECT gcd2(1)").map(drop), "gcd2 does not take");
     assert_fails(session.sql("SELECT gcd2(1.5, 2)").map(drop), "gcd2 takes int64");
     assert_fails(session.sql("SELECT seven() OVER ()").map(drop), "not an aggregate");
+    Ok(())
+}
+
+pub fn nvrtc_judges_the_body(_: &ExecutionContext) -> Outcome {
+    let session = session();
+    // The manual's example.
+    session.add_cuda_function("bits", &[("x", Int64)], Int32, "return __popcll(x);")?;
+    session.sql("SELECT bits(b) FROM t")?.compile(&["sm_90"])?;
     session.add_cuda_function("broken", &[], Int64, "return no_such_name;")?;
     assert_fails(session.sql("SELECT broken()")?.compile(&["sm_90"]).map(drop), "no_such_name");
     Ok(())
