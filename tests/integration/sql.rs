@@ -14,7 +14,7 @@ mod zones;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use libtest_mimic::{Failed, Trial};
+use libtest_mimic::{Completion, Failed, Trial};
 use planfuse::{Error, ExecutionContext, Session};
 use planfuse_compiler::eval;
 use planfuse_compiler::frontend::Catalog;
@@ -71,7 +71,7 @@ const TOPICS: &[(&str, &str)] = topics![
 ];
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
-    let mut trials = vec![];
+    let mut trials = vec![Trial::ignorable_test("sql::every_file_is_a_topic", every_file_is_a_topic)];
     for &(topic, script) in TOPICS {
         // The interpreter joins by nested loops.
         let has_many_rows = topic.starts_with("many_");
@@ -93,6 +93,16 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         }
     }
     trials
+}
+
+fn every_file_is_a_topic() -> Result<Completion, Failed> {
+    let Ok(folder) = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sql")) else {
+        return Ok(Completion::ignored_with("the source tree is not here"));
+    };
+    let names: Vec<_> = folder.map_ok(|entry| entry.file_name()).try_collect()?;
+    let found = names.iter().filter_map(|name| name.to_str()?.strip_suffix(".slt")).sorted().collect_vec();
+    assert_eq!(found, TOPICS.iter().map(|&(topic, _)| topic).sorted().collect_vec());
+    Ok(Completion::Completed)
 }
 
 /// Reports every record that fails, not only the first.
