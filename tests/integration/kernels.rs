@@ -14,7 +14,7 @@ use arrow::datatypes::{ArrowNativeType, ToByteSlice};
 use libtest_mimic::{Failed, Trial};
 use planfuse::internals::{self, Interrupt, KernelCache, Memory, Queue, Region};
 use planfuse::{ExecutionContext, Result};
-use planfuse_compiler::kernel::{Builder, Expr, Prim, Special, Target, Ty, VarKind};
+use planfuse_compiler::kernel::{Builder, Effort, Expr, Prim, Special, Target, Ty, VarKind};
 use planfuse_tests::{TestDevice, emulated_context_with, nvrtc_trial};
 
 type Outcome = Result<(), Failed>;
@@ -62,6 +62,7 @@ struct Rig<'c> {
     /// Threads in a block, and lanes in a warp.
     threads: u32,
     lanes: u32,
+    effort: Effort,
     arguments: Vec<u64>,
     memories: Vec<Box<dyn Memory>>,
     outputs: Vec<Region>,
@@ -71,7 +72,16 @@ impl<'c> Rig<'c> {
     fn new(context: &'c ExecutionContext) -> Self {
         let queue = internals::queue(context);
         let (threads, lanes) = (if queue.target() == Target::Cpu { 1 } else { 64 }, queue.target().lanes());
-        Self { k: Builder::default(), queue, threads, lanes, arguments: vec![], memories: vec![], outputs: vec![] }
+        Self {
+            k: Builder::default(),
+            queue,
+            threads,
+            lanes,
+            effort: Effort::Full,
+            arguments: vec![],
+            memories: vec![],
+            outputs: vec![],
+        }
     }
 
     fn argument(&mut self, name: &str, ty: impl Into<Ty>, kind: VarKind, word: u64) -> Expr {
@@ -111,7 +121,9 @@ impl<'c> Rig<'c> {
 
     fn run_with(self, blocks: u64, interrupt: &Interrupt) -> Result<Vec<Buffer>> {
         static CACHE: LazyLock<KernelCache> = LazyLock::new(|| KernelCache::new(None));
-        let loaded = self.queue.load(&[&self.k.finish("test", self.threads)], &CACHE)?;
+        let mut kernel = self.k.finish("test", self.threads);
+        kernel.effort = self.effort;
+        let loaded = self.queue.load(&[&kernel], &CACHE)?;
         self.queue.launch(&loaded[0], blocks, &self.arguments, interrupt)?;
         self.queue.download(&self.outputs, interrupt)
     }
