@@ -1,7 +1,9 @@
 """The manual's examples run, and print what it says. Those in Rust are in `tests/src/manual.rs`."""
 
 import datetime
+import json
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -74,17 +76,58 @@ def test_python(run_python, files, device, page):
     assert ended.stdout == "".join(blocks(page, "text"))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
-def test_commands(run_python, files, device, page):
+@pytest.fixture
+def shell(run_python, files):
+    """Runs a line in bash, and gives what it prints."""
     main = "import sys; from planfuse._command import main; sys.exit(main())"
     script = f"""
         plan-compile() {{ "{sys.executable}" -c '{main}' "$@"; }}
+        pytest() {{ "{sys.executable}" -m pytest "$@"; }}
         tpch-data() {{ rm -r "$3"; "${{PLANFUSE_TPCH_DATA_BIN:-$(type -P tpch-data)}}" "$1" 0.01 "$3"; }}
     """
-    shell = "import os, sys; os.execvp('bash', ['bash', '-ec', sys.argv[1]])"
-    for line in commands(page):
-        ended = run_python(shell, script + line, check=False, PLANFUSE_DEVICE=device)
+    bash = "import os, sys; os.execvp('bash', ['bash', '-ec', sys.argv[1]])"
+
+    def run(line, device="cpu"):
+        ended = run_python(bash, script + line, check=False, PLANFUSE_DEVICE=device)
         assert ended.returncode == 0, f"{line}\n{ended.stderr}"
+        return ended.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+def test_commands(shell, device, page):
+    for line in commands(page):
+        shell(line, device)
+
+
+def test_a_suite_runs_under_the_plugin(shell, files):
+    (line,) = (block for block in blocks("docs/polars.md", "sh") if block.startswith("pytest "))
+    (files / "test_suite.py").write_text(
+        "import polars\ndef test_sum(): assert polars.LazyFrame({'x': [1, 2]}).sum().collect().item() == 3"
+    )
+    shell(line)
+    assert json.loads((files / "planfuse.json").read_text())["native"] == 1
+
+
+def test_bash_takes_the_completions(shell):
+    (line,) = re.findall(r"`(source <.*)`", (ROOT / "docs/cli.md").read_text())
+    assert shell(f"{line}; complete -p").endswith(" plan-compile\n")
+
+
+def test_bench_prints_the_keys_that_are_shown(shell):
+    (sample,) = blocks("docs/cli.md", "json")
+    shown = json.loads(sample.replace(", ...", ""))
+    found = json.loads(shell("plan-compile bench sf1/q01.sql --data sf1 --mode resident --runs 2 --format json"))
+    assert {key: type(found[key]) for key in shown} == {key: type(value) for key, value in shown.items()}
+    assert (found["query"], found["rows"], len(found["ms"])) == (shown["query"], shown["rows"], len(shown["ms"]))
+
+
+@pytest.mark.parametrize("stage", ["optimized", "pipelines"])
+def test_the_worked_example_is_what_explain_prints(shell, stage):
+    (sql,), page = blocks("docs/architecture.md", "sql"), (ROOT / "docs/architecture.md").read_text()
+    (shown,) = re.findall(rf"\(`{stage}`\):\n\n```\n(.*?)```", page, re.DOTALL)
+    assert shown in shell(f"plan-compile explain -c {shlex.quote(sql)} --data sf1 --resident --stage {stage}")
 
 
 @pages_with("sql")
