@@ -1,15 +1,14 @@
 //! An output file, which appears whole or not at all.
 
 use std::ffi::OsString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::SchemaRef;
 use tempfile::NamedTempFile;
 
-use super::{Batches, Encoding, Fault, Formulas};
+use super::{Batches, Encoding, Fault, Formulas, signals};
 use crate::failure::{Failure, Result};
 
 /// A file for a result.
@@ -107,8 +106,10 @@ impl Target {
 /// Its name starts with a dot, so no table that is a folder or a glob takes it for data.
 fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
     let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let draft =
-        tempfile::Builder::new().prefix(".planfuse-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    let draft = tempfile::Builder::new().prefix(".planfuse-").make_in(folder, |path| {
+        signals::remove_if_ended(path)?;
+        File::create_new(path)
+    });
     // The full error would name the draft, which the user never asked for.
     draft.map_err(|cause| cause.kind().into())
 }

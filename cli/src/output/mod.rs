@@ -3,6 +3,7 @@
 mod csv;
 mod file;
 mod json;
+mod signals;
 mod table;
 
 use std::collections::HashSet;

@@ -3,6 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -148,4 +149,21 @@ fn a_date_that_has_no_spelling_is_an_error() {
         folder.run("SELECT d FROM far", &format!("-o {name}")).fails(1, &["column \"d\"", "too distant"]);
         assert!(!folder.path(name).exists());
     }
+}
+
+#[test]
+fn a_signal_leaves_no_draft() {
+    let folder = Folder::new();
+    folder.write("out/rows.csv", "old");
+    let sql = "SELECT * FROM t a, t b, t c, t d, t e, t f, t g, t h, t i, t j";
+    let mut child = folder.command("run --data data -o out/rows.csv").args(["-c", sql]).spawn().unwrap();
+    let entries = || fs::read_dir(folder.path("out")).unwrap().map(Result::unwrap);
+    while !entries().any(|entry| entry.metadata().is_ok_and(|found| found.len() > 100)) {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    // SAFETY: it takes no pointer, and the id is the child's until it is waited for.
+    unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+    assert_eq!((entries().count(), folder.text("out/rows.csv")), (1, "old".into()));
 }
