@@ -26,6 +26,7 @@ pub fn bench(arguments: &Bench) -> Result<()> {
         queries.push(catalog.prepare(sql).map_err(|failure| failure.of_query(&sql.name()))?);
         preparations.push(milliseconds_since(start) + sql.took.as_secs_f64() * 1e3);
     }
+    catalog.check_options()?;
     arguments.execution.bind(&mut queries)?;
     let context = arguments.execution.context(&texts)?;
     let mut printer = Printer::start(arguments, &texts, &context)?;

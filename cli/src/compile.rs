@@ -24,7 +24,7 @@ pub fn compile(arguments: &Compile) -> Result<()> {
     let codes = codes(arguments, &names, &sql.name())?;
     plan.iter().chain(codes.iter().flat_map(|(_, target)| target)).try_for_each(Target::check)?;
 
-    let query = Catalog::new(&arguments.tables, arguments.resident)?.prepare(&sql)?;
+    let query = Catalog::prepare_one(&arguments.tables, arguments.resident, &sql)?;
     let within = |error: planfuse::Error| Failure::from(error).within(&sql);
     // Nothing is written until all has been compiled.
     let file = plan.as_ref().map(|_| query.compile(&names)).transpose().map_err(within)?;

@@ -17,7 +17,7 @@ pub fn explain(arguments: &Explain) -> Result<()> {
         Stage::Logical => Some(planfuse::Stage::Logical),
         Stage::Optimized => None,
         Stage::Partitions => {
-            let query = Catalog::new(&arguments.tables, arguments.resident)?.prepare(&sql)?;
+            let query = Catalog::prepare_one(&arguments.tables, arguments.resident, &sql)?;
             let (limit, workers) =
                 (arguments.execution.memory_limit.unwrap_or(16 << 30), arguments.workers.get().into());
             return print_line(query.explain_partitions(limit, workers).map_err(within)?.trim_end());
@@ -36,7 +36,7 @@ pub fn explain(arguments: &Explain) -> Result<()> {
             file.explanation()
         }
         (None, _) => {
-            let query = Catalog::new(&arguments.tables, arguments.resident)?.prepare(&sql)?;
+            let query = Catalog::prepare_one(&arguments.tables, arguments.resident, &sql)?;
             match stage {
                 Some(stage) => return print_line(query.explain(stage).map_err(within)?.trim_end()),
                 None if arguments.analyze => Ok(analyze(query, &sql, arguments)?),

@@ -8,7 +8,7 @@ use crate::tables::Catalog;
 
 pub fn run(arguments: &Run) -> Result<()> {
     let (sql, destination) = (arguments.query.read()?, Destination::of(arguments)?);
-    let mut query = Catalog::new(&arguments.tables, arguments.resident)?.prepare(&sql)?;
+    let mut query = Catalog::prepare_one(&arguments.tables, arguments.resident, &sql)?;
     arguments.execution.bind(std::slice::from_mut(&mut query))?;
     let context = arguments.execution.context(std::slice::from_ref(&sql))?;
     let batches = progress::showing(context, |context| query.stream(context));

@@ -21,8 +21,10 @@ pub struct Catalog {
 
 impl Catalog {
     /// For one query, which has no second to gain from the column cache.
-    pub fn new(tables: &Tables, resident: bool) -> Result<Self> {
-        Self::in_mode(tables, if resident { Mode::Resident } else { Mode::Files })
+    pub fn prepare_one(tables: &Tables, resident: bool, sql: &Sql) -> Result<Query> {
+        let catalog = Self::in_mode(tables, if resident { Mode::Resident } else { Mode::Files })?;
+        let query = catalog.prepare(sql)?;
+        catalog.check_options().map(|()| query)
     }
 
     pub fn in_mode(tables: &Tables, mode: Mode) -> Result<Self> {
@@ -57,14 +59,22 @@ impl Catalog {
             catalog.register(name, Path::new(path)).map_err(|cause| Failure::usage(unusable(name, &cause)))?;
             catalog.unusable.remove(name);
         }
-        let is_known = |name: &String| {
-            catalog.session.table_names().contains(name) || catalog.unusable.contains_key(name) || looks_like_path(name)
-        };
-        if let Some(name) = catalog.options.iter().filter_map(|(table, ..)| table.as_ref()).find(|name| !is_known(name))
-        {
-            return Err(Failure::usage(format!("there is no table {name}, which --read names")));
+        catalog.check_options_but_for(looks_like_path).map(|()| catalog)
+    }
+
+    /// Refuses an option for a table that there is not. Call it after the last query, which may name a path.
+    pub fn check_options(&self) -> Result<()> {
+        self.check_options_but_for(|_| false)
+    }
+
+    fn check_options_but_for(&self, may_come: fn(&str) -> bool) -> Result<()> {
+        let known = self.session.table_names();
+        let mut named = self.options.iter().filter_map(|(table, ..)| table.as_ref());
+        match named.find(|&name| !known.contains(name) && !self.unusable.contains_key(name) && !may_come(name)) {
+            Some(name) => Err(Failure::usage(format!("there is no table {name}, which --read names"))
+                .with_help("give a table's name, or its path as FROM spells it")),
+            None => Ok(()),
         }
-        Ok(catalog)
     }
 
     fn register(&self, name: &str, path: &Path) -> Result<(), String> {

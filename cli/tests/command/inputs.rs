@@ -122,6 +122,9 @@ fn read_options_settle_what_a_file_leaves_open() {
     days("--read dates=ymd").fails(2, &["takes mdy or dmy"]);
     days("--read date=dmy").fails(2, &["no read option \"date\""]);
     days("--read day.dates=dmy").fails(2, &["no table day"]);
+    days("--read dates=dmy --read data/day.csv.dates=mdy").fails(2, &["no table data/day.csv"]);
+    let by_path = folder.run("SELECT n FROM 'data/days.csv'", "--format csv --read data/days.csv.skip=2");
+    assert_eq!(by_path.quiet(), "n\n5\n");
 }
 
 #[test]

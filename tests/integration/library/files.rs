@@ -26,6 +26,7 @@ tests![
     a_changed_file_is_noticed,
     false_statistics_change_no_answer,
     sql_names_a_file_only_if_allowed,
+    the_option_text_names_a_column_that_can_be_text,
 ];
 
 /// In row groups of three rows.
@@ -250,5 +251,26 @@ fn arrow_files_may_be_compressed_and_streams_change_their_dictionaries(context: 
             assert_fails(session.sql("SELECT s FROM t"), "cannot be read as Arrow");
         }
     }
+    Ok(())
+}
+
+fn the_option_text_names_a_column_that_can_be_text(context: &ExecutionContext) -> Outcome {
+    let (folder, session) = (tempdir()?, session());
+    let part = folder.path().join("k=07");
+    fs::create_dir(&part)?;
+    fs::write(part.join("a.csv"), "n\n1\n")?;
+    fs::write(part.join("a.jsonl"), "{\"n\": 1}")?;
+    write(&part.join("a.parquet"), &numbers([1]))?;
+    let read = |extension: &str, text: &str| -> Result<_, Error> {
+        let path = folder.path().join(format!("*/*.{extension}"));
+        session.register("t", planfuse::Table::from(path).with_option("text", text)?)?;
+        session.sql("SELECT k FROM t")
+    };
+    for extension in ["csv", "jsonl", "parquet"] {
+        assert_fails(read(extension, "m").map(drop), "no column \"m\", which the read option text names");
+        read(extension, "k")?;
+        assert_eq!(ask(&session, "SELECT k FROM t", context)?, "07");
+    }
+    assert_fails(read("parquet", "n").map(drop), "the read option text cannot change");
     Ok(())
 }

@@ -81,7 +81,22 @@ impl Folder {
         let files = described(&expand(path)?)?;
         let partitions =
             partitions::columns(&files.iter().map(|file| below(path, &file.path)).collect_vec(), &options.text);
-        Self::of(Some(path.into()), files, partitions, options)
+        let folder = Self::of(Some(path.into()), files, partitions, options)?;
+        options.text.iter().try_for_each(|name| folder.check_text(name)).map_err(|cause| Error::file(path, cause))?;
+        Ok(folder)
+    }
+
+    /// Whether the read option `text` can apply to this column. One file or one partition that has it is enough.
+    fn check_text(&self, name: &str) -> Result<(), String> {
+        let Some((_, field)) = self.schema.column_with_name(name) else {
+            let known = self.schema.fields().iter().map(|field| format!("{:?}", field.name())).join(", ");
+            return Err(format!("it has no column {name:?}, which the read option text names; it has {known}"));
+        };
+        let ty = field.data_type();
+        if matches!(self.format, Format::Parquet | Format::Arrow) && Type::from_arrow(ty) != Some(Type::Text) {
+            return Err(format!("its column {name:?} is stored as {ty}, which the read option text cannot change"));
+        }
+        Ok(())
     }
 
     /// Just these Parquet files, in this order. They must have the same columns, of which none is a partition's.

@@ -189,9 +189,6 @@ impl Csv {
             surveys.pop();
         }
         let names = names(&given[..surveys.len()]);
-        if let Some(unknown) = options.text.iter().find(|name| !names.contains(name)) {
-            warn(format!("it has no column {unknown:?}, which the read option text names"));
-        }
         let columns = columns(&names, &surveys, layout.dialect, options);
         let fields =
             names.into_iter().zip(&columns).map(|(name, column)| Field::new(name, column.reading.ty.clone(), true));
