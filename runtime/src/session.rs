@@ -144,7 +144,7 @@ impl Session {
     }
 
     /// Names a [`Table`]: a file, a folder or glob of files, or record batches. Files must exist, but are not
-    /// opened until a query names the table.
+    /// opened until a query names the table. A relative path starts from the working folder as it is now.
     ///
     /// It replaces any table of that name. Queries that are already prepared keep the old one.
     pub fn register(&self, name: &str, table: impl Into<Table>) -> Result<()> {
@@ -248,7 +248,8 @@ impl Session {
         match registered {
             Some(table) => table.snapshot().map(Some),
             None if self.0.allow_files && looks_like_path(name) => {
-                self.remembered(name, Path::new(name).into()).map(Some)
+                let path = crate::table::absolute(Path::new(name))?;
+                self.remembered(&format!("{path:?}"), path.into()).map(Some)
             }
             None => Ok(None),
         }

@@ -158,6 +158,10 @@ trait Source: Send + Sync {
     }
 }
 
+pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(|cause| crate::Error::file(path, cause))
+}
+
 /// A table under its name in a session.
 pub(crate) struct Registered {
     origin: Origin,
@@ -172,9 +176,13 @@ struct State {
 }
 
 impl Registered {
-    pub fn new(Table(origin): Table, stress: Stress) -> Result<Self> {
+    pub fn new(Table(mut origin): Table, stress: Stress) -> Result<Self> {
+        if let Origin::Files(path, _) = &mut origin {
+            files::expand(path)?;
+            // The working folder may change before the files are read.
+            *path = absolute(path)?;
+        }
         match &origin {
-            Origin::Files(path, _) => drop(files::expand(path)?),
             Origin::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
             Origin::Imported(table) => {
                 let opened = Some(Arc::new(Snapshot::new(table.clone(), Residence::Resident, stress)));
@@ -182,7 +190,7 @@ impl Registered {
             }
             #[cfg(feature = "sql")]
             Origin::Declared(_) => {}
-            Origin::Listed(..) => {}
+            Origin::Files(..) | Origin::Listed(..) => {}
         }
         Ok(Self { origin, stress, state: Mutex::default() })
     }
@@ -221,5 +229,17 @@ impl Registered {
             self.stress,
         ));
         Ok(state.opened.insert(snapshot).clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relative_path_is_fixed_when_it_is_registered() {
+        let table = Registered::new("Cargo.toml".into(), Stress::default()).unwrap();
+        let expected = std::env::current_dir().unwrap().join("Cargo.toml");
+        assert!(matches!(&table.origin, Origin::Files(path, _) if *path == expected));
     }
 }

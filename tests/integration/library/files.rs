@@ -26,6 +26,7 @@ tests![
     a_changed_file_is_noticed,
     false_statistics_change_no_answer,
     sql_names_a_file_only_if_allowed,
+    a_glob_may_start_in_a_folder_with_brackets,
     the_option_text_names_a_column_that_can_be_text,
 ];
 
@@ -272,5 +273,15 @@ fn the_option_text_names_a_column_that_can_be_text(context: &ExecutionContext) -
         assert_eq!(ask(&session, "SELECT k FROM t", context)?, "07");
     }
     assert_fails(read("parquet", "n").map(drop), "the read option text cannot change");
+    Ok(())
+}
+
+fn a_glob_may_start_in_a_folder_with_brackets(context: &ExecutionContext) -> Outcome {
+    let (root, session) = (tempdir()?, session());
+    let folder = root.path().join("copy [1]");
+    fs::create_dir(&folder)?;
+    write(&folder.join("a.parquet"), &numbers(0..4))?;
+    session.register("t", folder.join("*.parquet"))?;
+    assert_eq!(ask(&session, "SELECT sum(n) FROM t", context)?, "6");
     Ok(())
 }

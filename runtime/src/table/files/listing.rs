@@ -14,11 +14,21 @@ fn is_pattern(path: &Path) -> bool {
     path.to_str().is_some_and(|text| text.contains(['*', '?', '['])) && !path.exists()
 }
 
+fn fixed_part(path: &Path) -> &Path {
+    path.ancestors().find(|folder| !is_pattern(folder)).unwrap_or(path)
+}
+
+/// A folder that exists stands for itself, even if its name has brackets.
+fn pattern(path: &Path) -> PathBuf {
+    let fixed = fixed_part(path);
+    Path::new(&glob::Pattern::escape(&fixed.to_string_lossy())).join(path.strip_prefix(fixed).unwrap_or(path))
+}
+
 /// The file itself, the files under a folder, or those that match a glob, in the order of their names.
 pub(in crate::table) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     let mut waiting: Vec<(PathBuf, usize)> = vec![(path.into(), 0)];
     if is_pattern(path) {
-        let entries = glob::glob(&path.to_string_lossy()).map_err(|cause| Error::file(path, cause))?;
+        let entries = glob::glob(&pattern(path).to_string_lossy()).map_err(|cause| Error::file(path, cause))?;
         let entries = entries.map(|entry| entry.map_err(|cause| Error::file(cause.path(), cause.error())));
         waiting =
             entries.filter_ok(|entry| below(path, entry).iter().all(is_data)).map_ok(|it| (it, 0)).try_collect()?;
@@ -44,7 +54,7 @@ pub(in crate::table) fn expand(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// The part of a file's path that the table's own path does not spell out.
 pub(super) fn below<'a>(table: &Path, file: &'a Path) -> &'a Path {
-    let fixed = table.ancestors().find(|folder| !is_pattern(folder)).unwrap_or(table);
+    let fixed = fixed_part(table);
     let relative = |path: &'a Path| path.strip_prefix(".").unwrap_or(path);
     relative(file).strip_prefix(fixed.strip_prefix(".").unwrap_or(fixed)).unwrap_or(Path::new(""))
 }
