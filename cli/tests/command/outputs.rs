@@ -145,6 +145,7 @@ fn a_closed_pipe_is_quiet() {
 fn a_date_that_has_no_spelling_is_an_error() {
     let (folder, days) = (Folder::new(), Arc::new(Date32Array::from(vec![Some(0), None, Some(i32::MAX)])) as ArrayRef);
     folder.parquet("data/far.parquet", &RecordBatch::try_from_iter([("d", days)]).unwrap());
+    folder.run("SELECT d FROM far", "").fails(1, &["column \"d\"", "too distant"]);
     for name in ["out.jsonl", "out.csv"] {
         folder.run("SELECT d FROM far", &format!("-o {name}")).fails(1, &["column \"d\"", "too distant"]);
         assert!(!folder.path(name).exists());
