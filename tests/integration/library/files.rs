@@ -3,12 +3,13 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use arrow::array::{Decimal128Array, DictionaryArray, Int8Array, StringArray};
+use arrow::array::{Decimal128Array, DictionaryArray, FixedSizeBinaryArray, Int8Array, StringArray};
 use arrow::datatypes::Int8Type;
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::compute_leaves;
+use parquet::arrow::arrow_writer::{ArrowWriterOptions, compute_leaves};
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::statistics::Statistics;
 use tempfile::tempdir;
@@ -26,6 +27,7 @@ tests![
     a_changed_file_is_noticed,
     false_statistics_change_no_answer,
     sql_names_a_file_only_if_allowed,
+    a_128_bit_integer_troubles_only_the_queries_that_use_it,
     a_glob_may_start_in_a_folder_with_brackets,
     the_option_text_names_a_column_that_can_be_text,
 ];
@@ -283,5 +285,30 @@ fn a_glob_may_start_in_a_folder_with_brackets(context: &ExecutionContext) -> Out
     write(&folder.join("a.parquet"), &numbers(0..4))?;
     session.register("t", folder.join("*.parquet"))?;
     assert_eq!(ask(&session, "SELECT sum(n) FROM t", context)?, "6");
+    Ok(())
+}
+
+fn a_128_bit_integer_troubles_only_the_queries_that_use_it(context: &ExecutionContext) -> Outcome {
+    // As Polars writes it for `a: Int64, w: Int128, u: UInt128, d: Duration`.
+    const SCHEMA: &str = "\
+        /////woBAAAEAAAA8v///xQAAAAEAAEAAAAKAAsACAAKAAQA+P///wwAAAAIAAgAAAAEAAQAAACYAAAAaAAAADQAAAAEAAAAZP//\
+        /yAAAAAQAAAACAAAAAESAAAAAAAA+v///wIABgAGAAQAAQAAAGQAAACQ////JAAAABAAAAAIAAAAAQIAAAAAAAD2////gAAAAAAA\
+        BgAIAAQAAQAAAHUAAADA////IAAAABAAAAAIAAAAAQIAAAAAAAC4////gAAAAAEAAAABAAAAdwAAAOz///84AAAAIAAAABgAAAAB\
+        AgAAEAASAAQAEAARAAgAAAAMAAAAAAD0////QAAAAAEAAAAIAAkABAAIAAEAAABhAA==";
+    let (folder, session, path) = (tempdir()?, session(), "wide.parquet");
+    let narrow = numbers([7]).column(0).clone();
+    let wide: ArrayRef = Arc::new(FixedSizeBinaryArray::try_from_iter([5_i128.to_be_bytes()].into_iter())?);
+    let batch = RecordBatch::try_from_iter([("a", narrow.clone()), ("w", wide.clone()), ("u", wide), ("d", narrow)])?;
+    let options = ArrowWriterOptions::new().with_skip_arrow_metadata(true);
+    let mut writer = ArrowWriter::try_new_with_options(File::create(folder.path().join(path))?, batch.schema(), options)?;
+    writer.append_key_value_metadata(KeyValue::new("ARROW:schema".into(), SCHEMA.to_owned()));
+    writer.write(&batch)?;
+    writer.close()?;
+    session.register("t", folder.path())?;
+    assert_eq!(ask(&session, "SELECT a FROM t", context)?, "7");
+    // The duration would pass for an integer if the embedded schema were dropped.
+    for column in ["w", "u", "d"] {
+        assert_fails(ask(&session, &format!("SELECT {column} FROM t"), context), &format!("column `{column}`"));
+    }
     Ok(())
 }

@@ -4,6 +4,7 @@ mod bytes;
 mod csv;
 mod folder;
 mod footer;
+mod int128;
 mod ipc;
 mod json;
 mod listing;

@@ -7,13 +7,13 @@ use arrow::datatypes::{
     DataType, Field, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType, TimestampNanosecondType,
 };
 use itertools::Itertools;
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
 use parquet::basic::Type as Primitive;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 
 use super::bytes::DataFile;
-use super::{Options, Reader};
+use super::{Options, Reader, int128};
 use crate::table::Stretch;
 use crate::{Error, Result};
 
@@ -24,6 +24,9 @@ pub(super) struct Parquet {
     footer: ArrowReaderMetadata,
     /// If some columns of INT96 are read as nanoseconds: the footer by which they would be microseconds.
     coarse: Option<ArrowReaderMetadata>,
+    /// The columns of 128-bit integers, which the footer takes for bytes. They are never read.
+    int128: Vec<usize>,
+    schema: SchemaRef,
     rows: Vec<u64>,
 }
 
@@ -35,7 +38,15 @@ impl Parquet {
                 file.problem(format!("cannot be read as Parquet: {cause}; if it is not, set the read option format"))
             }
         };
-        let plain = ArrowReaderMetadata::load(&file.open()?, ArrowReaderOptions::new()).map_err(unreadable)?;
+        let stored = ParquetMetaDataReader::new().parse_and_finish(&file.open()?).map_err(unreadable)?;
+        let (hints, int128) = match int128::masked(stored.file_metadata()) {
+            Some((pair, columns)) => {
+                let schema = parquet_to_arrow_schema(stored.file_metadata().schema_descr(), Some(&vec![pair]));
+                (ArrowReaderOptions::new().with_schema(Arc::new(schema.map_err(unreadable)?)), columns)
+            }
+            None => (ArrowReaderOptions::new(), vec![]),
+        };
+        let plain = ArrowReaderMetadata::try_new(Arc::new(stored), hints).map_err(unreadable)?;
         let counted = with_counted_rows(plain.metadata());
         let typed = |int96| {
             let options = ArrowReaderOptions::new().with_schema(schema_to_read(&plain, int96));
@@ -46,7 +57,13 @@ impl Parquet {
         let coarse = may_wrap.then(|| typed(TimeUnit::Microsecond)).transpose()?;
         let rows = footer.metadata().row_groups().iter().map(|group| group.num_rows().try_into()).try_collect();
         let rows = rows.map_err(|_| file.problem("a row group has a negative number of rows"))?;
-        Ok(Self { file, footer, coarse, rows })
+        // This type holds their values, and no query may use it.
+        let field = |(at, field): (usize, &Arc<Field>)| match int128.contains(&at) {
+            true => Arc::new(Field::new(field.name(), DataType::Decimal256(39, 0), true)),
+            false => field.clone(),
+        };
+        let schema = Arc::new(Schema::new(footer.schema().fields().iter().enumerate().map(field).collect_vec()));
+        Ok(Self { file, footer, coarse, int128, schema, rows })
     }
 
     fn decode(
@@ -109,7 +126,7 @@ fn with_counted_rows(footer: &Arc<ParquetMetaData>) -> Arc<ParquetMetaData> {
 
 impl Reader for Parquet {
     fn schema(&self) -> SchemaRef {
-        self.footer.schema().clone()
+        self.schema.clone()
     }
 
     fn pieces(&self) -> &[u64] {
@@ -117,6 +134,9 @@ impl Reader for Parquet {
     }
 
     fn read(&self, group: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>> {
+        if self.int128.contains(&field) {
+            return Err(self.problem(group, field, "128-bit integers cannot be read; write them as decimals"));
+        }
         let arrays = self.decode(&self.footer, group, field, limit)?;
         if let Some(coarse) = &self.coarse
             && coarse.schema().field(field) != self.footer.schema().field(field)
@@ -133,7 +153,7 @@ impl Reader for Parquet {
     }
 
     fn stretches(&self, field: usize) -> Option<Vec<Stretch>> {
-        super::footer::stretches(&self.footer, field, self.file.len)
+        super::footer::stretches(&self.footer, field, self.file.len).filter(|_| !self.int128.contains(&field))
     }
 }
 
