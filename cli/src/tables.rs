@@ -132,7 +132,7 @@ impl Catalog {
                     match problem.missing_table.as_deref().and_then(|name| self.supply(name)) {
                         Some(Ok(())) => continue,
                         Some(Err(cause)) => Error::Invalid(Diagnostic::new(cause).at(problem.span)),
-                        None => Error::Invalid(with_folder_help(problem)),
+                        None => Error::Invalid(problem).with_folder_help(),
                     }
                 }
                 Err(error) => error,
@@ -140,17 +140,6 @@ impl Catalog {
             return Err(Failure::from(error).within(sql));
         }
     }
-}
-
-/// A folder's bare name is not taken for a path, since the binder cannot tell it from a table that was not given.
-#[cfg(feature = "sql")]
-fn with_folder_help(mut problem: planfuse::Diagnostic) -> planfuse::Diagnostic {
-    if let Some(name) = problem.missing_table.as_ref().filter(|name| Path::new(name).is_dir()) {
-        let folder = format!("to read the folder of that name, write '{}/'", name.replace('\'', "''"));
-        let help = problem.help.take().into_iter().chain([folder]).join("\n");
-        problem.help = Some(help);
-    }
-    problem
 }
 
 #[cfg(not(feature = "sql"))]

@@ -73,6 +73,20 @@ impl Error {
         }
     }
 
+    /// For where SQL may name files. A folder's bare name is not taken for a path, since the binder cannot tell it from
+    /// a table that was not given.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_folder_help(mut self) -> Self {
+        if let Self::Invalid(problem) = &mut self
+            && let Some(name) = problem.missing_table.as_ref().filter(|name| Path::new(name).is_dir())
+        {
+            let folder = format!("to read the folder of that name, write '{}/'", name.replace('\'', "''"));
+            problem.help = Some(problem.help.take().into_iter().chain([folder]).join("\n"));
+        }
+        self
+    }
+
     #[cfg(not(feature = "cpu"))]
     pub(crate) fn without_llvm() -> Self {
         Self::Unavailable("this build of planfuse has no LLVM; build it with the feature `cpu`".into())

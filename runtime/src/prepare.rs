@@ -120,7 +120,10 @@ impl Session {
         let _range = Range::new("bind");
         isolate(|| {
             let lookup = Lookup::new(self);
-            let mut plan = bind(&lookup).map_err(|error| lookup.failure.take().unwrap_or(error.into()))?;
+            let mut plan = bind(&lookup).map_err(|error| {
+                let error = lookup.failure.take().unwrap_or(error.into());
+                if self.0.allow_files { error.with_folder_help() } else { error }
+            })?;
             let apply = |rule: &Rewrite| (rule.name().to_owned(), rule.apply(&mut plan));
             let own_rules = self.0.rewrites.read().iter().map(apply).filter(|(_, times)| *times > 0).collect_vec();
             Query::new(self.clone(), Bound { sql: sql.into(), plan, own_rules }, None, |name| lookup.table(name))

@@ -28,7 +28,7 @@ pub struct Session(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     tables: RwLock<BTreeMap<String, Arc<Registered>>>,
-    allow_files: bool,
+    pub allow_files: bool,
     /// The tables that queries have named by their paths, the latest last. They are remembered for their kept columns.
     files: Mutex<IndexMap<String, Arc<Registered>>>,
     pub keeps_columns: bool,

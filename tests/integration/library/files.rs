@@ -226,6 +226,11 @@ fn sql_names_a_file_only_if_allowed(context: &ExecutionContext) -> Outcome {
     write(&path, &numbers(0..4))?;
     let sql = format!("SELECT sum(n) FROM '{}'", path.display());
     assert_fails(session().sql(&sql), "unknown table");
+    for allowed in [false, true] {
+        let session = Session::builder().kernel_cache(None).allow_files(allowed).build();
+        let error = assert_fails(session.sql("SELECT * FROM '.'"), "unknown table");
+        assert_eq!(error.to_string().contains("write './'"), allowed);
+    }
     assert_eq!(ask(&Session::builder().kernel_cache(None).allow_files(true).build(), &sql, context)?, "6");
     Ok(())
 }
