@@ -10,7 +10,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// A range of bytes in the query's source text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Span {
+    /// The offset of the first byte.
     pub start: usize,
+    /// The offset after the last byte.
     pub end: usize,
 }
 
@@ -18,8 +20,11 @@ pub struct Span {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Diagnostic {
+    /// What is wrong. The words may change between releases.
     pub message: String,
+    /// Where in the SQL, if that is known.
     pub span: Option<Span>,
+    /// What to do about it.
     pub help: Option<String>,
     #[doc(hidden)]
     /// If the problem is that there is no such table: the name under which to register it before trying again.

@@ -14,6 +14,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![warn(missing_docs)]
+
 mod ablation;
 mod ahead;
 mod choice;
@@ -48,6 +50,9 @@ pub use doctor::{Finding, doctor};
 pub use error::{Error, Result};
 pub use explain::{Explanation, Stage};
 pub use parameter::Parameter;
+/// DataFusion's plan, which [`Session::datafusion`] takes.
+#[cfg(feature = "sql")]
+pub use planfuse_compiler::frontend::LogicalPlan;
 #[cfg(feature = "sql")]
 pub use planfuse_compiler::frontend::frame;
 pub use planfuse_compiler::{Diagnostic, Span};

@@ -100,6 +100,7 @@ impl SessionBuilder {
         Self { keeps_columns, ..self }
     }
 
+    /// A session with these options, and no tables.
     pub fn build(self) -> Session {
         self.build_with(Arc::new(KernelCache::on_disk(self.kernel_cache.clone())))
     }
@@ -130,10 +131,12 @@ impl Default for Session {
 }
 
 impl Session {
+    /// A session with the default options, and no tables.
     pub fn new() -> Self {
         Self::builder().build()
     }
 
+    /// The default options, to change before [`SessionBuilder::build`].
     pub fn builder() -> SessionBuilder {
         SessionBuilder {
             kernel_cache: DiskCache::usual(),

@@ -97,11 +97,13 @@ impl Expr {
         aggregate: count, sum, avg, min, max
     );
 
+    /// SQL's `IS NULL`.
     #[must_use]
     pub fn is_null(self) -> Self {
         Self(self.0.is_null())
     }
 
+    /// SQL's `CAST`.
     #[must_use]
     pub fn cast(self, to: arrow::datatypes::DataType) -> Self {
         Self(datafusion_expr::cast(self.0, to))
@@ -175,6 +177,7 @@ impl Frame {
         self.join_as(JoinType::Left, right, condition)
     }
 
+    /// SQL's `ORDER BY`. Without keys it changes nothing.
     pub fn sort(self, keys: impl IntoIterator<Item = SortKey>) -> Self {
         let keys: Vec<SortExpr> = keys.into_iter().map(|key| key.0).collect();
         if keys.is_empty() {
@@ -186,6 +189,7 @@ impl Frame {
         })
     }
 
+    /// At most so many rows: the first, if the frame is sorted.
     pub fn limit(self, rows: usize) -> Self {
         self.then(move |input, _| input.limit(0, Some(rows.min(isize::MAX as usize))))
     }
