@@ -109,7 +109,9 @@ impl From<Error> for Failure {
                 problems.push(Diagnostic::new(error.to_string()).with_help("this is a bug in planfuse"));
             }
             Error::File { cause, .. } if cause.contains("read option") => {
-                problems.push(Diagnostic::new(error.to_string()).with_help("give a read option as --read [TABLE.]NAME=VALUE"));
+                problems.push(
+                    Diagnostic::new(error.to_string()).with_help("give a read option as --read [TABLE.]NAME=VALUE"),
+                );
             }
             _ if problems.is_empty() => problems.push(Diagnostic::new(error.to_string())),
             _ => {}

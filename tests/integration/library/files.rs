@@ -305,7 +305,8 @@ fn a_128_bit_integer_troubles_only_the_queries_that_use_it(context: &ExecutionCo
     let wide: ArrayRef = Arc::new(FixedSizeBinaryArray::try_from_iter([5_i128.to_be_bytes()].into_iter())?);
     let batch = RecordBatch::try_from_iter([("a", narrow.clone()), ("w", wide.clone()), ("u", wide), ("d", narrow)])?;
     let options = ArrowWriterOptions::new().with_skip_arrow_metadata(true);
-    let mut writer = ArrowWriter::try_new_with_options(File::create(folder.path().join(path))?, batch.schema(), options)?;
+    let mut writer =
+        ArrowWriter::try_new_with_options(File::create(folder.path().join(path))?, batch.schema(), options)?;
     writer.append_key_value_metadata(KeyValue::new("ARROW:schema".into(), SCHEMA.to_owned()));
     writer.write(&batch)?;
     writer.close()?;
