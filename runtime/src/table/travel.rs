@@ -71,7 +71,7 @@ pub(crate) fn from_stream(bytes: &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>)>
 }
 
 fn absolute(path: &Path) -> Result<OsString> {
-    std::path::absolute(path).map(Into::into).map_err(|cause| Error::file(path, cause))
+    super::absolute(path).map(Into::into)
 }
 
 /// The columns that the query reads, in the order of its numbers for them.
