@@ -28,7 +28,8 @@ macro_rules! require {
 }
 
 impl Kernel {
-    /// Fails with an internal error that names the first broken rule, and its statement.
+    /// Fails with an internal error that names the first broken rule, and its statement. But a query can ask for too
+    /// much private memory, so that is a limit.
     pub fn verify(&self) -> Result<()> {
         let failure = |function: &Function, problem: &dyn Display| {
             Error::internal(format!("kernel {:?}, function {:?}: {problem}", self.entry.name, function.name))
@@ -50,6 +51,12 @@ impl Kernel {
                 Some(stmt) => failure(function, &format!("{problem}, in `{}`", Text::new(self, function).head(stmt))),
                 None => failure(function, &problem),
             })?;
+            let private = verifier.array_bytes[Space::Private as usize];
+            if private > PRIVATE_BYTES {
+                return Err(Error::Limit(format!(
+                    "the query computes too much for each row: a thread needs {private} bytes, and the limit is {PRIVATE_BYTES}"
+                )));
+            }
         }
         Ok(())
     }
@@ -222,10 +229,10 @@ impl<'k> Verifier<'k> {
 
     fn array(&mut self, var: Var, element: Prim, len: u32, space: Space) -> Checked {
         require!(len > 0, "an array cannot be empty");
-        let limit = if space == Space::Shared { SHARED_BYTES } else { PRIVATE_BYTES };
         let total = &mut self.array_bytes[space as usize];
         *total += (u64::from(len) * u64::from(element.bytes())).next_multiple_of(16);
-        require!(*total <= limit, "arrays take {total} bytes, and the limit is {limit}");
+        let fits = space != Space::Shared || *total <= SHARED_BYTES;
+        require!(fits, "arrays take {total} bytes, and the limit is {SHARED_BYTES}");
         self.define_fixed(var, Ptr(element))
     }
 

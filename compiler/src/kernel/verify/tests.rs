@@ -1,5 +1,6 @@
 //! Each rule, broken once.
 
+use crate::Error;
 use crate::kernel::Prim::*;
 use crate::kernel::*;
 
@@ -67,6 +68,17 @@ fn memory() {
     refused("top level", |k, _| k.repeat(|k| _ = k.array("array", U8, 1, Space::Shared)));
     refused("the limit is 49152", |k, _| (0..2).for_each(|_| _ = k.array("array", U64, 3073, Space::Shared)));
     refused("cannot be empty", |k, _| _ = k.array("array", U8, 0, Space::Private));
+}
+
+#[test]
+fn private_memory_is_a_limit_and_not_a_bug() {
+    let with_words = |words| {
+        let mut k = Builder::default();
+        k.array("array", U64, words, Space::Private);
+        k.finish("test", 1).verify()
+    };
+    assert!(with_words(65_536).is_ok());
+    assert!(matches!(with_words(65_537), Err(Error::Limit(message)) if message.ends_with("the limit is 524288")));
 }
 
 #[test]
