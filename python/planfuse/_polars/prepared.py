@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections import OrderedDict
 
-from planfuse import FileError, Query, Session, _frames, _native
+from planfuse import Query, Session, _frames, _native
 
 from .tables import Tables
 
@@ -25,11 +25,7 @@ def prepare(session: Session, document: str, tables: Tables) -> Query:
     sources = [
         (it.name, None if it.rows is None else _frames.to_batches(it.rows), it.key, list(it.paths)) for it in tables.all
     ]
-    try:
-        query = Query(_native.query_from_steps(session._native, document, sources))
-    except FileError:
-        tables.refuse_wide_files()
-        raise
+    query = Query(_native.query_from_steps(session._native, document, sources))
     if version is not None:
         with _lock:
             known[document, version] = query

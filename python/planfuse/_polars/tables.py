@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import polars as pl
 from . import dtypes, nodes
 from .frame import Frame, Value
 from .nodes import Column, Key, Node, Ordinal
-from .refusal import Refusal, refuse_if
+from .refusal import Refusal
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +39,6 @@ class Tables:
         except OSError as error:
             raise Refusal(f"a file that cannot be read: {error}") from None
         return tuple(it.key for it in self.all), tuple((it.st_ino, it.st_size, it.st_ctime_ns) for it in states)
-
-    def refuse_wide_files(self) -> None:
-        """To planfuse's reader, a file with one of Polars' 128-bit integers in any column looks damaged."""
-        for table in self.all:
-            if table.paths:
-                with contextlib.suppress(pl.exceptions.PolarsError, OSError):
-                    schema = pl.scan_parquet(table.paths[0], glob=False).collect_schema()
-                    refuse_if(
-                        any(map(dtypes.is_wide, schema.dtypes())), "a Parquet file with a column of 128-bit integers"
-                    )
 
     def _name(self, stem: str) -> str:
         return f"{stem} {len(self.all)}" if any(table.name == stem for table in self.all) else stem

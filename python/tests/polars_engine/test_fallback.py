@@ -168,9 +168,10 @@ def test_text_is_read_as_a_wide_integer_only_if_it_is_whole(device, dtype):
     check(pl.LazyFrame({"s": texts}).select(col("s").cast(dtype, strict=False)))
 
 
-def test_a_wide_column_of_a_file_is_named_as_the_reason(tmp_path):
+def test_a_wide_column_of_a_file_matters_only_if_it_is_read(tmp_path):
     WIDE.with_row_index().sink_parquet(tmp_path / "t.parquet")
-    falls_back(pl.scan_parquet(tmp_path / "t.parquet").select(col("index").sum()), "128-bit integers")
+    check(pl.scan_parquet(tmp_path / "t.parquet").select(col("index").sum()))
+    falls_back(pl.scan_parquet(tmp_path / "t.parquet").select(col("short").max()), "Decimal256")
 
 
 @pytest.mark.parametrize(
