@@ -20,6 +20,7 @@ mod ablation;
 mod ahead;
 mod choice;
 mod context;
+#[allow(missing_docs, reason = "all that users see of it is in `cache::folder`, and `CacheStats`")]
 mod device;
 pub mod device_data;
 mod doctor;
@@ -35,8 +36,10 @@ mod run;
 mod scan;
 mod session;
 #[cfg(feature = "sql")]
+#[allow(missing_docs, reason = "only for `internals`")]
 mod steps;
 mod table;
+#[allow(missing_docs, reason = "only for `internals`")]
 mod tasks;
 
 pub use ahead::{Code, PlanFile};

@@ -54,6 +54,7 @@ pub struct SessionBuilder {
 /// Switches with which tests reach, on a few rows, the code that large or unlucky data takes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stress {
+    /// For the lowerer.
     pub tuning: Tuning,
     /// The most rows in a chunk of a table that is not resident, and in a batch of the result.
     pub chunk_rows: Option<usize>,
@@ -61,6 +62,7 @@ pub struct Stress {
     pub scan_bytes: Option<u64>,
     /// Gives even small state an allocation of its own, where a memory checker can see overruns.
     pub separate_allocations: bool,
+    /// Runs the plan as it was bound.
     pub skip_optimizer: bool,
     /// Compiles as if nothing were known of the tables.
     pub without_facts: bool,
@@ -68,6 +70,7 @@ pub struct Stress {
     pub partitions: Option<Budget>,
 }
 
+/// Sets the switches of the session to be built.
 pub fn with_stress(builder: SessionBuilder, stress: Stress) -> SessionBuilder {
     SessionBuilder { stress, ..builder }
 }
