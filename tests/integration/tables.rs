@@ -15,13 +15,14 @@ type Outcome = Result<(), Failed>;
 type Test = fn(&ExecutionContext) -> Outcome;
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
-    let tests: [(&str, Test); 6] = [
+    let tests: [(&str, Test); 7] = [
         ("persist", persist),
         ("failed_persist", failed_persist),
         ("freed_with_the_last_query", freed_with_the_last_query),
         ("replaced_while_read", replaced_while_read),
         ("unordered_result", unordered_result),
         ("large_result", large_result),
+        ("few_rows_for_a_general_program", few_rows_for_a_general_program),
     ];
     let on = |device: &TestDevice| tests.map(|(name, test)| device.trial(&format!("tables::{name}"), test));
     devices.iter().flat_map(on).collect()
@@ -167,5 +168,16 @@ fn large_result(context: &ExecutionContext) -> Outcome {
             assert!(arrow::compute::cast(found, expected.data_type())? == expected.clone());
         }
     }
+    Ok(())
+}
+
+/// It expects a million rows in each table, and a third of all their pairs.
+fn few_rows_for_a_general_program(context: &ExecutionContext) -> Outcome {
+    let session = Mode::named("general").session();
+    session.register("t", sample(10))?;
+    let query = session.sql("SELECT a.n, b.n AS m FROM t a JOIN t b ON a.n < b.n ORDER BY 1, 2")?;
+    let result = query.stream(context)?;
+    assert!(result.metrics().peak_state_bytes < 1 << 20, "{:?}", result.metrics());
+    assert_eq!(result.map(|batch| Ok(batch?.num_rows())).sum::<planfuse::Result<usize>>()?, 45);
     Ok(())
 }

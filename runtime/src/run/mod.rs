@@ -18,7 +18,7 @@ use std::time::Duration;
 pub use metrics::Metrics;
 use parking_lot::Mutex;
 use planfuse_compiler::node::{TableId, Value};
-use planfuse_compiler::program::{Capacity, HALT_TO_GROW};
+use planfuse_compiler::program::{Capacity, HALT_TO_GROW, SPARE_ITEMS};
 use planfuse_compiler::storage::ROW_PADDING;
 pub(crate) use result::DeviceResult;
 pub use stream::BatchStream;
@@ -31,6 +31,9 @@ use crate::query::Prepared;
 use crate::scan::{ScanKernels, Site};
 use crate::table::{Chunk, Input, Residence};
 use crate::{Error, ExecutionContext, Result};
+
+/// The most that a guess made without the tables' sizes may ask for each of their rows. Bytes of text are items too.
+const MOST_ITEMS_PER_ROW: u64 = 128;
 
 /// A program that is loaded on one device.
 pub(crate) struct Executable {
@@ -149,7 +152,12 @@ impl Executable {
     fn first_capacities(&self) -> Vec<u64> {
         match &*self.needed.lock() {
             Some(needed) => self.capacities(|at, _| self.room_for(at, needed[at])),
-            None => self.capacities(|_, guess| guess),
+            None if self.choice.assumed.values().all(|table| table.rows.is_some()) => self.capacities(|_, guess| guess),
+            None => {
+                let rows: u64 = self.inputs.values().filter_map(|input| input.table.rows()).sum();
+                let most = rows.min(u32::MAX.into()) * MOST_ITEMS_PER_ROW + SPARE_ITEMS;
+                self.capacities(|at, guess| guess.min(self.room_for(at, most)))
+            }
         }
     }
 
