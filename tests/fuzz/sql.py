@@ -61,12 +61,19 @@ def rows_of(table):
 
 
 class Peer:
-    """DuckDB, with the tables of the last case and the schema of the last answer."""
+    """DuckDB, with the tables of the last case, and the last question and its answer."""
 
     def __init__(self):
-        self.database, self.tables, self.schema = None, {}, None
+        self.database, self.tables, self.question, self.answer = None, {}, None, None
 
     def run(self, tree, tables, optimised=True):
+        question = tree.text(for_peer=True), optimised
+        if tables is not self.tables or question != self.question:
+            self.question = None
+            self.question, self.answer = question, self.ask(*question, tables)
+        return rows_of(self.answer)
+
+    def ask(self, sql, optimised, tables):
         settings = {"threads": 1, "default_null_order": "NULLS_LAST_ON_ASC_FIRST_ON_DESC"}
         self.database = self.database or duckdb.connect(config=settings)
         try:
@@ -75,9 +82,7 @@ class Peer:
                     self.database.register("given", table).execute(f"CREATE OR REPLACE TABLE {name} AS FROM given")
             self.tables = tables
             self.database.execute(f"PRAGMA {'enable' if optimised else 'disable'}_optimizer")
-            answer = self.database.sql(tree.text(for_peer=True)).to_arrow_table()
-            self.schema = answer.schema
-            return rows_of(answer)
+            return self.database.sql(sql).to_arrow_table()
         except (duckdb.InternalException, duckdb.FatalException):
             self.database, self.tables = None, {}
             raise
@@ -164,7 +169,7 @@ def check(tree, tables, schemas, chosen, is_ordered):
         return "compared without the peer"
     if not (problem := difference(rows, expected, is_ordered)):
         return "compared" if rows else "compared, without rows"
-    if has_dropped_places(PEER.schema, rows):
+    if has_dropped_places(PEER.answer.schema, rows):
         return "compared without the peer"
     try:
         if not difference(rows, PEER.run(tree, tables, optimised=False), is_ordered):
