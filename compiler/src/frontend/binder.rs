@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion_common::config::ConfigOptions;
 use datafusion_common::{DataFusionError, SchemaError, TableReference};
-use datafusion_expr::planner::{ContextProvider, ExprPlanner};
+use datafusion_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner};
 use datafusion_expr::{AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion_sql::planner::{ParserOptions, SqlToRel};
 use datafusion_sql::sqlparser::ast::{Query, Statement};
@@ -14,9 +14,11 @@ use rustc_hash::FxHashMap;
 
 use super::Catalog;
 use super::declared_functions::{AGGREGATES, SCALARS, WINDOWS, declared};
+use super::lateral::LateralPlanner;
 use super::narrow::{Names, Table};
 use super::note::{HIDDEN, Note, NotePlanner};
 use super::source::Source;
+use super::star::MergedFirst;
 use super::translate::lacking_function;
 use crate::node::Type;
 use crate::{Diagnostic, Error, Result};
@@ -27,6 +29,7 @@ struct Registry {
     aggregates: FxHashMap<String, Arc<AggregateUDF>>,
     windows: FxHashMap<String, Arc<WindowUDF>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
+    relation_planners: [Arc<dyn RelationPlanner>; 2],
     options: ConfigOptions,
 }
 
@@ -54,7 +57,14 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let windows = datafusion_functions_window::all_default_window_functions().into_iter();
     let mut windows: FxHashMap<_, _> = windows.map(|it| (it.name().to_owned(), it)).collect();
     windows.extend(declared(WINDOWS).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
-    Registry { scalars, aggregates, windows, planners, options }
+    Registry {
+        scalars,
+        aggregates,
+        windows,
+        planners,
+        relation_planners: [Arc::new(MergedFirst), Arc::new(LateralPlanner)],
+        options,
+    }
 });
 
 pub(super) fn is_scalar_function(name: &str) -> bool {
@@ -234,8 +244,8 @@ impl ContextProvider for Context<'_> {
         &self.planners
     }
 
-    fn get_relation_planners(&self) -> &[Arc<dyn datafusion_expr::planner::RelationPlanner>] {
-        &*super::star::PLANNERS
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        &REGISTRY.relation_planners
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {

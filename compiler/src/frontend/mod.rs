@@ -12,6 +12,7 @@ mod foreign;
 mod formula;
 pub mod frame;
 mod inline;
+mod lateral;
 mod limits;
 mod narrow;
 mod note;

@@ -5,7 +5,6 @@
 //! finds a join's columns by name, and does not notice.
 
 use std::mem;
-use std::sync::{Arc, LazyLock};
 
 use datafusion_common::{DFSchema, Result};
 use datafusion_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
@@ -14,8 +13,6 @@ use datafusion_sql::sqlparser::ast::{Ident, Select, SelectItem, TableAlias, Tabl
 
 use super::note::HIDDEN;
 use super::using::{names_merged_in, which_are_natural};
-
-pub(super) static PLANNERS: LazyLock<[Arc<dyn RelationPlanner>; 1]> = LazyLock::new(|| [Arc::new(MergedFirst)]);
 
 pub(super) fn mark_joins(select: &mut Select) {
     if !select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_))) {
@@ -30,7 +27,7 @@ pub(super) fn mark_joins(select: &mut Select) {
 }
 
 #[derive(Debug)]
-struct MergedFirst;
+pub(super) struct MergedFirst;
 
 impl RelationPlanner for MergedFirst {
     fn plan_relation(
