@@ -43,7 +43,7 @@ pub(super) fn sum_type(summand: &Typed, wide: bool) -> Type {
         Type::Float64 => Type::Float64,
         ty if wide => Type::Decimal { precision: 38, scale: ty.scale() },
         Type::Decimal { precision, scale } => Type::Decimal { precision: (precision + 10).min(38), scale },
-        _ if summand.arrow.is_unsigned_integer() => Type::UInt64,
+        Type::UInt64 => Type::UInt64,
         _ => Type::Int64,
     }
 }

@@ -157,7 +157,15 @@ impl Translator<'_> {
     }
 
     /// Brings values to one type.
-    pub(super) fn unify(&mut self, values: Vec<Typed>) -> Result<(Vec<NodeId>, DataType)> {
+    pub(super) fn unify(&mut self, mut values: Vec<Typed>) -> Result<(Vec<NodeId>, DataType)> {
+        // Only a decimal holds this type and a signed one, and `coalesce(u, 0) / 2` would then not truncate.
+        if values.iter().any(|value| value.arrow == DataType::UInt64) {
+            for value in values.iter_mut().filter(|value| value.arrow.is_signed_integer()) {
+                if let Some(literal) = self.literal_of(value.node).and_then(|scalar| convert(scalar, Type::UInt64)) {
+                    *value = Typed { node: self.dag.literal(literal), arrow: DataType::UInt64 };
+                }
+            }
+        }
         let (values, arrow) = self.meet(values)?;
         let nodes = values.into_iter().map(|value| self.coerce(value, &arrow).map(|it| it.node)).try_collect()?;
         Ok((nodes, arrow))
