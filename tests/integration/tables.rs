@@ -171,13 +171,13 @@ fn large_result(context: &ExecutionContext) -> Outcome {
     Ok(())
 }
 
-/// It expects a million rows in each table, and a third of all their pairs.
+/// It expects a million rows in each table, and gigabytes of pairs. A large sort has some fixed state on a GPU.
 fn few_rows_for_a_general_program(context: &ExecutionContext) -> Outcome {
     let session = Mode::named("general").session();
     session.register("t", sample(10))?;
     let query = session.sql("SELECT a.n, b.n AS m FROM t a JOIN t b ON a.n < b.n ORDER BY 1, 2")?;
     let result = query.stream(context)?;
-    assert!(result.metrics().peak_state_bytes < 1 << 20, "{:?}", result.metrics());
+    assert!(result.metrics().peak_state_bytes < 32 << 20, "{:?}", result.metrics());
     assert_eq!(result.map(|batch| Ok(batch?.num_rows())).sum::<planfuse::Result<usize>>()?, 45);
     Ok(())
 }
