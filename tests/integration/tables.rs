@@ -175,9 +175,17 @@ fn large_result(context: &ExecutionContext) -> Outcome {
 fn few_rows_for_a_general_program(context: &ExecutionContext) -> Outcome {
     let session = Mode::named("general").session();
     session.register("t", sample(10))?;
-    let query = session.sql("SELECT a.n, b.n AS m FROM t a JOIN t b ON a.n < b.n ORDER BY 1, 2")?;
-    let result = query.stream(context)?;
-    assert!(result.metrics().peak_state_bytes < 32 << 20, "{:?}", result.metrics());
-    assert_eq!(result.map(|batch| Ok(batch?.num_rows())).sum::<planfuse::Result<usize>>()?, 45);
+    let (pairs, key) = ("FROM t a JOIN t b ON a.n < b.n", "CAST(a.n AS DECIMAL(9, 0))");
+    let keys = format!("(SELECT {key} AS k, count(*) AS c {pairs} GROUP BY 1)");
+    for (sql, rows) in [
+        (format!("SELECT a.n, b.n AS m {pairs} ORDER BY 1, 2"), 45),
+        (format!("SELECT * FROM {keys}"), 9),
+        (format!("SELECT x.c + y.c FROM {keys} x JOIN {keys} y ON x.k = y.k"), 9),
+        (format!("SELECT a.n {pairs} WHERE {key} IN (SELECT {key} {pairs})"), 45),
+    ] {
+        let result = session.sql(&sql)?.stream(context)?;
+        assert!(result.metrics().peak_state_bytes < 32 << 20, "{sql}: {:?}", result.metrics());
+        assert_eq!(result.map(|batch| Ok(batch?.num_rows())).sum::<planfuse::Result<usize>>()?, rows, "{sql}");
+    }
     Ok(())
 }

@@ -11,9 +11,9 @@ const ALWAYS_DENSE_SLOTS: f64 = 4096.0;
 impl Splitter<'_> {
     pub(super) fn group_table(&self, relation: NodeId, keys: &[ColumnId], streams: &[Stream]) -> GroupTable {
         let (known, dag) = (self.known, self.known.dag);
-        let input = known.size(dag[relation].children[0]);
+        let (input, rows) = (known.size(dag[relation].children[0]), known.believed_rows(dag[relation].children[0]));
         let slots_per_row = if known.tuning.frugal { 0.0 } else { DENSE_SLOTS_PER_ROW };
-        let affordable = (input.estimate * slots_per_row).clamp(ALWAYS_DENSE_SLOTS, f64::from(u32::MAX));
+        let affordable = (rows * slots_per_row).clamp(ALWAYS_DENSE_SLOTS, f64::from(u32::MAX));
         let formats: Vec<Format> = keys.iter().map(|&key| known.column(key)).map(|it| it.shared_with(&it)).collect();
         let index = match Format::combinations(&formats) {
             _ if keys.is_empty() => GroupIndex::Single,

@@ -40,7 +40,8 @@ impl Splitter<'_> {
             let columns: Vec<ColumnId> = strict.filter_map(|key| self.as_column(key.build)).collect();
             size.most <= 1 || known.analysis.is_unique(children[build], &columns)
         };
-        let spread = |per_row: f64| if known.tuning.frugal { 0.0 } else { size.estimate * per_row };
+        let spread =
+            |per_row: f64| if known.tuning.frugal { 0.0 } else { known.believed_rows(children[build]) * per_row };
         let direct_span = spread(DIRECT_SPAN_PER_ROW);
         let is_enough = |key: &JoinKey| is_unique(std::slice::from_ref(key)) && self.dense(key, direct_span).is_some();
         // If one key finds the row directly, the others need only be checked.
@@ -55,7 +56,7 @@ impl Splitter<'_> {
         let unique = is_unique(&keys);
         let only_tests = payload.is_empty() && matches!(kind, JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_));
         let one_row_per_key = !marks && (unique || only_tests);
-        let bitmap_span = (size.estimate + known.analysis.rows(children[1 - build])) * BITMAP_SPAN_PER_ROW;
+        let bitmap_span = (known.believed_rows(children[0]) + known.believed_rows(children[1])) * BITMAP_SPAN_PER_ROW;
         let index = match &mut keys[..] {
             [] => JoinIndex::Loop,
             [key] if one_row_per_key => {

@@ -10,6 +10,9 @@ use crate::node::{
     Aggregation, ColumnId, Dag, JoinKind, NodeId, Op, Plan, Range, Rename, Scalar, TableId, Type, Value, WindowCall,
 };
 
+/// However few rows the tables are known to have, an estimate is believed up to this many.
+const ALWAYS_BELIEVED_ROWS: u64 = 1 << 15;
+
 /// Switches for measurements, and with which tests reach on a few rows the code that large or unlucky data takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tuning {
@@ -110,6 +113,8 @@ pub struct Known<'a> {
     nulls: FxHashSet<ColumnId>,
     /// The scan and field that a column's values come from.
     origins: FxHashMap<ColumnId, Origin>,
+    /// The rows that the plan's scans are promised to have, in all.
+    scanned_rows: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -122,9 +127,8 @@ struct Origin {
 
 impl<'a> Known<'a> {
     pub fn new(plan: &'a Plan, facts: &'a Facts, tuning: Tuning) -> Self {
-        let (analysis, codings, origins) = (Analysis::of(plan, facts), Default::default(), Default::default());
-        let mut known =
-            Self { plan, dag: &plan.dag, facts, analysis, tuning, codings, nulls: Default::default(), origins };
+        let (analysis, (codings, nulls, origins, scanned_rows)) = (Analysis::of(plan, facts), Default::default());
+        let mut known = Self { plan, dag: &plan.dag, facts, analysis, tuning, codings, nulls, origins, scanned_rows };
         for node in plan.dag.post_order(plan.root) {
             known.trace_columns(node);
         }
@@ -135,6 +139,8 @@ impl<'a> Known<'a> {
         let dag = self.dag;
         match &dag[node].op {
             Op::Scan { table, columns, .. } => {
+                let rows = self.facts.get(table).and_then(|facts| facts.rows);
+                self.scanned_rows = self.scanned_rows.saturating_add(rows.unwrap_or(0));
                 for &(column, field) in columns {
                     self.origins.insert(column, Origin { scan: node, column, table: *table, field });
                     if dag[column].ty.is_string() {
@@ -222,6 +228,12 @@ impl<'a> Known<'a> {
 
     pub fn size(&self, relation: NodeId) -> Size {
         Size { estimate: self.analysis.rows(relation), most: self.analysis.max_rows(relation) }
+    }
+
+    /// The rows that may pay for state whose size follows a key's range. Such state cannot start small and grow, and
+    /// the estimate of a join, or of a table of unknown size, can be too large by any factor.
+    pub(super) fn believed_rows(&self, relation: NodeId) -> f64 {
+        self.analysis.rows(relation).min(self.scanned_rows.max(ALWAYS_BELIEVED_ROWS) as f64)
     }
 
     /// Estimate: the distinct values of a column before any filter.
