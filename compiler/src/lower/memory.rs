@@ -5,10 +5,8 @@ use rustc_hash::FxHashMap;
 use super::lowerer::Lowerer;
 use crate::kernel::{Atomic, Build, Effect, Expr, Prim, Stmt, Ty};
 use crate::pipeline::Size;
-use crate::program::{Allocation, AllocationId, Argument, Capacity, LaneLayout, SPARE_ITEMS};
+use crate::program::{Allocation, AllocationId, Argument, Capacity, LARGEST_GUESS, LaneLayout, SPARE_ITEMS};
 
-/// No first guess asks for more items than this, so that a wild estimate does not exhaust the device.
-const LARGEST_GUESS: f64 = (1 << 26) as f64;
 /// The guess at a string's length.
 const BYTES_PER_STRING: f64 = 48.0;
 
@@ -80,9 +78,8 @@ impl Lowerer<'_> {
     }
 
     fn guess(&self, size: Size) -> Capacity {
-        let items =
-            self.known.tuning.size_estimate.unwrap_or(size.estimate * 2.0 + SPARE_ITEMS as f64).min(LARGEST_GUESS);
-        Capacity::Guess { items: (items as u64).min(size.most), most: size.most }
+        let items = self.known.tuning.size_estimate.unwrap_or(size.estimate * 2.0 + SPARE_ITEMS as f64);
+        Capacity::Guess { items: (items as u64).min(LARGEST_GUESS).min(size.most), most: size.most }
     }
 
     pub fn add_lane(&mut self, room: Room, name: &str, prim: Prim) -> Lane {

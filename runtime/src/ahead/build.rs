@@ -16,7 +16,7 @@ use planfuse_compiler::kernel::{Kernel, Target};
 use planfuse_compiler::node::{Plan, TableId};
 use planfuse_compiler::outline::Outline;
 use planfuse_compiler::pipeline::Tuning;
-use planfuse_compiler::program::{Capacity, Program, SPARE_ITEMS};
+use planfuse_compiler::program::Program;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -30,8 +30,6 @@ use crate::{Error, Query, Result};
 
 /// Kernels are trees, and serde recurses. Only the pages that it touches cost anything.
 const STACK_BYTES: usize = 256 << 20;
-/// Guesses are not scaled past this many items, nor past the number of rows.
-const LARGEST_GUESS: u64 = 1 << 26;
 
 /// The second section. Fields that name sections hold their numbers.
 #[derive(Serialize, Deserialize)]
@@ -133,7 +131,7 @@ impl Build<'_> {
             let suits_residence = stored.assumptions.iter().all(|(id, it)| it.resident == facts[id].resident);
             match check(stored) {
                 Ok(_) if is_frugal && stored.is_measured() => misfit = Some("there is too little memory".into()),
-                Ok(assumed) => return self.stored(position, assumed, &facts, None),
+                Ok(assumed) => return self.stored(position, assumed, None),
                 Err(why) if suits_residence || misfit.is_none() => misfit = Some(why),
                 Err(_) => {}
             }
@@ -148,21 +146,12 @@ impl Build<'_> {
         }
         let stored =
             self.index.programs.get(general).ok_or_else(|| Error::Plan("the plan file has no program".into()))?;
-        self.stored(general, check(stored).map_err(Error::Plan)?, &facts, misfit)
+        self.stored(general, check(stored).map_err(Error::Plan)?, misfit)
     }
 
-    fn stored(self, position: usize, assumed: Facts, found: &Facts, misfit: Option<String>) -> Result<Choice> {
+    fn stored(self, position: usize, assumed: Facts, misfit: Option<String>) -> Result<Choice> {
         let stored = &self.index.programs[position];
-        let mut program: Program = decode(self.file.section(stored.program)?)?;
-        // Each guess that is too small costs another run.
-        let rows: u64 = found.values().filter_map(|table| table.rows).sum();
-        let growth = stored.typical_rows.map_or(1, |typical| (rows / typical.max(1)).max(1));
-        for allocation in &mut program.allocations {
-            if let Capacity::Guess { items, .. } = &mut allocation.capacity {
-                *items =
-                    items.saturating_sub(SPARE_ITEMS).saturating_mul(growth).min(LARGEST_GUESS.min(rows)).max(*items);
-            }
-        }
+        let program = decode(self.file.section(stored.program)?)?;
         let shipped =
             Shipped { file: self.file.clone(), stored: Some(position), kernels: stored.kernels.clone(), misfit };
         Ok(Choice { program, assumed, shipped: Some(shipped), tuning: Tuning::default(), optimized: None })
@@ -190,6 +179,10 @@ impl Build<'_> {
 impl Shipped {
     fn stored(&self) -> Option<&StoredProgram> {
         self.file.0.index.as_ref()?.programs.get(self.stored?)
+    }
+
+    pub fn typical_rows(&self) -> Option<u64> {
+        self.stored()?.typical_rows
     }
 
     pub fn outline(&self) -> Option<Result<Outline>> {

@@ -20,7 +20,7 @@ mod tests {
         let sources = sources! {
             "compiler": "program" "pruning" "storage" "facts" "outline" "kernel/mod" "kernel/expr" "kernel/stmt" "emit/mod"
                 "emit/names" "node/types" "node/range";
-            "runtime": "ahead/assumptions" "ahead/build" "run/attempt" "run/layout" "run/mod" "run/result" "table/pack"
+            "runtime": "ahead/assumptions" "ahead/build" "run/attempt" "run/capacity" "run/layout" "run/mod" "run/result" "table/pack"
                 "scan/kernels" "scan/parquet/jobs" "scan/parquet/zstd" "table/measured/mod" "table/measured/numbers" "table/measured/strings";
         };
         let templates: Vec<String> =
@@ -33,7 +33,7 @@ mod tests {
         let digest = format!("{:x}", words.fold(Sha256::new(), Sha256::chain_update).finalize());
         assert_eq!(
             (super::CONTRACT, &digest[..16]),
-            (2, "682d71fcf80d50dc"),
+            (2, "c247a4ee415fd00c"),
             "code that stored programs rest on has changed: raise CONTRACT if they are affected, and record the digest"
         );
     }
