@@ -20,7 +20,7 @@ mod ablation;
 mod ahead;
 mod choice;
 mod context;
-#[allow(missing_docs, reason = "all that users see of it is in `cache::folder`, and `CacheStats`")]
+#[allow(missing_docs, reason = "for `internals`; the few parts that users see turn the lint on again")]
 mod device;
 pub mod device_data;
 mod doctor;

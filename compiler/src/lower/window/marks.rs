@@ -14,7 +14,7 @@ use crate::program::Work;
 /// Rows that one block counts.
 const TILE: i128 = 2048;
 /// Each kind of mark takes up to 64 bytes of a block's shared memory for its sums.
-const MARKS_PER_KERNEL: usize = 512;
+pub(super) const MARKS_PER_KERNEL: usize = 512;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Mark {
@@ -81,17 +81,8 @@ impl Marks {
     }
 }
 
+/// Takes from one to [`MARKS_PER_KERNEL`] kinds of mark.
 pub(super) fn build<'a>(
-    k: &mut Lowerer<'a>,
-    pipeline: usize,
-    room: Room,
-    all: &[Marks],
-    open: Open<'a, '_>,
-) -> Result<()> {
-    all.chunks(MARKS_PER_KERNEL).try_for_each(|some| build_together(k, pipeline, room, some, open))
-}
-
-fn build_together<'a>(
     k: &mut Lowerer<'a>,
     pipeline: usize,
     room: Room,

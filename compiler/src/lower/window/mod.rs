@@ -126,7 +126,9 @@ impl<'a> WindowLayout<'a> {
             let count = k.filled(self.room);
             Sorted { count: k.unless_halted(&count), attach: sorted(k) }
         };
-        marks::build(k, pipeline, self.room, &self.marks, &open)?;
+        for some in self.marks.chunks(marks::MARKS_PER_KERNEL) {
+            marks::build(k, pipeline, self.room, some, &open)?;
+        }
         tree::build(k, pipeline, self.room, self.most_rows, &self.trees, &open)
     }
 

@@ -1,6 +1,7 @@
 //! Compiled kernels, in memory for every device and on disk for CUDA.
 
 mod disk;
+#[warn(missing_docs)]
 mod folder;
 mod memo;
 
@@ -50,6 +51,7 @@ pub struct KernelCache {
 /// How the requests for kernels have been met so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct CacheStats {
     /// By NVRTC or LLVM.
     pub compiled: u64,
