@@ -26,6 +26,8 @@ pub(crate) struct Expression {
     pub tells_zeros_apart: bool,
     /// The number of nodes if nothing were shared.
     pub size: u32,
+    /// The number of nodes on the longest path to a leaf.
+    pub height: u32,
     /// A hash of the structure. Only for caching hints, since it can collide.
     pub fingerprint: u64,
 }
@@ -58,6 +60,7 @@ impl Expression {
         Self {
             tells_zeros_apart: !functional && (sees_sign || operands.iter().any(|operand| operand.tells_zeros_apart)),
             size: operands.iter().fold(1, |size, operand| size.saturating_add(operand.size)),
+            height: 1 + operands.iter().map(|operand| operand.height).max().unwrap_or(0),
             fingerprint: operands.iter().fold(FxBuildHasher.hash_one(op), |hash, operand| {
                 FxBuildHasher.hash_one((hash.rotate_left(17), operand.fingerprint))
             }),
@@ -84,6 +87,7 @@ impl Expression {
                 functional: false,
                 tells_zeros_apart: true,
                 size: 1,
+                height: 1,
                 fingerprint: 0,
             })
         });

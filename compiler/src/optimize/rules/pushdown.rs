@@ -25,6 +25,8 @@ pub(super) const RULES: &[Rule] = &[
 /// A definition is copied into a predicate only up to this size, so that chains of maps cannot grow it without end.
 const LARGEST_COPIED: u32 = 24;
 const LARGEST_WITH_COPIES: u32 = 2000;
+/// Keeps each filter in a long chain of maps and filters from moving down all of it, at a cost that grows as its cube.
+const TALLEST_WITH_COPIES: u32 = 12;
 
 /// For a filter: its input, that input's node, and its conjuncts.
 fn filter_over(g: &Graph, at: Match) -> Option<(Id, Node, Vec<Id>)> {
@@ -80,8 +82,8 @@ fn filter_below_map(g: &mut Graph, at: Match) -> Option<Id> {
     });
     let fits = |test: &Expression| {
         let copies = |&(column, value): &(_, Id)| test.columns.contains(&column) && g.expression(value).size > 1;
-        dear.iter().all(|(column, _)| !test.columns.contains(column))
-            && (test.size <= LARGEST_WITH_COPIES || !cheap.iter().any(copies))
+        let may_grow = test.size <= LARGEST_WITH_COPIES && test.height <= TALLEST_WITH_COPIES;
+        dear.iter().all(|(column, _)| !test.columns.contains(column)) && (may_grow || !cheap.iter().any(copies))
     };
     let (moved, kept) = split(g, conjuncts, true, fits)?;
     let moved = moved.into_iter().map(|conjunct| g.substitute(conjunct, &cheap)).collect();
