@@ -5,7 +5,7 @@ use datafusion_expr::Expr;
 use datafusion_expr::expr::AggregateFunction;
 use itertools::Itertools;
 
-use super::scope::Relation;
+use super::scope::{Relation, Scope};
 use super::{Translator, Typed};
 use crate::Result;
 use crate::frontend::declared_functions::is_declared;
@@ -80,17 +80,22 @@ impl Translator<'_> {
         self.dag.aggregate(rows, keys, aggregations)
     }
 
+    /// An aggregate of only an enclosing query's columns belongs to that query.
+    pub(super) fn refuse_if_outer(&mut self, arguments: &[Typed], scope: &Scope) -> Option<Typed> {
+        let used = arguments.iter().flat_map(|value| self.dag.columns_used(value.node)).collect_vec();
+        let uses = |scope: &Scope| scope.columns().iter().any(|column| used.contains(column));
+        (self.outer.iter().any(uses) && !uses(scope))
+            .then(|| self.lacking("an aggregate of only an enclosing query's columns"))
+    }
+
     /// The value of a call, in terms of the aggregations that it adds.
     pub(super) fn aggregation(&mut self, call: &AggregateFunction, groups: &mut Groups) -> Result<Typed> {
         let (mut name, mut distinct, scope) = (call.func.name(), call.params.distinct, &groups.input.scope.clone());
         self.span = call.params.args.first().and_then(super::Note::on).and_then(|(note, _)| note.span);
         self.span = self.span.or_else(|| self.source.find(name));
         let arguments: Vec<Typed> = call.params.args.iter().map(|it| self.expression(it, scope)).try_collect()?;
-        let used = arguments.iter().flat_map(|value| self.dag.columns_used(value.node)).collect_vec();
-        let (own, is_outer) =
-            (scope.columns(), |column: &ColumnId| self.outer.iter().any(|outer| outer.columns().contains(column)));
-        if used.iter().any(is_outer) && !used.iter().any(|column| own.contains(column)) {
-            return Ok(self.lacking("an aggregate of only an enclosing query's columns"));
+        if let Some(stand_in) = self.refuse_if_outer(&arguments, scope) {
+            return Ok(stand_in);
         }
         let mut value = match (name, &arguments[..]) {
             ("count" | "sum" | "avg" | "min" | "max", [value]) => value.clone(),

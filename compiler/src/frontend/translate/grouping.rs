@@ -47,9 +47,16 @@ impl Translator<'_> {
         let keys: Vec<_> = written.iter().map(|key| self.expression(key, &input.scope)).try_collect()?;
         let key_columns = self.materialize(&mut input, keys.iter().map(|key| ("key", key.clone())));
         let mut behind = input.scope.fields.clone();
+        let mut calls = aggregate.aggr_expr.clone();
+        for expression in &mut calls {
+            if let Some(mut call) = as_call(expression).cloned() {
+                self.hoist_subqueries(&mut call, &mut input)?;
+                *expression = Expr::AggregateFunction(call);
+            }
+        }
         let (node, columns) = if let [Expr::GroupingSet(sets)] = &aggregate.group_expr[..] {
             let (mut inputs, mut rows) = (vec![], vec![]);
-            for set in self.each_set(aggregate, input, &key_columns, positions(sets, &written)?)? {
+            for set in self.each_set(&calls, input, &key_columns, positions(sets, &written)?)? {
                 // The binder has a column of its own after the keys, which nothing reads.
                 let (node, row) = self.row_of_set(aggregate, set, &keys, &written, true)?;
                 inputs.push(node);
@@ -61,7 +68,7 @@ impl Translator<'_> {
             let union = Op::Union { columns: ids(&columns), sources: rows.iter().map(ids).collect() };
             (self.dag.add(union, inputs), columns)
         } else {
-            let groups = self.of_rows(aggregate, input, key_columns.iter().copied().map(Some).collect())?;
+            let groups = self.of_rows(&calls, input, key_columns.iter().copied().map(Some).collect())?;
             self.row_of_set(aggregate, groups, &keys, &written, false)?
         };
         if columns.len() != aggregate.schema.fields().len() {
@@ -79,7 +86,7 @@ impl Translator<'_> {
 
     fn each_set(
         &mut self,
-        aggregate: &Aggregate,
+        calls: &[Expr],
         input: Relation,
         keys: &[ColumnId],
         mut sets: Vec<Vec<usize>>,
@@ -94,7 +101,7 @@ impl Translator<'_> {
                 None => {
                     let (again, keys) = self.refer_again(shared, &input.scope, keys);
                     self.of_rows(
-                        aggregate,
+                        calls,
                         again,
                         keys.into_iter().enumerate().map(|(at, key)| set.contains(&at).then_some(key)).collect(),
                     )?
@@ -105,12 +112,12 @@ impl Translator<'_> {
         Ok(done)
     }
 
-    fn of_rows(&mut self, aggregate: &Aggregate, input: Relation, keys: Vec<Option<ColumnId>>) -> Result<Grouped> {
-        let (rows, mut values) = (input.node, vec![None; aggregate.aggr_expr.len()]);
+    fn of_rows(&mut self, calls: &[Expr], input: Relation, keys: Vec<Option<ColumnId>>) -> Result<Grouped> {
+        let (rows, mut values) = (input.node, vec![None; calls.len()]);
         let mut groups = Groups::new(input, &keys.iter().flatten().copied().collect_vec());
         // Averages come last, so that they can use the sums that the query has anyway.
         let is_average = |call: &Expr| as_call(call).is_some_and(|call| call.func.name() == "avg");
-        for (at, call) in aggregate.aggr_expr.iter().enumerate().sorted_by_key(|(_, call)| is_average(call)) {
+        for (at, call) in calls.iter().enumerate().sorted_by_key(|(_, call)| is_average(call)) {
             let around = self.span;
             values[at] = match as_call(call) {
                 Some(call) if call.func.name() == "grouping" => None,

@@ -9,6 +9,7 @@ mod coerce;
 mod expression;
 mod function;
 mod grouping;
+mod hoist;
 mod join;
 mod math;
 mod relation;

@@ -106,12 +106,15 @@ impl Translator<'_> {
         &mut self,
         input: &mut Relation,
         keys: &[Expr],
-        calls: Vec<(usize, AggregateFunction)>,
+        mut calls: Vec<(usize, AggregateFunction)>,
     ) -> Result<Vec<(usize, Typed)>> {
         let keys: Vec<Typed> = keys.iter().map(|key| self.expression(key, &input.scope)).try_collect()?;
         let keys = self.materialize(input, keys.into_iter().map(|key| ("key", key))).into_iter().unique().collect_vec();
+        let width = input.scope.fields.len();
+        calls.iter_mut().try_for_each(|(_, call)| self.hoist_subqueries(call, input))?;
         input.node = self.dag.share(input.node);
         let (again, their_keys) = self.refer_again(input.node, &input.scope, &keys);
+        input.scope.fields.truncate(width);
         let (mut groups, around) = (Groups::new(again, &their_keys), self.span);
         let results = calls
             .into_iter()

@@ -29,6 +29,7 @@ pub fn unnest(plan: Plan) -> Result<Plan> {
         traits: CachingVisitor::new(FindTraits),
         done: FxHashMap::default(),
         joined: FxHashSet::default(),
+        replaced: FxHashMap::default(),
     };
     let root = unnester.relation(plan.root)?;
     Ok(Plan { dag: unnester.dag, root })
@@ -41,6 +42,8 @@ struct Unnester {
     done: FxHashMap<NodeId, NodeId>,
     /// The first column of each subquery that has become a join.
     joined: FxHashSet<ColumnId>,
+    /// What has taken the place of an expression with subqueries, at each of its sites.
+    replaced: FxHashMap<NodeId, Vec<(Site, NodeId)>>,
 }
 
 /// A relation that uses no outer column. Its rows that pass `conjuncts` for an outer row are that row's subquery.

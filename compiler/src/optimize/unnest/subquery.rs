@@ -44,18 +44,35 @@ impl Unnester {
         if !self.traits(expression).has_subquery {
             return Ok(expression);
         }
-        if !matches!(self.dag[expression].op, Op::Exists | Op::AnyRow | Op::ScalarSubquery(_)) {
-            return crate::deeper(|| self.operands(input, expression, site));
+        if let Some(known) = self.already_joined(*input, expression, site) {
+            return Ok(known);
         }
-        let subquery = self.own_copy(expression);
-        crate::deeper(|| match self.dag[subquery].op {
-            Op::ScalarSubquery(column) => self.scalar(input, subquery, column, site.guard),
-            _ => self.marked(input, subquery, site),
-        })
+        let result = crate::deeper(|| {
+            if !matches!(self.dag[expression].op, Op::Exists | Op::AnyRow | Op::ScalarSubquery(_)) {
+                return self.operands(input, expression, site);
+            }
+            let subquery = self.own_copy(expression);
+            match self.dag[subquery].op {
+                Op::ScalarSubquery(column) => self.scalar(input, subquery, column, site.guard),
+                _ => self.marked(input, subquery, site),
+            }
+        })?;
+        self.replaced.entry(expression).or_default().push((site, result));
+        Ok(result)
     }
 
-    /// A subquery can occur several times in a plan, as in `(SELECT ...) BETWEEN a AND b`. Each occurrence becomes a
-    /// join, so those after the first get column ids of their own.
+    /// An expression can occur several times, as in `nullif((SELECT ...), 0)`. An earlier result serves if the input
+    /// has its columns, and every row that reaches this site reached that one.
+    fn already_joined(&mut self, input: NodeId, expression: NodeId, site: Site) -> Option<NodeId> {
+        let earlier = self.replaced.get(&expression)?;
+        let tests = |site: Site| site.guard.map_or(vec![], |guard| self.dag.conjuncts(guard));
+        let (columns, passed) = (self.outputs(input), tests(site));
+        let covers = |it: Site| (site.truth_only || !it.truth_only) && tests(it).iter().all(|it| passed.contains(it));
+        let results = earlier.iter().filter(|(earlier, _)| covers(*earlier)).map(|(_, result)| *result).collect_vec();
+        results.into_iter().find(|&result| self.traits(result).free.is_subset(&columns))
+    }
+
+    /// A subquery that becomes several joins gets column ids of its own for each after the first.
     fn own_copy(&mut self, subquery: NodeId) -> NodeId {
         // Ids tell, where nodes cannot: binding the outer columns of each occurrence makes different nodes.
         let columns = self.dag.output_columns(self.dag[subquery].children[0]);

@@ -63,6 +63,9 @@ const USES: &[&str] = &[
     "SELECT k, x, (?) FROM a",
     "SELECT k, x FROM a WHERE x > 0 AND x >= (?)",
     "SELECT k, x FROM a WHERE (?) BETWEEN k AND x",
+    "SELECT k, x, CASE WHEN k = 1 THEN nullif((?), 0) END, coalesce(x, nullif((?), 1)) FROM a",
+    "SELECT k, x FROM a WHERE (x IN (?)) BETWEEN (k > 0) AND (x > 1)",
+    "SELECT k, sum((?)) FILTER (WHERE x > 0), avg((?)) FILTER (WHERE k > 0) FROM a GROUP BY ROLLUP (k)",
     "SELECT k, x FROM a WHERE EXISTS (?)",
     "SELECT k, x FROM a WHERE NOT EXISTS (?) AND k > 0",
     "SELECT k, x FROM a WHERE x IN (?)",
@@ -178,4 +181,30 @@ fn common_shapes_need_no_domain() {
     check("SELECT x FROM a WHERE x < (SELECT sum(y) FROM b WHERE b.k = a.k)", "LeftJoin Aggregate");
     check("SELECT x FROM a WHERE x < (SELECT avg(y) FROM b)", "InnerJoin Aggregate");
     check("SELECT (SELECT y + 1 FROM b WHERE b.k = a.k) FROM a", "SingleJoin");
+}
+
+#[test]
+fn a_value_that_is_used_twice_is_joined_once() {
+    check("SELECT x FROM a WHERE (SELECT sum(y) FROM b WHERE b.k = a.k) BETWEEN k AND x", "LeftJoin Aggregate");
+    let nested = format!("SELECT {}(SELECT max(y) FROM b){} FROM a", "nullif(".repeat(12), ", x)".repeat(12));
+    check(&nested, "InnerJoin Aggregate");
+}
+
+#[test]
+fn subqueries_in_aggregates_are_not_copied() {
+    for level in [
+        "(SELECT var_pop(y + ?) FROM b t# WHERE t#.k < a.k)",
+        "(SELECT median(y) FILTER (WHERE y > ?) FROM b t# WHERE t#.k < t@.k)",
+        "(SELECT corr(k, y + ?) OVER () FROM b t# WHERE t#.k = t@.k)",
+        "(SELECT max(n) FROM (SELECT count(DISTINCT y + ?) n FROM b t# WHERE t#.k < a.k GROUP BY ROLLUP (k, y)))",
+    ] {
+        let scans = |levels: usize| {
+            let around = |inner: String, at: usize| {
+                level.replace('#', &at.to_string()).replace('@', &(at + 1).to_string()).replace('?', &inner)
+            };
+            let plan = unnested(&format!("SELECT {} FROM a, c t{levels}", (0..levels).fold("1".into(), around))).1;
+            plan.dag.post_order(plan.root).into_iter().filter(|&it| matches!(plan.dag[it].op, Op::Scan { .. })).count()
+        };
+        assert_eq!(scans(5), 7, "{level}");
+    }
 }
