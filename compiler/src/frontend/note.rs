@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use arrow::datatypes::{DataType, Field};
 use datafusion_common::{Column, DFSchema, Result, TableReference, internal_err};
 use datafusion_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion_expr::{
+    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
 use datafusion_sql::sqlparser::ast::{self, BinaryOperator};
 
 use crate::Span;
@@ -28,6 +30,10 @@ pub(super) const INPUT_COLUMN: &str = "input column ";
 /// Starts the label of a bare name that the binder may resolve wrongly. It leaves no note: see [`resolve_bare`]. Then
 /// come the number of this query's joins that may have merged the name, and `^` if the binder may miss it outside.
 pub(super) const BARE: &str = "bare ";
+
+/// The label of the operand of a minus sign. It leaves a note only on what the binder takes to be unsigned, often
+/// wrongly, and would refuse to negate.
+pub(super) const NEGATED: &str = "negated";
 
 /// The operator that stands for a note in the syntax tree. The expression under the note is its left operand.
 pub(super) fn operator_of(number: usize) -> BinaryOperator {
@@ -93,7 +99,7 @@ impl ScalarUDFImpl for Note {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(arguments.first().cloned().unwrap_or(DataType::Null))
+        Ok(if self.label == NEGATED { DataType::Int64 } else { arguments.first().cloned().unwrap_or(DataType::Null) })
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -162,6 +168,9 @@ impl ExprPlanner for NotePlanner {
             return Ok(PlannerResult::Planned(resolve_bare(raw.left, schema, joins, merges.ends_with('^'))));
         }
         Ok(match note {
+            Some(note) if note.label == NEGATED && !raw.left.get_type(schema)?.is_unsigned_integer() => {
+                PlannerResult::Planned(raw.left)
+            }
             Some(note) => PlannerResult::Planned(ScalarUDF::from(note.clone()).call(vec![raw.left])),
             None => PlannerResult::Original(raw),
         })

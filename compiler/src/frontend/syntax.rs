@@ -1,5 +1,6 @@
 //! Rewrites the syntax tree so that DataFusion's binder takes it and keeps its meaning and its spans.
 
+mod items;
 mod keys;
 mod names;
 
@@ -11,12 +12,12 @@ use datafusion_sql::sqlparser::ast::{
     GroupByExpr, Ident, Interval, OrderBy, OrderByExpr, OrderByKind, Query, Select, SelectItem, SetExpr, TableAlias,
     TableFactor, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut, WindowType,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 pub(super) use self::keys::bounded_sets;
 pub(super) use self::names::respell;
 use super::binder::is_aggregate_function;
-use super::note::{BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, Note, QUALIFIED, note_on, operator_of};
+use super::note::{BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, NEGATED, Note, QUALIFIED, note_on, operator_of};
 use super::source::Source;
 use super::star;
 use super::using::{merged_names, merges_columns};
@@ -220,7 +221,6 @@ impl VisitorMut for Prepare<'_> {
         Continue(())
     }
 
-    /// The binder refuses two items of one name, so a repeated name gets a hidden suffix.
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
         self.cover(self.source.span(select.select_token.0.span));
         if let Some(query) = self.queries.last_mut() {
@@ -232,39 +232,9 @@ impl VisitorMut for Prepare<'_> {
             query.aliases = aliases(&select.projection);
         }
         star::mark_joins(select);
-        let is_wildcard =
-            |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
-        let may_repeat_wildcard = self.queries.len() == 1 && select.projection.iter().any(is_wildcard);
-        let mut qualifiers = FxHashMap::<String, Vec<Option<String>>>::default();
-        for (position, item) in select.projection.iter_mut().enumerate() {
-            if let SelectItem::UnnamedExpr(outer @ Expr::Nested(_)) = item {
-                *outer = bare(outer).clone();
-            }
-            let (name, qualifier, is_column, expression) = match item {
-                SelectItem::ExprWithAlias { expr, alias } => (normalized(alias), None, false, expr),
-                SelectItem::UnnamedExpr(expression) => match expression {
-                    Expr::Identifier(name) => (normalized(name), None, true, expression),
-                    Expr::CompoundIdentifier(parts) if parts.len() > 1 => {
-                        let part = |back: usize| normalized(&parts[parts.len() - back]);
-                        let is_bare = !self.merges();
-                        (part(1), is_bare.then(|| part(2)), is_bare, expression)
-                    }
-                    _ => (expression.to_string(), None, false, expression),
-                },
-                _ => continue,
-            };
-            let earlier = qualifiers.entry(name.clone()).or_default();
-            let repeats = earlier.iter().any(|other| other.is_none() || qualifier.is_none() || *other == qualifier);
-            earlier.push(qualifier);
-            let alias = match (repeats || (is_column && may_repeat_wildcard), is_column) {
-                (true, _) => format!("{name}{HIDDEN}{position}"),
-                (false, false) => name,
-                (false, true) => continue,
-            };
-            *item = SelectItem::ExprWithAlias { expr: take(expression), alias: Ident::with_quote('"', alias) };
-        }
+        let items = items::name(select, self.queries.len() > 1, self.merges());
         if let Some(query) = self.queries.last_mut() {
-            query.items = aliases(&select.projection);
+            query.items = items;
         }
         Continue(())
     }
@@ -321,6 +291,11 @@ impl VisitorMut for Prepare<'_> {
         if let Some(query) = self.queries.last_mut() {
             query.aggregates -= usize::from(is_aggregate(expression));
         }
+        if let Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand } = expression
+            && !matches!(**operand, Expr::Value(_) | Expr::Interval(_))
+        {
+            self.wrap(operand, None, NEGATED.into());
+        }
         let label = match expression {
             Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) if digits.contains(['e', 'E']) => {
                 let expr = Expr::value(Value::SingleQuotedString(digits.clone())).into();
@@ -354,11 +329,11 @@ impl VisitorMut for Prepare<'_> {
             Expr::Function(Function { name, args: FunctionArguments::List(list), over, .. })
                 if over.is_some() || is_aggregate_function(&name.to_string()) =>
             {
-                if let [FunctionArg::Unnamed(star @ FunctionArgExpr::Wildcard)] = &mut list.args[..]
+                if matches!(list.args[..], [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])
                     && over.is_some()
                     && name.to_string().eq_ignore_ascii_case("count")
                 {
-                    *star = FunctionArgExpr::Expr(Expr::value(Value::Number("1".into(), false)));
+                    list.args = vec![FunctionArg::Unnamed(Expr::value(Value::Number("1".into(), false)).into())];
                 }
                 // The binder's own default rests on its guess of whether the key is unique.
                 if let Some(WindowType::WindowSpec(window)) = over

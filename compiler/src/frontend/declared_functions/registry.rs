@@ -118,7 +118,8 @@ const CALENDAR: &[Entry] = &[
 #[rustfmt::skip]
 const OF_GROUPS: &[Entry] = &[
     ("count", "x", Binder, "The values that are not NULL, or with `*` the rows."),
-    ("sum avg/mean min max", "x", Binder, "These and `count` take `DISTINCT`."),
+    ("sum", "x", First, "The total."),
+    ("avg/mean min max", "x", Binder, "These, `sum` and `count` take `DISTINCT`."),
     ("approx_distinct/approx_count_distinct", "x", BigInt, "`count(DISTINCT x)`, which is exact."),
     ("bool_and/every bool_or", "condition", Bool, "Whether all are true, or any."),
     ("var_samp/variance/var var_pop stddev_samp/stddev stddev_pop", "x", Double, "Of a sample or a population."),

@@ -41,7 +41,14 @@ impl Translator<'_> {
         Ok(self.typed(node))
     }
 
-    fn numeric(&mut self, operation: Arithmetic, left: Typed, right: Typed) -> Result<Typed> {
+    fn numeric(&mut self, operation: Arithmetic, left: Typed, mut right: Typed) -> Result<Typed> {
+        // The result is no larger than the left operand, and need not be a decimal, which would not truncate.
+        if matches!(operation, Arithmetic::Divide | Arithmetic::Remainder)
+            && left.arrow == DataType::UInt64
+            && right.arrow.is_signed_integer()
+        {
+            self.convert_literals([&mut right], Type::UInt64);
+        }
         let (a, b) = (left.ty(), right.ty());
         let has_decimal = is_decimal(a) || is_decimal(b);
         let common =

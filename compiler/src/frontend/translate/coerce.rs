@@ -156,15 +156,20 @@ impl Translator<'_> {
         Ok((values, arrow))
     }
 
+    /// Gives the type to those of the values that are literals which it holds.
+    pub(super) fn convert_literals<'v>(&mut self, values: impl IntoIterator<Item = &'v mut Typed>, ty: Type) {
+        for value in values {
+            if let Some(literal) = self.literal_of(value.node).and_then(|scalar| convert(scalar, ty)) {
+                *value = Typed { node: self.dag.literal(literal), arrow: ty.to_arrow() };
+            }
+        }
+    }
+
     /// Brings values to one type.
     pub(super) fn unify(&mut self, mut values: Vec<Typed>) -> Result<(Vec<NodeId>, DataType)> {
         // Only a decimal holds this type and a signed one, and `coalesce(u, 0) / 2` would then not truncate.
         if values.iter().any(|value| value.arrow == DataType::UInt64) {
-            for value in values.iter_mut().filter(|value| value.arrow.is_signed_integer()) {
-                if let Some(literal) = self.literal_of(value.node).and_then(|scalar| convert(scalar, Type::UInt64)) {
-                    *value = Typed { node: self.dag.literal(literal), arrow: DataType::UInt64 };
-                }
-            }
+            self.convert_literals(values.iter_mut().filter(|value| value.arrow.is_signed_integer()), Type::UInt64);
         }
         let (values, arrow) = self.meet(values)?;
         let nodes = values.into_iter().map(|value| self.coerce(value, &arrow).map(|it| it.node)).try_collect()?;
@@ -181,11 +186,7 @@ impl Translator<'_> {
             return values.into_iter().map(|value| self.coerce(value, &arrow).map(|it| it.node)).try_collect();
         }
         if let Some(varying) = values.iter().find(|value| self.literal_of(value.node).is_none()).map(Typed::ty) {
-            for value in &mut values {
-                if let Some(literal) = self.literal_of(value.node).and_then(|scalar| convert(scalar, varying)) {
-                    *value = Typed { node: self.dag.literal(literal), arrow: varying.to_arrow() };
-                }
-            }
+            self.convert_literals(&mut values, varying);
         }
         let finest = values.iter().map(Typed::ty).max_by_key(|ty| (ty.scale(), ty.per_day())).unwrap_or(Type::Bool);
         let align = |value: Typed| match finest.per_day() {

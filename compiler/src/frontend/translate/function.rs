@@ -16,7 +16,7 @@ use super::{Translator, Typed};
 use crate::frontend::CudaFunction;
 use crate::frontend::binder::is_aggregate_function;
 use crate::frontend::declared_functions::{is_supported, usage};
-use crate::node::{Comparison, Function, NodeId, Op, Scalar, Type, Value};
+use crate::node::{Arithmetic, Comparison, Function, NodeId, Op, Scalar, Type, Value};
 use crate::{Diagnostic, Error, Result, eval};
 
 /// Each further argument of `greatest` or `least` is compared with all the others.
@@ -165,6 +165,10 @@ impl Translator<'_> {
     pub(super) fn signed(&mut self, function: Function, value: Typed) -> Result<Typed> {
         self.check_typed(value.node)?;
         let value = if value.arrow.is_null() { self.coerce(value, &DataType::Int64)? } else { value };
+        if function == Function::Negate && value.arrow.is_unsigned_integer() {
+            let zero = self.dag.literal(Scalar::exact(Type::Int8, 0));
+            return self.arithmetic(Arithmetic::Subtract, self.typed(zero), value);
+        }
         if !is_number(value.ty()) {
             return self.invalid(format!("{function} needs a number, not {}", value.ty()));
         }

@@ -121,7 +121,7 @@ impl Translator<'_> {
         Relation { node, scope: Scope::new(&scan.projected_schema, contents), order }
     }
 
-    fn project(&mut self, mut input: Relation, items: &[Expr], schema: &DFSchema) -> Result<Relation> {
+    pub(super) fn project(&mut self, mut input: Relation, items: &[Expr], schema: &DFSchema) -> Result<Relation> {
         let (mut contents, mut values) = (vec![], vec![]);
         for (item, field) in items.iter().zip(schema.fields()) {
             if let Some(column) = as_column(item)
