@@ -13,6 +13,7 @@ use datafusion_sql::sqlparser::ast::{Query, Statement};
 use rustc_hash::FxHashMap;
 
 use super::Catalog;
+use super::aliased_join::AliasedJoins;
 use super::declared_functions::{AGGREGATES, SCALARS, WINDOWS, declared};
 use super::lateral::LateralPlanner;
 use super::narrow::{Names, Table};
@@ -29,7 +30,7 @@ struct Registry {
     aggregates: FxHashMap<String, Arc<AggregateUDF>>,
     windows: FxHashMap<String, Arc<WindowUDF>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
-    relation_planners: [Arc<dyn RelationPlanner>; 2],
+    relation_planners: [Arc<dyn RelationPlanner>; 3],
     options: ConfigOptions,
 }
 
@@ -62,7 +63,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         aggregates,
         windows,
         planners,
-        relation_planners: [Arc::new(MergedFirst), Arc::new(LateralPlanner)],
+        relation_planners: [Arc::new(MergedFirst), Arc::new(AliasedJoins), Arc::new(LateralPlanner)],
         options,
     }
 });

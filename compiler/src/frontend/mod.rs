@@ -4,6 +4,7 @@
 //! it would get wrong or ignore. After it, `translate` turns its logical plan into nodes and coerces the types.
 //! `inline` writes out the user's functions first of all, and `foreign` brings other tools' plans to `translate`.
 
+mod aliased_join;
 mod binder;
 mod cuda_function;
 mod declare;

@@ -23,6 +23,10 @@ pub(super) const QUALIFIED: &str = "qualified";
 /// first, which the binder has the other way round.
 pub(super) const INPUT_FIRST: &str = "input";
 
+/// Starts the label of such a name within an aggregate, a window or a group key, where the binder must find the input
+/// column itself. It leaves no note. Then comes the number of joins that may have merged the name.
+pub(super) const INPUT_ONLY: &str = "input only ";
+
 /// Starts the label of a NULL that stands for a qualified column in `ORDER BY`. The binder cannot sort by one that has
 /// the name of a select item. The rest is the table and the column, with [`HIDDEN`] between them.
 pub(super) const INPUT_COLUMN: &str = "input column ";
@@ -151,6 +155,14 @@ fn resolve_bare(bound: Expr, schema: &DFSchema, joins: usize, may_be_outer: bool
     Expr::Column(column)
 }
 
+/// The input's column in place of a select item of the same name, if there is one.
+fn resolve_input(bound: Expr, schema: &DFSchema, joins: usize) -> Expr {
+    let Expr::Column(column) = &bound else { return bound };
+    let mut sides = schema.columns_with_unqualified_name(&column.name);
+    sides.retain(|side| side.relation.is_some());
+    if (1..=joins + 1).contains(&sides.len()) { Expr::Column(sides.swap_remove(0)) } else { bound }
+}
+
 /// Turns the operators that stand for notes in the syntax tree into their calls.
 #[derive(Debug)]
 pub(super) struct NotePlanner(pub Vec<Note>);
@@ -166,6 +178,9 @@ impl ExprPlanner for NotePlanner {
             && let Ok(joins) = merges.trim_end_matches('^').parse()
         {
             return Ok(PlannerResult::Planned(resolve_bare(raw.left, schema, joins, merges.ends_with('^'))));
+        }
+        if let Some(Ok(joins)) = note.and_then(|note| note.label.strip_prefix(INPUT_ONLY)).map(str::parse) {
+            return Ok(PlannerResult::Planned(resolve_input(raw.left, schema, joins)));
         }
         Ok(match note {
             Some(note) if note.label == NEGATED && !raw.left.get_type(schema)?.is_unsigned_integer() => {

@@ -20,10 +20,15 @@ pub(super) fn mark_joins(select: &mut Select) {
     }
     for from in select.from.iter_mut().filter(|from| !names_merged_in(from).is_empty()) {
         let joined = TableWithJoins { relation: from.relation.clone(), joins: mem::take(&mut from.joins) };
-        let alias =
-            TableAlias { explicit: true, name: Ident::with_quote('"', HIDDEN.to_string()), columns: vec![], at: None };
-        from.relation = TableFactor::NestedJoin { table_with_joins: joined.into(), alias: Some(alias) };
+        from.relation = in_standard_order(joined);
     }
+}
+
+/// The join with its marker.
+pub(super) fn in_standard_order(joined: TableWithJoins) -> TableFactor {
+    let alias =
+        TableAlias { explicit: true, name: Ident::with_quote('"', HIDDEN.to_string()), columns: vec![], at: None };
+    TableFactor::NestedJoin { table_with_joins: joined.into(), alias: Some(alias) }
 }
 
 #[derive(Debug)]

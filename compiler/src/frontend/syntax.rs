@@ -17,7 +17,9 @@ use rustc_hash::FxHashSet;
 pub(super) use self::keys::bounded_sets;
 pub(super) use self::names::respell;
 use super::binder::is_aggregate_function;
-use super::note::{BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, NEGATED, Note, QUALIFIED, note_on, operator_of};
+use super::note::{
+    BARE, HIDDEN, INPUT_COLUMN, INPUT_FIRST, INPUT_ONLY, NEGATED, Note, QUALIFIED, note_on, operator_of,
+};
 use super::source::Source;
 use super::star;
 use super::using::{merged_names, merges_columns};
@@ -49,6 +51,8 @@ pub(super) fn prepare(query: &mut Query, source: &Source) -> (Vec<Note>, FxHashS
 struct Covered {
     span: Option<Span>,
     height: usize,
+    /// Whether it is in a sort key, and the binder computes it before the select items.
+    precedes_items: bool,
 }
 
 #[derive(Default)]
@@ -65,10 +69,20 @@ struct OpenQuery {
     items: Vec<String>,
     /// Whether a sort key may have to be matched with a group key that is more than a column.
     groups_by_expression: bool,
+    /// From [`keys::computed`].
+    computed_keys: Vec<Expr>,
     /// The number of calls of aggregates that the walk is in.
     aggregates: usize,
     /// Whether the walk is in a sort key that is more than a name.
     in_sort_expression: bool,
+}
+
+impl OpenQuery {
+    /// How many of its joins may have merged a name.
+    fn joins_merging(&self, name: &Ident) -> usize {
+        let name = normalized(name);
+        self.merged.iter().filter(|it| it.as_ref().is_none_or(|it| *it == name)).count()
+    }
 }
 
 struct Prepare<'a> {
@@ -99,11 +113,18 @@ impl Prepare<'_> {
         })
     }
 
+    /// The label of a select item's name within a sort key.
+    fn input_label(&self, name: &Ident) -> String {
+        match self.queries.last().filter(|query| self.open.iter().skip(query.depth).any(|it| it.precedes_items)) {
+            Some(query) => format!("{INPUT_ONLY}{}", query.joins_merging(name)),
+            None => INPUT_FIRST.into(),
+        }
+    }
+
     /// The [`BARE`] label of a name, if it needs one.
     fn bare_label(&self, name: &Ident) -> Option<String> {
-        let (name, (own, outer)) = (normalized(name), self.queries.split_last()?);
-        let joins =
-            |query: &OpenQuery| query.merged.iter().filter(|it| it.as_ref().is_none_or(|it| *it == name)).count();
+        let (own, outer) = self.queries.split_last()?;
+        let joins = |query: &OpenQuery| query.joins_merging(name);
         // The binder puts the tables before a LATERAL in one scope with those of the enclosing query.
         let is_mixed = outer.iter().skip(1).any(|query| query.has_lateral);
         let outside = if is_mixed || outer.iter().any(|query| joins(query) > 0) { "^" } else { "" };
@@ -227,6 +248,7 @@ impl VisitorMut for Prepare<'_> {
             let is_column = |key: &Expr| matches!(bare(key), Expr::Identifier(_) | Expr::CompoundIdentifier(_));
             query.groups_by_expression =
                 !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.iter().all(is_column));
+            query.computed_keys = keys::computed(select);
             query.merged = merged_names(select);
             query.merges = select.from.iter().any(merges_columns);
             query.aliases = aliases(&select.projection);
@@ -234,6 +256,7 @@ impl VisitorMut for Prepare<'_> {
         star::mark_joins(select);
         let items = items::name(select, self.queries.len() > 1, self.merges());
         if let Some(query) = self.queries.last_mut() {
+            query.aliases.extend(items.iter().cloned());
             query.items = items;
         }
         Continue(())
@@ -271,7 +294,11 @@ impl VisitorMut for Prepare<'_> {
     }
 
     fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Self::Break> {
-        self.open.push(Covered::default());
+        let precedes_items = self.queries.last().filter(|query| query.in_sort_expression).is_some_and(|query| {
+            let is_window = matches!(expression, Expr::Function(call) if call.over.is_some());
+            is_window || is_aggregate(expression) || query.computed_keys.contains(expression)
+        });
+        self.open.push(Covered { precedes_items, ..Covered::default() });
         if let Some(query) = self.queries.last_mut() {
             query.aggregates += usize::from(is_aggregate(expression));
         }
@@ -282,7 +309,7 @@ impl VisitorMut for Prepare<'_> {
     }
 
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Self::Break> {
-        let Covered { span, height } = self.open.pop().unwrap_or_default();
+        let Covered { span, height, .. } = self.open.pop().unwrap_or_default();
         let span = span.map(|covered| self.whole_span(expression, covered));
         if let Some(parent) = self.open.last_mut() {
             parent.height = parent.height.max(height + usize::from(!matches!(expression, Expr::Nested(_))));
@@ -346,7 +373,7 @@ impl VisitorMut for Prepare<'_> {
                 }
                 return Continue(());
             }
-            Expr::Identifier(name) if self.sorts_by_alias(name) => INPUT_FIRST.into(),
+            Expr::Identifier(name) if self.sorts_by_alias(name) => self.input_label(name),
             Expr::Identifier(name) if let Some(label) = self.bare_label(name) => label,
             Expr::CompoundIdentifier(parts)
                 if let [table, name] = &parts[..]

@@ -1,10 +1,11 @@
 //! Brings the keys of grouping sets and of `DISTINCT ON` into the few forms that the binder takes.
 
 use std::mem;
+use std::ops::ControlFlow::{Break, Continue};
 
 use datafusion_sql::sqlparser::ast::{
     Distinct, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, OrderBy, OrderByExpr, OrderByKind,
-    Select, SelectItem, Value,
+    Select, SelectItem, Value, visit_expressions,
 };
 use itertools::Itertools;
 
@@ -102,6 +103,31 @@ pub(super) fn write_out_sets(select: &mut Select) -> Result<()> {
     };
     elements.push(Expr::GroupingSets(sets.into_iter().map(settled).try_collect()?));
     Ok(())
+}
+
+/// The expressions that a query groups by, other than columns. Its sets must have been written out.
+pub(super) fn computed(select: &Select) -> Vec<Expr> {
+    let items = &select.projection;
+    // In `GROUP BY` an input column comes first, and an item that uses its own name shows that there is one.
+    let aliased = |key: &Expr| {
+        let Expr::Identifier(name) = bare(key) else { return None };
+        let is_key = |part: &Expr| if part == bare(key) { Break(()) } else { Continue(()) };
+        items.iter().find_map(|item| match item {
+            SelectItem::ExprWithAlias { expr, alias } if normalized(alias) == normalized(name) => {
+                visit_expressions(expr, is_key).is_continue().then(|| bare(expr).clone())
+            }
+            _ => None,
+        })
+    };
+    let written = match &select.group_by {
+        GroupByExpr::All(_) => positioned(items).cloned().collect(),
+        GroupByExpr::Expressions(keys, _) => match &keys[..] {
+            [Expr::GroupingSets(sets)] => sets.concat(),
+            _ => keys.clone(),
+        },
+    };
+    let keys = written.iter().filter_map(|key| aliased(key).or_else(|| resolved(key, items).ok()));
+    keys.filter(|key| !matches!(key, Expr::Identifier(_) | Expr::CompoundIdentifier(_))).unique().collect()
 }
 
 /// The binder wants `ORDER BY` to start with all the keys of `DISTINCT ON`, in their order.

@@ -6,7 +6,7 @@ use datafusion_expr::{Expr, Join, LogicalPlan};
 use super::scope::{Content, Relation, Scope};
 use super::{Translator, Typed};
 use crate::Result;
-use crate::frontend::lateral::aliased_join;
+use crate::frontend::aliased_join::lateral_join;
 use crate::node::{Comparison, JoinKind, Op, Rename};
 
 fn is_lateral(mut plan: &LogicalPlan) -> bool {
@@ -22,7 +22,7 @@ pub(in crate::frontend) fn has_lateral(plan: &LogicalPlan) -> bool {
     crate::deeper(|| match plan {
         LogicalPlan::SubqueryAlias(alias) => has_lateral(&alias.input),
         LogicalPlan::Join(join) => has_lateral(&join.left) || has_lateral(&join.right),
-        _ => is_lateral(plan) || aliased_join(plan).is_some(),
+        _ => is_lateral(plan) || lateral_join(plan).is_some(),
     })
 }
 
@@ -39,7 +39,7 @@ impl Translator<'_> {
                 let input = self.side(&renaming.input, before)?;
                 self.project(input, &renaming.expr, &renaming.schema)
             }
-            _ if let Some(join) = aliased_join(plan) => self.side(join, before),
+            _ if let Some(join) = lateral_join(plan) => self.side(join, before),
             _ => self.relation(plan),
         })
     }
