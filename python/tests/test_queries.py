@@ -178,6 +178,16 @@ def test_explain_needs_no_device(session, arguments, words):
     assert words in query.explain(**arguments)
 
 
+def test_the_code_of_a_chain_of_joins_grows_as_the_chain(session):
+    session.register("wide", pl.DataFrame({f"c{n}": [n, None, 7] for n in range(60)}))
+
+    def code(count):
+        joins = " ".join(f"JOIN wide r{n} ON r{n}.c0 = wide.c{n}" for n in range(count))
+        return session.sql(f"SELECT count(*) FROM wide {joins}").explain("cuda")
+
+    assert len(code(60)) < 12 * len(code(6))
+
+
 def test_analyze_runs_on_the_device(session, device):
     query = session.sql("SELECT sum(price) FROM orders WHERE price > 100")
     assert device in query.explain(analyze=True)

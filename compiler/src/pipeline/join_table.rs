@@ -20,6 +20,10 @@ const ALWAYS_DENSE_SPAN: f64 = 65536.0;
 const CACHED_BITS: u64 = 1 << 19;
 /// One thread walks a chain, and in the time of each step a GPU makes about this many independent probes.
 const PROBES_PER_STEP: f64 = 10_000.0;
+/// A column of a payload takes code in two kernels, which outweighs a few rows. So past this many each has a price, and
+/// a long chain of small joins does not copy all its columns from each table to the next.
+const FREE_COLUMNS: usize = 8;
+const PROBES_PER_COLUMN: f64 = 100.0;
 
 impl Splitter<'_> {
     pub(super) fn join_table(
@@ -174,6 +178,7 @@ impl Splitter<'_> {
         };
         // A short walk hides behind the other threads' work.
         let stall = (longest_chain - 32.0).max(0.0) * PROBES_PER_STEP;
-        rows * per_row + known.analysis.rows(join.children[1 - build]) + stall
+        let code = table.payload.copied.len().saturating_sub(FREE_COLUMNS) as f64 * PROBES_PER_COLUMN;
+        rows * per_row + known.analysis.rows(join.children[1 - build]) + stall + code
     }
 }
