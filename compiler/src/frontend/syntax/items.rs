@@ -33,10 +33,11 @@ pub(super) fn name(select: &mut Select, is_nested: bool, merges: bool) -> Vec<St
         let earlier = qualifiers.entry(name.clone()).or_default();
         let repeats = earlier.iter().any(|other| other.is_none() || qualifier.is_none() || *other == qualifier);
         earlier.push(qualifier);
-        if repeats || (is_column && may_repeat_wildcard) {
+        let needs_suffix = repeats || (is_column && may_repeat_wildcard);
+        if needs_suffix {
             name = format!("{name}{HIDDEN}{position}");
-            aliases.push(name.clone());
-        } else if !is_column {
+        }
+        if needs_suffix || !is_column {
             aliases.push(name.clone());
         }
         // The binder drops an alias that a column of the query's own has no need of. Any other would lose its name.

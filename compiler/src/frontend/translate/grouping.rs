@@ -47,13 +47,11 @@ impl Translator<'_> {
         let keys: Vec<_> = written.iter().map(|key| self.expression(key, &input.scope)).try_collect()?;
         let key_columns = self.materialize(&mut input, keys.iter().map(|key| ("key", key.clone())));
         let mut behind = input.scope.fields.clone();
-        let mut calls = aggregate.aggr_expr.clone();
-        for expression in &mut calls {
-            if let Some(mut call) = as_call(expression).cloned() {
-                self.hoist_subqueries(&mut call, &mut input)?;
-                *expression = Expr::AggregateFunction(call);
-            }
-        }
+        let hoisted = |expression: &Expr| match as_call(expression).cloned() {
+            Some(mut call) => self.hoist_subqueries(&mut call, &mut input).map(|()| Expr::AggregateFunction(call)),
+            None => Ok(expression.clone()),
+        };
+        let calls: Vec<_> = aggregate.aggr_expr.iter().map(hoisted).try_collect()?;
         let (node, columns) = if let [Expr::GroupingSet(sets)] = &aggregate.group_expr[..] {
             let (mut inputs, mut rows) = (vec![], vec![]);
             for set in self.each_set(&calls, input, &key_columns, positions(sets, &written)?)? {
