@@ -119,7 +119,7 @@ def difference(found, expected, is_ordered):
     if not is_ordered:
         found, expected = (sorted(rows, key=lambda row: [*map(place, row)]) for rows in (found, expected))
     for at, (ours, theirs) in enumerate(zip(found, expected, strict=False)):
-        if not all(map(is_same, ours, theirs)):
+        if len(ours) != len(theirs) or not all(map(is_same, ours, theirs)):
             return f"row {at} of {len(found)} is {ours}, but of {len(expected)} should be {theirs}"
     return None if len(found) == len(expected) else f"{len(found)} rows, not {len(expected)}"
 

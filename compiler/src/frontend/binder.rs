@@ -13,13 +13,11 @@ use datafusion_sql::sqlparser::ast::{Query, Statement};
 use rustc_hash::FxHashMap;
 
 use super::Catalog;
-use super::aliased_join::AliasedJoins;
 use super::declared_functions::{AGGREGATES, SCALARS, WINDOWS, declared};
 use super::lateral::LateralPlanner;
-use super::narrow::{Names, Table};
-use super::note::{HIDDEN, Note, NotePlanner};
+use super::narrow::{Table, Used};
+use super::note::{HIDDEN, Note, NotePlanner, unsuffixed};
 use super::source::Source;
-use super::star::MergedFirst;
 use super::translate::lacking_function;
 use crate::node::Type;
 use crate::{Diagnostic, Error, Result};
@@ -30,7 +28,7 @@ struct Registry {
     aggregates: FxHashMap<String, Arc<AggregateUDF>>,
     windows: FxHashMap<String, Arc<WindowUDF>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
-    relation_planners: [Arc<dyn RelationPlanner>; 3],
+    relation_planners: [Arc<dyn RelationPlanner>; 1],
     options: ConfigOptions,
 }
 
@@ -58,14 +56,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     let windows = datafusion_functions_window::all_default_window_functions().into_iter();
     let mut windows: FxHashMap<_, _> = windows.map(|it| (it.name().to_owned(), it)).collect();
     windows.extend(declared(WINDOWS).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
-    Registry {
-        scalars,
-        aggregates,
-        windows,
-        planners,
-        relation_planners: [Arc::new(MergedFirst), Arc::new(AliasedJoins), Arc::new(LateralPlanner)],
-        options,
-    }
+    Registry { scalars, aggregates, windows, planners, relation_planners: [Arc::new(LateralPlanner)], options }
 });
 
 pub(super) fn is_scalar_function(name: &str) -> bool {
@@ -99,12 +90,12 @@ pub(super) fn bind(
     query: Box<Query>,
     catalog: &dyn Catalog,
     notes: Vec<Note>,
-    names: Option<Names>,
+    used: Used,
     source: &Source,
 ) -> Result<LogicalPlan> {
     let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(NotePlanner(notes))];
     planners.extend(REGISTRY.planners.iter().cloned());
-    let context = Context { catalog, planners, names, tables: RefCell::default() };
+    let context = Context { catalog, planners, used: Some(used), tables: RefCell::default() };
     let options = ParserOptions::new()
         .with_parse_float_as_decimal(true)
         .with_collect_spans(true)
@@ -119,7 +110,7 @@ pub(super) fn build(
     source: &Source,
     build: impl FnOnce(&Tables) -> datafusion_common::Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
-    let context = Context { catalog, planners: vec![], names: None, tables: RefCell::default() };
+    let context = Context { catalog, planners: vec![], used: None, tables: RefCell::default() };
     build(&|name| context.get_table_source(TableReference::bare(name))).map_err(|error| context.explain(&error, source))
 }
 
@@ -128,7 +119,7 @@ pub(super) type Tables<'a> = dyn Fn(&str) -> datafusion_common::Result<Arc<dyn T
 struct Context<'a> {
     catalog: &'a dyn Catalog,
     planners: Vec<Arc<dyn ExprPlanner>>,
-    names: Option<Names>,
+    used: Option<Used>,
     /// The catalog is asked once for each name, since it may have to open files.
     tables: RefCell<FxHashMap<String, Result<Arc<Table>>>>,
 }
@@ -144,7 +135,7 @@ pub(super) fn plain_type(arrow: &DataType) -> DataType {
 }
 
 /// Adds the candidate that is nearest to a name, if any is near.
-fn suggest(problem: Diagnostic, name: &str, candidates: impl IntoIterator<Item = String>) -> Diagnostic {
+pub(super) fn suggest(problem: Diagnostic, name: &str, candidates: impl IntoIterator<Item = String>) -> Diagnostic {
     let name = name.to_lowercase();
     let rated = candidates.into_iter().map(|it| (strsim::damerau_levenshtein(&name, &it.to_lowercase()), it));
     match rated.min().filter(|(distance, _)| *distance <= name.len().div_ceil(3)) {
@@ -156,15 +147,20 @@ fn suggest(problem: Diagnostic, name: &str, candidates: impl IntoIterator<Item =
     }
 }
 
+pub(super) fn unknown_table(name: &str, catalog: &dyn Catalog) -> Diagnostic {
+    let problem = Diagnostic { missing_table: Some(name.into()), ..Diagnostic::new(format!("unknown table `{name}`")) };
+    suggest(problem, name, catalog.names())
+}
+
+pub(super) fn ambiguous_column(name: &str) -> Diagnostic {
+    Diagnostic::new(format!("column `{name}` is ambiguous")).with_help("put its table's name before it")
+}
+
 impl Context<'_> {
     fn table(&self, name: &str) -> Result<Arc<Table>> {
-        let Some(schema) = self.catalog.schema(name)? else {
-            let problem =
-                Diagnostic { missing_table: Some(name.into()), ..Diagnostic::new(format!("unknown table `{name}`")) };
-            return Err(Error::Invalid(suggest(problem, name, self.catalog.names())));
-        };
+        let schema = self.catalog.schema(name)?.ok_or_else(|| Error::Invalid(unknown_table(name, self.catalog)))?;
         let fields = schema.fields().iter().map(|field| Field::new(field.name(), plain_type(field.data_type()), true));
-        Ok(Arc::new(Table::new(Schema::new(fields.collect::<Vec<_>>()), self.names.as_ref())))
+        Ok(Arc::new(Table::new(Schema::new(fields.collect::<Vec<_>>()), self.used.as_ref())))
     }
 
     fn explain(&self, error: &DataFusionError, source: &Source) -> Error {
@@ -190,27 +186,24 @@ impl Context<'_> {
             },
             DataFusionError::NotImplemented(what) => {
                 let what = what.split(": ").next().filter(|_| what.contains("Span(")).unwrap_or(what);
-                return Error::Unsupported(vec![Diagnostic::new(what).at(span)]);
+                return Error::Unsupported(vec![Diagnostic::new(unsuffixed(what)).at(span)]);
             }
             DataFusionError::SchemaError(error, _) => match &**error {
                 SchemaError::FieldNotFound { field, valid_fields } => {
                     let written = field.spans().first().and_then(|span| source.bound_span(span));
-                    span = written.or(span).or_else(|| source.find(&field.name));
+                    let name = unsuffixed(&field.name);
+                    span = written.or(span).or_else(|| source.find(&name));
                     let problem = Diagnostic::new(format!("unknown column `{}`", field.flat_name()));
                     match valid_fields.iter().find(|known| known.name == field.name) {
-                        Some(known) => problem.with_help(format!("did you mean `{}`?", known.flat_name())),
-                        None => {
-                            let names = valid_fields.iter().map(|known| known.name.clone());
-                            let tables = self.tables.borrow();
-                            let unseen = tables.values().flatten().flat_map(|table| table.hidden_names());
-                            suggest(problem, &field.name, names.filter(|name| !name.contains(HIDDEN)).chain(unseen))
-                        }
+                        // Only a select item gets this far in SQL.
+                        _ if name != field.name => Diagnostic::new(format!("column `{name}` cannot be used here")),
+                        Some(known) => problem.with_help(format!("did you mean `{}`?", unsuffixed(&known.flat_name()))),
+                        None => suggest(problem, &name, valid_fields.iter().map(|known| unsuffixed(&known.name))),
                     }
                 }
                 SchemaError::AmbiguousReference { field } => {
                     span = span.or_else(|| source.find(&field.name));
-                    Diagnostic::new(format!("column `{}` is ambiguous", field.name))
-                        .with_help("put its table's name before it")
+                    ambiguous_column(&field.name)
                 }
                 other => Diagnostic::new(other.to_string()),
             },
@@ -219,18 +212,19 @@ impl Context<'_> {
                 let first = message.lines().next().unwrap_or_default();
                 let quoted = |before: &str, quote: char| Some(first.split_once(before)?.1.split_once(quote)?.0);
                 if let Some(name) = quoted("column \"", '"').filter(|_| first.contains("in the GROUP BY")) {
+                    let name = name.strip_prefix(HIDDEN).and_then(|it| it.split_once('.')).map_or(name, |it| it.1);
                     Diagnostic::new(format!("column `{name}` must be in GROUP BY or in an aggregate"))
                 } else if first.contains("non-boolean predicate") {
                     span = span.or_else(|| source.find("where"));
                     let ty = first.rsplit(' ').next().unwrap_or_default().to_lowercase();
                     Diagnostic::new(format!("a condition must be boolean, not {ty}"))
                 } else {
-                    Diagnostic::new(first.replace(HIDDEN, "#"))
+                    Diagnostic::new(first)
                 }
             }
         };
         let span = problem.span.or(span);
-        Error::Invalid(problem.at(span))
+        Error::Invalid(Diagnostic { message: unsuffixed(&problem.message), ..problem }.at(span))
     }
 }
 

@@ -12,8 +12,8 @@ use crate::{Error, Result, Span};
 
 pub(super) struct Formulas {
     pub dag: Dag,
-    /// The column that stands for each variable.
-    pub variables: Vec<ColumnId>,
+    /// The column that stands for each variable in use, with the variable's position.
+    pub variables: Vec<(ColumnId, usize)>,
     pub roots: Vec<NodeId>,
 }
 
@@ -46,7 +46,7 @@ impl Formulas {
             ));
         }
         let scanned = |node: NodeId| match &dag[node].op {
-            Op::Scan { columns, .. } => Some(columns.iter().map(|(column, _)| *column).collect()),
+            Op::Scan { columns, .. } => Some(columns.clone()),
             _ => None,
         };
         let variables = dag.pre_order(root).find_map(scanned).unwrap_or_default();

@@ -9,14 +9,14 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use datafusion_sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion_sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, Select, SelectItem, ValueWithSpan,
-    Visit, VisitMut, Visitor, VisitorMut, visit_expressions,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, ValueWithSpan, Visit, VisitMut,
+    Visitor, VisitorMut,
 };
 use datafusion_sql::sqlparser::tokenizer;
 
 use super::note::{HIDDEN, Note, note_on};
 use super::source::{Source, too_deep};
-use super::syntax::{bare, normalized, take};
+use super::syntax::{normalized, take};
 use super::user_function::SqlFunction;
 use super::{Catalog, MAX_DEPTH};
 use crate::{Diagnostic, Error, Result, Span};
@@ -104,25 +104,6 @@ impl Expand<'_> {
 
 impl VisitorMut for Expand<'_> {
     type Break = Error;
-
-    /// An item without an alias is named by its text, which is about to change.
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        let is_call = |expression: &Expr| match expression {
-            Expr::Function(call) if called_name(call).is_some_and(|name| self.catalog.function(&name).is_some()) => {
-                Break(())
-            }
-            _ => Continue(()),
-        };
-        for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expression) = item
-                && visit_expressions(expression, is_call).is_break()
-            {
-                let alias = Ident::with_quote('"', bare(expression).to_string());
-                *item = SelectItem::ExprWithAlias { expr: take(expression), alias };
-            }
-        }
-        Continue(())
-    }
 
     /// The arguments have been expanded by now, and what takes the call's place is not visited.
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {

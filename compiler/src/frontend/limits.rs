@@ -111,7 +111,7 @@ impl VisitorMut for Limits {
     }
 }
 
-fn balanced(operands: &mut [Expr], op: &BinaryOperator) -> Expr {
+pub(super) fn balanced(operands: &mut [Expr], op: &BinaryOperator) -> Expr {
     if let [only] = operands {
         return take(only);
     }

@@ -1,10 +1,9 @@
 //! SQL in, an unoptimised plan out.
 //!
-//! DataFusion parses the text and resolves its names. Before that, `syntax` and `refuse` keep from its binder what
-//! it would get wrong or ignore. After it, `translate` turns its logical plan into nodes and coerces the types.
+//! DataFusion parses the text and arranges its clauses. Before that, `refuse`, `resolve` and `syntax` keep from its binder
+//! what it would get wrong or ignore. After it, `translate` turns its logical plan into nodes and coerces the types.
 //! `inline` writes out the user's functions first of all, and `foreign` brings other tools' plans to `translate`.
 
-mod aliased_join;
 mod binder;
 mod cuda_function;
 mod declare;
@@ -18,17 +17,16 @@ mod limits;
 mod narrow;
 mod note;
 mod refuse;
+mod resolve;
 mod rewrite;
 mod scalar_syntax;
 mod source;
-mod star;
 mod steps;
 mod syntax;
 #[cfg(test)]
 pub(crate) mod tests;
 mod translate;
 mod user_function;
-mod using;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -105,7 +103,7 @@ pub fn bind_frame(frame: &frame::Frame, catalog: &dyn Catalog) -> Result<Plan> {
     guarded("", || {
         let source = Source::new("")?;
         let plan = binder::build(catalog, &source, |tables| frame.build(tables))?;
-        translate::translate(&plan, &Default::default(), &source)
+        translate::translate(&plan, &source)
     })
 }
 
@@ -113,20 +111,19 @@ fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
     let source = Source::new(sql)?;
     let mut query = source.parse()?;
     limits::enforce(&mut query)?;
+    syntax::write_out(&mut query)?;
     let has_calls = inline::expand(&mut query, catalog, &source)?;
     if has_calls {
         limits::enforce(&mut query)?;
     }
-    syntax::respell(&mut query, catalog, &source)?;
     let (mut unsupported, mut unknown) = refuse::remove_unsupported(&mut query, catalog, &source);
-    // The bodies of the user's functions may name columns too.
-    let names = narrow::Names::of(&query, &source).filter(|_| !has_calls);
-    let (mut notes, ctes) = syntax::prepare(&mut query, &source);
-    if has_calls {
-        inline::point_at_calls(&mut query, &mut notes, &source);
-    }
-    let plan = binder::bind(query, catalog, notes, names, &source)
-        .and_then(|plan| translate::translate(&plan, &ctes, &source));
+    let plan = resolve::resolve(&mut query, catalog, &source).and_then(|used| {
+        let mut notes = syntax::prepare(&mut query, &source);
+        if has_calls {
+            inline::point_at_calls(&mut query, &mut notes, &source);
+        }
+        translate::translate(&binder::bind(query, catalog, notes, used, &source)?, &source)
+    });
     match plan {
         Err(Error::Unsupported(more)) => unsupported.extend(more),
         // Otherwise the result is that of a query with parts missing, and means nothing.

@@ -21,7 +21,6 @@ use super::binder::{function_name, is_scalar_function, is_window_function, unkno
 use super::source::Source;
 use super::syntax::{normalized, take};
 use super::translate::lacking_function;
-use super::using::{merged_names, merges_columns};
 use crate::{Diagnostic, Span};
 
 /// Returns what we lack, and then what is wrong in any SQL, such as a call of a function that may not exist at all.
@@ -77,7 +76,10 @@ impl Refuse<'_> {
                     [(*on == JoinConstraint::None, "JOIN that is outer and has no condition")]
                 }
                 Join(_) | Inner(_) => [(false, "")],
-                other => [(matches!(other, JoinOperator::AsOf { .. }), "ASOF JOIN")],
+                JoinOperator::AsOf { .. } => [(true, "ASOF JOIN")],
+                JoinOperator::LeftSemi(_) | JoinOperator::LeftAnti(_) => [(false, "")],
+                JoinOperator::RightSemi(_) | JoinOperator::RightAnti(_) => [(false, "")],
+                _ => [(true, "JOIN of a kind other than CROSS, INNER, LEFT, RIGHT or FULL")],
             });
         }
     }
@@ -203,8 +205,6 @@ impl VisitorMut for Refuse<'_> {
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &mut select.group_by;
         let grouping_modifiers = cleared(modifiers);
-        let one_side = select.projection.iter().any(|item| matches!(item, SelectItem::QualifiedWildcard(..)));
-        let all_sides = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
         let options = select.projection.iter().filter_map(|item| match item {
             SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => Some(options),
             _ => None,
@@ -214,11 +214,6 @@ impl VisitorMut for Refuse<'_> {
         self.clauses([
             (select.projection.is_empty(), "SELECT without columns"),
             (grouping_modifiers, "WITH ROLLUP, WITH CUBE and WITH TOTALS"),
-            (one_side && select.from.iter().any(merges_columns), "* of one table with an outer USING or NATURAL join"),
-            (
-                one_side && all_sides && !merged_names(select).is_empty(),
-                "* beside the * of one table with a USING or NATURAL join",
-            ),
             (renames, "* with AS, RENAME or ILIKE"),
             (select.flavor == SelectFlavor::FromFirstNoSelect, "FROM without SELECT"),
             (cleared(&mut select.select_modifiers), "SELECT modifiers"),

@@ -8,8 +8,10 @@ use datafusion_sql::sqlparser::ast::{
 use super::declared_functions::makes_interval;
 use super::syntax::take;
 
-fn call(name: &str, operands: [&mut Expr; 2]) -> Expr {
-    let args = operands.map(|operand| FunctionArg::Unnamed(take(operand).into())).into();
+pub(super) const PART_OF_NESTED: &str = "access to a part of a nested value";
+
+pub(super) fn call(name: &str, operands: impl IntoIterator<Item = Expr>) -> Expr {
+    let args = operands.into_iter().map(|operand| FunctionArg::Unnamed(operand.into())).collect();
     Expr::Function(Function {
         name: vec![Ident::new(name)].into(),
         uses_odbc_syntax: false,
@@ -38,6 +40,7 @@ fn is_interval(expression: &Expr) -> bool {
 /// The binder gives no type to a multiple of an interval, takes `AT TIME ZONE` for a cast, and has no lists.
 fn as_call(expression: &mut Expr) -> Option<Expr> {
     use BinaryOperator::{Divide, Multiply};
+    let call = |name: &str, operands: [&mut Expr; 2]| call(name, operands.map(take));
     Some(match expression {
         Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } if is_parameter(right) => {
             call("equals_any", [left, right])
@@ -82,7 +85,7 @@ pub(super) fn settle(expression: &mut Expr) -> Option<&'static str> {
         Expr::Collate { .. } => "COLLATE",
         Expr::Tuple(_) => "row values",
         Expr::Array(_) | Expr::Struct { .. } | Expr::Map(_) | Expr::Dictionary(_) => "nested values",
-        Expr::CompoundFieldAccess { .. } | Expr::JsonAccess { .. } => "access to a part of a nested value",
+        Expr::CompoundFieldAccess { .. } | Expr::JsonAccess { .. } => PART_OF_NESTED,
         Expr::RLike { .. } => "RLIKE and REGEXP, for which there is the operator ~",
         Expr::BinaryOp { op: BinaryOperator::Xor, .. } => "XOR",
         Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } if !matches!(**right, Expr::Subquery(_)) => {

@@ -170,24 +170,10 @@ impl<'a> Source<'a> {
         &self.text[span.start..span.end]
     }
 
-    /// All that the parser could take for a name.
-    pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.tokens.iter().filter_map(|it| match &it.token {
-            Token::Word(word) => Some(&*word.value),
-            Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) => Some(&**text),
-            _ => None,
-        })
-    }
-
     /// The first token that spells a name.
     pub fn find(&self, name: &str) -> Option<Span> {
         let spells = |span: &Span| self.text(*span).trim_matches('"').eq_ignore_ascii_case(name);
         self.marks.iter().map(|mark| mark.span).find(spells)
-    }
-
-    /// Whether a name must be the binder's own, since the text lacks it. A plan that was built by hand has no such name.
-    pub fn is_without(&self, name: &str) -> bool {
-        !self.text.is_empty() && self.find(name).is_none()
     }
 
     fn mark_at(&self, offset: usize) -> usize {

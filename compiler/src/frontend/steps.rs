@@ -97,7 +97,8 @@ fn formula(dag: &mut Dag, text: &str, types: &[String], result: Type, values: Ve
         Error::Invalid(problem) => lacking(problem.message),
         other => other,
     })?;
-    let node = instantiate(&bound.dag, bound.roots[0], &bound.variables.into_iter().zip(values).collect(), None, dag);
+    let values = bound.variables.iter().map(|&(column, at)| (column, values[at])).collect();
+    let node = instantiate(&bound.dag, bound.roots[0], &values, None, dag);
     match dag.type_of(node) {
         Some(ty) if ty != result => Err(Error::internal(format!("{text} is {ty}, not {result}"))),
         _ => Ok(node),

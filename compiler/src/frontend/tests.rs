@@ -66,7 +66,7 @@ fn bind(sql: &str) -> Plan {
 }
 
 /// Checks queries against their rows, which are sorted as text unless the plan orders them.
-fn check(cases: &[(&str, &str)]) {
+pub(super) fn check(cases: &[(&str, &str)]) {
     let answer = |sql: &str| {
         let plan = bind_sql(sql, &Tables).and_then(normalize).map_err(|error| error.to_string())?;
         let text = |row: Vec<Value>| {
@@ -86,7 +86,7 @@ fn check(cases: &[(&str, &str)]) {
 }
 
 /// Checks queries against their errors, each followed by the text that it points at.
-fn check_errors(cases: &[(&str, &str)]) {
+pub(super) fn check_errors(cases: &[(&str, &str)]) {
     compare(cases, |sql| {
         let problems = match bind_sql(sql, &Tables) {
             Ok(plan) => return plan.to_string(),
@@ -227,20 +227,6 @@ fn joins() {
 }
 
 #[test]
-fn natural_joins() {
-    check(&[
-        ("SELECT * FROM c NATURAL LEFT JOIN (SELECT y FROM b WHERE y < 0) t", "3 7 NULL; 4 8 NULL"),
-        ("SELECT * FROM (SELECT y FROM b WHERE y < 0) t NATURAL FULL JOIN c", "NULL 3 7; NULL 4 8"),
-        ("SELECT * FROM c NATURAL JOIN (SELECT 1 AS one) t", "3 7 1; 4 8 1"),
-        (
-            "SELECT * FROM (VALUES (1, 2, 3)) t(n, g, h) NATURAL JOIN (VALUES (1)) u(n) \
-             JOIN (VALUES (3, 4, 2)) c(h, m, g) USING (h, g)",
-            "3 2 1 4",
-        ),
-    ]);
-}
-
-#[test]
 fn sets_and_order() {
     check(&[
         ("SELECT k FROM a EXCEPT ALL SELECT k FROM b", "1; 2"),
@@ -281,17 +267,6 @@ fn a_set_operation_knows_whether_its_left_side_has_copies() {
 }
 
 #[test]
-fn a_position_means_its_select_item() {
-    let rows = "(VALUES (1, 10), (2, 10), (2, 30), (3, 10)) t(k, x)";
-    check(&[
-        ("SELECT k, z FROM c ORDER BY (2) DESC", "4 8; 3 7"),
-        (&format!("SELECT count(*) FROM (SELECT DISTINCT ON (2) k AS x, x AS y FROM {rows})"), "2"),
-        (&format!("SELECT DISTINCT ON (2) k AS x, x AS y FROM {rows} ORDER BY 2, 1"), "1 10; 2 30"),
-        (&format!("SELECT DISTINCT ON ((2)) k, x FROM {rows} ORDER BY 2, 1 DESC"), "3 10; 2 30"),
-    ]);
-}
-
-#[test]
 fn comments_end_where_postgresql_ends_them() {
     check(&[
         ("SELECT count(*) FROM a -- x\rWHERE k = 1", "1"),
@@ -300,53 +275,6 @@ fn comments_end_where_postgresql_ends_them() {
         ("SELECT 1 /*! + 1 */ + /*!\r*/ 2", "3"),
     ]);
     check_errors(&[("SELECT '\r', -- é\r prise\rFROM m", "unknown column `prise` (did you mean `price`?) @ prise")]);
-}
-
-#[test]
-fn a_name_means_the_nearest_query_that_has_it() {
-    check(&[
-        ("SELECT (SELECT count(*) FROM b JOIN c USING (k) WHERE k = 3) FROM a", "1; 1; 1; 1"),
-        ("SELECT (SELECT max(k) FROM b FULL JOIN c USING (k)) FROM a", "4; 4; 4; 4"),
-        ("SELECT (SELECT (SELECT k) FROM b JOIN c USING (k)) FROM a", "3; 3; 3; 3"),
-        ("SELECT (SELECT k) FROM b FULL JOIN c USING (k)", "2; 3; 4; NULL"),
-        ("SELECT z FROM b RIGHT JOIN c USING (k) WHERE EXISTS (SELECT 1 FROM m WHERE id = k - 2 AND id > 1)", "8"),
-        ("SELECT (SELECT (SELECT a.x) FROM (SELECT k FROM a) LIMIT 1) FROM a", "10; 20; 20; 30"),
-        ("SELECT (SELECT max(k + a.k) FROM (SELECT k FROM a)) FROM a", "3; 4; 4; NULL"),
-        ("SELECT (SELECT max(v) FROM c t, b JOIN LATERAL (SELECT t.k v) l ON true) FROM a t", "4; 4; 4; 4"),
-        ("SELECT (SELECT max(v) FROM c t, (b CROSS JOIN LATERAL (SELECT t.k v) l) j) FROM a t", "4; 4; 4; 4"),
-        ("SELECT (SELECT max(v) FROM c, LATERAL (SELECT k + x v) l) FROM a", "14; 24; 24; 34"),
-        ("SELECT (SELECT max(v) FROM c t, (SELECT t.k v) l) FROM a t", "1; 2; 2; NULL"),
-        ("SELECT (SELECT (SELECT t.k) FROM b t WHERE y = 0) + t.k FROM c t", "6; 7"),
-        ("SELECT (WITH t AS (SELECT a.x v) SELECT (SELECT v FROM t) FROM a u WHERE x = 30) FROM a", "10; 20; 20; 30"),
-    ]);
-    let ambiguous = "column `k` is ambiguous (put its table's name before it) @ k";
-    check_errors(&[
-        ("SELECT (SELECT count(*) FROM b, c WHERE k = 3) FROM a", ambiguous),
-        ("SELECT (SELECT (SELECT k) FROM b, c) FROM a", ambiguous),
-        (
-            "SELECT (WITH t AS (SELECT a.x v) SELECT (SELECT v FROM t) FROM a WHERE x = 30) FROM a",
-            "`a.x` in a CTE, where several enclosing queries have it \
-            (give their tables different aliases, and qualify the column) @ x",
-        ),
-    ]);
-}
-
-#[test]
-fn merged_keys_and_hidden_columns_are_not_ambiguous() {
-    check(&[
-        ("SELECT k, z FROM b JOIN c USING (k) JOIN b d USING (k) WHERE k = 3", "3 7"),
-        ("SELECT k FROM a FULL JOIN b USING (k) FULL JOIN c USING (k) WHERE k > 2 ORDER BY k DESC", "4; 3"),
-        (
-            "SELECT count(*) FROM a FULL JOIN b USING (k) FULL JOIN c USING (k) GROUP BY k HAVING k > 1 ORDER BY k",
-            "2; 1; 1",
-        ),
-        ("SELECT -z AS z FROM c ORDER BY c.z", "-7; -8"),
-        ("SELECT -z AS z FROM c ORDER BY c.z + 1 DESC, z", "-8; -7"),
-        ("SELECT sum(x) AS k FROM a GROUP BY a.k ORDER BY a.k", "10; 40; 30"),
-        ("SELECT -sum(x) AS x FROM a GROUP BY k ORDER BY max(a.x)", "-10; -40; -30"),
-        ("SELECT k + 1 AS k FROM c GROUP BY k + 1 ORDER BY (c.k + 1) * -1", "5; 4"),
-        ("SELECT c.k FROM b FULL JOIN c USING (k) WHERE k > 0 ORDER BY b.k", "NULL; 3; 4"),
-    ]);
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn bind(catalog: &dyn Catalog, read: impl FnOnce(&mut Builder) -> Result<Rows>) 
         let mut builder = Builder::new(catalog, &source);
         let bound = read(&mut builder).and_then(|rows| match rows.columns.is_empty() {
             true => lacking("a result without columns"),
-            false => translate::translate(&rows.plan, &Default::default(), &source),
+            false => translate::translate(&rows.plan, &source),
         });
         match bound {
             Err(Error::Unsupported(more)) => builder.refused.extend(more),

@@ -3,18 +3,18 @@
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
 use datafusion_expr::expr::SetQuantifier;
-use datafusion_expr::{BinaryExpr, Case, Expr, LogicalPlan, Operator};
+use datafusion_expr::{BinaryExpr, Case, Expr, Operator};
 use itertools::Itertools;
 
 use super::arithmetic::interval::{Term, may_be_interval};
-use super::scope::{Relation, Scope};
+use super::scope::Scope;
 use super::text::pattern::Dialect;
 use super::{Translator, Typed};
 use crate::Result;
-use crate::frontend::note::{INPUT_FIRST, Note, QUALIFIED};
+use crate::frontend::note::Note;
 use crate::node::{Arithmetic, Comparison, NodeId, Op, Scalar, Type, Value};
 
-fn comparison_of(operator: Operator) -> Option<Comparison> {
+pub(super) fn comparison_of(operator: Operator) -> Option<Comparison> {
     Some(match operator {
         Operator::Eq => Comparison::Equal,
         Operator::NotEq => Comparison::NotEqual,
@@ -34,13 +34,6 @@ impl Translator<'_> {
         let around = self.span;
         self.span = note.span.or(around);
         let value = match inner {
-            Expr::Column(column) if note.label == QUALIFIED => self.column(column, scope, true),
-            Expr::OuterReferenceColumn(_, column) if note.label == QUALIFIED => self.outer_column(column, true),
-            Expr::Column(column) if note.label == INPUT_FIRST => match scope.input_named(&column.name) {
-                Some(field) => self.read(field, false),
-                None => self.column(column, scope, false),
-            },
-            _ if let Some(column) = note.input_column() => self.column(&column, scope, true),
             // The binder drops a length and a zone from a cast's type. The label has the type as it was written.
             Expr::Cast(_) | Expr::TryCast(_) => {
                 self.expression(inner, scope).and_then(|value| self.as_written(value, &note.label))
@@ -72,8 +65,8 @@ impl Translator<'_> {
         let (test, negated) = match expression {
             _ if may_be_interval(expression) => return self.term(expression, scope).map(|term| self.value_of(term)),
             Expr::Alias(alias) => return self.expression(&alias.expr, scope),
-            Expr::Column(column) => return self.column(column, scope, false),
-            Expr::OuterReferenceColumn(_, column) => return self.outer_column(column, false),
+            Expr::Column(column) => return self.column(column, scope),
+            Expr::OuterReferenceColumn(_, column) => return self.outer_column(column),
             Expr::Literal(value, _) => return Ok(self.literal(value)),
             Expr::Placeholder(it) => return Ok(self.parameter(it.id.trim_start_matches('$'))),
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if matches!(op, Operator::And | Operator::Or) => {
@@ -139,7 +132,7 @@ impl Translator<'_> {
             Expr::Like(like) => (self.like(like, scope)?, like.negated),
             Expr::SimilarTo(like) => (self.similar_to(like, scope)?, like.negated),
             Expr::Exists(exists) => {
-                let relation = self.subquery(&exists.subquery.subquery, scope)?;
+                let relation = self.nested(&exists.subquery.subquery, scope)?;
                 (self.add_fallible(Op::Exists, [relation.node]), exists.negated)
             }
             Expr::InSubquery(it) => (self.any_row(&it.expr, Operator::Eq, &it.subquery.subquery, scope)?, it.negated),
@@ -209,32 +202,5 @@ impl Translator<'_> {
         });
         let (results, arrow) = self.unify(results)?;
         Ok(Typed { node: self.dag.add(Op::Case, conditions.into_iter().interleave(results)), arrow })
-    }
-
-    /// A query that may use the columns of `scope`.
-    pub(super) fn subquery(&mut self, plan: &LogicalPlan, scope: &Scope) -> Result<Relation> {
-        self.outer.push(scope.clone());
-        let around = self.span.take();
-        let relation = self.relation(plan);
-        self.span = around;
-        self.outer.pop();
-        relation
-    }
-
-    fn one_column(&mut self, plan: &LogicalPlan, scope: &Scope) -> Result<(Relation, Typed)> {
-        let relation = self.subquery(plan, scope)?;
-        let [field] = &relation.scope.fields[..] else { return self.invalid("the subquery must have one column") };
-        let value = self.read(field, false)?;
-        Ok((relation, value))
-    }
-
-    fn any_row(&mut self, left: &Expr, operator: Operator, plan: &LogicalPlan, scope: &Scope) -> Result<NodeId> {
-        let left = self.expression(left, scope)?;
-        let (relation, right) = self.one_column(plan, scope)?;
-        let Some(comparison) = comparison_of(operator) else {
-            return Ok(self.lacking(format!("ANY and ALL with the operator {operator}")).node);
-        };
-        let predicate = self.compare(comparison, left, right)?;
-        Ok(self.add_fallible(Op::AnyRow, [relation.node, predicate]))
     }
 }

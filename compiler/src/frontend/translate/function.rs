@@ -194,7 +194,13 @@ impl Translator<'_> {
                 let lost = self.dag.compare(loses, node, later);
                 defeats.push(self.dag.is_true(lost));
             }
-            let defeated = self.dag.or(defeats);
+            // IN reaches all its operands, where OR may not, so each subquery is joined once and for every later use.
+            let defeated = if at == 0 && nodes.iter().any(|&node| self.has_subquery(node)) {
+                defeats.insert(0, self.dag.literal(true));
+                self.dag.add(Op::InList, defeats)
+            } else {
+                self.dag.or(defeats)
+            };
             arms.extend([self.dag.not(defeated), node]);
         }
         arms.extend(nodes.last());

@@ -72,7 +72,7 @@ impl Translator<'_> {
         if columns.len() != aggregate.schema.fields().len() {
             return Err(Error::internal("an aggregate's columns do not match its schema"));
         }
-        for content in behind.iter_mut().flat_map(|field| [Some(&mut field.content), field.merged.as_mut()]).flatten() {
+        for content in behind.iter_mut().map(|field| &mut field.content) {
             match (key_columns.iter().position(|&key| Some(key) == content.column()), &mut *content) {
                 (Some(at), Content::Column(column, _)) => *column = columns[at].0,
                 _ => *content = Content::Ungrouped,

@@ -5,6 +5,7 @@ use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::expr::AggregateFunction;
 use datafusion_expr::{Expr, ident};
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::scope::{Content, Field, Relation};
 use super::{Translator, Typed};
@@ -18,7 +19,7 @@ fn has_subquery(expression: &Expr) -> bool {
 }
 
 /// What lies under the note that gives the call's span.
-fn unnoted(expression: &mut Expr) -> &mut Expr {
+fn under_span(expression: &mut Expr) -> &mut Expr {
     let has_span = Note::on(expression).is_some_and(|(note, _)| note.label.is_empty());
     match (has_span, expression) {
         (true, Expr::ScalarFunction(note)) => &mut note.args[0],
@@ -46,9 +47,12 @@ impl Translator<'_> {
             **filter = self.hoist(self.typed(condition), input);
             passes = Some(self.condition(filter, &input.scope)?);
         }
+        // A percentile has its key as an argument too.
+        let mut hoisted = FxHashMap::default();
         for (operand, value) in operands.into_iter().filter(|(operand, _)| has_subquery(operand)) {
             let node = passes.map_or(value.node, |passes| self.only_if(passes, value.node));
-            *unnoted(operand) = self.hoist(Typed { node, ..value }, input);
+            let column = hoisted.entry(node).or_insert_with(|| self.hoist(Typed { node, ..value }, input));
+            *under_span(operand) = column.clone();
         }
         Ok(())
     }
@@ -56,7 +60,7 @@ impl Translator<'_> {
     fn hoist(&mut self, value: Typed, input: &mut Relation) -> Expr {
         let name = format!("operand{HIDDEN}{}", input.scope.fields.len());
         let content = Content::Column(self.materialize(input, [(name.as_str(), value.clone())])[0], value.arrow);
-        input.scope.fields.push(Field { qualifier: None, name: name.clone(), content, merged: None, is_twin: false });
+        input.scope.fields.push(Field { qualifier: None, name: name.clone(), content });
         ident(name)
     }
 }

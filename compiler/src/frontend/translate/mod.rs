@@ -16,6 +16,7 @@ mod relation;
 mod scope;
 mod set;
 mod statistics;
+mod subquery;
 mod text;
 mod window;
 mod window_call;
@@ -25,11 +26,12 @@ use std::collections::BTreeMap;
 use arrow::datatypes::DataType;
 use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_expr::LogicalPlan;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 pub(super) use self::function::lacking_function;
 pub(super) use self::join::has_lateral;
 use self::scope::{Relation, Scope};
+use self::subquery::Recent;
 use super::note::{HIDDEN, Note};
 use super::source::Source;
 use crate::node::{Dag, NodeId, Op, OutputColumn, Plan, Scalar, Type};
@@ -63,19 +65,14 @@ struct Translator<'a> {
     outer: Vec<Scope>,
     /// The outermost of them whose columns have been used.
     outermost_used: usize,
-    /// The names of the query's CTEs.
-    ctes: &'a FxHashSet<String>,
-    /// How many queries enclose the use of the innermost CTE that is being translated.
-    cte_level: usize,
     /// The sub-plans that occur more than once, each with its translation once that is known.
     repeated: FxHashMap<LogicalPlan, Option<Relation>>,
-    /// The original of each name that the binder has numbered, as `k:1`, because a subquery repeats it.
-    numbered: FxHashMap<String, String>,
+    recent: Recent,
     parameters: BTreeMap<String, DataType>,
     unsupported: Vec<Diagnostic>,
 }
 
-pub(super) fn translate(plan: &LogicalPlan, ctes: &FxHashSet<String>, source: &Source) -> Result<Plan> {
+pub(super) fn translate(plan: &LogicalPlan, source: &Source) -> Result<Plan> {
     let repeated = repeated_plans(plan)?;
     let mut parameters = BTreeMap::new();
     // A later use of a parameter may give it the type that an earlier use lacked.
@@ -87,10 +84,8 @@ pub(super) fn translate(plan: &LogicalPlan, ctes: &FxHashSet<String>, source: &S
             span: None,
             outer: vec![],
             outermost_used: usize::MAX,
-            ctes,
-            cte_level: 0,
-            numbered: FxHashMap::default(),
             repeated: repeated.clone(),
+            recent: Recent::default(),
             parameters,
             unsupported: vec![],
         };
@@ -161,9 +156,8 @@ impl Translator<'_> {
     fn output(&mut self, plan: &LogicalPlan) -> Result<NodeId> {
         let mut relation = self.relation(plan)?;
         let fields = relation.scope.fields.clone();
-        let values = fields.iter().map(|field| self.read(field, false)).collect::<Result<Vec<_>>>()?;
-        let names: Vec<String> =
-            fields.iter().map(|field| shown(self.numbered.get(&field.name).unwrap_or(&field.name)).into()).collect();
+        let values = fields.iter().map(|field| self.read(field)).collect::<Result<Vec<_>>>()?;
+        let names: Vec<String> = fields.iter().map(|field| shown(&field.name).into()).collect();
         let ids = self.materialize(&mut relation, names.iter().map(String::as_str).zip(values.iter().cloned()));
         let output = |((column, name), Typed { arrow, .. })| OutputColumn {
             column,

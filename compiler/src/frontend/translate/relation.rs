@@ -55,23 +55,20 @@ impl Translator<'_> {
                 let predicate = self.condition(&filter.predicate, &input.scope)?;
                 Ok(Relation { node: self.dag.filter(input.node, [predicate]), ..input })
             }
-            LogicalPlan::SubqueryAlias(alias) => {
-                let around = self.cte_level;
-                if self.ctes.contains(alias.alias.table()) {
-                    self.cte_level = self.outer.len();
-                }
-                let input = self.relation(&alias.input);
-                self.cte_level = around;
-                Ok(input?.renamed(&alias.schema))
-            }
+            LogicalPlan::SubqueryAlias(alias) => Ok(self.relation(&alias.input)?.renamed(&alias.schema)),
             LogicalPlan::Subquery(subquery) => self.relation(&subquery.subquery),
             LogicalPlan::Join(join) => self.join(join, &Scope::default()),
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
             LogicalPlan::Distinct(Distinct::All(input)) => {
                 let Relation { node, mut scope, .. } = self.relation(input)?;
-                scope.fields.iter().try_for_each(|field| self.read(field, false).map(drop))?;
-                scope.behind.iter_mut().for_each(|field| field.content = Content::Ungrouped);
-                Ok(Relation { node: self.dag.aggregate(node, scope.columns(), []), scope, order: None })
+                scope.fields.iter().try_for_each(|field| self.read(field).map(drop))?;
+                let keys = scope.columns();
+                for field in
+                    scope.behind.iter_mut().filter(|it| it.content.column().is_none_or(|it| !keys.contains(&it)))
+                {
+                    field.content = Content::Ungrouped;
+                }
+                Ok(Relation { node: self.dag.aggregate(node, keys, []), scope, order: None })
             }
             LogicalPlan::Sort(sort) => self.sort(sort),
             LogicalPlan::Limit(limit) => self.limit(limit),
@@ -124,14 +121,7 @@ impl Translator<'_> {
     pub(super) fn project(&mut self, mut input: Relation, items: &[Expr], schema: &DFSchema) -> Result<Relation> {
         let (mut contents, mut values) = (vec![], vec![]);
         for (item, field) in items.iter().zip(schema.fields()) {
-            if let Some(column) = as_column(item)
-                && field.name().strip_prefix(&column.name).is_some_and(|rest| rest.starts_with(':'))
-                && self.source.is_without(field.name())
-            {
-                let original = self.numbered.get(&column.name).unwrap_or(&column.name).clone();
-                self.numbered.insert(field.name().clone(), original);
-            }
-            let named = as_column(item).and_then(|column| input.scope.find(column)).map(|field| field.meaning(false));
+            let named = as_column(item).and_then(|column| input.scope.find(column)).map(|field| &field.content);
             contents.push(named.filter(|content| **content != Content::Ungrouped).cloned());
             if contents.last() == Some(&None) {
                 values.push((field.name().as_str(), self.expression(item, &input.scope)?));

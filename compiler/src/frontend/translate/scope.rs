@@ -17,7 +17,7 @@ pub(super) struct Relation {
     pub order: Option<ColumnId>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Scope {
     /// As in the binder's schema.
     pub fields: Vec<Field>,
@@ -25,15 +25,11 @@ pub(super) struct Scope {
     pub behind: Vec<Field>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Field {
     pub qualifier: Option<TableReference>,
     pub name: String,
     pub content: Content,
-    /// What the bare name means, if that is the merged column of a `USING` join.
-    pub merged: Option<Content>,
-    /// Whether `USING` has made it one with an earlier field, so that it leaves the bare name unambiguous.
-    pub is_twin: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -57,7 +53,7 @@ pub(super) fn as_column(expression: &Expr) -> Option<&Column> {
 impl Relation {
     /// The same columns under the names of an alias.
     pub fn renamed(self, schema: &DFSchema) -> Self {
-        let scope = Scope::new(schema, self.scope.fields.iter().map(|field| field.meaning(false).clone()));
+        let scope = Scope::new(schema, self.scope.fields.iter().map(|field| field.content.clone()));
         Self { scope, ..self }
     }
 }
@@ -65,59 +61,30 @@ impl Relation {
 impl Scope {
     pub fn new(schema: &DFSchema, contents: impl IntoIterator<Item = Content>) -> Self {
         let field = |((qualifier, field), content): ((Option<&TableReference>, &arrow::datatypes::FieldRef), _)| {
-            Field { qualifier: qualifier.cloned(), name: field.name().clone(), content, merged: None, is_twin: false }
+            Field { qualifier: qualifier.cloned(), name: field.name().clone(), content }
         };
         Self { fields: schema.iter().zip(contents).map(field).collect(), behind: vec![] }
     }
 
-    pub fn position(&self, column: &Column) -> Option<usize> {
-        self.fields
-            .iter()
-            .position(|field| field.is(column, true))
-            .or_else(|| self.fields.iter().position(|field| field.is(column, false)))
-    }
-
     pub fn find(&self, column: &Column) -> Option<&Field> {
-        let visible = self.position(column).map(|at| &self.fields[at]);
-        visible.or_else(|| self.behind.iter().find(|field| field.is(column, false)))
-    }
-
-    fn is_ambiguous(&self, column: &Column) -> bool {
-        let fields = if self.position(column).is_some() { &self.fields } else { &self.behind };
-        let tables = fields.iter().filter(|field| field.is(column, false) && !field.is_twin).map(|it| &it.qualifier);
-        tables.clone().all(Option::is_some) && !tables.clone().all_equal()
-    }
-
-    /// A column of this name that the select list could have used.
-    pub fn input_named(&self, name: &str) -> Option<&Field> {
-        self.behind
-            .iter()
-            .find(|field| field.name == name && field.qualifier.is_some() && field.content != Content::Ungrouped)
+        let is_it = |field: &&Field| field.name == column.name && field.qualifier == column.relation;
+        let has_name = |field: &&Field| field.name == column.name && column.relation.is_none();
+        let exact = self.fields.iter().find(is_it);
+        exact.or_else(|| self.fields.iter().chain(&self.behind).find(|field| is_it(field) || has_name(field)))
     }
 
     /// The ids behind the fields, each once.
     pub fn columns(&self) -> Vec<ColumnId> {
-        let contents = self.fields.iter().flat_map(|field| [Some(&field.content), field.merged.as_ref()]).flatten();
-        contents.filter_map(Content::column).unique().collect()
+        self.fields.iter().filter_map(|field| field.content.column()).unique().collect()
     }
 
     pub fn rename(&mut self, renames: &[Rename]) {
         self.behind.clear();
-        for content in self.fields.iter_mut().flat_map(|it| [Some(&mut it.content), it.merged.as_mut()]).flatten() {
-            if let Content::Column(column, _) = content {
+        for field in &mut self.fields {
+            if let Content::Column(column, _) = &mut field.content {
                 *column = renames.iter().find(|rename| rename.from == *column).map_or(*column, |rename| rename.to);
             }
         }
-    }
-}
-
-impl Field {
-    fn is(&self, column: &Column, exactly: bool) -> bool {
-        self.name == column.name && (self.qualifier == column.relation || (!exactly && column.relation.is_none()))
-    }
-
-    pub fn meaning(&self, qualified: bool) -> &Content {
-        self.merged.as_ref().filter(|_| !qualified).unwrap_or(&self.content)
     }
 }
 
@@ -131,10 +98,10 @@ impl Content {
 }
 
 impl Translator<'_> {
-    pub(super) fn read(&mut self, field: &Field, qualified: bool) -> Result<Typed> {
+    pub(super) fn read(&mut self, field: &Field) -> Result<Typed> {
         let name = shown(&field.name);
         let problem = |message: String| Diagnostic::new(message).at(self.span.or_else(|| self.source.find(name)));
-        match field.meaning(qualified) {
+        match &field.content {
             Content::Column(column, arrow) => Ok(Typed { node: self.dag.column(*column), arrow: arrow.clone() }),
             Content::Opaque(arrow) => {
                 self.unsupported.push(problem(format!("column `{name}` of type {arrow}")));
@@ -146,33 +113,22 @@ impl Translator<'_> {
         }
     }
 
-    pub(super) fn column(&mut self, column: &Column, scope: &Scope, qualified: bool) -> Result<Typed> {
+    pub(super) fn column(&mut self, column: &Column, scope: &Scope) -> Result<Typed> {
         match scope.find(column) {
-            Some(field) => self.read(field, qualified),
-            None => self.outer_column(column, qualified),
+            Some(field) => self.read(field),
+            None => self.outer_column(column),
         }
     }
 
-    pub(super) fn outer_column(&mut self, column: &Column, qualified: bool) -> Result<Typed> {
+    pub(super) fn outer_column(&mut self, column: &Column) -> Result<Typed> {
         let mut scopes = self.outer.iter().enumerate().rev();
         let Some((level, field)) = scopes.find_map(|(level, scope)| Some((level, scope.find(column)?.clone()))) else {
-            self.span = self.source.find(&column.name).or(self.span);
-            return self.invalid(format!("column `{}` cannot be used here", column.flat_name()));
+            let name = shown(&column.name);
+            self.span = self.source.find(name).or(self.span);
+            return self.invalid(format!("column `{name}` cannot be used here"));
         };
-        // The binder inlines a CTE, and so loses which of the queries around its use are around its definition too.
-        if level < self.cte_level && scopes.any(|(_, scope)| scope.find(column).is_some()) {
-            let what = format!("`{}` in a CTE, where several enclosing queries have it", column.flat_name());
-            let problem =
-                Diagnostic::new(what).with_help("give their tables different aliases, and qualify the column");
-            self.unsupported.push(problem.at(self.span.or_else(|| self.source.find(&column.name))));
-        }
-        if self.outer[level].is_ambiguous(column) {
-            let problem = Diagnostic::new(format!("column `{}` is ambiguous", column.name));
-            let problem = problem.with_help("put its table's name before it");
-            return Err(Error::Invalid(problem.at(self.span.or_else(|| self.source.find(&column.name)))));
-        }
         self.outermost_used = self.outermost_used.min(level);
-        self.read(&field, qualified)
+        self.read(&field)
     }
 
     /// Another use of a shared relation, with new ids for the columns of its scope. Also gives those of `more`.

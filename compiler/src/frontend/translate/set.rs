@@ -67,7 +67,7 @@ impl Translator<'_> {
     /// the n-th copy of a row matches only the n-th copy on the other side.
     pub(super) fn intersect_or_except(&mut self, join: &Join) -> Result<Relation> {
         let mut sides = [self.relation(&join.left)?, self.relation(&join.right)?];
-        let left: Vec<_> = sides[0].scope.fields.iter().map(|field| self.read(field, false)).try_collect()?;
+        let left: Vec<_> = sides[0].scope.fields.iter().map(|field| self.read(field)).try_collect()?;
         let Aligned { mut sources, types } = self.align(&mut sides)?;
         let is_rounded = left.iter().zip(&types).any(|(own, to)| own.ty().is_exact() && to.is_floating());
         let scope = scope_of(&join.schema, &sources[0], types);
@@ -90,7 +90,7 @@ impl Translator<'_> {
     fn align(&mut self, inputs: &mut [Relation]) -> Result<Aligned> {
         let mut rows = vec![];
         for input in inputs.iter() {
-            let mut row: Vec<Typed> = input.scope.fields.iter().map(|field| self.read(field, false)).try_collect()?;
+            let mut row: Vec<Typed> = input.scope.fields.iter().map(|field| self.read(field)).try_collect()?;
             // A literal or a parameter in the select list takes its type from the other inputs.
             if self.dag[input.node].op == Op::Map {
                 for (column, value) in self.dag.definitions(self.dag[input.node].children[1]) {

@@ -64,6 +64,8 @@ const USES: &[&str] = &[
     "SELECT k, x FROM a WHERE x > 0 AND x >= (?)",
     "SELECT k, x FROM a WHERE (?) BETWEEN k AND x",
     "SELECT k, x, CASE WHEN k = 1 THEN nullif((?), 0) END, coalesce(x, nullif((?), 1)) FROM a",
+    "SELECT k, x, least(k, (?), x) FROM a WHERE coalesce((?), 1) > 0",
+    "SELECT DISTINCT ON (1) (?), k, x FROM a ORDER BY 1, 2, 3",
     "SELECT k, x FROM a WHERE (x IN (?)) BETWEEN (k > 0) AND (x > 1)",
     "SELECT k, sum((?)) FILTER (WHERE x > 0), avg((?)) FILTER (WHERE k > 0) FROM a GROUP BY ROLLUP (k)",
     "SELECT k, x FROM a WHERE EXISTS (?)",
@@ -191,10 +193,14 @@ fn a_value_that_is_used_twice_is_joined_once() {
 }
 
 #[test]
-fn subqueries_in_aggregates_are_not_copied() {
+fn nested_subqueries_are_not_copied() {
     for level in [
         "(SELECT var_pop(y + ?) FROM b t# WHERE t#.k < a.k)",
         "(SELECT median(y) FILTER (WHERE y > ?) FROM b t# WHERE t#.k < t@.k)",
+        "(SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY y + ?) FROM b t# WHERE t#.k < a.k)",
+        "(SELECT greatest(k, ?, y) FROM b t# WHERE t#.k = 2)",
+        "(SELECT DISTINCT ON (1) y + ? FROM b t# ORDER BY 1 LIMIT 1)",
+        "(SELECT max(y) OVER (ORDER BY y + ? RANGE 1 PRECEDING) FROM b t# ORDER BY 1 LIMIT 1)",
         "(SELECT corr(k, y + ?) OVER () FROM b t# WHERE t#.k = t@.k)",
         "(SELECT max(n) FROM (SELECT count(DISTINCT y + ?) n FROM b t# WHERE t#.k < a.k GROUP BY ROLLUP (k, y)))",
     ] {

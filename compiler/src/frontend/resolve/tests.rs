@@ -1,0 +1,143 @@
+//! What names mean. The `names` fuzzer tries their combinations.
+
+use crate::frontend::tests::{check, check_errors};
+
+#[test]
+fn natural_joins() {
+    check(&[
+        ("SELECT * FROM c NATURAL LEFT JOIN (SELECT y FROM b WHERE y < 0) t", "3 7 NULL; 4 8 NULL"),
+        ("SELECT * FROM (SELECT y FROM b WHERE y < 0) t NATURAL FULL JOIN c", "NULL 3 7; NULL 4 8"),
+        ("SELECT * FROM c NATURAL JOIN (SELECT 1 AS one) t", "3 7 1; 4 8 1"),
+        (
+            "SELECT * FROM (VALUES (1, 2, 3)) t(n, g, h) NATURAL JOIN (VALUES (1)) u(n) \
+             JOIN (VALUES (3, 4, 2)) c(h, m, g) USING (h, g)",
+            "3 2 1 4",
+        ),
+    ]);
+}
+
+#[test]
+fn a_position_means_its_select_item() {
+    let rows = "(VALUES (1, 10), (2, 10), (2, 30), (3, 10)) t(k, x)";
+    check(&[
+        ("SELECT k, z FROM c ORDER BY (2) DESC", "4 8; 3 7"),
+        (&format!("SELECT count(*) FROM (SELECT DISTINCT ON (2) k AS x, x AS y FROM {rows})"), "2"),
+        (&format!("SELECT DISTINCT ON (2) k AS x, x AS y FROM {rows} ORDER BY 2, 1"), "1 10; 2 30"),
+        (&format!("SELECT DISTINCT ON ((2)) k, x FROM {rows} ORDER BY 2, 1 DESC"), "3 10; 2 30"),
+    ]);
+}
+
+#[test]
+fn a_name_means_the_nearest_query_that_has_it() {
+    check(&[
+        ("SELECT (SELECT count(*) FROM b JOIN c USING (k) WHERE k = 3) FROM a", "1; 1; 1; 1"),
+        ("SELECT (SELECT max(k) FROM b FULL JOIN c USING (k)) FROM a", "4; 4; 4; 4"),
+        ("SELECT (SELECT (SELECT k) FROM b JOIN c USING (k)) FROM a", "3; 3; 3; 3"),
+        ("SELECT (SELECT k) FROM b FULL JOIN c USING (k)", "2; 3; 4; NULL"),
+        ("SELECT z FROM b RIGHT JOIN c USING (k) WHERE EXISTS (SELECT 1 FROM m WHERE id = k - 2 AND id > 1)", "8"),
+        ("SELECT (SELECT (SELECT a.x) FROM (SELECT k FROM a) LIMIT 1) FROM a", "10; 20; 20; 30"),
+        ("SELECT (SELECT max(k + a.k) FROM (SELECT k FROM a)) FROM a", "3; 4; 4; NULL"),
+        ("SELECT (SELECT max(v) FROM c t, b JOIN LATERAL (SELECT t.k v) l ON true) FROM a t", "4; 4; 4; 4"),
+        ("SELECT (SELECT max(v) FROM c t, (b CROSS JOIN LATERAL (SELECT t.k v) l) j) FROM a t", "4; 4; 4; 4"),
+        ("SELECT (SELECT max(v) FROM c, LATERAL (SELECT k + x v) l) FROM a", "14; 24; 24; 34"),
+        ("SELECT (SELECT max(v) FROM c t, (SELECT t.k v) l) FROM a t", "1; 2; 2; NULL"),
+        ("SELECT (SELECT (SELECT t.k) FROM b t WHERE y = 0) + t.k FROM c t", "6; 7"),
+        ("SELECT (WITH t AS (SELECT a.x v) SELECT (SELECT v FROM t) FROM a u WHERE x = 30) FROM a", "10; 20; 20; 30"),
+        ("SELECT (WITH t AS (SELECT a.x v) SELECT (SELECT v FROM t) FROM a WHERE x = 30) FROM a", "10; 20; 20; 30"),
+    ]);
+    let ambiguous = "column `k` is ambiguous (put its table's name before it) @ k";
+    check_errors(&[
+        ("SELECT (SELECT count(*) FROM b, c WHERE k = 3) FROM a", ambiguous),
+        ("SELECT (SELECT (SELECT k) FROM b, c) FROM a", ambiguous),
+    ]);
+}
+
+#[test]
+fn merged_keys_and_hidden_columns_are_not_ambiguous() {
+    check(&[
+        ("SELECT k, z FROM b JOIN c USING (k) JOIN b d USING (k) WHERE k = 3", "3 7"),
+        ("SELECT k FROM a FULL JOIN b USING (k) FULL JOIN c USING (k) WHERE k > 2 ORDER BY k DESC", "4; 3"),
+        (
+            "SELECT count(*) FROM a FULL JOIN b USING (k) FULL JOIN c USING (k) GROUP BY k HAVING k > 1 ORDER BY k",
+            "2; 1; 1",
+        ),
+        ("SELECT -z AS z FROM c ORDER BY c.z", "-7; -8"),
+        ("SELECT -z AS z FROM c ORDER BY c.z + 1 DESC, z", "-8; -7"),
+        ("SELECT sum(x) AS k FROM a GROUP BY a.k ORDER BY a.k", "10; 40; 30"),
+        ("SELECT -sum(x) AS x FROM a GROUP BY k ORDER BY max(a.x)", "-10; -40; -30"),
+        ("SELECT k + 1 AS k FROM c GROUP BY k + 1 ORDER BY (c.k + 1) * -1", "5; 4"),
+        ("SELECT c.k FROM b FULL JOIN c USING (k) WHERE k > 0 ORDER BY b.k", "NULL; 3; 4"),
+    ]);
+}
+
+#[test]
+fn a_star_stands_beside_anything() {
+    check(&[
+        ("SELECT *, -k AS k, c.* FROM c ORDER BY c.k DESC", "4 8 -4 4 8; 3 7 -3 3 7"),
+        ("SELECT b.*, * FROM b RIGHT JOIN c USING (k)", "3 0 3 0 7; NULL NULL 4 NULL 8"),
+        ("SELECT t.* FROM c, LATERAL (SELECT c.*, * FROM b WHERE b.k = c.k) t", "3 7 3 0"),
+        ("SELECT * EXCLUDE (b.k) REPLACE (y + z AS y) FROM b JOIN c ON b.k = c.k", "7 3 7"),
+        ("SELECT *, count(*) FROM c GROUP BY ROLLUP ((1, 2))", "3 7 1; 4 8 1; NULL NULL 2"),
+        ("SELECT * FROM b LEFT SEMI JOIN c USING (k)", "3 0"),
+    ]);
+}
+
+#[test]
+fn tables_columns_and_ctes_may_share_a_name() {
+    check(&[
+        ("SELECT (SELECT max(y) FROM b WHERE k = k.k) FROM c k", "0; NULL"),
+        ("SELECT z, k FROM c t(z, k)", "3 7; 4 8"),
+        ("SELECT n, z FROM c t(n)", "3 7; 4 8"),
+        ("WITH c AS (SELECT z FROM c) SELECT * FROM (WITH c AS (SELECT -z FROM c) SELECT * FROM c) t", "-7; -8"),
+        ("SELECT (SELECT sum(y) AS z FROM b HAVING z = 7) FROM c", "50; NULL"),
+        ("SELECT (SELECT row_number() OVER (ORDER BY y) AS z FROM b QUALIFY z = 2) FROM c", "2; 2"),
+    ]);
+}
+
+#[test]
+fn a_constant_item_is_no_position() {
+    check(&[
+        ("SELECT 2 AS n, count(*) FROM c GROUP BY n", "2 2"),
+        ("SELECT 5, count(*) FROM c GROUP BY 1", "5 2"),
+        ("SELECT 'all', count(*) FROM c WHERE k < 0 GROUP BY ALL", "'all' 0"),
+        ("SELECT (SELECT k) + 1, count(*) FROM c GROUP BY ALL", "4 1; 5 1"),
+        ("SELECT k + 1, count(*) FROM c GROUP BY ALL ORDER BY -(k + 1)", "5 1; 4 1"),
+    ]);
+}
+
+#[test]
+fn an_order_after_parentheses_keeps_the_one_within() {
+    let firsts = "SELECT DISTINCT ON (k) k, x FROM (VALUES (1, 10), (1, 30), (2, 20)) t(k, x) ORDER BY k, x DESC";
+    check(&[
+        (&format!("({firsts}) ORDER BY k"), "1 30; 2 20"),
+        ("(SELECT k FROM c) ORDER BY z DESC", "4; 3"),
+        ("(SELECT x FROM a ORDER BY x LIMIT 2) ORDER BY 2 - x", "20; 10"),
+    ]);
+}
+
+#[test]
+fn errors_show_the_names_that_the_user_wrote() {
+    let alias = "give each table an alias of its own";
+    check_errors(&[
+        ("SELECT b.x FROM a, b", "unknown column `b.x` (did you mean `a.x`?) @ b.x"),
+        ("SELECT b.k FROM (b JOIN c USING (k)) j", "unknown column `b.k` (did you mean `j.k`?) @ b.k"),
+        ("SELECT 1 FROM a, (SELECT x) t", "unknown column `x` @ x"),
+        ("SELECT n FROM a t(k, n) GROUP BY k", "column `t.n` must be in GROUP BY or in an aggregate @ n"),
+        (
+            "SELECT k n, x n FROM a ORDER BY n",
+            "`n` is ambiguous: several select items have it (write the item's position) @ n",
+        ),
+        ("SELECT k FROM a ORDER BY 2", "the key 2 is not the position of a select item @ 2"),
+        ("SELECT sum(x) s FROM a GROUP BY s", "a key of GROUP BY cannot have an aggregate or a window function @ s"),
+        ("SELECT 1 FROM a, a", &format!("FROM has two tables named `a` ({alias}) @ a")),
+        ("SELECT 1 FROM a JOIN b USING (x)", "the right side of the join has no column named `x` @ x"),
+        (
+            "SELECT 1 FROM a CROSS JOIN b NATURAL JOIN c",
+            "the left side of the join has several columns named `k` @ NATURAL",
+        ),
+        ("SELECT 1 FROM a t(p, q, r)", "`t` is given 3 names for 2 columns @ t"),
+        ("SELECT t.* FROM a", "FROM has no table `t` @ t"),
+        ("SELECT nested.part FROM m", "access to a part of a nested value @ nested.part"),
+        ("WITH t AS (SELECT 1), t AS (SELECT 2) SELECT 3", "WITH defines `t` twice @ t"),
+    ]);
+}
