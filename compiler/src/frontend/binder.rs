@@ -214,6 +214,9 @@ impl Context<'_> {
                 if let Some(name) = quoted("column \"", '"').filter(|_| first.contains("in the GROUP BY")) {
                     let name = name.strip_prefix(HIDDEN).and_then(|it| it.split_once('.')).map_or(name, |it| it.1);
                     Diagnostic::new(format!("column `{name}` must be in GROUP BY or in an aggregate"))
+                } else if first.starts_with("For SELECT DISTINCT") {
+                    span = span.or_else(|| source.find("order"));
+                    Diagnostic::new("after SELECT DISTINCT, ORDER BY can use only the select items")
                 } else if first.contains("non-boolean predicate") {
                     span = span.or_else(|| source.find("where"));
                     let ty = first.rsplit(' ').next().unwrap_or_default().to_lowercase();

@@ -156,7 +156,7 @@ impl Resolver<'_> {
         self.frame.item_rank = ItemRank::BeforeOuter;
         self.walk(&mut select.qualify)?;
         let relation;
-        (select.projection, relation) = items::finish(mem::take(&mut self.frame));
+        (select.projection, relation) = self.finish();
         Ok(relation)
     }
 

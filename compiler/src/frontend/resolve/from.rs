@@ -1,6 +1,5 @@
 //! The tables of `FROM`, their aliases, and the columns that their joins merge.
 
-use std::mem;
 use std::rc::Rc;
 
 use datafusion_sql::sqlparser::ast::{
@@ -46,7 +45,7 @@ pub(super) fn idents(name: &ObjectName) -> Vec<Ident> {
 
 impl Part {
     fn of(table: Table) -> Self {
-        Self { columns: table.columns.to_vec(), tables: vec![table] }
+        Self { columns: table.columns.clone(), tables: vec![table] }
     }
 
     /// The merged columns come first.
@@ -196,13 +195,13 @@ impl Resolver<'_> {
         let Relation { fields, height } = self.with_listed_names(relation, alias)?;
         let bound = self.bound_name(&name);
         alias.name = quoted(&bound);
-        let column = |field: &Field| Column {
+        let column = |(position, field): (usize, &Field)| Column {
             name: field.name.clone(),
-            origins: vec![Origin { table: bound.clone(), field: field.bound.clone() }],
+            origins: vec![Origin { table: bound.clone(), fields: fields.clone(), position }],
         };
-        let columns = fields.iter().map(column).collect();
+        let columns = fields.iter().enumerate().map(column).collect();
         self.frame.height = self.frame.height.max(height);
-        self.frame.parts.push(Part::of(Table { name, path, bound: Some(bound), columns }));
+        self.frame.parts.push(Part::of(Table { name, path, columns }));
         Ok(())
     }
 
@@ -219,7 +218,7 @@ impl Resolver<'_> {
     fn named_relation(&mut self, name: &mut ObjectName) -> Result<(Relation, Vec<Name>)> {
         let mut parts = idents(name);
         if let [only] = &parts[..]
-            && let Some(cte) = self.matching(only, &self.ctes)?.pop()
+            && let Some(cte) = self.ctes.iter().rfind(|cte| cte.name == Name::of(only))
         {
             *name = vec![Ident { span: only.span, ..quoted(&cte.bound) }].into();
             return Ok((cte.relation.clone(), vec![cte.name.clone()]));
@@ -273,12 +272,11 @@ impl Resolver<'_> {
 
     /// The alias hides the tables within, and the binder never sees it.
     fn rename_join(&mut self, alias: &TableAlias) -> Result<()> {
-        let Part { tables, mut columns } = self.last_part()?;
+        let Part { tables, columns } = self.last_part()?;
         self.check_distinct(tables.iter())?;
         let names = self.renamed(columns.iter().map(|column| &column.name), alias)?;
-        let column = |(column, name): (&mut Column, _)| Column { name, origins: mem::take(&mut column.origins) };
-        let columns = columns.iter_mut().zip(names).map(column).collect();
-        self.frame.parts.push(Part::of(Table { name: Name::of(&alias.name), path: vec![], bound: None, columns }));
+        let columns = columns.into_iter().zip(names).map(|(column, name)| Column { name, ..column }).collect();
+        self.frame.parts.push(Part::of(Table { name: Name::of(&alias.name), path: vec![], columns }));
         Ok(())
     }
 }

@@ -1,16 +1,16 @@
 //! The select list, with its `*` written out.
 
 use std::mem;
-use std::rc::Rc;
 
 use datafusion_sql::sqlparser::ast::{
     ExcludeSelectItem, Expr, Ident, ObjectName, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::from::idents;
 use super::lookup::name_in;
-use super::scope::{Column, Field, Frame, Item, Name, Reach, Relation};
+use super::scope::{Column, Field, Frame, Item, Name, Origin, Reach, Relation};
 use super::{Resolver, quoted};
 use crate::frontend::syntax::{bare, normalized, unwrapped};
 use crate::{Diagnostic, Error, Result};
@@ -20,8 +20,6 @@ struct Star {
     columns: Vec<Column>,
     /// How many queries further out they are.
     distance: usize,
-    /// The bound name of the query's own table whose columns these are, if they are all of one.
-    table: Option<Rc<str>>,
 }
 
 impl Resolver<'_> {
@@ -41,6 +39,9 @@ impl Resolver<'_> {
                 other => return Err(Error::Unsupported(vec![Diagnostic::new(format!("the select item `{other}`"))])),
             }
         }
+        if self.frame.items.is_empty() {
+            return Err(Error::Invalid(Diagnostic::new("the select list has no columns").at(self.source.find("*"))));
+        }
         Ok(())
     }
 
@@ -59,8 +60,7 @@ impl Resolver<'_> {
         if self.frame.parts.is_empty() {
             return Err(Error::Invalid(Diagnostic::new("`*` needs a FROM").at(self.source.find("*"))));
         }
-        let table = self.frame.tables().exactly_one().ok().and_then(|table| table.bound.clone());
-        Ok(Star { columns: self.frame.columns().cloned().collect(), distance: 0, table })
+        Ok(Star { columns: self.frame.columns().cloned().collect(), distance: 0 })
     }
 
     fn columns_of(&self, table: &ObjectName) -> Result<Star> {
@@ -69,7 +69,7 @@ impl Resolver<'_> {
             let problem = Diagnostic::new(format!("FROM has no table `{}`", parts.iter().map(normalized).join(".")));
             return Err(Error::Invalid(problem.at(parts.last().and_then(|name| self.source.span(name.span)))));
         };
-        Ok(Star { columns: table.columns.to_vec(), distance, table: table.bound.clone().filter(|_| distance == 0) })
+        Ok(Star { columns: table.columns.clone(), distance })
     }
 
     /// The columns of a `*` that one of its options names.
@@ -84,7 +84,7 @@ impl Resolver<'_> {
     }
 
     fn wildcard(&mut self, star: Star, options: WildcardAdditionalOptions) -> Result<()> {
-        let Star { mut columns, distance, table } = star;
+        let Star { mut columns, distance } = star;
         let mut excluded = match options.opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => vec![idents(&name)],
             Some(ExcludeSelectItem::Multiple(names)) => names.iter().map(idents).collect(),
@@ -92,21 +92,15 @@ impl Resolver<'_> {
         };
         let excepted = options.opt_except.into_iter().flat_map(|it| [vec![it.first_element], it.additional_elements]);
         excluded.extend(excepted.flatten().map(|name| vec![name]));
-        for parts in &excluded {
-            let chosen = self.chosen(&columns, parts)?;
-            columns.retain(|column| !chosen.contains(column));
-        }
-        if columns.is_empty() {
-            return Err(Error::Invalid(Diagnostic::new("`*` stands for no columns").at(self.source.find("*"))));
-        }
+        let excluded: Vec<_> = excluded.iter().map(|parts| self.chosen(&columns, parts)).flatten_ok().try_collect()?;
+        columns.retain(|column| !excluded.contains(column));
         let mut replaced = vec![];
         for item in options.opt_replace.into_iter().flat_map(|it| it.items) {
             let chosen = self.chosen(&columns, &[item.column_name])?;
             replaced.extend(chosen.into_iter().map(|column| (column, item.expr.clone())));
         }
-        // The binder reads the whole plan for each listed item, so it is left one `*` that cannot go wrong.
-        let is_first = self.frame.items.iter().all(|item| item.starred.is_none());
-        let starred = table.filter(|_| is_first && excluded.is_empty() && replaced.is_empty());
+        let mut taken: FxHashSet<_> = self.frame.items.iter().map(|item| item.field.bound.clone()).collect();
+        let reach = if distance == 0 { Reach::OneRow } else { Reach::Nothing };
         let place = Ident { span: options.wildcard_token.0.span, ..quoted("") };
         for column in columns {
             if let Some((_, value)) = replaced.iter().find(|(chosen, _)| *chosen == column) {
@@ -114,29 +108,47 @@ impl Resolver<'_> {
                 continue;
             }
             let value = self.read(&column, distance, [&place, &place]);
-            match (&starred, &column.origins[..]) {
-                (Some(table), [origin]) => {
-                    let field = Field { name: column.name, bound: origin.field.clone() };
-                    self.frame.items.push(Item { field, value, reach: Reach::OneRow, starred: Some(table.clone()) });
+            match &column.origins[..] {
+                // The binder reads the whole plan for each listed item, so what can keep its name is left to a `*`.
+                [origin]
+                    if distance == 0
+                        && origin.field().name == column.name
+                        && taken.insert(origin.field().bound.clone()) =>
+                {
+                    let (field, starred) = (origin.field().clone(), Some(origin.clone()));
+                    self.frame.items.push(Item { field, value, reach, starred });
                 }
-                _ => self.add_item(column.name, value, if distance == 0 { Reach::OneRow } else { Reach::Nothing }),
+                _ => self.add_item(column.name, value, reach),
             }
         }
         Ok(())
     }
-}
 
-/// The select list as the binder is to see it, and its columns.
-pub(super) fn finish(frame: Frame) -> (Vec<SelectItem>, Relation) {
-    let fields = frame.items.iter().map(|item| item.field.clone()).collect();
-    let mut has_star = false;
-    let written = |Item { field, value, starred, .. }| match starred {
-        None => Some(SelectItem::ExprWithAlias { expr: value, alias: quoted(&field.bound) }),
-        Some(_) if mem::replace(&mut has_star, true) => None,
-        Some(table) => {
-            let table = SelectItemQualifiedWildcardKind::ObjectName(vec![quoted(&table)].into());
-            Some(SelectItem::QualifiedWildcard(table, WildcardAdditionalOptions::default()))
+    /// The select list as the binder is to see it, and its columns. It empties the frame.
+    pub(super) fn finish(&mut self) -> (Vec<SelectItem>, Relation) {
+        let Frame { items, height, .. } = mem::take(&mut self.frame);
+        let fields = items.iter().map(|item| item.field.clone()).collect();
+        let (mut items, mut written) = (items.into_iter().peekable(), vec![]);
+        while let Some(Item { field, value, starred, .. }) = items.next() {
+            let Some(first) = starred else {
+                written.push(SelectItem::ExprWithAlias { expr: value, alias: quoted(&field.bound) });
+                continue;
+            };
+            let mut left_out = vec![];
+            for (position, field) in first.fields.iter().enumerate().filter(|(at, _)| *at != first.position) {
+                let is_next = |item: &Item| item.starred.as_ref() == Some(&Origin { position, ..first.clone() });
+                if position < first.position || items.next_if(is_next).is_none() {
+                    self.used.insert(field.bound.clone());
+                    left_out.push(vec![quoted(&field.bound)].into());
+                }
+            }
+            let table = SelectItemQualifiedWildcardKind::ObjectName(vec![quoted(&first.table)].into());
+            let opt_exclude = Some(ExcludeSelectItem::Multiple(left_out));
+            written.push(SelectItem::QualifiedWildcard(
+                table,
+                WildcardAdditionalOptions { opt_exclude, ..Default::default() },
+            ));
         }
-    };
-    (frame.items.into_iter().filter_map(written).collect(), Relation { fields, height: frame.height + 1 })
+        (written, Relation { fields, height: height + 1 })
+    }
 }

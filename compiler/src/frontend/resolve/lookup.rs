@@ -6,7 +6,7 @@ use datafusion_sql::sqlparser::ast::{Expr, Ident};
 use itertools::Itertools;
 
 use super::scope::{Column, Frame, Item, ItemRank, Name, Origin, Table};
-use super::{Cte, Resolver, quoted};
+use super::{Resolver, quoted};
 use crate::frontend::binder::{ambiguous_column, suggest};
 use crate::frontend::scalar_syntax::{PART_OF_NESTED, call};
 use crate::frontend::syntax::normalized;
@@ -24,12 +24,6 @@ pub(super) trait Named {
 impl Named for Name {
     fn name(&self) -> &Name {
         self
-    }
-}
-
-impl Named for Cte {
-    fn name(&self) -> &Name {
-        &self.name
     }
 }
 
@@ -140,7 +134,7 @@ impl Resolver<'_> {
     pub(super) fn column_named(&self, table: &[Ident], name: &Ident) -> Result<Option<(&Column, usize)>> {
         if !table.is_empty() {
             let Some((table, distance)) = self.table_named(table)? else { return Ok(None) };
-            return Ok(self.column_among(name, &*table.columns)?.map(|column| (column, distance)));
+            return Ok(self.column_among(name, &table.columns)?.map(|column| (column, distance)));
         }
         for (distance, frame) in self.frames().enumerate() {
             if let Some(column) = self.column_among(name, frame.columns())? {
@@ -176,7 +170,7 @@ impl Resolver<'_> {
 
     /// A column's value, which takes the place in the text from one identifier to another.
     pub(super) fn read(&mut self, column: &Column, distance: usize, [first, last]: [&Ident; 2]) -> Expr {
-        self.used.extend(column.origins.iter().map(|origin| origin.field.clone()));
+        self.used.extend(column.origins.iter().map(|origin| origin.field().bound.clone()));
         match self.outer.len().checked_sub(distance).and_then(|at| self.outer.get_mut(at)) {
             Some(frame) => {
                 frame.reads += 1;
@@ -184,9 +178,9 @@ impl Resolver<'_> {
             }
             None => self.frame.reads += 1,
         }
-        let value = |Origin { table, field }: &Origin| {
+        let value = |origin: &Origin| {
             let part = |bound: &str, place: &Ident| Ident { span: place.span, ..quoted(bound) };
-            Expr::CompoundIdentifier(vec![part(table, first), part(field, last)])
+            Expr::CompoundIdentifier(vec![part(&origin.table, first), part(&origin.field().bound, last)])
         };
         column.origins.iter().map(value).exactly_one().unwrap_or_else(|values| call("coalesce", values))
     }

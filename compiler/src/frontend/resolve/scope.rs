@@ -58,11 +58,25 @@ pub(super) struct Relation {
     pub height: usize,
 }
 
-/// The bound names of a table in `FROM`, and of one of its fields.
-#[derive(Clone, PartialEq)]
+/// A field of a table in `FROM`.
+#[derive(Clone)]
 pub(super) struct Origin {
+    /// Its bound name.
     pub table: Rc<str>,
-    pub field: Rc<str>,
+    pub fields: Rc<[Field]>,
+    pub position: usize,
+}
+
+impl Origin {
+    pub fn field(&self) -> &Field {
+        &self.fields[self.position]
+    }
+}
+
+impl PartialEq for Origin {
+    fn eq(&self, other: &Self) -> bool {
+        self.position == other.position && self.table == other.table
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -76,9 +90,7 @@ pub(super) struct Table {
     pub name: Name,
     /// What is before the name, as in `sales.orders`, in lower case.
     pub path: Vec<String>,
-    /// A join under an alias has none.
-    pub bound: Option<Rc<str>>,
-    pub columns: Rc<[Column]>,
+    pub columns: Vec<Column>,
 }
 
 /// What a table or a join shows.
@@ -92,8 +104,8 @@ pub(super) struct Item {
     pub field: Field,
     pub value: Expr,
     pub reach: Reach,
-    /// The bound name of a table, if the binder is given that table's `*` in place of the item.
-    pub starred: Option<Rc<str>>,
+    /// What it is, if the binder is given it as part of that table's `*`.
+    pub starred: Option<Origin>,
 }
 
 /// What an expression takes from its query's tables.

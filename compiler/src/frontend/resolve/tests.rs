@@ -78,6 +78,8 @@ fn a_star_stands_beside_anything() {
         ("SELECT t.* FROM c, LATERAL (SELECT c.*, * FROM b WHERE b.k = c.k) t", "3 7 3 0"),
         ("SELECT * EXCLUDE (b.k) REPLACE (y + z AS y) FROM b JOIN c ON b.k = c.k", "7 3 7"),
         ("SELECT *, count(*) FROM c GROUP BY ROLLUP ((1, 2))", "3 7 1; 4 8 1; NULL NULL 2"),
+        ("SELECT b.* EXCLUDE (k, y), * EXCLUDE (k, k) FROM b JOIN c USING (k)", "0 7"),
+        ("SELECT * FROM (VALUES (1, 2, 3, 4)) t(p, q, r, s) JOIN (VALUES (3, 2)) u(r, q) USING (r, q)", "3 2 1 4"),
         ("SELECT * FROM b LEFT SEMI JOIN c USING (k)", "3 0"),
     ]);
 }
@@ -87,11 +89,19 @@ fn tables_columns_and_ctes_may_share_a_name() {
     check(&[
         ("SELECT (SELECT max(y) FROM b WHERE k = k.k) FROM c k", "0; NULL"),
         ("SELECT z, k FROM c t(z, k)", "3 7; 4 8"),
+        (r#"WITH "C" AS (SELECT 1 z) SELECT z FROM c"#, "7; 8"),
         ("SELECT n, z FROM c t(n)", "3 7; 4 8"),
         ("WITH c AS (SELECT z FROM c) SELECT * FROM (WITH c AS (SELECT -z FROM c) SELECT * FROM c) t", "-7; -8"),
         ("SELECT (SELECT sum(y) AS z FROM b HAVING z = 7) FROM c", "50; NULL"),
         ("SELECT (SELECT row_number() OVER (ORDER BY y) AS z FROM b QUALIFY z = 2) FROM c", "2; 2"),
     ]);
+}
+
+#[test]
+fn a_merged_column_has_the_type_of_the_side_that_gives_it() {
+    let query =
+        |kind: &str| format!("SELECT k / 2 FROM (SELECT * FROM (SELECT 3 k) t {kind} JOIN (SELECT 3e0 k) u USING (k))");
+    check(&[(&query("INNER"), "1"), (&query("LEFT"), "1"), (&query("RIGHT"), "1.5"), (&query("FULL"), "1.5")]);
 }
 
 #[test]
@@ -136,6 +146,11 @@ fn errors_show_the_names_that_the_user_wrote() {
             "the left side of the join has several columns named `k` @ NATURAL",
         ),
         ("SELECT 1 FROM a t(p, q, r)", "`t` is given 3 names for 2 columns @ t"),
+        (
+            "SELECT DISTINCT k FROM a ORDER BY x",
+            "after SELECT DISTINCT, ORDER BY can use only the select items @ ORDER",
+        ),
+        ("SELECT * EXCLUDE (k, x) FROM a", "the select list has no columns @ *"),
         ("SELECT t.* FROM a", "FROM has no table `t` @ t"),
         ("SELECT nested.part FROM m", "access to a part of a nested value @ nested.part"),
         ("WITH t AS (SELECT 1), t AS (SELECT 2) SELECT 3", "WITH defines `t` twice @ t"),
