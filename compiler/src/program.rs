@@ -14,6 +14,12 @@ use crate::pruning::Pruning;
 /// failures, which missing rows may have caused. Code `n` below it means `Program::failures[n - 1]`.
 pub const HALT_TO_GROW: u32 = 1 << 31;
 
+/// The halt code that the host raises, for a cancellation or a deadline.
+pub const HALT_CANCELLED: u32 = u32::MAX;
+
+/// About the most blocks that a device runs at once.
+pub const FULL_GRID_BLOCKS: u64 = 1024;
+
 /// The parameter that holds the time at which a run starts, in microseconds. No `$name` can be spelled so.
 pub const CLOCK_PARAMETER: &str = "now()";
 
@@ -92,6 +98,8 @@ pub enum Argument {
     ChunkStart,
     HaltFlag,
     Counter(AllocationId),
+    /// The address of a second `u64` of the allocation, which is zero when the launch starts.
+    LaunchCounter(AllocationId),
     Capacity(AllocationId),
     Lane(AllocationId, usize),
     /// The number of this merge pass.
@@ -145,6 +153,9 @@ pub enum Capacity {
         items: u64,
         most: u64,
     },
+    /// A guess at the bytes that the threads of one launch share out. Fewer threads need fewer. The counter stays zero
+    /// unless they wanted more than there were.
+    Scratch(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The `planfuse` crate as an application uses it.
 
 mod analysis;
+mod built_strings;
 mod files;
 mod frames;
 mod parameters;
@@ -34,8 +35,16 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         ),
     ];
     for device in devices {
-        for (name, test) in
-            [analysis::TESTS, files::TESTS, frames::TESTS, parameters::TESTS, sessions::TESTS, shapes::TESTS].concat()
+        for (name, test) in [
+            analysis::TESTS,
+            built_strings::TESTS,
+            files::TESTS,
+            frames::TESTS,
+            parameters::TESTS,
+            sessions::TESTS,
+            shapes::TESTS,
+        ]
+        .concat()
         {
             trials.push(device.trial(&format!("library::{name}"), test));
         }

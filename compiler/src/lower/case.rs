@@ -57,13 +57,15 @@ impl Lowerer<'_> {
     /// Each comes [`packed`].
     fn for_each_character(&mut self, text: &View, visit: impl FnOnce(&mut Self, Expr)) {
         let at = self.variable("next", position(0));
-        self.repeat(|k| {
-            k.leave_if(at.at_least(&text.len));
-            let word = k.bind("word", text.bytes.word_at(&at).to(Prim::U32));
-            let len = k.bind("character_len", character_len(&(&word & 0xFF)));
-            let character = k.bind("character", word & (position(u32::MAX) >> (position(32) - &len * 8)));
-            visit(k, character);
-            k.set(&at, at.get() + len);
+        self.in_slices(&text.len, |k, _, end| {
+            k.repeat(|k| {
+                k.leave_if(at.at_least(end));
+                let word = k.bind("word", text.bytes.word_at(&at).to(Prim::U32));
+                let len = k.bind("character_len", character_len(&(&word & 0xFF)));
+                let character = k.bind("character", word & (position(u32::MAX) >> (position(32) - &len * 8)));
+                visit(k, character);
+                k.set(&at, at.get() + len);
+            })
         });
     }
 }

@@ -1,28 +1,12 @@
-//! Searching, trimming and rebuilding text. In UTF-8 a match of bytes is a match of whole characters.
+//! Splitting, trimming and rebuilding text.
 
 use super::lowerer::Lowerer;
-use super::strings::{begins_character, bytes_equal, character_len, copy_bytes, count_characters, position};
+use super::search::NOT_FOUND;
+use super::strings::{begins_character, character_len, position};
 use super::value::{Data, Val, View};
 use crate::kernel::{Build, Expr, Prim};
 use crate::node::NodeId;
 use crate::program::FailureKind;
-
-/// Past the end of any string.
-const NOWHERE: u32 = u32::MAX;
-
-/// The first byte from `from` on at which the part occurs.
-fn find(k: &mut impl Build, text: &View, part: &View, from: &Expr) -> Expr {
-    let arguments =
-        [("text", &text.bytes), ("len", &text.len), ("part", &part.bytes), ("part_len", &part.len), ("from", from)];
-    k.call("find_part", arguments, |k, [text, len, part, part_len, from]| {
-        k.return_if(part_len.above(&len), position(NOWHERE));
-        k.stride("at", from, len - &part_len + 1, 1, |k, at| {
-            let is_equal = bytes_equal(k, &text.offset(&at), &part, &part_len);
-            k.return_if(is_equal, at);
-        });
-        position(NOWHERE)
-    })
-}
 
 impl Lowerer<'_> {
     /// Gives `visit` the start and the length of each part between separators, and whether it is the last.
@@ -30,12 +14,13 @@ impl Lowerer<'_> {
         let from = self.variable("from", position(0));
         self.repeat(|k| {
             let start = k.bind("start", from.get());
-            let found = find(k, text, separator, &separator.len.equals(0).select(&position(NOWHERE), &start));
-            let is_last = k.bind("is_last", found.equals(i128::from(NOWHERE)));
-            let len = k.bind("part_len", found.lesser(&text.len) - &start);
+            let after = k.skip_past(&text.bytes, &start, &text.len, separator);
+            let (is_last, cancelled) = (k.bind("is_last", after.equals(NOT_FOUND)), k.is_cancelled());
+            k.leave_if(cancelled);
+            let len = k.bind("part_len", is_last.select(&text.len, &after - &separator.len) - &start);
             visit(k, start, len, is_last.clone());
             k.leave_if(is_last);
-            k.set(&from, found + &separator.len);
+            k.set(&from, after);
         });
     }
 
@@ -47,10 +32,11 @@ impl Lowerer<'_> {
 
     pub fn position(&mut self, text: NodeId, part: NodeId) -> Val {
         let ((text, text_valid), (part, part_valid)) = (self.string(text), self.string(part));
-        let found = find(self, &text, &part, &position(0));
-        let is_found = self.bind("is_found", found.not_equals(i128::from(NOWHERE)));
-        let before = count_characters(self, &text.bytes, &is_found.select(&found, 0));
-        Val::number(before + is_found.to(Prim::U32), text_valid & part_valid)
+        let after = self.skip_past(&text.bytes, &position(0), &text.len, &part);
+        let is_found = self.bind("is_found", after.not_equals(NOT_FOUND));
+        let start = self.bind("start", is_found.select(&(after - &part.len), 0));
+        let before = self.count_characters(&text.bytes, &start);
+        Val::number(before + (is_found | part.len.equals(0)).to(Prim::U32), text_valid & part_valid)
     }
 
     pub fn trim(&mut self, text: NodeId, set: NodeId, at_start: bool, at_end: bool) -> Val {
@@ -59,9 +45,9 @@ impl Lowerer<'_> {
         // Leaves the loop unless the character at this byte is to go, and gives its length.
         let drop_or_leave = |k: &mut Self, at: &Expr| {
             let len = k.bind("character_len", character_len(&text.bytes.at(at)));
-            let found =
-                find(k, &set, &View { bytes: text.bytes.offset(at), len: len.clone(), transient: true }, &position(0));
-            k.leave_if(found.equals(i128::from(NOWHERE)));
+            let character = View { bytes: text.bytes.offset(at), len: len.clone(), ..text.clone() };
+            let after = k.skip_past(&set.bytes, &position(0), &set.len, &character);
+            k.leave_if(after.equals(NOT_FOUND));
             len
         };
         if at_start {
@@ -122,8 +108,8 @@ impl Lowerer<'_> {
         self.build_checked(node, &len, valid, |k, to| {
             let written = k.variable("written", position(0));
             k.for_each_part(&text, &old, |k, start, len, is_last| {
-                copy_bytes(k, &to.offset(&written), &text.bytes.offset(start), &len);
-                k.when(!is_last, |k| copy_bytes(k, &to.offset(written.get() + &len), &new.bytes, &new.len));
+                k.copy_bytes(&to.offset(&written), &text.bytes.offset(start), &len);
+                k.when(!is_last, |k| k.copy_bytes(&to.offset(written.get() + &len), &new.bytes, &new.len));
                 k.set(&written, written.get() + len + &new.len);
             });
         })
@@ -133,23 +119,26 @@ impl Lowerer<'_> {
         let children = &self.known.dag[node].children;
         let ((text, text_valid), (times, times_valid)) = (self.string(children[0]), self.bounded(children[1]));
         // A failed row's count may lie far past its range, and a call for more room outranks the failure.
-        let most = self.number("most_times", Prim::I64, times.range.max.clamp(0, i128::from(NOWHERE)));
+        let most = self.number("most_times", Prim::I64, times.range.max.clamp(0, i128::from(u32::MAX)));
         let times = times.value.to(Prim::I64).greater(0).lesser(most).to(Prim::U64);
         let (len, valid) =
             (self.bind("new_len", times * text.len.to(Prim::U64)), self.bind("all_valid", text_valid & times_valid));
         self.build_checked(node, &len, valid, |k, to| {
-            k.stride("at", position(0), len.to(Prim::U32), 1, |k, at| k.store(to, &at, text.bytes.at(&at % &text.len)));
+            k.for_each_byte(&len.to(Prim::U32), |k, at| k.store(to, &at, text.bytes.at(&at % &text.len)));
         })
     }
 
     pub fn reverse(&mut self, text: NodeId) -> Val {
         let (text, valid) = self.string(text);
         let reversed = self.build_string(&text.len, |k, to| {
-            k.stride("start", position(0), &text.len, 1, |k, start| {
+            k.for_each_byte(&text.len, |k, start| {
                 let first = k.bind("first", text.bytes.at(&start));
                 k.when(begins_character(&first), |k| {
                     let len = k.bind("character_len", character_len(&first).lesser(&text.len - &start));
-                    copy_bytes(k, &to.offset(&text.len - &start - &len), &text.bytes.offset(&start), &len);
+                    let place = k.bind("place", &text.len - &start - &len);
+                    k.stride("byte", position(0), len, 1, |k, byte| {
+                        k.store(to, &place + &byte, text.bytes.at(&start + &byte));
+                    });
                 });
             });
         });

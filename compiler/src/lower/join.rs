@@ -201,7 +201,7 @@ impl<'a> JoinLayout<'a> {
                 let marked = k.get(marks, &next.row);
                 k.leave_if(marked);
             }
-            self.yield_match(k, mode, &next, rest);
+            k.freeing_strings(|k| self.yield_match(k, mode, &next, rest));
         });
     }
 
@@ -230,7 +230,7 @@ impl<'a> JoinLayout<'a> {
     /// Leaves the current row as it was.
     fn passes_residual(&self, k: &mut Lowerer<'a>, row: &Expr) -> Expr {
         let mut passes = Expr::bool(true);
-        k.scope(|k| {
+        k.freeing_strings(|k| {
             self.payload.attach(k, &passes, row);
             passes = k.test_all(&self.table.residual);
         });

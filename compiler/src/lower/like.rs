@@ -2,14 +2,13 @@
 
 mod regex;
 
+use super::cancel::{BYTES_PER_POLL, reads_cancelled};
 use super::lowerer::Lowerer;
+use super::search::{NOT_FOUND, SHORT_PART};
 use super::strings::{bytes_equal, skip_characters};
 use super::value::{Val, View};
-use crate::kernel::{Build, Builder, Expr, Prim, Unary};
+use crate::kernel::{Build, Builder, Expr, Prim};
 use crate::node::{NodeId, Op, Scalar, Value};
-
-const EACH_BYTE: i128 = 0x0101_0101_0101_0101;
-const NOT_FOUND: i128 = u32::MAX as i128;
 
 impl Lowerer<'_> {
     pub fn like(&mut self, text: NodeId, pattern: NodeId) -> Val {
@@ -20,8 +19,11 @@ impl Lowerer<'_> {
             return Val::number(self.has_pieces(&text, &pieces), valid);
         }
         let (pattern, pattern_valid) = self.string(pattern);
+        let cancelled = self.count_bytes(&text.len.greater(&pattern.len));
+        let [len, size] = [&text.len, &pattern.len].map(|len| (!&cancelled).select(len, 0));
+        let halt = self.halt_flag();
         let arguments =
-            [("text", &text.bytes), ("len", &text.len), ("pattern", &pattern.bytes), ("size", &pattern.len)];
+            [("text", &text.bytes), ("len", &len), ("pattern", &pattern.bytes), ("size", &size), ("halt", &halt)];
         Val::number(self.call("like", arguments, interpret), valid & pattern_valid)
     }
 
@@ -50,15 +52,9 @@ impl Lowerer<'_> {
             bytes_equal(k, &text.bytes.offset(&end), &piece.bytes, &piece.len)
         });
         for piece in between {
+            let search = if piece.len() <= SHORT_PART { Self::skip_past_short } else { Self::skip_past };
             step(piece, &|k, piece| {
-                let arguments = [
-                    ("text", &text.bytes),
-                    ("from", &from),
-                    ("end", &end),
-                    ("piece", &piece.bytes),
-                    ("size", &piece.len),
-                ];
-                let after = k.call("skip_past", arguments, skip_past);
+                let after = search(k, &text.bytes, &from, &end, &piece);
                 k.set(&from, &after);
                 after.not_equals(NOT_FOUND)
             });
@@ -82,38 +78,19 @@ fn plain_pieces(pattern: &[u8]) -> Option<Vec<Vec<u8>>> {
     Some(pieces)
 }
 
-/// The position after the piece's first occurrence in `from..end`. Tries eight positions at once, by looking for
-/// its first and last bytes the right distance apart.
-fn skip_past(k: &mut Builder, [text, from, end, piece, size]: [Expr; 5]) -> Expr {
-    let not_found = Expr::int(Prim::U32, NOT_FOUND);
-    k.return_if((&from + &size).above(&end), not_found.clone());
-    let (last_byte, starts) = (k.bind("last_byte", &size - 1), k.bind("starts", end - &size + 1));
-    let firsts = k.bind("firsts", piece.at(0).to(Prim::U64) * EACH_BYTE);
-    let lasts = k.bind("lasts", piece.at(&last_byte).to(Prim::U64) * EACH_BYTE);
-    k.stride("at", from, &starts, 8, |k, at| {
-        let differ = k.bind("differ", (text.word_at(&at) ^ &firsts) | (text.word_at(&at + &last_byte) ^ &lasts));
-        // The top bit of each zero byte, and perhaps of some bytes after it.
-        let candidates = k.variable("candidates", (&differ - EACH_BYTE) & !&differ & (EACH_BYTE << 7));
-        k.repeat(|k| {
-            k.leave_if(candidates.equals(0));
-            let start = k.bind("start", &at + candidates.unary(Unary::TrailingZeros).to(Prim::U32) / 8);
-            k.return_if(start.at_least(&starts), not_found.clone());
-            let equal = bytes_equal(k, &text.offset(&start), &piece, &size);
-            k.return_if(equal, start + &size);
-            k.set(&candidates, candidates.get() & (candidates.get() - 1));
-        });
-    });
-    not_found
-}
-
 /// Matches greedily. On a mismatch it goes back to the last `%`, which takes one more character.
-fn interpret(k: &mut Builder, [text, len, pattern, size]: [Expr; 4]) -> Expr {
+fn interpret(k: &mut Builder, [text, len, pattern, size, halt]: [Expr; 5]) -> Expr {
     let (zero, one) = (Expr::zero(Prim::U32), Expr::int(Prim::U32, 1));
-    let [at, step, retry_at, retry_step] =
-        ["at", "step", "retry_at", "retry_step"].map(|name| k.variable(name, zero.clone()));
+    let [at, step, retry_at, retry_step, turns] =
+        ["at", "step", "retry_at", "retry_step", "turns"].map(|name| k.variable(name, zero.clone()));
     let is = |byte: &Expr, symbol: u8| byte.equals(i128::from(symbol));
     k.repeat(|k| {
         k.leave_if(at.at_least(&len));
+        k.set(&turns, turns.get() + 1);
+        k.when((turns.get() % BYTES_PER_POLL).equals(0), |k| {
+            let cancelled = reads_cancelled(k, halt);
+            k.return_if(cancelled, Expr::bool(false));
+        });
         let advanced = k.variable("advanced", step.below(&size));
         k.when(advanced.get(), |k| {
             let symbol = k.bind("symbol", pattern.at(&step));

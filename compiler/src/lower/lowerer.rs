@@ -6,9 +6,11 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::Layout;
+use super::cancel::Poll;
 use super::join::JoinLayout;
 use super::memory::{Arena, Tile};
 use super::row::Row;
+use super::scratch::Scratch;
 use crate::kernel::{
     Atomic, Build, Builder, Effect, Expr, ExprKind, Prim, Space, Special, Stmt, Target, Ty, VarKind, Variable,
 };
@@ -34,6 +36,8 @@ pub(super) struct Lowerer<'a> {
     pub layouts: Vec<Layout<'a>>,
     pub allocations: Vec<Allocation>,
     pub arena: Arena,
+    pub scratch: Scratch,
+    pub poll: Option<Poll>,
     pub row: Row<'a>,
     pub tile: Option<Tile>,
     pub tallies: Vec<AllocationId>,
@@ -78,6 +82,8 @@ impl<'a> Lowerer<'a> {
             layouts: vec![],
             allocations: vec![],
             arena: Arena::default(),
+            scratch: Scratch::default(),
+            poll: None,
             row: Row::default(),
             tile: None,
             tallies: vec![],
@@ -111,8 +117,9 @@ impl<'a> Lowerer<'a> {
         work: Work,
         items_per_block: u64,
     ) -> Result<()> {
+        self.finish_scratch(threads);
         let Draft { builder, mut arguments, written, spilled, prologue, .. } = mem::take(&mut self.draft);
-        self.row = Row::default();
+        (self.row, self.poll) = (Row::default(), None);
         if arguments.len() > MOST_ARGUMENTS {
             let needed = arguments.len();
             return Err(Error::Limit(format!(
@@ -226,7 +233,7 @@ impl<'a> Lowerer<'a> {
         result
     }
 
-    fn halt_flag(&mut self) -> Expr {
+    pub fn halt_flag(&mut self) -> Expr {
         let flag = self.argument("halt", Ty::Ptr(Prim::U32), Argument::HaltFlag);
         self.writable(flag)
     }

@@ -55,7 +55,7 @@ pub(super) struct Tile {
 }
 
 impl Lowerer<'_> {
-    fn allocate(&mut self, capacity: Capacity) -> Room {
+    pub fn allocate(&mut self, capacity: Capacity) -> Room {
         self.allocations.push(Allocation { capacity, lanes: vec![], lasts: false, spare: 0 });
         Room { id: AllocationId(self.allocations.len() - 1), slots_per_item: 1, zeroed: false }
     }

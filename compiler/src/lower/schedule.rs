@@ -138,7 +138,7 @@ impl Schedule {
                     k.note_passed(step)
                 }
             });
-            run_tests(k, &self.steps, sink);
+            k.freeing_strings(|k| run_tests(k, &self.steps, sink));
         });
     }
 

@@ -1,6 +1,7 @@
 //! Strings. They are read a word at a time, which the padding after every buffer of text makes safe.
 
 use super::arithmetic::{Bounded, Guard};
+use super::cancel::BYTES_PER_POLL;
 use super::lowerer::Lowerer;
 use super::value::{Data, Val, View};
 use crate::kernel::{Binary, Build, Builder, Expr, Prim, Ty, Unary};
@@ -52,20 +53,6 @@ pub(super) fn skip_characters(k: &mut impl Build, bytes: &Expr, len: &Expr, from
     })
 }
 
-pub(super) fn count_characters(k: &mut impl Build, bytes: &Expr, len: &Expr) -> Expr {
-    k.call("count_characters", [("bytes", bytes), ("len", len)], |k, [bytes, len]| {
-        let count = k.variable("count", position(0));
-        k.stride("at", position(0), len, 1, |k, at| {
-            k.set(&count, count.get() + begins_character(&bytes.at(at)).to(Prim::U32));
-        });
-        count.get()
-    })
-}
-
-pub(super) fn copy_bytes(k: &mut impl Build, to: &Expr, from: &Expr, len: &Expr) {
-    k.stride("at", position(0), len, 1, |k, at| k.store(to, &at, from.at(&at)));
-}
-
 /// The bytes of the character that starts with this one.
 pub(super) fn character_len(first: &Expr) -> Expr {
     [0xC0, 0xE0, 0xF0]
@@ -114,36 +101,59 @@ impl Lowerer<'_> {
         });
     }
 
-    /// A new string in the arena, which `fill` writes. It is empty if there was no room, and the run starts again.
-    pub fn build_string(&mut self, len: &Expr, fill: impl FnOnce(&mut Self, &Expr)) -> View {
-        let bytes = self.variable("built", Expr::zero(Ty::Ptr(Prim::U8)));
-        let built_len = self.variable("built_len", position(0));
-        self.when(len.above(0), |k| {
-            k.take_from_arena(len, |k, address| {
-                fill(k, &address);
-                k.set(&bytes, address);
-                k.set(&built_len, len);
-            });
-        });
-        View { bytes: bytes.get(), len: built_len.get(), transient: false }
+    pub fn copy_bytes(&mut self, to: &Expr, from: &Expr, len: &Expr) {
+        let (to, from) = (self.bind("to", to.clone()), self.bind("from", from.clone()));
+        self.for_each_byte(len, |k, at| k.store(&to, &at, from.at(&at)));
     }
 
-    /// The same string, copied if it would not outlive its chunk.
+    pub fn count_characters(&mut self, bytes: &Expr, len: &Expr) -> Expr {
+        let count = self.variable("characters", position(0));
+        self.for_each_byte(len, |k, at| k.set(&count, count.get() + begins_character(&bytes.at(at)).to(Prim::U32)));
+        count.get()
+    }
+
+    /// As [`skip_characters`], in slices if the count may be large.
+    fn skip_up_to(&mut self, text: &View, from: &Expr, count: &Expr, range: Range) -> Expr {
+        if range.max <= BYTES_PER_POLL {
+            return skip_characters(self, &text.bytes, &text.len, from, count);
+        }
+        let at = self.variable("after_skipped", from.clone());
+        self.in_slices(&count.lesser(&text.len), |k, start, end| {
+            let next = skip_characters(k, &text.bytes, &text.len, &at, &(end - start));
+            k.set(&at, next);
+        });
+        at.get()
+    }
+
+    /// The same string, copied to the arena unless it lasts as long as the run. It is empty if there was no room, and
+    /// the run starts again.
     pub fn make_lasting(&mut self, view: View) -> View {
-        if view.transient { self.build_string(&view.len, |k, to| k.copy_words(to, &view)) } else { view }
+        if !view.transient {
+            return view;
+        }
+        let (bytes, len) =
+            (self.variable("copied", Expr::zero(Ty::Ptr(Prim::U8))), self.variable("copied_len", position(0)));
+        self.when(view.len.above(0), |k| {
+            k.take_from_arena(&view.len, |k, address| {
+                k.copy_words(&address, &view);
+                k.set(&bytes, address);
+                k.set(&len, &view.len);
+            });
+        });
+        View { bytes: bytes.get(), len: len.get(), transient: false }
     }
 
     pub fn concat(&mut self, node: NodeId) -> Val {
         let (mut parts, mut valid, mut total) = (vec![], Expr::bool(true), Expr::zero(Prim::U64));
         for &child in &self.known.dag[node].children {
-            let (part, part_valid) = self.print_to_stack(child).unwrap_or_else(|| self.string(child));
+            let (part, part_valid) = self.string(child);
             valid = self.bind("all_valid", valid & part_valid);
             let end = self.bind("end", &total + part.len.to(Prim::U64));
             parts.push((std::mem::replace(&mut total, end), part));
         }
         self.build_checked(node, &total, valid, |k, to| {
             for (start, part) in &parts {
-                copy_bytes(k, &to.offset(start), &part.bytes, &part.len);
+                k.copy_bytes(&to.offset(start), &part.bytes, &part.len);
             }
         })
     }
@@ -161,7 +171,7 @@ impl Lowerer<'_> {
         if function == Function::OctetLength {
             return Val::number(text.len, valid);
         }
-        Val::number(count_characters(self, &text.bytes, &text.len), valid)
+        Val::number(self.count_characters(&text.bytes, &text.len), valid)
     }
 
     pub fn substring(&mut self, node: NodeId) -> Val {
@@ -172,7 +182,7 @@ impl Lowerer<'_> {
         let guard = Guard { node, kind: FailureKind::NegativeLength, valid: self.bind("all_valid", valid) };
 
         let skipped = self.bind("skipped", characters_before(&start));
-        let from = skip_characters(self, &text.bytes, &text.len, &position(0), &skipped);
+        let from = self.skip_up_to(&text, &position(0), &skipped, start.range);
         let mut to = text.len.clone();
         if let Some((count, _)) = count {
             if count.range.min < 0 {
@@ -180,7 +190,7 @@ impl Lowerer<'_> {
             }
             let end = self.exactly(&guard, &start, Binary::Add, &count);
             let kept = self.bind("kept", characters_before(&end).greater(&skipped) - &skipped);
-            to = skip_characters(self, &text.bytes, &text.len, &from, &kept);
+            to = self.skip_up_to(&text, &from, &kept, count.range);
         }
         Val { data: Data::View(View { bytes: text.bytes.offset(&from), len: to - from, ..text }), valid: guard.valid }
     }

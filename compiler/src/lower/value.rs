@@ -29,7 +29,7 @@ pub(super) struct View {
     pub bytes: Expr,
     /// A `U32`.
     pub len: Expr,
-    /// The bytes may lie in a chunk, which is gone by the next launch.
+    /// The bytes may lie in a chunk or in scratch memory, and so be gone by the next row.
     pub transient: bool,
 }
 

@@ -11,6 +11,7 @@ use planfuse_compiler::storage::TEXT_PADDING;
 
 use super::layout::{Lanes, aligned};
 use super::metrics::Metrics;
+use super::scratch::Scratch;
 use super::{Executable, Trace, wait};
 use crate::context::Range;
 use crate::device::{Interrupt, Memory, Region};
@@ -26,7 +27,8 @@ const STATUS_STRIDE: u64 = 128;
 
 pub(super) struct Attempt<'a> {
     executable: &'a Executable,
-    capacities: &'a [u64],
+    capacities: Vec<u64>,
+    scratch: Option<Scratch>,
     context: &'a ExecutionContext,
     kept: &'a BTreeMap<TableId, Chunk>,
     trace: Option<&'a Trace>,
@@ -93,8 +95,10 @@ impl<'a> Attempt<'a> {
     ) -> Result<Self> {
         let Site { context, stress, .. } = site;
         let (program, queue) = (&executable.choice.program, context.queue());
+        let mut capacities = capacities.to_vec();
+        let scratch = Scratch::fit(program, &mut capacities, context);
         let lanes =
-            program.allocations.iter().zip(capacities).map(|(it, &capacity)| Lanes::new(it, capacity)).collect_vec();
+            program.allocations.iter().zip(&capacities).map(|(it, &capacity)| Lanes::new(it, capacity)).collect_vec();
         let mut places = lanes.iter().map(|_| Place::Nowhere).collect_vec();
         let mut bytes = aligned((lanes.len() as u64 + 1) * STATUS_STRIDE);
         let mut share = |allocations: &mut dyn Iterator<Item = usize>| {
@@ -113,6 +117,7 @@ impl<'a> Attempt<'a> {
         Ok(Self {
             executable,
             capacities,
+            scratch,
             context,
             kept,
             trace: None,
@@ -148,7 +153,8 @@ impl<'a> Attempt<'a> {
         }
         let _range = Range::new("wait for the result");
         let returned = self.read_status(self.returned)?;
-        let (halt, counters) = self.status(&returned);
+        let (halt, mut counters) = self.status(&returned);
+        self.scratch.into_iter().for_each(|scratch| scratch.report(&mut counters));
         let resident =
             self.executable.resident.values().chain(self.kept.values()).flat_map(|whole| whole.columns.values());
         let resident_bytes = resident.map(|column| column.bytes()).sum();
@@ -229,6 +235,12 @@ impl<'a> Attempt<'a> {
             self.input_bytes.update(|sum| sum + bytes);
             let arguments: Vec<u64> = launch.arguments.iter().map(|it| self.resolve(it, chunk, pass)).try_collect()?;
             let (kernel, blocks) = (&self.executable.kernels[position], items.div_ceil(launch.items_per_block).max(1));
+            let blocks = self.scratch.map_or(blocks, |scratch| scratch.blocks(launch, blocks));
+            for (argument, &address) in launch.arguments.iter().zip(&arguments) {
+                if matches!(argument, Argument::LaunchCounter(_)) {
+                    queue.zero(Region { address, bytes: size_of::<u64>() })?;
+                }
+            }
             let work = || self.interruptibly(|interrupt| queue.launch(kernel, blocks, &arguments, interrupt));
             self.trace.map_or_else(work, |trace| trace.time(position, bytes, queue, work))
         };
@@ -304,6 +316,7 @@ impl<'a> Attempt<'a> {
             Argument::ChunkStart => chunk.map(|(_, chunk)| chunk.start),
             Argument::HaltFlag => Some(self.shared.address()),
             Argument::Counter(AllocationId(at)) => Some(self.shared.address() + (at as u64 + 1) * STATUS_STRIDE),
+            Argument::LaunchCounter(id) => Some(self.resolve(&Argument::Counter(id), chunk, pass)? + 8),
             Argument::Capacity(AllocationId(at)) => Some(self.capacities[at]),
             Argument::Lane(AllocationId(at), lane) => match &self.places[at] {
                 Place::Nowhere => None,

@@ -33,7 +33,10 @@ impl Capacities {
     /// With other parameters, what earlier runs needed is a guess too.
     pub fn first(&self) -> Vec<u64> {
         match &*self.needed.lock() {
-            Some(needed) => self.each(|at, _| room_for(&self.allocations[at], needed[at])),
+            Some(needed) => self.each(|at, _| match self.allocations[at].capacity {
+                Capacity::Scratch(_) => needed[at],
+                _ => room_for(&self.allocations[at], needed[at]),
+            }),
             None => self.each(|_, guess| guess),
         }
     }
@@ -63,6 +66,7 @@ impl Capacities {
         let items = self.allocations.iter().enumerate().map(|(at, allocation)| match allocation.capacity {
             Capacity::Exact(items) => items,
             Capacity::Guess { items, most } => choose(at, items).min(most),
+            Capacity::Scratch(bytes) => choose(at, bytes),
         });
         items.map(|items| items.max(1).next_multiple_of(ROW_PADDING)).collect()
     }

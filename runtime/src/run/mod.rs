@@ -7,6 +7,7 @@ mod failure;
 mod layout;
 mod metrics;
 mod result;
+mod scratch;
 mod stream;
 mod trace;
 

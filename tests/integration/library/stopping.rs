@@ -7,7 +7,12 @@ use planfuse::CancellationToken;
 
 use super::*;
 
-tests![cancellation_stops_a_cross_join, a_deadline_stops_a_cross_join, the_memory_limit_is_kept];
+tests![
+    cancellation_stops_a_cross_join,
+    a_deadline_stops_a_cross_join,
+    a_deadline_stops_one_long_row,
+    the_memory_limit_is_kept
+];
 
 const SOON: Duration = Duration::from_millis(200);
 
@@ -44,6 +49,27 @@ fn cancellation_stops_a_cross_join(context: &ExecutionContext) -> Outcome {
 
 fn a_deadline_stops_a_cross_join(context: &ExecutionContext) -> Outcome {
     stop_a_cross_join(context, || context.clone().with_timeout(SOON), "past its deadline")
+}
+
+/// At the large size each of these would take many minutes.
+fn a_deadline_stops_one_long_row(context: &ExecutionContext) -> Outcome {
+    let session = session();
+    session.register("t", numbers([1]))?;
+    let half = "repeat('a', n * $size)";
+    let (text, part) = ("repeat('a', n * $size * 8)", format!("{half} || 'b' || {half}"));
+    for (call, small_answer) in [
+        (format!("strpos({text}, {part})"), "0"),
+        (format!("length(replace({text}, {part}, ''))"), "8"),
+        (format!("length(split_part({text}, {part}, 1))"), "8"),
+        (format!("{text} LIKE '%' || {part} || '%'"), "false"),
+        (format!("length(ltrim({text}, repeat('b', n * $size * 8) || 'a'))"), "0"),
+    ] {
+        let query = session.sql(&format!("SELECT {call} FROM t"))?;
+        assert_eq!(answer(&query.bind("size", 1), context)?, small_answer);
+        assert_fails(answer(&query.bind("size", 1_000_000), &context.clone().with_timeout(SOON)), "past its deadline");
+        assert_eq!(answer(&query.bind("size", 1), context)?, small_answer);
+    }
+    Ok(())
 }
 
 fn the_memory_limit_is_kept(context: &ExecutionContext) -> Outcome {

@@ -1,12 +1,12 @@
-//! Numbers, dates and timestamps as text. They are written on the thread's stack, since their length comes last.
+//! Numbers, dates and timestamps as text. Their length is known last, so each is given room for the longest.
 
 use super::powers::Layout;
 use super::print_float::print_float;
-use crate::kernel::{Build, Expr, Operand, Prim, Space, Variable};
+use crate::kernel::{Build, Expr, Operand, Prim, Variable};
 use crate::lower::calendar::civil::civil;
 use crate::lower::lowerer::Lowerer;
-use crate::lower::strings::{copy_bytes, position};
-use crate::lower::value::{Data, Val, View, wider};
+use crate::lower::strings::position;
+use crate::lower::value::{Data, Val, wider};
 use crate::node::{Function, NodeId, Op};
 
 /// Room for any value, whatever its bits are.
@@ -102,39 +102,34 @@ pub(super) fn count_digits(k: &mut impl Build, number: &Expr) -> Expr {
 
 impl Lowerer<'_> {
     pub fn print(&mut self, node: NodeId) -> Val {
-        let Some((text, valid)) = self.print_to_stack(node) else { unreachable!("the node prints nothing") };
-        let copy = self.build_string(&text.len, |k, to| copy_bytes(k, to, &text.bytes, &text.len));
-        Val { data: Data::View(copy), valid }
-    }
-
-    /// The text, if the node prints one. It is fit only to be copied, by bytes and in this block.
-    pub fn print_to_stack(&mut self, node: NodeId) -> Option<(View, Expr)> {
         let least = match self.known.dag[node].op {
-            Op::Call(Function::Print, _) => 1,
             Op::Call(Function::PadDigits(digits), _) => digits.min(38).into(),
-            _ => return None,
+            _ => 1,
         };
         let children = &self.known.dag[node].children;
         let (ty, value) = (self.known.expression(children[0]).ty, self.evaluate(children[0]));
         let offset = children.get(1).map(|&offset| self.evaluate(offset));
         let valid = self.bind("printable", offset.iter().fold(value.valid.clone(), |valid, it| valid & &it.valid));
-        let stack = self.array("printed", Prim::U8, LONGEST, Space::Private);
-        let out = Writer::new(self, stack);
-        self.when(valid.clone(), |k| match ty.per_day() {
-            Some(per_day) => k.write_moment(&out, children[0], per_day.into(), offset.as_ref().map(Val::scalar)),
-            None if ty.is_float() => {
-                let (layout, powers) = (Layout::of(ty), k.powers_of_ten());
-                let bits = value.scalar().reinterpret(layout.prim.unsigned()).to(Prim::U64);
-                let arguments = [("to", &out.to), ("bits", &bits), ("powers", &powers)];
-                let len = k.call(&format!("print_{ty}"), arguments, |k, arguments| print_float(k, arguments, layout));
-                k.set(&out.len, len);
+        let text = self.build_string_within(&valid.select(&position(LONGEST), 0), |k, to| {
+            let out = Writer::new(k, to.clone());
+            match ty.per_day() {
+                Some(per_day) => k.write_moment(&out, children[0], per_day.into(), offset.as_ref().map(Val::scalar)),
+                None if ty.is_float() => {
+                    let (layout, powers) = (Layout::of(ty), k.powers_of_ten());
+                    let bits = value.scalar().reinterpret(layout.prim.unsigned()).to(Prim::U64);
+                    let arguments = [("to", &out.to), ("bits", &bits), ("powers", &powers)];
+                    let len =
+                        k.call(&format!("print_{ty}"), arguments, |k, arguments| print_float(k, arguments, layout));
+                    k.set(&out.len, len);
+                }
+                None => {
+                    let size = out.sign(k, &value.scalar().to(wider(value.scalar().prim(), Prim::I32)), "");
+                    out.digits(k, &size, least, i128::from(ty.scale()));
+                }
             }
-            None => {
-                let size = out.sign(k, &value.scalar().to(wider(value.scalar().prim(), Prim::I32)), "");
-                out.digits(k, &size, least, i128::from(ty.scale()));
-            }
+            out.len.get()
         });
-        Some((View { bytes: out.to, len: out.len.get(), transient: true }, valid))
+        Val { data: Data::View(text), valid }
     }
 
     fn write_moment(&mut self, out: &Writer, moment: NodeId, per_day: i128, offset: Option<&Expr>) {

@@ -1,8 +1,7 @@
 //! Regular expressions. The automaton is an argument, so all patterns share a kernel.
 
-use crate::kernel::{Automaton, Build, Builder, Expr, Prim, Ty};
+use crate::kernel::{Automaton, Build, Expr, Prim, Ty};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::strings::position;
 use crate::lower::value::Val;
 use crate::node::NodeId;
 
@@ -18,19 +17,17 @@ impl Lowerer<'_> {
         let columns = self.constant_bytes("byte_columns", &automaton.columns);
         let steps = self.constant_bytes("steps", &steps).reinterpret(Ty::Ptr(Prim::U16));
         let width = self.number("width", Prim::U32, automaton.width as u64);
-        let arguments =
-            [("text", &text.bytes), ("len", &text.len), ("columns", &columns), ("steps", &steps), ("width", &width)];
-        Val::number(self.call("has_match", arguments, has_match), valid)
+        let state = self.variable("state", Expr::int(Prim::U32, START));
+        let step = |column: Expr| steps.at((state.get() - START) * &width + column).to(Prim::U32);
+        // The states below the start are final.
+        self.in_slices(&text.len, |k, start, end| {
+            k.stride("at", start, end, 1, |k, at| {
+                k.set(&state, step(columns.at(text.bytes.at(at).to(Prim::U32)).to(Prim::U32)));
+                k.leave_if(state.below(START));
+            });
+            k.leave_if(state.below(START));
+        });
+        self.when(state.at_least(START), |k| k.set(&state, step(&width - 1)));
+        Val::number(state.equals(i128::from(Automaton::ACCEPTED)), valid)
     }
-}
-
-fn has_match(k: &mut Builder, [text, len, columns, steps, width]: [Expr; 5]) -> Expr {
-    let state = k.variable("state", Expr::int(Prim::U32, START));
-    let step = |column: Expr| steps.at((state.get() - START) * &width + column).to(Prim::U32);
-    let accepts = |state: &Expr| state.equals(i128::from(Automaton::ACCEPTED));
-    k.stride("at", position(0), len, 1, |k, at| {
-        k.set(&state, step(columns.at(text.at(at).to(Prim::U32)).to(Prim::U32)));
-        k.return_if(state.below(START), accepts(&state));
-    });
-    accepts(&step(&width - 1))
 }

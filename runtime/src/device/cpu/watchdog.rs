@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use planfuse_compiler::program::HALT_CANCELLED;
 
 use crate::device::Interrupt;
 use crate::isolate::guard;
@@ -75,7 +76,7 @@ fn patrol() {
             if let Err(cause) = guard(launch.check) {
                 launch.stopped_by.get_or_init(|| cause);
                 // SAFETY: the flag is an aligned `u32` that lives as long as the launch, and is used atomically.
-                unsafe { AtomicU32::from_ptr(launch.halt_flag as *mut u32) }.store(u32::MAX, Relaxed);
+                unsafe { AtomicU32::from_ptr(launch.halt_flag as *mut u32) }.store(HALT_CANCELLED, Relaxed);
             }
         }
     }
