@@ -3,7 +3,7 @@
 use std::mem;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Layout;
 use super::cancel::Poll;
@@ -14,7 +14,7 @@ use super::scratch::Scratch;
 use crate::kernel::{
     Atomic, Build, Builder, Effect, Expr, ExprKind, Prim, Space, Special, Stmt, Target, Ty, VarKind, Variable,
 };
-use crate::node::NodeId;
+use crate::node::{ColumnId, NodeId};
 use crate::pipeline::{Describer, Known, Pipelines, StateId};
 use crate::program::{
     Allocation, AllocationId, Argument, Failure, FailureKind, HALT_TO_GROW, Launch, Program, ResultLayout, Work,
@@ -39,6 +39,8 @@ pub(super) struct Lowerer<'a> {
     pub scratch: Scratch,
     pub poll: Option<Poll>,
     pub row: Row<'a>,
+    /// Of the current pipeline.
+    pub computed_late: FxHashSet<ColumnId>,
     pub tile: Option<Tile>,
     pub tallies: Vec<AllocationId>,
     pub launches: Vec<Launch>,
@@ -85,6 +87,7 @@ impl<'a> Lowerer<'a> {
             scratch: Scratch::default(),
             poll: None,
             row: Row::default(),
+            computed_late: FxHashSet::default(),
             tile: None,
             tallies: vec![],
             launches: vec![],

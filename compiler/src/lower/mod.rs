@@ -144,6 +144,7 @@ type Emit<'a, 'b> = &'b dyn Fn(&mut Lowerer<'a>);
 fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline) -> Result<()> {
     let words = k.words();
     let source = source::open(k, pipeline.source)?;
+    k.computed_late = steps::computed_late(k, pipeline);
     k.scratch.rows = pipeline.rows.max(source.vectorizable.unwrap_or(0.0));
     let mut schedule = Schedule::choose(k, &source, pipeline);
     let pieces = k.pipelines.piece_tests(k.known, pipeline);

@@ -98,8 +98,9 @@ impl ResultLanes {
 
     /// Writes the current row to arrays that are laid out as the lanes are.
     fn write(&self, k: &mut Lowerer, writer: &ResultWriter, arrays: &[Expr], position: &Expr) {
-        let values: Vec<_> = self.layout.columns.iter().map(|column| k.column(column.output.column)).collect();
-        for (column, value) in self.layout.columns.iter().zip(values) {
+        let columns: Vec<_> = self.layout.columns.iter().map(|column| column.output.column).collect();
+        k.store_each(&columns, |k, at, value| {
+            let column = &self.layout.columns[at];
             let array = &arrays[column.values];
             if column.ty.is_string() {
                 let view = k.view(&value);
@@ -109,7 +110,7 @@ impl ResultLanes {
                 k.store(array, position, value.valid.select(&value.scalar().to(array.prim()), 0));
             }
             column.validity.iter().for_each(|&validity| k.store(&arrays[validity], position, &value.valid));
-        }
+        });
     }
 
     /// Length and first four bytes; then the next eight, or else the buffer and the offset in it.

@@ -10,6 +10,9 @@ use crate::kernel::Expr;
 use crate::node::{ColumnId, NodeId, Rename};
 use crate::pipeline::{Operand, StateId};
 
+/// The most columns that are loaded or computed before the first of them is stored.
+pub(super) const COLUMNS_IN_FLIGHT: usize = 24;
+
 /// Cloned for each nested block, so its parts are shared until they change.
 #[derive(Clone, Default)]
 pub(super) struct Row<'a> {
@@ -82,6 +85,15 @@ impl<'a> Lowerer<'a> {
                 Rc::make_mut(&mut self.row.columns).insert(column, Binding::Ready(value.clone()));
                 value
             }
+        }
+    }
+
+    /// Gives `store` the position and the value of each column. Several loads go before their stores, so that they are in
+    /// flight together, but not so many that a wide row spills from the registers.
+    pub fn store_each(&mut self, columns: &[ColumnId], mut store: impl FnMut(&mut Self, usize, Val)) {
+        for (batch, columns) in columns.chunks(COLUMNS_IN_FLIGHT).enumerate() {
+            let values: Vec<Val> = columns.iter().map(|&column| self.column(column)).collect();
+            (batch * COLUMNS_IN_FLIGHT..).zip(values).for_each(|(position, value)| store(self, position, value));
         }
     }
 

@@ -1,10 +1,33 @@
 //! The steps between a source and a sink. Each wraps the rest of the pipeline in its own condition or loop.
 
+use rustc_hash::FxHashSet;
+
 use super::Emit;
 use super::lowerer::Lowerer;
+use super::row::COLUMNS_IN_FLIGHT;
 use super::value::Val;
 use crate::kernel::{Build, Expr, Prim};
-use crate::pipeline::Step;
+use crate::node::ColumnId;
+use crate::pipeline::{Pipeline, State, Step};
+
+/// The computed columns of a wide row that wait until the sink stores them, since they would not all fit in registers.
+/// They come after the last filter and probe, and no other step uses them.
+pub(super) fn computed_late(k: &Lowerer, pipeline: &Pipeline) -> FxHashSet<ColumnId> {
+    let takes_every_row = match pipeline.sink.map(|sink| &k.pipelines.states[sink.0]) {
+        Some(State::Result(_) | State::Buffer(_)) => true,
+        Some(State::Sort(_) | State::Join(_)) => false,
+        Some(State::Groups(_)) | None => return FxHashSet::default(),
+    };
+    let (mut late, mut used) = (FxHashSet::default(), FxHashSet::default());
+    for step in pipeline.steps.iter().rev().filter(|step| !matches!(step, Step::Rename(_) | Step::Nulls(_))) {
+        let &Step::Compute(column, value) = step else { break };
+        if !used.contains(&column) && (takes_every_row || !k.known.may_fail(value)) {
+            late.insert(column);
+        }
+        used.extend(k.known.dag.columns_used(value));
+    }
+    if late.len() > COLUMNS_IN_FLIGHT { late } else { FxHashSet::default() }
+}
 
 impl<'a> Lowerer<'a> {
     pub fn run_step(&mut self, step: &Step, rest: Emit<'a, '_>) {
@@ -20,6 +43,9 @@ impl<'a> Lowerer<'a> {
                 });
             }
             Step::Probe(join, mode) => return self.join(*join).probe(self, *join, *mode, rest),
+            &Step::Compute(column, value) if self.computed_late.contains(&column) => {
+                self.defer(column, move |k| k.compute(value));
+            }
             Step::Compute(column, value) => {
                 let value = self.compute(*value);
                 let value = self.name(&self.known.dag.column_label(*column), value);

@@ -221,9 +221,8 @@ impl Columns {
 
     /// Stores the current row.
     pub fn write(&self, k: &mut Lowerer, index: &Expr) {
-        // All loads go before the first store, so that they are in flight together.
-        let values: Vec<Val> = self.0.iter().map(|(column, _)| k.column(*column)).collect();
-        self.0.iter().zip(values).for_each(|((_, stored), value)| stored.write(k, index, &value));
+        let columns: Vec<ColumnId> = self.0.iter().map(|(column, _)| *column).collect();
+        k.store_each(&columns, |k, position, value| self.0[position].1.write(k, index, &value));
     }
 
     /// Adds the stored row at `index` to the current row.

@@ -2,7 +2,12 @@
 
 use super::*;
 
-tests![strings_of_rows_and_pairs_are_freed, stored_strings_outlive_their_rows, long_parts_are_found_at_every_slice];
+tests![
+    strings_of_rows_and_pairs_are_freed,
+    stored_strings_outlive_their_rows,
+    long_parts_are_found_at_every_slice,
+    a_wide_row_fits_a_small_limit
+];
 
 /// A result that stays on its device is never computed in parts, so the whole query must fit.
 fn within(bytes: usize, session: &Session, sql: &str, context: &ExecutionContext) -> planfuse::Result<String> {
@@ -26,6 +31,17 @@ fn strings_of_rows_and_pairs_are_freed(context: &ExecutionContext) -> Outcome {
             assert_eq!(within(2 << 20, &session, sql, context)?, expected, "{sql}");
         }
     }
+    Ok(())
+}
+
+/// A GPU reserves the stack of one thread for all that it could run, and that counts against the limit.
+fn a_wide_row_fits_a_small_limit(context: &ExecutionContext) -> Outcome {
+    let session = session();
+    session.register("t", numbers([1000, 2000]))?;
+    let items = (0..100).map(|step| format!("(n + {step})::TEXT")).join(", ");
+    let expected = [1000, 2000].map(|n| (n..n + 100).join(" ")).join("; ");
+    assert_eq!(within(16 << 20, &session, &format!("SELECT {items} FROM t"), context)?, expected);
+    assert_fails(ask(&session, &format!("SELECT {items}, 1 / (n - 2000) FROM t"), context), "division by zero");
     Ok(())
 }
 
