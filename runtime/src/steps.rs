@@ -12,6 +12,9 @@ use crate::query::Bound;
 use crate::table::{Registered, Snapshot};
 use crate::{Query, Result, Session, Table};
 
+/// The read options under which Parquet has the types and the values that Polars gives it.
+const AS_POLARS_READS: [(&str, &str); 3] = [("int96", "ns"), ("calendar", "gregorian"), ("uuid", "binary")];
+
 pub enum StepsTable {
     Rows(Table),
     /// `partitions` has a row for each file. Tables with the same `key` are the same, and share their cached columns.
@@ -19,6 +22,8 @@ pub enum StepsTable {
         key: String,
         paths: Vec<PathBuf>,
         partitions: Option<RecordBatch>,
+        /// As `scan_parquet` takes it.
+        use_statistics: bool,
     },
 }
 
@@ -26,13 +31,16 @@ impl StepsTable {
     fn open(self, session: &Session) -> Result<Arc<Snapshot>> {
         match self {
             Self::Rows(table) => Registered::new(table, session.0.stress)?.snapshot(),
-            Self::Parquet { key, paths, partitions } => {
+            Self::Parquet { key, paths, partitions, use_statistics } => {
                 let columns = |batch: RecordBatch| {
                     batch.schema().fields().iter().map(|it| it.name().clone()).zip(batch.columns().to_vec()).collect()
                 };
+                let table = Table::listed(paths, partitions.map(columns).unwrap_or_default());
+                let mut options =
+                    AS_POLARS_READS.into_iter().chain((!use_statistics).then_some(("statistics", "false")));
+                let table = options.try_fold(table, |table, (name, value)| table.with_option(name, value))?;
                 // No path has a zero byte, so SQL cannot name the same key.
-                session
-                    .remembered(&format!("\0{key}"), Table::listed(paths, partitions.map(columns).unwrap_or_default()))
+                session.remembered(&format!("\0{key}"), table)
             }
         }
     }

@@ -23,7 +23,8 @@ def prepare(session: Session, document: str, tables: Tables) -> Query:
             known.move_to_end((document, version))
             return known[document, version]
     sources = [
-        (it.name, None if it.rows is None else _frames.to_batches(it.rows), it.key, list(it.paths)) for it in tables.all
+        (it.name, None if it.rows is None else _frames.to_batches(it.rows), it.key, list(it.paths), it.use_statistics)
+        for it in tables.all
     ]
     query = Query(_native.query_from_steps(session._native, document, sources))
     if version is not None:

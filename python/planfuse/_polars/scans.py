@@ -17,7 +17,7 @@ from .relations import add_row_index, keep_where, sliced
 from .walk import Walk, translates
 
 # These options only tune how Polars reads.
-_TUNING = ("parallel", "low_memory", "use_statistics", "rechunk", "n_threads", "chunk_size")
+_TUNING = ("parallel", "low_memory", "rechunk", "n_threads", "chunk_size")
 
 
 @translates("DataFrameScan")
@@ -33,12 +33,14 @@ def _expect_no_more(options: dict[str, Any], format: str) -> None:
         refuse_if(name not in _TUNING and value not in (None, []), f"the option {name!r} of a {format} scan")
 
 
-def _parquet(walk: Walk, paths: list[str], partitions: dict[str, pl.Series], schema: dict[str, dtypes.DType]) -> Frame:
+def _parquet(
+    walk: Walk, paths: list[str], partitions: dict[str, pl.Series], schema: dict[str, dtypes.DType], statistics: bool
+) -> Frame:
     held = {
         name: it.cast(pl.String) if dtypes.kind(it.dtype) == "Enum" else dtypes.for_device(it)
         for name, it in partitions.items()
     }
-    frame = walk.tables.of_parquet(paths, pl.DataFrame(held) if held else None, schema)
+    frame = walk.tables.of_parquet(paths, pl.DataFrame(held) if held else None, schema, statistics)
     # A file has the text of an Enum.
     enums = [(name, value) for name, value in frame.columns.items() if dtypes.kind(value.dtype) == "Enum"]
     frame.columns |= frame.named(
@@ -104,8 +106,9 @@ def _scan(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
     if not paths:
         frame = walk.tables.of_series(((name, pl.Series(dtype=dtype)) for name, dtype in stored.items()), 0)
     elif format == "parquet":
+        statistics = options.pop("use_statistics")
         _expect_no_more(options, "Parquet")
-        frame = _parquet(walk, paths, partitions, stored)
+        frame = _parquet(walk, paths, partitions, stored, statistics)
     else:
         refuse_if(partitions, "partitions or file names in a scan of text")
         frame = _text(walk, view, options, stored)

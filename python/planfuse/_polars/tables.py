@@ -22,6 +22,7 @@ class Table:
     paths: tuple[str, ...] = ()
     # The same for the same files, read in the same way.
     key: str = ""
+    use_statistics: bool = True
 
 
 class Tables:
@@ -61,16 +62,19 @@ class Tables:
         frame.columns, frame.height = values, height
         return frame
 
-    def of_parquet(self, paths: list[str], partitions: pl.DataFrame | None, schema: dict[str, dtypes.DType]) -> Frame:
+    def of_parquet(
+        self, paths: list[str], partitions: pl.DataFrame | None, schema: dict[str, dtypes.DType], use_statistics: bool
+    ) -> Frame:
         # Normalising would take `link/..` for the folder that has the link.
         paths = [path if os.path.isabs(path) else os.path.join(os.getcwd(), path) for path in paths]
         # The files that Polars writes have their partitions' columns too, but it reads the folders' values.
         fields = {name: f"{name} of the folder" for name in (() if partitions is None else partitions.columns)}
         partitions = None if partitions is None else partitions.rename(fields)
-        key = repr((paths, partitions is not None and (partitions.schema, partitions.rows())))
+        key = repr((paths, partitions is not None and (partitions.schema, partitions.rows()), use_statistics))
         table = next((table for table in self.all if table.key == key), None)
         if table is None:
-            table = Table(self._name(os.path.basename(paths[0]).partition(".")[0]), partitions, tuple(paths), key)
+            stem = os.path.basename(paths[0]).partition(".")[0]
+            table = Table(self._name(stem), partitions, tuple(paths), key, use_statistics)
             self.all.append(table)
         types = {name: nodes.TEXT if dtypes.kind(it) == "Enum" else dtypes.held_as(it) for name, it in schema.items()}
         columns = {name: Column(name, type) for name, type in types.items()}

@@ -5,7 +5,7 @@ use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 
-use super::Source;
+use super::{Source, uuid};
 use crate::{Error, Result};
 
 /// Larger batches are cut, so that threads can share them.
@@ -37,7 +37,11 @@ impl Batches {
             starts.map(|start| batch.slice(start, PIECE_ROWS.min(batch.num_rows() - start))).collect_vec()
         };
         let pieces = batches.iter().flat_map(cut).collect_vec();
-        Ok(Self { schema, rows: pieces.iter().map(|piece| piece.num_rows() as u64).collect(), pieces })
+        Ok(Self {
+            schema: uuid::shown(&schema),
+            rows: pieces.iter().map(|piece| piece.num_rows() as u64).collect(),
+            pieces,
+        })
     }
 }
 
@@ -51,7 +55,7 @@ impl Source for Batches {
     }
 
     fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>> {
-        Ok(vec![self.pieces[piece].column(field).clone()])
+        Ok(vec![uuid::shown_as(self.pieces[piece].column(field).clone(), self.schema.field(field))])
     }
 
     fn claims(&self, _: usize) -> Result<Option<ColumnFacts>> {

@@ -14,6 +14,7 @@ mod snapshot;
 mod statistics;
 mod stretch;
 mod travel;
+mod uuid;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -49,7 +50,7 @@ pub struct Table(Origin);
 enum Origin {
     Files(PathBuf, files::Options),
     /// Parquet files, and columns that have a value for each.
-    Listed(Vec<PathBuf>, Vec<(String, ArrayRef)>),
+    Listed(Vec<PathBuf>, Vec<(String, ArrayRef)>, files::Options),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
     Imported(Arc<Imported>),
     #[cfg(feature = "sql")]
@@ -64,7 +65,7 @@ impl Table {
 
     /// Settles something that a file leaves open, such as `("dates", "dmy")`. `docs/files.md` lists the options.
     pub fn with_option(mut self, name: &str, value: &str) -> Result<Self> {
-        let Origin::Files(_, options) = &mut self.0 else {
+        let (Origin::Files(_, options) | Origin::Listed(.., options)) = &mut self.0 else {
             return Err(crate::Error::Table("only a table of files has read options".into()));
         };
         options.set(name, value).map_err(crate::Error::Table).map(|()| self)
@@ -80,7 +81,7 @@ impl Table {
     }
 
     pub(crate) fn listed(paths: Vec<PathBuf>, partitions: Vec<(String, ArrayRef)>) -> Self {
-        Self(Origin::Listed(paths, partitions))
+        Self(Origin::Listed(paths, partitions, Default::default()))
     }
 }
 
@@ -220,7 +221,7 @@ impl Registered {
             Origin::Imported(table) => table.clone(),
             #[cfg(feature = "sql")]
             Origin::Declared(declaration) => Arc::new(declaration.clone()),
-            Origin::Listed(paths, partitions) => Arc::new(files::Folder::listed(paths, partitions)?),
+            Origin::Listed(paths, partitions, options) => Arc::new(files::Folder::listed(paths, partitions, options)?),
         };
         state.opened.iter().for_each(|outdated| outdated.drop_kept());
         let snapshot = Arc::new(Snapshot::new(

@@ -33,7 +33,7 @@ enum Contents {
 #[derive(Debug, Serialize, Deserialize)]
 enum Files {
     Found { path: OsString, options: Vec<(String, String)> },
-    Listed { paths: Vec<OsString>, partitions: Option<Vec<u8>> },
+    Listed { paths: Vec<OsString>, partitions: Option<Vec<u8>>, options: Vec<(String, String)> },
 }
 
 /// Tasks share out rows by number, so all must see the same ones. Times are left out, since each may have its own copy.
@@ -103,12 +103,13 @@ impl Travelling {
         }
         let files = match table.source().files() {
             Some((Origin::Files(path, options), _)) => Files::Found { path: absolute(&path)?, options: options.given },
-            Some((Origin::Listed(paths, partitions), _)) => {
+            Some((Origin::Listed(paths, partitions, options), _)) => {
                 let batch =
                     (!partitions.is_empty()).then(|| RecordBatch::try_from_iter(partitions).map_err(Error::internal));
                 Files::Listed {
                     paths: paths.iter().map(|path| absolute(path)).try_collect()?,
                     partitions: batch.transpose()?.map(|batch| to_stream(&batch.schema(), &[batch])).transpose()?,
+                    options: options.given,
                 }
             }
             _ => {
@@ -148,19 +149,17 @@ impl Travelling {
 
 impl Files {
     fn into_table(self) -> Result<Table> {
-        match self {
-            Self::Found { path, options } => {
-                let table = Table::from(PathBuf::from(path));
-                options.iter().try_fold(table, |table, (name, value)| table.with_option(name, value))
-            }
-            Self::Listed { paths, partitions } => {
+        let (table, options) = match self {
+            Self::Found { path, options } => (Table::from(PathBuf::from(path)), options),
+            Self::Listed { paths, partitions, options } => {
                 let mut columns = vec![];
                 if let Some((schema, batches)) = partitions.as_deref().map(from_stream).transpose()? {
                     let names = schema.fields().iter().map(|field| field.name().clone());
                     columns.extend(names.zip(batches.iter().flat_map(RecordBatch::columns).cloned()));
                 }
-                Ok(Table::listed(paths.into_iter().map(Into::into).collect(), columns))
+                (Table::listed(paths.into_iter().map(Into::into).collect(), columns), options)
             }
-        }
+        };
+        options.iter().try_fold(table, |table, (name, value)| table.with_option(name, value))
     }
 }

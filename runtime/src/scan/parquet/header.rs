@@ -22,6 +22,8 @@ pub(super) struct Header {
     pub inflated_bytes: u64,
     pub values: u64,
     pub encoding: u64,
+    /// The CRC-32 of the stored bytes.
+    pub checksum: Option<u32>,
     pub kind: Kind,
 }
 
@@ -61,6 +63,7 @@ impl Header {
             inflated_bytes: size(outer[2])?,
             values: size(inner[1])?,
             encoding: size(encoding).filter(|&encoding| encoding <= encoding::BYTE_STREAM_SPLIT)?,
+            checksum: outer[4].map(|checksum| checksum as u32),
             kind,
         })
     }
@@ -113,7 +116,15 @@ mod tests {
         // A data page of 300 values in 20 bytes, 64 once inflated, whose statistics have a maximum of two bytes.
         let bytes = b"\x15\x00\x15\x80\x01\x15\x28\x2c\x15\xd8\x04\x15\x10\x15\x06\x15\x06\x1c\x18\x02ab\x00\x00\x00";
         let kind = Kind::Version1 { level_encoding: encoding::RLE };
-        let expected = Header { own_bytes: 25, stored_bytes: 20, inflated_bytes: 64, values: 300, encoding: 8, kind };
+        let expected = Header {
+            own_bytes: 25,
+            stored_bytes: 20,
+            inflated_bytes: 64,
+            values: 300,
+            encoding: 8,
+            checksum: None,
+            kind,
+        };
         assert_eq!(Header::parse(&[&bytes[..], b"page"].concat()), Some(expected));
         assert!((0..bytes.len()).all(|len| Header::parse(&bytes[..len]).is_none()));
         assert_eq!(Header::parse(&[0x1c; 1000]), None);

@@ -1,6 +1,9 @@
 //! Sends a column chunk to the device as it is, and finds its pages on the way.
 
 use std::borrow::Cow;
+use std::ops::Range;
+
+use crc32fast::Hasher;
 
 use super::header::{Header, Kind, varint};
 use super::sender::Sender;
@@ -58,9 +61,28 @@ pub(super) struct Page {
     pub zstd_blocks: Vec<Block>,
 }
 
+/// The checksum of a page, which may span several of the pieces in which its column chunk is read.
+struct Checksum {
+    expected: u32,
+    /// The addresses of the bytes that are yet to be added.
+    left: Range<u64>,
+    hasher: Hasher,
+}
+
+impl Checksum {
+    /// Adds the page's part of the piece at this address. False if that was the last part, and the sum is wrong.
+    fn holds_after(&mut self, piece: &[u8], address: u64) -> bool {
+        let [start, end] = [self.left.start, self.left.end].map(|at| ((at - address) as usize).min(piece.len()));
+        self.hasher.update(&piece[start..end]);
+        self.left.start += (end - start) as u64;
+        !self.left.is_empty() || self.hasher.clone().finalize() == self.expected
+    }
+}
+
 pub(super) fn send(file: &Window, stretch: &Stretch, pages: &Pages, sender: &mut Sender) -> Result<Vec<Page>, Stop> {
     let (start, mut found) = (sender.address(), vec![]);
     let (end, mut next, mut inflated) = (start + stretch.file_bytes, start, 0);
+    let mut checksums: Vec<Checksum> = vec![];
     while sender.address() < end {
         let address = sender.address();
         let piece = sender.take(end - address)?;
@@ -70,8 +92,19 @@ pub(super) fn send(file: &Window, stretch: &Stretch, pages: &Pages, sender: &mut
             let page;
             (page, next) = chunk.page(next, pages.codec).ok_or(REFUSED)?;
             inflated += page.packed.map_or(0, |(_, len)| len);
+            let stored = next - page.header.stored_bytes..next;
+            checksums.extend(page.header.checksum.map(|expected| Checksum {
+                expected,
+                left: stored,
+                hasher: Hasher::new(),
+            }));
             found.push(page);
         }
+        // The host will meet the same damage, and word the error.
+        if !checksums.iter_mut().all(|checksum| checksum.holds_after(piece, address)) {
+            return Err(REFUSED);
+        }
+        checksums.retain(|checksum| !checksum.left.is_empty());
     }
     if inflated <= stretch.inflated_bytes { Ok(found) } else { Err(REFUSED) }
 }
@@ -138,6 +171,10 @@ impl ColumnChunk<'_> {
             }
             Codec::Zstd => {
                 page.zstd_blocks = zstd::blocks(page.body, inflated, |at| self.word(at))?;
+                // A frame's checksum is of its contents, which the device does not add up. Few writers give one.
+                if zstd::has_checksum(&first) && page.header.checksum.is_none() {
+                    ::zstd::bulk::decompress(&self.bytes(page.body.address, page.body.len)?, inflated as usize).ok()?;
+                }
                 if let [Block { form: Form::Raw, sequence_count: 0, literals, .. }] = page.zstd_blocks[..]
                     && literals.len == inflated
                 {

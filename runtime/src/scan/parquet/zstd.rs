@@ -30,8 +30,13 @@ pub(super) struct Block {
     pub sequence_count: u64,
 }
 
+/// From the first bytes of a frame.
+pub(super) fn has_checksum(frame: &[u8]) -> bool {
+    frame.get(4).is_some_and(|descriptor| descriptor & 4 != 0)
+}
+
 /// `word_at` gives the eight bytes at an address, with anything past the frame's end. Nothing if the page is damaged,
-/// is not one frame, or needs a dictionary. A checksum is not checked.
+/// is not one frame, or needs a dictionary.
 pub(super) fn blocks(
     mut frame: Bytes,
     inflated: u64,

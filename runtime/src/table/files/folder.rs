@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use super::bytes::DataFile;
 use super::listing::{below, expand};
 use super::widen::{converted, wider};
-use super::{Format, Options, Reader, partitions};
+use super::{Format, Options, Reader, partitions, table_formats};
 use crate::isolate::guard;
 use crate::table::{Origin, Source, Stored, Stretch, stretch};
 use crate::{Error, Result};
@@ -79,6 +79,7 @@ fn blaming<T>(file: &DataFile, place: impl FnOnce() -> String, work: impl FnOnce
 impl Folder {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
         let files = described(&expand(path)?)?;
+        table_formats::refuse(path, &files, options)?;
         let partitions =
             partitions::columns(&files.iter().map(|file| below(path, &file.path)).collect_vec(), &options.text);
         let folder = Self::of(Some(path.into()), files, partitions, options)?;
@@ -100,8 +101,8 @@ impl Folder {
     }
 
     /// Just these Parquet files, in this order. They must have the same columns, of which none is a partition's.
-    pub fn listed(paths: &[PathBuf], partitions: &[(String, ArrayRef)]) -> Result<Self> {
-        let options = Options { format: Some(Format::Parquet), ..Options::default() };
+    pub fn listed(paths: &[PathBuf], partitions: &[(String, ArrayRef)], options: &Options) -> Result<Self> {
+        let options = Options { format: Some(Format::Parquet), ..options.clone() };
         let folder = Self::of(None, described(paths)?, partitions.to_vec(), &options)?;
         let columns = |reader: &dyn Reader| {
             reader.schema().fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).sorted().collect_vec()
@@ -290,7 +291,8 @@ impl Source for Folder {
             None => {
                 let columns = self.schema.fields().iter().zip(&self.columns);
                 let partitions = columns.filter_map(|(field, it)| Some((field.name().clone(), it.partition.clone()?)));
-                Origin::Listed(self.files.iter().map(|file| file.path.clone()).collect(), partitions.collect())
+                let paths = self.files.iter().map(|file| file.path.clone()).collect();
+                Origin::Listed(paths, partitions.collect(), self.options.clone())
             }
         };
         Some((origin, self.files.iter().map(|file| file.len).collect()))

@@ -1,32 +1,42 @@
 //! An Arrow IPC file or stream, a record batch to a piece. Opening it reads only the headers of its messages.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, MutableArrayData, make_array};
+use arrow::array::{ArrayRef, AsArray, GenericByteViewArray, MutableArrayData, make_array};
 use arrow::buffer::Buffer;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{ByteViewType, DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::convert::try_fb_to_schema;
-use arrow::ipc::reader::{FileDecoder, read_footer_length};
-use arrow::ipc::{Block, Message, MetadataVersion, root_as_footer, root_as_message};
+use arrow::ipc::reader::{read_dictionary, read_footer_length, read_record_batch};
+use arrow::ipc::{Block, Message, root_as_footer, root_as_message};
 use itertools::Itertools;
+use parking_lot::Mutex;
 
-use super::Reader;
 use super::bytes::{DataFile, Window};
+use super::{Options, Reader};
 use crate::Result;
+use crate::table::uuid;
 
 /// The length of a file's footer, and the magic word after it.
 const TRAILER_BYTES: u64 = 10;
+/// Between a file's last message and its footer: the mark that ends a stream, and alignment.
+const MOST_PADDING: u64 = 128;
 
 pub(super) struct Ipc {
     file: DataFile,
+    /// As the file has it, and as the table shows it.
+    stored: SchemaRef,
     schema: SchemaRef,
-    version: MetadataVersion,
     /// Each with the dictionaries that are in force for it.
     batches: Vec<(Block, Arc<[Block]>)>,
     rows: Vec<u64>,
+    /// The dictionaries that were read last, so that the batches which use them share one copy.
+    dictionaries: Mutex<(Arc<[Block]>, Dictionaries)>,
 }
+
+/// By their ids.
+type Dictionaries = HashMap<i64, ArrayRef>;
 
 fn damaged(cause: impl ToString) -> ArrowError {
     ArrowError::IpcError(cause.to_string())
@@ -40,21 +50,38 @@ fn schema_of(schema: Option<arrow::ipc::Schema>) -> Result<SchemaRef, ArrowError
     try_fb_to_schema(schema).map(Arc::new)
 }
 
+fn word_at(bytes: &Window, at: u64) -> Result<u64, ArrowError> {
+    Ok(bytes.range(at..at + 4)?.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+}
+
+/// A message starts with the length of its header. Before Arrow 0.15 no marker came before that.
+fn start_of_header(bytes: &Window, at: u64) -> Result<u64, ArrowError> {
+    Ok(at + if word_at(bytes, at)? == u64::from(u32::MAX) { 8 } else { 4 })
+}
+
+/// Where the next stream starts, if there is one. A file that was made larger than its stream needs ends in zeros.
+fn after_zeros(bytes: &Window, mut at: u64) -> Result<u64, ArrowError> {
+    while at < bytes.len {
+        let next = bytes.range(at..bytes.len.min(at + 4096))?;
+        match next.iter().position(|&byte| byte != 0) {
+            Some(zeros) => return Ok(at + zeros as u64 / 4 * 4),
+            None => at += next.len() as u64,
+        }
+    }
+    Ok(at)
+}
+
 /// Gives `take` the message at an offset and its place. Nothing at the end of a stream.
 fn with_message<T>(
     bytes: &Window,
     at: u64,
     take: impl FnOnce(Message, Block) -> Result<T, ArrowError>,
 ) -> Result<Option<T>, ArrowError> {
-    let word = |at: u64| {
-        bytes.range(at..at + 4).map(|word| word.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
-    };
     if at == bytes.len {
         return Ok(None);
     }
-    // Before Arrow 0.15 no marker came before the length.
-    let start = at + if word(at)? == u64::from(u32::MAX) { 8 } else { 4 };
-    let header = bytes.range(start..start + word(start - 4)?)?;
+    let start = start_of_header(bytes, at)?;
+    let header = bytes.range(start..start + word_at(bytes, start - 4)?)?;
     if header.is_empty() {
         return Ok(None);
     }
@@ -70,26 +97,31 @@ fn end_of(block: &Block) -> u64 {
 }
 
 impl Ipc {
-    pub fn open(file: DataFile) -> Result<Self> {
+    pub fn open(file: DataFile, options: &Options) -> Result<Self> {
         let bytes = file.open()?;
         let is_file = bytes.range(0..bytes.len.min(6)).is_ok_and(|magic| magic == b"ARROW1");
         let opened = if is_file { Self::of_file(file.clone(), &bytes) } else { Self::of_stream(file.clone(), &bytes) };
-        opened.map_err(|cause| file.problem(format!("cannot be read as Arrow: {cause}")))
+        let ipc = opened.map_err(|cause| file.problem(format!("cannot be read as Arrow: {cause}")))?;
+        Ok(if options.uuids_are_binary { ipc } else { Self { schema: uuid::shown(&ipc.stored), ..ipc } })
+    }
+
+    fn empty(file: DataFile, schema: SchemaRef) -> Self {
+        Self { file, stored: schema.clone(), schema, batches: vec![], rows: vec![], dictionaries: Mutex::default() }
     }
 
     fn of_file(file: DataFile, bytes: &Window) -> Result<Self, ArrowError> {
         let end = bytes.len.saturating_sub(TRAILER_BYTES);
         let trailer = bytes.range(end..bytes.len)?.try_into().map_err(|_| damaged("it is cut short"))?;
-        let footer = bytes.range(end.saturating_sub(read_footer_length(trailer)? as u64)..end)?;
+        let footer_start = end.saturating_sub(read_footer_length(trailer)? as u64);
+        let footer = bytes.range(footer_start..end)?;
         let footer = root_as_footer(&footer).map_err(damaged)?;
         let dictionaries: Arc<[Block]> = footer.dictionaries().into_iter().flatten().copied().collect();
-        let mut ipc = Self {
-            file,
-            schema: schema_of(footer.schema())?,
-            version: footer.version(),
-            batches: vec![],
-            rows: vec![],
-        };
+        let mut ipc = Self::empty(file, schema_of(footer.schema())?);
+        // A footer's offsets count from the start of its own file, so here they would lead into the first of several.
+        let blocks = footer.recordBatches().into_iter().flatten().chain(dictionaries.iter());
+        if blocks.map(end_of).max().is_some_and(|last| footer_start.saturating_sub(last) > MOST_PADDING) {
+            return Err(damaged("it is several files end to end, of which only streams can be read so"));
+        }
         for block in footer.recordBatches().into_iter().flatten() {
             let add = |message: Message, _| ipc.add(message, *block, dictionaries.clone());
             with_message(bytes, block.offset() as u64, add)?.ok_or_else(|| damaged("a record batch is missing"))?;
@@ -97,14 +129,22 @@ impl Ipc {
         Ok(ipc)
     }
 
+    /// Several streams may lie end to end, as when a program appends to a file. Each starts with its schema.
     fn of_stream(file: DataFile, bytes: &Window) -> Result<Self, ArrowError> {
-        let first =
-            |message: Message, block| Ok((schema_of(message.header_as_schema())?, message.version(), end_of(&block)));
-        let (schema, version, mut at) = with_message(bytes, 0, first)?.ok_or_else(|| damaged("it is empty"))?;
-        let (mut ipc, mut dictionaries) =
-            (Self { file, schema, version, batches: vec![], rows: vec![] }, BTreeMap::<_, Vec<_>>::new());
+        let schema = with_message(bytes, 0, |message, _| schema_of(message.header_as_schema()))?;
+        let mut ipc = Self::empty(file, schema.ok_or_else(|| damaged("it is empty"))?);
+        let (mut at, mut dictionaries) = (0, BTreeMap::<_, Vec<_>>::new());
         let mut add = |message: Message, block: Block| {
-            if let Some(dictionary) = message.header_as_dictionary_batch() {
+            if message.header_as_schema().is_some() {
+                let schema = schema_of(message.header_as_schema())?;
+                let columns = |of: &Schema| {
+                    of.fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).collect_vec()
+                };
+                if columns(&schema) != columns(&ipc.stored) {
+                    return Err(damaged("it holds several streams whose columns differ; give each a file of its own"));
+                }
+                dictionaries.clear();
+            } else if let Some(dictionary) = message.header_as_dictionary_batch() {
                 let parts = dictionaries.entry(dictionary.id()).or_default();
                 parts.retain(|_| dictionary.isDelta());
                 parts.push(block);
@@ -114,10 +154,41 @@ impl Ipc {
             }
             Ok(end_of(&block))
         };
-        while let Some(next) = with_message(bytes, at, &mut add)? {
-            at = next;
+        while at < bytes.len {
+            at = match with_message(bytes, at, &mut add)? {
+                Some(next) => next,
+                None => after_zeros(bytes, start_of_header(bytes, at)?)?,
+            };
         }
         Ok(ipc)
+    }
+
+    /// Gives `take` a message and its body.
+    fn with_body<T>(
+        bytes: &Window,
+        block: &Block,
+        take: impl FnOnce(Message, Buffer) -> Option<Result<T, ArrowError>>,
+    ) -> Result<T, ArrowError> {
+        let read = |message: Message, block: Block| {
+            let body = bytes.range(end_of(&block) - block.bodyLength() as u64..end_of(&block))?;
+            take(message, Buffer::from_vec(body)).transpose()
+        };
+        with_message(bytes, block.offset() as u64, read)?.flatten().ok_or_else(|| damaged("a message is missing"))
+    }
+
+    fn dictionaries(&self, bytes: &Window, blocks: &Arc<[Block]>) -> Result<Dictionaries, ArrowError> {
+        let mut last = self.dictionaries.lock();
+        if last.0 != *blocks {
+            let mut found = Dictionaries::new();
+            for block in blocks.iter() {
+                Self::with_body(bytes, block, |message, body| {
+                    let dictionary = message.header_as_dictionary_batch()?;
+                    Some(read_dictionary(&body, dictionary, &self.stored, &mut found, &message.version()))
+                })?;
+            }
+            *last = (blocks.clone(), found);
+        }
+        Ok(last.1.clone())
     }
 
     fn add(&mut self, message: Message, block: Block, dictionaries: Arc<[Block]>) -> Result<(), ArrowError> {
@@ -130,9 +201,14 @@ impl Ipc {
 
 /// A copy, since a slice would keep the bytes of all the batch's columns alive.
 fn detached(array: &ArrayRef) -> ArrayRef {
+    // Views may share their strings, and a copy would have one for each.
+    fn compacted<T: ByteViewType>(views: &GenericByteViewArray<T>) -> ArrayRef {
+        let is_shared = views.total_buffer_bytes_used() > views.data_buffers().iter().map(Buffer::len).sum();
+        Arc::new(if is_shared { views.clone() } else { views.gc() })
+    }
     match array.data_type() {
-        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        DataType::Utf8View => compacted(array.as_string_view()),
+        DataType::BinaryView => compacted(array.as_binary_view()),
         _ => {
             let data = array.to_data();
             let mut copy = MutableArrayData::new(vec![&data], false, array.len());
@@ -152,15 +228,17 @@ impl Reader for Ipc {
 
     fn read(&self, piece: usize, field: usize, _: Option<usize>) -> Result<Vec<ArrayRef>> {
         let (bytes, (batch, dictionaries)) = (self.file.open()?, &self.batches[piece]);
-        let whole = |block: &Block| bytes.range(block.offset() as u64..end_of(block)).map(Buffer::from_vec);
         let read = || {
-            let mut decoder = FileDecoder::new(self.schema.clone(), self.version).with_projection(vec![field]);
-            dictionaries.iter().try_for_each(|block| decoder.read_dictionary(block, &whole(block)?))?;
-            decoder.read_record_batch(batch, &whole(batch)?)
+            let is_coded = matches!(self.stored.field(field).data_type(), DataType::Dictionary(..));
+            let dictionaries = if is_coded { self.dictionaries(&bytes, dictionaries)? } else { Dictionaries::new() };
+            Self::with_body(&bytes, batch, |message, body| {
+                let (batch, schema) = (message.header_as_record_batch()?, self.stored.clone());
+                Some(read_record_batch(&body, batch, schema, &dictionaries, Some(&[field]), &message.version()))
+            })
         };
         let batch = read().map_err(|cause| {
             self.file.problem(format!("column {:?}, batch {piece}: {cause}", self.schema.field(field).name()))
         })?;
-        Ok(batch.iter().map(|batch| detached(batch.column(0))).collect())
+        Ok(vec![uuid::shown_as(detached(batch.column(0)), self.schema.field(field))])
     }
 }

@@ -3,14 +3,13 @@
 mod bytes;
 mod csv;
 mod folder;
-mod footer;
-mod int128;
 mod ipc;
 mod json;
 mod listing;
 mod options;
 mod parquet;
 mod partitions;
+mod table_formats;
 mod text;
 mod values;
 mod widen;
@@ -76,7 +75,7 @@ impl Format {
             Self::Parquet => Box::new(parquet::Parquet::open(file, options)?),
             Self::Csv => Box::new(csv::Csv::open(file, options)?),
             Self::Json => Box::new(json::JsonLines::open(file, options)?),
-            Self::Arrow => Box::new(ipc::Ipc::open(file)?),
+            Self::Arrow => Box::new(ipc::Ipc::open(file, options)?),
         })
     }
 }

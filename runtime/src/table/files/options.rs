@@ -6,8 +6,8 @@ use encoding_rs::Encoding;
 use super::Format;
 use super::values::Convention;
 
-const NAMES: &str =
-    "format, encoding, separator, header, skip, footer, empty-rows, decimal, dates, null, text and int96";
+const NAMES: &str = "format, encoding, separator, header, skip, footer, empty-rows, decimal, dates, null, text, \
+                     statistics, int96, calendar, uuid and table-format";
 
 #[derive(Clone, Debug, Default)]
 pub(in crate::table) struct Options {
@@ -28,6 +28,13 @@ pub(in crate::table) struct Options {
     pub(super) text: Vec<String>,
     /// The unit of Parquet's INT96 timestamps.
     pub(super) int96: Option<TimeUnit>,
+    /// Whether Parquet's statistics are believed, whoever wrote them.
+    pub(super) statistics: Option<bool>,
+    /// Whether Parquet's dates and timestamps before 1582 are in the Julian calendar.
+    pub(super) is_julian: Option<bool>,
+    pub(super) uuids_are_binary: bool,
+    /// The files of a Delta Lake table, or the like, are read as plain ones.
+    pub(super) ignores_table_format: bool,
     /// As they were set, so that another process can set the same.
     pub given: Vec<(String, String)>,
 }
@@ -66,6 +73,10 @@ impl Options {
             "int96" => {
                 self.int96 = Some(if either("ns", "us")? { TimeUnit::Nanosecond } else { TimeUnit::Microsecond })
             }
+            "statistics" => self.statistics = Some(either("true", "false")?),
+            "calendar" => self.is_julian = Some(either("julian", "gregorian")?),
+            "uuid" => self.uuids_are_binary = either("binary", "text")?,
+            "table-format" => self.ignores_table_format = either("ignore", "refuse")?,
             _ => return Err(format!("there is no read option {name:?}; there are {NAMES}")),
         }
         self.given.push((name.into(), value.into()));

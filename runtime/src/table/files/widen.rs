@@ -2,9 +2,12 @@
 
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use arrow::error::ArrowError;
 use planfuse_compiler::node::{Range, Type};
+
+const BEYOND_NANOSECONDS: &str = "other files have nanoseconds here, which reach only the years 1678 to 2261; if they are \
+                                  stored as INT96, set the read option int96=us";
 
 /// A type that holds the values of both.
 pub(super) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
@@ -20,7 +23,15 @@ pub(super) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
     }
     let (x, y) = (Type::from_arrow(a)?, Type::from_arrow(b)?);
     if x.per_day().is_some() && y.per_day().is_some() {
-        return Some(if x.per_day() >= y.per_day() { a.clone() } else { b.clone() });
+        // The instants are the same in any zone, and UTC is the one that they are stored in.
+        return Some(match if x.per_day() >= y.per_day() { a } else { b } {
+            DataType::Timestamp(unit, _) if zone(a) != zone(b) => DataType::Timestamp(*unit, Some("UTC".into())),
+            finer => finer.clone(),
+        });
+    }
+    // Some writers do not mark their strings as text.
+    if x != y && x.is_string() && y.is_string() {
+        return Some(Type::Text.to_arrow());
     }
     if x == y || !(a.is_numeric() && b.is_numeric()) {
         return (x == y).then(|| x.to_arrow());
@@ -43,7 +54,15 @@ pub(super) fn converted(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Arr
     if from == to || (Type::from_arrow(from) == Type::from_arrow(to) && !from.is_null()) {
         return Ok(array.clone());
     }
-    let wide = cast_with_options(array, to, &exactly)?;
+    let wide = match (from, to) {
+        (DataType::FixedSizeBinary(_), _) => {
+            return converted(&cast_with_options(array, &DataType::Binary, &exactly)?, to);
+        }
+        (DataType::Timestamp(..), DataType::Timestamp(TimeUnit::Nanosecond, _)) => {
+            cast_with_options(array, to, &exactly).map_err(|_| ArrowError::CastError(BEYOND_NANOSECONDS.into()))?
+        }
+        _ => cast_with_options(array, to, &exactly)?,
+    };
     if to.is_floating()
         && !from.is_floating()
         && !from.is_null()
@@ -71,6 +90,8 @@ mod tests {
             ("Date32", "Timestamp(ms)", Some("Timestamp(ms)")),
             ("Timestamp(ms)", "Timestamp(ms, \"UTC\")", None),
             ("Dictionary(Int8, Utf8)", "LargeUtf8", Some("Utf8View")),
+            ("Timestamp(ms, \"Asia/Tokyo\")", "Timestamp(s, \"+01:00\")", Some("Timestamp(ms, \"UTC\")")),
+            ("Binary", "Utf8", Some("Utf8View")),
             ("Null", "Boolean", Some("Boolean")),
             ("Utf8", "Int64", None),
         ] {

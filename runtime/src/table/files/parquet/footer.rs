@@ -9,28 +9,42 @@ use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 use planfuse_compiler::node::{Type, Value};
 
+use super::writers::Belief;
 use crate::table::{Bounds, Codec, Pages, Physical, Stored, Stretch};
 
-/// Nothing if the field is nested.
-pub(super) fn stretches(footer: &ArrowReaderMetadata, field: usize, file_bytes: u64) -> Option<Vec<Stretch>> {
+/// Nothing if the field is nested. `believes` is the read option `statistics`.
+pub(super) fn stretches(
+    footer: &ArrowReaderMetadata,
+    field: usize,
+    file_bytes: u64,
+    believes: Option<bool>,
+) -> Option<Vec<Stretch>> {
     let (schema, groups, arrow) =
         (footer.parquet_schema(), footer.metadata().row_groups(), footer.schema().field(field));
     Type::from_arrow(arrow.data_type())?;
     let leaf = (field..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == field)?;
     let column = schema.column(leaf);
     let converter = StatisticsConverter::from_column_index(leaf, arrow, schema).ok()?;
-    let order_is_known = footer.metadata().file_metadata().column_order(leaf) != ColumnOrder::UNKNOWN;
+    let file = footer.metadata().file_metadata();
+    let belief = match believes {
+        Some(true) => Belief::ALL,
+        Some(false) => Belief::NOTHING,
+        None => Belief::of(file.created_by().unwrap_or_default(), &column),
+    };
+    // Writers do not agree on the order of INT96.
+    let has_order = file.column_order(leaf) != ColumnOrder::UNKNOWN && column.physical_type() != Primitive::INT96;
     let [least, greatest] = [converter.row_group_mins(groups), converter.row_group_maxes(groups)].map(|ends| {
-        ends.ok().filter(|_| order_is_known).and_then(|ends| Value::from_array(&ends).ok()).unwrap_or_default()
+        ends.ok()
+            .filter(|_| has_order && belief.ends)
+            .and_then(|ends| Value::from_array(&ends).ok())
+            .unwrap_or_default()
     });
     let physical = physical(&column, arrow.data_type());
     let stretch = |number: usize| {
         let chunk = groups[number].column(leaf);
         let ends = least.get(number).cloned().zip(greatest.get(number).cloned());
         let mut bounds = chunk.statistics().map(|statistics| bounds(statistics, ends, &column)).unwrap_or_default();
-        if column.max_def_level() == 0 {
-            bounds.nulls = Some(0);
-        }
+        bounds.nulls = if column.max_def_level() == 0 { Some(0) } else { belief.null_count(bounds.nulls) };
         let stored = physical.and_then(|physical| pages(chunk, physical, file_bytes));
         let file_bytes = (chunk.compressed_size().max(0) as u64).min(file_bytes);
         let inflated_bytes = (chunk.uncompressed_size().max(0) as u64).min(file_bytes.saturating_mul(MOST_INFLATION));

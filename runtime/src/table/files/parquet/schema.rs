@@ -1,0 +1,115 @@
+//! The Arrow types in which a Parquet file's columns are decoded.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow::ipc::convert::try_fb_to_schema;
+use arrow::ipc::{Int, root_as_message};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::basic::{LogicalType, Type as Primitive};
+use parquet::errors::Result;
+use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData};
+
+/// A file's columns, by its own schema and by the Arrow schema that its writer may have embedded.
+pub(super) struct Columns {
+    footer: ArrowReaderMetadata,
+    embedded: Option<Embedded>,
+}
+
+struct Embedded {
+    bytes: Vec<u8>,
+    schema: Schema,
+    /// The columns of Polars' 128-bit integers. Arrow has no such type, and refuses a whole schema that has one.
+    int128: Vec<usize>,
+}
+
+impl Embedded {
+    /// It calls 128-bit integers 64 bits wide. The decoder ignores a hint that does not fit what is stored.
+    fn of(file: &FileMetaData) -> Option<Self> {
+        let pair = file.key_value_metadata()?.iter().rfind(|pair| pair.key == ARROW_SCHEMA_META_KEY)?;
+        let stored = BASE64_STANDARD.decode(pair.value.as_ref()?).ok()?;
+        // A marker and a length may come first.
+        let start = if stored.starts_with(&[0xff; 4]) { 8 } else { 0 };
+        let fields = root_as_message(stored.get(start..)?).ok()?.header_as_schema()?.fields()?;
+        let (mut waiting, mut bytes) = (fields.iter().collect_vec(), stored.clone());
+        while let Some(field) = waiting.pop() {
+            waiting.extend(field.children().into_iter().flatten());
+            if let Some(int) = as_int128(field) {
+                let width = start + int._tab.loc() + usize::from(int._tab.vtable().get(Int::VT_BITWIDTH));
+                *bytes.get_mut(width)? = 64;
+            }
+        }
+        let int128 = fields.iter().positions(|field| as_int128(field).is_some()).collect();
+        let schema = try_fb_to_schema(root_as_message(&bytes[start..]).ok()?.header_as_schema()?).ok()?;
+        Some(Self { bytes, schema, int128 })
+    }
+}
+
+fn as_int128(field: arrow::ipc::Field<'_>) -> Option<Int<'_>> {
+    field.type_as_int().filter(|int| int.bitWidth() == 128)
+}
+
+fn zone_of(ty: &DataType) -> Option<&Arc<str>> {
+    match ty {
+        DataType::Timestamp(_, zone) => zone.as_ref(),
+        DataType::Dictionary(_, values) => zone_of(values),
+        _ => None,
+    }
+}
+
+impl Columns {
+    pub fn new(footer: Arc<ParquetMetaData>) -> Result<Self> {
+        let (file, mut hints) = (footer.file_metadata(), ArrowReaderOptions::new());
+        let embedded = Embedded::of(file);
+        if let Some(embedded) = &embedded {
+            let pair = KeyValue::new(ARROW_SCHEMA_META_KEY.into(), BASE64_STANDARD.encode(&embedded.bytes));
+            hints = hints.with_schema(Arc::new(parquet_to_arrow_schema(file.schema_descr(), Some(&vec![pair]))?));
+        }
+        Ok(Self { footer: ArrowReaderMetadata::try_new(footer, hints)?, embedded })
+    }
+
+    pub fn has_arrow_schema(&self) -> bool {
+        self.embedded.is_some()
+    }
+
+    pub fn is_int128(&self, field: usize) -> bool {
+        self.embedded.as_ref().is_some_and(|embedded| embedded.int128.contains(&field))
+    }
+
+    pub fn is_int96(&self, field: usize) -> bool {
+        let stored = self.footer.parquet_schema().root_schema().get_fields().get(field);
+        stored.is_some_and(|it| it.is_primitive() && it.get_physical_type() == Primitive::INT96)
+    }
+
+    pub fn is_uuid(&self, field: usize) -> bool {
+        let stored = self.footer.parquet_schema().root_schema().get_fields().get(field);
+        stored.is_some_and(|it| it.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid))
+    }
+
+    /// The footer by which the columns are decoded. Strings become views, which are the quickest to decode and have no
+    /// limit on their total size. INT96 takes this unit, unless its writer has named a coarser one.
+    pub fn footer(&self, int96: TimeUnit) -> Result<ArrowReaderMetadata> {
+        let field = |(at, field): (usize, &Arc<Field>)| {
+            let written = self.embedded.as_ref().and_then(|embedded| embedded.schema.fields().get(at));
+            field.as_ref().clone().with_data_type(match field.data_type() {
+                DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+                DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+                DataType::Timestamp(TimeUnit::Nanosecond, zone) if self.is_int96(at) => {
+                    DataType::Timestamp(int96, zone.clone())
+                }
+                // The decoder forgets the zone if the column is stored in another unit than it had, as seconds are.
+                DataType::Timestamp(unit, Some(zone)) => DataType::Timestamp(
+                    *unit,
+                    Some(written.and_then(|it| zone_of(it.data_type())).unwrap_or(zone).clone()),
+                ),
+                other => other.clone(),
+            })
+        };
+        let schema: SchemaRef =
+            Arc::new(Schema::new(self.footer.schema().fields().iter().enumerate().map(field).collect_vec()));
+        ArrowReaderMetadata::try_new(self.footer.metadata().clone(), ArrowReaderOptions::new().with_schema(schema))
+    }
+}
