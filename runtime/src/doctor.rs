@@ -1,8 +1,7 @@
 //! Looks at what planfuse needs of a machine, and says how to mend what is missing.
 
 use crate::device::cuda::Card;
-use crate::device::nvrtc::Nvrtc;
-use crate::device::user_folder;
+use crate::device::nvrtc::{Nvrtc, Wheel};
 use crate::isolate::guard;
 use crate::{DiskCache, ExecutionContext};
 
@@ -39,7 +38,9 @@ pub fn doctor() -> Vec<Finding> {
     let mut findings = vec![Finding::new("driver", described, || remedy.into())];
     findings.extend((0..cards).map(|ordinal| card(ordinal, version)));
     let nvrtc = Nvrtc::get().map(|it| format!("{}.{}, from {}", it.version.0, it.version.1, it.file.display()));
-    findings.push(Finding::new("NVRTC", nvrtc, || install_nvrtc(version)));
+    findings.push(Finding::new("NVRTC", nvrtc, || {
+        install_nvrtc(if version / 1000 == 12 { Wheel::Cuda12 } else { Wheel::Cuda13 })
+    }));
     findings.push(cache());
     let features = [("SQL", cfg!(feature = "sql")), ("the CPU device", cfg!(feature = "cpu"))];
     let features = features.map(|(name, present)| format!("{} {name}", if present { "with" } else { "without" }));
@@ -58,17 +59,12 @@ fn card(ordinal: usize, driver: i32) -> Finding {
     // A missing NVRTC has a finding of its own.
     let fits = if Nvrtc::get().is_ok() { context.load_compiler() } else { Ok(()) };
     let found = fits.map(|()| described.clone()).map_err(|cause| format!("{described}: {cause}"));
-    // NVRTC 13 has dropped sm_70.
-    Finding::new(&subject, found, || install_nvrtc(if card.arch < 75 { 12_000 } else { driver }))
+    let wheel = if driver / 1000 == 12 { None } else { Wheel::for_architecture(card.arch) };
+    Finding::new(&subject, found, || install_nvrtc(wheel.unwrap_or(Wheel::Cuda12)))
 }
 
-fn install_nvrtc(driver: i32) -> String {
-    let wheel = if driver / 1000 == 12 { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc==13.0.*" };
-    let folder = user_folder().unwrap_or_default().join(if driver / 1000 == 12 { "nvrtc-12" } else { "nvrtc" });
-    let folder = quoted(&folder.to_string_lossy());
-    format!(
-        "python3 -m pip install --target {folder} '{wheel}' && export PLANFUSE_NVRTC={folder}  # plan files run without it"
-    )
+fn install_nvrtc(wheel: Wheel) -> String {
+    format!("{}  # plan files run without it", wheel.install_command())
 }
 
 fn cache() -> Finding {
@@ -83,9 +79,4 @@ fn cache() -> Finding {
     Finding::new("cache", found, || {
         "export PLANFUSE_CACHE_DIR=\"$(mktemp -d)\"  # or any folder that is yours alone".into()
     })
-}
-
-/// As one word of a shell command.
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -20,8 +20,8 @@ use arrow::datatypes::ToByteSlice;
 use arrow::error::ArrowError;
 use planfuse_compiler::kernel::{Kernel, Target};
 
+pub(crate) use self::cache::on_compiler_threads;
 pub use self::cache::{CacheStats, CachedCubin, CachedKernel, DiskCache, KernelCache};
-pub(crate) use self::cache::{on_compiler_threads, user_folder};
 use crate::{Error, Result};
 
 /// Queues with the same id can use each other's memory and kernels.

@@ -30,6 +30,37 @@ type Strings = *const *const c_char;
 /// The two calls that yield one of a program's outputs: its size, then its bytes.
 type Output = (unsafe extern "C" fn(Program, *mut usize) -> c_int, unsafe extern "C" fn(Program, *mut u8) -> c_int);
 
+/// One of NVIDIA's wheels of NVRTC.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wheel {
+    /// NVRTC 12.9, whose code runs under drivers for CUDA 12 and 13.
+    Cuda12,
+    Cuda13,
+}
+
+impl Wheel {
+    /// The wheel that compiles for an architecture, such as 120, if there may be one.
+    pub fn for_architecture(arch: u32) -> Option<Self> {
+        match arch {
+            70 | 72 | 75 | 80 | 86 | 87 | 89 | 90 | 100 | 101 | 103 | 120 | 121 => Some(Self::Cuda12),
+            88 | 104.. => Some(Self::Cuda13),
+            _ => None,
+        }
+    }
+
+    /// A shell command that installs it, and puts it before any other NVRTC.
+    pub fn install_command(self) -> String {
+        let (requirement, folder) = match self {
+            Self::Cuda12 => ("nvidia-cuda-nvrtc-cu12==12.9.*", "nvrtc-12"),
+            Self::Cuda13 => ("nvidia-cuda-nvrtc==13.*", "nvrtc"),
+        };
+        let folder = user_folder().unwrap_or_default().join(folder).to_string_lossy().replace('\'', r"'\''");
+        format!(
+            "python3 -m pip install --upgrade --target '{folder}' '{requirement}' && export PLANFUSE_NVRTC='{folder}'"
+        )
+    }
+}
+
 pub struct Compiled {
     pub cubin: Vec<u8>,
     pub ptx: Vec<u8>,
@@ -139,7 +170,11 @@ impl Nvrtc {
     pub fn options(&self, arch: &str) -> Result<Vec<String>> {
         if !self.architectures.iter().any(|known| known == arch) {
             let ((major, minor), known) = (self.version, self.architectures.join(", "));
-            return Err(Error::Unavailable(format!("NVRTC {major}.{minor} compiles for {known}, but not for {arch}")));
+            let wheel = arch.strip_prefix("sm_").and_then(|digits| Wheel::for_architecture(digits.parse().ok()?));
+            let remedy =
+                wheel.map(|it| format!("; install one that does: {}", it.install_command())).unwrap_or_default();
+            let message = format!("NVRTC {major}.{minor} compiles for {known}, but not for {arch}{remedy}");
+            return Err(Error::Unavailable(message));
         }
         let mut options = vec![format!("--gpu-architecture={arch}")];
         options.extend(["--std=c++17", "--device-int128", "--fmad=false", "-w"].map(String::from));
@@ -203,6 +238,17 @@ fn files_in(root: &Path) -> Vec<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_unknown_architecture_is_answered_with_the_nvrtc_to_install() {
+        let Ok(mut nvrtc) = Nvrtc::find(path_from_environment("PLANFUSE_NVRTC")) else { return };
+        nvrtc.architectures = vec!["sm_90".into()];
+        let refusal = |arch| nvrtc.options(arch).unwrap_err().to_string();
+        for (arch, wheel) in [("sm_70", "-cu12==12.9.*"), ("sm_120", "-cu12==12.9.*"), ("sm_110", "nvrtc==13.*")] {
+            assert!(refusal(arch).contains("pip install") && refusal(arch).contains(wheel), "{}", refusal(arch));
+        }
+        assert!(refusal("sm_35").ends_with("but not for sm_35"), "{}", refusal("sm_35"));
+    }
 
     #[test]
     fn a_wrong_choice_is_reported_and_not_passed_over() {

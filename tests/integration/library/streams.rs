@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use cudarc::driver::{CudaContext, sys};
+use cudarc::driver::{CudaContext, CudaStream, sys};
 
 use super::*;
 
-tests![a_query_is_ordered_on_a_borrowed_stream];
+tests![a_query_is_ordered_on_a_borrowed_stream, the_threads_current_context_stays_as_it_was];
 
 static RELEASED: AtomicBool = AtomicBool::new(false);
 
@@ -49,4 +49,70 @@ fn a_query_is_ordered_on_a_borrowed_stream(context: &ExecutionContext) -> Outcom
     drop((borrowing, query, session));
     assert_eq!(stream.clone_dtoh(&stream.clone_htod(&[7_u32])?)?, [7]);
     Ok(stream.synchronize()?)
+}
+
+fn current_context() -> sys::CUcontext {
+    let mut current = std::ptr::null_mut();
+    // SAFETY: the pointer is to a live variable.
+    unsafe { sys::cuCtxGetCurrent(&mut current) }.result().unwrap();
+    current
+}
+
+/// On a thread that has no context, and on one that has a context of its own. Each gets to drop all that it made.
+fn the_threads_current_context_stays_as_it_was(_: &ExecutionContext) -> Outcome {
+    for has_own in [false, true] {
+        let on_new_thread = move || {
+            let card = CudaContext::new(0)?;
+            let (stream, own) = (card.new_stream()?, CudaContext::new_non_primary(0, 0)?);
+            let foreign_stream = own.new_stream()?;
+            // Making a context pushes it, so one call may not be enough to leave the thread without any.
+            while !current_context().is_null() {
+                // SAFETY: null removes the thread's current context.
+                unsafe { sys::cuCtxSetCurrent(std::ptr::null_mut()) }.result()?;
+            }
+            if has_own {
+                own.bind_to_thread()?;
+            }
+            use_every_entry_point(&card, [stream, foreign_stream])
+        };
+        thread::spawn(on_new_thread).join().map_err(|_| "a call changed the current context")??;
+    }
+    Ok(())
+}
+
+fn use_every_entry_point(card: &Arc<CudaContext>, [stream, foreign_stream]: [Arc<CudaStream>; 2]) -> Outcome {
+    let before = current_context();
+    macro_rules! unchanged {
+        ($call:expr) => {{
+            let value = $call;
+            assert_eq!(current_context(), before, "after {}", stringify!($call));
+            value
+        }};
+    }
+    let (session, card) = (session(), card.clone());
+    session.register("t", numbers(0..300_000))?;
+    let query = session.sql("SELECT n, n * 2 FROM t ORDER BY n DESC")?;
+    let plain = unchanged!(ExecutionContext::cuda(0)?);
+    let given = unchanged!(plain.clone().with_stream(stream).with_stream_factory(move || card.new_stream()));
+    let refused = unchanged!(plain.clone().with_stream(foreign_stream));
+    assert!(unchanged!(query.collect(&refused)).is_err());
+    for context in [plain, given] {
+        unchanged!(context.load_compiler()?);
+        unchanged!(drop(unchanged!(query.collect(&context)?)));
+        unchanged!(query.collect(&context.clone().with_memory_limit(4 << 20))?);
+        unchanged!(query.analyze(&context)?);
+        assert!(unchanged!(query.collect(&context.clone().with_timeout(Duration::ZERO))).is_err());
+        let (mut batches, table) = (unchanged!(query.stream(&context)?), unchanged!(query.to_device(&context)?));
+        unchanged!(batches.next().transpose()?);
+        unchanged!(session.persist("kept", &query, &context)?);
+        unchanged!(session.sql("SELECT max(n) FROM kept")?.load(&context)?);
+        unchanged!(drop(context));
+        unchanged!(drop(batches));
+        unchanged!(drop(table));
+        unchanged!(session.deregister("kept")?);
+    }
+    unchanged!(session.release_memory()?);
+    unchanged!(planfuse::doctor());
+    unchanged!(drop((refused, query, session)));
+    Ok(())
 }

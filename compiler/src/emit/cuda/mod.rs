@@ -15,9 +15,11 @@ use crate::program::Program;
 /// The comment in a source that holds a user's own code, which is then to blame if it does not compile.
 pub const USER_CODE: &str = "// a function of the user's own";
 
-/// CUDA passes a kernel at most 32,764 bytes. So an entry takes only so many of its parameters, and then, if there are
-/// more, the address of their words.
-pub const MOST_PARAMS: usize = 4000;
+/// NVRTC 12.0, and drivers of its time, pass a kernel at most 4,096 bytes. So an entry takes only so many of its
+/// parameters, of up to 8 bytes each, and then, if there are more, the address of their words.
+///
+/// The kernels of plan files rest on this number, so their contract changes with it.
+pub const MOST_PARAMS: usize = 511;
 
 /// A whole translation unit, for a kernel that passes [`Kernel::verify`]. It needs no header. Compile it with
 /// `--device-int128 --fmad=false`.

@@ -1,7 +1,6 @@
 //! What the process keeps for each GPU until it exits: the primary context, a memory pool and pinned buffers.
 
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{CudaContext, CudaStream, DriverError};
 use parking_lot::Mutex;
 
+use super::current::{Restore, Restoring};
 use super::landing::Landings;
 use super::staging::Staging;
 use crate::device::nvrtc::OLDEST_ARCHITECTURE;
@@ -59,6 +59,8 @@ impl Doing<()> for CUresult {
         self.result().doing(what)
     }
 }
+
+pub type Stream = Restoring<Arc<CudaStream>>;
 
 pub struct Card {
     pub context: Arc<CudaContext>,
@@ -123,18 +125,12 @@ impl Card {
     }
 
     fn open(ordinal: usize) -> Result<Self> {
-        let ((driver, count), mut previous) = (Self::driver()?, null_mut());
+        let (driver, count) = Self::driver()?;
         if ordinal >= count {
             return Err(Error::Unavailable(format!("there is no CUDA device {ordinal}: the driver sees {count}")));
         }
-        // SAFETY: the pointer is to a live variable.
-        unsafe { sys::cuCtxGetCurrent(&mut previous) }.doing("find the current context")?;
-        let card = CudaContext::new(ordinal).doing("open the device").and_then(|context| Self::set_up(context, driver));
-        if !previous.is_null() {
-            // SAFETY: this context was current on entry. cudarc has replaced it.
-            unsafe { sys::cuCtxSetCurrent(previous) }.doing("restore the caller's context")?;
-        }
-        card
+        let _restore = Restore::new()?;
+        Self::set_up(CudaContext::new(ordinal).doing("open the device")?, driver)
     }
 
     fn set_up(context: Arc<CudaContext>, driver: i32) -> Result<Self> {
@@ -189,11 +185,12 @@ impl Card {
     }
 
     /// Fails if the driver is too old for what this major version of NVRTC compiles.
-    pub fn check_driver(&self, nvrtc: i32, otherwise: &str) -> Result<()> {
+    pub fn check_driver(&self, nvrtc: i32, otherwise: impl FnOnce() -> String) -> Result<()> {
         match self.driver / 1000 {
             supported if supported < nvrtc => Err(Error::Unavailable(format!(
                 "the driver supports CUDA {supported}, and cannot run what NVRTC {nvrtc} compiles; \
-                 update the driver, or {otherwise}"
+                 update the driver, or {}",
+                otherwise()
             ))),
             _ => Ok(()),
         }
@@ -206,27 +203,15 @@ impl Card {
         Some(2.0 * kilohertz * 1e3 * attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8.0)
     }
 
-    /// Makes the card's context current on this thread. If another was current, it is again when the guard drops.
-    pub fn enter(&self) -> Result<Entered> {
-        let (ours, mut current) = (self.context.cu_ctx(), null_mut());
-        // SAFETY: the pointer is to a live variable, and the card keeps its context alive.
-        unsafe {
-            sys::cuCtxGetCurrent(&mut current).doing("find the current context")?;
-            if current != ours {
-                sys::cuCtxSetCurrent(ours).doing("make its context current")?;
-            }
-        }
-        Ok(Entered { restore: (current != ours && !current.is_null()).then_some(current), _thread: PhantomData })
-    }
-
-    pub fn new_stream(&self) -> Result<Arc<CudaStream>> {
+    pub fn new_stream(&self) -> Result<Stream> {
         let _entered = self.enter()?;
-        self.context.new_stream().doing("create a stream")
+        self.context.new_stream().map(Restoring::new).doing("create a stream")
     }
 
     /// Refuses a stream that our work cannot be ordered on.
-    pub fn admit(&self, stream: Arc<CudaStream>) -> Result<Arc<CudaStream>> {
+    pub fn admit(&self, stream: Arc<CudaStream>) -> Result<Stream> {
         const PER_THREAD: usize = 2;
+        let stream = Restoring::new(stream);
         if stream.cu_stream() as usize == PER_THREAD {
             let reason = "CUDA's per-thread default stream cannot be used, since a query works from several threads";
             return Err(Error::Unavailable(reason.into()));
@@ -240,20 +225,5 @@ impl Card {
             return Err(Error::Unavailable(reason));
         }
         Ok(stream)
-    }
-}
-
-/// Shows that a card's context is current on this thread.
-pub struct Entered {
-    restore: Option<sys::CUcontext>,
-    _thread: PhantomData<*const ()>,
-}
-
-impl Drop for Entered {
-    fn drop(&mut self) {
-        if let Some(context) = self.restore {
-            // SAFETY: the context was current on this thread when the guard was made.
-            unsafe { sys::cuCtxSetCurrent(context) };
-        }
     }
 }

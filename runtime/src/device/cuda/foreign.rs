@@ -5,7 +5,8 @@ use std::ffi::c_void;
 use cudarc::driver::sys::{self, CUresult};
 
 use super::Cuda;
-use super::card::{Card, Doing, Entered};
+use super::card::{Card, Doing};
+use super::current::Entered;
 use crate::{Error, Result};
 
 impl Cuda {

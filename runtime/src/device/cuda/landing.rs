@@ -12,7 +12,8 @@ use std::ptr::null_mut;
 use cudarc::driver::sys;
 use parking_lot::Mutex;
 
-use super::card::{Card, Doing, Entered};
+use super::card::{Card, Doing};
+use super::current::Entered;
 use crate::Result;
 use crate::device::Memory;
 use crate::device::host_memory::{HostMemory, allocate};

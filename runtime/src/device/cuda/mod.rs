@@ -1,6 +1,7 @@
 //! A CUDA stream as a queue. All work is ordered on that stream, and nothing synchronises the device.
 
 mod card;
+mod current;
 mod foreign;
 mod landing;
 mod module;
@@ -20,9 +21,10 @@ use planfuse_compiler::emit::cuda::MOST_PARAMS;
 use planfuse_compiler::kernel::{Kernel, Target};
 
 pub(crate) use self::card::Card;
-use self::card::{Doing, Entered};
+use self::card::{Doing, Stream};
+use self::current::{Entered, Restoring};
 use self::module::Module;
-use super::nvrtc::Nvrtc;
+use super::nvrtc::{Nvrtc, Wheel};
 use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, Stage, unpack};
 use crate::{Error, ExecutionContext, Result};
 
@@ -32,7 +34,7 @@ pub type StreamFactory = Arc<dyn Fn() -> Result<Arc<CudaStream>> + Send + Sync>;
 pub struct Cuda {
     card: &'static Card,
     lane: Arc<Lane>,
-    side_streams: Option<StreamFactory>,
+    side_streams: Option<Arc<Restoring<StreamFactory>>>,
     /// Those that scans have taken from the factory so far.
     sides: Arc<Mutex<Vec<Arc<Lane>>>>,
     /// Whether a wait sleeps from the start, because other threads need the cores.
@@ -41,8 +43,8 @@ pub struct Cuda {
 
 /// A stream, which its allocations keep alive.
 struct Lane {
-    stream: Arc<CudaStream>,
-    flags: Mutex<Flags>,
+    stream: Stream,
+    flags: Restoring<Mutex<Flags>>,
 }
 
 /// The halt flags that kernels on the stream poll.
@@ -80,7 +82,7 @@ impl Cuda {
     }
 
     pub fn with_side_streams(&self, factory: StreamFactory) -> Self {
-        Self { side_streams: Some(factory), sides: Arc::default(), ..self.clone() }
+        Self { side_streams: Some(Arc::new(Restoring::new(factory))), sides: Arc::default(), ..self.clone() }
     }
 
     /// A queue on one of the numbered side streams.
@@ -92,7 +94,13 @@ impl Cuda {
         Ok(Self { lane: sides[number].clone(), is_patient: true, ..self.clone() })
     }
 
-    fn side_stream(&self) -> Result<Arc<CudaStream>> {
+    /// Makes the card's context current for a stretch of calls, which saves each of them switching to it and back.
+    pub fn enter(&self) -> Result<Entered> {
+        self.card.enter()
+    }
+
+    fn side_stream(&self) -> Result<Stream> {
+        let _entered = self.card.enter()?;
         self.side_streams.as_ref().map_or_else(|| self.card.new_stream(), |factory| self.card.admit(factory()?))
     }
 
@@ -127,8 +135,8 @@ impl ExecutionContext {
 }
 
 impl Lane {
-    fn new(stream: Arc<CudaStream>) -> Arc<Self> {
-        Arc::new(Self { stream, flags: Mutex::default() })
+    fn new(stream: Stream) -> Arc<Self> {
+        Arc::new(Self { stream, flags: Restoring::new(Mutex::default()) })
     }
 
     fn forget_flags(&self, within: &Range<u64>) {
@@ -156,14 +164,15 @@ impl Queue for Cuda {
 
     fn load_compiler(&self) -> Result<()> {
         let nvrtc = Nvrtc::get()?;
-        self.card.check_driver(nvrtc.version.0, "set PLANFUSE_NVRTC to an older NVRTC")?;
+        let older = || format!("install NVRTC 12: {}", Wheel::Cuda12.install_command());
+        self.card.check_driver(nvrtc.version.0, older)?;
         nvrtc.options(&self.architecture()).map(drop)
     }
 
     fn load_images(&self, kernels: &[Images], cache: &KernelCache) -> Result<Vec<Loaded>> {
         let card = self.card;
         cache.load_images(self.device(), kernels, |images| {
-            card.check_driver(images.cuda, "compile the plan with an older NVRTC")?;
+            card.check_driver(images.cuda, || "compile the plan with an older NVRTC".into())?;
             let image = images.for_card(card.arch).ok_or_else(|| {
                 let (name, arch) = (&card.name, self.architecture());
                 Error::Unavailable(format!("the plan has no code that {name} can run; compile it with --arch {arch}"))
@@ -192,7 +201,7 @@ impl Queue for Cuda {
         let _entered = self.card.enter()?;
         let event = self.card.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)).doing("create an event")?;
         event.record(&self.lane.stream).doing("record an event")?;
-        Ok(Mark::Cuda(Event { card: self.card, event: Some(event) }))
+        Ok(Mark::Cuda(Event { card: self.card, event: Restoring::new(event) }))
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
@@ -267,13 +276,12 @@ impl Queue for Cuda {
 /// An event that tells the time.
 pub struct Event {
     card: &'static Card,
-    /// Nothing only while it is dropped.
-    event: Option<CudaEvent>,
+    event: Restoring<CudaEvent>,
 }
 
 impl Event {
     pub(super) fn since(&self, earlier: &Self) -> Result<Duration> {
-        let (Some(start), Some(end)) = (&earlier.event, &self.event) else { return Ok(Duration::ZERO) };
+        let (start, end) = (&earlier.event, &self.event);
         let (_entered, mut milliseconds) = (self.card.enter()?, 0.0);
         start.synchronize().and_then(|()| end.synchronize()).doing("run the query")?;
         type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
@@ -285,14 +293,6 @@ impl Event {
             elapsed(&mut milliseconds, start.cu_event(), end.cu_event()).doing("time a kernel")?;
         }
         Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
-    }
-}
-
-impl Drop for Event {
-    /// cudarc would leave the card's context current in place of the caller's.
-    fn drop(&mut self) {
-        let _entered = self.card.enter();
-        self.event = None;
     }
 }
 
@@ -324,7 +324,7 @@ impl Memory for DeviceMemory {
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
         self.lane.iter().for_each(|lane| lane.forget_flags(&self.range));
-        let stream = self.lane.as_ref().map_or(&self.card.housekeeping, |lane| &lane.stream);
+        let stream = self.lane.as_ref().map_or(&self.card.housekeeping, |lane| &*lane.stream);
         let freed = self.card.enter().and_then(|entered| {
             if self.is_lent {
                 self.card.hold_back_housekeeping(&entered)?;

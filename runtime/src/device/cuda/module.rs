@@ -10,7 +10,8 @@ use planfuse_compiler::emit::cuda::MOST_PARAMS;
 use planfuse_compiler::emit::entry_name;
 use planfuse_compiler::kernel::Kernel;
 
-use super::card::{Card, Doing, Entered};
+use super::card::{Card, Doing};
+use super::current::Entered;
 use crate::device::check_arguments;
 use crate::{Error, Result};
 

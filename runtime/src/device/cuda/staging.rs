@@ -6,7 +6,8 @@ use std::ptr::null_mut;
 use cudarc::driver::{CudaEvent, CudaStream, sys};
 use parking_lot::Mutex;
 
-use super::card::{Card, Doing, Entered};
+use super::card::{Card, Doing};
+use super::current::Entered;
 use crate::Result;
 
 pub const LARGE_BYTES: usize = crate::device::STAGE_BYTES;

@@ -9,7 +9,8 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Cuda;
-use super::card::{Doing, Entered};
+use super::card::Doing;
+use super::current::Entered;
 use super::landing::Landing;
 use super::staging::{LARGE_BYTES, Lease};
 use crate::device::{Interrupt, Region, Stage, owned_buffer};
