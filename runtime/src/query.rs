@@ -23,9 +23,10 @@ use self::binding::Binding;
 use crate::choice::Choice;
 use crate::context::Range;
 use crate::device::DeviceId;
+use crate::device::cuda::Cuda;
 use crate::isolate::{guard, isolate};
 use crate::run::{BatchStream, DeviceResult, Executable};
-use crate::table::{Input, Residence, Snapshot};
+use crate::table::{Categories, Input, Residence, Snapshot, with_categories};
 use crate::{Error, ExecutionContext, PlanFile, Result, Session};
 
 /// A query that has been checked, with the parameters bound so far. Clones share what has been compiled.
@@ -43,6 +44,9 @@ pub(crate) struct Bound {
     pub plan: Plan,
     /// The user's rules that have changed the plan, and how often.
     pub own_rules: Vec<(String, usize)>,
+    /// For each output that is an ordered categorical. It is empty if that is not known.
+    #[serde(skip)]
+    pub categories: Vec<Option<Categories>>,
 }
 
 pub(crate) struct Prepared {
@@ -83,6 +87,21 @@ pub(crate) fn schema_of(outputs: &[OutputColumn]) -> SchemaRef {
     ))
 }
 
+impl Bound {
+    pub fn new(sql: String, plan: Plan) -> Self {
+        Self { sql, plan, own_rules: vec![], categories: vec![] }
+    }
+
+    fn schema(&self) -> SchemaRef {
+        let plain = schema_of(self.plan.outputs());
+        let field = |(at, field): (usize, &Arc<Field>)| match self.categories.get(at) {
+            Some(Some(categories)) => with_categories(field.as_ref().clone(), categories),
+            _ => field.as_ref().clone(),
+        };
+        Arc::new(Schema::new(plain.fields().iter().enumerate().map(field).collect_vec()))
+    }
+}
+
 impl Prepared {
     pub fn new(
         session: Session,
@@ -91,7 +110,7 @@ impl Prepared {
         inputs: BTreeMap<TableId, Input>,
         file: Option<PlanFile>,
     ) -> Self {
-        let (schema, mut parameters) = (schema_of(source.plan.outputs()), source.plan.parameters());
+        let (schema, mut parameters) = (source.schema(), source.plan.parameters());
         let reads_clock = parameters.remove(CLOCK_PARAMETER).is_some();
         let lists = source.plan.list_parameters();
         let (compiled, frugal, variants, streamed, outgrown, too_large_for, attempt) = Default::default();
@@ -142,6 +161,7 @@ impl Prepared {
         context: &ExecutionContext,
         run: &impl Fn(&Self, &Executable) -> Result<Option<T>>,
     ) -> Result<T> {
+        let _entered = context.as_cuda().map(Cuda::enter).transpose()?;
         let mut retried = self.frugal.load(Ordering::Relaxed);
         loop {
             context.check()?;
@@ -290,7 +310,7 @@ impl std::fmt::Debug for Query {
 
 /// A query from a plan that was built by hand, over the session's tables.
 pub fn query_from_plan(session: &Session, plan: Plan) -> Result<Query> {
-    let source = Bound { sql: String::new(), plan, own_rules: vec![] };
+    let source = Bound::new(String::new(), plan);
     guard(|| Query::new(session.clone(), source, None, |name| session.table(name)))
 }
 

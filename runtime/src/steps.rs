@@ -53,6 +53,6 @@ pub fn query_from_steps(session: &Session, json: &str, tables: Vec<(String, Step
         let tables: Vec<_> = tables.into_iter().map(open).try_collect()?;
         let plan = bind_steps(json, &tables.iter().map(|(name, table)| (name.clone(), table.schema())).collect_vec())?;
         let find = |name: &str| Ok(tables.iter().find(|(own, _)| own == name).map(|(_, table)| table.clone()));
-        Query::new(session.clone(), Bound { sql: String::new(), plan, own_rules: vec![] }, None, find)
+        Query::new(session.clone(), Bound::new(String::new(), plan), None, find)
     })
 }

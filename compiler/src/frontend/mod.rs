@@ -5,6 +5,7 @@
 //! `inline` writes out the user's functions first of all, and `foreign` brings other tools' plans to `translate`.
 
 mod binder;
+mod categories;
 mod cuda_function;
 mod declare;
 mod declared_functions;
@@ -35,6 +36,7 @@ use arrow::datatypes::SchemaRef;
 pub use datafusion_expr::LogicalPlan;
 use itertools::Itertools;
 
+pub use self::categories::{Categories, order_by_categories};
 pub use self::cuda_function::CudaFunction;
 pub use self::declare::{Declaration, declare};
 pub use self::foreign::{bind_logical_plan, bind_substrait};

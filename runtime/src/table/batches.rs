@@ -5,7 +5,7 @@ use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 
-use super::{Source, uuid};
+use super::{Categories, Source, categories, uuid};
 use crate::{Error, Result};
 
 /// Larger batches are cut, so that threads can share them.
@@ -60,6 +60,12 @@ impl Source for Batches {
 
     fn claims(&self, _: usize) -> Result<Option<ColumnFacts>> {
         Ok(None)
+    }
+
+    fn categories(&self, field: usize) -> Option<Categories> {
+        categories::of_field(self.schema.field(field), || {
+            Ok(self.pieces.iter().map(|it| it.column(field).clone()).collect())
+        })
     }
 
     fn is_unchanged(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Tables: where their rows come from, what is known of them, and how their columns reach a device.
 
 mod batches;
+mod categories;
 mod cells;
 #[cfg(feature = "sql")]
 mod declared;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
+pub(crate) use categories::{Categories, with_categories};
 pub(crate) use cells::stretch_of;
 pub(crate) use files::{DataFile, Window, names_a_format};
 pub(crate) use imported::{Imported, Kind, Layout, Part};
@@ -124,6 +126,11 @@ trait Source: Send + Sync {
     /// For each piece. Empty if the rows are not in files.
     fn stretches(&self, _field: usize) -> &[Stretch] {
         &[]
+    }
+
+    /// Nothing unless the column is an ordered categorical.
+    fn categories(&self, field: usize) -> Option<Categories> {
+        categories::of_field(self.schema().field(field), || Err("its dictionary is not in host memory".into()))
     }
 
     /// The file that holds a piece.

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use super::cells::Cells;
 use super::pack::{DeviceColumn, Packed, pack};
 use super::statistics::measure;
-use super::{DataFile, Source, Stretch, measured};
+use super::{Categories, DataFile, Source, Stretch, measured};
 use crate::ablation::Without;
 use crate::device::DeviceId;
 use crate::run::wait;
@@ -34,6 +34,7 @@ pub(crate) struct Snapshot {
     /// Each stays locked while it is loaded.
     columns: Vec<Mutex<Column>>,
     copies: Mutex<FxHashMap<CopyKey, Arc<DeviceColumn>>>,
+    categories: Vec<OnceLock<Option<Categories>>>,
     trust: Arc<Trust>,
     /// The same rows in each other residence.
     twins: [OnceLock<Arc<Snapshot>>; 3],
@@ -95,7 +96,17 @@ impl Snapshot {
                 copies.insert((field, device, true), copy.clone());
             }
         }
-        Self { source, residence, stress, columns, copies: Mutex::new(copies), trust, twins: Default::default() }
+        let categories = vec![OnceLock::new(); columns.len()];
+        Self {
+            source,
+            residence,
+            stress,
+            columns,
+            copies: Mutex::new(copies),
+            categories,
+            trust,
+            twins: Default::default(),
+        }
     }
 
     fn twin(&self, residence: Residence) -> Arc<Self> {
@@ -165,6 +176,13 @@ impl Snapshot {
 
     pub fn schema(&self) -> SchemaRef {
         self.source.schema()
+    }
+
+    /// Nothing unless the column is an ordered categorical whose order is not that of its text anyway.
+    #[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "only the front end asks"))]
+    pub fn categories(&self, field: usize) -> Option<Categories> {
+        let is_alphabetical = |found: &Categories| found.as_ref().is_ok_and(|all| all.len() > 1 && all.is_sorted());
+        self.categories[field].get_or_init(|| self.source.categories(field).filter(|it| !is_alphabetical(it))).clone()
     }
 
     pub fn is_unchanged(&self) -> bool {

@@ -151,7 +151,7 @@ impl Job<'_> {
             input.positions.retain(|field, _| scanned[&own.table].contains(field));
             (own.table, input)
         });
-        let source = Bound { sql: self.sql.into(), plan: plan.clone(), own_rules: vec![] };
+        let source = Bound::new(self.sql.into(), plan.clone());
         Prepared::new(self.session.clone(), source, plan, inputs.collect(), None)
     }
 }

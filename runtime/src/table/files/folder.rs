@@ -17,7 +17,7 @@ use super::listing::{below, expand};
 use super::widen::{converted, wider};
 use super::{Format, Options, Reader, partitions, table_formats};
 use crate::isolate::guard;
-use crate::table::{Origin, Source, Stored, Stretch, stretch};
+use crate::table::{Categories, Origin, Source, Stored, Stretch, categories, stretch};
 use crate::{Error, Result};
 
 /// A string column is sampled from the first rows of a few pieces, since no file says anything useful about it.
@@ -279,6 +279,11 @@ impl Source for Folder {
         column
             .stretches
             .get_or_init(|| (0..self.files.len()).flat_map(|number| self.stretches_in(number, column)).collect())
+    }
+
+    fn categories(&self, field: usize) -> Option<Categories> {
+        let files = self.readers.par_iter().zip(&self.columns[field].positions);
+        categories::merged(files.filter_map(|(reader, &at)| reader.categories(at?)).collect::<Vec<_>>().into_iter())
     }
 
     fn file(&self, piece: usize) -> Option<&DataFile> {

@@ -19,12 +19,15 @@ use std::path::Path;
 use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 pub(super) use folder::Folder;
+use itertools::Itertools;
 pub(super) use listing::expand;
 pub(super) use options::Options;
+use planfuse_compiler::node::Type;
 
 pub(crate) use self::bytes::{DataFile, Window};
-use super::Stretch;
+use super::{Categories, Stretch, categories};
 use crate::Result;
+use crate::isolate::guard;
 
 /// One file's rows, in pieces.
 trait Reader: Send + Sync {
@@ -39,6 +42,26 @@ trait Reader: Send + Sync {
     /// For each piece, in the file's own units.
     fn stretches(&self, _field: usize) -> Option<Vec<Stretch>> {
         None
+    }
+
+    /// Whether [`Self::read`] gives a column's dictionaries in the order in which its writer had them.
+    fn keeps_dictionaries(&self, _field: usize) -> bool {
+        true
+    }
+
+    /// Nothing unless the column is an ordered categorical. The first row of a piece comes with its whole dictionary.
+    fn categories(&self, field: usize) -> Option<Categories> {
+        let schema = self.schema();
+        let is_text = Type::from_arrow(schema.field(field).data_type()) == Some(Type::Text);
+        categories::of_field(schema.field(field), || {
+            if !self.keeps_dictionaries(field) {
+                // Numbers then have their own order, as they do for pandas.
+                return if is_text { Err("its file's writer did not store that order".into()) } else { Ok(vec![]) };
+            }
+            let pieces = (0..self.pieces().len()).filter(|&piece| self.pieces()[piece] > 0);
+            let first_rows = pieces.map(|piece| guard(|| self.read(piece, field, Some(1))));
+            first_rows.flatten_ok().try_collect().map_err(|cause| format!("it cannot be read: {cause}"))
+        })
     }
 }
 

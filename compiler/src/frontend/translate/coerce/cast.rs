@@ -79,6 +79,10 @@ impl Translator<'_> {
                 let operands = [value.node, self.dag.literal(1), self.dag.literal(length)];
                 Ok(self.apply(Function::Substring, Type::Text, &operands))
             }
+            // This changes no value, but `categories` has to see that the user wants an ordered categorical as text.
+            _ if value.ty() == Type::Text && !matches!(self.dag[value.node].op, Op::Literal(_) | Op::Parameter(..)) => {
+                Ok(Typed { node: self.dag.add(Op::Cast(Type::Text), [value.node]), ..value })
+            }
             _ => Ok(value),
         }
     }

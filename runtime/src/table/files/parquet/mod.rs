@@ -204,6 +204,13 @@ impl Reader for Parquet {
         arrays.into_iter().map(finish).collect()
     }
 
+    /// Arrow's C++ library writes a dictionary of strings as it is. Other writers list the values as they meet them.
+    fn keeps_dictionaries(&self, field: usize) -> bool {
+        let writer = self.footer.metadata().file_metadata().created_by().unwrap_or_default();
+        let has_strings = matches!(self.schema.field(field).data_type(), DataType::Dictionary(_, it) if it.is_string());
+        has_strings && writer.starts_with("parquet-cpp")
+    }
+
     fn stretches(&self, field: usize) -> Option<Vec<Stretch>> {
         let reading = Some(self.readings[field]).filter(|&reading| reading != Reading::Int128)?;
         let mut stretches = footer::stretches(self.footer_for(reading), field, self.file.len, self.believes)?;
