@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use itertools::Itertools;
 use libtest_mimic::{Failed, Trial};
+use parquet::file::properties::WriterProperties;
 use planfuse::{CancellationToken, Error, ExecutionContext, Session, internals};
 use planfuse_tests::{Mode, TestDevice, render_batches};
+use tempfile::NamedTempFile;
 
 type Outcome = Result<(), Failed>;
 
@@ -37,12 +39,29 @@ const QUERIES: [(&str, &str); 9] = [
     ),
 ];
 
+/// Over a Parquet file, whose strings nobody has counted. None of them fits the limit as one program.
+const FIRST_TRY: [(&str, &str); 6] = [
+    ("equal_sort_keys", "SELECT hot FROM u ORDER BY hot"),
+    (
+        "numbers_without_an_order",
+        "SELECT sum(r), sum(k) FROM (SELECT k, row_number() OVER () AS r FROM (SELECT DISTINCT k FROM u))",
+    ),
+    ("greatest_of_rising_strings", "SELECT max(rising), min(rising) FROM u"),
+    ("greatest_of_rising_strings_in_few_groups", "SELECT n % 2, max(rising) FROM u GROUP BY 1 ORDER BY 1"),
+    ("unique_strings", "SELECT count(*), max(c) FROM (SELECT count(*) AS c FROM u GROUP BY s)"),
+    ("unique_built_strings", "SELECT count(*) FROM (SELECT DISTINCT upper(s) FROM u)"),
+];
+
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let mut trials = vec![];
     for device in devices.iter().filter(|device| device.name != "emulated") {
         for (name, sql) in QUERIES {
             trials
                 .push(device.trial(&format!("partitions::{name}"), move |context| same_under_the_limit(sql, context)));
+        }
+        for (name, sql) in FIRST_TRY {
+            trials
+                .push(device.trial(&format!("partitions::{name}"), move |context| fits_at_the_first_try(sql, context)));
         }
         trials.push(device.trial("partitions::memory_taken_meanwhile", memory_taken_meanwhile));
         trials.push(device.trial("partitions::one_large_row_group", one_large_row_group));
@@ -99,13 +118,30 @@ fn memory_taken_meanwhile(context: &ExecutionContext) -> Outcome {
     Ok(())
 }
 
-fn one_large_row_group(context: &ExecutionContext) -> Outcome {
-    let (session, file) = (session()?, tempfile::Builder::new().suffix(".parquet").tempfile()?);
-    let all = session.sql("SELECT * FROM t")?;
-    let mut writer = parquet::arrow::ArrowWriter::try_new(file.reopen()?, all.schema(), None)?;
+/// Registers the query's rows as the Parquet table `u`, in row groups of so many.
+fn write_table(session: &Session, sql: &str, rows: usize, context: &ExecutionContext) -> Result<NamedTempFile, Failed> {
+    let (all, file) = (session.sql(sql)?, tempfile::Builder::new().suffix(".parquet").tempfile()?);
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(rows)).build();
+    let mut writer = parquet::arrow::ArrowWriter::try_new(file.reopen()?, all.schema(), Some(properties))?;
     all.collect(context)?.iter().try_for_each(|batch| writer.write(batch))?;
-    assert_eq!(writer.close()?.num_row_groups(), 1);
+    writer.close()?;
     session.register("u", file.path())?;
+    Ok(file)
+}
+
+fn fits_at_the_first_try(sql: &str, context: &ExecutionContext) -> Outcome {
+    let session = session()?;
+    let _file = write_table(&session, "SELECT *, lpad(n::VARCHAR, 60, '0') AS rising FROM t", 4000, context)?;
+    let (query, limited) = (session.sql(sql)?, context.clone().with_memory_limit(LIMIT));
+    let result = query.stream(&limited)?;
+    assert_eq!(result.metrics().restarts, 0, "{:?}", result.metrics());
+    assert!(render_batches(&result.try_collect::<_, Vec<_>, _>()?) == render_batches(&query.collect(context)?));
+    Ok(())
+}
+
+fn one_large_row_group(context: &ExecutionContext) -> Outcome {
+    let session = session()?;
+    let _file = write_table(&session, "SELECT * FROM t", ROWS as usize, context)?;
     let ask = |table, context| session.sql(&format!("SELECT n, s FROM {table} WHERE k % 999 = 0"))?.collect(context);
     let limited = context.clone().with_memory_limit(LIMIT);
     assert_eq!(render_batches(&ask("u", &limited)?), render_batches(&ask("t", context)?));

@@ -41,6 +41,8 @@ impl Column {
 
 pub(crate) struct Deriver<'a> {
     pub(super) facts: &'a Facts,
+    /// See [`super::Analysis::cautious`].
+    pub(super) is_cautious: bool,
     columns: FxHashMap<ColumnId, Column>,
     /// The columns of `columns` whose definition the current walk has met.
     met: super::Columns,
@@ -57,7 +59,17 @@ pub(crate) struct Deriver<'a> {
 impl<'a> Deriver<'a> {
     pub fn new(facts: &'a Facts) -> Self {
         let (columns, met, trials, counts) = Default::default();
-        Self { facts, columns, met, widening: false, widened: false, hidden: Cell::new(0), trials, counts }
+        Self {
+            facts,
+            is_cautious: false,
+            columns,
+            met,
+            widening: false,
+            widened: false,
+            hidden: Cell::new(0),
+            trials,
+            counts,
+        }
     }
 
     /// Forgets all columns, and derives the properties of every node under `root`.

@@ -57,6 +57,14 @@ impl Hints {
         }
     }
 
+    /// The share of the rows that may bring a new value: none if the sample's values keep coming back, and otherwise
+    /// one for each run of equal values.
+    fn novelty(&self) -> f64 {
+        let Some(sample) = &self.sample else { return 1.0 };
+        let (runs, distinct) = (sample.iter().dedup().count(), sample.iter().unique().count());
+        if 2 * distinct <= runs { 0.0 } else { runs as f64 / sample.len() as f64 }
+    }
+
     pub(super) fn scanned(source: ColumnId, ty: Type, facts: &ColumnFacts, rows: f64) -> Self {
         let counted = if facts.unique {
             Some(rows)
@@ -227,9 +235,11 @@ impl Relation {
             };
             tables.chunk_by(|a, b| table(a) == table(b)).map(of_table).product::<f64>()
         };
-        let [guessed, known] = [guessed, known].map(combinations);
         let rows = self.estimate.rows;
-        (known * guessed.min(rows.sqrt().max(UNCOUNTED_GROUPS))).min(rows).max(1.0)
+        let feared = guessed.iter().filter(|_| deriver.is_cautious).filter_map(|&key| deriver.column(key));
+        let most = feared.map(|key| rows * key.hints.novelty()).fold(rows.sqrt().max(UNCOUNTED_GROUPS), f64::max);
+        let [guessed, known] = [guessed, known].map(combinations);
+        (known * guessed.min(most)).min(rows).max(1.0)
     }
 }
 

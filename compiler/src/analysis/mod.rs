@@ -98,8 +98,18 @@ pub struct Analysis {
 
 impl Analysis {
     pub fn of(plan: &Plan, facts: &Facts) -> Self {
-        let dag = &plan.dag;
+        Self::derived(plan, Deriver::new(facts))
+    }
+
+    /// As [`Self::of`], for sizing what cannot grow: strings that nobody counted form as many groups as they well may.
+    pub(crate) fn cautious(plan: &Plan, facts: &Facts) -> Self {
         let mut deriver = Deriver::new(facts);
+        deriver.is_cautious = true;
+        Self::derived(plan, deriver)
+    }
+
+    fn derived(plan: &Plan, mut deriver: Deriver) -> Self {
+        let dag = &plan.dag;
         let nodes = deriver.analyse(dag, plan.root);
         let mut aggregations = FxHashMap::<NodeId, ValueFacts>::default();
         for node in dag.pre_order(plan.root) {

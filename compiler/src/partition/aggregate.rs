@@ -25,7 +25,14 @@ impl Placer {
         let (state, are_few) = (groups + distinct.len() as f64 * input.bytes, keys.is_empty() || self.fits(groups));
         let shrinks = 2.0 * self.analysis.rows(relation) < self.analysis.rows(source);
         let splits = results.iter().all(|&(_, aggregation)| self.parts_fit(aggregation));
+        // A task that holds all the rows cannot be divided. The strings that extremes keep take room by the row, and so
+        // may what an aggregate without keys reads, so these are split even if their groups fit.
+        let keeps_strings = results.iter().any(|&(column, _)| self.dag[column].ty.is_string());
+        let is_divisible = !input.is_plain && !input.drivers.is_empty();
         let input = match distinct[..] {
+            [] if splits && are_few && is_divisible && (keys.is_empty() || keeps_strings) => {
+                return self.in_two_steps(keys, results, input, groups);
+            }
             _ if self.can_be_whole(&input) && (self.fits(state) || keys.is_empty() && distinct.is_empty()) => {
                 self.whole(input)
             }

@@ -156,14 +156,16 @@ impl Placer {
 
     /// Shuffles the rows so that none sorts before a row of an earlier partition.
     ///
-    /// The rows are kept, to be sampled and then read again. A hash of each row's place picks the sample and breaks
-    /// ties, so that a run of equal keys spreads too.
+    /// The rows are kept, to be sampled and then read again. A hash of each row's place breaks ties, so that a run of
+    /// equal keys spreads too. A second hash picks the sample: were it the same, the sample would hold only the first
+    /// ties of each key, and the last range would get all the others.
     fn in_ranges(&mut self, input: Placed, keys: &Keys) -> Placed {
         let (count, place, tie) = (
             self.partitions(input.bytes),
             self.dag.new_column("row", Type::Int64),
             self.dag.new_column("tie", Type::UInt32),
         );
+        let share = (SAMPLES * count as u64) as f64 * self.row_bytes(input.node) / input.bytes.max(1.0);
         let kept = self.gather(input, Some(place));
         let hash = self.dag.column(place);
         let hash = self.dag.add(Op::Call(Function::Hash, Type::UInt32), [hash]);
@@ -173,9 +175,11 @@ impl Placer {
         let again = self.dag.add(Op::Reference(renames.clone()), [kept.node]);
         let (own_hash, own_tie) =
             (self.dag.with_columns_renamed(hash, &renames), self.dag.new_column("tie", Type::UInt32));
-        renames[keys.len() - 1].to = own_tie;
+        let own_place = std::mem::replace(&mut renames[keys.len() - 1].to, own_tie);
+        let lot = self.dag.new_column("lot", Type::UInt32);
+        let draw = self.dag.add(Op::Call(Function::Hash, Type::UInt32), [own_hash]);
         // Any values will do as bounds, and long texts could keep the sample from fitting.
-        let mut computed = vec![(own_tie, own_hash)];
+        let mut computed = vec![(own_tie, own_hash), (lot, draw)];
         let length = (self.budget.bytes / (SAMPLES * count as u64)).clamp(SHORTEST_PREFIX, u32::MAX.into());
         for rename in renames.iter_mut() {
             if self.dag[rename.to].ty == Type::Text {
@@ -184,14 +188,13 @@ impl Placer {
                 computed.push((rename.to, self.dag.add(Op::Call(Function::Substring, Type::Text), operands)));
             }
         }
-        let tied = self.dag.map(again, computed);
-        let (by_tie, few) = (
-            [(self.dag.column(own_tie), SortOrder::default())],
-            Slice { offset: 0, fetch: Some(SAMPLES * count as u64) },
-        );
-        let local = self.dag.sort(tied, by_tie, few).0;
+        let drawn = self.drawn(again, own_place, draw, share);
+        let tied = self.dag.map(drawn, computed);
+        let (by_lot, few) =
+            ([(self.dag.column(lot), SortOrder::default())], Slice { offset: 0, fetch: Some(SAMPLES * count as u64) });
+        let local = self.dag.sort(tied, by_lot, few).0;
         let sample = self.merged(local, self.leaf(again, Spread::Free, 0.0));
-        let sampled = self.dag.sort(sample.node, by_tie, few).0;
+        let sampled = self.dag.sort(sample.node, by_lot, few).0;
         let starts: Keys = renames.iter().zip(&keys).map(|(rename, key)| (rename.to, key.1)).collect();
         let (ranges, number, ends) = self.ranges(sampled, &starts, count);
         let ranges = self.everywhere(Placed { node: ranges, ..sample });
@@ -206,6 +209,17 @@ impl Placer {
         let (rows, is_in_range) = (self.dag.map(kept.node, [(tie, hash)]), self.dag.and(tests));
         let node = self.dag.join(JoinKind::Inner, rows, ranges, is_in_range);
         self.exchange(&Placed { node, is_plain: false, ..kept }, Exchange::Range(count), Some(&[number])).indivisible()
+    }
+
+    /// About a share of the rows, by a hash of their place, so that little is sorted to find the sample. The first row is
+    /// always among them, since there must be a range however wrong the estimate of the rows is.
+    fn drawn(&mut self, rows: NodeId, place: ColumnId, hash: NodeId, share: f64) -> NodeId {
+        let limit = self.dag.literal((share.min(1.0) * f64::from(u32::MAX)) as i64);
+        let (place, zero) = (self.dag.column(place), self.dag.literal(0_i64));
+        let tests =
+            [self.dag.compare(Comparison::LessOrEqual, hash, limit), self.dag.compare(Comparison::Equal, place, zero)];
+        let is_drawn = self.dag.or(tests);
+        self.dag.filter(rows, [is_drawn])
     }
 
     /// The rows of the sample that start a range, with the range's number and the keys of the next, or NULLs.

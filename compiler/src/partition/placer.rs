@@ -81,7 +81,7 @@ pub(super) fn exchange_read(dag: &Dag, relation: NodeId) -> Option<NodeId> {
 
 impl Placer {
     pub fn place(plan: Plan, facts: &Facts, budget: Budget) -> Partitioned {
-        let [analysis, promised] = [&hints(facts), facts].map(|facts| Analysis::of(&plan, facts));
+        let (analysis, promised) = (Analysis::cautious(&plan, &hints(facts)), Analysis::of(&plan, facts));
         let Plan { dag, root } = plan;
         let mentions = dag
             .pre_order(root)

@@ -71,6 +71,12 @@ impl Drop for Block {
     }
 }
 
+/// Frees the blocks that are kept for reuse, the oldest first, until they have at most so many bytes.
+pub fn keep_at_most(bytes: usize) {
+    let evicted = KEPT.lock().shrink_to(bytes);
+    drop(evicted);
+}
+
 /// Holds its block until it is dropped.
 pub struct HostMemory(Option<Block>);
 
@@ -82,7 +88,7 @@ pub fn allocate(bytes: usize) -> Result<HostMemory> {
     let block = layout.and_then(|layout| {
         let kept = if layout.size() >= SMALLEST_KEPT { KEPT.lock().take(layout) } else { None };
         kept.or_else(|| Block::new(layout)).or_else(|| {
-            drop(KEPT.lock().shrink_to(0));
+            keep_at_most(0);
             Block::new(layout)
         })
     });

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use arrow::buffer::Buffer;
 use planfuse_compiler::kernel::{Kernel, Target};
 
-use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, Stage};
+use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, Stage, host_memory};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -68,7 +68,12 @@ impl Queue for Metered {
         let queue = self.usable()?;
         let Some(budget) = &self.budget else { return queue.allocate(bytes) };
         let charge = budget.charge(bytes)?;
-        Ok(Box::new(Charged { memory: queue.allocate(bytes)?, _charge: charge }))
+        let memory = queue.allocate(bytes)?;
+        // Where the device's memory is the host's, the freed blocks that wait for reuse count against the limit too.
+        if queue.memory_bytes().is_none() {
+            host_memory::keep_at_most(budget.limit.saturating_sub(budget.used.load(Relaxed)));
+        }
+        Ok(Box::new(Charged { memory, _charge: charge }))
     }
 
     fn zero(&self, region: Region) -> Result<()> {

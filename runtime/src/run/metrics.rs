@@ -29,6 +29,8 @@ pub struct Metrics {
     pub tasks: u64,
     /// What those parts wrote to disk.
     pub spilled_bytes: u64,
+    /// How often a part did not fit, so that the run started again with smaller ones.
+    pub restarts: u64,
 }
 
 impl Metrics {

@@ -7,7 +7,6 @@ mod store;
 mod task;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
@@ -29,6 +28,9 @@ const TRIES: [(u64, usize); 4] = [(8, 1024), (64, 1024), (2048, 256), (u64::MAX,
 
 /// What the CPU without a limit counts as having, once an allocation has failed there.
 const HOST_BYTES: u64 = 4 << 30;
+
+/// The most bytes of a task's input that are measured, unless the host's own memory has a lower limit.
+const MOST_MEASURED_BYTES: u64 = 1 << 30;
 
 /// The blocks of each partition that each task of a stage has made.
 type Made = Vec<Vec<Vec<Block>>>;
@@ -63,12 +65,13 @@ impl Prepared {
     ) -> Result<BatchStream> {
         let job = Job { session: &self.session, sql: &self.source.sql, parameters, context };
         if let Some(budget) = self.session.0.stress.partitions {
-            return self.run_stages(&job, budget);
+            return self.run_stages(&job, budget, 0);
         }
-        let (memory, mut attempt) = (memory(context), self.attempt.load(Relaxed));
+        let (memory, first) = (memory(context), self.attempt.load(Relaxed));
+        let mut attempt = first;
         loop {
             let budget = budget(memory, 1, attempt).ok_or_else(|| Error::Internal("there is no such try".into()))?;
-            match self.run_stages(&job, budget) {
+            match self.run_stages(&job, budget, (attempt - first) as u64) {
                 Err(Error::OutOfMemory(cause)) if attempt + 1 < TRIES.len() => {
                     tracing::info!("starting again with smaller partitions: {cause}");
                     attempt += 1;
@@ -85,9 +88,9 @@ impl Prepared {
         }
     }
 
-    fn run_stages(&self, job: &Job, budget: Budget) -> Result<BatchStream> {
+    fn run_stages(&self, job: &Job, budget: Budget, restarts: u64) -> Result<BatchStream> {
         let (stages, room) = (self.partitioned(budget)?.stages()?, Room::of(job.context));
-        let (mut made, mut metrics) = (Vec::<Made>::new(), Metrics::default());
+        let (mut made, mut metrics) = (Vec::<Made>::new(), Metrics { restarts, ..Metrics::default() });
         for (number, stage) in stages.iter().enumerate() {
             let _range = Range::new(&format!("stage {number}"));
             let (mut writer, mut given, mut own) =
@@ -96,7 +99,7 @@ impl Prepared {
                 // What every task reads whole is measured once.
                 let input = |(at, input): (usize, &StageInput)| match given.get(at) {
                     Some(earlier) if input.takes == Takes::All => earlier.clone(),
-                    _ => self.given(&stages, stage, task, input, &made),
+                    _ => self.given(job, &stages, (stage, task), input, &made),
                 };
                 given = stage.inputs.iter().enumerate().map(input).collect();
                 let mut partitions = vec![vec![]; stage.fan_out.unwrap_or(1)];
@@ -122,7 +125,14 @@ impl Prepared {
         Ok(BatchStream::of_blocks(self.schema.clone(), blocks, metrics, job.context))
     }
 
-    fn given(&self, stages: &[Stage], stage: &Stage, task: usize, input: &StageInput, made: &[Made]) -> Given {
+    fn given(
+        &self,
+        job: &Job,
+        stages: &[Stage],
+        (stage, task): (&Stage, usize),
+        input: &StageInput,
+        made: &[Made],
+    ) -> Given {
         let earlier = match input.origin {
             Origin::Table(id) => {
                 return Given {
@@ -137,13 +147,19 @@ impl Prepared {
         let partition = if input.takes == Takes::Partition { task } else { 0 };
         let blocks = tasks.iter().flat_map(|partitions| partitions[partition].clone()).collect();
         let before = tasks.iter().flat_map(|partitions| &partitions[..partition]).filter(|_| input.needs_rows_before());
-        let table: Arc<Snapshot> = Snapshot::of_blocks(schema_made(&stages[earlier]), blocks, self.session.0.stress);
+        let measured = host_limit(job.context).map_or(MOST_MEASURED_BYTES, |limit| limit.min(MOST_MEASURED_BYTES));
+        let table = Snapshot::of_blocks(schema_made(&stages[earlier]), blocks, measured, self.session.0.stress);
         Given::exchanged(&stage.plan, input.table, table, before.flatten().map(|block| block.rows).sum())
     }
 }
 
 pub(crate) fn memory(context: &ExecutionContext) -> u64 {
     context.memory_bytes().unwrap_or(HOST_BYTES)
+}
+
+/// The memory limit, if the device is the host itself.
+fn host_limit(context: &ExecutionContext) -> Option<u64> {
+    context.memory_bytes().filter(|_| context.queue().memory_bytes().is_none())
 }
 
 fn streamed(input: &Input) -> Input {

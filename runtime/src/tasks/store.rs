@@ -53,7 +53,7 @@ impl Drop for Charge {
 impl Room {
     /// Half of what the host has free. Where the device is the host itself and has a limit, that leaves nothing.
     pub fn of(context: &ExecutionContext) -> Self {
-        let is_limited = context.queue().memory_bytes().is_none() && context.memory_limit().is_some();
+        let is_limited = super::host_limit(context).is_some();
         Self(Arc::new(AtomicU64::new(if is_limited { 0 } else { free_host_bytes().unwrap_or(0) / 2 })))
     }
 
