@@ -73,9 +73,10 @@ wheels() {
 
 # What the Python package is tested and type-checked with, as a PYTHONPATH. The argument is a series of Polars.
 python_path() {
-  local shared polars
+  local shared polars table_formats
   shared=$(wheels 'pytest==9.*' 'pytest-xdist==3.*' 'pyarrow==27.*' 'pandas==3.1.*' 'numpy==2.4.*' \
     'distributed==2026.11.*') || return
   polars=$(wheels "polars==${1:-2.2}.*") || return
-  echo "$polars:$shared"
+  table_formats=$(wheels 'deltalake==1.8.*' 'pyiceberg[sql-sqlite]==0.12.*') || return
+  echo "$polars:$shared:$table_formats"
 }

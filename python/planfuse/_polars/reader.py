@@ -101,12 +101,33 @@ class Expr:
     position: int
 
 
+def _traverser_of(frame: pl.LazyFrame) -> Any:
+    """Has Polars optimise the plan, and stops it before it runs.
+
+    `visit` would give the same, but holds the GIL and is deaf to Ctrl-C. Sources written in Python, such as Delta's and
+    Iceberg's, are expanded on Polars' own threads, which would then wait for the GIL for ever.
+    """
+    found: list[Any] = []
+
+    def take(traverser: Any, *_: object) -> None:
+        found.append(traverser)
+        # After a callback that fails, Polars leaves the plan with the traverser.
+        raise StopIteration
+
+    try:
+        frame._ldf.collect("in-memory", take)
+    except pl.exceptions.ComputeError:
+        if not found:
+            raise
+    return found.pop()
+
+
 class Reader:
     """Polars' errors in planning pass through, and what its traverser cannot show is a refusal."""
 
     def __init__(self, frame: pl.LazyFrame) -> None:
         self._frame = frame
-        self._traverser: Any = frame._ldf.visit()
+        self._traverser: Any = _traverser_of(frame)
         self.root: int = self._traverser.get_node()
         self.version: tuple[int, int] = self._traverser.version()
         self._expressions: dict[object, Expr] = {}
