@@ -96,6 +96,12 @@ def current_context(
     return known.get(limit) or known.setdefault(limit, context.with_memory_limit(limit))
 
 
+def block_limits() -> tuple[int | None, float | None]:
+    """The memory limit and the timeout of the innermost block, for queries that run elsewhere. It opens no device."""
+    context = _block.get()
+    return (None, None) if context is None else (context.memory_limit, context.timeout)
+
+
 def pinned_context(name: str) -> Context:
     """The context for a query that runs only on the device of this name."""
     context = _block.get() or _open(name)

@@ -48,7 +48,7 @@ def to_batches(table: Any) -> Batches:
 
 
 def to_arrow(batches: Batches) -> pyarrow.Table:
-    return _extras.require("pyarrow", "to_arrow").RecordBatchReader.from_stream(batches).read_all()
+    return _extras.require("pyarrow", "to_arrow").RecordBatchReader.from_stream(batches.with_offsets()).read_all()
 
 
 def to_polars(batches: Batches) -> polars.DataFrame:
@@ -59,9 +59,21 @@ def to_polars(batches: Batches) -> polars.DataFrame:
 
 
 def to_pandas(batches: Batches, **options: Any) -> pandas.DataFrame:
-    for library in ("pandas", "pyarrow"):
-        _extras.require(library, "to_pandas", extra="pandas")
-    return to_arrow(batches).to_pandas(**options)
+    pd, pa = (_extras.require(library, "to_pandas", extra="pandas") for library in ("pandas", "pyarrow"))
+    table = to_arrow(batches)
+    # NumPy has no NULL, so pyarrow makes floats of such integers, which rounds large ones, and objects of such booleans.
+    nullable = {
+        at: (column, "float64" if pa.types.is_integer(column.type) else "object")
+        for at, column in enumerate(table.columns)
+        if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type))
+    }
+    frame: pandas.DataFrame = table.to_pandas(**options)
+    for at, (column, lossy) in nullable.items():
+        # The options may have chosen another type.
+        if frame.dtypes.iloc[at] == lossy:
+            name = str(column.type).replace("uint", "UInt").replace("int", "Int").replace("bool", "boolean")
+            frame.isetitem(at, pd.api.types.pandas_dtype(name).__from_arrow__(column))
+    return frame
 
 
 def _is_instance(value: object, library: str, name: str) -> bool:

@@ -65,7 +65,7 @@ class Query:
         return Query(self._native, pinned=name, needs_compiler=self._needs_compiler)
 
     def to_arrow(self) -> pyarrow.Table:
-        """Runs the query."""
+        """Runs the query. No string is a view, so pyarrow can sort, filter and join the table."""
         return _frames.to_arrow(self._collect())
 
     def to_polars(self) -> polars.DataFrame:
@@ -77,7 +77,10 @@ class Query:
         return _frames.to_polars(self._collect())
 
     def to_pandas(self, **options: Any) -> pandas.DataFrame:
-        """Runs the query. The options are those of `pyarrow.Table.to_pandas`, such as `types_mapper`."""
+        """Runs the query. Integers and booleans with a NULL get pandas' nullable types, such as `Int64`.
+
+        The options are those of `pyarrow.Table.to_pandas`, such as `types_mapper`.
+        """
         return _frames.to_pandas(self._collect(), **options)
 
     def to_device(self) -> DeviceTable:
@@ -89,7 +92,7 @@ class Query:
         return BatchStream(self._native.stream(self._context()))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._collect().__arrow_c_stream__()
+        return self._collect().with_offsets().__arrow_c_stream__()
 
     def __arrow_c_schema__(self) -> object:
         return self._native.export_schema()

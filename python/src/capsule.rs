@@ -7,10 +7,12 @@ use arrow::ffi_stream::FFI_ArrowArrayStream;
 use planfuse::{Error, Table};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use rayon::prelude::*;
 
 use crate::call::{call, guard};
 use crate::error::exception;
 use crate::import::{read_batch, read_schema, read_stream};
+use crate::offsets::{converted, schema_with_offsets};
 
 /// Record batches of one schema. They can be exported any number of times, and are never copied.
 #[pyclass(frozen, module = "planfuse._native")]
@@ -49,6 +51,15 @@ impl Batches {
             let columns = read_schema(&schema)?;
             // SAFETY: the schema describes the array, since they were exported as a pair.
             Ok(Self { batches: vec![unsafe { read_batch(array, &schema, &columns) }?], schema: columns })
+        })
+    }
+
+    /// The same rows without views.
+    fn with_offsets(&self, py: Python<'_>) -> PyResult<Self> {
+        call(py, "", || {
+            let schema = schema_with_offsets(&self.schema, &self.batches);
+            let batches = self.batches.par_iter().map(|batch| converted(batch, &schema));
+            Ok(Self { batches: batches.collect::<planfuse::Result<_>>()?, schema })
         })
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use planfuse::{ExecutionContext, Result};
+use planfuse::{CancellationToken, ExecutionContext, Result};
 use pyo3::prelude::*;
 
 use crate::call::call;
@@ -20,6 +20,22 @@ pub struct Context {
     timeout: Option<Duration>,
     /// The object that destroys the stream when it is collected.
     stream_owner: Option<Py<PyAny>>,
+}
+
+/// Stops the runs of the contexts that have it, from any thread.
+#[pyclass(frozen, module = "planfuse._native")]
+pub struct Cancellation(CancellationToken);
+
+#[pymethods]
+impl Cancellation {
+    #[new]
+    fn new() -> Self {
+        Self(CancellationToken::new())
+    }
+
+    fn cancel(&self) {
+        self.0.cancel();
+    }
 }
 
 impl Context {
@@ -76,6 +92,15 @@ impl Context {
     fn with_timeout(&self, py: Python<'_>, seconds: f64) -> Self {
         // Too long to count is as good as none.
         Self { timeout: Duration::try_from_secs_f64(seconds).ok(), ..self.with(py, self.inner.clone()) }
+    }
+
+    fn with_cancellation(&self, py: Python<'_>, cancellation: &Cancellation) -> Self {
+        self.with(py, self.inner.clone().with_cancellation(cancellation.0.clone()))
+    }
+
+    #[getter]
+    fn timeout(&self) -> Option<f64> {
+        self.timeout.as_ref().map(Duration::as_secs_f64)
     }
 
     fn load_compiler(&self, py: Python<'_>) -> PyResult<()> {

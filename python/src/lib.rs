@@ -11,6 +11,7 @@ mod error;
 mod import;
 mod interrupt;
 mod messages;
+mod offsets;
 mod parameter;
 mod process;
 mod query;
@@ -25,7 +26,7 @@ mod _native {
     #[pymodule_export]
     use crate::capsule::Batches;
     #[pymodule_export]
-    use crate::context::Context;
+    use crate::context::{Cancellation, Context};
     #[pymodule_export]
     use crate::device_data::{
         DeviceTable, dlpack_stream, register_device_array, register_device_stream, register_tensors,

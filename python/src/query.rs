@@ -10,6 +10,7 @@ use pyo3::types::{PyBytes, PyCapsule, PyList};
 use crate::call::call;
 use crate::capsule::{Batches, export_schema};
 use crate::context::Context;
+use crate::offsets::schema_with_offsets;
 use crate::parameter::parameter;
 use crate::stream::Stream;
 
@@ -33,7 +34,7 @@ impl Query {
     }
 
     fn export_schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        export_schema(py, &self.inner.schema())
+        export_schema(py, &schema_with_offsets(&self.inner.schema(), &[]))
     }
 
     fn parameters(&self) -> Vec<String> {

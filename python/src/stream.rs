@@ -8,9 +8,10 @@ use planfuse::{BatchStream, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::call::call;
+use crate::call::{call, guard};
 use crate::capsule::{Batches, export_stream};
 use crate::context::Context;
+use crate::offsets::{converted, schema_with_offsets};
 use crate::process;
 
 #[pyclass(frozen, module = "planfuse._native")]
@@ -22,6 +23,8 @@ pub struct Stream {
 
 struct Rest {
     batches: BatchStream,
+    /// What the batches are converted to.
+    schema: SchemaRef,
     /// Dropped last, since the batches' memory is freed on its CUDA stream.
     _context: Py<Context>,
 }
@@ -30,13 +33,15 @@ impl Iterator for Rest {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        process::claim().and_then(|()| self.batches.next().transpose()).transpose()
+        let batch = process::claim().and_then(|()| self.batches.next().transpose()).transpose()?;
+        Some(batch.and_then(|batch| guard(|| converted(&batch, &self.schema))))
     }
 }
 
 impl Stream {
     pub fn new(batches: BatchStream, context: Py<Context>) -> Self {
-        Self { schema: batches.schema(), rest: Mutex::new(Some(Rest { batches, _context: context })) }
+        let schema = schema_with_offsets(&batches.schema(), &[]);
+        Self { schema: schema.clone(), rest: Mutex::new(Some(Rest { batches, schema, _context: context })) }
     }
 }
 

@@ -1,8 +1,11 @@
 """Queries on a real cluster of two worker processes. On a GPU the two share it."""
 
+import contextlib
 import datetime
 import os
 import signal
+import stat
+import time
 from decimal import Decimal
 
 import dask
@@ -21,6 +24,7 @@ from polars.testing import assert_frame_equal
 LIMIT = 8 << 20
 ROWS = 60_000
 SORT = "SELECT x, name FROM t ORDER BY x % 977, x"
+ENDLESS = "SELECT count(*) FROM t a, t b, t c WHERE (a.x + b.x * c.x) % 1009 = 1"
 SORTED = sorted(range(ROWS), key=lambda x: (x % 977, x))
 
 
@@ -127,18 +131,42 @@ def test_a_worker_dies_in_mid_query(client, session, on_task, tmp_path):
     assert workers - set(client.run(os.getpid).values()) == {int(os.readlink(tmp_path / "victim"))}
 
 
-def test_ctrl_c_cancels_the_tasks(client, session, tmp_path, monkeypatch):
-    def interrupt(futures):
-        seen.extend(futures)
-        raise KeyboardInterrupt
+def wait_until_idle(client):
+    """No worker may still be running a task, even a cancelled one. The limit only keeps a hang from stopping the suite."""
+    for _ in range(600):
+        if not any(client.run(lambda dask_worker: len(dask_worker.state.executing)).values()):
+            return
+        time.sleep(0.1)
+    pytest.fail("a task is still running")
 
-    seen = []
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(client, "gather", interrupt)
-        write_parquet(session.sql(SORT), client, tmp_path / "out", memory_limit=LIMIT)
-    assert seen and all(future.cancelled() for future in seen)
-    assert os.listdir(tmp_path) == []
+
+def test_ctrl_c_stops_the_tasks(client, session, on_task, tmp_path):
+    def interrupt(name):
+        if name.startswith("planfuse_stage"):
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(tmp_path / "started")
+                os.kill(own, signal.SIGINT)
+
+    own = os.getpid()
+    on_task(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        write_parquet(session.sql(ENDLESS), client, tmp_path / "out")
+    wait_until_idle(client)
+    assert os.listdir(tmp_path) == ["started"]
     assert column(collect(session.sql("SELECT count(*) AS n FROM t"), client), "n") == [ROWS]
+
+
+def test_a_blocks_limits_hold_on_the_workers(client, session, graphs, tmp_path):
+    endless = session.sql(ENDLESS)
+    for run in (lambda: collect(endless, client), lambda: write_parquet(endless, client, tmp_path / "out")):
+        with planfuse.device_context("cpu", timeout=1), pytest.raises(planfuse.DeadlineExceededError):
+            run()
+        wait_until_idle(client)
+    with planfuse.device_context("cpu", timeout=0), pytest.raises(planfuse.DeadlineExceededError):
+        pl.LazyFrame({"n": [1]}).select(pl.col("n") + 1).collect(engine=planfuse.PolarsEngine(client=client))
+    with planfuse.device_context("cpu", timeout=600, memory_limit=LIMIT):
+        assert column(collect(session.sql(SORT), client), "x") == SORTED
+    assert shuffles(graphs[-1]) == 1
 
 
 def test_a_result_that_mixes_two_runs_of_a_task_is_noticed(session):
@@ -273,6 +301,20 @@ def test_workers_write_a_result(client, session, tmp_path):
     assert [x for path in paths for x in column(pq.read_table(path), "x")] == SORTED
     with pytest.raises(planfuse.FileError, match="not empty"):
         write_parquet(session.sql(SORT), client, tmp_path / "out")
+
+
+@pytest.mark.parametrize("mode", [0o700, 0o2770])
+def test_a_folder_keeps_its_permissions_while_and_after_it_is_written(client, session, tmp_path, monkeypatch, mode):
+    def write_to(graph, folder):
+        modes.append(stat.S_IMODE(os.stat(folder).st_mode))
+        original(graph, folder)
+
+    modes, original = [], _graph.Graph.write_to
+    monkeypatch.setattr(_graph.Graph, "write_to", write_to)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out").chmod(mode)
+    write_parquet(session.sql("SELECT x FROM t"), client, tmp_path / "out")
+    assert modes == [mode] == [stat.S_IMODE((tmp_path / "out").stat().st_mode)]
 
 
 def test_an_empty_result_is_written_with_its_columns_and_a_failed_one_not_at_all(client, session, tmp_path):

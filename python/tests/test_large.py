@@ -46,3 +46,10 @@ def test_more_than_four_gibibytes_of_text(device, session, resident):
     assert rows(session, "SELECT count(*) FROM t WHERE v LIKE '%6553565535'") == [(times,)]
     built = session.sql("SELECT v || '!' AS v FROM t").to_polars()["v"]
     assert (len(built), built[-2], built[-1]) == (size * times + 1, "65535" * 200 + "!", "the last of them!")
+
+
+@pytest.mark.parametrize("text", ["v", "v || ''"])
+def test_pyarrow_sorts_more_than_two_gibibytes_of_text(session, resident, text):
+    register(session, resident, pa.array(f"{n:05}" * 20_000 for n in range(1000)), 22, pa.array(["the last"]))
+    table = session.sql(f"SELECT {text} AS v FROM t").to_arrow().sort_by([("v", "descending")])
+    assert (table.num_rows, table["v"][0].as_py()) == (22_001, "the last")

@@ -13,6 +13,22 @@ def test_a_frame_comes_back(session, device):
     assert session.sql("SELECT * FROM t WHERE id > 2").to_pandas().shape == (0, 2)
 
 
+def test_integers_and_booleans_with_nulls_stay_exact(session, device):
+    frame = pd.DataFrame(
+        {
+            "big": pd.array([2**53 + 1, None], "Int64"),
+            "unsigned": pd.array([None, 2**64 - 1], "UInt64"),
+            "small": pd.array([-1, None], "Int8"),
+            "flag": pd.array([None, True], "boolean"),
+            "whole": [2**53 + 1, 0],
+        }
+    )
+    session.register("t", frame)
+    pd.testing.assert_frame_equal(session.sql("SELECT * FROM t").to_pandas(), frame)
+    twice = session.sql("SELECT big, big, small FROM t").to_pandas(types_mapper={pa.int8(): pd.Float32Dtype()}.get)
+    assert twice.dtypes.tolist() == ["Int64", "Int64", "Float32"]
+
+
 def test_options_reach_the_conversion(session):
     frame = session.sql("SELECT CAST(NULL AS BIGINT) AS id").to_pandas(types_mapper=pd.ArrowDtype)
     assert frame.dtypes.tolist() == [pd.ArrowDtype(pa.int64())]

@@ -217,3 +217,13 @@ def test_a_moment_that_python_cannot_hold_is_refused(session):
     for value in (pl.Series([1001]).cast(pl.Datetime("ns")), [np.datetime64("20000-01-01")]):
         with pytest.raises(TypeError, match="cannot be"):
             query.bind(at=value)
+
+
+def test_pyarrow_can_work_on_the_strings_of_a_result(session, device):
+    session.register("t", pa.table({"s": pa.array(["a text longer than a view", None, "b"], pa.string_view())}))
+    query = session.sql("SELECT s, upper(s) AS loud, CAST(s AS BYTEA) AS raw FROM t")
+    for table in (query.to_arrow(), pa.table(query), pa.table(query.batches()), pa.Table.from_batches(query.batches())):
+        assert table.schema == pa.schema(query)
+        assert table.sort_by([("loud", "descending")])["raw"].to_pylist() == [b"b", b"a text longer than a view", None]
+        assert table.filter(pa.array([False, False, True]))["s"].to_pylist() == ["b"]
+        assert table.join(table.select(["s", "raw"]), ["s", "raw"], join_type="inner").num_rows == 2

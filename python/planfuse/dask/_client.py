@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import os
 import shutil
+import stat
+import time
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from distributed import Client
 
 from planfuse import _device, _extras, _frames, _messages, _native
 from planfuse._errors import (
+    DeadlineExceededError,
     DeviceMismatchError,
     DeviceUnavailableError,
     FileError,
@@ -27,6 +32,8 @@ if TYPE_CHECKING:
     import pyarrow
 
 _MOST_RESTARTS = 3
+# A worker that takes longer to hear that its tasks are cancelled is left to finish them.
+_CANCEL_SECONDS = 5
 
 
 def collect(
@@ -38,7 +45,8 @@ def collect(
         query: With its parameters bound. Every worker must find its files at the same paths.
         client: A synchronous `distributed.Client`.
         device: What every worker uses. By default each uses its own `PLANFUSE_DEVICE`, or else "auto".
-        memory_limit: The most bytes that each worker may hold on its device.
+        memory_limit: The most bytes that each worker may hold on its device. By default, the limit of the
+            innermost `device_context`, whose timeout holds too.
     """
     _extras.require("pyarrow", "planfuse.dask.collect", extra="dask")
     return _frames.to_arrow(batches(query, client, device, memory_limit))
@@ -54,7 +62,8 @@ def write_parquet(
 ) -> list[str]:
     """As `collect`, but the workers write the result. Gives the paths of the files, in the order of their rows.
 
-    The folder must be new or empty, in one that the client and the workers share. It gets all its files at once.
+    The folder must be new or empty, in one that the client and the workers share. It gets all its files at once,
+    and keeps its permissions.
     """
     settings, folder = _settings(query, client, device, memory_limit), os.path.realpath(folder)
     if twice := [name for name in query.columns if query.columns.count(name) > 1]:
@@ -64,7 +73,7 @@ def write_parquet(
     def write(graph: _graph.Graph) -> None:
         # Each try has its own folder, since a cancelled task may still be writing to the last.
         drafts.append(os.path.join(os.path.dirname(folder), f".planfuse-{uuid.uuid4().hex}"))
-        _on_folder(folder, os.mkdir, drafts[-1])
+        _on_folder(folder, _make_like, drafts[-1], folder)
         graph.write_to(drafts[-1])
 
     if os.path.exists(folder) and _on_folder(folder, os.listdir, folder):
@@ -104,6 +113,23 @@ def _on_folder(folder: str, action: Callable[..., Any], *paths: str) -> Any:
         raise FileError(f"{folder}: {cause.strerror}") from cause
 
 
+def _make_like(draft: str, folder: str) -> None:
+    """Makes the folder that is to take another's place. If that one exists, no more people may use the new one."""
+    if not os.path.exists(folder):
+        os.mkdir(draft)
+        return
+    os.mkdir(draft, 0o700)
+    old = os.stat(folder)
+    # Only root may give a folder away, and only a group's members may give it to the group.
+    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        with contextlib.suppress(OSError):
+            os.chown(draft, owner, group)
+    # That has the access control lists too.
+    shutil.copystat(folder, draft)
+    if os.stat(draft).st_gid != old.st_gid:
+        os.chmod(draft, stat.S_IMODE(old.st_mode) & ~stat.S_IRWXG)
+
+
 def _settings(query: Query, client: Client, device: _device.Device | None, memory_limit: int | None) -> Settings:
     if not isinstance(query, Query):
         raise TypeError(f"query is a planfuse.Query, such as session.sql(...), not {type(query).__name__}")
@@ -111,12 +137,42 @@ def _settings(query: Query, client: Client, device: _device.Device | None, memor
     name = None if device is None else _device.device_name(device)
     if query._pinned is not None and name not in (None, query._pinned):
         raise DeviceMismatchError(f"the query is pinned to {query._pinned}, but the workers were told to use {name}")
-    return Settings(query._pinned or name, None if memory_limit is None else _device.byte_count(memory_limit))
+    limit = _device.block_limits()[0] if memory_limit is None else _device.byte_count(memory_limit)
+    return Settings(query._pinned or name, limit)
 
 
-def _memories(client: Any, settings: Settings) -> list[int]:
+def _ask(client: Any, deadline: float | None, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """Calls a method of the client, and gives up at a time of `time.monotonic`."""
+
+    async def ask() -> Any:
+        seconds = None if deadline is None else deadline - time.monotonic()
+        return await asyncio.wait_for(method(*arguments, **options), seconds)
+
+    try:
+        return client.sync(ask)
+    except asyncio.TimeoutError:
+        if deadline is None or time.monotonic() < deadline:
+            raise
+        raise DeadlineExceededError("the query ran past its deadline") from None
+
+
+def _gather(client: Any, graph: _graph.Graph, settings: Settings, deadline: float | None) -> list[Part]:
+    """Runs the graph. However that ends, the cluster stops working on it."""
+    futures = client.get(graph.nodes, graph.results, sync=False)
+    try:
+        parts: list[Part] = _ask(client, deadline, client.gather, futures)
+    except BaseException:
+        # A traceback would keep the futures alive, and the cluster at work on them.
+        for method, argument in ((client.cancel, [futures]), (client.run, [_worker.cancel, settings.graph])):
+            with contextlib.suppress(Exception):
+                _ask(client, time.monotonic() + _CANCEL_SECONDS, method, *argument)
+        raise
+    return parts
+
+
+def _memories(client: Any, settings: Settings, deadline: float | None) -> list[int]:
     """Of each worker's device. One that cannot be reached is dying, and the scheduler will do without it."""
-    answers = client.run(_worker.memory, settings, on_error="return").values()
+    answers = _ask(client, deadline, client.run, _worker.memory, settings, on_error="return").values()
     for answer in answers:
         if isinstance(answer, BaseException) and not isinstance(answer, OSError):
             raise answer
@@ -129,21 +185,20 @@ def _memories(client: Any, settings: Settings) -> list[int]:
 def _compute(
     run: _native.Run, client: Any, settings: Settings, finish: Callable[[_graph.Graph], None] = lambda _: None
 ) -> list[Part]:
-    memories, tables = _memories(client, settings), run.tables()
+    timeout = _device.block_limits()[1]
+    deadline = None if timeout is None else time.monotonic() + timeout
+    memories, tables = _memories(client, settings, deadline), run.tables()
     attempt, restarts, shortage = 0, 0, ""
     while split := run.split(min(memories), len(memories), attempt):
+        settings = replace(settings, graph=uuid.uuid4().hex)
         graph = _graph.Graph(tables, *split, settings)
         finish(graph)
-        futures = client.get(graph.nodes, graph.results, sync=False)
         try:
-            parts: list[Part] = client.gather(futures)
+            parts = _gather(client, graph, settings, deadline)
         except OutOfMemoryError as cause:
             attempt, shortage = attempt + 1, str(cause)
             _messages.note(f"starting again with smaller partitions: {cause}")
             continue
-        finally:
-            # A traceback would keep the futures alive, and the cluster at work on them.
-            client.cancel(futures)
         if _graph.is_consistent(parts):
             return parts
         if (restarts := restarts + 1) > _MOST_RESTARTS:

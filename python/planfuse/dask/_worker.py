@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import uuid
@@ -18,6 +19,7 @@ Mark: TypeAlias = tuple[int, int, int]
 
 _session = Session()._native
 _opening = threading.Lock()
+_cancelling = threading.Lock()
 # A task is sized for a whole device, so the threads of a worker take turns.
 _turns: dict[str, threading.Lock] = {}
 
@@ -26,6 +28,8 @@ _turns: dict[str, threading.Lock] = {}
 class Settings:
     device: str | None
     memory_limit: int | None
+    # Names the graph that the tasks belong to, for `cancel`.
+    graph: str = ""
 
     def context(self) -> _native.Context:
         return _device.current_context(self.device, self.memory_limit)
@@ -70,6 +74,18 @@ class Sent:
             return self._stages
 
 
+@functools.lru_cache(maxsize=4096)
+def _cancellation(graph: str) -> _native.Cancellation:
+    """It outlasts the graph's tasks, since the order to cancel may overtake one of them."""
+    return _native.Cancellation()
+
+
+def cancel(graph: str) -> None:
+    """Stops the graph's tasks on this worker, in mid-kernel too. Dask itself only drops those that have not started."""
+    with _cancelling:
+        _cancellation(graph).cancel()
+
+
 def memory(settings: Settings) -> int:
     return settings.context().memory()
 
@@ -79,7 +95,9 @@ def run(stages: Sent, settings: Settings, stage: int, task: int, *inputs: Sent |
         it.as_table() if isinstance(it, Sent) else ([part.stream for part in it], sum(part.rows_before for part in it))
         for it in inputs
     ]
-    context = settings.context()
+    with _cancelling:
+        cancellation = _cancellation(settings.graph)
+    context = settings.context().with_cancellation(cancellation)
     with _turns.setdefault(context.device, threading.Lock()):
         made = stages.as_stages().run((stage, task), handed, _session, context)
     checksum = 0
