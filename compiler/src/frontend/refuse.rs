@@ -2,6 +2,7 @@
 //!
 //! Each such part is removed, so that binding can go on and find what else is unsupported.
 
+mod joins;
 mod named_windows;
 
 use std::convert::Infallible;
@@ -10,9 +11,8 @@ use std::ops::ControlFlow::{self, Continue};
 
 use datafusion_sql::sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
-    GroupByExpr, JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select,
-    SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, TableWithJoins,
-    Value, VisitMut, VisitorMut,
+    GroupByExpr, LimitClause, OrderBy, OrderByExpr, OrderBySort, Query, Select, SelectFlavor, SelectItem, SetExpr,
+    SetOperator, SetQuantifier, Spanned, TableAlias, TableFactor, Value, VisitMut, VisitorMut,
 };
 use itertools::Itertools;
 
@@ -62,26 +62,6 @@ impl Refuse<'_> {
         let Some(alias) = alias else { return };
         let typed = alias.columns.iter().any(|column| column.data_type.is_some());
         self.clauses([(cleared(&mut alias.at), "AT in an alias"), (typed, "column types in an alias")]);
-    }
-
-    fn joins(&mut self, from: &mut TableWithJoins) {
-        use JoinOperator::{CrossJoin, FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
-        for join in &mut from.joins {
-            self.clauses([(cleared(&mut join.global), "GLOBAL JOIN")]);
-            let is_lateral = matches!(join.relation, TableFactor::Derived { lateral: true, .. });
-            self.clauses(match &join.join_operator {
-                CrossJoin(on) => [(*on != JoinConstraint::None, "CROSS JOIN with a condition")],
-                Right(_) | RightOuter(_) | FullOuter(_) if is_lateral => [(true, "LATERAL in a RIGHT or FULL JOIN")],
-                Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) => {
-                    [(*on == JoinConstraint::None, "JOIN that is outer and has no condition")]
-                }
-                Join(_) | Inner(_) => [(false, "")],
-                JoinOperator::AsOf { .. } => [(true, "ASOF JOIN")],
-                JoinOperator::LeftSemi(_) | JoinOperator::LeftAnti(_) => [(false, "")],
-                JoinOperator::RightSemi(_) | JoinOperator::RightAnti(_) => [(false, "")],
-                _ => [(true, "JOIN of a kind other than CROSS, INNER, LEFT, RIGHT or FULL")],
-            });
-        }
     }
 
     fn set_operations(&mut self, body: &mut SetExpr) {
