@@ -56,6 +56,7 @@ const TOPICS: &[(&str, &str)] = topics![
     "names",
     "nulls",
     "regex",
+    "rounding",
     "row_counts",
     "sets",
     "sorts",

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Expression, ValueFacts};
-use crate::eval::{calendar, drop_digits, operate};
+use crate::eval::{calendar, drop_digits, nearest_quotient, operate};
 use crate::node::{Aggregation, Arithmetic, Comparison, DatePart, Function, Op, Range, Type, Value};
 
 /// The least and greatest value of a float, both finite.
@@ -39,8 +39,12 @@ pub(super) fn of_operator(op: &Op, operands: &[Arc<Expression>]) -> (ValueFacts,
         Op::Call(Function::Cuda, ty) => (ValueFacts { nullable, may_fail: true, ..ValueFacts::unknown(*ty) }, None),
         Op::Call(Function::Among(_), ty) => plain(*ty, true),
         Op::Call(Function::TryCast, ty) if operands[0].value.ty.is_string() => plain(*ty, true),
-        Op::Call(Function::TryCast, ty) => {
-            let (cast, interval) = of_operator(&Op::Cast(*ty), operands);
+        Op::Call(function @ (Function::TryCast | Function::ToDecimal { lenient: true }), ty) => {
+            let strict = match function {
+                Function::TryCast => Op::Cast(*ty),
+                _ => Op::Call(Function::ToDecimal { lenient: false }, *ty),
+            };
+            let (cast, interval) = of_operator(&strict, operands);
             (ValueFacts { nullable: nullable || cast.may_fail, may_fail, ..cast }, interval)
         }
         Op::Cast(ty) | Op::Arithmetic(_, ty) | Op::Call(_, ty) => {
@@ -114,7 +118,7 @@ fn exact(op: &Op, operands: &[Arc<Expression>], ty: Type) -> (Option<Range>, boo
         (Op::Call(Function::Wrap, _), Some(a), _) => ty.range().map(|all| if all.covers(a) { a } else { all }),
         (Op::Call(Function::DropDigits(digits), _), Some(a), _) => Some(corners(a, a, |a, _| drop_digits(a, *digits))),
         (Op::Call(Function::Bits(_) | Function::Hash, _), ..) => ty.range(),
-        (Op::Cast(_), ..) => return cast(&operands[0], ty),
+        (Op::Cast(_) | Op::Call(Function::ToDecimal { .. }, _), ..) => return cast(op, &operands[0]),
         (Op::Arithmetic(operation, _), Some(a), Some(b)) => return arithmetic(*operation, a, b),
         (Op::Call(Function::Negate, _), Some(a), _) => Some(Range::new(-a.max, -a.min)),
         (Op::Call(Function::Abs, _), Some(a), _) => Some(Range::new(a.min.max(-a.max).max(0), a.max.max(-a.min))),
@@ -154,17 +158,17 @@ fn arithmetic(operation: Arithmetic, a: Range, b: Range) -> (Option<Range>, bool
 }
 
 /// A cast never reverses the order of two values, so the interpreter's results at the ends bound all the others.
-fn cast_ends(operand: &Expression, to: Type) -> [Option<Value>; 2] {
+fn cast_ends(op: &Op, operand: &Expression) -> [Option<Value>; 2] {
     let ends = match (operand.value.range, operand.interval) {
         (Some(range), _) => [range.min, range.max].map(Value::Exact),
         (_, Some((min, max))) => [min, max].map(Value::float),
         _ => return [None, None],
     };
-    ends.map(|end| operate(&Op::Cast(to), operand.value.ty, 1, &mut |_| Ok(end.clone())).ok())
+    ends.map(|end| operate(op, operand.value.ty, 1, &mut |_| Ok(end.clone())).ok())
 }
 
-fn cast(operand: &Expression, to: Type) -> (Option<Range>, bool) {
-    let [min, max] = cast_ends(operand, to).map(|end| end.and_then(|end| end.as_exact()));
+fn cast(op: &Op, operand: &Expression) -> (Option<Range>, bool) {
+    let [min, max] = cast_ends(op, operand).map(|end| end.and_then(|end| end.as_exact()));
     (Some(Range::new(min.unwrap_or(i128::MIN), max.unwrap_or(i128::MAX))), false)
 }
 
@@ -188,8 +192,15 @@ fn extracted(part: DatePart, ticks: Range, per_day: i128) -> Range {
 fn inexact(op: &Op, operands: &[Arc<Expression>], ty: Type) -> (Option<Interval>, bool) {
     let first = operands[0].interval;
     match op {
-        Op::Cast(_) => {
-            let [min, max] = cast_ends(&operands[0], ty).map(|end| end.as_ref().and_then(float));
+        Op::Call(Function::Quotient(tens), _) => match (operands[0].value.range, operands[1].value.range) {
+            (Some(a), Some(b)) if !b.contains(0) => {
+                let ends = [a.min, a.max].map(|a| [b.min, b.max].map(|b| nearest_quotient(a, b, *tens)));
+                (ends.as_flattened().iter().map(|&end| Some((end, end))).reduce(hull).flatten(), false)
+            }
+            _ => (None, true),
+        },
+        Op::Cast(_) | Op::Call(Function::NearestDouble, _) => {
+            let [min, max] = cast_ends(op, &operands[0]).map(|end| end.as_ref().and_then(float));
             let narrows = operands[0].value.ty == Type::Float64 && ty == Type::Float32;
             (min.zip(max), narrows && min.zip(max).is_none())
         }

@@ -13,7 +13,7 @@ mod text;
 
 pub(crate) use relation::evaluate_for_each;
 pub use relation::{Inputs, evaluate, evaluate_expression, run};
-pub(crate) use scalar::drop_digits;
+pub(crate) use scalar::{drop_digits, nearest_quotient};
 pub use scalar::{operate, order};
 pub(crate) use text::with_case;
 

@@ -2,9 +2,11 @@
 
 mod parse;
 mod print;
+mod rounding;
 
 use std::cmp::Ordering;
 
+pub(crate) use self::rounding::nearest_quotient;
 use super::{Failure, Outcome, calendar, text};
 use crate::node::{Arithmetic, Bitwise, Comparison, Function, Op, Type, Value};
 
@@ -257,6 +259,22 @@ fn call(function: Function, operands: &[Value], first: Type, ty: Type) -> Outcom
             Bitwise::Xor => a ^ b,
         })),
         (Function::DropDigits(digits), [Exact(value)]) => fit(Some(drop_digits(*value, digits)), ty),
+        (Function::Quotient(_), [Exact(_), Exact(0)]) | (Function::IntegerPower, [Exact(0), Exact(..0)]) => {
+            Err(Failure::DivisionByZero)
+        }
+        (Function::Quotient(tens), [Exact(a), Exact(b)]) => Ok(Value::float(nearest_quotient(*a, *b, tens))),
+        (Function::NearestDouble, [Exact(value)]) => {
+            Ok(Value::float(nearest_quotient(*value, 1, -first.scale().cast_signed())))
+        }
+        (Function::ToDecimal { lenient }, [Float(value)]) => match rounding::to_decimal(value.get(), first, ty) {
+            Err(_) if lenient => Ok(Value::Null),
+            outcome => outcome,
+        },
+        (Function::IntegerPower, [Exact(-1), Exact(exponent)]) => fit(Some(1 - 2 * (exponent & 1)), ty),
+        (Function::IntegerPower, [Exact(base), Exact(..0)]) => fit(Some((*base == 1).into()), ty),
+        (Function::IntegerPower, [Exact(base), Exact(exponent)]) => {
+            fit(base.checked_pow((*exponent).min(128) as u32), ty)
+        }
         (Function::Hash, [value]) => Ok(Exact(super::hash::hash(value).into())),
         (Function::Require, [_, Exact(0)]) => Err(Failure::OutsideDomain),
         (Function::Require, [_, Exact(_)]) => Ok(boolean(true)),

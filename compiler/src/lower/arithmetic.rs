@@ -70,7 +70,7 @@ impl Lowerer<'_> {
 
     pub fn check(&mut self, guard: &Guard, fails: Expr) {
         match (&self.known.dag[guard.node].op, &*guard.valid.kind) {
-            (Op::Call(Function::TryCast, _), &ExprKind::Var(valid)) => {
+            (Op::Call(Function::TryCast | Function::ToDecimal { lenient: true }, _), &ExprKind::Var(valid)) => {
                 self.push(Stmt::Assign(valid, &guard.valid & !fails));
             }
             _ => self.fail_if(&guard.valid & fails, guard.kind, guard.node),
@@ -155,6 +155,17 @@ impl Lowerer<'_> {
         self.exactly(guard, &result, Binary::Multiply, &sign)
     }
 
+    pub fn integer_power(&mut self, node: NodeId, ty: Type) -> Val {
+        let children = &self.known.dag[node].children;
+        let (base, exponent) = (self.evaluate(children[0]), self.evaluate(children[1]));
+        let valid = self.bind("both_valid", &base.valid & &exponent.valid);
+        let guard = Guard { node, kind: FailureKind::Overflow(ty), valid };
+        let (base, exponent) = (base.scalar().to(Prim::I64), exponent.scalar().to(Prim::I64));
+        self.check(&Guard { kind: FailureKind::DivisionByZero, ..guard.clone() }, base.equals(0) & exponent.below(0));
+        let power = self.call("power_of_integers", [("base", &base), ("exponent", &exponent)], power_of_integers);
+        self.fit(&guard, Bounded { value: power, range: ANY }, ty)
+    }
+
     pub fn within(&mut self, node: NodeId) -> Val {
         let children = &self.known.dag[node].children;
         let [value, least, greatest] = [0, 1, 2].map(|at| self.evaluate(children[at]));
@@ -193,17 +204,32 @@ pub(super) fn binary(operation: Arithmetic) -> Binary {
     [Binary::Add, Binary::Subtract, Binary::Multiply, Binary::Divide, Binary::Remainder][operation as usize]
 }
 
+/// Of an `I128`, as a `U128`.
+pub(super) fn magnitude(k: &mut Builder, number: &Expr) -> Expr {
+    let bits = number.to(Prim::U128);
+    k.bind("magnitude", number.below(0).select(&(Expr::zero(Prim::U128) - &bits), &bits))
+}
+
 pub(super) fn is_infinite(float: &Expr) -> Expr {
     float.unary(Unary::Abs).equals(Expr::float(float.prim(), f64::INFINITY))
 }
 
+/// An `I128`: the power, or some number outside 64 bits if the power is.
+fn power_of_integers(k: &mut Builder, [base, exponent]: [Expr; 2]) -> Expr {
+    let one = Expr::int(Prim::I128, 1);
+    k.return_if(base.equals(-1), (&exponent & 1).equals(0).select(&one, -1));
+    k.return_if(exponent.below(0), base.equals(1).to(Prim::I128));
+    let (power, fitting) = (k.variable("power", one), Range::signed(64));
+    k.stride("factor", Expr::zero(Prim::I64), exponent.lesser(64), 1, |k, _| {
+        k.set(&power, power.get() * base.to(Prim::I128));
+        k.leave_if(power.below(fitting.min) | power.above(fitting.max));
+    });
+    power.get()
+}
+
 /// Whether the product's magnitude reaches 2^127, which is past every type's range.
 fn product_overflows(k: &mut Builder, [a, b]: [Expr; 2]) -> Expr {
-    let mut magnitude = |x: &Expr| {
-        let bits = x.to(Prim::U128);
-        k.bind("magnitude", x.below(0).select(&(Expr::zero(Prim::U128) - &bits), &bits))
-    };
-    let (a, b) = (magnitude(&a), magnitude(&b));
+    let (a, b) = (magnitude(k, &a), magnitude(k, &b));
     let (small, large) = (k.bind("small", a.lesser(&b)), k.bind("large", a.greater(&b)));
     k.return_if((&small >> 64).not_equals(0), Expr::bool(true));
     let low = &small * large.to(Prim::U64).to(Prim::U128);

@@ -6,12 +6,14 @@ mod parse_float;
 mod powers;
 mod print;
 mod print_float;
+mod quotient;
+mod to_decimal;
 
 use super::arithmetic::{Bounded, Guard, is_infinite};
 use super::lowerer::Lowerer;
 use super::value::{Val, register_for};
 use crate::kernel::{Binary, Build, Expr, Prim, Unary};
-use crate::node::{NodeId, Range, Type};
+use crate::node::{Function, NodeId, Op, Range, Type};
 use crate::program::FailureKind;
 
 impl Lowerer<'_> {
@@ -41,7 +43,10 @@ impl Lowerer<'_> {
                 converted
             }
             None => {
-                let rounded = self.round_float(&guard, &number.to(Prim::F64), to);
+                let rounded = match self.known.dag[node].op {
+                    Op::Call(Function::ToDecimal { .. }, _) => self.round_digits(&guard, number, from, to),
+                    _ => self.round_float(&guard, &number.to(Prim::F64), to),
+                };
                 return self.fit(&guard, rounded, to);
             }
         };

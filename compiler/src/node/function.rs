@@ -93,6 +93,24 @@ pub enum Function {
     DropDigits(u8),
     /// `[x]`: a `UInt32` that is the same for values that compare equal, on every device and in every type.
     Hash,
+    /// `[a, b]`, both exact: the double nearest to `a / b * 10^n`, of their underlying integers, with ties to even.
+    /// `n` is from -38 to 38. Fails if `b` is zero.
+    Quotient(i8),
+    /// `[decimal]` as the nearest double, with ties to even.
+    NearestDouble,
+    /// `[float]` as a decimal, in PostgreSQL's way: it is rounded to its [`reliable_digits`] with ties to even, and
+    /// those to the result's scale with ties away from zero. If that does not fit it fails, or if `lenient` is NULL.
+    ToDecimal {
+        lenient: bool,
+    },
+    /// `[base, exponent]`, both `Int64`. A negative exponent gives the truncated reciprocal, and fails for the base 0.
+    /// Fails if the result does not fit.
+    IntegerPower,
+}
+
+/// How many significant digits of any numeral come back unchanged from a float of this type.
+pub fn reliable_digits(float: Type) -> u32 {
+    if float == Type::Float32 { f32::DIGITS } else { f64::DIGITS }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -108,7 +126,8 @@ impl Function {
         use Function::*;
         match self {
             Negate | Abs | Substring | Truncate(_) | AddMonths | Repeat | SplitPart | Parse | Within | Cuda
-            | Require => true,
+            | Require | Quotient(_) | IntegerPower => true,
+            ToDecimal { lenient } => !lenient,
             Math(math) => math.may_fail(),
             Like
             | CharLength
@@ -133,6 +152,7 @@ impl Function {
             | Bits(_)
             | DropDigits(_)
             | Hash
+            | NearestDouble
             | UtcOffset { .. } => false,
         }
     }
@@ -200,6 +220,13 @@ impl fmt::Display for Function {
             Self::IeeeMath(math) => format!("ieee_{}", math.name()),
             Self::Ieee(operation) => format!("ieee_{operation:?}"),
             Self::DropDigits(digits) => format!("drop_{digits}_digits"),
+            Self::Quotient(0) => "quotient".into(),
+            Self::Quotient(tens) => {
+                format!("quotient_{}_1e{}", if *tens < 0 { "over" } else { "times" }, tens.unsigned_abs())
+            }
+            Self::NearestDouble => "nearest_double".into(),
+            Self::ToDecimal { lenient } => if *lenient { "try_to_decimal" } else { "to_decimal" }.into(),
+            Self::IntegerPower => "integer_power".into(),
             Self::IeeeNarrow => "ieee_narrow".into(),
             Self::Bits(operation) => format!("bit_{operation:?}"),
             Self::Trim { start, end } => if start == end {

@@ -19,7 +19,7 @@ mod window;
 mod zone;
 
 pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
-pub use function::{Bitwise, DatePart, Function};
+pub use function::{Bitwise, DatePart, Function, reliable_digits};
 pub use math::Math;
 pub use op::{
     Aggregation, Arithmetic, ColumnId, Comparison, Exchange, JoinKind, Op, OutputColumn, Rename, Slice, SortOrder,

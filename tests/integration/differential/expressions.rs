@@ -122,7 +122,15 @@ impl Scope {
             Decimal => {
                 &["{c} {+} {c}", "{c} {+} {i}", "{c} {+} {literal}", "{c} % {c}", "abs({c})", "CAST({n} AS {decimal})"]
             }
-            Float => &["{f} {+} {f}", "{f} {+} {n}", "{f} / {n}", "-({f})", "CAST({n} AS DOUBLE)", "CAST({n} AS REAL)"],
+            Float => &[
+                "{f} {+} {f}",
+                "{f} {+} {n}",
+                "{f} / {n}",
+                "{c} / {n}",
+                "-({f})",
+                "CAST({n} AS DOUBLE)",
+                "CAST({n} AS REAL)",
+            ],
             Text => &["{s} || {s}", "concat({s}, {s}, {s})", "substr({s}, {i})", "substr({s}, {i}, {i})"],
             Date => &["{d} + {i}", "{d} - {i}", "{d} + INTERVAL {months}", "CAST({m} AS DATE)"],
             Moment => &[

@@ -1,8 +1,8 @@
-//! Casts of many values to and from text, against Rust's own conversions and the interpreter's.
+//! Casts and quotients of many values, against Rust's own conversions and the interpreter's.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float32Array, Float64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, Decimal128Array, Float32Array, Float64Array, RecordBatch, StringArray};
 use itertools::{Itertools, iproduct};
 use libtest_mimic::Failed;
 use planfuse::ExecutionContext;
@@ -15,7 +15,9 @@ use crate::kernels::tests;
 tests![
     floats_print_shortest_and_read_back,
     numerals_round_to_the_nearest_float,
-    damaged_text_is_read_as_the_interpreter_does
+    damaged_text_is_read_as_the_interpreter_does,
+    floats_become_decimals_by_their_digits,
+    exact_quotients_are_the_nearest_doubles,
 ];
 
 /// The same well-mixed bits in every run.
@@ -29,7 +31,13 @@ fn check(context: &ExecutionContext, values: ArrayRef, to: &str) -> Result<Vec<V
     session.register("t", vec![RecordBatch::try_from_iter([("x", values.clone())])?])?;
     let query = session.sql(&format!("SELECT TRY_CAST(x AS {to}) FROM t"))?;
     let [from, to] = [values.data_type(), query.schema().field(0).data_type()].map(|it| Type::from_arrow(it).unwrap());
-    let op = Op::Call(if to == Type::Text { Function::Print } else { Function::TryCast }, to);
+    let function = match (from, to) {
+        (_, Type::Text) => Function::Print,
+        (Type::Float32 | Type::Float64, Type::Decimal { .. }) => Function::ToDecimal { lenient: true },
+        (Type::Decimal { .. }, Type::Float64) => Function::NearestDouble,
+        _ => Function::TryCast,
+    };
+    let op = Op::Call(function, to);
     let results = rows_of(&query.collect(context)?).concat();
     for (value, result) in Value::from_array(&values)?.into_iter().zip_eq(&results) {
         let spelled = Scalar { ty: from, value: value.clone() };
@@ -134,6 +142,51 @@ fn damaged_text_is_read_as_the_interpreter_does(context: &ExecutionContext) -> R
         let read =
             check(context, texts(damaged.clone()), ty)?.into_iter().filter(|value| *value != Value::Null).count();
         assert!(read > 20 && read < damaged.len() / 2, "{read} texts are a {ty}");
+    }
+    Ok(())
+}
+
+fn floats_become_decimals_by_their_digits(context: &ExecutionContext) -> Result<(), Failed> {
+    // Numerals of every length that end in a 5, and so are ties at some scale, with the floats on either side.
+    let ties = scattered(6000).map(|bits| {
+        let (digits, power) = ((bits >> 8) % 10_u64.pow(bits as u32 % 17), (bits >> 20) % 70);
+        format!("{digits}5e{}", power as i64 - 45).parse::<f64>().unwrap()
+    });
+    let halves = scattered(2000).map(|bits| (bits >> 14) as f64 * [0.5, 0.25, 5.0, 50.0][bits as usize % 4]);
+    let powers = (-40..40).map(|power| format!("1e{power}").parse().unwrap());
+    let doubles = ties.chain(halves).chain(powers).flat_map(|it: f64| [it, -it, it.next_up(), it.next_down()]);
+    let doubles = doubles.chain([0.0, f64::NAN, f64::INFINITY, f64::MAX, 5e-324]).collect_vec();
+    let singles = Float32Array::from_iter_values(doubles.iter().map(|&it| it as f32));
+    let columns: [ArrayRef; 2] = [Arc::new(Float64Array::from(doubles)), Arc::new(singles)];
+    for (floats, ty) in iproduct!(columns, ["9, 2", "18, 6", "38, 0", "38, 20", "38, 38"]) {
+        check(context, floats, &format!("DECIMAL({ty})"))?;
+    }
+    Ok(())
+}
+
+fn exact_quotients_are_the_nearest_doubles(context: &ExecutionContext) -> Result<(), Failed> {
+    // Of every size, and among them odd numbers of 54 bits, which lie halfway between two doubles.
+    let random = scattered(4000).map(|bits| (i128::from(bits.cast_signed()) * i128::from(bits >> 2)) >> (bits % 120));
+    let ties = scattered(500).map(|bits| i128::from(bits >> 10 | 1 << 53 | 1) * 1000);
+    let numbers = random.chain(ties.flat_map(|it| [it, it - 1, it + 1])).filter(|&it| it != 0).collect_vec();
+    let column = |numbers: &[i128], scale| -> ArrayRef {
+        Arc::new(Decimal128Array::from(numbers.to_vec()).with_precision_and_scale(38, scale).unwrap())
+    };
+    for scale in [3, 23, 38] {
+        let parsed = numbers.iter().map(|number| Value::float(format!("{number}e-{scale}").parse().unwrap()));
+        assert!(check(context, column(&numbers, scale), "DOUBLE")? == parsed.collect_vec(), "at scale {scale}");
+    }
+    let divisors = numbers.iter().copied().rev().collect_vec();
+    for (above, below) in [(2, 2), (0, 17), (38, 0), (4, 9)] {
+        let session = Mode::named("streamed").session();
+        let columns = [("a", column(&numbers, above)), ("b", column(&divisors, below))];
+        session.register("t", vec![RecordBatch::try_from_iter(columns)?])?;
+        let results = rows_of(&session.sql("SELECT a / b FROM t")?.collect(context)?).concat();
+        let op = Op::Call(Function::Quotient(below - above), Type::Float64);
+        for ((a, b), result) in numbers.iter().zip(&divisors).zip_eq(results) {
+            let expected = operate(&op, Type::Int64, 2, &mut |at| Ok(Value::Exact([*a, *b][at])));
+            assert_eq!(Ok(result), expected, "{a}e-{above} / {b}e-{below}");
+        }
     }
     Ok(())
 }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 const FUNCTIONS: &str = "and:bool or:bool not:bool equal:any_any lt:any_any gt:any_any is_null:any add:i64_i64 \
                          multiply:i64_i64 divide:i64_i64 like:str_str concat:str extract:req_date round:fp64_i32 \
                          substring:str_i32_i32 sum:i64 sum0:i64 avg:i64 count: max:i64 variance:fp64 greatest:any \
-                         median:req_i64 frobnicate:i64 rank: lag:any";
+                         median:req_i64 frobnicate:i64 rank: lag:any power:i64_i64 sign:fp64 \
+                         between:any_any_any";
 
 pub fn ty(name: &str) -> Value {
     json!({name: {"nullability": "NULLABILITY_NULLABLE"}})

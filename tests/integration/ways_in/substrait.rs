@@ -11,6 +11,7 @@ tests![
     substrait_joins_and_sets_mean_what_sql_does,
     substrait_expressions_mean_what_sql_does,
     substrait_windows_mean_what_sql_does,
+    substrait_functions_follow_its_own_definitions,
     a_substrait_plan_has_names_parameters_and_shared_parts,
 ];
 
@@ -204,6 +205,46 @@ fn substrait_expressions_mean_what_sql_does(context: &ExecutionContext) -> Outco
         ],
         context,
     )
+}
+
+fn substrait_functions_follow_its_own_definitions(context: &ExecutionContext) -> Outcome {
+    let session = session();
+    // The arguments are columns, so that a kernel works the value out.
+    let over = |kind: &str, rows: &[&[Value]]| {
+        let (names, types) = (&["a", "b", "c"][..rows[0].len()], vec![ty(kind); rows[0].len()]);
+        let cell = |value: &Value| if value.is_null() { json!({"null": ty(kind)}) } else { json!({kind: value}) };
+        let rows = rows.iter().map(|row| json!({"fields": row.iter().map(cell).collect_vec()})).collect_vec();
+        json!({"read": {"baseSchema": {"names": names, "struct": {"types": types}}, "virtualTable": {"values": rows}}})
+    };
+    let run = |relation: Value| answer(&session.substrait(&text(&plan(relation)))?, context);
+    let apply = |name: &str, kind: &str, rows: &[&[Value]]| {
+        let value = call(name, &(0..rows[0].len() as i32).map(field).collect_vec());
+        run(select(over(kind, rows), rows[0].len(), &[json!({"cast": {"input": value, "type": ty("string")}})]))
+    };
+    let power =
+        |base: i64, exponent: i64| apply("power", "i64", &[&[json!(base), json!(exponent)], &[json!(null), json!(1)]]);
+    for (base, exponent, expected) in
+        [(3, 39, 4_052_555_153_018_976_267), (-2, 63, i64::MIN), (0, 0, 1), (-1, i64::MAX, -1), (2, -1, 0), (1, -5, 1)]
+    {
+        assert_eq!(power(base, exponent)?, format!("{expected}; NULL"));
+    }
+    assert!(power(2, 63).is_err() && power(7, i64::MAX).is_err() && power(0, -1).is_err());
+    assert_eq!(apply("power", "fp64", &[&[json!(2), json!(-1)]])?, "0.5");
+    let floats: [&[Value]; 5] = [&[json!("NaN")], &[json!(-0.5)], &[json!(0)], &[json!("Infinity")], &[json!(null)]];
+    assert_eq!(apply("sign", "fp64", &floats)?, "NaN; -1; 0; 1; NULL");
+    let bounds: [&[Value]; 4] = [
+        &[json!(5), json!(null), json!(1)],
+        &[json!(5), json!(9), json!(null)],
+        &[json!(5), json!(1), json!(5)],
+        &[json!(5), json!(6), json!(9)],
+    ];
+    assert_eq!(apply("between", "i64", &bounds)?, "NULL; NULL; true; false");
+    let between = call("between", &[field(0), field(1), field(2)]);
+    assert_eq!(run(filter(over("i64", &bounds), between.clone()))?, "5 1 5");
+    assert_eq!(run(filter(over("i64", &bounds), call("not", &[between])))?, "5 6 9");
+    let (large, average) = (over("i64", &[&[json!(i64::MAX)], &[json!(i64::MAX - 3)]]), measure("avg", &[field(0)]));
+    assert_eq!(run(aggregate(large, &[], &[], &[with(average, "outputType", ty("i64"))]))?, (i64::MAX - 2).to_string());
+    Ok(())
 }
 
 fn substrait_windows_mean_what_sql_does(context: &ExecutionContext) -> Outcome {

@@ -14,7 +14,7 @@ use itertools::Itertools;
 use super::build::Builder;
 use crate::Diagnostic;
 use crate::frontend::binder::{function_name, plain_type};
-use crate::frontend::translate::lacking_function;
+use crate::frontend::translate::{SUBSTRAIT_PREFIX, lacking_function};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Named(String);
@@ -73,6 +73,11 @@ impl Builder<'_> {
     pub(super) fn aggregation(&mut self, name: &str, arguments: Vec<Expr>) -> Expr {
         self.aggregate_function(name).call(arguments).alias(name)
     }
+}
+
+/// A call of a function that `translate` has only for Substrait.
+pub(super) fn substrait_call(name: &str, arguments: Vec<Expr>) -> Expr {
+    ScalarUDF::from(Named(format!("{SUBSTRAIT_PREFIX}{name}"))).call(arguments)
 }
 
 /// The function of this name that only a window can have.

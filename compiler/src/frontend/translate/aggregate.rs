@@ -9,7 +9,7 @@ use super::scope::{Relation, Scope};
 use super::{Translator, Typed};
 use crate::Result;
 use crate::frontend::declared_functions::is_declared;
-use crate::node::{Aggregation, Arithmetic, ColumnId, JoinKind, NodeId, Op, Rename, Type, Value};
+use crate::node::{Aggregation, ColumnId, JoinKind, NodeId, Op, Rename, Type, Value};
 
 /// The aggregations of one operator, each once.
 pub(super) type Aggregations = Vec<(ColumnId, NodeId)>;
@@ -137,8 +137,7 @@ impl Translator<'_> {
                 let wide = sum_type(&value, !has_plain);
                 let sum = self.compute(all, "sum", aggregation(Aggregation::Sum, wide), Some(value.node));
                 let count = self.compute(all, "count", count, counted);
-                let operands = [sum, count].map(|operand| self.dag.cast(operand.node, Type::Float64));
-                let node = self.add_fallible(Op::Arithmetic(Arithmetic::Divide, Type::Float64), operands);
+                let node = self.quotient(sum.node, count.node);
                 Typed { node, arrow: DataType::Float64 }
             }
             _ => {

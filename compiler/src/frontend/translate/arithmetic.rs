@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use super::coerce::{common_type, decimal, is_decimal, is_number, whole_digits};
 use super::{Translator, Typed};
 use crate::Result;
-use crate::node::{Arithmetic, Comparison, Math, NodeId, Op, Scalar, Type};
+use crate::node::{Arithmetic, Comparison, Function, Math, NodeId, Op, Scalar, Type};
 
 impl Translator<'_> {
     pub(super) fn arithmetic(&mut self, operation: Arithmetic, left: Typed, right: Typed) -> Result<Typed> {
@@ -60,7 +60,9 @@ impl Translator<'_> {
                 return self.coerce(remainder, &common.to_arrow());
             }
             _ if common.is_float() || !has_decimal => common,
-            Arithmetic::Divide => Type::Float64,
+            Arithmetic::Divide => {
+                return Ok(Typed { node: self.quotient(left.node, right.node), arrow: DataType::Float64 });
+            }
             Arithmetic::Add | Arithmetic::Subtract => decimal(digits[0].max(digits[1]) + 1, scale),
             Arithmetic::Remainder => decimal(digits[0].min(digits[1]), scale),
             Arithmetic::Multiply if a.scale() + b.scale() > 38 => {
@@ -76,6 +78,18 @@ impl Translator<'_> {
         let (left, right) = (operand(left)?, operand(right)?);
         let node = self.operate(operation, ty, left, right);
         Ok(self.typed(node))
+    }
+
+    /// A double, for a divisor that is exact. If the dividend is exact too, the result is rounded only once, so that
+    /// a number which equals it becomes the same double.
+    pub(super) fn quotient(&mut self, dividend: NodeId, divisor: NodeId) -> NodeId {
+        let [a, b] = [dividend, divisor].map(|node| self.typed(node).ty());
+        if a.is_float() {
+            let divisor = self.dag.cast(divisor, Type::Float64);
+            return self.in_doubles(dividend, Arithmetic::Divide, divisor);
+        }
+        let tens = b.scale().cast_signed() - a.scale().cast_signed();
+        self.apply(Function::Quotient(tens), Type::Float64, &[dividend, divisor]).node
     }
 
     /// Folds exact literals, so that such as `LIMIT 2 * 5` and `DATE '2020-01-01' + 7` are literals too.

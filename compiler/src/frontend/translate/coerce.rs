@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::{Translator, Typed};
 use crate::Result;
+use crate::eval::nearest_quotient;
 use crate::node::{Comparison, NodeId, Op, Scalar, TimeUnit, Type, Value};
 
 /// The least number of decimal places of a parameter that meets a decimal.
@@ -82,7 +83,7 @@ pub(super) fn common_type(left: &DataType, right: &DataType) -> Option<DataType>
 fn convert(scalar: &Scalar, to: Type) -> Option<Scalar> {
     let value = match scalar.value {
         Value::Exact(value) if is_number(scalar.ty) && to == Type::Float64 => {
-            Value::float(value as f64 / format!("1e{}", scalar.ty.scale()).parse::<f64>().ok()?)
+            Value::float(nearest_quotient(value, 1, -scalar.ty.scale().cast_signed()))
         }
         Value::Exact(value) if to.is_exact() => {
             let units = |ty: Type| ty.per_day().map_or(10_i128.pow(ty.scale().into()), i128::from);

@@ -4,12 +4,14 @@ mod calendar;
 mod format;
 mod moment;
 mod parts;
+pub(super) mod substrait;
 mod zone;
 
 use arrow::datatypes::DataType;
 use datafusion_expr::expr::ScalarFunction;
 use itertools::Itertools;
 
+use self::substrait::SUBSTRAIT_PREFIX;
 use super::coerce::is_number;
 use super::scope::Scope;
 use super::{Translator, Typed};
@@ -38,6 +40,9 @@ impl Translator<'_> {
         let arguments = terms.into_iter().map(|term| self.value_of(term)).collect_vec();
         if let Some(function) = (call.func.inner().as_ref() as &dyn std::any::Any).downcast_ref() {
             return self.cuda_call(function, arguments);
+        }
+        if let Some(name) = name.strip_prefix(SUBSTRAIT_PREFIX) {
+            return self.substrait_call(name, &arguments);
         }
         match (name, &arguments[..]) {
             ("coalesce", [_, ..]) | ("nvl", [_, _]) => {

@@ -29,6 +29,7 @@ use datafusion_expr::LogicalPlan;
 use rustc_hash::FxHashMap;
 
 pub(super) use self::function::lacking_function;
+pub(super) use self::function::substrait::SUBSTRAIT_PREFIX;
 pub(super) use self::join::has_lateral;
 use self::scope::{Relation, Scope};
 use self::subquery::Recent;

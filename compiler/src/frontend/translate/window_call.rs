@@ -205,8 +205,7 @@ impl Translator<'_> {
                     return Ok(self.typed(sum));
                 }
                 let count = self.windowed(WindowFunction::Count(Some(column)), frame, Type::Int64, windows);
-                let [sum, count] = [sum, count].map(|operand| self.dag.cast(operand, Type::Float64));
-                self.in_doubles(sum, Divide, count)
+                self.quotient(sum, count)
             }
             ("var_samp" | "var_pop" | "stddev_samp" | "stddev_pop", [x @ y])
             | ("covar_samp" | "covar_pop" | "corr", [x, y]) => {

@@ -110,7 +110,10 @@ fn is_call(function: Function, arguments: &[Type], result: Type) -> bool {
         Substring => &["se s", "see s"],
         CharLength | OctetLength => &["s e"],
         Extract(_) | Truncate(_) | Wrap | DropDigits(1..=38) => &["e e"],
-        AddMonths | Bits(_) => &["ee e"],
+        AddMonths | Bits(_) | IntegerPower => &["ee e"],
+        Quotient(-38..=38) => &["ee f"],
+        NearestDouble => &["e f"],
+        ToDecimal { .. } => &["f e"],
         Math(_) | IeeeMath(_) => &["f f", "ff f"],
         Ieee(_) => &["ff f"],
         IeeeNarrow => &["f f"],
@@ -130,7 +133,7 @@ fn is_call(function: Function, arguments: &[Type], result: Type) -> bool {
         Concat => return result.is_string() && arguments.iter().all(|it| it.is_string()),
         TryCast => return arguments.len() == 1,
         Cuda => return takes.starts_with('s'),
-        DropDigits(_) | PadDigits(_) => &[],
+        DropDigits(_) | PadDigits(_) | Quotient(_) => &[],
     };
     forms.contains(&format!("{takes} {}", letter(&result)).as_str())
 }

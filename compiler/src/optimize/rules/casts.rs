@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Graph, Match, Rule, rewrite};
 use crate::eval::{operate, order};
-use crate::node::{Aggregation, Comparison, Op, Scalar, Type, Value};
+use crate::node::{Aggregation, Comparison, Function, Op, Scalar, Type, Value};
 
 pub(super) const RULES: &[Rule] = &[
     rewrite("cast-to-own-type", cast_to_own_type),
@@ -87,7 +87,11 @@ fn compare_in_own_scale(g: &mut Graph, at: Match) -> Option<Id> {
 /// (CAST(x AS DOUBLE) >= 0.05) = (x >= 5), for an x in hundredths. The cast keeps the order, so a search finds the bound.
 fn compare_without_float(g: &mut Graph, at: Match) -> Option<Id> {
     let (&Op::Compare(comparison), &[cast, bound]) = at.parts() else { return None };
-    let (&Op::Cast(float), bound @ Value::Float(_)) = (g.op(cast), g.constant(bound)?) else { return None };
+    let (to_float @ (Op::Cast(_) | Op::Call(Function::NearestDouble, _)), bound @ Value::Float(_)) =
+        (g.op(cast), g.constant(bound)?)
+    else {
+        return None;
+    };
     let value = g.node(cast).children[0];
     let ty = g.expression(value).value.ty;
     let (passes_at_bound, comparison) = match comparison {
@@ -100,7 +104,7 @@ fn compare_without_float(g: &mut Graph, at: Match) -> Option<Id> {
     let (mut low, mut high) = (range.min, range.max + 1);
     while low < high {
         let middle = (low >> 1) + (high >> 1) + (low & high & 1);
-        let order = order(&operate(&Op::Cast(float), ty, 1, &mut |_| Ok(Value::Exact(middle))).ok()?, bound);
+        let order = order(&operate(to_float, ty, 1, &mut |_| Ok(Value::Exact(middle))).ok()?, bound);
         if order.is_gt() || order.is_eq() && passes_at_bound { high = middle } else { low = middle + 1 }
     }
     let first = range.contains(low).then(|| g.literal(Scalar::exact(ty, low)))?;

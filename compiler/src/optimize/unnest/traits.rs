@@ -90,7 +90,7 @@ fn fails_itself(dag: &Dag, node: NodeId) -> bool {
             !fits(sizes().and_then(|(a, b)| a.checked_add(b)), ty)
         }
         Op::Arithmetic(Arithmetic::Multiply, ty) => !fits(sizes().and_then(|(a, b)| a.checked_mul(b)), ty),
-        Op::Arithmetic(..) => !matches!(literal(1), Some(Value::Exact(1..))),
+        Op::Arithmetic(..) | Op::Call(Function::Quotient(_), _) => !matches!(literal(1), Some(Value::Exact(1..))),
         Op::Cast(Type::Float64 | Type::Bool | Type::Binary) => false,
         Op::Cast(to) => dag.type_of(children[0]).is_none_or(|from| {
             let factor = 10_i128.pow(to.scale().saturating_sub(from.scale()).into());

@@ -12,7 +12,7 @@ use super::options::Call;
 use super::{Reader, required};
 use crate::Result;
 use crate::frontend::foreign::build::Rows;
-use crate::frontend::foreign::calls::window_function;
+use crate::frontend::foreign::calls::{substrait_call, window_function};
 use crate::frontend::foreign::{lacking, wrong};
 
 /// How a measure follows from our aggregates.
@@ -32,7 +32,10 @@ impl Measure {
         let name = call.name.clone();
         Ok(Self::Plain(match name.as_str() {
             "sum0" => return Ok(Self::SumOrZero),
-            "avg" if call.returns.as_ref().is_some_and(|ty| ty.is_integer()) => return Ok(Self::WholeAverage),
+            "avg" if call.returns.as_ref().is_some_and(|ty| ty.is_integer()) => {
+                call.values = vec![substrait_call("summand", std::mem::take(&mut call.values))];
+                return Ok(Self::WholeAverage);
+            }
             "count" => {
                 call.values.extend(call.values.is_empty().then(|| lit(1)));
                 name
@@ -99,7 +102,7 @@ impl Reader<'_, '_> {
         match measure {
             Measure::Plain(_) => next(),
             Measure::SumOrZero => self.builder.call("coalesce", vec![next(), lit(0_i8)]),
-            Measure::WholeAverage => next() / next(),
+            Measure::WholeAverage => substrait_call("whole average", vec![next(), next()]),
         }
     }
 

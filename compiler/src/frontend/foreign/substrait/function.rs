@@ -2,18 +2,19 @@
 
 use arrow::datatypes::DataType;
 use datafusion_common::Column;
-use datafusion_expr::{Expr, Like, Operator, binary_expr, lit, not};
+use datafusion_expr::{BinaryExpr, Expr, Like, Operator, binary_expr, lit, not};
 use substrait_prost::expression::ScalarFunction;
 
 use super::Reader;
 use super::options::Call;
 use crate::frontend::foreign::build::null;
-use crate::frontend::foreign::calls::{cast, run};
+use crate::frontend::foreign::calls::{cast, run, substrait_call};
 use crate::frontend::foreign::{lacking, wrong};
+use crate::frontend::translate::SUBSTRAIT_PREFIX;
 use crate::{Diagnostic, Result};
 
 /// Those that mean what our functions of these names do.
-const SAME: &str = "coalesce nullif abs sign floor ceil round power sqrt exp ln log2 log10 sin cos tan asin acos atan \
+const SAME: &str = "coalesce nullif abs floor ceil round power sqrt exp ln log2 log10 sin cos tan asin acos atan \
                     atan2 sinh cosh tanh degrees radians substring char_length octet_length starts_with ends_with \
                     contains strpos upper lower trim ltrim rtrim replace repeat reverse left right lpad rpad";
 
@@ -88,6 +89,22 @@ fn like(mut call: Call) -> Result<Expr> {
     Ok(Expr::Like(Like::new(false, text.into(), pattern.into(), escape, ignores_case)))
 }
 
+/// A condition that is true for the same rows. It has SQL's `BETWEEN`, whose halves can prune files and drive a join.
+pub(super) fn as_predicate(condition: Expr) -> Expr {
+    match condition {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
+            binary_expr(as_predicate(*left), op, as_predicate(*right))
+        }
+        Expr::ScalarFunction(ref call)
+            if call.name().strip_prefix(SUBSTRAIT_PREFIX) == Some("between")
+                && let [value, low, high] = &call.args[..] =>
+        {
+            value.clone().between(low.clone(), high.clone())
+        }
+        other => other,
+    }
+}
+
 impl Reader<'_, '_> {
     pub(super) fn scalar_function(&mut self, it: &ScalarFunction, columns: &[Column]) -> Result<Expr> {
         #[expect(deprecated)]
@@ -113,7 +130,11 @@ impl Reader<'_, '_> {
             "and" => return Ok(run(Operator::And, call.finish()?).unwrap_or(lit(true))),
             "or" => return Ok(run(Operator::Or, call.finish()?).unwrap_or(lit(false))),
             "and_not" => return exactly(call).map(|[a, b]| a.and(not(b))),
-            "between" => return exactly(call).map(|[value, low, high]| value.between(low, high)),
+            "between" => return Ok(substrait_call(&name, call.finish()?)),
+            "sign" if call.is_standard => return Ok(substrait_call(&name, call.finish()?)),
+            "power" if call.returns.as_ref().map_or(call.is_standard, DataType::is_integer) => {
+                return Ok(substrait_call(&name, call.finish()?));
+            }
             "like" | "ilike" => return like(call),
             "extract" => return self.extract(call),
             "concat" => match call.option("null_handling", &["IGNORE_NULLS", "ACCEPT_NULLS"])? {

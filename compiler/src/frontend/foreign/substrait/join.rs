@@ -7,6 +7,7 @@ use substrait_prost::join_rel::JoinType as Kind;
 use substrait_prost::set_rel::SetOp;
 use substrait_prost::{CrossRel, JoinRel, SetRel};
 
+use super::function::as_predicate;
 use super::{Reader, required};
 use crate::Result;
 use crate::frontend::foreign::build::Rows;
@@ -40,7 +41,7 @@ impl Reader<'_, '_> {
         let rows = match kind {
             JoinType::LeftMark => self.mark(left, right, condition)?,
             JoinType::RightMark => self.mark(right, left, condition)?,
-            _ => combine::join(left, right, kind, vec![condition])?,
+            _ => combine::join(left, right, kind, vec![as_predicate(condition)])?,
         };
         self.filter(rows, join.post_join_filter.as_deref())
     }

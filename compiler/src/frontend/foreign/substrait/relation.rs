@@ -11,6 +11,7 @@ use substrait_prost::rel_common::EmitKind;
 use substrait_prost::sort_field::{SortDirection, SortKind};
 use substrait_prost::{Expression, FetchRel, ProjectRel, ReadRel, Rel, SortField, plan_rel};
 
+use super::function::as_predicate;
 use super::{Reader, column_at, kind_of, literal, required, types};
 use crate::Result;
 use crate::frontend::foreign::build::Rows;
@@ -74,7 +75,7 @@ impl Reader<'_, '_> {
 
     pub(super) fn filter(&mut self, input: Rows, condition: Option<&Expression>) -> Result<Rows> {
         let condition = condition.map(|condition| self.expression(condition, &input.columns)).transpose()?;
-        Ok(input.filter(condition))
+        Ok(input.filter(condition.map(as_predicate)))
     }
 
     fn reference(&mut self, ordinal: i32) -> Result<Rows> {

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 
-use super::convert;
+use super::{convert, is_decimal};
 use crate::Result;
 use crate::eval::calendar::Zone;
 use crate::eval::{Failure, operate};
@@ -19,6 +19,11 @@ fn parsed_in_zone(text: &str, to: Type) -> Option<Value> {
     let (local, per_second) = (parsed(local, to).ok()?.as_exact()?, i128::from(to.per_day()? / 86_400));
     let utc = local - i128::from(Zone::named(name)?.offset(local.div_euclid(per_second) as i64, true)) * per_second;
     to.range()?.contains(utc).then_some(Value::Exact(utc))
+}
+
+/// Whether a double may fail to hold a decimal's underlying integer or its power of ten, before one divides the other.
+fn would_round_twice(ty: Type) -> bool {
+    matches!(ty, Type::Decimal { precision, scale: scale @ 1.. } if u32::from(precision.max(scale)) > f64::DIGITS)
 }
 
 impl Translator<'_> {
@@ -59,6 +64,12 @@ impl Translator<'_> {
             let node = if to == Type::Date { self.wall_clock(&value)?.node } else { value.node };
             match self.literal_of(node).and_then(|scalar| convert(scalar, to)) {
                 Some(converted) => self.dag.literal(converted),
+                None if from.is_float() && is_decimal(to) => {
+                    self.apply(Function::ToDecimal { lenient }, to, &[node]).node
+                }
+                None if to == Type::Float64 && would_round_twice(from) => {
+                    self.apply(Function::NearestDouble, to, &[node]).node
+                }
                 None => self.add_fallible(attempt(Op::Cast(to)), [node]),
             }
         };
