@@ -79,8 +79,11 @@ pub struct Run {
     /// Write the result to a .arrow, .parquet, .csv or .jsonl file
     #[arg(short, long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(OutputFile::new))]
     pub output: Option<OutputFile>,
-    /// In CSV, put ' before text that a spreadsheet would run as a formula
+    /// In CSV, write the exact text, without the ' that keeps a spreadsheet from running a formula
     #[arg(long)]
+    pub no_escape_formulas: bool,
+    /// In CSV, put ' before all text that starts with =, +, - or @, and not only before formulas
+    #[arg(long, conflicts_with = "no_escape_formulas")]
     pub escape_formulas: bool,
 }
 

@@ -99,10 +99,11 @@ def _decimal(name: str, value: decimal.Decimal) -> Scalar:
 
 
 def _timestamp(value: datetime.datetime) -> Scalar:
-    """A moment with a zone is taken in UTC."""
+    """A moment with a zone is given in UTC, and its unit says so."""
     days = value.toordinal() - _EPOCH.toordinal()
     clock = datetime.timedelta(days, value.hour * 3600 + value.minute * 60 + value.second, value.microsecond)
     microseconds = (clock - (value.utcoffset() or datetime.timedelta())) // datetime.timedelta(microseconds=1)
     # A timestamp of pandas is a finer datetime.
     nanoseconds = getattr(value, "nanosecond", 0)
-    return ("nanoseconds", microseconds * 1000 + nanoseconds, 0) if nanoseconds else ("microseconds", microseconds, 0)
+    unit, count = ("nanoseconds", microseconds * 1000 + nanoseconds) if nanoseconds else ("microseconds", microseconds)
+    return unit if value.utcoffset() is None else f"{unit} in UTC", count, 0

@@ -28,14 +28,19 @@ pub fn parameter(value: &Bound<'_, PyAny>) -> PyResult<Parameter> {
 }
 
 fn counted(unit: &str, count: &Bound<'_, PyAny>, scale: i8) -> PyResult<ArrayRef> {
+    let (unit, zone) = unit.strip_suffix(" in UTC").map_or((unit, None), |unit| (unit, Some("UTC")));
     Ok(match unit {
         "decimal" => {
             let digits = Decimal128Array::from(vec![count.extract::<i128>()?]).with_precision_and_scale(38, scale);
             Arc::new(digits.map_err(|cause| PyValueError::new_err(cause.to_string()))?)
         }
         "days" => Arc::new(Date32Array::from(vec![count.extract::<i32>()?])),
-        "microseconds" => Arc::new(TimestampMicrosecondArray::from(vec![count.extract::<i64>()?])),
-        "nanoseconds" => Arc::new(TimestampNanosecondArray::from(vec![count.extract::<i64>()?])),
+        "microseconds" => {
+            Arc::new(TimestampMicrosecondArray::from(vec![count.extract::<i64>()?]).with_timezone_opt(zone))
+        }
+        "nanoseconds" => {
+            Arc::new(TimestampNanosecondArray::from(vec![count.extract::<i64>()?]).with_timezone_opt(zone))
+        }
         _ => return Err(PyValueError::new_err(format!("{unit:?} is not a unit of parameters"))),
     })
 }

@@ -227,3 +227,11 @@ def test_pyarrow_can_work_on_the_strings_of_a_result(session, device):
         assert table.sort_by([("loud", "descending")])["raw"].to_pylist() == [b"b", b"a text longer than a view", None]
         assert table.filter(pa.array([False, False, True]))["s"].to_pylist() == ["b"]
         assert table.join(table.select(["s", "raw"]), ["s", "raw"], join_type="inner").num_rows == 2
+
+
+def test_a_parameter_without_a_zone_is_in_that_of_its_column(session, device):
+    midnight = datetime.datetime(2024, 2, 28, 15, tzinfo=UTC)
+    session.register("t", pa.table({"id": [0, 1], "x": pa.array([0, midnight], pa.timestamp("us", "Asia/Tokyo"))}))
+    query = session.sql("SELECT id FROM t WHERE x = $x")
+    for value in DAY, datetime.datetime.combine(DAY, datetime.time()), "2024-02-29", midnight:
+        assert only(query.bind(x=value)) == [1]

@@ -53,6 +53,7 @@ pub use doctor::{Finding, doctor};
 pub use error::{Error, Result};
 pub use explain::{Explanation, Stage};
 pub use parameter::Parameter;
+pub use planfuse_compiler::eval::Zone;
 /// DataFusion's plan, which [`Session::datafusion`] takes.
 #[cfg(feature = "sql")]
 pub use planfuse_compiler::frontend::LogicalPlan;

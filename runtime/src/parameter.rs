@@ -6,14 +6,15 @@ use arrow::array::{Array, ArrayRef, BinaryArray, BooleanArray, Float64Array, Int
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use planfuse_compiler::node::{Scalar, TimeUnit, Type, Value};
+use planfuse_compiler::node::{Scalar, TimeUnit, Type, Value, ZonedParameter, lacks_offset};
 
-use crate::{Diagnostic, Error, Result};
+use crate::{Diagnostic, Error, Result, Zone};
 
 /// A parameter's value: a boolean, a number, text, bytes, an Arrow array of one value, or `None` for NULL.
 ///
 /// Text is parsed as the parameter's type, so `"1998-09-02"` serves for a date and `"0.05"` for a decimal. A value
-/// that would have to be rounded is refused, unless the parameter is a float.
+/// that would have to be rounded is refused, unless the parameter is a float. A date, or a time without an offset or a
+/// zone, is in the zone of the timestamps that it meets.
 #[derive(Clone, Debug)]
 pub struct Parameter(Option<ArrayRef>);
 
@@ -44,8 +45,36 @@ impl<T: Into<Parameter>> From<Option<T>> for Parameter {
 }
 
 impl Parameter {
+    /// A timestamp in UTC.
+    pub(crate) fn to_instant(&self, parameter: &ZonedParameter, ty: Type) -> Result<Value> {
+        let ZonedParameter { name, is_date, zone } = *parameter;
+        let value = self.to_value(name, if is_date { Type::Date } else { ty })?;
+        let is_local = is_date
+            || match self.0.as_ref().map(|array| array.data_type()) {
+                Some(DataType::Timestamp(_, zone)) => zone.is_none(),
+                _ => self.text().is_none_or(|text| lacks_offset(&text)),
+            };
+        let Some(local) = value.as_exact().filter(|_| is_local) else { return Ok(value) };
+        let ticks = local * ty.per_day().filter(|_| is_date).map_or(1, i128::from);
+        in_zone(name, ticks, Zone::named(zone).as_deref(), ty)
+    }
+
+    fn text(&self) -> Option<String> {
+        let array =
+            self.0.as_ref().filter(|it| it.len() == 1 && Type::from_arrow(it.data_type()) == Some(Type::Text))?;
+        let Ok(Value::Bytes(text)) = only_value(array) else { return None };
+        Some(String::from_utf8_lossy(&text).into())
+    }
+
     pub(crate) fn to_value(&self, name: &str, ty: Type) -> Result<Value> {
         let Some(array) = &self.0 else { return Ok(Value::Null) };
+        // Arrow would read the name of a zone by rules of its own.
+        if let (Type::Timestamp(_), Some(text)) = (ty, self.text())
+            && let Some((local, zone)) = Zone::ending(&text).filter(|(local, _)| lacks_offset(local))
+            && let Ok(Value::Exact(ticks)) = Self::from(local).to_value(name, ty)
+        {
+            return in_zone(name, ticks, Some(&zone), ty);
+        }
         let refuse =
             |cause: String| Error::Invalid(Diagnostic::new(format!("${name} takes a value of type {ty}: {cause}")));
         if array.len() != 1 {
@@ -60,6 +89,12 @@ impl Parameter {
             Err(_) => Err(refuse(format!("{} is not one", spelled()))),
         }
     }
+}
+
+/// When a zone's clocks show the value of a parameter.
+fn in_zone(name: &str, local: i128, zone: Option<&Zone>, ty: Type) -> Result<Value> {
+    let instant = zone.and_then(|zone| zone.instant(local, ty)).map(Value::Exact);
+    instant.ok_or_else(|| Error::Invalid(Diagnostic::new(format!("${name} is out of range for {ty} in its time zone"))))
 }
 
 fn is_convertible(from: Type, to: Type) -> bool {

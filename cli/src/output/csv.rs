@@ -8,14 +8,8 @@ use arrow::datatypes::{FieldRef, Schema};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 
-use super::{Batches, Fault, check_years};
-
-/// What becomes of text that a spreadsheet would run.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Formulas {
-    Kept,
-    Escaped,
-}
+use super::{Batches, Fault, Formulas, printable};
+use crate::messages;
 
 pub(super) fn write(
     sink: &mut impl Write,
@@ -23,17 +17,17 @@ pub(super) fn write(
     batches: impl Batches,
     formulas: Formulas,
 ) -> Result<(), Fault> {
+    let mut escaped = 0_u64;
     for (position, column) in schema.fields().iter().enumerate() {
-        field(sink, position, Some(column.name()), formulas)?;
+        escaped += u64::from(field(sink, position, Some(column.name()), formulas)?);
     }
     // A negative number is to stay a number.
     let of_column = |column: &FieldRef| if column.data_type().is_string() { formulas } else { Formulas::Kept };
-    let formulas = schema.fields().iter().map(of_column).collect_vec();
+    let by_column = schema.fields().iter().map(of_column).collect_vec();
     sink.write_all(b"\n")?;
     let (options, mut text) = (FormatOptions::new().with_display_error(false), String::new());
     for batch in batches {
-        let batch = batch?;
-        check_years(&batch)?;
+        let batch = printable(&batch?)?;
         let nulls = batch.columns().iter().map(|column| column.logical_nulls()).collect_vec();
         let formatters: Vec<_> =
             batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options)).try_collect()?;
@@ -42,32 +36,36 @@ pub(super) fn write(
                 text.clear();
                 formatter.value(row).write(&mut text)?;
                 let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-                field(sink, position, is_valid.then_some(&text), formulas[position])?;
+                escaped += u64::from(field(sink, position, is_valid.then_some(&text), by_column[position])?);
             }
             sink.write_all(b"\n")?;
         }
     }
+    if escaped > 0 && formulas == Formulas::Escaped {
+        let cells = if escaped == 1 { "1 cell".into() } else { format!("{escaped} cells") };
+        let note = format!("guarded {cells} with a leading ', since a spreadsheet would run such text as a formula");
+        messages::line("note", &format!("{note}; --no-escape-formulas writes the exact text"));
+    }
     Ok(())
 }
 
-fn field(sink: &mut impl Write, position: usize, text: Option<&String>, formulas: Formulas) -> io::Result<()> {
+/// Says whether the text was escaped.
+fn field(sink: &mut impl Write, position: usize, text: Option<&String>, formulas: Formulas) -> io::Result<bool> {
     if position > 0 {
         sink.write_all(b",")?;
     }
-    match text {
-        None => Ok(()),
-        // Always in quotes, since a spreadsheet may split bare text at a semicolon or a tab too.
-        Some(text) if formulas == Formulas::Escaped => {
-            write!(sink, "\"{}{}\"", if is_formula(text) { "'" } else { "" }, text.replace('"', "\"\""))
-        }
-        Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
-            write!(sink, "\"{}\"", text.replace('"', "\"\""))
-        }
-        Some(text) => sink.write_all(text.as_bytes()),
+    let Some(text) = text else { return Ok(false) };
+    let is_escaped = formulas.escapes(text);
+    // A spreadsheet may split bare text at a semicolon or a tab too, and run a later piece.
+    let needs_quotes = is_escaped
+        || text.is_empty()
+        || formulas == Formulas::AllSignsEscaped
+        || (text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r' | b';' | b'\t'))
+            && (text.contains([',', '"', '\n', '\r']) || text.split([';', '\t']).any(|piece| formulas.escapes(piece))));
+    if needs_quotes {
+        write!(sink, "\"{}{}\"", if is_escaped { "'" } else { "" }, text.replace('"', "\"\""))?;
+    } else {
+        sink.write_all(text.as_bytes())?;
     }
-}
-
-/// Spreadsheets skip white space before the sign, and some take its full-width form.
-fn is_formula(text: &str) -> bool {
-    text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+    Ok(is_escaped)
 }

@@ -29,7 +29,7 @@ impl OutputFile {
         let encoding = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("arrow") => Encoding::Arrow,
             Some("parquet") => Encoding::Parquet,
-            Some("csv") => Encoding::Csv(Formulas::Kept),
+            Some("csv") => Encoding::Csv(Formulas::Escaped),
             Some("jsonl") => Encoding::Json,
             _ => return Err("the name must end in .arrow, .parquet, .csv or .jsonl"),
         };

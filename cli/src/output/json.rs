@@ -10,15 +10,13 @@ use arrow::error::ArrowError;
 use arrow::json::WriterBuilder;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, make_encoder};
 
-use super::{Batches, Fault, check_years, renamed};
+use super::{Batches, Fault, printable, renamed};
 
 pub(super) fn write(sink: &mut impl Write, schema: &SchemaRef, batches: impl Batches) -> Result<(), Fault> {
     let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(SpellNonFinite));
     let mut writer = builder.build::<_, LineDelimited>(sink);
     for batch in batches {
-        let batch = batch?;
-        check_years(&batch)?;
-        writer.write(&renamed(&batch, schema)?)?;
+        writer.write(&printable(&renamed(&batch?, schema)?)?)?;
     }
     Ok(writer.finish()?)
 }

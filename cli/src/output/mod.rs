@@ -2,27 +2,27 @@
 
 mod csv;
 mod file;
+mod formulas;
 mod json;
 mod signals;
 mod table;
+mod times;
 
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Int64Type, Schema, SchemaRef};
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 pub use file::{OutputFile, Target};
-use itertools::Itertools;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 
-use self::csv::Formulas;
+use self::formulas::Formulas;
+use self::times::printable;
 use crate::arguments::{Format, Run};
 use crate::failure::{Failure, Result};
 use crate::messages;
@@ -48,13 +48,16 @@ impl Destination {
         let (file, mut encoding) = match (arguments.output.clone(), arguments.format) {
             (Some(OutputFile { target, encoding }), _) => (Some(target), encoding),
             (None, Format::Table) => (None, Encoding::Table),
-            (None, Format::Csv) => (None, Encoding::Csv(Formulas::Kept)),
+            (None, Format::Csv) => (None, Encoding::Csv(Formulas::Escaped)),
             (None, Format::Json) => (None, Encoding::Json),
         };
-        match (&mut encoding, arguments.escape_formulas) {
-            (_, false) => {}
-            (Encoding::Csv(formulas), true) => *formulas = Formulas::Escaped,
-            _ => return Err(Failure::usage("--escape-formulas is only for CSV").with_help("add --format csv")),
+        match &mut encoding {
+            Encoding::Csv(formulas) if arguments.no_escape_formulas => *formulas = Formulas::Kept,
+            Encoding::Csv(formulas) if arguments.escape_formulas => *formulas = Formulas::AllSignsEscaped,
+            _ if arguments.escape_formulas => {
+                return Err(Failure::usage("--escape-formulas is only for CSV").with_help("add --format csv"));
+            }
+            _ => {}
         }
         file.iter().try_for_each(Target::check).map(|()| Self { file, encoding })
     }
@@ -130,23 +133,6 @@ fn with_distinct_names(schema: &Schema) -> SchemaRef {
 fn renamed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     RecordBatch::try_new_with_options(schema.clone(), batch.columns().into(), &options)
-}
-
-/// Arrow cannot spell a year past about 262,000, and its JSON writer would put the error where the value belongs.
-fn check_years(batch: &RecordBatch) -> Result<(), Fault> {
-    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-    for (field, column) in columns.filter(|(field, _)| field.data_type().is_temporal()) {
-        let (numbers, formatter) =
-            (cast(column, &DataType::Int64)?, ArrayFormatter::try_new(column, &FormatOptions::new())?);
-        let rows = numbers.as_primitive::<Int64Type>().iter().zip(0..).filter_map(|(number, row)| Some((number?, row)));
-        let ends = rows.minmax().into_option();
-        if ends.is_some_and(|(least, greatest)| {
-            [least.1, greatest.1].iter().any(|&row| formatter.value(row).try_to_string().is_err())
-        }) {
-            return Err(Fault::DistantYear(field.name().clone()));
-        }
-    }
-    Ok(())
 }
 
 /// Why a result was not written whole.

@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches;
 
-use super::{Batches, Fault, check_years};
+use super::{Batches, Fault, printable};
 use crate::messages::escape;
 
 const MOST_ROWS: usize = 100;
@@ -27,8 +27,7 @@ pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: impl Batche
     for batch in batches {
         let batch = batch?;
         let shown = batch.num_rows().min(MOST_ROWS.saturating_sub(rows));
-        check_years(&batch.slice(0, shown))?;
-        for (cells, array) in columns.iter_mut().zip(batch.columns()) {
+        for (cells, array) in columns.iter_mut().zip(printable(&batch.slice(0, shown))?.columns()) {
             let formatter = ArrayFormatter::try_new(array, &options)?;
             cells.extend((0..shown).map(|row| cell(&formatter.value(row).to_string())));
         }

@@ -81,7 +81,69 @@ fn the_table_sends_no_control_characters_and_says_what_it_leaves_out() {
 }
 
 #[test]
-fn formulas_can_be_made_to_stay_text() {
+fn formulas_stay_text_by_default() {
+    let run = [
+        "=1+1",
+        "+cmd|' /C calc'!A0",
+        "-2+3+cmd|' /C calc'!A0",
+        "@SUM(A1)",
+        "\t=A1",
+        "  @SUM (A1)",
+        "-2+3",
+        "+A1",
+        "＝1",
+        "-Sheet2!a1",
+        "+ HYPERLINK (B2)",
+    ];
+    let plain = [
+        "-5",
+        "+4915112345",
+        "@name",
+        "-1.5e+3",
+        "+1 (555) 123-4567",
+        "-",
+        "=",
+        "--force",
+        "- buy milk (2)",
+        "@bob1 hi!",
+        "+/-5%",
+        "a=b",
+    ];
+    let folder = with_column(Arc::new(StringArray::from([&run[..], &plain, &["a;=b"]].concat())));
+    let sql = "SELECT v AS \"=v\" FROM u";
+    let guarded = ["=v"].iter().chain(&run).map(|text| format!("\"'{text}\"\n")).collect::<String>();
+    let (expected, outcome) = (format!("{guarded}{}\n\"a;=b\"\n", plain.join("\n")), folder.run(sql, "--format csv"));
+    assert_eq!(outcome.stdout, expected);
+    assert!(outcome.stderr.contains("12 cells") && outcome.stderr.contains("--no-escape-formulas"), "{outcome:?}");
+    assert_eq!((folder.run(sql, "-o r.csv").stderr, folder.text("r.csv")), (outcome.stderr, expected));
+    let exact = format!("=v\n{}\n{}\na;=b\n", run.join("\n"), plain.join("\n"));
+    assert_eq!(folder.run(sql, "--format csv --no-escape-formulas").quiet(), exact);
+}
+
+#[test]
+fn times_are_printed_by_the_newest_rules_of_their_zone() {
+    // Noon in UTC on 2027-01-15. Since 2026 Vancouver has kept its summer time all year.
+    let noon = arrow::array::TimestampMillisecondArray::from(vec![Some(1_800_014_400_000), None]);
+    let folder = with_column(Arc::new(noon.with_timezone("America/Vancouver")));
+    for format in ["csv", "json", "table"] {
+        let text = folder.run("SELECT v, v::TEXT AS t FROM u", &format!("--format {format}")).quiet();
+        assert!(text.contains("2027-01-15T05:00:00-07:00") && text.contains("2027-01-15 05:00:00-07"), "{text}");
+    }
+    // A system's database in which Vancouver is always an hour east of UTC.
+    let counts = [0_u32, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
+    let rules = [b"TZif".as_slice(), &[0; 16], &counts, &3600_i32.to_be_bytes(), b"\0\0ONE\0"].concat();
+    folder.write("zones/America/Vancouver", rules);
+    for (release, expected) in [("2025b", "05:00:00-07:00,5"), ("2999a", "13:00:00+01:00,13")] {
+        folder.write("zones/tzdata.zi", format!("# version {release}\n"));
+        let mut command = folder.command("run --data data --format csv");
+        let text =
+            Outcome::of(command.args(["-c", "SELECT v, hour(v) FROM u"]).env("TZDIR", folder.path("zones"))).quiet();
+        assert!(text.contains(expected), "{release}: {text}");
+    }
+}
+
+#[test]
+fn all_text_with_a_sign_can_be_escaped() {
     let texts = [Some("=1+1"), Some("\t@A1"), Some("-\"x\""), Some("＋2"), Some("a;=b"), Some(""), None];
     let (folder, sql) =
         (with_column(Arc::new(StringArray::from(texts.to_vec()))), "SELECT v AS \"=v\", -1 AS n FROM u");
@@ -90,7 +152,6 @@ fn formulas_can_be_made_to_stay_text() {
     assert_eq!(folder.run(sql, "--format csv --escape-formulas").quiet(), escaped);
     folder.run(sql, "-o r.csv --escape-formulas").quiet();
     assert_eq!(folder.text("r.csv"), escaped);
-    assert!(folder.run(sql, "--format csv").quiet().starts_with("=v,n\n=1+1,-1\n"));
     folder.run(sql, "-o r.jsonl --escape-formulas").fails(2, &["only for CSV"]);
 }
 

@@ -6,7 +6,7 @@ mod zone;
 
 use chrono::{Datelike, Days, Months, NaiveDate};
 
-pub(crate) use self::zone::Zone;
+pub use self::zone::Zone;
 use crate::node::DatePart;
 
 const DAYS_PER_CYCLE: i128 = 146_097;

@@ -11,6 +11,7 @@ mod relation;
 mod scalar;
 mod text;
 
+pub use calendar::Zone;
 pub(crate) use relation::evaluate_for_each;
 pub use relation::{Inputs, evaluate, evaluate_expression, run};
 pub(crate) use scalar::{drop_digits, nearest_quotient};

@@ -228,7 +228,7 @@ fn call(function: Function, operands: &[Value], first: Type, ty: Type) -> Outcom
             text::matches(text, pattern).map(boolean).ok_or(WRONG_OPERANDS)
         }
         (Function::UtcOffset { of_local }, [Exact(ticks), Bytes(name)]) => {
-            let zone = calendar::Zone::named(&String::from_utf8_lossy(name)).ok_or(WRONG_OPERANDS)?;
+            let zone = calendar::Zone::of_operand(&String::from_utf8_lossy(name)).ok_or(WRONG_OPERANDS)?;
             Ok(Exact(zone.offset((ticks * 86_400).div_euclid(per_day()?) as i64, of_local).into()))
         }
         (Function::Among(item), [value, Bytes(list)]) => {

@@ -65,8 +65,9 @@ pub enum Function {
     /// `[text, pattern]`: whether the text has a match. The pattern is a literal that
     /// [`crate::kernel::Automaton::new`] takes.
     Matches,
-    /// `[timestamp, zone]`: the seconds by which the zone's clocks are ahead of UTC. The zone is a literal name. A
-    /// local time that clocks skip has the offset from before the change, and one that they repeat that from after.
+    /// `[timestamp, zone]`: the seconds by which the zone's clocks are ahead of UTC. A local time that clocks skip
+    /// has the offset from before the change, and one that they repeat that from after. The zone is a literal: a name,
+    /// or `=` and its first offset, and then for each change its second since 1970 and the new offset, with spaces between.
     UtcOffset {
         of_local: bool,
     },

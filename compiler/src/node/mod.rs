@@ -30,4 +30,4 @@ pub use traverse::{CachingVisitor, Visit};
 pub use types::{TimeUnit, Type};
 pub use value::{Float, Scalar, Value};
 pub use window::{Bound, Steps, Window, WindowCall, WindowFunction};
-pub use zone::names_utc;
+pub use zone::{ZonedParameter, lacks_offset, names_utc};

@@ -14,8 +14,9 @@ from .frame import Value
 from .nodes import Term, compare, exact
 from .refusal import refuse_if
 
-# In seconds since 1970. No zone changes before 1840, and Polars' rules end with 2099, where planfuse's go on.
+# In seconds since 1970. No zone changes before 1840, and from 2100 any changes repeat with the calendar.
 _FIRST_RULE, _LAST_RULE = -4_102_444_800, 4_102_444_799
+_CALENDAR_CYCLE = 146_097 * DAY
 
 
 def zone_of(dtype: DType) -> str | None:
@@ -28,9 +29,30 @@ def zone_of(dtype: DType) -> str | None:
 
 def offset(moment: Term, zone: str, *, of_local: bool = False) -> Term:
     """In seconds east of UTC."""
-    last = _LAST_RULE * per_second(moment.type)
-    ruled = nodes.case(compare(moment, ">", last), nodes.literal(last, moment.type), moment)
-    return nodes.call({"UtcOffset": {"of_local": of_local}}, nodes.INT32, ruled, nodes.literal(zone, nodes.TEXT))
+    return nodes.call({"UtcOffset": {"of_local": of_local}}, nodes.INT32, moment, _rules(zone))
+
+
+def _offsets(seconds: pl.Expr, zone: str) -> pl.Expr:
+    """Polars' own, so many seconds after 1970."""
+    moments = (seconds * 1000).cast(pl.Datetime("ms", zone))
+    return moments.dt.replace_time_zone(None).cast(pl.Int64) // 1000 - seconds
+
+
+@functools.cache
+def _rules(zone: str) -> Term:
+    """The zone's offsets and changes, spelled out as Polars has them, since its rules may be older or newer than ours."""
+    later = pl.int_range(_LAST_RULE, _LAST_RULE + 366 * DAY, DAY)
+    goes_on = probes.ask(_offsets(later, zone).n_unique()).item() > 1
+    days = pl.int_range(_FIRST_RULE, _LAST_RULE + DAY + goes_on * _CALENDAR_CYCLE, DAY)
+    runs = probes.ask(_offsets(days, zone).rle()).struct.unnest()
+    former, following = runs["value"][:-1], runs["value"][1:]
+    # No change comes within a day of another, so each is found by halving the day at whose start it had not come.
+    before = _FIRST_RULE + (runs["len"].cast(pl.Int64).cum_sum()[:-1] - 1) * DAY
+    for power in reversed(range(DAY.bit_length())):
+        is_before = probes.ask(_offsets(pl.lit(before + 2**power), zone)) == former
+        before += is_before.cast(pl.Int64) * 2**power
+    changes = "".join(f" {last + 1} {new}" for last, new in zip(before, following, strict=True))
+    return nodes.literal(f"={runs['value'][0]}{changes}", nodes.TEXT)
 
 
 def moved(moment: Term, seconds: Term, sign: int = 1) -> Term:

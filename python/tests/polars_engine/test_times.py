@@ -191,3 +191,10 @@ def test_what_is_left_to_polars(expression, data):
 )
 def test_polars_raises_its_errors(expression):
     check_polars_raises(half_hours(2021).lazy().select(expression))
+
+
+@pytest.mark.parametrize("zone", ["America/Vancouver", "Africa/Casablanca", "Asia/Tokyo", "Etc/GMT+5"])
+def test_zones_follow_polars_rules_where_ours_may_differ(zone):
+    moments = pl.concat([half_hours(year, zone) for year in (1948, 2027, 2101)])
+    just_before = t - pl.duration(seconds=1)
+    check_each([t.dt.hour(), just_before.dt.hour(), t.dt.replace_time_zone(None)], moments)

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::datatypes::DataType;
 use itertools::Itertools;
-use planfuse_compiler::node::{Type, Value};
+use planfuse_compiler::node::{Type, Value, ZonedParameter};
 use planfuse_compiler::program::CLOCK_PARAMETER;
 use planfuse_compiler::storage::LONGEST_STRING;
 
@@ -19,8 +19,16 @@ pub(super) enum Binding {
     List(Arc<[Parameter]>),
 }
 
-/// The name by which the user knows a plan's parameter.
+/// The name by which the user knows a plan's parameter. Several can have the same, each for another time zone.
 fn shown(name: &str) -> &str {
+    zoned(name).map_or(without_suffix(name), |zoned| zoned.name)
+}
+
+fn zoned(name: &str) -> Option<ZonedParameter<'_>> {
+    ZonedParameter::parse(without_suffix(name))
+}
+
+fn without_suffix(name: &str) -> &str {
     name.strip_suffix(Value::LIST_SUFFIX).unwrap_or(name)
 }
 
@@ -29,9 +37,11 @@ impl Query {
     pub fn parameters(&self) -> Vec<(String, DataType)> {
         let arrow = |name: &str, ty: &Type| match self.prepared.lists.get(name) {
             Some(item) => DataType::new_list(item.to_arrow(), true),
+            None if zoned(name).is_some_and(|zoned| zoned.is_date) => DataType::Date32,
             None => ty.to_arrow(),
         };
-        self.prepared.parameters.iter().map(|(name, ty)| (shown(name).into(), arrow(name, ty))).collect()
+        let own = self.prepared.parameters.iter().unique_by(|(name, _)| shown(name).to_owned());
+        own.map(|(name, ty)| (shown(name).into(), arrow(name, ty))).collect()
     }
 
     /// This query with a value for `$name`. Nothing is compiled again. A wrong name or value is an error of the run.
@@ -56,7 +66,7 @@ impl Query {
 
     pub(crate) fn parameter_values(&self) -> Result<BTreeMap<&str, Value>> {
         let wanted = &self.prepared.parameters;
-        let list = || wanted.keys().map(|name| format!("${}", shown(name))).join(", ");
+        let list = || wanted.keys().map(|name| format!("${}", shown(name))).unique().join(", ");
         if let Some(name) = self.bound.keys().find(|name| wanted.keys().all(|known| shown(known) != *name)) {
             let help = if wanted.is_empty() { "it has none".into() } else { format!("it has {}", list()) };
             return Err(Error::Invalid(Diagnostic::new(format!("the query has no parameter ${name}")).with_help(help)));
@@ -70,9 +80,13 @@ impl Query {
         let described = || item.map_or(format!("of type {ty}"), |item| format!("a list of {item}"));
         let refuse =
             |cause: &str| Error::Invalid(Diagnostic::new(format!("parameter ${name}, {}, {cause}", described())));
+        let convert = |value: &Parameter, ty| match zoned(own_name) {
+            Some(zoned) => value.to_instant(&zoned, ty),
+            None => value.to_value(name, ty),
+        };
         let (items, item) = match (self.bound.get(name), item) {
             (None, _) => return Err(refuse("has no value")),
-            (Some(Binding::One(value)), None) => return value.to_value(name, ty),
+            (Some(Binding::One(value)), None) => return convert(value, ty),
             (Some(Binding::List(_)), None) => return Err(refuse("was given a list")),
             (Some(Binding::List(items)), Some(item)) => (items.clone(), item),
             (Some(Binding::One(value)), Some(item)) => {
@@ -85,7 +99,7 @@ impl Query {
                 (items.into_iter().map(Parameter::from).collect(), item)
             }
         };
-        match Value::list(items.iter().map(|value| value.to_value(name, item)).try_collect()?) {
+        match Value::list(items.iter().map(|value| convert(value, item)).try_collect()?) {
             Value::Bytes(bytes) if bytes.len() > LONGEST_STRING as usize => Err(refuse("takes 2 GiB or more")),
             list => Ok(list),
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use arrow::array::{ArrayRef, RecordBatch, TimestampMillisecondArray};
+use arrow::array::{ArrayRef, Date32Array, RecordBatch, TimestampMillisecondArray};
 use itertools::Itertools;
 use libtest_mimic::Failed;
 use planfuse::ExecutionContext;
@@ -11,7 +11,11 @@ use planfuse_tests::{Mode, render_batches, rows_of};
 
 use crate::kernels::tests;
 
-tests![the_calendar_of_a_column_is_that_of_its_zone, each_run_reads_the_clock];
+tests![
+    the_calendar_of_a_column_is_that_of_its_zone,
+    local_times_take_the_zone_that_they_meet,
+    each_run_reads_the_clock
+];
 
 fn the_calendar_of_a_column_is_that_of_its_zone(context: &ExecutionContext) -> Result<(), Failed> {
     // The evening before New York's clocks go forward in 2024, and both runs of the hour that they repeat.
@@ -49,6 +53,64 @@ fn the_calendar_of_a_column_is_that_of_its_zone(context: &ExecutionContext) -> R
         }
         let error = session.sql("SELECT year(lost) FROM z").unwrap_err().to_string();
         assert!(error.contains("unknown time zone 'Nowhere'"), "{error}");
+    }
+    Ok(())
+}
+
+fn local_times_take_the_zone_that_they_meet(context: &ExecutionContext) -> Result<(), Failed> {
+    // In Tokyo: 23:00 on January 1 of 2024, midnight, and 01:00 on January 2, which is 16:00 on January 1 in UTC.
+    let times =
+        TimestampMillisecondArray::from_iter_values([14, 15, 16].map(|hour| 1_704_067_200_000 + hour * 3_600_000));
+    let columns: [(_, ArrayRef); 3] = [
+        ("t", Arc::new(times.clone().with_timezone("Asia/Tokyo"))),
+        ("west", Arc::new(times.with_timezone("-05:00"))),
+        ("d", Arc::new(Date32Array::from(vec![19_724; 3]))),
+    ];
+    let from_midnight = [
+        "t >= DATE '2024-01-02'",
+        "'2024-01-02' <= t",
+        "t >= TIMESTAMP '2024-01-02 00:00:00'",
+        "t >= TIMESTAMPTZ '2024-01-02 00:00:00'",
+        "t >= '2024-01-01 15:00:00Z'",
+        "t >= TIMESTAMP '2024-01-01 16:00:00+01'",
+        "t >= TIMESTAMP '2024-01-01 14:00:00Z' + INTERVAL '1 hour'",
+        "t >= TIMESTAMPTZ '2024-01-01 16:00:00 Europe/Paris'",
+        "t >= epoch_ms(1704121200000)",
+        "t >= d AND t >= t::DATE AND t = t::TIMESTAMP AND hour(t::TIMESTAMP) = hour(t)",
+        "t >= date_trunc('day', d) AND now() = greatest(t, localtimestamp)",
+        "t BETWEEN d AND '2024-01-02 01:00'",
+        "t IN (DATE '2024-01-02', '2024-01-02 01:00')",
+        "t IN (SELECT d FROM z UNION ALL SELECT TIMESTAMP '2024-01-02 01:00')",
+        "t >= (SELECT min(u) FROM (SELECT d AS u FROM z INTERSECT SELECT t FROM z) v)",
+        "t >= (SELECT min(a.t) FROM z a JOIN z b ON a.t = b.d)",
+        "t >= coalesce(d, t) AND t >= CASE WHEN t < d THEN '2024-01-02' ELSE t END",
+        "epoch(t - d) >= 0 AND date_diff('hour', d, t) >= 0",
+        "hour(date_bin(INTERVAL '1 day', t, '2024-01-01')) = 0 AND hour(date_bin(INTERVAL '1 day', t)) = 9 AND t >= d",
+    ];
+    let with_parameter = [
+        ("t >= $p", "2024-01-02"),
+        ("t >= $p", "2024-01-01T15:00:00Z"),
+        ("t >= $p", "2024-01-01 16:00:00 Europe/Paris"),
+        ("t >= $p AND west < $p", "2024-01-02 00:00:00"),
+        ("t >= CAST($p AS DATE)", "2024-01-02"),
+        ("t >= CAST($p AS TIMESTAMPTZ)", "2024-01-02"),
+        ("t >= CAST($p AS TIMESTAMP) AT TIME ZONE 'UTC'", "2024-01-01 15:00:00"),
+        ("t >= $p + INTERVAL '1 day'", "2024-01-01"),
+        ("t >= $p + INTERVAL '1 day'", "2023-12-31 16:00:00+01:00"),
+        ("d = $p AND t >= $p", "2024-01-02"),
+        ("t = ANY($p)", "{2024-01-02, 2024-01-01T16:00:00Z}"),
+    ];
+    for mode in ["streamed", "resident"].map(Mode::named) {
+        let session = mode.session();
+        mode.register(&session, "z", vec![RecordBatch::try_from_iter(columns.clone())?])?;
+        for (test, value) in from_midnight.map(|test| (test, "")).into_iter().chain(with_parameter) {
+            let mut query = session.sql(&format!("SELECT hour(t) FROM z WHERE {test} ORDER BY t"))?;
+            if !value.is_empty() {
+                assert_eq!(query.parameters().len(), 1);
+                query = query.bind("p", value);
+            }
+            assert_eq!(render_batches(&query.collect(context)?).concat(), ["0", "1"], "{test} {value}");
+        }
     }
     Ok(())
 }

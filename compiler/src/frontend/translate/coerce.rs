@@ -2,15 +2,17 @@
 
 mod cast;
 mod list;
+pub(super) mod zone;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion_expr::type_coercion::binary::comparison_coercion;
 use itertools::Itertools;
 
+use self::zone::common_zone;
 use super::{Translator, Typed};
 use crate::Result;
 use crate::eval::nearest_quotient;
-use crate::node::{Comparison, NodeId, Op, Scalar, TimeUnit, Type, Value};
+use crate::node::{Comparison, NodeId, Op, Scalar, Type, Value};
 
 /// The least number of decimal places of a parameter that meets a decimal.
 const PARAMETER_SCALE: u8 = 6;
@@ -50,8 +52,8 @@ fn widened(arrow: &DataType) -> DataType {
     match Type::from_arrow(arrow) {
         Some(Type::Decimal { scale, .. }) => decimal(38, scale.max(PARAMETER_SCALE)).to_arrow(),
         Some(Type::Float32) => DataType::Float64,
-        Some(Type::Timestamp(unit)) if unit < TimeUnit::Microsecond => {
-            Type::Timestamp(TimeUnit::Microsecond).to_arrow()
+        _ if let DataType::Timestamp(unit, zone) = arrow => {
+            DataType::Timestamp(TimeUnit::Microsecond.max(*unit), zone.clone())
         }
         _ if arrow.is_integer() && *arrow != DataType::UInt64 => DataType::Int64,
         _ => arrow.clone(),
@@ -68,7 +70,7 @@ pub(super) fn common_type(left: &DataType, right: &DataType) -> Option<DataType>
             it.clone()
         }
         (DataType::Timestamp(a, zone), DataType::Timestamp(b, other)) => {
-            DataType::Timestamp(*a.max(b), zone.clone().or_else(|| other.clone()))
+            DataType::Timestamp(*a.max(b), common_zone(zone, other))
         }
         _ if is_number(a) && is_number(b) && (is_decimal(a) || is_decimal(b)) => match a.is_float() || b.is_float() {
             true => DataType::Float64,
@@ -139,6 +141,7 @@ impl Translator<'_> {
 
     /// Adapts values to each other, and finds their common type.
     fn meet(&mut self, values: Vec<Typed>) -> Result<(Vec<Typed>, DataType)> {
+        let values = self.share_zone(values)?;
         let common = |this: &Self, values: Vec<&Typed>| {
             values.into_iter().try_fold(DataType::Null, |so_far, value| match common_type(&so_far, &value.arrow) {
                 Some(arrow) => Ok(arrow),

@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
 use datafusion_expr::expr::SetQuantifier;
-use datafusion_expr::{BinaryExpr, Case, Expr, Operator};
+use datafusion_expr::{BinaryExpr, Case, Cast, Expr, Operator, TryCast};
 use itertools::Itertools;
 
 use super::arithmetic::interval::{Term, may_be_interval};
@@ -35,6 +35,13 @@ impl Translator<'_> {
         self.span = note.span.or(around);
         let value = match inner {
             // The binder drops a length and a zone from a cast's type. The label has the type as it was written.
+            Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field })
+                if let DataType::Timestamp(unit, _) = *field.data_type() =>
+            {
+                let lenient = matches!(inner, Expr::TryCast(_));
+                let value = crate::deeper(|| self.expression(expr, scope));
+                value.and_then(|value| self.cast_to_timestamp(value, unit, &note.label, lenient))
+            }
             Expr::Cast(_) | Expr::TryCast(_) => {
                 self.expression(inner, scope).and_then(|value| self.as_written(value, &note.label))
             }

@@ -28,6 +28,7 @@ use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_expr::LogicalPlan;
 use rustc_hash::FxHashMap;
 
+use self::coerce::zone::unmarked;
 pub(super) use self::function::lacking_function;
 pub(super) use self::function::substrait::SUBSTRAIT_PREFIX;
 pub(super) use self::join::has_lateral;
@@ -163,7 +164,7 @@ impl Translator<'_> {
         let output = |((column, name), Typed { arrow, .. })| OutputColumn {
             column,
             name,
-            arrow: if arrow.is_null() { DataType::Boolean } else { arrow },
+            arrow: if arrow.is_null() { DataType::Boolean } else { unmarked(&arrow) },
         };
         let columns = ids.into_iter().zip(names).zip(values).map(output).collect();
         Ok(self.dag.add(Op::Output { columns, order: relation.order }, [relation.node]))

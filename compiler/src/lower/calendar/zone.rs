@@ -8,7 +8,7 @@ use crate::node::NodeId;
 
 impl Lowerer<'_> {
     pub fn utc_offset(&mut self, moment: NodeId, zone: NodeId, of_local: bool) -> Val {
-        let Some(zone) = Zone::named(&self.known_text(zone)) else { unreachable!("a plan names an unknown zone") };
+        let Some(zone) = Zone::of_operand(&self.known_text(zone)) else { unreachable!("a plan names an unknown zone") };
         let words = zone.spans(of_local).flat_map(|(start, offset)| [start, offset.into()]);
         let bytes: Vec<u8> = words.flat_map(i64::to_le_bytes).collect();
         let spans = self.constant_bytes("zone", &bytes).reinterpret(Ty::Ptr(Prim::I64));

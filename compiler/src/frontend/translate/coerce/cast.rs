@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 
+use super::zone::{ASSUMED_UTC, own_zone, unmarked, with_zone};
 use super::{convert, is_decimal};
 use crate::Result;
 use crate::eval::calendar::Zone;
@@ -15,10 +16,8 @@ fn parsed(text: &str, to: Type) -> Result<Value, Failure> {
 
 /// A literal timestamp may also end in the name of a zone.
 fn parsed_in_zone(text: &str, to: Type) -> Option<Value> {
-    let (local, name) = text.trim().rsplit_once(' ').filter(|_| matches!(to, Type::Timestamp(_)))?;
-    let (local, per_second) = (parsed(local, to).ok()?.as_exact()?, i128::from(to.per_day()? / 86_400));
-    let utc = local - i128::from(Zone::named(name)?.offset(local.div_euclid(per_second) as i64, true)) * per_second;
-    to.range()?.contains(utc).then_some(Value::Exact(utc))
+    let (local, zone) = Zone::ending(text)?;
+    zone.instant(parsed(local, to).ok()?.as_exact()?, to).map(Value::Exact)
 }
 
 /// Whether a double may fail to hold a decimal's underlying integer or its power of ten, before one divides the other.
@@ -36,13 +35,16 @@ impl Translator<'_> {
         let (from, Some(to)) = (value.ty(), Type::from_arrow(arrow)) else {
             return Ok(self.lacking(format!("values of type {arrow}")));
         };
+        let local = self.is_local(&value).then_some(value.node);
         let attempt = |op| if lenient { Op::Call(Function::TryCast, to) } else { op };
         let node = if arrow.is_null() {
             value.node
         } else if value.arrow.is_null() {
             if let Op::Parameter(name, _) = &self.dag[value.node].op {
                 let name = name.to_string();
-                self.parameters.entry(name.clone()).or_insert_with(|| arrow.clone());
+                // Each use of it is in the zone that it meets there.
+                let own = with_zone(arrow, own_zone(&unmarked(arrow)).map(|_| ASSUMED_UTC));
+                self.parameters.entry(name.clone()).or_insert(own);
                 let parameter = self.parameter(&name);
                 return self.cast_to(parameter, arrow, lenient);
             }
@@ -73,16 +75,14 @@ impl Translator<'_> {
                 None => self.add_fallible(attempt(Op::Cast(to)), [node]),
             }
         };
-        Ok(Typed { node, arrow: arrow.clone() })
+        let cast = Typed { node, arrow: arrow.clone() };
+        if let Some(original) = local { self.place_in_zone(original, cast) } else { Ok(cast) }
     }
 
     /// Finishes a cast to a type that was written so.
     pub fn as_written(&mut self, value: Typed, written: &str) -> Result<Typed> {
-        match (&value.arrow, written.split_once('(')) {
-            (DataType::Timestamp(unit, None), _) if written.contains("TZ") || written.contains("WITH TIME") => {
-                Ok(Typed { arrow: DataType::Timestamp(*unit, Some("UTC".into())), ..value })
-            }
-            (_, Some((name, length))) if value.ty() == Type::Text && name.contains("VAR") && length != "MAX)" => {
+        match written.split_once('(') {
+            Some((name, length)) if value.ty() == Type::Text && name.contains("VAR") && length != "MAX)" => {
                 let digits = length.trim_end_matches(')').trim_end_matches(" CHARACTERS");
                 let Ok(length @ 1..) = digits.parse::<i64>() else {
                     return self.invalid(format!("the length of {written} must be a positive number of characters"));
@@ -105,7 +105,7 @@ impl Translator<'_> {
             let otherwise = self.only_if(is_false, no);
             return Ok(self.choose(value.node, yes, otherwise));
         }
-        let operands = match value.arrow {
+        let operands = match unmarked(&value.arrow) {
             DataType::Timestamp(_, Some(_)) => vec![self.wall_clock(&value)?.node, self.utc_offset(&value)?],
             _ => vec![value.node],
         };

@@ -1,9 +1,10 @@
 //! `x = ANY($list)`. The list takes the type of its items from `x`, as another parameter would take its own.
 
 use super::widened;
+use super::zone::own_zone;
 use crate::Result;
 use crate::frontend::translate::{Translator, Typed};
-use crate::node::{Comparison, Function, Op, Type, Value};
+use crate::node::{Comparison, Function, Op, Type, Value, ZonedParameter};
 
 impl Translator<'_> {
     pub fn equals_any(&mut self, value: Typed, list: &Typed) -> Result<Typed> {
@@ -17,7 +18,10 @@ impl Translator<'_> {
             return self
                 .invalid(format!("cannot tell the type of the items of ${name}: cast what is compared with them"));
         }
-        let (wide, own) = (widened(&value.arrow), format!("{name}{}", Value::LIST_SUFFIX));
+        let zoned = self.zone_of(&value)?.and(own_zone(&value.arrow));
+        let own =
+            zoned.map_or(name.to_string(), |zone| ZonedParameter { name: &name, is_date: false, zone }.to_string());
+        let (wide, own) = (widened(&value.arrow), own + Value::LIST_SUFFIX);
         let known = self.parameters.entry(own.clone()).or_insert_with(|| wide.clone());
         let [known, ty] = [known, &wide].map(|arrow| Type::from_arrow(arrow).unwrap_or(Type::Bool));
         if known != ty {

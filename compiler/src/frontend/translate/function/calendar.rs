@@ -6,15 +6,13 @@ use super::moment::MICROSECONDS;
 use super::parts::Field;
 use crate::Result;
 use crate::frontend::translate::arithmetic::interval::Term;
+use crate::frontend::translate::coerce::zone::{HIDDEN_UTC, with_zone};
 use crate::frontend::translate::{Translator, Typed};
 use crate::node::{Arithmetic, DatePart, Op, Type};
 use crate::program::CLOCK_PARAMETER;
 
-fn in_utc(value: Typed) -> Typed {
-    match value.arrow {
-        DataType::Timestamp(unit, _) => Typed { arrow: DataType::Timestamp(unit, Some("UTC".into())), ..value },
-        _ => value,
-    }
+fn in_zone(value: Typed, zone: &str) -> Typed {
+    Typed { arrow: with_zone(&value.arrow, Some(zone)), ..value }
 }
 
 impl Translator<'_> {
@@ -25,9 +23,9 @@ impl Translator<'_> {
                 self.parameters.insert(CLOCK_PARAMETER.into(), MICROSECONDS.to_arrow());
                 let now = self.parameter(CLOCK_PARAMETER);
                 match name {
-                    "now" => return Ok(Some(in_utc(now))),
+                    "now" => return Ok(Some(in_zone(now, "UTC"))),
                     "current_date" => self.add_fallible(Op::Cast(Type::Date), [now.node]),
-                    _ => now.node,
+                    _ => return Ok(Some(in_zone(now, HIDDEN_UTC))),
                 }
             }
             ("date_part", [part, value]) => {
@@ -45,13 +43,15 @@ impl Translator<'_> {
                 return Ok(Some(if let Some(field) = field { self.truncate(field, value)? } else { self.null() }));
             }
             ("date_diff", [part, start, end]) => {
-                let (start, end) = (self.moment(start.clone(), name)?, self.moment(end.clone(), name)?);
+                let ends = vec![self.moment(start.clone(), name)?, self.moment(end.clone(), name)?];
+                let ends = self.share_zone(ends)?;
                 let Some(field) = self.field(name, part)? else { return Ok(Some(self.null())) };
-                self.boundaries(field, start, end)?
+                self.boundaries(field, ends[0].clone(), ends[1].clone())?
             }
             ("epoch_ms", [count]) if count.is_whole() => {
                 let count = self.whole_number(count.clone(), name)?;
-                self.with(MICROSECONDS, count, Arithmetic::Multiply, 1000)
+                let node = self.with(MICROSECONDS, count, Arithmetic::Multiply, 1000);
+                return Ok(Some(in_zone(self.typed(node), HIDDEN_UTC)));
             }
             ("epoch_ms" | "epoch_us", [value]) => {
                 let part = if name == "epoch_ms" { DatePart::Millisecond } else { DatePart::Microsecond };
@@ -66,7 +66,7 @@ impl Translator<'_> {
             ("to_timestamp", [seconds]) => {
                 let ticks = self.microseconds(seconds.clone(), name)?;
                 let node = self.with(MICROSECONDS, ticks, Arithmetic::Multiply, 1);
-                return Ok(Some(in_utc(self.typed(node))));
+                return Ok(Some(in_zone(self.typed(node), "UTC")));
             }
             ("last_day", [value]) => {
                 let (value, one) = (self.moment(value.clone(), name)?, self.dag.literal(1));

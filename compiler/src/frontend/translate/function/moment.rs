@@ -5,6 +5,7 @@ use arrow::datatypes::DataType;
 use crate::Result;
 use crate::frontend::translate::arithmetic::interval::{NANOSECONDS_PER_DAY, Term, Unit};
 use crate::frontend::translate::coerce::decimal;
+use crate::frontend::translate::coerce::zone::{HIDDEN_UTC, with_zone};
 use crate::frontend::translate::{Translator, Typed};
 use crate::node::Arithmetic::{Add, Multiply, Subtract};
 use crate::node::{DatePart, Function, NodeId, Scalar, TimeUnit, Type};
@@ -18,7 +19,8 @@ impl Translator<'_> {
     pub fn moment(&mut self, value: Typed, name: &str) -> Result<Typed> {
         match value.ty() {
             _ if value.arrow.is_null() || self.text_of(value.node).is_some() => {
-                self.coerce(value, &MICROSECONDS.to_arrow())
+                let has_offset = !value.arrow.is_null() && !self.is_local(&value);
+                self.coerce(value, &with_zone(&MICROSECONDS.to_arrow(), has_offset.then_some(HIDDEN_UTC)))
             }
             Type::Date | Type::Timestamp(_) => Ok(value),
             other => self.invalid(format!("{name} needs a date or timestamp, not {other}")),
@@ -97,8 +99,14 @@ impl Translator<'_> {
             return self.bin_months(given, nanoseconds / (30 * NANOSECONDS_PER_DAY));
         }
         let default = Scalar::exact(Type::Date, if is_bucket { FIRST_OF_2000 + 2 } else { 0 });
-        let origin =
-            origin.cloned().unwrap_or_else(|| Typed { node: self.dag.literal(default), arrow: DataType::Date32 });
+        let origin = match origin {
+            Some(origin) => origin.clone(),
+            // It is the same instant in every zone.
+            None => {
+                let date = Typed { node: self.dag.literal(default), arrow: DataType::Date32 };
+                self.coerce(date, &with_zone(&value.arrow, Some(HIDDEN_UTC)))?
+            }
+        };
         let ends = vec![value, self.moment(origin, name)?];
         let (ends, arrow) = self.unify(ends)?;
         value = Typed { node: ends[0], arrow };

@@ -4,18 +4,19 @@ use arrow::datatypes::DataType;
 
 use crate::Result;
 use crate::eval::calendar::Zone;
+use crate::frontend::translate::coerce::zone::{named_zone, unmarked};
 use crate::frontend::translate::{Translator, Typed};
-use crate::node::{Arithmetic, Function, NodeId, Type, names_utc};
+use crate::node::{Arithmetic, Function, NodeId, Op, Type, names_utc};
 
 impl Translator<'_> {
     /// The name of its zone, as a literal, unless it has none or UTC.
     pub fn zone_of(&mut self, value: &Typed) -> Result<Option<NodeId>> {
-        match &value.arrow {
-            DataType::Timestamp(_, Some(zone)) if !names_utc(zone) => match Zone::named(zone) {
-                Some(_) => Ok(Some(self.dag.literal(&**zone))),
+        match named_zone(&value.arrow) {
+            Some(zone) => match Zone::named(zone) {
+                Some(_) => Ok(Some(self.dag.literal(zone))),
                 None => self.invalid(format!("unknown time zone '{zone}': write an IANA name such as 'Europe/Paris'")),
             },
-            _ => Ok(None),
+            None => Ok(None),
         }
     }
 
@@ -49,7 +50,7 @@ impl Translator<'_> {
 
     pub(super) fn at_time_zone(&mut self, zone: &Typed, value: Typed) -> Result<Typed> {
         // PostgreSQL takes a date or a bare literal for an instant, in the session's zone.
-        let is_instant = !matches!(value.arrow, DataType::Timestamp(_, None));
+        let is_instant = !matches!(unmarked(&value.arrow), DataType::Timestamp(_, None));
         let value = self.timestamp(value, "AT TIME ZONE")?;
         let (Some(zone), DataType::Timestamp(unit, _)) = (self.constant_text(zone, "a time zone")?, &value.arrow)
         else {
@@ -62,6 +63,11 @@ impl Translator<'_> {
         if is_instant {
             return self.wall_clock(&zoned);
         }
-        Ok(Typed { node: self.instant(value.node, &zoned)?, arrow: DataType::Timestamp(*unit, Some("UTC".into())) })
+        let mut node = self.instant(value.node, &zoned)?;
+        if self.users_parameter(node).is_some() {
+            // A bare parameter would take the zone that it meets, in place of this one.
+            node = self.dag.add(Op::Cast(value.ty()), [node]);
+        }
+        Ok(Typed { node, arrow: DataType::Timestamp(*unit, Some("UTC".into())) })
     }
 }
