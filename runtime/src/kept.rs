@@ -102,10 +102,7 @@ impl Prepared {
         for (&id, input) in
             self.inputs.iter().filter(|(_, input)| !input.table.is_resident() && input.table.file(0).is_some())
         {
-            match input.table.is_unchanged() {
-                true => candidates.extend(sizes(input, context)?.map(|(held, missing)| (held + missing, missing, id))),
-                false => input.table.drop_kept(),
-            }
+            candidates.extend(sizes(input, context)?.map(|(held, missing)| (held + missing, missing, id)));
         }
         if candidates.iter().any(|&(_, missing, _)| missing > 0) {
             let sparse = self.sparsely_read(parameters, context)?;

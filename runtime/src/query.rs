@@ -1,6 +1,7 @@
 //! A prepared query: one plan, compiled once for each device that it runs on.
 
 mod binding;
+mod refresh;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -68,6 +69,8 @@ pub(crate) struct Prepared {
     pub frugal: AtomicBool,
     /// The same query with these tables in the session's cache.
     variants: Mutex<BTreeMap<Vec<TableId>, Arc<Self>>>,
+    /// The same query over its tables' files as a run last found them, if they have changed since it was prepared.
+    refreshed: Mutex<Option<Arc<Self>>>,
     /// Its program over streamed tables, from which it is told how much of them it reads.
     pub streamed: OnceLock<Choice>,
     /// The largest cache that its columns have turned out not to fit, or to leave too little room in.
@@ -113,7 +116,7 @@ impl Prepared {
         let (schema, mut parameters) = (source.schema(), source.plan.parameters());
         let reads_clock = parameters.remove(CLOCK_PARAMETER).is_some();
         let lists = source.plan.list_parameters();
-        let (compiled, frugal, variants, streamed, outgrown, too_large_for, attempt) = Default::default();
+        let (compiled, frugal, variants, refreshed, streamed, outgrown, too_large_for, attempt) = Default::default();
         Self {
             session,
             source,
@@ -127,6 +130,7 @@ impl Prepared {
             compiled,
             frugal,
             variants,
+            refreshed,
             streamed,
             outgrown,
             too_large_for,
@@ -225,7 +229,8 @@ impl Query {
     pub fn load(&self, context: &ExecutionContext) -> Result<()> {
         isolate(|| {
             context.check()?;
-            let (prepared, site) = (&self.prepared, self.prepared.site(context)?);
+            let prepared = self.current()?.prepared;
+            let site = prepared.site(context)?;
             prepared.session.making_room(context, None, || {
                 let assumed = prepared.assumed_facts(&site)?;
                 prepared.inputs.iter().try_for_each(|(id, input)| input.whole(&assumed[id], &site).map(drop))
@@ -242,14 +247,16 @@ impl Query {
     ///
     /// A query that does not fit the device is run in parts, whose rows wait in host memory or on disk.
     pub fn stream(&self, context: &ExecutionContext) -> Result<BatchStream> {
-        let (_range, prepared) = (Range::new(context.query_id().unwrap_or("query")), &self.prepared);
+        let _range = Range::new(context.query_id().unwrap_or("query"));
         isolate(|| {
+            let query = self.current()?;
+            let prepared = &query.prepared;
             let (parameters, limit) = (self.parameter_values()?, context.memory_limit().map(|bytes| bytes as u64));
             let is_too_large = limit.is_some_and(|limit| limit <= prepared.too_large_for.load(Ordering::Relaxed));
             if is_too_large || prepared.session.0.stress.partitions.is_some() {
                 return prepared.run_in_tasks(&parameters, context);
             }
-            let cause = match self.run_whole(&parameters, context) {
+            let cause = match query.run_whole(&parameters, context) {
                 Err(Error::OutOfMemory(cause)) => cause,
                 outcome => return outcome.map(BatchStream::from),
             };

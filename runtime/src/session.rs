@@ -152,7 +152,8 @@ impl Session {
     /// Names a [`Table`]: a file, a folder or glob of files, or record batches. Files must exist, but are not
     /// opened until a query names the table. A relative path starts from the working folder as it is now.
     ///
-    /// It replaces any table of that name. Queries that are already prepared keep the old one.
+    /// It replaces any table of that name. Queries that are already prepared keep the old one. Each run of a query
+    /// sees a table's files as they are when it starts.
     pub fn register(&self, name: &str, table: impl Into<Table>) -> Result<()> {
         let table = table.into();
         let registered = guard(|| Registered::new(table, self.0.stress))?;

@@ -1,9 +1,14 @@
 //! Scans of Parquet: decoding, leaving pieces out, and keeping columns for later queries.
 
 mod cache;
+mod changes;
+mod checksums;
 mod damage;
 mod decoding;
+mod dictionaries;
 mod pruning;
+mod statistics;
+mod types;
 
 use std::fs::File;
 use std::path::Path;
@@ -14,7 +19,7 @@ use itertools::Itertools;
 use libtest_mimic::{Failed, Trial};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
-use planfuse::{ExecutionContext, Metrics, Query, Session};
+use planfuse::{ExecutionContext, Metrics, Query, Session, Table};
 use planfuse_compiler::kernel::Target;
 use planfuse_tests::{Mode, TestDevice, render_batches};
 use tempfile::tempdir;
@@ -24,7 +29,18 @@ use crate::kernels::tests;
 type Outcome = Result<(), Failed>;
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
-    let all = [cache::TESTS, damage::TESTS, decoding::TESTS, pruning::TESTS].concat();
+    let all = [
+        cache::TESTS,
+        changes::TESTS,
+        checksums::TESTS,
+        damage::TESTS,
+        decoding::TESTS,
+        dictionaries::TESTS,
+        pruning::TESTS,
+        statistics::TESTS,
+        types::TESTS,
+    ]
+    .concat();
     let trial = |(device, (name, test)): (&TestDevice, _)| device.trial(&format!("scans::{name}"), test);
     let mut trials = devices.iter().cartesian_product(all).map(trial).collect_vec();
     trials.push(Trial::test("scans::snapshots::nodes", pruning::nodes_are_as_recorded));

@@ -182,6 +182,12 @@ impl Lowerer<'_> {
                     prim,
                     argument: Argument::Column { table: *table, field: *field, part },
                 };
+                if facts.is_none_or(|facts| Encoding::of(Type::Binary, facts) == Encoding::Views) {
+                    let addresses = lane("addresses", Prim::U64, ColumnPart::Values);
+                    let lengths = lane("lengths", Prim::U32, ColumnPart::Lengths);
+                    let bytes = self.get(&addresses, code).reinterpret(Ty::Ptr(Prim::U8));
+                    return View { bytes, len: self.get(&lengths, code), transient: false };
+                }
                 let offsets = lane("offsets", prim, ColumnPart::Offsets);
                 self.view_between(&offsets, &lane("bytes", Prim::U8, ColumnPart::Bytes), code, false)
             }

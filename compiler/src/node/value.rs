@@ -41,6 +41,13 @@ impl Value {
         Self::Bytes(value.as_ref().into())
     }
 
+    /// Strings that lie at the same address, as the rows of a dictionary do, share one copy.
+    pub fn of_strings<'a>(strings: impl IntoIterator<Item = Option<&'a [u8]>>) -> Vec<Self> {
+        let mut copies = rustc_hash::FxHashMap::<*const [u8], Self>::default();
+        let mut copy = |string: &[u8]| copies.entry(string).or_insert_with(|| Self::bytes(string)).clone();
+        strings.into_iter().map(|string| string.map_or(Self::Null, &mut copy)).collect()
+    }
+
     pub fn as_exact(&self) -> Option<i128> {
         match self {
             Self::Exact(value) => Some(*value),
@@ -61,8 +68,8 @@ impl Value {
             _ => cast(array, &ty.to_arrow())?,
         };
         Ok(match ty {
-            Type::Text => all(array.as_string_view(), Self::bytes),
-            Type::Binary => all(array.as_binary_view(), Self::bytes),
+            Type::Text => Self::of_strings(array.as_string_view().iter().map(|it| it.map(str::as_bytes))),
+            Type::Binary => Self::of_strings(array.as_binary_view()),
             Type::Float32 | Type::Float64 => {
                 all(cast(&array, &DataType::Float64)?.as_primitive::<Float64Type>(), Self::float)
             }

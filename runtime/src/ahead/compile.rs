@@ -40,7 +40,7 @@ impl Query {
     /// uses to specialise the kernels for them. Bound parameters are not stored.
     pub fn compile(&self, architectures: &[&str]) -> Result<PlanFile> {
         isolate(|| {
-            let prepared = &self.prepared;
+            let prepared = &self.current()?.prepared;
             let architectures = numbered(architectures)?;
             let (mut sections, mut kernels) = (vec![vec![], vec![]], Vec::<([u8; 32], Kernel)>::new());
             let mut add = |section| {
@@ -103,7 +103,7 @@ impl Query {
 
     /// The kernels that [`Self::explain`] shows, as one module. The name of the kernel of launch `n` starts with `kn_`.
     pub fn emit(&self, code: Code) -> Result<Vec<u8>> {
-        let cuda = || Ok::<_, Error>(emit::cuda::module(&self.prepared.choose(Target::Cuda, None)?.program));
+        let cuda = || Ok::<_, Error>(emit::cuda::module(&self.current()?.prepared.choose(Target::Cuda, None)?.program));
         let compile = |arch: &str| {
             numbered(&[arch])?;
             let (nvrtc, source) = (Nvrtc::get()?, cuda()?);
@@ -115,7 +115,7 @@ impl Query {
             Code::Ptx(arch) => Ok(compile(arch)?.ptx),
             Code::Cubin(arch) => Ok(compile(arch)?.cubin),
             #[cfg(feature = "cpu")]
-            Code::Llvm => Ok(emit::llvm::module(&self.prepared.choose(Target::Cpu, None)?.program)?.into()),
+            Code::Llvm => Ok(emit::llvm::module(&self.current()?.prepared.choose(Target::Cpu, None)?.program)?.into()),
             #[cfg(not(feature = "cpu"))]
             Code::Llvm => Err(Error::without_llvm()),
         })

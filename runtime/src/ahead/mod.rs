@@ -154,7 +154,7 @@ impl PlanFile {
 }
 
 /// All of a type that can change an answer: not whether strings are views or in a dictionary, say.
-fn observable_type(arrow: &DataType) -> String {
+pub(crate) fn observable_type(arrow: &DataType) -> String {
     match (arrow, Type::from_arrow(arrow)) {
         (DataType::Dictionary(_, values), _) => observable_type(values),
         (DataType::Timestamp(_, Some(zone)), Some(ty)) => {

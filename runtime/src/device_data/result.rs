@@ -15,7 +15,7 @@ impl Query {
     /// has to fit.
     pub fn to_device(&self, context: &ExecutionContext) -> Result<DeviceTable> {
         let _range = Range::new(context.query_id().unwrap_or("query"));
-        let result = isolate(|| self.run_whole(&self.parameter_values()?, context))?;
+        let result = isolate(|| self.current()?.run_whole(&self.parameter_values()?, context))?;
         guard(|| result.into_device(&self.prepared.session.0.kernels)).map(|contents| DeviceTable(Arc::new(contents)))
     }
 }

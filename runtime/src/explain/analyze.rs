@@ -42,7 +42,7 @@ impl Query {
     pub fn analyze(&self, context: &ExecutionContext) -> Result<Explanation> {
         isolate(|| {
             let parameters = self.parameter_values()?;
-            self.with_executable(&parameters, context, |prepared, executable| {
+            self.current()?.with_executable(&parameters, context, |prepared, executable| {
                 let site = prepared.site(context)?;
                 if executable.run(prepared, &parameters, context, None)?.is_none() {
                     return Ok(None);

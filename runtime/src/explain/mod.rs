@@ -60,14 +60,19 @@ impl Query {
     pub fn explain(&self, stage: Stage) -> Result<String> {
         isolate(|| match stage {
             Stage::Logical => Ok(self.prepared.source.plan.to_string()),
-            Stage::Llvm => Explanation::new(&self.prepared, &self.prepared.choose(Target::Cpu, None)?)?.stage(stage),
+            Stage::Llvm => self.explained_for(Target::Cpu)?.stage(stage),
             _ => self.explanation()?.stage(stage),
         })
     }
 
     /// All that [`Self::explain`] tells of the query on a GPU, to be drawn.
     pub fn explanation(&self) -> Result<Explanation> {
-        isolate(|| Explanation::new(&self.prepared, &self.prepared.choose(Target::Cuda, None)?))
+        isolate(|| self.explained_for(Target::Cuda))
+    }
+
+    fn explained_for(&self, target: Target) -> Result<Explanation> {
+        let prepared = self.current()?.prepared;
+        Explanation::new(&prepared, &prepared.choose(target, None)?)
     }
 }
 

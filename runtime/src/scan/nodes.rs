@@ -1,5 +1,6 @@
 //! Expands a scan to nodes of about a target size: a large file is split between row groups, and small files are fused.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::ops::Range;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use planfuse_compiler::facts::{ColumnFacts, TableFacts};
-use planfuse_compiler::node::{TableId, Value};
+use planfuse_compiler::node::{TableId, Type, Value};
 use planfuse_compiler::program::{Argument, Launch, Work};
 use planfuse_compiler::pruning::{Pruning, Test};
 
@@ -84,7 +85,7 @@ pub(crate) struct Scan {
     /// Its kernel filters out all other rows by their numbers.
     only_rows: Option<Range<u64>>,
     target: u64,
-    /// For each column, if the host decodes them and so copies out their strings.
+    /// For each column, if the host decodes them and so may copy out their strings.
     text_per_row: Vec<u64>,
     positions: BTreeMap<usize, usize>,
 }
@@ -193,12 +194,31 @@ impl Scan {
     ) -> Vec<(usize, u64)> {
         if !tests.is_empty() {
             let table = &self.base.table;
-            let believed: BTreeMap<_, _> =
-                self.positions.iter().map(|(&field, &at)| (field, table.believed(at))).collect();
+            let column = |(&field, &at)| (field, (table.believed(at), table.type_of(at).is_ok_and(Type::is_exact)));
+            let believed: BTreeMap<_, _> = self.positions.iter().map(column).collect();
             pieces.retain(|&(piece, _)| {
-                let bounds = |field| Some(&believed.get(&field)?.get(piece)?.bounds);
-                let piece = Piece { rows: table.pieces()[piece], bounds: &bounds, parameters };
-                tests.iter().all(|test| piece.may_pass(test))
+                let passes = |is_consulted: &dyn Fn(usize, bool) -> bool| {
+                    let bounds = |field| {
+                        let &(stretches, is_exact) = believed.get(&field)?;
+                        let stretch = stretches.get(piece)?;
+                        let is_checked = is_exact || matches!(stretch.stored, Stored::Repeated(_));
+                        is_consulted(field, is_checked).then_some(&stretch.bounds)
+                    };
+                    let piece = Piece { rows: table.pieces()[piece], bounds: &bounds, parameters };
+                    tests.iter().all(|test| piece.may_pass(test))
+                };
+                if passes(&|_, _| true) {
+                    return true;
+                }
+                // If it is the bounds of floats or strings that rule it out, they have to be audited.
+                let unchecked = RefCell::new(vec![]);
+                if passes(&|field, is_checked| {
+                    unchecked.borrow_mut().extend((!is_checked).then_some(field));
+                    is_checked
+                }) {
+                    unchecked.take().into_iter().for_each(|field| table.note_ruled_out(self.positions[&field], piece));
+                }
+                false
             });
         }
         pieces

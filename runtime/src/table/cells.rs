@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, downcast_integer_array};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, downcast_integer_array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use planfuse_compiler::node::Type;
+use rustc_hash::FxHashSet;
+
+/// From so many bytes, a string is quicker to recognise by its address than by reading it.
+pub(super) const LONG_STRING: usize = 256;
 
 /// Consecutive values of one column: booleans, integers, 128-bit decimals, floats or binary views.
 #[derive(Clone)]
@@ -68,13 +72,23 @@ impl Cells {
         }
     }
 
-    /// Only for strings, as is the next.
+    /// Only for strings, as are the next.
     pub fn longest_string(&self) -> u32 {
         self.0.as_binary_view().lengths().max().unwrap_or(0)
     }
 
+    pub fn views(&self) -> &BinaryViewArray {
+        self.0.as_binary_view()
+    }
+
     pub fn strings(&self) -> impl Iterator<Item = Option<&[u8]>> {
-        self.0.as_binary_view().iter()
+        self.views().iter()
+    }
+
+    /// Every string at least once. A long one that many rows share, as those of a dictionary do, comes only once.
+    pub fn strings_once(&self) -> impl Iterator<Item = &[u8]> {
+        let mut seen = FxHashSet::<*const [u8]>::default();
+        self.strings().flatten().filter(move |&string| string.len() < LONG_STRING || seen.insert(string))
     }
 }
 

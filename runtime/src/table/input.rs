@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::datatypes::Schema;
 use itertools::Itertools;
 use planfuse_compiler::facts::TableFacts;
 
 use super::{Chunk, Snapshot};
+use crate::ahead::observable_type;
 use crate::scan::{BaseScan, Feed, Scan, Site};
 use crate::{Error, Result};
 
@@ -21,7 +23,43 @@ pub(crate) struct Input {
     pub rows: Option<Range<u64>>,
 }
 
+/// The position in `now` of the column that was at `position` in `before`.
+fn moved(position: usize, before: &Schema, now: &Schema) -> Option<usize> {
+    let name = before.field(position).name();
+    let namesakes = before.fields()[..position].iter().filter(|field| field.name() == name).count();
+    let in_any_case = || now.fields().iter().positions(|field| field.name().to_lowercase() == name.to_lowercase());
+    now.fields()
+        .iter()
+        .positions(|field| field.name() == name)
+        .nth(namesakes)
+        .or_else(|| in_any_case().exactly_one().ok().filter(|_| namesakes == 0))
+}
+
 impl Input {
+    /// The same columns of a later snapshot. They must still have the types that the query was checked against.
+    pub fn over(&self, table: Arc<Snapshot>) -> Result<Self> {
+        let (before, now) = (self.table.schema(), table.schema());
+        let find = |(&field, &position): (&usize, &usize)| {
+            let (name, was) = (before.field(position).name(), observable_type(before.field(position).data_type()));
+            let problem =
+                match moved(position, &before, &now).map(|at| (at, observable_type(now.field(at).data_type()))) {
+                    None => "is gone".into(),
+                    Some((_, is)) if is != was => format!("is now {is}, not {was}"),
+                    Some((at, _))
+                        if self.table.known_categories(position).is_some_and(|it| *it != table.categories(at)) =>
+                    {
+                        "has other categories".into()
+                    }
+                    Some((at, _)) => return Ok((field, at)),
+                };
+            let table = &self.name;
+            Err(Error::Table(format!(
+                "the files of table {table:?} have changed, and its column {name:?} {problem}; prepare the query again"
+            )))
+        };
+        Ok(Self { positions: self.positions.iter().map(find).try_collect()?, table, ..self.clone() })
+    }
+
     /// With a site, resident columns that have to be read for their facts are also loaded there.
     pub fn facts(&self, site: Option<&Site>) -> Result<TableFacts> {
         let column = |(&field, &position)| Ok::<_, Error>((field, self.table.column_facts(position, site)?));
@@ -49,6 +87,7 @@ impl Input {
         let read = if read.is_empty() { first.as_slice() } else { read };
         for (field, facts) in &assumed.columns {
             let position = self.positions[field];
+            self.table.audit(position, read.first().copied(), site)?;
             let unchecked = self.table.unchecked(position, facts, read).into_iter().sorted().collect_vec();
             if !unchecked.is_empty() {
                 let base = BaseScan { table: self.table.clone(), columns: vec![(position, facts.clone())] };

@@ -3,6 +3,7 @@
 mod batches;
 mod categories;
 mod cells;
+mod checksums;
 #[cfg(feature = "sql")]
 mod declared;
 mod exchanged;
@@ -15,7 +16,9 @@ mod snapshot;
 mod statistics;
 mod stretch;
 mod travel;
+mod trust;
 mod uuid;
+mod views;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -206,37 +209,38 @@ impl Registered {
     pub fn keep_resident(&self) {
         let mut state = self.state.lock();
         if !state.resident {
-            state.opened.iter().for_each(|streamed| streamed.drop_kept());
+            state.opened.iter().for_each(|streamed| streamed.newest().drop_kept());
             *state = State { resident: true, opened: None };
         }
     }
 
     pub fn resident_bytes(&self, device: DeviceId) -> u64 {
         let opened = self.state.lock().opened.clone();
-        opened.map_or(0, |opened| opened.resident_bytes(device))
+        opened.map_or(0, |opened| opened.newest().resident_bytes(device))
     }
 
     /// The table as it is now. It is opened again if its files have changed.
     pub fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let mut state = self.state.lock();
-        if let Some(opened) = state.opened.as_ref().filter(|opened| opened.is_unchanged()) {
-            return Ok(opened.clone());
-        }
-        let source: Arc<dyn Source> = match &self.origin {
-            Origin::Files(path, options) => Arc::new(files::Folder::open(path, options)?),
-            Origin::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
-            Origin::Imported(table) => table.clone(),
-            #[cfg(feature = "sql")]
-            Origin::Declared(declaration) => Arc::new(declaration.clone()),
-            Origin::Listed(paths, partitions, options) => Arc::new(files::Folder::listed(paths, partitions, options)?),
+        let residence = if state.resident { Residence::Resident } else { Residence::Streamed };
+        let snapshot = match &state.opened {
+            Some(opened) => opened.latest()?,
+            None => Arc::new(Snapshot::new(self.origin.open()?, residence, self.stress)),
         };
-        state.opened.iter().for_each(|outdated| outdated.drop_kept());
-        let snapshot = Arc::new(Snapshot::new(
-            source,
-            if state.resident { Residence::Resident } else { Residence::Streamed },
-            self.stress,
-        ));
         Ok(state.opened.insert(snapshot).clone())
+    }
+}
+
+impl Origin {
+    fn open(&self) -> Result<Arc<dyn Source>> {
+        Ok(match self {
+            Self::Files(path, options) => Arc::new(files::Folder::open(path, options)?),
+            Self::Listed(paths, partitions, options) => Arc::new(files::Folder::listed(paths, partitions, options)?),
+            Self::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
+            Self::Imported(table) => table.clone(),
+            #[cfg(feature = "sql")]
+            Self::Declared(declaration) => Arc::new(declaration.clone()),
+        })
     }
 }
 

@@ -11,8 +11,9 @@ use planfuse_compiler::storage::{Encoding, ROW_PADDING, TEXT_PADDING, ZONE_ROWS}
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::cells::Cells;
+use super::cells::{Cells, LONG_STRING};
 use super::statistics::text_bytes;
+use super::views::Views;
 use crate::Result;
 use crate::device::{Memory, Queue, zeros};
 
@@ -47,16 +48,7 @@ pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Pac
             parts.push((ColumnPart::Values, numbers(prim, facts.range.unwrap_or(Range::signed(128)), 0)?))
         }
         Encoding::Text { offsets } => parts.extend(end_to_end(cells, offsets)),
-        Encoding::Views => {
-            let [(_, ends), bytes] = end_to_end(cells, Prim::U64);
-            let (ends, rows) = (ends.as_chunks::<8>().0, cells.iter().map(Cells::len).sum());
-            let (mut starts, mut lengths) = (vec![0; padded(rows) * 8], vec![0; padded(rows) * 4]);
-            starts[..rows * 8].copy_from_slice(ends[..rows].as_flattened());
-            lengths.par_chunks_mut(4).zip(ends[..=rows].par_windows(2)).for_each(|(length, pair)| {
-                put(length, u64::from_le_bytes(pair[1]) - u64::from_le_bytes(pair[0]));
-            });
-            parts.extend([bytes, (ColumnPart::Lengths, lengths), (ColumnPart::Values, starts)]);
-        }
+        Encoding::Views => parts.extend(Views::of(cells).pack()),
         Encoding::Dictionary { codes, offsets } => {
             let entries = facts.dictionary.as_ref()?.iter();
             let entries: Vec<&[u8]> =
@@ -64,8 +56,13 @@ pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Pac
             let code_of: FxHashMap<&[u8], u64> = entries.iter().copied().zip(0..).collect();
             let width = codes.bytes() as usize;
             let write_codes = |part: &Cells, out: &mut [u8]| {
+                let mut by_address = FxHashMap::<*const [u8], _>::default();
                 part.strings().zip(out.chunks_exact_mut(width)).all(|(string, cell)| {
-                    string.map_or(Some(&0), |string| code_of.get(string)).map(|code| put(cell, *code)).is_some()
+                    let code = string.map_or(Some(&0), |string| match string.len() < LONG_STRING {
+                        true => code_of.get(string),
+                        false => *by_address.entry(string).or_insert_with(|| code_of.get(string)),
+                    });
+                    code.map(|code| put(cell, *code)).is_some()
                 })
             };
             parts.push((ColumnPart::Values, per_row(cells, width, write_codes)?));
@@ -84,11 +81,11 @@ fn per_row(cells: &[Cells], width: usize, write: impl Fn(&Cells, &mut [u8]) -> b
     cells.par_iter().zip(stretches).all(|(part, out)| write(part, out)).then_some(bytes)
 }
 
-fn padded(rows: usize) -> usize {
+pub(super) fn padded(rows: usize) -> usize {
     rows.max(1).next_multiple_of(ROW_PADDING as usize)
 }
 
-fn split(mut bytes: &mut [u8], lengths: impl Iterator<Item = usize>) -> Vec<&mut [u8]> {
+pub(super) fn split(mut bytes: &mut [u8], lengths: impl Iterator<Item = usize>) -> Vec<&mut [u8]> {
     let take = |length| {
         let (stretch, rest) = mem::take(&mut bytes).split_at_mut(length);
         bytes = rest;

@@ -4,8 +4,7 @@
 //! that is read is checked against them. A claim that fails is withdrawn, and the table's version rises.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
@@ -19,6 +18,7 @@ use rustc_hash::FxHashMap;
 use super::cells::Cells;
 use super::pack::{DeviceColumn, Packed, pack};
 use super::statistics::measure;
+use super::trust::{Trust, bears_out};
 use super::{Categories, DataFile, Source, Stretch, measured};
 use crate::ablation::Without;
 use crate::device::DeviceId;
@@ -35,16 +35,13 @@ pub(crate) struct Snapshot {
     columns: Vec<Mutex<Column>>,
     copies: Mutex<FxHashMap<CopyKey, Arc<DeviceColumn>>>,
     categories: Vec<OnceLock<Option<Categories>>>,
+    /// Twins share it.
     trust: Arc<Trust>,
+    /// The last snapshot that was taken of the same files, once they have changed. All of them share this.
+    newest: Arc<Mutex<Weak<Snapshot>>>,
+    checksums: OnceLock<Vec<u32>>,
     /// The same rows in each other residence.
     twins: [OnceLock<Arc<Snapshot>>; 3],
-}
-
-/// What twins share.
-struct Trust {
-    version: AtomicU64,
-    /// For each column: a claim has failed, so nothing that the files say of it is believed.
-    is_lost: Vec<AtomicBool>,
 }
 
 /// A field, a device, and whether the copy is stored as narrowly as the facts allow or as if nothing were known.
@@ -82,12 +79,12 @@ pub(crate) struct Chunk {
 
 impl Snapshot {
     pub(super) fn new(source: Arc<dyn Source>, residence: Residence, stress: Stress) -> Self {
-        let is_lost = source.schema().fields().iter().map(|_| AtomicBool::new(false)).collect();
-        Self::trusting(source, residence, stress, Arc::new(Trust { version: AtomicU64::new(0), is_lost }))
+        let trust = Trust::new(source.schema().fields().len());
+        Self::trusting(source, residence, stress, Arc::new(trust))
     }
 
     fn trusting(source: Arc<dyn Source>, residence: Residence, stress: Stress, trust: Arc<Trust>) -> Self {
-        let mut columns = trust.is_lost.iter().map(|_| Mutex::<Column>::default()).collect_vec();
+        let mut columns = source.schema().fields().iter().map(|_| Mutex::<Column>::default()).collect_vec();
         let residence = if source.has_data() { residence } else { Residence::Streamed };
         let mut copies = FxHashMap::default();
         for (field, column) in columns.iter_mut().enumerate().filter(|_| residence == Residence::Resident) {
@@ -105,6 +102,8 @@ impl Snapshot {
             copies: Mutex::new(copies),
             categories,
             trust,
+            newest: Arc::default(),
+            checksums: OnceLock::new(),
             twins: Default::default(),
         }
     }
@@ -159,11 +158,27 @@ impl Snapshot {
 
     /// As [`Self::stretches`], but empty once their bounds have proved false.
     pub fn believed(&self, field: usize) -> &[Stretch] {
-        if self.is_distrusted(field) { &[] } else { self.stretches(field) }
+        if self.trust.is_lost(field) { &[] } else { self.stretches(field) }
     }
 
-    fn is_distrusted(&self, field: usize) -> bool {
-        self.trust.is_lost[field].load(Ordering::Acquire)
+    /// The bounds of a column of floats or strings have ruled out this piece, so they are audited from now on.
+    pub fn note_ruled_out(&self, field: usize, piece: usize) {
+        self.trust.note_ruled_out(field, piece);
+    }
+
+    /// Audits the first piece that the column's bounds have ruled out, if any, and one that was read. The host audits
+    /// every piece that it decodes, but a GPU does not.
+    pub(super) fn audit(&self, field: usize, read: Option<usize>, site: &Site) -> Result<()> {
+        let Some(ruled_out) = self.trust.first_ruled_out(field) else { return Ok(()) };
+        let pieces =
+            read.into_iter().chain([ruled_out]).unique().filter(|&piece| self.trust.awaits_audit(field, piece));
+        self.read(&pieces.collect_vec(), field, &|| site.context.check()).map(drop)
+    }
+
+    fn distrust(&self, field: usize) {
+        if self.trust.lose(field) {
+            tracing::warn!("{}", self.problem(field, "its statistics are wrong, so they are not used"));
+        }
     }
 
     /// The mean length of a sample of a streamed column's strings, or zero.
@@ -179,18 +194,48 @@ impl Snapshot {
     }
 
     /// Nothing unless the column is an ordered categorical whose order is not that of its text anyway.
-    #[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "only the front end asks"))]
     pub fn categories(&self, field: usize) -> Option<Categories> {
         let is_alphabetical = |found: &Categories| found.as_ref().is_ok_and(|all| all.len() > 1 && all.is_sorted());
         self.categories[field].get_or_init(|| self.source.categories(field).filter(|it| !is_alphabetical(it))).clone()
     }
 
-    pub fn is_unchanged(&self) -> bool {
-        self.source.is_unchanged()
+    /// The column's [`Self::categories`], if a query has asked for them.
+    pub(super) fn known_categories(&self, field: usize) -> Option<&Option<Categories>> {
+        self.categories[field].get()
+    }
+
+    pub(super) fn newest(self: &Arc<Self>) -> Arc<Self> {
+        self.newest.lock().upgrade().unwrap_or_else(|| self.clone())
+    }
+
+    /// The table as it is now. If its files have changed they are opened again, once for all who ask.
+    pub fn latest(self: &Arc<Self>) -> Result<Arc<Self>> {
+        let known = self.newest();
+        if known.source.is_unchanged() {
+            return Ok(known);
+        }
+        let mut newest = self.newest.lock();
+        if let Some(other) = newest.upgrade().filter(|it| !Arc::ptr_eq(it, &known) && it.source.is_unchanged()) {
+            return Ok(other);
+        }
+        known.drop_kept();
+        let (origin, _) = self.source.files().ok_or_else(|| Error::internal("a table without files has changed"))?;
+        let next =
+            Arc::new(Self { newest: self.newest.clone(), ..Self::new(origin.open()?, self.residence, self.stress) });
+        *newest = Arc::downgrade(&next);
+        Ok(next)
+    }
+
+    /// See [`super::checksums`].
+    pub(super) fn checksums(&self) -> Result<&[u32]> {
+        if let Some(known) = self.checksums.get() {
+            return Ok(known);
+        }
+        super::checksums::of(self.source()).map(|found| &self.checksums.get_or_init(|| found)[..])
     }
 
     pub fn version(&self) -> u64 {
-        self.trust.version.load(Ordering::Acquire)
+        self.trust.version()
     }
 
     pub(super) fn resident_bytes(&self, device: DeviceId) -> u64 {
@@ -224,7 +269,7 @@ impl Snapshot {
         if column.facts.is_none() && !self.is_resident() {
             column.facts = self.source.claims(field)?;
         }
-        let is_false = !column.is_measured && self.is_distrusted(field);
+        let is_false = !column.is_measured && self.trust.is_lost(field);
         if let Some(facts) = &mut column.facts {
             if is_false {
                 (facts.never_null, facts.range) = (false, None);
@@ -352,10 +397,7 @@ impl Snapshot {
             }
             // A file may change without showing it, and then even what was measured is false.
             self.columns[field].lock().is_measured = false;
-            if !self.trust.is_lost[field].swap(true, Ordering::AcqRel) {
-                tracing::warn!("{}", self.problem(field, "its statistics are wrong, so they are not used"));
-            }
-            self.trust.version.fetch_add(1, Ordering::AcqRel);
+            self.distrust(field);
         }
         Ok(packed)
     }
@@ -373,6 +415,12 @@ impl Snapshot {
             let cells: Vec<Cells> = self.source.read(piece, field)?.into_iter().map(convert).try_collect()?;
             if ty.is_string() && cells.iter().any(|part| part.longest_string() > LONGEST_STRING) {
                 return Err(self.problem(field, "it holds a string of 2 GiB or more"));
+            }
+            if self.trust.awaits_audit(field, piece) {
+                match bears_out(&cells, ty, &self.stretches(field)[piece].bounds) {
+                    true => self.trust.note_passed(field, piece),
+                    false => self.distrust(field),
+                }
             }
             Ok(cells)
         };

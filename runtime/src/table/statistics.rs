@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::cells::{Cells, stretch_of};
+use super::views::{Views, is_worth_sharing};
 
 const SAMPLE_ROWS: u64 = 1024;
 /// The most strings in a dictionary. Each predicate on the column is tried on all of them while compiling.
@@ -34,7 +35,10 @@ pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts 
                 facts.dictionary = Some(distinct.into_iter().sorted().map(Value::bytes).collect());
             }
             None => {
-                facts.text_bytes = Some(cells.par_iter().map(|part| text_bytes(part) as u64).sum());
+                let total = cells.par_iter().map(|part| text_bytes(part) as u64).sum();
+                let is_shared =
+                    is_worth_sharing(total, 0, rows) && is_worth_sharing(total, Views::of(cells).stored_bytes(), rows);
+                facts.text_bytes = (!is_shared).then_some(total);
                 facts.shared_bytes = shared_start(cells).len() as u32;
                 let longest = cells.par_iter().filter_map(|part| part.strings().flatten().map(<[u8]>::len).max()).max();
                 facts.longest_bytes = longest.map(|bytes| bytes as u32);
@@ -70,7 +74,7 @@ fn shared_start(cells: &[Cells]) -> &[u8] {
     fn common<'a>(a: &'a [u8], b: &'a [u8]) -> &'a [u8] {
         &a[..a.iter().zip(b).take_while(|(a, b)| a == b).count()]
     }
-    cells.par_iter().filter_map(|part| part.strings().flatten().reduce(common)).reduce_with(common).unwrap_or_default()
+    cells.par_iter().filter_map(|part| part.strings_once().reduce(common)).reduce_with(common).unwrap_or_default()
 }
 
 /// How a stretch of numbers runs.
@@ -141,7 +145,7 @@ fn few_strings(cells: &[Cells]) -> Option<FxHashSet<&[u8]>> {
     }
     cells
         .par_iter()
-        .try_fold(FxHashSet::default, |set, part| add(set, part.strings().flatten()))
+        .try_fold(FxHashSet::default, |set, part| add(set, part.strings_once()))
         .try_reduce(FxHashSet::default, add)
 }
 
@@ -167,7 +171,7 @@ fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
             }
         };
         match ty.is_string() {
-            true => part.strings().flatten().for_each(|string| offer(hash(string))),
+            true => part.strings_once().for_each(|string| offer(hash(string))),
             false => part.for_each_number(|_, value| offer(hash(value))),
         }
         (hashes, limit)
@@ -197,17 +201,20 @@ pub(super) fn value_of(number: i128, ty: Type) -> Value {
 
 fn sample(cells: &[Cells], ty: Type, rows: u64) -> Vec<Value> {
     let (mut parts, mut start) = (cells.iter().peekable(), 0);
-    let value_at = |row: u64| {
+    let cell_at = |row: u64| {
         while let Some(passed) = parts.next_if(|part| start + part.len() as u64 <= row) {
             start += passed.len() as u64;
         }
-        let cell = parts.peek()?.slice((row - start) as usize, 1);
-        if ty.is_string() {
-            return cell.strings().flatten().next().map(Value::bytes);
-        }
-        let mut value = None;
-        cell.for_each_number(|_, number| value = Some(value_of(number, ty)));
+        Some(parts.peek()?.slice((row - start) as usize, 1))
+    };
+    let picked = sampled_rows(rows).filter_map(cell_at).collect_vec();
+    if ty.is_string() {
+        return Value::of_strings(picked.iter().flat_map(Cells::strings));
+    }
+    let number = |cell: &Cells| {
+        let mut value = Value::Null;
+        cell.for_each_number(|_, number| value = value_of(number, ty));
         value
     };
-    sampled_rows(rows).map(value_at).map(|value| value.unwrap_or(Value::Null)).collect()
+    picked.iter().map(number).collect()
 }

@@ -36,27 +36,35 @@ enum Files {
     Listed { paths: Vec<OsString>, partitions: Option<Vec<u8>>, options: Vec<(String, String)> },
 }
 
-/// Tasks share out rows by number, so all must see the same ones. Times are left out, since each may have its own copy.
+/// Tasks share out rows by number, so all must see the same ones. Each machine may have its own copy of the files,
+/// so their contents are compared, and not their times or inodes.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Shape {
     sizes: Vec<u64>,
+    checksums: Vec<u32>,
     pieces: Vec<u64>,
     columns: Vec<String>,
 }
 
 impl Shape {
-    fn of(table: &Snapshot) -> Self {
+    fn of(table: &Snapshot) -> Result<Self> {
         let column = |field: &Arc<Field>| format!("{:?} {}", field.name(), field.data_type());
-        Self {
+        Ok(Self {
+            checksums: table.checksums()?.to_vec(),
             sizes: table.source().files().map(|(_, sizes)| sizes).unwrap_or_default(),
             pieces: table.pieces().to_vec(),
             columns: table.schema().fields().iter().map(column).collect(),
-        }
+        })
     }
 
     fn summary(&self) -> String {
         let (bytes, rows) = (self.sizes.iter().sum::<u64>(), self.pieces.iter().sum::<u64>());
-        format!("{} files, {bytes} bytes, {rows} rows, {} columns", self.sizes.len(), self.columns.len())
+        let checksum = self.checksums.iter().fold(0, |all, one| all ^ one);
+        format!(
+            "{} files, {bytes} bytes, {rows} rows, {} columns, checksum {checksum:08x}",
+            self.sizes.len(),
+            self.columns.len()
+        )
     }
 }
 
@@ -117,7 +125,7 @@ impl Travelling {
                 return Ok(Self { name, positions, contents: Contents::Rows(rows_of(input)?) });
             }
         };
-        Ok(Self { name, positions: input.positions.clone(), contents: Contents::Files(files, Shape::of(table)) })
+        Ok(Self { name, positions: input.positions.clone(), contents: Contents::Files(files, Shape::of(table)?) })
     }
 
     /// The session remembers files, so a later query over the same ones reads no footer again.
@@ -131,11 +139,11 @@ impl Travelling {
             Contents::Files(files, wanted) => {
                 // No path has a zero byte, so SQL cannot name the same key.
                 let table = session.remembered(&format!("\0{files:?}"), files.into_table()?)?;
-                let found = Shape::of(&table);
+                let found = Shape::of(&table)?;
                 if found != wanted {
                     return Err(Error::Table(format!(
-                        "the files of table {name:?} on a worker ({}) differ from those that the query was prepared on \
-                         ({}); give every worker the same files, and prepare the query again if they have changed",
+                        "the files of table {name:?} on a worker ({}) differ from those on the client ({}); give \
+                         every worker the same files, and run the query again if they have just changed",
                         found.summary(),
                         wanted.summary()
                     )));

@@ -47,7 +47,7 @@ impl Query {
     pub fn explain_partitions(&self, memory_limit: usize, workers: usize) -> Result<String> {
         let budget =
             budget(memory_limit as u64, workers, 0).ok_or_else(|| Error::Internal("there is no first try".into()))?;
-        isolate(|| Ok(self.prepared.partitioned(budget)?.to_string()))
+        isolate(|| Ok(self.current()?.prepared.partitioned(budget)?.to_string()))
     }
 }
 

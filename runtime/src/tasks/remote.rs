@@ -20,7 +20,7 @@ use crate::{Error, ExecutionContext, Query, Result, Session, Table};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// One run of a query on the client. Its parameters and its clock are fixed, so every task and try sees the same.
+/// One run of a query on the client. Its parameters, its clock and its files are fixed, so every task and try sees the same.
 pub struct Run {
     query: Query,
     parameters: BTreeMap<String, Value>,
@@ -95,7 +95,7 @@ pub fn memory(context: &ExecutionContext) -> u64 {
 impl Run {
     pub fn new(query: &Query) -> Result<Self> {
         let parameters = query.parameter_values()?.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        Ok(Self { query: query.clone(), parameters })
+        Ok(Self { query: isolate(|| query.current())?, parameters })
     }
 
     /// Each by its number, for [`Opened::new`].

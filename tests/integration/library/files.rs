@@ -161,7 +161,7 @@ fn a_changed_file_is_noticed(context: &ExecutionContext) -> Outcome {
     let query = session.sql("SELECT sum(n) FROM t")?;
     assert_eq!(answer(&query, context)?, "6");
     write(&path, &numbers(1000..1010))?;
-    assert_fails(answer(&query, context), "the file changed after the query was prepared");
+    assert_eq!(answer(&query, context)?, "10045");
     assert_eq!(ask(&session, "SELECT sum(n) FROM t", context)?, "10045");
     write(&folder.path().join("u.parquet"), &numbers([5]))?;
     assert_eq!(ask(&session, "SELECT sum(n) FROM t", context)?, "10050");

@@ -64,8 +64,8 @@ fn a_changed_file_drops_its_columns(context: &ExecutionContext) -> Outcome {
     let query = session.sql("SELECT sum(n) FROM t")?;
     query.collect(context)?;
     write(&path, &numbers([5, 6]), in_groups_of(9))?;
-    assert!(query.collect(context).unwrap_err().to_string().contains("the file changed after the query was prepared"));
-    assert_eq!(session.resident_bytes(context), 0);
+    assert_eq!(run(&query, context)?.0, "11");
+    assert!(session.resident_bytes(context) < ROWS);
     assert_eq!(run(&session.sql("SELECT sum(n) FROM t")?, context)?.0, "11");
 
     let (before, other) = (path.metadata()?, folder.path().join("other"));

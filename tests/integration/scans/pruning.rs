@@ -157,7 +157,6 @@ fn progress_is_reported(context: &ExecutionContext) -> Outcome {
     Ok(())
 }
 
-/// In a dictionary they take next to nothing, but the host copies each out.
 fn long_strings_make_short_nodes(context: &ExecutionContext) -> Outcome {
     let (folder, session) = (tempdir()?, Mode::named("streamed").session());
     let long = StringArray::from_iter_values((0..8000).map(|row| (row % 4).to_string().repeat(2000)));

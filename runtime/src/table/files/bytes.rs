@@ -1,12 +1,12 @@
 //! The one way in which a scan gets at bytes: by range. A local file or memory stands behind it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use tempfile::{SpooledData, SpooledTempFile};
@@ -27,14 +27,38 @@ impl ByteRanges for File {
 /// A file that someone may write to while it is open.
 struct Watched(File, Stamp);
 
-/// A file's length, and when it was last written.
-type Stamp = (u64, Option<SystemTime>);
+/// The kernel's clock for the times of files stands still for at most so long.
+const TICK: Duration = Duration::from_millis(10);
+
+/// What changes with a file's bytes. The inode and the time of its last change tell of a rewrite that kept the others.
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    len: u64,
+    modified: Option<SystemTime>,
+    inode: u64,
+    changed: Duration,
+}
+
+impl Stamp {
+    fn of(file: &Metadata) -> Self {
+        let changed = Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
+        Self { len: file.len(), modified: file.modified().ok(), inode: file.ino(), changed }
+    }
+
+    /// A second write within one tick would leave the stamp as it is, so a file is not read until its tick is over.
+    fn settle(&self) {
+        let age = SystemTime::UNIX_EPOCH.elapsed().ok().and_then(|now| now.checked_sub(self.changed));
+        age.and_then(|age| TICK.checked_sub(age)).into_iter().for_each(std::thread::sleep);
+    }
+}
 
 impl Watched {
     fn check(&self) -> io::Result<()> {
-        match self.0.metadata().is_ok_and(|now| (now.len(), now.modified().ok()) == self.1) {
+        match self.0.metadata().is_ok_and(|now| Stamp::of(&now) == self.1) {
             true => Ok(()),
-            false => Err(io::Error::other("the file changed after the query was prepared; prepare it again")),
+            false => Err(io::Error::other(
+                "the file changed while it was in use; run the query again, or prepare it again if its table is resident",
+            )),
         }
     }
 }
@@ -58,9 +82,7 @@ impl ByteRanges for Vec<u8> {
 pub(crate) struct DataFile {
     pub path: PathBuf,
     pub len: u64,
-    modified: Option<SystemTime>,
-    /// Its inode, and when that last changed. They tell of a rewrite that kept the size and the time.
-    status: (u64, i64, i64),
+    stamp: Stamp,
 }
 
 impl DataFile {
@@ -72,17 +94,13 @@ impl DataFile {
                 "it is a pipe or a device, and a table is read more than once; save it first",
             ));
         }
-        Ok(Self {
-            path: path.into(),
-            len: found.len(),
-            modified: found.modified().ok(),
-            status: (found.ino(), found.ctime(), found.ctime_nsec()),
-        })
+        Ok(Self { path: path.into(), len: found.len(), stamp: Stamp::of(&found) })
     }
 
     pub fn open(&self) -> Result<Window> {
         let file = File::open(&self.path).map_err(|cause| self.problem(cause))?;
-        let file = Watched(file, (self.len, self.modified));
+        let file = Watched(file, self.stamp);
+        self.stamp.settle();
         file.check().map_err(|cause| self.problem(cause))?;
         Ok(Window { bytes: Arc::new(file), len: self.len, position: 0 })
     }

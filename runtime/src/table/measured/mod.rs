@@ -45,7 +45,11 @@ pub(super) fn narrow(
     kernels: &ScanKernels,
     queue: &dyn Queue,
 ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
-    if rows == 0 { Ok(None) } else { Tools { kernels, queue, rows }.measure(&mut column, ty, claims) }
+    if rows == 0 {
+        Ok(None)
+    } else {
+        Tools { kernels, queue, rows, owns_strings: false }.measure(&mut column, ty, claims)
+    }
 }
 
 /// The whole column, stored as its chunks are under these facts. Nothing if they are false.
@@ -107,12 +111,14 @@ struct Tools<'a> {
     kernels: &'a ScanKernels,
     queue: &'a dyn Queue,
     rows: u64,
+    /// The column holds the bytes of its strings. Otherwise they are another library's, and have to be copied.
+    owns_strings: bool,
 }
 
 impl<'a> Tools<'a> {
     fn new(table: &Snapshot, site: &'a Site) -> Result<Self> {
         let kernels = site.kernels.as_deref().ok_or_else(|| Error::Internal("a device has no scan kernels".into()))?;
-        Ok(Self { kernels, queue: site.context.queue(), rows: table.rows().unwrap_or(0) })
+        Ok(Self { kernels, queue: site.context.queue(), rows: table.rows().unwrap_or(0), owns_strings: true })
     }
 
     fn measure(

@@ -1,5 +1,6 @@
 //! Measures a column of views on a GPU, and packs it as codes of a dictionary or else end to end.
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Type, Value};
@@ -12,6 +13,7 @@ use crate::device::{write_words, zeros};
 use crate::scan::ScanKernel;
 use crate::table::DeviceColumn;
 use crate::table::statistics::LARGEST_DICTIONARY;
+use crate::table::views::is_worth_sharing;
 
 /// As in `measure_strings.cu`.
 const TABLE_SLOTS: u64 = 1 << 16;
@@ -24,7 +26,7 @@ struct Views {
     rows: u64,
 }
 
-/// Nothing if the column has only NULLs.
+/// Nothing if the column has only NULLs. If its strings mostly share bytes that it holds itself, it stays as it is.
 pub(super) fn measure(tools: &Tools, column: &mut DeviceColumn) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
     let [addresses, lengths, validity] =
         [ColumnPart::Values, ColumnPart::Lengths, ColumnPart::Validity].map(|part| column.address(part).unwrap_or(0));
@@ -50,6 +52,9 @@ pub(super) fn measure(tools: &Tools, column: &mut DeviceColumn) -> Result<Option
         (facts.text_bytes, facts.distinct) =
             (Some(zones.iter().sum()), Some(tools.estimate(&*sketch)?.min(values as f64)));
         (facts.longest_bytes, facts.shared_bytes) = (Some(totals[2] as u32), !totals[3] as u32);
+        if tools.owns_strings && is_worth_sharing(zones.iter().sum(), column.bytes() - 12 * rows, rows) {
+            return Ok(Some((ColumnFacts { text_bytes: None, ..facts }, std::mem::take(column))));
+        }
         join(tools, views, &zones, Encoding::offsets(facts.text_bytes).bytes().into(), &mut packed)?;
     } else {
         let table = tools.read(&*table, TABLE_SLOTS)?;
@@ -95,12 +100,17 @@ fn join_rows(tools: &Tools, views: Views, rows: &[u64], width: u64, to: &mut Dev
     join(tools, views, &zones, width, to).map(|()| lengths)
 }
 
+/// Rows that share their string share its copy too.
 fn fetch(tools: &Tools, views: Views, rows: &[u64]) -> Result<Vec<Value>> {
+    let read = |address, width| tools.read_rows(Cells { address, width }, rows);
+    let places = read(views.addresses, 8)?.into_iter().zip(read(views.lengths, 4)?).collect_vec();
+    let holders: IndexMap<(u64, u64), u64> = places.iter().copied().zip(rows.iter().copied()).collect();
     let mut joined = DeviceColumn::default();
-    let lengths = join_rows(tools, views, rows, 8, &mut joined)?;
+    let lengths = join_rows(tools, views, &holders.values().copied().collect_vec(), 8, &mut joined)?;
     let (address, words) = (joined.address(ColumnPart::Bytes).unwrap_or(0), lengths.iter().sum::<u64>().div_ceil(8));
     let text =
         crate::device::read_words(address, words, tools.queue)?.into_iter().flat_map(u64::to_le_bytes).collect_vec();
     let mut rest = &text[..];
-    Ok(lengths.iter().map(|&length| Value::bytes(rest.split_off(..length as usize).unwrap_or_default())).collect())
+    let strings = lengths.iter().map(|&length| rest.split_off(..length as usize)).collect_vec();
+    Ok(Value::of_strings(places.iter().map(|place| strings[holders.get_index_of(place)?])))
 }

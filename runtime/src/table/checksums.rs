@@ -1,0 +1,43 @@
+//! Checksums of a table's files, by which two machines tell whether their copies are the same.
+
+use std::io;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::{DataFile, Source, Window};
+use crate::Result;
+
+/// Of a larger table of Parquet only so much is read, beside the footers, since a query may need little of it.
+const MOST_PARQUET_BYTES: u64 = 256 << 20;
+const BLOCK_BYTES: u64 = 256 << 10;
+
+/// One for each file that has rows. It covers the file's path too, which may hold the values of partition keys.
+pub(super) fn of(source: &dyn Source) -> Result<Vec<u32>> {
+    let files = (0..source.pieces().len()).filter_map(|piece| source.file(piece));
+    let files = files.dedup_by(|a, b| std::ptr::eq(*a, *b)).collect_vec();
+    let total: u64 = files.iter().map(|file| file.len).sum();
+    let step = if source.is_parquet() { total.div_ceil(MOST_PARQUET_BYTES).max(1) } else { 1 };
+    let of_file = |file: &DataFile| {
+        let bytes = file.open()?;
+        checksum(&bytes, step, file.path.as_os_str().as_bytes()).map_err(|cause| file.problem(cause))
+    };
+    files.into_par_iter().map(of_file).collect()
+}
+
+/// Of one in `step` of the bytes, spread evenly. A footer is taken whole: it has the size and the statistics of every
+/// column of every row group, so few changes leave it as it was.
+fn checksum(bytes: &Window, step: u64, path: &[u8]) -> io::Result<u32> {
+    let block = |start: u64| start..start + (bytes.len - start).div_ceil(step).min(BLOCK_BYTES);
+    let mut ranges: Vec<Range<u64>> = (0..bytes.len).step_by((step * BLOCK_BYTES) as usize).map(block).collect();
+    if step > 1 {
+        // A Parquet file ends in its footer, the footer's length and a magic word.
+        let end = bytes.len.saturating_sub(8);
+        let length = bytes.range(end..end + 4)?.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte));
+        ranges.push(end.saturating_sub(length)..end);
+    }
+    let sums = ranges.into_par_iter().map(|range| Ok(crc32fast::hash(&bytes.range(range)?).to_le_bytes()));
+    Ok(crc32fast::hash(&[sums.collect::<io::Result<Vec<_>>>()?.as_flattened(), path].concat()))
+}

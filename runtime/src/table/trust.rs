@@ -1,0 +1,91 @@
+//! Which of a table's statistics have proved false, and which are still to be put to the test.
+//!
+//! The ranges of integers, decimals and times are promises to the compiler, and are checked as columns are decoded. The
+//! bounds of floats and strings serve only to rule out pieces. So they are *audited*, on the host, once they have.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use planfuse_compiler::node::{Type, Value};
+
+use super::Bounds;
+use super::cells::Cells;
+use super::statistics::value_of;
+
+pub(super) struct Trust {
+    /// It rises whenever a program that was compiled earlier may rest on something false.
+    version: AtomicU64,
+    columns: Vec<Column>,
+}
+
+#[derive(Default)]
+struct Column {
+    /// A claim has failed, so nothing that the files say of the column is believed.
+    is_lost: AtomicBool,
+    /// Nothing until its bounds have ruled out a piece.
+    audit: Mutex<Option<Audit>>,
+}
+
+struct Audit {
+    first_ruled_out: usize,
+    /// The pieces whose values lie within their bounds.
+    passed: BTreeSet<usize>,
+}
+
+impl Trust {
+    pub fn new(columns: usize) -> Self {
+        Self { version: AtomicU64::new(0), columns: (0..columns).map(|_| Column::default()).collect() }
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
+    }
+
+    pub fn is_lost(&self, field: usize) -> bool {
+        self.columns[field].is_lost.load(Ordering::Acquire)
+    }
+
+    /// False if it had been lost before.
+    pub fn lose(&self, field: usize) -> bool {
+        let was_lost = self.columns[field].is_lost.swap(true, Ordering::AcqRel);
+        self.version.fetch_add(1, Ordering::AcqRel);
+        !was_lost
+    }
+
+    pub fn note_ruled_out(&self, field: usize, piece: usize) {
+        self.columns[field].audit.lock().get_or_insert(Audit { first_ruled_out: piece, passed: BTreeSet::new() });
+    }
+
+    pub fn first_ruled_out(&self, field: usize) -> Option<usize> {
+        self.columns[field].audit.lock().as_ref().map(|audit| audit.first_ruled_out)
+    }
+
+    pub fn awaits_audit(&self, field: usize, piece: usize) -> bool {
+        !self.is_lost(field) && self.columns[field].audit.lock().as_ref().is_some_and(|it| !it.passed.contains(&piece))
+    }
+
+    pub fn note_passed(&self, field: usize, piece: usize) {
+        self.columns[field].audit.lock().iter_mut().for_each(|audit| _ = audit.passed.insert(piece));
+    }
+}
+
+/// Whether the floats or strings of a piece are as its bounds say.
+pub(super) fn bears_out(cells: &[Cells], ty: Type, bounds: &Bounds) -> bool {
+    let nulls: usize = cells.iter().filter_map(Cells::nulls).map(|nulls| nulls.null_count()).sum();
+    let is_within = |part: &Cells| match &bounds.ends {
+        Some((Value::Bytes(least), Value::Bytes(greatest))) => part.strings().flatten().all(|string| {
+            string >= &least[..] && (string <= &greatest[..] || (bounds.is_open && string.starts_with(greatest)))
+        }),
+        Some((Value::Float(least), Value::Float(greatest))) => {
+            let (range, mut holds) = (least.get()..=greatest.get(), true);
+            part.for_each_number(|_, bits| {
+                let Value::Float(value) = value_of(bits, ty) else { return };
+                holds &= range.contains(&value.get()) || (bounds.is_open && value.get().is_nan());
+            });
+            holds
+        }
+        _ => true,
+    };
+    bounds.nulls.is_none_or(|stated| stated == nulls as u64) && cells.iter().all(is_within)
+}
