@@ -78,6 +78,7 @@ fn local_times_take_the_zone_that_they_meet(context: &ExecutionContext) -> Resul
         "t >= epoch_ms(1704121200000)",
         "t >= d AND t >= t::DATE AND t = t::TIMESTAMP AND hour(t::TIMESTAMP) = hour(t)",
         "t >= date_trunc('day', d) AND now() = greatest(t, localtimestamp)",
+        "t >= d AND t + INTERVAL '1 nanosecond' BETWEEN DATE '0001-01-01' AND DATE '9999-12-31'",
         "t BETWEEN d AND '2024-01-02 01:00'",
         "t IN (DATE '2024-01-02', '2024-01-02 01:00')",
         "t IN (SELECT d FROM z UNION ALL SELECT TIMESTAMP '2024-01-02 01:00')",

@@ -12,7 +12,7 @@ use self::zone::common_zone;
 use super::{Translator, Typed};
 use crate::Result;
 use crate::eval::nearest_quotient;
-use crate::node::{Comparison, NodeId, Op, Scalar, Type, Value};
+use crate::node::{Arithmetic, Comparison, NodeId, Op, Scalar, Type, Value};
 
 /// The least number of decimal places of a parameter that meets a decimal.
 const PARAMETER_SCALE: u8 = 6;
@@ -194,6 +194,11 @@ impl Translator<'_> {
         }
         let finest = values.iter().map(Typed::ty).max_by_key(|ty| (ty.scale(), ty.per_day())).unwrap_or(Type::Bool);
         let align = |value: Typed| match finest.per_day() {
+            // Nanoseconds do not reach the year 9999, but its first day can still be a bound.
+            Some(per_day) if self.literal_of(value.node).is_some_and(|it| convert(it, finest).is_none()) => {
+                let factor = per_day / value.ty().per_day().unwrap_or(1);
+                Ok(self.with(decimal(38, 0), value.node, Arithmetic::Multiply, factor.into()))
+            }
             Some(_) => self.coerce(value, &finest.to_arrow()).map(|it| it.node),
             None => self.rescale(value, finest.scale()),
         };

@@ -92,6 +92,9 @@ impl Translator<'_> {
             return Ok(values);
         };
         let share = |value: Typed| match value.arrow {
+            DataType::Date32 if self.literal_of(value.node).is_some() => {
+                self.coerce(value, &DataType::Timestamp(TimeUnit::Second, own_zone(&zoned).map(Into::into)))
+            }
             DataType::Date32 => self.coerce(value, &zoned),
             DataType::Timestamp(..) if own_zone(&value.arrow).is_none() => {
                 let arrow = with_zone(&value.arrow, own_zone(&zoned));
