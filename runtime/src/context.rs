@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use cudarc::driver::CudaStream;
 use rustc_hash::FxHashMap;
 
-use crate::device::Queue;
 use crate::device::cuda::Cuda;
-use crate::device::metered::{Budget, Metered};
+use crate::device::metered::{Budget, ChargedStacks, Metered};
+use crate::device::{Loaded, Queue};
 use crate::{Error, Result};
 
 /// The device, stream, memory limit and deadline of a query.
@@ -196,6 +196,10 @@ impl ExecutionContext {
 
     pub(crate) fn queue(&self) -> &dyn Queue {
         &self.queue
+    }
+
+    pub(crate) fn charge_stacks(&self, kernels: &[Loaded]) -> Result<Option<ChargedStacks>> {
+        self.queue.charge_stacks(kernels)
     }
 
     /// What queries may use: the limit, or the device's own memory if that is less.

@@ -21,6 +21,16 @@ impl Metered {
     pub fn usable(&self) -> Result<&dyn Queue> {
         self.fault.as_deref().map_or(Ok(&*self.inner), |fault| Err(fault.clone()))
     }
+
+    /// Under a limit, counts the stacks of these kernels against it for as long as the result lives.
+    pub fn charge_stacks(&self, kernels: &[Loaded]) -> Result<Option<ChargedStacks>> {
+        let bytes = kernels.iter().map(|kernel| self.inner.extra_stack_bytes(kernel)).max().unwrap_or(0);
+        let Some(budget) = self.budget.as_ref().filter(|_| bytes > 0) else { return Ok(None) };
+        let charge = budget.charge(bytes).map_err(|cause| {
+            Error::OutOfMemory(format!("the query holds so many values for each row that they need stacks: {cause}"))
+        })?;
+        Ok(Some(ChargedStacks { queue: self.inner.clone(), _charge: charge }))
+    }
 }
 
 impl Queue for Metered {
@@ -126,6 +136,19 @@ struct Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         self.budget.used.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+pub struct ChargedStacks {
+    queue: Arc<dyn Queue>,
+    _charge: Charge,
+}
+
+impl Drop for ChargedStacks {
+    fn drop(&mut self) {
+        if let Err(cause) = self.queue.shrink_stacks() {
+            tracing::warn!("{cause}");
+        }
     }
 }
 

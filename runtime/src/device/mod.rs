@@ -180,6 +180,16 @@ pub trait Queue: Send + Sync {
         None
     }
 
+    /// The memory that the device reserves by itself once it launches this kernel, for unusually large stacks.
+    fn extra_stack_bytes(&self, _: &Loaded) -> usize {
+        0
+    }
+
+    /// Gives that memory back. It waits for all the device's work.
+    fn shrink_stacks(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The memory's peak, in bytes a second.
     fn bandwidth(&self) -> Option<f64> {
         None

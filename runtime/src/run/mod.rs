@@ -102,6 +102,7 @@ impl Executable {
         let (mut capacities, mut guessing) = (self.capacities.first(), true);
         let site =
             Site { context: context.clone(), kernels: self.scan_kernels.clone(), stress: query.session.0.stress };
+        let _stacks = context.charge_stacks(&self.kernels)?;
         let kept = whole_tables(&self.inputs, &self.choice, |residence| residence == Residence::Kept, &site)?;
         loop {
             let attempt = Attempt::run(self, &capacities, parameters, &kept, &site, trace);

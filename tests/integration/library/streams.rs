@@ -8,7 +8,11 @@ use cudarc::driver::{CudaContext, CudaStream, sys};
 
 use super::*;
 
-tests![a_query_is_ordered_on_a_borrowed_stream, the_threads_current_context_stays_as_it_was];
+tests![
+    a_query_is_ordered_on_a_borrowed_stream,
+    the_threads_current_context_stays_as_it_was,
+    large_stacks_are_given_back
+];
 
 static RELEASED: AtomicBool = AtomicBool::new(false);
 
@@ -49,6 +53,28 @@ fn a_query_is_ordered_on_a_borrowed_stream(context: &ExecutionContext) -> Outcom
     drop((borrowing, query, session));
     assert_eq!(stream.clone_dtoh(&stream.clone_htod(&[7_u32])?)?, [7]);
     Ok(stream.synchronize()?)
+}
+
+/// Each thread keeps two words for each sum, which is more than its registers and a usual stack hold.
+fn large_stacks_are_given_back(context: &ExecutionContext) -> Outcome {
+    let (card, session) = (CudaContext::new(0)?, session());
+    let stack_bytes = || card.get_limit(sys::CUlimit::CU_LIMIT_STACK_SIZE);
+    session.register("t", numbers([1, 1 << 62]))?;
+    let query =
+        session.sql(&format!("SELECT {} FROM t", (0..200).map(|step| format!("sum(n - {step})")).join(", ")))?;
+    let expected = (0..200).map(|step| (1_i64 << 62) + 1 - 2 * step).join(" ");
+    session.release_memory()?;
+    let usual = stack_bytes()?;
+
+    assert_eq!(answer(&query, context)?, expected);
+    assert!(stack_bytes()? > usual);
+    session.release_memory()?;
+    assert_eq!(stack_bytes()?, usual);
+
+    assert_eq!(answer(&query, &context.clone().with_memory_limit(4 << 30))?, expected);
+    assert_eq!(stack_bytes()?, usual);
+    assert_fails(query.to_device(&context.clone().with_memory_limit(16 << 20)).map(drop), "they need stacks");
+    Ok(())
 }
 
 fn current_context() -> sys::CUcontext {

@@ -7,9 +7,11 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{CudaContext, CudaStream, DriverError};
 use parking_lot::Mutex;
+use planfuse_compiler::program::HALT_CANCELLED;
 
 use super::current::{Restore, Restoring};
 use super::landing::Landings;
+use super::stacks::Stacks;
 use super::staging::Staging;
 use crate::device::nvrtc::OLDEST_ARCHITECTURE;
 use crate::{Error, Result};
@@ -74,6 +76,7 @@ pub struct Card {
     pub pool: sys::CUmemoryPool,
     /// Frees memory that has outlived its stream.
     pub housekeeping: Arc<CudaStream>,
+    pub stacks: Stacks,
     pub staging: Staging,
     pub landings: Landings,
     /// A pinned word with all bits set. Halting cannot use staging buffers, which may all be waiting on the kernel.
@@ -104,9 +107,10 @@ impl Card {
         CARDS.lock().values().copied().collect()
     }
 
-    /// Gives the driver what the pool holds unused.
+    /// Gives the driver what the pool holds unused, and what kernels have added to the stacks.
     pub fn trim(&self) -> Result<()> {
-        let _entered = self.enter()?;
+        let entered = self.enter()?;
+        self.stacks.shrink(&entered)?;
         self.housekeeping.synchronize().doing("free memory")?;
         // SAFETY: the pool is live.
         unsafe { sys::cuMemPoolTrimTo(self.pool, 0) }.doing("trim its memory pool")
@@ -148,6 +152,8 @@ impl Card {
         }
         let multiprocessors = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
         let multiprocessors = multiprocessors.doing("describe the device")? as u64;
+        let threads = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+        let stacks = Stacks::new(threads.doing("describe the device")? as usize * multiprocessors as usize);
         let (mut pool, mut keep_all) = (null_mut(), u64::MAX);
         // SAFETY: zero is a valid value of each property, and the default of those that are not set. The threshold
         // attribute is a `u64`.
@@ -166,7 +172,7 @@ impl Card {
         // SAFETY: the word is written only once it is allocated.
         unsafe {
             sys::cuMemHostAlloc((&raw mut all_ones).cast(), size_of::<u32>(), 0).doing("pin host memory")?;
-            all_ones.write(u32::MAX);
+            all_ones.write(HALT_CANCELLED);
         }
         let landings = Landings::default();
         Ok(Self {
@@ -178,6 +184,7 @@ impl Card {
             memory_bytes,
             pool,
             housekeeping,
+            stacks,
             staging,
             landings,
             all_ones,

@@ -5,6 +5,7 @@ mod current;
 mod foreign;
 mod landing;
 mod module;
+mod stacks;
 mod staging;
 mod transfer;
 
@@ -183,6 +184,14 @@ impl Queue for Cuda {
 
     fn registers(&self, kernel: &Loaded) -> Option<u32> {
         unpack(kernel).and_then(Module::registers).ok()
+    }
+
+    fn extra_stack_bytes(&self, kernel: &Loaded) -> usize {
+        unpack(kernel).map_or(0, |module: &Module| self.card.stacks.extra_bytes(module.stack_bytes))
+    }
+
+    fn shrink_stacks(&self) -> Result<()> {
+        self.card.stacks.shrink(&self.card.enter()?)
     }
 
     fn bandwidth(&self) -> Option<f64> {

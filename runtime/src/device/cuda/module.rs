@@ -4,6 +4,7 @@ use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
 
 use arrow::buffer::MutableBuffer;
+use cudarc::driver::sys::CUfunction_attribute::{CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, CU_FUNC_ATTRIBUTE_NUM_REGS};
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaStream, sys};
 use planfuse_compiler::emit::cuda::MOST_PARAMS;
@@ -23,6 +24,8 @@ pub struct Module {
     block_threads: u32,
     /// How many blocks the card runs at once.
     resident_blocks: u64,
+    /// For each thread.
+    pub stack_bytes: usize,
 }
 
 // SAFETY: the driver's handles may be used from any thread on which their context is current.
@@ -50,7 +53,8 @@ impl Module {
             _ => cause,
         })?;
         let (params, block_threads) = (kernel.entry.params.len(), kernel.block_threads);
-        let mut loaded = Self { card, module, function: null_mut(), params, block_threads, resident_blocks: 0 };
+        let mut loaded =
+            Self { card, module, function: null_mut(), params, block_threads, resident_blocks: 0, stack_bytes: 0 };
         // SAFETY: the module is loaded, and the pointers are to live variables.
         unsafe {
             sys::cuModuleGetFunction(&mut loaded.function, module, name.as_ptr()).doing("find a kernel's entry")?;
@@ -59,15 +63,19 @@ impl Module {
                 .doing("size a kernel's grid")?;
         }
         loaded.resident_blocks = card.multiprocessors * per_multiprocessor.max(1) as u64;
+        loaded.stack_bytes = loaded.attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as usize;
         Ok(loaded)
     }
 
     pub fn registers(&self) -> Result<u32> {
-        let (_entered, mut registers) = (self.card.enter()?, 0);
-        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS;
+        self.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)
+    }
+
+    fn attribute(&self, attribute: sys::CUfunction_attribute) -> Result<u32> {
+        let (_entered, mut value) = (self.card.enter()?, 0);
         // SAFETY: the function is loaded, and the pointer is to a live variable.
-        unsafe { sys::cuFuncGetAttribute(&mut registers, attribute, self.function) }.doing("describe a kernel")?;
-        Ok(registers as u32)
+        unsafe { sys::cuFuncGetAttribute(&mut value, attribute, self.function) }.doing("describe a kernel")?;
+        Ok(value as u32)
     }
 
     /// If there are over [`MOST_PARAMS`] arguments, `later` is the address of a copy of the rest.
@@ -77,9 +85,10 @@ impl Module {
         blocks: u64,
         arguments: &[u64],
         later: Option<u64>,
-        _: &Entered,
+        entered: &Entered,
     ) -> Result<()> {
         check_arguments(self.params, arguments)?;
+        self.card.stacks.grow_to(self.stack_bytes, entered)?;
         let (grid, threads) = (blocks.clamp(1, self.resident_blocks) as u32, self.block_threads);
         // The driver reads each parameter's size from its word, and the low bytes come first.
         let passed = arguments.iter().take(MOST_PARAMS).chain(&later);
