@@ -162,11 +162,10 @@ impl<'a> Deriver<'a> {
                         facts.dictionary.as_ref().map_or(max_rows, |entries| max_rows.min(entries.len() as u64));
                     (id, Column::new(value, max_distinct, Hints::scanned(columns[0].0, ty, facts, rows)))
                 };
-                columns
-                    .iter()
-                    .map(field)
-                    .chain(number.map(|id| ordinal(id, max_rows, Hints::guess(id, rows))))
-                    .collect()
+                // A task picks its share of a table by the numbers of the rows.
+                let typical = Some(Range::new(0, (rows as i128 - 1).max(0)));
+                let numbers = number.map(|id| ordinal(id, max_rows, Hints { typical, ..Hints::guess(id, rows) }));
+                columns.iter().map(field).chain(numbers).collect()
             }
             Op::Values { columns, rows } => {
                 let column = |(at, &id): (usize, &ColumnId)| {
