@@ -63,7 +63,7 @@ impl Prepared {
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
     ) -> Result<BatchStream> {
-        let job = Job { session: &self.session, sql: &self.source.sql, parameters, context };
+        let job = Job::new(&self.session, &self.source.sql, parameters, context);
         if let Some(budget) = self.session.0.stress.partitions {
             return self.run_stages(&job, budget, 0);
         }

@@ -157,7 +157,7 @@ impl Stages {
             let given = stage.inputs.iter().zip_eq(handed).map(|(input, it)| self.given(stage, input, it, session));
             let given: Vec<Given> = given.try_collect()?;
             let parameters = self.parameters.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
-            let job = Job { session, sql: &self.sql, parameters: &parameters, context };
+            let job = Job::new(session, &self.sql, &parameters, context);
             let mut partitions = vec![vec![]; stage.fan_out.unwrap_or(1)];
             job.run(stage, task, &given, &mut |_, parts| {
                 parts.into_iter().for_each(|(at, batch)| partitions[at].push(batch));

@@ -1,5 +1,6 @@
 //! Runs one task as a query of its own, and in parts if it does not fit.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,6 +19,8 @@ use crate::{Error, ExecutionContext, Metrics, Result, Session};
 const PARTS: u64 = 4;
 const MOST_DIVISIONS: u32 = 6;
 const FEWEST_ROWS: u64 = 16;
+/// Down to this depth, a stage learns from a task that does not fit. Below it, a few odd rows are the likelier cause.
+const LEARNING_DIVISIONS: u32 = 2;
 
 /// A block of a stage's rows has at most so many, so that a later task can load it under a small limit.
 const BLOCK_ROWS: usize = 1 << 16;
@@ -29,6 +32,8 @@ pub(crate) struct Job<'a> {
     pub sql: &'a str,
     pub parameters: &'a BTreeMap<&'a str, Value>,
     pub context: &'a ExecutionContext,
+    /// A task of the current stage with about so many rows did not fit, so later ones are divided without being tried.
+    too_many_rows: Cell<u64>,
 }
 
 /// What a task reads for one of its stage's inputs.
@@ -87,8 +92,20 @@ fn part(table: &Snapshot, rows: &Range<u64>, number: u64, parts: u64) -> Range<u
     bound(number)..bound(number + 1)
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub fn new(
+        session: &'a Session,
+        sql: &'a str,
+        parameters: &'a BTreeMap<&'a str, Value>,
+        context: &'a ExecutionContext,
+    ) -> Self {
+        Self { session, sql, parameters, context, too_many_rows: Cell::new(u64::MAX) }
+    }
+
     pub fn run(&self, stage: &Stage, task: usize, given: &[Given], sink: &mut Sink) -> Result<Metrics> {
+        if task == 0 {
+            self.too_many_rows.set(u64::MAX);
+        }
         let share = |given: &Given| {
             let all = 0..given.input.table.rows().unwrap_or(0);
             if given.is_shared { part(&given.input.table, &all, task as u64, stage.tasks as u64) } else { all }
@@ -106,7 +123,15 @@ impl Job<'_> {
     ) -> Result<Metrics> {
         let divides = |at: &usize| stage.inputs[*at].divides;
         let divisible: u64 = (0..rows.len()).filter(divides).map(|at| rows[at].end - rows[at].start).sum();
-        let result = match self.prepare(stage, given, rows).run_whole(self.parameters, self.context) {
+        // The rows of a join say little of what it needs.
+        let learns = depth < LEARNING_DIVISIONS && divisible > FEWEST_ROWS && stage.inputs.len() == 1;
+        let outcome = match learns && divisible >= self.too_many_rows.get() {
+            true => Err(Error::OutOfMemory("an earlier one of that size did not fit".into())),
+            false => self.prepare(stage, given, rows).run_whole(self.parameters, self.context).inspect_err(|_| {
+                self.too_many_rows.update(|known| if learns { divisible - divisible / 16 } else { known });
+            }),
+        };
+        let result = match outcome {
             Err(Error::OutOfMemory(cause)) if depth < MOST_DIVISIONS && divisible > FEWEST_ROWS => {
                 tracing::info!("dividing a task of {divisible} rows: {cause}");
                 let mut metrics = Metrics::default();
