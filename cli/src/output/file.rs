@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::SchemaRef;
@@ -86,7 +87,7 @@ impl Target {
         let target = self.resolved();
         let draft = draft_beside(&target)?;
         if let Some(old) = old {
-            draft.as_file().set_permissions(old.permissions())?;
+            keep_access(draft.as_file(), &old)?;
         }
         fill(draft.as_file())?;
         draft.persist(target).map_err(|cause| cause.error)?;
@@ -101,6 +102,14 @@ impl Target {
     fn cannot_write(&self, cause: &io::Error) -> String {
         format!("cannot write {}: {cause}", self.path.display())
     }
+}
+
+/// Gives the draft the owner, group and mode of the file that it replaces, so that no more people may use it.
+fn keep_access(draft: &File, old: &fs::Metadata) -> io::Result<()> {
+    // Only root may give a file away, and only a group's members may give it to the group.
+    let has_group = fchown(draft, None, Some(old.gid())).is_ok() || draft.metadata()?.gid() == old.gid();
+    _ = fchown(draft, Some(old.uid()), None);
+    draft.set_permissions(fs::Permissions::from_mode(if has_group { old.mode() } else { old.mode() & !0o070 }))
 }
 
 /// Its name starts with a dot, so no table that is a folder or a glob takes it for data.

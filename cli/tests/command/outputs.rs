@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -182,11 +182,16 @@ fn a_result_can_replace_its_input_through_a_link() {
     let folder = Folder::new();
     let input = folder.path("data/t.parquet");
     fs::set_permissions(&input, Permissions::from_mode(0o640)).unwrap();
+    // Only root may do this. For anyone else the file keeps the owner that it has.
+    _ = chown(&input, Some(1234), Some(5678));
+    let owner = || input.metadata().map(|found| (found.uid(), found.gid())).unwrap();
+    let before = owner();
     symlink(&input, folder.path("link.parquet")).unwrap();
     folder.run("SELECT * FROM t WHERE id < 3", "-o link.parquet").quiet();
     assert_eq!(read_parquet(&folder, "data/t.parquet").columns(), sample().slice(0, 2).columns());
     assert!(folder.path("link.parquet").is_symlink());
     assert_eq!(input.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(owner(), before);
 }
 
 #[test]
