@@ -84,16 +84,17 @@ def current_context(
 ) -> Context:
     """The context of the innermost block, or else the default one, with the arguments in place of its own.
 
-    A block for another device than `device` is ignored. The same arguments give the same context, so this is cheap.
+    Of a block for another device than `device`, only the timeout holds. The same arguments give the same context, so
+    this is cheap.
     """
-    context = _block.get()
+    context, timeout = _block.get(), block_limits()[1]
     name = None if device is None else device_name(device)
     if context is None or name not in (None, "auto", context.device):
         context = _open(name or _default_name(os.environ.get("PLANFUSE_DEVICE")), needs_compiler)
-    if memory_limit is None:
-        return context
-    limit, known = byte_count(memory_limit), _limited.setdefault(context, {})
-    return known.get(limit) or known.setdefault(limit, context.with_memory_limit(limit))
+    if memory_limit is not None:
+        limit, known = byte_count(memory_limit), _limited.setdefault(context, {})
+        context = known.get(limit) or known.setdefault(limit, context.with_memory_limit(limit))
+    return context if timeout is None or context.timeout is not None else context.with_timeout(timeout)
 
 
 def block_limits() -> tuple[int | None, float | None]:

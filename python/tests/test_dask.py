@@ -145,14 +145,17 @@ def test_ctrl_c_stops_the_tasks(client, session, on_task, tmp_path):
         if name.startswith("planfuse_stage"):
             with contextlib.suppress(FileExistsError):
                 os.mkdir(tmp_path / "started")
+                # A terminal signals the workers too.
+                os.kill(os.getpid(), signal.SIGINT)
                 os.kill(own, signal.SIGINT)
 
-    own = os.getpid()
+    own, workers = os.getpid(), client.run(os.getpid)
     on_task(interrupt)
     with pytest.raises(KeyboardInterrupt):
         write_parquet(session.sql(ENDLESS), client, tmp_path / "out")
     wait_until_idle(client)
     assert os.listdir(tmp_path) == ["started"]
+    assert client.run(os.getpid) == workers
     assert column(collect(session.sql("SELECT count(*) AS n FROM t"), client), "n") == [ROWS]
 
 

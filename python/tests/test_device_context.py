@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import planfuse
+import polars as pl
 import pyarrow as pa
 import pytest
 from planfuse import device_context
@@ -255,3 +256,9 @@ def test_a_result_keeps_the_owner_of_its_stream(query, gpu):
     del batches
     gc.collect()
     assert watched() is None
+
+
+def test_a_timeout_holds_for_an_engine_on_another_device(gpu):
+    query = pl.LazyFrame({"n": [1]}).select(pl.col("n") + 1)
+    with planfuse.device_context(gpu, timeout=0), pytest.raises(planfuse.DeadlineExceededError):
+        query.collect(engine=planfuse.PolarsEngine(device="cpu"))

@@ -146,7 +146,10 @@ def _ask(client: Any, deadline: float | None, method: Callable[..., Any], *argum
 
     async def ask() -> Any:
         seconds = None if deadline is None else deadline - time.monotonic()
-        return await asyncio.wait_for(method(*arguments, **options), seconds)
+        # A `gather` that is cut short logs a traceback. So it ends when its futures are cancelled, and its error is dropped.
+        call = asyncio.ensure_future(method(*arguments, **options))
+        call.add_done_callback(lambda it: it.cancelled() or it.exception())
+        return await asyncio.wait_for(asyncio.shield(call), seconds)
 
     try:
         return client.sync(ask)

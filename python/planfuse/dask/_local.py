@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import logging
+import signal
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,7 +35,12 @@ def local_cluster(devices: Sequence[_device.Device] | None = None) -> distribute
     if dask.config.get("distributed.worker.multiprocessing-method") == "fork":
         raise ValueError('planfuse cannot run in a fork; set distributed.worker.multiprocessing-method to "spawn"')
     # Dask's own default is a share of the host's memory for each core, and these workers have one thread.
-    options = {"nthreads": 1, "memory_limit": distributed.system.MEMORY_LIMIT // len(names), **_PRIVATE}
+    options = {
+        "nthreads": 1,
+        "memory_limit": distributed.system.MEMORY_LIMIT // len(names),
+        "preload": [__name__],
+        **_PRIVATE,
+    }
     workers = {
         number: {
             "cls": distributed.Nanny,
@@ -46,6 +52,11 @@ def local_cluster(devices: Sequence[_device.Device] | None = None) -> distribute
     start: Any = distributed.SpecCluster
     cluster: distributed.SpecCluster = start(workers, scheduler, silence_logs=logging.WARNING)
     return cluster
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each new worker. A terminal sends Ctrl-C to them too, but it is meant for the client's query."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _gpu_count() -> int:
