@@ -109,6 +109,8 @@ IN_GROUPS = {
 }
 PICKED_IN_GROUPS = patterns("""
     quantile_disc(<T>, <fraction>)<after> · first(<T> ORDER BY <int><direction>, {0})<after>
+    last(<T> ORDER BY <text><direction>, <float><direction>, {0}<direction>)<after> · arg_min(<T>, {0})<after>
+    first(<T> ORDER BY <dec><direction>, <bool><direction>, <time>, {0})<after> · arg_max(<T>, {0})<after>
 """)
 RANKS = {
     "int": patterns("rank()<peers> · dense_rank()<peers> · row_number()<rows> · ntile(<positive>)<rows>"),

@@ -91,6 +91,14 @@ class Generator:
         test = self.random.choice(["="] * 8 + ["<", ">=", "IS NOT DISTINCT FROM"])
         return Node("bool", f"({{0}} {test} {{1}})", self.random.choice(pairs))
 
+    def across(self, one, other, depth):
+        """Compares a column of one side of a join with a subquery of the other side."""
+        column, inside = self.random.choice(one), Scope((), other, depth - 1)
+        if self.chance(0.3):
+            return Node("bool", "({0} IN ({1}))", (column, self.select([column.kind], inside)))
+        shape = self.random.choice([self.totals, self.first_row])
+        return Node("bool", "({0} = ({1}))", (column, shape([column.kind], inside)))
+
     def source(self, scope):
         """One item of FROM, and its columns."""
         alias = f"r{next(self.numbers)}"
@@ -115,7 +123,12 @@ class Generator:
             other, theirs = self.source(scope)
             tests = [self.equality(own, theirs) for _ in range(self.random.choice([0, 1, 1, 1, 1, 2]))]
             tests += [self.value("bool", Scope(own + theirs), 1)] if not tests or self.chance(0.3) else []
-            form = f"{{0}} {self.random.choice(JOINS)} {{1}} ON {{2}}"
+            join = self.random.choice(JOINS)
+            # DuckDB takes a correlated subquery only in the ON of an inner join.
+            if join == "JOIN" and scope.depth > 0 and self.chance(0.3):
+                test = self.across(*self.random.sample([own, theirs], 2), scope.depth)
+                tests = [*tests[: self.random.randint(0, 2)], test]
+            form = f"{{0}} {join} {{1}} ON {{2}}"
             rows, own = phrase(form, rows, other, listed(tests, " AND "), simpler=(rows, other)), own + theirs
         return rows, own
 
@@ -124,7 +137,7 @@ class Generator:
         rows, own = (make or self.joined)(scope)
         scope = replace(scope, own=own)
         tests = [self.value("bool", scope) for _ in range(self.random.choice([0, 0, 1, 1, 2]))]
-        tests += [self.equality(own, scope.outer)] if scope.outer and self.chance(0.7) else []
+        tests += [self.equality(own, scope.outer) for _ in range(self.random.choice([0, 1, 1, 2])) if scope.outer]
         where = optional(" WHERE {0}", listed(tests, " AND ")) if tests else word("")
         return phrase("FROM {0}{1}", rows, where), scope
 
@@ -207,10 +220,25 @@ class Generator:
         limit = f" LIMIT {self.random.choice([0, 1, 2, 3, 5, 20])} OFFSET {self.random.choice([0, 0, 1, 3])}"
         return replace(self.ordered(rows, len(kinds), limit), simpler=(rows,))
 
+    def distinct_on(self, kinds, scope):
+        rows, scope = self.rows(scope)
+        items, on = self.items(self.value(kind, scope.plain()) for kind in kinds), self.random.randint(1, len(kinds))
+        keys = [f"c{at}" for at in self.random.sample(range(len(kinds)), len(kinds))]
+        order = ", ".join(key + self.random.choice(made_of.WORDS["direction"]) for key in keys)
+        return phrase(f"SELECT DISTINCT ON ({', '.join(keys[:on])}) {{0}} {{1}} ORDER BY {order}", items, rows)
+
+    def any_rows(self, kinds, scope):
+        """Which rows a limit without an order keeps is open, but not how many."""
+        limit = f"LIMIT {self.random.choice([1, 2, 5, 20])} OFFSET {self.random.choice([0, 0, 3])}"
+        rows = self.random.choice([self.select, self.select, self.query])(self.kinds(2), scope)
+        count, alias = Node("int", "count(*)"), f"r{next(self.numbers)}"
+        items = self.items(count if kind == "int" else self.value(kind, Scope(), -1) for kind in kinds)
+        return phrase(f"SELECT {{0}} FROM (SELECT * FROM ({{1}}) {alias} {limit}) {alias}", items, rows)
+
     def query(self, kinds, scope):
         shapes = [self.select] * 4 + [self.groups] * 3 + [self.totals, self.windows, self.windows]
         if "approx" not in kinds:
-            shapes += [self.limited] + [self.combined] * 2 * (scope.depth > 0)
+            shapes += [self.limited, self.any_rows, self.distinct_on] + [self.combined] * 2 * (scope.depth > 0)
         return self.random.choice(shapes)(kinds, scope)
 
     def whole(self):
