@@ -1,6 +1,7 @@
 //! The `planfuse` crate as an application uses it.
 
 mod analysis;
+mod bounded_work;
 mod built_strings;
 mod files;
 mod frames;
@@ -37,6 +38,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     for device in devices {
         for (name, test) in [
             analysis::TESTS,
+            bounded_work::TESTS,
             built_strings::TESTS,
             files::TESTS,
             frames::TESTS,
@@ -79,6 +81,13 @@ fn answer(query: &Query, context: &ExecutionContext) -> planfuse::Result<String>
 
 fn ask(session: &Session, sql: &str, context: &ExecutionContext) -> planfuse::Result<String> {
     answer(&session.sql(sql)?, context)
+}
+
+/// A result that stays on its device is never computed in parts, so the whole query must fit.
+fn within(bytes: usize, session: &Session, sql: &str, context: &ExecutionContext) -> planfuse::Result<String> {
+    let limited = context.clone().with_memory_limit(bytes);
+    session.sql(sql)?.to_device(&limited).map(drop)?;
+    ask(session, sql, &limited)
 }
 
 #[track_caller]

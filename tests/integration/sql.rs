@@ -45,6 +45,7 @@ const TOPICS: &[(&str, &str)] = topics![
     "like",
     "limits",
     "logic",
+    "many_first_rows",
     "many_groups",
     "many_joins",
     "many_ranges",

@@ -236,19 +236,20 @@ fn inexact(op: &Op, operands: &[Arc<Expression>], ty: Type) -> (Option<Interval>
 pub(super) fn aggregated(aggregation: &Expression, max_rows: u64, keyed: bool) -> ValueFacts {
     let Op::Aggregation { function, ty, .. } = aggregation.op else { return aggregation.value.clone() };
     let argument = aggregation.operands.first().map(|argument| &argument.value);
-    let has_value = keyed && argument.is_none_or(|argument| !argument.nullable);
+    let takes_every_row = aggregation.operands.get(1).is_none_or(|condition| condition.conjuncts().is_empty());
+    let has_value = keyed && takes_every_row && argument.is_none_or(|argument| !argument.nullable);
     let counts = Range::new(1, max_rows.clamp(1, i64::MAX as u64).into());
     let values = argument.and_then(|argument| argument.range);
     let range = match function {
         Aggregation::Count => Some(Range::new(has_value.into(), counts.max)),
         Aggregation::Sum => values.map(|values| corners(values, counts, i128::saturating_mul)),
-        Aggregation::Min | Aggregation::Max | Aggregation::Any => values,
+        Aggregation::Min | Aggregation::Max | Aggregation::Any | Aggregation::First => values,
     };
     let overflows = ty.range().is_some_and(|limits| range.is_none_or(|range| !limits.covers(range)));
     ValueFacts {
         ty,
         nullable: function != Aggregation::Count && !has_value,
         range: ty.range().map(|limits| range.and_then(|range| range.intersect(limits)).unwrap_or(limits)),
-        may_fail: overflows || argument.is_some_and(|argument| argument.may_fail),
+        may_fail: overflows || aggregation.operands.iter().any(|operand| operand.value.may_fail),
     }
 }

@@ -315,6 +315,15 @@ impl Random {
     fn aggregation(&mut self, columns: &[ColumnId]) -> (ColumnId, NodeId) {
         let column = self.pick(columns);
         let (from, argument) = (self.dag[column].ty, Some(self.dag.column(column)));
+        if self.one_in(6) {
+            // With the value as the last key, rows that tie are alike.
+            let order = SortOrder { descending: self.one_in(2), nulls_first: self.one_in(2) };
+            let (key, tested) = (self.pick(columns), self.pick(columns));
+            let [value, key, tested] = [column, key, tested].map(|column| self.dag.column(column));
+            let condition = if self.one_in(2) { self.dag.is_null(tested) } else { self.dag.literal(true) };
+            let first = self.dag.first(value, condition, &[(key, order), (value, order)]);
+            return (self.dag.new_column("g", from), first);
+        }
         let (function, argument, ty) = match self.below(6) {
             0 => (Aggregation::Count, None, Type::Int64),
             1 | 2 if from.is_exact() && NUMBERS.contains(&from) => {

@@ -202,7 +202,7 @@ impl Scope<'_> {
             Op::Join(kind) => self.join(kind, input(0)?, &input(1)?, children[2]),
             Op::Aggregate { keys } => self.aggregate(input(0)?, keys, children[1]),
             Op::Sort { ordinal, slice } => {
-                let rows = self.sort(input(0)?, children[1])?.into_iter().zip(0..);
+                let rows = self.sort(input(0)?, &self.dag[children[1]].children)?.into_iter().zip(0..);
                 Ok(sliced(rows.map(|(row, rank)| with(row, [(*ordinal, Value::Exact(rank))])), *slice))
             }
             Op::Window(window) => window::apply(self.dag, window, input(0)?),
@@ -283,13 +283,19 @@ impl Scope<'_> {
         let Node { op: Op::Aggregation { function, distinct, ty }, children } = &self.dag[aggregation] else {
             return Err(Failure::Malformed("an aggregate defines something other than an aggregation"));
         };
+        if let (Aggregation::First, [value, condition, keys @ ..]) = (function, &children[..]) {
+            let counted = |row: &Row| Ok(self.at(row).holds(*condition)?.then(|| row.clone()));
+            let rows = self.sort(group.iter().map(counted).flatten_ok().collect::<Outcome<_>>()?, keys)?;
+            let values: Vec<Value> = rows.iter().map(|row| self.at(row).value(*value)).try_collect()?;
+            return Ok(values.into_iter().next().unwrap_or(Value::Null));
+        }
         let argument = |row| children.first().map_or(Ok(boolean(true)), |&argument| self.at(row).value(argument));
         let values: Vec<Value> = group.iter().map(argument).try_collect()?;
         summarise(*function, *distinct, *ty, values)
     }
 
-    fn sort(&self, mut rows: Vec<Row>, list: NodeId) -> Outcome<Vec<Row>> {
-        for &key in self.dag[list].children.iter().rev() {
+    fn sort(&self, mut rows: Vec<Row>, keys: &[NodeId]) -> Outcome<Vec<Row>> {
+        for &key in keys.iter().rev() {
             let Op::SortKey(direction) = self.dag[key].op else {
                 return Err(Failure::Malformed("a sort lists something other than a key"));
             };
@@ -311,6 +317,7 @@ fn summarise(function: Aggregation, distinct: bool, ty: Type, mut values: Vec<Va
     }
     match (function, values.first().zip(values.last())) {
         (Aggregation::Count, _) => Ok(Value::Exact(values.len() as i128)),
+        (Aggregation::First, _) => Err(Failure::Malformed("`first` has no condition")),
         (_, None) => Ok(Value::Null),
         (Aggregation::Any, Some((least, most))) if order(least, most).is_ne() || values.len() < rows => {
             Err(Failure::Malformed("the argument of `any` differs within a group"))

@@ -3,18 +3,18 @@
 use std::rc::Rc;
 
 use super::accumulator::{Accumulator, Input, Kind, extreme_value, has_rank, sum_value};
+use super::first_row::FirstRow;
 use super::key_table::KeyTable;
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
 use super::partials::Partials;
-use super::record;
 use super::schedule::Schedule;
 use super::source::Rows;
 use super::stored::{Columns, Stored};
 use super::value::{Val, index_for};
 use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
-use crate::node::{Aggregation, ColumnId, Comparison, NodeId, Op, Range};
-use crate::pipeline::{Format, GroupIndex, GroupTable, Size};
+use crate::node::{Aggregation, ColumnId, NodeId, Op, Range, SortOrder};
+use crate::pipeline::{Format, GroupIndex, GroupTable, Size, SortKey};
 use crate::program::Work;
 
 pub(super) struct GroupLayout<'a> {
@@ -25,6 +25,8 @@ pub(super) struct GroupLayout<'a> {
     /// The keys of a group-join, which its slots do not imply.
     stored_keys: Columns,
     accumulators: Vec<Accumulator>,
+    /// One for each condition and order by which some aggregations pick a row.
+    first_rows: Vec<FirstRow>,
     /// For each of the table's aggregations.
     outputs: Vec<Output>,
     /// For each argument of `DISTINCT` aggregations, the pairs of keys and value that have been seen.
@@ -32,6 +34,8 @@ pub(super) struct GroupLayout<'a> {
     /// Unless the table is hashed: the accumulator that says whether a slot is a group, and who has stored its `Any` values.
     occupied: Option<usize>,
     claims: Option<Lane>,
+    /// If only so many groups are wanted: its counter has those that were found.
+    pub found: Option<Room>,
 }
 
 /// How an aggregation's value comes from the table. Numbers are positions among the accumulators.
@@ -48,7 +52,11 @@ enum Output {
         seen: Option<usize>,
         greatest: bool,
     },
-    Record(Lane, Comparison),
+    /// A position among the first rows, and one among the values of that.
+    First {
+        row: usize,
+        field: usize,
+    },
     Any(Stored),
 }
 
@@ -81,10 +89,12 @@ impl<'a> GroupLayout<'a> {
             hashed,
             stored_keys,
             accumulators,
+            first_rows: vec![],
             outputs,
             distinct,
             occupied: None,
             claims: None,
+            found: table.enough.map(|_| k.exact_room(1)),
         };
         // Counts first, since they can also say what has been seen.
         let aggregations = table.aggregations.iter().map(|&(column, node)| (column, node, parts(k, node)));
@@ -92,17 +102,24 @@ impl<'a> GroupLayout<'a> {
         for (.., (_, value, distinct)) in aggregations.iter().filter(|(.., parts)| parts.0 == Aggregation::Count) {
             layout.accumulator(k, Kind::Count, *value, *distinct);
         }
-        layout.outputs = aggregations.into_iter().map(|(column, _, parts)| layout.output(k, column, parts)).collect();
+        layout.outputs = aggregations.into_iter().map(|(column, node, _)| layout.output(k, column, node)).collect();
         if joined || matches!(table.index, GroupIndex::Dense(_)) {
             layout.occupied = Some(layout.seen(k, None));
         }
-        if joined || (layout.hashed.is_none() && layout.outputs.iter().any(|output| matches!(output, Output::Any(_)))) {
+        if joined || (layout.hashed.is_none() && layout.notes_new_groups()) {
             layout.claims = Some(k.add_lane(room, "claims", Prim::U32));
         }
         layout
     }
 
-    fn output(&mut self, k: &mut Lowerer, column: ColumnId, (function, value, distinct): Parts) -> Output {
+    /// Whether one row of each group has work of its own.
+    fn notes_new_groups(&self) -> bool {
+        self.found.is_some() || self.outputs.iter().any(|output| matches!(output, Output::Any(_)))
+    }
+
+    fn output(&mut self, k: &mut Lowerer, column: ColumnId, node: NodeId) -> Output {
+        let ((function, value, distinct), known) = (parts(k, node), k.known);
+        let operands = &known.dag[node].children;
         let format = value.map_or(k.known.column(column), |value| k.known.expression(value));
         let may_be_empty = format.nullable || self.table.index == GroupIndex::Single;
         let greatest = function == Aggregation::Max;
@@ -119,12 +136,22 @@ impl<'a> GroupLayout<'a> {
                 Output::Extreme { rank, seen: may_be_empty.then(|| self.seen(k, value)), greatest }
             }
             Aggregation::Min | Aggregation::Max => {
-                k.expect_strings(self.table.groups.estimate * 2.0);
-                let beats = if greatest { Comparison::Greater } else { Comparison::Less };
-                Output::Record(k.add_lane(self.room, "records", Prim::U64), beats)
+                let order = SortOrder { descending: greatest, nulls_first: false };
+                self.first(k, operands[0], vec![], vec![SortKey { value: known.as_operand(operands[0]), order }])
+            }
+            Aggregation::First => {
+                self.first(k, operands[0], known.dag.conjuncts(operands[1]), known.sort_keys(operands))
             }
             Aggregation::Any => Output::Any(Stored::for_column(k, self.room, column, self.table.groups.estimate)),
         }
+    }
+
+    fn first(&mut self, k: &mut Lowerer, value: NodeId, conjuncts: Vec<NodeId>, keys: Vec<SortKey>) -> Output {
+        let row = self.first_rows.iter().position(|row| row.is_for(&conjuncts, &keys)).unwrap_or_else(|| {
+            self.first_rows.push(FirstRow::new(k, self.room, self.table.groups.estimate, conjuncts, keys));
+            self.first_rows.len() - 1
+        });
+        Output::First { row, field: self.first_rows[row].keep(k, k.known.as_operand(value)) }
     }
 
     fn accumulator(&mut self, k: &mut Lowerer, kind: Kind, value: Option<NodeId>, distinct: bool) -> usize {
@@ -164,6 +191,7 @@ impl<'a> GroupLayout<'a> {
     }
 
     pub fn open(&self, k: &mut Lowerer, schedule: &mut Schedule) -> Writer {
+        self.found.zip(self.table.enough).into_iter().for_each(|(found, enough)| k.exit_when_counted(found, enough));
         Writer {
             partials: Partials::open(k, self.table, &self.accumulators, self.slot_type(), schedule),
             inserted: self.key_tables().map(|table| table.open(k)).collect(),
@@ -216,17 +244,13 @@ impl<'a> GroupLayout<'a> {
         };
         let row = self.accumulators.iter().map(contribution).collect();
         writer.partials.add(k, &self.accumulators, slot, &row);
+        self.first_rows.iter().for_each(|first| first.offer(k, slot));
 
         let dag = k.known.dag;
         let outputs = || self.table.aggregations.iter().map(|(_, node)| &dag[*node].children).zip(&self.outputs);
-        for (argument, output) in outputs() {
-            if let Output::Record(records, beats) = output {
-                let value = k.evaluate(argument[0]);
-                k.when(value.valid.clone(), |k| record::offer(k, records, slot, &value, *beats));
-            }
-        }
         let store_any = |k: &mut Lowerer| {
             self.stored_keys.write(k, slot);
+            self.found.into_iter().for_each(|found| drop(k.count_row(found)));
             for (argument, output) in outputs() {
                 if let Output::Any(stored) = output {
                     let value = k.evaluate(argument[0]);
@@ -243,7 +267,7 @@ impl<'a> GroupLayout<'a> {
                     k.when(before.equals(0), store_any);
                 });
             }
-            None if self.outputs.iter().any(|output| matches!(output, Output::Any(_))) => k.when(is_new, store_any),
+            None if self.notes_new_groups() => k.when(is_new, store_any),
             None => {}
         }
     }
@@ -303,7 +327,7 @@ impl<'a> GroupLayout<'a> {
                 let valid = if format.ty.is_string() && !greatest { valid & word.not_equals(0) } else { valid };
                 extreme_value(k, word, *greatest, &k.known.expression(k.known.dag[node].children[0]), valid)
             }
-            Output::Record(records, _) => record::read(k, records, slot, format),
+            Output::First { row, field } => self.first_rows[*row].read(k, *field, slot, format.nullable),
             Output::Any(stored) => stored.read(k, slot),
         }
     }

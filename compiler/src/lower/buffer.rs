@@ -20,8 +20,13 @@ impl<'a> BufferLayout<'a> {
         Self { buffer, room, columns: Columns::new(k, room, &buffer.columns, buffer.size.estimate) }
     }
 
+    /// Comes before the loops of a kernel that writes here.
+    pub fn open(&self, k: &mut Lowerer) {
+        self.buffer.slice.end().into_iter().for_each(|end| k.exit_when_counted(self.room, end));
+    }
+
     pub fn consume(&self, k: &mut Lowerer) {
-        let position = k.next_position(self.room);
+        let position = k.count_row(self.room);
         let wanted =
             self.buffer.slice.end().map_or(Expr::bool(true), |end| position.below(k.number("end", Prim::U64, end)));
         k.when(wanted, |k| k.when_fits(self.room, &position, |k| self.columns.write(k, &position)));

@@ -1,4 +1,5 @@
-//! Chains of build rows that may share a key. Without a key, all the rows form one chain and need no links.
+//! Chains of build rows that may share a key. Without a key, all the rows form one chain and need no links. Nor do
+//! rows that are sorted by their keys.
 
 use std::rc::Rc;
 
@@ -6,12 +7,16 @@ use super::join::Match;
 use super::keys::{position_in, values_in};
 use super::lowerer::Lowerer;
 use super::memory::{Lane, Room};
+use super::sort_key::{by_keys, key_order};
 use super::stored::{Columns, Stored};
 use super::stretches::Stretches;
 use super::value::{Val, index_for};
 use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
-use crate::node::{Comparison, Op};
+use crate::node::{Comparison, Op, SortOrder};
 use crate::pipeline::{Format, JoinIndex, JoinKey, JoinTable};
+
+/// A walk this long starts to unlink the marked rows that it passes.
+const LONG_WALK: i128 = 32;
 
 pub(super) struct Chains<'a> {
     table: &'a JoinTable,
@@ -31,6 +36,16 @@ pub(super) struct Walk {
     cursor: Variable,
     /// From [`Stretches::wanted`].
     wanted: Vec<Expr>,
+    unlinking: Option<Unlinking>,
+}
+
+/// A probe that only marks rows has no use for those that are marked, so it shortens a long chain for the probes after
+/// it. Threads may undo each other's links, but every link that any of them writes passes over marked rows alone.
+struct Unlinking {
+    marks: Lane,
+    steps: Variable,
+    /// The last row of the walk that is still linked.
+    previous: Variable,
 }
 
 impl<'a> Chains<'a> {
@@ -40,7 +55,8 @@ impl<'a> Chains<'a> {
             Op::Column(column) if let Some(stored) = payload.find(column) => (stored, true),
             _ => (Rc::new(Stored::new(k, room, "key", k.known.expression(key.build), table.size.estimate)), false),
         };
-        let keys = table.keys.iter().filter(|_| table.index == JoinIndex::HashChains).map(stored_key).collect();
+        let compares = matches!(table.index, JoinIndex::HashChains | JoinIndex::Sorted);
+        let keys = table.keys.iter().filter(|_| compares).map(stored_key).collect();
         let (heads, chained) = match table.index {
             JoinIndex::DenseChains(range) => (Some(k.exact_room(values_in(range))), !table.unique),
             JoinIndex::HashChains => (Some(room.times(2)), true),
@@ -51,12 +67,16 @@ impl<'a> Chains<'a> {
         Self { table, room, link, heads, next: chained.then(|| k.add_lane(room, "next", link)), keys, stretches }
     }
 
+    pub fn store_keys(&self, k: &mut Lowerer, keys: &[Val], position: &Expr) {
+        let own = self.keys.iter().zip(keys).filter(|((_, in_payload), _)| !in_payload);
+        own.for_each(|((stored, _), key)| stored.write(k, position, key));
+    }
+
     /// Puts the row at a position at the front of its keys' chain.
     pub fn link(&self, k: &mut Lowerer, keys: &[Val], position: &Expr) {
         self.stretches.iter().for_each(|stretches| stretches.insert(k, position));
         let Some(heads) = &self.heads else { return };
-        let own = self.keys.iter().zip(keys).filter(|((_, in_payload), _)| !in_payload);
-        own.for_each(|((stored, _), key)| stored.write(k, position, key));
+        self.store_keys(k, keys, position);
         let ((inside, chain), link) = (self.chain_of(k, keys), position.to(self.link) + 1);
         k.when_proved(inside, |k| match &self.next {
             None => k.put(heads, &chain, link),
@@ -84,7 +104,10 @@ impl<'a> Chains<'a> {
         match &self.heads {
             None => {
                 let rows = k.filled(self.room);
-                k.set(&cursor, rows.to(self.link));
+                k.when(matchable, |k| k.set(&cursor, rows.to(self.link)));
+                if !self.keys.is_empty() {
+                    self.skip_later_keys(k, &cursor, &keys);
+                }
             }
             Some(heads) => {
                 let (inside, chain) = self.chain_of(k, &keys);
@@ -92,7 +115,33 @@ impl<'a> Chains<'a> {
                 k.when(matchable & inside, |k| k.set(&cursor, head));
             }
         }
-        Walk { keys, cursor, wanted: self.stretches.iter().flat_map(|stretches| stretches.wanted(k)).collect() }
+        let wanted = self.stretches.iter().flat_map(|stretches| stretches.wanted(k)).collect();
+        Walk { keys, cursor, wanted, unlinking: None }
+    }
+
+    /// Lets a walk take the rows that have a mark out of their chain.
+    pub fn unlink_marked(&self, k: &mut Lowerer, walk: &mut Walk, marks: &Lane) {
+        walk.unlinking = self.next.is_some().then(|| Unlinking {
+            marks: marks.clone(),
+            steps: k.variable("steps", Expr::zero(self.link)),
+            previous: k.variable("previous_row", Expr::zero(self.link)),
+        });
+    }
+
+    /// Lowers a cursor over sorted rows past those whose keys come after these, by a binary search.
+    fn skip_later_keys(&self, k: &mut Lowerer, cursor: &Variable, keys: &[Val]) {
+        let low = k.variable("low", Expr::zero(self.link));
+        k.repeat(|k| {
+            k.leave_if(low.at_least(cursor));
+            let middle = k.bind("middle", low.get() + (cursor.get() - &low) / 2);
+            let key = |position: usize, k: &mut Lowerer| {
+                let theirs = self.keys[position].0.read(k, &middle);
+                let theirs = k.name("build_key", theirs);
+                key_order(k, &self.table.keys[position].format, SortOrder::default(), &keys[position], &theirs)
+            };
+            let before = by_keys(k, Expr::bool(false), Expr::bool(true), keys.len(), key);
+            k.branch(before, |k| k.set(cursor, &middle), |k| k.set(&low, &middle + 1));
+        });
     }
 
     /// Moves the walk to just after the next row that has its keys and `passes`.
@@ -110,14 +159,24 @@ impl<'a> Chains<'a> {
             k.leave_if(found.get() | walk.cursor.equals(0));
             if !self.table.unique {
                 k.leave_if_halted();
+                k.leave_if_enough();
             }
             k.set(&row, walk.cursor.get() - 1);
             let following = match (&self.next, self.table.index) {
                 (Some(next), _) => k.get(next, &row),
-                (None, JoinIndex::Loop) => row.get(),
+                (None, JoinIndex::Loop | JoinIndex::Sorted) => row.get(),
                 (None, _) => Expr::zero(self.link),
             };
             k.set(&walk.cursor, following);
+            if let (Some(Unlinking { marks, steps, previous }), Some(next)) = (&walk.unlinking, &self.next) {
+                k.set(steps, steps.get() + 1);
+                let is_marked = k.variable("is_marked", Expr::bool(false));
+                k.when(steps.above(LONG_WALK), |k| {
+                    let mark = k.get(marks, &row);
+                    k.set(&is_marked, mark);
+                });
+                k.branch(is_marked.get(), |k| k.put(next, previous, walk.cursor.get()), |k| k.set(previous, &row));
+            }
             let mut equal = Expr::bool(true);
             for (((stored, _), ours), key) in self.keys.iter().zip(&walk.keys).zip(&self.table.keys) {
                 let theirs = stored.read(k, &row);
@@ -127,6 +186,10 @@ impl<'a> Chains<'a> {
                         true => k.comparison(Comparison::Same, ours, &theirs).holds(),
                         false => k.relate(Comparison::Equal, ours, &theirs),
                     };
+            }
+            if self.table.index == JoinIndex::Sorted {
+                equal = k.bind("same_key", equal);
+                k.when(!&equal, |k| k.set(&walk.cursor, 0));
             }
             k.when(equal, |k| {
                 let passes = passes(k, &row);

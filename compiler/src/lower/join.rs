@@ -78,7 +78,7 @@ impl<'a> JoinLayout<'a> {
 
     /// Runs `rows`, the loops of a kernel that builds this table, with the code that takes the current row.
     pub fn build(&self, k: &mut Lowerer<'a>, source: &Rows, rows: impl FnOnce(&mut Lowerer<'a>, Emit<'a, '_>)) {
-        if !self.table.inequalities.is_empty() {
+        if self.table.is_sorted() {
             k.count_up_to(self.room, source.count.to(Prim::U64));
         }
         let hashed = if let Index::Hashed(keys) = &self.index { Some((keys, keys.open(k))) } else { None };
@@ -111,17 +111,24 @@ impl<'a> JoinLayout<'a> {
             }),
             (Index::Hashed(_), None) => unreachable!("a hashed table was not opened"),
             (Index::Chains(chains), _) => {
-                // A row that cannot match is kept only if unmatched rows are read later.
-                let (kept, linked) =
-                    if self.table.marks { (Expr::bool(true), matchable) } else { (matchable, Expr::bool(true)) };
+                // A row that cannot match is kept only if unmatched rows are read later, or a search may meet it.
+                let is_searched = self.table.index == JoinIndex::Sorted;
+                let (kept, linked) = if self.table.marks || is_searched {
+                    (Expr::bool(true), matchable)
+                } else {
+                    (matchable, Expr::bool(true))
+                };
                 k.when(kept, |k| {
                     // Sorted rows keep their places.
-                    let position = match k.row.position.clone().filter(|_| !self.table.inequalities.is_empty()) {
+                    let position = match k.row.position.clone().filter(|_| self.table.is_sorted()) {
                         Some(position) => k.own_position(self.room, position),
                         None => k.next_position(self.room),
                     };
                     k.when_fits(self.room, &position, |k| {
                         self.payload.write(k, &position);
+                        if is_searched {
+                            chains.store_keys(k, &keys, &position);
+                        }
                         k.when(linked, |k| {
                             fill_filters(k);
                             chains.link(k, &keys, &position);
@@ -174,19 +181,26 @@ impl<'a> JoinLayout<'a> {
         mode: ProbeMode,
         rest: Emit<'a, '_>,
     ) {
-        let walk = chains.begin(k, keys.0, keys.1);
+        let mut walk = chains.begin(k, keys.0, keys.1);
+        if let Some(marks) =
+            self.marks.as_ref().filter(|_| mode == ProbeMode::MarkBuild && !self.table.residual.is_empty())
+        {
+            chains.unlink_marked(k, &mut walk, marks);
+        }
         let next_match = |k: &mut Lowerer<'a>| chains.next_match(k, &walk, |k, row| self.passes_residual(k, row));
-        if self.table.unique || matches!(mode, ProbeMode::Keep(_) | ProbeMode::Mark(_) | ProbeMode::Single) {
+        let stops = self.table.unique || self.table.first_only;
+        if stops || matches!(mode, ProbeMode::Keep(_) | ProbeMode::Mark(_) | ProbeMode::Single) {
             let first = next_match(k);
             if mode == ProbeMode::Single && !self.table.unique {
                 let second = next_match(k);
                 k.fail_if(second.found, FailureKind::SeveralRows, self.table.node);
             }
-            return self.yield_match(k, mode, &first, rest);
+            return k.when(k.wants_rows(), |k| self.yield_match(k, mode, &first, rest));
         }
         let yielded = (mode == ProbeMode::Outer).then(|| k.variable("yielded", Expr::bool(false)));
         k.repeat(|k| {
             let mut next = next_match(k);
+            k.leave_if(!k.wants_rows());
             match &yielded {
                 Some(yielded) => {
                     k.leave_if(!&next.found & yielded);

@@ -16,8 +16,10 @@ mod case;
 mod cast;
 mod chains;
 mod compare;
+mod early_exit;
 mod edit;
 mod expression;
+mod first_row;
 mod join;
 mod key_filter;
 mod key_table;
@@ -30,7 +32,6 @@ mod memory;
 mod partials;
 mod payload;
 mod reach;
-mod record;
 mod result;
 mod row;
 mod schedule;
@@ -148,7 +149,14 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
     k.scratch.rows = pipeline.rows.max(source.vectorizable.unwrap_or(0.0));
     let mut schedule = Schedule::choose(k, &source, pipeline);
     let pieces = k.pipelines.piece_tests(k.known, pipeline);
-    let tally = (k.known.tuning.counted || pieces.enough.is_some()).then(|| k.variable("tally", Expr::zero(Prim::U64)));
+    // These sinks count what all their pipelines have given them.
+    let own_count = match pipeline.sink.map(|sink| k.layout(sink)) {
+        Some(Layout::Buffer(buffer)) => Some(buffer.room.id),
+        Some(Layout::Groups(groups)) => groups.found.map(|room| room.id),
+        _ => None,
+    };
+    let needs_tally = k.known.tuning.counted || (pieces.enough.is_some() && own_count.is_none());
+    let tally = needs_tally.then(|| k.variable("tally", Expr::zero(Prim::U64)));
     let run = |k: &mut Lowerer<'a>, schedule: &Schedule, consume: Emit<'a, '_>| {
         k.comment(words.source(pipeline.source));
         schedule.run(k, &source, &|k| {
@@ -159,7 +167,10 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
     };
     match pipeline.sink.map(|sink| k.layout(sink)) {
         None => run(k, &schedule, &|_| ()),
-        Some(Layout::Buffer(buffer)) => run(k, &schedule, &|k| buffer.consume(k)),
+        Some(Layout::Buffer(buffer)) => {
+            buffer.open(k);
+            run(k, &schedule, &|k| buffer.consume(k));
+        }
         Some(Layout::Sort(sort)) => {
             let writer = sort.open(k, &source);
             run(k, &schedule, &|k| sort.consume(k, &writer));
@@ -189,8 +200,12 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
         |&(join, key, field): &(_, usize, _)| k.join(join).reaches[key].as_ref().map(|reach| reach.of_field(field));
     let joins = pieces.joins.iter().filter_map(joined).collect();
     if let Some(launch) = k.launches.last_mut() {
-        launch.pruning =
-            Pruning { tests: pieces.tests, joins, first_rows: pieces.first_rows, enough: tally.zip(pieces.enough) };
+        launch.pruning = Pruning {
+            tests: pieces.tests,
+            joins,
+            first_rows: pieces.first_rows,
+            enough: own_count.or(tally).zip(pieces.enough),
+        };
     }
     Ok(())
 }

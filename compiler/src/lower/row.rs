@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::early_exit::EarlyExit;
 use super::lowerer::Lowerer;
 use super::value::Val;
 use crate::kernel::Expr;
@@ -25,6 +26,8 @@ pub(super) struct Row<'a> {
     pub position: Option<Expr>,
     /// Its positions in the scans that it comes from, and in the tables of the joins that it has passed.
     pub positions: Vec<(NodeId, Expr)>,
+    /// If the sink wants only so many rows.
+    pub early_exit: Option<EarlyExit>,
 }
 
 impl Row<'_> {
@@ -94,6 +97,13 @@ impl<'a> Lowerer<'a> {
         for (batch, columns) in columns.chunks(COLUMNS_IN_FLIGHT).enumerate() {
             let values: Vec<Val> = columns.iter().map(|&column| self.column(column)).collect();
             (batch * COLUMNS_IN_FLIGHT..).zip(values).for_each(|(position, value)| store(self, position, value));
+        }
+    }
+
+    /// Evaluates an operand now if that can fail, though its value may never be needed.
+    pub fn evaluate_if_fallible(&mut self, operand: Operand) {
+        if matches!(operand, Operand::Expression(node) if self.known.may_fail(node)) {
+            self.operand(operand);
         }
     }
 

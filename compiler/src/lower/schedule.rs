@@ -102,14 +102,19 @@ impl Schedule {
     pub fn run<'a>(&self, k: &mut Lowerer<'a>, source: &Rows<'a>, sink: Emit<'a, '_>) {
         let (count, prim) = (&source.count, source.count.prim());
         let body = |k: &mut Lowerer<'a>, row: &Expr| self.run_row(k, source, row, sink);
+        let body_unless_enough = |k: &mut Lowerer<'a>, row: &Expr| {
+            k.leave_if_enough();
+            body(k, row);
+        };
         match (self.target, self.shape) {
             (Target::Cuda, Shape::Rows) => {
                 let (first, step) = k.grid(self.block_threads, 1, prim);
-                k.stride("row", first, count, step, |k, row| body(k, &row));
+                k.stride("row", first, count, step, |k, row| body_unless_enough(k, &row));
             }
             (Target::Cuda, Shape::Vectors) => {
                 let (first, step) = k.grid(self.block_threads, VECTOR_ROWS, prim);
                 k.stride("first", first, count, step, |k, first| {
+                    k.leave_if_enough();
                     k.over_tile(&first, VECTOR_ROWS, |k, row, _| k.when(row.below(count), |k| body(k, row)));
                 });
             }
@@ -117,10 +122,11 @@ impl Schedule {
             (Target::Cpu, shape) => {
                 let (first, step) = k.grid(1, MORSEL_ROWS, prim);
                 k.stride("morsel", first, count, step, |k, morsel| {
+                    k.leave_if_enough();
                     let end = k.bind("end", (&morsel + i128::from(MORSEL_ROWS)).lesser(count));
                     match shape {
-                        Shape::Sifted => self.sift_in_batches(k, source, morsel, &end, &body),
-                        _ => k.stride("row", morsel, end, 1, |k, row| body(k, &row)),
+                        Shape::Sifted => self.sift_in_batches(k, source, morsel, &end, &body_unless_enough),
+                        _ => k.stride("row", morsel, end, 1, |k, row| body_unless_enough(k, &row)),
                     }
                 });
             }
@@ -229,12 +235,13 @@ impl Schedule {
                 k.leave_if(queued.below(more.select(&Expr::int(Prim::U32, 32), 1)));
                 let taken = k.bind("taken", queued.lesser(32));
                 k.set(&queued, queued.get() - &taken);
-                k.when(lane.below(taken), |k| {
+                k.when(lane.below(taken) & k.wants_rows(), |k| {
                     let row = k.bind("row", queue.at(queued.get() + &lane));
                     body(k, &row);
                 });
             });
             k.leave_if(!more);
+            k.leave_together_if_enough();
         });
     }
 }

@@ -145,11 +145,7 @@ impl<'a> SortLayout<'a> {
             return;
         };
         // Whether the query fails must not depend on which rows the bound drops.
-        for key in &self.sort.keys {
-            if matches!(key.value, Operand::Expression(node) if k.known.may_fail(node)) {
-                k.operand(key.value);
-            }
-        }
+        self.sort.keys.iter().for_each(|key| k.evaluate_if_fallible(key.value));
         bound.when_within(k, seen, |k| self.write(k, writer));
     }
 

@@ -142,27 +142,46 @@ pub(super) fn precedes(k: &mut Lowerer, rest: &TieBreakers, a: &Entry, b: &Entry
     if rest.is_empty() {
         return a.prefix().below(b.prefix());
     }
-    let (before, tied) =
-        (k.variable("before", a.prefix().below(b.prefix())), k.variable("tied", a.prefix().equals(b.prefix())));
-    for (stored, order) in rest {
+    by_keys(k, a.prefix().below(b.prefix()), a.prefix().equals(b.prefix()), rest.len(), |position, k| {
+        let (stored, order) = &rest[position];
+        let [a, b] = [a, b].map(|entry| {
+            let key = stored.read(k, &entry.row());
+            k.name("key", key)
+        });
+        key_order(k, &stored.format, *order, &a, &b)
+    })
+}
+
+/// Whether one row comes strictly before another. While they are `tied`, `compare` gives the next key's [`key_order`].
+pub(super) fn by_keys(
+    k: &mut Lowerer,
+    before: Expr,
+    tied: Expr,
+    keys: usize,
+    compare: impl Fn(usize, &mut Lowerer) -> (Expr, Expr),
+) -> Expr {
+    let (before, tied) = (k.variable("before", before), k.variable("tied", tied));
+    for position in 0..keys {
         k.when(tied.get(), |k| {
-            let [a, b] = [a, b].map(|entry| {
-                let key = stored.read(k, &entry.row());
-                k.name("key", key)
-            });
-            let (less, equal) = if stored.format.domain().is_none() && stored.format.ty.is_string() {
-                let (a, b) = (k.view(&a), k.view(&b));
-                let sign = k.string_order(&a, &b);
-                (sign.below(0), sign.equals(0))
-            } else {
-                (k.relate(Comparison::Less, &a, &b), k.relate(Comparison::Equal, &a, &b))
-            };
-            let earlier = if order.descending { !less & !&equal } else { less };
-            let by_null = if order.nulls_first { !&a.valid & &b.valid } else { &a.valid & !&b.valid };
-            let both = &a.valid & &b.valid;
-            k.set(&before, (&both & earlier) | by_null);
-            k.set(&tied, (both & equal) | (!a.valid & !b.valid));
+            let (earlier, same) = compare(position, k);
+            k.set(&before, earlier);
+            k.set(&tied, same);
         });
     }
     before.get()
+}
+
+/// Whether one value of a key comes strictly before another, and whether they tie.
+pub(super) fn key_order(k: &mut Lowerer, format: &Format, order: SortOrder, a: &Val, b: &Val) -> (Expr, Expr) {
+    let (less, equal) = if format.domain().is_none() && format.ty.is_string() {
+        let (a, b) = (k.view(a), k.view(b));
+        let sign = k.string_order(&a, &b);
+        (sign.below(0), sign.equals(0))
+    } else {
+        (k.relate(Comparison::Less, a, b), k.relate(Comparison::Equal, a, b))
+    };
+    let earlier = if order.descending { !less & !&equal } else { less };
+    let by_null = if order.nulls_first { !&a.valid & &b.valid } else { &a.valid & !&b.valid };
+    let both = &a.valid & &b.valid;
+    ((&both & earlier) | by_null, (both & equal) | (!&a.valid & !&b.valid))
 }

@@ -73,6 +73,29 @@ impl Dag {
         self.add(Op::Aggregation { function, distinct: false, ty }, argument)
     }
 
+    /// An [`Aggregation::First`] of the type of its value.
+    pub fn first(&mut self, value: NodeId, condition: NodeId, keys: &[(NodeId, SortOrder)]) -> NodeId {
+        let ty = self.type_of(value).unwrap_or(Type::Bool);
+        let keys = keys.iter().map(|&(key, order)| self.add(Op::SortKey(order), [key])).collect_vec();
+        let first = Op::Aggregation { function: Aggregation::First, distinct: false, ty };
+        self.add(first, [value, condition].into_iter().chain(keys))
+    }
+
+    /// The column that some definitions have for a value. They get one if they have none.
+    pub(crate) fn column_for(
+        &mut self,
+        definitions: &mut Vec<(ColumnId, NodeId)>,
+        name: &str,
+        value: NodeId,
+    ) -> NodeId {
+        let column = definitions.iter().find(|(_, known)| *known == value).map(|it| it.0).unwrap_or_else(|| {
+            let column = self.new_column(name, self.type_of(value).unwrap_or(Type::Bool));
+            definitions.push((column, value));
+            column
+        });
+        self.column(column)
+    }
+
     /// A `List` of `Define`.
     pub fn define(&mut self, definitions: impl IntoIterator<Item = (ColumnId, NodeId)>) -> NodeId {
         let items = definitions.into_iter().map(|(column, value)| self.add(Op::Define(column), [value])).collect_vec();

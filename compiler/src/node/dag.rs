@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnId, Exchange, JoinKind, Op, OutputColumn, Rename, TableId, Type};
+use super::{ColumnId, Exchange, JoinKind, Op, OutputColumn, Rename, SortOrder, TableId, Type};
 use crate::Span;
 
 /// A node of a [`Dag`], or a class of an e-graph: egg works on the same [`Node`] type.
@@ -166,6 +166,15 @@ impl Dag {
             Op::Define(column) => Some((column, self[item].children[0])),
             _ => None,
         })
+    }
+
+    /// The expression and the order of each `SortKey` among some nodes.
+    pub fn sort_keys(&self, nodes: &[NodeId]) -> Vec<(NodeId, SortOrder)> {
+        let key = |&node: &NodeId| match self[node].op {
+            Op::SortKey(order) => Some((self[node].children[0], order)),
+            _ => None,
+        };
+        nodes.iter().filter_map(key).collect()
     }
 
     /// The operands of an `And`, nothing for `true`, or else the predicate itself.

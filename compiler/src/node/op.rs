@@ -72,6 +72,7 @@ pub enum Op {
     /// `[expression]`: gives a value its column.
     Define(ColumnId),
     /// `[]` for `count(*)`, else `[x]`. Skips NULLs. Over no values a count is 0 and the others are NULL.
+    /// [`Aggregation::First`] has rules of its own.
     Aggregation {
         function: Aggregation,
         distinct: bool,
@@ -212,6 +213,10 @@ pub enum Aggregation {
     Max,
     /// For a value that is the same in every row of the group.
     Any,
+    /// `[x, condition, SortKey...]`: x, even if it is NULL, on the first of the rows for which the condition is true. Ties
+    /// come in any order, but one aggregate takes all the values that have the same condition and keys from one row. The
+    /// other operands are evaluated where the condition is true. It is never `distinct`.
+    First,
 }
 
 /// A join whose rows may lack a side gives that side's columns new ids, since these can be NULL where the old ones
@@ -245,6 +250,13 @@ pub struct Rename {
 pub struct SortOrder {
     pub descending: bool,
     pub nulls_first: bool,
+}
+
+impl SortOrder {
+    /// The order in which the last row comes first.
+    pub fn reversed(self) -> Self {
+        Self { descending: !self.descending, nulls_first: !self.nulls_first }
+    }
 }
 
 /// `OFFSET` and `LIMIT`. The default keeps every row.

@@ -6,8 +6,8 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Arithmetic, ColumnId, Comparison, Dag, Exchange, Function, JoinKind, Node, NodeId, Op, Plan, Rename, Slice,
-    SortOrder,
+    Aggregation, Arithmetic, ColumnId, Comparison, Dag, Exchange, Function, JoinKind, Node, NodeId, Op, Plan, Rename,
+    Slice, SortOrder,
 };
 
 /// An expression whose text grows past this many bytes is cut: sharing can make it exponential in the DAG's size.
@@ -98,6 +98,11 @@ impl Dag {
             Op::AnyRow => format!("({} FOR ANY OF {})", plain(1), plain(0)),
             Op::List => list(0),
             Op::Define(_) => format!("{} = {}", leaf(node), plain(0)),
+            Op::Aggregation { function: Aggregation::First, .. } => {
+                let order = if children.len() > 2 { format!(" ORDER BY {}", list(2)) } else { String::new() };
+                let filter = if self.conjuncts(children[1]).is_empty() { "" } else { " WHERE " };
+                format!("first({}{filter}{}{order})", plain(0), if filter.is_empty() { "" } else { plain(1) })
+            }
             Op::Aggregation { function, distinct, .. } => {
                 let name = format!("{function:?}").to_lowercase();
                 let argument = if children.is_empty() { "*" } else { plain(0) };

@@ -140,7 +140,7 @@ fn narrow(dag: &mut Dag, relation: NodeId, needed: &Columns) -> Option<Node> {
 }
 
 /// What a narrowed relation needs from one input. May name columns that the input lacks.
-fn needs(dag: &Dag, Node { op, children }: &Node, input: usize, needed: &Columns) -> Columns {
+pub(super) fn needs(dag: &Dag, Node { op, children }: &Node, input: usize, needed: &Columns) -> Columns {
     let expressions = children.iter().filter(|&&child| !dag[child].op.is_relation());
     let mut columns: Columns = expressions.flat_map(|&expression| dag.columns_used(expression)).collect();
     match (op, input) {

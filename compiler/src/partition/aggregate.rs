@@ -25,8 +25,8 @@ impl Placer {
         let (state, are_few) = (groups + distinct.len() as f64 * input.bytes, keys.is_empty() || self.fits(groups));
         let shrinks = 2.0 * self.analysis.rows(relation) < self.analysis.rows(source);
         let splits = results.iter().all(|&(_, aggregation)| self.parts_fit(aggregation));
-        // A task that holds all the rows cannot be divided. The strings that extremes keep take room by the row, and so
-        // may what an aggregate without keys reads, so these are split even if their groups fit.
+        // A task that holds all the rows cannot be divided. Nobody knows how long the strings are that groups keep, and what
+        // an aggregate without keys reads may take room by the row, so these are split even if their groups fit.
         let keeps_strings = results.iter().any(|&(column, _)| self.dag[column].ty.is_string());
         let is_divisible = !input.is_plain && !input.drivers.is_empty();
         let input = match distinct[..] {
@@ -62,8 +62,8 @@ impl Placer {
     fn in_two_steps(&mut self, keys: &[ColumnId], mut results: Results, mut input: Placed, groups: f64) -> Placed {
         let are_few = keys.is_empty() || self.fits(groups);
         loop {
-            let partials;
-            (partials, results) = results.into_iter().map(|result| self.split(result)).unzip::<_, _, Vec<_>, _>();
+            let mut partials = vec![];
+            results.iter_mut().for_each(|(column, value)| *value = self.split(*column, *value, &mut partials));
             let node = self.dag.aggregate(input.node, keys.into(), partials);
             // A task may meet every group.
             let bytes = if are_few { groups } else { input.bytes };
@@ -85,11 +85,14 @@ impl Placer {
         }
     }
 
-    /// A partial result, and the result in terms of it.
-    fn split(&mut self, (column, aggregation): (ColumnId, NodeId)) -> ((ColumnId, NodeId), (ColumnId, NodeId)) {
+    /// A column's aggregation in terms of the partial results that it adds.
+    fn split(&mut self, column: ColumnId, aggregation: NodeId, partials: &mut Results) -> NodeId {
         let Op::Aggregation { function, distinct, ty } = self.dag[aggregation].op else {
             unreachable!("an aggregate defines something else")
         };
+        if function == Aggregation::First {
+            return self.split_first(aggregation, partials);
+        }
         // A part of a sum may be larger than the whole.
         let wide = if function == Aggregation::Sum && ty.is_exact() {
             Type::Decimal { precision: 38, scale: ty.scale() }
@@ -103,6 +106,21 @@ impl Placer {
             (self.dag.column(part), if function == Aggregation::Count { Aggregation::Sum } else { function });
         let second = self.dag.aggregation(merge, Some(value), ty);
         [first, second].into_iter().for_each(|node| self.dag.set_span(node, self.dag.span(aggregation)));
-        ((part, first), (column, second))
+        partials.push((part, first));
+        second
+    }
+
+    /// Each part also gives the keys of its first row, and whether it has one. Values of one row share those columns,
+    /// and so still come from one row in the end.
+    fn split_first(&mut self, aggregation: NodeId, partials: &mut Results) -> NodeId {
+        let (operands, always) = (self.dag[aggregation].children.clone(), self.dag.literal(true));
+        let keys = self.dag.sort_keys(&operands);
+        let mut of_part = |value: NodeId| {
+            let first = self.dag.first(value, operands[1], &keys);
+            self.dag.column_for(partials, "first", first)
+        };
+        let (value, has_row) = (of_part(operands[0]), of_part(always));
+        let keys = keys.iter().map(|&(key, order)| (of_part(key), order)).collect_vec();
+        self.dag.first(value, has_row, &keys)
     }
 }

@@ -7,6 +7,8 @@ use crate::node::{ColumnId, NodeId};
 /// A dense table is cleared and scanned whole, which pays while it has no more slots than this for each input row.
 const DENSE_SLOTS_PER_ROW: f64 = 4.0;
 const ALWAYS_DENSE_SLOTS: f64 = 4096.0;
+/// About as many groups as a GPU's threads may add before they hear that there are enough.
+const LATE_GROUPS: f64 = 150_000.0;
 
 impl Splitter<'_> {
     pub(super) fn group_table(&self, relation: NodeId, keys: &[ColumnId], streams: &[Stream]) -> GroupTable {
@@ -24,12 +26,16 @@ impl Splitter<'_> {
         let ascends = |key: &ColumnId| known.ascends(*key) && streams.iter().all(|stream| scanned(key, stream));
         let needed = self.needed(relation);
         let aggregations = dag.definitions(dag[relation].children[1]).filter(|(column, _)| needed.contains(column));
+        let (aggregations, mut groups) = (aggregations.collect::<Vec<_>>(), known.size(relation));
+        let enough = self.enough(relation).filter(|_| aggregations.is_empty() && !keys.is_empty());
+        groups.estimate = enough.map_or(groups.estimate, |enough| groups.estimate.min(enough as f64 + LATE_GROUPS));
         GroupTable {
             keys: keys.to_vec(),
-            aggregations: aggregations.collect(),
+            aggregations,
             index,
             clustered: keys.iter().all(ascends),
-            groups: known.size(relation),
+            enough,
+            groups,
             input,
         }
     }

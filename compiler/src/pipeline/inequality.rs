@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::split::{Splitter, Stream};
-use super::{Inequality, JoinIndex, JoinTable, Operand, SortKey};
+use super::{Inequality, JoinIndex, JoinTable, SortKey};
 use crate::node::{Comparison, NodeId, Op, Slice, SortOrder, Type};
 
 /// Fewer rows are tried one by one in less time than sorting them takes.
@@ -24,7 +24,7 @@ impl Splitter<'_> {
             all.iter().any(|it| it.build == one.build && it.build_is_greater != one.build_is_greater)
         };
         let Some(key) = all.iter().find(is_bounded).or(all.first()).map(|one| one.build) else { return rows };
-        let value = self.as_column(key).map_or(Operand::Expression(key), Operand::Column);
+        let value = self.known.as_operand(key);
         let input = self.known.dag[table.node].children[build];
         self.sort(
             rows,
@@ -37,7 +37,7 @@ impl Splitter<'_> {
     }
 
     /// As with keys, their sides are computed for every row, so only the first conjunct may be one that can fail.
-    fn inequalities(&self, join: NodeId, build: usize) -> Vec<Inequality> {
+    pub(super) fn inequalities(&self, join: NodeId, build: usize) -> Vec<Inequality> {
         let (known, dag) = (self.known, self.known.dag);
         let columns = [build, 1 - build].map(|side| dag.output_columns(dag[join].children[side]));
         let is_of = |side: usize, operand| {

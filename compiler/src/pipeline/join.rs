@@ -24,13 +24,19 @@ impl Splitter<'_> {
         let (equalities, residual) = self.split_predicate(relation);
         let candidates = [RIGHT, LEFT].map(|side| self.join_table(relation, kind, side, &equalities, &residual));
         let [right_cost, left_cost] = [0, 1].map(|at| self.cost(&candidates[at], [RIGHT, LEFT][at]));
-        let build = if left_cost < right_cost && !matches!(kind, JoinKind::Single(_)) { LEFT } else { RIGHT };
+        let cheaper = if left_cost < right_cost && !matches!(kind, JoinKind::Single(_)) { LEFT } else { RIGHT };
         let [right_table, left_table] = candidates;
+        let first = self.first_matches.remove(&relation);
+        let first = first.filter(|it| self.first_match_pays([&left_table, &right_table][it.build], it.build));
+        let build = first.as_ref().map_or(cheaper, |first| first.build);
         let mut table = if build == LEFT { left_table } else { right_table };
 
         let (mut passed, here) = self.distribute(relation, kind, &equalities, filters);
         let build_rows = self.streams(children[build], std::mem::take(&mut passed[build]))?;
-        let build_rows = self.sort_for_ranges(&mut table, build, build_rows);
+        let build_rows = match first {
+            Some(first) => self.sort_for_first_match(&mut table, first, build_rows),
+            None => self.sort_for_ranges(&mut table, build, build_rows),
+        };
         let shares = self.filter_shares(kind, build, &table);
         self.fetch_late(&mut table, &build_rows);
         let join = self.close(build_rows, State::Join(table));

@@ -79,8 +79,18 @@ impl Splitter<'_> {
             _ if one_row_per_key => JoinIndex::Hashed,
             _ => JoinIndex::HashChains,
         };
-        let mut table =
-            JoinTable { node: relation, keys, residual, inequalities: vec![], payload, index, unique, marks, size };
+        let mut table = JoinTable {
+            node: relation,
+            keys,
+            residual,
+            inequalities: vec![],
+            payload,
+            index,
+            unique,
+            first_only: false,
+            marks,
+            size,
+        };
         for (key, column, _) in self.filter_shares(kind, build, &table) {
             let key = &mut table.keys[key];
             key.filter = key.filter.or(Some(self.dense(key, bitmap_span).map_or(KeySet::Bloom, KeySet::Bitmap)));
@@ -170,15 +180,18 @@ impl Splitter<'_> {
             let even = rows / known.analysis.distinct(join.children[build], column).max(1.0);
             Some(even.max(known.hottest_share(column).unwrap_or(0.0) * rows))
         };
-        let stops_early =
-            !table.marks && matches!(join.op, Op::Join(JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_)));
+        let only_tests = matches!(join.op, Op::Join(JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_)));
+        let stops_early = only_tests && !table.marks;
         let longest_chain = match table.index {
             _ if table.unique || stops_early => 0.0,
             _ => table.keys.iter().map(|key| rows_of_commonest(key).unwrap_or(1.0)).fold(rows, f64::min),
         };
         // A short walk hides behind the other threads' work.
-        let stall = (longest_chain - 32.0).max(0.0) * PROBES_PER_STEP;
+        let (long_walk, probes) = ((longest_chain - 32.0).max(0.0), known.analysis.rows(join.children[1 - build]));
+        // To mark build rows by a residual, each probe walks its whole chain. The other way round it stops at a match.
+        let marks_only = table.marks && only_tests && !table.residual.is_empty();
+        let stall = long_walk * if marks_only { PROBES_PER_STEP.max(probes) } else { PROBES_PER_STEP };
         let code = table.payload.copied.len().saturating_sub(FREE_COLUMNS) as f64 * PROBES_PER_COLUMN;
-        rows * per_row + known.analysis.rows(join.children[1 - build]) + stall + code
+        rows * per_row + probes + stall + code
     }
 }

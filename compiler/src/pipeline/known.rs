@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Operand, Size};
+use super::{Operand, Size, SortKey};
 use crate::analysis::{Analysis, ValueFacts};
 use crate::facts::{ColumnFacts, Facts};
 use crate::node::{
@@ -151,7 +151,9 @@ impl<'a> Known<'a> {
             Op::Define(to) => {
                 let value = &dag[dag[node].children[0]];
                 let (source, needs_order) = match value.op {
-                    Op::Aggregation { function: Aggregation::Any, .. } => (&dag[value.children[0]], false),
+                    Op::Aggregation { function: Aggregation::Any | Aggregation::First, .. } => {
+                        (&dag[value.children[0]], false)
+                    }
                     Op::Aggregation { function: Aggregation::Min | Aggregation::Max, .. } => {
                         (&dag[value.children[0]], true)
                     }
@@ -220,6 +222,22 @@ impl<'a> Known<'a> {
             Operand::Column(column) => self.column(column),
             Operand::Expression(node) => self.expression(node),
         }
+    }
+
+    pub fn as_operand(&self, expression: NodeId) -> Operand {
+        match self.dag[expression].op {
+            Op::Column(column) => Operand::Column(column),
+            _ => Operand::Expression(expression),
+        }
+    }
+
+    /// The `SortKey` nodes among some.
+    pub fn sort_keys(&self, nodes: &[NodeId]) -> Vec<SortKey> {
+        self.dag
+            .sort_keys(nodes)
+            .into_iter()
+            .map(|(key, order)| SortKey { value: self.as_operand(key), order })
+            .collect()
     }
 
     pub fn may_fail(&self, expression: NodeId) -> bool {

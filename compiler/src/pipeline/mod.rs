@@ -4,6 +4,7 @@
 //! order, and talk only through state. Nothing here depends on the target.
 
 mod demand;
+mod first_match;
 mod group;
 mod inequality;
 mod join;
@@ -156,7 +157,7 @@ pub enum SortMethod {
     TopK(u64),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SortKey {
     pub value: Operand,
     pub order: crate::node::SortOrder,
@@ -176,15 +177,24 @@ pub struct JoinTable {
     pub keys: Vec<JoinKey>,
     /// Conjuncts that a pair of rows with equal keys must also pass.
     pub residual: Vec<NodeId>,
-    /// Some of those, by which a nested loop skips stretches of rows. If there are any, the rows come sorted.
+    /// Some of those, by which a probe skips stretches of rows. If there are any, the rows come sorted.
     pub inequalities: Vec<Inequality>,
     pub payload: Payload,
     pub index: JoinIndex,
     /// No probe row has two matches.
     pub unique: bool,
+    /// A probe row yields only the first of its matches.
+    pub first_only: bool,
     /// Probes mark the build rows that they match.
     pub marks: bool,
     pub size: Size,
+}
+
+impl JoinTable {
+    /// Whether the build rows come sorted, and keep their places.
+    pub fn is_sorted(&self) -> bool {
+        self.index == JoinIndex::Sorted || !self.inequalities.is_empty()
+    }
 }
 
 /// The columns of a build row that are read after it is matched.
@@ -239,6 +249,8 @@ pub enum JoinIndex {
     DenseChains(Range),
     /// Chains of rows, which start at the hash of the keys.
     HashChains,
+    /// The rows are sorted by their keys, if there are any. A binary search finds the last of a key, and a walk the others.
+    Sorted,
 }
 
 #[derive(Clone, Debug)]
@@ -249,6 +261,8 @@ pub struct GroupTable {
     pub index: GroupIndex,
     /// Neighbouring input rows tend to belong to one group.
     pub clustered: bool,
+    /// Any so many groups will do, and they have no aggregations.
+    pub enough: Option<u64>,
     pub groups: Size,
     pub input: Size,
 }

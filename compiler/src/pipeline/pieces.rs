@@ -16,7 +16,7 @@ pub struct PieceTests {
     /// A join, one of its keys, and the field that must equal it.
     pub joins: Vec<(StateId, usize, usize)>,
     pub first_rows: Option<u64>,
-    /// The sink wants only the first so many rows that reach it.
+    /// The sink wants only the first so many rows that reach it, or groups that they form.
     pub enough: Option<u64>,
 }
 
@@ -62,7 +62,11 @@ impl Pipelines {
             }
             _ => None,
         };
-        found.enough = wanted.and_then(|buffer| buffer.slice.end()).filter(|_| found.first_rows.is_none());
+        let groups = match pipeline.sink.map(|sink| &self.states[sink.0]) {
+            Some(State::Groups(table)) => table.enough,
+            _ => None,
+        };
+        found.enough = wanted.and_then(|buffer| buffer.slice.end()).or(groups).filter(|_| found.first_rows.is_none());
         found
     }
 }

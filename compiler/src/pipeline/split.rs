@@ -7,6 +7,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::demand::{Demand, demands};
+use super::first_match::FirstMatch;
 use super::sort;
 use super::zones::zone_tests;
 use super::{Buffer, Known, Operand, Pipeline, Pipelines, ResultRows, Sort, SortKey, Source, State, StateId, Step};
@@ -18,7 +19,8 @@ pub fn split(known: &Known) -> Result<Pipelines> {
     let Op::Output { order, .. } = dag[plan.root].op else {
         return Err(Error::internal("the root of a plan is not an Output"));
     };
-    let mut splitter = Splitter { known, demands: demands(plan), shared: Default::default(), done: Default::default() };
+    let (shared, first_matches, done) = Default::default();
+    let mut splitter = Splitter { known, demands: demands(plan), shared, first_matches, done };
     let input = dag[plan.root].children[0];
     let mut streams = splitter.streams(input, vec![])?;
     if let Some(order) = order
@@ -53,6 +55,8 @@ pub(super) struct Splitter<'a> {
     pub known: &'a Known<'a>,
     demands: FxHashMap<NodeId, Demand>,
     shared: FxHashMap<NodeId, Vec<Stream>>,
+    /// For joins that are yet to be split, what the aggregate above them allows.
+    pub first_matches: FxHashMap<NodeId, FirstMatch>,
     pub done: Pipelines,
 }
 
@@ -60,7 +64,7 @@ impl Splitter<'_> {
     /// The rows of a relation, less some that the filters reject. Each filter is applied as deep as it can go.
     pub fn streams(&mut self, relation: NodeId, filters: Vec<Passed>) -> Result<Vec<Stream>> {
         crate::deeper(|| {
-            if self.demands[&relation].readers <= 1 {
+            if !self.is_shared(relation) {
                 let streams = self.unshared(relation, filters)?;
                 let splits = self.known.tuning.unfused
                     && matches!(self.known.dag[relation].op, Op::Filter | Op::Map | Op::Join(_));
@@ -121,6 +125,7 @@ impl Splitter<'_> {
             Op::Join(kind) => self.join(relation, kind, filters)?,
             Op::Aggregate { keys } => {
                 let (below, here) = on(keys);
+                self.first_matches.extend(self.first_match(relation, keys));
                 let input = self.streams(children[0], below)?;
                 let table = self.group_table(relation, keys, &input);
                 filtered(from(Source::State(self.close(input, State::Groups(table)))), here)
@@ -128,7 +133,7 @@ impl Splitter<'_> {
             Op::Sort { ordinal, slice } => {
                 let input = self.streams(children[0], vec![])?;
                 let columns = self.needed(relation).into_iter().filter(|column| column != ordinal).collect();
-                let keys = dag[children[1]].children.iter().filter_map(|&key| self.sort_key(key)).collect();
+                let keys = known.sort_keys(&dag[children[1]].children);
                 filtered(self.sort(input, children[0], columns, keys, *slice, Some(*ordinal)), filters)
             }
             Op::Window(window) => {
@@ -175,19 +180,11 @@ impl Splitter<'_> {
         Ok(then(streams, [Step::Rename(self.needed_renames(relation, renames))]))
     }
 
-    fn sort_key(&self, key: NodeId) -> Option<SortKey> {
-        let dag = self.known.dag;
-        let Op::SortKey(order) = dag[key].op else { return None };
-        let value = match dag[dag[key].children[0]].op {
-            Op::Column(column) => Operand::Column(column),
-            _ => Operand::Expression(dag[key].children[0]),
-        };
-        Some(SortKey { value, order })
-    }
-
     fn buffer(&mut self, streams: Vec<Stream>, input: NodeId, columns: Vec<ColumnId>, slice: Slice) -> Vec<Stream> {
         let mut size = self.known.size(input);
-        size.most = size.most.min(slice.end().unwrap_or(u64::MAX));
+        if let Some(end) = slice.end() {
+            (size.most, size.estimate) = (size.most.min(end), size.estimate.min(end as f64));
+        }
         from(Source::State(self.close(streams, State::Buffer(Buffer { columns, slice, size }))))
     }
 
@@ -252,6 +249,15 @@ impl Splitter<'_> {
             let rows = rows * steps.iter().map(share).product::<f64>();
             self.done.pipelines.push(Pipeline { source, zones, steps, sink, relations, rows });
         }
+    }
+
+    pub fn is_shared(&self, relation: NodeId) -> bool {
+        self.demands[&relation].readers > 1
+    }
+
+    /// If any so many rows of the relation will do.
+    pub fn enough(&self, relation: NodeId) -> Option<u64> {
+        self.demands[&relation].enough
     }
 
     pub fn needed(&self, relation: NodeId) -> Vec<ColumnId> {

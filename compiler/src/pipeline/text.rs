@@ -6,7 +6,7 @@ use super::{
     GroupIndex, JoinIndex, JoinTable, KeySet, Marked, Operand, Pipeline, Pipelines, ProbeMode, SortMethod, Source,
     State, StateId, Step,
 };
-use crate::node::{ColumnId, Dag, NodeId, Op};
+use crate::node::{ColumnId, Dag, NodeId, Op, Slice};
 
 /// Describes the parts of pipelines.
 #[derive(Clone, Copy)]
@@ -84,6 +84,7 @@ impl Describer<'_> {
             Step::Nulls(columns) => format!("set to NULL {}", self.columns(columns)),
             Step::Probe(join, mode) => {
                 let mode = match mode {
+                    ProbeMode::Inner if self.join(*join).is_some_and(|table| table.first_only) => "first match".into(),
                     ProbeMode::Inner => "inner".into(),
                     ProbeMode::Outer => "outer".into(),
                     ProbeMode::Single => "single".into(),
@@ -103,7 +104,7 @@ impl Describer<'_> {
 
     pub fn sink(self, sink: StateId) -> String {
         let name = self.state(sink);
-        let slice = |slice: crate::node::Slice| if self.specific { slice.to_string() } else { String::new() };
+        let slice = |slice: Slice| if self.specific { slice.to_string() } else { String::new() };
         match &self.states[sink.0] {
             State::Buffer(buffer) => format!("write {name}: {}{}", self.columns(&buffer.columns), slice(buffer.slice)),
             State::Sort(sort) => {
@@ -132,6 +133,7 @@ impl Describer<'_> {
                     JoinIndex::Hashed => "hashed",
                     JoinIndex::DenseChains(_) => "dense chains",
                     JoinIndex::HashChains => "hash chains",
+                    JoinIndex::Sorted => "sorted",
                 };
                 let keys = table.keys.iter().map(|key| self.expression(key.build)).join(", ");
                 let fetched = self.columns(table.payload.fetched.iter().flat_map(|(_, columns)| columns));
@@ -147,7 +149,8 @@ impl Describer<'_> {
                     GroupIndex::Joined(join) => format!("in the slots of {}", self.state(join)),
                 };
                 let values = table.aggregations.iter().map(|&(_, value)| self.expression(value)).join(", ");
-                format!("aggregate {name} ({index}){}", clauses([("by", self.columns(&table.keys)), ("with", values)]))
+                let (parts, fetch) = ([("by", self.columns(&table.keys)), ("with", values)], table.enough);
+                format!("aggregate {name} ({index}){}{}", clauses(parts), slice(Slice { offset: 0, fetch }))
             }
             State::Result(result) => format!("write the result{}", if result.positional { " in order" } else { "" }),
         }

@@ -7,7 +7,7 @@ use super::*;
 tests![analysis_counts_the_rows_of_each_pipeline, drawings_keep_the_users_text_as_text];
 
 /// The cells of one column of the table of figures.
-fn figures(text: &str, heading: &str) -> Vec<String> {
+pub fn figures(text: &str, heading: &str) -> Vec<String> {
     let cells =
         |line: &str| line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).map(String::from).collect_vec();
     let mut rows =

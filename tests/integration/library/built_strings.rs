@@ -9,13 +9,6 @@ tests![
     a_wide_row_fits_a_small_limit
 ];
 
-/// A result that stays on its device is never computed in parts, so the whole query must fit.
-fn within(bytes: usize, session: &Session, sql: &str, context: &ExecutionContext) -> planfuse::Result<String> {
-    let limited = context.clone().with_memory_limit(bytes);
-    session.sql(sql)?.to_device(&limited).map(drop)?;
-    ask(session, sql, &limited)
-}
-
 fn strings_of_rows_and_pairs_are_freed(context: &ExecutionContext) -> Outcome {
     for mode in streamed_and_resident() {
         let session = mode.session();

@@ -151,12 +151,7 @@ impl Translator<'_> {
 
     pub(super) fn compute(&mut self, all: &mut Aggregations, name: &str, op: Op, argument: Option<NodeId>) -> Typed {
         let node = self.add_fallible(op, argument);
-        let column = all.iter().find(|(_, known)| *known == node).map(|(column, _)| *column).unwrap_or_else(|| {
-            let column = self.dag.new_column(name, self.typed(node).ty());
-            all.push((column, node));
-            column
-        });
-        let node = self.dag.column(column);
+        let node = self.dag.column_for(all, name, node);
         self.typed(node)
     }
 }

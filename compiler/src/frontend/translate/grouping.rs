@@ -124,8 +124,10 @@ impl Translator<'_> {
             };
             self.span = around;
         }
-        let is_plain =
-            |(_, node): &(ColumnId, NodeId)| matches!(self.dag[*node].op, Op::Aggregation { distinct: false, .. });
+        let is_plain = |(_, node): &(ColumnId, NodeId)| match self.dag[*node].op {
+            Op::Aggregation { function, distinct, .. } => !distinct && function != Aggregation::First,
+            _ => false,
+        };
         let merges = groups.input.node == rows && groups.earlier.is_empty() && groups.aggregations.iter().all(is_plain);
         let mergeable = merges.then(|| groups.aggregations.clone());
         let is_count = |(_, node): &&(ColumnId, NodeId)| {

@@ -1,4 +1,4 @@
-//! Aggregates that need more than one pass over a group: those of its spread, and those of its order.
+//! Aggregates of a group's spread, and of its order.
 
 use datafusion_expr::expr::AggregateFunction;
 use itertools::Itertools;
@@ -31,15 +31,14 @@ impl Translator<'_> {
                 (None, self.spread(name, doubles, counts, groups))
             }
             ("first" | "last", [value]) => {
-                order.extend(groups.input.order.map(|ordinal| (self.dag.column(ordinal), SortOrder::default())));
-                for (_, SortOrder { descending, nulls_first }) in order.iter_mut().filter(|_| name == "last") {
-                    (*descending, *nulls_first) = (!*descending, !*nulls_first);
-                }
-                (Some(value), self.first_by(value.node, order, counts, groups))
+                order.extend(self.input_order(groups));
+                order.iter_mut().filter(|_| name == "last").for_each(|(_, order)| *order = order.reversed());
+                (Some(value), self.first_by(value.node, &order, counts, groups))
             }
             ("arg_min" | "arg_max", [value, key]) => {
-                let order = vec![(key.node, SortOrder { descending: name == "arg_max", nulls_first: false })];
-                (Some(value), self.first_by(value.node, order, counts, groups))
+                let mut order = vec![(key.node, SortOrder { descending: name == "arg_max", nulls_first: false })];
+                order.extend(self.input_order(groups));
+                (Some(value), self.first_by(value.node, &order, counts, groups))
             }
             ("median", [value]) | ("percentile_cont" | "percentile_disc", [value, _]) => {
                 let fraction = arguments.get(1).map(|it| self.double(it.clone(), name)).transpose()?;
@@ -60,6 +59,11 @@ impl Translator<'_> {
             _ => return self.wrong_arguments(name, arguments.len()),
         };
         Ok(value.map_or_else(|| self.typed(node), |value| Typed { node, ..value.clone() }))
+    }
+
+    /// The key that settles ties, if the input has an order.
+    fn input_order(&mut self, groups: &Groups) -> Option<(NodeId, SortOrder)> {
+        groups.input.order.map(|ordinal| (self.dag.column(ordinal), SortOrder::default()))
     }
 
     fn total(&mut self, function: Aggregation, value: NodeId, all: &mut Aggregations) -> NodeId {
@@ -147,12 +151,12 @@ impl Translator<'_> {
     fn first_by(
         &mut self,
         value: NodeId,
-        order: Vec<(NodeId, SortOrder)>,
+        order: &[(NodeId, SortOrder)],
         counts: NodeId,
         groups: &mut Groups,
     ) -> NodeId {
-        let (number, first) = (self.number_in_group(order, counts, groups), self.dag.literal(0.0));
-        self.value_at(value, number, first, groups)
+        let first = self.dag.first(value, counts, order);
+        self.dag.column_for(&mut groups.aggregations, "first", first)
     }
 
     /// The first value that has at least this fraction of the rows at or before it.

@@ -5,7 +5,7 @@ mod scopes;
 mod tests;
 mod types;
 
-use super::{Dag, Node, NodeId, Op, Plan};
+use super::{Aggregation, Dag, Node, NodeId, Op, Plan};
 
 impl Plan {
     /// Says what is wrong with the first node that breaks a rule.
@@ -49,6 +49,11 @@ fn has_its_shape(dag: &Dag, node: NodeId) -> bool {
         (Op::Literal(_) | Op::Parameter(..) | Op::Column(_) | Op::Scan { .. } | Op::Values { .. }, []) => true,
         (Op::List, _) => true,
         (Op::Define(_), [value]) => is_value(value) || is_aggregation(value),
+        (Op::Aggregation { function: Aggregation::First, distinct, .. }, operands) => {
+            let is_key = |&it: &NodeId| matches!(dag[it].op, Op::SortKey(_));
+            !distinct
+                && operands.split_at_checked(2).is_some_and(|it| it.0.iter().all(is_value) && it.1.iter().all(is_key))
+        }
         (Op::Cast(_) | Op::Not | Op::IsNull | Op::SortKey(_), [_])
         | (Op::Arithmetic(..) | Op::Compare(_), [_, _])
         | (Op::Aggregation { .. }, [] | [_])

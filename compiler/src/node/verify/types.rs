@@ -47,6 +47,7 @@ pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
             (Op::Define(column), [value]) => of(column) == *value,
             (Op::Aggregation { function: Aggregation::Count, ty, .. }, _) => *ty == Type::Int64,
             (Op::Aggregation { function: Aggregation::Sum, ty, .. }, [value]) => is_sum(*ty, *value),
+            (Op::Aggregation { function: Aggregation::First, ty, .. }, _) => operands[..2] == [*ty, Type::Bool],
             (Op::Aggregation { ty, .. }, _) => operands == [*ty],
             (Op::Scan { table, columns, ordinal }, _) => {
                 columns.iter().all(|(column, field)| dag[*table].fields[*field].ty == Some(of(column)))

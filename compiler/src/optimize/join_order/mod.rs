@@ -12,10 +12,11 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::prune::Sharing;
+use super::usage::{Usage, usages};
 use crate::analysis::{Deriver, Properties};
 use crate::node::{ColumnId, Comparison, Dag, JoinKind, NodeId, Op};
 use graph::JoinGraph;
-use region::Region;
+use region::{Input, Region};
 use search::Splits;
 
 /// Some of a region's inputs, a bit for each.
@@ -35,7 +36,8 @@ fn within(part: Set, whole: Set) -> bool {
 
 /// Reorders every region under `root`, and returns the new root.
 pub(super) fn order_joins(dag: &mut Dag, root: NodeId, deriver: &mut Deriver) -> NodeId {
-    let known = Known { properties: deriver.analyse(dag, root), shared: Sharing::of(dag, root).shared, deriver };
+    let (properties, shared) = (deriver.analyse(dag, root), Sharing::of(dag, root).shared);
+    let known = Known { deriver, properties, shared, usages: usages(dag, root) };
     Orderer { dag, known: &known, done: FxHashMap::default() }.order(root)
 }
 
@@ -44,6 +46,7 @@ struct Known<'a, 'f> {
     deriver: &'a Deriver<'f>,
     properties: FxHashMap<NodeId, Properties>,
     shared: FxHashSet<NodeId>,
+    usages: FxHashMap<NodeId, Usage>,
 }
 
 struct Orderer<'a, 'f> {
@@ -62,7 +65,11 @@ impl Orderer<'_, '_> {
         let ordered = crate::deeper(|| {
             if let Some(region) = Region::at(self.dag, self.known, node) {
                 let graph = JoinGraph::new(self.known, &region);
-                return self.build(&region, &graph, &search::cheapest(&graph), graph.all);
+                // A limit ends the probes early, but a side that is built is made in full.
+                let rows = |input: &Input| self.known.properties[&input.relation].relation().estimate.rows;
+                let may_stop = self.known.usages[&node].may_stop;
+                let most_built = if may_stop { region.inputs.iter().map(rows).sum() } else { f64::INFINITY };
+                return self.build(&region, &graph, &search::cheapest(&graph, most_built), graph.all);
             }
             let children = self.dag[node].children.clone().into_iter().map(|child| self.order(child)).collect_vec();
             self.dag.reuse_if_unchanged(node, &children)

@@ -12,10 +12,11 @@ const LARGEST_EXACT: u32 = 12;
 /// For each join of the tree, by its inputs: those of its left and right side.
 pub(super) type Splits = FxHashMap<Set, (Set, Set)>;
 
-/// A cross product is used only if the graph is not connected without one.
-pub(super) fn cheapest(graph: &JoinGraph) -> Splits {
+/// A cross product is used only if the graph is not connected without one. The exact search joins no two joins that both
+/// have more rows than `most_built`.
+pub(super) fn cheapest(graph: &JoinGraph, most_built: f64) -> Splits {
     let small = graph.all.count_ones() <= LARGEST_EXACT;
-    let exact = small.then(|| exhaustive(graph, false).or_else(|| exhaustive(graph, true)));
+    let exact = small.then(|| exhaustive(graph, false, most_built).or_else(|| exhaustive(graph, true, most_built)));
     exact.flatten().unwrap_or_else(|| greedy(graph))
 }
 
@@ -26,7 +27,7 @@ struct Best {
     left: Set,
 }
 
-fn exhaustive(graph: &JoinGraph, cross_products: bool) -> Option<Splits> {
+fn exhaustive(graph: &JoinGraph, cross_products: bool, most_built: f64) -> Option<Splits> {
     let mut best: Vec<Option<Best>> = vec![None; graph.all as usize + 1];
     for set in 1..=graph.all {
         if set.is_power_of_two() {
@@ -42,7 +43,8 @@ fn exhaustive(graph: &JoinGraph, cross_products: bool) -> Option<Splits> {
                 continue;
             }
             let (Some(a), Some(b)) = (best[left as usize], best[right as usize]) else { continue };
-            if graph.linked(left, right).is_some_and(|linked| linked || cross_products) {
+            let builds_too_much = a.left != 0 && b.left != 0 && a.rows.min(b.rows) > most_built;
+            if !builds_too_much && graph.linked(left, right).is_some_and(|linked| linked || cross_products) {
                 let rows = *output.get_or_insert_with(|| graph.rows(set));
                 let cost = a.cost + b.cost + graph.cost((left, a.rows), (right, b.rows), rows);
                 if best[set as usize].is_none_or(|best| cost < best.cost) {

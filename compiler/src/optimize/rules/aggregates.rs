@@ -65,7 +65,7 @@ fn merge_aggregations(g: &mut Graph, at: Match) -> Option<Id> {
     Some(g.map(aggregate, aliases))
 }
 
-/// Whether this is a former key, defined as `Any` of itself.
+/// Whether this is a column of the input, defined as the `Any` or the `First` of itself.
 fn is_carried(g: &Graph, column: ColumnId, value: Id) -> bool {
     g.expression(value).columns.contains(&column)
 }
@@ -86,6 +86,10 @@ fn groups_of_one(g: &mut Graph, at: Match) -> Option<Id> {
             (Aggregation::Count, &[argument]) => {
                 let arms = [g.add(Op::IsNull, [argument]), count(g, 0), count(g, 1)];
                 g.add(Op::Case, arms)
+            }
+            (Aggregation::First, &[argument, condition, ..]) => {
+                let null = g.literal(Scalar::null(ty));
+                g.add(Op::Case, [condition, argument, null])
             }
             (_, &[argument]) if g.expression(argument).value.ty.scale() == ty.scale() => {
                 g.add_like(value, Op::Cast(ty), [argument])

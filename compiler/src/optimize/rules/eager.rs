@@ -49,6 +49,9 @@ impl Split<'_> {
         for (column, value) in g.definitions(self.list) {
             let aggregation = g.expression(value);
             let Op::Aggregation { function, distinct, ty } = aggregation.op else { return None };
+            if function == Aggregation::First {
+                return None;
+            }
             let null_if_padded = aggregation.operands.iter().all(|argument| !argument.strict.is_empty());
             let movable = aggregation.columns.is_subset(&visible) && (self.padded.is_none() || null_if_padded);
             if movable && !distinct && function != Aggregation::Any {

@@ -11,6 +11,8 @@ mod constants;
 mod derive;
 mod eager;
 mod empty;
+mod existence;
+mod first_rows;
 mod joins;
 mod ordering;
 mod pushdown;
@@ -66,8 +68,10 @@ const fn alternative(name: &'static str, apply: Apply) -> Rule {
 
 /// The rules that pay wherever they apply. Of those that match a node, the first is used.
 pub(super) fn simplifying() -> Vec<Rule> {
-    [constants::RULES, casts::RULES, boolean::RULES, empty::RULES, joins::RULES, pushdown::RULES, aggregates::RULES]
-        .concat()
+    let expressions = [constants::RULES, casts::RULES, boolean::RULES];
+    let relations =
+        [empty::RULES, joins::RULES, pushdown::RULES, existence::RULES, first_rows::RULES, aggregates::RULES];
+    [expressions.concat(), relations.concat()].concat()
 }
 
 /// Adds implied predicates. Runs once, since a later stage could not tell that they are already there.

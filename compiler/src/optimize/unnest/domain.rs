@@ -125,11 +125,7 @@ impl Unnester {
             Op::Sort { ordinal, slice } => {
                 let input = self.push(children[0], domain)?;
                 let list = self.bind(children[1], domain, &input.binding);
-                let key = |&key: &NodeId| match self.dag[key].op {
-                    Op::SortKey(order) => Some((self.dag[key].children[0], order)),
-                    _ => None,
-                };
-                let keys = self.dag[list].children.iter().filter_map(key).collect_vec();
+                let keys = self.dag.sort_keys(&self.dag[list].children);
                 Ok(self.sort_each(input, keys, ordinal, slice))
             }
             Op::Window(mut window) => {

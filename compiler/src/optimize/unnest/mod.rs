@@ -5,8 +5,10 @@
 //! does that by moving correlated predicates upwards. Where it cannot, `domain` evaluates the right side once for
 //! each distinct binding of the outer columns, which works for every operator.
 
+mod condition;
 mod domain;
 mod lift;
+mod pushdown;
 mod subquery;
 #[cfg(test)]
 mod tests;
@@ -19,12 +21,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::subquery::Site;
 use self::traits::{FindTraits, Traits};
+use crate::Result;
 use crate::node::{CachingVisitor, ColumnId, Dag, JoinKind, Node, NodeId, Op, Plan};
-use crate::{Diagnostic, Error, Result};
 
 /// The same query without `Exists`, `ScalarSubquery` or `AnyRow`, and without lateral joins.
 pub fn unnest(plan: Plan) -> Result<Plan> {
     let mut unnester = Unnester {
+        valued: super::prune::valued_columns(&plan.dag, plan.root),
         dag: plan.dag,
         traits: CachingVisitor::new(FindTraits),
         done: FxHashMap::default(),
@@ -38,6 +41,8 @@ pub fn unnest(plan: Plan) -> Result<Plan> {
 struct Unnester {
     dag: Dag,
     traits: CachingVisitor<FindTraits>,
+    /// The columns whose values the query uses, and not only the order that they give.
+    valued: BTreeSet<ColumnId>,
     /// Keeps a shared relation shared.
     done: FxHashMap<NodeId, NodeId>,
     /// The first column of each subquery that has become a join.
@@ -65,6 +70,14 @@ impl Unnester {
         self.dag.output_columns(relation).into_iter().collect()
     }
 
+    /// An expression with others in place of some columns.
+    fn inline(&mut self, expression: NodeId, values: &FxHashMap<ColumnId, NodeId>) -> NodeId {
+        self.dag.rewrite(expression, |dag, node| match dag[node].op {
+            Op::Column(column) => values.get(&column).copied().unwrap_or(node),
+            _ => node,
+        })
+    }
+
     /// Unnests a relation that uses no outer column. Its columns keep their ids, and it may gain others.
     fn relation(&mut self, relation: NodeId) -> Result<NodeId> {
         if let Some(&done) = self.done.get(&relation) {
@@ -77,11 +90,20 @@ impl Unnester {
 
     fn flatten(&mut self, relation: NodeId) -> Result<NodeId> {
         let Node { op, children } = self.dag[relation].clone();
+        if let Some(moved) = self.push_limit(relation) {
+            return self.relation(moved);
+        }
         let children = match op {
             Op::Join(kind) => return self.join(kind, children[0], children[1], children[2]),
             Op::Filter => {
-                let input = self.relation(children[0])?;
-                return self.filter(input, children[1]);
+                let (input, predicate) = (children[0], children[1]);
+                if let Some(moved) =
+                    self.push_filter(input, predicate).or_else(|| self.product_as_join(input, predicate))
+                {
+                    return self.relation(moved);
+                }
+                let input = self.relation(input)?;
+                return self.filter(input, predicate);
             }
             Op::Map | Op::Aggregate { .. } | Op::Sort { .. } => {
                 let mut input = self.relation(children[0])?;
@@ -93,14 +115,20 @@ impl Unnester {
         Ok(self.dag.reuse_if_unchanged(relation, &children))
     }
 
-    fn filter(&mut self, input: NodeId, predicate: NodeId) -> Result<NodeId> {
-        // Plain tests go first, so that the subqueries see fewer rows. One that may fail keeps its place.
+    /// The conjuncts that can go before all subqueries, so that those see fewer rows, and the others. One that may fail
+    /// keeps its place.
+    fn plain_first(&mut self, predicate: NodeId) -> (Vec<NodeId>, Vec<NodeId>) {
         let (mut early, mut late) = (vec![], vec![]);
         for conjunct in self.dag.conjuncts(predicate) {
             let traits = self.traits(conjunct);
             let waits = traits.has_subquery || (traits.may_fail && !late.is_empty());
             if waits { &mut late } else { &mut early }.push(conjunct);
         }
+        (early, late)
+    }
+
+    fn filter(&mut self, input: NodeId, predicate: NodeId) -> Result<NodeId> {
+        let (early, late) = self.plain_first(predicate);
         let mut input = self.dag.filter(input, early);
         for conjunct in late {
             input = self.keep_rows(input, conjunct)?;
@@ -108,18 +136,25 @@ impl Unnester {
         Ok(input)
     }
 
-    fn join(&mut self, kind: JoinKind, left: NodeId, mut right: NodeId, mut predicate: NodeId) -> Result<NodeId> {
-        let mut left = self.relation(left)?;
+    fn join(&mut self, kind: JoinKind, mut left: NodeId, mut right: NodeId, mut predicate: NodeId) -> Result<NodeId> {
+        if matches!(kind, JoinKind::Inner | JoinKind::Semi) {
+            predicate = self.push_into_side(&mut left, predicate);
+        }
+        if !matches!(kind, JoinKind::Full { .. }) && self.traits(right).free.is_empty() {
+            predicate = self.push_into_side(&mut right, predicate);
+        }
+        left = self.relation(left)?;
+        if self.traits(predicate).has_subquery {
+            let mut sides = [left, right];
+            predicate = self.on_own_sides(&kind, &mut sides, predicate)?;
+            [left, right] = sides;
+        }
         if self.traits(predicate).has_subquery {
             let always = self.dag.literal(true);
             match kind {
                 JoinKind::Inner => {
                     let pairs = self.join(kind, left, right, always)?;
                     return self.filter(pairs, predicate);
-                }
-                JoinKind::Full { .. } => {
-                    right = self.relation(right)?;
-                    predicate = self.on_either_side(&mut left, &mut right, predicate)?;
                 }
                 _ => {
                     let conjuncts = self.dag.conjuncts(predicate);
@@ -139,30 +174,8 @@ impl Unnester {
         Ok(self.dag.join(kind, left, relation, predicate))
     }
 
-    /// Computes each subquery of a full join's predicate on the one side that it depends on.
-    fn on_either_side(&mut self, left: &mut NodeId, right: &mut NodeId, expression: NodeId) -> Result<NodeId> {
-        if !self.traits(expression).has_subquery {
-            return Ok(expression);
-        }
-        let (left_columns, right_columns) = (self.outputs(*left), self.outputs(*right));
-        if !self.uses_any(expression, &right_columns) {
-            return self.expression(left, expression, Site::default());
-        }
-        if !self.uses_any(expression, &left_columns) {
-            return self.expression(right, expression, Site::default());
-        }
-        let Node { op, children } = self.dag[expression].clone();
-        if matches!(op, Op::Exists | Op::ScalarSubquery(_) | Op::AnyRow) {
-            let problem = Diagnostic::new("a subquery in the ON clause of a FULL JOIN that uses both sides");
-            return Err(Error::Unsupported(vec![problem.at(self.dag.span(expression))]));
-        }
-        let operand = |child| crate::deeper(|| self.on_either_side(left, right, child));
-        let children: Vec<_> = children.into_iter().map(operand).try_collect()?;
-        Ok(self.dag.reuse_if_unchanged(expression, &children))
-    }
-
     /// Detaches and unnests `right`, which may use the columns of `left`. With a `guard`, nothing in it fails for
-    /// the left rows on which the guard is false.
+    /// the left rows on which the guard is false, and they add nothing to a domain.
     fn detach(&mut self, left: &mut NodeId, right: NodeId, guard: Option<NodeId>) -> Result<Detached> {
         self.detach_with(left, right, guard, false)
     }
@@ -177,8 +190,7 @@ impl Unnester {
         as_groups: bool,
     ) -> Result<Detached> {
         let Traits { free: outer, may_fail, .. } = self.traits(right).clone();
-        let guard = guard.filter(|_| may_fail);
-        let lifted = if guard.is_some() { None } else { self.lift(right, &outer, as_groups) };
+        let lifted = if guard.is_some() && may_fail { None } else { self.lift(right, &outer, as_groups) };
         let detached = match lifted {
             Some(detached) => detached,
             None => self.over_domain(left, right, guard, as_groups)?,

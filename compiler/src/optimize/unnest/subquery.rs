@@ -14,9 +14,9 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Default)]
 pub(super) struct Site {
     /// True for the rows that reach it, and otherwise false. `None` if all do.
-    guard: Option<NodeId>,
+    pub guard: Option<NodeId>,
     /// Whether NULL has the same effect here as false.
-    truth_only: bool,
+    pub truth_only: bool,
 }
 
 /// The right side and the predicate of a join that looks for a matching row.
@@ -73,7 +73,7 @@ impl Unnester {
     }
 
     /// A subquery that becomes several joins gets column ids of its own for each after the first.
-    fn own_copy(&mut self, subquery: NodeId) -> NodeId {
+    pub(super) fn own_copy(&mut self, subquery: NodeId) -> NodeId {
         // Ids tell, where nodes cannot: binding the outer columns of each occurrence makes different nodes.
         let columns = self.dag.output_columns(self.dag[subquery].children[0]);
         if columns.first().is_some_and(|&column| self.joined.insert(column)) {
@@ -224,10 +224,7 @@ impl Unnester {
                     {
                         return (relation, value);
                     }
-                    value = self.dag.rewrite(value, |dag, node| match dag[node].op {
-                        Op::Column(column) => definitions.get(&column).copied().unwrap_or(node),
-                        _ => node,
-                    });
+                    value = self.inline(value, &definitions);
                 }
                 Op::Sort { ordinal, slice } if slice == Slice::default() && !used.contains(&ordinal) => {}
                 Op::Limit { slice, .. } | Op::Sort { slice, .. }
@@ -320,10 +317,7 @@ impl Unnester {
             groups.conjuncts.splice(0..0, guard);
         }
         *input = self.join_groups(*input, groups, list);
-        Ok(self.dag.rewrite(value, |dag, node| match dag[node].op {
-            Op::Column(column) => results.get(&column).copied().unwrap_or(node),
-            _ => node,
-        }))
+        Ok(self.inline(value, &results))
     }
 
     /// Gives each left row the `aggregations` of its group, under their own ids, or their values over no rows.

@@ -82,6 +82,14 @@ const USES: &[&str] = &[
     "SELECT a.k, x, d.z FROM a JOIN c d ON d.z IN (?)",
     "SELECT a.k, x, d.z FROM a LEFT JOIN c d ON d.k = a.k AND d.z NOT IN (?)",
     "SELECT a.k, x, d.z FROM a FULL JOIN c d ON d.k = a.k AND EXISTS (?)",
+    "SELECT a.k, x, d.z FROM a LEFT JOIN c d ON d.z = (?)",
+    "SELECT a.k, x, d.z FROM a LEFT JOIN c d ON d.k > a.k AND d.z IN (?)",
+    "SELECT a.k, x, d.z FROM a RIGHT JOIN c d ON d.k = a.k AND x > 0 AND d.z = (?)",
+    "SELECT a.k, x, d.z FROM a RIGHT JOIN c d ON d.z IN (?) AND x >= (?)",
+    "SELECT a.k, x, d.z FROM a JOIN c d ON d.k = 1 OR d.z = (?)",
+    "SELECT a.k, x, d.z FROM c d, a, c e WHERE e.k = a.k AND d.k <> e.z AND d.z = (?)",
+    "SELECT * FROM (SELECT k + 1 AS j, x, (?) AS v FROM a) s JOIN c ON x = z AND j > 1 WHERE x > 0 AND 2 / x > 0",
+    "SELECT * FROM (SELECT k, count((?)) n FROM a GROUP BY k UNION ALL SELECT k, z FROM c) s WHERE k > 0 AND n > 0",
 ];
 
 fn unnested(sql: &str) -> (Plan, Plan) {

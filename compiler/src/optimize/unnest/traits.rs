@@ -14,6 +14,8 @@ pub(super) struct Traits {
     /// The columns that the node uses and nothing under it yields. For a relation, its outer columns.
     pub free: BTreeSet<ColumnId>,
     pub has_subquery: bool,
+    /// Whether it has a subquery or a lateral join.
+    pub has_dependent_join: bool,
     pub may_fail: bool,
     /// Whether something in it can give unequal values for -0.0 and 0.0.
     pub tells_zeros_apart: bool,
@@ -38,8 +40,10 @@ impl Visit for FindTraits {
         let is_subquery = matches!(op, Op::Exists | Op::ScalarSubquery(_) | Op::AnyRow);
         let sees_sign = matches!(op, Op::Call(function, _) if function.tells_zeros_apart())
             && dag[node].children.iter().any(|&operand| dag.type_of(operand).is_some_and(Type::is_float));
+        let is_lateral = matches!(op, Op::Join(_)) && !children[1].free.is_subset(&free);
         Traits {
             free,
+            has_dependent_join: is_subquery || is_lateral || children.iter().any(|child| child.has_dependent_join),
             tells_zeros_apart: sees_sign || children.iter().any(|child| child.tells_zeros_apart),
             has_subquery: is_subquery || children.iter().any(|child| child.has_subquery),
             may_fail: fails_itself(dag, node) || children.iter().any(|child| child.may_fail),
