@@ -10,7 +10,7 @@ use clap_complete::Shell;
 use crate::device::Device;
 use crate::output::OutputFile;
 
-/// Compiles SQL to fused CUDA kernels, and runs it over Parquet, CSV, JSON Lines or Arrow files on a GPU or the CPU.
+/// Compiles SQL to fused CUDA kernels, and runs it over Parquet, CSV, JSON or Arrow files on a GPU or the CPU.
 ///
 /// Without a command, it compiles QUERY ahead of time to a .plan file. That needs no GPU.
 #[derive(Parser)]
@@ -151,7 +151,7 @@ pub struct OneQuery {
 
 #[derive(Args)]
 pub struct Tables {
-    /// Make a table of each NAME.parquet, .csv, .tsv, .jsonl or .arrow and each folder NAME/ in DIR
+    /// Make a table of each NAME.parquet, .csv, .tsv, .json, .jsonl or .arrow and each folder NAME/ in DIR
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
     /// Make a table of a file, a folder of files or a glob; may be repeated

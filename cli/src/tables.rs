@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use planfuse::{PlanFile, Query, Session, Table};
+use planfuse::{NamedFiles, PlanFile, Query, Session, Table};
 
 use crate::arguments::{Mode, Tables};
 use crate::failure::{Failure, Result};
@@ -46,20 +46,18 @@ impl Catalog {
             catalog.declare(&Sql::read(path)?)?;
         }
         for (name, paths) in tables.data.as_deref().map(entries).transpose()?.unwrap_or_default() {
-            // A file is often converted to Parquet beside itself.
-            let parquet = paths.iter().filter(|path| path.is_dir() || has_extension(path, "parquet")).collect_vec();
-            let registered = match if parquet.is_empty() { paths.iter().collect() } else { parquet }[..] {
+            let registered = match paths.iter().min_set_by_key(|path| rank(path))[..] {
                 [] => continue,
-                [path] => catalog.register(&name, path),
+                [path] => catalog.register_path(&name, path),
                 [one, other, ..] => Err(format!("it could be {} or {}", one.display(), other.display())),
             };
             catalog.unusable.extend(registered.err().map(|cause| (name, cause)));
         }
         for (name, path) in &tables.named {
-            catalog.register(name, Path::new(path)).map_err(|cause| Failure::usage(unusable(name, &cause)))?;
+            catalog.register_path(name, Path::new(path)).map_err(|cause| Failure::usage(unusable(name, &cause)))?;
             catalog.unusable.remove(name);
         }
-        catalog.check_options_but_for(looks_like_path).map(|()| catalog)
+        catalog.check_options_but_for(|name| NamedFiles::parse(name).is_some()).map(|()| catalog)
     }
 
     /// Refuses an option for a table that there is not. Call it after the last query, which may name a path.
@@ -68,7 +66,8 @@ impl Catalog {
     }
 
     fn check_options_but_for(&self, may_come: fn(&str) -> bool) -> Result<()> {
-        let known = self.session.table_names();
+        let mut known = self.session.table_names();
+        known.extend(known.iter().filter_map(|name| NamedFiles::parse(name)).flat_map(|it| it.paths).collect_vec());
         let mut named = self.options.iter().filter_map(|(table, ..)| table.as_ref());
         match named.find(|&name| !known.contains(name) && !self.unusable.contains_key(name) && !may_come(name)) {
             Some(name) => Err(Failure::usage(format!("there is no table {name}, which --read names"))
@@ -77,9 +76,19 @@ impl Catalog {
         }
     }
 
-    fn register(&self, name: &str, path: &Path) -> Result<(), String> {
-        let mut options = self.options.iter().filter(|(table, ..)| table.as_ref().is_none_or(|table| table == name));
-        let table = options.try_fold(Table::from(path), |table, (_, option, value)| table.with_option(option, value));
+    /// The options that `--read` gives a table which goes by any of these names.
+    fn options_for(&self, names: &[String]) -> Vec<(String, String)> {
+        let options =
+            self.options.iter().filter(|(table, ..)| table.as_ref().is_none_or(|table| names.contains(table)));
+        options.map(|(_, option, value)| (option.clone(), value.clone())).collect()
+    }
+
+    fn register_path(&self, name: &str, path: &Path) -> Result<(), String> {
+        let options = self.options_for(&[name.into()]);
+        self.register(name, options.iter().try_fold(Table::from(path), |it, (name, value)| it.with_option(name, value)))
+    }
+
+    fn register(&self, name: &str, table: planfuse::Result<Table>) -> Result<(), String> {
         table.and_then(|table| self.session.register(name, table)).map_err(|cause| cause.to_string())?;
         if self.resident { self.session.keep_resident(name).map_err(|cause| cause.to_string()) } else { Ok(()) }
     }
@@ -100,14 +109,17 @@ impl Catalog {
         Ok(self.session.plan(file)?)
     }
 
-    /// Registers the file that a `FROM 'file'` names, or else says what we know of why there is no such table.
+    /// Registers the files that `FROM 'file'` or `read_csv` names, or else says what we know of why there is no such table.
     ///
     /// The session could open such a file itself, but only a registered table can be kept resident.
     fn supply(&self, name: &str) -> Option<Result<(), String>> {
         let supplied = match self.unusable.iter().find(|(entry, _)| entry.eq_ignore_ascii_case(name)) {
             Some((_, cause)) => Err(cause.clone()),
-            None if looks_like_path(name) => self.register(name, Path::new(name)),
-            None => return None,
+            None => {
+                let mut files = NamedFiles::parse(name)?;
+                files.options.splice(..0, self.options_for(&files.paths));
+                self.register(name, files.table())
+            }
         };
         Some(supplied.map_err(|cause| unusable(name, &cause)))
     }
@@ -161,10 +173,12 @@ impl Tables {
     }
 }
 
-/// Anything else is more likely a misspelt table, for which the session suggests names.
-fn looks_like_path(name: &str) -> bool {
-    let path = Path::new(name);
-    name.contains(['/', '*']) || path.is_file() || is_data(path)
+/// Of the entries that have one name, the one of the lowest rank is the table.
+///
+/// A file is often converted to Parquet or unpacked beside itself, and JSON beside other data often only describes it.
+fn rank(path: &Path) -> (bool, bool, bool) {
+    let is_parquet = path.is_dir() || has_extension(path, "parquet");
+    (!is_parquet, !is_parquet && has_extension(path, "json"), !is_parquet && path.file_stem() != NamedFiles::stem(path))
 }
 
 fn unusable(name: &str, cause: &str) -> String {
@@ -177,9 +191,7 @@ pub fn has_extension(path: &Path, wanted: &str) -> bool {
 
 /// Whether the extension is that of a table's file.
 pub fn is_data(path: &Path) -> bool {
-    ["parquet", "csv", "tsv", "jsonl", "ndjson", "arrow", "arrows", "feather", "ipc"]
-        .iter()
-        .any(|it| has_extension(path, it))
+    NamedFiles::stem(path).is_some()
 }
 
 /// The files and folders that stand for tables, under their tables' names.
@@ -192,7 +204,7 @@ fn entries(folder: &Path) -> Result<BTreeMap<String, Vec<PathBuf>>> {
         let name = match path.is_dir() {
             _ if has_extension(&path, "parquet") => path.file_stem(),
             true => path.file_name(),
-            false => path.file_stem().filter(|_| is_data(&path)),
+            false => NamedFiles::stem(&path),
         };
         if let Some(name) = name.and_then(|name| name.to_str()).filter(|name| !name.starts_with('.')) {
             tables.entry(name.to_owned()).or_default().push(path);

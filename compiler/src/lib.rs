@@ -8,6 +8,7 @@ pub mod emit;
 pub mod error;
 pub mod eval;
 pub mod facts;
+pub mod file_function;
 #[cfg(feature = "sql")]
 pub mod frontend;
 pub mod kernel;

@@ -63,7 +63,7 @@ pub use planfuse_compiler::{Diagnostic, Span};
 pub use query::Query;
 pub use run::{BatchStream, Metrics};
 pub use session::{Session, SessionBuilder};
-pub use table::Table;
+pub use table::{NamedFiles, Table};
 
 /// For the project's own tests and its Python package. Anything here may change in any release.
 #[doc(hidden)]

@@ -18,7 +18,7 @@ use crate::kept::Kept;
 use crate::query::Prepared;
 use crate::scan::{ScanKernels, Site};
 use crate::table::{Registered, Snapshot};
-use crate::{DiskCache, Error, ExecutionContext, Query, Result, Table};
+use crate::{DiskCache, Error, ExecutionContext, NamedFiles, Query, Result, Table};
 
 const REMEMBERED_FILES: usize = 64;
 
@@ -254,9 +254,10 @@ impl Session {
         let registered = self.0.tables.read().get(name).cloned();
         match registered {
             Some(table) => table.snapshot().map(Some),
-            None if self.0.allow_files && looks_like_path(name) => {
-                let path = crate::table::absolute(Path::new(name))?;
-                self.remembered(&format!("{path:?}"), path.into()).map(Some)
+            None if self.0.allow_files => {
+                let Some(files) = NamedFiles::parse(name) else { return Ok(None) };
+                let paths: Vec<_> = files.paths.iter().map(|it| crate::table::absolute(Path::new(it))).try_collect()?;
+                self.remembered(&format!("{paths:?} {:?}", files.options), files.table()?).map(Some)
             }
             None => Ok(None),
         }
@@ -275,10 +276,6 @@ impl Session {
         }
         table.snapshot()
     }
-}
-
-fn looks_like_path(name: &str) -> bool {
-    name.contains(['/', '*']) || Path::new(name).is_file() || crate::table::names_a_format(Path::new(name))
 }
 
 impl std::fmt::Debug for Session {

@@ -88,7 +88,7 @@ fn json_lines_may_vary_from_line_to_line() {
         "\u{feff}{\"z\": 1, \"deep\": [1], \"m\": 2}\r\n\r\n{\"m\": \"x\", \"z\": 2.5, \"late\": 18446744073709551615}",
     );
     assert_eq!(
-        folder.run("SELECT z, m, late FROM j", "--format csv").quiet(),
+        folder.run("SELECT z, m, late FROM j", "--format csv").stdout,
         "z,m,late\n1.0,2,\n2.5,x,18446744073709551615\n"
     );
     folder.run("SELECT * FROM j", "").fails(1, &["not supported: column `deep`"]);
@@ -119,7 +119,7 @@ fn read_options_settle_what_a_file_leaves_open() {
     days("").fails(1, &["days.csv: column \"day\": \"01/02/2024\" on line 4", "dates=dmy", "--read"]);
     assert_eq!(days("--read dates=dmy").quiet(), "day\n2024-02-01\n");
     assert_eq!(days("--read days.dates=mdy --read dates=dmy").quiet(), "day\n2024-01-02\n");
-    days("--read dates=ymd").fails(2, &["takes mdy or dmy"]);
+    days("--read dates=ydm").fails(2, &["takes mdy or dmy"]);
     days("--read date=dmy").fails(2, &["no read option \"date\""]);
     days("--read day.dates=dmy").fails(2, &["no table day"]);
     days("--read dates=dmy --read data/day.csv.dates=mdy").fails(2, &["no table data/day.csv"]);

@@ -2,6 +2,7 @@
 
 mod bench;
 mod errors;
+mod file_functions;
 mod inputs;
 mod machine;
 mod outputs;

@@ -1,5 +1,6 @@
 //! Rewrites the syntax tree so that DataFusion's binder takes it and keeps its meaning and its spans.
 
+mod file_functions;
 mod longhand;
 
 use std::mem;

@@ -11,6 +11,7 @@ mod files;
 mod imported;
 mod input;
 mod measured;
+mod named_files;
 mod pack;
 mod snapshot;
 mod statistics;
@@ -28,9 +29,10 @@ use arrow::datatypes::SchemaRef;
 
 pub(crate) use categories::{Categories, with_categories};
 pub(crate) use cells::stretch_of;
-pub(crate) use files::{DataFile, Window, names_a_format};
+pub(crate) use files::{DataFile, Window};
 pub(crate) use imported::{Imported, Kind, Layout, Part};
 pub(crate) use input::Input;
+pub use named_files::NamedFiles;
 pub(crate) use pack::{DeviceColumn, Packed};
 use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
@@ -46,14 +48,15 @@ use crate::session::Stress;
 
 /// The rows of a table, for [`crate::Session::register`].
 ///
-/// A path converts into one: a Parquet, CSV, JSON Lines or Arrow file, a folder of them, or a glob.
+/// A path converts into one: a Parquet, CSV, JSON or Arrow file, a folder of them, or a glob.
 /// So do a record batch and a vector of them.
 #[derive(Clone, Debug)]
 pub struct Table(Origin);
 
 #[derive(Clone, Debug)]
 enum Origin {
-    Files(PathBuf, files::Options),
+    /// Each is a file, a folder or a glob.
+    Files(Vec<PathBuf>, files::Options),
     /// Parquet files, and columns that have a value for each.
     Listed(Vec<PathBuf>, Vec<(String, ArrayRef)>, files::Options),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
@@ -66,6 +69,11 @@ impl Table {
     /// Batches of this schema. There need be none.
     pub fn from_batches(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
         Self(Origin::Batches(Some(schema), batches.into_iter().collect()))
+    }
+
+    /// The files of all these paths, in this order. Each is a file, a folder or a glob.
+    pub fn from_paths(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self(Origin::Files(paths.into_iter().map(Into::into).collect(), Default::default()))
     }
 
     /// Settles something that a file leaves open, such as `("dates", "dmy")`. `docs/files.md` lists the options.
@@ -94,7 +102,7 @@ macro_rules! tables_from_paths {
     ($($path:ty),*) => {$(
         impl From<$path> for Table {
             fn from(path: $path) -> Self {
-                Self(Origin::Files(path.into(), Default::default()))
+                Self::from_paths([path])
             }
         }
     )*};
@@ -188,10 +196,15 @@ struct State {
 
 impl Registered {
     pub fn new(Table(mut origin): Table, stress: Stress) -> Result<Self> {
-        if let Origin::Files(path, _) = &mut origin {
-            files::expand(path)?;
-            // The working folder may change before the files are read.
-            *path = absolute(path)?;
+        if let Origin::Files(paths, _) = &mut origin {
+            if paths.is_empty() {
+                return Err(crate::Error::Table("a table of files needs at least one path".into()));
+            }
+            for path in paths {
+                files::expand(path)?;
+                // The working folder may change before the files are read.
+                *path = absolute(path)?;
+            }
         }
         match &origin {
             Origin::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
@@ -234,7 +247,7 @@ impl Registered {
 impl Origin {
     fn open(&self) -> Result<Arc<dyn Source>> {
         Ok(match self {
-            Self::Files(path, options) => Arc::new(files::Folder::open(path, options)?),
+            Self::Files(paths, options) => Arc::new(files::Folder::open(paths, options)?),
             Self::Listed(paths, partitions, options) => Arc::new(files::Folder::listed(paths, partitions, options)?),
             Self::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
             Self::Imported(table) => table.clone(),
@@ -252,6 +265,6 @@ mod tests {
     fn a_relative_path_is_fixed_when_it_is_registered() {
         let table = Registered::new("Cargo.toml".into(), Stress::default()).unwrap();
         let expected = std::env::current_dir().unwrap().join("Cargo.toml");
-        assert!(matches!(&table.origin, Origin::Files(path, _) if *path == expected));
+        assert!(matches!(&table.origin, Origin::Files(paths, _) if *paths == [expected]));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray, RecordBatch};
@@ -32,7 +32,7 @@ enum Contents {
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Files {
-    Found { path: OsString, options: Vec<(String, String)> },
+    Found { paths: Vec<OsString>, options: Vec<(String, String)> },
     Listed { paths: Vec<OsString>, partitions: Option<Vec<u8>>, options: Vec<(String, String)> },
 }
 
@@ -78,8 +78,8 @@ pub(crate) fn from_stream(bytes: &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>)>
     Ok((reader.schema(), reader.try_collect().map_err(Error::internal)?))
 }
 
-fn absolute(path: &Path) -> Result<OsString> {
-    super::absolute(path).map(Into::into)
+fn absolute(paths: &[PathBuf]) -> Result<Vec<OsString>> {
+    paths.iter().map(|path| super::absolute(path).map(Into::into)).collect()
 }
 
 /// The columns that the query reads, in the order of its numbers for them.
@@ -110,12 +110,14 @@ impl Travelling {
             return Err(Error::without_data(&name));
         }
         let files = match table.source().files() {
-            Some((Origin::Files(path, options), _)) => Files::Found { path: absolute(&path)?, options: options.given },
+            Some((Origin::Files(paths, options), _)) => {
+                Files::Found { paths: absolute(&paths)?, options: options.given }
+            }
             Some((Origin::Listed(paths, partitions, options), _)) => {
                 let batch =
                     (!partitions.is_empty()).then(|| RecordBatch::try_from_iter(partitions).map_err(Error::internal));
                 Files::Listed {
-                    paths: paths.iter().map(|path| absolute(path)).try_collect()?,
+                    paths: absolute(&paths)?,
                     partitions: batch.transpose()?.map(|batch| to_stream(&batch.schema(), &[batch])).transpose()?,
                     options: options.given,
                 }
@@ -158,7 +160,7 @@ impl Travelling {
 impl Files {
     fn into_table(self) -> Result<Table> {
         let (table, options) = match self {
-            Self::Found { path, options } => (Table::from(PathBuf::from(path)), options),
+            Self::Found { paths, options } => (Table::from_paths(paths), options),
             Self::Listed { paths, partitions, options } => {
                 let mut columns = vec![];
                 if let Some((schema, batches)) = partitions.as_deref().map(from_stream).transpose()? {

@@ -5,18 +5,15 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use datafusion_sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident, Query, Select, SelectItem, TableFactor,
-    Value, VisitMut, VisitorMut,
+    VisitMut, VisitorMut,
 };
 use itertools::Itertools;
 
-use super::{bare, take};
+use super::{bare, file_functions, take};
 use crate::{Error, Result};
 
 /// Each has a pipeline of its own.
 const MOST_SETS: usize = 256;
-
-const FILE_READERS: [&str; 6] =
-    ["read_parquet", "parquet_scan", "read_csv", "read_csv_auto", "read_json", "read_json_auto"];
 
 pub(in crate::frontend) fn write_out(query: &mut Query) -> Result<()> {
     query.visit(&mut Longhand).break_value().map_or(Ok(()), Err)
@@ -41,15 +38,7 @@ impl VisitorMut for Longhand {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        if let TableFactor::Table { name, args, .. } = factor
-            && let Some([FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(path)))]) =
-                args.as_ref().map(|it| &it.args[..])
-            && let Value::SingleQuotedString(text) = &path.value
-            && FILE_READERS.contains(&name.to_string().to_ascii_lowercase().as_str())
-        {
-            (*name, *args) = (vec![Ident::with_quote_and_span('\'', path.span, text)].into(), None);
-        }
-        Continue(())
+        file_functions::write_out(factor).map_or_else(Break, Continue)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The one way in which a scan gets at bytes: by range. A local file or memory stands behind it.
+//! The one way in which a scan gets at bytes: by range. A local file or a spool stands behind it.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufReader, Read};
@@ -9,19 +9,12 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use tempfile::{SpooledData, SpooledTempFile};
 
 use crate::{Error, Result};
 
 pub(super) trait ByteRanges: Send + Sync {
     /// Fills the buffer from this offset.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
-}
-
-impl ByteRanges for File {
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.read_exact_at(buffer, offset)
-    }
 }
 
 /// A file that someone may write to while it is open.
@@ -71,12 +64,6 @@ impl ByteRanges for Watched {
     }
 }
 
-impl ByteRanges for Vec<u8> {
-    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        self.get(offset as usize..).unwrap_or_default().read_exact(buffer)
-    }
-}
-
 /// A file as it was when its table was opened. It is not held open, since a table may have thousands.
 #[derive(Clone, PartialEq)]
 pub(crate) struct DataFile {
@@ -119,11 +106,7 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    pub fn of_spool(spool: SpooledTempFile, len: u64) -> Self {
-        let bytes: Arc<dyn ByteRanges> = match spool.into_inner() {
-            SpooledData::InMemory(cursor) => Arc::new(cursor.into_inner()),
-            SpooledData::OnDisk(file) => Arc::new(file),
-        };
+    pub(super) fn new(bytes: Arc<dyn ByteRanges>, len: u64) -> Self {
         Self { bytes, len, position: 0 }
     }
 

@@ -1,6 +1,6 @@
 //! One table of many files. Columns are matched by name, and take a type that holds the values of every file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, UInt32Array, new_null_array};
@@ -14,8 +14,10 @@ use rayon::prelude::*;
 
 use super::bytes::DataFile;
 use super::listing::{below, expand};
+use super::names::Spellings;
+use super::partitions::Partition;
 use super::widen::{converted, wider};
-use super::{Format, Options, Reader, partitions, table_formats};
+use super::{Format, Options, Reader, blaming, partitions, table_formats, text_table};
 use crate::isolate::guard;
 use crate::table::{Categories, Origin, Source, Stored, Stretch, categories, stretch};
 use crate::{Error, Result};
@@ -28,7 +30,7 @@ const MOST_MEASURED_BYTES: u64 = 128 << 20;
 
 pub(in crate::table) struct Folder {
     /// `None` if the files were listed one by one.
-    path: Option<PathBuf>,
+    paths: Option<Vec<PathBuf>>,
     options: Options,
     schema: SchemaRef,
     files: Vec<DataFile>,
@@ -68,22 +70,47 @@ fn described(paths: &[PathBuf]) -> Result<Vec<DataFile>> {
     paths.iter().map(|path| DataFile::new(path)).collect()
 }
 
-/// Decoders panic on some damaged files.
-fn blaming<T>(file: &DataFile, place: impl FnOnce() -> String, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    guard(work).map_err(|error| match error {
-        Error::Internal(cause) => file.problem(format!("{}: {cause}", place())),
-        other => other,
-    })
+/// The files that these paths stand for.
+fn expand_all(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    paths.iter().map(|path| expand(path)).flatten_ok().collect()
+}
+
+/// The format of all the files, and a reader for each.
+fn open_all(files: &[DataFile], options: &Options) -> Result<(Format, Vec<Box<dyn Reader>>)> {
+    let mut with_bytes = files.iter().filter(|file| file.len > 0);
+    let first = &with_bytes.next().unwrap_or(&files[0]).path;
+    let format = Format::of(first, options);
+    if let Some(other) = with_bytes.find(|file| Format::of(&file.path, options) != format) {
+        let first = first.display();
+        return Err(other.problem(format!("it is of another format than {first}; pick the table's files with a glob")));
+    }
+    Ok((format, format.open(files, options)?))
 }
 
 impl Folder {
-    pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        let files = described(&expand(path)?)?;
-        table_formats::refuse(path, &files, options)?;
-        let partitions =
-            partitions::columns(&files.iter().map(|file| below(path, &file.path)).collect_vec(), &options.text);
-        let folder = Self::of(Some(path.into()), files, partitions, options)?;
-        options.text.iter().try_for_each(|name| folder.check_text(name)).map_err(|cause| Error::file(path, cause))?;
+    /// Each path is a file, a folder or a glob.
+    pub fn open(paths: &[PathBuf], options: &Options) -> Result<Self> {
+        let (mut files, mut inner_paths) = (vec![], vec![]);
+        for path in paths {
+            let found = described(&expand(path)?)?;
+            table_formats::refuse(path, &found, options)?;
+            inner_paths.extend(found.iter().map(|file| below(path, &file.path).to_owned()));
+            files.extend(found);
+        }
+        let (format, readers) = open_all(&files, options)?;
+        let mut spellings = Spellings::default();
+        for schema in readers.iter().map(|reader| reader.schema()).dedup() {
+            spellings.add(schema.fields().iter().map(|field| field.name().as_str()));
+        }
+        let partitions = partitions::columns(&inner_paths, &mut spellings, options);
+        let folder =
+            Self { paths: Some(paths.into()), ..Self::of(files, format, readers, partitions, &spellings, options) };
+        if folder.columns.is_empty() && folder.rows.iter().all(|&rows| rows == 0) {
+            tracing::warn!("{}", Error::file(&paths[0], "it is empty, so the table has no rows and no columns"));
+            return Ok(folder);
+        }
+        let mut text = options.text.iter().map(|name| spellings.of(name));
+        text.try_for_each(|name| folder.check_text(name)).map_err(|cause| Error::file(&paths[0], cause))?;
         Ok(folder)
     }
 
@@ -103,7 +130,13 @@ impl Folder {
     /// Just these Parquet files, in this order. They must have the same columns, of which none is a partition's.
     pub fn listed(paths: &[PathBuf], partitions: &[(String, ArrayRef)], options: &Options) -> Result<Self> {
         let options = Options { format: Some(Format::Parquet), ..options.clone() };
-        let folder = Self::of(None, described(paths)?, partitions.to_vec(), &options)?;
+        let files = described(paths)?;
+        if let Some(empty) = files.iter().find(|file| file.len == 0) {
+            return Err(empty.problem("it is empty"));
+        }
+        let (format, readers) = open_all(&files, &options)?;
+        let keys = partitions.iter().map(|(name, values)| (name.clone(), values.clone().into()));
+        let folder = Self::of(files, format, readers, keys, &Spellings::default(), &options);
         let columns = |reader: &dyn Reader| {
             reader.schema().fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).sorted().collect_vec()
         };
@@ -118,21 +151,13 @@ impl Folder {
     }
 
     fn of(
-        path: Option<PathBuf>,
         files: Vec<DataFile>,
-        partitions: impl IntoIterator<Item = (String, ArrayRef)>,
+        format: Format,
+        readers: Vec<Box<dyn Reader>>,
+        partitions: impl IntoIterator<Item = (String, Partition)>,
+        spellings: &Spellings,
         options: &Options,
-    ) -> Result<Self> {
-        let format = Format::of(&files[0].path, options);
-        if let Some(other) = files.iter().find(|file| Format::of(&file.path, options) != format) {
-            let first = files[0].path.display();
-            return Err(
-                other.problem(format!("it is of another format than {first}; pick the table's files with a glob"))
-            );
-        }
-        let open = |file: &DataFile| blaming(file, || "it is damaged".into(), || format.open(file.clone(), options));
-        let readers: Vec<Box<dyn Reader>> = files.par_iter().map(open).collect::<Vec<_>>().into_iter().try_collect()?;
-
+    ) -> Self {
         // A name that a file repeats is matched by its number among its namesakes.
         let mut columns = IndexMap::<(String, usize), Column>::new();
         let absent = || Column {
@@ -147,28 +172,32 @@ impl Folder {
             let (schema, mut seen) = (reader.schema(), IndexMap::<String, usize>::new());
             for (position, field) in schema.fields().iter().enumerate() {
                 let namesakes = seen.entry(field.name().clone()).and_modify(|count| *count += 1).or_default();
-                let column = columns.entry((field.name().clone(), *namesakes)).or_insert_with(absent);
+                let column = columns.entry((spellings.of(field.name()).into(), *namesakes)).or_insert_with(absent);
                 column.positions[number] = Some(position);
                 column.widen(field.name(), field.data_type(), file);
             }
             places.extend((0..reader.pieces().len()).map(|piece| (number, piece)));
             rows.extend(reader.pieces());
         }
-        for (name, values) in partitions {
-            let column = columns.entry((name, 0)).or_insert_with(absent);
+        for (name, Partition { values, text, error }) in partitions {
+            let column = columns.entry((name.clone(), 0)).or_insert_with(absent);
             // Where files have the column too, theirs is the better type.
             if column.ty.is_null() {
                 column.ty = values.data_type().clone();
             }
-            column.partition = Some(values);
+            let is_text = Type::from_arrow(&column.ty) == Some(Type::Text);
+            if !is_text && column.positions.contains(&None) {
+                column.conflict = column.conflict.take().or(error.map(|it| text_table::problem(&files, &name, it)));
+            }
+            column.partition = Some(if is_text { text } else { values });
         }
         let fields = columns.iter().map(|((name, _), column)| Field::new(name, column.ty.clone(), true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
         let is_worth_measuring =
             format != Format::Parquet && files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
         let columns = columns.into_values().collect();
-        Ok(Self {
-            path,
+        Self {
+            paths: None,
             options: options.clone(),
             schema,
             files,
@@ -178,7 +207,7 @@ impl Folder {
             rows,
             format,
             is_worth_measuring,
-        })
+        }
     }
 
     fn column(&self, field: usize) -> Result<&Column> {
@@ -291,8 +320,8 @@ impl Source for Folder {
     }
 
     fn files(&self) -> Option<(Origin, Vec<u64>)> {
-        let origin = match &self.path {
-            Some(path) => Origin::Files(path.clone(), self.options.clone()),
+        let origin = match &self.paths {
+            Some(paths) => Origin::Files(paths.clone(), self.options.clone()),
             None => {
                 let columns = self.schema.fields().iter().zip(&self.columns);
                 let partitions = columns.filter_map(|(field, it)| Some((field.name().clone(), it.partition.clone()?)));
@@ -309,9 +338,9 @@ impl Source for Folder {
 
     fn is_unchanged(&self) -> bool {
         let listed = || Ok(self.files.iter().map(|file| file.path.clone()).collect());
-        self.path
+        self.paths
             .as_deref()
-            .map_or_else(listed, expand)
+            .map_or_else(listed, expand_all)
             .and_then(|paths| described(&paths))
             .is_ok_and(|now| now == self.files)
     }

@@ -6,28 +6,36 @@ mod folder;
 mod ipc;
 mod json;
 mod listing;
+mod names;
 mod options;
 mod parquet;
 mod partitions;
+mod spool;
 mod table_formats;
+#[cfg(test)]
+mod tests;
 mod text;
+mod text_table;
 mod values;
 mod widen;
 
+use std::ffi::OsStr;
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 pub(super) use folder::Folder;
 use itertools::Itertools;
 pub(super) use listing::expand;
 pub(super) use options::Options;
 use planfuse_compiler::node::Type;
+use rayon::prelude::*;
 
 pub(crate) use self::bytes::{DataFile, Window};
 use super::{Categories, Stretch, categories};
-use crate::Result;
 use crate::isolate::guard;
+use crate::{Error, Result};
 
 /// One file's rows, in pieces.
 trait Reader: Send + Sync {
@@ -65,6 +73,23 @@ trait Reader: Send + Sync {
     }
 }
 
+/// A file of no bytes, which some writers leave for a part without rows.
+struct Empty;
+
+impl Reader for Empty {
+    fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::empty())
+    }
+
+    fn pieces(&self) -> &[u64] {
+        &[]
+    }
+
+    fn read(&self, _: usize, _: usize, _: Option<usize>) -> Result<Vec<ArrayRef>> {
+        Ok(vec![])
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Format {
     Parquet,
@@ -78,14 +103,14 @@ impl Format {
         match extension.to_ascii_lowercase().as_str() {
             "parquet" => Some(Self::Parquet),
             "csv" | "tsv" => Some(Self::Csv),
-            "jsonl" | "ndjson" => Some(Self::Json),
+            "json" | "jsonl" | "ndjson" => Some(Self::Json),
             "arrow" | "arrows" | "feather" | "ipc" => Some(Self::Arrow),
             _ => None,
         }
     }
 
     fn by_extension(path: &Path) -> Option<Self> {
-        Self::named(path.extension()?.to_str()?)
+        Self::named(unpacked(path).extension()?.to_str()?)
     }
 
     /// Hive gives its Parquet files no extension.
@@ -93,17 +118,44 @@ impl Format {
         options.format.or(Self::by_extension(path)).unwrap_or(Self::Parquet)
     }
 
-    fn open(self, file: DataFile, options: &Options) -> Result<Box<dyn Reader>> {
-        Ok(match self {
-            Self::Parquet => Box::new(parquet::Parquet::open(file, options)?),
-            Self::Csv => Box::new(csv::Csv::open(file, options)?),
-            Self::Json => Box::new(json::JsonLines::open(file, options)?),
-            Self::Arrow => Box::new(ipc::Ipc::open(file, options)?),
-        })
+    /// A reader for each of a table's files.
+    fn open(self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+        let each = |open: fn(DataFile, &Options) -> Result<Box<dyn Reader>>| {
+            open_each(
+                files,
+                |_, file| if file.len == 0 { Ok(Box::new(Empty) as _) } else { open(file.clone(), options) },
+            )
+        };
+        match self {
+            Self::Parquet => each(|file, options| Ok(Box::new(parquet::Parquet::open(file, options)?))),
+            Self::Arrow => each(|file, options| Ok(Box::new(ipc::Ipc::open(file, options)?))),
+            Self::Csv => csv::open(files, options),
+            Self::Json => json::open(files, options),
+        }
     }
 }
 
-/// Whether the extension is that of a format that can be read.
-pub(crate) fn names_a_format(path: &Path) -> bool {
-    Format::by_extension(path).is_some()
+/// Opens files in parallel, each with its number. The error is that of the first file that has one.
+fn open_each<T: Send>(files: &[DataFile], open: impl Fn(usize, &DataFile) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let open = |(number, file)| blaming(file, || "it is damaged".into(), || open(number, file));
+    files.par_iter().enumerate().map(open).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Decoders panic on some damaged files.
+fn blaming<T>(file: &DataFile, place: impl FnOnce() -> String, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    guard(work).map_err(|error| match error {
+        Error::Internal(cause) => file.problem(format!("{}: {cause}", place())),
+        other => other,
+    })
+}
+
+/// The file's name without an extension that says how it is compressed.
+fn unpacked(path: &Path) -> &Path {
+    let has = |extension: &&str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
+    path.file_stem().filter(|_| ["gz", "gzip", "zst", "zstd"].iter().any(has)).map_or(path, Path::new)
+}
+
+/// A file's name without its extensions, if they are those of a format that can be read.
+pub(super) fn stem(path: &Path) -> Option<&OsStr> {
+    Format::by_extension(path).and(unpacked(path).file_stem())
 }

@@ -1,44 +1,78 @@
 //! Hive's partition columns, whose values are in the names of folders: `year=2024/`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
-use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::datatypes::Float64Type;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::Options;
+use super::names::Spellings;
+use super::values::{Evidence, Finding, Place, Survey, Typing, decide};
+
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// Each key, with its value for each of the paths: whole numbers or dates if all are, and otherwise text. The keys in
-/// `text` stay text.
-pub(super) fn columns(paths: &[&Path], text: &[String]) -> IndexMap<String, ArrayRef> {
-    let mut columns = IndexMap::<String, Vec<Option<String>>>::new();
-    for (position, path) in paths.iter().enumerate() {
-        for folder in path.parent().into_iter().flatten() {
-            if let Some((key, value)) = folder.to_string_lossy().split_once('=').filter(|(key, _)| !key.is_empty()) {
-                let values = columns.entry(unescaped(key)).or_insert_with(|| vec![None; paths.len()]);
-                values[position] = (value != NULL).then(|| unescaped(value));
-            }
-        }
-    }
-    let column = |(key, values): (String, Vec<Option<String>>)| {
-        let values = StringViewArray::from_iter(values);
-        let values = typed(&values).filter(|_| !text.contains(&key)).unwrap_or_else(|| Arc::new(values));
-        (key, values)
-    };
-    columns.into_iter().map(column).collect()
+/// One key's value for each of a table's files.
+pub(super) struct Partition {
+    pub values: ArrayRef,
+    /// The same as the folders spell them.
+    pub text: ArrayRef,
+    /// If there is one, the values are ambiguous.
+    pub error: Option<Finding>,
 }
 
-/// Nothing if a value would be lost, or if two would become one, as `007` and `7` would.
-fn typed(text: &StringViewArray) -> Option<ArrayRef> {
-    // Arrow would also make a date of a timestamp.
-    let could_be_dates = text.iter().flatten().all(|value| value.len() == "2024-01-31".len());
-    let types = [DataType::Int64].into_iter().chain(could_be_dates.then_some(DataType::Date32));
-    let typed = types.filter_map(|ty| cast(text, &ty).ok()).find(|typed| typed.null_count() == text.null_count())?;
-    let respelled = cast(&typed, &DataType::Utf8View).ok()?;
-    (respelled.as_string_view().iter().unique().count() == text.iter().unique().count()).then_some(typed)
+impl From<ArrayRef> for Partition {
+    fn from(values: ArrayRef) -> Self {
+        Self { text: values.clone(), values, error: None }
+    }
+}
+
+fn pairs(path: &Path) -> Vec<(String, Option<String>)> {
+    let pair = |folder: &std::ffi::OsStr| {
+        let folder = folder.to_string_lossy();
+        let (key, value) = folder.split_once('=').filter(|(key, _)| !key.is_empty())?;
+        Some((unescaped(key), (value != NULL).then(|| unescaped(value))))
+    };
+    path.parent().into_iter().flatten().filter_map(pair).collect()
+}
+
+/// Each key of the paths, typed as a column of cells is. `spellings` has the names of the files' own columns.
+pub(super) fn columns(paths: &[PathBuf], spellings: &mut Spellings, options: &Options) -> IndexMap<String, Partition> {
+    let pairs = paths.iter().map(|path| pairs(path)).collect_vec();
+    pairs.iter().for_each(|pairs| spellings.add(pairs.iter().map(|(key, _)| key.as_str())));
+    let mut columns = IndexMap::<String, Vec<Option<&str>>>::new();
+    for (file, (key, value)) in pairs.iter().enumerate().flat_map(|(file, it)| it.iter().map(move |it| (file, it))) {
+        let values = columns.entry(spellings.of(key).into()).or_insert_with(|| vec![None; paths.len()]);
+        values[file] = value.as_deref().filter(|value| !options.nulls.iter().any(|null| null == value));
+    }
+    let survey = |values: &Vec<Option<&str>>| {
+        let mut survey = Survey::default();
+        for (file, value) in values.iter().enumerate() {
+            value.inspect(|value| survey.add(value, Place { file, line: 0 }));
+        }
+        vec![(0, survey)]
+    };
+    let evidence = Evidence { columns: columns.values().map(survey).collect(), ..Evidence::default() };
+    let stays_text = |column| options.text.iter().any(|name| columns.get_index_of(spellings.of(name)) == Some(column));
+    let typings = decide(&evidence, options, stays_text);
+    let partition = |((key, values), Typing { readings, error, .. }): ((String, Vec<Option<&str>>), Typing)| {
+        let text: ArrayRef = Arc::new(StringViewArray::from(values.clone()));
+        // A key that is NULL everywhere is text, so that it can be compared with any literal.
+        let typed = readings[0].convert(values.iter().copied()).filter(|typed| !typed.data_type().is_null());
+        let values = typed.filter(|typed| !merges(&values, typed)).unwrap_or_else(|| text.clone());
+        (key, Partition { values, text, error })
+    };
+    columns.into_iter().zip(typings).map(partition).collect()
+}
+
+/// Whether two folders would get one number, as the versions `1.1` and `1.10` would.
+fn merges(text: &[Option<&str>], typed: &ArrayRef) -> bool {
+    typed.as_primitive_opt::<Float64Type>().is_some_and(|numbers| {
+        let pairs = text.iter().zip(numbers).filter_map(|(text, number)| Some((text, number?.to_bits())));
+        !pairs.unique().map(|(_, number)| number).all_unique()
+    })
 }
 
 fn unescaped(text: &str) -> String {
@@ -52,17 +86,4 @@ fn unescaped(text: &str) -> String {
         }
     }
     String::from_utf8(bytes).unwrap_or_else(|_| text.into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_key_stays_text_if_numbers_would_merge_its_values_or_the_user_says_so() {
-        let ty = |paths: [&str; 2], text: &[String]| columns(&paths.map(Path::new), text)["k"].data_type().clone();
-        assert_eq!(ty(["k=07/a", "k=10/a"], &[]), DataType::Int64);
-        assert_eq!(ty(["k=07/a", "k=10/a"], &["k".into()]), DataType::Utf8View);
-        assert_eq!(ty(["k=007/a", "k=7/a"], &[]), DataType::Utf8View);
-    }
 }

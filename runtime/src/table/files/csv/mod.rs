@@ -1,285 +1,201 @@
-//! A CSV or TSV file. Opening it reads all of it once, to find each column's type and to cut it into pieces.
+//! CSV and TSV files. Opening one reads all of it once, to survey its cells and to cut it into pieces.
 
+mod census;
+mod header;
 mod layout;
 mod records;
-#[cfg(test)]
-mod tests;
+mod shape;
+mod totals;
 
 use std::ops::Range;
-use std::sync::{Arc, Once};
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
-use rayon::prelude::*;
 
+use self::census::Census;
+use self::header::unique_names;
 use self::layout::Layout;
-use self::records::{Cell, Dialect, Records, filled};
+pub(super) use self::records::Quoting;
+use self::records::Records;
+use self::shape::{Record, Shape};
 use super::bytes::DataFile;
+use super::names::Spellings;
+use super::spool::Spool;
 use super::text::Text;
-use super::values::{Convention, Reading, Survey, is_typed};
-use super::{Options, Reader};
+use super::text_table::{Cells, Surveyed, readers};
+use super::values::{Evidence, Reading, Survey};
+use super::{Options, Reader, open_each};
 use crate::{Error, Result};
 
 /// The layout is judged by this much of a file.
 const START_BYTES: u64 = 1 << 20;
-const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
-pub(super) struct Csv {
+struct Csv {
     text: Text,
-    shape: Shape,
-    schema: SchemaRef,
-    columns: Vec<Column>,
+    /// `None` if the file has no table.
+    shape: Option<Shape>,
     pieces: Vec<Range<u64>>,
     rows: Vec<u64>,
 }
 
-/// Which records are rows, and which cells NULL.
-struct Shape {
-    dialect: Dialect,
-    /// A row may lack the last cells, if the header gives them no name.
-    widths: Range<usize>,
-    keeps_empty_rows: bool,
-    /// `""` is the empty string, unless the file quotes everything.
-    quotes_all: bool,
-    nulls: Vec<String>,
+/// A file that has been surveyed.
+struct Opened {
+    csv: Csv,
+    /// `None` without a header.
+    names: Option<Vec<String>>,
+    surveys: Vec<Survey>,
+    remarks: Vec<String>,
 }
 
-struct Column {
-    reading: Reading,
-    /// An error and a warning for whoever reads it.
-    doubt: Option<String>,
-    remark: Option<(String, Once)>,
+/// Why a file was not read with some quoting.
+enum Failure {
+    /// Another quoting may do. The separator is given if it was found.
+    Unsplit(Error, Option<u8>),
+    Refused(Error),
 }
 
-/// What a pass over the file finds.
-#[derive(Default)]
-struct Census {
+pub(super) fn open(files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+    let spool = Spool::default();
+    let mut opened =
+        open_each(files, |number, file| Opened::new(Text::open(file.clone(), options, &spool)?, number, options))?;
+    share_header(&mut opened)?;
+    let has_semicolons = opened.iter().filter_map(|it| it.csv.shape.as_ref()).any(|it| it.dialect.separator == b';');
+    let surveyed = opened.into_iter().map(Opened::surveyed).collect();
+    Ok(readers(files, surveyed, Evidence { has_semicolons, ..Evidence::default() }, options))
+}
+
+/// Gives files without a header that of the others, as when one file has been split into parts.
+fn share_header(files: &mut [Opened]) -> Result<()> {
+    let headers = files.iter().filter_map(|file| file.names.clone()).unique().collect_vec();
+    for file in files.iter_mut().filter(|file| file.names.is_none() && !file.surveys.is_empty()) {
+        match &headers[..] {
+            [] => {}
+            [names] if file.surveys.get(names.len()..).is_some_and(|rest| rest.iter().all(|it| it.cells() == 0)) => {
+                file.surveys.truncate(names.len());
+                file.names = Some(names.clone());
+            }
+            _ => {
+                return Err(file.csv.text.file.problem(
+                    "it starts with values, while other files start with names that may not be its own; \
+                     set the read option header=true or header=false",
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Opened {
+    /// Reads the file with the first quoting that splits all of it into rows of one width.
+    fn new(text: Text, number: usize, options: &Options) -> Result<Self> {
+        let start = text.read(text.span.start..text.span.end.min(text.span.start + START_BYTES))?;
+        let (mut quoting, mut first_error) = (options.quoting(), None);
+        let is_open = quoting.is_none();
+        loop {
+            let tried = quoting.unwrap_or(Quoting::Doubled);
+            let (error, separator) = match Table::read(&text, &start, number, tried, options) {
+                Ok(table) => return Ok(Self::of(text, table)),
+                Err(Failure::Refused(error)) => return Err(error),
+                Err(Failure::Unsplit(error, separator)) => (error, separator),
+            };
+            let error = first_error.get_or_insert(error);
+            quoting = Some(match tried {
+                Quoting::Doubled if is_open => Quoting::Backslash,
+                // Most programs that write tabs never quote.
+                Quoting::Backslash if is_open && separator == Some(b'\t') && options.quote.is_none() => Quoting::Never,
+                Quoting::Backslash if is_open => Quoting::Stray,
+                _ => return Err(error.clone()),
+            });
+        }
+    }
+
+    fn of(text: Text, table: Option<Table>) -> Self {
+        let Some(Table { layout, surveys, pieces, rows }) = table else {
+            let csv = Csv { text, shape: None, pieces: vec![], rows: vec![] };
+            return Self { csv, names: None, surveys: vec![], remarks: vec![] };
+        };
+        let Layout { shape, names, remarks, .. } = layout;
+        Self { csv: Csv { text, shape: Some(shape), pieces, rows }, names, surveys, remarks }
+    }
+
+    fn surveyed(self) -> Surveyed {
+        self.remarks.iter().for_each(|remark| tracing::warn!("{}", self.csv.text.file.problem(remark)));
+        let names = unique_names(&self.names.unwrap_or_else(|| vec![String::new(); self.surveys.len()]));
+        let mut spellings = Spellings::default();
+        spellings.add(names.iter().map(String::as_str));
+        Surveyed { cells: Box::new(self.csv), columns: names.into_iter().zip(self.surveys).collect(), spellings }
+    }
+}
+
+/// The table of a file, as one quoting reads it.
+struct Table {
+    layout: Layout,
     surveys: Vec<Survey>,
     pieces: Vec<Range<u64>>,
     rows: Vec<u64>,
-    has_unquoted: bool,
-    /// How many records had separators but no values, and the line of the first.
-    empty_rows: (u64, u64),
-    /// The line of the last row, if it looks like a total.
-    total: Option<u64>,
 }
 
-impl Shape {
-    fn is_row(&self, cells: &[Cell]) -> bool {
-        let is_blank_line = cells.len() == 1 && self.widths.end > 1;
-        filled(cells) > 0 || (!is_blank_line && (self.keeps_empty_rows || (cells.len() == 1 && cells[0].is_quoted)))
-    }
-
-    fn value<'a>(&self, cell: Option<&'a Cell>) -> Option<&'a str> {
-        let cell = cell.filter(|cell| !cell.text.is_empty() || (cell.is_quoted && !self.quotes_all))?;
-        Some(&*cell.text).filter(|text| !self.nulls.iter().any(|null| null == text))
-    }
-
-    /// Of the first `most` rows after so many bytes and lines.
-    fn census(&self, text: &Text, (start, mut lines): (u64, u64), mut most: u64) -> Result<Census> {
-        let mut census = Census { surveys: vec![Survey::default(); self.widths.end], ..Default::default() };
-        (census.pieces, census.rows) = text.cut(start, |block, is_last| {
-            let (mut records, mut cells, mut rows) = (Records::new(block, self.dialect, is_last), vec![], 0);
-            let mut columns: Vec<Vec<(Cell, u64)>> = vec![vec![]; self.widths.end];
-            loop {
-                let line = lines + records.lines + 1;
-                let at_line = |cause: &str| text.file.problem(format!("line {line}: {cause}"));
-                if !records.next(&mut cells).map_err(at_line)? {
-                    // Judging cells takes far longer than splitting them.
-                    census.surveys.par_iter_mut().zip(&columns).for_each(|(survey, column)| {
-                        column.iter().for_each(|(cell, line)| {
-                            self.value(Some(cell)).into_iter().for_each(|it| survey.add(it, *line))
-                        });
-                    });
-                    lines += records.lines;
-                    return Ok((records.bytes, rows));
-                }
-                if !self.is_row(&cells) {
-                    if cells.len() > 1 || self.widths.end == 1 {
-                        census.empty_rows = (
-                            census.empty_rows.0 + 1,
-                            if census.empty_rows.0 == 0 { line } else { census.empty_rows.1 },
-                        );
-                    }
-                    continue;
-                }
-                let Some(left) = most.checked_sub(1) else { continue };
-                (most, rows) = (left, rows + 1);
-                self.check_width(&cells).map_err(|cause| at_line(&cause))?;
-                census.has_unquoted |= cells.iter().any(|cell| !cell.is_quoted);
-                let label =
-                    cells.iter().map(|cell| cell.text.trim().trim_end_matches(':')).find(|text| !text.is_empty());
-                census.total =
-                    label.filter(|label| TOTALS.iter().any(|total| label.eq_ignore_ascii_case(total))).map(|_| line);
-                columns.iter_mut().zip(cells.drain(..)).for_each(|(column, cell)| column.push((cell, line)));
-            }
-        })?;
-        Ok(census)
-    }
-
-    fn count_rows(&self, text: &Text, start: u64) -> Result<u64> {
-        let (_, rows) = text.cut(start, |block, is_last| {
-            let (mut records, mut cells, mut rows) = (Records::new(block, self.dialect, is_last), vec![], 0);
-            while records.next(&mut cells).map_err(|cause| text.file.problem(cause))? {
-                rows += u64::from(self.is_row(&cells));
-            }
-            Ok((records.bytes, rows))
-        })?;
-        Ok(rows.iter().sum())
-    }
-
-    fn check_width(&self, cells: &[Cell]) -> Result<(), String> {
-        if cells.len() >= self.widths.start && filled(cells.get(self.widths.end..).unwrap_or_default()) == 0 {
-            return Ok(());
-        }
-        let (found, wanted, separator) = (cells.len(), self.widths.end, char::from(self.dialect.separator));
-        Err(format!(
-            "it has {found} cells where the first row has {wanted}, with {separator:?} between them; \
-             mend it, or set the read option separator, skip or footer"
-        ))
-    }
-}
-
-impl Csv {
-    pub fn open(file: DataFile, options: &Options) -> Result<Self> {
-        let text = Text::open(file, options)?;
-        let (file, end) = (&text.file, text.span.end.min(text.span.start + START_BYTES));
-        let (start, is_last) = (text.read(text.span.start..end)?, end == text.span.end);
-        let layout = layout::find(&start, is_last, options).map_err(|cause| file.problem(cause))?;
-        let (mut records, mut first) = (Records::new(&start[layout.above.0..], layout.dialect, is_last), vec![]);
-        records.next(&mut first).map_err(|cause| file.problem(cause))?;
-
-        let has_header = options.header != Some(false);
-        let given = first.iter().map(|cell| if has_header { cell.text.trim() } else { "" }).collect_vec();
-        let least = if has_header {
-            given.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1)
-        } else {
-            given.len()
+impl Table {
+    /// `start` is the start of the text. `None` if the file is empty.
+    fn read(
+        text: &Text,
+        start: &str,
+        number: usize,
+        quoting: Quoting,
+        options: &Options,
+    ) -> Result<Option<Self>, Failure> {
+        let is_last = text.span.end - text.span.start <= START_BYTES;
+        let found = layout::find(start, is_last, quoting, options);
+        let Some(mut layout) = found.map_err(|cause| Failure::Unsplit(text.file.problem(cause), None))? else {
+            return Ok(None);
         };
-        let (keeps_empty_rows, nulls) = (options.keep_empty_rows == Some(true), options.nulls.clone());
-        let mut shape =
-            Shape { dialect: layout.dialect, widths: least..given.len(), keeps_empty_rows, quotes_all: false, nulls };
-        let (bytes, lines) = if has_header { (records.bytes, records.lines) } else { (0, 0) };
-        let body = (text.span.start + (layout.above.0 + bytes) as u64, layout.above.1 + lines);
-        let most = match options.footer {
-            None | Some(0) => u64::MAX,
-            // A footer may have any number of cells.
-            Some(footer) => shape.count_rows(&text, body.0)?.saturating_sub(footer),
-        };
-        let Census { mut surveys, pieces, rows, has_unquoted, empty_rows, total } = shape.census(&text, body, most)?;
-        shape.quotes_all = !has_unquoted && given.len() > 1 && first.iter().all(|cell| cell.is_quoted);
-
-        let looks_like_data =
-            |(name, survey): (&&str, &Survey)| !survey.is_typed() || name.is_empty() || is_typed(name);
-        if options.header.is_none()
-            && given.iter().any(|name| is_typed(name))
-            && given.iter().zip(&surveys).all(looks_like_data)
-        {
-            let line = layout.above.1 + 1;
-            return Err(file.problem(format!(
-                "line {line} could be names or values; set the read option header=true or header=false"
-            )));
+        let separator = layout.shape.dialect.separator;
+        let census = Census::take(text, &layout, number, options);
+        let mut census = census.map_err(|error| Failure::Unsplit(error, Some(separator)))?;
+        if let Some(line) = census.doubtful_quote().filter(|_| options.quote.is_none() && options.quoting().is_none()) {
+            let error = text.file.problem(format!(
+                "the quote on line {line} could be text, or start a cell of several lines; \
+                 set the read option quote=none or quote='\"'"
+            ));
+            return Err(if separator == b'\t' {
+                Failure::Unsplit(error, Some(separator))
+            } else {
+                Failure::Refused(error)
+            });
         }
-        let warn = |remark: String| tracing::warn!("{}", file.problem(remark));
-        remarks(&layout, empty_rows, total, options).for_each(warn);
-
+        let remarks = census.finish(options).map_err(Failure::Refused)?;
+        let Census { mut surveys, pieces, rows, has_unquoted, .. } = census;
+        layout.remarks.extend(remarks);
+        if matches!(quoting, Quoting::Stray | Quoting::Never) && options.quoting().is_none() {
+            layout.remarks.push("it has stray quotes, which are read as text; see the read option quote".into());
+        }
+        layout.shape.quotes_all = !has_unquoted && surveys.len() > 1 && layout.is_first_quoted;
         // A separator at the end of each line makes no column.
-        while surveys.len() > least && surveys.last().is_some_and(Survey::is_empty) {
+        while surveys.len() > layout.shape.widths.start && surveys.last().is_some_and(|survey| survey.cells() == 0) {
             surveys.pop();
         }
-        let names = names(&given[..surveys.len()]);
-        let columns = columns(&names, &surveys, layout.dialect, options);
-        let fields =
-            names.into_iter().zip(&columns).map(|(name, column)| Field::new(name, column.reading.ty.clone(), true));
-        Ok(Self { schema: Arc::new(Schema::new(fields.collect_vec())), text, shape, columns, pieces, rows })
+        layout.names.iter_mut().for_each(|names| names.truncate(surveys.len()));
+        Ok(Some(Self { layout, surveys, pieces, rows }))
     }
 }
 
-/// What was skipped, or perhaps should have been, without the user's say.
-fn remarks(
-    layout: &Layout,
-    (empty_rows, first_empty): (u64, u64),
-    total: Option<u64>,
-    options: &Options,
-) -> impl Iterator<Item = String> {
-    let lines = layout.above.1;
-    let title = layout.title.as_ref().map(|title| {
-        format!("{lines} lines above the table are skipped, from {title:?}; the read option skip={lines} says so")
-    });
-    let empty = (empty_rows > 0 && options.keep_empty_rows.is_none()).then(|| {
-        let choice = "the read option empty-rows may be keep or skip";
-        format!("{empty_rows} rows without values are skipped, from line {first_empty}; {choice}")
-    });
-    let total = total.filter(|_| options.footer.is_none()).map(|line| {
-        format!("line {line} looks like a total, but is read as a row; the read option footer=1 leaves it out")
-    });
-    [title, empty, total].into_iter().flatten()
-}
-
-/// A column without a name gets its number, and one that repeats a name a suffix.
-fn names(given: &[&str]) -> Vec<String> {
-    let mut names = indexmap::IndexSet::new();
-    for (number, name) in (1..).zip(given) {
-        let base = if name.is_empty() { format!("column{number}") } else { name.to_string() };
-        let suffixed = (1..).map(|suffix| format!("{base}_{suffix}")).filter(|name| !given.contains(&&**name));
-        let unused = [base.clone()].into_iter().chain(suffixed).find(|name| !names.contains(name));
-        names.extend(unused);
-    }
-    names.into_iter().collect()
-}
-
-fn columns(names: &[String], surveys: &[Survey], dialect: Dialect, options: &Options) -> Vec<Column> {
-    let shown = [0, 1].map(|kind| surveys.iter().filter_map(|survey| survey.evidence()[kind]).dedup().collect_vec());
-    let agreed = |kind: usize| shown[kind].iter().copied().exactly_one().ok();
-    let column = |(name, survey): (&String, &Survey)| {
-        if options.text.contains(name) {
-            return Column { reading: Reading::text(), doubt: None, remark: None };
-        }
-        // Semicolons are the sign of a decimal comma. Without any sign of one, a point is a decimal point.
-        let is_plain = dialect.separator != b';' && shown[0].is_empty() && survey.is_two_faced_by('.');
-        let likely = [agreed(0).or(is_plain.then_some(Convention::American)), agreed(1)];
-        let (reading, doubt) = survey.reading([options.decimal, options.dates], likely);
-        let remark = survey.spoiler().map(|(line, cell)| {
-            (
-                format!(
-                    "it is read as text, because line {line} has {cell:?}; see the read options null, skip and text"
-                ),
-                Once::new(),
-            )
-        });
-        Column { reading, doubt, remark }
-    };
-    names.iter().zip(surveys).map(column).collect()
-}
-
-impl Reader for Csv {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
+impl Cells for Csv {
     fn pieces(&self) -> &[u64] {
         &self.rows
     }
 
-    fn read(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>> {
-        let Column { reading, doubt, remark } = &self.columns[field];
-        let problem = |cause: &str| -> Error {
-            self.text.file.problem(format!("column {:?}: {cause}", self.schema.field(field).name()))
-        };
-        if let Some(doubt) = doubt {
-            return Err(problem(doubt));
-        }
-        remark.iter().for_each(|(remark, once)| once.call_once(|| tracing::warn!("{}", problem(remark))));
-        let (block, rows) =
-            (self.text.read(self.pieces[piece].clone())?, limit.unwrap_or(usize::MAX).min(self.rows[piece] as usize));
-        let (mut records, mut cells, mut column) = (Records::new(&block, self.shape.dialect, true), vec![], vec![]);
-        while column.len() < rows && records.next(&mut cells).map_err(problem)? {
-            if self.shape.is_row(&cells) {
-                column.push((field < cells.len()).then(|| cells.swap_remove(field)));
+    fn read(&self, piece: usize, positions: &[usize], rows: usize, reading: &Reading) -> Result<Option<ArrayRef>> {
+        let (Some(shape), &[position]) = (&self.shape, positions) else { return Ok(None) };
+        let block = self.text.read(self.pieces[piece].clone())?;
+        let (mut records, mut cells, mut column) =
+            (Records::new(&block, shape.dialect, true), vec![], Vec::with_capacity(rows));
+        while column.len() < rows
+            && let Ok(Some(record)) = shape.next(&mut records, &mut cells)
+        {
+            if record == Record::Row {
+                column.push((position < cells.len()).then(|| cells.swap_remove(position)));
             }
         }
-        let array = reading.convert(column.iter().map(|cell| self.shape.value(cell.as_ref())));
-        Ok(vec![array.ok_or_else(|| problem("the file changed while it was read"))?])
+        Ok(reading.convert(column.iter().map(|cell| shape.value(cell.as_ref()))))
     }
 }

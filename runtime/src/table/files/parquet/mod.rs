@@ -61,7 +61,7 @@ enum Reading {
 
 impl Parquet {
     pub fn open(file: DataFile, options: &Options) -> Result<Self> {
-        let unreadable = |cause| match super::names_a_format(&file.path) {
+        let unreadable = |cause| match super::stem(&file.path).is_some() {
             true => file.problem(format!("cannot be read as Parquet: {cause}")),
             false => {
                 file.problem(format!("cannot be read as Parquet: {cause}; if it is not, set the read option format"))

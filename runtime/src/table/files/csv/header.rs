@@ -1,0 +1,119 @@
+//! Tells a row of names from a row of values, by comparing it with the rows below.
+
+use itertools::Itertools;
+
+use super::super::values::Kind;
+use super::records::Cell;
+
+/// So many rows show what each column holds.
+const JUDGED_ROWS: usize = 30;
+const YEARS: std::ops::RangeInclusive<i64> = 1900..=2100;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Names,
+    Values,
+    Either,
+}
+
+/// A code such as `01067` stands among numbers as one of them.
+fn kind(cell: &Cell) -> Option<Kind> {
+    let is_digits = cell.text.trim().bytes().all(|byte| byte.is_ascii_digit());
+    Kind::of(&cell.text).map(|kind| if is_digits { Kind::Number } else { kind })
+}
+
+/// Whether a cell is a number, a date, a boolean or an amount, as names seldom are.
+fn is_value(kind: Kind) -> bool {
+    kind.is_typed() || kind == Kind::Amount
+}
+
+pub(super) fn has_values(row: &[Cell]) -> bool {
+    row.iter().filter_map(kind).any(is_value)
+}
+
+fn column<'a, 'b>(rows: &'a [Vec<Cell<'b>>], position: usize) -> impl Iterator<Item = &'a Cell<'b>> {
+    rows.iter().take(JUDGED_ROWS).filter_map(move |row| row.get(position))
+}
+
+/// The kind of value that half or more of a column has, if it is not text.
+pub(super) fn column_kind(rows: &[Vec<Cell>], position: usize) -> Option<Kind> {
+    let kinds = column(rows, position).filter_map(kind).collect_vec();
+    let counted = kinds.iter().filter(|&&kind| is_value(kind)).counts().into_iter();
+    let (&most, count) = counted.max_by_key(|&(&kind, count)| (count, kind as u8))?;
+    (count * 2 >= kinds.len()).then_some(most)
+}
+
+/// The cells of a row that are text above columns of values, unless it has a value above any of those.
+pub(super) fn labels<'a>(row: &'a [Cell], below: &[Vec<Cell>]) -> Vec<&'a str> {
+    let above_values = row.iter().enumerate().filter(|&(position, _)| column_kind(below, position).is_some());
+    let present = above_values.filter_map(|(_, cell)| Some((kind(cell)?, cell.text.trim())));
+    present.map(|(kind, text)| (!is_value(kind)).then_some(text)).collect::<Option<_>>().unwrap_or_default()
+}
+
+fn whole(cell: &Cell) -> Option<i64> {
+    cell.text.trim().parse().ok()
+}
+
+fn is_year(cell: &Cell) -> bool {
+    whole(cell).is_some_and(|it| YEARS.contains(&it))
+}
+
+/// What the first row of a table is.
+pub(super) fn role(first: &[Cell], below: &[Vec<Cell>]) -> Role {
+    if !has_values(first) {
+        return Role::Names;
+    }
+    // The positions of the row's values that are like those below them, and whether any cell is unlike its column.
+    let (mut alike, mut has_name) = (vec![], false);
+    for (position, cell) in first.iter().enumerate() {
+        match (kind(cell), column_kind(below, position)) {
+            (Some(own), Some(column)) if own != column => has_name = true,
+            (Some(own), column) if is_value(own) && (column.is_some() || below.is_empty()) => alike.push(position),
+            _ => {}
+        }
+    }
+    let cells = alike.iter().map(|&position| &first[position]).collect_vec();
+    let Some(wholes) = cells.iter().map(|cell| whole(cell)).collect::<Option<Vec<_>>>() else {
+        return if has_name { Role::Either } else { Role::Values };
+    };
+    if has_name {
+        return Role::Names;
+    }
+    // Wide tables name their columns by years, or number them.
+    let below_all = |test: &dyn Fn(&Cell) -> bool| alike.iter().all(|&position| column(below, position).all(test));
+    let are_years = cells.iter().all(|cell| is_year(cell)) && below_all(&|cell| !is_year(cell));
+    let is_ordered = wholes.is_sorted_by(|a, b| a < b) || wholes.is_sorted_by(|a, b| a > b);
+    let counts_up = wholes.iter().tuple_windows().all(|(a, b)| a.checked_add(1) == Some(*b));
+    let has_corner = alike.first() != Some(&0);
+    match wholes[..] {
+        [] => Role::Either,
+        [_, _, ..] if are_years && is_ordered => Role::Names,
+        _ if are_years => Role::Either,
+        [0, _, ..] if counts_up && wholes.len() == first.len() => Role::Either,
+        [_, _, _, ..] if counts_up && has_corner => Role::Either,
+        [_, _, ..] if is_ordered && has_corner && !below.is_empty() && below_all(&|it| whole(it).is_none()) => {
+            Role::Either
+        }
+        [_, _, ..] if is_ordered && first[0].is_blank() => Role::Either,
+        _ => Role::Values,
+    }
+}
+
+/// Whether the row below the header is more of it, such as units, or the names below a row of groups.
+pub(super) fn continues_header(row: &[Cell], below: &[Vec<Cell>]) -> bool {
+    let labels = labels(row, below);
+    let words = labels.iter().filter(|label| Kind::of(label) == Some(Kind::Word)).count();
+    below.len() >= 2 && (words >= 2 || labels.iter().any(|label| label.starts_with(['(', '['])))
+}
+
+/// A column without a name gets its number, and one that repeats a name a suffix.
+pub(super) fn unique_names(given: &[String]) -> Vec<String> {
+    let mut names = indexmap::IndexSet::new();
+    for (number, name) in (1..).zip(given) {
+        let base = if name.is_empty() { format!("column{number}") } else { name.clone() };
+        let suffixed = (1..).map(|suffix| format!("{base}_{suffix}")).filter(|name| !given.contains(name));
+        let unused = [base.clone()].into_iter().chain(suffixed).find(|name| !names.contains(name));
+        names.extend(unused);
+    }
+    names.into_iter().collect()
+}

@@ -1,0 +1,105 @@
+//! Which of a file's records are rows of its table, and which of their cells are NULL.
+
+use std::ops::Range;
+
+use super::records::{Cell, Dialect, Records, filled};
+
+const COMMENT_MARKS: [&str; 2] = ["#", "//"];
+
+/// Which lines are comments. Values may start with `#` too, as `#ff0000` and `#12` do.
+pub(super) enum Comments {
+    Never,
+    /// All that start with this.
+    Marked(String),
+    /// Those that start with a usual mark and a space, or that start with one and are not shaped like a row.
+    Expected,
+    /// Only the latter.
+    Possible,
+}
+
+impl Comments {
+    /// Whether the line at the start of this text is a comment whatever else it holds.
+    pub fn is_certain(&self, text: &str) -> bool {
+        let is_set_off = |rest: &str| rest.is_empty() || rest.starts_with([' ', '#', '\r', '\n']);
+        match self {
+            Self::Never | Self::Possible => false,
+            Self::Marked(mark) => text.starts_with(mark),
+            Self::Expected => COMMENT_MARKS.iter().any(|mark| text.strip_prefix(mark).is_some_and(is_set_off)),
+        }
+    }
+
+    pub fn is_possible(&self, text: &str) -> bool {
+        match self {
+            Self::Never | Self::Marked(_) => self.is_certain(text),
+            Self::Expected | Self::Possible => COMMENT_MARKS.iter().any(|mark| text.starts_with(mark)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Record {
+    Row,
+    Blank,
+    /// Separators without values.
+    Empty,
+    Comment,
+    /// The header again, as where files were joined end to end.
+    Header,
+}
+
+pub(super) struct Shape {
+    pub dialect: Dialect,
+    /// A row may lack the last cells, if the header gives them no name.
+    pub widths: Range<usize>,
+    pub comments: Comments,
+    /// The names, if a row of them cannot be values.
+    pub repeated_header: Option<Vec<String>>,
+    pub keeps_empty_rows: bool,
+    /// `""` is the empty string, unless the file quotes everything.
+    pub quotes_all: bool,
+    pub nulls: Vec<String>,
+}
+
+impl Shape {
+    /// Puts the next record in `cells`, and says what it is. `None` if there is no whole one.
+    pub fn next<'a>(
+        &self,
+        records: &mut Records<'a>,
+        cells: &mut Vec<Cell<'a>>,
+    ) -> Result<Option<Record>, &'static str> {
+        if self.comments.is_possible(records.rest()) {
+            let mut ahead = *records;
+            let is_comment = self.comments.is_certain(records.rest())
+                || ahead.next(cells).map_or(true, |is_whole| is_whole && !self.fits(cells));
+            if is_comment {
+                return Ok(records.skip_line().then_some(Record::Comment));
+            }
+        }
+        if !records.next(cells)? {
+            return Ok(None);
+        }
+        let is_header = |names: &Vec<String>| {
+            let texts = cells.iter().map(|cell| cell.text.trim_start_matches('\u{feff}').trim());
+            cells.len() == names.len() && texts.eq(names)
+        };
+        Ok(Some(match &cells[..] {
+            _ if self.repeated_header.as_ref().is_some_and(is_header) => Record::Header,
+            _ if !cells.iter().all(Cell::is_blank) => Record::Row,
+            [_] if self.widths.end > 1 => Record::Blank,
+            [only] if only.is_quoted => Record::Row,
+            _ if self.keeps_empty_rows => Record::Row,
+            _ => Record::Empty,
+        }))
+    }
+
+    /// Whether a row has as many cells as the table has columns.
+    pub fn fits(&self, cells: &[Cell]) -> bool {
+        cells.len() >= self.widths.start && filled(cells.get(self.widths.end..).unwrap_or_default()) == 0
+    }
+
+    /// `None` for NULL.
+    pub fn value<'a>(&self, cell: Option<&'a Cell>) -> Option<&'a str> {
+        let cell = cell.filter(|cell| !cell.text.is_empty() || (cell.is_quoted && !self.quotes_all))?;
+        Some(&*cell.text).filter(|text| !self.nulls.iter().any(|null| null == text))
+    }
+}

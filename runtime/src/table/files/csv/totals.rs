@@ -1,0 +1,126 @@
+//! Recognises a row that sums up the rows above it.
+//!
+//! Its label may be in any language, so the evidence is its arithmetic and its shape. A known word only tips the balance,
+//! since a firm may be called Total, and 3 may follow 1 and 2 by chance.
+
+use super::super::values::{Kind, Sum, Survey};
+
+/// The first word of a total's label, in lower case.
+const WORDS: &str = "total totals totale totales totali totaux totaal totalt totais grand overall subtotal sum summe \
+    summa suma soma somme somma gesamt gesamtsumme gesamtergebnis insgesamt ergebnis eindtotaal ialt yhteensä kokku \
+    razem ogółem celkem spolu skupaj ukupno összesen toplam jumlah tổng σύνολο итого итог всего разом усього общо \
+    укупно المجموع الإجمالي مجموع סה\"כ סה״כ कुल รวม 合计 总计 合計 總計 総計 합계 총계";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Values,
+    /// It could be values or not, which only the user knows.
+    Doubtful,
+    Total,
+}
+
+pub(super) fn is_total_label(cell: &str) -> bool {
+    let label = cell.trim_start_matches(|it: char| !it.is_alphabetic()).to_lowercase();
+    let first = label.split([' ', ':', '(', '：', '*', '.']).next().unwrap_or_default();
+    WORDS.split_whitespace().any(|word| word == first) && (first != "grand" || label.contains("total"))
+}
+
+impl Sum {
+    fn is_matched(&self) -> bool {
+        // The rows may have been rounded after they were added up.
+        let unit = 0.1_f64.powi(self.scale as i32);
+        let rounding = if self.scale >= 2 && self.sum.abs() > 1000.0 * unit { 1.5 * unit } else { 0.0 };
+        self.addends > 0 && (self.cell - self.sum).abs() <= rounding + self.largest.max(self.sum.abs()) * 1e-12
+    }
+
+    /// Whether the cell is about the sum, or about half of it, as where subtotals are among the rows.
+    fn is_near(&self) -> bool {
+        let is_about = |times: f64| (self.cell * times - self.sum).abs() <= self.sum.abs() * 0.05;
+        (self.addends >= 2 && is_about(1.0)) || (self.addends >= 4 && is_about(2.0))
+    }
+
+    /// Roughly how many decimal digits of luck a match by chance would take.
+    fn improbability(&self) -> u64 {
+        let is_progression = self.addends == 2 && (self.largest * 1.5 - self.sum.abs()).abs() <= self.largest * 1e-9;
+        if self.addends < 2 || self.cell == 0.0 || is_progression {
+            return 0;
+        }
+        let digits = format!("{:e}", self.cell).bytes().take_while(|&it| it != b'e').filter(u8::is_ascii_digit).count();
+        digits as u64 + if self.addends == 2 { 0 } else { self.addends.min(4) }
+    }
+}
+
+/// How a row compares with the rows above it.
+#[derive(Default)]
+struct Signs {
+    /// Cells that are their column's sum, and numbers that are not.
+    matches: usize,
+    misses: usize,
+    /// Of all the matches together.
+    improbability: u64,
+    is_near: bool,
+    /// Cells that are not numbers.
+    labels: usize,
+    has_total_word: bool,
+    /// Text in a column of numbers or dates.
+    has_misplaced_label: bool,
+    /// No value in a column that always had one.
+    has_gap: bool,
+    has_amount: bool,
+    has_sentence: bool,
+}
+
+/// `cells` has one for each survey, and those cover so many `rows`.
+pub(super) fn judge(cells: &[Option<&str>], surveys: &[Survey], rows: u64) -> Verdict {
+    let mut signs = Signs::default();
+    for (cell, survey) in cells.iter().zip(surveys) {
+        let Some((cell, kind)) = cell.and_then(|cell| Some((cell, Kind::of(cell)?))) else {
+            signs.has_gap |= survey.cells() == rows && rows >= 2;
+            continue;
+        };
+        let sums = survey.sums_beside(cell);
+        match sums.iter().find(|sum| sum.is_matched()) {
+            Some(sum) => {
+                (signs.matches, signs.improbability) = (signs.matches + 1, signs.improbability + sum.improbability())
+            }
+            None if kind == Kind::Number => signs.misses += 1,
+            None if kind == Kind::Amount => signs.has_amount = true,
+            None => {
+                signs.labels += 1;
+                signs.has_total_word |= is_total_label(cell);
+                signs.has_misplaced_label |= !kind.is_typed() && survey.kind().is_some_and(Kind::is_typed);
+                signs.has_sentence |= cell.trim().contains(' ');
+            }
+        }
+        signs.is_near |= sums.iter().any(Sum::is_near);
+    }
+    signs.verdict(cells.len())
+}
+
+impl Signs {
+    fn verdict(&self, width: usize) -> Verdict {
+        let numbers = self.matches + self.misses + usize::from(self.has_amount);
+        // A total has one label at most, where a row of values has something in each column of text.
+        let is_bare = self.labels <= 1;
+        let is_misshapen = self.has_misplaced_label || (self.has_gap && is_bare);
+        if self.has_total_word && numbers > 0 {
+            return match self.matches {
+                0 if is_misshapen || (is_bare && (self.is_near || self.has_amount)) => Verdict::Doubtful,
+                0 => Verdict::Values,
+                _ if self.improbability == 0 && self.misses > 0 && !is_misshapen => Verdict::Doubtful,
+                _ => Verdict::Total,
+            };
+        }
+        let is_all_sums = self.misses == 0 && is_bare && (self.labels == 1 || self.has_gap);
+        let is_note = numbers == 0 && is_bare && width > 1 && self.has_misplaced_label && self.has_sentence;
+        match self.improbability {
+            1.. if self.has_misplaced_label && is_bare => Verdict::Total,
+            3.. if is_all_sums && self.has_gap => Verdict::Total,
+            10.. if is_all_sums => Verdict::Total,
+            6.. => Verdict::Doubtful,
+            4.. if is_all_sums => Verdict::Doubtful,
+            _ if is_note => Verdict::Doubtful,
+            _ => Verdict::Values,
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Splits JSON text into objects, and each of those into its keys and values.
+//!
+//! A library's parser will not do: it refuses the `NaN` that Python writes, and rounds a long number before its column
+//! has a type.
+
+use std::borrow::Cow;
+
+pub(super) enum Value<'a> {
+    Null,
+    /// A number or a boolean, as it is spelled.
+    Literal(&'a str),
+    String(Quoted<'a>),
+    /// An array or an object. Its brackets are matched, and nothing else in it is looked at.
+    Nested,
+}
+
+/// A string with its quotes.
+#[derive(Clone, Copy)]
+pub(super) struct Quoted<'a> {
+    spelled: &'a str,
+    has_escapes: bool,
+}
+
+impl<'a> Quoted<'a> {
+    pub fn text(self) -> Result<Cow<'a, str>, Fault> {
+        match self.has_escapes {
+            false => Ok(self.spelled[1..self.spelled.len() - 1].into()),
+            true => serde_json::from_str(self.spelled).map(Cow::Owned).or(Err(Fault::Expected("a valid escape"))),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Fault {
+    /// The text ends within an object.
+    Unfinished,
+    Expected(&'static str),
+}
+
+pub(super) struct Objects<'a> {
+    text: &'a str,
+    /// How far the text has been read.
+    pub at: usize,
+    /// Whether that is within an array of objects.
+    pub is_in_array: bool,
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(text: &'a str, is_in_array: bool) -> Self {
+        Self { text, at: 0, is_in_array }
+    }
+
+    /// Moves to the start of the next object, past the brackets and commas of an array. False at the end of the text.
+    pub fn advance(&mut self) -> Result<bool, Fault> {
+        loop {
+            match self.peek() {
+                Err(_) => return Ok(false),
+                Ok(b'{') => return Ok(true),
+                Ok(b'[') if !self.is_in_array => self.is_in_array = true,
+                Ok(b']') if self.is_in_array => self.is_in_array = false,
+                // A sequence by RFC 7464 has the second of these before each object.
+                Ok(b',' | 0x1e) => {}
+                Ok(_) => return Err(Fault::Expected("'{'")),
+            }
+            self.at += 1;
+        }
+    }
+
+    /// Reads the object that [`Self::advance`] has found.
+    pub fn read(&mut self, members: &mut Vec<(Quoted<'a>, Value<'a>)>) -> Result<(), Fault> {
+        members.clear();
+        self.at += 1;
+        while self.peek()? != b'}' {
+            let key = self.string()?;
+            if self.peek()? != b':' {
+                return Err(Fault::Expected("':'"));
+            }
+            self.at += 1;
+            members.push((key, self.value()?));
+            match self.peek()? {
+                b',' => self.at += 1,
+                b'}' => {}
+                _ => return Err(Fault::Expected("',' or '}'")),
+            }
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    fn rest(&self) -> &'a [u8] {
+        &self.text.as_bytes()[self.at..]
+    }
+
+    /// Skips white space, and gives the byte after it.
+    fn peek(&mut self) -> Result<u8, Fault> {
+        self.at += self.rest().iter().take_while(|byte| byte.is_ascii_whitespace()).count();
+        self.rest().first().copied().ok_or(Fault::Unfinished)
+    }
+
+    /// Moves to the next byte that passes the test.
+    fn seek(&mut self, test: impl Fn(u8) -> bool) -> Result<u8, Fault> {
+        self.at += self.rest().iter().position(|&byte| test(byte)).ok_or(Fault::Unfinished)?;
+        Ok(self.rest()[0])
+    }
+
+    fn string(&mut self) -> Result<Quoted<'a>, Fault> {
+        if self.peek()? != b'"' {
+            return Err(Fault::Expected("a key in double quotes"));
+        }
+        let (start, mut has_escapes) = (self.at, false);
+        self.at += 1;
+        loop {
+            match self.seek(|byte| matches!(byte, b'"' | b'\\' | b'\n'))? {
+                b'"' => break,
+                b'\\' => (self.at, has_escapes) = (self.text.len().min(self.at + 2), true),
+                _ => return Err(Fault::Expected("a closing quote")),
+            }
+        }
+        self.at += 1;
+        Ok(Quoted { spelled: &self.text[start..self.at], has_escapes })
+    }
+
+    fn value(&mut self) -> Result<Value<'a>, Fault> {
+        match self.peek()? {
+            b'"' => return self.string().map(Value::String),
+            b'{' | b'[' => return self.skip_nested().map(|()| Value::Nested),
+            _ => {}
+        }
+        let start = self.at;
+        self.seek(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'+' | b'-' | b'.'))?;
+        let word = &self.text[start..self.at];
+        match word.strip_prefix('-').unwrap_or(word) {
+            _ if word == "null" => Ok(Value::Null),
+            _ if word == "true" || word == "false" => Ok(Value::Literal(word)),
+            "NaN" | "Infinity" => Ok(Value::Literal(word)),
+            digits if is_number(digits) => Ok(Value::Literal(word)),
+            _ => Err(Fault::Expected("a value")),
+        }
+    }
+
+    fn skip_nested(&mut self) -> Result<(), Fault> {
+        let mut depth = 0_usize;
+        loop {
+            match self.seek(|byte| matches!(byte, b'"' | b'{' | b'[' | b'}' | b']'))? {
+                b'"' => self.string().map(|_| ())?,
+                b'{' | b'[' => (self.at, depth) = (self.at + 1, depth + 1),
+                _ => (self.at, depth) = (self.at + 1, depth - 1),
+            }
+            if depth == 0 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn is_number(digits: &str) -> bool {
+    let is_plain = digits.bytes().all(|byte| byte.is_ascii_digit());
+    digits.starts_with(|first: char| first.is_ascii_digit()) && (is_plain || digits.parse::<f64>().is_ok())
+}

@@ -1,0 +1,153 @@
+//! Turns text into typed values, by the same rules for CSV, JSON and the names of partitions.
+//!
+//! There are three steps. A [`Survey`] gathers evidence from the cells of one column of one file. [`decide`] merges the
+//! surveys of all of a table's files, and gives each column one type. A [`Reading`] then converts cells to that type.
+//! `number` and `moment` parse single cells for the first and the last step, and nothing here knows a file format.
+
+mod moment;
+mod number;
+mod survey;
+mod typing;
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, StringViewArray,
+    TimestampMicrosecondArray, TimestampNanosecondArray, new_null_array,
+};
+use arrow::datatypes::{DataType, Date32Type, TimeUnit};
+
+pub(super) use self::moment::Order;
+use self::moment::{FIRST_YEAR, Moment, ORDERS};
+pub(super) use self::number::Mark;
+use self::number::{MARKS, Number};
+pub(super) use self::survey::{Place, Sum, Survey};
+pub(super) use self::typing::{Evidence, Finding, Typing, decide};
+
+/// In a column that is not text, these are NULL in any letter case.
+#[rustfmt::skip]
+const PLACEHOLDERS: [&str; 27] = [
+    "", "na", "n/a", "n.a.", "<na>", "null", "(null)", "none", "nil", "\\n", "nat", "missing", "unknown", "undefined",
+    "-", "--", "–", "—", "?", ".", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!",
+];
+
+/// The cell without its spaces, unless it is a placeholder for NULL.
+fn present(cell: &str) -> Option<&str> {
+    let cell = cell.trim();
+    let is_placeholder = match cell.as_bytes() {
+        // MySQL writes these for a missing date.
+        [b'0'..=b'9', ..] => matches!(cell, "0000-00-00" | "0000-00-00 00:00:00"),
+        _ => PLACEHOLDERS.iter().any(|placeholder| cell.eq_ignore_ascii_case(placeholder)),
+    };
+    (!is_placeholder).then_some(cell)
+}
+
+/// NaN is a value among numbers, and a placeholder among dates and booleans.
+fn is_nan(cell: &str) -> bool {
+    cell.eq_ignore_ascii_case("nan")
+}
+
+fn boolean(cell: &str) -> Option<bool> {
+    if cell.eq_ignore_ascii_case("true") { Some(true) } else { cell.eq_ignore_ascii_case("false").then_some(false) }
+}
+
+/// What one cell could be, taken alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    Boolean,
+    Number,
+    Moment,
+    /// A number with a currency or a percent sign. It is text, which the user may not expect.
+    Amount,
+    /// Any other run of letters and signs that has a digit, such as `4a` or `2.0.1`.
+    Code,
+    /// Any other text, such as `TBD`, `about 5` or `<0.5`.
+    Word,
+}
+
+const KINDS: [Kind; 6] = [Kind::Boolean, Kind::Number, Kind::Moment, Kind::Amount, Kind::Code, Kind::Word];
+
+impl Kind {
+    /// `None` for a placeholder.
+    pub fn of(cell: &str) -> Option<Self> {
+        let cell = present(cell)?;
+        let is_date = |moment: Moment| ORDERS.iter().any(|&order| moment.date(order, FIRST_YEAR).is_some());
+        Some(match cell {
+            _ if is_number(cell) => Self::Number,
+            _ if Moment::parse(cell).is_some_and(is_date) => Self::Moment,
+            _ => Self::of_other(cell),
+        })
+    }
+
+    /// Of a cell that is neither a number nor a moment.
+    fn of_other(cell: &str) -> Self {
+        match cell {
+            _ if boolean(cell).is_some() => Self::Boolean,
+            _ if !cell.bytes().any(|byte| byte.is_ascii_digit()) => Self::Word,
+            _ if is_number(cell.trim_matches(['$', '€', '£', '¥', '%', ' ', '\u{a0}'])) => Self::Amount,
+            _ if cell.contains([' ', '<', '>', '~', '≤', '≥', '≈']) => Self::Word,
+            _ => Self::Code,
+        }
+    }
+
+    /// Whether a column of such cells has another type than text.
+    pub fn is_typed(self) -> bool {
+        matches!(self, Self::Boolean | Self::Number | Self::Moment)
+    }
+}
+
+fn is_number(cell: &str) -> bool {
+    MARKS.iter().any(|&mark| Number::parse(cell, mark).is_some())
+}
+
+/// Whether a cell could be a number, a date or a boolean.
+pub(super) fn is_typed(cell: &str) -> bool {
+    Kind::of(cell).is_some_and(Kind::is_typed)
+}
+
+/// How to turn the cells of one column of one file into values.
+#[derive(Clone)]
+pub(super) struct Reading {
+    pub ty: DataType,
+    mark: Mark,
+    order: Order,
+    first_year: u32,
+}
+
+impl Reading {
+    /// `None` if a cell is not of the type.
+    pub fn convert<'a>(&self, cells: impl ExactSizeIterator<Item = Option<&'a str>>) -> Option<ArrayRef> {
+        fn all<'a, T, A: FromIterator<Option<T>>>(
+            cells: impl Iterator<Item = Option<&'a str>>,
+            parse: impl Fn(&str) -> Option<T>,
+        ) -> Option<A> {
+            let value = |cell: &str| parse(cell).map(Some).or_else(|| is_nan(cell).then_some(None));
+            cells.map(|cell| cell.and_then(present).map_or(Some(None), value)).collect()
+        }
+        let scaled = |cell: &str, scale| Number::parse(cell, self.mark)?.scaled(scale);
+        let instant = |cell: &str| Some(Moment::parse(cell)?.timestamp(self.order, self.first_year)?.and_utc());
+        Some(match &self.ty {
+            DataType::Utf8View => Arc::new(StringViewArray::from_iter(cells)),
+            DataType::Boolean => Arc::new(all::<_, Vec<_>>(cells, boolean).map(BooleanArray::from)?),
+            DataType::Int64 => Arc::new(all::<i64, Int64Array>(cells, |cell| scaled(cell, 0)?.try_into().ok())?),
+            DataType::Decimal128(_, scale) => Arc::new(
+                all::<_, Decimal128Array>(cells, |cell| scaled(cell, *scale as u32))?.with_data_type(self.ty.clone()),
+            ),
+            DataType::Float64 => {
+                Arc::new(all::<_, Float64Array>(cells, |cell| Some(Number::parse(cell, self.mark)?.double()))?)
+            }
+            DataType::Date32 => Arc::new(all::<_, Date32Array>(cells, |cell| {
+                Moment::parse(cell)?.date(self.order, self.first_year).map(Date32Type::from_naive_date)
+            })?),
+            DataType::Timestamp(TimeUnit::Nanosecond, zone) => Arc::new(
+                all::<_, TimestampNanosecondArray>(cells, |cell| instant(cell)?.timestamp_nanos_opt())?
+                    .with_timezone_opt(zone.clone()),
+            ),
+            DataType::Timestamp(_, zone) => Arc::new(
+                all::<_, TimestampMicrosecondArray>(cells, |cell| Some(instant(cell)?.timestamp_micros()))?
+                    .with_timezone_opt(zone.clone()),
+            ),
+            other => new_null_array(other, cells.len()),
+        })
+    }
+}
