@@ -11,6 +11,7 @@ tests![
     a_subquery_in_on_makes_no_pairs,
     a_filter_moves_below_a_subquery,
     first_rows_need_no_sort,
+    an_equality_that_may_fail_is_a_key,
 ];
 
 const ROWS: i64 = 6000;
@@ -36,6 +37,23 @@ fn assert_few_rows(context: &ExecutionContext, cases: &[(&str, &str)]) -> Outcom
             let counts = figures(&report, "actual rows").into_iter().map(|rows| rows.replace(',', "").parse::<i64>());
             assert!(counts.flatten().max().is_some_and(|rows| rows <= FEW_ROWS), "{sql}\n{report}");
         }
+    }
+    Ok(())
+}
+
+fn an_equality_that_may_fail_is_a_key(context: &ExecutionContext) -> Outcome {
+    let session = with_tables(Mode::named("general"))?;
+    for (condition, joins, expected) in [
+        ("a, b, c, d WHERE a.n + 1 = b.n AND b.n + 1 = c.n AND c.n::TEXT::INT = d.n * 2", 3, "2999"),
+        ("a, b, c, d WHERE a.n = c.n AND b.n = d.n AND a.g <> b.g AND a.n * 2 = b.n", 3, "2700"),
+        ("a, b WHERE a.n * a.g > 0 AND a.n + 1 = b.n", 1, "5399"),
+        // The join with c guards the division.
+        ("a, b, c, d WHERE a.n = c.n AND c.g > 0 AND 9 / a.g = b.n AND b.n + 1 = d.n", 3, "5400"),
+    ] {
+        let query = session.sql(&format!("SELECT count(*) FROM {condition}"))?;
+        let pipelines = query.explain(Stage::Pipelines)?;
+        assert!(pipelines.matches("probe ").count() == joins && !pipelines.contains("nested loop"), "{pipelines}");
+        assert_eq!(answer(&query, context)?, expected, "{condition}");
     }
     Ok(())
 }

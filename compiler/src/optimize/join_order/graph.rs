@@ -11,6 +11,9 @@ use crate::analysis::{Expression, Relation};
 use crate::node::{ColumnId, Comparison, NodeId, Op};
 use crate::optimize::cost::{self, Side};
 
+/// An equality that may fail is moved only to avoid a cross product of more pairs than this.
+const MOST_PAIRS: f64 = 1e6;
+
 struct Vertex {
     rows: f64,
     attachment: Option<Attachment>,
@@ -57,6 +60,8 @@ pub(super) struct JoinGraph {
     /// Composite keys first, then by domain, so that a spanning forest taken in this order gives the best estimate.
     edges: Vec<Edge>,
     residuals: Vec<Residual>,
+    /// The equalities that may fail, and are all that links two connected components.
+    pub bridges: Vec<NodeId>,
 }
 
 impl JoinGraph {
@@ -98,11 +103,34 @@ impl JoinGraph {
         }
         residuals.extend(region.last.iter().map(|&conjunct| residual(conjunct, all)));
         let spans = classes.iter().map(|class| class.iter().fold(0, |set, member| set | 1 << member.input)).collect();
-        let mut graph = Self { all, vertices, classes, spans, edges: vec![], residuals };
+        let mut graph = Self { all, vertices, classes, spans, edges: vec![], residuals, bridges: vec![] };
         let edges = (0..region.inputs.len()).array_combinations().filter_map(|ends| graph.edge(ends));
         let order = |a: &Edge, b: &Edge| b.classes.len().cmp(&a.classes.len()).then(a.domain.total_cmp(&b.domain));
         graph.edges = edges.sorted_by(order).collect();
+        graph.find_bridges(region.last.len());
         graph
+    }
+
+    /// The last `failing` residuals wait for all the inputs, any of which may guard them. A bridge waits only for the
+    /// two components that it links.
+    fn find_bridges(&mut self, failing: usize) {
+        let (safe, mut components) =
+            (self.residuals.len() - failing, members(self.all).map(|it| 1 << it).collect_vec());
+        let keys = self.residuals[..safe].iter().filter(|test| test.operands.is_some()).map(|test| test.needs);
+        let attached = self.vertices.iter().enumerate();
+        let attached = attached.filter_map(|(input, vertex)| Some(vertex.attachment.as_ref()?.needs | 1 << input));
+        self.spans.iter().copied().chain(keys).chain(attached).for_each(|linked| merge(&mut components, linked));
+        for at in safe..self.residuals.len() {
+            let holding = |operand: Set| components.iter().copied().find(|&it| operand != 0 && within(operand, it));
+            if let Some([Some(a), Some(b)]) = self.residuals[at].operands.map(|operands| operands.map(holding))
+                && a != b
+                && self.rows(a) * self.rows(b) > MOST_PAIRS
+            {
+                self.residuals[at].needs = a | b;
+                self.bridges.push(self.residuals[at].conjunct);
+                merge(&mut components, a | b);
+            }
+        }
     }
 
     fn edge(&self, ends: [usize; 2]) -> Option<Edge> {
@@ -143,8 +171,7 @@ impl JoinGraph {
             let mut is_new = |&(class, _): &(usize, _)| {
                 let forest = &mut forests[class];
                 let new = !forest.iter().any(|&tree| within(ends, tree));
-                let joined = forest.extract_if(.., |tree| *tree & ends != 0).fold(ends, |all, tree| all | tree);
-                forest.push(joined);
+                merge(forest, ends);
                 new
             };
             let links = edge.classes.iter().copied().filter(|link| is_new(link)).collect_vec();
@@ -245,6 +272,12 @@ impl Vertex {
         });
         Self { rows: right.estimate.rows.max(1.0), attachment }
     }
+}
+
+/// Makes one set of those that share an input with `linked`.
+fn merge(sets: &mut Vec<Set>, linked: Set) {
+    let merged = sets.extract_if(.., |set| *set & linked != 0).fold(linked, |all, set| all | set);
+    sets.push(merged);
 }
 
 fn unite(classes: &mut Vec<Vec<Member>>, a: Member, b: Member) {

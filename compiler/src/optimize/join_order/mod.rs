@@ -63,8 +63,9 @@ impl Orderer<'_, '_> {
             return done;
         }
         let ordered = crate::deeper(|| {
-            if let Some(region) = Region::at(self.dag, self.known, node) {
-                let graph = JoinGraph::new(self.known, &region);
+            let region = Region::at(self.dag, self.known, node).map(|it| (JoinGraph::new(self.known, &it), it));
+            if let Some((graph, region)) = region.filter(|(graph, it)| it.inputs.len() > 2 || !graph.bridges.is_empty())
+            {
                 // A limit ends the probes early, but a side that is built is made in full.
                 let rows = |input: &Input| self.known.properties[&input.relation].relation().estimate.rows;
                 let may_stop = self.known.usages[&node].may_stop;
@@ -103,6 +104,7 @@ impl Orderer<'_, '_> {
         if keys.is_empty() && residuals.iter().all(only_at_top) {
             residuals = region.top.iter().copied().filter(|conjunct| residuals.contains(conjunct)).collect();
         }
+        residuals.sort_by_key(|conjunct| !graph.bridges.contains(conjunct));
         let predicate = self.dag.and(keys.into_iter().chain(residuals));
         self.dag.join(JoinKind::Inner, first, second, predicate)
     }

@@ -22,14 +22,15 @@ pub(super) struct Region {
     pub attachments: FxHashMap<usize, (JoinKind, NodeId, NodeId)>,
     /// Conjuncts that cannot fail, and so may go anywhere.
     pub conjuncts: Vec<NodeId>,
-    /// The top join's conjuncts that may fail. They stay at the top, in order, after all others.
+    /// The top join's conjuncts that may fail. They stay at the top, in order, after all others, unless that leaves a
+    /// large cross product.
     pub last: Vec<NodeId>,
     /// All the top join's conjuncts as written, if it is an inner join.
     pub top: Vec<NodeId>,
 }
 
 impl Region {
-    /// The region whose top is this relation, if it has an order to choose.
+    /// The region whose top is this relation, if it may have an order of joins or of conjuncts to choose.
     pub fn at(dag: &Dag, known: &Known, top: NodeId) -> Option<Self> {
         let mut region = Self::default();
         if !region.open(dag, known, top, true, &mut (Set::BITS as usize - 1)) {
@@ -44,7 +45,7 @@ impl Region {
             }
             if input.attached_by.is_some() { &mut hidden } else { &mut seen }.extend(columns);
         }
-        (region.inputs.len() > 2).then_some(region)
+        (region.inputs.len() > 2 || region.last.iter().any(|&conjunct| conjunct != region.top[0])).then_some(region)
     }
 
     /// Takes a relation apart if it can be. `joins_left` keeps the inputs within a `Set`.
