@@ -265,7 +265,7 @@ def test_a_table_makes_a_round_trip_on_its_device(session, device, protocol, cou
     del result
     for place in (device, "cpu"):
         with planfuse.device_context(place):
-            assert session.sql("SELECT * FROM t").to_arrow().equals(pa.table(batch))
+            assert session.sql("SELECT * FROM t").to_arrow().cast(batch.schema).equals(pa.table(batch))
 
 
 def test_pyarrow_reads_a_result_and_gives_a_slice(session):

@@ -125,11 +125,21 @@ impl DeviceResult {
         }
         guard(|| {
             self.ensure_text()?;
-            let batch = |first: usize| self.batch(first, self.batch_rows.min(self.left.end - first));
-            self.left.clone().into_par_iter().step_by(self.batch_rows).with_max_len(1).map(batch).collect()
+            let batches = |mut first: usize| {
+                let (end, mut batches) = (self.left.end.min(first + self.batch_rows), vec![]);
+                while first < end {
+                    let batch = self.batch(first, end - first)?;
+                    first += batch.num_rows();
+                    batches.push(batch);
+                }
+                Ok(batches)
+            };
+            let starts = self.left.clone().into_par_iter().step_by(self.batch_rows).with_max_len(1);
+            Ok(starts.map(batches).collect::<Result<Vec<_>>>()?.concat())
         })
     }
 
+    /// It has fewer rows if their strings are too long for one array.
     fn batch(&self, first: usize, rows: usize) -> Result<RecordBatch> {
         let _range = Range::new("fetch a batch");
         self.context.check()?;
@@ -141,6 +151,10 @@ impl DeviceResult {
         let parts =
             |column: &ResultColumn| (buffers.next().unwrap_or_default(), column.validity.and_then(|_| buffers.next()));
         let parts = self.layout.columns.iter().map(parts).collect_vec();
+        let fitting = self.layout.columns.iter().zip(&parts).filter_map(|(column, it)| rows_that_fit(column, &it.0));
+        if let Some(fewer) = fitting.min() {
+            return self.batch(first, fewer);
+        }
         let array = |(column, (values, validity)): (&ResultColumn, (Buffer, Option<Buffer>))| {
             let nulls = validity.map(|bytes| NullBuffer::new(bits(&bytes))).filter(|nulls| nulls.null_count() > 0);
             to_array(column, rows, values, nulls, self.text.as_deref().unwrap_or_default()).map_err(|cause| {
@@ -169,6 +183,18 @@ impl Finished {
 
 fn row_bytes(column: &ResultColumn) -> usize {
     column.ty.to_arrow().primitive_width().unwrap_or(if column.ty.is_string() { 16 } else { 1 })
+}
+
+/// If the column is wanted with offsets of 32 bits, which do not reach the end of these views: how many they reach.
+fn rows_that_fit(column: &ResultColumn, views: &[u8]) -> Option<usize> {
+    matches!(column.output.arrow, DataType::Utf8 | DataType::Binary).then_some(())?;
+    let mut bytes = 0;
+    let overflows = |view: &[u8; 16]| {
+        bytes += u64::from(u128::from_le_bytes(*view) as u32);
+        bytes > i32::MAX as u64
+    };
+    // No one string is that long, but the view of a NULL may say anything.
+    views.as_chunks().0.iter().position(overflows).map(|rows| rows.max(1)).filter(|rows| 16 * rows < views.len())
 }
 
 /// Packs bytes that are 0 or 1.
@@ -211,7 +237,7 @@ impl Iterator for DeviceResult {
     fn next(&mut self) -> Option<Self::Item> {
         let (first, rows) = (self.left.start, self.left.len().min(self.batch_rows));
         let batch = (rows > 0).then(|| guard(|| self.ensure_text().and_then(|()| self.batch(first, rows))))?;
-        self.left.start = if batch.is_ok() { first + rows } else { self.left.end };
+        self.left.start = batch.as_ref().map_or(self.left.end, |batch| first + batch.num_rows());
         Some(batch)
     }
 }
