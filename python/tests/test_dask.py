@@ -251,15 +251,25 @@ def test_what_cannot_be_made_to_fit_is_an_error(client, session):
         collect(session.sql("SELECT text FROM one ORDER BY 1"), client, memory_limit=10_000)
 
 
-def test_files_that_differ_on_a_worker_are_refused(client, session, tmp_path):
+def test_each_run_sees_the_files_as_they_are(client, session, tmp_path):
     pq.write_table(pa.table({"n": [1, 2]}), tmp_path / "0.parquet")
     session.register("files", tmp_path)
     query = session.sql("SELECT sum(n) AS n FROM files")
     assert column(collect(query, client), "n") == [3]
     pq.write_table(pa.table({"n": [4]}), tmp_path / "1.parquet")
-    with pytest.raises(planfuse.TableError, match=r'table "files" on a worker \(2 files.*3 rows.*\(1 files.*2 rows'):
+    assert column(collect(query, client), "n") == [7]
+
+
+def test_files_that_differ_on_a_worker_are_refused(client, session, tmp_path):
+    """The client's table is a snapshot, and the file that the workers find has the same size and footer."""
+    pq.write_table(pa.table({"n": [1, 2, 9]}), tmp_path / "0.parquet", compression="none")
+    session.register("files", tmp_path)
+    session.keep_resident("files")
+    query = session.sql("SELECT sum(n) AS n FROM files")
+    assert column(collect(query, client), "n") == [12]
+    pq.write_table(pa.table({"n": [1, 3, 9]}), tmp_path / "0.parquet", compression="none")
+    with pytest.raises(planfuse.TableError, match=r'table "files" on a worker \(1 files.*3 rows.*checksum'):
         collect(query, client)
-    assert column(collect(session.sql("SELECT sum(n) AS n FROM files"), client), "n") == [7]
 
 
 def test_bad_arguments(client, session):

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use itertools::Itertools;
 use planfuse_compiler::frontend::{
     Catalog, CudaFunction, Declaration, LogicalPlan, Rewrite, SqlFunction, bind_frame, bind_logical_plan, bind_sql,
-    bind_substrait, declare, order_by_categories,
+    bind_substrait, compare_as_uuids, declare, order_by_categories,
 };
 use planfuse_compiler::node::Plan;
 
@@ -126,6 +126,9 @@ impl Session {
             })?;
             let apply = |rule: &Rewrite| (rule.name().to_owned(), rule.apply(&mut plan));
             let own_rules = self.0.rewrites.read().iter().map(apply).filter(|(_, times)| *times > 0).collect_vec();
+            compare_as_uuids(&mut plan, |name, field| {
+                lookup.table(name).ok().flatten().is_some_and(|it| it.is_uuid(field))
+            });
             let categories = order_by_categories(&mut plan, |name, field| lookup.table(name).ok()??.categories(field))?;
             Query::new(self.clone(), Bound { sql: sql.into(), plan, own_rules, categories }, None, |name| {
                 lookup.table(name)

@@ -67,11 +67,15 @@ def written(random, table, suffix):
     if suffix == "parquet":
         codec, version = random.choice(["none", "snappy", "lz4", "zstd"]), random.choice(["1.0", "2.0"])
         options = {"use_dictionary": random.random() < 0.5, "store_schema": random.random() < 0.3}
+        options |= {name: random.random() < 0.3 for name in ("write_page_checksum", "use_deprecated_int96_timestamps")}
+        if random.random() < 0.2:
+            table = table.replace_schema_metadata({"org.apache.spark.version": "2.4.8"})
         pq.write_table(table, sink, row_group_size=30, compression=codec, data_page_version=version, **options)
     elif suffix == "arrow":
         options = pa.ipc.IpcWriteOptions(compression=random.choice([None, None, "lz4", "zstd"]))
-        with random.choice([pa.ipc.new_file, pa.ipc.new_stream])(sink, table.schema, options=options) as writer:
-            writer.write_table(table)
+        for new in random.choice([[pa.ipc.new_file], [pa.ipc.new_stream], [pa.ipc.new_stream] * 2]):
+            with new(sink, table.schema, options=options) as writer:
+                writer.write_table(table)
     elif suffix == "csv":
         pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(delimiter=random.choice(",;\t|")))
     else:

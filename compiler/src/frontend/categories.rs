@@ -81,6 +81,26 @@ fn common<'a>(orders: impl Iterator<Item = &'a Order>) -> Option<Order> {
     })
 }
 
+/// The columns of a relation that take their values from its inputs' columns under new ids, each with its sources.
+pub(super) fn copied_columns(op: &Op) -> Vec<(ColumnId, Vec<ColumnId>)> {
+    let renamed = |it: &Rename| (it.to, vec![it.from]);
+    match op {
+        Op::Reference(renames) | Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) => {
+            renames.iter().map(renamed).collect()
+        }
+        Op::Join(JoinKind::Full { left, right }) => left.iter().chain(right).map(renamed).collect(),
+        Op::Union { columns, sources } => columns
+            .iter()
+            .enumerate()
+            .map(|(at, &column)| (column, sources.iter().map(|it| it[at]).collect()))
+            .collect(),
+        Op::Window(window) => {
+            window.calls.iter().map(|call| (call.column, call.picks().into_iter().collect())).collect()
+        }
+        _ => vec![],
+    }
+}
+
 impl Orders {
     fn of_any(&self, expressions: &[NodeId]) -> Option<Order> {
         common(expressions.iter().filter_map(|it| self.of_expressions.get(it)))
@@ -89,10 +109,6 @@ impl Orders {
     fn inherit(&mut self, column: ColumnId, sources: impl IntoIterator<Item = ColumnId>) {
         let order = common(sources.into_iter().filter_map(|it| self.of_columns.get(&it)));
         self.of_columns.extend(order.map(|order| (column, order)));
-    }
-
-    fn rename<'a>(&mut self, renames: impl IntoIterator<Item = &'a Rename>) {
-        renames.into_iter().for_each(|it| self.inherit(it.to, [it.from]));
     }
 
     /// Notes the order of an expression, or those of the columns that a node defines.
@@ -107,17 +123,7 @@ impl Orders {
             // The others pick one value of their first operand.
             Op::Aggregation { .. } => self.of_expressions.extend(self.of_any(&children[..1]).map(|it| (node, it))),
             Op::Define(column) => self.of_columns.extend(self.of_any(children).map(|order| (*column, order))),
-            Op::Reference(renames) | Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) => {
-                self.rename(renames);
-            }
-            Op::Join(JoinKind::Full { left, right }) => self.rename(left.iter().chain(right)),
-            Op::Union { columns, sources } => {
-                for (at, &column) in columns.iter().enumerate() {
-                    self.inherit(column, sources.iter().map(|it| it[at]));
-                }
-            }
-            Op::Window(window) => window.calls.iter().for_each(|call| self.inherit(call.column, call.picks())),
-            _ => {}
+            _ => copied_columns(op).into_iter().for_each(|(column, sources)| self.inherit(column, sources)),
         }
     }
 

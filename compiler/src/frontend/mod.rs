@@ -28,6 +28,7 @@ mod syntax;
 pub(crate) mod tests;
 mod translate;
 mod user_function;
+mod uuids;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -44,6 +45,7 @@ pub use self::rewrite::Rewrite;
 use self::source::Source;
 pub use self::steps::bind_steps;
 pub use self::user_function::SqlFunction;
+pub use self::uuids::compare_as_uuids;
 use crate::node::Plan;
 use crate::{Error, Result};
 

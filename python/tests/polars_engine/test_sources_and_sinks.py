@@ -30,6 +30,32 @@ def test_parquet_files_keep_their_types_and_their_order(device, parts):
     check(pl.scan_parquet(parts, glob=False).select(pl.len()))
 
 
+def test_statistics_that_polars_writes_lose_no_rows(device, tmp_path):
+    """Before 2.1 they are false for each of these columns."""
+    n = col("n")
+    frame = pl.DataFrame({"n": range(4000)}).select(
+        nan=pl.when(n == 3).then(float("nan")).otherwise(n),
+        wide=(n - 5).cast(pl.Decimal(38, 2)),
+        unsigned=n.cast(pl.UInt64) * 2**52,
+    )
+    frame.write_parquet(tmp_path / "t.parquet", data_page_size=512, row_group_size=3000)
+    for predicate in (col("nan") < 2, col("wide") < 0, col("unsigned") == 0):
+        found = pl.scan_parquet(tmp_path / "t.parquet").filter(predicate).collect(engine=STRICT)
+        assert_frame_equal(found, frame.filter(predicate))
+
+
+def test_statistics_can_be_switched_off(device, tmp_path):
+    """The footer gives false bounds for the second row group, which nothing else would show."""
+    path = tmp_path / "t.parquet"
+    pl.DataFrame({"n": [1, 2, 3, 77777]}).write_parquet(path, row_group_size=2)
+    data = path.read_bytes()
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    path.write_bytes(data[:footer] + data[footer:].replace((77777).to_bytes(8, "little"), (4).to_bytes(8, "little")))
+    pl.scan_parquet(path).filter(col("n") > 9).collect(engine=STRICT)
+    found = pl.scan_parquet(path, use_statistics=False).filter(col("n") > 9).collect(engine=STRICT)
+    assert found["n"].to_list() == [77777]
+
+
 @pytest.mark.parametrize("predicate", [col("g") > 2, col("g").is_null() | col("b"), col("g") == 99], ids=str)
 def test_hive_partitions(device, tmp_path, predicate):
     for (g,), part in STORED.group_by("g"):

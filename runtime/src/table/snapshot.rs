@@ -199,6 +199,12 @@ impl Snapshot {
         self.categories[field].get_or_init(|| self.source.categories(field).filter(|it| !is_alphabetical(it))).clone()
     }
 
+    /// Whether the column is the text of UUIDs.
+    #[cfg(feature = "sql")]
+    pub fn is_uuid(&self, field: usize) -> bool {
+        super::uuid::is_shown(self.schema().field(field))
+    }
+
     /// The column's [`Self::categories`], if a query has asked for them.
     pub(super) fn known_categories(&self, field: usize) -> Option<&Option<Categories>> {
         self.categories[field].get()

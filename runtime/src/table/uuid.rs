@@ -7,6 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 
 pub(super) const TEXT_BYTES: usize = 36;
+const SHOWN_KEY: &str = "planfuse:uuid";
 
 pub(super) fn is_uuid(field: &Field) -> bool {
     field.extension_type_name() == Some("arrow.uuid") && *field.data_type() == DataType::FixedSizeBinary(16)
@@ -30,10 +31,19 @@ pub(super) fn as_text(uuids: &ArrayRef) -> ArrayRef {
     Arc::new(texts.finish())
 }
 
+/// A column that has the text of UUIDs.
+pub(super) fn shown_field(name: &str) -> Field {
+    Field::new(name, DataType::Utf8View, true).with_metadata([(SHOWN_KEY, "")])
+}
+
+pub(super) fn is_shown(field: &Field) -> bool {
+    field.metadata().contains_key(SHOWN_KEY)
+}
+
 /// The schema with text in place of UUIDs.
 pub(super) fn shown(schema: &Schema) -> SchemaRef {
     let field = |field: &Arc<Field>| match is_uuid(field) {
-        true => Arc::new(Field::new(field.name(), DataType::Utf8View, true)),
+        true => Arc::new(shown_field(field.name())),
         false => field.clone(),
     };
     Arc::new(Schema::new_with_metadata(schema.fields().iter().map(field).collect_vec(), schema.metadata().clone()))

@@ -166,7 +166,14 @@ fn a_uuid_equals_its_text(context: &ExecutionContext) -> Outcome {
     for table in [Table::from(&parquet), Table::from(&arrow), batch.into()] {
         let sql = "SELECT min(x), count(*) FILTER (WHERE x = 'fedcba98-7654-4210-8123-456789abcdef') FROM t";
         assert_eq!(ask(table.clone(), &[], sql, context), "00000000-0000-0000-0000-000000000007 1");
-        assert_eq!(ask(table, &[], "SELECT count(*) FROM t WHERE x LIKE 'fedcba98-%'", context), "1");
+        for rest in [
+            "t WHERE x LIKE 'fedcba98-%'",
+            "t WHERE 'FEDCBA98-7654-4210-8123-456789ABCDEF' = x",
+            "(SELECT x AS y FROM t UNION SELECT x FROM t) u WHERE y IN ('{FEDCBA98765442108123456789ABCDEF}', 'other')",
+            "t JOIN (SELECT upper(max(x)) AS y FROM t) u ON x = y",
+        ] {
+            assert_eq!(ask(table.clone(), &[], &format!("SELECT count(*) FROM {rest}"), context), "1", "{rest}");
+        }
     }
     for path in [parquet, arrow] {
         assert_eq!(ask(path, &[("uuid", "binary")], "SELECT max(octet_length(x)) FROM t", context), "16");
@@ -179,11 +186,13 @@ fn bytes_without_a_mark_can_be_text(context: &ExecutionContext) -> Outcome {
     let path = folder.path().join("a");
     write(&path, &column(BinaryArray::from_iter_values(["née", "b"])), in_groups_of(9))?;
     assert_eq!(ask(&path, &[], "SELECT x FROM t WHERE x = 'b'", context), "x'62'");
+    assert_eq!(ask(&path, &[], "SELECT upper(x), length(x) FROM t WHERE x LIKE 'n_e'", context), "NÉE 3");
     assert_eq!(ask(&path, &[("text", "x")], "SELECT x FROM t WHERE x LIKE 'n_e'", context), "née");
     write(&folder.path().join("b"), &column(StringArray::from(vec!["c"])), in_groups_of(9))?;
     assert_eq!(ask(folder.path(), &[], "SELECT x FROM t", context), "née; b; c");
     write(&path, &column(BinaryArray::from_iter_values([b"\xff"])), in_groups_of(9))?;
     assert!(ask(&path, &[("text", "x")], "SELECT x FROM t", context).contains("UTF-8"));
+    assert!(ask(&path, &[], "SELECT upper(x) FROM t", context).contains("not UTF-8"));
     Ok(())
 }
 

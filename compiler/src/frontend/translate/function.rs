@@ -161,6 +161,8 @@ impl Translator<'_> {
     pub(super) fn text(&mut self, value: Typed) -> Result<Typed> {
         match value.ty() {
             Type::Text => Ok(value),
+            // Some writers of Parquet do not mark their strings as text.
+            Type::Binary => self.coerce(value, &DataType::Utf8View),
             _ if value.arrow.is_null() => self.coerce(value, &DataType::Utf8View),
             other => self.invalid(format!("expected text, found {other}")),
         }

@@ -46,8 +46,9 @@ impl Stamp {
 }
 
 impl Watched {
+    /// Some network file systems number their inodes anew at any time, which must not fail a run.
     fn check(&self) -> io::Result<()> {
-        match self.0.metadata().is_ok_and(|now| Stamp::of(&now) == self.1) {
+        match self.0.metadata().is_ok_and(|now| Stamp { inode: self.1.inode, ..Stamp::of(&now) } == self.1) {
             true => Ok(()),
             false => Err(io::Error::other(
                 "the file changed while it was in use; run the query again, or prepare it again if its table is resident",

@@ -19,7 +19,7 @@ use super::partitions::Partition;
 use super::widen::{converted, wider};
 use super::{Format, Options, Reader, blaming, partitions, table_formats, text_table};
 use crate::isolate::guard;
-use crate::table::{Categories, Origin, Source, Stored, Stretch, categories, stretch};
+use crate::table::{Categories, Origin, Source, Stored, Stretch, categories, stretch, uuid};
 use crate::{Error, Result};
 
 /// A string column is sampled from the first rows of a few pieces, since no file says anything useful about it.
@@ -55,6 +55,13 @@ struct Column {
 }
 
 impl Column {
+    /// Whether each file that has the column stores UUIDs in it.
+    fn is_uuid(&self, readers: &[Box<dyn Reader>]) -> bool {
+        let mut stored = readers.iter().zip(&self.positions).filter_map(|(reader, &at)| Some((reader.schema(), at?)));
+        let is_uuid = |(schema, at): (SchemaRef, usize)| uuid::is_shown(schema.field(at));
+        self.partition.is_none() && stored.next().is_some_and(is_uuid) && stored.all(is_uuid)
+    }
+
     fn widen(&mut self, name: &str, ty: &DataType, file: &DataFile) {
         match wider(&self.ty, ty) {
             Some(wider) => self.ty = wider,
@@ -191,7 +198,10 @@ impl Folder {
             }
             column.partition = Some(if is_text { text } else { values });
         }
-        let fields = columns.iter().map(|((name, _), column)| Field::new(name, column.ty.clone(), true));
+        let fields = columns.iter().map(|((name, _), column)| match column.is_uuid(&readers) {
+            true => uuid::shown_field(name),
+            false => Field::new(name, column.ty.clone(), true),
+        });
         let schema = Arc::new(Schema::new(fields.collect_vec()));
         let is_worth_measuring =
             format != Format::Parquet && files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;

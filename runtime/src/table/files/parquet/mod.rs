@@ -84,7 +84,8 @@ impl Parquet {
             let field = match reading {
                 Reading::AsDecoded | Reading::Nanoseconds => field.as_ref().clone(),
                 Reading::Microseconds { .. } => parquet.footer_for(reading).schema().field(at).clone(),
-                Reading::Text | Reading::Uuid => Field::new(field.name(), DataType::Utf8View, true),
+                Reading::Text => Field::new(field.name(), DataType::Utf8View, true),
+                Reading::Uuid => uuid::shown_field(field.name()),
                 // This type holds their values, and no query may use it.
                 Reading::Int128 => Field::new(field.name(), DataType::Decimal256(39, 0), true),
             };

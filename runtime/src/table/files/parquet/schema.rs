@@ -20,7 +20,8 @@ pub(super) struct Columns {
 }
 
 struct Embedded {
-    bytes: Vec<u8>,
+    /// If it has 128-bit integers: its bytes, without those.
+    masked: Option<Vec<u8>>,
     schema: Schema,
     /// The columns of Polars' 128-bit integers. Arrow has no such type, and refuses a whole schema that has one.
     int128: Vec<usize>,
@@ -44,7 +45,7 @@ impl Embedded {
         }
         let int128 = fields.iter().positions(|field| as_int128(field).is_some()).collect();
         let schema = try_fb_to_schema(root_as_message(&bytes[start..]).ok()?.header_as_schema()?).ok()?;
-        Some(Self { bytes, schema, int128 })
+        Some(Self { masked: (bytes != stored).then_some(bytes), schema, int128 })
     }
 }
 
@@ -64,8 +65,8 @@ impl Columns {
     pub fn new(footer: Arc<ParquetMetaData>) -> Result<Self> {
         let (file, mut hints) = (footer.file_metadata(), ArrowReaderOptions::new());
         let embedded = Embedded::of(file);
-        if let Some(embedded) = &embedded {
-            let pair = KeyValue::new(ARROW_SCHEMA_META_KEY.into(), BASE64_STANDARD.encode(&embedded.bytes));
+        if let Some(masked) = embedded.as_ref().and_then(|it| it.masked.as_ref()) {
+            let pair = KeyValue::new(ARROW_SCHEMA_META_KEY.into(), BASE64_STANDARD.encode(masked));
             hints = hints.with_schema(Arc::new(parquet_to_arrow_schema(file.schema_descr(), Some(&vec![pair]))?));
         }
         Ok(Self { footer: ArrowReaderMetadata::try_new(footer, hints)?, embedded })
