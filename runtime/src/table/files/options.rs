@@ -85,7 +85,7 @@ impl Options {
             "escape" => {
                 self.escape = Some(match value {
                     "quote" | "\"" => Quoting::Doubled,
-                    "backslash" | "\\" => Quoting::Backslash,
+                    "backslash" | "\\" => Quoting::BackslashAnywhere,
                     _ => return Err(refuse("quote or backslash")),
                 });
             }

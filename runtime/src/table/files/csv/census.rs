@@ -36,6 +36,9 @@ pub(super) struct Census<'a> {
     swallowing: Option<u64>,
     /// Whether any other cell needed its quotes, which shows that the file's writer used them.
     needs_quotes: bool,
+    /// Of the quotes within cells that have none around them, how many follow a backslash, and how many there are.
+    /// Only blocks that have the former are counted.
+    inner_quotes: (usize, usize),
 }
 
 /// Rows, with their cells end to end.
@@ -75,6 +78,7 @@ impl<'a> Census<'a> {
             skipped: vec![],
             swallowing: None,
             needs_quotes: layout.is_first_quoted,
+            inner_quotes: (0, 0),
         };
         let (mut lines, held) = (layout.body.1, options.footer.map_or(JUDGED_LAST_ROWS, |rows| rows as usize));
         (census.pieces, census.rows) = text.cut(text.span.start + layout.body.0 as u64, |block, is_last| {
@@ -97,13 +101,19 @@ impl<'a> Census<'a> {
     /// Gives the number of rows in the block. The last `held` rows so far are kept back.
     fn add_block(&mut self, records: &mut Records, held: usize) -> Result<u64> {
         let (mut rows, mut cells): (Rows, _) = (std::mem::take(&mut self.held), vec![]);
-        let earlier = rows.places.len();
+        let (earlier, quote) = (rows.places.len(), char::from(self.shape.dialect.quote));
+        let escaped_quote = String::from_iter(['\\', quote]);
+        let has_escapes = records.rest().contains(&escaped_quote);
         loop {
             let (line, source, start) = (records.lines + 1, records.rest(), records.bytes);
             match self.shape.next(records, &mut cells).map_err(|cause| self.at_line(line, cause))? {
                 None => break,
                 Some(Record::Row) => {
                     self.note_quotes(&cells, &source[..records.bytes - start], line, records.lines > line);
+                    for Cell { text, .. } in cells.iter().filter(|cell| has_escapes && !cell.is_quoted) {
+                        self.inner_quotes.0 += text.matches(&escaped_quote).count();
+                        self.inner_quotes.1 += text.matches(quote).count();
+                    }
                     rows.push(line, cells.drain(..));
                 }
                 Some(other) => match self.skipped.iter_mut().find(|(sort, ..)| *sort == other) {
@@ -149,6 +159,11 @@ impl<'a> Census<'a> {
     /// The line of a quote that was more likely meant as text than as the start of a cell of several lines.
     pub fn doubtful_quote(&self) -> Option<u64> {
         self.swallowing.filter(|_| !self.needs_quotes || self.shape.dialect.quoting == Quoting::Stray)
+    }
+
+    /// Whether cells without quotes around them have some within, each after a backslash.
+    pub fn escapes_outside_quotes(&self) -> bool {
+        matches!(self.inner_quotes, (escaped @ 1.., all) if escaped == all)
     }
 
     fn check_widths(&self, rows: &Rows, range: Range<usize>) -> Result<()> {

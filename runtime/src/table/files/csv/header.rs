@@ -103,7 +103,7 @@ pub(super) fn role(first: &[Cell], below: &[Vec<Cell>]) -> Role {
 pub(super) fn continues_header(row: &[Cell], below: &[Vec<Cell>]) -> bool {
     let labels = labels(row, below);
     let words = labels.iter().filter(|label| Kind::of(label) == Some(Kind::Word)).count();
-    below.len() >= 2 && (words >= 2 || labels.iter().any(|label| label.starts_with(['(', '['])))
+    (below.len() >= 2 || words == row.len()) && (words >= 2 || labels.iter().any(|label| label.starts_with(['(', '['])))
 }
 
 /// A column without a name gets its number, and one that repeats a name a suffix.

@@ -17,10 +17,18 @@ pub(in crate::table::files) enum Quoting {
     Doubled,
     /// The same, but a quote or a backslash within may follow a backslash.
     Backslash,
+    /// The same, and in any cell a backslash escapes a quote, a separator or itself.
+    BackslashAnywhere,
     /// It encloses the cell if it can be read so, and is otherwise part of the text.
     Stray,
     /// It is part of the text.
     Never,
+}
+
+impl Quoting {
+    pub(super) fn has_backslashes(self) -> bool {
+        matches!(self, Self::Backslash | Self::BackslashAnywhere)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -107,6 +115,10 @@ impl<'a> Records<'a> {
                     lines += count_lines(text.as_bytes());
                     cells.push(Cell { text, is_quoted: true });
                 }
+                Opening::Stray if quoting == Quoting::BackslashAnywhere => {
+                    let start = std::mem::replace(&mut at, self.end_of_escaped_cell(opening));
+                    cells.push(Cell { text: self.unescaped(&self.text[start..at]), is_quoted: false });
+                }
                 Opening::Stray => {
                     let start = std::mem::replace(&mut at, self.end_of_cell(opening));
                     cells.push(Cell { text: self.text[start..at].into(), is_quoted: false });
@@ -136,6 +148,15 @@ impl<'a> Records<'a> {
                 .count()
     }
 
+    fn end_of_escaped_cell(&self, start: usize) -> usize {
+        let (bytes, mut end) = (self.text.as_bytes(), self.end_of_cell(start));
+        let is_escaped = |end: usize| bytes[start..end].iter().rev().take_while(|&&it| it == b'\\').count() % 2 == 1;
+        while bytes.get(end) == Some(&self.dialect.separator) && is_escaped(end) {
+            end = self.end_of_cell(end + 1);
+        }
+        end
+    }
+
     /// Whether only spaces lie between a quote and the end of its cell.
     fn ends_cell(&self, quote: usize) -> bool {
         let is_end = |it: char| it == char::from(self.dialect.separator) || it == '\n' || it == '\r';
@@ -151,7 +172,7 @@ impl<'a> Records<'a> {
                 Ok(Opening::Encloses(self.text[opening + 1..closing].into(), closing))
             }
             Some((closing, true)) if self.ends_cell(closing) => {
-                Ok(Opening::Encloses(self.unescaped(&self.text[opening + 1..closing]).into(), closing))
+                Ok(Opening::Encloses(self.unescaped(&self.text[opening + 1..closing]), closing))
             }
             None if !self.is_last && end == self.text.len() => Ok(Opening::Undecided),
             // Without a line break after it, the file has more likely been cut short.
@@ -166,9 +187,9 @@ impl<'a> Records<'a> {
         let (bytes, Dialect { quote, quoting, .. }) = (self.text.as_bytes(), self.dialect);
         let (mut at, mut has_escapes) = (opening + 1, false);
         loop {
-            at += match quoting {
-                Quoting::Backslash => bytes.get(at..)?.iter().position(|&byte| byte == quote || byte == b'\\')?,
-                _ => self.text.get(at..end)?.find(char::from(quote))?,
+            at += match quoting.has_backslashes() {
+                true => bytes.get(at..)?.iter().position(|&byte| byte == quote || byte == b'\\')?,
+                false => self.text.get(at..end)?.find(char::from(quote))?,
             };
             if bytes[at] == quote && bytes.get(at + 1) != Some(&quote) {
                 return Some((at, has_escapes));
@@ -177,18 +198,24 @@ impl<'a> Records<'a> {
         }
     }
 
-    fn unescaped(&self, inner: &str) -> String {
-        let quote = char::from(self.dialect.quote);
-        if self.dialect.quoting != Quoting::Backslash {
+    fn unescaped(&self, inner: &'a str) -> Cow<'a, str> {
+        let (quote, quoting) = (char::from(self.dialect.quote), self.dialect.quoting);
+        if !quoting.has_backslashes() {
             let doubled = String::from_iter([quote; 2]);
-            return inner.replace(&doubled, &doubled[1..]);
+            return inner.replace(&doubled, &doubled[1..]).into();
         }
+        if !inner.contains([quote, '\\']) {
+            return inner.into();
+        }
+        let separator = if quoting == Quoting::BackslashAnywhere { char::from(self.dialect.separator) } else { quote };
         let (mut text, mut characters) = (String::with_capacity(inner.len()), inner.chars().peekable());
         while let Some(next) = characters.next() {
-            let escaped = characters.next_if(|&it| (next == quote || next == '\\') && (it == quote || it == '\\'));
-            text.push(escaped.unwrap_or(next));
+            let escapes = |it: &char| {
+                if next == '\\' { [quote, separator, next].contains(it) } else { [next, *it] == [quote; 2] }
+            };
+            text.push(characters.next_if(escapes).unwrap_or(next));
         }
-        text
+        text.into()
     }
 
     /// Tells a cell whose inner quotes were not escaped, as `"the "quiet" room"` or `"27" wide"`, from one that merely

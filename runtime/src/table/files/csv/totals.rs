@@ -5,8 +5,8 @@
 
 use super::super::values::{Kind, Sum, Survey};
 
-/// The first word of a total's label, in lower case.
-const WORDS: &str = "total totals totale totales totali totaux totaal totalt totais grand overall subtotal sum summe \
+/// Words that label a total, in lower case.
+const WORDS: &str = "total totals totale totales totali totaux totaal totalt totais all overall subtotal sum summe \
     summa suma soma somme somma gesamt gesamtsumme gesamtergebnis insgesamt ergebnis eindtotaal ialt yhteensä kokku \
     razem ogółem celkem spolu skupaj ukupno összesen toplam jumlah tổng σύνολο итого итог всего разом усього общо \
     укупно المجموع الإجمالي مجموع סה\"כ סה״כ कुल รวม 合计 总计 合計 總計 総計 합계 총계";
@@ -19,10 +19,17 @@ pub(super) enum Verdict {
     Total,
 }
 
+/// How many of a label's words are those of a total, and how many it has.
+fn total_words(label: &str) -> (usize, usize) {
+    let label = label.to_lowercase();
+    let words =
+        label.split([' ', ':', '：', '(', ')', '*', '.', '-', '=']).filter(|word| !["", "grand"].contains(word));
+    let is_known = |word| WORDS.split_whitespace().any(|known| known == word);
+    words.fold((0, 0), |(known, all), word| (known + usize::from(is_known(word)), all + 1))
+}
+
 pub(super) fn is_total_label(cell: &str) -> bool {
-    let label = cell.trim_start_matches(|it: char| !it.is_alphabetic()).to_lowercase();
-    let first = label.split([' ', ':', '(', '：', '*', '.']).next().unwrap_or_default();
-    WORDS.split_whitespace().any(|word| word == first) && (first != "grand" || label.contains("total"))
+    matches!(total_words(cell), (1.., ..=4))
 }
 
 impl Sum {
@@ -62,10 +69,12 @@ struct Signs {
     /// Cells that are not numbers.
     labels: usize,
     has_total_word: bool,
+    /// Whether a label has such words and no other.
+    has_plain_total: bool,
     /// Text in a column of numbers or dates.
     has_misplaced_label: bool,
-    /// No value in a column that always had one.
-    has_gap: bool,
+    /// Cells without a value, in columns that always had one.
+    gaps: usize,
     has_amount: bool,
     has_sentence: bool,
 }
@@ -73,12 +82,13 @@ struct Signs {
 /// `cells` has one for each survey, and those cover so many `rows`.
 pub(super) fn judge(cells: &[Option<&str>], surveys: &[Survey], rows: u64) -> Verdict {
     let mut signs = Signs::default();
-    for (cell, survey) in cells.iter().zip(surveys) {
+    for (position, (cell, survey)) in cells.iter().zip(surveys).enumerate() {
         let Some((cell, kind)) = cell.and_then(|cell| Some((cell, Kind::of(cell)?))) else {
-            signs.has_gap |= survey.cells() == rows && rows >= 2;
+            signs.gaps += usize::from(survey.cells() == rows && rows >= 2);
             continue;
         };
-        let sums = survey.sums_beside(cell);
+        // Rows are often numbered, and the third number is then the sum of the others.
+        let sums = if position == 0 && rows == 2 && cell == "3" { vec![] } else { survey.sums_beside(cell) };
         match sums.iter().find(|sum| sum.is_matched()) {
             Some(sum) => {
                 (signs.matches, signs.improbability) = (signs.matches + 1, signs.improbability + sum.improbability())
@@ -88,7 +98,8 @@ pub(super) fn judge(cells: &[Option<&str>], surveys: &[Survey], rows: u64) -> Ve
             None => {
                 signs.labels += 1;
                 signs.has_total_word |= is_total_label(cell);
-                signs.has_misplaced_label |= !kind.is_typed() && survey.kind().is_some_and(Kind::is_typed);
+                signs.has_plain_total |= matches!(total_words(cell), (known @ 1.., all) if known == all);
+                signs.has_misplaced_label |= kind == Kind::Word && survey.kind().is_some_and(Kind::is_typed);
                 signs.has_sentence |= cell.trim().contains(' ');
             }
         }
@@ -102,23 +113,28 @@ impl Signs {
         let numbers = self.matches + self.misses + usize::from(self.has_amount);
         // A total has one label at most, where a row of values has something in each column of text.
         let is_bare = self.labels <= 1;
-        let is_misshapen = self.has_misplaced_label || (self.has_gap && is_bare);
+        let is_misshapen = self.has_misplaced_label || (self.gaps > 0 && is_bare);
         if self.has_total_word && numbers > 0 {
             return match self.matches {
                 0 if is_misshapen || (is_bare && (self.is_near || self.has_amount)) => Verdict::Doubtful,
                 0 => Verdict::Values,
-                _ if self.improbability == 0 && self.misses > 0 && !is_misshapen => Verdict::Doubtful,
-                _ => Verdict::Total,
+                _ if self.improbability > 0 || is_misshapen || (self.has_plain_total && self.misses == 0) => {
+                    Verdict::Total
+                }
+                _ => Verdict::Doubtful,
             };
         }
-        let is_all_sums = self.misses == 0 && is_bare && (self.labels == 1 || self.has_gap);
+        let is_all_sums = self.misses == 0 && is_bare && (self.labels == 1 || self.gaps > 0);
         let is_note = numbers == 0 && is_bare && width > 1 && self.has_misplaced_label && self.has_sentence;
-        match self.improbability {
-            1.. if self.has_misplaced_label && is_bare => Verdict::Total,
-            3.. if is_all_sums && self.has_gap => Verdict::Total,
+        let several = u64::from(self.matches > 1 && self.improbability > 0);
+        match self.improbability + several {
+            1.. if self.has_misplaced_label && is_all_sums => Verdict::Total,
+            5.. if is_misshapen && is_bare && (self.misses == 0 || self.has_misplaced_label) => Verdict::Total,
             10.. if is_all_sums => Verdict::Total,
             6.. => Verdict::Doubtful,
+            5.. if is_misshapen || self.labels == 1 => Verdict::Doubtful,
             4.. if is_all_sums => Verdict::Doubtful,
+            1.. if self.has_misplaced_label || (is_all_sums && self.gaps > 1) => Verdict::Doubtful,
             _ if is_note => Verdict::Doubtful,
             _ => Verdict::Values,
         }

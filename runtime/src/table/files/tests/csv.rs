@@ -62,7 +62,7 @@ fn what_is_ambiguous_is_refused_until_an_option_settles_it() {
             "footer=1",
             "a Int64: 1|3; b Int64: 2|4",
         ),
-        ("one,two\na,b,c\n1,2,3\n", "line 2: it has 3 cells", "skip=1", "a Int64: 1; b Int64: 2; c Int64: 3"),
+        ("one,two\na,b,c\n1,2,3\n", "set the read option skip=1", "skip=1", "a Int64: 1; b Int64: 2; c Int64: 3"),
     ] {
         assert!(read(text, "").contains(refusal), "{text}: {}", read(text, ""));
         assert_eq!(read(text, option), expected);
@@ -126,6 +126,9 @@ fn quotes_may_be_escaped_by_backslashes_or_not_at_all() {
         ("n,s\n1,\"a \\\"b\\\", c\"\n2,\"d\\\\e\\f\"\n", "", "n Int64: 1|2; s Text: a \"b\", c|d\\e\\f"),
         ("n,s\n1,\"5\\\"\"\n2,\"x\"\n", "", "n Int64: 1|2; s Text: 5\"|x"),
         ("n,s\n1,\"C:\\tmp\\\"\n2,\"\\\\host\"\n", "", "n Int64: 1|2; s Text: C:\\tmp\\|\\\\host"),
+        ("n,s\n1,a \\\"b\\\"\n2,\"c,d\"\n", "", "n Int64: 1|2; s Text: a \"b\"|c,d"),
+        ("s,n\na\\,b,1\nc\\\\,2\n", "", "s Text: a,b|c\\; n Int64: 1|2"),
+        ("n\ts\n1\t{\"k\": \"\\\"\"}\n", "", "n Int64: 1; s Text: {\"k\": \"\\\"\"}"),
         ("n,s\n1,\"a\\\\b\"\n", "escape=backslash", "n Int64: 1; s Text: a\\b"),
         ("n,s\n1,\"Go\" again\n2,\"a,b\"\n3,\"open\n4,x\n", "", "n Int64: 1|2|3|4; s Text: \"Go\" again|a,b|\"open|x"),
         ("n,s\n1,\"a \"b\" c, d\"\n2,\"9\" nail\"\n", "", "n Int64: 1|2; s Text: a \"b\" c, d|9\" nail"),
@@ -201,6 +204,11 @@ fn a_total_is_not_a_row() {
         ("k,n\nTotal,11\na,4\nb,7\n", "", "!header-rows=2"),
         ("k,n,m\na,1,10\nb,2,20\nc,3,30\n", "", "k Text: a|b|c; n Int64: 1|2|3; m Int64: 10|20|30"),
         ("k,n\nShell,30\nBP,20\nTotal,21\n", "", "k Text: Shell|BP|Total; n Int64: 30|20|21"),
+        ("k,n\na,4\nb,7\nMontant total,11\n", "", two),
+        ("k,n,m\na,3,120\nb,5,200\nHamı,8,320\n", "", "!footer=1"),
+        ("n,k\n1,a\n2,b\n3,\n", "", "n Int64: 1|2|3; k Text: a|b|NULL"),
+        ("n,k\n1,some\n2,few\n3,all\n", "", "n Int64: 1|2|3; k Text: some|few|all"),
+        ("k,n\nAlien,1990\nTotal Recall,1990\n", "", "!footer=0"),
         ("k,x\na,inf\nb,1\nc,2\nd,3\n", "", "k Text: a|b|c|d; x Float64: inf|1.0|2.0|3.0"),
         ("k,n\na,0\nb,0\nc,0\nd,0\n", "", "k Text: a|b|c|d; n Int64: 0|0|0|0"),
     ]);

@@ -231,7 +231,9 @@ impl Moment {
             return None;
         }
         let mut at = Cursor(cell);
-        let mut moment = if cell.as_bytes()[0].is_ascii_digit() {
+        let mut moment = if cell.as_bytes()[1..3].contains(&b':') {
+            Self::after_time(&mut at)?
+        } else if cell.as_bytes()[0].is_ascii_digit() {
             at.attempt(Self::in_numbers).or_else(|| at.attempt(Self::compact)).or_else(|| Self::with_name(&mut at))?
         } else {
             at.attempt(Cursor::weekday);
@@ -279,6 +281,13 @@ impl Moment {
         let mut moment = Self::of(Form::Numbers(separator), parts, third).filter(|_| first.1 <= 2)?;
         moment.is_like_code |= separator == '.' && third.1 == 2 && first.1 + second.1 < 4;
         Some(moment)
+    }
+
+    /// As `1:05 PM, 1/31/2024`.
+    fn after_time(at: &mut Cursor) -> Option<Self> {
+        let time = Some(at.time(false)?);
+        at.skip(&[',', '-']);
+        at.attempt(Self::in_numbers).or_else(|| Self::with_name(at)).map(|date| Self { time, ..date })
     }
 
     /// As `20240131T130509Z`.

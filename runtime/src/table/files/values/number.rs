@@ -179,9 +179,15 @@ impl<'a> Number<'a> {
         if error < 0.5 / 10_f64.powi(self.scale as i32) {
             return true;
         }
-        let digits = |text: &str| text.chars().take_while(|&it| it != 'e').filter(char::is_ascii_digit).collect();
-        let (own, shortest): (String, String) = (digits(self.body), digits(&format!("{double:e}")));
-        let own = own.trim_matches('0');
-        own.is_empty() || own == shortest || own == digits(&format!("{double:.*e}", (own.len() - 1).min(1000)))
+        let digits = self.body.trim_matches(|it: char| !matches!(it, '1'..='9')).bytes().filter(u8::is_ascii_digit);
+        let is_same = |printed: String| {
+            printed.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).eq(digits.clone())
+        };
+        is_same(format!("{double:e}"))
+            || digits
+                .clone()
+                .count()
+                .checked_sub(1)
+                .is_none_or(|places| is_same(format!("{double:.*e}", places.min(1000))))
     }
 }

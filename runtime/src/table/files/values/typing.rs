@@ -131,7 +131,8 @@ fn are_codes(tally: &Tally, are_groups_thousands: bool) -> bool {
 
 /// Codes have a fixed layout, and amounts do not.
 fn vary_in_size(tally: &Tally) -> bool {
-    tally.has(NEGATIVE) || (tally.lengths.count_ones() > 1 && tally.separators.count_ones() > 1)
+    let has_short_group = (0..64).any(|length| tally.lengths >> length & 1 == 1 && length % 3 != 0);
+    tally.has(NEGATIVE) || (has_short_group && tally.lengths.count_ones() > 1 && tally.separators.count_ones() > 1)
 }
 
 /// The type of each column. `stays_text` tells by a column's position whether the user wants it as text.
@@ -215,6 +216,10 @@ impl Column<'_> {
             };
         }
         if is_quoted && kind != Kind::Moment {
+            if count == values && survey.numbers.iter().flat_map(|it| &it.tallies).any(|it| it.has(FRACTIONAL)) {
+                let problem = "is in quotes like all the column's numbers, so they are text; cast them to compare them";
+                self.typing.warning = survey.first(|_| true).says(problem);
+            }
             return DataType::Utf8View;
         }
         // A few words among measurements or dates stand for missing values, and as text these would sort wrongly.
@@ -278,7 +283,7 @@ impl Column<'_> {
         let [shows_point, shows_comma] = marks.in_table;
         let is_european = (shows_comma || evidence.has_semicolons) && !shows_point;
         let are_groups_thousands = options.decimal == Some(Mark::Comma)
-            || vary_in_size(&tally)
+            || (vary_in_size(&tally) && !shows_point)
             || (is_european && (tally.has(ROUND) || tally.lengths.count_ones() > 1));
         if are_codes(&tally, are_groups_thousands) {
             if is_european && tally.has(GROUPED_LIKE_CODE) && tally.has(NOT_IP_ADDRESS) && tally.has(WITHOUT_PLUS) {
@@ -309,7 +314,7 @@ impl Column<'_> {
         DataType::Float64
     }
 
-    /// `None` if they are codes, or if they have no type in common but sort well enough as text.
+    /// `None` if they are codes.
     fn moments(&mut self, merged: &Moments) -> Option<DataType> {
         let Table { options, orders, .. } = self.table;
         let has_order = |moments: &Moments| moments.orders.fits(0) || moments.orders.fits(1);
@@ -338,7 +343,7 @@ impl Column<'_> {
             }
         }
         self.check_short_years(merged, short_years);
-        self.temporal_type(merged)
+        Some(self.temporal_type(merged))
     }
 
     /// `years` has a bit for each year of two digits, as the column is to be read.
@@ -366,18 +371,14 @@ impl Column<'_> {
         }
     }
 
-    fn temporal_type(&mut self, merged: &Moments) -> Option<DataType> {
+    fn temporal_type(&mut self, merged: &Moments) -> DataType {
         let unknown = merged.in_unknown_zone.says("has a time zone whose abbreviation could mean several");
         let mixed = merged.unzoned.says("has no time zone, though other values do").filter(|_| merged.zoned.exists());
         if let Some(Finding { file, message }) = unknown.or(mixed) {
-            if !merged.has_other_than_iso {
-                self.typing.warning = Some(Finding { file, message: format!("{message}, so the column is text") });
-                return None;
-            }
             self.refuse(Some(Finding { file, message: format!("{message}; {AS_TEXT}") }));
         }
         if !merged.has_time {
-            return Some(DataType::Date32);
+            return DataType::Date32;
         }
         if merged.is_distant {
             let problem = "is cut to microseconds, since nanoseconds do not reach all the years of the column";
@@ -385,6 +386,6 @@ impl Column<'_> {
         }
         let is_fine = merged.with_nanoseconds.exists() && !merged.is_distant;
         let unit = if is_fine { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
-        Some(DataType::Timestamp(unit, merged.zoned.exists().then(|| "UTC".into())))
+        DataType::Timestamp(unit, merged.zoned.exists().then(|| "UTC".into()))
     }
 }
