@@ -26,6 +26,16 @@ __device__ __forceinline__ u64 load_relaxed(const u64* address) {
 }
 #endif
 
+// poll_word: reads a flag without keeping it in the multiprocessor's cache. The compiler takes a loop with a relaxed
+// load for one that waits on other lanes, and stops bringing the warp together after it, which is many times slower.
+#ifdef __CUDACC__
+__device__ __forceinline__ u32 poll_word(const u32* address) {
+  u32 value;
+  asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];" : "=r"(value) : "l"(__cvta_generic_to_global(address)));
+  return value;
+}
+#endif
+
 // load_acquire: later loads see what the writer of this value wrote before it.
 #ifdef __CUDACC__
 __device__ __forceinline__ u32 load_acquire(const u32* address) {

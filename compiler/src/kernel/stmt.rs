@@ -87,6 +87,8 @@ pub enum Effect {
     LoadRelaxed(Expr),
     /// A load that may race with writes, and may go on seeing an old value. A GPU serves it from its nearest cache.
     LoadCached(Expr),
+    /// A load of a global `U32` that is only ever polled. It sees other threads' writes in the end, and orders nothing.
+    Poll(Expr),
     /// As `LoadRelaxed`. If it sees a write made after a `Fence`, later loads see all that came before that fence.
     LoadAcquire(Expr),
     /// Orders this thread's earlier writes before its later atomics, for the whole device.

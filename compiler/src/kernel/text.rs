@@ -156,6 +156,7 @@ impl<'k> Text<'k> {
             Effect::CompareSwap { address, expected, new } => self.call("compare_swap", [address, expected, new]),
             Effect::Increment(address) => self.call("increment", [address]),
             Effect::LoadRelaxed(address) => self.call("load_relaxed", [address]),
+            Effect::Poll(address) => self.call("poll_word", [address]),
             Effect::LoadCached(address) => self.call("load_cached", [address]),
             Effect::LoadAcquire(address) => self.call("load_acquire", [address]),
             Effect::Shuffle { value, from } => self.call("shuffle", [value, from]),

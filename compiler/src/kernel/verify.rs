@@ -260,6 +260,7 @@ impl<'k> Verifier<'k> {
                 self.expect(new, self.expect(expected, word(address)?)?)?
             }
             Effect::Increment(address) => self.expect(address, Ptr(U64))?.prim().into(),
+            Effect::Poll(address) => self.expect(address, Ptr(U32))?.prim().into(),
             Effect::LoadRelaxed(address) | Effect::LoadCached(address) | Effect::LoadAcquire(address) => word(address)?,
             Effect::Shuffle { value, from } => {
                 self.expect(from, U32)?;

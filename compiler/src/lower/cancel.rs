@@ -5,7 +5,7 @@
 
 use super::lowerer::Lowerer;
 use super::strings::position;
-use crate::kernel::{Build, Expr, Prim, Variable};
+use crate::kernel::{Build, Effect, Expr, Prim, Variable};
 use crate::program::HALT_CANCELLED;
 
 /// The most bytes, or turns of a loop, between two looks at the halt flag.
@@ -19,7 +19,7 @@ pub(super) struct Poll {
 }
 
 pub(super) fn reads_cancelled(k: &mut impl Build, halt_flag: Expr) -> Expr {
-    k.load_relaxed("halt_code", halt_flag).equals(i128::from(HALT_CANCELLED))
+    k.obtain("halt_code", Prim::U32, Effect::Poll(halt_flag)).equals(i128::from(HALT_CANCELLED))
 }
 
 impl Lowerer<'_> {

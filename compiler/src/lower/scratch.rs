@@ -35,6 +35,8 @@ struct Buffer {
     start: Variable,
     size: Variable,
     used: Variable,
+    /// Those of the whole launch.
+    threads: Variable,
 }
 
 impl Lowerer<'_> {
@@ -84,6 +86,7 @@ impl Lowerer<'_> {
                 start: k.variable("scratch_buffer", Expr::zero(Ty::Ptr(Prim::U8))),
                 size: k.variable("scratch_size", Expr::zero(Prim::U64)),
                 used: k.variable("scratch_used", Expr::zero(Prim::U64)),
+                threads: k.variable("threads", Expr::zero(Prim::U64)),
             })
         });
         self.scratch.buffer.insert(buffer).clone()
@@ -115,8 +118,9 @@ impl Lowerer<'_> {
             |k| k.set(&buffer.start, start),
             |k| {
                 k.set(&buffer.start, Expr::zero(Ty::Ptr(Prim::U8)));
-                let counter = k.counter_mut(room);
-                k.atomic(Atomic::Max, counter, &needed);
+                // It would also do if every thread's first buffer were large enough.
+                let (counter, shares) = (k.counter_mut(room), (buffer.used.get() + unit) * &buffer.threads * 2);
+                k.atomic(Atomic::Max, counter, needed.lesser(shares));
                 k.halt_to_grow();
             },
         );
@@ -130,7 +134,8 @@ impl Lowerer<'_> {
             let [block, blocks, thread] =
                 [Special::Block, Special::Blocks, Special::Thread].map(|it| Expr::special(it).to(Prim::U64));
             let half = k.capacity(room) / 2;
-            k.set(&buffer.size, &half / (blocks * (block_threads * unit)) * unit);
+            k.set(&buffer.threads, blocks * block_threads);
+            k.set(&buffer.size, &half / (buffer.threads.get() * unit) * unit);
             let start = k.address_mut(&lane, &(half + (block * block_threads + thread) * &buffer.size));
             k.set(&buffer.start, start);
         });

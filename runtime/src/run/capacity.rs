@@ -48,7 +48,15 @@ impl Capacities {
     /// A counter stops early when its kernel is halted, so it may understate the need.
     pub fn grown(&self, capacities: &[u64], counters: &[u64]) -> Result<Vec<u64>> {
         let grown = self.each(|at, _| match (counters[at], capacities[at]) {
-            (wanted, capacity) if wanted > capacity => room_for(&self.allocations[at], wanted).max(capacity * 4),
+            (wanted, capacity) if wanted > capacity => {
+                // Threads go on counting their scratch after a halt.
+                let is_scratch = matches!(self.allocations[at].capacity, Capacity::Scratch(_));
+                room_for(&self.allocations[at], wanted).max(if is_scratch {
+                    capacity + capacity / 2
+                } else {
+                    capacity * 4
+                })
+            }
             (_, capacity) => capacity,
         });
         if grown == capacities { Err(Error::Internal("state outgrew its proved bound".into())) } else { Ok(grown) }

@@ -16,6 +16,13 @@ tests![
 
 const SOON: Duration = Duration::from_millis(200);
 
+/// A query that is only found to be late once it has ended fails with the same words.
+fn assert_stops(run: impl FnOnce() -> planfuse::Result<String>, words: &str) {
+    let started = Instant::now();
+    assert_fails(run(), words);
+    assert!((SOON..Duration::from_secs(30)).contains(&started.elapsed()), "it took {:?}", started.elapsed());
+}
+
 /// Runs a query of 10^15 rows on the context that `stopping` makes just before.
 fn stop_a_cross_join(context: &ExecutionContext, stopping: impl Fn() -> ExecutionContext, words: &str) -> Outcome {
     for mode in streamed_and_resident() {
@@ -26,9 +33,7 @@ fn stop_a_cross_join(context: &ExecutionContext, stopping: impl Fn() -> Executio
         )?;
         // Compiles it, so that a kernel is what gets stopped.
         assert_eq!(answer(&query.bind("end", 2), context)?, "4");
-        let started = Instant::now();
-        assert_fails(answer(&query.bind("end", i64::MAX), &stopping()), words);
-        assert!((SOON..Duration::from_secs(30)).contains(&started.elapsed()), "it took {:?}", started.elapsed());
+        assert_stops(|| answer(&query.bind("end", i64::MAX), &stopping()), words);
         assert_eq!(answer(&query.bind("end", 4), context)?, "32");
     }
     Ok(())
@@ -51,7 +56,7 @@ fn a_deadline_stops_a_cross_join(context: &ExecutionContext) -> Outcome {
     stop_a_cross_join(context, || context.clone().with_timeout(SOON), "past its deadline")
 }
 
-/// At the large size each of these would take many minutes.
+/// At the large size each of these would take seconds or minutes.
 fn a_deadline_stops_one_long_row(context: &ExecutionContext) -> Outcome {
     let session = session();
     session.register("t", numbers([1]))?;
@@ -62,11 +67,15 @@ fn a_deadline_stops_one_long_row(context: &ExecutionContext) -> Outcome {
         (format!("length(replace({text}, {part}, ''))"), "8"),
         (format!("length(split_part({text}, {part}, 1))"), "8"),
         (format!("{text} LIKE '%' || {part} || '%'"), "false"),
+        ("length(upper(reverse(repeat('a', n * $size * 200))))".into(), "200"),
         (format!("length(ltrim({text}, repeat('b', n * $size * 8) || 'a'))"), "0"),
     ] {
         let query = session.sql(&format!("SELECT {call} FROM t"))?;
         assert_eq!(answer(&query.bind("size", 1), context)?, small_answer);
-        assert_fails(answer(&query.bind("size", 1_000_000), &context.clone().with_timeout(SOON)), "past its deadline");
+        assert_stops(
+            || answer(&query.bind("size", 1_000_000), &context.clone().with_timeout(SOON)),
+            "past its deadline",
+        );
         assert_eq!(answer(&query.bind("size", 1), context)?, small_answer);
     }
     Ok(())

@@ -111,6 +111,7 @@ template <typename T> T __shfl_up_sync(U32 mask, T value, U32 distance) {
 EMULATED_WORD(U32)
 EMULATED_WORD(U64)
 EMULATED_ATOMIC(double, atomicAdd, (double* address, double value), old + value)
+inline U32 poll_word(const U32* address) { return load_relaxed(address); }
 inline void device_fence() {}
 #define reduce_add atomicAdd
 #define reduce_max atomicMax

@@ -200,6 +200,7 @@ impl Printer<'_> {
             }
             Effect::Increment(address) => ("warp_increment", vec![self.writable(address)]),
             Effect::LoadRelaxed(address) => ("load_relaxed", vec![self.exact(address)]),
+            Effect::Poll(address) => ("poll_word", vec![self.exact(address)]),
             Effect::LoadCached(address) => ("load_cached", vec![self.exact(address)]),
             Effect::LoadAcquire(address) => ("load_acquire", vec![self.exact(address)]),
             Effect::Shuffle { value, from } if matches!(value.ty, Ty::Ptr(_)) => {

@@ -292,7 +292,7 @@ impl<'a, 'c> Emitter<'a, 'c> {
                 self.builder.build_store(pointer, self.builder.build_select(matches, new, old, "")?)?;
                 old.into()
             }
-            Effect::LoadRelaxed(address) | Effect::LoadCached(address) => {
+            Effect::LoadRelaxed(address) | Effect::LoadCached(address) | Effect::Poll(address) => {
                 self.atomic_load(self.pointer(address)?, address.prim(), RELAXED)?
             }
             Effect::LoadAcquire(address) => {
