@@ -2,7 +2,7 @@
 
 /// Raise it when stored programs would be read or run differently: a change to their serde form, to the layout of
 /// tables, state or results, or to the meaning of an argument. Raise it too to retire kernels that give a wrong answer.
-pub(super) const CONTRACT: u32 = 2;
+pub(super) const CONTRACT: u32 = 3;
 
 #[cfg(test)]
 mod tests {
@@ -20,7 +20,7 @@ mod tests {
         let sources = sources! {
             "compiler": "program" "pruning" "storage" "facts" "outline" "kernel/mod" "kernel/expr" "kernel/stmt" "emit/mod"
                 "emit/names" "node/types" "node/range";
-            "runtime": "ahead/assumptions" "ahead/build" "run/attempt" "run/capacity" "run/layout" "run/mod" "run/result" "table/pack"
+            "runtime": "ahead/assumptions" "ahead/build" "run/attempt" "run/capacity" "run/layout" "run/mod" "run/result" "run/scratch" "table/pack"
                 "scan/kernels" "scan/parquet/jobs" "scan/parquet/zstd" "table/measured/mod" "table/measured/numbers" "table/measured/strings";
         };
         let templates: Vec<String> =
@@ -33,7 +33,7 @@ mod tests {
         let digest = format!("{:x}", words.fold(Sha256::new(), Sha256::chain_update).finalize());
         assert_eq!(
             (super::CONTRACT, &digest[..16]),
-            (2, "c247a4ee415fd00c"),
+            (3, "0384c4b9cf672c35"),
             "code that stored programs rest on has changed: raise CONTRACT if they are affected, and record the digest"
         );
     }
