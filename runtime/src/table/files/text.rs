@@ -89,7 +89,11 @@ impl Text {
         let Some((_, line)) = self.find(|valid, _| valid.find(char::REPLACEMENT_CHARACTER))? else { return Ok(()) };
         let problem =
             self.file.problem(format!("line {line} is not valid {}; set the read option encoding", encoding.name()));
-        if [UTF_16LE, UTF_16BE].contains(&encoding) { Ok(tracing::warn!("{problem}")) } else { Err(problem) }
+        if ![UTF_16LE, UTF_16BE].contains(&encoding) {
+            return Err(problem);
+        }
+        tracing::warn!("{problem}");
+        Ok(())
     }
 
     /// The encoding of a file that states none.
