@@ -17,6 +17,7 @@ mod lateral;
 mod limits;
 mod narrow;
 mod note;
+mod quotients;
 mod refuse;
 mod resolve;
 mod rewrite;

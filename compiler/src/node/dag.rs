@@ -76,6 +76,11 @@ impl Dag {
         self.nodes.insert_full(Node { op, children: children.into_iter().collect() }).0.into()
     }
 
+    /// Every node, whether or not a plan uses it.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter()
+    }
+
     pub fn new_column(&mut self, name: impl Into<String>, ty: Type) -> ColumnId {
         self.columns.push(ColumnInfo { name: name.into(), ty });
         ColumnId(self.columns.len() as u32 - 1)

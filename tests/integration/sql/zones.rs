@@ -76,6 +76,10 @@ fn local_times_take_the_zone_that_they_meet(context: &ExecutionContext) -> Resul
         "t >= TIMESTAMP '2024-01-01 14:00:00Z' + INTERVAL '1 hour'",
         "t >= TIMESTAMPTZ '2024-01-01 16:00:00 Europe/Paris'",
         "t >= epoch_ms(1704121200000)",
+        "t::TIMESTAMPTZ >= DATE '2024-01-02' AND t::TIMESTAMPTZ::DATE = d",
+        "t >= d::TIMESTAMP::TIMESTAMPTZ",
+        "t IN (VALUES (TIMESTAMP '2024-01-02 00:00:00'), (NULL::TIMESTAMP), ('2024-01-02 01:00'))",
+        "t IN (VALUES (TIMESTAMP '2024-01-01 15:00:00Z'), (TIMESTAMPTZ '2024-01-01 16:00:00Z'))",
         "t >= d AND t >= t::DATE AND t = t::TIMESTAMP AND hour(t::TIMESTAMP) = hour(t)",
         "t >= date_trunc('day', d) AND now() = greatest(t, localtimestamp)",
         "t >= d AND t + INTERVAL '1 nanosecond' BETWEEN DATE '0001-01-01' AND DATE '9999-12-31'",
@@ -111,6 +115,15 @@ fn local_times_take_the_zone_that_they_meet(context: &ExecutionContext) -> Resul
                 query = query.bind("p", value);
             }
             assert_eq!(render_batches(&query.collect(context)?).concat(), ["0", "1"], "{test} {value}");
+        }
+        for mixed in [
+            "VALUES (TIMESTAMP '2024-01-01 15:00:00Z'), (TIMESTAMP '2024-01-02 01:00:00')",
+            "SELECT TIMESTAMPTZ '2024-01-01 15:00:00Z' UNION SELECT d FROM z",
+            "SELECT coalesce(d, localtimestamp)::TIMESTAMPTZ FROM z",
+        ] {
+            session.sql(mixed)?.collect(context)?;
+            let error = session.sql(&format!("SELECT t FROM z WHERE t IN ({mixed})")).unwrap_err().to_string();
+            assert!(error.contains("with and without an offset"), "{error}");
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use datafusion_expr::type_coercion::binary::comparison_coercion;
 use itertools::Itertools;
 
-use self::zone::common_zone;
+use self::zone::{common_zone, marked_as_mixed};
 use super::{Translator, Typed};
 use crate::Result;
 use crate::eval::nearest_quotient;
@@ -175,9 +175,10 @@ impl Translator<'_> {
         if values.iter().any(|value| value.arrow == DataType::UInt64) {
             self.convert_literals(values.iter_mut().filter(|value| value.arrow.is_signed_integer()), Type::UInt64);
         }
+        let is_mixed = self.mixes_local_times(&values);
         let (values, arrow) = self.meet(values)?;
         let nodes = values.into_iter().map(|value| self.coerce(value, &arrow).map(|it| it.node)).try_collect()?;
-        Ok((nodes, arrow))
+        Ok((nodes, if is_mixed { marked_as_mixed(&arrow) } else { arrow }))
     }
 
     /// Makes values comparable with the fewest casts: exact ones need only the same scale or unit.

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::coerce::{decimal, is_decimal, is_number, whole_digits};
 use super::{Translator, Typed};
 use crate::Result;
+use crate::frontend::quotients::may_be_quotient;
 use crate::node::{Arithmetic, Comparison, Function, Math, NodeId, Op, Scalar, Type};
 
 /// A double of this size has no fraction.
@@ -121,7 +122,10 @@ impl Translator<'_> {
             } else {
                 (Arithmetic::Divide, Arithmetic::Multiply)
             };
-            let scaled = self.in_doubles(double, there, power);
+            let mut scaled = self.in_doubles(double, there, power);
+            if places > 0 && may_be_quotient(&self.dag, double) {
+                scaled = self.snapped_to_halves(scaled, double, power);
+            }
             let whole = self.math(way, scaled);
             let rounded = self.in_doubles(whole, back, power);
             let (size, limit) = (
@@ -132,6 +136,18 @@ impl Translator<'_> {
             self.choose(has_more_places, rounded, double)
         };
         self.coerce(self.typed(node), &value.arrow)
+    }
+
+    /// The product `scaled` of a quotient and a power of ten, made exact if it is a multiple of a half. The double nearest
+    /// to 1.005 gives 100.49999999999999, which would round down.
+    fn snapped_to_halves(&mut self, scaled: NodeId, quotient: NodeId, power: NodeId) -> NodeId {
+        let [two, half] = [2.0, 0.5].map(|factor| self.dag.literal(factor));
+        let doubled = self.in_doubles(scaled, Arithmetic::Multiply, two);
+        let halves = self.math(Math::Round, doubled);
+        let nearest = self.in_doubles(halves, Arithmetic::Multiply, half);
+        let back = self.in_doubles(nearest, Arithmetic::Divide, power);
+        let is_exact = self.dag.compare(Comparison::Equal, back, quotient);
+        self.choose(is_exact, nearest, scaled)
     }
 
     /// Works on the underlying integer: its quotient by the unit that is kept, and one more or less by the remainder.

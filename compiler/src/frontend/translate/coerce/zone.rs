@@ -1,7 +1,7 @@
 //! Local times, which take the zone of a timestamp that they meet: dates, timestamps without a zone, and literals and
 //! parameters without an offset.
 //!
-//! For two kinds of timestamp, the type that the user sees does not say whether they are local. Until the output, each
+//! For some kinds of timestamp, the type that the user sees does not say whether they are local. Until the output, each
 //! has a marker in place of a zone.
 
 use std::sync::Arc;
@@ -11,18 +11,28 @@ use itertools::Itertools;
 
 use crate::Result;
 use crate::frontend::translate::{Translator, Typed};
-use crate::node::{NodeId, Op, Scalar, Type, ZonedParameter, lacks_offset, names_utc};
+use crate::node::{NodeId, Op, Scalar, Type, Value, ZonedParameter, lacks_offset, names_utc};
 use crate::program::CLOCK_PARAMETER;
 
 /// Marks an instant that is shown without a zone, such as `localtimestamp` or a `TIMESTAMP` literal with an offset.
 pub const HIDDEN_UTC: &str = "hidden UTC";
 /// Marks a local time that is in UTC unless it meets a zone, such as a `TIMESTAMPTZ` literal without an offset.
 pub const ASSUMED_UTC: &str = "assumed UTC";
+/// Mark values of which some were local and some instants, and which are shown without a zone or in UTC. Nothing tells them
+/// apart any more, so they cannot meet a zone.
+const HIDDEN_MIXED: &str = "hidden, partly local";
+const SHOWN_MIXED: &str = "UTC, partly local";
+
+fn is_mixed(arrow: &DataType) -> bool {
+    matches!(arrow, DataType::Timestamp(_, Some(zone)) if [HIDDEN_MIXED, SHOWN_MIXED].contains(&&**zone))
+}
 
 /// The zone of a timestamp, unless it has none or a marker.
 pub fn own_zone(arrow: &DataType) -> Option<&str> {
     match arrow {
-        DataType::Timestamp(_, Some(zone)) if ![HIDDEN_UTC, ASSUMED_UTC].contains(&&**zone) => Some(zone),
+        DataType::Timestamp(_, Some(zone)) if ![HIDDEN_UTC, ASSUMED_UTC].contains(&&**zone) && !is_mixed(arrow) => {
+            Some(zone)
+        }
         _ => None,
     }
 }
@@ -43,9 +53,20 @@ pub fn with_zone(arrow: &DataType, zone: Option<&str>) -> DataType {
 /// The type as the user sees it.
 pub fn unmarked(arrow: &DataType) -> DataType {
     match arrow {
-        DataType::Timestamp(_, Some(zone)) if **zone == *HIDDEN_UTC => with_zone(arrow, None),
-        DataType::Timestamp(_, Some(zone)) if **zone == *ASSUMED_UTC => with_zone(arrow, Some("UTC")),
+        DataType::Timestamp(_, Some(zone)) if [HIDDEN_UTC, HIDDEN_MIXED].contains(&&**zone) => with_zone(arrow, None),
+        DataType::Timestamp(_, Some(zone)) if [ASSUMED_UTC, SHOWN_MIXED].contains(&&**zone) => {
+            with_zone(arrow, Some("UTC"))
+        }
         other => other.clone(),
+    }
+}
+
+/// The type of values that are partly local. One with a zone other than UTC stays as it is.
+pub(super) fn marked_as_mixed(arrow: &DataType) -> DataType {
+    match unmarked(arrow) {
+        DataType::Timestamp(_, None) => with_zone(arrow, Some(HIDDEN_MIXED)),
+        DataType::Timestamp(..) if named_zone(arrow).is_none() => with_zone(arrow, Some(SHOWN_MIXED)),
+        _ => arrow.clone(),
     }
 }
 
@@ -54,8 +75,10 @@ pub(super) fn common_zone(a: &Option<Arc<str>>, b: &Option<Arc<str>>) -> Option<
     let firmness = |zone: &Option<Arc<str>>| match zone.as_deref() {
         Some(HIDDEN_UTC) => 0,
         None => 1,
-        Some(ASSUMED_UTC) => 2,
-        Some(_) => 3,
+        Some(HIDDEN_MIXED) => 2,
+        Some(ASSUMED_UTC) => 3,
+        Some(SHOWN_MIXED) => 4,
+        Some(_) => 5,
     };
     if firmness(b) > firmness(a) { b.clone() } else { a.clone() }
 }
@@ -67,6 +90,22 @@ impl Translator<'_> {
             DataType::Timestamp(_, zone) => matches!(zone.as_deref(), None | Some(ASSUMED_UTC)),
             _ => self.text_of(value.node).is_some_and(|text| lacks_offset(&text)),
         }
+    }
+
+    /// Whether some of the values are local and some are instants, and none has a zone of a column that settles it.
+    pub(super) fn mixes_local_times(&self, values: &[Typed]) -> bool {
+        let (mut has_local, mut has_instant) = (false, false);
+        for value in values.iter().filter(|value| !value.arrow.is_null() && self.users_parameter(value.node).is_none())
+        {
+            match self.literal_of(value.node) {
+                Some(scalar) if scalar.value == Value::Null => {}
+                None if own_zone(&value.arrow).is_some() => return false,
+                _ if is_mixed(&value.arrow) => (has_local, has_instant) = (true, true),
+                _ if self.is_local(value) => has_local = true,
+                _ => has_instant = true,
+            }
+        }
+        has_local && has_instant
     }
 
     /// The name of a parameter that the user gives.
@@ -91,6 +130,12 @@ impl Translator<'_> {
         else {
             return Ok(values);
         };
+        if values.iter().any(|value| is_mixed(&value.arrow)) {
+            return self.invalid(
+                "a column with a time zone meets values that mix times with and without an offset: \
+                 give each an offset, or write AT TIME ZONE after those that have none",
+            );
+        }
         let share = |value: Typed| match value.arrow {
             DataType::Date32 if self.literal_of(value.node).is_some() => {
                 self.coerce(value, &DataType::Timestamp(TimeUnit::Second, own_zone(&zoned).map(Into::into)))
@@ -145,12 +190,15 @@ impl Translator<'_> {
     pub fn cast_to_timestamp(&mut self, value: Typed, unit: TimeUnit, written: &str, lenient: bool) -> Result<Typed> {
         let is_literal = self.literal_of(value.node).is_some();
         let is_instant = !self.is_local(&value) && (is_literal || matches!(value.ty(), Type::Timestamp(_)));
+        let given = value.arrow.clone();
         let (value, zone) = if written.contains("TZ") || written.contains("WITH TIME") {
-            let is_assumed =
-                !is_instant && (is_literal || value.ty() == Type::Date) && self.users_parameter(value.node).is_none();
-            (value, Some(if is_assumed { ASSUMED_UTC } else { "UTC" }))
+            let is_assumed = self.is_local(&value) && self.users_parameter(value.node).is_none();
+            let marker = if is_mixed(&given) { Some(SHOWN_MIXED) } else { is_assumed.then_some(ASSUMED_UTC) };
+            (value, marker.or(own_zone(&given)).or(Some("UTC")))
         } else if self.zone_of(&value)?.is_some() {
             (self.wall_clock(&value)?, None)
+        } else if is_mixed(&given) {
+            (value, Some(HIDDEN_MIXED))
         } else {
             (value, is_instant.then_some(HIDDEN_UTC))
         };
