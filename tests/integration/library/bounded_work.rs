@@ -27,8 +27,8 @@ fn with_tables(mode: Mode) -> planfuse::Result<Session> {
     Ok(session)
 }
 
-/// Each query gives its answer, and no pipeline passes on many rows.
-fn assert_few_rows(context: &ExecutionContext, cases: &[(&str, &str)]) -> Outcome {
+/// Each query gives its answer, and no pipeline passes on more than so many rows.
+fn assert_few_rows(context: &ExecutionContext, most: i64, cases: &[(&str, &str)]) -> Outcome {
     for mode in ["resident", "large_scans"].map(Mode::named) {
         let session = with_tables(mode)?;
         for (sql, expected) in cases {
@@ -69,14 +69,16 @@ fn a_limit_stops_a_join(context: &ExecutionContext) -> Outcome {
         "SELECT a.n + b.n + c.n + d.n AS x FROM a, b, c, d LIMIT 5",
         "SELECT a.n AS x FROM a, b UNION ALL SELECT c.n FROM c, d LIMIT 5",
         "SELECT DISTINCT a.n * 1000003 + b.n AS x FROM a, b LIMIT 5",
-        "SELECT DISTINCT a.g * 10 + b.g AS x FROM a JOIN b ON a.n % 7 = b.n % 7 AND a.n <> b.n AND a.g * b.g = 0 LIMIT 5",
         "WITH w AS (SELECT a.n AS x FROM a, b) (SELECT x FROM w LIMIT 2) UNION ALL (SELECT x FROM w LIMIT 3)",
         // A probe that was cut short has not shown that its row lacks a match.
         "SELECT a.n AS x FROM a, b WHERE CASE WHEN EXISTS (SELECT 1 FROM c WHERE c.n * 2 + b.g = a.g + b.g * 2 + a.g % 2 \
          + b.g % 2) THEN true ELSE 1 / (a.n - a.n) = 0 END LIMIT 5",
     ];
     let counted = limited.map(|sql| format!("SELECT count(x) FROM ({sql}) q"));
-    assert_few_rows(context, &counted.iter().map(|sql| (sql.as_str(), "5")).collect_vec())
+    assert_few_rows(context, FEW_ROWS, &counted.iter().map(|sql| (sql.as_str(), "5")).collect_vec())?;
+    // A thread that meets only known groups goes on for some hundred rows, of the 36 million.
+    let repeating = "SELECT count(x) FROM (SELECT DISTINCT a.g * 10 + b.g AS x FROM a, b LIMIT 5) q";
+    assert_few_rows(context, 300 * ROWS, &[(repeating, "5")])
 }
 
 fn a_search_makes_no_pairs(context: &ExecutionContext) -> Outcome {
@@ -99,7 +101,7 @@ fn a_search_makes_no_pairs(context: &ExecutionContext) -> Outcome {
         ("SELECT count((SELECT c.n FROM b JOIN c ON b.g = c.g WHERE b.n = a.n LIMIT 1)) FROM a", "6000"),
         ("SELECT max(a.n) FROM a JOIN b ON a.g = b.g", "5999"),
     ];
-    assert_few_rows(context, &cases)?;
+    assert_few_rows(context, FEW_ROWS, &cases)?;
     let session = with_tables(Mode::named("resident"))?;
     assert_fails(within(1 << 20, &session, "SELECT (SELECT a.n FROM a, b)", context), "more than one row");
     Ok(())
@@ -137,7 +139,7 @@ fn a_filter_moves_below_a_subquery(context: &ExecutionContext) -> Outcome {
         format!("SELECT sum(others) FROM {rows} JOIN c ON c.n = q.n AND m = 7 WHERE q.n > 7"),
         "SELECT sum(others) FROM a, LATERAL (SELECT count(*) AS others FROM b WHERE b.n <> a.n) q WHERE a.n < 2".into(),
     ];
-    assert_few_rows(context, &queries.iter().map(|sql| (sql.as_str(), "11998")).collect_vec())
+    assert_few_rows(context, FEW_ROWS, &queries.iter().map(|sql| (sql.as_str(), "11998")).collect_vec())
 }
 
 /// Every row beats those before it, and the strings of all the rows are far over the limit.
