@@ -138,6 +138,8 @@ struct Spread {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Estimate {
     pub rows: f64,
+    /// The rows that there would be if each join whose keys may repeat on both sides matched all its pairs.
+    pub feared_rows: f64,
     spreads: Arc<BTreeMap<ColumnId, Spread>>,
 }
 
@@ -219,7 +221,36 @@ impl Matching {
     }
 }
 
+fn feared_rows(deriver: &Deriver, op: &Op, children: &[Properties], rows: f64) -> f64 {
+    let input = |at: usize| children[at].relation();
+    let feared = |at: usize| input(at).estimate.feared_rows;
+    match op {
+        Op::Join(JoinKind::Inner | JoinKind::Left(_) | JoinKind::Full { .. }) => {
+            let repeats =
+                |side: usize| !input(side).seems_unique(deriver, input(1 - side), children[2].expression().conjuncts());
+            if repeats(0) && repeats(1) { feared(0) * feared(1) } else { rows * excess(input(0)) * excess(input(1)) }
+        }
+        Op::Filter | Op::Map | Op::Reference(_) | Op::Join(_) => rows * excess(input(0)),
+        Op::Union { .. } => (0..children.len()).map(feared).sum(),
+        _ => rows,
+    }
+}
+
+fn excess(relation: &Relation) -> f64 {
+    relation.estimate.feared_rows / relation.estimate.rows.max(1.0)
+}
+
 impl Relation {
+    /// Estimate: under these conjuncts, a row of `other` matches at most one row of this relation.
+    pub fn seems_unique(&self, deriver: &Deriver, other: &Self, conjuncts: &[Arc<Expression>]) -> bool {
+        let keys = conjuncts.iter().filter_map(|test| test.join_key(&other.columns)?[1].column()).collect_vec();
+        let is_key = |&key: &ColumnId| {
+            deriver.column(key).is_some_and(|it| it.hints.counted && it.hints.domain >= it.hints.rows)
+                && self.estimate.distinct(key) * 2.0 > self.estimate.feared_rows
+        };
+        keys.iter().any(is_key) || self.is_unique(&keys)
+    }
+
     /// Estimate: the number of groups that these keys form.
     pub fn groups(&self, deriver: &Deriver, keys: &[ColumnId]) -> f64 {
         let is_guess =
@@ -282,6 +313,8 @@ impl Estimate {
         if max_rows < u64::MAX {
             estimate.rows = estimate.rows.min(max_rows as f64);
         }
+        estimate.feared_rows =
+            feared_rows(deriver, op, children, estimate.rows).min(MOST_ROWS).min(max_rows as f64).max(estimate.rows);
         estimate
     }
 
@@ -322,7 +355,7 @@ impl Estimate {
 
     fn renamed(&self, renames: &[Rename]) -> Self {
         let spreads = renames.iter().filter_map(|rename| Some((rename.to, *self.spreads.get(&rename.from)?)));
-        Self { rows: self.rows, spreads: Arc::new(spreads.collect()) }
+        Self { rows: self.rows, spreads: Arc::new(spreads.collect()), ..*self }
     }
 
     /// With a random share of the rows: a value stays unless all its rows go.
@@ -333,7 +366,7 @@ impl Estimate {
             let surviving = -((self.rows / distinct).max(1.0) * (-share).ln_1p()).exp_m1();
             (column, Spread { distinct: distinct * surviving, ..*spread })
         };
-        Self { rows: self.rows * share, spreads: Arc::new(self.spreads.iter().map(thin).collect()) }
+        Self { rows: self.rows * share, spreads: Arc::new(self.spreads.iter().map(thin).collect()), ..*self }
     }
 
     fn filtered(&self, deriver: &Deriver, conjuncts: &[Arc<Expression>]) -> Self {

@@ -142,6 +142,11 @@ impl Analysis {
         self.nodes[&relation].relation().estimate.rows
     }
 
+    /// Estimate: the number of rows if its joins turn out as badly as they may.
+    pub fn feared_rows(&self, relation: NodeId) -> f64 {
+        self.nodes[&relation].relation().estimate.feared_rows
+    }
+
     /// Proved: no more rows than this. `u64::MAX` if nothing is known.
     pub fn max_rows(&self, relation: NodeId) -> u64 {
         self.nodes[&relation].relation().max_rows

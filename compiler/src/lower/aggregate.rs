@@ -12,7 +12,7 @@ use super::schedule::Schedule;
 use super::source::Rows;
 use super::stored::{Columns, Stored};
 use super::value::{Val, index_for};
-use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
+use crate::kernel::{Build, Expr, Prim, Variable};
 use crate::node::{Aggregation, ColumnId, NodeId, Op, Range, SortOrder};
 use crate::pipeline::{Format, GroupIndex, GroupTable, Size, SortKey};
 use crate::program::Work;
@@ -191,7 +191,7 @@ impl<'a> GroupLayout<'a> {
     }
 
     pub fn open(&self, k: &mut Lowerer, schedule: &mut Schedule) -> Writer {
-        self.found.zip(self.table.enough).into_iter().for_each(|(found, enough)| k.exit_when_counted(found, enough));
+        self.found.zip(self.table.enough).into_iter().for_each(|(found, enough)| k.exit_after(found, enough));
         Writer {
             partials: Partials::open(k, self.table, &self.accumulators, self.slot_type(), schedule),
             inserted: self.key_tables().map(|table| table.open(k)).collect(),
@@ -259,14 +259,7 @@ impl<'a> GroupLayout<'a> {
             }
         };
         match &self.claims {
-            Some(claims) => {
-                let claim = k.address_mut(claims, slot);
-                let claimed = k.load_relaxed("claimed", claim.clone());
-                k.when(claimed.equals(0), |k| {
-                    let before = k.fetch("before", Atomic::Exchange, claim, 1);
-                    k.when(before.equals(0), store_any);
-                });
-            }
+            Some(claims) => k.claim(claims, slot, store_any),
             None if self.notes_new_groups() => k.when(is_new, store_any),
             None => {}
         }

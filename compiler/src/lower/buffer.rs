@@ -22,7 +22,7 @@ impl<'a> BufferLayout<'a> {
 
     /// Comes before the loops of a kernel that writes here.
     pub fn open(&self, k: &mut Lowerer) {
-        self.buffer.slice.end().into_iter().for_each(|end| k.exit_when_counted(self.room, end));
+        self.buffer.slice.end().into_iter().for_each(|end| k.exit_after(self.room, end));
     }
 
     pub fn consume(&self, k: &mut Lowerer) {

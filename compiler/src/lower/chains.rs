@@ -172,7 +172,7 @@ impl<'a> Chains<'a> {
                 k.set(steps, steps.get() + 1);
                 let is_marked = k.variable("is_marked", Expr::bool(false));
                 k.when(steps.above(LONG_WALK), |k| {
-                    let mark = k.get(marks, &row);
+                    let mark = k.get(marks, &row).to(Prim::Bool);
                     k.set(&is_marked, mark);
                 });
                 k.branch(is_marked.get(), |k| k.put(next, previous, walk.cursor.get()), |k| k.set(previous, &row));

@@ -1,4 +1,5 @@
-//! Ends a kernel early once its sink, a buffer or the groups of a `DISTINCT`, has all the rows that a `LIMIT` wants.
+//! Ends a kernel early once its sink, a buffer or the groups of a `DISTINCT`, has all the rows that a `LIMIT` wants, or
+//! once the probes of a semi join have marked every build row.
 //!
 //! The sink's counter is the signal. A thread learns of it when it adds a row, and otherwise looks at it
 //! now and then, in the loops over the source and over a join's matches. It then leaves all those loops.
@@ -21,14 +22,20 @@ pub(super) struct EarlyExit {
 
 impl Lowerer<'_> {
     /// Makes the kernel's loops end once the room's counter has reached `wanted`, as an earlier launch may have made it.
-    pub fn exit_when_counted(&mut self, room: Room, wanted: u64) {
-        let (counter, wanted) = (self.counter_mut(room), self.number("wanted", Prim::U64, wanted));
+    pub fn exit_when_counted(&mut self, room: Room, wanted: Expr) {
+        let counter = self.counter_mut(room);
         let counted = self.load_relaxed("counted", counter.clone());
         let (turns, done) = (
             self.variable("exit_turns", Expr::zero(Prim::U32)),
             self.variable("has_enough", counted.at_least(&wanted)),
         );
         self.row.early_exit = Some(EarlyExit { counter, wanted, turns, done });
+    }
+
+    /// The same for a number that is known now.
+    pub fn exit_after(&mut self, room: Room, rows: u64) {
+        let wanted = self.number("wanted", Prim::U64, rows);
+        self.exit_when_counted(room, wanted);
     }
 
     /// Adds one to the sink's counter, and gives what that held.

@@ -28,6 +28,8 @@ pub(super) struct JoinLayout<'a> {
     pub filters: Vec<Option<KeyFilter>>,
     pub reaches: Vec<Option<Reach>>,
     marks: Option<Lane>,
+    /// If marks are counted: its counter has the rows that have one.
+    marked: Option<Room>,
 }
 
 enum Index<'a> {
@@ -62,9 +64,10 @@ impl<'a> JoinLayout<'a> {
         let payload = PayloadLanes::new(k, room, table);
         let index = index.unwrap_or_else(|| Index::Chains(Chains::new(k, table, room, &payload.copied)));
         let filters = table.keys.iter().map(|key| KeyFilter::new(k, key, room)).collect();
-        let marks = table.marks.then(|| k.add_lane(room.zeroed(), "marks", Prim::Bool));
+        let (marked, mark) = if table.counts_marks { (Some(k.exact_room(1)), Prim::U32) } else { (None, Prim::Bool) };
+        let marks = table.marks.then(|| k.add_lane(room.zeroed(), "marks", mark));
         let reaches = (0..table.keys.len()).map(|key| Reach::new(k, table, key)).collect();
-        Self { table, room, index, payload, filters, reaches, marks }
+        Self { table, room, index, payload, filters, reaches, marks, marked }
     }
 
     /// The keys of the current row, and whether they can match anything.
@@ -136,6 +139,14 @@ impl<'a> JoinLayout<'a> {
                     });
                 });
             }
+        }
+    }
+
+    /// Comes before the loops of a kernel that only marks this table's rows.
+    pub fn open_for_marking(&self, k: &mut Lowerer) {
+        if let Some(marked) = self.marked {
+            let rows = k.filled(self.room);
+            k.exit_when_counted(marked, rows);
         }
     }
 
@@ -212,7 +223,7 @@ impl<'a> JoinLayout<'a> {
                 self.marks.as_ref().filter(|_| mode == ProbeMode::MarkBuild && self.table.residual.is_empty())
             {
                 // Whoever marked this row goes on to mark all the others with its key.
-                let marked = k.get(marks, &next.row);
+                let marked = k.get(marks, &next.row).to(Prim::Bool);
                 k.leave_if(marked);
             }
             k.freeing_strings(|k| self.yield_match(k, mode, &next, rest));
@@ -221,7 +232,10 @@ impl<'a> JoinLayout<'a> {
 
     fn yield_match(&self, k: &mut Lowerer<'a>, mode: ProbeMode, Match { found, row }: &Match, rest: Emit<'a, '_>) {
         if let Some(marks) = &self.marks {
-            k.when(found.clone(), |k| k.put(marks, row, Expr::bool(true)));
+            k.when(found.clone(), |k| match self.marked {
+                None => k.put(marks, row, Expr::bool(true)),
+                Some(marked) => k.claim(marks, row, |k| drop(k.count_row(marked))),
+            });
         }
         match mode {
             ProbeMode::Inner => k.when(found.clone(), |k| {
@@ -254,8 +268,9 @@ impl<'a> JoinLayout<'a> {
     /// The build rows, after all probes have marked them.
     pub fn rows(self: Rc<Self>, k: &mut Lowerer<'a>, marked: Marked) -> Rows<'a> {
         let (count, work, marks) = (k.filled(self.room), Work::Capacity(self.room.id, 1), self.marks.clone());
-        let is_marked =
-            move |k: &mut Lowerer, row: &Expr| marks.as_ref().map_or(Expr::bool(false), |marks| k.get(marks, row));
+        let is_marked = move |k: &mut Lowerer, row: &Expr| {
+            marks.as_ref().map_or(Expr::bool(false), |marks| k.get(marks, row).to(Prim::Bool))
+        };
         let mark = is_marked.clone();
         let mut rows = Rows::new(count, work, move |k, row| {
             self.payload.attach(k, &Expr::bool(true), row);

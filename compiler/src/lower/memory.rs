@@ -125,6 +125,16 @@ impl Lowerer<'_> {
         self.store(&pointer, index, value);
     }
 
+    /// Runs `first` in the one thread that first raises this flag, in a zeroed lane of `U32`.
+    pub fn claim(&mut self, flags: &Lane, index: &Expr, first: impl FnOnce(&mut Self)) {
+        let flag = self.address_mut(flags, index);
+        let claimed = self.load_relaxed("claimed", flag.clone());
+        self.when(claimed.equals(0), |k| {
+            let before = k.fetch("before", Atomic::Exchange, flag, 1);
+            k.when(before.equals(0), first);
+        });
+    }
+
     pub fn capacity(&mut self, room: Room) -> Expr {
         self.argument("capacity", Prim::U64, Argument::Capacity(room.id))
     }

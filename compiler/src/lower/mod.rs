@@ -67,7 +67,7 @@ use self::schedule::Schedule;
 use self::sort::SortLayout;
 use crate::kernel::{Atomic, Build, Effort, Expr, Prim, Target};
 use crate::node::{Function, NodeId, Op};
-use crate::pipeline::{Known, Pipeline, Pipelines, State};
+use crate::pipeline::{Known, Pipeline, Pipelines, State, Step};
 use crate::program::Program;
 use crate::pruning::Pruning;
 use crate::{Diagnostic, Error, Result};
@@ -166,7 +166,12 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
         });
     };
     match pipeline.sink.map(|sink| k.layout(sink)) {
-        None => run(k, &schedule, &|_| ()),
+        None => {
+            if let Some(&Step::Probe(join, _)) = pipeline.steps.last() {
+                k.join(join).open_for_marking(k);
+            }
+            run(k, &schedule, &|_| ());
+        }
         Some(Layout::Buffer(buffer)) => {
             buffer.open(k);
             run(k, &schedule, &|k| buffer.consume(k));

@@ -15,7 +15,7 @@ mod shared;
 #[cfg(test)]
 mod tests;
 pub mod unnest;
-mod usage;
+pub(crate) mod usage;
 
 pub use saturate::{Stage, StopReason};
 
@@ -48,9 +48,9 @@ pub fn optimize(plan: &Plan, facts: &Facts) -> Result<(Plan, Report)> {
         plan = optimizer.repeat("filter shared", Plan { root: filtered, ..plan }, &rules::simplifying())?;
     }
     plan = optimizer.once("derive", plan, &rules::deriving())?.0;
-    plan.root = semi_joins::drop_unasked_rows(&mut plan.dag, plan.root, &mut optimizer.deriver, false);
+    plan.root = semi_joins::to_semi_joins(&mut plan.dag, plan.root, &mut optimizer.deriver, false);
     plan.root = join_order::order_joins(&mut plan.dag, plan.root, &mut optimizer.deriver);
-    plan.root = semi_joins::drop_unasked_rows(&mut plan.dag, plan.root, &mut optimizer.deriver, true);
+    plan.root = semi_joins::to_semi_joins(&mut plan.dag, plan.root, &mut optimizer.deriver, true);
     plan = optimizer.repeat("finish", plan, &rules::finishing())?;
     Ok((plan, optimizer.report))
 }

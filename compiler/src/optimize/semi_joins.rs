@@ -1,5 +1,4 @@
-//! Spares a plan the rows that nothing asks for: the repeats of a join whose duplicates are ignored, and the rest of a
-//! shared relation of which every use takes a few rows.
+//! Spares a plan the repeats of a join whose duplicates are ignored.
 //!
 //! Under `EXISTS`, `IN`, `DISTINCT` or `max`, a joined table that gives no column only says whether there is a match. If it
 //! is linked to one other table alone, an *ear* of the join graph, it becomes a semi join on that one, which may make that
@@ -11,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::prune::Sharing;
 use super::usage::{Usage, usages};
 use crate::analysis::{Columns, Deriver, Properties};
-use crate::node::{Dag, JoinKind, NodeId, Op, Rename, Slice};
+use crate::node::{Dag, JoinKind, NodeId, Op, Rename};
 
 /// A tree of more inner joins than this is taken in parts, since the search for ears is quadratic.
 const MOST_INPUTS: usize = 64;
@@ -19,11 +18,10 @@ const MOST_INPUTS: usize = 64;
 const PAIRS_PER_ROW: f64 = 8.0;
 
 /// With `keeps_order`, only the two sides of each join are tried, as is right once the joins are in their final order.
-pub(super) fn drop_unasked_rows(dag: &mut Dag, root: NodeId, deriver: &mut Deriver, keeps_order: bool) -> NodeId {
+pub(super) fn to_semi_joins(dag: &mut Dag, root: NodeId, deriver: &mut Deriver, keeps_order: bool) -> NodeId {
     let (usages, shared) = (usages(dag, root), Sharing::of(dag, root).shared);
     let is_candidate = |(relation, usage): (&NodeId, &Usage)| {
         usage.ignores_duplicates && matches!(dag[*relation].op, Op::Join(JoinKind::Inner | JoinKind::Left(_)))
-            || usage.enough.is_some() && shared.contains(relation)
     };
     if !usages.iter().any(is_candidate) {
         return root;
@@ -65,7 +63,7 @@ impl Reducer<'_, '_> {
         } else if let Some(&done) = self.done.get(&node) {
             return done;
         }
-        let mut reduced = crate::deeper(|| match self.dag[node].op {
+        let reduced = crate::deeper(|| match self.dag[node].op {
             Op::Join(JoinKind::Left(ref added)) if added.is_empty() && self.usages[&node].ignores_duplicates => {
                 self.reduce(self.dag[node].children[0])
             }
@@ -77,10 +75,6 @@ impl Reducer<'_, '_> {
                 self.dag.reuse_if_unchanged(node, &children)
             }),
         });
-        let is_fewer = |rows: &u64| *rows < self.properties[&node].relation().max_rows && self.shared.contains(&node);
-        if let fetch @ Some(_) = self.usages[&node].enough.filter(is_fewer) {
-            reduced = self.dag.add(Op::Limit { slice: Slice { offset: 0, fetch }, order: None }, [reduced]);
-        }
         self.done.insert(node, reduced);
         reduced
     }
@@ -181,12 +175,9 @@ impl Reducer<'_, '_> {
 
     /// Whether a row of the host may well have several matches. If none has, the joins are better left free to move.
     fn repeats_rows(&self, ear: &Ear) -> bool {
-        let (rows, host) = (self.properties[&ear.input].relation(), self.columns(ear.host));
-        let key = |conjunct: &NodeId| self.properties[conjunct].expression().join_key(host)?[1].column();
-        let keys = ear.conjuncts.iter().filter_map(key).collect_vec();
-        let looks_unique =
-            |key| self.deriver.column(key).is_some_and(|it| it.hints.counted && it.hints.domain >= it.hints.rows);
-        !rows.is_unique(&keys) && !keys.iter().copied().any(looks_unique)
+        let [rows, host] = [ear.input, ear.host].map(|it| self.properties[&it].relation());
+        let conjuncts = ear.conjuncts.iter().map(|it| self.properties[it].expression().clone()).collect_vec();
+        !rows.seems_unique(self.deriver, host, &conjuncts)
     }
 
     /// The part of the tree under `node`, less its ears. `None` if it has only those.

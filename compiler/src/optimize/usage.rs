@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::prune::needs;
 use crate::analysis::Columns;
-use crate::node::{Aggregation, Dag, JoinKind, NodeId, Op};
+use crate::node::{Aggregation, Dag, JoinKind, NodeId, Op, Slice};
 
 #[derive(Clone, Default)]
-pub(super) struct Usage {
+pub(crate) struct Usage {
     /// It may name columns that the relation lacks.
     pub columns: Columns,
     /// How often a row comes makes no difference.
@@ -19,6 +19,11 @@ pub(super) struct Usage {
 }
 
 impl Usage {
+    /// The slice of a limit without an order that is used like this, less the rows that nothing takes.
+    pub fn shortened(&self, slice: Slice) -> Slice {
+        Slice { fetch: slice.fetch.into_iter().chain(self.enough).min(), ..slice }
+    }
+
     fn merge(&mut self, other: Self) {
         self.columns.extend(other.columns);
         self.ignores_duplicates &= other.ignores_duplicates;
@@ -38,7 +43,7 @@ impl Usage {
             (Op::Join(JoinKind::Single(_)), 1) => all,
             (Op::Filter | Op::Join(_), _) => Self { columns: all.columns, enough: None, ..*self },
             (Op::Limit { slice, order: None }, _) => {
-                let enough = slice.end();
+                let enough = self.shortened(*slice).end();
                 Self { ignores_duplicates: enough == Some(1), may_stop: enough.is_some(), enough, ..all }
             }
             (Op::Aggregate { .. }, _) => {
@@ -57,7 +62,7 @@ impl Usage {
 }
 
 /// The usage of every relation under `root`.
-pub(super) fn usages(dag: &Dag, root: NodeId) -> FxHashMap<NodeId, Usage> {
+pub(crate) fn usages(dag: &Dag, root: NodeId) -> FxHashMap<NodeId, Usage> {
     let mut usages = FxHashMap::from_iter([(root, Usage::default())]);
     // Parents come before their inputs, so a shared relation has heard from all its uses.
     for relation in dag.relations(root).into_iter().rev() {

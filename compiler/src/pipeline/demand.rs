@@ -1,4 +1,4 @@
-//! Which columns and how many rows each relation must yield, and how many relations read it.
+//! Which columns each relation must yield, and how many relations read it.
 
 use std::collections::BTreeSet;
 
@@ -10,8 +10,6 @@ use crate::node::{ColumnId, JoinKind, NodeId, Op, Plan, Rename};
 pub(super) struct Demand {
     pub columns: BTreeSet<ColumnId>,
     pub readers: usize,
-    /// Its only reader is a limit without an order, which ends after so many rows.
-    pub enough: Option<u64>,
 }
 
 pub(super) fn demands(plan: &Plan) -> FxHashMap<NodeId, Demand> {
@@ -43,10 +41,6 @@ pub(super) fn demands(plan: &Plan) -> FxHashMap<NodeId, Demand> {
         for input in inputs {
             let demand = demands.entry(input).or_default();
             demand.readers += 1;
-            demand.enough = match node.op {
-                Op::Limit { slice, order: None } if demand.readers == 1 => slice.end(),
-                _ => None,
-            };
             demand.columns.extend(dag.output_columns(input).into_iter().filter(|column| wanted.contains(column)));
         }
     }

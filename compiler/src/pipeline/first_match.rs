@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::join::{LEFT, RIGHT};
 use super::split::{Splitter, Stream};
-use super::{JoinIndex, JoinTable, Operand, SortKey};
+use super::{JoinIndex, JoinTable, SortKey};
 use crate::node::{Aggregation, ColumnId, JoinKind, NodeId, Op, Slice, SortOrder};
 
 /// Stopping pays for a sort if the join has so many rows for each row of its sides.
@@ -29,7 +29,8 @@ impl Splitter<'_> {
         let below = std::iter::successors(Some(dag[aggregate].children[0]), |&input| {
             (dag[input].op == Op::Map).then(|| dag[input].children[0])
         });
-        let join = below.take_while(|&input| !self.is_shared(input)).last()?;
+        let mut maps = below.take_while(|&input| !self.is_shared(input)).collect_vec();
+        let join = maps.pop()?;
         if dag[join].op != Op::Join(JoinKind::Inner) {
             return None;
         }
@@ -45,12 +46,19 @@ impl Splitter<'_> {
                 _ => return None,
             }
         }
-        let order = known.sort_keys(orders.into_iter().all_equal_value().ok()?);
+        let mut order = dag.sort_keys(orders.into_iter().all_equal_value().ok()?);
+        // A key that a map computes above the join is computed for the sort too.
+        for (column, value) in maps.iter().flat_map(|&map| dag.definitions(dag[map].children[1])) {
+            order.iter_mut().filter(|(key, _)| dag[*key].op == Op::Column(column)).for_each(|(key, _)| *key = value);
+        }
         let columns = [LEFT, RIGHT].map(|side| dag.output_columns(dag[join].children[side]));
         let build = [RIGHT, LEFT].into_iter().find(|&build| {
-            let is_built = |key: &SortKey| matches!(key.value, Operand::Column(it) if columns[build].contains(&it));
+            let is_built = |&(key, _): &(NodeId, _)| {
+                !known.may_fail(key) && dag.columns_used(key).iter().all(|it| columns[build].contains(it))
+            };
             order.iter().all(is_built) && grouped.iter().all(|key| columns[1 - build].contains(key))
         })?;
+        let order = order.into_iter().map(|(key, order)| SortKey { value: known.as_operand(key), order }).collect();
         Some((join, FirstMatch { build, order }))
     }
 

@@ -27,7 +27,7 @@ impl Splitter<'_> {
         let needed = self.needed(relation);
         let aggregations = dag.definitions(dag[relation].children[1]).filter(|(column, _)| needed.contains(column));
         let (aggregations, mut groups) = (aggregations.collect::<Vec<_>>(), known.size(relation));
-        let enough = self.enough(relation).filter(|_| aggregations.is_empty() && !keys.is_empty());
+        let enough = self.usages[&relation].enough.filter(|_| aggregations.is_empty() && !keys.is_empty());
         groups.estimate = enough.map_or(groups.estimate, |enough| groups.estimate.min(enough as f64 + LATE_GROUPS));
         GroupTable {
             keys: keys.to_vec(),

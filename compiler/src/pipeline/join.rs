@@ -24,7 +24,13 @@ impl Splitter<'_> {
         let (equalities, residual) = self.split_predicate(relation);
         let candidates = [RIGHT, LEFT].map(|side| self.join_table(relation, kind, side, &equalities, &residual));
         let [right_cost, left_cost] = [0, 1].map(|at| self.cost(&candidates[at], [RIGHT, LEFT][at]));
-        let cheaper = if left_cost < right_cost && !matches!(kind, JoinKind::Single(_)) { LEFT } else { RIGHT };
+        let cheaper = match [LEFT, RIGHT].map(|side| self.is_best_streamed(children[side])) {
+            _ if matches!(kind, JoinKind::Single(_)) => RIGHT,
+            [true, false] => RIGHT,
+            [false, true] => LEFT,
+            _ if left_cost < right_cost => LEFT,
+            _ => RIGHT,
+        };
         let [right_table, left_table] = candidates;
         let first = self.first_matches.remove(&relation);
         let first = first.filter(|it| self.first_match_pays([&left_table, &right_table][it.build], it.build));
@@ -38,6 +44,8 @@ impl Splitter<'_> {
             None => self.sort_for_ranges(&mut table, build, build_rows),
         };
         let shares = self.filter_shares(kind, build, &table);
+        let only_marks = build == LEFT && matches!(kind, JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_));
+        table.counts_marks = only_marks && self.known.analysis.rows(children[RIGHT]) > self.known.table_rows;
         self.fetch_late(&mut table, &build_rows);
         let join = self.close(build_rows, State::Join(table));
         passed[1 - build].extend(shares.into_iter().map(|(key, column, share)| Passed { join, key, column, share }));

@@ -89,6 +89,7 @@ impl Splitter<'_> {
             unique,
             first_only: false,
             marks,
+            counts_marks: false,
             size,
         };
         for (key, column, _) in self.filter_shares(kind, build, &table) {

@@ -115,6 +115,8 @@ pub struct Known<'a> {
     origins: FxHashMap<ColumnId, Origin>,
     /// The rows that the plan's scans are promised to have, in all.
     scanned_rows: u64,
+    /// The same as an estimate, for tables of unknown size too.
+    pub(super) table_rows: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -128,7 +130,18 @@ struct Origin {
 impl<'a> Known<'a> {
     pub fn new(plan: &'a Plan, facts: &'a Facts, tuning: Tuning) -> Self {
         let (analysis, (codings, nulls, origins, scanned_rows)) = (Analysis::of(plan, facts), Default::default());
-        let mut known = Self { plan, dag: &plan.dag, facts, analysis, tuning, codings, nulls, origins, scanned_rows };
+        let mut known = Self {
+            plan,
+            dag: &plan.dag,
+            facts,
+            analysis,
+            tuning,
+            codings,
+            nulls,
+            origins,
+            scanned_rows,
+            table_rows: 0.0,
+        };
         for node in plan.dag.post_order(plan.root) {
             known.trace_columns(node);
         }
@@ -141,6 +154,7 @@ impl<'a> Known<'a> {
             Op::Scan { table, columns, .. } => {
                 let rows = self.facts.get(table).and_then(|facts| facts.rows);
                 self.scanned_rows = self.scanned_rows.saturating_add(rows.unwrap_or(0));
+                self.table_rows += self.analysis.rows(node);
                 for &(column, field) in columns {
                     self.origins.insert(column, Origin { scan: node, column, table: *table, field });
                     if dag[column].ty.is_string() {
@@ -252,6 +266,11 @@ impl<'a> Known<'a> {
     /// the estimate of a join, or of a table of unknown size, can be too large by any factor.
     pub(super) fn believed_rows(&self, relation: NodeId) -> f64 {
         self.analysis.rows(relation).min(self.scanned_rows.max(ALWAYS_BELIEVED_ROWS) as f64)
+    }
+
+    /// Estimate: the relation's joins may make more rows than all the tables have.
+    pub(super) fn may_outgrow_tables(&self, relation: NodeId) -> bool {
+        self.analysis.feared_rows(relation) > self.table_rows
     }
 
     /// Estimate: the distinct values of a column before any filter.

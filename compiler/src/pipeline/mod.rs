@@ -187,6 +187,8 @@ pub struct JoinTable {
     pub first_only: bool,
     /// Probes mark the build rows that they match.
     pub marks: bool,
+    /// Probes do nothing else and are very many, so they count the marks and stop once every row has one.
+    pub counts_marks: bool,
     pub size: Size,
 }
 

@@ -12,7 +12,11 @@ use super::sort;
 use super::zones::zone_tests;
 use super::{Buffer, Known, Operand, Pipeline, Pipelines, ResultRows, Sort, SortKey, Source, State, StateId, Step};
 use crate::node::{ColumnId, NodeId, Op, Rename, Slice, SortOrder};
+use crate::optimize::usage::{Usage, usages};
 use crate::{Error, Result};
+
+/// The most steps that each use of a shared relation repeats in order to stop early.
+const MOST_REPEATED_STEPS: usize = 32;
 
 pub fn split(known: &Known) -> Result<Pipelines> {
     let (plan, dag) = (known.plan, known.dag);
@@ -20,7 +24,8 @@ pub fn split(known: &Known) -> Result<Pipelines> {
         return Err(Error::internal("the root of a plan is not an Output"));
     };
     let (shared, first_matches, done) = Default::default();
-    let mut splitter = Splitter { known, demands: demands(plan), shared, first_matches, done };
+    let mut splitter =
+        Splitter { known, demands: demands(plan), usages: usages(dag, plan.root), shared, first_matches, done };
     let input = dag[plan.root].children[0];
     let mut streams = splitter.streams(input, vec![])?;
     if let Some(order) = order
@@ -54,6 +59,7 @@ pub(super) struct Passed {
 pub(super) struct Splitter<'a> {
     pub known: &'a Known<'a>,
     demands: FxHashMap<NodeId, Demand>,
+    pub usages: FxHashMap<NodeId, Usage>,
     shared: FxHashMap<NodeId, Vec<Stream>>,
     /// For joins that are yet to be split, what the aggregate above them allows.
     pub first_matches: FxHashMap<NodeId, FirstMatch>,
@@ -76,8 +82,10 @@ impl Splitter<'_> {
             }
             if !self.shared.contains_key(&relation) {
                 let mut streams = self.unshared(relation, vec![])?;
-                // Reading a source again is cheaper than buffering it, but a probe should run once.
-                if streams.iter().flat_map(|stream| &stream.steps).any(|step| matches!(step, Step::Probe(..))) {
+                // Reading a source again is cheaper than buffering it, but a probe should run once, unless each use stops early.
+                let steps = streams.iter().flat_map(|stream| &stream.steps).collect_vec();
+                let repeats = self.is_best_streamed(relation) && steps.len() <= MOST_REPEATED_STEPS;
+                if !repeats && steps.iter().any(|step| matches!(step, Step::Probe(..))) {
                     streams = self.buffer(streams, relation, self.needed(relation), Slice::default());
                 }
                 self.shared.insert(relation, streams);
@@ -152,7 +160,8 @@ impl Splitter<'_> {
             Op::Limit { slice, order } => {
                 let (mut input, columns) = (self.streams(children[0], vec![])?, self.needed(relation));
                 let Some(ordinal) = *order else {
-                    return Ok(filtered(self.buffer(input, children[0], columns, *slice), filters));
+                    let slice = self.usages[&relation].shortened(*slice);
+                    return Ok(filtered(self.buffer(input, children[0], columns, slice), filters));
                 };
                 if self.is_in_order(&input, ordinal) && matches!(input[0].source, Source::Leaf(_)) {
                     input[0].steps.splice(0..0, slice.end().map(|end| Step::Before { ordinal, end }));
@@ -255,9 +264,9 @@ impl Splitter<'_> {
         self.demands[&relation].readers > 1
     }
 
-    /// If any so many rows of the relation will do.
-    pub fn enough(&self, relation: NodeId) -> Option<u64> {
-        self.demands[&relation].enough
+    /// Whether a relation's joins may make more rows than the tables have, and a limit may spare most of them.
+    pub fn is_best_streamed(&self, relation: NodeId) -> bool {
+        self.usages[&relation].may_stop && self.known.may_outgrow_tables(relation)
     }
 
     pub fn needed(&self, relation: NodeId) -> Vec<ColumnId> {

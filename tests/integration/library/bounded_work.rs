@@ -70,6 +70,13 @@ fn a_limit_stops_a_join(context: &ExecutionContext) -> Outcome {
         "SELECT a.n AS x FROM a, b UNION ALL SELECT c.n FROM c, d LIMIT 5",
         "SELECT DISTINCT a.n * 1000003 + b.n AS x FROM a, b LIMIT 5",
         "WITH w AS (SELECT a.n AS x FROM a, b) (SELECT x FROM w LIMIT 2) UNION ALL (SELECT x FROM w LIMIT 3)",
+        "SELECT x FROM (SELECT a.n + b.n AS x FROM a, b OFFSET 7) r LIMIT 5",
+        "SELECT a.n + b.n + row_number() OVER () AS x FROM a, b LIMIT 5",
+        "SELECT (SELECT c.g FROM c WHERE c.n = a.n ORDER BY c.g LIMIT 1) + b.n AS x FROM a, b LIMIT 5",
+        "SELECT b.n AS x FROM a JOIN b ON a.g = b.g WHERE (SELECT c.g FROM c WHERE c.n = a.n LIMIT 1) > 3 LIMIT 5",
+        // Nothing tells how often these keys repeat.
+        "SELECT a.n + b.n + c.g AS x FROM (SELECT * FROM a WHERE g <> 9) a JOIN b ON a.n / 3000 = b.n / 3000 \
+         JOIN c ON c.n = (a.n + b.n) / 2 LIMIT 5",
         // A probe that was cut short has not shown that its row lacks a match.
         "SELECT a.n AS x FROM a, b WHERE CASE WHEN EXISTS (SELECT 1 FROM c WHERE c.n * 2 + b.g = a.g + b.g * 2 + a.g % 2 \
          + b.g % 2) THEN true ELSE 1 / (a.n - a.n) = 0 END LIMIT 5",
@@ -99,6 +106,9 @@ fn a_search_makes_no_pairs(context: &ExecutionContext) -> Outcome {
         ("SELECT sum((SELECT b.n FROM b WHERE b.g = a.g AND b.n <> a.n LIMIT 1)) FROM a", "27100"),
         ("SELECT sum(n - (SELECT b.n FROM b WHERE b.n < a.n ORDER BY b.n DESC LIMIT 1)) FROM a", "5999"),
         ("SELECT count((SELECT c.n FROM b JOIN c ON b.g = c.g WHERE b.n = a.n LIMIT 1)) FROM a", "6000"),
+        ("SELECT 5 < ANY (SELECT nullif(a.n, 7) + b.g FROM a, b)", "true"),
+        ("SELECT count(*) FROM a WHERE g IN (SELECT b.g + c.g FROM b, c, d WHERE c.n <> d.n AND b.n <> d.n)", "6000"),
+        ("SELECT sum((SELECT b.n FROM b WHERE b.g = a.g AND b.n > a.n ORDER BY -b.n LIMIT 1) - 5990 - g) FROM a", "0"),
         ("SELECT max(a.n) FROM a JOIN b ON a.g = b.g", "5999"),
     ];
     assert_few_rows(context, FEW_ROWS, &cases)?;

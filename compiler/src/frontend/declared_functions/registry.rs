@@ -127,8 +127,8 @@ const OF_GROUPS: &[Entry] = &[
     ("median", "x", Double, "The exact middle."),
     ("percentile_cont/quantile_cont", "x, fraction", Double, "Between two values. Also `WITHIN GROUP (ORDER BY x)`."),
     ("percentile_disc/quantile_disc", "x, fraction", First, "Likewise, but one of the values."),
-    ("first/first_value last/last_value", "x [ORDER BY ...]", First, "Its value in that row."),
-    ("arg_min/min_by/argmin arg_max/max_by/argmax", "x, key", First, "Its value where the key is least or greatest."),
+    ("first/first_value last/last_value", "x [ORDER BY ...]", First, "Its value in that row, even if it is NULL. Rows that tie keep the input's order."),
+    ("arg_min/min_by/argmin arg_max/max_by/argmax", "x, key", First, "Its value where the key is least or greatest, of the rows that have both. The input's first row wins a tie."),
     ("grouping", "key, ...", BigInt, "A bit for each key that the row's grouping set leaves out."),
 ];
 

@@ -16,7 +16,7 @@ use super::usage::{Usage, usages};
 use crate::analysis::{Deriver, Properties};
 use crate::node::{ColumnId, Comparison, Dag, JoinKind, NodeId, Op};
 use graph::JoinGraph;
-use region::{Input, Region};
+use region::Region;
 use search::Splits;
 
 /// Some of a region's inputs, a bit for each.
@@ -66,17 +66,25 @@ impl Orderer<'_, '_> {
             let region = Region::at(self.dag, self.known, node).map(|it| (JoinGraph::new(self.known, &it), it));
             if let Some((graph, region)) = region.filter(|(graph, it)| it.inputs.len() > 2 || !graph.bridges.is_empty())
             {
-                // A limit ends the probes early, but a side that is built is made in full.
-                let rows = |input: &Input| self.known.properties[&input.relation].relation().estimate.rows;
-                let may_stop = self.known.usages[&node].may_stop;
-                let most_built = if may_stop { region.inputs.iter().map(rows).sum() } else { f64::INFINITY };
-                return self.build(&region, &graph, &search::cheapest(&graph, most_built), graph.all);
+                let streamed = self.streamed_inputs(node, &region);
+                return self.build(&region, &graph, &search::cheapest(&graph, &streamed), graph.all);
             }
             let children = self.dag[node].children.clone().into_iter().map(|child| self.order(child)).collect_vec();
             self.dag.reuse_if_unchanged(node, &children)
         });
         self.done.insert(node, ordered);
         ordered
+    }
+
+    /// A limit ends the probes early, but a side that is built is made in full. So under a limit, joins that may outgrow
+    /// their tables are all probed by the rows of one. These may be that one, the largest first.
+    fn streamed_inputs(&self, top: NodeId, region: &Region) -> Vec<usize> {
+        let estimate = |relation: NodeId| &self.known.properties[&relation].relation().estimate;
+        let rows = region.inputs.iter().map(|input| estimate(input.relation).feared_rows).collect_vec();
+        let free = region.inputs.iter().positions(|input| input.attached_by.is_none());
+        let may_outgrow = estimate(top).feared_rows > rows.iter().sum();
+        let free = free.filter(|_| may_outgrow && self.known.usages[&top].may_stop);
+        free.sorted_by(|&a, &b| rows[b].total_cmp(&rows[a])).collect()
     }
 
     /// The joins of a set, with each predicate at the lowest one that has its columns.

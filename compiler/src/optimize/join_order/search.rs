@@ -12,11 +12,14 @@ const LARGEST_EXACT: u32 = 12;
 /// For each join of the tree, by its inputs: those of its left and right side.
 pub(super) type Splits = FxHashMap<Set, (Set, Set)>;
 
-/// A cross product is used only if the graph is not connected without one. The exact search joins no two joins that both
-/// have more rows than `most_built`.
-pub(super) fn cheapest(graph: &JoinGraph, most_built: f64) -> Splits {
+/// A cross product is used only if the graph is not connected without one. If there are `streamed` inputs, the exact search
+/// joins the others one by one to the first of those that needs no cross product.
+pub(super) fn cheapest(graph: &JoinGraph, streamed: &[usize]) -> Splits {
     let small = graph.all.count_ones() <= LARGEST_EXACT;
-    let exact = small.then(|| exhaustive(graph, false, most_built).or_else(|| exhaustive(graph, true, most_built)));
+    let starts = streamed.iter().copied().map(Some).chain([None]);
+    let tries = starts.map(|start| (false, start)).chain([(true, streamed.first().copied()), (true, None)]);
+    let exact =
+        small.then(|| tries.unique().find_map(|(cross_products, start)| exhaustive(graph, cross_products, start)));
     exact.flatten().unwrap_or_else(|| greedy(graph))
 }
 
@@ -27,7 +30,7 @@ struct Best {
     left: Set,
 }
 
-fn exhaustive(graph: &JoinGraph, cross_products: bool, most_built: f64) -> Option<Splits> {
+fn exhaustive(graph: &JoinGraph, cross_products: bool, streamed: Option<usize>) -> Option<Splits> {
     let mut best: Vec<Option<Best>> = vec![None; graph.all as usize + 1];
     for set in 1..=graph.all {
         if set.is_power_of_two() {
@@ -43,8 +46,11 @@ fn exhaustive(graph: &JoinGraph, cross_products: bool, most_built: f64) -> Optio
                 continue;
             }
             let (Some(a), Some(b)) = (best[left as usize], best[right as usize]) else { continue };
-            let builds_too_much = a.left != 0 && b.left != 0 && a.rows.min(b.rows) > most_built;
-            if !builds_too_much && graph.linked(left, right).is_some_and(|linked| linked || cross_products) {
+            let is_chain = |streamed: usize| {
+                set & 1 << streamed != 0 && [left, right].iter().any(|it| it.is_power_of_two() && *it != 1 << streamed)
+            };
+            if streamed.is_none_or(is_chain) && graph.linked(left, right).is_some_and(|linked| linked || cross_products)
+            {
                 let rows = *output.get_or_insert_with(|| graph.rows(set));
                 let cost = a.cost + b.cost + graph.cost((left, a.rows), (right, b.rows), rows);
                 if best[set as usize].is_none_or(|best| cost < best.cost) {

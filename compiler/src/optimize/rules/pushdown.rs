@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{Graph, Match, Rule, rewrite};
 use crate::analysis::{Columns, Expression};
-use crate::node::{JoinKind, Node, Op, Rename, Slice};
+use crate::node::{Bound, JoinKind, Node, Op, Rename, Slice, WindowCall, WindowFunction};
 
 pub(super) const RULES: &[Rule] = &[
     rewrite("merge-filters", merge_filters),
@@ -19,6 +19,7 @@ pub(super) const RULES: &[Rule] = &[
     rewrite("join-predicate-to-side", join_predicate_to_side),
     rewrite("map-above-join", map_above_join),
     rewrite("limit-below-map", limit_below_map),
+    rewrite("limit-below-numbering", limit_below_numbering),
     rewrite("top-k", top_k),
 ];
 
@@ -190,6 +191,21 @@ fn limit_below_map(g: &mut Graph, at: Match) -> Option<Id> {
         let limited = g.add(at.op.clone(), [children[0]]);
         g.add(Op::Map, [limited, children[1]])
     })
+}
+
+/// Limit(Window(x)) = Limit(Window(Limit(x))), if the window only numbers the rows as they come.
+fn limit_below_numbering(g: &mut Graph, at: Match) -> Option<Id> {
+    let (Op::Limit { slice, order }, &[input]) = at.parts() else { return None };
+    let Node { op: Op::Window(window), children } = g.input(input)? else { return None };
+    let numbers = |call: &WindowCall| {
+        matches!((call.function, call.frame), (WindowFunction::Count(None), [Bound::Unbounded, Bound::Rows(..=0)]))
+    };
+    let is_plain = window.partition.is_empty() && window.order.is_empty() && window.calls.iter().all(numbers);
+    let follows = order.is_none_or(|order| order == window.ordinal || Some(order) == window.ties);
+    let end = slice.end().filter(|&end| is_plain && follows && g.relation(children[0]).max_rows > end)?;
+    let first = g.add(Op::Limit { slice: Slice { offset: 0, fetch: Some(end) }, order: window.ties }, children);
+    let numbered = g.with_children(input, [first]);
+    Some(g.add(at.op.clone(), [numbered]))
 }
 
 /// Limit(Sort(x)) = a sort that keeps only that slice, if the limit goes by the sort's order.

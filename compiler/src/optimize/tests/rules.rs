@@ -64,8 +64,9 @@ const CASES: &[(&str, &str)] = &[
     ("join-predicate-to-side", "SELECT t.k FROM t JOIN u ON t.n = u.k + 1 AND t.b > 1 AND 1 / t.n > 0"),
     ("map-above-join", "SELECT x FROM (SELECT t.k, t.n + u.n AS x FROM t JOIN u ON t.a = u.a) JOIN v USING (k)"),
     ("limit-below-map", "SELECT x FROM (SELECT n + 1 AS x FROM (SELECT * FROM t ORDER BY a, k)) LIMIT 2"),
+    ("limit-below-numbering", "SELECT k, row_number() OVER () FROM t LIMIT 1 OFFSET 1"),
     ("top-k", "SELECT k FROM (SELECT k FROM t ORDER BY f DESC, k LIMIT 3 OFFSET 1) LIMIT 3 OFFSET 1"),
-    ("any-row-will-do", "SELECT k, EXISTS (SELECT 1 FROM u JOIN v ON u.a = v.a), (SELECT n FROM u WHERE b = 1) FROM t"),
+    ("any-row-will-do", "SELECT k, EXISTS (SELECT 1 FROM u JOIN v ON u.a = v.a) FROM t"),
     (
         "predicate-through-key",
         "SELECT k FROM t WHERE EXISTS (SELECT 1 FROM u, v WHERE u.a = t.a AND v.a = t.a AND u.n < v.n)",

@@ -150,8 +150,8 @@ impl Unnester {
         Ok(Some(conjuncts.into_iter().chain([is_item]).collect()))
     }
 
-    /// A filter over tables that no equality links, as a join of those that a subquery uses with the others. The filter's
-    /// predicate becomes its condition.
+    /// A filter over joined tables, as a join of those that a subquery uses with the others, if the subquery would otherwise
+    /// have all the pairs made. The filter's predicate becomes its condition.
     pub(super) fn product_as_join(&mut self, input: NodeId, predicate: NodeId) -> Option<NodeId> {
         if !self.traits(predicate).has_subquery || self.dag[input].op != Op::Join(JoinKind::Inner) {
             return None;
@@ -175,9 +175,16 @@ impl Unnester {
         let links = conjuncts.iter().filter_map(is_link).collect_vec();
         let (near, far) = self.subqueries_in(predicate).into_iter().find_map(|subquery| {
             let rows = self.dag[subquery].children[0];
-            let reached = linked_columns(self.traits(rows).free.clone(), &tables, &links);
-            let (near, far): (Vec<_>, Vec<_>) = tables.iter().partition(|(_, own)| !own.is_disjoint(&reached));
-            (!near.is_empty() && !far.is_empty()).then_some((near, far))
+            let (all, used) = (tables.iter().collect_vec(), self.traits(rows).free.clone());
+            let (near, far) = linked(&all, &used, &links);
+            if !near.is_empty() && !far.is_empty() {
+                return Some((near, far));
+            }
+            // A domain would have to read all the pairs, where it can read one part of them that stands on its own.
+            let (near, far) = linked(&all, &used, &[]);
+            let is_whole =
+                |part: &[&Table]| part.first().is_some_and(|first| linked(part, &first.1, &links).1.is_empty());
+            (is_whole(&near) && is_whole(&far) && self.needs_domain(subquery)).then_some((near, far))
         })?;
         let always = self.dag.literal(true);
         let [left, right] = [near, far].map(|tables| {
@@ -198,15 +205,20 @@ impl Unnester {
     }
 }
 
-/// Some columns with all those of their tables, and of the tables that the links lead to from there.
-fn linked_columns(
-    mut reached: BTreeSet<ColumnId>,
-    tables: &[(NodeId, BTreeSet<ColumnId>)],
+/// A relation and its columns.
+type Table = (NodeId, BTreeSet<ColumnId>);
+
+/// The tables that have some of these columns or that links among the tables lead to from there, and the others.
+fn linked<'t>(
+    tables: &[&'t Table],
+    columns: &BTreeSet<ColumnId>,
     links: &[BTreeSet<ColumnId>],
-) -> BTreeSet<ColumnId> {
-    let mut left = tables.iter().map(|(_, own)| own).chain(links).collect_vec();
+) -> (Vec<&'t Table>, Vec<&'t Table>) {
+    let (mut reached, all) = (columns.clone(), tables.iter().flat_map(|(_, own)| own).copied().collect());
+    let mut left =
+        tables.iter().map(|(_, own)| own).chain(links.iter().filter(|link| link.is_subset(&all))).collect_vec();
     while let Some(next) = left.iter().position(|columns| !columns.is_disjoint(&reached)) {
         reached.extend(left.swap_remove(next));
     }
-    reached
+    tables.iter().copied().partition(|(_, own)| !own.is_disjoint(&reached))
 }

@@ -76,9 +76,9 @@ impl Unnester {
         })
     }
 
-    /// Filters a side of a join that has a subquery by the conjuncts that test it alone, and gives the others.
+    /// Filters a side of a join by the conjuncts that test it alone, if it has a subquery or may get one, and gives the others.
     pub(super) fn push_into_side(&mut self, side: &mut NodeId, predicate: NodeId) -> NodeId {
-        if !self.traits(*side).has_dependent_join {
+        if !self.traits(*side).has_dependent_join && !self.traits(predicate).has_subquery {
             return predicate;
         }
         let own = self.outputs(*side);

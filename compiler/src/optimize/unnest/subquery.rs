@@ -236,6 +236,18 @@ impl Unnester {
         }
     }
 
+    /// Whether a subquery's use of outer columns cannot be lifted.
+    pub(super) fn needs_domain(&mut self, subquery: NodeId) -> bool {
+        let Node { op, children } = self.dag[subquery].clone();
+        let (value, as_set) = match op {
+            Op::ScalarSubquery(column) => (self.dag.column(column), false),
+            _ => (children.get(1).copied().unwrap_or_else(|| self.dag.literal(true)), true),
+        };
+        let (relation, _) = self.peel(children[0], value, as_set);
+        let outer = self.traits(relation).free.clone();
+        self.lift(relation, &outer, !as_set).is_none()
+    }
+
     fn scalar(
         &mut self,
         input: &mut NodeId,
