@@ -6,7 +6,7 @@
 
 use super::lowerer::Lowerer;
 use super::memory::Room;
-use crate::kernel::{Build, Effect, Expr, Prim, Variable};
+use crate::kernel::{Build, Effect, Expr, Prim, Ty, Variable};
 
 /// Turns of those loops between two looks at the counter.
 const TURNS_PER_POLL: i128 = 256;
@@ -16,7 +16,7 @@ pub(super) struct EarlyExit {
     counter: Expr,
     wanted: Expr,
     turns: Variable,
-    /// Whether this thread has seen that there are enough rows.
+    /// Whether this thread has seen that there are enough rows. Once true, it stays so.
     done: Variable,
 }
 
@@ -47,7 +47,7 @@ impl Lowerer<'_> {
 
     fn note_counted(&mut self, count: &Expr) {
         if let Some(exit) = self.row.early_exit.clone() {
-            self.set(&exit.done, count.at_least(&exit.wanted));
+            self.set(&exit.done, exit.done.get() | count.at_least(&exit.wanted));
         }
     }
 
@@ -75,8 +75,9 @@ impl Lowerer<'_> {
         let Some(EarlyExit { counter, turns, .. }) = self.row.early_exit.clone() else { return };
         self.set(&turns, turns.get() + 1);
         self.when((turns.get() % TURNS_PER_POLL).equals(0), |k| {
-            let counted = k.load_relaxed("counted", counter);
-            k.note_counted(&counted);
+            // The counter's low word is never more than the whole.
+            let counted = k.obtain("counted", Prim::U32, Effect::Poll(counter.reinterpret(Ty::Ptr(Prim::U32))));
+            k.note_counted(&counted.to(Prim::U64));
         });
     }
 }

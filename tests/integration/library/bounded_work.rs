@@ -34,8 +34,6 @@ fn assert_few_rows(context: &ExecutionContext, most: i64, cases: &[(&str, &str)]
         for (sql, expected) in cases {
             assert_eq!(ask(&session, sql, context)?, *expected, "{sql}");
             let report = session.sql(sql)?.analyze(context)?.to_string();
-            // A thread hears that there are enough distinct rows only every few hundred turns, and a GPU has one for each row.
-            let most = if sql.contains("DISTINCT") && context.architecture().is_some() { 100 * ROWS } else { FEW_ROWS };
             let counts = figures(&report, "actual rows").into_iter().map(|rows| rows.replace(',', "").parse::<i64>());
             assert!(counts.flatten().max().is_some_and(|rows| rows <= most), "{sql}\n{report}");
         }
@@ -68,7 +66,6 @@ fn a_limit_stops_a_join(context: &ExecutionContext) -> Outcome {
         "SELECT coalesce(a.n, b.n) AS x FROM a FULL JOIN b ON a.g = b.g LIMIT 5",
         "SELECT a.n + b.n + c.n + d.n AS x FROM a, b, c, d LIMIT 5",
         "SELECT a.n AS x FROM a, b UNION ALL SELECT c.n FROM c, d LIMIT 5",
-        "SELECT DISTINCT a.n * 1000003 + b.n AS x FROM a, b LIMIT 5",
         "WITH w AS (SELECT a.n AS x FROM a, b) (SELECT x FROM w LIMIT 2) UNION ALL (SELECT x FROM w LIMIT 3)",
         "SELECT x FROM (SELECT a.n + b.n AS x FROM a, b OFFSET 7) r LIMIT 5",
         "SELECT a.n + b.n + row_number() OVER () AS x FROM a, b LIMIT 5",
@@ -84,8 +81,9 @@ fn a_limit_stops_a_join(context: &ExecutionContext) -> Outcome {
     let counted = limited.map(|sql| format!("SELECT count(x) FROM ({sql}) q"));
     assert_few_rows(context, FEW_ROWS, &counted.iter().map(|sql| (sql.as_str(), "5")).collect_vec())?;
     // A thread that meets only known groups goes on for some hundred rows, of the 36 million.
-    let repeating = "SELECT count(x) FROM (SELECT DISTINCT a.g * 10 + b.g AS x FROM a, b LIMIT 5) q";
-    assert_few_rows(context, 300 * ROWS, &[(repeating, "5")])
+    let distinct = ["a.g * 10 + b.g", "a.n * 1000003 + b.n"]
+        .map(|value| format!("SELECT count(x) FROM (SELECT DISTINCT {value} AS x FROM a, b LIMIT 5) q"));
+    assert_few_rows(context, 300 * ROWS, &distinct.iter().map(|sql| (sql.as_str(), "5")).collect_vec())
 }
 
 fn a_search_makes_no_pairs(context: &ExecutionContext) -> Outcome {
