@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Schema, TimeUnit};
 pub(crate) use build::{Build, Shipped};
 pub use build::{program_for, with_other_contract};
 pub use compile::Code;
@@ -125,7 +125,8 @@ impl PlanFile {
                 (Some(position), None) => {
                     let [has, needs] = [found.field(position).data_type(), &stored].map(observable_type);
                     if has != needs {
-                        problems.push(format!("its column {name:?} is {has} where the plan needs {needs}"));
+                        let remedy = remedy(name, found.field(position).data_type(), &stored);
+                        problems.push(format!("its column {name:?} is {has} where the plan needs {needs}{remedy}"));
                     }
                     positions.insert(field, position);
                 }
@@ -162,6 +163,20 @@ pub(crate) fn observable_type(arrow: &DataType) -> String {
         }
         (DataType::Null, _) | (_, None) => arrow.to_string(),
         (_, Some(ty)) => ty.to_string(),
+    }
+}
+
+/// Names the read option, if there is one, that would give a column the type that a plan needs.
+fn remedy(column: &str, has: &DataType, needs: &DataType) -> String {
+    match (has, needs) {
+        (DataType::Timestamp(TimeUnit::Microsecond, _), DataType::Timestamp(TimeUnit::Nanosecond, _)) => {
+            " (if it is stored as INT96, set the read option int96=ns)".into()
+        }
+        (_, DataType::FixedSizeBinary(16)) => " (if it has UUIDs, set the read option uuid=binary)".into(),
+        _ if needs.is_string() => {
+            format!(" (if it is CSV, JSON or a partition key, set the read option text={column})")
+        }
+        _ => String::new(),
     }
 }
 

@@ -123,6 +123,8 @@ fn tables_may_have_other_columns_but_not_other_types(context: &ExecutionContext)
     );
     let problems = r#"its column "id" is int32 where the plan needs int64; it has no column "name" (but has "Name")"#;
     assert!(matches!(refusal, Error::Plan(message) if message.ends_with(problems)));
+    let numbered = record_batch!(("id", Int64, [1]), ("name", Int64, [7]))?;
+    assert_fails(with_tables(Mode::named("streamed"), numbers([1]), numbered)?.plan(&file), "read option text=name");
     assert_fails(session().plan(&file), "no table is named");
     Ok(())
 }
