@@ -1,6 +1,7 @@
 //! Tells a row of names from a row of values, by comparing it with the rows below.
 
 use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::values::Kind;
 use super::records::Cell;
@@ -16,10 +17,14 @@ pub(super) enum Role {
     Either,
 }
 
-/// A code such as `01067` stands among numbers as one of them.
+/// A code such as `01067` stands among numbers as one of them. `inf` and `NaN` may be names or values, and so tell nothing.
 fn kind(cell: &Cell) -> Option<Kind> {
-    let is_digits = cell.text.trim().bytes().all(|byte| byte.is_ascii_digit());
-    Kind::of(&cell.text).map(|kind| if is_digits { Kind::Number } else { kind })
+    let digits = || cell.text.trim().bytes().map(|byte| byte.is_ascii_digit());
+    match Kind::of(&cell.text)? {
+        _ if digits().all(|it| it) => Some(Kind::Number),
+        Kind::Number if !digits().any(|it| it) => None,
+        kind => Some(kind),
+    }
 }
 
 /// Whether a cell is a number, a date, a boolean or an amount, as names seldom are.
@@ -43,6 +48,10 @@ pub(super) fn column_kind(rows: &[Vec<Cell>], position: usize) -> Option<Kind> {
     (count * 2 >= kinds.len()).then_some(most)
 }
 
+pub(super) fn has_typed_column(rows: &[Vec<Cell>], width: usize) -> bool {
+    (0..width).any(|position| column_kind(rows, position).is_some())
+}
+
 /// The cells of a row that are text above columns of values, unless it has a value above any of those.
 pub(super) fn labels<'a>(row: &'a [Cell], below: &[Vec<Cell>]) -> Vec<&'a str> {
     let above_values = row.iter().enumerate().filter(|&(position, _)| column_kind(below, position).is_some());
@@ -58,10 +67,21 @@ fn is_year(cell: &Cell) -> bool {
     whole(cell).is_some_and(|it| YEARS.contains(&it))
 }
 
+/// Whether three or more numbers rise or fall in equal steps, as sizes and quantiles do that name columns.
+fn is_scale(cells: &[&Cell]) -> bool {
+    let numbers: Option<Vec<f64>> = cells.iter().map(|cell| cell.text.trim().replace(',', ".").parse().ok()).collect();
+    let steps = numbers.into_iter().flatten().tuple_windows().map(|(a, b)| b - a).collect_vec();
+    steps.len() >= 2 && steps.iter().all(|step| (step - steps[0]).abs() < steps[0].abs() * 1e-9)
+}
+
 /// What the first row of a table is.
 pub(super) fn role(first: &[Cell], below: &[Vec<Cell>]) -> Role {
     if !has_values(first) {
-        return Role::Names;
+        // It may be a row of which all the numbers are missing, as `Ann,NA,NA`. Names do not repeat.
+        let above_values = first.iter().enumerate().filter(|&(position, _)| column_kind(below, position).is_some());
+        let mut placeholders = above_values.map(|(_, cell)| cell.text.trim()).filter(|text| !text.is_empty());
+        let is_missing = labels(first, below).is_empty() && !placeholders.all_unique();
+        return if is_missing { Role::Either } else { Role::Names };
     }
     // The positions of the row's values that are like those below them, and whether any cell is unlike its column.
     let (mut alike, mut has_name) = (vec![], false);
@@ -74,23 +94,29 @@ pub(super) fn role(first: &[Cell], below: &[Vec<Cell>]) -> Role {
     }
     let cells = alike.iter().map(|&position| &first[position]).collect_vec();
     let Some(wholes) = cells.iter().map(|cell| whole(cell)).collect::<Option<Vec<_>>>() else {
-        return if has_name { Role::Either } else { Role::Values };
+        return if has_name || is_scale(&cells) { Role::Either } else { Role::Values };
     };
     if has_name {
         return Role::Names;
     }
     // Wide tables name their columns by years, or number them.
     let below_all = |test: &dyn Fn(&Cell) -> bool| alike.iter().all(|&position| column(below, position).all(test));
-    let are_years = cells.iter().all(|cell| is_year(cell)) && below_all(&|cell| !is_year(cell));
+    let years_below = alike.iter().flat_map(|&position| column(below, position)).map(is_year).collect_vec();
+    let are_years =
+        cells.iter().all(|cell| is_year(cell)) && years_below.iter().filter(|&&it| it).count() * 2 <= years_below.len();
     let is_ordered = wholes.is_sorted_by(|a, b| a < b) || wholes.is_sorted_by(|a, b| a > b);
     let counts_up = wholes.iter().tuple_windows().all(|(a, b)| a.checked_add(1) == Some(*b));
     let has_corner = alike.first() != Some(&0);
+    let has_index = first[0].is_blank() && !below.is_empty() && column(below, 0).all(|cell| !cell.is_blank());
     match wholes[..] {
         [] => Role::Either,
+        // pandas gives its index no name, and numbers the columns that have none.
+        [0, ..] if has_index && counts_up && wholes.len() + 1 == first.len() => Role::Names,
         [_, _, ..] if are_years && is_ordered => Role::Names,
         _ if are_years => Role::Either,
         [0, _, ..] if counts_up && wholes.len() == first.len() => Role::Either,
-        [_, _, _, ..] if counts_up && has_corner => Role::Either,
+        [_, _, _, ..] if has_corner && is_scale(&cells) => Role::Either,
+        [0, 1] if has_corner && first.len() == 3 && !below_all(&|it| matches!(whole(it), Some(0 | 1))) => Role::Either,
         [_, _, ..] if is_ordered && has_corner && !below.is_empty() && below_all(&|it| whole(it).is_none()) => {
             Role::Either
         }
@@ -108,10 +134,12 @@ pub(super) fn continues_header(row: &[Cell], below: &[Vec<Cell>]) -> bool {
 
 /// A column without a name gets its number, and one that repeats a name a suffix.
 pub(super) fn unique_names(given: &[String]) -> Vec<String> {
+    let (reserved, mut suffixes) = (FxHashSet::from_iter(given), FxHashMap::default());
     let mut names = indexmap::IndexSet::new();
     for (number, name) in (1..).zip(given) {
         let base = if name.is_empty() { format!("column{number}") } else { name.clone() };
-        let suffixed = (1..).map(|suffix| format!("{base}_{suffix}")).filter(|name| !given.contains(name));
+        let untried = suffixes.entry(base.clone()).or_insert(1_usize..);
+        let suffixed = untried.map(|suffix| format!("{base}_{suffix}")).filter(|name| !reserved.contains(name));
         let unused = [base.clone()].into_iter().chain(suffixed).find(|name| !names.contains(name));
         names.extend(unused);
     }

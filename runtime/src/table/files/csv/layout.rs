@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::super::Options;
 use super::super::values::is_typed;
-use super::header::{Role, column_kind, continues_header, has_values, labels, role};
+use super::header::{Role, column_kind, continues_header, has_typed_column, has_values, labels, role};
 use super::records::{Cell, Dialect, Quoting, Records, filled, first_line};
 use super::shape::{Comments, Shape};
 
@@ -175,7 +175,8 @@ impl<'a> Finder<'a> {
         let is_above_table = |(at, row): (usize, &Vec<Cell>)| {
             let is_above_names = || rows.get(at + 1).is_some_and(|next| !labels(next, &rows[at + 2..]).is_empty());
             let is_sparse_row = || row.len() == width && has_values(row) && !is_above_names();
-            (is_comment(row) && (row.len() != width || is_above_names()))
+            let is_remark = || is_prose(row) && rows.get(at + 1).is_some_and(|next| !is_prose(next));
+            (is_comment(row) && (row.len() != width || is_above_names() || (is_remark() && !has_values(row))))
                 || (self.options.skip.is_none() && is_title(row, width, self.options) && !is_sparse_row())
         };
         if let Some(top) = rows.iter().enumerate().position(|row| !is_above_table(row)) {
@@ -189,15 +190,24 @@ impl<'a> Finder<'a> {
         let (mut first, mut below) = (rows[0].clone(), &rows[1..]);
         let mut role = role(&first, below);
         // A header may start like a comment, as `# of items` does.
-        if let Some(comment) = sample.starts[sample.top].comment.filter(|_| role == Role::Values)
+        let is_text_alone = role == Role::Names && first.len() > 1 && !has_typed_column(below, first.len());
+        if let Some(comment) = sample.starts[sample.top].comment.filter(|_| role == Role::Values || is_text_alone)
             && options.header != Some(false)
             && options.comment.is_none()
             && let (mut cells, mut records) = (vec![], self.records(sample.dialect, comment))
             && records.next(&mut cells) == Ok(true)
             && cells.len() == first.len()
             && !has_values(&cells)
+            && (role == Role::Values
+                || !((is_prose(&cells) && !is_prose(&first)) || sample.starts[sample.top].follows_gap))
         {
             (first, below, start, role) = (cells, rows, comment, Role::Names);
+        }
+        // What looks like a title may be a row of mostly NULLs, if no header follows it.
+        let is_sparse_row =
+            |row: &Vec<Cell>| row.len() == first.len() && !self.comments(true).is_possible(&row[0].text);
+        if role == Role::Values && sample.rows[..sample.top].last().is_some_and(is_sparse_row) {
+            role = Role::Either;
         }
         let line = start.1 + 1;
         let has_header = match options.header.or(options.header_rows.map(|_| true)) {
@@ -224,12 +234,16 @@ impl<'a> Finder<'a> {
             |names: &Vec<String>| names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let above = self.text[self.from.0..start.0].split(['\r', '\n']).map(str::trim).filter(|it| !it.is_empty());
         let (comments, others): (Vec<_>, Vec<_>) = above.partition(|line| self.comments(true).is_possible(line));
-        let has_values = (0..first.len()).any(|position| column_kind(below, position).is_some());
+        let is_marked_row = |row: &Vec<Cell>| row.len() == first.len() && Comments::Possible.is_possible(&row[0].text);
         let shape = Shape {
             dialect,
             widths: names.as_ref().map_or(first.len(), last_named)..first.len(),
-            comments: self.comments(!comments.is_empty() || column_kind(below, 0).is_some()),
-            repeated_header: names.clone().filter(|_| has_values && role == Role::Names),
+            comments: match self.comments(!comments.is_empty() || column_kind(below, 0).is_some()) {
+                // Where rows start with a mark, one of another width is broken, and must not pass for a comment.
+                Comments::Possible if below.iter().any(is_marked_row) => Comments::Never,
+                comments => comments,
+            },
+            repeated_header: names.clone().filter(|_| role == Role::Names && has_typed_column(below, first.len())),
             keeps_empty_rows: options.keep_empty_rows == Some(true),
             quotes_all: false,
             nulls: options.nulls.clone(),
@@ -281,8 +295,21 @@ impl Sample<'_> {
     /// The position of a header that a blank line sets off from pairs such as `Account;1234` above it, or else 0.
     fn below_details(&self) -> usize {
         let wide = self.rows.iter().take(MOST_DETAILS).position(|row| filled(row) > 2);
-        wide.filter(|&at| self.starts[at].follows_gap && !has_values(&self.rows[at])).unwrap_or(0)
+        let is_header = |at: usize| {
+            let (row, below) = (&self.rows[at], &self.rows[at + 1..]);
+            // Records of its own width may be the table's header and rows, with blanks in them.
+            match self.rows[0].len() < row.len() {
+                true => role(row, below) != Role::Values,
+                false => !has_values(row) && !labels(row, below).is_empty(),
+            }
+        };
+        wide.filter(|&at| self.starts[at].follows_gap && is_header(at)).unwrap_or(0)
     }
+}
+
+/// Whether a space follows each separator, as in a sentence.
+fn is_prose(cells: &[Cell]) -> bool {
+    cells.len() > 1 && cells[1..].iter().all(|cell| cell.text.starts_with(' '))
 }
 
 /// Whether a record has too little in it to be the first of a table of this width.

@@ -27,6 +27,9 @@ use super::values::{Evidence, Kind, Reading, Survey};
 use super::{Options, Reader, open_each};
 use crate::Result;
 
+/// A folder may have thousands of files, each with its total or its title.
+const MOST_WARNED_FILES: usize = 10;
+
 struct Csv {
     text: Text,
     /// `None` if the file has no table.
@@ -46,9 +49,22 @@ pub(super) fn open(files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn 
     if options.header.is_none() {
         share_header(files, &mut tables)?;
     }
+    warn(files, &tables);
     let has_semicolons = tables.iter().flatten().any(|table| table.layout.shape.dialect.separator == b';');
     let surveyed = texts.into_iter().zip(tables).map(|(text, table)| surveyed(text, table)).collect();
     Ok(readers(files, surveyed, Evidence { has_semicolons, ..Evidence::default() }, options))
+}
+
+/// Tells what was decided without the user's say.
+fn warn(files: &[DataFile], tables: &[Option<Table>]) {
+    let remarks = files.iter().zip(tables).filter_map(|(file, table)| Some((file, &table.as_ref()?.layout.remarks)));
+    let mut remarks = remarks.filter(|(_, remarks)| !remarks.is_empty());
+    for (file, remarks) in remarks.by_ref().take(MOST_WARNED_FILES) {
+        remarks.iter().for_each(|remark| tracing::warn!("{}", file.problem(remark)));
+    }
+    if let more @ 1.. = remarks.count() {
+        tracing::warn!("{more} more of the table's files have such warnings");
+    }
 }
 
 /// If one file escapes with backslashes, so do those that have no quote to show it, though they may have backslashes.
@@ -69,17 +85,21 @@ fn share_header(files: &[DataFile], tables: &mut [Option<Table>]) -> Result<()> 
     let headers = tables.iter().flatten().filter_map(|table| table.layout.names.clone()).unique().collect_vec();
     let Some(first) = headers.first() else { return Ok(()) };
     let is_known = |name: &String| first.iter().any(|known| known.to_lowercase() == name.to_lowercase());
+    let is_all_text = |surveys: &[Survey]| !surveys.iter().filter_map(Survey::kind).any(Kind::is_typed);
+    let is_text_alone = tables.iter().flatten().all(|table| is_all_text(&table.surveys));
+    // Where other files have numbers or dates, a row without any has placeholders for them.
+    let may_be_row = |names: &[String]| is_text_alone || names.iter().any(|name| Kind::of(name).is_none());
     for (file, table) in files.iter().zip(tables) {
         let Some(Table { layout, surveys, .. }) = table else { continue };
         let is_as_wide = surveys.get(first.len()..).is_some_and(|rest| rest.iter().all(|it| it.cells() == 0));
-        let is_all_text = !surveys.iter().filter_map(Survey::kind).any(Kind::is_typed);
         match &layout.names {
             None if is_as_wide && headers.len() == 1 => {
                 surveys.truncate(first.len());
                 layout.names = Some(first.clone());
             }
             // Among text alone, only the other files can show that a first row has values.
-            Some(names) if !(is_as_wide && is_all_text) || names.iter().any(is_known) => {}
+            Some(names) if !(is_as_wide && is_all_text(surveys) && may_be_row(names)) || names.iter().any(is_known) => {
+            }
             _ => {
                 return Err(file.problem(
                     "its first row seems to have values, and not the names that other files start with; \
@@ -97,7 +117,6 @@ fn surveyed(text: Text, table: Option<Table>) -> Surveyed {
         let cells = Box::new(Csv { text, shape: None, pieces: vec![], rows: vec![] });
         return Surveyed { cells, columns: vec![], spellings };
     };
-    layout.remarks.iter().for_each(|remark| tracing::warn!("{}", text.file.problem(remark)));
     let names = unique_names(&layout.names.unwrap_or_else(|| vec![String::new(); surveys.len()]));
     spellings.add(names.iter().map(String::as_str));
     let cells = Box::new(Csv { text, shape: Some(layout.shape), pieces, rows });

@@ -15,7 +15,7 @@ const LONGEST_AMONG_STRAYS: usize = 1 << 20;
 pub(in crate::table::files) enum Quoting {
     /// It encloses the cell, and a quote within is doubled, as RFC 4180 says.
     Doubled,
-    /// The same, but a quote or a backslash within may follow a backslash.
+    /// The same, but a quote, a line break or a backslash within may follow a backslash.
     Backslash,
     /// The same, and in any cell a backslash escapes a quote, a separator or itself.
     BackslashAnywhere,
@@ -211,7 +211,7 @@ impl<'a> Records<'a> {
         let (mut text, mut characters) = (String::with_capacity(inner.len()), inner.chars().peekable());
         while let Some(next) = characters.next() {
             let escapes = |it: &char| {
-                if next == '\\' { [quote, separator, next].contains(it) } else { [next, *it] == [quote; 2] }
+                if next == '\\' { [quote, separator, next, '\n'].contains(it) } else { [next, *it] == [quote; 2] }
             };
             text.push(characters.next_if(escapes).unwrap_or(next));
         }

@@ -20,7 +20,9 @@ pub(super) enum Comments {
 impl Comments {
     /// Whether the line at the start of this text is a comment whatever else it holds.
     pub fn is_certain(&self, text: &str) -> bool {
-        let is_set_off = |rest: &str| rest.is_empty() || rest.starts_with([' ', '#', '\r', '\n']);
+        // Excel saves a cell of nothing but `#` for a date that it cannot show.
+        let is_cell = |rest: &str| rest.trim_start_matches('#').starts_with([',', ';', '\t', '|']);
+        let is_set_off = |rest: &str| rest.is_empty() || (rest.starts_with([' ', '#', '\r', '\n']) && !is_cell(rest));
         match self {
             Self::Never | Self::Possible => false,
             Self::Marked(mark) => text.starts_with(mark),
@@ -100,6 +102,7 @@ impl Shape {
     /// `None` for NULL.
     pub fn value<'a>(&self, cell: Option<&'a Cell>) -> Option<&'a str> {
         let cell = cell.filter(|cell| !cell.text.is_empty() || (cell.is_quoted && !self.quotes_all))?;
-        Some(&*cell.text).filter(|text| !self.nulls.iter().any(|null| null == text))
+        let is_escaped_null = self.dialect.quoting.has_backslashes() && !cell.is_quoted && cell.text == "\\N";
+        Some(&*cell.text).filter(|text| !is_escaped_null && !self.nulls.iter().any(|null| null == text))
     }
 }

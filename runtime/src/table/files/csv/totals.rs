@@ -9,7 +9,8 @@ use super::super::values::{Kind, Sum, Survey};
 const WORDS: &str = "total totals totale totales totali totaux totaal totalt totais all overall subtotal sum summe \
     summa suma soma somme somma gesamt gesamtsumme gesamtergebnis insgesamt ergebnis eindtotaal ialt yhteensä kokku \
     razem ogółem celkem spolu skupaj ukupno összesen toplam jumlah tổng σύνολο итого итог всего разом усього общо \
-    укупно المجموع الإجمالي مجموع סה\"כ סה״כ कुल รวม 合计 总计 合計 總計 総計 합계 총계";
+    укупно المجموع الإجمالي مجموع סה\"כ סה״כ कुल รวม 合计 总计 合計 總計 総計 합계 총계 kopā viso išviso \
+    samtals gjithsej вкупно cəmi барлығы ընդամենը სულ جمع योग মোট kabuuan jumla";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verdict {
@@ -24,7 +25,11 @@ fn total_words(label: &str) -> (usize, usize) {
     let label = label.to_lowercase();
     let words =
         label.split([' ', ':', '：', '(', ')', '*', '.', '-', '=']).filter(|word| !["", "grand"].contains(word));
-    let is_known = |word| WORDS.split_whitespace().any(|known| known == word);
+    let is_known = |word: &str| WORDS.split_whitespace().any(|known| known == word);
+    // A word may be spaced out, as `合　計` and `T O T A L` are.
+    if is_known(&label.split_whitespace().collect::<String>()) {
+        return (1, 1);
+    }
     words.fold((0, 0), |(known, all), word| (known + usize::from(is_known(word)), all + 1))
 }
 
@@ -115,9 +120,14 @@ impl Signs {
         let is_bare = self.labels <= 1;
         let is_misshapen = self.has_misplaced_label || (self.gaps > 0 && is_bare);
         if self.has_total_word && numbers > 0 {
+            // Beside numbers that are no sums, a small one may match by chance, and a name may be `All Bran`.
+            let may_be_chance = self.misses > 0 && self.improbability < 5 && !is_misshapen;
             return match self.matches {
-                0 if is_misshapen || (is_bare && (self.is_near || self.has_amount)) => Verdict::Doubtful,
+                0 if self.has_misplaced_label || (is_misshapen && self.has_plain_total) => Verdict::Doubtful,
+                0 if is_bare && (self.is_near || self.has_amount) => Verdict::Doubtful,
                 0 => Verdict::Values,
+                _ if may_be_chance && !is_bare && !self.has_plain_total => Verdict::Values,
+                _ if may_be_chance && !(is_bare && self.has_plain_total) => Verdict::Doubtful,
                 _ if self.improbability > 0 || is_misshapen || (self.has_plain_total && self.misses == 0) => {
                     Verdict::Total
                 }

@@ -140,6 +140,7 @@ fn quotes_may_be_escaped_by_backslashes_or_not_at_all() {
         ("n,s\n1,\"open\n2,8\"\n", "quote=none", "n Int64: 1|2; s Text: \"open|8\""),
         ("n,s\n1,\"open\n2,8\"\n", "quote=\"", "n Int64: 1; s Text: open\n2,8"),
         ("n,s\n1,\"1 High St\nLeeds, UK\"\n", "", "n Int64: 1; s Text: 1 High St\nLeeds, UK"),
+        ("n,s\n1,\"a\\\"b\\\nc\"\n2,\\N\n", "", "n Int64: 1|2; s Text: a\"b\nc|NULL"),
         ("n,s\n1,'a,''b'''\n", "quote='", "n Int64: 1; s Text: a,'b'"),
     ]);
 }
@@ -156,6 +157,14 @@ fn comments_and_details_are_not_rows() {
         ("# note\n# t,v\n1,0.5\n", "", "# t Int64: 1; v Float64: 0.5"),
         ("#,colour\n1,#fff\n", "", "# Int64: 1; colour Text: #fff"),
         ("tag,n\n#red,1\n# 2 pencil,2\n", "", "tag Text: #red|# 2 pencil; n Int64: 1|2"),
+        ("# name,town\nAnn,Oslo\nBo,Rome\n", "", "# name Text: Ann|Bo; town Text: Oslo|Rome"),
+        ("# by Ann, at home\nname,town\nBo,Rome\n", "", "name Text: Bo; town Text: Rome"),
+        ("# name, town\nAnn, Oslo\n", "", "# name Text: Ann; town Text: Oslo"),
+        ("#by Ann, at home\nname,town\nBo,Rome\n", "", "name Text: Bo; town Text: Rome"),
+        ("d,n\n2024-05-06,1\n#####,2\n2024-05-07,3\n", "text=d", "d Text: 2024-05-06|#####|2024-05-07; n Int64: 1|2|3"),
+        ("tag,n,m\n#a,1,2\n#b,2\n#c,3,4\n", "", "!line 3: it has 2 cells"),
+        (",a,b\r\r\nx,p,q\r\r\ny,r,s\r\r\n", "", "column1 Text: x|y; a Text: p|r; b Text: q|s"),
+        ("Source,Census\n\nland,2023,2024\nx,1,2\n", "", "land Text: x; 2023 Int64: 1; 2024 Int64: 2"),
         ("# a,b\nx,y\n", "comment=none", "# a Text: x; b Text: y"),
         (
             "Owner;Ann\nIBAN;X1\nFrom;1.2.2024\n\nn;who;eur\n7;Bo;1,5\n",
@@ -181,9 +190,24 @@ fn a_first_row_of_values_is_not_a_header() {
         ("land,2023,2024\nx,1,2\n", "", "land Text: x; 2023 Int64: 1; 2024 Int64: 2"),
         ("land,2024-05-06\nx,1\n", "", "land Text: x; 2024-05-06 Int64: 1"),
         ("n,5\n1,2\n", "", "n Int64: 1; 5 Int64: 2"),
+        (",0\na,15\nb,35\n", "", "column1 Text: a|b; 0 Int64: 15|35"),
+        ("field,missing\nage,17\n", "", "field Text: age; missing Int64: 17"),
+        ("id,inf\n1,2\n", "", "id Int64: 1; inf Int64: 2"),
+        ("land,2023,2024\nx,1950,2\n", "", "land Text: x; 2023 Int64: 1950; 2024 Int64: 2"),
+        ("sex,0,1\nf,81,233\n", "", "!could be names or values"),
+        ("shoe,36,38,40\nx,5,3,9\n", "", "!could be names or values"),
+        ("k,0.25,0.5,0.75\nx,1.5,2.5,7.5\n", "", "!could be names or values"),
+        ("Ann,NA,NA\nBo,3,4\n", "", "!could be names or values"),
+        ("Ann,,\nBo,3,4\nCy,5,6\n", "", "!could be names or values"),
         ("shop,1,2,3\nx,5,3,9\n", "", "!could be names or values"),
         (",a,a,a_1\n0,1,,3\n", "", "column1 Int64: 0; a Int64: 1; a_2 Null: NULL; a_1 Int64: 3"),
     ]);
+}
+
+#[test]
+fn a_name_may_be_repeated_thousands_of_times() {
+    let text = ["q"; 5000].join(",");
+    assert!(read(text, "").ends_with("q_4998 Null: ; q_4999 Null: "));
 }
 
 #[test]
@@ -210,6 +234,15 @@ fn a_total_is_not_a_row() {
         ("n,k\n1,some\n2,few\n3,all\n", "", "n Int64: 1|2|3; k Text: some|few|all"),
         ("k,n\nAlien,1990\nTotal Recall,1990\n", "", "!footer=0"),
         ("k,x\na,inf\nb,1\nc,2\nd,3\n", "", "k Text: a|b|c|d; x Float64: inf|1.0|2.0|3.0"),
+        ("k,n\na,4\nb,7\n合　計,11\n", "", two),
+        ("k,n\na,4\nb,open\nc,7\nTotal,11\n", "", "k Text: a|b|c; n Text: 4|open|7"),
+        (
+            "k,t,n,x\nOats,a,1,2.5\nRice,b,3,1.5\nAll Bran,c,4,3.5\n",
+            "",
+            "k Text: Oats|Rice|All Bran; t Text: a|b|c; n Int64: 1|3|4; x Float64: 2.5|1.5|3.5",
+        ),
+        ("k,n,x\na,1,2.5\nb,1,1.5\nTotal Wine,2,9.5\n", "", "!footer=0"),
+        ("k,n,t\na,3,x\nb,5,y\nAll Spice,30,\n", "", "k Text: a|b|All Spice; n Int64: 3|5|30; t Text: x|y|NULL"),
         ("k,n\na,0\nb,0\nc,0\nd,0\n", "", "k Text: a|b|c|d; n Int64: 0|0|0|0"),
     ]);
 }

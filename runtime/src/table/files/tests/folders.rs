@@ -41,6 +41,8 @@ fn text_is_typed_for_the_whole_table() {
         (csv(&["n,s\n1,x\n", "2,y\n3,z\n"]), "n Int64: 1|2|3; s Text: x|y|z"),
         (csv(&["n,s\n1,x\n", "2,y,5\n"]), "!1.csv: its first row seems to have values"),
         (csv(&["who,city\nAnn,Oslo\n", "Bo,Rome\nCy,Bern\n"]), "!1.csv: its first row seems to have values"),
+        (csv(&["who,n\nAnn,1\n", "Bo,NA\nCy,NA\n"]), "!1.csv: its first row seems to have values"),
+        (csv(&["n\n1\n", "who\nAnn\n"]), "n Int64: 1|NULL; who Text: NULL|Ann"),
         (csv(&["s\n\"a\\\"b\"\n", "s\n\"c\\\\d\"\n"]), "s Text: a\"b|c\\d"),
         (read_files("jsonl", &["{\"z\": 80331}", "{\"Z\": \"04109\"}"]), "z Text: 80331|04109"),
         (read_files("json", &["{\"d\": \"3/4/2024\"}", "[{\"d\": \"4/25/2024\"}]"]), "d Date32: 2024-03-04|2024-04-25"),

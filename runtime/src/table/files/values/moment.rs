@@ -20,22 +20,26 @@ pub(super) const FIRST_YEAR: u32 = 1950;
 /// No date is spelled with more bytes.
 const LONGEST: usize = 96;
 
-/// English, German, French, Spanish, Italian, Portuguese and Dutch. The first three or more letters are enough.
+/// In the languages of western and northern Europe, Polish, Turkish and Russian. The first three or more letters are enough.
 const MONTHS: [&str; 12] = [
-    "january januar jänner janvier enero gennaio janeiro januari",
-    "february februar février febrero febbraio fevereiro februari",
-    "march märz mrz mars marzo março maart mrt",
-    "april avril abril aprile",
-    "may mai mayo maggio maio mei",
-    "june juni juin junio giugno junho",
-    "july juli juillet julio luglio julho",
-    "august août agosto augustus",
-    "september septembre septiembre settembre setembro",
-    "october oktober octobre octubre ottobre outubro",
-    "november novembre noviembre novembro",
-    "december dezember décembre diciembre dicembre dezembro",
+    "january januar jänner janvier enero gennaio janeiro januari stycznia ocak января",
+    "february februar février febrero febbraio fevereiro februari lutego şubat февраля",
+    "march märz mrz mars marzo março maart mrt marts marca марта",
+    "april avril abril aprile kwietnia nisan апреля",
+    "may mai mayo maggio maio mei maja mayıs мая май",
+    "june juni juin junio giugno junho czerwca haziran июня июнь",
+    "july juli juillet julio luglio julho lipca temmuz июля июль",
+    "august août agosto augustus augusti sierpnia ağustos августа",
+    "september septembre septiembre settembre setembro września eylül сентября",
+    "october oktober octobre octubre ottobre outubro października ekim октября",
+    "november novembre noviembre novembro listopada kasım ноября",
+    "december dezember décembre diciembre dicembre dezembro desember grudnia aralık декабря",
 ];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+/// English, German, French, Spanish, Italian, Portuguese and Dutch.
+const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday montag dienstag mittwoch donnerstag \
+    freitag samstag sonntag lundi mardi mercredi jeudi vendredi samedi dimanche lunes martes miércoles jueves viernes \
+    sábado domingo lunedì martedì mercoledì giovedì venerdì sabato domenica segunda terça quarta quinta sexta maandag \
+    dinsdag woensdag donderdag vrijdag zaterdag zondag";
 /// Abbreviations that have one meaning, with their hours east of UTC. `CST`, `IST` and `BST` have several.
 const ZONES: [(&str, i32); 15] = [
     ("Z", 0),
@@ -158,17 +162,26 @@ impl<'a> Cursor<'a> {
 
     fn weekday(&mut self) -> Option<()> {
         let word = self.letters();
+        self.0 = self.0.strip_prefix("-feira").unwrap_or(self.0);
         self.skip(&[',', '.']);
-        let starts = |day: &&str| day.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-        (word.len() >= 3 && WEEKDAYS.iter().any(starts)).then_some(())
+        let starts = |day: &str| day.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+        (word.len() >= 3 && WEEKDAYS.split(' ').any(starts)).then_some(())
     }
 
     /// Nanoseconds since midnight. With `is_compact` it has no separators, as in `130509`.
     fn time(&mut self, is_compact: bool) -> Option<i64> {
+        // East Asia names the half of the day first.
+        let first_half = self.attempt(|at| {
+            let half = at
+                .word(&["上午", "午前", "오전"])
+                .map(|()| 0)
+                .or_else(|| at.word(&["下午", "午後", "오후"]).map(|()| 12));
+            half.inspect(|_| at.skip(&[]))
+        });
         let (mut hour, _) = self.digits(1, 2)?;
         let mut sixtieths = || {
             self.attempt(|at| {
-                at.one_of(&[':', '.']).map(drop).or(is_compact.then_some(()))?;
+                at.one_of(&[':', '.', 'h', '時', '时', '分']).map(drop).or(is_compact.then_some(()))?;
                 at.digits(1, 2).map(|(value, _)| value)
             })
         };
@@ -179,6 +192,8 @@ impl<'a> Cursor<'a> {
             nanoseconds = i64::from(fraction) * 10_i64.pow(9 - count as u32);
             self.0 = self.0.trim_start_matches('0');
         }
+        self.one_of(&['分', '秒']);
+        self.0 = self.0.strip_suffix(" Uhr").unwrap_or(self.0);
         let half = self.attempt(|at| {
             at.skip(&[]);
             let half = at.one_of(&['A', 'a', 'P', 'p'])?;
@@ -187,7 +202,7 @@ impl<'a> Cursor<'a> {
             at.one_of(&['.']);
             Some(if matches!(half, 'P' | 'p') { 12 } else { 0 })
         });
-        match half {
+        match half.or(first_half) {
             Some(half) if hour <= 12 => hour = hour % 12 + half,
             None if minute.is_some() => {}
             _ => return None,
@@ -236,9 +251,14 @@ impl Moment {
         } else if cell.as_bytes()[0].is_ascii_digit() {
             at.attempt(Self::in_numbers).or_else(|| at.attempt(Self::compact)).or_else(|| Self::with_name(&mut at))?
         } else {
-            at.attempt(Cursor::weekday);
-            at.attempt(Self::in_numbers).or_else(|| Self::with_name(&mut at))?
+            // `Mar` may be a month or a day of the week.
+            at.attempt(Self::with_name).or_else(|| {
+                at.weekday()?;
+                at.attempt(Self::in_numbers).or_else(|| Self::with_name(&mut at))
+            })?
         };
+        // Korean, Hungarian and Croatian end a date with a point, and Russian and Polish with a letter for "year".
+        at.0 = [".", " г.", " r."].iter().find_map(|end| at.0.strip_prefix(end)).unwrap_or(at.0);
         if moment.time.is_none() && !at.0.is_empty() {
             at.one_of(&['T', 't', ' ', ',', ':', '-', '_', '\u{a0}'])?;
             at.skip(&['-']);

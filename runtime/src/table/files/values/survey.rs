@@ -332,7 +332,9 @@ impl Survey {
 
     /// A number beside the sum of this column, once for each decimal mark that reads both.
     pub fn sums_beside(&self, cell: &str) -> Vec<Sum> {
-        let Some(numbers) = self.numbers.as_ref().filter(|_| self.kind() == Some(Kind::Number)) else { return vec![] };
+        let Some(numbers) = self.numbers.as_ref().filter(|_| self.count(Kind::Number) * 2 > self.values()) else {
+            return vec![];
+        };
         let beside = |mark: Mark| {
             let number = Number::parse(cell.trim(), mark).filter(|_| numbers.marks.fits(mark as usize))?;
             let Tally { sum, largest, addends, .. } = numbers.tallies[mark as usize];
