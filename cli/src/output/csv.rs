@@ -55,15 +55,14 @@ fn field(sink: &mut impl Write, position: usize, text: Option<&String>, formulas
         sink.write_all(b",")?;
     }
     let Some(text) = text else { return Ok(false) };
-    let is_escaped = formulas.escapes(text);
-    // A spreadsheet may split bare text at a semicolon or a tab too, and run a later piece.
+    let escaped = formulas.escape(text);
+    let is_escaped = escaped.is_some();
     let needs_quotes = is_escaped
         || text.is_empty()
         || formulas == Formulas::AllSignsEscaped
-        || (text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r' | b';' | b'\t'))
-            && (text.contains([',', '"', '\n', '\r']) || text.split([';', '\t']).any(|piece| formulas.escapes(piece))));
+        || text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r'));
     if needs_quotes {
-        write!(sink, "\"{}{}\"", if is_escaped { "'" } else { "" }, text.replace('"', "\"\""))?;
+        write!(sink, "\"{}\"", escaped.as_ref().unwrap_or(text).replace('"', "\"\""))?;
     } else {
         sink.write_all(text.as_bytes())?;
     }

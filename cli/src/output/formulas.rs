@@ -11,7 +11,28 @@ pub(super) enum Formulas {
 }
 
 impl Formulas {
-    pub fn escapes(self, text: &str) -> bool {
+    /// The text with a `'` before each formula, if it has any.
+    ///
+    /// In many countries a spreadsheet splits a line at its semicolons, and some split at tabs. Quotes do not stop that
+    /// after the first column, so what follows one of those may start a cell too.
+    pub fn escape(self, text: &str) -> Option<String> {
+        let is_separator = |byte: u8| matches!(byte, b';' | b'\t');
+        if self == Self::Kept || !text.bytes().any(is_separator) {
+            return self.escapes(text).then(|| format!("'{text}"));
+        }
+        let mut escaped = String::from(if self.escapes(text) { "'" } else { "" });
+        let rest = text.trim_start();
+        escaped += &text[..text.len() - rest.len()];
+        for (position, piece) in rest.split_inclusive([';', '\t']).enumerate() {
+            if position > 0 && Self::Escaped.escapes(piece.trim_end_matches([';', '\t'])) {
+                escaped.push('\'');
+            }
+            escaped += piece;
+        }
+        (escaped.len() > text.len()).then_some(escaped)
+    }
+
+    fn escapes(self, text: &str) -> bool {
         // Spreadsheets skip white space before the sign, and some take its full-width form.
         let mut characters =
             text.trim_start_matches(|it: char| it.is_whitespace() || it.is_control() || it == '\u{feff}').chars();

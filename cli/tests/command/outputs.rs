@@ -108,15 +108,17 @@ fn formulas_stay_text_by_default() {
         "@bob1 hi!",
         "+/-5%",
         "a=b",
+        "a;-5;@b",
     ];
-    let folder = with_column(Arc::new(StringArray::from([&run[..], &plain, &["a;=b"]].concat())));
+    let folder = with_column(Arc::new(StringArray::from([&run[..], &plain, &["a;=b;\t+f(1)"]].concat())));
     let sql = "SELECT v AS \"=v\" FROM u";
     let guarded = ["=v"].iter().chain(&run).map(|text| format!("\"'{text}\"\n")).collect::<String>();
-    let (expected, outcome) = (format!("{guarded}{}\n\"a;=b\"\n", plain.join("\n")), folder.run(sql, "--format csv"));
+    let (expected, outcome) =
+        (format!("{guarded}{}\n\"a;'=b;\t'+f(1)\"\n", plain.join("\n")), folder.run(sql, "--format csv"));
     assert_eq!(outcome.stdout, expected);
-    assert!(outcome.stderr.contains("12 cells") && outcome.stderr.contains("--no-escape-formulas"), "{outcome:?}");
+    assert!(outcome.stderr.contains("13 cells") && outcome.stderr.contains("--no-escape-formulas"), "{outcome:?}");
     assert_eq!((folder.run(sql, "-o r.csv").stderr, folder.text("r.csv")), (outcome.stderr, expected));
-    let exact = format!("=v\n{}\n{}\na;=b\n", run.join("\n"), plain.join("\n"));
+    let exact = format!("=v\n{}\n{}\na;=b;\t+f(1)\n", run.join("\n"), plain.join("\n"));
     assert_eq!(folder.run(sql, "--format csv --no-escape-formulas").quiet(), exact);
 }
 
@@ -148,7 +150,7 @@ fn all_text_with_a_sign_can_be_escaped() {
     let (folder, sql) =
         (with_column(Arc::new(StringArray::from(texts.to_vec()))), "SELECT v AS \"=v\", -1 AS n FROM u");
     let escaped =
-        "\"'=v\",\"n\"\n\"'=1+1\",-1\n\"'\t@A1\",-1\n\"'-\"\"x\"\"\",-1\n\"'＋2\",-1\n\"a;=b\",-1\n\"\",-1\n,-1\n";
+        "\"'=v\",\"n\"\n\"'=1+1\",-1\n\"'\t@A1\",-1\n\"'-\"\"x\"\"\",-1\n\"'＋2\",-1\n\"a;'=b\",-1\n\"\",-1\n,-1\n";
     assert_eq!(folder.run(sql, "--format csv --escape-formulas").quiet(), escaped);
     folder.run(sql, "-o r.csv --escape-formulas").quiet();
     assert_eq!(folder.text("r.csv"), escaped);
