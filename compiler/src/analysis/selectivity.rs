@@ -88,7 +88,7 @@ impl Deriver<'_> {
             return Some((source, passed.clone()));
         }
         let passes = |value| match value {
-            Err(Failure::Malformed(_)) => None,
+            Err(Failure::Malformed(_) | Failure::TooCostly) => None,
             outcome => Some(outcome == Ok(Value::Exact(1))),
         };
         let passed: Arc<[bool]> = values.map(passes).collect::<Option<_>>()?;
@@ -185,7 +185,7 @@ fn value_at(value: &Expression, samples: &[(ColumnId, &[Value])], row: usize) ->
     }
     let first = value.operands.first().map_or(Type::Bool, |operand| operand.value.ty);
     let operand = &mut |at: usize| match (&value.op, value_at(&value.operands[at], samples, row)?) {
-        (Op::Call(Function::Repeat, _), Value::Exact(MOST_REPEATS..)) => Err(Failure::Malformed("too long to try")),
+        (Op::Call(Function::Repeat, _), Value::Exact(MOST_REPEATS..)) => Err(Failure::TooCostly),
         (_, operand) => Ok(operand),
     };
     if value.size > 16 {

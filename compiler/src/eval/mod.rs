@@ -38,6 +38,9 @@ pub enum Failure {
     OutsideDomain,
     #[error("a subquery used as a value has more than one row")]
     SeveralRows,
+    /// Nothing can cancel the interpreter, so it leaves long work to a kernel.
+    #[error("the value would take too long to work out")]
+    TooCostly,
     /// The plan breaks the operators' contract, or an input is missing.
     #[error("malformed plan: {0}")]
     Malformed(&'static str),

@@ -55,6 +55,7 @@ pub fn operate(op: &Op, first: Type, arity: usize, operand: &mut dyn FnMut(usize
                 _ if operands.contains(&Value::Null) => Ok(Value::Null),
                 (Op::Cast(to), [value]) => cast(value, first, *to),
                 (Op::Arithmetic(operation, ty), [a, b]) => arithmetic(*operation, a, b, *ty),
+                (Op::Call(function, _), _) if text::is_costly(*function, &operands) => Err(Failure::TooCostly),
                 (Op::Call(function, ty), _) => call(*function, &operands, first, *ty),
                 _ => Err(WRONG_OPERANDS),
             }

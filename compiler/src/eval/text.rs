@@ -15,6 +15,19 @@ pub(crate) fn with_case(character: char, upper: bool) -> char {
     if upper { only(&mut character.to_uppercase()) } else { only(&mut character.to_lowercase()) }.unwrap_or(character)
 }
 
+/// Whether a call's time or result may be the product of two large sizes.
+pub(super) fn is_costly(function: Function, operands: &[Value]) -> bool {
+    const SHORT: usize = 64;
+    const MOST_WORK: usize = 1 << 24;
+    match (function, operands) {
+        (
+            Function::Like | Function::Matches | Function::Trim { .. } | Function::Replace,
+            [Value::Bytes(text), .., Value::Bytes(other)],
+        ) => text.len().min(other.len()) > SHORT && text.len().saturating_mul(other.len()) > MOST_WORK,
+        _ => false,
+    }
+}
+
 /// Nothing if the operands are wrong.
 pub(super) fn edit(function: Function, operands: &[Value]) -> Option<Outcome> {
     let string =

@@ -78,6 +78,14 @@ fn a_deadline_stops_one_long_row(context: &ExecutionContext) -> Outcome {
         );
         assert_eq!(answer(&query.bind("size", 1), context)?, small_answer);
     }
+    // The compiler cannot be stopped, so it must not work these out itself.
+    for call in [
+        "repeat('a', 4000000) LIKE '%' || repeat('a_', 500000) || 'b%'",
+        "length(ltrim(repeat('a', 4000000), repeat('b', 4000000) || 'a'))",
+    ] {
+        let query = session.sql(&format!("SELECT {call}"))?;
+        assert_stops(|| answer(&query, &context.clone().with_timeout(SOON)), "past its deadline");
+    }
     Ok(())
 }
 
