@@ -8,7 +8,7 @@ use crate::node::{Comparison, Range};
 use crate::pipeline::{Form, Format};
 
 /// 2^64 divided by the golden ratio, which spreads neighbouring keys evenly.
-const GOLDEN: i128 = 0x9E37_79B9_7F4A_7C15;
+pub(super) const GOLDEN: i128 = 0x9E37_79B9_7F4A_7C15;
 const SIGN: i128 = 1 << 63;
 
 fn mix(k: &mut impl Build, hash: &Expr, word: &Expr) -> Expr {

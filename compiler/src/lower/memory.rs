@@ -39,6 +39,8 @@ impl Room {
 #[derive(Default)]
 pub(super) struct Arena {
     bytes: Option<(Room, Lane)>,
+    /// The addresses of recent copies of long strings.
+    pub copies: Option<(Room, Lane)>,
     expected_strings: f64,
     /// As [`Allocation::spare`].
     pub spare: u64,

@@ -49,6 +49,7 @@ mod spread;
 mod steps;
 mod stored;
 mod stretches;
+mod string_copies;
 mod strings;
 mod sums;
 mod unchecked;

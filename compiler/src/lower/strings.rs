@@ -79,7 +79,9 @@ impl Lowerer<'_> {
     pub fn string_order(&mut self, a: &View, b: &View) -> Expr {
         let arguments = [("a", &a.bytes), ("a_len", &a.len), ("b", &b.bytes), ("b_len", &b.len)];
         self.call("string_order", arguments, |k, [a, a_len, b, b_len]| {
-            let common = k.bind("common", a_len.lesser(&b_len));
+            // Rows may share a long string, which need not be read to be found equal.
+            let is_shared = a.reinterpret(Prim::U64).equals(b.reinterpret(Prim::U64));
+            let common = k.bind("common", is_shared.select(&position(0), a_len.lesser(&b_len)));
             k.stride("at", position(0), &common, 8, |k, at| {
                 let (a, b) = (word_of(k, &a, &common, &at), word_of(k, &b, &common, &at));
                 k.when(a.not_equals(&b), |k| {
@@ -123,24 +125,6 @@ impl Lowerer<'_> {
             k.set(&at, next);
         });
         at.get()
-    }
-
-    /// The same string, copied to the arena unless it lasts as long as the run. It is empty if there was no room, and
-    /// the run starts again.
-    pub fn make_lasting(&mut self, view: View) -> View {
-        if !view.transient {
-            return view;
-        }
-        let (bytes, len) =
-            (self.variable("copied", Expr::zero(Ty::Ptr(Prim::U8))), self.variable("copied_len", position(0)));
-        self.when(view.len.above(0), |k| {
-            k.take_from_arena(&view.len, |k, address| {
-                k.copy_words(&address, &view);
-                k.set(&bytes, address);
-                k.set(&len, &view.len);
-            });
-        });
-        View { bytes: bytes.get(), len: len.get(), transient: false }
     }
 
     pub fn concat(&mut self, node: NodeId) -> Val {

@@ -32,8 +32,10 @@ fn check(distinct: i32, context: &ExecutionContext) -> Outcome {
         tables.extend([Table::from(parquet), arrow.into(), batch.into()]);
     }
     // End to end they would take 80 MB.
-    let context = context.clone().with_memory_limit(16 << 20);
+    let (unlimited, context) = (context, context.clone().with_memory_limit(16 << 20));
     let sql = "SELECT count(*) FILTER (WHERE s LIKE 'z%'), count(s), sum(octet_length(s)), min(s) FROM t";
+    let kept_in_state = "SELECT count(*) FROM (SELECT s, lag(s) OVER (ORDER BY s) AS previous FROM t) v \
+        WHERE previous LIKE 'z%-' AND length(previous) = 20001";
     let bytes = (0..distinct).map(|n| text(n).len()).sum::<usize>() + REPEATS as usize * text(0).len();
     let least = (0..distinct).map(text).min().unwrap();
     for ((number, table), place) in tables.iter().enumerate().cartesian_product(["streamed", "cached", "resident"]) {
@@ -45,6 +47,10 @@ fn check(distinct: i32, context: &ExecutionContext) -> Outcome {
         let (answer, metrics) = run(&session.sql(sql)?, &context)?;
         let expected = format!("{} {} {bytes} {least}", REPEATS + 1, distinct + REPEATS);
         assert_eq!((answer, metrics.tasks), (expected, 0), "table {number}, {place}");
+        // A GPU's threads all meet the string at once, before any has a copy to share.
+        let for_state = if context.device_name() == "cpu" { &context } else { unlimited };
+        let (answer, metrics) = run(&session.sql(kept_in_state)?, for_state)?;
+        assert_eq!((answer, metrics.tasks), ((REPEATS + 1).to_string(), 0), "table {number}, {place}");
     }
     Ok(())
 }
