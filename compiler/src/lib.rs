@@ -4,6 +4,7 @@
 //! crate's interface may change in any release.
 
 pub mod analysis;
+pub mod build;
 pub mod emit;
 pub mod error;
 pub mod eval;
@@ -11,6 +12,7 @@ pub mod facts;
 pub mod file_function;
 #[cfg(feature = "sql")]
 pub mod frontend;
+pub mod functions;
 pub mod kernel;
 pub mod lower;
 pub mod node;

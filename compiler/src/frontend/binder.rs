@@ -13,13 +13,13 @@ use datafusion_sql::sqlparser::ast::{Query, Statement};
 use rustc_hash::FxHashMap;
 
 use super::Catalog;
-use super::declared_functions::{AGGREGATES, SCALARS, WINDOWS, declared};
+use super::declared_functions::declared;
 use super::lateral::LateralPlanner;
 use super::narrow::{Table, Used};
 use super::note::{HIDDEN, Note, NotePlanner, unsuffixed};
 use super::source::Source;
-use super::translate::lacking_function;
-use crate::node::Type;
+pub(super) use crate::build::coerce::plain_type;
+use crate::functions::{self, Entry};
 use crate::{Diagnostic, Error, Result};
 
 /// All of DataFusion's functions, so that one that we lack can be told from one that does not exist.
@@ -45,8 +45,9 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         aggregates.extend(names.map(|name| (name, function.clone())));
     }
     aggregates.remove("nth_value");
-    scalars.extend(declared(SCALARS).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
-    aggregates.extend(declared(AGGREGATES).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
+    scalars.extend(declared(Entry::is_scalar).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
+    aggregates
+        .extend(declared(Entry::is_aggregate).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
     let planners: Vec<Arc<dyn ExprPlanner>> = vec![
         Arc::new(datafusion_functions::core::planner::CoreFunctionPlanner::default()),
         Arc::new(datafusion_functions::datetime::planner::DatetimeFunctionPlanner),
@@ -55,7 +56,10 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     ];
     let windows = datafusion_functions_window::all_default_window_functions().into_iter();
     let mut windows: FxHashMap<_, _> = windows.map(|it| (it.name().to_owned(), it)).collect();
-    windows.extend(declared(WINDOWS).map(|(name, function)| (name.to_owned(), Arc::new(function.into()))));
+    windows.extend(
+        declared(|it| !it.is_scalar() && !it.is_aggregate())
+            .map(|(name, function)| (name.to_owned(), Arc::new(function.into()))),
+    );
     Registry { scalars, aggregates, windows, planners, relation_planners: [Arc::new(LateralPlanner)], options }
 });
 
@@ -124,14 +128,10 @@ struct Context<'a> {
     tables: RefCell<FxHashMap<String, Result<Arc<Table>>>>,
 }
 
-/// The type without the details of its storage, which queries cannot observe.
-pub(super) fn plain_type(arrow: &DataType) -> DataType {
-    match (arrow, Type::from_arrow(arrow)) {
-        (DataType::Dictionary(_, values), _) => plain_type(values),
-        (DataType::FixedSizeBinary(_), _) => DataType::Binary,
-        (DataType::Null | DataType::Timestamp(..), _) | (_, None | Some(Type::Text | Type::Binary)) => arrow.clone(),
-        (_, Some(ty)) => ty.to_arrow(),
-    }
+/// The refusal of a function that the binder knows by this main name, unless we have it.
+pub(super) fn lacking_function(name: &str) -> Option<Diagnostic> {
+    let kind = if is_aggregate_function(name) { "aggregate function" } else { "function" };
+    functions::find(name).is_none().then(|| Diagnostic::new(format!("the {kind} {name}")))
 }
 
 /// Adds the candidate that is nearest to a name, if any is near.

@@ -10,8 +10,8 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::node::{
-    Aggregation, ColumnId, Comparison, Dag, Function, JoinKind, Node, NodeId, Op, Plan, Rename, Scalar, Type, Value,
-    Window, WindowFunction,
+    Aggregation, ColumnId, Comparison, Dag, Function, Node, NodeId, Op, Plan, Scalar, Type, Value, Window,
+    WindowFunction,
 };
 use crate::{Diagnostic, Error, Result};
 
@@ -81,26 +81,6 @@ fn common<'a>(orders: impl Iterator<Item = &'a Order>) -> Option<Order> {
     })
 }
 
-/// The columns of a relation that take their values from its inputs' columns under new ids, each with its sources.
-pub(super) fn copied_columns(op: &Op) -> Vec<(ColumnId, Vec<ColumnId>)> {
-    let renamed = |it: &Rename| (it.to, vec![it.from]);
-    match op {
-        Op::Reference(renames) | Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) => {
-            renames.iter().map(renamed).collect()
-        }
-        Op::Join(JoinKind::Full { left, right }) => left.iter().chain(right).map(renamed).collect(),
-        Op::Union { columns, sources } => columns
-            .iter()
-            .enumerate()
-            .map(|(at, &column)| (column, sources.iter().map(|it| it[at]).collect()))
-            .collect(),
-        Op::Window(window) => {
-            window.calls.iter().map(|call| (call.column, call.picks().into_iter().collect())).collect()
-        }
-        _ => vec![],
-    }
-}
-
 impl Orders {
     fn of_any(&self, expressions: &[NodeId]) -> Option<Order> {
         common(expressions.iter().filter_map(|it| self.of_expressions.get(it)))
@@ -123,7 +103,7 @@ impl Orders {
             // The others pick one value of their first operand.
             Op::Aggregation { .. } => self.of_expressions.extend(self.of_any(&children[..1]).map(|it| (node, it))),
             Op::Define(column) => self.of_columns.extend(self.of_any(children).map(|order| (*column, order))),
-            _ => copied_columns(op).into_iter().for_each(|(column, sources)| self.inherit(column, sources)),
+            _ => op.copied_columns().into_iter().for_each(|(column, sources)| self.inherit(column, sources)),
         }
     }
 

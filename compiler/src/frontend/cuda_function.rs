@@ -10,17 +10,21 @@ use itertools::Itertools;
 use super::binder::{function_name, is_window_function};
 use super::guarded;
 use super::user_function::callable_name;
+use crate::build::cast::coerce;
+use crate::build::coerce::{adapt, is_number};
+use crate::build::{Builder, Typed};
 use crate::emit::cuda::USER_CODE;
-use crate::node::Type;
+use crate::functions;
+use crate::node::{Function, Type};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CudaFunction {
     name: String,
-    pub(super) parameters: Vec<Type>,
-    pub(super) result: Type,
+    parameters: Vec<Type>,
+    result: Type,
     /// As [`crate::node::Function::Cuda`] takes it.
-    pub(super) definition: String,
+    definition: String,
 }
 
 fn c_type(arrow: &DataType) -> Option<(Type, &'static str)> {
@@ -70,6 +74,23 @@ impl CudaFunction {
         let ((result, spelled), declared) = (typed(result)?, declared.iter().join(", "));
         let definition = format!("({declared}) {{\n  {USER_CODE}\n  return [&]() -> {spelled} {{\n{body}\n  }}();\n}}");
         Ok(Self { name, parameters: types, result, definition })
+    }
+
+    /// Arguments are converted as by `CAST`, but only among numbers, and never from a fraction to a whole one.
+    pub(super) fn call(&self, cx: &mut Builder, arguments: Vec<Typed>) -> Result<Typed> {
+        if arguments.len() != self.parameters.len() {
+            return Err(Error::Invalid(functions::wrong_count(cx, &self.name, arguments.len())));
+        }
+        let mut operands = vec![cx.dag.literal(self.definition.as_str())];
+        for (argument, ty) in arguments.into_iter().zip(&self.parameters) {
+            let (wanted, argument) = (ty.to_arrow(), adapt(cx, argument, &ty.to_arrow())?);
+            let converts = (wanted.is_integer() && argument.is_whole()) || (ty.is_float() && is_number(argument.ty()));
+            if !converts && argument.ty() != *ty {
+                return cx.invalid(format!("{} takes {ty}, not {}", self.name, argument.ty()));
+            }
+            operands.push(coerce(cx, argument, &wanted)?.node);
+        }
+        Ok(cx.apply(Function::Cuda, self.result, &operands))
     }
 
     /// As a query spells it, after its letter case is folded.

@@ -1,10 +1,4 @@
-//! Tells the binder of the functions in the registry. It takes any arguments for them, and `translate` checks those.
-
-#[cfg(test)]
-mod page;
-mod registry;
-
-use std::sync::LazyLock;
+//! Tells the binder of the functions that we have. It takes any arguments for them, and each entry checks those.
 
 use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 use datafusion_common::{Result, internal_err};
@@ -13,10 +7,28 @@ use datafusion_expr::{
     Accumulator, AggregateUDFImpl, ColumnarValue, PartitionEvaluator, ScalarFunctionArgs, ScalarUDFImpl, Signature,
     Volatility, WindowUDFImpl,
 };
-use rustc_hash::FxHashMap;
 
-pub(super) use self::registry::{AGGREGATES, SCALARS, WINDOWS};
-use self::registry::{Entry, Gives, Topics};
+use crate::functions::{self, Entry};
+
+/// The type that the binder is to expect. The builder works out the true one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Gives {
+    /// The binder keeps its own function, whose main name comes first here too.
+    Binder,
+    /// The type of that argument.
+    First,
+    Second,
+    /// A timestamp for a number, and a number for a timestamp.
+    Epoch,
+    Bool,
+    Int,
+    BigInt,
+    Double,
+    Text,
+    Date,
+    Timestamp,
+    Interval,
+}
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Declared {
@@ -25,48 +37,48 @@ pub(super) struct Declared {
     signature: Signature,
 }
 
-/// Each name, with the main name and the entry of its function.
-fn names(topics: Topics) -> impl Iterator<Item = (&'static str, &'static str, &'static Entry)> {
-    let entries = topics.iter().flat_map(|(_, entries)| *entries);
-    let functions = entries.flat_map(|entry| entry.0.split_whitespace().map(move |names| (names, entry)));
-    functions.flat_map(|(names, entry)| {
-        names.split('/').map(move |alias| (alias, names.split('/').next().unwrap_or(alias), entry))
-    })
-}
-
 /// Each name for which the binder does not keep its own function, with ours.
-pub(super) fn declared(topics: Topics) -> impl Iterator<Item = (&'static str, Declared)> {
-    names(topics).filter(|(.., entry)| entry.2 != Gives::Binder).map(|(alias, name, entry)| {
+pub(super) fn declared(is_wanted: fn(&Entry) -> bool) -> impl Iterator<Item = (&'static str, Declared)> {
+    let entries =
+        functions::entries().filter(move |entry| is_wanted(entry) && Gives::of(entry.name()) != Gives::Binder);
+    entries.flat_map(|entry| entry.names().map(move |alias| (alias, entry.name()))).map(|(alias, name)| {
         let any = vec![datafusion_expr::TypeSignature::Nullary, datafusion_expr::TypeSignature::VariadicAny];
-        (alias, Declared { name, gives: entry.2, signature: Signature::one_of(any, Volatility::Immutable) })
+        (alias, Declared { name, gives: Gives::of(name), signature: Signature::one_of(any, Volatility::Immutable) })
     })
-}
-
-fn find(name: &str) -> Option<&'static Entry> {
-    static ENTRIES: LazyLock<FxHashMap<&str, &Entry>> = LazyLock::new(|| {
-        [SCALARS, AGGREGATES, WINDOWS].into_iter().flat_map(names).map(|(alias, _, entry)| (alias, entry)).collect()
-    });
-    ENTRIES.get(name).copied()
-}
-
-pub(super) fn is_supported(name: &str) -> bool {
-    find(name).is_some()
-}
-
-pub(super) fn is_declared(name: &str) -> bool {
-    find(name).is_some_and(|entry| entry.2 != Gives::Binder)
 }
 
 pub(super) fn makes_interval(name: &str) -> bool {
-    find(name).is_some_and(|entry| entry.2 == Gives::Interval)
-}
-
-/// The arguments that a function takes, in words.
-pub(super) fn usage(name: &str) -> Option<String> {
-    find(name).map(|entry| format!("{name}({})", entry.1))
+    Gives::of(name) == Gives::Interval
 }
 
 impl Gives {
+    fn of(name: &str) -> Self {
+        match name {
+            "coalesce" | "nvl" | "nullif" | "greatest" | "least" | "abs" | "character_length" | "octet_length"
+            | "concat" | "substr" | "starts_with" | "ends_with" | "count" | "avg" | "min" | "max" | "row_number"
+            | "rank" | "dense_rank" | "percent_rank" | "cume_dist" | "lag" | "lead" | "nth_value" => Self::Binder,
+            "equals_any" | "isnan" | "contains" | "regexp_like" | "regexp_matches" | "regexp_full_match"
+            | "bool_and" | "bool_or" => Self::Bool,
+            "sign" | "epoch_us" | "epoch_ns" | "date_diff" | "approx_distinct" | "grouping" | "ntile" => Self::BigInt,
+            "floor" | "ceil" | "round" | "trunc" | "mod" | "date_add" | "sum" | "percentile_disc" | "first"
+            | "last" | "arg_min" | "arg_max" => Self::First,
+            "left" | "right" | "upper" | "lower" | "btrim" | "ltrim" | "rtrim" | "lpad" | "rpad" | "replace"
+            | "repeat" | "reverse" | "split_part" | "dayname" | "monthname" | "strftime" => Self::Text,
+            "strpos" | "date_part" | "millennium" | "century" | "decade" | "year" | "isoyear" | "quarter" | "month"
+            | "week" | "day" | "dayofweek" | "isodow" | "dayofyear" | "hour" | "minute" | "second" | "millisecond"
+            | "microsecond" => Self::Int,
+            "now" | "localtimestamp" | "to_timestamp" | "date_trunc" | "date_bin" | "make_timestamp" | "timezone" => {
+                Self::Timestamp
+            }
+            "current_date" | "last_day" | "make_date" => Self::Date,
+            "epoch_ms" => Self::Epoch,
+            "time_bucket" => Self::Second,
+            "to_years" | "to_months" | "to_weeks" | "to_days" | "to_hours" | "to_minutes" | "to_seconds"
+            | "to_milliseconds" | "to_microseconds" | "multiply_interval" | "divide_interval" => Self::Interval,
+            _ => Self::Double,
+        }
+    }
+
     fn arrow(self, arguments: &[DataType]) -> DataType {
         let argument = |at: usize| arguments.get(at).cloned().unwrap_or(DataType::Null);
         match self {

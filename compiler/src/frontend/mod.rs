@@ -1,7 +1,7 @@
 //! SQL in, an unoptimised plan out.
 //!
 //! DataFusion parses the text and arranges its clauses. Before that, `refuse`, `resolve` and `syntax` keep from its binder
-//! what it would get wrong or ignore. After it, `translate` turns its logical plan into nodes and coerces the types.
+//! what it would get wrong or ignore. After it, `translate` reads its logical plan into [`crate::build`].
 //! `inline` writes out the user's functions first of all, and `foreign` brings other tools' plans to `translate`.
 
 mod binder;
@@ -17,7 +17,6 @@ mod lateral;
 mod limits;
 mod narrow;
 mod note;
-mod quotients;
 mod refuse;
 mod resolve;
 mod rewrite;

@@ -17,10 +17,10 @@ use datafusion_sql::sqlparser::ast::{
 use itertools::Itertools;
 
 use super::Catalog;
+use super::binder::lacking_function;
 use super::binder::{function_name, is_scalar_function, is_window_function, unknown_function};
 use super::source::Source;
 use super::syntax::{normalized, take};
-use super::translate::lacking_function;
 use crate::{Diagnostic, Span};
 
 /// Returns what we lack, and then what is wrong in any SQL, such as a call of a function that may not exist at all.

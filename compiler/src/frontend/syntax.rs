@@ -11,7 +11,7 @@ use datafusion_sql::sqlparser::ast::{
     Ident, Interval, Query, Select, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut, WindowType,
 };
 
-pub(super) use self::longhand::{bounded_sets, write_out};
+pub(super) use self::longhand::write_out;
 use super::binder::is_aggregate_function;
 use super::note::{NEGATED, Note, note_on, operator_of};
 use super::source::Source;

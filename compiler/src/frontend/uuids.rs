@@ -6,7 +6,6 @@
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::categories::copied_columns;
 use crate::node::{Dag, Function, Node, NodeId, Op, Plan, Scalar, Type, Value};
 
 /// `is_uuid` takes a table's name and a column's position in it.
@@ -32,7 +31,7 @@ pub fn compare_as_uuids(plan: &mut Plan, is_uuid: impl Fn(&str, usize) -> bool) 
             }
             Op::Define(column) if are_uuids[0] => _ = uuids.insert(column),
             _ => {
-                for (column, sources) in copied_columns(&op) {
+                for (column, sources) in op.copied_columns() {
                     if !sources.is_empty() && sources.iter().all(|it| uuids.contains(it)) {
                         uuids.insert(column);
                     }

@@ -7,6 +7,26 @@ use super::{
 };
 
 impl Op {
+    /// The columns of a relation that take their values from its inputs' columns under new ids, each with its sources.
+    pub(crate) fn copied_columns(&self) -> Vec<(ColumnId, Vec<ColumnId>)> {
+        let renamed = |it: &Rename| (it.to, vec![it.from]);
+        match self {
+            Self::Reference(renames) | Self::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) => {
+                renames.iter().map(renamed).collect()
+            }
+            Self::Join(JoinKind::Full { left, right }) => left.iter().chain(right).map(renamed).collect(),
+            Self::Union { columns, sources } => columns
+                .iter()
+                .enumerate()
+                .map(|(at, &column)| (column, sources.iter().map(|it| it[at]).collect()))
+                .collect(),
+            Self::Window(window) => {
+                window.calls.iter().map(|call| (call.column, call.picks().into_iter().collect())).collect()
+            }
+            _ => vec![],
+        }
+    }
+
     /// Every column id in the operator's own data.
     pub(crate) fn column_ids_mut(&mut self) -> Vec<&mut ColumnId> {
         fn both(renames: &mut [Rename]) -> impl Iterator<Item = &mut ColumnId> {

@@ -13,8 +13,8 @@ use itertools::Itertools;
 
 use super::build::Builder;
 use crate::Diagnostic;
-use crate::frontend::binder::{function_name, plain_type};
-use crate::frontend::translate::{SUBSTRAIT_PREFIX, lacking_function};
+use crate::frontend::binder::{function_name, lacking_function, plain_type};
+use crate::frontend::translate::SUBSTRAIT_PREFIX;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Named(String);

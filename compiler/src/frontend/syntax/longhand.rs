@@ -10,10 +10,8 @@ use datafusion_sql::sqlparser::ast::{
 use itertools::Itertools;
 
 use super::{bare, file_functions, take};
+use crate::build::grouping_sets::bounded_sets;
 use crate::{Error, Result};
-
-/// Each has a pipeline of its own.
-const MOST_SETS: usize = 256;
 
 pub(in crate::frontend) fn write_out(query: &mut Query) -> Result<()> {
     query.visit(&mut Longhand).break_value().map_or(Ok(()), Err)
@@ -43,15 +41,6 @@ impl VisitorMut for Longhand {
 }
 
 type Sets = Vec<Vec<Expr>>;
-
-/// Takes no more of the sets than it needs to refuse them.
-pub(in crate::frontend) fn bounded_sets<T>(sets: impl Iterator<Item = T>) -> Result<Vec<T>> {
-    let sets = sets.take(MOST_SETS + 1).collect_vec();
-    if sets.len() > MOST_SETS {
-        return Err(Error::Limit(format!("a query may have at most {MOST_SETS} grouping sets")));
-    }
-    Ok(sets)
-}
 
 /// The keys that stand together, as in `(a, b)`.
 fn unit(keys: &Expr) -> Vec<Expr> {

@@ -1,20 +1,31 @@
-//! Operators, conditionals and subqueries.
+//! Expressions.
+
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion_common::ScalarValue;
-use datafusion_expr::expr::SetQuantifier;
-use datafusion_expr::{BinaryExpr, Case, Cast, Expr, Operator, TryCast};
+use datafusion_common::{Column, ScalarValue};
+use datafusion_expr::expr::{ScalarFunction, SetQuantifier};
+use datafusion_expr::{BinaryExpr, Cast, Expr, LogicalPlan, Operator, TryCast};
 use itertools::Itertools;
 
-use super::arithmetic::interval::{Term, may_be_interval};
-use super::scope::Scope;
-use super::text::pattern::Dialect;
-use super::{Translator, Typed};
-use crate::Result;
+use super::substrait::{SUBSTRAIT_PREFIX, substrait_call};
+use super::{Reader, Scope, find_in, shown};
+use crate::build::cast::{cast_to, cast_to_timestamp, written_as_text};
+use crate::build::interval::{Term, calculate, cast_to_interval, literal_interval, negate, value_of};
+use crate::build::logic::{between, case, compare, compare_terms, in_list, is_null};
+use crate::build::operand::as_condition;
+use crate::build::relation::Relation;
+use crate::build::subquery::{all_rows, any_row, exists, scalar_subquery};
+use crate::build::{Builder, Typed};
+use crate::frontend::CudaFunction;
 use crate::frontend::note::Note;
-use crate::node::{Arithmetic, Comparison, NodeId, Op, Scalar, Type, Value};
+use crate::functions;
+use crate::functions::pattern::{Dialect, like, search_pattern, similar_to};
+use crate::functions::text::concat;
+use crate::node::{Arithmetic, Comparison, NodeId, Scalar, Type, Value};
+use crate::{Result, Span};
 
-pub(super) fn comparison_of(operator: Operator) -> Option<Comparison> {
+fn comparison_of(operator: Operator) -> Option<Comparison> {
     Some(match operator {
         Operator::Eq => Comparison::Equal,
         Operator::NotEq => Comparison::NotEqual,
@@ -26,188 +37,270 @@ pub(super) fn comparison_of(operator: Operator) -> Option<Comparison> {
     })
 }
 
-impl Translator<'_> {
-    pub(super) fn expression(&mut self, expression: &Expr, scope: &Scope) -> Result<Typed> {
+fn arithmetic_of(operator: Operator) -> Option<Arithmetic> {
+    Some(match operator {
+        Operator::Plus => Arithmetic::Add,
+        Operator::Minus => Arithmetic::Subtract,
+        Operator::Multiply => Arithmetic::Multiply,
+        Operator::Divide => Arithmetic::Divide,
+        Operator::Modulo => Arithmetic::Remainder,
+        _ => return None,
+    })
+}
+
+impl Reader<'_> {
+    /// Does some work with errors pointing at this place, if it is known.
+    pub fn at<T>(&mut self, span: Option<Span>, work: impl FnOnce(&mut Self) -> T) -> T {
+        let around = self.cx.span;
+        self.cx.span = span.or(around);
+        let outcome = crate::deeper(|| work(self));
+        self.cx.span = around;
+        outcome
+    }
+
+    pub fn expression(&mut self, expression: &Expr, scope: &Scope) -> Result<Typed> {
+        let term = self.term(expression, scope)?;
+        Ok(self.cx.at(Note::on(expression).and_then(|(note, _)| note.span), |cx| value_of(cx, term)))
+    }
+
+    pub fn expressions<'e>(&mut self, all: impl IntoIterator<Item = &'e Expr>, scope: &Scope) -> Result<Vec<Typed>> {
+        all.into_iter().map(|expression| self.expression(expression, scope)).collect()
+    }
+
+    pub fn terms(&mut self, all: &[Expr], scope: &Scope) -> Result<Vec<Term>> {
+        all.iter().map(|expression| self.term(expression, scope)).collect()
+    }
+
+    pub fn condition(&mut self, expression: &Expr, scope: &Scope) -> Result<NodeId> {
+        let value = self.expression(expression, scope)?;
+        let column = expression.spans().and_then(|spans| self.source.bound_span(spans.first()?));
+        self.cx.at(Note::on(expression).and_then(|(note, _)| note.span).or(column), |cx| as_condition(cx, value))
+    }
+
+    fn term(&mut self, expression: &Expr, scope: &Scope) -> Result<Term> {
         let Some((note, inner)) = Note::on(expression) else {
             return crate::deeper(|| self.unnoted(expression, scope));
         };
-        let around = self.span;
-        self.span = note.span.or(around);
-        let value = match inner {
-            // The binder drops a length and a zone from a cast's type. The label has the type as it was written.
+        // The binder drops a length and a zone from a cast's type. The label has the type as it was written.
+        let written = &note.label;
+        self.at(note.span, |this| match inner {
             Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field })
                 if let DataType::Timestamp(unit, _) = *field.data_type() =>
             {
-                let lenient = matches!(inner, Expr::TryCast(_));
-                let value = crate::deeper(|| self.expression(expr, scope));
-                value.and_then(|value| self.cast_to_timestamp(value, unit, &note.label, lenient))
+                let (value, has_zone) =
+                    (this.expression(expr, scope)?, written.contains("TZ") || written.contains("WITH TIME"));
+                cast_to_timestamp(this.cx, value, unit, has_zone, matches!(inner, Expr::TryCast(_))).map(Term::Value)
             }
-            Expr::Cast(_) | Expr::TryCast(_) => {
-                self.expression(inner, scope).and_then(|value| self.as_written(value, &note.label))
+            Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) if field.data_type().is_string() => {
+                let length =
+                    match written.split_once('(').filter(|(name, length)| name.contains("VAR") && *length != "MAX)") {
+                        Some((_, length)) => match length.trim_end_matches(')').trim_end_matches(" CHARACTERS").parse()
+                        {
+                            Ok(length @ 1..) => Some(length),
+                            _ => {
+                                return this.cx.invalid(format!(
+                                    "the length of {written} must be a positive number of characters"
+                                ));
+                            }
+                        },
+                        None => None,
+                    };
+                this.expression(inner, scope).map(|text| Term::Value(written_as_text(this.cx, text, length)))
             }
-            _ => self.expression(inner, scope),
-        };
-        self.span = around;
-        value
+            _ => this.term(inner, scope),
+        })
     }
 
-    /// An expression that must be boolean.
-    pub(super) fn condition(&mut self, expression: &Expr, scope: &Scope) -> Result<NodeId> {
-        let value = self.expression(expression, scope)?;
-        Ok(self.boolean(value, expression)?.node)
-    }
-
-    /// The same, for the value that the expression has already been given.
-    pub(super) fn boolean(&mut self, value: Typed, expression: &Expr) -> Result<Typed> {
-        let value = self.adapt(value, &DataType::Boolean)?;
-        if value.ty() != Type::Bool {
-            let column = expression.spans().and_then(|spans| self.source.bound_span(spans.first()?));
-            self.span = Note::on(expression).and_then(|(note, _)| note.span).or(column).or(self.span);
-            return self.invalid(format!("a condition must be boolean, not {}", value.ty()));
-        }
-        Ok(value)
-    }
-
-    fn unnoted(&mut self, expression: &Expr, scope: &Scope) -> Result<Typed> {
-        let (test, negated) = match expression {
-            _ if may_be_interval(expression) => return self.term(expression, scope).map(|term| self.value_of(term)),
-            Expr::Alias(alias) => return self.expression(&alias.expr, scope),
-            Expr::Column(column) => return self.column(column, scope),
-            Expr::OuterReferenceColumn(_, column) => return self.outer_column(column),
+    fn unnoted(&mut self, expression: &Expr, scope: &Scope) -> Result<Term> {
+        Ok(Term::Value(match expression {
+            Expr::Alias(alias) => return self.term(&alias.expr, scope),
             Expr::Literal(value, _) => return Ok(self.literal(value)),
-            Expr::Placeholder(it) => return Ok(self.parameter(it.id.trim_start_matches('$'))),
-            Expr::BinaryExpr(BinaryExpr { left, op, right }) if matches!(op, Operator::And | Operator::Or) => {
+            Expr::ScalarFunction(call) => return self.call(call, scope),
+            Expr::Negative(operand) => return self.term(operand, scope).and_then(|term| negate(self.cx, term)),
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if let Some(operation) = arithmetic_of(*op) => {
+                let (left, right) = (self.term(left, scope)?, self.term(right, scope)?);
+                return calculate(self.cx, left, operation, right);
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::StringConcat, right }) => {
+                let parts = self.expressions([&**left, right], scope)?;
+                concat(self.cx, parts, false)?
+            }
+            Expr::Column(column) => self.column(column, Some(scope))?,
+            Expr::OuterReferenceColumn(_, column) => self.column(column, None)?,
+            Expr::Placeholder(it) => {
+                let name = it.id.trim_start_matches('$');
+                let span = if self.cx.parameters.contains_key(name) { None } else { self.source.find(&it.id) };
+                self.cx.at(span, |cx| cx.parameter(name))
+            }
+            Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
+                let (value, lenient) = (self.expression(expr, scope)?, matches!(expression, Expr::TryCast(_)));
+                if matches!(field.data_type(), DataType::Interval(_)) && !lenient {
+                    return cast_to_interval(self.cx, &value);
+                }
+                cast_to(self.cx, value, field.data_type(), lenient)?
+            }
+            Expr::Case(choice) => {
+                let (operand, mut arms) = (self.expressions(choice.expr.as_deref(), scope)?.pop(), vec![]);
+                for (when, then) in &choice.when_then_expr {
+                    let condition = match operand.clone() {
+                        Some(operand) => self
+                            .expression(when, scope)
+                            .and_then(|when| compare(self.cx, Comparison::Equal, operand, when))?,
+                        None => self.condition(when, scope)?,
+                    };
+                    arms.push((condition, self.expression(then, scope)?));
+                }
+                let otherwise = self.expressions(choice.else_expr.as_deref(), scope)?.pop();
+                case(self.cx, arms, otherwise)?
+            }
+            Expr::ScalarSubquery(it) => {
+                self.nested(&it.subquery, scope).and_then(|rows| scalar_subquery(self.cx, rows))?
+            }
+            Expr::GroupingSet(_) => self.cx.lacking("ROLLUP, CUBE or GROUPING SETS inside another"),
+            Expr::AggregateFunction(call) => {
+                return self.cx.invalid(format!("{} is not allowed here", call.func.name()));
+            }
+            _ => match self.test(expression, scope)? {
+                Some((test, negated)) => {
+                    Typed { node: if negated { self.cx.dag.not(test) } else { test }, arrow: DataType::Boolean }
+                }
+                None if let Expr::BinaryExpr(it) = expression => self.cx.lacking(format!("the operator {}", it.op)),
+                None => self.cx.lacking(format!("expressions of the kind {}", expression.variant_name())),
+            },
+        }))
+    }
+
+    /// A boolean expression, and whether it is to be negated.
+    fn test(&mut self, expression: &Expr, scope: &Scope) -> Result<Option<(NodeId, bool)>> {
+        Ok(Some(match expression {
+            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
                 let operands = [self.condition(left, scope)?, self.condition(right, scope)?];
-                (if *op == Operator::And { self.dag.and(operands) } else { self.dag.or(operands) }, false)
+                (if *op == Operator::And { self.cx.dag.and(operands) } else { self.cx.dag.or(operands) }, false)
             }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
-                let terms = vec![self.term(left, scope)?, self.term(right, scope)?];
-                let operands = self.ordered(terms, comparison_of(*op).is_some())?;
-                return self.binary(operands[0].clone(), *op, operands[1].clone());
-            }
-            Expr::Case(case) => return self.case(case, scope),
-            Expr::ScalarFunction(call) => return self.call(call, scope),
-            Expr::Cast(cast) => {
-                let value = self.expression(&cast.expr, scope)?;
-                return self.coerce(value, cast.field.data_type());
-            }
-            Expr::TryCast(cast) => {
-                let value = self.expression(&cast.expr, scope)?;
-                return self.cast_to(value, cast.field.data_type(), true);
-            }
-            Expr::ScalarSubquery(subquery) => {
-                let (mut relation, value) = self.one_column(&subquery.subquery, scope)?;
-                let column = self.materialize(&mut relation, [("value", value.clone())])[0];
-                return Ok(Typed { node: self.add_fallible(Op::ScalarSubquery(column), [relation.node]), ..value });
+                let (left, right) = (self.term(left, scope)?, self.term(right, scope)?);
+                if let Some(comparison) = comparison_of(*op) {
+                    return Ok(Some((compare_terms(self.cx, comparison, left, right)?, false)));
+                }
+                let (left, right) = (value_of(self.cx, left), value_of(self.cx, right));
+                let flags = match op {
+                    Operator::IsDistinctFrom | Operator::IsNotDistinctFrom => {
+                        return Ok(Some((
+                            compare(self.cx, Comparison::Same, left, right)?,
+                            *op == Operator::IsDistinctFrom,
+                        )));
+                    }
+                    Operator::RegexMatch | Operator::RegexNotMatch => "",
+                    Operator::RegexIMatch | Operator::RegexNotIMatch => "i",
+                    _ => return Ok(None),
+                };
+                let negated = matches!(op, Operator::RegexNotMatch | Operator::RegexNotIMatch);
+                (search_pattern(self.cx, left, &right, flags, Dialect::Postgres)?, negated)
             }
             Expr::Not(operand) => (self.condition(operand, scope)?, true),
             Expr::IsNull(operand) | Expr::IsNotNull(operand) => {
                 let term = self.term(operand, scope)?;
-                let operand = self.ordered(vec![term], true)?[0].node;
-                (self.dag.is_null(operand), matches!(expression, Expr::IsNotNull(_)))
+                (is_null(self.cx, term)?, matches!(expression, Expr::IsNotNull(_)))
             }
             Expr::IsUnknown(operand) | Expr::IsNotUnknown(operand) => {
                 let operand = self.condition(operand, scope)?;
-                (self.dag.is_null(operand), matches!(expression, Expr::IsNotUnknown(_)))
+                (self.cx.dag.is_null(operand), matches!(expression, Expr::IsNotUnknown(_)))
             }
             Expr::IsTrue(operand) | Expr::IsNotTrue(operand) => {
                 let operand = self.condition(operand, scope)?;
-                (self.dag.is_true(operand), matches!(expression, Expr::IsNotTrue(_)))
+                (self.cx.dag.is_true(operand), matches!(expression, Expr::IsNotTrue(_)))
             }
             Expr::IsFalse(operand) | Expr::IsNotFalse(operand) => {
-                let operand = self.condition(operand, scope)?;
-                let opposite = self.dag.not(operand);
-                (self.dag.is_true(opposite), matches!(expression, Expr::IsNotFalse(_)))
+                let opposite = self.condition(operand, scope).map(|operand| self.cx.dag.not(operand))?;
+                (self.cx.dag.is_true(opposite), matches!(expression, Expr::IsNotFalse(_)))
             }
-            Expr::Between(between) => {
-                let parts = [&between.expr, &between.low, &between.high].into_iter();
-                let terms: Vec<Term> = parts.map(|part| self.term(part, scope)).try_collect()?;
-                let operands = self.ordered(terms, true)?;
-                let [value, low, high] = [0, 1, 2].map(|at| operands[at].clone());
-                let above = self.compare(Comparison::GreaterOrEqual, value.clone(), low)?;
-                let below = self.compare(Comparison::LessOrEqual, value, high)?;
-                (self.dag.and([above, below]), between.negated)
+            Expr::Between(it) => {
+                let (value, low, high) =
+                    (self.term(&it.expr, scope)?, self.term(&it.low, scope)?, self.term(&it.high, scope)?);
+                (between(self.cx, value, low, high)?, it.negated)
             }
-            Expr::InList(list) => {
-                let all = [&*list.expr].into_iter().chain(&list.list);
-                let values = all.map(|item| self.expression(item, scope)).try_collect()?;
-                let operands = self.comparable(values)?;
-                let test =
-                    if list.list.is_empty() { self.dag.literal(false) } else { self.dag.add(Op::InList, operands) };
-                (test, list.negated)
+            Expr::InList(it) => {
+                let (value, items) = (self.expression(&it.expr, scope)?, self.expressions(&it.list, scope)?);
+                (in_list(self.cx, value, items)?, it.negated)
             }
-            Expr::Like(like) => (self.like(like, scope)?, like.negated),
-            Expr::SimilarTo(like) => (self.similar_to(like, scope)?, like.negated),
-            Expr::Exists(exists) => {
-                let relation = self.nested(&exists.subquery.subquery, scope)?;
-                (self.add_fallible(Op::Exists, [relation.node]), exists.negated)
-            }
-            Expr::InSubquery(it) => (self.any_row(&it.expr, Operator::Eq, &it.subquery.subquery, scope)?, it.negated),
-            Expr::SetComparison(it) => {
-                // A comparison holds for all rows if its opposite holds for none.
-                let is_all = it.quantifier == SetQuantifier::All;
-                let operator = if is_all { it.op.negate().unwrap_or(it.op) } else { it.op };
-                (self.any_row(&it.expr, operator, &it.subquery.subquery, scope)?, is_all)
-            }
-            Expr::GroupingSet(_) => return Ok(self.lacking("ROLLUP, CUBE or GROUPING SETS inside another")),
-            Expr::AggregateFunction(call) => return self.invalid(format!("{} is not allowed here", call.func.name())),
-            other => return Ok(self.lacking(format!("expressions of the kind {}", other.variant_name()))),
-        };
-        Ok(Typed { node: if negated { self.dag.not(test) } else { test }, arrow: DataType::Boolean })
-    }
-
-    fn literal(&mut self, value: &ScalarValue) -> Typed {
-        let arrow = value.data_type();
-        if arrow.is_null() {
-            return self.null();
-        }
-        let converted = value.to_array().ok().and_then(|array| Value::from_array(&array).ok()?.pop());
-        match (Type::from_arrow(&arrow), converted) {
-            (Some(ty), Some(value)) => Typed { node: self.dag.literal(Scalar { ty, value }), arrow },
-            _ => self.lacking(format!("values of type {arrow}")),
-        }
-    }
-
-    fn binary(&mut self, left: Typed, op: Operator, right: Typed) -> Result<Typed> {
-        let node = match (op, comparison_of(op)) {
-            (_, Some(comparison)) => self.compare(comparison, left, right)?,
-            (Operator::IsNotDistinctFrom, _) => self.compare(Comparison::Same, left, right)?,
-            (Operator::IsDistinctFrom, _) => {
-                let same = self.compare(Comparison::Same, left, right)?;
-                self.dag.not(same)
-            }
-            (Operator::Multiply, _) => return self.arithmetic(Arithmetic::Multiply, left, right),
-            (Operator::Divide, _) => return self.arithmetic(Arithmetic::Divide, left, right),
-            (Operator::Modulo, _) => return self.arithmetic(Arithmetic::Remainder, left, right),
-            (Operator::StringConcat, _) => return self.concat(vec![left, right], false),
-            (Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch, _) => {
-                let ignores_case = matches!(op, Operator::RegexIMatch | Operator::RegexNotIMatch);
-                let found = self.search(left, &right, if ignores_case { "i" } else { "" }, Dialect::Postgres)?;
-                if matches!(op, Operator::RegexMatch | Operator::RegexIMatch) { found } else { self.dag.not(found) }
-            }
-            _ => return Ok(self.lacking(format!("the operator {op}"))),
-        };
-        Ok(self.typed(node))
-    }
-
-    fn case(&mut self, case: &Case, scope: &Scope) -> Result<Typed> {
-        let operand = case.expr.as_ref().map(|operand| self.expression(operand, scope)).transpose()?;
-        let (mut conditions, mut results) = (vec![], vec![]);
-        for (when, then) in &case.when_then_expr {
-            conditions.push(match &operand {
-                Some(operand) => {
-                    let when = self.expression(when, scope)?;
-                    self.compare(Comparison::Equal, operand.clone(), when)?
+            Expr::Like(it) | Expr::SimilarTo(it) => {
+                let (text, pattern) = (self.expression(&it.expr, scope)?, self.expression(&it.pattern, scope)?);
+                let escape = it.escape_char.or(Some('\\'));
+                match expression {
+                    Expr::Like(_) => (like(self.cx, text, pattern, escape, it.case_insensitive)?, it.negated),
+                    _ => (similar_to(self.cx, text, &pattern, escape, it.case_insensitive)?, it.negated),
                 }
-                None => self.condition(when, scope)?,
-            });
-            results.push(self.expression(then, scope)?);
+            }
+            Expr::Exists(it) => {
+                (self.nested(&it.subquery.subquery, scope).map(|rows| exists(self.cx, &rows))?, it.negated)
+            }
+            Expr::InSubquery(it) => {
+                let (value, rows) = (self.expression(&it.expr, scope)?, self.nested(&it.subquery.subquery, scope)?);
+                (any_row(self.cx, value, Comparison::Equal, &rows)?, it.negated)
+            }
+            Expr::SetComparison(it) => {
+                let (value, rows) = (self.expression(&it.expr, scope)?, self.nested(&it.subquery.subquery, scope)?);
+                match comparison_of(it.op) {
+                    Some(comparison) if it.quantifier == SetQuantifier::All => {
+                        (all_rows(self.cx, value, comparison, &rows)?, false)
+                    }
+                    Some(comparison) => (any_row(self.cx, value, comparison, &rows)?, false),
+                    None => (self.cx.lacking(format!("ANY and ALL with the operator {}", it.op)).node, false),
+                }
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    pub fn literal(&mut self, value: &ScalarValue) -> Term {
+        let arrow = value.data_type();
+        let converted = value.to_array().ok().and_then(|array| Value::from_array(&array).ok()?.pop());
+        Term::Value(match (value, Type::from_arrow(&arrow).zip(converted)) {
+            (ScalarValue::IntervalMonthDayNano(Some(fields)), _) => {
+                return Term::Interval(literal_interval(self.cx, *fields));
+            }
+            (ScalarValue::Null, _) => self.cx.null(),
+            (_, Some((ty, value))) => Typed { node: self.cx.dag.literal(Scalar { ty, value }), arrow },
+            _ => self.cx.lacking(format!("values of type {arrow}")),
+        })
+    }
+
+    /// A column of the query's own scope, if that is given and has it, or else of an enclosing query.
+    fn column(&mut self, column: &Column, own: Option<&Scope>) -> Result<Typed> {
+        let name = shown(&column.name);
+        match own.into_iter().chain(self.outer.iter().rev()).find_map(|scope| find_in(scope, column)) {
+            Some(Some(field)) if field.column.is_some() => Ok(field.read(self.cx)),
+            found => self.cx.at(self.cx.span.or_else(|| self.source.find(name)), |cx| match found {
+                Some(Some(field)) => Ok(field.read(cx)),
+                Some(None) => cx.invalid(format!("column `{name}` must be in GROUP BY or in an aggregate")),
+                None => cx.invalid(format!("column `{name}` cannot be used here")),
+            }),
         }
-        results.push(match &case.else_expr {
-            Some(otherwise) => self.expression(otherwise, scope)?,
-            None => self.null(),
-        });
-        let (results, arrow) = self.unify(results)?;
-        Ok(Typed { node: self.dag.add(Op::Case, conditions.into_iter().interleave(results)), arrow })
+    }
+
+    fn call(&mut self, call: &ScalarFunction, scope: &Scope) -> Result<Term> {
+        let (name, terms) = (call.func.name(), self.terms(&call.args, scope)?);
+        let values = |cx: &mut Builder| terms.iter().map(|term| value_of(cx, term.clone())).collect_vec();
+        if let Some(function) = (call.func.inner().as_ref() as &dyn std::any::Any).downcast_ref::<CudaFunction>() {
+            let arguments = values(self.cx);
+            return function.call(self.cx, arguments).map(Term::Value);
+        }
+        let Some(name) = name.strip_prefix(SUBSTRAIT_PREFIX) else { return functions::call(self.cx, name, terms) };
+        let arguments = values(self.cx);
+        substrait_call(self.cx, name, &arguments).map(Term::Value)
+    }
+
+    /// A subquery in an expression. Copies of it over the same rows give one relation, which is then joined once.
+    fn nested(&mut self, plan: &Arc<LogicalPlan>, scope: &Scope) -> Result<Relation> {
+        // Only the ids of its columns show that a scope is of the same rows.
+        if self.recent.0 != *scope || scope.iter().all(|(_, field)| field.is_none()) {
+            self.recent = (scope.clone(), vec![]);
+        }
+        if let Some((_, relation)) = self.recent.1.iter().find(|(known, _)| known == plan) {
+            return Ok(relation.clone());
+        }
+        let relation = self.subquery(plan, scope)?;
+        self.recent.1.push((plan.clone(), relation.clone()));
+        Ok(relation)
     }
 }

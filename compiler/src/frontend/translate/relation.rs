@@ -1,212 +1,238 @@
-//! The relational operators with at most one input, and the sharing of repeated sub-plans.
+//! The relational operators.
 
 use std::mem;
 
-use datafusion_common::DFSchema;
-use datafusion_expr::{Distinct, DistinctOn, Expr, Limit, LogicalPlan, Sort, SortExpr, TableScan};
+use datafusion_common::{DFSchema, JoinType, NullEquality};
+use datafusion_expr::Join as JoinPlan;
+use datafusion_expr::{Distinct, Expr, LogicalPlan, SortExpr};
 use itertools::Itertools;
 
-use super::Translator;
-use super::scope::{Content, Relation, Scope, as_column};
+use super::{Input, Reader, Scope, as_column, find_in, shown};
+use crate::build::join::{Join, join};
+use crate::build::relation::{Projected, Relation, SortKey, row_count};
+use crate::build::set::{except, intersect, union_all, values};
+use crate::build::share::{free_columns, refer};
 use crate::frontend::narrow;
-use crate::node::{Comparison, Field, NodeId, Op, Scalar, Slice, SortOrder, TableSchema, Type, Value};
-use crate::{Diagnostic, Result};
+use crate::node::{Slice, SortOrder};
+use crate::{Error, Result};
 
-impl Translator<'_> {
-    pub(super) fn relation(&mut self, plan: &LogicalPlan) -> Result<Relation> {
+fn is_lateral(mut plan: &LogicalPlan) -> bool {
+    loop {
+        plan = match plan {
+            LogicalPlan::SubqueryAlias(alias) => &alias.input,
+            _ => return matches!(plan, LogicalPlan::Subquery(_)),
+        };
+    }
+}
+
+pub fn has_lateral(plan: &LogicalPlan) -> bool {
+    crate::deeper(|| match plan {
+        LogicalPlan::SubqueryAlias(alias) => has_lateral(&alias.input),
+        LogicalPlan::Join(join) => has_lateral(&join.left) || has_lateral(&join.right),
+        _ => is_lateral(plan),
+    })
+}
+
+impl Input {
+    /// What an expression over it can name. `schema` is that of its plan.
+    pub fn scope(&self, schema: &DFSchema) -> Scope {
+        schema
+            .columns()
+            .into_iter()
+            .zip(self.rows.fields.iter().cloned().map(Some))
+            .chain(self.behind.clone())
+            .collect()
+    }
+}
+
+impl Reader<'_> {
+    pub fn relation(&mut self, plan: &LogicalPlan) -> Result<Input> {
         let known = if self.repeated.is_empty() { None } else { self.repeated.get(plan).cloned() };
-        let shared = match known {
+        let Input { rows, mut behind } = match known {
             None => return crate::deeper(|| self.operator(plan)),
             Some(Some(shared)) => shared,
             Some(None) => {
-                let before = mem::replace(&mut self.outermost_used, usize::MAX);
-                let relation = crate::deeper(|| self.operator(plan))?;
-                let is_correlated = self.outermost_used < self.outer.len();
-                self.outermost_used = self.outermost_used.min(before);
-                if is_correlated {
-                    return Ok(relation);
+                let input = crate::deeper(|| self.operator(plan))?;
+                if !free_columns(&self.cx.dag, input.rows.node).is_empty() {
+                    return Ok(input);
                 }
-                self.repeated.insert(plan.clone(), Some(relation.clone()));
-                relation
+                self.repeated.insert(plan.clone(), Some(input.clone()));
+                input
             }
         };
-        let Relation { node, mut scope, order } = shared;
-        let renames = self.dag.rename(scope.columns().into_iter().chain(order));
-        let ungrouped = scope.behind.iter().filter(|field| field.content == Content::Ungrouped).cloned().collect();
-        scope.rename(&renames);
-        scope.behind = ungrouped;
-        let order = order.and(renames.last()).map(|rename| rename.to);
-        Ok(Relation { node: self.dag.add(Op::Reference(renames), [node]), scope, order })
+        behind.retain(|(_, field)| field.is_none());
+        Ok(Input { rows: refer(self.cx, rows), behind })
     }
 
-    fn operator(&mut self, plan: &LogicalPlan) -> Result<Relation> {
-        match plan {
-            LogicalPlan::TableScan(scan) => Ok(self.scan(scan)),
-            LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => Ok(self.one_row()),
-            LogicalPlan::Values(values) => self.values(values),
+    pub fn input(&mut self, plan: &LogicalPlan) -> Result<(Input, Scope)> {
+        let input = self.relation(plan)?;
+        let scope = input.scope(plan.schema());
+        Ok((input, scope))
+    }
+
+    fn operator(&mut self, plan: &LogicalPlan) -> Result<Input> {
+        let names = || plan.schema().fields().iter().map(|field| shown(field.name()).to_string()).collect_vec();
+        Ok(match plan {
+            LogicalPlan::TableScan(scan) => {
+                let (name, schema) = (scan.table_name.to_string(), scan.source.schema());
+                match scan.source.downcast_ref::<narrow::Table>() {
+                    Some(table) => Relation::scan(self.cx, &name, &table.whole, table.shown.iter().copied()).into(),
+                    None => Relation::scan(self.cx, &name, &schema, 0..schema.fields().len()).into(),
+                }
+            }
+            LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => Relation::one_row(self.cx).into(),
+            LogicalPlan::Values(listed) => {
+                // The user's casts lie under notes. A bare one is the binder's coercion, which the builder does itself.
+                let mut value =
+                    |it: &Expr| self.expression(if let Expr::Cast(cast) = it { &cast.expr } else { it }, &vec![]);
+                let rows = listed.values.iter().map(|row| row.iter().map(&mut value).collect()).try_collect()?;
+                values(self.cx, &names(), rows)?.into()
+            }
             LogicalPlan::Projection(projection) => {
-                let input = self.relation(&projection.input)?;
-                self.project(input, &projection.expr, &projection.schema)
+                let (input, scope) = self.input(&projection.input)?;
+                self.project(input.rows, scope, &projection.expr, names())?
             }
-            LogicalPlan::Window(window) => self.window(window),
-            LogicalPlan::Distinct(Distinct::On(distinct)) => self.distinct_on(distinct),
             LogicalPlan::Filter(filter) => {
-                let input = self.relation(&filter.input)?;
-                let predicate = self.condition(&filter.predicate, &input.scope)?;
-                Ok(Relation { node: self.dag.filter(input.node, [predicate]), ..input })
+                let (input, scope) = self.input(&filter.input)?;
+                let condition = self.condition(&filter.predicate, &scope)?;
+                Input { rows: input.rows.filter(self.cx, condition), ..input }
             }
-            LogicalPlan::SubqueryAlias(alias) => Ok(self.relation(&alias.input)?.renamed(&alias.schema)),
-            LogicalPlan::Subquery(subquery) => self.relation(&subquery.subquery),
-            LogicalPlan::Join(join) => self.join(join, &Scope::default()),
-            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
+            LogicalPlan::SubqueryAlias(alias) => self.relation(&alias.input)?.rows.into(),
+            LogicalPlan::Subquery(subquery) => self.relation(&subquery.subquery)?,
+            LogicalPlan::Join(join) => self.join(join, &vec![])?.into(),
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate)?,
+            LogicalPlan::Window(window) => self.window(window)?,
             LogicalPlan::Distinct(Distinct::All(input)) => {
-                let Relation { node, mut scope, .. } = self.relation(input)?;
-                scope.fields.iter().try_for_each(|field| self.read(field).map(drop))?;
-                let keys = scope.columns();
-                for field in
-                    scope.behind.iter_mut().filter(|it| it.content.column().is_none_or(|it| !keys.contains(&it)))
-                {
-                    field.content = Content::Ungrouped;
+                let Input { rows, mut behind } = self.relation(input)?;
+                let keys = rows.columns();
+                for (_, field) in &mut behind {
+                    field.take_if(|field| field.column.is_none_or(|column| !keys.contains(&column)));
                 }
-                Ok(Relation { node: self.dag.aggregate(node, keys, []), scope, order: None })
+                Input { rows: rows.distinct(self.cx), behind }
             }
-            LogicalPlan::Sort(sort) => self.sort(sort),
-            LogicalPlan::Limit(limit) => self.limit(limit),
-            LogicalPlan::Union(union) => self.union(union),
+            LogicalPlan::Distinct(Distinct::On(distinct)) => {
+                let (input, scope) = self.input(&distinct.input)?;
+                let on = self.expressions(&distinct.on_expr, &scope)?;
+                let keys = self.sort_keys(distinct.sort_expr.as_deref().unwrap_or_default(), &scope)?;
+                let firsts = input.rows.distinct_on(self.cx, on, keys);
+                self.project(firsts, scope, &distinct.select_expr, names())?
+            }
+            LogicalPlan::Sort(sort) => {
+                let (input, scope) = self.input(&sort.input)?;
+                let (keys, fetch) = (self.sort_keys(&sort.expr, &scope)?, sort.fetch.map(|rows| rows as u64));
+                Input { rows: input.rows.sort(self.cx, keys).limit(self.cx, Slice { offset: 0, fetch }), ..input }
+            }
+            LogicalPlan::Limit(limit) => {
+                let input = self.relation(&limit.input)?;
+                let offset = self.row_count(limit.skip.as_deref(), "OFFSET")?.unwrap_or(0);
+                let slice = Slice { offset, fetch: self.row_count(limit.fetch.as_deref(), "LIMIT")? };
+                Input { rows: input.rows.limit(self.cx, slice), ..input }
+            }
+            LogicalPlan::Union(union) => {
+                // The binder nests a run of UNION ALL, and a flat one copies each row once.
+                let (mut inputs, mut stack) = (vec![], union.inputs.iter().rev().collect_vec());
+                while let Some(input) = stack.pop() {
+                    match &**input {
+                        LogicalPlan::Union(inner) => stack.extend(inner.inputs.iter().rev()),
+                        input => inputs.push(self.relation(input)?.rows),
+                    }
+                }
+                union_all(self.cx, inputs)?.into()
+            }
             other => {
-                self.lacking(other.display().to_string());
                 other.inputs().into_iter().try_for_each(|input| self.relation(input).map(drop))?;
-                Ok(self.stand_in(other.schema()))
+                self.stand_in(&other.display().to_string(), other.schema()).into()
             }
-        }
+        })
     }
 
-    pub(super) fn one_row(&mut self) -> Relation {
-        let node = self.dag.add(Op::Values { columns: vec![], rows: [vec![]].into() }, []);
-        Relation { node, scope: Scope::default(), order: None }
+    /// Takes the place of a relation that we lack, so that the rest of the query can be checked.
+    fn stand_in(&mut self, what: &str, schema: &DFSchema) -> Relation {
+        let null = self.cx.lacking(what);
+        let items = schema.fields().iter().map(|_| ("".into(), Projected::Value(null.clone()))).collect();
+        Relation::one_row(self.cx).project(self.cx, items)
     }
 
-    /// Takes the place of an unsupported relation, so that the rest of the query can be checked.
-    pub(super) fn stand_in(&mut self, schema: &DFSchema) -> Relation {
-        let (mut relation, null) = (self.one_row(), self.null());
-        let content = Content::Column(self.materialize(&mut relation, [("", null.clone())])[0], null.arrow);
-        Relation { scope: Scope::new(schema, std::iter::repeat(content)), ..relation }
-    }
-
-    fn scan(&mut self, scan: &TableScan) -> Relation {
-        let narrowed = scan.source.downcast_ref::<narrow::Table>();
-        let schema = narrowed.map_or_else(|| scan.source.schema(), |table| table.whole.clone());
-        let is_shown = |at: &usize| narrowed.is_none_or(|table| table.shown.binary_search(at).is_ok());
-        let field =
-            |it: &arrow::datatypes::FieldRef| Field { name: it.name().clone(), ty: Type::from_arrow(it.data_type()) };
-        let fields = schema.fields().iter().map(field).collect();
-        let table = self.dag.add_table(TableSchema { name: scan.table_name.to_string(), fields });
-        let (mut columns, mut contents) = (vec![], vec![]);
-        for (position, field) in schema.fields().iter().enumerate().filter(|(at, _)| is_shown(at)) {
-            let arrow = field.data_type().clone();
-            contents.push(match Type::from_arrow(&arrow) {
-                Some(ty) => {
-                    let column = self.dag.new_column(field.name(), ty);
-                    columns.push((column, position));
-                    Content::Column(column, arrow)
-                }
-                None => Content::Opaque(arrow),
+    fn project(&mut self, rows: Relation, scope: Scope, items: &[Expr], names: Vec<String>) -> Result<Input> {
+        let mut projected = vec![];
+        for (item, name) in items.iter().zip(names) {
+            projected.push(match as_column(item).and_then(|column| find_in(&scope, column)) {
+                Some(Some(field)) => (name.into(), Projected::Field(field.clone())),
+                _ => (name.into(), Projected::Value(self.expression(item, &scope)?)),
             });
         }
-        let order = Some(self.dag.new_column("row", Type::Int64));
-        let node = self.dag.add(Op::Scan { table, columns, ordinal: order }, []);
-        Relation { node, scope: Scope::new(&scan.projected_schema, contents), order }
+        Ok(Input { rows: rows.project(self.cx, projected), behind: scope })
     }
 
-    pub(super) fn project(&mut self, mut input: Relation, items: &[Expr], schema: &DFSchema) -> Result<Relation> {
-        let (mut contents, mut values) = (vec![], vec![]);
-        for (item, field) in items.iter().zip(schema.fields()) {
-            let named = as_column(item).and_then(|column| input.scope.find(column)).map(|field| &field.content);
-            contents.push(named.filter(|content| **content != Content::Ungrouped).cloned());
-            if contents.last() == Some(&None) {
-                values.push((field.name().as_str(), self.expression(item, &input.scope)?));
-            }
-        }
-        let columns = self.materialize(&mut input, values.iter().cloned());
-        let mut computed = columns.into_iter().zip(values).map(|(column, (_, it))| Content::Column(column, it.arrow));
-        let contents = contents.into_iter().filter_map(|content| content.or_else(|| computed.next()));
-        let behind = [input.scope.fields, input.scope.behind].concat();
-        Ok(Relation { scope: Scope { behind, ..Scope::new(schema, contents) }, ..input })
-    }
-
-    pub(super) fn sort_keys(&mut self, keys: &[SortExpr], scope: &Scope) -> Result<Vec<(NodeId, SortOrder)>> {
-        let key = |key: &SortExpr| {
-            Ok((
-                self.expression(&key.expr, scope)?.node,
-                SortOrder { descending: !key.asc, nulls_first: key.nulls_first },
-            ))
-        };
-        Ok(keys.iter().map(key).collect::<Result<Vec<_>>>()?.into_iter().unique_by(|(key, _)| *key).collect())
-    }
-
-    fn sort(&mut self, sort: &Sort) -> Result<Relation> {
-        let input = self.relation(&sort.input)?;
-        let keys = self.sort_keys(&sort.expr, &input.scope)?;
-        let (node, ordinal) =
-            self.dag.sort(input.node, keys, Slice { offset: 0, fetch: sort.fetch.map(|rows| rows as u64) });
-        Ok(Relation { node, order: Some(ordinal), ..input })
-    }
-
-    /// The first row of each key, by `ORDER BY` or else in the input's own order.
-    fn distinct_on(&mut self, distinct: &DistinctOn) -> Result<Relation> {
-        let mut input = self.relation(&distinct.input)?;
-        let on: Vec<_> = distinct.on_expr.iter().map(|key| self.expression(key, &input.scope)).try_collect()?;
-        let keys = self.sort_keys(distinct.sort_expr.as_deref().unwrap_or_default(), &input.scope)?;
-        let mut within = keys.iter().copied().filter(|(key, _)| on.iter().all(|on| on.node != *key)).collect_vec();
-        within.extend(
-            input.order.filter(|_| within.is_empty()).map(|order| (self.dag.column(order), SortOrder::default())),
-        );
-        let (on, number) = (
-            self.materialize(&mut input, on.into_iter().map(|key| ("key", key))),
-            self.dag.new_column("number", Type::Int64),
-        );
-        let numbered = self.dag.number_rows(input.node, &on, within, number);
-        let (number, zero) = (self.dag.column(number), self.dag.literal(0_i64));
-        let is_first = self.dag.compare(Comparison::Equal, number, zero);
-        (input.node, input.order) = (self.dag.filter(numbered, [is_first]), None);
-        if !keys.is_empty() {
-            let (node, ordinal) = self.dag.sort(input.node, keys, Slice::default());
-            (input.node, input.order) = (node, Some(ordinal));
-        }
-        self.project(input, &distinct.select_expr, &distinct.schema)
-    }
-
-    fn limit(&mut self, limit: &Limit) -> Result<Relation> {
-        let input = self.relation(&limit.input)?;
-        let offset = self.row_count(limit.skip.as_deref(), "OFFSET")?.unwrap_or(0);
-        let slice = Slice { offset, fetch: self.row_count(limit.fetch.as_deref(), "LIMIT")? };
-        let node = match self.dag[input.node].op {
-            _ if slice == Slice::default() => input.node,
-            Op::Sort { ordinal, slice: whole } if whole == Slice::default() => {
-                self.dag.add(Op::Sort { ordinal, slice }, self.dag[input.node].children.clone())
-            }
-            _ => self.dag.add(Op::Limit { slice, order: input.order }, [input.node]),
-        };
-        Ok(Relation { node, ..input })
+    pub fn sort_keys(&mut self, keys: &[SortExpr], scope: &Scope) -> Result<Vec<SortKey>> {
+        keys.iter().map(|key| Ok((self.expression(&key.expr, scope)?.node, direction(key)))).collect()
     }
 
     fn row_count(&mut self, count: Option<&Expr>, clause: &str) -> Result<Option<u64>> {
         let Some(count) = count else { return Ok(None) };
-        let count = self.expression(count, &Scope::default())?;
-        let around = mem::replace(&mut self.span, self.source.find(clause));
-        let rows = match self.literal_of(count.node) {
-            Some(Scalar { value: Value::Null, .. }) => None,
-            Some(&Scalar { value: Value::Exact(rows @ 0..), .. }) if count.is_whole() => {
-                Some(rows.try_into().unwrap_or(u64::MAX))
-            }
-            Some(other) => return self.invalid(format!("{clause} must be a whole number of rows, not {other}")),
-            None => {
-                let problem = Diagnostic::new(format!("{clause} with a parameter, or other than a constant"));
-                self.unsupported.push(problem.at(self.span).with_help("write the number of rows into the query"));
-                None
-            }
-        };
-        self.span = around;
-        Ok(rows)
+        let count = self.expression(count, &vec![])?;
+        self.cx.at(self.source.find(clause), |cx| row_count(cx, &count, clause))
     }
+
+    /// A query that may use the columns of `scope`.
+    pub fn subquery(&mut self, plan: &LogicalPlan, scope: &Scope) -> Result<Relation> {
+        self.outer.push(scope.clone());
+        let around = (self.cx.span.take(), mem::take(&mut self.recent));
+        let input = self.relation(plan);
+        (self.cx.span, self.recent) = around;
+        self.outer.pop();
+        Ok(input?.rows)
+    }
+
+    /// An input of a join. `before` has the columns of the tables before it in `FROM`, which only `LATERAL` can see.
+    fn side(&mut self, plan: &LogicalPlan, before: &Scope) -> Result<(Relation, Scope)> {
+        let input = Input::from(crate::deeper(|| match plan {
+            _ if is_lateral(plan) => self.subquery(plan, before),
+            LogicalPlan::Join(join) => self.join(join, before),
+            _ => Ok(self.relation(plan)?.rows),
+        })?);
+        let scope = input.scope(plan.schema());
+        Ok((input.rows, scope))
+    }
+
+    fn join(&mut self, plan: &JoinPlan, before: &Scope) -> Result<Relation> {
+        // No join that a user can write has this equality. Its left side is distinct unless the operation has `ALL`.
+        if plan.null_equality == NullEquality::NullEqualsNull {
+            let (left, all) = if let LogicalPlan::Distinct(Distinct::All(left)) = &*plan.left {
+                (left, false)
+            } else {
+                (&plan.left, true)
+            };
+            let (left, right) = (self.relation(left)?.rows, self.relation(&plan.right)?.rows);
+            return if plan.join_type == JoinType::LeftSemi {
+                intersect(self.cx, left, right, all)
+            } else {
+                except(self.cx, left, right, all)
+            };
+        }
+        if !plan.on.is_empty() {
+            return Err(Error::internal("a join has keys beside its condition"));
+        }
+        let (left, scope) = self.side(&plan.left, before)?;
+        let sees_left = !matches!(plan.join_type, JoinType::Right | JoinType::Full) && has_lateral(&plan.right);
+        let (right, more) =
+            self.side(&plan.right, &[&before[..], if sees_left { &scope[..] } else { &[] }].concat())?;
+        let condition = plan.filter.as_ref().map(|it| self.condition(it, &[scope, more].concat())).transpose()?;
+        let (kind, left, right) = match plan.join_type {
+            JoinType::Inner => (Join::Inner, left, right),
+            JoinType::Left => (Join::Left, left, right),
+            JoinType::Right => (Join::Right, left, right),
+            JoinType::Full => (Join::Full, left, right),
+            JoinType::LeftSemi => (Join::Semi, left, right),
+            JoinType::RightSemi => (Join::Semi, right, left),
+            JoinType::LeftAnti => (Join::Anti, left, right),
+            JoinType::RightAnti => (Join::Anti, right, left),
+            JoinType::LeftMark | JoinType::RightMark => return Ok(self.stand_in("mark joins", &plan.schema)),
+        };
+        Ok(join(self.cx, kind, left, right, condition))
+    }
+}
+
+pub fn direction(key: &SortExpr) -> SortOrder {
+    SortOrder { descending: !key.asc, nulls_first: key.nulls_first }
 }

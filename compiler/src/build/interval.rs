@@ -1,0 +1,233 @@
+//! Intervals. They are not values of a plan: each is taken apart here, by the expression that uses it.
+
+use arrow::compute::kernels::cast_utils::{IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config};
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
+
+use super::arithmetic::{apply_math, arithmetic, in_doubles, negate_or_abs, operate, weighted_sum};
+use super::cast::coerce;
+use super::coerce::{decimal, unify};
+use super::operand::{as_double, constant_text};
+use super::shift::move_by;
+use super::{Builder, Typed};
+use crate::Result;
+use crate::node::{Arithmetic, Function, Math, NodeId, Type};
+
+pub const NANOSECONDS_PER_DAY: i128 = 86_400_000_000_000;
+
+/// An operand in a place that takes an interval too.
+#[derive(Clone)]
+pub enum Term {
+    Value(Typed),
+    Interval(Interval),
+}
+
+/// The sum of its parts, of which there is at least one.
+#[derive(Clone)]
+pub struct Interval {
+    pub parts: Vec<Part>,
+    /// It is the difference of two timestamps, whose hours carry over into days.
+    pub is_elapsed: bool,
+}
+
+/// `count * size` of a unit.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub count: NodeId,
+    pub size: i128,
+    pub unit: Unit,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Month,
+    Day,
+    Nanosecond,
+}
+
+impl Part {
+    /// Intervals compare as if a month had 30 days.
+    pub fn nanoseconds(&self) -> i128 {
+        self.size * [30 * NANOSECONDS_PER_DAY, NANOSECONDS_PER_DAY, 1][self.unit as usize]
+    }
+}
+
+impl Interval {
+    pub fn of(parts: Vec<Part>) -> Self {
+        Self { parts, is_elapsed: false }
+    }
+
+    pub fn has(&self, unit: Unit) -> bool {
+        self.parts.iter().any(|part| part.unit == unit)
+    }
+
+    /// The longest tick, of a second, a millisecond, a microsecond or a nanosecond, in which it is whole.
+    pub fn tick(&self) -> i128 {
+        let divides = |tick: &i128| self.parts.iter().all(|part| part.nanoseconds() % tick == 0);
+        [1_000_000_000, 1_000_000, 1000].into_iter().find(divides).unwrap_or(1)
+    }
+
+    pub fn negated(mut self) -> Self {
+        self.parts.iter_mut().for_each(|part| part.size = -part.size);
+        self
+    }
+}
+
+/// A number without a unit counts seconds, as it does after `INTERVAL`.
+pub fn parse_interval(text: &str) -> Option<IntervalMonthDayNano> {
+    parse_interval_month_day_nano_config(text, IntervalParseConfig::new(IntervalUnit::Second)).ok()
+}
+
+/// The cast of constant text to an interval.
+pub fn cast_to_interval(cx: &mut Builder, text: &Typed) -> Result<Term> {
+    let Some(text) = constant_text(cx, text, "a cast to an interval of text")? else {
+        return Ok(Term::Value(cx.null()));
+    };
+    match parse_interval(&text) {
+        Some(fields) => Ok(Term::Interval(literal_interval(cx, fields))),
+        None => cx.invalid(format!("'{text}' is not a valid interval")),
+    }
+}
+
+/// An interval, or a literal that spells one.
+pub fn interval_of(cx: &mut Builder, term: &Term) -> Option<Interval> {
+    match term {
+        Term::Interval(interval) => Some(interval.clone()),
+        Term::Value(value) => {
+            let fields = parse_interval(&cx.text_of(value.node)?)?;
+            Some(literal_interval(cx, fields))
+        }
+    }
+}
+
+/// Refuses an interval.
+pub fn value_of(cx: &mut Builder, term: Term) -> Typed {
+    match term {
+        Term::Value(value) => value,
+        Term::Interval(interval) if interval.is_elapsed => {
+            cx.lacking("the difference of timestamps as a value, rather than in epoch(...) or a comparison")
+        }
+        Term::Interval(_) => cx.lacking("an interval that is not added to or subtracted from a date or timestamp"),
+    }
+}
+
+/// Values for the operands of a comparison. Intervals become their lengths.
+pub fn comparable_terms(cx: &mut Builder, mut terms: Vec<Term>) -> Result<Vec<Typed>> {
+    if terms.iter().all(|term| matches!(term, Term::Value(_))) {
+        return Ok(terms.into_iter().map(|term| value_of(cx, term)).collect());
+    }
+    let mut tick = 1_000_000_000;
+    for term in &mut terms {
+        if let Term::Value(value) = term {
+            let value = value.clone();
+            match interval_of(cx, term) {
+                Some(interval) => *term = Term::Interval(interval),
+                None if value.arrow.is_null() => cx.check_typed(value.node)?,
+                None => return cx.invalid(format!("an interval cannot be compared with {}", value.ty())),
+            }
+        }
+        if let Term::Interval(interval) = term {
+            tick = tick.min(interval.tick());
+        }
+    }
+    let length = |term| match term {
+        Term::Value(null) => null,
+        Term::Interval(interval) => {
+            let node = length_in(cx, &interval, tick);
+            cx.typed(node)
+        }
+    };
+    Ok(terms.into_iter().map(length).collect())
+}
+
+/// In ticks of so many nanoseconds, as a decimal of 38 digits.
+pub fn length_in(cx: &mut Builder, interval: &Interval, tick: i128) -> NodeId {
+    weighted_sum(cx, decimal(38, 0), interval.parts.iter().map(|part| (part.count, part.nanoseconds() / tick)))
+}
+
+pub fn literal_interval(
+    cx: &mut Builder,
+    IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano,
+) -> Interval {
+    let count = cx.dag.literal(1);
+    let sizes = [(months.into(), Unit::Month), (days.into(), Unit::Day), (nanoseconds.into(), Unit::Nanosecond)];
+    let is_kept = |&(size, unit): &(i128, Unit)| size != 0 || (unit == Unit::Day && months == 0 && nanoseconds == 0);
+    Interval::of(sizes.into_iter().filter(is_kept).map(|(size, unit)| Part { count, size, unit }).collect())
+}
+
+/// `-x`.
+pub fn negate(cx: &mut Builder, term: Term) -> Result<Term> {
+    Ok(match term {
+        Term::Value(value) => Term::Value(negate_or_abs(cx, Function::Negate, value)?),
+        Term::Interval(interval) => Term::Interval(interval.negated()),
+    })
+}
+
+/// `+`, `-`, `*`, `/` or `%`, of numbers, times and intervals.
+pub fn calculate(cx: &mut Builder, left: Term, operation: Arithmetic, right: Term) -> Result<Term> {
+    match (left, operation, right) {
+        (left, Arithmetic::Add | Arithmetic::Subtract, right) => add_terms(cx, left, operation, right),
+        (Term::Interval(interval), Arithmetic::Multiply | Arithmetic::Divide, Term::Value(number))
+        | (Term::Value(number), Arithmetic::Multiply, Term::Interval(interval))
+            if !interval.is_elapsed =>
+        {
+            scale_interval(cx, interval, operation, number).map(Term::Interval)
+        }
+        (left, _, right) => {
+            let (left, right) = (value_of(cx, left), value_of(cx, right));
+            arithmetic(cx, operation, left, right).map(Term::Value)
+        }
+    }
+}
+
+pub fn add_terms(cx: &mut Builder, left: Term, operation: Arithmetic, right: Term) -> Result<Term> {
+    let adds = operation == Arithmetic::Add;
+    let signed = |interval: Interval| if adds { interval } else { interval.negated() };
+    let is_timestamp = |value: &Typed| matches!(value.ty(), Type::Timestamp(_));
+    Ok(match (left, right) {
+        (Term::Interval(a), Term::Interval(b)) => Term::Interval(Interval::of([a.parts, signed(b).parts].concat())),
+        (Term::Value(value), Term::Interval(interval)) => Term::Value(move_by(cx, value, &signed(interval))?),
+        (Term::Interval(interval), Term::Value(value)) if adds => Term::Value(move_by(cx, value, &interval)?),
+        (Term::Interval(_), Term::Value(value)) => {
+            return cx.invalid(format!("there is no operator interval - {}", value.ty()));
+        }
+        (Term::Value(a), Term::Value(b)) if !adds && (is_timestamp(&a) || is_timestamp(&b)) => {
+            let (ends, arrow) = unify(cx, vec![a, b])?;
+            let per_day = Type::from_arrow(&arrow).and_then(Type::per_day).unwrap_or(1);
+            let count = operate(cx, Arithmetic::Subtract, decimal(38, 0), ends[0], ends[1]);
+            let part = Part { count, size: NANOSECONDS_PER_DAY / i128::from(per_day), unit: Unit::Nanosecond };
+            Term::Interval(Interval { parts: vec![part], is_elapsed: true })
+        }
+        (Term::Value(a), Term::Value(b)) => Term::Value(arithmetic(cx, operation, a, b)?),
+    })
+}
+
+/// A fraction of a month becomes days, of which it has 30, and a fraction of a day becomes time.
+pub fn scale_interval(
+    cx: &mut Builder,
+    mut interval: Interval,
+    operation: Arithmetic,
+    number: Typed,
+) -> Result<Interval> {
+    let number = if number.arrow.is_null() { coerce(cx, number, &DataType::Int64)? } else { number };
+    if operation == Arithmetic::Multiply && number.arrow.is_integer() {
+        for part in &mut interval.parts {
+            part.count = operate(cx, operation, decimal(38, 0), part.count, number.node);
+        }
+        return Ok(Interval::of(interval.parts));
+    }
+    let (number, mut parts, mut carried) = (as_double(cx, number, "a multiple of an interval")?, vec![], None);
+    let tick = interval.tick().min(1000);
+    let steps = [(Unit::Month, 1, 30), (Unit::Day, 1, NANOSECONDS_PER_DAY / tick), (Unit::Nanosecond, tick, 0)];
+    for (unit, size, of_next) in steps.into_iter().skip_while(|(unit, ..)| !interval.has(*unit)) {
+        let own = interval.parts.iter().filter(|part| part.unit == unit);
+        let own = weighted_sum(cx, decimal(38, 0), own.map(|part| (part.count, part.size / size)));
+        let own = cx.dag.cast(own, Type::Float64);
+        let own = in_doubles(cx, own, operation, number);
+        let exact = carried.map_or(own, |carried| in_doubles(cx, own, Arithmetic::Add, carried));
+        let whole = if unit == Unit::Nanosecond { exact } else { apply_math(cx, Math::Trunc, exact) };
+        parts.push(Part { count: coerce(cx, cx.typed(whole), &DataType::Int64)?.node, size, unit });
+        let (fraction, of_next) = (in_doubles(cx, exact, Arithmetic::Subtract, whole), cx.dag.literal(of_next as f64));
+        carried = Some(in_doubles(cx, fraction, Arithmetic::Multiply, of_next));
+    }
+    Ok(Interval::of(parts))
+}

@@ -1,0 +1,222 @@
+//! Every function that a query can call. Each is one [`Entry`], in the file of its family.
+//!
+//! An entry has the function's names, its parameters, its line of docs/functions.md, and its expansion into nodes. The
+//! front ends, their error messages and the manual all read it, so a new function needs nothing else.
+
+mod aggregates;
+mod calendar;
+mod choice;
+#[cfg(test)]
+mod manual;
+mod numbers;
+pub mod pattern;
+mod signature;
+mod statistics;
+pub mod text;
+mod windows;
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use self::signature::{Parameter, filled_by, usage};
+use crate::build::group::{Call, ExpandInFrame, ExpandInGroups, Expansion};
+use crate::build::interval::{Term, value_of};
+use crate::build::{Builder, Typed};
+use crate::node::NodeId;
+use crate::{Diagnostic, Error, Result};
+
+/// The families, under their titles in the manual.
+const FAMILIES: &[(&str, &[&[Entry]])] = &[
+    ("Choice", &[choice::ENTRIES]),
+    ("Numbers", &[numbers::ENTRIES]),
+    ("Text", &[text::ENTRIES, pattern::ENTRIES]),
+    ("Dates and times", &[calendar::ENTRIES]),
+    ("Aggregates", &[aggregates::ENTRIES, statistics::ENTRIES]),
+    ("Windows", &[windows::ENTRIES]),
+];
+
+pub struct Entry {
+    /// Its main name, and then any others, with spaces between.
+    names: &'static str,
+    parameters: &'static [Parameter],
+    /// What it gives, in Markdown. Neighbours that have the same text and parameters share a row of the manual.
+    pub manual: &'static str,
+    pub kind: Kind,
+    /// The clauses that a call may have beside its arguments.
+    pub clauses: Clauses,
+}
+
+/// How a function becomes nodes. Its arguments have been counted and converted as its parameters say.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Scalar(ExpandValues),
+    /// A scalar function that may take or give an interval.
+    Temporal(ExpandTerms),
+    /// An aggregate or a window function.
+    OverRows(Expansion),
+    /// `grouping`, whose arguments are keys rather than values. It becomes a [`crate::build::grouping_sets::Measure`].
+    Grouping,
+}
+
+type ExpandValues = fn(&mut Builder, &[Typed]) -> Result<Typed>;
+type ExpandTerms = fn(&mut Builder, &[Term]) -> Result<Term>;
+
+#[derive(Clone, Copy)]
+pub struct Clauses {
+    /// `DISTINCT`.
+    pub distinct: bool,
+    /// `ORDER BY` among its arguments.
+    pub order_by: bool,
+    /// `WITHIN GROUP (ORDER BY x)`, which gives its first argument.
+    pub within_group: bool,
+    /// `IGNORE NULLS`, in a window.
+    pub ignore_nulls: bool,
+    /// `*` as its argument, which counts rows.
+    pub star: bool,
+}
+
+impl Clauses {
+    pub const NONE: Self =
+        Self { distinct: false, order_by: false, within_group: false, ignore_nulls: false, star: false };
+}
+
+const fn entry(names: &'static str, parameters: &'static [Parameter], manual: &'static str, kind: Kind) -> Entry {
+    Entry { names, parameters, manual, kind, clauses: Clauses::NONE }
+}
+
+const fn scalar(
+    names: &'static str,
+    parameters: &'static [Parameter],
+    manual: &'static str,
+    expand: ExpandValues,
+) -> Entry {
+    entry(names, parameters, manual, Kind::Scalar(expand))
+}
+
+const fn temporal(
+    names: &'static str,
+    parameters: &'static [Parameter],
+    manual: &'static str,
+    expand: ExpandTerms,
+) -> Entry {
+    entry(names, parameters, manual, Kind::Temporal(expand))
+}
+
+/// An aggregate, with its expansions for a group and for the frame of a window.
+const fn aggregate(
+    names: &'static str,
+    parameters: &'static [Parameter],
+    manual: &'static str,
+    grouped: ExpandInGroups,
+    framed: Option<ExpandInFrame>,
+) -> Entry {
+    let expansion = Expansion { grouped: Some(grouped), framed, picks_a_row: false, reuses_sums: false };
+    entry(names, parameters, manual, Kind::OverRows(expansion))
+}
+
+/// A function that only a window can have.
+const fn window(
+    names: &'static str,
+    parameters: &'static [Parameter],
+    manual: &'static str,
+    framed: ExpandInFrame,
+) -> Entry {
+    let expansion = Expansion { grouped: None, framed: Some(framed), picks_a_row: false, reuses_sums: false };
+    entry(names, parameters, manual, Kind::OverRows(expansion))
+}
+
+/// Every function, in the manual's order.
+pub fn entries() -> impl Iterator<Item = &'static Entry> {
+    FAMILIES.iter().flat_map(|(_, files)| files.iter().copied().flatten())
+}
+
+/// The function that has this name, which is in lower case.
+pub fn find(name: &str) -> Option<&'static Entry> {
+    static BY_NAME: LazyLock<FxHashMap<&str, &Entry>> =
+        LazyLock::new(|| entries().flat_map(|entry| entry.names().map(move |name| (name, entry))).collect());
+    BY_NAME.get(name).copied()
+}
+
+/// Calls the scalar function of this name, or records that we lack it.
+pub fn call(cx: &mut Builder, name: &str, arguments: Vec<Term>) -> Result<Term> {
+    match find(name) {
+        Some(entry) => entry.call(cx, arguments),
+        None => Ok(Term::Value(cx.lacking(format!("the function {name}")))),
+    }
+}
+
+/// The error for a call with too many or too few arguments.
+pub fn wrong_count(cx: &Builder, name: &str, count: usize) -> Diagnostic {
+    let these = if count == 1 { "this argument".into() } else { format!("these {count} arguments") };
+    Diagnostic::new(format!("{name} does not take {these}")).at(cx.span)
+}
+
+impl Entry {
+    const fn taking(self, clauses: Clauses) -> Self {
+        Self { clauses, ..self }
+    }
+
+    /// Its main name.
+    pub fn name(&self) -> &'static str {
+        self.names().next().unwrap_or_default()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.names.split(' ')
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        matches!(self.kind, Kind::Scalar(_) | Kind::Temporal(_))
+    }
+
+    /// Whether it can be called for a group, without `OVER`.
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self.kind, Kind::OverRows(Expansion { grouped: Some(_), .. }) | Kind::Grouping)
+    }
+
+    /// Calls a scalar function.
+    pub fn call(&self, cx: &mut Builder, arguments: Vec<Term>) -> Result<Term> {
+        match self.kind {
+            Kind::Scalar(expand) => {
+                let values = self.values(cx, arguments)?;
+                expand(cx, &values).map(Term::Value)
+            }
+            Kind::Temporal(expand) => {
+                let terms = self.converted(cx, arguments)?;
+                expand(cx, &terms)
+            }
+            Kind::OverRows(_) | Kind::Grouping => cx.invalid(format!("{} is not allowed here", self.name())),
+        }
+    }
+
+    /// A call of an aggregate or a window function, for `group_by` or `windows`. The caller may then add clauses to it.
+    pub fn call_over_rows(&self, cx: &mut Builder, arguments: Vec<Term>, distinct: bool) -> Result<Call> {
+        let (name, span) = (self.name(), cx.span);
+        let Kind::OverRows(expansion) = self.kind else {
+            return cx.invalid(format!("{name} is not an aggregate or a window function"));
+        };
+        if distinct && !self.clauses.distinct {
+            cx.lacking(format!("DISTINCT in {name}"));
+        }
+        let arguments = self.values(cx, arguments)?;
+        Ok(Call { name, expansion, arguments, distinct, filter: None, order: vec![], skips_nulls: false, span })
+    }
+
+    fn values(&self, cx: &mut Builder, arguments: Vec<Term>) -> Result<Vec<Typed>> {
+        Ok(self.converted(cx, arguments)?.into_iter().map(|term| value_of(cx, term)).collect())
+    }
+
+    fn converted(&self, cx: &mut Builder, arguments: Vec<Term>) -> Result<Vec<Term>> {
+        let (name, count) = (self.name(), arguments.len());
+        let Some(parameters) = filled_by(self.parameters, count) else {
+            let help = format!("write {name}({})", usage(self.parameters));
+            return Err(Error::Invalid(wrong_count(cx, name, count).with_help(help)));
+        };
+        parameters.zip(arguments).map(|(parameter, argument)| parameter.convert(cx, argument, name)).collect()
+    }
+}
+
+fn nodes(values: &[Typed]) -> Vec<NodeId> {
+    values.iter().map(|value| value.node).collect()
+}
