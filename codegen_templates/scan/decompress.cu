@@ -2,7 +2,7 @@
 
 enum : u64 { SNAPPY, LZ4, ZSTD };
 
-// As in runtime/src/scan/parquet/jobs.rs. No size passes 2^30.
+// As in runtime/src/formats/parquet/device/jobs.rs. No size passes 2^30.
 struct Job {
   const u8* from;
   u64 from_bytes;

@@ -1,4 +1,4 @@
-// What the kernels that measure a whole column share. The sizes are as in runtime/src/table/measured.
+// What the kernels that measure a whole column share. The sizes are as in runtime/src/table/device_statistics.
 
 constexpr u32 ZONE_ROWS = 4096, SKETCH_BITS = 14;
 constexpr u64 FIRST_VALUE = ~0ull, TOO_FAR = ~1ull;

@@ -1,4 +1,4 @@
-// A Parquet page, and where its rows go. All of this is as in runtime/src/scan/parquet/jobs.rs.
+// A Parquet page, and where its rows go. All of this is as in runtime/src/formats/parquet/device/jobs.rs.
 
 // Parquet's own numbers, and two for a column that its file lacks.
 enum : u64 {

@@ -1,4 +1,4 @@
-// A block of a ZSTD frame (RFC 8878), as runtime/src/scan/parquet/zstd.rs finds it.
+// A block of a ZSTD frame (RFC 8878), as runtime/src/formats/parquet/device/zstd.rs finds it.
 
 enum : u64 { RAW_LITERALS, REPEATED_LITERAL, ONE_STREAM, FOUR_STREAMS };
 

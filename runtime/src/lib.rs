@@ -17,42 +17,43 @@
 #![warn(missing_docs)]
 
 mod ablation;
-mod ahead;
-mod choice;
-mod context;
 #[allow(missing_docs, reason = "for `internals`; the few parts that users see turn the lint on again")]
 mod device;
 pub mod device_data;
 mod doctor;
 mod error;
 mod explain;
+mod formats;
 mod isolate;
-mod kept;
 mod parameter;
+mod plan_file;
 #[cfg(feature = "sql")]
 mod prepare;
+mod profiling;
 mod query;
+#[allow(missing_docs, reason = "only for `internals`")]
+mod remote;
 mod run;
 mod scan;
 mod session;
 #[cfg(feature = "sql")]
 #[allow(missing_docs, reason = "only for `internals`")]
 mod steps;
+mod storage;
+mod stress;
 mod table;
-#[allow(missing_docs, reason = "only for `internals`")]
 mod tasks;
 
-pub use ahead::{Code, PlanFile};
 /// The Arrow crate whose types this one takes and gives.
 pub use arrow;
-pub use context::{CancellationToken, ExecutionContext};
 /// The CUDA bindings whose streams [`ExecutionContext`] takes.
 pub use cudarc;
-pub use device::{CacheStats, CachedKernel, DiskCache};
+pub use device::{CacheStats, CachedKernel, CancellationToken, DiskCache, ExecutionContext};
 pub use doctor::{Finding, doctor};
 pub use error::{Error, Result};
 pub use explain::{Explanation, Stage};
 pub use parameter::Parameter;
+pub use plan_file::{Code, PlanFile};
 pub use planfuse_compiler::eval::Zone;
 /// DataFusion's plan, which [`Session::datafusion`] takes.
 #[cfg(feature = "sql")]
@@ -71,16 +72,21 @@ pub mod internals {
     pub use planfuse_compiler::partition::Budget;
     pub use planfuse_compiler::pipeline::Tuning;
 
-    pub use crate::ahead::{program_for, with_other_contract};
-    pub use crate::context::from_queue as context_from_queue;
+    pub use crate::device::from_queue as context_from_queue;
     pub use crate::device::{
-        CacheStats, CachedCubin, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, Stage,
+        CacheStats, CachedCubin, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region,
+        StagingBuffer,
     };
+    pub use crate::plan_file::{program_for, with_other_contract};
     pub use crate::query::{facts, program, query_from_plan};
-    pub use crate::session::{Stress, stressed_beside, with_stress};
+    pub use crate::session::{stressed_beside, with_stress};
     #[cfg(feature = "sql")]
     pub use crate::steps::{StepsTable, query_from_steps};
-    pub use crate::tasks::remote;
+    pub use crate::stress::Stress;
+
+    pub mod remote {
+        pub use crate::remote::*;
+    }
 
     pub fn queue(context: &crate::ExecutionContext) -> &dyn Queue {
         context.queue()

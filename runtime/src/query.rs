@@ -21,13 +21,15 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use self::binding::Binding;
-use crate::choice::Choice;
-use crate::context::Range;
 use crate::device::DeviceId;
 use crate::device::cuda::Cuda;
+use crate::formats::Categories;
+use crate::formats::categories::with_categories;
 use crate::isolate::{guard, isolate};
+use crate::profiling::NvtxRange;
+use crate::run::executor::Choice;
 use crate::run::{BatchStream, DeviceResult, Executable};
-use crate::table::{Categories, Input, Residence, Snapshot, with_categories};
+use crate::table::{Input, Residence, Snapshot};
 use crate::{Error, ExecutionContext, PlanFile, Result, Session};
 
 /// A query that has been checked, with the parameters bound so far. Clones share what has been compiled.
@@ -247,7 +249,7 @@ impl Query {
     ///
     /// A query that does not fit the device is run in parts, whose rows wait in host memory or on disk.
     pub fn stream(&self, context: &ExecutionContext) -> Result<BatchStream> {
-        let _range = Range::new(context.query_id().unwrap_or("query"));
+        let _range = NvtxRange::new(context.query_id().unwrap_or("query"));
         isolate(|| {
             let query = self.current()?;
             let prepared = &query.prepared;
@@ -295,7 +297,7 @@ impl Query {
             let outcome = variant.with_executable(context, &run);
             let lacks_room = matches!(outcome, Err(Error::OutOfMemory(_)));
             if !kept.note_use(&variant, 0, context) || lacks_room {
-                self.prepared.outgrown.fetch_max(crate::kept::allowance(context), Ordering::Relaxed);
+                self.prepared.outgrown.fetch_max(crate::table::column_cache::allowance(context), Ordering::Relaxed);
             }
             if !lacks_room {
                 return outcome;

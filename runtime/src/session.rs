@@ -7,16 +7,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use parking_lot::{Mutex, RwLock};
-use planfuse_compiler::partition::Budget;
-use planfuse_compiler::pipeline::Tuning;
 use rustc_hash::FxHashMap;
 
 use crate::device::cuda::Card;
-use crate::device::{CacheStats, DeviceId, KernelCache};
+use crate::device::{CacheStats, DeviceId, FixedKernels, KernelCache};
 use crate::isolate::{guard, isolate};
-use crate::kept::Kept;
 use crate::query::Prepared;
-use crate::scan::{ScanKernels, Site};
+use crate::scan::Site;
+use crate::stress::Stress;
+use crate::table::column_cache::Kept;
 use crate::table::{Registered, Snapshot};
 use crate::{DiskCache, Error, ExecutionContext, NamedFiles, Query, Result, Table};
 
@@ -31,10 +30,10 @@ pub(crate) struct Shared {
     pub allow_files: bool,
     /// The tables that queries have named by their paths, the latest last. They are remembered for their kept columns.
     files: Mutex<IndexMap<String, Arc<Registered>>>,
-    pub keeps_columns: bool,
+    pub caches_columns: bool,
     pub kept: Kept,
     pub kernels: Arc<KernelCache>,
-    pub scan_kernels: Mutex<FxHashMap<DeviceId, Arc<ScanKernels>>>,
+    pub scan_kernels: Mutex<FxHashMap<DeviceId, Arc<FixedKernels>>>,
     pub stress: Stress,
     #[cfg(feature = "sql")]
     pub rewrites: RwLock<Vec<planfuse_compiler::frontend::Rewrite>>,
@@ -47,27 +46,8 @@ pub(crate) struct Shared {
 pub struct SessionBuilder {
     kernel_cache: Option<DiskCache>,
     allow_files: bool,
-    keeps_columns: bool,
+    caches_columns: bool,
     stress: Stress,
-}
-
-/// Switches with which tests reach, on a few rows, the code that large or unlucky data takes.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Stress {
-    /// For the lowerer.
-    pub tuning: Tuning,
-    /// The most rows in a chunk of a table that is not resident, and in a batch of the result.
-    pub chunk_rows: Option<usize>,
-    /// Replaces the size of the nodes of a scan.
-    pub scan_bytes: Option<u64>,
-    /// Gives even small state an allocation of its own, where a memory checker can see overruns.
-    pub separate_allocations: bool,
-    /// Runs the plan as it was bound.
-    pub skip_optimizer: bool,
-    /// Compiles as if nothing were known of the tables.
-    pub without_facts: bool,
-    /// Runs every query as the tasks of a plan that is partitioned so.
-    pub partitions: Option<Budget>,
 }
 
 /// Sets the switches of the session to be built.
@@ -99,8 +79,8 @@ impl SessionBuilder {
     /// They take at most half of the device's memory or of the context's limit, and on the CPU without a limit 1 GiB.
     /// They are dropped when their files change, when a query needs the room, and by [`Session::release_memory`].
     #[must_use]
-    pub fn column_cache(self, keeps_columns: bool) -> Self {
-        Self { keeps_columns, ..self }
+    pub fn column_cache(self, caches_columns: bool) -> Self {
+        Self { caches_columns, ..self }
     }
 
     /// A session with these options, and no tables.
@@ -109,12 +89,12 @@ impl SessionBuilder {
     }
 
     fn build_with(&self, kernels: Arc<KernelCache>) -> Session {
-        let Self { allow_files, keeps_columns, stress, .. } = *self;
+        let Self { allow_files, caches_columns, stress, .. } = *self;
         Session(Arc::new(Shared {
             tables: RwLock::default(),
             allow_files,
             files: Mutex::default(),
-            keeps_columns,
+            caches_columns,
             kept: Kept::default(),
             scan_kernels: Mutex::default(),
             kernels,
@@ -144,7 +124,7 @@ impl Session {
         SessionBuilder {
             kernel_cache: DiskCache::usual(),
             allow_files: false,
-            keeps_columns: true,
+            caches_columns: true,
             stress: Stress::default(),
         }
     }
@@ -256,7 +236,8 @@ impl Session {
             Some(table) => table.snapshot().map(Some),
             None if self.0.allow_files => {
                 let Some(files) = NamedFiles::parse(name) else { return Ok(None) };
-                let paths: Vec<_> = files.paths.iter().map(|it| crate::table::absolute(Path::new(it))).try_collect()?;
+                let paths: Vec<_> =
+                    files.paths.iter().map(|it| crate::storage::absolute(Path::new(it))).try_collect()?;
                 self.remembered(&format!("{paths:?} {:?}", files.options), files.table()?).map(Some)
             }
             None => Ok(None),
@@ -266,7 +247,7 @@ impl Session {
     /// A table of files that has no name, but whose cached columns a later query with the same key finds.
     pub(crate) fn remembered(&self, key: &str, table: Table) -> Result<Arc<Snapshot>> {
         let mut table = Arc::new(Registered::new(table, self.0.stress)?);
-        if self.0.keeps_columns {
+        if self.0.caches_columns {
             let mut files = self.0.files.lock();
             table = files.shift_remove(key).unwrap_or(table);
             files.insert(key.into(), table.clone());

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use arrow::buffer::Buffer;
 use planfuse_compiler::kernel::{Kernel, Target};
 
-use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, Stage, host_memory};
+use super::{
+    DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, StagingBuffer, host_memory,
+};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -66,8 +68,8 @@ impl Queue for Metered {
         self.inner.memory_bytes()
     }
 
-    fn stage(&self) -> Result<Box<dyn Stage + '_>> {
-        self.usable()?.stage()
+    fn staging_buffer(&self) -> Result<Box<dyn StagingBuffer + '_>> {
+        self.usable()?.staging_buffer()
     }
 
     fn mark(&self) -> Result<Mark> {

@@ -1,9 +1,13 @@
 //! Devices: memory, compiled kernels and an ordered queue of work. `unsafe` code lives here and in `device_data`.
 
 mod cache;
+mod column;
+#[warn(missing_docs)]
+mod context;
 #[cfg(feature = "cpu")]
 pub(crate) mod cpu;
 pub(crate) mod cuda;
+mod fixed_kernels;
 mod host_memory;
 pub(crate) mod metered;
 pub(crate) mod nvrtc;
@@ -22,6 +26,9 @@ use planfuse_compiler::kernel::{Kernel, Target};
 
 pub(crate) use self::cache::on_compiler_threads;
 pub use self::cache::{CacheStats, CachedCubin, CachedKernel, DiskCache, KernelCache};
+pub(crate) use self::column::{DeviceColumn, padded};
+pub use self::context::{CancellationToken, ExecutionContext, from_queue};
+pub(crate) use self::fixed_kernels::{FixedKernel, FixedKernels};
 use crate::{Error, Result};
 
 /// Queues with the same id can use each other's memory and kernels.
@@ -60,14 +67,14 @@ pub type DeviceCode = Arc<dyn Any + Send + Sync>;
 #[derive(Clone)]
 pub struct Loaded {
     pub code: DeviceCode,
-    pub(crate) origin: Origin,
+    pub(crate) origin: CodeSource,
     /// To compile or read it, and to load it.
     pub(crate) took: Duration,
 }
 
 /// Where a kernel's machine code came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum CodeSource {
     Compiled,
     Disk,
     Memory,
@@ -130,20 +137,20 @@ impl Interrupt<'_> {
     pub(crate) const NEVER: Self = Self { check: &|| Ok(()), halt_flag: None };
 }
 
-/// The size of a [`Stage`].
-pub(crate) const STAGE_BYTES: usize = 2 << 20;
+/// The size of a [`StagingBuffer`].
+pub(crate) const STAGING_BYTES: usize = 2 << 20;
 
 /// Host memory from which a device copies at full speed.
-pub trait Stage {
+pub trait StagingBuffer {
     fn bytes(&mut self) -> &mut [u8];
 
     /// Copies its first `len` bytes.
     fn send(self: Box<Self>, address: u64, len: usize) -> Result<()>;
 }
 
-struct PlainStage<'a, Q: ?Sized>(&'a Q, Vec<u8>);
+struct PlainStagingBuffer<'a, Q: ?Sized>(&'a Q, Vec<u8>);
 
-impl<Q: Queue + ?Sized> Stage for PlainStage<'_, Q> {
+impl<Q: Queue + ?Sized> StagingBuffer for PlainStagingBuffer<'_, Q> {
     fn bytes(&mut self) -> &mut [u8] {
         &mut self.1
     }
@@ -218,8 +225,8 @@ pub trait Queue: Send + Sync {
     }
 
     /// For bytes that can be made in place, which saves [`Self::upload`]'s copy.
-    fn stage(&self) -> Result<Box<dyn Stage + '_>> {
-        Ok(Box::new(PlainStage(self, vec![0; STAGE_BYTES])))
+    fn staging_buffer(&self) -> Result<Box<dyn StagingBuffer + '_>> {
+        Ok(Box::new(PlainStagingBuffer(self, vec![0; STAGING_BYTES])))
     }
 
     /// Runs between 1 and `blocks` blocks: kernels stride over their work, so the device picks how many keep it busy.

@@ -9,7 +9,6 @@ use itertools::Itertools;
 
 use super::{ArrowDeviceArray, Device, Tensor, host, layouts, suits_tensors};
 use crate::isolate::{guard, isolate};
-use crate::run::wait;
 use crate::table::{Imported, Part};
 use crate::{Error, ExecutionContext, Result, Session, Table};
 
@@ -41,7 +40,7 @@ impl Session {
                 // SAFETY: the caller promises that an array of CUDA's has one of CUDA's events.
                 unsafe { wait_for(array.sync_event, context) }?;
                 if is_on_host {
-                    wait(context)?;
+                    context.wait()?;
                 }
             }
             if is_on_host {
@@ -106,7 +105,7 @@ impl Session {
         let copy = || Imported::new(schema, rows, columns, &self.0.kernels, context);
         let table = isolate(|| self.making_room(context, None, copy));
         // Even after a failure, no kernel may be reading the producer's memory when it gets it back.
-        let waited = wait(context);
+        let waited = context.wait();
         table.and_then(|table| waited.map(|()| Table::imported(table)))
     }
 }

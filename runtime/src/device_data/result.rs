@@ -5,16 +5,16 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 
 use super::{Device, Tensor, suits_tensors};
-use crate::context::Range;
 use crate::device::Region;
 use crate::isolate::{guard, isolate};
+use crate::profiling::NvtxRange;
 use crate::{Error, ExecutionContext, Query, Result};
 
 impl Query {
     /// Runs the query to its end, and leaves the result on the context's device. It is not run in parts, so it
     /// has to fit.
     pub fn to_device(&self, context: &ExecutionContext) -> Result<DeviceTable> {
-        let _range = Range::new(context.query_id().unwrap_or("query"));
+        let _range = NvtxRange::new(context.query_id().unwrap_or("query"));
         let result = isolate(|| self.current()?.run_whole(&self.parameter_values()?, context))?;
         guard(|| result.into_device(&self.prepared.session.0.kernels)).map(|contents| DeviceTable(Arc::new(contents)))
     }

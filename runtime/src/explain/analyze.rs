@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 
 use super::Explanation;
-use crate::choice::Choice;
-use crate::device::Origin;
+use crate::device::CodeSource;
 use crate::isolate::isolate;
+use crate::run::executor::Choice;
 use crate::run::{Executable, Span, Trace};
 use crate::{Error, ExecutionContext, Query, Result};
 
@@ -32,7 +32,7 @@ pub(super) struct Measured {
 
 pub(super) struct KernelFigures {
     pub registers: Option<u32>,
-    pub origin: Origin,
+    pub origin: CodeSource,
     pub took: Duration,
 }
 

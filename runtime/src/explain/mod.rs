@@ -14,10 +14,10 @@ use planfuse_compiler::outline::Outline;
 use planfuse_compiler::program::{Launch, Program};
 
 use self::analyze::Measured;
-use crate::ahead::Shipped;
-use crate::choice::Choice;
 use crate::isolate::{guard, isolate};
+use crate::plan_file::Shipped;
 use crate::query::Prepared;
+use crate::run::executor::Choice;
 use crate::{PlanFile, Query, Result};
 
 /// How far [`Query::explain`] takes a query.

@@ -5,8 +5,8 @@ use std::fmt::Write;
 
 use planfuse_compiler::node::Value;
 
-use crate::choice::Choice;
 use crate::query::Prepared;
+use crate::run::executor::Choice;
 use crate::scan::{Scan, Scanned, Site};
 
 /// `read` is by launch. Empty if no files are streamed.

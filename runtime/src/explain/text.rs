@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Explanation;
 use super::analyze::Measured;
-use crate::device::Origin;
+use crate::device::CodeSource;
 
 const HEADINGS: [&str; 10] = [
     "pipeline",
@@ -57,10 +57,10 @@ impl Explanation {
             let rate = (bytes > 0 && !time.is_zero()).then(|| bytes as f64 / time.as_secs_f64());
             let kernels = launches.iter().map(|&launch| &measured.kernels[launch]);
             let cache = |origin| match origin {
-                Origin::Compiled => "miss",
-                Origin::Disk => "hit on disk",
-                Origin::Memory => "hit in memory",
-                Origin::PlanFile => "plan file",
+                CodeSource::Compiled => "miss",
+                CodeSource::Disk => "hit on disk",
+                CodeSource::Memory => "hit in memory",
+                CodeSource::PlanFile => "plan file",
             };
             [
                 Some(pipeline.to_string()),

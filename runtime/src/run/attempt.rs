@@ -12,11 +12,11 @@ use planfuse_compiler::storage::TEXT_PADDING;
 use super::layout::{Lanes, aligned};
 use super::metrics::Metrics;
 use super::scratch::Scratch;
-use super::{Executable, Trace, wait};
-use crate::context::Range;
-use crate::device::{Interrupt, Memory, Region};
-use crate::scan::{Feed, Scan, Site};
-use crate::table::{Chunk, DeviceColumn};
+use super::{Executable, Trace};
+use crate::device::{DeviceColumn, Interrupt, Memory, Region};
+use crate::profiling::NvtxRange;
+use crate::scan::{Prefetcher, Scan, Site};
+use crate::table::Chunk;
 use crate::{Error, ExecutionContext, Result};
 
 /// Allocations up to this size share one with the status block. It is cleared by one call, and the status and a
@@ -81,7 +81,7 @@ impl<'a> Attempt<'a> {
         let outcome = attempt.and_then(|attempt| Self { trace, ..attempt }.finish(parameters, site));
         if !matches!(outcome, Ok(Some(_))) {
             // Kernels that are still running use resident columns, which the caller may now drop.
-            let waited = wait(&site.context);
+            let waited = site.context.wait();
             return outcome.and_then(|nothing| waited.map(|()| nothing));
         }
         outcome
@@ -134,24 +134,24 @@ impl<'a> Attempt<'a> {
     fn finish(mut self, parameters: &BTreeMap<&'a str, Value>, site: &Site) -> Result<Option<Finished>> {
         let Executable { choice, inputs, .. } = self.executable;
         let (streamed, scans): (Vec<_>, Vec<_>) = Scan::of_program(choice, inputs, parameters, Some(site)).unzip();
-        let mut feed = Feed::start(scans, site)?;
+        let mut prefetcher = Prefetcher::start(scans, site)?;
         for (name, value) in parameters {
             let words = self.parameter_words(value)?;
             self.parameters.insert(name, words);
         }
         let mut peak_state_bytes = 0;
         for (position, launch) in self.executable.choice.program.launches.iter().enumerate() {
-            let _range = Range::new(&launch.label);
+            let _range = NvtxRange::new(&launch.label);
             self.allocate_for(launch)?;
             peak_state_bytes = self.state_bytes().max(peak_state_bytes);
             let scan = streamed.iter().position(|(streams, _)| *streams == position);
-            if !self.run_launch(position, launch, scan.map(|scan| (scan, &mut feed)))? {
+            if !self.run_launch(position, launch, scan.map(|scan| (scan, &mut prefetcher)))? {
                 return Ok(None);
             }
             let places = self.places.iter_mut().zip(&self.executable.last_use);
             places.filter(|(_, last)| **last == position).for_each(|(place, _)| *place = Place::Nowhere);
         }
-        let _range = Range::new("wait for the result");
+        let _range = NvtxRange::new("wait for the result");
         let returned = self.read_status(self.returned)?;
         let (halt, mut counters) = self.status(&returned);
         self.scratch.into_iter().for_each(|scratch| scratch.report(&mut counters));
@@ -161,7 +161,7 @@ impl<'a> Attempt<'a> {
         let mut metrics =
             Metrics { input_bytes: self.input_bytes.get(), resident_bytes, peak_state_bytes, ..Default::default() };
         let mut read = BTreeMap::<_, Vec<_>>::new();
-        for (&(launch, table), scanned) in streamed.iter().zip(&feed.scanned) {
+        for (&(launch, table), scanned) in streamed.iter().zip(&prefetcher.scanned) {
             metrics.add_scan(scanned);
             read.entry(table).or_default().extend(&scanned.pieces);
             self.trace.into_iter().for_each(|trace| trace.note_scan(launch, scanned));
@@ -222,7 +222,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// False if a table's facts turned out to be wrong.
-    fn run_launch(&self, position: usize, launch: &Launch, scan: Option<(usize, &mut Feed)>) -> Result<bool> {
+    fn run_launch(&self, position: usize, launch: &Launch, scan: Option<(usize, &mut Prefetcher)>) -> Result<bool> {
         let start = |items: u64, chunk: Option<(TableId, &Chunk)>, pass: u32| {
             // It is given each part of a column at most once.
             let bytes = |argument: &Argument| match *argument {
@@ -252,8 +252,8 @@ impl<'a> Attempt<'a> {
             }
             Work::Chunks(table) => match (self.whole(table), scan) {
                 (Some(whole), _) => start(whole.rows, Some((table, whole)), 0)?,
-                (_, Some((scan, feed))) => {
-                    return self.stream(launch, scan, feed, |chunk| start(chunk.rows, Some((table, chunk)), 0));
+                (_, Some((scan, prefetcher))) => {
+                    return self.stream(launch, scan, prefetcher, |chunk| start(chunk.rows, Some((table, chunk)), 0));
                 }
                 _ => return Err(Error::Internal("a table is neither resident nor streamed".into())),
             },
@@ -265,18 +265,18 @@ impl<'a> Attempt<'a> {
         &self,
         launch: &Launch,
         scan: usize,
-        feed: &mut Feed,
+        prefetcher: &mut Prefetcher,
         start: impl Fn(&Chunk) -> Result<()>,
     ) -> Result<bool> {
         let status =
             || self.read_status((self.lanes.len() as u64 + 1) * STATUS_STRIDE).map(|block| self.status(&block));
         let (halt, counters) = status()?;
         if halt != 0 {
-            feed.skip_all();
+            prefetcher.skip_all();
             return Ok(true);
         }
-        feed.narrow(scan, &launch.pruning.joins.iter().flat_map(|join| join.tests(&counters)).collect_vec());
-        feed.read(scan, |chunk| {
+        prefetcher.narrow(scan, &launch.pruning.joins.iter().flat_map(|join| join.tests(&counters)).collect_vec());
+        prefetcher.read(scan, |chunk| {
             // The chunk is freed on another stream, so it must outlive the kernel.
             let (started, (halt, counters)) = (start(&chunk), status()?);
             let has_enough = launch.pruning.enough.is_some_and(|(tally, rows)| counters[tally.0] >= rows);

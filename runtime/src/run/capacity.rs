@@ -5,8 +5,8 @@ use parking_lot::Mutex;
 use planfuse_compiler::program::{Allocation, Capacity, LARGEST_GUESS, SPARE_ITEMS};
 use planfuse_compiler::storage::ROW_PADDING;
 
-use crate::ahead::Shipped;
-use crate::choice::Choice;
+use crate::plan_file::Shipped;
+use crate::run::executor::Choice;
 use crate::{Error, Result};
 
 /// The most that a guess made without the tables' sizes may ask for each of their rows. Bytes of text are items too.

@@ -3,6 +3,7 @@
 
 mod attempt;
 mod capacity;
+pub mod executor;
 mod failure;
 mod layout;
 mod metrics;
@@ -24,10 +25,10 @@ pub(crate) use trace::{Span, Trace};
 
 use self::attempt::{Attempt, Finished};
 use self::capacity::Capacities;
-use crate::choice::Choice;
-use crate::device::{Interrupt, Loaded, Memory};
+use crate::device::{FixedKernels, Loaded, Memory};
 use crate::query::Prepared;
-use crate::scan::{ScanKernels, Site};
+use crate::run::executor::Choice;
+use crate::scan::Site;
 use crate::table::{Chunk, Input, Residence};
 use crate::{Error, ExecutionContext, Result};
 
@@ -42,17 +43,12 @@ pub(crate) struct Executable {
     inputs: BTreeMap<TableId, Input>,
     /// Those that the tables had when their facts were gathered.
     pub versions: Vec<u64>,
-    scan_kernels: Option<Arc<ScanKernels>>,
+    scan_kernels: Option<Arc<FixedKernels>>,
     /// Not those that the session's cache keeps, which each run takes anew so that the cache can drop them.
     resident: BTreeMap<TableId, Chunk>,
     /// The last launch that needs each allocation.
     last_use: Vec<usize>,
     capacities: Capacities,
-}
-
-/// Waits for the work on the context's stream.
-pub(crate) fn wait(context: &ExecutionContext) -> Result<()> {
-    context.queue().download(&[], &Interrupt::NEVER).map(drop)
 }
 
 impl Executable {
@@ -68,7 +64,7 @@ impl Executable {
         let (program, queue, inputs) = (&choice.program, context.queue(), query.inputs.clone());
         let mut constants = queue.allocate(program.constants.len().max(1))?;
         queue.upload(constants.address(), &program.constants)?;
-        wait(context)?;
+        context.wait()?;
         constants.detach();
         let resident = whole_tables(&inputs, &choice, |residence| residence != Residence::Kept, site)?;
         let rows = inputs.values().filter_map(|input| input.table.rows()).sum();

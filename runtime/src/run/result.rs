@@ -17,9 +17,9 @@ use rayon::prelude::*;
 
 use super::Metrics;
 use super::attempt::{Finished, Place};
-use crate::context::Range;
 use crate::device::{Interrupt, Region, written_array};
 use crate::isolate::guard;
+use crate::profiling::NvtxRange;
 use crate::query::Prepared;
 use crate::{Error, ExecutionContext, Result};
 
@@ -141,7 +141,7 @@ impl DeviceResult {
 
     /// It has fewer rows if their strings are too long for one array.
     fn batch(&self, first: usize, rows: usize) -> Result<RecordBatch> {
-        let _range = Range::new("fetch a batch");
+        let _range = NvtxRange::new("fetch a batch");
         self.context.check()?;
         let stretch = |lane: usize, width: usize| (lane, first * width..(first + rows) * width);
         let stretches = self.layout.columns.iter().flat_map(|column| {

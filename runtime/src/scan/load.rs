@@ -10,35 +10,41 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::nodes::ScanNode;
-use super::readers::{Turn, readers};
-use super::{Scanned, Site, parquet};
-use crate::context::Range;
-use crate::run::wait;
-use crate::table::{Chunk, Packed, stretch_of};
+use super::{Scanned, Site};
+use crate::profiling::NvtxRange;
+use crate::storage::{Turn, readers};
+use crate::table::{Chunk, Packed, slice_rows};
 use crate::{Error, Result};
 
-pub(super) struct Loaded {
+pub(super) struct LoadedNode {
     /// Nothing if a claim failed.
     pub chunks: Option<Vec<Chunk>>,
     pub scanned: Scanned,
 }
 
 /// When it returns, no work on the chunks is unfinished.
-pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicBool) -> Result<Loaded> {
-    let _range = Range::new(&node.to_string());
+pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicBool) -> Result<LoadedNode> {
+    let _range = NvtxRange::new(&node.to_string());
     let (table, columns) = (&node.base_scan.table, &node.base_scan.columns);
     let check = || if abandoned.load(Relaxed) { Err(Error::Cancelled) } else { site.context.check() };
     let pieces = node.pieces.iter().map(|&(piece, _)| piece).collect_vec();
     let stored =
-        columns.iter().flat_map(|(field, _)| pieces.iter().filter_map(|&piece| table.stretches(*field).get(piece)));
-    let mut scanned = Scanned { file_bytes: stored.map(|stretch| stretch.file_bytes).sum(), ..Default::default() };
+        columns.iter().flat_map(|(field, _)| pieces.iter().filter_map(|&piece| table.metadata(*field).get(piece)));
+    let mut scanned = Scanned { file_bytes: stored.map(|meta| meta.file_bytes).sum(), ..Default::default() };
 
     let (start, sliver) = (node.pieces[0].1, node.sliver());
     let rows = sliver.clone().unwrap_or(start..start + node.rows());
     let mut whole = Chunk { start: rows.start, rows: rows.end - rows.start, columns: Default::default() };
     let decoders = site.kernels.as_ref().filter(|_| table.is_parquet());
     if let Some(kernels) = decoders.filter(|_| sliver.is_none()) {
-        let decoded = parquet::decode(&node.base_scan, &pieces, kernels, site.context.queue(), &check, turn)?;
+        let decoded = crate::formats::parquet::device::decode(
+            &node.base_scan,
+            &pieces,
+            kernels,
+            site.context.queue(),
+            &check,
+            turn,
+        )?;
         for ((field, _), column) in columns.iter().zip(decoded) {
             match column {
                 Ok(column) => _ = whole.columns.insert(*field, column.into()),
@@ -72,19 +78,19 @@ pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicB
             if sliver.is_some() && table.pack(*field, &cells, facts)?.is_none() {
                 return Ok(None);
             }
-            let part = |chunk: &Chunk| table.pack(*field, &stretch_of(&cells, chunk.start - start, chunk.rows), facts);
+            let part = |chunk: &Chunk| table.pack(*field, &slice_rows(&cells, chunk.start - start, chunk.rows), facts);
             chunks.iter().map(part).collect::<Result<Option<Vec<Packed>>>>()
         };
         let packed: Option<Vec<Vec<Packed>>> =
             readers()?.install(|| left.par_iter().map(pack).collect::<Result<_>>())?;
-        let Some(packed) = packed else { return Ok(Loaded { chunks: None, scanned }) };
+        let Some(packed) = packed else { return Ok(LoadedNode { chunks: None, scanned }) };
         for ((field, _), parts) in left.iter().zip(packed) {
             for (chunk, part) in chunks.iter_mut().zip(parts) {
                 chunk.columns.insert(*field, readers()?.install(|| part.upload(site.context.queue()))?.into());
             }
         }
-        wait(&site.context)?;
+        site.context.wait()?;
     }
     columns.iter().for_each(|(field, facts)| table.note_checked(*field, facts, &pieces));
-    Ok(Loaded { chunks: Some(chunks), scanned: Scanned { pieces, ..scanned } })
+    Ok(LoadedNode { chunks: Some(chunks), scanned: Scanned { pieces, ..scanned } })
 }

@@ -15,8 +15,9 @@ use planfuse_compiler::pruning::{Pruning, Test};
 
 use super::Site;
 use super::prune::Piece;
-use crate::choice::Choice;
-use crate::table::{Input, Snapshot, Stored, Stretch};
+use crate::formats::{PieceMetadata, Stored};
+use crate::run::executor::Choice;
+use crate::table::{Input, Snapshot};
 
 /// The projected bytes of a node: those in the file, the same decompressed, and its decoded columns.
 const TARGET_BYTES: u64 = 512 << 20;
@@ -152,7 +153,7 @@ impl Scan {
 
     fn unplanned(base: BaseScan, site: Option<&Site>) -> Self {
         let is_for_host = |(field, _): &(usize, _)| {
-            base.table.stretches(*field).iter().any(|stretch| matches!(stretch.stored, Stored::ForHost(_)))
+            base.table.metadata(*field).iter().any(|meta| matches!(meta.stored, Stored::ForHost(_)))
         };
         let has_decoders = base.table.is_parquet() && site.is_none_or(|site| site.kernels.is_some());
         let is_on_host = !has_decoders || base.columns.iter().any(is_for_host);
@@ -194,15 +195,16 @@ impl Scan {
     ) -> Vec<(usize, u64)> {
         if !tests.is_empty() {
             let table = &self.base.table;
-            let column = |(&field, &at)| (field, (table.believed(at), table.type_of(at).is_ok_and(Type::is_exact)));
-            let believed: BTreeMap<_, _> = self.positions.iter().map(column).collect();
+            let column =
+                |(&field, &at)| (field, (table.trusted_metadata(at), table.type_of(at).is_ok_and(Type::is_exact)));
+            let trusted_metadata: BTreeMap<_, _> = self.positions.iter().map(column).collect();
             pieces.retain(|&(piece, _)| {
                 let passes = |is_consulted: &dyn Fn(usize, bool) -> bool| {
                     let bounds = |field| {
-                        let &(stretches, is_exact) = believed.get(&field)?;
-                        let stretch = stretches.get(piece)?;
-                        let is_checked = is_exact || matches!(stretch.stored, Stored::Repeated(_));
-                        is_consulted(field, is_checked).then_some(&stretch.bounds)
+                        let &(metadata, is_exact) = trusted_metadata.get(&field)?;
+                        let meta = metadata.get(piece)?;
+                        let is_checked = is_exact || matches!(meta.stored, Stored::Repeated(_));
+                        is_consulted(field, is_checked).then_some(&meta.bounds)
                     };
                     let piece = Piece { rows: table.pieces()[piece], bounds: &bounds, parameters };
                     tests.iter().all(|test| piece.may_pass(test))
@@ -226,12 +228,12 @@ impl Scan {
 
     /// Whether most pieces span under half of the field's range.
     fn is_clustered(&self, field: usize) -> bool {
-        let stretches = self.base.table.believed(self.positions[&field]);
-        let ends = stretches.iter().filter_map(|stretch| stretch.bounds.ends.as_ref());
+        let metadata = self.base.table.trusted_metadata(self.positions[&field]);
+        let ends = metadata.iter().filter_map(|meta| meta.bounds.ends.as_ref());
         let ends = ends.filter_map(|(least, greatest)| least.as_exact().zip(greatest.as_exact())).collect_vec();
         let whole = ends.iter().flat_map(|&(least, greatest)| [least, greatest]).minmax().into_option();
         let half = whole.map_or(0, |(least, greatest)| greatest.abs_diff(least).div_ceil(2));
-        2 * ends.iter().filter(|(least, greatest)| greatest.abs_diff(*least) < half).count() > stretches.len()
+        2 * ends.iter().filter(|(least, greatest)| greatest.abs_diff(*least) < half).count() > metadata.len()
     }
 
     /// Drops more of the pieces that are yet to be loaded, now that the keys of its joins are known.
@@ -246,12 +248,12 @@ impl Scan {
 
     fn plan(&mut self, pieces: Vec<(usize, u64)>) {
         let table = &self.base.table;
-        let columns = self.base.columns.iter().map(|(field, _)| table.stretches(*field)).collect_vec();
+        let columns = self.base.columns.iter().map(|(field, _)| table.metadata(*field)).collect_vec();
         let size = |&(piece, _): &(usize, u64)| {
             let rows = table.pieces()[piece];
-            let of_column = |(column, stretches): (usize, &&[Stretch])| {
+            let of_column = |(column, metadata): (usize, &&[PieceMetadata])| {
                 let (stored, text) =
-                    stretches.get(piece).map_or((0, 0), |it| (it.file_bytes + it.inflated_bytes, it.text_bytes));
+                    metadata.get(piece).map_or((0, 0), |it| (it.file_bytes + it.inflated_bytes, it.text_bytes));
                 let text = self.text_per_row.get(column).map_or(0, |mean| rows.saturating_mul(*mean).max(text));
                 rows.saturating_mul(BYTES_PER_CELL).saturating_add(stored).saturating_add(text)
             };

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use planfuse_compiler::node::{Comparison, Value};
 use planfuse_compiler::pruning::{Constant, Test};
 
-use crate::table::Bounds;
+use crate::formats::Bounds;
 
 pub(super) struct Piece<'a> {
     pub rows: u64,

@@ -5,7 +5,8 @@ use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 
-use super::{Categories, Source, categories, uuid};
+use super::Source;
+use crate::formats::{Categories, categories, uuid};
 use crate::{Error, Result};
 
 /// Larger batches are cut, so that threads can share them.

@@ -93,7 +93,7 @@ impl Cells {
 }
 
 /// `count` rows from `first`.
-pub(crate) fn stretch_of(cells: &[Cells], first: u64, count: u64) -> Vec<Cells> {
+pub(crate) fn slice_rows(cells: &[Cells], first: u64, count: u64) -> Vec<Cells> {
     let (mut skip, mut left) = (first as usize, count as usize);
     let overlap = |part: &Cells| {
         let start = skip.min(part.len());

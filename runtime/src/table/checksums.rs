@@ -7,8 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{DataFile, Source, Window};
+use super::Source;
 use crate::Result;
+use crate::storage::{DataFile, OpenFile};
 
 /// Of a larger table of Parquet only so much is read, beside the footers, since a query may need little of it.
 const MOST_PARQUET_BYTES: u64 = 256 << 20;
@@ -29,7 +30,7 @@ pub(super) fn of(source: &dyn Source) -> Result<Vec<u32>> {
 
 /// Of one in `step` of the bytes, spread evenly. A footer is taken whole: it has the size and the statistics of every
 /// column of every row group, so few changes leave it as it was.
-fn checksum(bytes: &Window, step: u64, path: &[u8]) -> io::Result<u32> {
+fn checksum(bytes: &OpenFile, step: u64, path: &[u8]) -> io::Result<u32> {
     let block = |start: u64| start..start + (bytes.len - start).div_ceil(step).min(BLOCK_BYTES);
     let mut ranges: Vec<Range<u64>> = (0..bytes.len).step_by((step * BLOCK_BYTES) as usize).map(block).collect();
     if step > 1 {

@@ -9,8 +9,8 @@ use itertools::Itertools;
 use planfuse_compiler::facts::TableFacts;
 
 use super::{Chunk, Snapshot};
-use crate::ahead::observable_type;
-use crate::scan::{BaseScan, Feed, Scan, Site};
+use crate::plan_file::observable_type;
+use crate::scan::{BaseScan, Prefetcher, Scan, Site};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -92,7 +92,7 @@ impl Input {
             if !unchecked.is_empty() {
                 let base = BaseScan { table: self.table.clone(), columns: vec![(position, facts.clone())] };
                 let scan = Scan::new(base, |piece| unchecked.binary_search(&piece).is_ok(), Some(site));
-                Feed::start(vec![scan], site)?.read(0, |_| Ok(true))?;
+                Prefetcher::start(vec![scan], site)?.read(0, |_| Ok(true))?;
             }
         }
         Ok(())

@@ -1,24 +1,21 @@
 //! Tables: where their rows come from, what is known of them, and how their columns reach a device.
 
 mod batches;
-mod categories;
 mod cells;
 mod checksums;
+pub mod column_cache;
 #[cfg(feature = "sql")]
 mod declared;
-mod exchanged;
+mod device_statistics;
 mod files;
 mod imported;
 mod input;
-mod measured;
 mod named_files;
 mod pack;
+mod serialized;
 mod snapshot;
 mod statistics;
-mod stretch;
-mod travel;
 mod trust;
-mod uuid;
 mod views;
 
 use std::path::{Path, PathBuf};
@@ -27,38 +24,37 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 
-pub(crate) use categories::{Categories, with_categories};
-pub(crate) use cells::stretch_of;
-pub(crate) use files::{DataFile, Window};
+pub(crate) use cells::slice_rows;
 pub(crate) use imported::{Imported, Kind, Layout, Part};
 pub(crate) use input::Input;
 pub use named_files::NamedFiles;
-pub(crate) use pack::{DeviceColumn, Packed};
+pub(crate) use pack::Packed;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
 #[cfg(feature = "sql")]
 use planfuse_compiler::frontend::Declaration;
+pub(crate) use serialized::SerializedTable;
 pub(crate) use snapshot::{Chunk, Residence, Snapshot};
-pub(crate) use stretch::{Bounds, Codec, Pages, Physical, Stored, Stretch};
-pub(crate) use travel::{Travelling, from_stream, to_stream};
 
 use crate::Result;
-use crate::device::{DeviceId, Queue};
-use crate::session::Stress;
+use crate::device::{DeviceColumn, DeviceId, Queue};
+use crate::formats::{Categories, Options, PieceMetadata, categories};
+use crate::storage::{DataFile, absolute, expand};
+use crate::stress::Stress;
 
 /// The rows of a table, for [`crate::Session::register`].
 ///
 /// A path converts into one: a Parquet, CSV, JSON or Arrow file, a folder of them, or a glob.
 /// So do a record batch and a vector of them.
 #[derive(Clone, Debug)]
-pub struct Table(Origin);
+pub struct Table(Definition);
 
 #[derive(Clone, Debug)]
-enum Origin {
+pub(crate) enum Definition {
     /// Each is a file, a folder or a glob.
-    Files(Vec<PathBuf>, files::Options),
+    Files(Vec<PathBuf>, Options),
     /// Parquet files, and columns that have a value for each.
-    Listed(Vec<PathBuf>, Vec<(String, ArrayRef)>, files::Options),
+    Listed(Vec<PathBuf>, Vec<(String, ArrayRef)>, Options),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
     Imported(Arc<Imported>),
     #[cfg(feature = "sql")]
@@ -68,33 +64,33 @@ enum Origin {
 impl Table {
     /// Batches of this schema. There need be none.
     pub fn from_batches(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
-        Self(Origin::Batches(Some(schema), batches.into_iter().collect()))
+        Self(Definition::Batches(Some(schema), batches.into_iter().collect()))
     }
 
     /// The files of all these paths, in this order. Each is a file, a folder or a glob.
     pub fn from_paths(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self(Origin::Files(paths.into_iter().map(Into::into).collect(), Default::default()))
+        Self(Definition::Files(paths.into_iter().map(Into::into).collect(), Default::default()))
     }
 
     /// Settles something that a file leaves open, such as `("dates", "dmy")`. `docs/files.md` lists the options.
     pub fn with_option(mut self, name: &str, value: &str) -> Result<Self> {
-        let (Origin::Files(_, options) | Origin::Listed(.., options)) = &mut self.0 else {
+        let (Definition::Files(_, options) | Definition::Listed(.., options)) = &mut self.0 else {
             return Err(crate::Error::Table("only a table of files has read options".into()));
         };
         options.set(name, value).map_err(crate::Error::Table).map(|()| self)
     }
 
     pub(crate) fn imported(table: Imported) -> Self {
-        Self(Origin::Imported(Arc::new(table)))
+        Self(Definition::Imported(Arc::new(table)))
     }
 
     #[cfg(feature = "sql")]
     pub(crate) fn declared(declaration: Declaration) -> Self {
-        Self(Origin::Declared(declaration))
+        Self(Definition::Declared(declaration))
     }
 
     pub(crate) fn listed(paths: Vec<PathBuf>, partitions: Vec<(String, ArrayRef)>) -> Self {
-        Self(Origin::Listed(paths, partitions, Default::default()))
+        Self(Definition::Listed(paths, partitions, Default::default()))
     }
 }
 
@@ -118,12 +114,12 @@ impl From<RecordBatch> for Table {
 
 impl From<Vec<RecordBatch>> for Table {
     fn from(batches: Vec<RecordBatch>) -> Self {
-        Self(Origin::Batches(None, batches))
+        Self(Definition::Batches(None, batches))
     }
 }
 
 /// Rows in pieces, whose columns can be read independently and in parallel.
-trait Source: Send + Sync {
+pub(crate) trait Source: Send + Sync {
     fn schema(&self) -> SchemaRef;
 
     /// The number of rows in each piece.
@@ -135,7 +131,7 @@ trait Source: Send + Sync {
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>>;
 
     /// For each piece. Empty if the rows are not in files.
-    fn stretches(&self, _field: usize) -> &[Stretch] {
+    fn metadata(&self, _field: usize) -> &[PieceMetadata] {
         &[]
     }
 
@@ -150,7 +146,7 @@ trait Source: Send + Sync {
     }
 
     /// If the rows are in files: how to open them again, and the size of each.
-    fn files(&self) -> Option<(Origin, Vec<u64>)> {
+    fn files(&self) -> Option<(Definition, Vec<u64>)> {
         None
     }
 
@@ -177,13 +173,9 @@ trait Source: Send + Sync {
     }
 }
 
-pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
-    std::path::absolute(path).map_err(|cause| crate::Error::file(path, cause))
-}
-
 /// A table under its name in a session.
 pub(crate) struct Registered {
-    origin: Origin,
+    definition: Definition,
     stress: Stress,
     state: Mutex<State>,
 }
@@ -195,34 +187,34 @@ struct State {
 }
 
 impl Registered {
-    pub fn new(Table(mut origin): Table, stress: Stress) -> Result<Self> {
-        if let Origin::Files(paths, _) = &mut origin {
+    pub fn new(Table(mut definition): Table, stress: Stress) -> Result<Self> {
+        if let Definition::Files(paths, _) = &mut definition {
             if paths.is_empty() {
                 return Err(crate::Error::Table("a table of files needs at least one path".into()));
             }
             for path in paths {
-                files::expand(path)?;
+                expand(path)?;
                 // The working folder may change before the files are read.
                 *path = absolute(path)?;
             }
         }
-        match &origin {
-            Origin::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
-            Origin::Imported(table) => {
+        match &definition {
+            Definition::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
+            Definition::Imported(table) => {
                 let opened = Some(Arc::new(Snapshot::new(table.clone(), Residence::Resident, stress)));
-                return Ok(Self { origin, stress, state: Mutex::new(State { resident: true, opened }) });
+                return Ok(Self { definition, stress, state: Mutex::new(State { resident: true, opened }) });
             }
             #[cfg(feature = "sql")]
-            Origin::Declared(_) => {}
-            Origin::Files(..) | Origin::Listed(..) => {}
+            Definition::Declared(_) => {}
+            Definition::Files(..) | Definition::Listed(..) => {}
         }
-        Ok(Self { origin, stress, state: Mutex::default() })
+        Ok(Self { definition, stress, state: Mutex::default() })
     }
 
     pub fn keep_resident(&self) {
         let mut state = self.state.lock();
         if !state.resident {
-            state.opened.iter().for_each(|streamed| streamed.newest().drop_kept());
+            state.opened.iter().for_each(|streamed| streamed.newest().drop_cached());
             *state = State { resident: true, opened: None };
         }
     }
@@ -238,17 +230,17 @@ impl Registered {
         let residence = if state.resident { Residence::Resident } else { Residence::Streamed };
         let snapshot = match &state.opened {
             Some(opened) => opened.latest()?,
-            None => Arc::new(Snapshot::new(self.origin.open()?, residence, self.stress)),
+            None => Arc::new(Snapshot::new(self.definition.open()?, residence, self.stress)),
         };
         Ok(state.opened.insert(snapshot).clone())
     }
 }
 
-impl Origin {
+impl Definition {
     fn open(&self) -> Result<Arc<dyn Source>> {
         Ok(match self {
-            Self::Files(paths, options) => Arc::new(files::Folder::open(paths, options)?),
-            Self::Listed(paths, partitions, options) => Arc::new(files::Folder::listed(paths, partitions, options)?),
+            Self::Files(paths, options) => Arc::new(files::FileTable::open(paths, options)?),
+            Self::Listed(paths, partitions, options) => Arc::new(files::FileTable::listed(paths, partitions, options)?),
             Self::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
             Self::Imported(table) => table.clone(),
             #[cfg(feature = "sql")]
@@ -265,6 +257,6 @@ mod tests {
     fn a_relative_path_is_fixed_when_it_is_registered() {
         let table = Registered::new("Cargo.toml".into(), Stress::default()).unwrap();
         let expected = std::env::current_dir().unwrap().join("Cargo.toml");
-        assert!(matches!(&table.origin, Origin::Files(paths, _) if *paths == [expected]));
+        assert!(matches!(&table.definition, Definition::Files(paths, _) if *paths == [expected]));
     }
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use planfuse_compiler::file_function::FileFunction;
 
-use super::{Table, files};
-use crate::Result;
+use super::Table;
+use crate::{Result, formats};
 
 /// What `FROM 'orders.csv'` or `FROM read_csv('orders.txt', header = false)` stands for.
 ///
@@ -32,7 +32,7 @@ impl NamedFiles {
 
     /// A file's name without its extensions, if they are those of a format that can be read: `t` for `t.csv.gz`.
     pub fn stem(path: &Path) -> Option<&std::ffi::OsStr> {
-        files::stem(path)
+        formats::stem(path)
     }
 
     /// Fails if an option is unknown or has a wrong value.

@@ -7,7 +7,7 @@ use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::kernel::Prim;
 use planfuse_compiler::node::{Range, Type, Value};
 use planfuse_compiler::program::ColumnPart;
-use planfuse_compiler::storage::{Encoding, ROW_PADDING, TEXT_PADDING, ZONE_ROWS};
+use planfuse_compiler::storage::{Encoding, TEXT_PADDING, ZONE_ROWS};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -15,14 +15,10 @@ use super::cells::{Cells, LONG_STRING};
 use super::statistics::text_bytes;
 use super::views::Views;
 use crate::Result;
-use crate::device::{Memory, Queue, zeros};
+use crate::device::{DeviceColumn, Queue, padded};
 
 /// The parts of a column, in host memory.
 pub(crate) struct Packed(Vec<(ColumnPart, Vec<u8>)>);
-
-/// The parts of a column, in device memory, and their sizes. Views may point into any number of `Bytes` parts.
-#[derive(Default)]
-pub(crate) struct DeviceColumn(Vec<(ColumnPart, Box<dyn Memory>, u64)>);
 
 /// `None` if a value breaks the facts, or lies outside its type.
 pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Packed> {
@@ -77,19 +73,15 @@ pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Pac
 fn per_row(cells: &[Cells], width: usize, write: impl Fn(&Cells, &mut [u8]) -> bool + Sync) -> Option<Vec<u8>> {
     let rows: usize = cells.iter().map(Cells::len).sum();
     let mut bytes = vec![0; padded(rows) * width];
-    let stretches = split(&mut bytes, cells.iter().map(|part| part.len() * width));
-    cells.par_iter().zip(stretches).all(|(part, out)| write(part, out)).then_some(bytes)
-}
-
-pub(super) fn padded(rows: usize) -> usize {
-    rows.max(1).next_multiple_of(ROW_PADDING as usize)
+    let slices = split(&mut bytes, cells.iter().map(|part| part.len() * width));
+    cells.par_iter().zip(slices).all(|(part, out)| write(part, out)).then_some(bytes)
 }
 
 pub(super) fn split(mut bytes: &mut [u8], lengths: impl Iterator<Item = usize>) -> Vec<&mut [u8]> {
     let take = |length| {
-        let (stretch, rest) = mem::take(&mut bytes).split_at_mut(length);
+        let (slice, rest) = mem::take(&mut bytes).split_at_mut(length);
         bytes = rest;
-        stretch
+        slice
     };
     lengths.map(take).collect()
 }
@@ -167,44 +159,5 @@ impl Packed {
             column.add(part, memory, bytes.len() as u64);
         }
         Ok(column)
-    }
-}
-
-impl DeviceColumn {
-    pub fn add(&mut self, part: ColumnPart, memory: Box<dyn Memory>, bytes: u64) {
-        self.0.push((part, memory, bytes));
-    }
-
-    /// Adds a part of zeros, and gives its address.
-    pub fn add_zeros(&mut self, part: ColumnPart, bytes: u64, queue: &dyn Queue) -> Result<u64> {
-        self.add(part, zeros(bytes, queue)?, bytes);
-        Ok(self.0[self.0.len() - 1].1.address())
-    }
-
-    /// As [`Self::add_zeros`], for a part with a cell for each row.
-    pub fn add_cells(&mut self, part: ColumnPart, rows: u64, width: u64, queue: &dyn Queue) -> Result<u64> {
-        self.add_zeros(part, (padded(rows as usize) as u64).saturating_mul(width), queue)
-    }
-
-    /// Moves the parts of one kind here.
-    pub fn take(&mut self, from: &mut Self, wanted: ColumnPart) {
-        self.0.extend(from.0.extract_if(.., |(part, ..)| *part == wanted));
-    }
-
-    pub fn address(&self, wanted: ColumnPart) -> Option<u64> {
-        self.0.iter().find(|(part, ..)| *part == wanted).map(|(_, memory, _)| memory.address())
-    }
-
-    pub fn part_bytes(&self, wanted: ColumnPart) -> Option<u64> {
-        self.0.iter().find(|(part, ..)| *part == wanted).map(|(.., bytes)| *bytes)
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.0.iter().map(|(.., bytes)| bytes).sum()
-    }
-
-    /// See [`Memory::detach`].
-    pub(super) fn detach(&mut self) {
-        self.0.iter_mut().for_each(|(_, memory, _)| memory.detach());
     }
 }

@@ -16,15 +16,16 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::cells::Cells;
-use super::pack::{DeviceColumn, Packed, pack};
+use super::pack::{Packed, pack};
 use super::statistics::measure;
 use super::trust::{Trust, bears_out};
-use super::{Categories, DataFile, Source, Stretch, measured};
+use super::{Source, device_statistics};
 use crate::ablation::Without;
-use crate::device::DeviceId;
-use crate::run::wait;
+use crate::device::{DeviceColumn, DeviceId};
+use crate::formats::{Categories, PieceMetadata};
 use crate::scan::Site;
-use crate::session::Stress;
+use crate::storage::DataFile;
+use crate::stress::Stress;
 use crate::{Error, Result};
 
 pub(crate) struct Snapshot {
@@ -78,7 +79,7 @@ pub(crate) struct Chunk {
 }
 
 impl Snapshot {
-    pub(super) fn new(source: Arc<dyn Source>, residence: Residence, stress: Stress) -> Self {
+    pub fn new(source: Arc<dyn Source>, residence: Residence, stress: Stress) -> Self {
         let trust = Trust::new(source.schema().fields().len());
         Self::trusting(source, residence, stress, Arc::new(trust))
     }
@@ -152,13 +153,13 @@ impl Snapshot {
     }
 
     /// For each piece. Empty if the rows are not in files.
-    pub fn stretches(&self, field: usize) -> &[Stretch] {
-        self.source.stretches(field)
+    pub fn metadata(&self, field: usize) -> &[PieceMetadata] {
+        self.source.metadata(field)
     }
 
-    /// As [`Self::stretches`], but empty once their bounds have proved false.
-    pub fn believed(&self, field: usize) -> &[Stretch] {
-        if self.trust.is_lost(field) { &[] } else { self.stretches(field) }
+    /// As [`Self::metadata`], but empty once their bounds have proved false.
+    pub fn trusted_metadata(&self, field: usize) -> &[PieceMetadata] {
+        if self.trust.is_lost(field) { &[] } else { self.metadata(field) }
     }
 
     /// The bounds of a column of floats or strings have ruled out this piece, so they are audited from now on.
@@ -202,7 +203,7 @@ impl Snapshot {
     /// Whether the column is the text of UUIDs.
     #[cfg(feature = "sql")]
     pub fn is_uuid(&self, field: usize) -> bool {
-        super::uuid::is_shown(self.schema().field(field))
+        crate::formats::uuid::is_shown(self.schema().field(field))
     }
 
     /// The column's [`Self::categories`], if a query has asked for them.
@@ -224,10 +225,13 @@ impl Snapshot {
         if let Some(other) = newest.upgrade().filter(|it| !Arc::ptr_eq(it, &known) && it.source.is_unchanged()) {
             return Ok(other);
         }
-        known.drop_kept();
-        let (origin, _) = self.source.files().ok_or_else(|| Error::internal("a table without files has changed"))?;
-        let next =
-            Arc::new(Self { newest: self.newest.clone(), ..Self::new(origin.open()?, self.residence, self.stress) });
+        known.drop_cached();
+        let (definition, _) =
+            self.source.files().ok_or_else(|| Error::internal("a table without files has changed"))?;
+        let next = Arc::new(Self {
+            newest: self.newest.clone(),
+            ..Self::new(definition.open()?, self.residence, self.stress)
+        });
         *newest = Arc::downgrade(&next);
         Ok(next)
     }
@@ -260,7 +264,7 @@ impl Snapshot {
     }
 
     /// Drops all that the session's cache holds of these rows.
-    pub fn drop_kept(&self) {
+    pub fn drop_cached(&self) {
         self.twins[Residence::Kept as usize].get().inspect(|kept| kept.copies.lock().clear());
     }
 
@@ -300,11 +304,11 @@ impl Snapshot {
 
     /// What the footers say of the column's NULLs and range.
     pub fn claims(&self, field: usize) -> Result<ColumnFacts> {
-        let (ty, stretches) = (self.type_of(field)?, self.believed(field));
-        Ok(if stretches.is_empty() {
+        let (ty, metadata) = (self.type_of(field)?, self.trusted_metadata(field));
+        Ok(if metadata.is_empty() {
             ColumnFacts::default()
         } else {
-            super::stretch::claims(stretches, self.pieces(), ty)
+            crate::formats::claims(metadata, self.pieces(), ty)
         })
     }
 
@@ -324,7 +328,7 @@ impl Snapshot {
     fn measure_on_device(&self, field: usize, site: &Site) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
         match self.to_stream(site) {
             Some(table) if Without::from_environment()? != Some(Without::Narrowing) => {
-                measured::load(&table, field, site)
+                device_statistics::load(&table, field, site)
             }
             _ => Ok(None),
         }
@@ -352,7 +356,7 @@ impl Snapshot {
         self.copies.lock().retain(|&key, copy| key != (field, device, true) || Arc::strong_count(copy) > 1);
         let layout = |it: &ColumnFacts| (it.never_null, it.range, it.dictionary.clone(), it.text_bytes, it.zoned);
         let on_device = match self.to_stream(site) {
-            Some(table) if !narrow => measured::gather(&table, field, &facts, site)?,
+            Some(table) if !narrow => device_statistics::gather(&table, field, &facts, site)?,
             None if !narrow => self.source.widened(field, site.context.queue())?,
             _ => {
                 self.measure_on_device(field, site)?.filter(|(found, _)| layout(found) == layout(&facts)).map(|it| it.1)
@@ -365,7 +369,7 @@ impl Snapshot {
 
     /// Waits for the copy, which other streams may use from then on.
     fn share(&self, key: CopyKey, mut copy: DeviceColumn, site: &Site) -> Result<Arc<DeviceColumn>> {
-        wait(&site.context)?;
+        site.context.wait()?;
         copy.detach();
         let copy = Arc::new(copy);
         self.copies.lock().insert(key, copy.clone());
@@ -423,7 +427,7 @@ impl Snapshot {
                 return Err(self.problem(field, "it holds a string of 2 GiB or more"));
             }
             if self.trust.awaits_audit(field, piece) {
-                match bears_out(&cells, ty, &self.stretches(field)[piece].bounds) {
+                match bears_out(&cells, ty, &self.metadata(field)[piece].bounds) {
                     true => self.trust.note_passed(field, piece),
                     false => self.distrust(field),
                 }

@@ -10,7 +10,7 @@ use planfuse_compiler::storage::ZONE_ROWS;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::cells::{Cells, stretch_of};
+use super::cells::{Cells, slice_rows};
 use super::views::{Views, is_worth_sharing};
 
 const SAMPLE_ROWS: u64 = 1024;
@@ -49,7 +49,7 @@ pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts 
         let range = order.map_or(Range::point(0), |order| order.range);
         (facts.range, facts.ascending) = (Some(range), order.is_none_or(|order| order.ascends));
         let zone_span = |zone: u64| {
-            let parts = stretch_of(cells, zone * u64::from(ZONE_ROWS), ZONE_ROWS.into());
+            let parts = slice_rows(cells, zone * u64::from(ZONE_ROWS), ZONE_ROWS.into());
             parts.iter().filter_map(Order::of).reduce(Order::then).map(|zone| zone.range.span())
         };
         facts.zoned = resident && is_worth_zoning(ty, rows, range, zone_span);

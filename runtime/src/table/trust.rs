@@ -9,9 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use parking_lot::Mutex;
 use planfuse_compiler::node::{Type, Value};
 
-use super::Bounds;
 use super::cells::Cells;
 use super::statistics::value_of;
+use crate::formats::Bounds;
 
 pub(super) struct Trust {
     /// It rises whenever a program that was compiled earlier may rest on something false.

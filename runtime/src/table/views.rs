@@ -8,7 +8,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::cells::Cells;
-use super::pack::{padded, split};
+use super::pack::split;
+use crate::device::padded;
 
 /// Arrow holds a string of up to so many bytes in its view, and any other in a buffer.
 const LONGEST_INLINE: u32 = 12;

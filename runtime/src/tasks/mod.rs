@@ -2,9 +2,9 @@
 //!
 //! A task that does not fit is divided if its stage allows that. Otherwise the run starts again with smaller partitions.
 
-pub mod remote;
+mod exchanged;
 mod store;
-mod task;
+pub mod task;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,11 +13,11 @@ use itertools::Itertools;
 use planfuse_compiler::node::Value;
 use planfuse_compiler::partition::{Budget, Origin, Partitioned, Stage, StageInput, Takes, partition};
 
-pub(crate) use self::store::{Block, encode};
+pub(crate) use self::store::Block;
 use self::store::{Room, Writer};
 use self::task::{Given, Job, producers, schema_made};
-use crate::context::Range;
 use crate::isolate::isolate;
+use crate::profiling::NvtxRange;
 use crate::query::Prepared;
 use crate::table::{Input, Residence, Snapshot};
 use crate::{BatchStream, Error, ExecutionContext, Metrics, Query, Result};
@@ -92,7 +92,7 @@ impl Prepared {
         let (stages, room) = (self.partitioned(budget)?.stages()?, Room::of(job.context));
         let (mut made, mut metrics) = (Vec::<Made>::new(), Metrics { restarts, ..Metrics::default() });
         for (number, stage) in stages.iter().enumerate() {
-            let _range = Range::new(&format!("stage {number}"));
+            let _range = NvtxRange::new(&format!("stage {number}"));
             let (mut writer, mut given, mut own) =
                 (Writer::new(room.clone(), job.context), Vec::<Given>::new(), Made::new());
             for task in 0..stage.tasks {

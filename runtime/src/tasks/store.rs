@@ -10,11 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
-use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use itertools::Itertools;
 
+use crate::formats::to_stream;
 use crate::{Error, ExecutionContext, Result};
 
 /// Some rows of one partition.
@@ -120,10 +119,8 @@ impl Writer {
         let (start, mut bytes, mut columns) = (self.spilled_bytes, vec![], vec![]);
         for field in 0..batch.num_columns() {
             let first = start + bytes.len() as u64;
-            batch
-                .project(&[field])
-                .and_then(|column| encode(&column.schema(), &[column], &mut bytes))
-                .map_err(Error::internal)?;
+            let column = batch.project(&[field]).map_err(Error::internal)?;
+            bytes.extend(to_stream(&column.schema(), &[column])?);
             columns.push(first..start + bytes.len() as u64);
         }
         file.file.write_all_at(&bytes, start).map_err(fail)?;
@@ -144,22 +141,6 @@ fn row_bytes(batch: &RecordBatch) -> u64 {
         _ => column.to_data().get_slice_memory_size().unwrap_or(0),
     };
     batch.columns().iter().map(bytes).sum::<usize>() as u64
-}
-
-/// Appends a stream of Arrow's IPC format, without the text that other batches' views point to.
-pub(crate) fn encode(schema: &SchemaRef, batches: &[RecordBatch], bytes: &mut Vec<u8>) -> Result<(), ArrowError> {
-    let compact = |column: &ArrayRef| -> ArrayRef {
-        match column.data_type() {
-            DataType::Utf8View => Arc::new(column.as_string_view().gc()),
-            DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-            _ => column.clone(),
-        }
-    };
-    let mut writer = StreamWriter::try_new(bytes, schema)?;
-    for batch in batches {
-        writer.write(&RecordBatch::try_new(schema.clone(), batch.columns().iter().map(compact).collect())?)?;
-    }
-    writer.finish()
 }
 
 impl Block {

@@ -22,9 +22,9 @@ use self::disk::Disk;
 pub use self::folder::{CachedKernel, DiskCache};
 use self::memo::Memo;
 use super::nvrtc::Nvrtc;
-use super::{DeviceCode, DeviceId, Images, Loaded, Origin};
-use crate::context::Range;
+use super::{CodeSource, DeviceCode, DeviceId, Images, Loaded};
 use crate::isolate::guard;
+use crate::profiling::NvtxRange;
 use crate::{Error, Result};
 
 /// NVRTC and LLVM recurse over a kernel's nesting. Only the pages that they touch cost anything.
@@ -119,7 +119,7 @@ impl KernelCache {
         self.load_with(device, kernels, |position| {
             let code = compile(kernels[position])?;
             self.compiled.fetch_add(1, Relaxed);
-            Ok((code, Origin::Compiled))
+            Ok((code, CodeSource::Compiled))
         })
     }
 
@@ -143,7 +143,7 @@ impl KernelCache {
         load: impl Fn(&Images) -> Result<DeviceCode> + Sync,
     ) -> Result<Vec<Loaded>> {
         let kernels: Vec<&Kernel> = images.iter().map(|images| images.kernel).collect();
-        self.load_with(device, &kernels, |position| Ok((load(&images[position])?, Origin::PlanFile)))
+        self.load_with(device, &kernels, |position| Ok((load(&images[position])?, CodeSource::PlanFile)))
     }
 
     /// `make` gets the position of each kernel that is not in memory.
@@ -151,19 +151,19 @@ impl KernelCache {
         &self,
         device: DeviceId,
         kernels: &[&Kernel],
-        make: impl Fn(usize) -> Result<(DeviceCode, Origin)> + Sync,
+        make: impl Fn(usize) -> Result<(DeviceCode, CodeSource)> + Sync,
     ) -> Result<Vec<Loaded>> {
         let memo = if device.kind == "cpu" { &self.loaded_on_cpu } else { &self.loaded };
         let (mut found, mut missing) = (Vec::new(), Vec::new());
         for (position, &kernel) in kernels.iter().enumerate() {
             let key = (device, fingerprint(kernel));
-            let loaded = memo.get(&key).map(|code| Loaded { code, origin: Origin::Memory, took: Duration::ZERO });
+            let loaded = memo.get(&key).map(|code| Loaded { code, origin: CodeSource::Memory, took: Duration::ZERO });
             missing.extend(loaded.is_none().then_some((key, position)));
             found.push(loaded);
         }
         self.found_in_memory.fetch_add((kernels.len() - missing.len()) as u64, Relaxed);
         let made = on_compiler_threads(&missing, |&(key, position)| {
-            let (start, mut origin) = (Instant::now(), Origin::Memory);
+            let (start, mut origin) = (Instant::now(), CodeSource::Memory);
             let code = self.remember(memo, key, kernels[position], |_| {
                 let code;
                 (code, origin) = make(position)?;
@@ -185,7 +185,7 @@ impl KernelCache {
         let mut found = true;
         let value = memo.get_or_make(key, || {
             found = false;
-            let _range = Range::new(&format!("compile {}", kernel.entry.name));
+            let _range = NvtxRange::new(&format!("compile {}", kernel.entry.name));
             kernel.verify()?;
             make(kernel)
         })?;
@@ -193,7 +193,7 @@ impl KernelCache {
         Ok(value)
     }
 
-    fn read_or_compile(&self, kernel: &Kernel, arch: &str) -> Result<(CachedCubin, Origin)> {
+    fn read_or_compile(&self, kernel: &Kernel, arch: &str) -> Result<(CachedCubin, CodeSource)> {
         let (nvrtc, source) = (Nvrtc::get()?, emit::cuda::source(kernel));
         // With line numbers, profilers can show the source.
         let options = [nvrtc.options(arch)?, vec!["-lineinfo".into()]].concat();
@@ -204,12 +204,12 @@ impl KernelCache {
         let source_path = entry.as_ref().and_then(|entry| entry.keep_source(&source));
         if let Some((bytes, path)) = entry.as_ref().and_then(|entry| entry.read_cubin()) {
             self.found_on_disk.fetch_add(1, Relaxed);
-            return Ok((CachedCubin { bytes: bytes.into(), source_path, cubin_path: Some(path) }, Origin::Disk));
+            return Ok((CachedCubin { bytes: bytes.into(), source_path, cubin_path: Some(path) }, CodeSource::Disk));
         }
         let bytes = nvrtc.compile(&format!("{stem}.cu"), &source, &options)?.cubin;
         self.compiled.fetch_add(1, Relaxed);
         let cubin_path = entry.and_then(|entry| entry.keep_cubin(&bytes));
-        Ok((CachedCubin { bytes: bytes.into(), source_path, cubin_path }, Origin::Compiled))
+        Ok((CachedCubin { bytes: bytes.into(), source_path, cubin_path }, CodeSource::Compiled))
     }
 }
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use planfuse_compiler::program::HALT_CANCELLED;
 
 use super::current::{Restore, Restoring};
-use super::landing::Landings;
+use super::download_pool::DownloadPool;
 use super::stacks::Stacks;
 use super::staging::Staging;
 use crate::device::nvrtc::OLDEST_ARCHITECTURE;
@@ -78,7 +78,7 @@ pub struct Card {
     pub housekeeping: Arc<CudaStream>,
     pub stacks: Stacks,
     pub staging: Staging,
-    pub landings: Landings,
+    pub download_pool: DownloadPool,
     /// A pinned word with all bits set. Halting cannot use staging buffers, which may all be waiting on the kernel.
     pub all_ones: *const u32,
 }
@@ -174,7 +174,7 @@ impl Card {
             sys::cuMemHostAlloc((&raw mut all_ones).cast(), size_of::<u32>(), 0).doing("pin host memory")?;
             all_ones.write(HALT_CANCELLED);
         }
-        let landings = Landings::default();
+        let download_pool = DownloadPool::default();
         Ok(Self {
             context,
             name,
@@ -186,7 +186,7 @@ impl Card {
             housekeeping,
             stacks,
             staging,
-            landings,
+            download_pool,
             all_ones,
         })
     }

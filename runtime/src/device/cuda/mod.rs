@@ -2,8 +2,8 @@
 
 mod card;
 mod current;
+mod download_pool;
 mod foreign;
-mod landing;
 mod module;
 mod stacks;
 mod staging;
@@ -26,7 +26,7 @@ use self::card::{Doing, Stream};
 use self::current::{Entered, Restoring};
 use self::module::Module;
 use super::nvrtc::{Nvrtc, Wheel};
-use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, Stage, unpack};
+use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, StagingBuffer, unpack};
 use crate::{Error, ExecutionContext, Result};
 
 pub type StreamFactory = Arc<dyn Fn() -> Result<Arc<CudaStream>> + Send + Sync>;
@@ -202,8 +202,8 @@ impl Queue for Cuda {
         Some(self.card.memory_bytes)
     }
 
-    fn stage(&self) -> Result<Box<dyn Stage + '_>> {
-        self.lend_stage()
+    fn staging_buffer(&self) -> Result<Box<dyn StagingBuffer + '_>> {
+        self.lend_staging_buffer()
     }
 
     fn mark(&self) -> Result<Mark> {

@@ -10,7 +10,7 @@ use super::card::{Card, Doing};
 use super::current::Entered;
 use crate::Result;
 
-pub const LARGE_BYTES: usize = crate::device::STAGE_BYTES;
+pub const LARGE_BYTES: usize = crate::device::STAGING_BYTES;
 const SMALL_BYTES: usize = 64 << 10;
 /// With this many buffers of one size, a copy waits for the oldest one instead of pinning another.
 const ENOUGH_BUFFERS: usize = 64;

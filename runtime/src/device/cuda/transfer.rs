@@ -11,9 +11,9 @@ use rayon::prelude::*;
 use super::Cuda;
 use super::card::Doing;
 use super::current::Entered;
-use super::landing::Landing;
+use super::download_pool::DownloadBuffer;
 use super::staging::{LARGE_BYTES, Lease};
-use crate::device::{Interrupt, Region, Stage, owned_buffer};
+use crate::device::{Interrupt, Region, StagingBuffer, owned_buffer};
 use crate::{Error, Result};
 
 /// A smaller download is copied out of one staging buffer.
@@ -22,9 +22,9 @@ const SMALL_DOWNLOAD: usize = 1 << 20;
 const SPINNING: Duration = Duration::from_millis(20);
 const PATIENT_POLL: Duration = Duration::from_micros(100);
 
-struct PinnedStage<'a>(&'a Cuda, Lease<'a>);
+struct PinnedBuffer<'a>(&'a Cuda, Lease<'a>);
 
-impl Stage for PinnedStage<'_> {
+impl StagingBuffer for PinnedBuffer<'_> {
     fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the buffer is ours, has this size, and no copy is using it.
         unsafe { std::slice::from_raw_parts_mut(self.1.start, LARGE_BYTES) }
@@ -62,8 +62,8 @@ impl Cuda {
         })
     }
 
-    pub(super) fn lend_stage(&self) -> Result<Box<dyn Stage + '_>> {
-        Ok(Box::new(PinnedStage(self, self.card.lease(LARGE_BYTES, &self.card.enter()?)?)))
+    pub(super) fn lend_staging_buffer(&self) -> Result<Box<dyn StagingBuffer + '_>> {
+        Ok(Box::new(PinnedBuffer(self, self.card.lease(LARGE_BYTES, &self.card.enter()?)?)))
     }
 
     pub(super) fn fetch(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
@@ -83,10 +83,11 @@ impl Cuda {
     }
 
     fn fetch_large(&self, regions: &[Region], interrupt: &Interrupt, entered: &Entered) -> Result<Vec<Buffer>> {
-        let landings: Vec<_> = regions.iter().map(|region| self.card.landing(region.bytes, entered)).try_collect()?;
+        let targets: Vec<_> =
+            regions.iter().map(|region| self.card.download_buffer(region.bytes, entered)).try_collect()?;
         let places = |pinned: bool| {
-            let chosen = regions.iter().zip(&landings).filter(move |(_, landing)| landing.is_pinned() == pinned);
-            chosen.map(|(region, landing)| (*region, landing.address()))
+            let chosen = regions.iter().zip(&targets).filter(move |(_, target)| target.is_pinned() == pinned);
+            chosen.map(|(region, target)| (*region, target.address()))
         };
         // This also waits for the kernels, so that no other thread has to.
         self.receive(places(true), &self.card.lease(0, entered)?, interrupt, entered)?;
@@ -100,11 +101,11 @@ impl Cuda {
             unsafe { lease.start.copy_to_nonoverlapping(place as *mut u8, piece.bytes) };
             Ok::<_, Error>(())
         })?;
-        let buffer = |(region, landing): (&Region, Landing)| {
+        let buffer = |(region, target): (&Region, DownloadBuffer)| {
             // SAFETY: the landing has room for the region, and all copies into it have finished.
-            unsafe { owned_buffer(landing.address(), region.bytes, landing) }.unwrap_or_default()
+            unsafe { owned_buffer(target.address(), region.bytes, target) }.unwrap_or_default()
         };
-        Ok(regions.iter().zip(landings).map(buffer).collect())
+        Ok(regions.iter().zip(targets).map(buffer).collect())
     }
 
     /// Copies each region to its place in pinned memory. Even if that fails it waits for what it began, by the lease's

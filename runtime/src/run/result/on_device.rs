@@ -14,7 +14,6 @@ use crate::device::{Interrupt, KernelCache, Loaded, Memory, Region, read_words, 
 use crate::device_data::{Column, Contents, Device};
 use crate::run::attempt::Place;
 use crate::run::layout::aligned;
-use crate::run::wait;
 use crate::{Error, Result};
 
 const ROWS_PER_BLOCK: u64 = 4096;
@@ -59,7 +58,7 @@ impl DeviceResult {
                 |start: usize| Region { address: whole + start as u64, bytes: (bytes - start).min(u32::MAX as usize) };
             text.extend((0..bytes).step_by(VIEW_BUFFER_BYTES as usize).map(from));
         }
-        wait(&self.context)?;
+        self.context.wait()?;
 
         let column = |(column, values): (&ResultColumn, u64)| {
             let validity = column.validity.and_then(bitmap).filter(|&(_, ones)| ones < rows);

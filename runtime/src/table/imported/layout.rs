@@ -8,8 +8,7 @@ use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::Encoding;
 
 use crate::Result;
-use crate::device::{Interrupt, Loaded, Queue, read_words, write_words, zeros};
-use crate::table::DeviceColumn;
+use crate::device::{DeviceColumn, Interrupt, Loaded, Queue, read_words, write_words, zeros};
 
 const ROWS_PER_BLOCK: u64 = 1024;
 

@@ -17,10 +17,8 @@ use planfuse_compiler::storage::Encoding;
 
 pub(crate) use self::layout::{Kind, Layout, Part};
 use super::cells::Cells;
-use super::{DeviceColumn, Source, measured, pack, statistics};
-use crate::device::{DeviceId, KernelCache, Loaded, Queue};
-use crate::run::wait;
-use crate::scan::ScanKernels;
+use super::{Source, device_statistics, pack, statistics};
+use crate::device::{DeviceColumn, DeviceId, FixedKernels, KernelCache, Loaded, Queue};
 use crate::{Error, ExecutionContext, Result};
 
 /// So many rows come to the host at a time, when another device wants them.
@@ -52,7 +50,7 @@ impl Imported {
     ) -> Result<Self> {
         context.check()?;
         let (kernels, gather) =
-            ScanKernels::for_measuring(layout::kernel(), context.queue(), cache).map_err(|cause| match cause {
+            FixedKernels::for_measuring(layout::kernel(), context.queue(), cache).map_err(|cause| match cause {
                 Error::Unavailable(cause) => {
                     Error::Unavailable(format!("taking a table from a GPU needs NVRTC: {cause}"))
                 }
@@ -67,7 +65,7 @@ impl Imported {
                     &format!("it holds a value, an offset or a key that is not valid for {}", field.data_type()),
                 )
             })?;
-            wait(context)?;
+            context.wait()?;
             packed.detach();
             Ok::<_, Error>(Column { ty, facts, packed: Arc::new(packed) })
         };
@@ -87,7 +85,7 @@ fn copy(
     rows: u64,
     ty: Type,
     gather: &Loaded,
-    kernels: &ScanKernels,
+    kernels: &FixedKernels,
     queue: &dyn Queue,
 ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
     let plain = ColumnFacts { never_null: !parts.iter().any(Part::may_be_null), ..Default::default() };
@@ -98,7 +96,7 @@ fn copy(
         let wide = if is_wide { layout::gather(parts, 0, ty, &plain, gather, queue)? } else { None };
         return Ok(wide.map(|column| (plain, column)));
     };
-    if let Some(packed) = measured::narrow(gathered, rows, ty, &claims, kernels, queue)? {
+    if let Some(packed) = device_statistics::narrow(gathered, rows, ty, &claims, kernels, queue)? {
         return Ok(Some(packed));
     }
     // There is no value, so the host knows all that the column holds.

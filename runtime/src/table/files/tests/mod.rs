@@ -11,8 +11,9 @@ use arrow::array::ArrayRef;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 
-use super::{Folder, Options};
+use super::FileTable;
 use crate::Result;
+use crate::formats::Options;
 use crate::table::Source;
 
 /// Each column of a folder of these files with its type and values, or the error.
@@ -29,7 +30,7 @@ fn read_folder(files: &[(&str, impl AsRef<[u8]>)], settings: &str) -> String {
         let cells = ArrayFormatter::try_new(array, &FormatOptions::new().with_null("NULL")).unwrap();
         (0..array.len()).map(|row| cells.value(row).to_string()).collect_vec()
     };
-    let columns = Folder::open(&[root.path().into()], &options).and_then(|table| {
+    let columns = FileTable::open(&[root.path().into()], &options).and_then(|table| {
         let column = |(position, field): (usize, &arrow::datatypes::FieldRef)| {
             let arrays = (0..table.pieces().len()).map(|piece| table.read(piece, position));
             let arrays: Vec<ArrayRef> = arrays.flatten_ok().collect::<Result<_>>()?;

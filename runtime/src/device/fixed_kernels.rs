@@ -1,0 +1,68 @@
+//! The kernels of scans, which are written by hand in `codegen_templates/scan`.
+
+use planfuse_compiler::kernel::Kernel;
+
+use crate::Result;
+use crate::device::{Interrupt, KernelCache, Loaded, Queue};
+
+#[derive(Clone, Copy)]
+pub(crate) enum FixedKernel {
+    DecodeEntropy,
+    Decompress,
+    Decode,
+    CopyCells,
+    MeasureNumbers,
+    CountDistinct,
+    MeasureStrings,
+    JoinStrings,
+}
+
+/// On one device, in the order of [`FixedKernel`].
+pub(crate) struct FixedKernels {
+    /// How many of the first were left out.
+    skipped: usize,
+    loaded: Vec<Loaded>,
+}
+
+impl FixedKernels {
+    pub fn all(loaded: Vec<Loaded>) -> Self {
+        Self { skipped: 0, loaded }
+    }
+
+    /// Without the decoders, which are slow to compile. Another kernel is compiled beside them.
+    pub fn for_measuring(other: Kernel, queue: &dyn Queue, cache: &KernelCache) -> Result<(Self, Loaded)> {
+        let (skipped, sources) = (FixedKernel::CopyCells as usize, Self::sources());
+        let mut loaded = queue.load(&[&other].into_iter().chain(&sources[skipped..]).collect::<Vec<_>>(), cache)?;
+        let other = loaded.remove(0);
+        Ok((Self { skipped, loaded }, other))
+    }
+
+    pub fn sources() -> Vec<Kernel> {
+        // Each has its number of parameters, and its threads in a block.
+        macro_rules! kernel {
+            ($name:literal, $params:literal, $threads:literal: $($file:literal)*) => {{
+                let template = concat!(
+                    include_str!("../../../codegen_templates/scan/block.cuh"),
+                    $("\n", include_str!(concat!("../../../codegen_templates/scan/", $file))),*
+                );
+                Kernel::from_template($name, $params, $threads, template.into())
+            }};
+        }
+        vec![
+            kernel!("decode_entropy", 2, 32: "zstd.cuh" "decode_entropy.cu"),
+            kernel!("decompress_pages", 3, 256: "chains.cuh" "copies.cuh" "zstd.cuh" "decompress.cu"),
+            kernel!("decode_pages", 5, 256: "chains.cuh" "integers.cuh" "page.cuh" "strings.cuh" "decode.cu"),
+            kernel!("copy_cells", 9, 256: "copy_cells.cu"),
+            kernel!("measure_numbers", 6, 256: "measure.cuh" "measure_numbers.cu"),
+            kernel!("count_distinct", 7, 256: "measure.cuh" "count_distinct.cu"),
+            kernel!("measure_strings", 10, 256: "measure.cuh" "measure_strings.cu"),
+            kernel!("join_strings", 7, 256: "measure.cuh" "join_strings.cu"),
+        ]
+    }
+
+    /// Does nothing if there are no blocks.
+    pub fn launch(&self, kernel: FixedKernel, blocks: u64, arguments: &[u64], queue: &dyn Queue) -> Result<()> {
+        let kernel = &self.loaded[kernel as usize - self.skipped];
+        if blocks == 0 { Ok(()) } else { queue.launch(kernel, blocks, arguments, &Interrupt::NEVER) }
+    }
+}

@@ -1,0 +1,128 @@
+//! Read options, which settle what a file leaves open. Without one, the file itself decides or is refused.
+
+use arrow::datatypes::TimeUnit;
+use encoding_rs::Encoding;
+
+use super::Format;
+use super::csv::Quoting;
+use super::values::{Mark, Order};
+
+const NAMES: &str = "format, encoding, separator, quote, escape, comment, header, header-rows, skip, footer, \
+                     empty-rows, decimal, dates, first-year, null, text, statistics, int96, calendar, uuid and \
+                     table-format";
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub format: Option<Format>,
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(super) separator: Option<u8>,
+    /// `Some(None)` if no cell is in quotes.
+    pub(super) quote: Option<Option<u8>>,
+    pub(super) escape: Option<Quoting>,
+    /// What a comment line starts with. Empty if there are none.
+    pub(super) comment: Option<String>,
+    pub(super) header: Option<bool>,
+    /// The first of them has the names.
+    pub(super) header_rows: Option<usize>,
+    /// Lines above the table.
+    pub(super) skip: Option<usize>,
+    /// Rows below it.
+    pub(super) footer: Option<u64>,
+    pub(super) keep_empty_rows: Option<bool>,
+    pub(super) decimal: Option<Mark>,
+    pub(super) dates: Option<Order>,
+    /// The earliest year that two digits stand for.
+    pub(super) first_year: Option<u32>,
+    /// Spellings of NULL, in any column.
+    pub(super) nulls: Vec<String>,
+    /// Columns that stay text.
+    pub text: Vec<String>,
+    /// The unit of Parquet's INT96 timestamps.
+    pub(super) int96: Option<TimeUnit>,
+    /// Whether Parquet's statistics are believed, whoever wrote them.
+    pub(super) statistics: Option<bool>,
+    /// Whether Parquet's dates and timestamps before 1582 are in the Julian calendar.
+    pub(super) is_julian: Option<bool>,
+    pub(super) uuids_are_binary: bool,
+    /// The files of a Delta Lake table, or the like, are read as plain ones.
+    pub(super) ignores_table_format: bool,
+    /// As they were set, so that another process can set the same.
+    pub given: Vec<(String, String)>,
+}
+
+impl Options {
+    /// How quotes are read, if the options leave nothing to find out.
+    pub(super) fn quoting(&self) -> Option<Quoting> {
+        if self.quote == Some(None) { Some(Quoting::Never) } else { self.escape }
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        let refuse = |expected: &str| format!("the read option {name} takes {expected}, not {value:?}");
+        let either = |first: &str, second: &str| match value {
+            _ if value == first || value == second => Ok(value == first),
+            _ => Err(refuse(&format!("{first} or {second}"))),
+        };
+        match name {
+            "format" => self.format = Some(Format::named(value).ok_or_else(|| refuse("parquet, csv, json or arrow"))?),
+            "encoding" => {
+                let encoding = Encoding::for_label_no_replacement(value.as_bytes());
+                self.encoding = Some(encoding.ok_or_else(|| refuse("a name such as utf-8 or windows-1251"))?);
+            }
+            "separator" => {
+                self.separator = Some(match value.as_bytes() {
+                    b"tab" | b"\\t" => b'\t',
+                    &[one] if !b"\"\r\n".contains(&one) => one,
+                    _ => return Err(refuse("one ASCII character, or tab")),
+                });
+            }
+            "quote" => {
+                self.quote = Some(match value.as_bytes() {
+                    b"none" | b"" => None,
+                    &[one] if one.is_ascii_punctuation() && one != b'\\' => Some(one),
+                    _ => return Err(refuse("one punctuation mark, or none")),
+                });
+            }
+            "escape" => {
+                self.escape = Some(match value {
+                    "quote" | "\"" => Quoting::Doubled,
+                    "backslash" | "\\" => Quoting::BackslashAnywhere,
+                    _ => return Err(refuse("quote or backslash")),
+                });
+            }
+            "comment" => self.comment = Some(if value == "none" { String::new() } else { value.into() }),
+            "header-rows" => {
+                let rows = value.parse().ok().filter(|&rows| rows > 0);
+                self.header_rows = Some(rows.ok_or_else(|| refuse("a number of rows from 1"))?);
+            }
+            "header" => self.header = Some(either("true", "false")?),
+            "skip" => self.skip = Some(value.parse().map_err(|_| refuse("a number of lines"))?),
+            "footer" => self.footer = Some(value.parse().map_err(|_| refuse("a number of rows"))?),
+            "empty-rows" => self.keep_empty_rows = Some(either("keep", "skip")?),
+            "decimal" => self.decimal = Some(if either("point", "comma")? { Mark::Point } else { Mark::Comma }),
+            "dates" => {
+                self.dates = Some(match value {
+                    "mdy" => Order::Mdy,
+                    "dmy" => Order::Dmy,
+                    "ymd" => Order::Ymd,
+                    _ => return Err(refuse("mdy or dmy, or ymd for years of two digits")),
+                });
+            }
+            "first-year" => {
+                let year = value.parse().ok().filter(|year| (1700..=2100).contains(year));
+                self.first_year = Some(year.ok_or_else(|| refuse("a year from 1700 to 2100"))?);
+            }
+            "null" => self.nulls.push(value.into()),
+            "text" => self.text.push(value.into()),
+            "int96" => {
+                self.int96 = Some(if either("ns", "us")? { TimeUnit::Nanosecond } else { TimeUnit::Microsecond })
+            }
+            "statistics" => self.statistics = Some(either("true", "false")?),
+            "calendar" => self.is_julian = Some(either("julian", "gregorian")?),
+            "uuid" => self.uuids_are_binary = either("binary", "text")?,
+            "table-format" => self.ignores_table_format = either("ignore", "refuse")?,
+            _ => return Err(format!("there is no read option {name:?}; there are {NAMES}")),
+        }
+        self.given.push((name.into(), value.into()));
+        Ok(())
+    }
+}

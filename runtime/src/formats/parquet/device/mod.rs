@@ -1,0 +1,219 @@
+//! Decodes Parquet on a GPU. All reader threads send a node's column chunks to the device as they lie in the files,
+//! and four launches then decompress and decode all their pages.
+
+mod header;
+mod jobs;
+mod pages;
+mod sender;
+mod zstd;
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use planfuse_compiler::program::ColumnPart;
+use planfuse_compiler::storage::TEXT_PADDING;
+
+use self::jobs::{Jobs, Output, repeated_bytes};
+use self::pages::{Bytes, IRREGULAR, Page, Stop};
+use self::sender::Sender;
+use crate::device::{
+    DeviceColumn, FixedKernel, FixedKernels, Memory, Queue, Region, STAGING_BYTES, read_words, write_words, zeros,
+};
+use crate::formats::{PieceMetadata, Stored};
+use crate::scan::BaseScan;
+use crate::storage::{DataFile, OpenFile, Turn};
+use crate::{Error, Result};
+
+/// A reader thread takes the column chunks that fit one stage, or one that does not.
+const TASK_BYTES: u64 = STAGING_BYTES as u64;
+
+/// A column, or why the host must decode it.
+type Decoded = Result<DeviceColumn, &'static str>;
+
+/// One column of one piece.
+struct Item<'a> {
+    column: usize,
+    piece: usize,
+    /// In the node.
+    first_row: u64,
+    meta: &'a PieceMetadata,
+    /// Its place among the bytes that are sent.
+    room: std::ops::Range<u64>,
+    sent: Result<Sent, &'static str>,
+}
+
+enum Sent {
+    Pages(Vec<Page>),
+    Value(Bytes),
+}
+
+/// When it returns, the queue has finished.
+pub(crate) fn decode(
+    scan: &BaseScan,
+    pieces: &[usize],
+    kernels: &FixedKernels,
+    queue: &dyn Queue,
+    check: &(dyn Fn() -> Result<()> + Sync),
+    turn: Turn,
+) -> Result<Vec<Decoded>> {
+    let table = &scan.table;
+    let for_host = |(field, _): &(usize, _)| {
+        let reason = |&piece: &usize| {
+            if let Stored::ForHost(why) = table.metadata(*field)[piece].stored { Some(why) } else { None }
+        };
+        pieces.iter().find_map(reason).map_or(Ok(DeviceColumn::default()), Err)
+    };
+    let mut columns: Vec<Decoded> = scan.columns.iter().map(for_host).collect();
+    let (mut items, mut rows, mut bytes) = (vec![], 0, 0);
+    for &piece in pieces {
+        for column in columns.iter().positions(Result::is_ok) {
+            let (meta, start) = (&table.metadata(scan.columns[column].0)[piece], bytes);
+            bytes += match &meta.stored {
+                Stored::Pages(_) => meta.file_bytes,
+                Stored::Repeated(value) => repeated_bytes(value).len() as u64,
+                Stored::ForHost(_) => 0,
+            };
+            items.push(Item { column, piece, first_row: rows, meta, room: start..bytes, sent: Err(IRREGULAR) });
+        }
+        rows += table.pieces()[piece];
+    }
+    if items.is_empty() {
+        return Ok(columns);
+    }
+    let sent = queue.allocate(bytes as usize + TEXT_PADDING)?;
+    send_all(&mut items, scan, sent.address(), queue, check, turn)?;
+    // Before any memory is taken for the rows, which a damaged footer may put at any number.
+    for item in &items {
+        let is_whole =
+            |found: &[Page]| found.iter().map(|page| page.header.values).sum::<u64>() >= table.pieces()[item.piece];
+        match &item.sent {
+            Ok(Sent::Pages(found)) if !is_whole(found) => columns[item.column] = Err(IRREGULAR),
+            Err(reason) => columns[item.column] = Err(reason),
+            Ok(_) => {}
+        }
+    }
+
+    // A flag for each column, and then the bytes that prefixed strings want.
+    let status = zeros(8 * (columns.len() as u64 + 1), queue)?;
+    let mut outputs = vec![None; columns.len()];
+    for (number, column) in columns.iter_mut().enumerate().filter_map(|(number, it)| Some((number, it.as_mut().ok()?)))
+    {
+        let ((field, facts), flag) = (&scan.columns[number], status.address() + 8 * number as u64);
+        let (output, parts) = Output::new(table.type_of(*field)?, facts, rows, flag, queue)?;
+        (outputs[number], *column) = (Some(output), parts);
+    }
+    let mut refused = vec![];
+    let mut describe = |scratch| {
+        let mut jobs = Jobs { scratch, ..Default::default() };
+        for Item { column, piece, first_row, meta, sent, .. } in &items {
+            let (Some(output), rows) = (outputs[*column], table.pieces()[*piece]) else { continue };
+            match (sent, &meta.stored) {
+                (Ok(Sent::Pages(found)), Stored::Pages(pages)) => {
+                    if let Err(reason) = jobs.add_pages(found, pages, rows, output.after(*first_row)) {
+                        refused.push((*column, reason));
+                    }
+                }
+                (Ok(Sent::Value(data)), Stored::Repeated(value)) => {
+                    jobs.add_repeated(value, *data, rows, output.after(*first_row))
+                }
+                _ => {}
+            }
+        }
+        jobs
+    };
+    let scratch_bytes = describe(0).scratch;
+    let scratch = queue.allocate(scratch_bytes.max(1) as usize)?;
+    let jobs = describe(scratch.address());
+    let (flags, text, text_bytes) = run(jobs, status.address(), columns.len() as u64, kernels, queue)?;
+
+    let flagged = flags.iter().positions(|&flag| flag != 0).map(|column| (column, IRREGULAR));
+    flagged.chain(refused).for_each(|(column, reason)| columns[column] = Err(reason));
+    // Strings stay where they lie. A chunk's columns are dropped together, so one of them can hold that memory.
+    if let Some(holder) = columns.iter_mut().flatten().find(|column| column.address(ColumnPart::Lengths).is_some()) {
+        for (memory, bytes) in [(sent, bytes), (scratch, scratch_bytes), (text, text_bytes)] {
+            holder.add(ColumnPart::Bytes, memory, bytes);
+        }
+    }
+    Ok(columns)
+}
+
+fn send_all(
+    items: &mut [Item],
+    scan: &BaseScan,
+    address: u64,
+    queue: &dyn Queue,
+    check: &(dyn Fn() -> Result<()> + Sync),
+    turn: Turn,
+) -> Result<()> {
+    let (mut tasks, mut rest) = (vec![], items);
+    while let Some(start) = rest.first().map(|item| item.room.start) {
+        let count =
+            rest.iter().position(|item| item.room.end - start > TASK_BYTES).map_or(rest.len(), |over| over.max(1));
+        tasks.extend(rest.split_off_mut(..count));
+    }
+    turn.share_out(tasks, |task| check().and_then(|()| send(task, scan, address, queue)))
+}
+
+fn send(items: &mut [Item], scan: &BaseScan, address: u64, queue: &dyn Queue) -> Result<()> {
+    let mut sender = Sender::new(queue, address + items[0].room.start);
+    let mut open: Option<(&DataFile, OpenFile)> = None;
+    for item in items {
+        let sent = match (&item.meta.stored, scan.table.file(item.piece)) {
+            (Stored::Pages(pages), Some(file)) => {
+                let known = open.take().filter(|(known, _)| std::ptr::eq(*known, file));
+                let (_, window) = open.insert(known.map_or_else(|| file.open().map(|window| (file, window)), Ok)?);
+                pages::send(window, item.meta, pages, &mut sender).map(Sent::Pages)
+            }
+            (Stored::Repeated(value), _) => {
+                let (bytes, address) = (repeated_bytes(value), sender.address());
+                sender.put(&bytes)?;
+                Ok(Sent::Value(Bytes { address, len: bytes.len() as u64 }))
+            }
+            _ => return Err(Error::Internal("a column for the host was sent to the device".into())),
+        };
+        item.sent = match sent {
+            Ok(sent) => Ok(sent),
+            Err(Stop::Refused(reason)) => Err(reason),
+            Err(Stop::Failed(error)) => return Err(error),
+        };
+    }
+    sender.flush()
+}
+
+/// Gives the columns' flags, and the memory of the prefixed strings with its size.
+fn run(
+    mut jobs: Jobs,
+    status: u64,
+    columns: u64,
+    kernels: &FixedKernels,
+    queue: &dyn Queue,
+) -> Result<(Vec<u64>, Box<dyn Memory>, u64)> {
+    // The longest first, since a launch lasts as long as its slowest block.
+    jobs.compressed.sort_by_key(|job| Reverse(job[1]));
+    // Pages go first, since they need the greatest alignment.
+    let lists = [
+        jobs.first.as_flattened(),
+        jobs.second.as_flattened(),
+        jobs.compressed.as_flattened(),
+        jobs.zstd_blocks.as_flattened(),
+    ];
+    let (described, mut text_bytes) = (write_words(&lists.concat(), queue)?, jobs.text_guess);
+    let list =
+        |number: usize| described.address() + 8 * lists[..number].iter().map(|list| list.len() as u64).sum::<u64>();
+    let [first, second, compressed, blocks] =
+        [jobs.first.len(), jobs.second.len(), jobs.compressed.len(), jobs.zstd_blocks.len()].map(|count| count as u64);
+    kernels.launch(FixedKernel::DecodeEntropy, 2 * blocks, &[list(3), blocks], queue)?;
+    kernels.launch(FixedKernel::Decompress, compressed, &[list(2), compressed, list(3)], queue)?;
+    loop {
+        let (text, wanted) = (queue.allocate(text_bytes as usize + TEXT_PADDING)?, status + 8 * columns);
+        for (start, count) in [(list(0), first), (list(1), second)] {
+            kernels.launch(FixedKernel::Decode, count, &[start, count, text.address(), text_bytes, wanted], queue)?;
+        }
+        let mut flags = read_words(status, columns + 1, queue)?;
+        match flags.pop() {
+            Some(wanted) if wanted > text_bytes => text_bytes = wanted,
+            _ => return Ok((flags, text, text_bytes)),
+        }
+        queue.zero(Region { address: wanted, bytes: 8 })?;
+    }
+}

@@ -1,0 +1,207 @@
+//! Sends a column chunk to the device as it is, and finds its pages on the way.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crc32fast::Hasher;
+
+use super::header::{Header, Kind, varint};
+use super::sender::Sender;
+use super::zstd::{self, Block, Form};
+use crate::Error;
+use crate::formats::PieceMetadata;
+use crate::formats::parquet::footer::{Codec, Pages};
+use crate::storage::OpenFile;
+
+/// Enough for a header with any usual statistics.
+const HEADER_BYTES: u64 = 64 << 10;
+/// Enough for what comes before the first element of a compressed page.
+const PREAMBLE_BYTES: u64 = 10;
+
+pub(super) enum Stop {
+    /// The host must decode this column, for this reason.
+    Refused(&'static str),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+pub(super) const IRREGULAR: &str = "its pages are damaged or of a rare form";
+const REFUSED: Stop = Stop::Refused(IRREGULAR);
+
+/// On the device.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Bytes {
+    pub address: u64,
+    pub len: u64,
+}
+
+impl Bytes {
+    /// Takes so many from the start.
+    pub fn split_off(&mut self, len: u64) -> Option<Self> {
+        let first = Self { address: self.address, len };
+        *self = Self { len: self.len.checked_sub(len)?, address: self.address + len };
+        Some(first)
+    }
+
+    pub fn ends(self) -> [u64; 2] {
+        [self.address, self.address + self.len]
+    }
+}
+
+pub(super) struct Page {
+    pub header: Header,
+    /// Of a page of version 2.
+    pub levels: Bytes,
+    pub body: Bytes,
+    /// If the body is still compressed: with what, and its size once it is not.
+    pub packed: Option<(Codec, u64)>,
+    pub zstd_blocks: Vec<Block>,
+}
+
+/// The checksum of a page, which may span several of the pieces in which its column chunk is read.
+struct Checksum {
+    expected: u32,
+    /// The addresses of the bytes that are yet to be added.
+    left: Range<u64>,
+    hasher: Hasher,
+}
+
+impl Checksum {
+    /// Adds the page's part of the piece at this address. False if that was the last part, and the sum is wrong.
+    fn holds_after(&mut self, piece: &[u8], address: u64) -> bool {
+        let [start, end] = [self.left.start, self.left.end].map(|at| ((at - address) as usize).min(piece.len()));
+        self.hasher.update(&piece[start..end]);
+        self.left.start += (end - start) as u64;
+        !self.left.is_empty() || self.hasher.clone().finalize() == self.expected
+    }
+}
+
+pub(super) fn send(
+    file: &OpenFile,
+    meta: &PieceMetadata,
+    pages: &Pages,
+    sender: &mut Sender,
+) -> Result<Vec<Page>, Stop> {
+    let (start, mut found) = (sender.address(), vec![]);
+    let (end, mut next, mut inflated) = (start + meta.file_bytes, start, 0);
+    let mut checksums: Vec<Checksum> = vec![];
+    while sender.address() < end {
+        let address = sender.address();
+        let piece = sender.take(end - address)?;
+        file.read_at(piece, pages.start + address - start).map_err(|_| REFUSED)?;
+        let chunk = ColumnChunk { file, offset: pages.start, start, end, piece, address };
+        while next < address + piece.len() as u64 {
+            let page;
+            (page, next) = chunk.page(next, pages.codec).ok_or(REFUSED)?;
+            inflated += page.packed.map_or(0, |(_, len)| len);
+            let stored = next - page.header.stored_bytes..next;
+            checksums.extend(page.header.checksum.map(|expected| Checksum {
+                expected,
+                left: stored,
+                hasher: Hasher::new(),
+            }));
+            found.push(page);
+        }
+        // The host will meet the same damage, and word the error.
+        if !checksums.iter_mut().all(|checksum| checksum.holds_after(piece, address)) {
+            return Err(REFUSED);
+        }
+        checksums.retain(|checksum| !checksum.left.is_empty());
+    }
+    if inflated <= meta.inflated_bytes { Ok(found) } else { Err(REFUSED) }
+}
+
+/// Its bytes are named by their addresses on the device.
+struct ColumnChunk<'a> {
+    file: &'a OpenFile,
+    /// In the file.
+    offset: u64,
+    start: u64,
+    end: u64,
+    /// The part that is at hand, and its address.
+    piece: &'a [u8],
+    address: u64,
+}
+
+impl ColumnChunk<'_> {
+    /// So many bytes, or those up to the end.
+    fn bytes(&self, at: u64, wanted: u64) -> Option<Cow<'_, [u8]>> {
+        let (len, offset) = (wanted.min(self.end - at), self.offset + at - self.start);
+        let at_hand = self.piece.get((at - self.address) as usize..).and_then(|rest| rest.get(..len as usize));
+        at_hand.map(Cow::from).or_else(|| self.file.range(offset..offset + len).ok().map(Cow::from))
+    }
+
+    fn word(&self, at: u64) -> Option<u64> {
+        Some(self.bytes(at, 8)?.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+    }
+
+    /// The page whose header starts in the piece at hand, and where the next starts.
+    fn page(&self, at: u64, codec: Codec) -> Option<(Page, u64)> {
+        let at_hand = Header::parse(&self.piece[(at - self.address) as usize..]);
+        let header = at_hand.or_else(|| Header::parse(&self.bytes(at, HEADER_BYTES)?))?;
+        let mut rest = Bytes { address: at + header.own_bytes, len: self.end - at - header.own_bytes };
+        let mut body = rest.split_off(header.stored_bytes)?;
+        let (level_bytes, is_compressed) = match header.kind {
+            Kind::Version2 { level_bytes, is_compressed } => (level_bytes, is_compressed),
+            _ => (0, true),
+        };
+        let (levels, inflated) = (body.split_off(level_bytes)?, header.inflated_bytes.checked_sub(level_bytes)?);
+        let mut page = Page { header, levels, body, packed: None, zstd_blocks: vec![] };
+        if codec != Codec::None && is_compressed && inflated > 0 {
+            self.open(&mut page, codec, inflated)?;
+        }
+        Some((page, rest.address))
+    }
+
+    /// Passes over what comes before the first element. A page that is one literal, as most that are bit-packed are,
+    /// then needs no decompressing.
+    fn open(&self, page: &mut Page, codec: Codec, inflated: u64) -> Option<()> {
+        let first = self.bytes(page.body.address, PREAMBLE_BYTES.min(page.body.len))?;
+        let (mut rest, taken) = (&first[..], |rest: &[u8]| (first.len() - rest.len()) as u64);
+        page.packed = Some((codec, inflated));
+        match codec {
+            Codec::Snappy => {
+                varint(&mut rest).filter(|&stated| stated == inflated)?;
+                let mut literal = rest;
+                if snappy_literal(&mut literal) == Some(inflated) && taken(literal) + inflated == page.body.len {
+                    (rest, page.packed) = (literal, None);
+                }
+            }
+            Codec::FramedLz4 => {
+                let frame = [inflated, page.body.len.checked_sub(8)?].map(|size| (size as u32).to_be_bytes());
+                rest = first.strip_prefix(frame.as_flattened())?;
+            }
+            Codec::Zstd => {
+                page.zstd_blocks = zstd::blocks(page.body, inflated, |at| self.word(at))?;
+                // A frame's checksum is of its contents, which the device does not add up. Few writers give one.
+                if zstd::has_checksum(&first) && page.header.checksum.is_none() {
+                    ::zstd::bulk::decompress(&self.bytes(page.body.address, page.body.len)?, inflated as usize).ok()?;
+                }
+                if let [Block { form: Form::Raw, sequence_count: 0, literals, .. }] = page.zstd_blocks[..]
+                    && literals.len == inflated
+                {
+                    (page.body, page.packed) = (literals, None);
+                }
+            }
+            Codec::None | Codec::Lz4 => {}
+        }
+        page.body.split_off(taken(rest)).map(drop)
+    }
+}
+
+fn snappy_literal(rest: &mut &[u8]) -> Option<u64> {
+    let length = rest.split_off_first().filter(|&tag| tag & 3 == 0)? >> 2;
+    let more = rest.split_off(..usize::from(length.saturating_sub(59)))?;
+    Some(
+        1 + if length < 60 {
+            length.into()
+        } else {
+            more.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+        },
+    )
+}

@@ -1,0 +1,50 @@
+//! Fills a stretch of device memory from its start, through stages.
+
+use crate::Result;
+use crate::device::{Queue, STAGING_BYTES, StagingBuffer};
+
+pub(super) struct Sender<'a> {
+    queue: &'a dyn Queue,
+    stage: Option<Box<dyn StagingBuffer + 'a>>,
+    /// Where the stage's bytes will go, and how many it has.
+    start: u64,
+    used: usize,
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(queue: &'a dyn Queue, start: u64) -> Self {
+        Self { queue, stage: None, start, used: 0 }
+    }
+
+    /// Where the next byte will go.
+    pub fn address(&self) -> u64 {
+        self.start + self.used as u64
+    }
+
+    /// The next bytes, to be filled: at least one, and no more than are wanted.
+    pub fn take(&mut self, wanted: u64) -> Result<&mut [u8]> {
+        if self.used == STAGING_BYTES {
+            self.flush()?;
+        }
+        let stage = self.stage.take().map_or_else(|| self.queue.staging_buffer(), Ok)?;
+        let first = self.used;
+        self.used = STAGING_BYTES.min(first + wanted as usize);
+        Ok(&mut self.stage.insert(stage).bytes()[first..self.used])
+    }
+
+    pub fn put(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            let room = self.take(bytes.len() as u64)?;
+            let (now, later) = bytes.split_at(room.len());
+            room.copy_from_slice(now);
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.stage.take().map_or(Ok(()), |stage| stage.send(self.start, self.used))?;
+        (self.start, self.used) = (self.address(), 0);
+        Ok(())
+    }
+}

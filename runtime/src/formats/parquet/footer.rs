@@ -1,0 +1,160 @@
+//! What a Parquet footer says of a column: where its pages are, and which of its statistics can be believed.
+
+use arrow::datatypes::DataType;
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::basic::{ColumnOrder, Compression, Encoding, SortOrder, Type as Primitive};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
+use parquet::schema::types::ColumnDescriptor;
+use planfuse_compiler::node::{Type, Value};
+
+use super::writers::Belief;
+use crate::formats::{Bounds, PieceMetadata, Stored};
+
+/// A Parquet column chunk whose values are the table's as they stand.
+#[derive(Clone, Copy)]
+pub(crate) struct Pages {
+    pub start: u64,
+    pub codec: Codec,
+    pub physical: Physical,
+    pub has_levels: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Codec {
+    None,
+    Snappy,
+    Lz4,
+    /// In Hadoop's frames.
+    FramedLz4,
+    Zstd,
+}
+
+/// Numbers come with their bytes. A float is the unsigned number of its bits.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Physical {
+    Boolean,
+    Signed(u8),
+    Unsigned(u8),
+    BigEndian(u8),
+    Binary,
+    Text,
+}
+
+/// Nothing if the field is nested. `believes` is the read option `statistics`.
+pub(super) fn metadata(
+    footer: &ArrowReaderMetadata,
+    field: usize,
+    file_bytes: u64,
+    believes: Option<bool>,
+) -> Option<Vec<PieceMetadata>> {
+    let (schema, groups, arrow) =
+        (footer.parquet_schema(), footer.metadata().row_groups(), footer.schema().field(field));
+    Type::from_arrow(arrow.data_type())?;
+    let leaf = (field..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == field)?;
+    let column = schema.column(leaf);
+    let converter = StatisticsConverter::from_column_index(leaf, arrow, schema).ok()?;
+    let file = footer.metadata().file_metadata();
+    let belief = match believes {
+        Some(true) => Belief::ALL,
+        Some(false) => Belief::NOTHING,
+        None => Belief::of(file.created_by().unwrap_or_default(), &column),
+    };
+    // Writers do not agree on the order of INT96.
+    let has_order = file.column_order(leaf) != ColumnOrder::UNKNOWN && column.physical_type() != Primitive::INT96;
+    let [least, greatest] = [converter.row_group_mins(groups), converter.row_group_maxes(groups)].map(|ends| {
+        ends.ok()
+            .filter(|_| has_order && belief.ends)
+            .and_then(|ends| Value::from_array(&ends).ok())
+            .unwrap_or_default()
+    });
+    let physical = physical(&column, arrow.data_type());
+    let meta = |number: usize| {
+        let chunk = groups[number].column(leaf);
+        let ends = least.get(number).cloned().zip(greatest.get(number).cloned());
+        let mut bounds = chunk.statistics().map(|statistics| bounds(statistics, ends, &column)).unwrap_or_default();
+        bounds.nulls = if column.max_def_level() == 0 { Some(0) } else { belief.null_count(bounds.nulls) };
+        let stored = physical.and_then(|physical| pages(chunk, physical, file_bytes));
+        let file_bytes = (chunk.compressed_size().max(0) as u64).min(file_bytes);
+        let inflated_bytes = (chunk.uncompressed_size().max(0) as u64).min(file_bytes.saturating_mul(MOST_INFLATION));
+        let text_bytes = chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as u64;
+        PieceMetadata {
+            bounds,
+            stored: stored.map_or_else(Stored::ForHost, Stored::Pages),
+            file_bytes,
+            inflated_bytes,
+            text_bytes,
+        }
+    };
+    Some((0..groups.len()).map(meta).collect())
+}
+
+/// ZSTD's, which is the greatest of the codecs that reach the device.
+const MOST_INFLATION: u64 = 1 << 15;
+
+fn bounds(statistics: &Statistics, ends: Option<(Value, Value)>, column: &ColumnDescriptor) -> Bounds {
+    // Old writers compared all numbers as signed, and strings by signed bytes.
+    let is_bytes = matches!(column.physical_type(), Primitive::BYTE_ARRAY | Primitive::FIXED_LEN_BYTE_ARRAY);
+    let is_misordered = statistics.is_min_max_deprecated() && (is_bytes || column.sort_order() == SortOrder::UNSIGNED);
+    let ends = ends.filter(|ends| match ends {
+        _ if is_misordered => false,
+        (Value::Null, _) | (_, Value::Null) => false,
+        (Value::Float(least), Value::Float(greatest)) => least.get() <= greatest.get(),
+        (least, greatest) => least <= greatest,
+    });
+    let is_open = match ends {
+        Some((Value::Float(_), _)) => statistics.nan_count_opt() != Some(0),
+        Some((Value::Bytes(_), _)) => !statistics.max_is_exact(),
+        _ => false,
+    };
+    Bounds { ends, is_open, nulls: statistics.null_count_opt() }
+}
+
+fn physical(column: &ColumnDescriptor, arrow: &DataType) -> Result<Physical, &'static str> {
+    let (ty, is_flat) = (Type::from_arrow(arrow), column.max_rep_level() == 0 && column.max_def_level() <= 1);
+    let integer = |bytes| match ty {
+        Some(Type::UInt8 | Type::UInt16 | Type::UInt32 | Type::UInt64) => Physical::Unsigned(bytes),
+        _ => Physical::Signed(bytes),
+    };
+    let is_integer = ty.is_some_and(|ty| ty.is_exact() && ty != Type::Bool);
+    Ok(match (column.physical_type(), ty, arrow) {
+        (_, _, DataType::Dictionary(_, values)) => return physical(column, values),
+        _ if !is_flat || matches!(arrow, DataType::Null | DataType::Date64) => return Err("its type is rare"),
+        (Primitive::BOOLEAN, Some(Type::Bool), _) => Physical::Boolean,
+        (Primitive::INT32, ..) if is_integer => integer(4),
+        (Primitive::INT64, ..) if is_integer => integer(8),
+        (Primitive::FLOAT, _, DataType::Float32) => Physical::Unsigned(4),
+        (Primitive::DOUBLE, _, DataType::Float64) => Physical::Unsigned(8),
+        (Primitive::BYTE_ARRAY, Some(Type::Text), _) => Physical::Text,
+        (Primitive::BYTE_ARRAY, Some(Type::Binary), _) => Physical::Binary,
+        (Primitive::FIXED_LEN_BYTE_ARRAY, Some(Type::Decimal { .. }), _)
+            if (1..=16).contains(&column.type_length()) =>
+        {
+            Physical::BigEndian(column.type_length() as u8)
+        }
+        (Primitive::INT96, ..) => return Err("it holds INT96 timestamps"),
+        _ => return Err("its type is rare"),
+    })
+}
+
+fn pages(chunk: &ColumnChunkMetaData, physical: Physical, file_bytes: u64) -> Result<Pages, &'static str> {
+    let codec = match chunk.compression() {
+        Compression::UNCOMPRESSED => Codec::None,
+        Compression::SNAPPY => Codec::Snappy,
+        Compression::LZ4_RAW => Codec::Lz4,
+        Compression::LZ4 => Codec::FramedLz4,
+        Compression::ZSTD(_) => Codec::Zstd,
+        _ => return Err("it is compressed with gzip, Brotli or LZO"),
+    };
+    if matches!(physical, Physical::BigEndian(_)) && chunk.encodings().any(|it| it == Encoding::DELTA_BYTE_ARRAY) {
+        return Err("its decimals are in DELTA_BYTE_ARRAY");
+    }
+    // Some writers say 0 for no dictionary.
+    let start = chunk.dictionary_page_offset().filter(|&start| start > 0).unwrap_or(chunk.data_page_offset());
+    let (start, bytes) = (start as u64, chunk.compressed_size() as u64);
+    if start.checked_add(bytes).is_none_or(|end| end > file_bytes) {
+        return Err("its footer puts it outside the file");
+    }
+    Ok(Pages { start, codec, physical, has_levels: chunk.column_descr().max_def_level() > 0 })
+}

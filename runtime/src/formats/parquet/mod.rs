@@ -1,0 +1,261 @@
+//! A Parquet file, a row group to a piece, and its decoding on the host.
+
+mod calendar;
+pub mod device;
+mod footer;
+mod int96;
+mod schema;
+mod writers;
+
+use std::io::BufReader;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use bytes::Bytes;
+use itertools::Itertools;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use planfuse_compiler::node::{Type, Value};
+
+use self::calendar::Legacy;
+pub(crate) use self::footer::Pages;
+use self::footer::Physical;
+use self::int96::Losses;
+use self::schema::Columns;
+use super::widen::converted;
+use super::{Options, PieceMetadata, Reader, Stored, uuid};
+use crate::Result;
+use crate::storage::{DataFile, OpenFile};
+
+const BATCH_ROWS: usize = 1 << 16;
+
+pub(super) struct Parquet {
+    file: DataFile,
+    /// It decodes INT96 as nanoseconds.
+    footer: ArrowReaderMetadata,
+    /// If there is such a column: the footer that decodes INT96 as microseconds.
+    coarse: Option<ArrowReaderMetadata>,
+    readings: Vec<Reading>,
+    /// For each column that is in Spark's legacy calendar.
+    calendars: Vec<Option<Legacy>>,
+    /// The read option `statistics`.
+    believes: Option<bool>,
+    schema: SchemaRef,
+    rows: Vec<u64>,
+}
+
+/// How a column's values come from what the decoder gives.
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    AsDecoded,
+    /// INT96, of which none may lie outside the years that nanoseconds reach.
+    Nanoseconds,
+    /// INT96. If it is `checked`, none may have nanoseconds.
+    Microseconds {
+        checked: bool,
+    },
+    /// Bytes that the read option `text` names.
+    Text,
+    Uuid,
+    /// Polars' 128-bit integers, which the footer takes for bytes. They are never read.
+    Int128,
+}
+
+impl Parquet {
+    pub fn open(file: DataFile, options: &Options) -> Result<Self> {
+        let unreadable = |cause| match super::stem(&file.path).is_some() {
+            true => file.problem(format!("cannot be read as Parquet: {cause}")),
+            false => {
+                file.problem(format!("cannot be read as Parquet: {cause}; if it is not, set the read option format"))
+            }
+        };
+        let stored = ParquetMetaDataReader::new().parse_and_finish(&file.open()?).map_err(unreadable)?;
+        let columns = Columns::new(Arc::new(with_counted_rows(stored))).map_err(unreadable)?;
+        let footer = columns.footer(TimeUnit::Nanosecond).map_err(unreadable)?;
+        let decoded = footer.schema().clone();
+        let has_int96 = (0..decoded.fields().len()).any(|field| columns.is_int96(field));
+        let coarse = has_int96.then(|| columns.footer(TimeUnit::Microsecond)).transpose().map_err(unreadable)?;
+        let rows = footer.metadata().row_groups().iter().map(|group| group.num_rows().try_into()).try_collect();
+        let rows = rows.map_err(|_| file.problem("a row group has a negative number of rows"))?;
+        let (readings, calendars, believes) = (vec![], vec![], options.statistics);
+        let mut parquet = Self { file, footer, coarse, readings, calendars, believes, schema: decoded.clone(), rows };
+
+        let mut fields = vec![];
+        for (at, field) in decoded.fields().iter().enumerate() {
+            let reading = parquet.reading(at, &columns, options);
+            let field = match reading {
+                Reading::AsDecoded | Reading::Nanoseconds => field.as_ref().clone(),
+                Reading::Microseconds { .. } => parquet.footer_for(reading).schema().field(at).clone(),
+                Reading::Text => Field::new(field.name(), DataType::Utf8View, true),
+                Reading::Uuid => uuid::shown_field(field.name()),
+                // This type holds their values, and no query may use it.
+                Reading::Int128 => Field::new(field.name(), DataType::Decimal256(39, 0), true),
+            };
+            let file = parquet.footer.metadata().file_metadata();
+            parquet.calendars.push(Legacy::of(file, field.data_type(), columns.is_int96(at), options.is_julian));
+            parquet.readings.push(reading);
+            fields.push(field);
+        }
+        Ok(Self { schema: Arc::new(Schema::new(fields)), ..parquet })
+    }
+
+    fn reading(&self, at: usize, columns: &Columns, options: &Options) -> Reading {
+        let field = self.footer.schema().field(at);
+        let is_binary = Type::from_arrow(field.data_type()) == Some(Type::Binary);
+        match field.data_type() {
+            _ if columns.is_int128(at) => Reading::Int128,
+            DataType::FixedSizeBinary(16) if columns.is_uuid(at) || uuid::is_uuid(field) => {
+                if options.uuids_are_binary { Reading::AsDecoded } else { Reading::Uuid }
+            }
+            _ if is_binary && options.text.contains(field.name()) => Reading::Text,
+            DataType::Timestamp(TimeUnit::Nanosecond, _) if columns.is_int96(at) => match options.int96 {
+                Some(TimeUnit::Nanosecond) => Reading::Nanoseconds,
+                Some(_) => Reading::Microseconds { checked: false },
+                // Spark has no finer unit.
+                None if calendar::is_from_spark(self.footer.metadata().file_metadata()) => {
+                    Reading::Microseconds { checked: false }
+                }
+                None if columns.has_arrow_schema() || self.starts_with_nanoseconds(at) => Reading::Nanoseconds,
+                None => Reading::Microseconds { checked: true },
+            },
+            _ => Reading::AsDecoded,
+        }
+    }
+
+    /// A clock that has nanoseconds shows them in most rows, whereas a time in a far year may be in any one row. Damage
+    /// is left to the queries that use the column.
+    fn starts_with_nanoseconds(&self, field: usize) -> bool {
+        let first = |footer| {
+            crate::isolate::guard(|| self.decode(footer, (0..self.rows.len()).collect(), field, Some(BATCH_ROWS))).ok()
+        };
+        let both = first(&self.footer).zip(self.coarse.as_ref().and_then(first));
+        both.is_some_and(|(fine, coarse)| Losses::of(&fine, &coarse).nanoseconds)
+    }
+
+    fn footer_for(&self, reading: Reading) -> &ArrowReaderMetadata {
+        self.coarse.as_ref().filter(|_| matches!(reading, Reading::Microseconds { .. })).unwrap_or(&self.footer)
+    }
+
+    fn decode(
+        &self,
+        footer: &ArrowReaderMetadata,
+        groups: Vec<usize>,
+        field: usize,
+        limit: Option<usize>,
+    ) -> Result<Vec<ArrayRef>> {
+        let first = groups.first().copied().unwrap_or(0);
+        let damaged = |cause: String| self.problem(first, field, &cause);
+        let column = ProjectionMask::roots(footer.parquet_schema(), [field]);
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.open()?, footer.clone());
+        let builder = builder.with_projection(column).with_row_groups(groups).with_batch_size(BATCH_ROWS);
+        let builder = if let Some(limit) = limit { builder.with_limit(limit) } else { builder };
+        let batches = builder.build().map_err(|cause| damaged(cause.to_string()))?;
+        batches.map_ok(|batch| batch.column(0).clone()).try_collect().map_err(|cause| damaged(cause.to_string()))
+    }
+
+    fn problem(&self, group: usize, field: usize, cause: &str) -> crate::Error {
+        self.file.problem(format!("column {:?}, row group {group}: {cause}", self.footer.schema().field(field).name()))
+    }
+}
+
+/// Some writers leave the file's own count of rows at 0, and the reader would then yield none.
+fn with_counted_rows(footer: ParquetMetaData) -> ParquetMetaData {
+    let file = footer.file_metadata();
+    let rows = footer.row_groups().iter().fold(0_i64, |rows, group| rows.saturating_add(group.num_rows()));
+    if rows == file.num_rows() {
+        return footer;
+    }
+    let (writer, pairs) = (file.created_by().map(Into::into), file.key_value_metadata().cloned());
+    let file =
+        FileMetaData::new(file.version(), rows, writer, pairs, file.schema_descr_ptr(), file.column_orders().cloned());
+    ParquetMetaData::new(file, footer.row_groups().to_vec())
+}
+
+impl Reader for Parquet {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn pieces(&self) -> &[u64] {
+        &self.rows
+    }
+
+    fn read(&self, group: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>> {
+        let (reading, refuse) = (self.readings[field], |cause: &str| self.problem(group, field, cause));
+        let decode = |reading| self.decode(self.footer_for(reading), vec![group], field, limit);
+        if reading == Reading::Int128 {
+            return Err(refuse("128-bit integers cannot be read; write them as decimals"));
+        }
+        let arrays = decode(reading)?;
+        match reading {
+            Reading::Nanoseconds if Losses::of(&arrays, &decode(Reading::Microseconds { checked: false })?).years => {
+                return Err(refuse(int96::OUTSIDE_YEARS));
+            }
+            Reading::Microseconds { checked: true }
+                if Losses::of(&decode(Reading::Nanoseconds)?, &arrays).nanoseconds =>
+            {
+                return Err(refuse(int96::HAS_NANOSECONDS));
+            }
+            _ => {}
+        }
+        let finish = |array: ArrayRef| match (reading, self.calendars[field]) {
+            (Reading::Uuid, _) => Ok(uuid::as_text(&array)),
+            (Reading::Text, _) => converted(&array, &DataType::Utf8View).map_err(|cause| refuse(&cause.to_string())),
+            (_, Some(calendar)) => calendar.rebase(&array).map_err(|cause| refuse(&cause)),
+            (_, None) => Ok(array),
+        };
+        arrays.into_iter().map(finish).collect()
+    }
+
+    /// Arrow's C++ library writes a dictionary of strings as it is. Other writers list the values as they meet them.
+    fn keeps_dictionaries(&self, field: usize) -> bool {
+        let writer = self.footer.metadata().file_metadata().created_by().unwrap_or_default();
+        let has_strings = matches!(self.schema.field(field).data_type(), DataType::Dictionary(_, it) if it.is_string());
+        has_strings && writer.starts_with("parquet-cpp")
+    }
+
+    fn metadata(&self, field: usize) -> Option<Vec<PieceMetadata>> {
+        let reading = Some(self.readings[field]).filter(|&reading| reading != Reading::Int128)?;
+        let mut metadata = footer::metadata(self.footer_for(reading), field, self.file.len, self.believes)?;
+        for (meta, rows) in metadata.iter_mut().zip(&self.rows) {
+            match (reading, &mut meta.stored) {
+                (Reading::Text, Stored::Pages(pages)) => pages.physical = Physical::Text,
+                (Reading::Uuid, _) => {
+                    let text =
+                        |end| if let Value::Bytes(bytes) = end { uuid::text(&bytes).map(Value::bytes) } else { None };
+                    meta.bounds.ends = meta.bounds.ends.take().and_then(|(a, b)| text(a).zip(text(b)));
+                    meta.text_bytes = rows.saturating_mul(uuid::TEXT_BYTES as u64);
+                }
+                _ => {}
+            }
+            let least = meta.bounds.ends.as_ref().and_then(|(least, _)| least.as_exact());
+            let is_null = meta.bounds.nulls == Some(*rows);
+            if self.calendars[field].is_some_and(|it| !is_null && !least.is_some_and(|least| it.is_unaffected(least))) {
+                (meta.bounds.ends, meta.stored) = (None, Stored::ForHost("it is in Spark's legacy calendar"));
+            }
+        }
+        Some(metadata)
+    }
+}
+
+impl parquet::file::reader::Length for OpenFile {
+    fn len(&self) -> u64 {
+        self.len
+    }
+}
+
+impl parquet::file::reader::ChunkReader for OpenFile {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, position: u64) -> parquet::errors::Result<Self::T> {
+        let mut stream = self.clone();
+        stream.position = position;
+        Ok(BufReader::new(stream))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        Ok(self.range(start..start.saturating_add(length as u64))?.into())
+    }
+}

@@ -1,0 +1,89 @@
+//! Hive's partition columns, whose values are in the names of folders: `year=2024/`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
+use arrow::datatypes::Float64Type;
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::Options;
+use super::names::Spellings;
+use super::values::{Evidence, Finding, Place, Survey, Typing, decide};
+
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// One key's value for each of a table's files.
+pub(crate) struct Partition {
+    pub values: ArrayRef,
+    /// The same as the folders spell them.
+    pub text: ArrayRef,
+    /// If there is one, the values are ambiguous.
+    pub error: Option<Finding>,
+}
+
+impl From<ArrayRef> for Partition {
+    fn from(values: ArrayRef) -> Self {
+        Self { text: values.clone(), values, error: None }
+    }
+}
+
+fn pairs(path: &Path) -> Vec<(String, Option<String>)> {
+    let pair = |folder: &std::ffi::OsStr| {
+        let folder = folder.to_string_lossy();
+        let (key, value) = folder.split_once('=').filter(|(key, _)| !key.is_empty())?;
+        Some((unescaped(key), (value != NULL).then(|| unescaped(value))))
+    };
+    path.parent().into_iter().flatten().filter_map(pair).collect()
+}
+
+/// Each key of the paths, typed as a column of cells is. `spellings` has the names of the files' own columns.
+pub(crate) fn columns(paths: &[PathBuf], spellings: &mut Spellings, options: &Options) -> IndexMap<String, Partition> {
+    let pairs = paths.iter().map(|path| pairs(path)).collect_vec();
+    pairs.iter().for_each(|pairs| spellings.add(pairs.iter().map(|(key, _)| key.as_str())));
+    let mut columns = IndexMap::<String, Vec<Option<&str>>>::new();
+    for (file, (key, value)) in pairs.iter().enumerate().flat_map(|(file, it)| it.iter().map(move |it| (file, it))) {
+        let values = columns.entry(spellings.of(key).into()).or_insert_with(|| vec![None; paths.len()]);
+        values[file] = value.as_deref().filter(|value| !options.nulls.iter().any(|null| null == value));
+    }
+    let survey = |values: &Vec<Option<&str>>| {
+        let mut survey = Survey::default();
+        for (file, value) in values.iter().enumerate() {
+            value.inspect(|value| survey.add(value, Place { file, line: 0 }));
+        }
+        vec![(0, survey)]
+    };
+    let evidence = Evidence { columns: columns.values().map(survey).collect(), ..Evidence::default() };
+    let stays_text = |column| options.text.iter().any(|name| columns.get_index_of(spellings.of(name)) == Some(column));
+    let typings = decide(&evidence, options, stays_text);
+    let partition = |((key, values), Typing { readings, error, .. }): ((String, Vec<Option<&str>>), Typing)| {
+        let text: ArrayRef = Arc::new(StringViewArray::from(values.clone()));
+        // A key that is NULL everywhere is text, so that it can be compared with any literal.
+        let typed = readings[0].convert(values.iter().copied()).filter(|typed| !typed.data_type().is_null());
+        let values = typed.filter(|typed| !merges(&values, typed)).unwrap_or_else(|| text.clone());
+        (key, Partition { values, text, error })
+    };
+    columns.into_iter().zip(typings).map(partition).collect()
+}
+
+/// Whether two folders would get one number, as the versions `1.1` and `1.10` would.
+fn merges(text: &[Option<&str>], typed: &ArrayRef) -> bool {
+    typed.as_primitive_opt::<Float64Type>().is_some_and(|numbers| {
+        let pairs = text.iter().zip(numbers).filter_map(|(text, number)| Some((text, number?.to_bits())));
+        !pairs.unique().map(|(_, number)| number).all_unique()
+    })
+}
+
+fn unescaped(text: &str) -> String {
+    let mut parts = text.split('%');
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for part in parts {
+        let digits = part.get(..2).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) => bytes.extend([&[byte], &part.as_bytes()[2..]].concat()),
+            None => bytes.extend([b"%", part.as_bytes()].concat()),
+        }
+    }
+    String::from_utf8(bytes).unwrap_or_else(|_| text.into())
+}

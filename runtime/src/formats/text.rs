@@ -1,0 +1,195 @@
+//! A text file as UTF-8, whatever it was saved as. Plain UTF-8 is read where it lies; all else is converted first.
+
+use std::io;
+use std::ops::Range;
+
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use super::Options;
+use crate::Result;
+use crate::storage::{DataFile, OpenFile, Spool};
+
+/// About the size of a piece.
+const BLOCK_BYTES: u64 = if cfg!(test) { 64 } else { 4 << 20 };
+/// Past this, a quote has more likely been left open.
+const LONGEST_RECORD: u64 = 1 << 30;
+/// The detector is slow, so it sees this much on each side of the first byte that is not UTF-8.
+const DETECTED_BYTES: u64 = 64 << 10;
+/// A Western country's domain makes the detector answer Windows-1252 where a few accents leave it in doubt.
+const DETECTOR_HINT: &[u8] = b"fr";
+
+pub(super) struct Text {
+    pub file: DataFile,
+    /// The bytes, if they are not those of the file.
+    converted: Option<OpenFile>,
+    /// Without a byte order mark.
+    pub span: Range<u64>,
+}
+
+impl Text {
+    pub fn open(file: DataFile, options: &Options, spool: &Spool) -> Result<Self> {
+        let mut text = Self { span: 0..file.len, file, converted: None };
+        match text.signature()?[..] {
+            [0x1f, 0x8b, ..] => text.convert("gzip", |bytes| spool.store(MultiGzDecoder::new(bytes)))?,
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+                text.convert("zstd", |bytes| spool.store(zstd::Decoder::new(bytes)?))?;
+            }
+            _ => {}
+        }
+        let signature = text.signature()?;
+        let (marked, mark) = Encoding::for_bom(&signature).unzip();
+        let stated = match signature[..] {
+            [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => return Err(text.file.problem("it is UTF-32; save it as UTF-8")),
+            [b'P', b'K', 3, 4]
+            | [0xd0, 0xcf, 0x11, 0xe0]
+            | [0xfd, b'7', b'z', b'X']
+            | [b'B', b'Z', b'h', b'1'..=b'9'] => {
+                return Err(text
+                    .file
+                    .problem("it is a workbook or an archive, not text; only gzip and zstd are unpacked"));
+            }
+            _ if marked.or(options.encoding).is_some() => marked.or(options.encoding),
+            // The detector does not know UTF-16.
+            [1..=255, 0, ..] => Some(UTF_16LE),
+            [0, 1..=255, ..] => Some(UTF_16BE),
+            _ => None,
+        };
+        match stated.map_or_else(|| text.detected(), Ok)? {
+            encoding if encoding != UTF_8 => text.decode(encoding, spool)?,
+            _ if stated.is_some() => text.check_utf8()?,
+            _ => {}
+        }
+        if stated == Some(UTF_8) {
+            text.span.start = mark.unwrap_or(0) as u64;
+        }
+        Ok(text)
+    }
+
+    /// The first four bytes.
+    fn signature(&self) -> Result<Vec<u8>> {
+        self.bytes(0..self.span.end.min(4))
+    }
+
+    /// Replaces the bytes by what `convert` makes of them.
+    fn convert(&mut self, form: &str, convert: impl FnOnce(OpenFile) -> io::Result<OpenFile>) -> Result<()> {
+        let converted = convert(self.window()?);
+        let converted = converted.map_err(|cause| self.file.problem(format!("cannot be read as {form}: {cause}")))?;
+        (self.span, self.converted) = (0..converted.len, Some(converted));
+        Ok(())
+    }
+
+    fn decode(&mut self, encoding: &'static Encoding, spool: &Spool) -> Result<()> {
+        let decoder = |bytes| DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(bytes);
+        self.convert(encoding.name(), |bytes| spool.store(decoder(bytes)))?;
+        // The decoder puts this character in the place of bytes that mean nothing. Only UTF-16 may have it of its own.
+        let Some((_, line)) = self.find(|valid, _| valid.find(char::REPLACEMENT_CHARACTER))? else { return Ok(()) };
+        let problem =
+            self.file.problem(format!("line {line} is not valid {}; set the read option encoding", encoding.name()));
+        if ![UTF_16LE, UTF_16BE].contains(&encoding) {
+            return Err(problem);
+        }
+        tracing::warn!("{problem}");
+        Ok(())
+    }
+
+    /// The encoding of a file that states none.
+    fn detected(&self) -> Result<&'static Encoding> {
+        let Some((offset, line)) = self.first_not_utf8()? else { return Ok(UTF_8) };
+        let sample = self.bytes(offset.saturating_sub(DETECTED_BYTES)..self.span.end.min(offset + DETECTED_BYTES))?;
+        // Any other encoding would garble the sound characters of a damaged UTF-8 file.
+        let sound = sample.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|it| !it.is_ascii()).count();
+        if sound >= sample.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count() {
+            return Err(self.not_utf8(line));
+        }
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(&sample, false);
+        let encoding = detector.guess(Some(DETECTOR_HINT), Utf8Detection::Deny);
+        let name = encoding.name();
+        let remark =
+            format!("line {line} is not UTF-8, so it is read as {name}; the read option encoding names another");
+        tracing::warn!("{}", self.file.problem(remark));
+        Ok(encoding)
+    }
+
+    fn check_utf8(&self) -> Result<()> {
+        self.first_not_utf8()?.map_or(Ok(()), |(_, line)| Err(self.not_utf8(line)))
+    }
+
+    fn not_utf8(&self, line: u64) -> crate::Error {
+        self.file.problem(format!("line {line} is not valid UTF-8; mend it, or set the read option encoding"))
+    }
+
+    fn first_not_utf8(&self) -> Result<Option<(u64, u64)>> {
+        self.find(|valid, is_cut_by_fault| is_cut_by_fault.then_some(valid.len()))
+    }
+
+    /// The offset and the line of the first place that `search` finds. It gets the text block by block, and whether
+    /// bytes that are not UTF-8 follow, in which case it must find something.
+    fn find(&self, search: impl Fn(&str, bool) -> Option<usize>) -> Result<Option<(u64, u64)>> {
+        let (mut at, mut line) = (0, 1);
+        while at < self.span.end {
+            let block = self.bytes(at..self.span.end.min(at + BLOCK_BYTES))?;
+            let (valid, is_cut_by_fault) = match str::from_utf8(&block) {
+                Ok(valid) => (valid, false),
+                Err(fault) => (
+                    str::from_utf8(&block[..fault.valid_up_to()]).unwrap_or_default(),
+                    fault.error_len().is_some() || fault.valid_up_to() == 0,
+                ),
+            };
+            let found = search(valid, is_cut_by_fault);
+            let passed = &valid.as_bytes()[..found.unwrap_or(valid.len())];
+            (at, line) = (at + passed.len() as u64, line + count_lines(passed));
+            if found.is_some() {
+                return Ok(Some((at, line)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn window(&self) -> Result<OpenFile> {
+        self.converted.clone().map_or_else(|| self.file.open(), Ok)
+    }
+
+    fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        self.window()?.range(range).map_err(|cause| self.file.problem(cause))
+    }
+
+    /// A character that the range cuts is left out.
+    pub fn read(&self, range: Range<u64>) -> Result<String> {
+        let mut bytes = self.bytes(range)?;
+        let fault = str::from_utf8(&bytes).err().filter(|fault| fault.error_len().is_none());
+        fault.into_iter().for_each(|fault| bytes.truncate(fault.valid_up_to()));
+        String::from_utf8(bytes).map_err(|_| self.file.problem("the file changed while it was read"))
+    }
+
+    /// Cuts the text from `start` on into pieces. `take` gets a block and whether it is the last, and says how many of
+    /// its bytes make whole records, and how many rows those are.
+    pub fn cut(
+        &self,
+        mut start: u64,
+        mut take: impl FnMut(&str, bool) -> Result<(usize, u64)>,
+    ) -> Result<(Vec<Range<u64>>, Vec<u64>)> {
+        let (mut pieces, mut size) = ((vec![], vec![]), BLOCK_BYTES);
+        while start < self.span.end {
+            let end = self.span.end.min(start + size);
+            match take(&self.read(start..end)?, end == self.span.end)? {
+                (0, _) if size >= LONGEST_RECORD => {
+                    return Err(self.file.problem("a row is longer than 1 GiB; is a quote left open?"));
+                }
+                (0, _) => size *= 2,
+                (bytes, rows) => {
+                    pieces.extend([(start..start + bytes as u64, rows)]);
+                    (start, size) = (start + bytes as u64, BLOCK_BYTES);
+                }
+            }
+        }
+        Ok(pieces)
+    }
+}
+
+pub(super) fn count_lines(bytes: &[u8]) -> u64 {
+    bytes.iter().filter(|&&byte| byte == b'\n').count() as u64
+}

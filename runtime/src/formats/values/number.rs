@@ -1,0 +1,193 @@
+//! Parses one number as people spell it, such as `-1,234.5`, `1.234,5` or `2e-3`.
+
+use std::net::Ipv4Addr;
+
+/// The decimal mark. The other one may separate thousands.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(in crate::formats) enum Mark {
+    #[default]
+    Point,
+    Comma,
+}
+
+pub(super) const MARKS: [Mark; 2] = [Mark::Point, Mark::Comma];
+/// The digits of the widest decimal type.
+pub(super) const MOST_DIGITS: u32 = 38;
+
+/// A set of the constants below. They tell a column of numbers from one of codes, and choose its type.
+pub(super) type Features = u16;
+
+pub(super) const NEGATIVE: Features = 1;
+pub(super) const WITHOUT_PLUS: Features = 1 << 1;
+/// A plus and seven or more digits.
+pub(super) const LIKE_PHONE: Features = 1 << 2;
+/// A decimal mark, or an exponent as programs write it.
+pub(super) const FRACTIONAL: Features = 1 << 3;
+/// An exponent, NaN or an infinity, which no decimal type holds.
+pub(super) const FLOAT_ONLY: Features = 1 << 4;
+/// A spelling such as `12E3`, `(5)` or `5-`, which is a number only in a column that has fractions.
+pub(super) const LIKE_CODE: Features = 1 << 5;
+/// Digits that are grouped by spaces or by several points, as those of phone numbers and part numbers are too.
+pub(super) const GROUPED_LIKE_CODE: Features = 1 << 6;
+pub(super) const NOT_IP_ADDRESS: Features = 1 << 7;
+/// The last group of digits is `000`.
+pub(super) const ROUND: Features = 1 << 8;
+pub(super) const BEYOND_64_BITS: Features = 1 << 9;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Number<'a> {
+    /// Without its sign.
+    body: &'a str,
+    mark: Mark,
+    /// All the digits before the exponent. It means nothing if there are more than [`MOST_DIGITS`].
+    digits: u128,
+    pub whole_digits: u32,
+    /// The number of digits after the decimal mark.
+    pub scale: u32,
+    /// The number of separators between thousands.
+    pub separators: u32,
+    pub features: Features,
+}
+
+/// The cell without its sign, and what the sign says.
+fn unsigned(cell: &str) -> (&str, Features) {
+    if let Some(body) = cell.strip_prefix('+') {
+        return (body, 0);
+    }
+    if let Some(body) = cell.strip_prefix(['-', '−']) {
+        return (body, WITHOUT_PLUS | NEGATIVE);
+    }
+    // Accountants write negative amounts in these ways.
+    match cell.strip_prefix('(').map_or_else(|| cell.strip_suffix('-'), |rest| rest.strip_suffix(')')) {
+        Some(body) => (body, WITHOUT_PLUS | NEGATIVE | LIKE_CODE),
+        None => (cell, WITHOUT_PLUS),
+    }
+}
+
+impl<'a> Number<'a> {
+    pub fn parse(cell: &'a str, mark: Mark) -> Option<Self> {
+        let (body, features) = unsigned(cell);
+        let mut number = Self { body, mark, features: features | NOT_IP_ADDRESS, ..Self::default() };
+        if body.as_bytes().first()?.is_ascii_alphabetic() {
+            number.features |= FLOAT_ONLY | FRACTIONAL | WITHOUT_PLUS;
+            let is_word = ["nan", "inf", "infinity"].iter().any(|word| body.eq_ignore_ascii_case(word));
+            return (is_word && !number.has(LIKE_CODE)).then_some(number);
+        }
+        let mut rest = number.take_whole_part()?;
+        if let Some(fraction) = rest.strip_prefix(if mark == Mark::Point { '.' } else { ',' }) {
+            (number.scale, rest) = number.take_digits(fraction);
+            number.features |= FRACTIONAL;
+        }
+        if number.whole_digits + number.scale == 0 {
+            return None;
+        }
+        if !rest.is_empty() {
+            let exponent = rest.strip_prefix(['e', 'E']).filter(|exponent| exponent.parse::<i16>().is_ok())?;
+            let is_usual = exponent.starts_with(['+', '-']) || (rest.starts_with('e') && number.whole_digits == 1);
+            number.features |= FLOAT_ONLY | if is_usual { FRACTIONAL } else { LIKE_CODE };
+        }
+        if number.has(FRACTIONAL | FLOAT_ONLY) {
+            let may_overflow = number.has(FLOAT_ONLY) || number.whole_digits > MOST_DIGITS;
+            return (!may_overflow || number.double().is_finite()).then_some(number);
+        }
+        if !number.has(WITHOUT_PLUS) && number.whole_digits >= 7 && number.separators == 0 {
+            number.features |= LIKE_PHONE;
+        }
+        if number.digits > i64::MAX as u128 + u128::from(number.has(NEGATIVE)) {
+            number.features |= BEYOND_64_BITS;
+        }
+        (number.whole_digits <= MOST_DIGITS).then_some(number)
+    }
+
+    /// Appends the digits that the text starts with. Gives their count, and the rest of the text.
+    fn take_digits(&mut self, text: &'a str) -> (u32, &'a str) {
+        let mut count = 0;
+        for digit in text.bytes().take_while(u8::is_ascii_digit) {
+            self.digits = self.digits.wrapping_mul(10).wrapping_add(u128::from(digit - b'0'));
+            count += 1;
+        }
+        (count as u32, &text[count..])
+    }
+
+    /// Gives the text after the whole part.
+    fn take_whole_part(&mut self) -> Option<&'a str> {
+        let (first, mut rest) = self.take_digits(self.body);
+        self.whole_digits = first;
+        let other = if self.mark == Mark::Point { ',' } else { '.' };
+        let separator = rest.chars().next().filter(|it| [other, '\'', '’', ' ', '\u{a0}', '\u{202f}'].contains(it));
+        // A leading zero belongs to a code, which a number would lose.
+        if self.body.starts_with('0') && (first > 1 || separator.is_some()) {
+            return None;
+        }
+        let Some(separator) = separator else { return Some(rest) };
+        let mut last = first;
+        while let Some(group) = rest.strip_prefix(separator) {
+            match last {
+                3 => {}
+                1 | 2 if self.separators == 0 => {}
+                // India groups by two, except at the end.
+                2 if separator == ',' => self.features |= LIKE_CODE,
+                _ => return None,
+            }
+            (last, rest) = self.take_digits(group);
+            (self.whole_digits, self.separators) = (self.whole_digits + last, self.separators + 1);
+        }
+        if separator == ' ' || (separator == '.' && self.separators > 1) {
+            self.features |= GROUPED_LIKE_CODE | if self.body.ends_with("000") { ROUND } else { 0 };
+            if self.separators == 3 && self.body.parse::<Ipv4Addr>().is_ok() {
+                self.features &= !NOT_IP_ADDRESS;
+            }
+        }
+        (last == 3).then_some(rest)
+    }
+
+    pub fn has(&self, any_of: Features) -> bool {
+        self.features & any_of != 0
+    }
+
+    /// The value times `10^scale`, if that is a whole number of up to [`MOST_DIGITS`].
+    pub fn scaled(&self, scale: u32) -> Option<i128> {
+        if self.has(FLOAT_ONLY) || self.whole_digits + scale > MOST_DIGITS {
+            return None;
+        }
+        let magnitude = (self.digits * 10_u128.pow(scale.checked_sub(self.scale)?)) as i128;
+        Some(if self.has(NEGATIVE) { -magnitude } else { magnitude })
+    }
+
+    /// The nearest double.
+    pub fn double(&self) -> f64 {
+        let magnitude = if self.whole_digits + self.scale <= f64::DIGITS && !self.has(FLOAT_ONLY) {
+            // Both operands are exact, so the quotient is rounded once.
+            self.digits as i64 as f64 / 10_i64.pow(self.scale) as f64
+        } else if self.mark == Mark::Point && self.separators == 0 {
+            self.body.parse().unwrap_or(f64::NAN)
+        } else {
+            let mark = if self.mark == Mark::Point { '.' } else { ',' };
+            let plain = self.body.chars().filter(|&it| it.is_ascii_alphanumeric() || [mark, '+', '-'].contains(&it));
+            plain.map(|it| if it == mark { '.' } else { it }).collect::<String>().parse().unwrap_or(f64::NAN)
+        };
+        if self.has(NEGATIVE) { -magnitude } else { magnitude }
+    }
+
+    /// Whether its `double` keeps every digit. That is so for whatever was printed from a double.
+    pub fn survives_as(&self, double: f64) -> bool {
+        if self.whole_digits + self.scale <= f64::DIGITS || self.has(FLOAT_ONLY) {
+            return true;
+        }
+        // Half the distance to the next double. Digits that are further apart than that cannot be confused.
+        let error = (double.abs().next_up() - double.abs()) / 2.0;
+        if error < 0.5 / 10_f64.powi(self.scale as i32) {
+            return true;
+        }
+        let digits = self.body.trim_matches(|it: char| !matches!(it, '1'..='9')).bytes().filter(u8::is_ascii_digit);
+        let is_same = |printed: String| {
+            printed.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).eq(digits.clone())
+        };
+        is_same(format!("{double:e}"))
+            || digits
+                .clone()
+                .count()
+                .checked_sub(1)
+                .is_none_or(|places| is_same(format!("{double:.*e}", places.min(1000))))
+    }
+}

@@ -1,0 +1,345 @@
+//! Evidence about a column, gathered cell by cell. Surveys of any parts of a column merge into that of the whole.
+
+use chrono::Datelike;
+
+use super::moment::{FIRST_YEAR, Form, Moment, ORDERS, Zone};
+use super::number::{FRACTIONAL, Features, LIKE_CODE, MARKS, Mark, Number};
+use super::{KINDS, Kind, is_nan, present};
+
+/// Once a column has had a cell that makes it text, so many more are judged, to learn what it mostly holds.
+const JUDGED_CELLS: u64 = 1000;
+
+/// Where a cell is: the number of its file in the table, and its line. A partition's value has no line, which is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::formats) struct Place {
+    pub file: usize,
+    pub line: u64,
+}
+
+/// The first cell of some sort, to show the user.
+#[derive(Clone, Default)]
+pub(super) struct Example(pub Option<Box<(Place, String)>>);
+
+impl Example {
+    fn note(&mut self, cell: &str, place: Place) {
+        self.0.get_or_insert_with(|| Box::new((place, cell.chars().take(60).collect())));
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if other.0.as_ref().is_some_and(|other| self.0.as_ref().is_none_or(|own| other.0 < own.0)) {
+            self.clone_from(other);
+        }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+/// Which of `N` conventions, such as the decimal marks, a column could follow.
+#[derive(Clone)]
+pub(super) struct Conventions<const N: usize> {
+    /// For each convention, a cell that it cannot read.
+    pub misfits: [Example; N],
+    /// A cell that has different values by different conventions.
+    pub ambiguous: Example,
+}
+
+impl<const N: usize> Default for Conventions<N> {
+    fn default() -> Self {
+        Self { misfits: std::array::from_fn(|_| Example::default()), ambiguous: Example::default() }
+    }
+}
+
+impl<const N: usize> Conventions<N> {
+    pub fn fits(&self, convention: usize) -> bool {
+        !self.misfits[convention].exists()
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.misfits.iter_mut().zip(&other.misfits).for_each(|(own, other)| own.merge(other));
+        self.ambiguous.merge(&other.ambiguous);
+    }
+}
+
+/// A column's numbers as one decimal mark reads them.
+#[derive(Clone, Default)]
+pub(super) struct Tally {
+    /// Of any of them.
+    pub features: Features,
+    /// A bit for each length of a whole part, and for each number of separators in one.
+    pub lengths: u64,
+    pub separators: u64,
+    pub scale: u32,
+    /// A number that a double would change, and one of which it would change the whole part.
+    pub inexact: Example,
+    pub inexact_whole: Example,
+    sum: f64,
+    largest: f64,
+    /// How many are not zero.
+    addends: u64,
+}
+
+impl Tally {
+    fn add(&mut self, number: &Number, cell: &str, place: Place) {
+        let value = number.double();
+        self.features |= number.features;
+        self.lengths |= 1 << number.whole_digits.min(63);
+        self.separators |= 1 << number.separators.min(63);
+        self.scale = self.scale.max(number.scale);
+        (self.sum, self.largest) = (self.sum + value, self.largest.max(value.abs()));
+        self.addends += u64::from(value != 0.0);
+        let example = if number.whole_digits > f64::DIGITS { &mut self.inexact_whole } else { &mut self.inexact };
+        if !example.exists() && !number.survives_as(value) {
+            example.note(cell, place);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.features |= other.features;
+        self.lengths |= other.lengths;
+        self.separators |= other.separators;
+        self.scale = self.scale.max(other.scale);
+        (self.sum, self.largest) = (self.sum + other.sum, self.largest.max(other.largest));
+        self.addends += other.addends;
+        self.inexact.merge(&other.inexact);
+        self.inexact_whole.merge(&other.inexact_whole);
+    }
+
+    pub fn has(&self, any_of: Features) -> bool {
+        self.features & any_of != 0
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Numbers {
+    pub marks: Conventions<2>,
+    pub tallies: [Tally; 2],
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Moments {
+    /// Dates with points are not counted as ambiguous, since nearly all who write them put the day first.
+    pub orders: Conventions<3>,
+    /// For each order, a bit for each year of two digits.
+    pub short_years: [u128; 3],
+    pub with_short_year: Example,
+    /// Whether any is three numbers with slashes or dashes, which is where countries differ in the order.
+    pub needs_order: bool,
+    /// Whether any could not be a version or a part number.
+    pub is_convincing: bool,
+    /// Whether any is more than three short numbers with dashes or points, as a bank's sort code is.
+    pub is_certain: bool,
+    pub has_other_than_iso: bool,
+    pub has_time: bool,
+    pub with_nanoseconds: Example,
+    /// Whether any lies beyond the years that nanoseconds reach.
+    pub is_distant: bool,
+    pub zoned: Example,
+    pub unzoned: Example,
+    pub in_unknown_zone: Example,
+}
+
+impl Moments {
+    fn merge(&mut self, other: &Self) {
+        self.orders.merge(&other.orders);
+        self.short_years.iter_mut().zip(other.short_years).for_each(|(own, other)| *own |= other);
+        self.with_short_year.merge(&other.with_short_year);
+        self.needs_order |= other.needs_order;
+        self.is_convincing |= other.is_convincing;
+        self.is_certain |= other.is_certain;
+        self.has_other_than_iso |= other.has_other_than_iso;
+        self.has_time |= other.has_time;
+        self.with_nanoseconds.merge(&other.with_nanoseconds);
+        self.is_distant |= other.is_distant;
+        self.zoned.merge(&other.zoned);
+        self.unzoned.merge(&other.unzoned);
+        self.in_unknown_zone.merge(&other.in_unknown_zone);
+    }
+}
+
+/// A cell beside the sum of a column's numbers.
+#[derive(Clone, Copy)]
+pub(in crate::formats) struct Sum {
+    pub cell: f64,
+    /// The cell's digits after the decimal mark.
+    pub scale: u32,
+    pub sum: f64,
+    /// The largest magnitude in the column, and how many of its numbers are not zero.
+    pub largest: f64,
+    pub addends: u64,
+}
+
+/// What the cells of a column so far could be.
+#[derive(Clone, Default)]
+pub(in crate::formats) struct Survey {
+    /// All that are not NULL, including placeholders and those that were not judged.
+    pub(super) cells: u64,
+    /// How many were judged to be of each kind, and the first of them.
+    counts: [u64; KINDS.len()],
+    examples: [Example; KINDS.len()],
+    /// A bit for each kind that has been seen.
+    kinds: u8,
+    judged_as_text: u64,
+    pub(super) nan: Example,
+    pub(super) numbers: Option<Box<Numbers>>,
+    pub(super) moments: Option<Box<Moments>>,
+    /// Whether any is one of JSON's own numbers or booleans, and whether any is an array or an object.
+    pub(super) has_literals: bool,
+    pub(super) is_nested: bool,
+}
+
+impl Survey {
+    pub fn add(&mut self, cell: &str, place: Place) {
+        self.judge(cell, place, false);
+    }
+
+    /// Adds a number or a boolean whose format says that it is one.
+    pub fn add_literal(&mut self, cell: &str, place: Place) {
+        self.has_literals = true;
+        self.judge(cell, place, true);
+    }
+
+    pub fn add_nested(&mut self) {
+        self.is_nested = true;
+    }
+
+    fn judge(&mut self, cell: &str, place: Place, is_literal: bool) {
+        self.cells += 1;
+        if self.judged_as_text >= JUDGED_CELLS {
+            return;
+        }
+        let Some(cell) = present(cell) else { return };
+        let kind = match cell {
+            _ if is_nan(cell) => return self.nan.note(cell, place),
+            _ if self.add_number(cell, place, is_literal) => Kind::Number,
+            _ if self.add_moment(cell, place) => Kind::Moment,
+            _ => Kind::of_other(cell),
+        };
+        self.counts[kind as usize] += 1;
+        self.examples[kind as usize].note(cell, place);
+        self.kinds |= 1 << kind as u8;
+        self.judged_as_text += u64::from(self.kinds != 1 << kind as u8 || !kind.is_typed());
+    }
+
+    /// False if the cell is not a number.
+    fn add_number(&mut self, cell: &str, place: Place, is_literal: bool) -> bool {
+        let mut point = Number::parse(cell, Mark::Point);
+        let comma = match &mut point {
+            Some(number) if is_literal => {
+                number.features |= if number.has(LIKE_CODE) { FRACTIONAL } else { 0 };
+                None
+            }
+            Some(number) if number.separators == 0 && !number.has(FRACTIONAL) => point,
+            Some(_) if self.numbers.as_ref().is_some_and(|it| !it.marks.fits(Mark::Comma as usize)) => None,
+            _ => Number::parse(cell, Mark::Comma),
+        };
+        if point.is_none() && comma.is_none() {
+            return false;
+        }
+        let Numbers { marks, tallies } = &mut **self.numbers.get_or_insert_default();
+        if point.zip(comma).is_some_and(|(point, comma)| point.scale != comma.scale) {
+            marks.ambiguous.note(cell, place);
+        }
+        for (at, number) in [point, comma].iter().enumerate() {
+            match number {
+                Some(number) => tallies[at].add(number, cell, place),
+                None => marks.misfits[at].note(cell, place),
+            }
+        }
+        true
+    }
+
+    /// False if the cell is not a date in any order.
+    fn add_moment(&mut self, cell: &str, place: Place) -> bool {
+        let Some(moment) = Moment::parse(cell) else { return false };
+        let dates = ORDERS.map(|order| moment.date(order, FIRST_YEAR));
+        let Some(date) = dates.into_iter().flatten().next() else { return false };
+        let seen = self.moments.get_or_insert_default();
+        for (at, order) in ORDERS.into_iter().enumerate() {
+            if dates[at].is_none() {
+                seen.orders.misfits[at].note(cell, place);
+            } else if let Some(year) = moment.short_year(order) {
+                seen.short_years[at] |= 1 << year;
+                seen.with_short_year.note(cell, place);
+            }
+        }
+        let needs_order = matches!(moment.form, Form::Numbers('/' | '-'));
+        if needs_order && dates[0].zip(dates[1]).is_some_and(|(day_first, month_first)| day_first != month_first) {
+            seen.orders.ambiguous.note(cell, place);
+        }
+        let is_terse = matches!(moment.form, Form::Numbers('-' | '.')) && moment.short_year(ORDERS[0]).is_some();
+        seen.needs_order |= needs_order;
+        seen.is_convincing |= !moment.is_like_code;
+        seen.is_certain |= !moment.is_like_code && (!is_terse || moment.time.is_some());
+        seen.has_other_than_iso |= moment.form != Form::Iso;
+        seen.has_time |= moment.time.is_some();
+        seen.is_distant |= !(1678..=2261).contains(&date.year());
+        if moment.time.is_some_and(|nanoseconds| nanoseconds % 1000 != 0) {
+            seen.with_nanoseconds.note(cell, place);
+        }
+        match moment.zone {
+            Zone::Absent => seen.unzoned.note(cell, place),
+            Zone::SecondsEast(_) => seen.zoned.note(cell, place),
+            Zone::Unknown => seen.in_unknown_zone.note(cell, place),
+        }
+        true
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.cells += other.cells;
+        self.counts.iter_mut().zip(other.counts).for_each(|(own, other)| *own += other);
+        self.examples.iter_mut().zip(&other.examples).for_each(|(own, other)| own.merge(other));
+        self.kinds |= other.kinds;
+        self.judged_as_text += other.judged_as_text;
+        self.nan.merge(&other.nan);
+        if let Some(other) = &other.numbers {
+            let own = self.numbers.get_or_insert_default();
+            own.marks.merge(&other.marks);
+            own.tallies.iter_mut().zip(&other.tallies).for_each(|(own, other)| own.merge(other));
+        }
+        if let Some(other) = &other.moments {
+            self.moments.get_or_insert_default().merge(other);
+        }
+        self.has_literals |= other.has_literals;
+        self.is_nested |= other.is_nested;
+    }
+
+    /// How many cells are not NULL.
+    pub fn cells(&self) -> u64 {
+        self.cells
+    }
+
+    /// The kind of all its values, if they have one.
+    pub fn kind(&self) -> Option<Kind> {
+        KINDS.into_iter().find(|&kind| self.kinds == 1 << kind as u8)
+    }
+
+    pub(super) fn count(&self, kind: Kind) -> u64 {
+        self.counts[kind as usize]
+    }
+
+    pub(super) fn values(&self) -> u64 {
+        self.counts.iter().sum()
+    }
+
+    /// The first value whose kind passes the test.
+    pub(super) fn first(&self, test: impl Fn(Kind) -> bool) -> Example {
+        let mut first = Example::default();
+        KINDS.into_iter().filter(|&kind| test(kind)).for_each(|kind| first.merge(&self.examples[kind as usize]));
+        first
+    }
+
+    /// A number beside the sum of this column, once for each decimal mark that reads both.
+    pub fn sums_beside(&self, cell: &str) -> Vec<Sum> {
+        let Some(numbers) = self.numbers.as_ref().filter(|_| self.count(Kind::Number) * 2 > self.values()) else {
+            return vec![];
+        };
+        let beside = |mark: Mark| {
+            let number = Number::parse(cell.trim(), mark).filter(|_| numbers.marks.fits(mark as usize))?;
+            let Tally { sum, largest, addends, .. } = numbers.tallies[mark as usize];
+            sum.is_finite().then(|| Sum { cell: number.double(), scale: number.scale, sum, largest, addends })
+        };
+        MARKS.into_iter().filter_map(beside).collect()
+    }
+}

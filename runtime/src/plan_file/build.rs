@@ -1,0 +1,245 @@
+//! The compiled part of a plan file: its programs and kernels, and the choice among them for the tables at hand.
+//!
+//! 1. A program whose assumptions the tables meet exactly runs as it is.
+//! 2. Otherwise the query is planned for these tables. Bases and sizes are arguments, so on similar data that gives
+//!    kernels which the file has.
+//! 3. Otherwise the general program runs, which assumes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::atomic::Ordering;
+
+use itertools::Itertools;
+use planfuse_compiler::emit;
+use planfuse_compiler::facts::Facts;
+use planfuse_compiler::kernel::{Kernel, Target};
+use planfuse_compiler::node::{Plan, TableId};
+use planfuse_compiler::outline::Outline;
+use planfuse_compiler::pipeline::Tuning;
+use planfuse_compiler::program::Program;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::assumptions::Assumptions;
+use super::{PlanFile, container};
+use crate::device::{Images, KernelCache, Loaded, Queue};
+use crate::query::Prepared;
+use crate::run::executor::Choice;
+use crate::{Error, Query, Result};
+
+/// Kernels are trees, and serde recurses. Only the pages that it touches cost anything.
+const STACK_BYTES: usize = 256 << 20;
+
+/// The second section. Fields that name sections hold their numbers.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Index {
+    /// The major version of the NVRTC that compiled the kernels.
+    pub cuda: i32,
+    /// The columns that the programs may read. A release that numbers or prunes them otherwise cannot use them.
+    pub inputs: Inputs,
+    /// The last is the general one.
+    pub programs: Vec<StoredProgram>,
+    pub kernels: Vec<StoredKernel>,
+    /// Those of scans, in their order.
+    pub scan_kernels: Vec<StoredKernel>,
+}
+
+pub(super) type Inputs = BTreeMap<TableId, (String, BTreeSet<usize>)>;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredProgram {
+    pub assumptions: BTreeMap<TableId, Assumptions>,
+    /// The rows of all tables, if the sizes of state were guessed from them.
+    pub typical_rows: Option<u64>,
+    /// For each launch, a position in [`Index::kernels`].
+    pub kernels: Vec<usize>,
+    pub program: usize,
+    pub counting: usize,
+    pub outline: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredKernel {
+    /// Of its CUDA C.
+    pub digest: [u8; 32],
+    /// Each with its architecture, the oldest first.
+    pub cubins: Vec<(u32, usize)>,
+    pub ptx: usize,
+}
+
+pub(super) fn inputs(plan: &Plan) -> Inputs {
+    plan.scanned_fields().into_iter().map(|(id, fields)| (id, (plan.dag[id].name.clone(), fields))).collect()
+}
+
+pub(super) fn digest(kernel: &Kernel) -> [u8; 32] {
+    Sha256::digest(emit::cuda::source(kernel)).into()
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    let encoded = stacker::grow(STACK_BYTES, || postcard::to_stdvec(value));
+    encoded.map_err(|cause| Error::Internal(format!("cannot store a program: {cause}")))
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let decoded = stacker::grow(STACK_BYTES, || postcard::from_bytes(bytes));
+    decoded.map_err(|cause| Error::Plan(format!("the plan file's program is damaged: {cause}")))
+}
+
+/// A plan file's build, which this release can run.
+#[derive(Clone, Copy)]
+pub(crate) struct Build<'a> {
+    file: &'a PlanFile,
+    index: &'a Index,
+}
+
+/// Where a chosen program's kernels are in its file.
+pub(crate) struct Shipped {
+    file: PlanFile,
+    /// Nothing if the program was planned for the tables at hand.
+    stored: Option<usize>,
+    kernels: Vec<usize>,
+    /// If this is the general program and the file has others: why none of those fits.
+    misfit: Option<String>,
+}
+
+impl PlanFile {
+    /// `normal` is this release's form of the file's query.
+    pub(crate) fn build(&self, normal: &Plan) -> Option<Build<'_>> {
+        self.0.index.as_ref().filter(|index| index.inputs == inputs(normal)).map(|index| Build { file: self, index })
+    }
+
+    /// The first stored program, for explaining the file without any tables.
+    pub(crate) fn first_program(&self) -> Result<(Program, Outline, String)> {
+        let stored = self.0.index.as_ref().and_then(|index| index.programs.first());
+        let stored =
+            stored.ok_or_else(|| Error::Plan(format!("{}; give its tables to see more", self.why_outdated())))?;
+        Ok((decode(self.section(stored.program)?)?, decode(self.section(stored.outline)?)?, stored.describe()))
+    }
+}
+
+impl Build<'_> {
+    pub fn choose(self, query: &Prepared, facts: Facts) -> Result<Choice> {
+        let check = |stored: &StoredProgram| -> Result<Facts, String> {
+            let table = |(&id, it): (&TableId, &Assumptions)| Ok((id, it.check(&facts[&id], &query.normal.dag[id])?));
+            stored.assumptions.iter().map(table).collect()
+        };
+        let (general, mut misfit) = (self.index.programs.len().saturating_sub(1), None);
+        // A measured program may be what has just run out of memory.
+        let is_frugal = query.frugal.load(Ordering::Relaxed);
+        for (position, stored) in self.index.programs[..general].iter().enumerate() {
+            let suits_residence = stored.assumptions.iter().all(|(id, it)| it.resident == facts[id].resident);
+            match check(stored) {
+                Ok(_) if is_frugal && stored.is_measured() => misfit = Some("there is too little memory".into()),
+                Ok(assumed) => return self.stored(position, assumed, None),
+                Err(why) if suits_residence || misfit.is_none() => misfit = Some(why),
+                Err(_) => {}
+            }
+        }
+        if self.index.programs.iter().any(StoredProgram::is_measured) {
+            let fitted = query.fit(facts.clone(), Target::Cuda)?;
+            let find = |digest| self.index.kernels.iter().position(|stored| stored.digest == digest);
+            if let Some(kernels) = fitted.program.launches.iter().map(|launch| find(digest(&launch.kernel))).collect() {
+                let shipped = Shipped { file: self.file.clone(), stored: None, kernels, misfit: None };
+                return Ok(Choice { shipped: Some(shipped), ..fitted });
+            }
+        }
+        let stored =
+            self.index.programs.get(general).ok_or_else(|| Error::Plan("the plan file has no program".into()))?;
+        self.stored(general, check(stored).map_err(Error::Plan)?, misfit)
+    }
+
+    fn stored(self, position: usize, assumed: Facts, misfit: Option<String>) -> Result<Choice> {
+        let stored = &self.index.programs[position];
+        let program = decode(self.file.section(stored.program)?)?;
+        let shipped =
+            Shipped { file: self.file.clone(), stored: Some(position), kernels: stored.kernels.clone(), misfit };
+        Ok(Choice { program, assumed, shipped: Some(shipped), tuning: Tuning::default(), optimized: None })
+    }
+
+    pub fn load(self, choice: &Choice, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
+        let _range = crate::profiling::NvtxRange::new("load kernels");
+        let stored = choice.shipped.iter().flat_map(|it| &it.kernels).map(|&position| &self.index.kernels[position]);
+        queue.load_images(&self.images(choice.program.launches.iter().map(|launch| &launch.kernel).zip(stored))?, cache)
+    }
+
+    pub fn load_scans(self, sources: &[Kernel], queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
+        queue.load_images(&self.images(sources.iter().zip(&self.index.scan_kernels))?, cache)
+    }
+
+    fn images<'k>(&'k self, kernels: impl Iterator<Item = (&'k Kernel, &'k StoredKernel)>) -> Result<Vec<Images<'k>>> {
+        let images = |(kernel, StoredKernel { cubins, ptx, .. }): (_, &StoredKernel)| {
+            let cubins = cubins.iter().map(|&(arch, section)| Ok::<_, Error>((arch, self.file.section(section)?)));
+            Ok(Images { kernel, cuda: self.index.cuda, cubins: cubins.try_collect()?, ptx: self.file.section(*ptx)? })
+        };
+        kernels.map(images).collect()
+    }
+}
+
+impl Shipped {
+    fn stored(&self) -> Option<&StoredProgram> {
+        self.file.0.index.as_ref()?.programs.get(self.stored?)
+    }
+
+    pub fn typical_rows(&self) -> Option<u64> {
+        self.stored()?.typical_rows
+    }
+
+    pub fn outline(&self) -> Option<Result<Outline>> {
+        self.stored().map(|stored| decode(self.file.section(stored.outline)?))
+    }
+
+    pub fn counting(&self) -> Option<Result<Program>> {
+        self.stored().map(|stored| decode(self.file.section(stored.counting)?))
+    }
+
+    /// What to tell the user, if the query will be slower than it was compiled to be.
+    pub fn shortfall(&self) -> Option<String> {
+        let why = self.misfit.as_ref()?;
+        Some(format!("the plan runs its general program, which is slower, because {why}; compile it against this data"))
+    }
+
+    pub fn describe(&self) -> String {
+        self.stored().map_or("specialised kernels, fitted to these tables".into(), StoredProgram::describe)
+    }
+}
+
+impl StoredProgram {
+    fn is_measured(&self) -> bool {
+        self.assumptions.values().any(|table| table.rows.is_some())
+    }
+
+    fn describe(&self) -> String {
+        let measured = self.assumptions.values().filter(|table| table.rows.is_some());
+        let rules_out_nulls =
+            self.assumptions.values().flat_map(|table| table.columns.values()).any(|it| it.never_null);
+        match measured.map(|table| table.resident).all_equal_value() {
+            Ok(true) => "specialised for resident tables",
+            Ok(false) => "specialised for streamed tables",
+            Err(_) if self.is_measured() => "specialised for resident and streamed tables",
+            Err(_) if rules_out_nulls => "specialised for the NOT NULL columns",
+            Err(_) => "general",
+        }
+        .into()
+    }
+}
+
+impl fmt::Display for Index {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.programs
+            .iter()
+            .try_for_each(|it| writeln!(f, "program of {} kernels: {}", it.kernels.len(), it.describe()))
+    }
+}
+
+/// Which of its plan file's programs a query runs on a GPU, or nothing if it is compiled afresh.
+pub fn program_for(query: &Query) -> Result<Option<String>> {
+    Ok(query.prepared.choose(Target::Cuda, None)?.shipped.as_ref().map(Shipped::describe))
+}
+
+/// The file as a release with another contract would have written it.
+pub fn with_other_contract(file: &PlanFile) -> Result<PlanFile> {
+    let query = String::from_utf8_lossy(file.section(0)?);
+    let query = query.replacen(&format!(r#""contract":{},"#, file.0.query.contract), r#""contract":0,"#, 1);
+    PlanFile::from_bytes(container::write(&[query.into(), b"a build that only that release can read".into()]))
+}

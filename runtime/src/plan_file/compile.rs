@@ -1,0 +1,191 @@
+//! Compiles a query ahead of time, to a plan file or to code for people to read or link. It needs no GPU.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use parking_lot::Mutex;
+use planfuse_compiler::emit;
+use planfuse_compiler::facts::Facts;
+use planfuse_compiler::kernel::{Kernel, Target};
+use planfuse_compiler::node::TableId;
+
+use super::assumptions::Assumptions;
+use super::build::{self, Index, StoredKernel, StoredProgram, encode};
+use super::{PlanFile, StoredQuery, container};
+use crate::device::nvrtc::{Compiled, Nvrtc};
+use crate::device::{FixedKernels, on_compiler_threads};
+use crate::isolate::isolate;
+use crate::query::Prepared;
+use crate::table::{Input, Residence};
+use crate::{Diagnostic, Error, Query, Result};
+
+/// A form of code that [`Query::emit`] writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Code<'a> {
+    /// CUDA C that needs no header. Compile it with `--device-int128 --fmad=false`.
+    Cuda,
+    /// For an architecture such as `sm_90`, and later ones.
+    Ptx(&'a str),
+    /// For an architecture such as `sm_90`.
+    Cubin(&'a str),
+    /// LLVM IR for this machine's CPU.
+    Llvm,
+}
+
+impl Query {
+    /// Compiles the query for GPU architectures such as `sm_90`. It needs NVRTC, and reads the columns that the query
+    /// uses to specialise the kernels for them. Bound parameters are not stored.
+    pub fn compile(&self, architectures: &[&str]) -> Result<PlanFile> {
+        isolate(|| {
+            let prepared = &self.current()?.prepared;
+            let architectures = numbered(architectures)?;
+            let (mut sections, mut kernels) = (vec![vec![], vec![]], Vec::<([u8; 32], Kernel)>::new());
+            let mut add = |section| {
+                sections.push(section);
+                sections.len() - 1
+            };
+            let mut programs = vec![];
+            for facts in facts_to_compile_for(prepared)? {
+                let assumptions = assumptions(&facts);
+                let is_measured = facts.values().any(|table| table.rows.is_some());
+                let typical_rows =
+                    facts.values().map(|table| table.typical_rows).sum::<Option<u64>>().filter(|_| !is_measured);
+                let choice = prepared.fit(facts, Target::Cuda)?;
+                let mut position = |kernel: &Kernel| {
+                    let digest = build::digest(kernel);
+                    kernels.iter().position(|(known, _)| *known == digest).unwrap_or_else(|| {
+                        kernels.push((digest, kernel.clone()));
+                        kernels.len() - 1
+                    })
+                };
+                programs.push(StoredProgram {
+                    assumptions,
+                    typical_rows,
+                    kernels: choice.program.launches.iter().map(|launch| position(&launch.kernel)).collect(),
+                    program: add(encode(&choice.program)?),
+                    counting: add(encode(&choice.counting()?)?),
+                    outline: add(encode(&prepared.outline(&choice)?)?),
+                });
+            }
+
+            let own = kernels.len();
+            kernels.extend(FixedKernels::sources().into_iter().map(|kernel| (build::digest(&kernel), kernel)));
+            let (nvrtc, jobs) = (Nvrtc::get()?, kernels.iter().cartesian_product(&architectures).collect_vec());
+            let compiled = on_compiler_threads(&jobs, |((_, kernel), (_, name))| compile_kernel(nvrtc, kernel, name))?;
+            let store = |((digest, _), all): (&([u8; 32], _), &[Arc<Compiled>])| StoredKernel {
+                digest: *digest,
+                cubins: architectures
+                    .keys()
+                    .zip(all)
+                    .map(|(&arch, compiled)| (arch, add(compiled.cubin.clone())))
+                    .collect(),
+                ptx: add(all[0].ptx.clone()),
+            };
+            let mut kernels = kernels.iter().zip(compiled.chunks(architectures.len())).map(store).collect_vec();
+            let scan_kernels = kernels.split_off(own);
+
+            let query = stored_query(prepared, architectures.into_values().collect());
+            sections[0] = serde_json::to_vec(&query)
+                .map_err(|cause| Error::Internal(format!("cannot store a query: {cause}")))?;
+            sections[1] = encode(&Index {
+                cuda: nvrtc.version.0,
+                inputs: build::inputs(&prepared.normal),
+                programs,
+                kernels,
+                scan_kernels,
+            })?;
+            PlanFile::from_bytes(container::write(&sections))
+        })
+    }
+
+    /// The kernels that [`Self::explain`] shows, as one module. The name of the kernel of launch `n` starts with `kn_`.
+    pub fn emit(&self, code: Code) -> Result<Vec<u8>> {
+        let cuda = || Ok::<_, Error>(emit::cuda::module(&self.current()?.prepared.choose(Target::Cuda, None)?.program));
+        let compile = |arch: &str| {
+            numbered(&[arch])?;
+            let (nvrtc, source) = (Nvrtc::get()?, cuda()?);
+            let compile = |source: &String| nvrtc.compile("query.cu", source, &nvrtc.options(arch)?);
+            Ok::<_, Error>(on_compiler_threads(&[source], compile)?.swap_remove(0))
+        };
+        isolate(|| match code {
+            Code::Cuda => Ok(cuda()?.into()),
+            Code::Ptx(arch) => Ok(compile(arch)?.ptx),
+            Code::Cubin(arch) => Ok(compile(arch)?.cubin),
+            #[cfg(feature = "cpu")]
+            Code::Llvm => Ok(emit::llvm::module(&self.current()?.prepared.choose(Target::Cpu, None)?.program)?.into()),
+            #[cfg(not(feature = "cpu"))]
+            Code::Llvm => Err(Error::without_llvm()),
+        })
+    }
+}
+
+/// The kernels of scans are the same in every plan, so the process keeps them.
+fn compile_kernel(nvrtc: &Nvrtc, kernel: &Kernel, arch: &str) -> Result<Arc<Compiled>> {
+    static OF_SCANS: Mutex<BTreeMap<(String, String), Arc<Compiled>>> = Mutex::new(BTreeMap::new());
+    let key = (emit::entry_name(kernel), arch.to_owned());
+    if let Some(known) = kernel.template.as_ref().and_then(|_| OF_SCANS.lock().get(&key).cloned()) {
+        return Ok(known);
+    }
+    let compiled =
+        Arc::new(nvrtc.compile(&format!("{}.cu", key.0), &emit::cuda::source(kernel), &nvrtc.options(arch)?)?);
+    OF_SCANS.lock().extend(kernel.template.as_ref().map(|_| (key, compiled.clone())));
+    Ok(compiled)
+}
+
+/// Each architecture once, by its number. Fails before any slow work if NVRTC does not know one.
+fn numbered(architectures: &[&str]) -> Result<BTreeMap<u32, String>> {
+    let refuse =
+        |problem: String| Error::Invalid(Diagnostic::new(problem).with_help("an H100 is sm_90, and an A100 sm_80"));
+    if architectures.is_empty() {
+        return Err(refuse("there is no architecture to compile for".into()));
+    }
+    let number = |name: &&str| {
+        let number = name.strip_prefix("sm_").and_then(|digits| digits.parse().ok());
+        let number = number.ok_or_else(|| refuse(format!("{name:?} is not an architecture")))?;
+        Nvrtc::get()?.options(name).map(|_| (number, name.to_string()))
+    };
+    architectures.iter().map(number).collect()
+}
+
+fn assumptions(facts: &Facts) -> BTreeMap<TableId, Assumptions> {
+    facts.iter().map(|(&id, table)| (id, Assumptions::of(table))).collect()
+}
+
+/// A table may be resident or streamed when the plan runs, whatever it is now. The last facts promise nothing.
+fn facts_to_compile_for(query: &Prepared) -> Result<Vec<Facts>> {
+    let gather = |residence: Option<Residence>| -> Result<Facts> {
+        let facts = |(&id, input): (&TableId, &Input)| {
+            let table = input.table.with_residence(residence.unwrap_or(input.table.residence()));
+            Ok((id, Input { table, ..input.clone() }.facts(None)?))
+        };
+        query.inputs.iter().map(facts).collect()
+    };
+    let resident = gather(Some(Residence::Resident))?;
+    let general: Facts = resident.iter().map(|(&id, table)| (id, table.as_hints())).collect();
+    let mut all: Vec<Facts> = vec![];
+    for facts in [resident, gather(Some(Residence::Streamed))?, gather(None)?] {
+        if all.iter().chain([&general]).all(|known| assumptions(known) != assumptions(&facts)) {
+            all.push(facts);
+        }
+    }
+    all.push(general);
+    Ok(all)
+}
+
+fn stored_query(query: &Prepared, architectures: Vec<String>) -> StoredQuery {
+    let table = |input: &Input| {
+        let schema = input.table.schema();
+        let fields = input.positions.values().map(|&position| schema.field(position));
+        (input.name.clone(), fields.map(|field| (field.name().clone(), field.data_type().to_string())).collect())
+    };
+    StoredQuery {
+        release: env!("CARGO_PKG_VERSION").into(),
+        contract: super::contract::CONTRACT,
+        architectures,
+        tables: query.inputs.values().map(table).collect(),
+        parameters: query.parameters.clone(),
+        source: query.source.clone(),
+    }
+}

@@ -1,0 +1,23 @@
+//! Switches with which tests reach, on a few rows, the code that large or unlucky data takes.
+
+use planfuse_compiler::partition::Budget;
+use planfuse_compiler::pipeline::Tuning;
+
+/// The default changes nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stress {
+    /// For the lowerer.
+    pub tuning: Tuning,
+    /// The most rows in a chunk of a table that is not resident, and in a batch of the result.
+    pub chunk_rows: Option<usize>,
+    /// Replaces the size of the nodes of a scan.
+    pub scan_bytes: Option<u64>,
+    /// Gives even small state an allocation of its own, where a memory checker can see overruns.
+    pub separate_allocations: bool,
+    /// Runs the plan as it was bound.
+    pub skip_optimizer: bool,
+    /// Compiles as if nothing were known of the tables.
+    pub without_facts: bool,
+    /// Runs every query as the tasks of a plan that is partitioned so.
+    pub partitions: Option<Budget>,
+}

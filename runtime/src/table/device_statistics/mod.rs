@@ -1,0 +1,187 @@
+//! Makes a column of Parquet resident without its values passing through the host: a GPU decodes, measures and packs it.
+//!
+//! The promises are those that `statistics` would find, or weaker, and the layout is that of `pack`.
+
+mod numbers;
+mod strings;
+
+use std::sync::Arc;
+
+use planfuse_compiler::facts::ColumnFacts;
+use planfuse_compiler::node::Type;
+use planfuse_compiler::program::ColumnPart;
+use planfuse_compiler::storage::{Encoding, ZONE_ROWS};
+
+use super::Snapshot;
+use super::statistics::sampled_rows;
+use crate::device::{DeviceColumn, FixedKernel, FixedKernels, Memory, Queue, read_words, write_words, zeros};
+use crate::scan::{BaseScan, Prefetcher, Scan, Site};
+use crate::{Error, Result};
+
+/// Of the HyperLogLog sketch in `measure.cuh`, a `u32` each.
+const REGISTERS: u64 = 1 << 14;
+const ROWS_PER_BLOCK: u64 = 1024;
+
+/// Nothing if this is work for the host: there is no value, the values need 128 bits, or the footer's claims are false.
+pub(super) fn load(table: &Arc<Snapshot>, field: usize, site: &Site) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+    let (ty, tools) = (table.type_of(field)?, Tools::new(table, site)?);
+    let claims = table.claims(field)?;
+    if tools.rows == 0 || width(Encoding::of(ty, &claims)) > 8 {
+        return Ok(None);
+    }
+    let Some(mut column) = gather(table, field, &claims, site)? else { return Ok(None) };
+    let measured = tools.measure(&mut column, ty, &claims);
+    // The bytes of its strings are freed on other streams.
+    site.context.wait().and(measured)
+}
+
+/// As [`load`], for a column that is on the device already, stored as chunks are under `claims`. Nothing if there is no value.
+pub(super) fn narrow(
+    mut column: DeviceColumn,
+    rows: u64,
+    ty: Type,
+    claims: &ColumnFacts,
+    kernels: &FixedKernels,
+    queue: &dyn Queue,
+) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+    if rows == 0 {
+        Ok(None)
+    } else {
+        Tools { kernels, queue, rows, owns_strings: false }.measure(&mut column, ty, claims)
+    }
+}
+
+/// The whole column, stored as its chunks are under these facts. Nothing if they are false.
+pub(super) fn gather(
+    table: &Arc<Snapshot>,
+    field: usize,
+    facts: &ColumnFacts,
+    site: &Site,
+) -> Result<Option<DeviceColumn>> {
+    let (ty, tools, mut whole) = (table.type_of(field)?, Tools::new(table, site)?, DeviceColumn::default());
+    let mut parts = vec![(ColumnPart::Values, width(Encoding::of(ty, facts)))];
+    parts.extend(ty.is_string().then_some((ColumnPart::Lengths, 4)));
+    parts.extend((!facts.never_null).then_some((ColumnPart::Validity, 1)));
+    for &(part, width) in &parts {
+        whole.add_cells(part, tools.rows, width, tools.queue)?;
+    }
+    let base = BaseScan { table: table.clone(), columns: vec![(field, facts.clone())] };
+    let holds = Prefetcher::start(vec![Scan::new(base, |_| true, Some(site))], site)?.read(0, |mut chunk| {
+        let column = chunk.columns.remove(&field).and_then(Arc::into_inner);
+        let mut column = column.ok_or_else(|| Error::Internal("a chunk lacks its column".into()))?;
+        let copied = parts.iter().try_for_each(|&(part, width)| {
+            let to = Cells::of(&whole, part, width);
+            let to = Cells { address: to.address + chunk.start * width, ..to };
+            tools.copy(Cells::of(&column, part, width), None, to, chunk.rows)
+        });
+        site.context.wait().and(copied)?;
+        whole.take(&mut column, ColumnPart::Bytes);
+        Ok(true)
+    })?;
+    Ok(holds.then_some(whole))
+}
+
+fn width(encoding: Encoding) -> u64 {
+    match encoding {
+        Encoding::Narrow { prim, .. } | Encoding::Plain(prim) => prim.bytes().into(),
+        _ => 8,
+    }
+}
+
+/// An array on the device. Its address is zero if there is none.
+#[derive(Clone, Copy, Default)]
+struct Cells {
+    address: u64,
+    width: u64,
+}
+
+impl Cells {
+    fn of(column: &DeviceColumn, part: ColumnPart, width: u64) -> Self {
+        Self { address: column.address(part).unwrap_or(0), width }
+    }
+
+    fn within(memory: &dyn Memory, width: u64) -> Self {
+        Self { address: memory.address(), width }
+    }
+}
+
+/// For work on a column of so many rows.
+struct Tools<'a> {
+    kernels: &'a FixedKernels,
+    queue: &'a dyn Queue,
+    rows: u64,
+    /// The column holds the bytes of its strings. Otherwise they are another library's, and have to be copied.
+    owns_strings: bool,
+}
+
+impl<'a> Tools<'a> {
+    fn new(table: &Snapshot, site: &'a Site) -> Result<Self> {
+        let kernels = site.kernels.as_deref().ok_or_else(|| Error::Internal("a device has no scan kernels".into()))?;
+        Ok(Self { kernels, queue: site.context.queue(), rows: table.rows().unwrap_or(0), owns_strings: true })
+    }
+
+    fn measure(
+        &self,
+        column: &mut DeviceColumn,
+        ty: Type,
+        claims: &ColumnFacts,
+    ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+        if ty.is_string() { strings::measure(self, column) } else { numbers::measure(self, column, ty, claims) }
+    }
+
+    fn zones(&self) -> u64 {
+        self.rows.div_ceil(ZONE_ROWS.into())
+    }
+
+    fn launch(&self, kernel: FixedKernel, blocks: u64, arguments: &[u64]) -> Result<()> {
+        self.kernels.launch(kernel, blocks, arguments, self.queue)
+    }
+
+    fn words(&self, count: u64) -> Result<Box<dyn Memory>> {
+        zeros(8 * count, self.queue)
+    }
+
+    fn read(&self, memory: &dyn Memory, words: u64) -> Result<Vec<u64>> {
+        read_words(memory.address(), words, self.queue)
+    }
+
+    fn copy(&self, from: Cells, picks: Option<Cells>, to: Cells, rows: u64) -> Result<()> {
+        self.rebase(from, picks, to, rows, 0, 0)
+    }
+
+    /// Takes `less` from each cell, and leaves zero for a NULL.
+    fn rebase(&self, from: Cells, picks: Option<Cells>, to: Cells, rows: u64, less: u64, validity: u64) -> Result<()> {
+        let picks = picks.unwrap_or_default();
+        let arguments =
+            [from.address, from.width, picks.address, picks.width, to.address, to.width, rows, less, validity];
+        self.launch(FixedKernel::CopyCells, rows.div_ceil(ROWS_PER_BLOCK), &arguments)
+    }
+
+    /// The cells of some rows, at another width.
+    fn pick(&self, from: Cells, rows: &[u64], width: u64) -> Result<Box<dyn Memory>> {
+        let (picks, picked) = (write_words(rows, self.queue)?, self.words(rows.len() as u64)?);
+        let to = Cells::within(&*picked, width);
+        self.copy(from, Some(Cells::within(&*picks, 8)), to, rows.len() as u64).map(|()| picked)
+    }
+
+    fn read_rows(&self, from: Cells, rows: &[u64]) -> Result<Vec<u64>> {
+        self.read(&*self.pick(from, rows, 8)?, rows.len() as u64)
+    }
+
+    /// The rows of the sample, and whether each has a value.
+    fn sampled(&self, column: &DeviceColumn) -> Result<(Vec<u64>, Vec<bool>)> {
+        let (rows, validity): (Vec<u64>, _) =
+            (sampled_rows(self.rows).collect(), Cells::of(column, ColumnPart::Validity, 1));
+        let valid = if validity.address == 0 { vec![1; rows.len()] } else { self.read_rows(validity, &rows)? };
+        Ok((rows, valid.into_iter().map(|valid| valid != 0).collect()))
+    }
+
+    /// Flajolet's estimate of the distinct values, or linear counting where that is better.
+    fn estimate(&self, sketch: &dyn Memory) -> Result<f64> {
+        let ranks: Vec<u32> =
+            self.read(sketch, REGISTERS / 2)?.iter().flat_map(|&pair| [pair as u32, (pair >> 32) as u32]).collect();
+        let (count, empty) = (REGISTERS as f64, ranks.iter().filter(|&&rank| rank == 0).count() as f64);
+        let raw = 0.7213 * count * count / ranks.iter().map(|&rank| 0.5_f64.powi(rank as i32)).sum::<f64>();
+        Ok(if raw <= 2.5 * count && empty > 0.0 { count * (count / empty).ln() } else { raw })
+    }
+}

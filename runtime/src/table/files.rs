@@ -1,0 +1,363 @@
+//! One table of many files. Columns are matched by name, and take a type that holds the values of every file.
+
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, UInt32Array, new_null_array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use planfuse_compiler::facts::ColumnFacts;
+use planfuse_compiler::node::{Type, Value};
+use rayon::prelude::*;
+
+use super::{Definition, Source};
+use crate::formats::names::Spellings;
+use crate::formats::partitions::Partition;
+use crate::formats::widen::{converted, wider};
+use crate::formats::{
+    Categories, Format, Options, PieceMetadata, Reader, Stored, blaming, categories, claims, partitions, table_formats,
+    text_table, uuid,
+};
+use crate::isolate::guard;
+use crate::storage::{DataFile, below, expand};
+use crate::{Error, Result};
+
+/// A string column is sampled from the first rows of a few pieces, since no file says anything useful about it.
+const SAMPLED_PIECES: usize = 4;
+const SAMPLED_ROWS: usize = 256;
+/// Files without statistics are measured, if they have at most so many bytes in all.
+const MOST_MEASURED_BYTES: u64 = 128 << 20;
+
+pub(super) struct FileTable {
+    /// `None` if the files were listed one by one.
+    paths: Option<Vec<PathBuf>>,
+    options: Options,
+    schema: SchemaRef,
+    files: Vec<DataFile>,
+    readers: Vec<Box<dyn Reader>>,
+    columns: Vec<Column>,
+    /// The file of each piece, and its number there.
+    places: Vec<(usize, usize)>,
+    rows: Vec<u64>,
+    format: Format,
+    is_worth_measuring: bool,
+}
+
+struct Column {
+    ty: DataType,
+    /// In each file that has it.
+    positions: Vec<Option<usize>>,
+    /// For each file, what its path says.
+    partition: Option<ArrayRef>,
+    /// Two files disagree on its type, which matters only to a query that uses it.
+    conflict: Option<Error>,
+    metadata: OnceLock<Vec<PieceMetadata>>,
+}
+
+impl Column {
+    /// Whether each file that has the column stores UUIDs in it.
+    fn is_uuid(&self, readers: &[Box<dyn Reader>]) -> bool {
+        let mut stored = readers.iter().zip(&self.positions).filter_map(|(reader, &at)| Some((reader.schema(), at?)));
+        let is_uuid = |(schema, at): (SchemaRef, usize)| uuid::is_shown(schema.field(at));
+        self.partition.is_none() && stored.next().is_some_and(is_uuid) && stored.all(is_uuid)
+    }
+
+    fn widen(&mut self, name: &str, ty: &DataType, file: &DataFile) {
+        match wider(&self.ty, ty) {
+            Some(wider) => self.ty = wider,
+            None => {
+                let problem = format!("its column {name:?} has the type {ty}, but earlier files have {}", self.ty);
+                self.conflict.get_or_insert(file.problem(problem));
+            }
+        }
+    }
+}
+
+fn described(paths: &[PathBuf]) -> Result<Vec<DataFile>> {
+    paths.iter().map(|path| DataFile::new(path)).collect()
+}
+
+/// The files that these paths stand for.
+fn expand_all(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    paths.iter().map(|path| expand(path)).flatten_ok().collect()
+}
+
+/// The format of all the files, and a reader for each.
+fn open_all(files: &[DataFile], options: &Options) -> Result<(Format, Vec<Box<dyn Reader>>)> {
+    let mut with_bytes = files.iter().filter(|file| file.len > 0);
+    let first = &with_bytes.next().unwrap_or(&files[0]).path;
+    let format = Format::of(first, options);
+    if let Some(other) = with_bytes.find(|file| Format::of(&file.path, options) != format) {
+        let first = first.display();
+        return Err(other.problem(format!("it is of another format than {first}; pick the table's files with a glob")));
+    }
+    Ok((format, format.open(files, options)?))
+}
+
+impl FileTable {
+    /// Each path is a file, a folder or a glob.
+    pub fn open(paths: &[PathBuf], options: &Options) -> Result<Self> {
+        let (mut files, mut inner_paths) = (vec![], vec![]);
+        for path in paths {
+            let found = described(&expand(path)?)?;
+            table_formats::refuse(path, &found, options)?;
+            inner_paths.extend(found.iter().map(|file| below(path, &file.path).to_owned()));
+            files.extend(found);
+        }
+        let (format, readers) = open_all(&files, options)?;
+        let mut spellings = Spellings::default();
+        for schema in readers.iter().map(|reader| reader.schema()).dedup() {
+            spellings.add(schema.fields().iter().map(|field| field.name().as_str()));
+        }
+        let partitions = partitions::columns(&inner_paths, &mut spellings, options);
+        let table =
+            Self { paths: Some(paths.into()), ..Self::of(files, format, readers, partitions, &spellings, options) };
+        if table.columns.is_empty() && table.rows.iter().all(|&rows| rows == 0) {
+            tracing::warn!("{}", Error::file(&paths[0], "it is empty, so the table has no rows and no columns"));
+            return Ok(table);
+        }
+        let mut text = options.text.iter().map(|name| spellings.of(name));
+        text.try_for_each(|name| table.check_text(name)).map_err(|cause| Error::file(&paths[0], cause))?;
+        Ok(table)
+    }
+
+    /// Whether the read option `text` can apply to this column. One file or one partition that has it is enough.
+    fn check_text(&self, name: &str) -> Result<(), String> {
+        let Some((_, field)) = self.schema.column_with_name(name) else {
+            let known = self.schema.fields().iter().map(|field| format!("{:?}", field.name())).join(", ");
+            return Err(format!("it has no column {name:?}, which the read option text names; it has {known}"));
+        };
+        let ty = field.data_type();
+        if matches!(self.format, Format::Parquet | Format::Arrow) && Type::from_arrow(ty) != Some(Type::Text) {
+            return Err(format!("its column {name:?} is stored as {ty}, which the read option text cannot change"));
+        }
+        Ok(())
+    }
+
+    /// Just these Parquet files, in this order. They must have the same columns, of which none is a partition's.
+    pub fn listed(paths: &[PathBuf], partitions: &[(String, ArrayRef)], options: &Options) -> Result<Self> {
+        let mut options = options.clone();
+        options.format = Some(Format::Parquet);
+        let files = described(paths)?;
+        if let Some(empty) = files.iter().find(|file| file.len == 0) {
+            return Err(empty.problem("it is empty"));
+        }
+        let (format, readers) = open_all(&files, &options)?;
+        let keys = partitions.iter().map(|(name, values)| (name.clone(), values.clone().into()));
+        let table = Self::of(files, format, readers, keys, &Spellings::default(), &options);
+        let columns = |reader: &dyn Reader| {
+            reader.schema().fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).sorted().collect_vec()
+        };
+        let first = columns(&*table.readers[0]);
+        if let Some(at) = table.readers.iter().position(|reader| columns(&**reader) != first) {
+            return Err(table.files[at].problem(format!("its columns differ from those of {}", paths[0].display())));
+        }
+        match partitions.iter().find(|(name, _)| first.iter().any(|(own, _)| own == name)) {
+            Some((name, _)) => Err(table.files[0].problem(format!("its column {name:?} is a partition's too"))),
+            None => Ok(table),
+        }
+    }
+
+    fn of(
+        files: Vec<DataFile>,
+        format: Format,
+        readers: Vec<Box<dyn Reader>>,
+        partitions: impl IntoIterator<Item = (String, Partition)>,
+        spellings: &Spellings,
+        options: &Options,
+    ) -> Self {
+        // A name that a file repeats is matched by its number among its namesakes.
+        let mut columns = IndexMap::<(String, usize), Column>::new();
+        let absent = || Column {
+            ty: DataType::Null,
+            positions: vec![None; files.len()],
+            partition: None,
+            conflict: None,
+            metadata: OnceLock::new(),
+        };
+        let (mut places, mut rows) = (vec![], vec![]);
+        for (number, (file, reader)) in files.iter().zip(&readers).enumerate() {
+            let (schema, mut seen) = (reader.schema(), IndexMap::<String, usize>::new());
+            for (position, field) in schema.fields().iter().enumerate() {
+                let namesakes = seen.entry(field.name().clone()).and_modify(|count| *count += 1).or_default();
+                let column = columns.entry((spellings.of(field.name()).into(), *namesakes)).or_insert_with(absent);
+                column.positions[number] = Some(position);
+                column.widen(field.name(), field.data_type(), file);
+            }
+            places.extend((0..reader.pieces().len()).map(|piece| (number, piece)));
+            rows.extend(reader.pieces());
+        }
+        for (name, Partition { values, text, error }) in partitions {
+            let column = columns.entry((name.clone(), 0)).or_insert_with(absent);
+            // Where files have the column too, theirs is the better type.
+            if column.ty.is_null() {
+                column.ty = values.data_type().clone();
+            }
+            let is_text = Type::from_arrow(&column.ty) == Some(Type::Text);
+            if !is_text && column.positions.contains(&None) {
+                column.conflict = column.conflict.take().or(error.map(|it| text_table::problem(&files, &name, it)));
+            }
+            column.partition = Some(if is_text { text } else { values });
+        }
+        let fields = columns.iter().map(|((name, _), column)| match column.is_uuid(&readers) {
+            true => uuid::shown_field(name),
+            false => Field::new(name, column.ty.clone(), true),
+        });
+        let schema = Arc::new(Schema::new(fields.collect_vec()));
+        let is_worth_measuring =
+            format != Format::Parquet && files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
+        let columns = columns.into_values().collect();
+        Self {
+            paths: None,
+            options: options.clone(),
+            schema,
+            files,
+            readers,
+            columns,
+            places,
+            rows,
+            format,
+            is_worth_measuring,
+        }
+    }
+
+    fn column(&self, field: usize) -> Result<&Column> {
+        self.columns[field].conflict.clone().map_or(Ok(&self.columns[field]), Err)
+    }
+
+    fn decode(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>> {
+        let ((number, own), column) = (self.places[piece], self.column(field)?);
+        let (file, place) =
+            (&self.files[number], || format!("column {:?}, row group {own}", self.schema.field(field).name()));
+        let damaged = |cause: String| file.problem(format!("{}: {cause}", place()));
+        let rows = (self.rows[piece] as usize).min(limit.unwrap_or(usize::MAX));
+        let arrays = match (column.positions[number], &column.partition) {
+            (Some(position), _) => blaming(file, place, || self.readers[number].read(own, position, limit))?,
+            (None, Some(values)) => {
+                let repeated = take(values, &UInt32Array::from_value(number as u32, rows), None);
+                vec![repeated.map_err(|cause| damaged(cause.to_string()))?]
+            }
+            (None, None) => vec![new_null_array(&column.ty, rows)],
+        };
+        let found: usize = arrays.iter().map(|array| array.len()).sum();
+        if found != rows && limit.is_none() {
+            return Err(damaged(format!("there are {found} rows where the footer says {rows}")));
+        }
+        arrays
+            .iter()
+            .map(|array| converted(array, &column.ty))
+            .try_collect()
+            .map_err(|cause| damaged(cause.to_string()))
+    }
+
+    fn sample(&self, field: usize) -> Result<Vec<Value>> {
+        let pieces = (0..self.rows.len()).step_by(self.rows.len().div_ceil(SAMPLED_PIECES).max(1)).collect_vec();
+        let first = |piece| {
+            let arrays = self.decode(piece, field, Some(SAMPLED_ROWS))?;
+            let first = arrays.first().map(|array| array.slice(0, array.len().min(SAMPLED_ROWS)));
+            Ok(first.and_then(|array| Value::from_array(&array).ok()).unwrap_or_default())
+        };
+        Ok(pieces.into_par_iter().map(first).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// For each piece of one file, in the table's units.
+    fn metadata_in(&self, number: usize, column: &Column) -> Vec<PieceMetadata> {
+        let (reader, to) = (&self.readers[number], Type::from_arrow(&column.ty));
+        let repeated =
+            |value: Value| reader.pieces().iter().map(|&rows| PieceMetadata::repeated(value.clone(), rows)).collect();
+        let (from, metadata) = match (column.positions[number], &column.partition) {
+            (Some(position), _) => {
+                // Statistics are optional, and unreadable ones are as good as none.
+                let metadata = guard(|| Ok(reader.metadata(position))).ok().flatten();
+                (reader.schema().field(position).data_type().clone(), metadata)
+            }
+            (None, Some(values)) => {
+                let value = Value::from_array(&values.slice(number, 1)).ok().and_then(|mut one| one.pop());
+                (values.data_type().clone(), value.map(repeated))
+            }
+            (None, None) => (column.ty.clone(), Some(repeated(Value::Null))),
+        };
+        // Any one column may be nearly all of the file.
+        let per_row = self.files[number].len.div_ceil(reader.pieces().iter().sum::<u64>().max(1));
+        let unknown = |rows: &u64| PieceMetadata {
+            text_bytes: if to.is_some_and(Type::is_string) { rows * per_row } else { 0 },
+            ..Default::default()
+        };
+        let mut metadata = metadata.unwrap_or_else(|| reader.pieces().iter().map(unknown).collect());
+        let units = |ty: Type| if ty.is_exact() && ty != Type::Bool { Ok((ty.scale(), ty.per_day())) } else { Err(ty) };
+        if column.conflict.is_some() || Type::from_arrow(&from).map(units) != to.map(units) {
+            for meta in &mut metadata {
+                (meta.bounds.ends, meta.stored) = (None, Stored::ForHost("its type differs between files"));
+            }
+        }
+        metadata
+    }
+}
+
+impl Source for FileTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn pieces(&self) -> &[u64] {
+        &self.rows
+    }
+
+    fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>> {
+        self.decode(piece, field, None)
+    }
+
+    fn claims(&self, field: usize) -> Result<Option<ColumnFacts>> {
+        let column = self.column(field)?;
+        let Some(ty) = Type::from_arrow(&column.ty).filter(|_| !self.is_worth_measuring) else { return Ok(None) };
+        let sample = if ty.is_string() { self.sample(field)? } else { vec![] };
+        Ok(Some(ColumnFacts { sample, ..claims(self.metadata(field), &self.rows, ty) }))
+    }
+
+    fn metadata(&self, field: usize) -> &[PieceMetadata] {
+        let column = &self.columns[field];
+        column
+            .metadata
+            .get_or_init(|| (0..self.files.len()).flat_map(|number| self.metadata_in(number, column)).collect())
+    }
+
+    fn categories(&self, field: usize) -> Option<Categories> {
+        let files = self.readers.par_iter().zip(&self.columns[field].positions);
+        categories::merged(files.filter_map(|(reader, &at)| reader.categories(at?)).collect::<Vec<_>>().into_iter())
+    }
+
+    fn file(&self, piece: usize) -> Option<&DataFile> {
+        self.places.get(piece).map(|&(number, _)| &self.files[number])
+    }
+
+    fn files(&self) -> Option<(Definition, Vec<u64>)> {
+        let definition = match &self.paths {
+            Some(paths) => Definition::Files(paths.clone(), self.options.clone()),
+            None => {
+                let columns = self.schema.fields().iter().zip(&self.columns);
+                let partitions = columns.filter_map(|(field, it)| Some((field.name().clone(), it.partition.clone()?)));
+                let paths = self.files.iter().map(|file| file.path.clone()).collect();
+                Definition::Listed(paths, partitions.collect(), self.options.clone())
+            }
+        };
+        Some((definition, self.files.iter().map(|file| file.len).collect()))
+    }
+
+    fn is_parquet(&self) -> bool {
+        self.format == Format::Parquet
+    }
+
+    fn is_unchanged(&self) -> bool {
+        let listed = || Ok(self.files.iter().map(|file| file.path.clone()).collect());
+        self.paths
+            .as_deref()
+            .map_or_else(listed, expand_all)
+            .and_then(|paths| described(&paths))
+            .is_ok_and(|now| now == self.files)
+    }
+}

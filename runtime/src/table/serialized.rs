@@ -1,0 +1,164 @@
+//! A query's table in the form in which it goes to another process: its files' paths, or else its rows.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, NullArray, RecordBatch};
+use arrow::compute::{cast, concat};
+use arrow::datatypes::{DataType, Field, Schema};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{Definition, Input, Registered, Snapshot, Table};
+use crate::formats::{from_stream, to_stream};
+use crate::{Error, Result, Session};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SerializedTable {
+    name: String,
+    positions: BTreeMap<usize, usize>,
+    contents: Contents,
+}
+
+/// Rows are streams of Arrow's IPC format.
+#[derive(Serialize, Deserialize)]
+enum Contents {
+    Files(Files, Shape),
+    Rows(Vec<u8>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Files {
+    Found { paths: Vec<OsString>, options: Vec<(String, String)> },
+    Listed { paths: Vec<OsString>, partitions: Option<Vec<u8>>, options: Vec<(String, String)> },
+}
+
+/// Tasks share out rows by number, so all must see the same ones. Each machine may have its own copy of the files,
+/// so their contents are compared, and not their times or inodes.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Shape {
+    sizes: Vec<u64>,
+    checksums: Vec<u32>,
+    pieces: Vec<u64>,
+    columns: Vec<String>,
+}
+
+impl Shape {
+    fn of(table: &Snapshot) -> Result<Self> {
+        let column = |field: &Arc<Field>| format!("{:?} {}", field.name(), field.data_type());
+        Ok(Self {
+            checksums: table.checksums()?.to_vec(),
+            sizes: table.source().files().map(|(_, sizes)| sizes).unwrap_or_default(),
+            pieces: table.pieces().to_vec(),
+            columns: table.schema().fields().iter().map(column).collect(),
+        })
+    }
+
+    fn summary(&self) -> String {
+        let (bytes, rows) = (self.sizes.iter().sum::<u64>(), self.pieces.iter().sum::<u64>());
+        let checksum = self.checksums.iter().fold(0, |all, one| all ^ one);
+        format!(
+            "{} files, {bytes} bytes, {rows} rows, {} columns, checksum {checksum:08x}",
+            self.sizes.len(),
+            self.columns.len()
+        )
+    }
+}
+
+fn absolute(paths: &[PathBuf]) -> Result<Vec<OsString>> {
+    paths.iter().map(|path| crate::storage::absolute(path).map(Into::into)).collect()
+}
+
+/// The columns that the query reads, in the order of its numbers for them.
+fn rows_of(input: &Input) -> Result<Vec<u8>> {
+    let (table, all) = (&input.table, input.table.schema());
+    let mut fields = input.positions.values().map(|&at| all.field(at).clone().with_nullable(true)).collect_vec();
+    // It takes no room, and counts the rows if no column is read.
+    fields.push(Field::new("", DataType::Null, true));
+    let schema = Arc::new(Schema::new(fields));
+    let batch = |(piece, &rows): (usize, &u64)| {
+        let column = |&at: &usize| -> Result<ArrayRef> {
+            let arrays = table.source().read(piece, at)?;
+            let whole = concat(&arrays.iter().map(AsRef::as_ref).collect_vec());
+            whole.and_then(|whole| cast(&whole, all.field(at).data_type())).map_err(Error::internal)
+        };
+        let mut columns: Vec<ArrayRef> = input.positions.values().map(column).try_collect()?;
+        columns.push(Arc::new(NullArray::new(rows as usize)));
+        RecordBatch::try_new(schema.clone(), columns).map_err(Error::internal)
+    };
+    let batches: Vec<_> = table.pieces().iter().enumerate().map(batch).try_collect()?;
+    to_stream(&schema, &batches)
+}
+
+impl SerializedTable {
+    pub fn of(input: &Input) -> Result<Self> {
+        let (name, table) = (input.name.clone(), &input.table);
+        if table.rows().is_none() {
+            return Err(Error::without_data(&name));
+        }
+        let files = match table.source().files() {
+            Some((Definition::Files(paths, options), _)) => {
+                Files::Found { paths: absolute(&paths)?, options: options.given }
+            }
+            Some((Definition::Listed(paths, partitions, options), _)) => {
+                let batch =
+                    (!partitions.is_empty()).then(|| RecordBatch::try_from_iter(partitions).map_err(Error::internal));
+                Files::Listed {
+                    paths: absolute(&paths)?,
+                    partitions: batch.transpose()?.map(|batch| to_stream(&batch.schema(), &[batch])).transpose()?,
+                    options: options.given,
+                }
+            }
+            _ => {
+                let positions = input.positions.keys().copied().zip(0..).collect();
+                return Ok(Self { name, positions, contents: Contents::Rows(rows_of(input)?) });
+            }
+        };
+        Ok(Self { name, positions: input.positions.clone(), contents: Contents::Files(files, Shape::of(table)?) })
+    }
+
+    /// The session remembers files, so a later query over the same ones reads no footer again.
+    pub fn open(self, session: &Session) -> Result<Input> {
+        let Self { name, positions, contents } = self;
+        let table = match contents {
+            Contents::Rows(bytes) => {
+                let (schema, batches) = from_stream(&bytes)?;
+                Registered::new(Table::from_batches(schema, batches), session.0.stress)?.snapshot()?
+            }
+            Contents::Files(files, wanted) => {
+                // No path has a zero byte, so SQL cannot name the same key.
+                let table = session.remembered(&format!("\0{files:?}"), files.into_table()?)?;
+                let found = Shape::of(&table)?;
+                if found != wanted {
+                    return Err(Error::Table(format!(
+                        "the files of table {name:?} on a worker ({}) differ from those on the client ({}); give \
+                         every worker the same files, and run the query again if they have just changed",
+                        found.summary(),
+                        wanted.summary()
+                    )));
+                }
+                table
+            }
+        };
+        Ok(Input { name, table, positions, rows: None })
+    }
+}
+
+impl Files {
+    fn into_table(self) -> Result<Table> {
+        let (table, options) = match self {
+            Self::Found { paths, options } => (Table::from_paths(paths), options),
+            Self::Listed { paths, partitions, options } => {
+                let mut columns = vec![];
+                if let Some((schema, batches)) = partitions.as_deref().map(from_stream).transpose()? {
+                    let names = schema.fields().iter().map(|field| field.name().clone());
+                    columns.extend(names.zip(batches.iter().flat_map(RecordBatch::columns).cloned()));
+                }
+                (Table::listed(paths.into_iter().map(Into::into).collect(), columns), options)
+            }
+        };
+        options.iter().try_fold(table, |table, (name, value)| table.with_option(name, value))
+    }
+}
