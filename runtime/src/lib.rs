@@ -23,6 +23,8 @@ pub mod device_data;
 mod doctor;
 mod error;
 mod explain;
+#[cfg(test)]
+mod floors;
 mod formats;
 mod isolate;
 mod parameter;

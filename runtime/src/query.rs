@@ -4,9 +4,7 @@ mod binding;
 mod refresh;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
@@ -14,28 +12,27 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::Facts;
 use planfuse_compiler::kernel::Target;
-use planfuse_compiler::node::{OutputColumn, Plan, TableId, Type, Value};
+use planfuse_compiler::node::{Plan, TableId, Value};
 use planfuse_compiler::optimize::normalize;
-use planfuse_compiler::program::{CLOCK_PARAMETER, Program};
-use rustc_hash::FxHashMap;
+use planfuse_compiler::program::Program;
 use serde::{Deserialize, Serialize};
 
-use self::binding::Binding;
-use crate::device::DeviceId;
-use crate::device::cuda::Cuda;
+use self::binding::{Binding, Parameters};
 use crate::formats::Categories;
 use crate::formats::categories::with_categories;
 use crate::isolate::{guard, isolate};
 use crate::profiling::NvtxRange;
-use crate::run::executor::Choice;
-use crate::run::{BatchStream, DeviceResult, Executable};
-use crate::table::{Input, Residence, Snapshot};
+use crate::run::{BatchStream, CacheUse, DeviceResult, Executable, Executor, schema_of};
+use crate::table::{Input, Snapshot};
+use crate::tasks::Partitioning;
 use crate::{Error, ExecutionContext, PlanFile, Result, Session};
 
 /// A query that has been checked, with the parameters bound so far. Clones share what has been compiled.
 #[derive(Clone)]
 pub struct Query {
-    pub(crate) prepared: Arc<Prepared>,
+    pub(crate) source: Arc<Bound>,
+    pub(crate) parameters: Arc<Parameters>,
+    prepared: Arc<Prepared>,
     bound: BTreeMap<String, Binding>,
 }
 
@@ -52,44 +49,13 @@ pub(crate) struct Bound {
     pub categories: Vec<Option<Categories>>,
 }
 
-pub(crate) struct Prepared {
-    pub session: Session,
-    pub source: Bound,
-    /// Without subqueries and unused columns.
-    pub normal: Plan,
-    pub schema: SchemaRef,
-    /// Those that the user binds.
-    pub parameters: BTreeMap<String, Type>,
-    /// The type of the items of those that are lists.
-    lists: BTreeMap<String, Type>,
-    reads_clock: bool,
-    pub inputs: BTreeMap<TableId, Input>,
-    /// The file that the query came from.
-    pub file: Option<PlanFile>,
-    compiled: Mutex<FxHashMap<DeviceId, Arc<Slot>>>,
-    /// A run has been short of memory, so state is sized by its rows rather than by the range of its keys.
-    pub frugal: AtomicBool,
-    /// The same query with these tables in the session's cache.
-    variants: Mutex<BTreeMap<Vec<TableId>, Arc<Self>>>,
+/// A query over one snapshot of each of its tables. Each part owns what it learns from the runs.
+struct Prepared {
+    executor: Executor,
+    cache_use: CacheUse,
+    partitioning: Partitioning,
     /// The same query over its tables' files as a run last found them, if they have changed since it was prepared.
     refreshed: Mutex<Option<Arc<Self>>>,
-    /// Its program over streamed tables, from which it is told how much of them it reads.
-    pub streamed: OnceLock<Choice>,
-    /// The largest cache that its columns have turned out not to fit, or to leave too little room in.
-    pub outgrown: AtomicU64,
-    /// The largest memory limit under which it has turned out not to run whole.
-    too_large_for: AtomicU64,
-    /// The try at partitioning it that last worked.
-    pub attempt: AtomicUsize,
-}
-
-/// Locked while it is filled, so that threads which arrive together compile once.
-type Slot = Mutex<Option<Arc<Executable>>>;
-
-pub(crate) fn schema_of(outputs: &[OutputColumn]) -> SchemaRef {
-    Arc::new(Schema::new(
-        outputs.iter().map(|output| Field::new(&output.name, output.arrow.clone(), true)).collect_vec(),
-    ))
 }
 
 impl Bound {
@@ -108,90 +74,9 @@ impl Bound {
 }
 
 impl Prepared {
-    pub fn new(
-        session: Session,
-        source: Bound,
-        normal: Plan,
-        inputs: BTreeMap<TableId, Input>,
-        file: Option<PlanFile>,
-    ) -> Self {
-        let (schema, mut parameters) = (source.schema(), source.plan.parameters());
-        let reads_clock = parameters.remove(CLOCK_PARAMETER).is_some();
-        let lists = source.plan.list_parameters();
-        let (compiled, frugal, variants, refreshed, streamed, outgrown, too_large_for, attempt) = Default::default();
-        Self {
-            session,
-            source,
-            normal,
-            schema,
-            parameters,
-            lists,
-            reads_clock,
-            inputs,
-            file,
-            compiled,
-            frugal,
-            variants,
-            refreshed,
-            streamed,
-            outgrown,
-            too_large_for,
-            attempt,
-        }
-    }
-
-    pub fn with_kept(&self, tables: Vec<TableId>) -> Arc<Self> {
-        let variant = |tables: &Vec<TableId>| {
-            let mut inputs = self.inputs.clone();
-            for (_, input) in inputs.iter_mut().filter(|(id, _)| tables.contains(id)) {
-                input.table = input.table.with_residence(Residence::Kept);
-            }
-            Arc::new(Self::new(
-                self.session.clone(),
-                self.source.clone(),
-                self.normal.clone(),
-                inputs,
-                self.file.clone(),
-            ))
-        };
-        self.variants.lock().entry(tables).or_insert_with_key(variant).clone()
-    }
-
-    pub fn run_whole(&self, parameters: &BTreeMap<&str, Value>, context: &ExecutionContext) -> Result<DeviceResult> {
-        self.with_executable(context, &|prepared, executable| executable.run(prepared, parameters, context, None))
-    }
-
-    /// Calls `run` on the device's executable, and on a new one whenever it yields nothing or first lacks memory.
-    fn with_executable<T>(
-        &self,
-        context: &ExecutionContext,
-        run: &impl Fn(&Self, &Executable) -> Result<Option<T>>,
-    ) -> Result<T> {
-        let _entered = context.as_cuda().map(Cuda::enter).transpose()?;
-        let mut retried = self.frugal.load(Ordering::Relaxed);
-        loop {
-            context.check()?;
-            let slot = self.compiled.lock().entry(context.queue().device()).or_default().clone();
-            let executable = {
-                let mut slot = slot.lock();
-                match slot.as_ref().filter(|executable| executable.is_current()) {
-                    Some(executable) => executable.clone(),
-                    None => slot
-                        .insert(Arc::new(self.session.making_room(context, Some(self), || self.compile(context))?))
-                        .clone(),
-                }
-            };
-            match self.session.making_room(context, Some(self), || run(self, &executable)) {
-                Ok(Some(outcome)) => return Ok(outcome),
-                Ok(None) => {}
-                Err(Error::OutOfMemory(cause)) if !mem::replace(&mut retried, true) => {
-                    tracing::info!("compiling again without dense tables: {cause}");
-                    self.frugal.store(true, Ordering::Relaxed);
-                    slot.lock().take();
-                }
-                Err(error) => return Err(error),
-            }
-        }
+    fn new(executor: Executor) -> Arc<Self> {
+        let (cache_use, partitioning, refreshed) = Default::default();
+        Arc::new(Self { executor, cache_use, partitioning, refreshed })
     }
 }
 
@@ -217,13 +102,20 @@ impl Query {
             Ok::<_, Error>((id, Input { name, table, positions, rows: None }))
         };
         let inputs = normal.scanned_fields().into_iter().map(input).try_collect()?;
-        let prepared = Prepared::new(session, source, normal, inputs, file);
-        Ok(Self { prepared: Arc::new(prepared), bound: BTreeMap::new() })
+        let precompiled = file.map(|file| file.precompiled(&normal));
+        let mut executor = Executor::new(session.0.engine.clone(), &source.sql, normal, source.schema(), inputs);
+        executor.precompiled = precompiled;
+        let (parameters, prepared) = (Arc::new(Parameters::of(&source.plan)), Prepared::new(executor));
+        Ok(Self { source: Arc::new(source), parameters, prepared, bound: BTreeMap::new() })
+    }
+
+    pub(crate) fn executor(&self) -> &Executor {
+        &self.prepared.executor
     }
 
     /// The columns of the result.
     pub fn schema(&self) -> SchemaRef {
-        self.prepared.schema.clone()
+        self.executor().schema.clone()
     }
 
     /// Loads the columns that the query reads from resident tables onto the context's device, which its first run
@@ -231,11 +123,11 @@ impl Query {
     pub fn load(&self, context: &ExecutionContext) -> Result<()> {
         isolate(|| {
             context.check()?;
-            let prepared = self.current()?.prepared;
-            let site = prepared.site(context)?;
-            prepared.session.making_room(context, None, || {
-                let assumed = prepared.assumed_facts(&site)?;
-                prepared.inputs.iter().try_for_each(|(id, input)| input.whole(&assumed[id], &site).map(drop))
+            let Prepared { executor, .. } = &*self.current()?.prepared;
+            let scanner = executor.scanner(context)?;
+            executor.engine.column_cache.making_room(context, None, || {
+                let assumed = executor.assumed_facts(&scanner)?;
+                executor.inputs.iter().try_for_each(|(id, input)| input.whole(&assumed[id], &scanner).map(drop))
             })
         })
     }
@@ -251,24 +143,9 @@ impl Query {
     pub fn stream(&self, context: &ExecutionContext) -> Result<BatchStream> {
         let _range = NvtxRange::new(context.query_id().unwrap_or("query"));
         isolate(|| {
-            let query = self.current()?;
-            let prepared = &query.prepared;
-            let (parameters, limit) = (self.parameter_values()?, context.memory_limit().map(|bytes| bytes as u64));
-            let is_too_large = limit.is_some_and(|limit| limit <= prepared.too_large_for.load(Ordering::Relaxed));
-            if is_too_large || prepared.session.0.stress.partitions.is_some() {
-                return prepared.run_in_tasks(&parameters, context);
-            }
-            let cause = match query.run_whole(&parameters, context) {
-                Err(Error::OutOfMemory(cause)) => cause,
-                outcome => return outcome.map(BatchStream::from),
-            };
-            if let Err(missing) = context.load_compiler() {
-                return Err(Error::OutOfMemory(format!("{cause}, and the query cannot be split here: {missing}")));
-            }
-            tracing::info!("running the query in parts: {cause}");
-            let result = prepared.run_in_tasks(&parameters, context)?;
-            prepared.too_large_for.fetch_max(limit.unwrap_or(0), Ordering::Relaxed);
-            Ok(result)
+            let (query, parameters) = (self.current()?, self.parameter_values()?);
+            let whole = || query.run_whole(&parameters, context);
+            query.prepared.partitioning.run(query.executor(), &parameters, context, whole)
         })
     }
 
@@ -278,8 +155,8 @@ impl Query {
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
     ) -> Result<DeviceResult> {
-        self.with_executable(parameters, context, |prepared, executable| {
-            executable.run(prepared, parameters, context, None)
+        self.with_executable(parameters, context, |executor, executable| {
+            executable.run(executor, parameters, context, None)
         })
     }
 
@@ -288,32 +165,15 @@ impl Query {
         &self,
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
-        run: impl Fn(&Prepared, &Executable) -> Result<Option<T>>,
+        run: impl Fn(&Executor, &Executable) -> Result<Option<T>>,
     ) -> Result<T> {
-        context.check()?;
-        if let Some((variant, missing)) = self.prepared.over_kept(parameters, context)? {
-            let kept = &self.prepared.session.0.kept;
-            kept.note_use(&variant, missing, context);
-            let outcome = variant.with_executable(context, &run);
-            let lacks_room = matches!(outcome, Err(Error::OutOfMemory(_)));
-            if !kept.note_use(&variant, 0, context) || lacks_room {
-                self.prepared.outgrown.fetch_max(crate::table::column_cache::allowance(context), Ordering::Relaxed);
-            }
-            if !lacks_room {
-                return outcome;
-            }
-            tracing::info!("streaming the query's files, since it has no room beside their columns");
-        }
-        self.prepared.with_executable(context, &run)
+        self.prepared.cache_use.with_executable(self.executor(), parameters, context, run)
     }
 }
 
 impl std::fmt::Debug for Query {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Query")
-            .field("sql", &self.prepared.source.sql)
-            .field("bound", &self.bound)
-            .finish_non_exhaustive()
+        f.debug_struct("Query").field("sql", &self.source.sql).field("bound", &self.bound).finish_non_exhaustive()
     }
 }
 
@@ -325,10 +185,10 @@ pub fn query_from_plan(session: &Session, plan: Plan) -> Result<Query> {
 
 /// What the compiler would be told of a query's tables.
 pub fn facts(query: &Query) -> Result<Facts> {
-    guard(|| query.prepared.facts(None))
+    guard(|| query.executor().facts(None))
 }
 
 /// The program that a query would run.
 pub fn program(query: &Query, target: Target) -> Result<Program> {
-    guard(|| Ok(query.prepared.choose(target, None)?.program))
+    guard(|| Ok(query.executor().choose(target, None)?.program))
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::formats::{from_stream, to_stream};
 use crate::isolate::isolate;
 use crate::table::{Input, Registered, SerializedTable};
-use crate::tasks::task::{Given, Job, producers, schema_made};
+use crate::tasks::task::{Job, TaskInput, producers, schema_made};
 use crate::{Error, ExecutionContext, Query, Result, Session, Table};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -102,14 +102,14 @@ impl Run {
     /// Each by its number, for [`Opened::new`].
     pub fn tables(&self) -> Result<Vec<(u32, Vec<u8>)>> {
         isolate(|| {
-            self.query.prepared.inputs.iter().map(|(id, it)| Ok((id.0, seal(&SerializedTable::of(it)?)?))).collect()
+            self.query.executor().inputs.iter().map(|(id, it)| Ok((id.0, seal(&SerializedTable::of(it)?)?))).collect()
         })
     }
 
     /// The bytes for [`Stages::new`], and the stages, of which the last gives the result. Nothing after the last try.
     pub fn split(&self, memory: u64, workers: usize, attempt: usize) -> Result<Option<(Vec<u8>, Vec<Outline>)>> {
         let Some(budget) = crate::tasks::budget(memory, workers, attempt) else { return Ok(None) };
-        let stages = isolate(|| Ok(self.query.prepared.partitioned(budget)?.stages()?))?;
+        let stages = isolate(|| Ok(crate::tasks::partitioned(self.query.executor(), budget)?.stages()?))?;
         let outline = |stage: &Stage| {
             let reads = |task: usize, input: &StageInput| match input.origin {
                 Origin::Table(id) => Reads::Table(id.0),
@@ -122,14 +122,18 @@ impl Run {
             let task = |task| stage.inputs.iter().map(|input| reads(task, input)).collect();
             Outline { fan_out: stage.fan_out, tasks: (0..stage.tasks).map(task).collect() }
         };
-        let (outlines, sql) = (stages.iter().map(outline).collect(), self.query.prepared.source.sql.clone());
+        let (outlines, sql) = (stages.iter().map(outline).collect(), self.query.source.sql.clone());
         Ok(Some((seal(&Stages { sql, parameters: self.parameters.clone(), stages })?, outlines)))
     }
 }
 
 impl Opened {
     pub fn new(session: &Session, bytes: &[u8]) -> Result<Self> {
-        isolate(|| unseal::<SerializedTable>(bytes)?.open(session).map(Self))
+        isolate(|| {
+            unseal::<SerializedTable>(bytes)?
+                .open(session.0.engine.stress, |key, table| session.remembered(key, table))
+                .map(Self)
+        })
     }
 }
 
@@ -158,9 +162,9 @@ impl Stages {
         isolate(|| {
             let (stage, schema) = (&self.stages[number], self.schema(number));
             let given = stage.inputs.iter().zip_eq(handed).map(|(input, it)| self.given(stage, input, it, session));
-            let given: Vec<Given> = given.try_collect()?;
+            let given: Vec<TaskInput> = given.try_collect()?;
             let parameters = self.parameters.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
-            let job = Job::new(session, &self.sql, &parameters, context);
+            let job = Job::new(&session.0.engine, &self.sql, &parameters, context);
             let mut partitions = vec![vec![]; stage.fan_out.unwrap_or(1)];
             job.run(stage, task, &given, &mut |_, parts| {
                 parts.into_iter().for_each(|(at, batch)| partitions[at].push(batch));
@@ -174,15 +178,15 @@ impl Stages {
         })
     }
 
-    fn given(&self, stage: &Stage, input: &StageInput, handed: &Handed, session: &Session) -> Result<Given> {
+    fn given(&self, stage: &Stage, input: &StageInput, handed: &Handed, session: &Session) -> Result<TaskInput> {
         match (input.origin, handed) {
             (Origin::Table(_), Handed::Table(Opened(table))) => {
-                Ok(Given { input: table.clone(), is_shared: input.takes == Takes::Share, rows_before: 0 })
+                Ok(TaskInput { input: table.clone(), is_shared: input.takes == Takes::Share, rows_before: 0 })
             }
             (Origin::Stage(earlier), Handed::Parts(parts, rows_before)) => {
                 let table = Table::from_batches(self.schema(earlier), batches_of(parts)?);
-                let table = Registered::new(table, session.0.stress)?.snapshot()?;
-                Ok(Given::exchanged(&stage.plan, input.table, table, *rows_before))
+                let table = Registered::new(table, session.0.engine.stress)?.snapshot()?;
+                Ok(TaskInput::exchanged(&stage.plan, input.table, table, *rows_before))
             }
             _ => Err(Error::Internal("a task was handed another input than it reads".into())),
         }

@@ -7,15 +7,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use parking_lot::{Mutex, RwLock};
-use rustc_hash::FxHashMap;
 
 use crate::device::cuda::Card;
-use crate::device::{CacheStats, DeviceId, FixedKernels, KernelCache};
+use crate::device::{CacheStats, KernelCache};
 use crate::isolate::{guard, isolate};
-use crate::query::Prepared;
-use crate::scan::Site;
+use crate::run::Engine;
+use crate::scan::Scanner;
 use crate::stress::Stress;
-use crate::table::column_cache::Kept;
+use crate::table::column_cache::ColumnCache;
 use crate::table::{Registered, Snapshot};
 use crate::{DiskCache, Error, ExecutionContext, NamedFiles, Query, Result, Table};
 
@@ -28,13 +27,9 @@ pub struct Session(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     tables: RwLock<BTreeMap<String, Arc<Registered>>>,
     pub allow_files: bool,
-    /// The tables that queries have named by their paths, the latest last. They are remembered for their kept columns.
+    /// The tables that queries have named by their paths, the latest last. They are remembered for their cached columns.
     files: Mutex<IndexMap<String, Arc<Registered>>>,
-    pub caches_columns: bool,
-    pub kept: Kept,
-    pub kernels: Arc<KernelCache>,
-    pub scan_kernels: Mutex<FxHashMap<DeviceId, Arc<FixedKernels>>>,
-    pub stress: Stress,
+    pub engine: Arc<Engine>,
     #[cfg(feature = "sql")]
     pub rewrites: RwLock<Vec<planfuse_compiler::frontend::Rewrite>>,
     #[cfg(feature = "sql")]
@@ -57,7 +52,7 @@ pub fn with_stress(builder: SessionBuilder, stress: Stress) -> SessionBuilder {
 
 /// A new session that shares the compiled kernels of another.
 pub fn stressed_beside(other: &Session, stress: Stress) -> Session {
-    with_stress(Session::builder(), stress).build_with(other.0.kernels.clone())
+    with_stress(Session::builder(), stress).build_with(other.0.engine.kernels.clone())
 }
 
 impl SessionBuilder {
@@ -94,11 +89,12 @@ impl SessionBuilder {
             tables: RwLock::default(),
             allow_files,
             files: Mutex::default(),
-            caches_columns,
-            kept: Kept::default(),
-            scan_kernels: Mutex::default(),
-            kernels,
-            stress,
+            engine: Arc::new(Engine {
+                kernels,
+                fixed_kernels: Mutex::default(),
+                column_cache: ColumnCache::new(caches_columns),
+                stress,
+            }),
             #[cfg(feature = "sql")]
             rewrites: RwLock::default(),
             #[cfg(feature = "sql")]
@@ -136,7 +132,7 @@ impl Session {
     /// sees a table's files as they are when it starts.
     pub fn register(&self, name: &str, table: impl Into<Table>) -> Result<()> {
         let table = table.into();
-        let registered = guard(|| Registered::new(table, self.0.stress))?;
+        let registered = guard(|| Registered::new(table, self.0.engine.stress))?;
         self.name_table(name, registered);
         Ok(())
     }
@@ -154,12 +150,14 @@ impl Session {
         let fields = 0..schema.fields().len();
         let table = Table::from_batches(schema, query.collect(context)?);
         let registered = isolate(|| {
-            let registered = Registered::new(table, self.0.stress)?;
+            let registered = Registered::new(table, self.0.engine.stress)?;
             registered.keep_resident();
-            let (table, site) =
-                (registered.snapshot()?, Site { context: context.clone(), kernels: None, stress: self.0.stress });
-            self.making_room(context, None, || {
-                fields.clone().try_for_each(|field| table.column_facts(field, Some(&site)).map(drop))
+            let (table, scanner) = (
+                registered.snapshot()?,
+                Scanner { context: context.clone(), kernels: None, stress: self.0.engine.stress },
+            );
+            self.0.engine.column_cache.making_room(context, None, || {
+                fields.clone().try_for_each(|field| table.column_facts(field, Some(&scanner)).map(drop))
             })?;
             Ok(registered)
         })?;
@@ -194,22 +192,9 @@ impl Session {
     /// Empties the [column cache](SessionBuilder::column_cache), and gives the driver the memory that is not in use.
     /// Tables that were made resident by [`Self::keep_resident`] or [`Self::persist`] stay.
     pub fn release_memory(&self) -> Result<()> {
-        self.0.kept.release(None, None);
+        self.0.engine.column_cache.release(None, None);
         self.0.files.lock().clear();
         Card::opened().into_iter().try_for_each(Card::trim)
-    }
-
-    /// If `work` lacks memory, drops the cached columns that are not the query's, and calls it again.
-    pub(crate) fn making_room<T>(
-        &self,
-        context: &ExecutionContext,
-        query: Option<&Prepared>,
-        work: impl Fn() -> Result<T>,
-    ) -> Result<T> {
-        match work() {
-            Err(Error::OutOfMemory(_)) if self.0.kept.release(Some(context.queue().device()), query) => work(),
-            outcome => outcome,
-        }
     }
 
     /// The size of the tables' columns that are on the context's device, resident or cached.
@@ -226,7 +211,7 @@ impl Session {
 
     /// How many kernels this session has compiled, and how many it has found compiled.
     pub fn cache_stats(&self) -> CacheStats {
-        self.0.kernels.stats()
+        self.0.engine.kernels.stats()
     }
 
     /// The table that a query means by a name.
@@ -246,8 +231,8 @@ impl Session {
 
     /// A table of files that has no name, but whose cached columns a later query with the same key finds.
     pub(crate) fn remembered(&self, key: &str, table: Table) -> Result<Arc<Snapshot>> {
-        let mut table = Arc::new(Registered::new(table, self.0.stress)?);
-        if self.0.caches_columns {
+        let mut table = Arc::new(Registered::new(table, self.0.engine.stress)?);
+        if self.0.engine.column_cache.is_enabled {
             let mut files = self.0.files.lock();
             table = files.shift_remove(key).unwrap_or(table);
             files.insert(key.into(), table.clone());

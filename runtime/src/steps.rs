@@ -30,7 +30,7 @@ pub enum StepsTable {
 impl StepsTable {
     fn open(self, session: &Session) -> Result<Arc<Snapshot>> {
         match self {
-            Self::Rows(table) => Registered::new(table, session.0.stress)?.snapshot(),
+            Self::Rows(table) => Registered::new(table, session.0.engine.stress)?.snapshot(),
             Self::Parquet { key, paths, partitions, use_statistics } => {
                 let columns = |batch: RecordBatch| {
                     batch.schema().fields().iter().map(|it| it.name().clone()).zip(batch.columns().to_vec()).collect()

@@ -6,7 +6,8 @@ use std::ptr::{null, null_mut};
 use arrow::datatypes::{DataType, Field};
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 
-use super::{ArrowDeviceArray, ArrowDeviceArrayStream, Column, DeviceTable};
+use super::{ArrowDeviceArray, ArrowDeviceArrayStream, DeviceTable};
+use crate::run::Column;
 
 /// C's `struct ArrowArray`. The `arrow` crate builds one only from buffers that the host can read.
 #[repr(C)]
@@ -50,14 +51,14 @@ impl DeviceTable {
         let children = columns.map(|(column, field)| Box::into_raw(Box::new(self.child(column, field)))).collect();
         let mut array = self.array(0, vec![0], children, vec![]);
         // SAFETY: both types are C's structure, and this one is complete.
-        ArrowDeviceArray::new(unsafe { FFI_ArrowArray::from_raw((&raw mut array).cast()) }, self.0.device)
+        ArrowDeviceArray::new(unsafe { FFI_ArrowArray::from_raw((&raw mut array).cast()) }, self.device())
     }
 
     /// A stream whose only batch is [`Self::to_array`].
     pub fn to_stream(&self) -> ArrowDeviceArrayStream {
         let state = Box::new(Streamed { table: self.clone(), is_done: false, last_error: None });
         ArrowDeviceArrayStream {
-            device_type: self.0.device.device_type,
+            device_type: self.device().device_type,
             get_schema: Some(get_schema),
             get_next: Some(get_next),
             get_last_error: Some(get_last_error),

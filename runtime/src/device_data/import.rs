@@ -102,8 +102,8 @@ impl Session {
         columns: &[Vec<Part>],
         context: &ExecutionContext,
     ) -> Result<Table> {
-        let copy = || Imported::new(schema, rows, columns, &self.0.kernels, context);
-        let table = isolate(|| self.making_room(context, None, copy));
+        let copy = || Imported::new(schema, rows, columns, &self.0.engine.kernels, context);
+        let table = isolate(|| self.0.engine.column_cache.making_room(context, None, copy));
         // Even after a failure, no kernel may be reading the producer's memory when it gets it back.
         let waited = context.wait();
         table.and_then(|table| waited.map(|()| Table::imported(table)))

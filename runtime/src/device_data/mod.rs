@@ -30,7 +30,6 @@ use planfuse_compiler::kernel::Target;
 
 pub use self::abi::{ArrowDeviceArray, ArrowDeviceArrayStream};
 pub use self::result::DeviceTable;
-pub(crate) use self::result::{Column, Contents};
 use crate::ExecutionContext;
 
 /// Where some memory is, in the numbers that Arrow and DLPack share.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 
 use super::{Device, Tensor, suits_tensors};
-use crate::device::Region;
 use crate::isolate::{guard, isolate};
 use crate::profiling::NvtxRange;
+use crate::run::Contents;
 use crate::{Error, ExecutionContext, Query, Result};
 
 impl Query {
@@ -16,7 +16,8 @@ impl Query {
     pub fn to_device(&self, context: &ExecutionContext) -> Result<DeviceTable> {
         let _range = NvtxRange::new(context.query_id().unwrap_or("query"));
         let result = isolate(|| self.current()?.run_whole(&self.parameter_values()?, context))?;
-        guard(|| result.into_device(&self.prepared.session.0.kernels)).map(|contents| DeviceTable(Arc::new(contents)))
+        let contents = guard(|| result.into_device(&self.executor().engine.kernels))?;
+        Ok(DeviceTable(Arc::new(contents), Device::of(context)))
     }
 }
 
@@ -25,26 +26,7 @@ impl Query {
 /// Clones and exported arrays share the memory, which counts against the limit of the query's context. When the last is
 /// dropped, it is freed after all the work that any stream of the device has been given by then. The host does not wait.
 #[derive(Clone)]
-pub struct DeviceTable(pub(super) Arc<Contents>);
-
-pub(crate) struct Contents {
-    pub schema: SchemaRef,
-    pub device: Device,
-    pub rows: usize,
-    pub columns: Vec<Column>,
-    /// The buffers that the views of all columns point into.
-    pub text: Vec<Region>,
-    pub _owners: Vec<Box<dyn Send + Sync>>,
-}
-
-pub(crate) struct Column {
-    /// For booleans, a byte to a row.
-    pub values: u64,
-    /// For booleans, a bit to a row.
-    pub bits: Option<u64>,
-    pub validity: Option<u64>,
-    pub nulls: usize,
-}
+pub struct DeviceTable(pub(super) Arc<Contents>, Device);
 
 impl DeviceTable {
     /// That of the query, except that strings are always views.
@@ -59,14 +41,14 @@ impl DeviceTable {
 
     /// Where its columns are.
     pub fn device(&self) -> Device {
-        self.0.device
+        self.1
     }
 
     /// The column at a position, which stays valid while this table or a clone of it lives.
     ///
     /// Fails with [`Error::Table`] unless it holds numbers or booleans, and no NULL.
     pub fn tensor(&self, position: usize) -> Result<Tensor> {
-        let Contents { schema, device, rows, columns, .. } = &*self.0;
+        let Contents { schema, rows, columns, .. } = &*self.0;
         let missing = || Error::Table(format!("there is no column {position}: the result has {}", columns.len()));
         let (column, field) = columns.get(position).zip(schema.fields().get(position)).ok_or_else(missing)?;
         let (name, data_type) = (field.name(), field.data_type().clone());
@@ -76,7 +58,7 @@ impl DeviceTable {
             _ if !suits_tensors(&data_type) => ("strings", "dense_rank() OVER (ORDER BY x) for codes"),
             DataType::Boolean if column.nulls > 0 => ("NULLs", "coalesce(x, false) or WHERE x IS NOT NULL"),
             _ if column.nulls > 0 => ("NULLs", "coalesce(x, 0) or WHERE x IS NOT NULL"),
-            _ => return Ok(Tensor { device: *device, data_type, address: column.values, rows: *rows, stride: 1 }),
+            _ => return Ok(Tensor { device: self.1, data_type, address: column.values, rows: *rows, stride: 1 }),
         };
         Err(Error::Table(format!(
             "column {name:?} holds {holds}, which a tensor cannot; write {instead}, or take the table as Arrow"
@@ -86,7 +68,7 @@ impl DeviceTable {
 
 impl std::fmt::Debug for DeviceTable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Contents { schema, device, rows, .. } = &*self.0;
-        f.debug_struct("DeviceTable").field("schema", schema).field("device", device).field("rows", rows).finish()
+        let Contents { schema, rows, .. } = &*self.0;
+        f.debug_struct("DeviceTable").field("schema", schema).field("device", &self.1).field("rows", rows).finish()
     }
 }

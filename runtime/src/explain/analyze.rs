@@ -10,8 +10,7 @@ use itertools::Itertools;
 use super::Explanation;
 use crate::device::CodeSource;
 use crate::isolate::isolate;
-use crate::run::executor::Choice;
-use crate::run::{Executable, Span, Trace};
+use crate::run::{Executable, PhysicalPlan, Span, Trace};
 use crate::{Error, ExecutionContext, Query, Result};
 
 pub(super) struct Measured {
@@ -42,44 +41,44 @@ impl Query {
     pub fn analyze(&self, context: &ExecutionContext) -> Result<Explanation> {
         isolate(|| {
             let parameters = self.parameter_values()?;
-            self.current()?.with_executable(&parameters, context, |prepared, executable| {
-                let site = prepared.site(context)?;
-                if executable.run(prepared, &parameters, context, None)?.is_none() {
+            self.current()?.with_executable(&parameters, context, |executor, executable| {
+                let scanner = executor.scanner(context)?;
+                if executable.run(executor, &parameters, context, None)?.is_none() {
                     return Ok(None);
                 }
                 let (trace, start, queue) = (Trace::default(), Instant::now(), context.queue());
-                let Some(result) = executable.run(prepared, &parameters, context, Some(&trace))? else {
+                let Some(result) = executable.run(executor, &parameters, context, Some(&trace))? else {
                     return Ok(None);
                 };
-                let (wall, choice) = (start.elapsed(), &executable.choice);
-                let result_rows = result.counter(choice.program.result.rows);
+                let (wall, physical) = (start.elapsed(), &executable.physical);
+                let result_rows = result.counter(physical.program.result.rows);
                 drop(result);
 
-                let program = choice.counting()?;
-                let rows = match prepared.compile_kernels(&program, context) {
+                let program = physical.counting()?;
+                let rows = match executor.compile_kernels(&program, context) {
                     Err(Error::Unavailable(cause)) => Err(cause),
                     kernels => {
-                        let choice = Choice {
+                        let physical = PhysicalPlan {
                             program,
-                            assumed: choice.assumed.clone(),
-                            shipped: None,
-                            tuning: choice.tuning,
+                            assumed: physical.assumed.clone(),
+                            stored: None,
+                            tuning: physical.tuning,
                             optimized: None,
                         };
                         let counting = Executable::new(
-                            choice,
+                            physical,
                             kernels?,
                             Duration::ZERO,
-                            prepared,
+                            executor,
                             executable.versions.clone(),
-                            &site,
+                            &scanner,
                         )?;
-                        let Some(result) = counting.run(prepared, &parameters, context, None)? else { return Ok(None) };
-                        Ok(counting.choice.program.tallies.iter().map(|&tally| result.counter(tally)).collect())
+                        let Some(result) = counting.run(executor, &parameters, context, None)? else { return Ok(None) };
+                        Ok(counting.physical.program.tallies.iter().map(|&tally| result.counter(tally)).collect())
                     }
                 };
                 let figures = |it| KernelFigures { registers: queue.registers(it), origin: it.origin, took: it.took };
-                let scans = super::scans::describe(prepared, choice, &parameters, Some(&site), &trace.scans());
+                let scans = super::scans::describe(executor, physical, &parameters, Some(&scanner), &trace.scans());
                 let measured = Measured {
                     device: context.device_name(),
                     bandwidth: queue.bandwidth(),
@@ -90,7 +89,7 @@ impl Query {
                     spans: trace.spans()?,
                     rows,
                 };
-                Ok(Some(Explanation { measured: Some(measured), scans, ..Explanation::new(prepared, choice)? }))
+                Ok(Some(Explanation { measured: Some(measured), scans, ..Explanation::new(self, executor, physical)? }))
             })
         })
     }

@@ -15,10 +15,9 @@ use planfuse_compiler::program::{Launch, Program};
 
 use self::analyze::Measured;
 use crate::isolate::{guard, isolate};
-use crate::plan_file::Shipped;
-use crate::query::Prepared;
-use crate::run::executor::Choice;
-use crate::{PlanFile, Query, Result};
+use crate::run::{Executor, PhysicalPlan};
+use crate::tasks::{budget, partitioned};
+use crate::{Error, PlanFile, Query, Result};
 
 /// How far [`Query::explain`] takes a query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +47,7 @@ pub struct Explanation {
     outline: Outline,
     program: Program,
     /// Which program of a plan file this is.
-    shipped: Option<String>,
+    stored: Option<String>,
     /// Empty if it streams no files.
     scans: String,
     measured: Option<Measured>,
@@ -59,10 +58,18 @@ impl Query {
     /// stage it gathers facts about the tables, for which a resident table's columns are read.
     pub fn explain(&self, stage: Stage) -> Result<String> {
         isolate(|| match stage {
-            Stage::Logical => Ok(self.prepared.source.plan.to_string()),
+            Stage::Logical => Ok(self.source.plan.to_string()),
             Stage::Llvm => self.explained_for(Target::Cpu)?.stage(stage),
             _ => self.explanation()?.stage(stage),
         })
+    }
+
+    /// Describes for people how the query is split when it does not fit a device with so much memory, or when so many
+    /// workers share it. It needs no GPU, and the text may change between releases.
+    pub fn explain_partitions(&self, memory_limit: usize, workers: usize) -> Result<String> {
+        let budget =
+            budget(memory_limit as u64, workers, 0).ok_or_else(|| Error::Internal("there is no first try".into()))?;
+        isolate(|| Ok(partitioned(self.current()?.executor(), budget)?.to_string()))
     }
 
     /// All that [`Self::explain`] tells of the query on a GPU, to be drawn.
@@ -71,8 +78,8 @@ impl Query {
     }
 
     fn explained_for(&self, target: Target) -> Result<Explanation> {
-        let prepared = self.current()?.prepared;
-        Explanation::new(&prepared, &prepared.choose(target, None)?)
+        let query = self.current()?;
+        Explanation::new(self, query.executor(), &query.executor().choose(target, None)?)
     }
 }
 
@@ -81,7 +88,7 @@ impl PlanFile {
     pub fn explain(&self, stage: Stage) -> Result<String> {
         guard(|| match stage {
             Stage::Logical => Ok(self.source().plan.to_string()),
-            Stage::Llvm => Err(crate::Error::Plan("a plan file holds no LLVM IR; give its tables to see that".into())),
+            Stage::Llvm => Err(Error::Plan("a plan file holds no LLVM IR; give its tables to see that".into())),
             _ => self.explanation()?.stage(stage),
         })
     }
@@ -93,7 +100,7 @@ impl PlanFile {
             sql: self.sql().into(),
             outline,
             program,
-            shipped: Some(described),
+            stored: Some(described),
             scans: String::new(),
             measured: None,
         })
@@ -101,14 +108,15 @@ impl PlanFile {
 }
 
 impl Explanation {
-    fn new(query: &Prepared, choice: &Choice) -> Result<Self> {
-        let (outline, shipped) = (query.outline(choice)?, choice.shipped.as_ref().map(Shipped::describe));
-        let scans = scans::describe(query, choice, &Default::default(), None, &Default::default());
+    fn new(query: &Query, executor: &Executor, physical: &PhysicalPlan) -> Result<Self> {
+        let (outline, stored) =
+            (physical.outline(&query.source.own_rules)?, physical.stored.as_ref().map(|it| it.describe()));
+        let scans = scans::describe(executor, physical, &Default::default(), None, &Default::default());
         Ok(Self {
             sql: query.source.sql.clone(),
             outline,
-            program: choice.program.clone(),
-            shipped,
+            program: physical.program.clone(),
+            stored,
             scans,
             measured: None,
         })
@@ -152,7 +160,7 @@ impl Explanation {
             #[cfg(feature = "cpu")]
             Target::Cpu => Ok(emit::llvm::text(kernel)?),
             #[cfg(not(feature = "cpu"))]
-            Target::Cpu => Err(crate::Error::without_llvm()),
+            Target::Cpu => Err(Error::without_llvm()),
         }
     }
 }

@@ -5,28 +5,33 @@ use std::fmt::Write;
 
 use planfuse_compiler::node::Value;
 
-use crate::query::Prepared;
-use crate::run::executor::Choice;
-use crate::scan::{Scan, Scanned, Site};
+use crate::formats::Format;
+use crate::run::{Executor, PhysicalPlan};
+use crate::scan::{Scan, Scanned, Scanner};
 
 /// `read` is by launch. Empty if no files are streamed.
 pub(super) fn describe(
-    query: &Prepared,
-    choice: &Choice,
+    executor: &Executor,
+    physical: &PhysicalPlan,
     parameters: &BTreeMap<&str, Value>,
-    site: Option<&Site>,
+    scanner: Option<&Scanner>,
     read: &BTreeMap<usize, Scanned>,
 ) -> String {
     let mut text = String::new();
-    for ((launch, table), scan) in Scan::of_program(choice, &query.inputs, parameters, site) {
-        let (input, pipeline) = (&query.inputs[&table], choice.program.launches[launch].pipeline);
+    for ((launch, table), scan) in
+        Scan::of_program(&physical.program, &physical.assumed, &executor.inputs, parameters, scanner)
+    {
+        let (input, pipeline) = (&executor.inputs[&table], physical.program.launches[launch].pipeline);
         if input.table.file(0).is_none() {
             continue;
         }
         let mut lines = scan.lines();
         if let Some(Scanned { pieces, file_bytes, on_host }) = read.get(&launch) {
-            let size =
-                if input.table.is_parquet() { format!(", {:.3} MB", *file_bytes as f64 / 1e6) } else { String::new() };
+            let size = if input.table.format().is_some_and(Format::has_metadata) {
+                format!(", {:.3} MB", *file_bytes as f64 / 1e6)
+            } else {
+                String::new()
+            };
             lines.push(format!("the run read {} of them{size}", pieces.len()));
             let schema = input.table.schema();
             let note = |(field, why): &(usize, _)| {

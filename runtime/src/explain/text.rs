@@ -30,7 +30,7 @@ impl Explanation {
     /// Lines about the whole query.
     pub(super) fn summary(&self) -> Vec<String> {
         let mut lines =
-            self.shipped.iter().map(|program| format!("program from the plan file: {program}")).collect_vec();
+            self.stored.iter().map(|program| format!("program from the plan file: {program}")).collect_vec();
         if let Some(Measured { device, compile, wall, result_rows, spans, rows, .. }) = &self.measured {
             let [wall, kernels, compile] =
                 [*wall, spans.iter().map(|span| span.length).sum(), *compile].map(milliseconds);

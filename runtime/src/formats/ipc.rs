@@ -14,7 +14,7 @@ use arrow::ipc::{Block, Message, root_as_footer, root_as_message};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{Options, Reader, uuid};
+use super::{Format, Options, Reader, open_apart, uuid};
 use crate::storage::{DataFile, OpenFile};
 use crate::{Error, Result};
 
@@ -23,7 +23,24 @@ const TRAILER_BYTES: u64 = 10;
 /// Between a file's last message and its footer: the mark that ends a stream, and alignment.
 const MOST_PADDING: u64 = 128;
 
-pub(super) struct Ipc {
+#[derive(Debug)]
+pub(super) struct ArrowFormat;
+
+impl Format for ArrowFormat {
+    fn extensions(&self) -> &[&str] {
+        &["arrow", "arrows", "feather", "ipc"]
+    }
+
+    fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+        open_apart(files, |file| Ipc::open(file, options))
+    }
+
+    fn stores_types(&self) -> bool {
+        true
+    }
+}
+
+struct Ipc {
     file: DataFile,
     /// As the file has it, and as the table shows it.
     stored: SchemaRef,
@@ -97,7 +114,7 @@ fn end_of(block: &Block) -> u64 {
 }
 
 impl Ipc {
-    pub fn open(file: DataFile, options: &Options) -> Result<Self> {
+    fn open(file: DataFile, options: &Options) -> Result<Self> {
         let bytes = file.open()?;
         let is_file = bytes.range(0..bytes.len.min(6)).is_ok_and(|magic| magic == b"ARROW1");
         let opened = if is_file { Self::of_file(file.clone(), &bytes) } else { Self::of_stream(file.clone(), &bytes) };

@@ -7,7 +7,7 @@ mod json;
 mod metadata;
 pub mod names;
 mod options;
-pub mod parquet;
+mod parquet;
 pub mod partitions;
 pub mod table_formats;
 mod text;
@@ -17,12 +17,16 @@ mod values;
 pub mod widen;
 
 use std::ffi::OsStr;
+use std::fmt::Debug;
+use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
+use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::Type;
 use rayon::prelude::*;
 
@@ -30,11 +34,73 @@ pub(crate) use self::categories::Categories;
 pub(crate) use self::ipc::{from_stream, to_stream};
 pub(crate) use self::metadata::{Bounds, PieceMetadata, Stored, claims};
 pub(crate) use self::options::Options;
+use crate::device::{DeviceColumn, FixedKernels, Queue};
 use crate::isolate::guard;
-use crate::storage::DataFile;
+use crate::storage::{DataFile, OpenFile, Turn};
 use crate::{Error, Result};
 
-/// One file's rows, in pieces.
+pub(crate) const PARQUET: &dyn Format = &parquet::ParquetFormat;
+const FORMATS: [&dyn Format; 4] = [PARQUET, &csv::CsvFormat, &json::JsonFormat, &ipc::ArrowFormat];
+
+/// All that the floors above know of a file format. The defaults suit text.
+pub(crate) trait Format: Debug + Sync {
+    /// The extensions of its files. The first is also its name.
+    fn extensions(&self) -> &[&str];
+
+    /// A reader for each of a table's files. They are opened together, so that text can be typed alike in all.
+    fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>>;
+
+    /// Whether its files state the types of their columns.
+    fn stores_types(&self) -> bool {
+        false
+    }
+
+    /// Whether its readers give [`Reader::metadata`], so that a column need not be read for its size or its range.
+    fn has_metadata(&self) -> bool {
+        false
+    }
+
+    /// Where a file keeps that metadata.
+    fn footer(&self, _: &OpenFile) -> io::Result<Range<u64>> {
+        Ok(0..0)
+    }
+
+    /// What `explain` calls one of its pieces.
+    fn piece_name(&self) -> &'static str {
+        "piece"
+    }
+
+    /// Without one, the host decodes every column and uploads it.
+    fn device_decoder(&self) -> Option<DeviceDecoder> {
+        None
+    }
+}
+
+impl PartialEq for dyn Format {
+    fn eq(&self, other: &Self) -> bool {
+        self.extensions() == other.extensions()
+    }
+}
+
+/// Decodes on a GPU, and waits for it to finish. It reads the files when its turn comes.
+pub(crate) type DeviceDecoder = fn(&DecodeRequest, Turn) -> Result<Vec<Decoded>>;
+
+/// A column on the device, or the reason why the host must decode it.
+pub(crate) type Decoded = Result<DeviceColumn, &'static str>;
+
+/// Some columns of some pieces of a table, which are to become one chunk on a device.
+pub(crate) struct DecodeRequest<'a> {
+    /// Each piece's number in the table, its count of rows, and its file.
+    pub pieces: Vec<(usize, u64, &'a DataFile)>,
+    /// Each column's type, the facts that decide its layout, and its metadata for all the table's pieces.
+    pub columns: Vec<(Type, &'a ColumnFacts, &'a [PieceMetadata])>,
+    pub kernels: &'a FixedKernels,
+    pub queue: &'a dyn Queue,
+    /// Fails once the work should stop.
+    pub check: &'a (dyn Fn() -> Result<()> + Sync),
+}
+
+/// Decodes one file on the host. Its rows come in *pieces*, such as row groups, whose columns are read independently.
 pub(crate) trait Reader: Send + Sync {
     fn schema(&self) -> SchemaRef;
 
@@ -44,7 +110,7 @@ pub(crate) trait Reader: Send + Sync {
     /// With a `limit`, it may stop after so many rows.
     fn read(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>>;
 
-    /// For each piece, in the file's own units.
+    /// What the file says of a column in each piece, in the file's own units.
     fn metadata(&self, _field: usize) -> Option<Vec<PieceMetadata>> {
         None
     }
@@ -87,49 +153,28 @@ impl Reader for Empty {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Format {
-    Parquet,
-    Csv,
-    Json,
-    Arrow,
+/// The format of this name, or whose files have this extension.
+fn named(name: &str) -> Option<&'static dyn Format> {
+    FORMATS.into_iter().find(|format| format.extensions().iter().any(|own| own.eq_ignore_ascii_case(name)))
 }
 
-impl Format {
-    fn named(extension: &str) -> Option<Self> {
-        match extension.to_ascii_lowercase().as_str() {
-            "parquet" => Some(Self::Parquet),
-            "csv" | "tsv" => Some(Self::Csv),
-            "json" | "jsonl" | "ndjson" => Some(Self::Json),
-            "arrow" | "arrows" | "feather" | "ipc" => Some(Self::Arrow),
-            _ => None,
-        }
-    }
+fn by_extension(path: &Path) -> Option<&'static dyn Format> {
+    named(unpacked(path).extension()?.to_str()?)
+}
 
-    fn by_extension(path: &Path) -> Option<Self> {
-        Self::named(unpacked(path).extension()?.to_str()?)
-    }
+/// The format of a file. It is Parquet if nothing tells, because Hive gives its Parquet files no extension.
+pub(crate) fn format_of(path: &Path, options: &Options) -> &'static dyn Format {
+    options.format.or(by_extension(path)).unwrap_or(PARQUET)
+}
 
-    /// Hive gives its Parquet files no extension.
-    pub fn of(path: &Path, options: &Options) -> Self {
-        options.format.or(Self::by_extension(path)).unwrap_or(Self::Parquet)
-    }
-
-    /// A reader for each of a table's files.
-    pub fn open(self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
-        let each = |open: fn(DataFile, &Options) -> Result<Box<dyn Reader>>| {
-            open_each(
-                files,
-                |_, file| if file.len == 0 { Ok(Box::new(Empty) as _) } else { open(file.clone(), options) },
-            )
-        };
-        match self {
-            Self::Parquet => each(|file, options| Ok(Box::new(parquet::Parquet::open(file, options)?))),
-            Self::Arrow => each(|file, options| Ok(Box::new(ipc::Ipc::open(file, options)?))),
-            Self::Csv => csv::open(files, options),
-            Self::Json => json::open(files, options),
-        }
-    }
+/// [`Format::open`] for a format whose files are opened independently of each other.
+fn open_apart<R: Reader + 'static>(
+    files: &[DataFile],
+    open: impl Fn(DataFile) -> Result<R> + Sync,
+) -> Result<Vec<Box<dyn Reader>>> {
+    open_each(files, |_, file| {
+        Ok(if file.len == 0 { Box::new(Empty) as _ } else { Box::new(open(file.clone())?) as _ })
+    })
 }
 
 /// Opens files in parallel, each with its number. The error is that of the first file that has one.
@@ -158,5 +203,5 @@ fn unpacked(path: &Path) -> &Path {
 
 /// A file's name without its extensions, if they are those of a format that can be read.
 pub(crate) fn stem(path: &Path) -> Option<&OsStr> {
-    Format::by_extension(path).and(unpacked(path).file_stem())
+    by_extension(path).and(unpacked(path).file_stem())
 }

@@ -13,7 +13,7 @@ const NAMES: &str = "format, encoding, separator, quote, escape, comment, header
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
-    pub format: Option<Format>,
+    pub format: Option<&'static dyn Format>,
     pub(super) encoding: Option<&'static Encoding>,
     pub(super) separator: Option<u8>,
     /// `Some(None)` if no cell is in quotes.
@@ -63,7 +63,7 @@ impl Options {
             _ => Err(refuse(&format!("{first} or {second}"))),
         };
         match name {
-            "format" => self.format = Some(Format::named(value).ok_or_else(|| refuse("parquet, csv, json or arrow"))?),
+            "format" => self.format = Some(super::named(value).ok_or_else(|| refuse("parquet, csv, json or arrow"))?),
             "encoding" => {
                 let encoding = Encoding::for_label_no_replacement(value.as_bytes());
                 self.encoding = Some(encoding.ok_or_else(|| refuse("a name such as utf-8 or windows-1251"))?);

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::{Format, Options};
+use super::{Options, PARQUET, format_of};
 use crate::storage::DataFile;
 use crate::{Error, Result};
 
@@ -36,7 +36,7 @@ pub(crate) fn refuse(path: &Path, files: &[DataFile], options: &Options) -> Resu
         return Ok(());
     }
     // Their data is never text, whereas a Delta log is, and may be read like any other JSON.
-    let data = files.iter().filter(|file| Format::of(&file.path, options) == Format::Parquet);
+    let data = files.iter().filter(|file| format_of(&file.path, options) == PARQUET);
     let mut seen = BTreeSet::new();
     for folder in data.filter_map(|file| file.path.parent()).dedup() {
         // A link may lead into a table from outside it.

@@ -11,12 +11,12 @@ use planfuse_compiler::kernel::{Kernel, Target};
 use planfuse_compiler::node::TableId;
 
 use super::assumptions::Assumptions;
-use super::build::{self, Index, StoredKernel, StoredProgram, encode};
+use super::programs::{self, Index, StoredKernel, StoredProgram, encode};
 use super::{PlanFile, StoredQuery, container};
 use crate::device::nvrtc::{Compiled, Nvrtc};
 use crate::device::{FixedKernels, on_compiler_threads};
 use crate::isolate::isolate;
-use crate::query::Prepared;
+use crate::run::Executor;
 use crate::table::{Input, Residence};
 use crate::{Diagnostic, Error, Query, Result};
 
@@ -39,7 +39,8 @@ impl Query {
     /// uses to specialise the kernels for them. Bound parameters are not stored.
     pub fn compile(&self, architectures: &[&str]) -> Result<PlanFile> {
         isolate(|| {
-            let prepared = &self.current()?.prepared;
+            let query = self.current()?;
+            let executor = query.executor();
             let architectures = numbered(architectures)?;
             let (mut sections, mut kernels) = (vec![vec![], vec![]], Vec::<([u8; 32], Kernel)>::new());
             let mut add = |section| {
@@ -47,14 +48,14 @@ impl Query {
                 sections.len() - 1
             };
             let mut programs = vec![];
-            for facts in facts_to_compile_for(prepared)? {
+            for facts in facts_to_compile_for(executor)? {
                 let assumptions = assumptions(&facts);
                 let is_measured = facts.values().any(|table| table.rows.is_some());
                 let typical_rows =
                     facts.values().map(|table| table.typical_rows).sum::<Option<u64>>().filter(|_| !is_measured);
-                let choice = prepared.fit(facts, Target::Cuda)?;
+                let physical = executor.fit(facts, Target::Cuda)?;
                 let mut position = |kernel: &Kernel| {
-                    let digest = build::digest(kernel);
+                    let digest = programs::digest(kernel);
                     kernels.iter().position(|(known, _)| *known == digest).unwrap_or_else(|| {
                         kernels.push((digest, kernel.clone()));
                         kernels.len() - 1
@@ -63,15 +64,15 @@ impl Query {
                 programs.push(StoredProgram {
                     assumptions,
                     typical_rows,
-                    kernels: choice.program.launches.iter().map(|launch| position(&launch.kernel)).collect(),
-                    program: add(encode(&choice.program)?),
-                    counting: add(encode(&choice.counting()?)?),
-                    outline: add(encode(&prepared.outline(&choice)?)?),
+                    kernels: physical.program.launches.iter().map(|launch| position(&launch.kernel)).collect(),
+                    program: add(encode(&physical.program)?),
+                    counting: add(encode(&physical.counting()?)?),
+                    outline: add(encode(&physical.outline(&self.source.own_rules)?)?),
                 });
             }
 
             let own = kernels.len();
-            kernels.extend(FixedKernels::sources().into_iter().map(|kernel| (build::digest(&kernel), kernel)));
+            kernels.extend(FixedKernels::sources().into_iter().map(|kernel| (programs::digest(&kernel), kernel)));
             let (nvrtc, jobs) = (Nvrtc::get()?, kernels.iter().cartesian_product(&architectures).collect_vec());
             let compiled = on_compiler_threads(&jobs, |((_, kernel), (_, name))| compile_kernel(nvrtc, kernel, name))?;
             let store = |((digest, _), all): (&([u8; 32], _), &[Arc<Compiled>])| StoredKernel {
@@ -84,17 +85,17 @@ impl Query {
                 ptx: add(all[0].ptx.clone()),
             };
             let mut kernels = kernels.iter().zip(compiled.chunks(architectures.len())).map(store).collect_vec();
-            let scan_kernels = kernels.split_off(own);
+            let fixed_kernels = kernels.split_off(own);
 
-            let query = stored_query(prepared, architectures.into_values().collect());
+            let query = stored_query(&query, architectures.into_values().collect());
             sections[0] = serde_json::to_vec(&query)
                 .map_err(|cause| Error::Internal(format!("cannot store a query: {cause}")))?;
             sections[1] = encode(&Index {
                 cuda: nvrtc.version.0,
-                inputs: build::inputs(&prepared.normal),
+                inputs: programs::inputs(&executor.plan),
                 programs,
                 kernels,
-                scan_kernels,
+                fixed_kernels,
             })?;
             PlanFile::from_bytes(container::write(&sections))
         })
@@ -102,7 +103,8 @@ impl Query {
 
     /// The kernels that [`Self::explain`] shows, as one module. The name of the kernel of launch `n` starts with `kn_`.
     pub fn emit(&self, code: Code) -> Result<Vec<u8>> {
-        let cuda = || Ok::<_, Error>(emit::cuda::module(&self.current()?.prepared.choose(Target::Cuda, None)?.program));
+        let cuda =
+            || Ok::<_, Error>(emit::cuda::module(&self.current()?.executor().choose(Target::Cuda, None)?.program));
         let compile = |arch: &str| {
             numbered(&[arch])?;
             let (nvrtc, source) = (Nvrtc::get()?, cuda()?);
@@ -114,7 +116,9 @@ impl Query {
             Code::Ptx(arch) => Ok(compile(arch)?.ptx),
             Code::Cubin(arch) => Ok(compile(arch)?.cubin),
             #[cfg(feature = "cpu")]
-            Code::Llvm => Ok(emit::llvm::module(&self.current()?.prepared.choose(Target::Cpu, None)?.program)?.into()),
+            Code::Llvm => {
+                Ok(emit::llvm::module(&self.current()?.executor().choose(Target::Cpu, None)?.program)?.into())
+            }
             #[cfg(not(feature = "cpu"))]
             Code::Llvm => Err(Error::without_llvm()),
         })
@@ -154,7 +158,7 @@ fn assumptions(facts: &Facts) -> BTreeMap<TableId, Assumptions> {
 }
 
 /// A table may be resident or streamed when the plan runs, whatever it is now. The last facts promise nothing.
-fn facts_to_compile_for(query: &Prepared) -> Result<Vec<Facts>> {
+fn facts_to_compile_for(query: &Executor) -> Result<Vec<Facts>> {
     let gather = |residence: Option<Residence>| -> Result<Facts> {
         let facts = |(&id, input): (&TableId, &Input)| {
             let table = input.table.with_residence(residence.unwrap_or(input.table.residence()));
@@ -174,7 +178,7 @@ fn facts_to_compile_for(query: &Prepared) -> Result<Vec<Facts>> {
     Ok(all)
 }
 
-fn stored_query(query: &Prepared, architectures: Vec<String>) -> StoredQuery {
+fn stored_query(query: &Query, architectures: Vec<String>) -> StoredQuery {
     let table = |input: &Input| {
         let schema = input.table.schema();
         let fields = input.positions.values().map(|&position| schema.field(position));
@@ -184,8 +188,8 @@ fn stored_query(query: &Prepared, architectures: Vec<String>) -> StoredQuery {
         release: env!("CARGO_PKG_VERSION").into(),
         contract: super::contract::CONTRACT,
         architectures,
-        tables: query.inputs.values().map(table).collect(),
-        parameters: query.parameters.clone(),
-        source: query.source.clone(),
+        tables: query.executor().inputs.values().map(table).collect(),
+        parameters: query.parameters.types.clone(),
+        source: query.source.as_ref().clone(),
     }
 }

@@ -4,10 +4,10 @@
 //! with the same contract between compiler and runtime uses. Any other compiles the query again.
 
 mod assumptions;
-mod build;
 mod compile;
 mod container;
 mod contract;
+mod programs;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -16,16 +16,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, TimeUnit};
-pub(crate) use build::{Build, Shipped};
-pub use build::{program_for, with_other_contract};
 pub use compile::Code;
 use itertools::Itertools;
-use planfuse_compiler::node::{TableSchema, Type, names_utc};
+use planfuse_compiler::node::{TableSchema, Type};
+pub use programs::{program_for, with_other_contract};
 use serde::{Deserialize, Serialize};
 
-use self::build::Index;
+use self::programs::Index;
 use crate::isolate::{guard, isolate};
 use crate::query::Bound;
+use crate::table::observable_type;
 use crate::{Error, Query, Result, Session};
 
 /// A query that [`Query::compile`] has compiled ahead of time: the contents of a `.plan` file.
@@ -76,7 +76,7 @@ impl PlanFile {
             })?;
             let damaged = |cause| Error::Plan(format!("the plan file's query is damaged: {cause}"));
             query.source.plan.verify().map_err(damaged)?;
-            let index = (query.contract == contract::CONTRACT).then(|| build::decode(section(1)).ok()).flatten();
+            let index = (query.contract == contract::CONTRACT).then(|| programs::decode(section(1)).ok()).flatten();
             Ok(Self(Arc::new(Contents { bytes, sections, query, index })))
         })
     }
@@ -151,18 +151,6 @@ impl PlanFile {
     fn section(&self, number: usize) -> Result<&[u8]> {
         let section = self.0.sections.get(number).ok_or_else(|| Error::Plan("the plan file lacks a section".into()))?;
         Ok(&self.0.bytes[section.clone()])
-    }
-}
-
-/// All of a type that can change an answer: not whether strings are views or in a dictionary, say.
-pub(crate) fn observable_type(arrow: &DataType) -> String {
-    match (arrow, Type::from_arrow(arrow)) {
-        (DataType::Dictionary(_, values), _) => observable_type(values),
-        (DataType::Timestamp(_, Some(zone)), Some(ty)) => {
-            format!("{ty} in {}", if names_utc(zone) { "UTC" } else { zone })
-        }
-        (DataType::Null, _) | (_, None) => arrow.to_string(),
-        (_, Some(ty)) => ty.to_string(),
     }
 }
 

@@ -6,12 +6,28 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::datatypes::DataType;
 use itertools::Itertools;
-use planfuse_compiler::node::{Type, Value, ZonedParameter};
+use planfuse_compiler::node::{Plan, Type, Value, ZonedParameter};
 use planfuse_compiler::program::CLOCK_PARAMETER;
 use planfuse_compiler::storage::LONGEST_STRING;
 
 use super::Query;
 use crate::{Diagnostic, Error, Parameter, Result};
+
+/// The parameters that a plan reads.
+pub(crate) struct Parameters {
+    /// Those that the user binds.
+    pub types: BTreeMap<String, Type>,
+    /// The type of the items of those that are lists.
+    lists: BTreeMap<String, Type>,
+    reads_clock: bool,
+}
+
+impl Parameters {
+    pub(super) fn of(plan: &Plan) -> Self {
+        let mut types = plan.parameters();
+        Self { reads_clock: types.remove(CLOCK_PARAMETER).is_some(), types, lists: plan.list_parameters() }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(super) enum Binding {
@@ -35,12 +51,12 @@ fn without_suffix(name: &str) -> &str {
 impl Query {
     /// The name, without its `$`, and the type of each parameter.
     pub fn parameters(&self) -> Vec<(String, DataType)> {
-        let arrow = |name: &str, ty: &Type| match self.prepared.lists.get(name) {
+        let arrow = |name: &str, ty: &Type| match self.parameters.lists.get(name) {
             Some(item) => DataType::new_list(item.to_arrow(), true),
             None if zoned(name).is_some_and(|zoned| zoned.is_date) => DataType::Date32,
             None => ty.to_arrow(),
         };
-        let own = self.prepared.parameters.iter().unique_by(|(name, _)| shown(name).to_owned());
+        let own = self.parameters.types.iter().unique_by(|(name, _)| shown(name).to_owned());
         own.map(|(name, ty)| (shown(name).into(), arrow(name, ty))).collect()
     }
 
@@ -65,18 +81,18 @@ impl Query {
     }
 
     pub(crate) fn parameter_values(&self) -> Result<BTreeMap<&str, Value>> {
-        let wanted = &self.prepared.parameters;
+        let wanted = &self.parameters.types;
         let list = || wanted.keys().map(|name| format!("${}", shown(name))).unique().join(", ");
         if let Some(name) = self.bound.keys().find(|name| wanted.keys().all(|known| shown(known) != *name)) {
             let help = if wanted.is_empty() { "it has none".into() } else { format!("it has {}", list()) };
             return Err(Error::Invalid(Diagnostic::new(format!("the query has no parameter ${name}")).with_help(help)));
         }
-        let clock = self.prepared.reads_clock.then(|| Ok((CLOCK_PARAMETER, Value::Exact(microseconds_now()))));
+        let clock = self.parameters.reads_clock.then(|| Ok((CLOCK_PARAMETER, Value::Exact(microseconds_now()))));
         wanted.iter().map(|(name, ty)| Ok((name.as_str(), self.value(name, *ty)?))).chain(clock).collect()
     }
 
     fn value(&self, own_name: &str, ty: Type) -> Result<Value> {
-        let (name, item) = (shown(own_name), self.prepared.lists.get(own_name).copied());
+        let (name, item) = (shown(own_name), self.parameters.lists.get(own_name).copied());
         let described = || item.map_or(format!("of type {ty}"), |item| format!("a list of {item}"));
         let refuse =
             |cause: &str| Error::Invalid(Diagnostic::new(format!("parameter ${name}, {}, {cause}", described())));

@@ -16,15 +16,17 @@ impl Query {
         let last = original.refreshed.lock().clone().unwrap_or_else(|| original.clone());
         let latest =
             |input: &Input| if input.table.is_resident() { Ok(input.table.clone()) } else { input.table.latest() };
-        let tables: Vec<_> = last.inputs.values().map(latest).try_collect()?;
-        if last.inputs.values().zip(&tables).all(|(input, table)| Arc::ptr_eq(&input.table, table)) {
+        let tables: Vec<_> = last.executor.inputs.values().map(latest).try_collect()?;
+        if last.executor.inputs.values().zip(&tables).all(|(input, table)| Arc::ptr_eq(&input.table, table)) {
             return Ok(Self { prepared: last, ..self.clone() });
         }
-        let inputs =
-            original.inputs.iter().zip(tables).map(|((&id, input), table)| Ok::<_, Error>((id, input.over(table)?)));
-        let Prepared { session, source, normal, file, .. } = &**original;
-        let prepared =
-            Prepared::new(session.clone(), source.clone(), normal.clone(), inputs.try_collect()?, file.clone());
-        Ok(Self { prepared: original.refreshed.lock().insert(Arc::new(prepared)).clone(), ..self.clone() })
+        let inputs = original
+            .executor
+            .inputs
+            .iter()
+            .zip(tables)
+            .map(|((&id, input), table)| Ok::<_, Error>((id, input.over(table)?)));
+        let prepared = Prepared::new(original.executor.over(inputs.try_collect()?));
+        Ok(Self { prepared: original.refreshed.lock().insert(prepared).clone(), ..self.clone() })
     }
 }

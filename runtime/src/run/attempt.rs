@@ -15,7 +15,7 @@ use super::scratch::Scratch;
 use super::{Executable, Trace};
 use crate::device::{DeviceColumn, Interrupt, Memory, Region};
 use crate::profiling::NvtxRange;
-use crate::scan::{Prefetcher, Scan, Site};
+use crate::scan::{Prefetcher, Scan, Scanner};
 use crate::table::Chunk;
 use crate::{Error, ExecutionContext, Result};
 
@@ -30,7 +30,7 @@ pub(super) struct Attempt<'a> {
     capacities: Vec<u64>,
     scratch: Option<Scratch>,
     context: &'a ExecutionContext,
-    kept: &'a BTreeMap<TableId, Chunk>,
+    cached: &'a BTreeMap<TableId, Chunk>,
     trace: Option<&'a Trace>,
     lanes: Vec<Lanes>,
     /// The status block, then the small allocations, the result's first.
@@ -72,16 +72,16 @@ impl<'a> Attempt<'a> {
         executable: &'a Executable,
         capacities: &'a [u64],
         parameters: &BTreeMap<&'a str, Value>,
-        kept: &'a BTreeMap<TableId, Chunk>,
-        site: &'a Site,
+        cached: &'a BTreeMap<TableId, Chunk>,
+        scanner: &'a Scanner,
         trace: Option<&'a Trace>,
     ) -> Result<Option<Finished>> {
         trace.into_iter().for_each(Trace::restart);
-        let attempt = Self::new(executable, capacities, kept, site);
-        let outcome = attempt.and_then(|attempt| Self { trace, ..attempt }.finish(parameters, site));
+        let attempt = Self::new(executable, capacities, cached, scanner);
+        let outcome = attempt.and_then(|attempt| Self { trace, ..attempt }.finish(parameters, scanner));
         if !matches!(outcome, Ok(Some(_))) {
             // Kernels that are still running use resident columns, which the caller may now drop.
-            let waited = site.context.wait();
+            let waited = scanner.context.wait();
             return outcome.and_then(|nothing| waited.map(|()| nothing));
         }
         outcome
@@ -90,11 +90,11 @@ impl<'a> Attempt<'a> {
     fn new(
         executable: &'a Executable,
         capacities: &'a [u64],
-        kept: &'a BTreeMap<TableId, Chunk>,
-        site: &'a Site,
+        cached: &'a BTreeMap<TableId, Chunk>,
+        scanner: &'a Scanner,
     ) -> Result<Self> {
-        let Site { context, stress, .. } = site;
-        let (program, queue) = (&executable.choice.program, context.queue());
+        let Scanner { context, stress, .. } = scanner;
+        let (program, queue) = (&executable.physical.program, context.queue());
         let mut capacities = capacities.to_vec();
         let scratch = Scratch::fit(program, &mut capacities, context);
         let lanes =
@@ -119,7 +119,7 @@ impl<'a> Attempt<'a> {
             capacities,
             scratch,
             context,
-            kept,
+            cached,
             trace: None,
             lanes,
             shared,
@@ -131,16 +131,17 @@ impl<'a> Attempt<'a> {
         })
     }
 
-    fn finish(mut self, parameters: &BTreeMap<&'a str, Value>, site: &Site) -> Result<Option<Finished>> {
-        let Executable { choice, inputs, .. } = self.executable;
-        let (streamed, scans): (Vec<_>, Vec<_>) = Scan::of_program(choice, inputs, parameters, Some(site)).unzip();
-        let mut prefetcher = Prefetcher::start(scans, site)?;
+    fn finish(mut self, parameters: &BTreeMap<&'a str, Value>, scanner: &Scanner) -> Result<Option<Finished>> {
+        let Executable { physical, inputs, .. } = self.executable;
+        let (streamed, scans): (Vec<_>, Vec<_>) =
+            Scan::of_program(&physical.program, &physical.assumed, inputs, parameters, Some(scanner)).unzip();
+        let mut prefetcher = Prefetcher::start(scans, scanner)?;
         for (name, value) in parameters {
             let words = self.parameter_words(value)?;
             self.parameters.insert(name, words);
         }
         let mut peak_state_bytes = 0;
-        for (position, launch) in self.executable.choice.program.launches.iter().enumerate() {
+        for (position, launch) in self.executable.physical.program.launches.iter().enumerate() {
             let _range = NvtxRange::new(&launch.label);
             self.allocate_for(launch)?;
             peak_state_bytes = self.state_bytes().max(peak_state_bytes);
@@ -156,7 +157,7 @@ impl<'a> Attempt<'a> {
         let (halt, mut counters) = self.status(&returned);
         self.scratch.into_iter().for_each(|scratch| scratch.report(&mut counters));
         let resident =
-            self.executable.resident.values().chain(self.kept.values()).flat_map(|whole| whole.columns.values());
+            self.executable.resident.values().chain(self.cached.values()).flat_map(|whole| whole.columns.values());
         let resident_bytes = resident.map(|column| column.bytes()).sum();
         let mut metrics =
             Metrics { input_bytes: self.input_bytes.get(), resident_bytes, peak_state_bytes, ..Default::default() };
@@ -285,7 +286,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn whole(&self, table: TableId) -> Option<&Chunk> {
-        self.executable.resident.get(&table).or(self.kept.get(&table))
+        self.executable.resident.get(&table).or(self.cached.get(&table))
     }
 
     /// In the current chunk, or in a resident table.

@@ -5,8 +5,7 @@ use parking_lot::Mutex;
 use planfuse_compiler::program::{Allocation, Capacity, LARGEST_GUESS, SPARE_ITEMS};
 use planfuse_compiler::storage::ROW_PADDING;
 
-use crate::plan_file::Shipped;
-use crate::run::executor::Choice;
+use super::PhysicalPlan;
 use crate::{Error, Result};
 
 /// The most that a guess made without the tables' sizes may ask for each of their rows. Bytes of text are items too.
@@ -21,10 +20,10 @@ pub(super) struct Capacities {
 
 impl Capacities {
     /// The tables have so many rows in all, which a plan file's program may not have known.
-    pub fn new(choice: &Choice, rows: u64) -> Self {
-        let mut allocations = choice.program.allocations.clone();
-        if choice.assumed.values().any(|table| table.rows.is_none()) {
-            let typical_rows = choice.shipped.as_ref().and_then(Shipped::typical_rows);
+    pub fn new(physical: &PhysicalPlan, rows: u64) -> Self {
+        let mut allocations = physical.program.allocations.clone();
+        if physical.assumed.values().any(|table| table.rows.is_none()) {
+            let typical_rows = physical.stored.as_ref().and_then(|it| it.typical_rows());
             allocations.iter_mut().for_each(|allocation| fit_guess(allocation, rows, typical_rows));
         }
         Self { allocations, needed: Mutex::default() }

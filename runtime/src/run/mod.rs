@@ -2,11 +2,13 @@
 //! If the state proves too small, the program runs again with more room.
 
 mod attempt;
+mod cached;
 mod capacity;
-pub mod executor;
+mod executor;
 mod failure;
 mod layout;
 mod metrics;
+mod physical;
 mod result;
 mod scratch;
 mod stream;
@@ -16,34 +18,36 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use cached::CacheUse;
+pub(crate) use executor::{Engine, Executor, schema_of};
 pub use metrics::Metrics;
+pub(crate) use physical::{PhysicalPlan, Precompiled, PrecompiledProgram};
 use planfuse_compiler::node::{TableId, Value};
 use planfuse_compiler::program::HALT_TO_GROW;
 pub(crate) use result::DeviceResult;
+pub(crate) use result::on_device::{Column, Contents};
 pub use stream::BatchStream;
 pub(crate) use trace::{Span, Trace};
 
 use self::attempt::{Attempt, Finished};
 use self::capacity::Capacities;
 use crate::device::{FixedKernels, Loaded, Memory};
-use crate::query::Prepared;
-use crate::run::executor::Choice;
-use crate::scan::Site;
-use crate::table::{Chunk, Input, Residence};
+use crate::scan::Scanner;
+use crate::table::{Chunk, Inputs, Residence};
 use crate::{Error, ExecutionContext, Result};
 
 /// A program that is loaded on one device.
 pub(crate) struct Executable {
-    pub choice: Choice,
+    pub physical: PhysicalPlan,
     /// For each launch.
     pub kernels: Vec<Loaded>,
     /// To choose the program, and to compile and load its kernels.
     pub took: Duration,
     constants: Box<dyn Memory>,
-    inputs: BTreeMap<TableId, Input>,
+    inputs: Inputs,
     /// Those that the tables had when their facts were gathered.
     pub versions: Vec<u64>,
-    scan_kernels: Option<Arc<FixedKernels>>,
+    fixed_kernels: Option<Arc<FixedKernels>>,
     /// Not those that the session's cache keeps, which each run takes anew so that the cache can drop them.
     resident: BTreeMap<TableId, Chunk>,
     /// The last launch that needs each allocation.
@@ -53,30 +57,30 @@ pub(crate) struct Executable {
 
 impl Executable {
     pub fn new(
-        choice: Choice,
+        physical: PhysicalPlan,
         kernels: Vec<Loaded>,
         took: Duration,
-        query: &Prepared,
+        executor: &Executor,
         versions: Vec<u64>,
-        site: &Site,
+        scanner: &Scanner,
     ) -> Result<Self> {
-        let context = &site.context;
-        let (program, queue, inputs) = (&choice.program, context.queue(), query.inputs.clone());
+        let context = &scanner.context;
+        let (program, queue, inputs) = (&physical.program, context.queue(), executor.inputs.clone());
         let mut constants = queue.allocate(program.constants.len().max(1))?;
         queue.upload(constants.address(), &program.constants)?;
         context.wait()?;
         constants.detach();
-        let resident = whole_tables(&inputs, &choice, |residence| residence != Residence::Kept, site)?;
+        let resident = whole_tables(&inputs, &physical, |residence| residence != Residence::Cached, scanner)?;
         let rows = inputs.values().filter_map(|input| input.table.rows()).sum();
-        let (last_use, capacities) = (layout::last_uses(program), Capacities::new(&choice, rows));
+        let (last_use, capacities) = (layout::last_uses(program), Capacities::new(&physical, rows));
         Ok(Self {
-            choice,
+            physical,
             kernels,
             took,
             constants,
             inputs,
             versions,
-            scan_kernels: site.kernels.clone(),
+            fixed_kernels: scanner.kernels.clone(),
             resident,
             last_use,
             capacities,
@@ -90,18 +94,18 @@ impl Executable {
     /// `None` if a fact that the program rests on turned out to be wrong.
     pub fn run(
         &self,
-        query: &Prepared,
+        executor: &Executor,
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
         trace: Option<&Trace>,
     ) -> Result<Option<DeviceResult>> {
         let (mut capacities, mut guessing) = (self.capacities.first(), true);
-        let site =
-            Site { context: context.clone(), kernels: self.scan_kernels.clone(), stress: query.session.0.stress };
+        let scanner =
+            Scanner { context: context.clone(), kernels: self.fixed_kernels.clone(), stress: executor.engine.stress };
         let _stacks = context.charge_stacks(&self.kernels)?;
-        let kept = whole_tables(&self.inputs, &self.choice, |residence| residence == Residence::Kept, &site)?;
+        let cached = whole_tables(&self.inputs, &self.physical, |residence| residence == Residence::Cached, &scanner)?;
         loop {
-            let attempt = Attempt::run(self, &capacities, parameters, &kept, &site, trace);
+            let attempt = Attempt::run(self, &capacities, parameters, &cached, &scanner, trace);
             let finished = match attempt {
                 Ok(Some(finished)) => finished,
                 Ok(None) => return Ok(None),
@@ -118,38 +122,38 @@ impl Executable {
             }
             for (id, input) in &self.inputs {
                 input.check_claims(
-                    &self.choice.assumed[id],
+                    &self.physical.assumed[id],
                     finished.read.get(id).map_or(&[], Vec::as_slice),
-                    &site,
+                    &scanner,
                 )?;
             }
-            return if self.is_current() { self.conclude(query, finished, context).map(Some) } else { Ok(None) };
+            return if self.is_current() { self.conclude(executor, finished, context).map(Some) } else { Ok(None) };
         }
     }
 
-    fn conclude(&self, query: &Prepared, finished: Finished, context: &ExecutionContext) -> Result<DeviceResult> {
+    fn conclude(&self, executor: &Executor, finished: Finished, context: &ExecutionContext) -> Result<DeviceResult> {
         if finished.halt != 0 {
             context.check()?;
             return Err(failure::explain(
-                self.choice.program.failures.get(finished.halt as usize - 1),
-                &query.source.sql,
+                self.physical.program.failures.get(finished.halt as usize - 1),
+                &executor.sql,
             ));
         }
         self.capacities.record(&finished.counters);
-        Ok(DeviceResult::new(query, &self.choice.program.result, finished, context))
+        Ok(DeviceResult::new(executor, &self.physical.program.result, finished, context))
     }
 }
 
 /// Those of the inputs that are resident in a wanted way.
 fn whole_tables(
-    inputs: &BTreeMap<TableId, Input>,
-    choice: &Choice,
+    inputs: &Inputs,
+    physical: &PhysicalPlan,
     wanted: impl Fn(Residence) -> bool,
-    site: &Site,
+    scanner: &Scanner,
 ) -> Result<BTreeMap<TableId, Chunk>> {
     let mut tables = BTreeMap::new();
     for (&id, input) in inputs.iter().filter(|(_, input)| wanted(input.table.residence())) {
-        tables.extend(input.whole(&choice.assumed[&id], site)?.map(|whole| (id, whole)));
+        tables.extend(input.whole(&physical.assumed[&id], scanner)?.map(|whole| (id, whole)));
     }
     Ok(tables)
 }

@@ -1,6 +1,6 @@
 //! Brings a result to the host as record batches.
 
-mod on_device;
+pub mod on_device;
 
 use std::sync::Arc;
 
@@ -15,12 +15,11 @@ use planfuse_compiler::program::{AllocationId, ResultColumn, ResultLayout, VIEW_
 
 use rayon::prelude::*;
 
-use super::Metrics;
 use super::attempt::{Finished, Place};
+use super::{Executor, Metrics};
 use crate::device::{Interrupt, Region, written_array};
 use crate::isolate::guard;
 use crate::profiling::NvtxRange;
-use crate::query::Prepared;
 use crate::{Error, ExecutionContext, Result};
 
 const BATCH_ROWS: usize = 1 << 20;
@@ -43,7 +42,7 @@ pub(crate) struct DeviceResult {
 
 impl DeviceResult {
     pub(super) fn new(
-        query: &Prepared,
+        executor: &Executor,
         layout: &ResultLayout,
         mut finished: Finished,
         context: &ExecutionContext,
@@ -54,14 +53,14 @@ impl DeviceResult {
         };
         let adopted = [layout.rows].into_iter().chain(layout.text).filter_map(adopt).collect();
         Self {
-            schema: query.schema.clone(),
+            schema: executor.schema.clone(),
             context: context.clone(),
             layout: layout.clone(),
             left: 0..finished.counters[layout.rows.0] as usize,
             finished,
             adopted,
             text: None,
-            batch_rows: query.session.0.stress.chunk_rows.unwrap_or(BATCH_ROWS).max(1),
+            batch_rows: executor.engine.stress.chunk_rows.unwrap_or(BATCH_ROWS).max(1),
         }
     }
 

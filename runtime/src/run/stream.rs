@@ -20,7 +20,7 @@ pub struct BatchStream {
 enum Rows {
     OnDevice(Box<DeviceResult>),
     /// Of a query that ran in tasks.
-    Kept(VecDeque<Block>, Box<ExecutionContext>),
+    Blocks(VecDeque<Block>, Box<ExecutionContext>),
 }
 
 impl From<DeviceResult> for BatchStream {
@@ -36,7 +36,7 @@ impl BatchStream {
         metrics: Metrics,
         context: &ExecutionContext,
     ) -> Self {
-        Self { schema, metrics, rows: Rows::Kept(blocks, context.clone().into()) }
+        Self { schema, metrics, rows: Rows::Blocks(blocks, context.clone().into()) }
     }
 
     /// The columns of every batch.
@@ -53,7 +53,7 @@ impl BatchStream {
     pub(crate) fn into_batches(self) -> Result<Vec<RecordBatch>> {
         match self.rows {
             Rows::OnDevice(result) => result.into_batches(),
-            Rows::Kept(..) => self.collect(),
+            Rows::Blocks(..) => self.collect(),
         }
     }
 }
@@ -64,7 +64,7 @@ impl Iterator for BatchStream {
     fn next(&mut self) -> Option<Self::Item> {
         match &mut self.rows {
             Rows::OnDevice(result) => result.next(),
-            Rows::Kept(blocks, context) => {
+            Rows::Blocks(blocks, context) => {
                 let block = blocks.pop_front()?;
                 Some(guard(|| context.check().and_then(|()| block.batch(&self.schema))).inspect_err(|_| blocks.clear()))
             }

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::nodes::ScanNode;
-use super::{Scanned, Site};
+use super::{Scanned, Scanner};
+use crate::formats::DecodeRequest;
 use crate::profiling::NvtxRange;
 use crate::storage::{Turn, readers};
 use crate::table::{Chunk, Packed, slice_rows};
@@ -23,29 +24,34 @@ pub(super) struct LoadedNode {
 }
 
 /// When it returns, no work on the chunks is unfinished.
-pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicBool) -> Result<LoadedNode> {
+pub(super) fn load(node: &ScanNode, scanner: &Scanner, turn: Turn, abandoned: &AtomicBool) -> Result<LoadedNode> {
     let _range = NvtxRange::new(&node.to_string());
     let (table, columns) = (&node.base_scan.table, &node.base_scan.columns);
-    let check = || if abandoned.load(Relaxed) { Err(Error::Cancelled) } else { site.context.check() };
+    let check = || if abandoned.load(Relaxed) { Err(Error::Cancelled) } else { scanner.context.check() };
     let pieces = node.pieces.iter().map(|&(piece, _)| piece).collect_vec();
     let stored =
         columns.iter().flat_map(|(field, _)| pieces.iter().filter_map(|&piece| table.metadata(*field).get(piece)));
     let mut scanned = Scanned { file_bytes: stored.map(|meta| meta.file_bytes).sum(), ..Default::default() };
 
-    let (start, sliver) = (node.pieces[0].1, node.sliver());
-    let rows = sliver.clone().unwrap_or(start..start + node.rows());
+    let (start, partial_rows) = (node.pieces[0].1, node.partial_rows());
+    let rows = partial_rows.clone().unwrap_or(start..start + node.rows());
     let mut whole = Chunk { start: rows.start, rows: rows.end - rows.start, columns: Default::default() };
-    let decoders = site.kernels.as_ref().filter(|_| table.is_parquet());
-    if let Some(kernels) = decoders.filter(|_| sliver.is_none()) {
-        let decoded = crate::formats::parquet::device::decode(
-            &node.base_scan,
-            &pieces,
+    let decoders = table.device_decoder().zip(scanner.kernels.as_deref());
+    if let Some((decode, kernels)) = decoders.filter(|_| partial_rows.is_none()) {
+        let request = DecodeRequest {
+            pieces: pieces
+                .iter()
+                .filter_map(|&piece| Some((piece, table.pieces()[piece], table.file(piece)?)))
+                .collect(),
+            columns: columns
+                .iter()
+                .map(|(field, facts)| Ok((table.type_of(*field)?, facts, table.metadata(*field))))
+                .collect::<Result<_>>()?,
             kernels,
-            site.context.queue(),
-            &check,
-            turn,
-        )?;
-        for ((field, _), column) in columns.iter().zip(decoded) {
+            queue: scanner.context.queue(),
+            check: &check,
+        };
+        for ((field, _), column) in columns.iter().zip(decode(&request, turn)?) {
             match column {
                 Ok(column) => _ = whole.columns.insert(*field, column.into()),
                 Err(reason) => _ = scanned.on_host.insert((*field, reason)),
@@ -57,7 +63,8 @@ pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicB
         drop(turn);
     }
     let left = columns.iter().filter(|(field, _)| !whole.columns.contains_key(field)).collect_vec();
-    let mut chunks = match site.stress.chunk_rows.filter(|_| whole.columns.is_empty()).map(|rows| rows.max(1) as u64) {
+    let mut chunks = match scanner.stress.chunk_rows.filter(|_| whole.columns.is_empty()).map(|rows| rows.max(1) as u64)
+    {
         Some(most) => {
             let chunk = |first| Chunk {
                 start: whole.start + first,
@@ -75,7 +82,7 @@ pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicB
         let pack = |(field, facts): &&(usize, _)| {
             let cells = table.read(&pieces, *field, &check)?;
             // A claim is noted as checked for whole pieces.
-            if sliver.is_some() && table.pack(*field, &cells, facts)?.is_none() {
+            if partial_rows.is_some() && table.pack(*field, &cells, facts)?.is_none() {
                 return Ok(None);
             }
             let part = |chunk: &Chunk| table.pack(*field, &slice_rows(&cells, chunk.start - start, chunk.rows), facts);
@@ -86,10 +93,10 @@ pub(super) fn load(node: &ScanNode, site: &Site, turn: Turn, abandoned: &AtomicB
         let Some(packed) = packed else { return Ok(LoadedNode { chunks: None, scanned }) };
         for ((field, _), parts) in left.iter().zip(packed) {
             for (chunk, part) in chunks.iter_mut().zip(parts) {
-                chunk.columns.insert(*field, readers()?.install(|| part.upload(site.context.queue()))?.into());
+                chunk.columns.insert(*field, readers()?.install(|| part.upload(scanner.context.queue()))?.into());
             }
         }
-        site.context.wait()?;
+        scanner.context.wait()?;
     }
     columns.iter().for_each(|(field, facts)| table.note_checked(*field, facts, &pieces));
     Ok(LoadedNode { chunks: Some(chunks), scanned: Scanned { pieces, ..scanned } })

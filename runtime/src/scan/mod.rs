@@ -10,18 +10,43 @@ mod prune;
 
 use std::sync::Arc;
 
-pub(crate) use nodes::{BaseScan, Scan};
+pub(crate) use nodes::Scan;
+use planfuse_compiler::facts::ColumnFacts;
 pub(crate) use prefetch::{Prefetcher, Scanned};
 
-use crate::ExecutionContext;
+use self::nodes::BaseScan;
 use crate::device::FixedKernels;
 use crate::stress::Stress;
+use crate::table::{Chunk, Loader, Snapshot};
+use crate::{ExecutionContext, Result};
 
-/// Where a table is loaded to, and with what.
+/// Scans tables onto one device.
 #[derive(Clone)]
-pub(crate) struct Site {
+pub(crate) struct Scanner {
     pub context: ExecutionContext,
     /// Without them the host decodes everything.
     pub kernels: Option<Arc<FixedKernels>>,
     pub stress: Stress,
+}
+
+impl Loader for Scanner {
+    fn context(&self) -> &ExecutionContext {
+        &self.context
+    }
+
+    fn kernels(&self) -> Option<&FixedKernels> {
+        self.kernels.as_deref()
+    }
+
+    fn scan_column(
+        &self,
+        table: &Arc<Snapshot>,
+        (field, facts): (usize, &ColumnFacts),
+        wanted: &dyn Fn(usize) -> bool,
+        consume: &mut dyn FnMut(Chunk) -> Result<()>,
+    ) -> Result<bool> {
+        let base = BaseScan { table: table.clone(), columns: vec![(field, facts.clone())] };
+        Prefetcher::start(vec![Scan::new(base, wanted, Some(self))], self)?
+            .read(0, |chunk| consume(chunk).map(|()| true))
+    }
 }

@@ -8,16 +8,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use planfuse_compiler::facts::{ColumnFacts, TableFacts};
+use planfuse_compiler::facts::{ColumnFacts, Facts, TableFacts};
 use planfuse_compiler::node::{TableId, Type, Value};
-use planfuse_compiler::program::{Argument, Launch, Work};
+use planfuse_compiler::program::{Argument, Launch, Program, Work};
 use planfuse_compiler::pruning::{Pruning, Test};
 
-use super::Site;
+use super::Scanner;
 use super::prune::Piece;
-use crate::formats::{PieceMetadata, Stored};
-use crate::run::executor::Choice;
-use crate::table::{Input, Snapshot};
+use crate::formats::{Format, PieceMetadata, Stored};
+use crate::table::{Input, Inputs, Snapshot};
 
 /// The projected bytes of a node: those in the file, the same decompressed, and its decoded columns.
 const TARGET_BYTES: u64 = 512 << 20;
@@ -30,7 +29,7 @@ const RAMP: u64 = 64;
 const BYTES_PER_CELL: u64 = 8;
 
 /// What all the nodes of one scan share.
-pub(crate) struct BaseScan {
+pub(super) struct BaseScan {
     pub table: Arc<Snapshot>,
     /// By position in the table, each with the facts that it is to be stored under.
     pub columns: Vec<(usize, ColumnFacts)>,
@@ -74,11 +73,11 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// One launch's scan of a table.
 pub(crate) struct Scan {
-    pub base: Arc<BaseScan>,
+    base: Arc<BaseScan>,
     /// The nodes that are yet to be loaded.
     pub(super) nodes: VecDeque<ScanNode>,
     /// While it may turn out to need less: how many nodes may be loading at once.
-    pub(super) caution: Option<usize>,
+    pub(super) most_loading: Option<usize>,
     pub(super) is_on_host: bool,
     may_stop: bool,
     /// Its kernel numbers the rows, so a node cannot span a gap.
@@ -93,27 +92,25 @@ pub(crate) struct Scan {
 
 impl Scan {
     /// Of the wanted pieces.
-    pub fn new(base: BaseScan, wanted: impl Fn(usize) -> bool, site: Option<&Site>) -> Self {
-        let mut scan = Self::unplanned(base, site);
+    pub(super) fn new(base: BaseScan, wanted: impl Fn(usize) -> bool, scanner: Option<&Scanner>) -> Self {
+        let mut scan = Self::unplanned(base, scanner);
         let pieces = scan.all_pieces().filter(|&(piece, _)| wanted(piece)).collect();
         scan.plan(pieces);
         scan
     }
 
-    /// The scans of tables that are not resident, each with its launch and table. Without a site, as on a GPU.
+    /// The scans of tables that are not resident, each with its launch and table. Without a scanner, as on a GPU.
     pub fn of_program<'a>(
-        choice: &'a Choice,
-        inputs: &'a BTreeMap<TableId, Input>,
+        program: &'a Program,
+        assumed: &'a Facts,
+        inputs: &'a Inputs,
         parameters: &'a BTreeMap<&str, Value>,
-        site: Option<&'a Site>,
+        scanner: Option<&'a Scanner>,
     ) -> impl Iterator<Item = ((usize, TableId), Self)> {
-        choice.program.launches.iter().enumerate().filter_map(move |(position, launch)| {
+        program.launches.iter().enumerate().filter_map(move |(position, launch)| {
             let Work::Chunks(table) = launch.work else { return None };
             let input = inputs.get(&table).filter(|input| !input.table.is_resident())?;
-            Some((
-                (position, table),
-                Self::of_launch(launch, (table, input), &choice.assumed[&table], parameters, site),
-            ))
+            Some(((position, table), Self::of_launch(launch, (table, input), &assumed[&table], parameters, scanner)))
         })
     }
 
@@ -122,7 +119,7 @@ impl Scan {
         (table, input): (TableId, &Input),
         assumed: &TableFacts,
         parameters: &BTreeMap<&str, Value>,
-        site: Option<&Site>,
+        scanner: Option<&Scanner>,
     ) -> Self {
         let field = |argument: &Argument| match *argument {
             Argument::Column { table: named, field, .. } if named == table => Some(field),
@@ -137,7 +134,7 @@ impl Scan {
             numbers_rows,
             only_rows: input.rows.clone().filter(|_| numbers_rows),
             positions: input.positions.clone(),
-            ..Self::unplanned(BaseScan { table: input.table.clone(), columns }, site)
+            ..Self::unplanned(BaseScan { table: input.table.clone(), columns }, scanner)
         };
         let early = scan.all_pieces().take_while(|&(_, start)| first_rows.is_none_or(|end| start < end));
         let is_wanted = |&(piece, start): &(usize, u64)| {
@@ -147,18 +144,21 @@ impl Scan {
         scan.plan(pieces);
         // Reading ahead hides the time that the join takes to build, but may be in vain.
         let may_narrow = joins.iter().any(|join| scan.is_clustered(join.field));
-        scan.caution = if scan.may_stop { Some(1) } else { may_narrow.then_some((scan.nodes.len() / 3).max(1)) };
+        scan.most_loading = if scan.may_stop { Some(1) } else { may_narrow.then_some((scan.nodes.len() / 3).max(1)) };
         scan
     }
 
-    fn unplanned(base: BaseScan, site: Option<&Site>) -> Self {
+    fn unplanned(base: BaseScan, scanner: Option<&Scanner>) -> Self {
         let is_for_host = |(field, _): &(usize, _)| {
             base.table.metadata(*field).iter().any(|meta| matches!(meta.stored, Stored::ForHost(_)))
         };
-        let has_decoders = base.table.is_parquet() && site.is_none_or(|site| site.kernels.is_some());
+        let has_decoders =
+            base.table.device_decoder().is_some() && scanner.is_none_or(|scanner| scanner.kernels.is_some());
         let is_on_host = !has_decoders || base.columns.iter().any(is_for_host);
         let usual = if is_on_host { HOST_TARGET_BYTES } else { TARGET_BYTES };
-        let limit = site.and_then(|site| site.context.memory_bytes()).map_or(u64::MAX, |bytes| bytes / NODES_IN_MEMORY);
+        let limit = scanner
+            .and_then(|scanner| scanner.context.memory_bytes())
+            .map_or(u64::MAX, |bytes| bytes / NODES_IN_MEMORY);
         let target = base.table.stress().scan_bytes.unwrap_or(usual.min(limit));
         let text_per_row =
             base.columns.iter().filter(|_| is_on_host).map(|(field, _)| base.table.text_per_row(*field)).collect();
@@ -166,7 +166,7 @@ impl Scan {
         Self {
             base,
             nodes,
-            caution: None,
+            most_loading: None,
             is_on_host,
             may_stop: false,
             numbers_rows: false,
@@ -243,7 +243,7 @@ impl Scan {
         if pieces.len() < before {
             self.plan(pieces);
         }
-        self.caution = self.caution.filter(|_| self.may_stop);
+        self.most_loading = self.most_loading.filter(|_| self.may_stop);
     }
 
     fn plan(&mut self, pieces: Vec<(usize, u64)>) {
@@ -312,7 +312,7 @@ impl Scan {
     /// For `explain`: a summary, and then the first nodes and the last.
     pub fn lines(&self) -> Vec<String> {
         const SHOWN: usize = 6;
-        let noun = if self.base.table.is_parquet() { "row group" } else { "piece" };
+        let noun = self.base.table.format().map_or("piece", Format::piece_name);
         let (read, all) = (self.nodes.iter().map(|node| node.pieces.len()).sum::<usize>(), self.all_pieces().count());
         let stop = if self.may_stop { ", until there are enough rows" } else { "" };
         let line = |node: &ScanNode| {
@@ -329,7 +329,7 @@ impl Scan {
 
 impl ScanNode {
     /// The rows that a task wants, if they are under half of the node's. Its pieces may then be too large for the device.
-    pub fn sliver(&self) -> Option<Range<u64>> {
+    pub fn partial_rows(&self) -> Option<Range<u64>> {
         let (wanted, start) = (self.only_rows.as_ref()?, self.pieces[0].1);
         let rows = wanted.start.max(start)..wanted.end.min(start + self.rows());
         (!rows.is_empty() && 2 * (rows.end - rows.start) < self.rows()).then_some(rows)

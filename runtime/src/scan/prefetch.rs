@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 use planfuse_compiler::pruning::Test;
 
 use super::load::{LoadedNode, load};
-use super::{Scan, Site};
+use super::{Scan, Scanner};
 use crate::isolate::guard;
 use crate::storage::Line;
 use crate::table::Chunk;
@@ -26,7 +26,7 @@ const MOST_LOADING_ON_HOST: usize = 2;
 const SHARE_OF_MEMORY: u64 = 4;
 
 pub(crate) struct Prefetcher<'a> {
-    site: &'a Site,
+    scanner: &'a Scanner,
     scans: Vec<Scan>,
     loading: VecDeque<Loading>,
     /// For the readers, and for each side stream.
@@ -65,10 +65,10 @@ impl Drop for Loading {
 
 impl<'a> Prefetcher<'a> {
     /// The scans are to be read in this order.
-    pub fn start(scans: Vec<Scan>, site: &'a Site) -> Result<Self> {
+    pub fn start(scans: Vec<Scan>, scanner: &'a Scanner) -> Result<Self> {
         let scanned = vec![Scanned::default(); scans.len()];
         let mut prefetcher = Self {
-            site,
+            scanner,
             scans,
             loading: VecDeque::new(),
             line: Line::default(),
@@ -97,7 +97,7 @@ impl<'a> Prefetcher<'a> {
             scanned.pieces.extend(loaded.scanned.pieces);
             scanned.on_host.extend(loaded.scanned.on_host);
             scanned.file_bytes += loaded.scanned.file_bytes;
-            if self.scans[scan].caution.is_none() {
+            if self.scans[scan].most_loading.is_none() {
                 self.top_up()?;
             }
             for chunk in chunks {
@@ -106,10 +106,10 @@ impl<'a> Prefetcher<'a> {
                     return Ok(true);
                 }
             }
-            self.scans[scan].caution.iter_mut().for_each(|allowed| *allowed += 1);
+            self.scans[scan].most_loading.iter_mut().for_each(|allowed| *allowed += 1);
             self.rows_read += next.rows;
             let left = self.scans.iter().map(Scan::rows).chain(self.loading.iter().map(|it| it.rows));
-            self.site.context.report_progress(|| (self.rows_read, self.rows_read + left.sum::<u64>()));
+            self.scanner.context.report_progress(|| (self.rows_read, self.rows_read + left.sum::<u64>()));
         }
     }
 
@@ -126,22 +126,22 @@ impl<'a> Prefetcher<'a> {
     }
 
     fn top_up(&mut self) -> Result<()> {
-        let most_bytes = self.site.context.memory_bytes().map_or(u64::MAX, |bytes| bytes / SHARE_OF_MEMORY);
+        let most_bytes = self.scanner.context.memory_bytes().map_or(u64::MAX, |bytes| bytes / SHARE_OF_MEMORY);
         while let Some((number, scan)) = self.scans.iter_mut().enumerate().find(|(_, scan)| !scan.nodes.is_empty()) {
             let most = if scan.is_on_host { MOST_LOADING_ON_HOST } else { MOST_LOADING };
             let own = self.loading.iter().filter(|it| it.scan == number).count();
             let bytes = self.loading.iter().map(|it| it.bytes).fold(scan.nodes[0].bytes, u64::saturating_add);
             let is_full =
-                self.loading.len() >= most || bytes > most_bytes || scan.caution.is_some_and(|most| own >= most);
+                self.loading.len() >= most || bytes > most_bytes || scan.most_loading.is_some_and(|most| own >= most);
             let Some(node) = scan.nodes.pop_front_if(|_| !is_full || self.loading.is_empty()) else { break };
             let stream = self.started % SIDE_STREAMS;
-            let site = Site { context: self.site.context.beside(stream)?, ..self.site.clone() };
+            let scanner = Scanner { context: self.scanner.context.beside(stream)?, ..self.scanner.clone() };
             let (rows, bytes, abandoned) = (node.rows(), node.bytes, Arc::new(AtomicBool::new(false)));
             let (builder, flag) = (thread::Builder::new().name("planfuse-scan".into()), abandoned.clone());
             let (turn, on_stream) = (self.line.join(), self.streams[stream].join());
             let thread = builder.spawn(move || {
                 on_stream.wait();
-                guard(|| load(&node, &site, turn, &flag))
+                guard(|| load(&node, &scanner, turn, &flag))
             });
             let thread = thread.map_err(|cause| Error::Limit(format!("cannot start a thread: {cause}")))?;
             self.loading.push_back(Loading { scan: number, rows, bytes, abandoned, thread: Some(thread) });

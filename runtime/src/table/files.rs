@@ -20,8 +20,8 @@ use crate::formats::names::Spellings;
 use crate::formats::partitions::Partition;
 use crate::formats::widen::{converted, wider};
 use crate::formats::{
-    Categories, Format, Options, PieceMetadata, Reader, Stored, blaming, categories, claims, partitions, table_formats,
-    text_table, uuid,
+    Categories, Format, Options, PARQUET, PieceMetadata, Reader, Stored, blaming, categories, claims, format_of,
+    partitions, table_formats, text_table, uuid,
 };
 use crate::isolate::guard;
 use crate::storage::{DataFile, below, expand};
@@ -44,7 +44,7 @@ pub(super) struct FileTable {
     /// The file of each piece, and its number there.
     places: Vec<(usize, usize)>,
     rows: Vec<u64>,
-    format: Format,
+    format: &'static dyn Format,
     is_worth_measuring: bool,
 }
 
@@ -88,11 +88,11 @@ fn expand_all(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 /// The format of all the files, and a reader for each.
-fn open_all(files: &[DataFile], options: &Options) -> Result<(Format, Vec<Box<dyn Reader>>)> {
+fn open_all(files: &[DataFile], options: &Options) -> Result<(&'static dyn Format, Vec<Box<dyn Reader>>)> {
     let mut with_bytes = files.iter().filter(|file| file.len > 0);
     let first = &with_bytes.next().unwrap_or(&files[0]).path;
-    let format = Format::of(first, options);
-    if let Some(other) = with_bytes.find(|file| Format::of(&file.path, options) != format) {
+    let format = format_of(first, options);
+    if let Some(other) = with_bytes.find(|file| format_of(&file.path, options) != format) {
         let first = first.display();
         return Err(other.problem(format!("it is of another format than {first}; pick the table's files with a glob")));
     }
@@ -133,7 +133,7 @@ impl FileTable {
             return Err(format!("it has no column {name:?}, which the read option text names; it has {known}"));
         };
         let ty = field.data_type();
-        if matches!(self.format, Format::Parquet | Format::Arrow) && Type::from_arrow(ty) != Some(Type::Text) {
+        if self.format.stores_types() && Type::from_arrow(ty) != Some(Type::Text) {
             return Err(format!("its column {name:?} is stored as {ty}, which the read option text cannot change"));
         }
         Ok(())
@@ -142,7 +142,7 @@ impl FileTable {
     /// Just these Parquet files, in this order. They must have the same columns, of which none is a partition's.
     pub fn listed(paths: &[PathBuf], partitions: &[(String, ArrayRef)], options: &Options) -> Result<Self> {
         let mut options = options.clone();
-        options.format = Some(Format::Parquet);
+        options.format = Some(PARQUET);
         let files = described(paths)?;
         if let Some(empty) = files.iter().find(|file| file.len == 0) {
             return Err(empty.problem("it is empty"));
@@ -165,7 +165,7 @@ impl FileTable {
 
     fn of(
         files: Vec<DataFile>,
-        format: Format,
+        format: &'static dyn Format,
         readers: Vec<Box<dyn Reader>>,
         partitions: impl IntoIterator<Item = (String, Partition)>,
         spellings: &Spellings,
@@ -210,7 +210,7 @@ impl FileTable {
         });
         let schema = Arc::new(Schema::new(fields.collect_vec()));
         let is_worth_measuring =
-            format != Format::Parquet && files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
+            !format.has_metadata() && files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
         let columns = columns.into_values().collect();
         Self {
             paths: None,
@@ -348,8 +348,8 @@ impl Source for FileTable {
         Some((definition, self.files.iter().map(|file| file.len).collect()))
     }
 
-    fn is_parquet(&self) -> bool {
-        self.format == Format::Parquet
+    fn format(&self) -> Option<&'static dyn Format> {
+        Some(self.format)
     }
 
     fn is_unchanged(&self) -> bool {

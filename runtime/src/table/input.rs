@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Schema};
 use itertools::Itertools;
 use planfuse_compiler::facts::TableFacts;
+use planfuse_compiler::node::{TableId, Type, names_utc};
 
-use super::{Chunk, Snapshot};
-use crate::plan_file::observable_type;
-use crate::scan::{BaseScan, Prefetcher, Scan, Site};
+use super::{Chunk, Loader, Snapshot};
 use crate::{Error, Result};
+
+/// All the tables that a query reads.
+pub(crate) type Inputs = BTreeMap<TableId, Input>;
 
 #[derive(Clone)]
 pub(crate) struct Input {
@@ -33,6 +35,18 @@ fn moved(position: usize, before: &Schema, now: &Schema) -> Option<usize> {
         .positions(|field| field.name() == name)
         .nth(namesakes)
         .or_else(|| in_any_case().exactly_one().ok().filter(|_| namesakes == 0))
+}
+
+/// All of a type that can change an answer: not whether strings are views or in a dictionary, say.
+pub(crate) fn observable_type(arrow: &DataType) -> String {
+    match (arrow, Type::from_arrow(arrow)) {
+        (DataType::Dictionary(_, values), _) => observable_type(values),
+        (DataType::Timestamp(_, Some(zone)), Some(ty)) => {
+            format!("{ty} in {}", if names_utc(zone) { "UTC" } else { zone })
+        }
+        (DataType::Null, _) | (_, None) => arrow.to_string(),
+        (_, Some(ty)) => ty.to_string(),
+    }
 }
 
 impl Input {
@@ -60,26 +74,26 @@ impl Input {
         Ok(Self { positions: self.positions.iter().map(find).try_collect()?, table, ..self.clone() })
     }
 
-    /// With a site, resident columns that have to be read for their facts are also loaded there.
-    pub fn facts(&self, site: Option<&Site>) -> Result<TableFacts> {
-        let column = |(&field, &position)| Ok::<_, Error>((field, self.table.column_facts(position, site)?));
+    /// With a loader, resident columns that have to be read for their facts are also loaded there.
+    pub fn facts(&self, loader: Option<&dyn Loader>) -> Result<TableFacts> {
+        let column = |(&field, &position)| Ok::<_, Error>((field, self.table.column_facts(position, loader)?));
         let (rows, resident) = (self.table.rows(), self.table.is_resident());
         Ok(TableFacts { rows, resident, typical_rows: None, columns: self.positions.iter().map(column).try_collect()? })
     }
 
     /// All the rows, if the table is resident, in the layout that a program which assumes these facts reads.
-    pub fn whole(&self, assumed: &TableFacts, site: &Site) -> Result<Option<Chunk>> {
+    pub fn whole(&self, assumed: &TableFacts, loader: &dyn Loader) -> Result<Option<Chunk>> {
         let rows = self.table.rows().ok_or_else(|| Error::without_data(&self.name))?;
         if !self.table.is_resident() {
             return Ok(None);
         }
-        let column = |&position| Ok::<_, Error>((position, self.table.copy(position, assumed.resident, site)?));
+        let column = |&position| Ok::<_, Error>((position, self.table.copy(position, assumed.resident, loader)?));
         Ok(Some(Chunk { start: 0, rows, columns: self.positions.values().map(column).try_collect()? }))
     }
 
     /// Checks the claims about columns that the optimiser dropped on the strength of them, in the pieces that a run
     /// has read. If it read none, the first stands for all, which catches a writer whose statistics are always wrong.
-    pub fn check_claims(&self, assumed: &TableFacts, read: &[usize], site: &Site) -> Result<()> {
+    pub fn check_claims(&self, assumed: &TableFacts, read: &[usize], loader: &dyn Loader) -> Result<()> {
         if self.table.is_resident() {
             return Ok(());
         }
@@ -87,12 +101,11 @@ impl Input {
         let read = if read.is_empty() { first.as_slice() } else { read };
         for (field, facts) in &assumed.columns {
             let position = self.positions[field];
-            self.table.audit(position, read.first().copied(), site)?;
+            self.table.audit(position, read.first().copied(), loader)?;
             let unchecked = self.table.unchecked(position, facts, read).into_iter().sorted().collect_vec();
             if !unchecked.is_empty() {
-                let base = BaseScan { table: self.table.clone(), columns: vec![(position, facts.clone())] };
-                let scan = Scan::new(base, |piece| unchecked.binary_search(&piece).is_ok(), Some(site));
-                Prefetcher::start(vec![scan], site)?.read(0, |_| Ok(true))?;
+                let wanted = |piece| unchecked.binary_search(&piece).is_ok();
+                loader.scan_column(&self.table, (position, facts), &wanted, &mut |_| Ok(()))?;
             }
         }
         Ok(())

@@ -26,7 +26,7 @@ use arrow::datatypes::SchemaRef;
 
 pub(crate) use cells::slice_rows;
 pub(crate) use imported::{Imported, Kind, Layout, Part};
-pub(crate) use input::Input;
+pub(crate) use input::{Input, Inputs, observable_type};
 pub use named_files::NamedFiles;
 pub(crate) use pack::Packed;
 use parking_lot::Mutex;
@@ -36,11 +36,11 @@ use planfuse_compiler::frontend::Declaration;
 pub(crate) use serialized::SerializedTable;
 pub(crate) use snapshot::{Chunk, Residence, Snapshot};
 
-use crate::Result;
-use crate::device::{DeviceColumn, DeviceId, Queue};
-use crate::formats::{Categories, Options, PieceMetadata, categories};
+use crate::device::{DeviceColumn, DeviceId, FixedKernels, Queue};
+use crate::formats::{Categories, Format, Options, PieceMetadata, categories};
 use crate::storage::{DataFile, absolute, expand};
 use crate::stress::Stress;
+use crate::{ExecutionContext, Result};
 
 /// The rows of a table, for [`crate::Session::register`].
 ///
@@ -150,8 +150,9 @@ pub(crate) trait Source: Send + Sync {
         None
     }
 
-    fn is_parquet(&self) -> bool {
-        false
+    /// That of its files.
+    fn format(&self) -> Option<&'static dyn Format> {
+        None
     }
 
     /// A column that is resident on a device from the start, and its exact facts.
@@ -171,6 +172,23 @@ pub(crate) trait Source: Send + Sync {
     fn has_data(&self) -> bool {
         true
     }
+}
+
+/// Brings columns to one device. Tables need scans to load their resident columns, and the floor above provides them so.
+pub(crate) trait Loader: Sync {
+    fn context(&self) -> &ExecutionContext;
+
+    /// Without them the host decodes and measures everything.
+    fn kernels(&self) -> Option<&FixedKernels>;
+
+    /// Gives `consume` each chunk of one column in the wanted pieces, laid out by its facts. False if they are wrong.
+    fn scan_column(
+        &self,
+        table: &Arc<Snapshot>,
+        column: (usize, &ColumnFacts),
+        wanted: &dyn Fn(usize) -> bool,
+        consume: &mut dyn FnMut(Chunk) -> Result<()>,
+    ) -> Result<bool>;
 }
 
 /// A table under its name in a session.

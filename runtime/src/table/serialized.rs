@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Definition, Input, Registered, Snapshot, Table};
 use crate::formats::{from_stream, to_stream};
-use crate::{Error, Result, Session};
+use crate::stress::Stress;
+use crate::{Error, Result};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SerializedTable {
@@ -119,17 +120,17 @@ impl SerializedTable {
         Ok(Self { name, positions: input.positions.clone(), contents: Contents::Files(files, Shape::of(table)?) })
     }
 
-    /// The session remembers files, so a later query over the same ones reads no footer again.
-    pub fn open(self, session: &Session) -> Result<Input> {
+    /// `remembered` opens a table of files under a key, so that a later query over the same ones reads no footer again.
+    pub fn open(self, stress: Stress, remembered: impl FnOnce(&str, Table) -> Result<Arc<Snapshot>>) -> Result<Input> {
         let Self { name, positions, contents } = self;
         let table = match contents {
             Contents::Rows(bytes) => {
                 let (schema, batches) = from_stream(&bytes)?;
-                Registered::new(Table::from_batches(schema, batches), session.0.stress)?.snapshot()?
+                Registered::new(Table::from_batches(schema, batches), stress)?.snapshot()?
             }
             Contents::Files(files, wanted) => {
                 // No path has a zero byte, so SQL cannot name the same key.
-                let table = session.remembered(&format!("\0{files:?}"), files.into_table()?)?;
+                let table = remembered(&format!("\0{files:?}"), files.into_table()?)?;
                 let found = Shape::of(&table)?;
                 if found != wanted {
                     return Err(Error::Table(format!(

@@ -19,11 +19,10 @@ use super::cells::Cells;
 use super::pack::{Packed, pack};
 use super::statistics::measure;
 use super::trust::{Trust, bears_out};
-use super::{Source, device_statistics};
+use super::{Loader, Source, device_statistics};
 use crate::ablation::Without;
 use crate::device::{DeviceColumn, DeviceId};
-use crate::formats::{Categories, PieceMetadata};
-use crate::scan::Site;
+use crate::formats::{Categories, DeviceDecoder, Format, PieceMetadata};
 use crate::storage::DataFile;
 use crate::stress::Stress;
 use crate::{Error, Result};
@@ -53,7 +52,7 @@ pub(crate) enum Residence {
     Streamed,
     Resident,
     /// Resident, but only for as long as the session's cache has room.
-    Kept,
+    Cached,
 }
 
 #[derive(Default)]
@@ -139,8 +138,13 @@ impl Snapshot {
         self.stress
     }
 
-    pub fn is_parquet(&self) -> bool {
-        self.source.is_parquet()
+    /// Nothing if the rows are not in files.
+    pub fn format(&self) -> Option<&'static dyn Format> {
+        self.source.format()
+    }
+
+    pub fn device_decoder(&self) -> Option<DeviceDecoder> {
+        self.format()?.device_decoder()
     }
 
     /// The number of rows in each.
@@ -169,11 +173,11 @@ impl Snapshot {
 
     /// Audits the first piece that the column's bounds have ruled out, if any, and one that was read. The host audits
     /// every piece that it decodes, but a GPU does not.
-    pub(super) fn audit(&self, field: usize, read: Option<usize>, site: &Site) -> Result<()> {
+    pub(super) fn audit(&self, field: usize, read: Option<usize>, loader: &dyn Loader) -> Result<()> {
         let Some(ruled_out) = self.trust.first_ruled_out(field) else { return Ok(()) };
         let pieces =
             read.into_iter().chain([ruled_out]).unique().filter(|&piece| self.trust.awaits_audit(field, piece));
-        self.read(&pieces.collect_vec(), field, &|| site.context.check()).map(drop)
+        self.read(&pieces.collect_vec(), field, &|| loader.context().check()).map(drop)
     }
 
     fn distrust(&self, field: usize) {
@@ -249,8 +253,8 @@ impl Snapshot {
     }
 
     pub(super) fn resident_bytes(&self, device: DeviceId) -> u64 {
-        let kept = self.twins[Residence::Kept as usize].get().map_or(0, |kept| kept.resident_bytes(device));
-        kept + (0..self.columns.len()).map(|field| self.copied_bytes(field, device)).sum::<u64>()
+        let cached = self.twins[Residence::Cached as usize].get().map_or(0, |cached| cached.resident_bytes(device));
+        cached + (0..self.columns.len()).map(|field| self.copied_bytes(field, device)).sum::<u64>()
     }
 
     pub fn copied_bytes(&self, field: usize, device: DeviceId) -> u64 {
@@ -265,7 +269,7 @@ impl Snapshot {
 
     /// Drops all that the session's cache holds of these rows.
     pub fn drop_cached(&self) {
-        self.twins[Residence::Kept as usize].get().inspect(|kept| kept.copies.lock().clear());
+        self.twins[Residence::Cached as usize].get().inspect(|cached| cached.copies.lock().clear());
     }
 
     /// Unknown if there is only a schema.
@@ -273,9 +277,9 @@ impl Snapshot {
         self.source.has_data().then(|| self.source.pieces().iter().sum())
     }
 
-    /// With a site, a resident column that has to be read is also loaded there.
-    pub fn column_facts(&self, field: usize, site: Option<&Site>) -> Result<ColumnFacts> {
-        let (mut column, home) = (self.columns[field].lock(), site.filter(|_| self.is_resident()));
+    /// With a loader, a resident column that has to be read is also loaded there.
+    pub fn column_facts(&self, field: usize, loader: Option<&dyn Loader>) -> Result<ColumnFacts> {
+        let (mut column, home) = (self.columns[field].lock(), loader.filter(|_| self.is_resident()));
         if column.facts.is_none() && !self.is_resident() {
             column.facts = self.source.claims(field)?;
         }
@@ -286,17 +290,17 @@ impl Snapshot {
             }
             return Ok(facts.clone());
         }
-        let (facts, copy) = match home.map_or(Ok(None), |site| self.measure_on_device(field, site))? {
+        let (facts, copy) = match home.map_or(Ok(None), |loader| self.measure_on_device(field, loader))? {
             Some((facts, copy)) => (facts, Some(copy)),
             None => {
-                let cells = self.read_whole(field, site)?;
+                let cells = self.read_whole(field, loader)?;
                 let facts = self.measure_on_host(field, &cells)?;
-                let copy = home.map(|site| self.upload(field, &cells, &facts, site)).transpose()?;
+                let copy = home.map(|loader| self.upload(field, &cells, &facts, loader)).transpose()?;
                 (facts, copy)
             }
         };
-        if let Some((site, copy)) = home.zip(copy) {
-            self.share((field, site.context.queue().device(), true), copy, site)?;
+        if let Some((loader, copy)) = home.zip(copy) {
+            self.share((field, loader.context().queue().device(), true), copy, loader)?;
         }
         (column.facts, column.is_measured) = (Some(facts.clone()), true);
         Ok(facts)
@@ -325,29 +329,29 @@ impl Snapshot {
     }
 
     /// Nothing if this is work for the host.
-    fn measure_on_device(&self, field: usize, site: &Site) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
-        match self.to_stream(site) {
+    fn measure_on_device(&self, field: usize, loader: &dyn Loader) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+        match self.to_stream(loader) {
             Some(table) if Without::from_environment()? != Some(Without::Narrowing) => {
-                device_statistics::load(&table, field, site)
+                device_statistics::load(&table, field, loader)
             }
             _ => Ok(None),
         }
     }
 
-    /// The same rows under locks of their own, if the site can decode them.
-    fn to_stream(&self, site: &Site) -> Option<Arc<Self>> {
-        let can = site.kernels.is_some() && self.is_parquet();
+    /// The same rows under locks of their own, if the loader can decode them.
+    fn to_stream(&self, loader: &dyn Loader) -> Option<Arc<Self>> {
+        let can = loader.kernels().is_some() && self.device_decoder().is_some();
         can.then(|| self.twin(Residence::Streamed))
     }
 
-    /// A resident column at the site, stored as its facts allow if `narrow`, or else as any column could be.
-    pub(super) fn copy(&self, field: usize, narrow: bool, site: &Site) -> Result<Arc<DeviceColumn>> {
-        let device = site.context.queue().device();
+    /// A resident column at the loader, stored as its facts allow if `narrow`, or else as any column could be.
+    pub(super) fn copy(&self, field: usize, narrow: bool, loader: &dyn Loader) -> Result<Arc<DeviceColumn>> {
+        let device = loader.context().queue().device();
         let known = || self.copies.lock().get(&(field, device, narrow)).cloned();
         if let Some(copy) = known() {
             return Ok(copy);
         }
-        let facts = if narrow { self.column_facts(field, Some(site))? } else { ColumnFacts::default() };
+        let facts = if narrow { self.column_facts(field, Some(loader))? } else { ColumnFacts::default() };
         let _loading = self.columns[field].lock();
         if let Some(copy) = known() {
             return Ok(copy);
@@ -355,34 +359,35 @@ impl Snapshot {
         // Gathering facts may have left a narrow copy that no query wants.
         self.copies.lock().retain(|&key, copy| key != (field, device, true) || Arc::strong_count(copy) > 1);
         let layout = |it: &ColumnFacts| (it.never_null, it.range, it.dictionary.clone(), it.text_bytes, it.zoned);
-        let on_device = match self.to_stream(site) {
-            Some(table) if !narrow => device_statistics::gather(&table, field, &facts, site)?,
-            None if !narrow => self.source.widened(field, site.context.queue())?,
-            _ => {
-                self.measure_on_device(field, site)?.filter(|(found, _)| layout(found) == layout(&facts)).map(|it| it.1)
-            }
+        let on_device = match self.to_stream(loader) {
+            Some(table) if !narrow => device_statistics::gather(&table, field, &facts, loader)?,
+            None if !narrow => self.source.widened(field, loader.context().queue())?,
+            _ => self
+                .measure_on_device(field, loader)?
+                .filter(|(found, _)| layout(found) == layout(&facts))
+                .map(|it| it.1),
         };
         let copy =
-            on_device.map_or_else(|| self.upload(field, &self.read_whole(field, Some(site))?, &facts, site), Ok)?;
-        self.share((field, device, narrow), copy, site)
+            on_device.map_or_else(|| self.upload(field, &self.read_whole(field, Some(loader))?, &facts, loader), Ok)?;
+        self.share((field, device, narrow), copy, loader)
     }
 
     /// Waits for the copy, which other streams may use from then on.
-    fn share(&self, key: CopyKey, mut copy: DeviceColumn, site: &Site) -> Result<Arc<DeviceColumn>> {
-        site.context.wait()?;
+    fn share(&self, key: CopyKey, mut copy: DeviceColumn, loader: &dyn Loader) -> Result<Arc<DeviceColumn>> {
+        loader.context().wait()?;
         copy.detach();
         let copy = Arc::new(copy);
         self.copies.lock().insert(key, copy.clone());
         Ok(copy)
     }
 
-    fn upload(&self, field: usize, cells: &[Cells], facts: &ColumnFacts, site: &Site) -> Result<DeviceColumn> {
+    fn upload(&self, field: usize, cells: &[Cells], facts: &ColumnFacts, loader: &dyn Loader) -> Result<DeviceColumn> {
         let packed =
             pack(cells, self.type_of(field)?, facts).ok_or_else(|| match *facts == ColumnFacts::default() {
                 true => self.outside_type(field),
                 false => self.problem(field, "its values changed while it was read"),
             })?;
-        packed.upload(site.context.queue())
+        packed.upload(loader.context().queue())
     }
 
     pub fn note_checked(&self, field: usize, facts: &ColumnFacts, pieces: &[usize]) {
@@ -412,8 +417,10 @@ impl Snapshot {
         Ok(packed)
     }
 
-    fn read_whole(&self, field: usize, site: Option<&Site>) -> Result<Vec<Cells>> {
-        self.read(&(0..self.pieces().len()).collect_vec(), field, &|| site.map_or(Ok(()), |site| site.context.check()))
+    fn read_whole(&self, field: usize, loader: Option<&dyn Loader>) -> Result<Vec<Cells>> {
+        self.read(&(0..self.pieces().len()).collect_vec(), field, &|| {
+            loader.map_or(Ok(()), |loader| loader.context().check())
+        })
     }
 
     /// `check` fails once it should stop.

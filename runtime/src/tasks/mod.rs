@@ -7,20 +7,19 @@ mod store;
 pub mod task;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use itertools::Itertools;
 use planfuse_compiler::node::Value;
 use planfuse_compiler::partition::{Budget, Origin, Partitioned, Stage, StageInput, Takes, partition};
 
 pub(crate) use self::store::Block;
-use self::store::{Room, Writer};
-use self::task::{Given, Job, producers, schema_made};
-use crate::isolate::isolate;
+use self::store::{HostBudget, Writer};
+use self::task::{Job, TaskInput, producers, schema_made};
 use crate::profiling::NvtxRange;
-use crate::query::Prepared;
+use crate::run::{DeviceResult, Executor};
 use crate::table::{Input, Residence, Snapshot};
-use crate::{BatchStream, Error, ExecutionContext, Metrics, Query, Result};
+use crate::{BatchStream, Error, ExecutionContext, Metrics, Result};
 
 /// For each try: the share of the memory that one relation may take, and the most partitions. A task holds several
 /// relations, with tables and sorts over them. The later tries no longer trust the estimates.
@@ -41,37 +40,49 @@ pub(crate) fn budget(memory: u64, workers: usize, attempt: usize) -> Option<Budg
     Some(Budget { bytes: memory / share, workers: workers.max(1), most_partitions })
 }
 
-impl Query {
-    /// Describes for people how the query is split when it does not fit a device with so much memory, or when so many
-    /// workers share it. It needs no GPU, and the text may change between releases.
-    pub fn explain_partitions(&self, memory_limit: usize, workers: usize) -> Result<String> {
-        let budget =
-            budget(memory_limit as u64, workers, 0).ok_or_else(|| Error::Internal("there is no first try".into()))?;
-        isolate(|| Ok(self.current()?.prepared.partitioned(budget)?.to_string()))
-    }
+pub(crate) fn partitioned(executor: &Executor, budget: Budget) -> Result<Partitioned> {
+    let facts = |(&id, input): (_, &Input)| Ok::<_, Error>((id, streamed(input).facts(None)?));
+    Ok(partition(&executor.plan, &executor.inputs.iter().map(facts).try_collect()?, budget)?)
 }
 
-impl Prepared {
-    pub(crate) fn partitioned(&self, budget: Budget) -> Result<Partitioned> {
-        let facts = |(&id, input): (_, &Input)| Ok::<_, Error>((id, streamed(input).facts(None)?));
-        Ok(partition(&self.normal, &self.inputs.iter().map(facts).try_collect()?, budget)?)
-    }
+/// What one query has learnt about whether it has to be partitioned, and how finely.
+#[derive(Default)]
+pub(crate) struct Partitioning {
+    /// The largest memory limit under which it has turned out not to run whole.
+    too_large_for: AtomicU64,
+    /// The entry of [`TRIES`] that last worked.
+    attempt: AtomicUsize,
+}
 
-    /// Later runs under no more memory go straight to the try that worked.
-    pub(crate) fn run_in_tasks(
+impl Partitioning {
+    /// Runs the query by `whole`, or as tasks if that lacks memory now or has lacked it under such a limit before.
+    pub fn run(
         &self,
+        executor: &Executor,
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
+        whole: impl FnOnce() -> Result<DeviceResult>,
     ) -> Result<BatchStream> {
-        let job = Job::new(&self.session, &self.source.sql, parameters, context);
-        if let Some(budget) = self.session.0.stress.partitions {
-            return self.run_stages(&job, budget, 0);
+        let job = Job::new(&executor.engine, &executor.sql, parameters, context);
+        if let Some(budget) = executor.engine.stress.partitions {
+            return run_stages(executor, &job, budget, 0);
+        }
+        let limit = context.memory_limit().map(|bytes| bytes as u64);
+        if limit.is_none_or(|limit| limit > self.too_large_for.load(Relaxed)) {
+            let cause = match whole() {
+                Err(Error::OutOfMemory(cause)) => cause,
+                outcome => return outcome.map(BatchStream::from),
+            };
+            if let Err(missing) = context.load_compiler() {
+                return Err(Error::OutOfMemory(format!("{cause}, and the query cannot be split here: {missing}")));
+            }
+            tracing::info!("running the query in parts: {cause}");
         }
         let (memory, first) = (memory(context), self.attempt.load(Relaxed));
         let mut attempt = first;
         loop {
             let budget = budget(memory, 1, attempt).ok_or_else(|| Error::Internal("there is no such try".into()))?;
-            match self.run_stages(&job, budget, (attempt - first) as u64) {
+            match run_stages(executor, &job, budget, (attempt - first) as u64) {
                 Err(Error::OutOfMemory(cause)) if attempt + 1 < TRIES.len() => {
                     tracing::info!("starting again with smaller partitions: {cause}");
                     attempt += 1;
@@ -82,75 +93,73 @@ impl Prepared {
                 Err(error) => return Err(error),
                 Ok(result) => {
                     self.attempt.store(attempt, Relaxed);
+                    self.too_large_for.fetch_max(limit.unwrap_or(0), Relaxed);
                     return Ok(result);
                 }
             }
         }
     }
+}
 
-    fn run_stages(&self, job: &Job, budget: Budget, restarts: u64) -> Result<BatchStream> {
-        let (stages, room) = (self.partitioned(budget)?.stages()?, Room::of(job.context));
-        let (mut made, mut metrics) = (Vec::<Made>::new(), Metrics { restarts, ..Metrics::default() });
-        for (number, stage) in stages.iter().enumerate() {
-            let _range = NvtxRange::new(&format!("stage {number}"));
-            let (mut writer, mut given, mut own) =
-                (Writer::new(room.clone(), job.context), Vec::<Given>::new(), Made::new());
-            for task in 0..stage.tasks {
-                // What every task reads whole is measured once.
-                let input = |(at, input): (usize, &StageInput)| match given.get(at) {
-                    Some(earlier) if input.takes == Takes::All => earlier.clone(),
-                    _ => self.given(job, &stages, (stage, task), input, &made),
-                };
-                given = stage.inputs.iter().enumerate().map(input).collect();
-                let mut partitions = vec![vec![]; stage.fan_out.unwrap_or(1)];
-                metrics.add_task(job.run(stage, task, &given, &mut |whole, parts| {
-                    let (numbers, parts): (Vec<_>, _) = parts.into_iter().unzip();
-                    numbers
-                        .into_iter()
-                        .zip(writer.keep(whole, parts)?)
-                        .for_each(|(at, block)| partitions[at].push(block));
-                    Ok(())
-                })?);
-                own.push(partitions);
-            }
-            metrics.spilled_bytes += writer.spilled_bytes;
-            made.push(own);
-            for (earlier, blocks) in made[..number].iter_mut().enumerate() {
-                if stages[number + 1..].iter().flat_map(|it| &it.inputs).all(|it| it.origin != Origin::Stage(earlier)) {
-                    blocks.clear();
-                }
+fn run_stages(executor: &Executor, job: &Job, budget: Budget, restarts: u64) -> Result<BatchStream> {
+    let (stages, room) = (partitioned(executor, budget)?.stages()?, HostBudget::of(job.context));
+    let (mut made, mut metrics) = (Vec::<Made>::new(), Metrics { restarts, ..Metrics::default() });
+    for (number, stage) in stages.iter().enumerate() {
+        let _range = NvtxRange::new(&format!("stage {number}"));
+        let (mut writer, mut given, mut own) =
+            (Writer::new(room.clone(), job.context), Vec::<TaskInput>::new(), Made::new());
+        for task in 0..stage.tasks {
+            // What every task reads whole is measured once.
+            let input = |(at, input): (usize, &StageInput)| match given.get(at) {
+                Some(earlier) if input.takes == Takes::All => earlier.clone(),
+                _ => task_input(executor, job, &stages, (stage, task), input, &made),
+            };
+            given = stage.inputs.iter().enumerate().map(input).collect();
+            let mut partitions = vec![vec![]; stage.fan_out.unwrap_or(1)];
+            metrics.add_task(job.run(stage, task, &given, &mut |whole, parts| {
+                let (numbers, parts): (Vec<_>, _) = parts.into_iter().unzip();
+                numbers.into_iter().zip(writer.keep(whole, parts)?).for_each(|(at, block)| partitions[at].push(block));
+                Ok(())
+            })?);
+            own.push(partitions);
+        }
+        metrics.spilled_bytes += writer.spilled_bytes;
+        made.push(own);
+        for (earlier, blocks) in made[..number].iter_mut().enumerate() {
+            if stages[number + 1..].iter().flat_map(|it| &it.inputs).all(|it| it.origin != Origin::Stage(earlier)) {
+                blocks.clear();
             }
         }
-        let blocks = made.pop().into_iter().flatten().flatten().flatten().collect();
-        Ok(BatchStream::of_blocks(self.schema.clone(), blocks, metrics, job.context))
     }
+    let blocks = made.pop().into_iter().flatten().flatten().flatten().collect();
+    Ok(BatchStream::of_blocks(executor.schema.clone(), blocks, metrics, job.context))
+}
 
-    fn given(
-        &self,
-        job: &Job,
-        stages: &[Stage],
-        (stage, task): (&Stage, usize),
-        input: &StageInput,
-        made: &[Made],
-    ) -> Given {
-        let earlier = match input.origin {
-            Origin::Table(id) => {
-                return Given {
-                    input: streamed(&self.inputs[&id]),
-                    is_shared: input.takes == Takes::Share,
-                    rows_before: 0,
-                };
-            }
-            Origin::Stage(earlier) => earlier,
-        };
-        let tasks = &made[earlier][producers(input.takes, task, stage.tasks, stages[earlier].tasks)];
-        let partition = if input.takes == Takes::Partition { task } else { 0 };
-        let blocks = tasks.iter().flat_map(|partitions| partitions[partition].clone()).collect();
-        let before = tasks.iter().flat_map(|partitions| &partitions[..partition]).filter(|_| input.needs_rows_before());
-        let measured = host_limit(job.context).map_or(MOST_MEASURED_BYTES, |limit| limit.min(MOST_MEASURED_BYTES));
-        let table = Snapshot::of_blocks(schema_made(&stages[earlier]), blocks, measured, self.session.0.stress);
-        Given::exchanged(&stage.plan, input.table, table, before.flatten().map(|block| block.rows).sum())
-    }
+fn task_input(
+    executor: &Executor,
+    job: &Job,
+    stages: &[Stage],
+    (stage, task): (&Stage, usize),
+    input: &StageInput,
+    made: &[Made],
+) -> TaskInput {
+    let earlier = match input.origin {
+        Origin::Table(id) => {
+            return TaskInput {
+                input: streamed(&executor.inputs[&id]),
+                is_shared: input.takes == Takes::Share,
+                rows_before: 0,
+            };
+        }
+        Origin::Stage(earlier) => earlier,
+    };
+    let tasks = &made[earlier][producers(input.takes, task, stage.tasks, stages[earlier].tasks)];
+    let partition = if input.takes == Takes::Partition { task } else { 0 };
+    let blocks = tasks.iter().flat_map(|partitions| partitions[partition].clone()).collect();
+    let before = tasks.iter().flat_map(|partitions| &partitions[..partition]).filter(|_| input.needs_rows_before());
+    let measured = host_limit(job.context).map_or(MOST_MEASURED_BYTES, |limit| limit.min(MOST_MEASURED_BYTES));
+    let table = Snapshot::of_blocks(schema_made(&stages[earlier]), blocks, measured, job.engine.stress);
+    TaskInput::exchanged(&stage.plan, input.table, table, before.flatten().map(|block| block.rows).sum())
 }
 
 pub(crate) fn memory(context: &ExecutionContext) -> u64 {

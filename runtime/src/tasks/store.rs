@@ -39,9 +39,9 @@ enum Place {
 
 /// The host memory that a run may still fill.
 #[derive(Clone)]
-pub(super) struct Room(Arc<AtomicU64>);
+pub(super) struct HostBudget(Arc<AtomicU64>);
 
-struct Charge(Room, u64);
+struct Charge(HostBudget, u64);
 
 impl Drop for Charge {
     fn drop(&mut self) {
@@ -49,7 +49,7 @@ impl Drop for Charge {
     }
 }
 
-impl Room {
+impl HostBudget {
     /// Half of what the host has free. Where the device is the host itself and has a limit, that leaves nothing.
     pub fn of(context: &ExecutionContext) -> Self {
         let is_limited = super::host_limit(context).is_some();
@@ -88,14 +88,14 @@ impl Spill {
 
 /// Makes the blocks of one stage.
 pub(super) struct Writer {
-    room: Room,
+    room: HostBudget,
     folder: PathBuf,
     spill: Option<Arc<Spill>>,
     pub spilled_bytes: u64,
 }
 
 impl Writer {
-    pub fn new(room: Room, context: &ExecutionContext) -> Self {
+    pub fn new(room: HostBudget, context: &ExecutionContext) -> Self {
         Self { room, folder: context.spill_folder(), spill: None, spilled_bytes: 0 }
     }
 
@@ -183,8 +183,12 @@ mod tests {
     #[test]
     fn a_full_disk_is_an_error_that_names_the_folder() {
         let full = Spill { file: File::options().write(true).open("/dev/full").unwrap(), folder: "scratch".into() };
-        let mut writer =
-            Writer { room: Room(Arc::default()), folder: "scratch".into(), spill: Some(full.into()), spilled_bytes: 0 };
+        let mut writer = Writer {
+            room: HostBudget(Arc::default()),
+            folder: "scratch".into(),
+            spill: Some(full.into()),
+            spilled_bytes: 0,
+        };
         let batch = arrow::array::record_batch!(("n", Int64, [1])).unwrap();
         let message = writer.keep(&batch, vec![batch.clone()]).err().unwrap().to_string();
         assert!(message.starts_with("scratch: cannot write") && message.contains("No space left"), "{message}");

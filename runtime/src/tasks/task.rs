@@ -11,9 +11,9 @@ use itertools::Itertools;
 use planfuse_compiler::node::{Plan, Value};
 use planfuse_compiler::partition::{Stage, Takes};
 
-use crate::query::{Bound, Prepared, schema_of};
+use crate::run::{DeviceResult, Engine, Executable, Executor, schema_of};
 use crate::table::{Input, Snapshot};
-use crate::{Error, ExecutionContext, Metrics, Result, Session};
+use crate::{Error, ExecutionContext, Metrics, Result};
 
 /// A task that does not fit becomes so many, down to a depth, and to a size below which its rows cannot be the cause.
 const PARTS: u64 = 4;
@@ -27,7 +27,7 @@ const BLOCK_ROWS: usize = 1 << 16;
 
 /// What the tasks of a run have in common.
 pub(crate) struct Job<'a> {
-    pub session: &'a Session,
+    pub engine: &'a Arc<Engine>,
     /// For the wording of failures.
     pub sql: &'a str,
     pub parameters: &'a BTreeMap<&'a str, Value>,
@@ -38,7 +38,7 @@ pub(crate) struct Job<'a> {
 
 /// What a task reads for one of its stage's inputs.
 #[derive(Clone)]
-pub(crate) struct Given {
+pub(crate) struct TaskInput {
     /// A query's table is whole here, and the task picks its share.
     pub input: Input,
     pub is_shared: bool,
@@ -64,7 +64,7 @@ pub(crate) fn producers(takes: Takes, task: usize, tasks: usize, earlier_tasks: 
     }
 }
 
-impl Given {
+impl TaskInput {
     /// For an input from an earlier stage, whose columns are found by name.
     pub fn exchanged(
         plan: &Plan,
@@ -94,19 +94,19 @@ fn part(table: &Snapshot, rows: &Range<u64>, number: u64, parts: u64) -> Range<u
 
 impl<'a> Job<'a> {
     pub fn new(
-        session: &'a Session,
+        engine: &'a Arc<Engine>,
         sql: &'a str,
         parameters: &'a BTreeMap<&'a str, Value>,
         context: &'a ExecutionContext,
     ) -> Self {
-        Self { session, sql, parameters, context, too_many_rows: Cell::new(u64::MAX) }
+        Self { engine, sql, parameters, context, too_many_rows: Cell::new(u64::MAX) }
     }
 
-    pub fn run(&self, stage: &Stage, task: usize, given: &[Given], sink: &mut Sink) -> Result<Metrics> {
+    pub fn run(&self, stage: &Stage, task: usize, given: &[TaskInput], sink: &mut Sink) -> Result<Metrics> {
         if task == 0 {
             self.too_many_rows.set(u64::MAX);
         }
-        let share = |given: &Given| {
+        let share = |given: &TaskInput| {
             let all = 0..given.input.table.rows().unwrap_or(0);
             if given.is_shared { part(&given.input.table, &all, task as u64, stage.tasks as u64) } else { all }
         };
@@ -116,7 +116,7 @@ impl<'a> Job<'a> {
     fn run_in_parts(
         &self,
         stage: &Stage,
-        given: &[Given],
+        given: &[TaskInput],
         rows: &[Range<u64>],
         depth: u32,
         sink: &mut Sink,
@@ -127,7 +127,7 @@ impl<'a> Job<'a> {
         let learns = depth < LEARNING_DIVISIONS && divisible > FEWEST_ROWS && stage.inputs.len() == 1;
         let outcome = match learns && divisible >= self.too_many_rows.get() {
             true => Err(Error::OutOfMemory("an earlier one of that size did not fit".into())),
-            false => self.prepare(stage, given, rows).run_whole(self.parameters, self.context).inspect_err(|_| {
+            false => self.run_whole(stage, given, rows).inspect_err(|_| {
                 self.too_many_rows.update(|known| if learns { divisible - divisible / 16 } else { known });
             }),
         };
@@ -163,21 +163,22 @@ impl<'a> Job<'a> {
         Ok(metrics)
     }
 
-    fn prepare(&self, stage: &Stage, given: &[Given], rows: &[Range<u64>]) -> Prepared {
-        let kept = |(given, rows): (&Given, &Range<u64>)| {
+    fn run_whole(&self, stage: &Stage, given: &[TaskInput], rows: &[Range<u64>]) -> Result<DeviceResult> {
+        let wanted_rows = |(given, rows): (&TaskInput, &Range<u64>)| {
             let is_all = rows.end - rows.start == given.input.table.rows().unwrap_or(0);
             ((!is_all).then(|| rows.clone()), given.rows_before)
         };
-        let kept = given.iter().zip(rows).map(kept).collect_vec();
-        let plan = stage.plan_of_task(&kept);
+        let wanted_rows = given.iter().zip(rows).map(wanted_rows).collect_vec();
+        let plan = stage.plan_of_task(&wanted_rows);
         let scanned = plan.scanned_fields();
-        let inputs = stage.inputs.iter().zip(given).zip(kept).map(|((own, given), (rows, _))| {
+        let inputs = stage.inputs.iter().zip(given).zip(wanted_rows).map(|((own, given), (rows, _))| {
             let mut input = Input { rows, ..given.input.clone() };
             input.positions.retain(|field, _| scanned[&own.table].contains(field));
             (own.table, input)
         });
-        let source = Bound::new(self.sql.into(), plan.clone());
-        Prepared::new(self.session.clone(), source, plan, inputs.collect(), None)
+        let (schema, inputs) = (schema_of(plan.outputs()), inputs.collect());
+        let run = |executor: &Executor, it: &Executable| it.run(executor, self.parameters, self.context, None);
+        Executor::new(self.engine.clone(), self.sql, plan, schema, inputs).with_executable(self.context, &run)
     }
 }
 

@@ -22,7 +22,7 @@ use super::names::Spellings;
 use super::text::Text;
 use super::text_table::{Cells, Surveyed, readers};
 use super::values::{Evidence, Kind, Reading, Survey};
-use super::{Options, Reader, open_each};
+use super::{Format, Options, Reader, open_each};
 use crate::Result;
 use crate::storage::{DataFile, Spool};
 
@@ -37,7 +37,20 @@ struct Csv {
     rows: Vec<u64>,
 }
 
-pub(super) fn open(files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+#[derive(Debug)]
+pub(super) struct CsvFormat;
+
+impl Format for CsvFormat {
+    fn extensions(&self) -> &[&str] {
+        &["csv", "tsv"]
+    }
+
+    fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+        open(files, options)
+    }
+}
+
+fn open(files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
     let spool = Spool::default();
     let open = |number, file: &DataFile| {
         let text = Text::open(file.clone(), options, &spool)?;

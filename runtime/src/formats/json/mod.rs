@@ -17,7 +17,7 @@ use super::names::Spellings;
 use super::text::{Text, count_lines};
 use super::text_table::{Cells, Surveyed, readers};
 use super::values::{Evidence, Place, Reading, Survey};
-use super::{Options, Reader, open_each};
+use super::{Format, Options, Reader, open_each};
 use crate::Result;
 use crate::storage::{DataFile, Spool};
 
@@ -97,7 +97,20 @@ fn cell<'a>(value: &Value<'a>, nulls: &[String]) -> Result<Option<Cow<'a, str>>,
     Ok(Some(text).filter(|text| !nulls.iter().any(|null| null == text)))
 }
 
-pub(super) fn open(files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+#[derive(Debug)]
+pub(super) struct JsonFormat;
+
+impl Format for JsonFormat {
+    fn extensions(&self) -> &[&str] {
+        &["json", "jsonl", "ndjson"]
+    }
+
+    fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+        open(files, options)
+    }
+}
+
+fn open(files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
     let spool = Spool::default();
     let surveyed =
         open_each(files, |number, file| survey(Text::open(file.clone(), options, &spool)?, number, options))?;

@@ -1,13 +1,14 @@
 //! A Parquet file, a row group to a piece, and its decoding on the host.
 
 mod calendar;
-pub mod device;
+mod device;
 mod footer;
 mod int96;
 mod schema;
 mod writers;
 
-use std::io::BufReader;
+use std::io::{self, BufReader};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -25,13 +26,49 @@ use self::footer::Physical;
 use self::int96::Losses;
 use self::schema::Columns;
 use super::widen::converted;
-use super::{Options, PieceMetadata, Reader, Stored, uuid};
+use super::{DeviceDecoder, Format, Options, PieceMetadata, Reader, Stored, open_apart, uuid};
 use crate::Result;
 use crate::storage::{DataFile, OpenFile};
 
 const BATCH_ROWS: usize = 1 << 16;
 
-pub(super) struct Parquet {
+#[derive(Debug)]
+pub(super) struct ParquetFormat;
+
+impl Format for ParquetFormat {
+    fn extensions(&self) -> &[&str] {
+        &["parquet"]
+    }
+
+    fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+        open_apart(files, |file| Parquet::open(file, options))
+    }
+
+    fn stores_types(&self) -> bool {
+        true
+    }
+
+    fn has_metadata(&self) -> bool {
+        true
+    }
+
+    /// A file ends in its footer, the footer's length and a magic word.
+    fn footer(&self, file: &OpenFile) -> io::Result<Range<u64>> {
+        let end = file.len.saturating_sub(8);
+        let length = file.range(end..end + 4)?.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte));
+        Ok(end.saturating_sub(length)..end)
+    }
+
+    fn piece_name(&self) -> &'static str {
+        "row group"
+    }
+
+    fn device_decoder(&self) -> Option<DeviceDecoder> {
+        Some(device::decode)
+    }
+}
+
+struct Parquet {
     file: DataFile,
     /// It decodes INT96 as nanoseconds.
     footer: ArrowReaderMetadata,
@@ -64,7 +101,7 @@ enum Reading {
 }
 
 impl Parquet {
-    pub fn open(file: DataFile, options: &Options) -> Result<Self> {
+    fn open(file: DataFile, options: &Options) -> Result<Self> {
         let unreadable = |cause| match super::stem(&file.path).is_some() {
             true => file.problem(format!("cannot be read as Parquet: {cause}")),
             false => {

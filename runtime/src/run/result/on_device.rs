@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 use planfuse_compiler::kernel::{Kernel, Target};
 use planfuse_compiler::node::Type;
@@ -11,12 +11,30 @@ use planfuse_compiler::program::{AllocationId, ResultColumn, VIEW_BUFFER_BYTES};
 
 use super::{DeviceResult, bits, row_bytes};
 use crate::device::{Interrupt, KernelCache, Loaded, Memory, Region, read_words, zeros};
-use crate::device_data::{Column, Contents, Device};
 use crate::run::attempt::Place;
 use crate::run::layout::aligned;
 use crate::{Error, Result};
 
 const ROWS_PER_BLOCK: u64 = 4096;
+
+/// A result's columns in Arrow's layout on a device.
+pub(crate) struct Contents {
+    pub schema: SchemaRef,
+    pub rows: usize,
+    pub columns: Vec<Column>,
+    /// The buffers that the views of all columns point into.
+    pub text: Vec<Region>,
+    pub _owners: Vec<Box<dyn Send + Sync>>,
+}
+
+pub(crate) struct Column {
+    /// For booleans, a byte to a row.
+    pub values: u64,
+    /// For booleans, a bit to a row.
+    pub bits: Option<u64>,
+    pub validity: Option<u64>,
+    pub nulls: usize,
+}
 
 /// What a result holds. No work on it is unfinished when it is lent.
 #[derive(Default)]
@@ -71,7 +89,6 @@ impl DeviceResult {
         };
         Ok(Contents {
             schema: Arc::new(Schema::new(layout.columns.iter().map(field).collect_vec())),
-            device: Device::of(&self.context),
             rows,
             columns: layout.columns.iter().zip(values).map(column).collect(),
             text,

@@ -12,10 +12,9 @@ use planfuse_compiler::node::Type;
 use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::{Encoding, ZONE_ROWS};
 
-use super::Snapshot;
 use super::statistics::sampled_rows;
+use super::{Loader, Snapshot};
 use crate::device::{DeviceColumn, FixedKernel, FixedKernels, Memory, Queue, read_words, write_words, zeros};
-use crate::scan::{BaseScan, Prefetcher, Scan, Site};
 use crate::{Error, Result};
 
 /// Of the HyperLogLog sketch in `measure.cuh`, a `u32` each.
@@ -23,16 +22,20 @@ const REGISTERS: u64 = 1 << 14;
 const ROWS_PER_BLOCK: u64 = 1024;
 
 /// Nothing if this is work for the host: there is no value, the values need 128 bits, or the footer's claims are false.
-pub(super) fn load(table: &Arc<Snapshot>, field: usize, site: &Site) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
-    let (ty, tools) = (table.type_of(field)?, Tools::new(table, site)?);
+pub(super) fn load(
+    table: &Arc<Snapshot>,
+    field: usize,
+    loader: &dyn Loader,
+) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+    let (ty, tools) = (table.type_of(field)?, Tools::new(table, loader)?);
     let claims = table.claims(field)?;
     if tools.rows == 0 || width(Encoding::of(ty, &claims)) > 8 {
         return Ok(None);
     }
-    let Some(mut column) = gather(table, field, &claims, site)? else { return Ok(None) };
+    let Some(mut column) = gather(table, field, &claims, loader)? else { return Ok(None) };
     let measured = tools.measure(&mut column, ty, &claims);
     // The bytes of its strings are freed on other streams.
-    site.context.wait().and(measured)
+    loader.context().wait().and(measured)
 }
 
 /// As [`load`], for a column that is on the device already, stored as chunks are under `claims`. Nothing if there is no value.
@@ -56,17 +59,16 @@ pub(super) fn gather(
     table: &Arc<Snapshot>,
     field: usize,
     facts: &ColumnFacts,
-    site: &Site,
+    loader: &dyn Loader,
 ) -> Result<Option<DeviceColumn>> {
-    let (ty, tools, mut whole) = (table.type_of(field)?, Tools::new(table, site)?, DeviceColumn::default());
+    let (ty, tools, mut whole) = (table.type_of(field)?, Tools::new(table, loader)?, DeviceColumn::default());
     let mut parts = vec![(ColumnPart::Values, width(Encoding::of(ty, facts)))];
     parts.extend(ty.is_string().then_some((ColumnPart::Lengths, 4)));
     parts.extend((!facts.never_null).then_some((ColumnPart::Validity, 1)));
     for &(part, width) in &parts {
         whole.add_cells(part, tools.rows, width, tools.queue)?;
     }
-    let base = BaseScan { table: table.clone(), columns: vec![(field, facts.clone())] };
-    let holds = Prefetcher::start(vec![Scan::new(base, |_| true, Some(site))], site)?.read(0, |mut chunk| {
+    let holds = loader.scan_column(table, (field, facts), &|_| true, &mut |mut chunk| {
         let column = chunk.columns.remove(&field).and_then(Arc::into_inner);
         let mut column = column.ok_or_else(|| Error::Internal("a chunk lacks its column".into()))?;
         let copied = parts.iter().try_for_each(|&(part, width)| {
@@ -74,9 +76,9 @@ pub(super) fn gather(
             let to = Cells { address: to.address + chunk.start * width, ..to };
             tools.copy(Cells::of(&column, part, width), None, to, chunk.rows)
         });
-        site.context.wait().and(copied)?;
+        loader.context().wait().and(copied)?;
         whole.take(&mut column, ColumnPart::Bytes);
-        Ok(true)
+        Ok(())
     })?;
     Ok(holds.then_some(whole))
 }
@@ -115,9 +117,9 @@ struct Tools<'a> {
 }
 
 impl<'a> Tools<'a> {
-    fn new(table: &Snapshot, site: &'a Site) -> Result<Self> {
-        let kernels = site.kernels.as_deref().ok_or_else(|| Error::Internal("a device has no scan kernels".into()))?;
-        Ok(Self { kernels, queue: site.context.queue(), rows: table.rows().unwrap_or(0), owns_strings: true })
+    fn new(table: &Snapshot, loader: &'a dyn Loader) -> Result<Self> {
+        let kernels = loader.kernels().ok_or_else(|| Error::Internal("a device has no scan kernels".into()))?;
+        Ok(Self { kernels, queue: loader.context().queue(), rows: table.rows().unwrap_or(0), owns_strings: true })
     }
 
     fn measure(

@@ -19,22 +19,19 @@ use self::sender::Sender;
 use crate::device::{
     DeviceColumn, FixedKernel, FixedKernels, Memory, Queue, Region, STAGING_BYTES, read_words, write_words, zeros,
 };
-use crate::formats::{PieceMetadata, Stored};
-use crate::scan::BaseScan;
+use crate::formats::{DecodeRequest, Decoded, PieceMetadata, Stored};
 use crate::storage::{DataFile, OpenFile, Turn};
 use crate::{Error, Result};
 
 /// A reader thread takes the column chunks that fit one stage, or one that does not.
 const TASK_BYTES: u64 = STAGING_BYTES as u64;
 
-/// A column, or why the host must decode it.
-type Decoded = Result<DeviceColumn, &'static str>;
-
 /// One column of one piece.
 struct Item<'a> {
     column: usize,
-    piece: usize,
-    /// In the node.
+    file: &'a DataFile,
+    rows: u64,
+    /// Counted from the start of the request.
     first_row: u64,
     meta: &'a PieceMetadata,
     /// Its place among the bytes that are sent.
@@ -47,45 +44,44 @@ enum Sent {
     Value(Bytes),
 }
 
-/// When it returns, the queue has finished.
-pub(crate) fn decode(
-    scan: &BaseScan,
-    pieces: &[usize],
-    kernels: &FixedKernels,
-    queue: &dyn Queue,
-    check: &(dyn Fn() -> Result<()> + Sync),
-    turn: Turn,
-) -> Result<Vec<Decoded>> {
-    let table = &scan.table;
-    let for_host = |(field, _): &(usize, _)| {
-        let reason = |&piece: &usize| {
-            if let Stored::ForHost(why) = table.metadata(*field)[piece].stored { Some(why) } else { None }
+pub(super) fn decode(request: &DecodeRequest, turn: Turn) -> Result<Vec<Decoded>> {
+    let &DecodeRequest { ref pieces, kernels, queue, .. } = request;
+    let for_host = |&(.., metadata): &(_, _, &[PieceMetadata])| {
+        let reason = |&(piece, ..): &(usize, _, _)| {
+            if let Stored::ForHost(why) = metadata[piece].stored { Some(why) } else { None }
         };
         pieces.iter().find_map(reason).map_or(Ok(DeviceColumn::default()), Err)
     };
-    let mut columns: Vec<Decoded> = scan.columns.iter().map(for_host).collect();
-    let (mut items, mut rows, mut bytes) = (vec![], 0, 0);
-    for &piece in pieces {
+    let mut columns: Vec<Decoded> = request.columns.iter().map(for_host).collect();
+    let (mut items, mut all_rows, mut bytes) = (vec![], 0, 0);
+    for &(piece, rows, file) in pieces {
         for column in columns.iter().positions(Result::is_ok) {
-            let (meta, start) = (&table.metadata(scan.columns[column].0)[piece], bytes);
+            let (meta, start) = (&request.columns[column].2[piece], bytes);
             bytes += match &meta.stored {
                 Stored::Pages(_) => meta.file_bytes,
                 Stored::Repeated(value) => repeated_bytes(value).len() as u64,
                 Stored::ForHost(_) => 0,
             };
-            items.push(Item { column, piece, first_row: rows, meta, room: start..bytes, sent: Err(IRREGULAR) });
+            items.push(Item {
+                column,
+                file,
+                rows,
+                first_row: all_rows,
+                meta,
+                room: start..bytes,
+                sent: Err(IRREGULAR),
+            });
         }
-        rows += table.pieces()[piece];
+        all_rows += rows;
     }
     if items.is_empty() {
         return Ok(columns);
     }
     let sent = queue.allocate(bytes as usize + TEXT_PADDING)?;
-    send_all(&mut items, scan, sent.address(), queue, check, turn)?;
+    send_all(&mut items, sent.address(), request, turn)?;
     // Before any memory is taken for the rows, which a damaged footer may put at any number.
     for item in &items {
-        let is_whole =
-            |found: &[Page]| found.iter().map(|page| page.header.values).sum::<u64>() >= table.pieces()[item.piece];
+        let is_whole = |found: &[Page]| found.iter().map(|page| page.header.values).sum::<u64>() >= item.rows;
         match &item.sent {
             Ok(Sent::Pages(found)) if !is_whole(found) => columns[item.column] = Err(IRREGULAR),
             Err(reason) => columns[item.column] = Err(reason),
@@ -98,23 +94,23 @@ pub(crate) fn decode(
     let mut outputs = vec![None; columns.len()];
     for (number, column) in columns.iter_mut().enumerate().filter_map(|(number, it)| Some((number, it.as_mut().ok()?)))
     {
-        let ((field, facts), flag) = (&scan.columns[number], status.address() + 8 * number as u64);
-        let (output, parts) = Output::new(table.type_of(*field)?, facts, rows, flag, queue)?;
+        let ((ty, facts, _), flag) = (request.columns[number], status.address() + 8 * number as u64);
+        let (output, parts) = Output::new(ty, facts, all_rows, flag, queue)?;
         (outputs[number], *column) = (Some(output), parts);
     }
     let mut refused = vec![];
     let mut describe = |scratch| {
         let mut jobs = Jobs { scratch, ..Default::default() };
-        for Item { column, piece, first_row, meta, sent, .. } in &items {
-            let (Some(output), rows) = (outputs[*column], table.pieces()[*piece]) else { continue };
+        for &Item { column, rows, first_row, meta, ref sent, .. } in &items {
+            let Some(output) = outputs[column] else { continue };
             match (sent, &meta.stored) {
                 (Ok(Sent::Pages(found)), Stored::Pages(pages)) => {
-                    if let Err(reason) = jobs.add_pages(found, pages, rows, output.after(*first_row)) {
-                        refused.push((*column, reason));
+                    if let Err(reason) = jobs.add_pages(found, pages, rows, output.after(first_row)) {
+                        refused.push((column, reason));
                     }
                 }
                 (Ok(Sent::Value(data)), Stored::Repeated(value)) => {
-                    jobs.add_repeated(value, *data, rows, output.after(*first_row))
+                    jobs.add_repeated(value, *data, rows, output.after(first_row))
                 }
                 _ => {}
             }
@@ -137,39 +133,33 @@ pub(crate) fn decode(
     Ok(columns)
 }
 
-fn send_all(
-    items: &mut [Item],
-    scan: &BaseScan,
-    address: u64,
-    queue: &dyn Queue,
-    check: &(dyn Fn() -> Result<()> + Sync),
-    turn: Turn,
-) -> Result<()> {
+fn send_all(items: &mut [Item], address: u64, request: &DecodeRequest, turn: Turn) -> Result<()> {
     let (mut tasks, mut rest) = (vec![], items);
     while let Some(start) = rest.first().map(|item| item.room.start) {
         let count =
             rest.iter().position(|item| item.room.end - start > TASK_BYTES).map_or(rest.len(), |over| over.max(1));
         tasks.extend(rest.split_off_mut(..count));
     }
-    turn.share_out(tasks, |task| check().and_then(|()| send(task, scan, address, queue)))
+    turn.share_out(tasks, |task| (request.check)().and_then(|()| send(task, address, request.queue)))
 }
 
-fn send(items: &mut [Item], scan: &BaseScan, address: u64, queue: &dyn Queue) -> Result<()> {
+fn send(items: &mut [Item], address: u64, queue: &dyn Queue) -> Result<()> {
     let mut sender = Sender::new(queue, address + items[0].room.start);
     let mut open: Option<(&DataFile, OpenFile)> = None;
     for item in items {
-        let sent = match (&item.meta.stored, scan.table.file(item.piece)) {
-            (Stored::Pages(pages), Some(file)) => {
+        let file = item.file;
+        let sent = match &item.meta.stored {
+            Stored::Pages(pages) => {
                 let known = open.take().filter(|(known, _)| std::ptr::eq(*known, file));
                 let (_, window) = open.insert(known.map_or_else(|| file.open().map(|window| (file, window)), Ok)?);
                 pages::send(window, item.meta, pages, &mut sender).map(Sent::Pages)
             }
-            (Stored::Repeated(value), _) => {
+            Stored::Repeated(value) => {
                 let (bytes, address) = (repeated_bytes(value), sender.address());
                 sender.put(&bytes)?;
                 Ok(Sent::Value(Bytes { address, len: bytes.len() as u64 }))
             }
-            _ => return Err(Error::Internal("a column for the host was sent to the device".into())),
+            Stored::ForHost(_) => return Err(Error::Internal("a column for the host was sent to the device".into())),
         };
         item.sent = match sent {
             Ok(sent) => Ok(sent),

@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use planfuse_compiler::emit;
@@ -24,8 +24,8 @@ use sha2::{Digest, Sha256};
 use super::assumptions::Assumptions;
 use super::{PlanFile, container};
 use crate::device::{Images, KernelCache, Loaded, Queue};
-use crate::query::Prepared;
-use crate::run::executor::Choice;
+use crate::profiling::NvtxRange;
+use crate::run::{Executor, PhysicalPlan, Precompiled, PrecompiledProgram};
 use crate::{Error, Query, Result};
 
 /// Kernels are trees, and serde recurses. Only the pages that it touches cost anything.
@@ -41,8 +41,8 @@ pub(super) struct Index {
     /// The last is the general one.
     pub programs: Vec<StoredProgram>,
     pub kernels: Vec<StoredKernel>,
-    /// Those of scans, in their order.
-    pub scan_kernels: Vec<StoredKernel>,
+    /// In the order of `FixedKernel`.
+    pub fixed_kernels: Vec<StoredKernel>,
 }
 
 pub(super) type Inputs = BTreeMap<TableId, (String, BTreeSet<usize>)>;
@@ -86,27 +86,25 @@ pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     decoded.map_err(|cause| Error::Plan(format!("the plan file's program is damaged: {cause}")))
 }
 
-/// A plan file's build, which this release can run.
-#[derive(Clone, Copy)]
-pub(crate) struct Build<'a> {
-    file: &'a PlanFile,
-    index: &'a Index,
-}
-
 /// Where a chosen program's kernels are in its file.
-pub(crate) struct Shipped {
+struct Chosen {
     file: PlanFile,
     /// Nothing if the program was planned for the tables at hand.
-    stored: Option<usize>,
+    position: Option<usize>,
     kernels: Vec<usize>,
     /// If this is the general program and the file has others: why none of those fits.
     misfit: Option<String>,
 }
 
 impl PlanFile {
-    /// `normal` is this release's form of the file's query.
-    pub(crate) fn build(&self, normal: &Plan) -> Option<Build<'_>> {
-        self.0.index.as_ref().filter(|index| index.inputs == inputs(normal)).map(|index| Build { file: self, index })
+    /// Its programs, or why they cannot be used. `normal` is this release's form of the file's query.
+    pub(crate) fn precompiled(self, normal: &Plan) -> Result<Arc<dyn Precompiled>, String> {
+        let is_usable = self.index().is_ok_and(|index| index.inputs == inputs(normal));
+        if is_usable { Ok(Arc::new(self)) } else { Err(self.why_outdated()) }
+    }
+
+    fn index(&self) -> Result<&Index> {
+        self.0.index.as_ref().ok_or_else(|| Error::Plan(self.why_outdated()))
     }
 
     /// The first stored program, for explaining the file without any tables.
@@ -116,18 +114,40 @@ impl PlanFile {
             stored.ok_or_else(|| Error::Plan(format!("{}; give its tables to see more", self.why_outdated())))?;
         Ok((decode(self.section(stored.program)?)?, decode(self.section(stored.outline)?)?, stored.describe()))
     }
+
+    fn stored(&self, position: usize, assumed: Facts, misfit: Option<String>) -> Result<PhysicalPlan> {
+        let stored = &self.index()?.programs[position];
+        let program = decode(self.section(stored.program)?)?;
+        let chosen = Chosen { file: self.clone(), position: Some(position), kernels: stored.kernels.clone(), misfit };
+        Ok(PhysicalPlan {
+            program,
+            assumed,
+            stored: Some(Box::new(chosen)),
+            tuning: Tuning::default(),
+            optimized: None,
+        })
+    }
+
+    fn images<'k>(&'k self, kernels: impl Iterator<Item = (&'k Kernel, &'k StoredKernel)>) -> Result<Vec<Images<'k>>> {
+        let images = |(kernel, StoredKernel { cubins, ptx, .. }): (_, &StoredKernel)| {
+            let cubins = cubins.iter().map(|&(arch, section)| Ok::<_, Error>((arch, self.section(section)?)));
+            Ok(Images { kernel, cuda: self.index()?.cuda, cubins: cubins.try_collect()?, ptx: self.section(*ptx)? })
+        };
+        kernels.map(images).collect()
+    }
 }
 
-impl Build<'_> {
-    pub fn choose(self, query: &Prepared, facts: Facts) -> Result<Choice> {
+impl Precompiled for PlanFile {
+    fn choose(&self, query: &Executor, facts: Facts) -> Result<PhysicalPlan> {
         let check = |stored: &StoredProgram| -> Result<Facts, String> {
-            let table = |(&id, it): (&TableId, &Assumptions)| Ok((id, it.check(&facts[&id], &query.normal.dag[id])?));
+            let table = |(&id, it): (&TableId, &Assumptions)| Ok((id, it.check(&facts[&id], &query.plan.dag[id])?));
             stored.assumptions.iter().map(table).collect()
         };
-        let (general, mut misfit) = (self.index.programs.len().saturating_sub(1), None);
+        let index = self.index()?;
+        let (general, mut misfit) = (index.programs.len().saturating_sub(1), None);
         // A measured program may be what has just run out of memory.
-        let is_frugal = query.frugal.load(Ordering::Relaxed);
-        for (position, stored) in self.index.programs[..general].iter().enumerate() {
+        let is_frugal = query.is_frugal();
+        for (position, stored) in index.programs[..general].iter().enumerate() {
             let suits_residence = stored.assumptions.iter().all(|(id, it)| it.resident == facts[id].resident);
             match check(stored) {
                 Ok(_) if is_frugal && stored.is_measured() => misfit = Some("there is too little memory".into()),
@@ -136,71 +156,56 @@ impl Build<'_> {
                 Err(_) => {}
             }
         }
-        if self.index.programs.iter().any(StoredProgram::is_measured) {
+        if index.programs.iter().any(StoredProgram::is_measured) {
             let fitted = query.fit(facts.clone(), Target::Cuda)?;
-            let find = |digest| self.index.kernels.iter().position(|stored| stored.digest == digest);
+            let find = |digest| index.kernels.iter().position(|stored| stored.digest == digest);
             if let Some(kernels) = fitted.program.launches.iter().map(|launch| find(digest(&launch.kernel))).collect() {
-                let shipped = Shipped { file: self.file.clone(), stored: None, kernels, misfit: None };
-                return Ok(Choice { shipped: Some(shipped), ..fitted });
+                let chosen = Chosen { file: self.clone(), position: None, kernels, misfit: None };
+                return Ok(PhysicalPlan { stored: Some(Box::new(chosen)), ..fitted });
             }
         }
-        let stored =
-            self.index.programs.get(general).ok_or_else(|| Error::Plan("the plan file has no program".into()))?;
+        let stored = index.programs.get(general).ok_or_else(|| Error::Plan("the plan file has no program".into()))?;
         self.stored(general, check(stored).map_err(Error::Plan)?, misfit)
     }
 
-    fn stored(self, position: usize, assumed: Facts, misfit: Option<String>) -> Result<Choice> {
-        let stored = &self.index.programs[position];
-        let program = decode(self.file.section(stored.program)?)?;
-        let shipped =
-            Shipped { file: self.file.clone(), stored: Some(position), kernels: stored.kernels.clone(), misfit };
-        Ok(Choice { program, assumed, shipped: Some(shipped), tuning: Tuning::default(), optimized: None })
-    }
-
-    pub fn load(self, choice: &Choice, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
-        let _range = crate::profiling::NvtxRange::new("load kernels");
-        let stored = choice.shipped.iter().flat_map(|it| &it.kernels).map(|&position| &self.index.kernels[position]);
-        queue.load_images(&self.images(choice.program.launches.iter().map(|launch| &launch.kernel).zip(stored))?, cache)
-    }
-
-    pub fn load_scans(self, sources: &[Kernel], queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
-        queue.load_images(&self.images(sources.iter().zip(&self.index.scan_kernels))?, cache)
-    }
-
-    fn images<'k>(&'k self, kernels: impl Iterator<Item = (&'k Kernel, &'k StoredKernel)>) -> Result<Vec<Images<'k>>> {
-        let images = |(kernel, StoredKernel { cubins, ptx, .. }): (_, &StoredKernel)| {
-            let cubins = cubins.iter().map(|&(arch, section)| Ok::<_, Error>((arch, self.file.section(section)?)));
-            Ok(Images { kernel, cuda: self.index.cuda, cubins: cubins.try_collect()?, ptx: self.file.section(*ptx)? })
-        };
-        kernels.map(images).collect()
+    fn load_fixed_kernels(&self, sources: &[Kernel], queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
+        queue.load_images(&self.images(sources.iter().zip(&self.index()?.fixed_kernels))?, cache)
     }
 }
 
-impl Shipped {
-    fn stored(&self) -> Option<&StoredProgram> {
-        self.file.0.index.as_ref()?.programs.get(self.stored?)
+impl Chosen {
+    fn program(&self) -> Result<&StoredProgram> {
+        let programs = &self.file.index()?.programs;
+        self.position.and_then(|at| programs.get(at)).ok_or_else(|| Error::internal("a program has no plan"))
+    }
+}
+
+impl PrecompiledProgram for Chosen {
+    fn load(&self, program: &Program, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
+        let (_range, index) = (NvtxRange::new("load kernels"), self.file.index()?);
+        let stored = self.kernels.iter().map(|&position| &index.kernels[position]);
+        queue.load_images(&self.file.images(program.launches.iter().map(|launch| &launch.kernel).zip(stored))?, cache)
     }
 
-    pub fn typical_rows(&self) -> Option<u64> {
-        self.stored()?.typical_rows
+    fn typical_rows(&self) -> Option<u64> {
+        self.program().ok()?.typical_rows
     }
 
-    pub fn outline(&self) -> Option<Result<Outline>> {
-        self.stored().map(|stored| decode(self.file.section(stored.outline)?))
+    fn outline(&self) -> Result<Outline> {
+        decode(self.file.section(self.program()?.outline)?)
     }
 
-    pub fn counting(&self) -> Option<Result<Program>> {
-        self.stored().map(|stored| decode(self.file.section(stored.counting)?))
+    fn counting(&self) -> Result<Program> {
+        decode(self.file.section(self.program()?.counting)?)
     }
 
-    /// What to tell the user, if the query will be slower than it was compiled to be.
-    pub fn shortfall(&self) -> Option<String> {
+    fn shortfall(&self) -> Option<String> {
         let why = self.misfit.as_ref()?;
         Some(format!("the plan runs its general program, which is slower, because {why}; compile it against this data"))
     }
 
-    pub fn describe(&self) -> String {
-        self.stored().map_or("specialised kernels, fitted to these tables".into(), StoredProgram::describe)
+    fn describe(&self) -> String {
+        self.program().map_or("specialised kernels, fitted to these tables".into(), StoredProgram::describe)
     }
 }
 
@@ -234,7 +239,7 @@ impl fmt::Display for Index {
 
 /// Which of its plan file's programs a query runs on a GPU, or nothing if it is compiled afresh.
 pub fn program_for(query: &Query) -> Result<Option<String>> {
-    Ok(query.prepared.choose(Target::Cuda, None)?.shipped.as_ref().map(Shipped::describe))
+    Ok(query.executor().choose(Target::Cuda, None)?.stored.map(|it| it.describe()))
 }
 
 /// The file as a release with another contract would have written it.
