@@ -1,4 +1,4 @@
-//! [`crate::node::Function::Hash`], which `lower::spread` must agree with.
+//! [`crate::node::Function::Hash`], which `lower::expr::partition_hash` must agree with.
 
 use crate::node::Value;
 

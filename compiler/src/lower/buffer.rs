@@ -1,40 +1,40 @@
 //! Rows that are kept for a later pipeline, in any order.
 
+use super::context::Region;
 use super::lowerer::Lowerer;
-use super::memory::Room;
 use super::source::Rows;
-use super::stored::Columns;
+use super::value::Columns;
 use crate::kernel::{Build, Expr, Prim};
 use crate::pipeline::Buffer;
 use crate::program::Work;
 
-pub(super) struct BufferLayout<'a> {
+pub struct BufferLayout<'a> {
     pub buffer: &'a Buffer,
-    pub room: Room,
+    pub region: Region,
     pub columns: Columns,
 }
 
 impl<'a> BufferLayout<'a> {
     pub fn new(k: &mut Lowerer, buffer: &'a Buffer) -> Self {
-        let room = k.growing_room(buffer.size);
-        Self { buffer, room, columns: Columns::new(k, room, &buffer.columns, buffer.size.estimate) }
+        let region = k.growing_region(buffer.size);
+        Self { buffer, region, columns: Columns::new(k, region, &buffer.columns, buffer.size.estimate) }
     }
 
     /// Comes before the loops of a kernel that writes here.
     pub fn open(&self, k: &mut Lowerer) {
-        self.buffer.slice.end().into_iter().for_each(|end| k.exit_after(self.room, end));
+        self.buffer.slice.end().into_iter().for_each(|end| k.exit_after(self.region, end));
     }
 
     pub fn consume(&self, k: &mut Lowerer) {
-        let position = k.count_row(self.room);
+        let position = k.count_row(self.region);
         let wanted =
             self.buffer.slice.end().map_or(Expr::bool(true), |end| position.below(k.number("end", Prim::U64, end)));
-        k.when(wanted, |k| k.when_fits(self.room, &position, |k| self.columns.write(k, &position)));
+        k.when(wanted, |k| k.when_fits(self.region, &position, |k| self.columns.write(k, &position)));
     }
 
     /// The rows in the slice. `attach` gets the position of each among all the rows.
     pub fn sliced(&self, k: &mut Lowerer<'a>, attach: impl Fn(&mut Lowerer<'a>, &Expr) + 'a) -> Rows<'a> {
-        let (slice, mut count) = (self.buffer.slice, k.filled(self.room));
+        let (slice, mut count) = (self.buffer.slice, k.filled(self.region));
         if let Some(end) = slice.end() {
             count = count.lesser(k.number("end", Prim::U64, end));
         }
@@ -44,7 +44,7 @@ impl<'a> BufferLayout<'a> {
         }
         let work = match slice.fetch {
             Some(fetch) if fetch < 1 << 20 => Work::Fixed(fetch),
-            _ => Work::Capacity(self.room.id, 1),
+            _ => Work::Capacity(self.region.id, 1),
         };
         Rows::new(count, work, move |k, row| {
             let position = k.bind("position", row + &offset);

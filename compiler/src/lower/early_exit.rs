@@ -4,15 +4,15 @@
 //! The sink's counter is the signal. A thread learns of it when it adds a row, and otherwise looks at it
 //! now and then, in the loops over the source and over a join's matches. It then leaves all those loops.
 
+use super::context::Region;
 use super::lowerer::Lowerer;
-use super::memory::Room;
 use crate::kernel::{Build, Effect, Expr, Prim, Ty, Variable};
 
 /// Turns of those loops between two looks at the counter.
 const TURNS_PER_POLL: i128 = 256;
 
 #[derive(Clone)]
-pub(super) struct EarlyExit {
+pub struct EarlyExit {
     counter: Expr,
     wanted: Expr,
     turns: Variable,
@@ -21,9 +21,9 @@ pub(super) struct EarlyExit {
 }
 
 impl Lowerer<'_> {
-    /// Makes the kernel's loops end once the room's counter has reached `wanted`, as an earlier launch may have made it.
-    pub fn exit_when_counted(&mut self, room: Room, wanted: Expr) {
-        let counter = self.counter_mut(room);
+    /// Makes the kernel's loops end once the region's counter has reached `wanted`, as an earlier launch may have made it.
+    pub fn exit_when_counted(&mut self, region: Region, wanted: Expr) {
+        let counter = self.counter_mut(region);
         let counted = self.load_relaxed("counted", counter.clone());
         let (turns, done) = (
             self.variable("exit_turns", Expr::zero(Prim::U32)),
@@ -33,14 +33,14 @@ impl Lowerer<'_> {
     }
 
     /// The same for a number that is known now.
-    pub fn exit_after(&mut self, room: Room, rows: u64) {
+    pub fn exit_after(&mut self, region: Region, rows: u64) {
         let wanted = self.number("wanted", Prim::U64, rows);
-        self.exit_when_counted(room, wanted);
+        self.exit_when_counted(region, wanted);
     }
 
     /// Adds one to the sink's counter, and gives what that held.
-    pub fn count_row(&mut self, room: Room) -> Expr {
-        let position = self.next_position(room);
+    pub fn count_row(&mut self, region: Region) -> Expr {
+        let position = self.next_position(region);
         self.note_counted(&(&position + 1));
         position
     }

@@ -6,11 +6,10 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Layout;
-use super::cancel::Poll;
+use super::context::{Arena, Poll, Scratch, Tile};
 use super::join::JoinLayout;
-use super::memory::{Arena, Tile};
 use super::row::Row;
-use super::scratch::Scratch;
+use super::value::from_words;
 use crate::kernel::{
     Atomic, Build, Builder, Effect, Expr, ExprKind, Prim, Space, Special, Stmt, Target, Ty, VarKind, Variable,
 };
@@ -29,7 +28,7 @@ const MOST_ARGUMENTS: usize = 25_000;
 /// Turns of an unbounded loop between two looks at the halt flag.
 const TURNS_PER_POLL: i128 = 4096;
 
-pub(super) struct Lowerer<'a> {
+pub struct Lowerer<'a> {
     pub known: &'a Known<'a>,
     pub target: Target,
     pub pipelines: &'a Pipelines,
@@ -204,7 +203,7 @@ impl<'a> Lowerer<'a> {
             return self.word(name, prim, value as u64);
         }
         let [low, high] = [value as u64, (value >> 64) as u64].map(|bits| self.word(name, Prim::U64, bits));
-        super::value::from_words(&low, &high).to(prim)
+        from_words(&low, &high).to(prim)
     }
 
     pub fn double(&mut self, name: &str, value: f64) -> Expr {

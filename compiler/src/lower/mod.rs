@@ -5,62 +5,27 @@
 //! sizes and bases become arguments, so a kernel's source depends only on the plan's shape and on coarse classes of
 //! facts, such as widths.
 
-mod accumulator;
-mod aggregate;
-mod append;
-mod arithmetic;
 mod buffer;
-mod calendar;
-mod cancel;
-mod case;
-mod cast;
-mod chains;
-mod compare;
+mod context;
 mod early_exit;
-mod edit;
-mod expression;
-mod first_row;
+mod expr;
+mod group;
 mod join;
-mod key_filter;
-mod key_table;
-mod keys;
-mod like;
-mod logic;
 mod lowerer;
-mod math;
-mod memory;
-mod partials;
-mod payload;
-mod reach;
 mod result;
 mod row;
 mod schedule;
-mod scratch;
-mod search;
 mod sort;
-mod sort_bound;
-mod sort_direct;
-mod sort_entries;
-mod sort_key;
-mod sort_merge;
-mod sort_radix;
 mod source;
-mod spread;
 mod steps;
-mod stored;
-mod stretches;
-mod string_copies;
-mod strings;
-mod sums;
-mod unchecked;
 mod value;
 mod window;
-mod zones;
+mod zone_maps;
 
 use std::rc::Rc;
 
-use self::aggregate::GroupLayout;
 use self::buffer::BufferLayout;
+use self::group::GroupLayout;
 use self::join::JoinLayout;
 use self::lowerer::Lowerer;
 use self::result::ResultLanes;
@@ -152,8 +117,8 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
     let pieces = k.pipelines.piece_tests(k.known, pipeline);
     // These sinks count what all their pipelines have given them.
     let own_count = match pipeline.sink.map(|sink| k.layout(sink)) {
-        Some(Layout::Buffer(buffer)) => Some(buffer.room.id),
-        Some(Layout::Groups(groups)) => groups.found.map(|room| room.id),
+        Some(Layout::Buffer(buffer)) => Some(buffer.region.id),
+        Some(Layout::Groups(groups)) => groups.found.map(|region| region.id),
         _ => None,
     };
     let needs_tally = k.known.tuning.counted || (pieces.enough.is_some() && own_count.is_none());
@@ -195,15 +160,16 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
         }
     }
     let tally = tally.map(|tally| {
-        let room = k.exact_room(1);
-        let total = k.counter_mut(room);
+        let region = k.exact_region(1);
+        let total = k.counter_mut(region);
         k.when(tally.above(0), |k| k.atomic(Atomic::Add, total, tally.get()));
-        room.id
+        region.id
     });
     k.tallies.extend(tally.filter(|_| k.known.tuning.counted));
     k.launch(number, &words.name(pipeline), schedule.block_threads, source.work, schedule.rows_per_block())?;
-    let joined =
-        |&(join, key, field): &(_, usize, _)| k.join(join).reaches[key].as_ref().map(|reach| reach.of_field(field));
+    let joined = |&(join, key, field): &(_, usize, _)| {
+        k.join(join).key_bounds[key].as_ref().map(|bounds| bounds.of_field(field))
+    };
     let joins = pieces.joins.iter().filter_map(joined).collect();
     if let Some(launch) = k.launches.last_mut() {
         launch.pruning = Pruning {

@@ -1,10 +1,9 @@
 //! Writes the result in Arrow's layout, so that the host has only to copy it.
 
-use super::append::{Gathered, Reserve};
+use super::context::{Lane, Region, Reservation, WriteBuffer};
+use super::expr::word_of;
 use super::lowerer::Lowerer;
-use super::memory::{Lane, Room};
 use super::source::Rows;
-use super::strings::word_of;
 use super::value::View;
 use crate::kernel::{Build, Expr, Prim, Target, Ty};
 use crate::node::{OutputColumn, Type};
@@ -16,34 +15,34 @@ const INLINE_BYTES: i128 = 12;
 /// With this many rows, an atomic for each takes longer than the code that avoids it.
 const MANY_ROWS: f64 = 20_000.0;
 
-pub(super) struct ResultLanes {
+pub struct ResultLanes {
     pub layout: ResultLayout,
     positional: bool,
     is_large: bool,
-    room: Room,
-    text: Option<(Room, Lane)>,
+    region: Region,
+    text: Option<(Region, Lane)>,
     /// The values and the validity of each column.
     lanes: Vec<(Lane, Option<Lane>)>,
 }
 
 /// What a thread keeps while a pipeline writes to a large result.
-pub(super) struct ResultWriter {
-    rows: Option<Gathered>,
-    text: Option<Reserve>,
+pub struct ResultWriter {
+    rows: Option<WriteBuffer>,
+    text: Option<Reservation>,
 }
 
 impl ResultLanes {
     pub fn new(k: &mut Lowerer, rows: &ResultRows) -> Self {
-        let (room, outputs) = (k.growing_room(rows.size), k.known.plan.outputs());
-        k.allocations[room.id.0].lasts = true;
+        let (region, outputs) = (k.growing_region(rows.size), k.known.plan.outputs());
+        k.allocations[region.id.0].lasts = true;
         let strings = outputs.iter().filter(|output| k.known.dag[output.column].ty.is_string()).count();
-        let text = (strings > 0).then(|| k.text_room(rows.size.estimate * strings as f64));
+        let text = (strings > 0).then(|| k.text_region(rows.size.estimate * strings as f64));
         let add_column = |output: &OutputColumn| {
             let (format, name) = (k.known.column(output.column), k.known.dag.column_label(output.column));
-            let first = k.allocations[room.id.0].lanes.len();
+            let first = k.allocations[region.id.0].lanes.len();
             let words = if format.ty.is_string() { 2 } else { 1 };
-            let values = k.add_lane(room.times(words), &format!("{name}_out"), arrow_prim(format.ty));
-            let validity = format.nullable.then(|| k.add_lane(room, &format!("{name}_out_validity"), Prim::Bool));
+            let values = k.add_lane(region.times(words), &format!("{name}_out"), arrow_prim(format.ty));
+            let validity = format.nullable.then(|| k.add_lane(region, &format!("{name}_out_validity"), Prim::Bool));
             let (output, ty) = (output.clone(), format.ty);
             (
                 ResultColumn { output, ty, values: first, validity: format.nullable.then_some(first + 1) },
@@ -51,20 +50,20 @@ impl ResultLanes {
             )
         };
         let (columns, lanes) = outputs.iter().map(add_column).unzip();
-        let layout = ResultLayout { rows: room.id, text: text.as_ref().map(|(room, _)| room.id), columns };
+        let layout = ResultLayout { rows: region.id, text: text.as_ref().map(|(region, _)| region.id), columns };
         let is_large = rows.size.estimate >= MANY_ROWS || k.known.tuning.large_scans;
-        Self { layout, positional: rows.positional, is_large, room, text, lanes }
+        Self { layout, positional: rows.positional, is_large, region, text, lanes }
     }
 
     pub fn open(&self, k: &mut Lowerer, source: &Rows) -> ResultWriter {
         if self.positional {
-            k.count_up_to(self.room, &source.start + source.count.to(Prim::U64));
+            k.count_up_to(self.region, &source.start + source.count.to(Prim::U64));
         }
         let gathers = self.is_large && !self.positional && k.target == Target::Cpu;
-        let rows = gathers.then(|| Gathered::new(k, self.room, self.all_lanes()));
+        let rows = gathers.then(|| WriteBuffer::new(k, self.region, self.all_lanes()));
         ResultWriter {
             rows,
-            text: self.text.as_ref().filter(|_| self.is_large).map(|(room, _)| Reserve::new(k, *room)),
+            text: self.text.as_ref().filter(|_| self.is_large).map(|(region, _)| Reservation::new(k, *region)),
         }
     }
 
@@ -84,11 +83,11 @@ impl ResultLanes {
             return gathered.advance(k);
         }
         let position = match k.row.position.clone().filter(|_| self.positional) {
-            Some(position) => k.own_position(self.room, position),
-            None => k.next_position(self.room),
+            Some(position) => k.own_position(self.region, position),
+            None => k.next_position(self.region),
         };
         let arrays: Vec<Expr> = self.all_lanes().iter().map(|(lane, _)| k.pointer_mut(lane)).collect();
-        k.when_fits(self.room, &position, |k| self.write(k, writer, &arrays, &position));
+        k.when_fits(self.region, &position, |k| self.write(k, writer, &arrays, &position));
     }
 
     pub fn close(&self, k: &mut Lowerer, writer: &ResultWriter) {
@@ -115,7 +114,7 @@ impl ResultLanes {
 
     /// Length and first four bytes; then the next eight, or else the buffer and the offset in it.
     fn write_view(&self, k: &mut Lowerer, writer: &ResultWriter, views: &Expr, at: &Expr, view: &View) {
-        let Some((room, text)) = &self.text else { return };
+        let Some((region, text)) = &self.text else { return };
         let [head, tail] = [0, 4].map(|from| word_of(k, &view.bytes, &view.len, &Expr::int(Prim::U32, from)));
         k.store(views, at, view.len.to(Prim::U64) | (head << 32));
         let copy = |k: &mut Lowerer, offset: Expr| {
@@ -127,18 +126,19 @@ impl ResultLanes {
             view.len.at_most(INLINE_BYTES),
             |k| k.store(views, at + 1, tail),
             |k| {
-                let Some(reserve) = &writer.text else { return k.take_text(*room, &view.len, copy) };
+                let Some(reserve) = &writer.text else { return k.take_text(*region, &view.len, copy) };
                 let size = k.bind("size", (view.len.to(Prim::U64) + 7) >> 3 << 3);
                 let offset = reserve.take(k, &size, |k| self.clear_unused_text(k, reserve));
-                k.when_fits(*room, &(&offset + size - 1), |k| copy(k, offset));
+                k.when_fits(*region, &(&offset + size - 1), |k| copy(k, offset));
             },
         );
     }
 
     /// The user gets the gaps too, which must not show what the memory held before.
-    fn clear_unused_text(&self, k: &mut Lowerer, reserve: &Reserve) {
-        let Some((room, text)) = &self.text else { return };
-        let (words, end) = (k.pointer_mut(text).reinterpret(Ty::Ptr(Prim::U64)), reserve.end.lesser(k.capacity(*room)));
+    fn clear_unused_text(&self, k: &mut Lowerer, reserve: &Reservation) {
+        let Some((region, text)) = &self.text else { return };
+        let (words, end) =
+            (k.pointer_mut(text).reinterpret(Ty::Ptr(Prim::U64)), reserve.end.lesser(k.capacity(*region)));
         k.stride("unused", reserve.next.get() / 8, end / 8, 1, |k, at| k.store(&words, at, 0));
     }
 }

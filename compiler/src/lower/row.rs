@@ -12,11 +12,11 @@ use crate::node::{ColumnId, NodeId, Rename};
 use crate::pipeline::{Operand, StateId};
 
 /// The most columns that are loaded or computed before the first of them is stored.
-pub(super) const COLUMNS_IN_FLIGHT: usize = 24;
+pub const COLUMNS_IN_FLIGHT: usize = 24;
 
 /// Cloned for each nested block, so its parts are shared until they change.
 #[derive(Clone, Default)]
-pub(super) struct Row<'a> {
+pub struct Row<'a> {
     columns: Rc<FxHashMap<ColumnId, Binding<'a>>>,
     /// Expressions that have been evaluated.
     pub computed: Rc<FxHashMap<NodeId, Val>>,

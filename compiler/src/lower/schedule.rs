@@ -1,8 +1,8 @@
 //! How the threads of a launch share a source's rows, which differs by target.
 
 use super::Emit;
+use super::context::Tile;
 use super::lowerer::Lowerer;
-use super::memory::Tile;
 use super::source::Rows;
 use crate::kernel::{Build, Effect, Expr, Prim, Space, Special, Target, Unary};
 use crate::node::NodeId;
@@ -22,7 +22,7 @@ const WORTH_SIFTING: f64 = 0.6;
 /// Once so few rows are left, a further test's columns are better loaded only for those.
 const SIFTED_ENOUGH: f64 = 0.03;
 
-pub(super) struct Schedule {
+pub struct Schedule {
     pub block_threads: u32,
     pub shape: Shape,
     /// Estimate: the share of the source's rows that get past the sieve.
@@ -37,7 +37,7 @@ pub(super) struct Schedule {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Shape {
+pub enum Shape {
     /// A row at a time.
     Rows,
     /// A GPU thread loads a few consecutive rows as vectors, and runs the pipeline on each.

@@ -4,8 +4,7 @@ use std::rc::Rc;
 
 use super::Layout;
 use super::lowerer::Lowerer;
-use super::stored::{Columns, Stored};
-use super::value::{Val, index_for};
+use super::value::{Columns, Stored, Val, index_for};
 use crate::kernel::{Build, Expr, Prim};
 use crate::node::{ColumnId, NodeId, Op, TableId, Value};
 use crate::pipeline::Source;
@@ -15,7 +14,7 @@ use crate::{Error, Result};
 type AtRow<'a, T> = Box<dyn Fn(&mut Lowerer<'a>, &Expr) -> T + 'a>;
 
 /// Positions from 0, some or all of which hold a row.
-pub(super) struct Rows<'a> {
+pub struct Rows<'a> {
     /// A `U32` or a `U64`, as the positions are.
     pub count: Expr,
     /// The `U64` position of the first row in the whole source, which may come in chunks.
@@ -36,7 +35,7 @@ impl<'a> Rows<'a> {
 }
 
 /// The source's rows, or none if the run has been halted.
-pub(super) fn open<'a>(k: &mut Lowerer<'a>, source: Source) -> Result<Rows<'a>> {
+pub fn open<'a>(k: &mut Lowerer<'a>, source: Source) -> Result<Rows<'a>> {
     let unreadable = || Error::internal(format!("{source:?} has no rows to read"));
     let mut rows = match source {
         Source::Leaf(leaf) => match &k.known.dag[leaf].op {

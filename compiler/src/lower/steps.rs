@@ -12,7 +12,7 @@ use crate::pipeline::{Pipeline, State, Step};
 
 /// The computed columns of a wide row that wait until the sink stores them, since they would not all fit in registers.
 /// They come after the last filter and probe, and no other step uses them.
-pub(super) fn computed_late(k: &Lowerer, pipeline: &Pipeline) -> FxHashSet<ColumnId> {
+pub fn computed_late(k: &Lowerer, pipeline: &Pipeline) -> FxHashSet<ColumnId> {
     let takes_every_row = match pipeline.sink.map(|sink| &k.pipelines.states[sink.0]) {
         Some(State::Result(_) | State::Buffer(_)) => true,
         Some(State::Sort(_) | State::Join(_)) => false,

@@ -4,9 +4,8 @@
 use super::{Open, Sorted};
 use crate::Result;
 use crate::kernel::{Build, Expr, Prim, Special, Target};
+use crate::lower::context::{Lane, Region, running_sums, sum_over_block};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::memory::{Lane, Room};
-use crate::lower::sums::{running_sums, sum_over_block};
 use crate::lower::value::index_for;
 use crate::node::ColumnId;
 use crate::program::Work;
@@ -14,10 +13,10 @@ use crate::program::Work;
 /// Rows that one block counts.
 const TILE: i128 = 2048;
 /// Each kind of mark takes up to 64 bytes of a block's shared memory for its sums.
-pub(super) const MARKS_PER_KERNEL: usize = 512;
+pub const MARKS_PER_KERNEL: usize = 512;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Mark {
+pub enum Mark {
     /// The first row, and each that differs from the one before it in these columns.
     Changes(Vec<ColumnId>),
     /// The rows where this is not NULL.
@@ -41,7 +40,7 @@ impl Mark {
     }
 }
 
-pub(super) struct Marks {
+pub struct Marks {
     pub mark: Mark,
     /// For each row, the marked rows of its tile up to and with it.
     in_tile: Lane,
@@ -51,14 +50,14 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    pub fn new(k: &mut Lowerer, room: Room, mark: Mark, finds: bool, most_rows: u64) -> Self {
-        let in_tile = k.add_lane(room, "marks_in_tile", Prim::U16);
-        let before_tile = k.add_short_lane(room, "marks_before_tile", Prim::U64, 1);
+    pub fn new(k: &mut Lowerer, region: Region, mark: Mark, finds: bool, most_rows: u64) -> Self {
+        let in_tile = k.add_lane(region, "marks_in_tile", Prim::U16);
+        let before_tile = k.add_short_lane(region, "marks_before_tile", Prim::U64, 1);
         Self {
             mark,
             in_tile,
             before_tile,
-            places: finds.then(|| k.add_lane(room, "marked_rows", index_for(most_rows))),
+            places: finds.then(|| k.add_lane(region, "marked_rows", index_for(most_rows))),
         }
     }
 
@@ -82,17 +81,17 @@ impl Marks {
 }
 
 /// Takes from one to [`MARKS_PER_KERNEL`] kinds of mark.
-pub(super) fn build<'a>(
+pub fn build<'a>(
     k: &mut Lowerer<'a>,
     pipeline: usize,
-    room: Room,
+    region: Region,
     all: &[Marks],
     open: Open<'a, '_>,
 ) -> Result<()> {
     let threads = if k.target == Target::Cuda { 256 } else { 1 };
     let rows = open(k);
     count_in_tiles(k, threads, &rows, all);
-    k.launch(pipeline, "mark_rows", threads, Work::Capacity(room.id, 1), TILE as u64)?;
+    k.launch(pipeline, "mark_rows", threads, Work::Capacity(region.id, 1), TILE as u64)?;
 
     let count = open(k).count;
     let tiles = k.bind("tiles", ((count + (TILE - 1)) / TILE).to(Prim::U32));
@@ -106,7 +105,7 @@ pub(super) fn build<'a>(
         return Ok(());
     }
     let count = open(k).count;
-    k.launch_on_items(pipeline, "place_marks", (room, 1), &count, |k, at| {
+    k.launch_on_items(pipeline, "place_marks", (region, 1), &count, |k, at| {
         for (marks, places) in all.iter().filter_map(|marks| Some((marks, marks.places.as_ref()?))) {
             let (before, with) = (marks.before(k, &at), marks.before(k, &(&at + 1)));
             k.when(before.below(with), |k| k.put(places, &before, at.to(places.prim)));

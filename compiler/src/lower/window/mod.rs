@@ -8,9 +8,9 @@ use std::rc::Rc;
 
 use self::marks::{Mark, Marks};
 use self::tree::{Fold, Tree};
-use super::accumulator::sum_value;
+use super::context::Region;
+use super::group::sum_value;
 use super::lowerer::Lowerer;
-use super::memory::Room;
 use super::value::{Holder, Val};
 use crate::Result;
 use crate::kernel::{Build, Expr, Prim, Target};
@@ -21,7 +21,7 @@ use crate::program::Work;
 const FARTHEST: i64 = 1 << 60;
 
 /// Makes the row at a `U64` position the current one.
-pub(super) type Attach<'a> = Rc<dyn Fn(&mut Lowerer<'a>, &Expr) + 'a>;
+pub type Attach<'a> = Rc<dyn Fn(&mut Lowerer<'a>, &Expr) + 'a>;
 
 /// The sorted rows, as one kernel sees them.
 #[derive(Clone)]
@@ -55,20 +55,20 @@ struct Span {
     end: Expr,
 }
 
-pub(super) struct WindowLayout<'a> {
+pub struct WindowLayout<'a> {
     node: NodeId,
     window: &'a Window,
-    room: Room,
+    region: Region,
     most_rows: u64,
     marks: Vec<Marks>,
     trees: Vec<Tree>,
 }
 
 impl<'a> WindowLayout<'a> {
-    /// `room` counts the rows.
-    pub fn new(k: &mut Lowerer<'a>, node: NodeId, room: Room, most_rows: u64) -> Self {
+    /// `region` counts the rows.
+    pub fn new(k: &mut Lowerer<'a>, node: NodeId, region: Region, most_rows: u64) -> Self {
         let Op::Window(window) = &k.known.dag[node].op else { unreachable!("@{node} is not a window") };
-        let mut layout = Self { node, window, room, most_rows, marks: vec![], trees: vec![] };
+        let mut layout = Self { node, window, region, most_rows, marks: vec![], trees: vec![] };
         // Each with whether a row must be found by its number among the marked ones.
         let mut wanted = vec![];
         for call in &window.calls {
@@ -89,13 +89,13 @@ impl<'a> WindowLayout<'a> {
             if let Some(fold) =
                 Fold::of(k, call.function, most_rows).filter(|fold| layout.trees.iter().all(|tree| tree.fold != *fold))
             {
-                layout.trees.push(Tree::new(k, room, fold));
+                layout.trees.push(Tree::new(k, region, fold));
             }
         }
         wanted.sort_by_key(|(_, finds)| !finds);
         for (mark, finds) in wanted {
             if layout.marks.iter().all(|marks| marks.mark != mark) {
-                layout.marks.push(Marks::new(k, room, mark, finds, most_rows));
+                layout.marks.push(Marks::new(k, region, mark, finds, most_rows));
             }
         }
         layout
@@ -123,18 +123,18 @@ impl<'a> WindowLayout<'a> {
         sorted: &dyn Fn(&mut Lowerer<'a>) -> Attach<'a>,
     ) -> Result<()> {
         let open = |k: &mut Lowerer<'a>| {
-            let count = k.filled(self.room);
+            let count = k.filled(self.region);
             Sorted { count: k.unless_halted(&count), attach: sorted(k) }
         };
         for some in self.marks.chunks(marks::MARKS_PER_KERNEL) {
-            marks::build(k, pipeline, self.room, some, &open)?;
+            marks::build(k, pipeline, self.region, some, &open)?;
         }
-        tree::build(k, pipeline, self.room, self.most_rows, &self.trees, &open)
+        tree::build(k, pipeline, self.region, self.most_rows, &self.trees, &open)
     }
 
     /// Lets each row have the window's columns too.
     pub fn extend(self: Rc<Self>, k: &mut Lowerer<'a>, attach: Attach<'a>) -> Attach<'a> {
-        let rows = Sorted { attach, count: k.filled(self.room) };
+        let rows = Sorted { attach, count: k.filled(self.region) };
         Rc::new(move |k, at| {
             (rows.attach)(k, at);
             for call in &self.window.calls {
@@ -271,17 +271,17 @@ impl<'a> WindowLayout<'a> {
 
 impl Lowerer<'_> {
     /// Ends the kernel being built with a loop that runs `body` on each of `count` items. Each stands for `rows` of
-    /// the room's.
+    /// the region's.
     fn launch_on_items(
         &mut self,
         pipeline: usize,
         name: &str,
-        (room, rows): (Room, u64),
+        (region, rows): (Region, u64),
         count: &Expr,
         body: impl FnOnce(&mut Self, Expr),
     ) -> Result<()> {
         let (threads, share) = if self.target == Target::Cuda { (256, 1) } else { (1, (1 << 14) / rows as u32) };
         self.share_out(count, threads, share, body);
-        self.launch(pipeline, name, threads, Work::Capacity(room.id, 1), u64::from(threads * share) * rows)
+        self.launch(pipeline, name, threads, Work::Capacity(region.id, 1), u64::from(threads * share) * rows)
     }
 }

@@ -6,9 +6,9 @@
 use super::{Open, Sorted, Span};
 use crate::Result;
 use crate::kernel::{Build, Expr, Prim, Variable};
-use crate::lower::accumulator::{Cell, Kind};
+use crate::lower::context::{Lane, Region};
+use crate::lower::group::{Cell, Kind};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::memory::{Lane, Room};
 use crate::node::{ColumnId, Comparison, Range, WindowFunction};
 
 /// Each launch above the first level builds so many.
@@ -18,7 +18,7 @@ const MOST_LEVELS: u32 = 22;
 
 /// What a node holds, in words that are all zero for no rows.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fold {
+pub enum Fold {
     Sum {
         value: ColumnId,
         kind: Kind,
@@ -100,15 +100,15 @@ impl Fold {
     }
 }
 
-pub(super) struct Tree {
+pub struct Tree {
     pub fold: Fold,
     lanes: Vec<Lane>,
 }
 
 impl Tree {
-    pub fn new(k: &mut Lowerer, room: Room, fold: Fold) -> Self {
+    pub fn new(k: &mut Lowerer, region: Region, fold: Fold) -> Self {
         // There are fewer nodes than a third of the rows.
-        Self { fold, lanes: fold.words().into_iter().map(|prim| k.add_short_lane(room, "nodes", prim, 3)).collect() }
+        Self { fold, lanes: fold.words().into_iter().map(|prim| k.add_short_lane(region, "nodes", prim, 3)).collect() }
     }
 
     fn empty(&self, k: &mut Lowerer) -> Vec<Variable> {
@@ -169,10 +169,10 @@ impl Tree {
     }
 }
 
-pub(super) fn build<'a>(
+pub fn build<'a>(
     k: &mut Lowerer<'a>,
     pipeline: usize,
-    room: Room,
+    region: Region,
     most_rows: u64,
     trees: &[Tree],
     open: Open<'a, '_>,
@@ -182,35 +182,35 @@ pub(super) fn build<'a>(
     }
     let rows = open(k);
     let nodes = k.bind("first_level", &rows.count >> 2);
-    k.launch_on_items(pipeline, "fold_rows", (room, 4), &nodes, |k, at| {
+    k.launch_on_items(pipeline, "fold_rows", (region, 4), &nodes, |k, at| {
         trees.iter().for_each(|tree| tree.join(k, &rows, &at, &(&at * 4), |k, row| tree.fold.of_row(k, &rows, row)));
     })?;
     let levels = (most_rows.max(1).ilog2() / 2).min(MOST_LEVELS);
     (1..levels)
         .step_by(LEVELS_PER_LAUNCH as usize)
-        .try_for_each(|built| build_above(k, pipeline, room, built, trees, open))
+        .try_for_each(|built| build_above(k, pipeline, region, built, trees, open))
 }
 
-/// Each thread builds the few levels above its own stretch of the level that is `built`.
+/// Each thread builds the few levels above its own run of the level that is `built`.
 fn build_above<'a>(
     k: &mut Lowerer<'a>,
     pipeline: usize,
-    room: Room,
+    region: Region,
     built: u32,
     trees: &[Tree],
     open: Open<'a, '_>,
 ) -> Result<()> {
-    let (rows, stretch) = (open(k), 1_i128 << (2 * LEVELS_PER_LAUNCH));
+    let (rows, run) = (open(k), 1_i128 << (2 * LEVELS_PER_LAUNCH));
     let (level, start) = (k.number("level", Prim::U64, built), k.variable("built_start", Expr::zero(Prim::U64)));
     k.stride("lower", Expr::int(Prim::U64, 1), &level, 1, |k, lower| {
         k.set(&start, start.get() + (&rows.count >> (lower * 2)))
     });
     let built_len = k.bind("built_len", &rows.count >> (level * 2));
-    let stretches = k.bind("stretches", (&built_len + (stretch - 1)) / stretch);
-    k.launch_on_items(pipeline, "fold_nodes", (room, 4 * stretch as u64), &stretches, |k, own| {
+    let runs = k.bind("stretches", (&built_len + (run - 1)) / run);
+    k.launch_on_items(pipeline, "fold_nodes", (region, 4 * run as u64), &runs, |k, own| {
         let (below, len) = (k.variable("level_start", start.get()), k.variable("level_len", built_len.clone()));
         k.stride("step", Expr::int(Prim::U64, 1), i128::from(LEVELS_PER_LAUNCH) + 1, 1, |k, step| {
-            let width = k.bind("width", Expr::int(Prim::U64, stretch) >> (step * 2));
+            let width = k.bind("width", Expr::int(Prim::U64, run) >> (step * 2));
             let end = k.bind("end", ((&own + 1) * &width).lesser(len.get() >> 2));
             k.stride("node", &own * width, end, 1, |k, node| {
                 let (to, from) = (k.bind("to", below.get() + &len + &node), k.bind("from", below.get() + node * 4));

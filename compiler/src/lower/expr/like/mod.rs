@@ -1,0 +1,122 @@
+//! `LIKE`. A constant pattern without `_` becomes a search for each of its pieces; any other is interpreted.
+
+mod regex;
+
+use super::search::{NOT_FOUND, SHORT_PART};
+use super::strings::{bytes_equal, skip_characters};
+use crate::kernel::{Build, Builder, Expr, Prim};
+use crate::lower::context::{BYTES_PER_POLL, reads_cancelled};
+use crate::lower::lowerer::Lowerer;
+use crate::lower::value::{Val, View};
+use crate::node::{NodeId, Op, Scalar, Value};
+
+impl Lowerer<'_> {
+    pub fn like(&mut self, text: NodeId, pattern: NodeId) -> Val {
+        let (text, valid) = self.string(text);
+        if let Op::Literal(Scalar { value: Value::Bytes(pattern), .. }) = &self.known.dag[pattern].op
+            && let Some(pieces) = plain_pieces(pattern)
+        {
+            return Val::number(self.has_pieces(&text, &pieces), valid);
+        }
+        let (pattern, pattern_valid) = self.string(pattern);
+        let cancelled = self.count_bytes(&text.len.greater(&pattern.len));
+        let [len, size] = [&text.len, &pattern.len].map(|len| (!&cancelled).select(len, 0));
+        let halt = self.halt_flag();
+        let arguments =
+            [("text", &text.bytes), ("len", &len), ("pattern", &pattern.bytes), ("size", &size), ("halt", &halt)];
+        Val::number(self.call("like", arguments, interpret), valid & pattern_valid)
+    }
+
+    /// Whether the text starts with the first piece, ends with the last, and has the others in order between them.
+    fn has_pieces(&mut self, text: &View, pieces: &[Vec<u8>]) -> Expr {
+        let [first, between @ .., last] = pieces else {
+            let whole = self.string_literal(&pieces.concat());
+            return self.strings_equal(text, &whole);
+        };
+        let least = self.number("least_len", Prim::U32, pieces.concat().len() as u64);
+        let matches = self.variable("matches", text.len.at_least(least));
+        let (from, end) = (self.variable("from", Expr::zero(Prim::U32)), self.variable("end", text.len.clone()));
+        let mut step = |piece: &[u8], find: &dyn Fn(&mut Self, View) -> Expr| {
+            self.when(Expr::bool(!piece.is_empty()) & &matches, |k| {
+                let piece = k.string_literal(piece);
+                let found = find(k, piece);
+                k.set(&matches, found);
+            });
+        };
+        step(first, &|k, piece| {
+            k.set(&from, &piece.len);
+            bytes_equal(k, &text.bytes, &piece.bytes, &piece.len)
+        });
+        step(last, &|k, piece| {
+            k.set(&end, &text.len - &piece.len);
+            bytes_equal(k, &text.bytes.offset(&end), &piece.bytes, &piece.len)
+        });
+        for piece in between {
+            let search = if piece.len() <= SHORT_PART { Self::skip_past_short } else { Self::skip_past };
+            step(piece, &|k, piece| {
+                let after = search(k, &text.bytes, &from, &end, &piece);
+                k.set(&from, &after);
+                after.not_equals(NOT_FOUND)
+            });
+        }
+        matches.get()
+    }
+}
+
+/// The text between the `%` signs of a pattern that has no `_`.
+fn plain_pieces(pattern: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let (mut pieces, mut piece, mut bytes) = (vec![], vec![], pattern.iter().copied());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'_' => return None,
+            b'%' => pieces.push(std::mem::take(&mut piece)),
+            b'\\' => piece.push(bytes.next().unwrap_or(byte)),
+            _ => piece.push(byte),
+        }
+    }
+    pieces.push(piece);
+    Some(pieces)
+}
+
+/// Matches greedily. On a mismatch it goes back to the last `%`, which takes one more character.
+fn interpret(k: &mut Builder, [text, len, pattern, size, halt]: [Expr; 5]) -> Expr {
+    let (zero, one) = (Expr::zero(Prim::U32), Expr::int(Prim::U32, 1));
+    let [at, step, retry_at, retry_step, turns] =
+        ["at", "step", "retry_at", "retry_step", "turns"].map(|name| k.variable(name, zero.clone()));
+    let is = |byte: &Expr, symbol: u8| byte.equals(i128::from(symbol));
+    k.repeat(|k| {
+        k.leave_if(at.at_least(&len));
+        k.set(&turns, turns.get() + 1);
+        k.when((turns.get() % BYTES_PER_POLL).equals(0), |k| {
+            let cancelled = reads_cancelled(k, halt);
+            k.return_if(cancelled, Expr::bool(false));
+        });
+        let advanced = k.variable("advanced", step.below(&size));
+        k.when(advanced.get(), |k| {
+            let symbol = k.bind("symbol", pattern.at(&step));
+            k.set(&step, step.get() + 1);
+            k.when(is(&symbol, b'%'), |k| {
+                k.set(&retry_at, &at);
+                k.set(&retry_step, &step);
+            });
+            k.when(is(&symbol, b'_'), |k| {
+                let next = skip_characters(k, &text, &len, &at, &one);
+                k.set(&at, next);
+            });
+            k.when(!is(&symbol, b'%') & !is(&symbol, b'_'), |k| {
+                k.set(&step, step.get() + (is(&symbol, b'\\') & step.below(&size)).to(Prim::U32));
+                k.set(&advanced, pattern.at(step.get() - 1).equals(text.at(&at)));
+                k.set(&at, at.get() + 1);
+            });
+        });
+        k.when(!advanced.get(), |k| {
+            k.return_if(retry_step.equals(0), Expr::bool(false));
+            let next = skip_characters(k, &text, &len, &retry_at, &one);
+            k.set(&retry_at, &next);
+            k.set(&at, next);
+            k.set(&step, &retry_step);
+        });
+    });
+    k.stride("rest", step.get(), size, 1, |k, rest| k.return_if(!is(&pattern.at(rest), b'%'), Expr::bool(false)));
+    Expr::bool(true)
+}

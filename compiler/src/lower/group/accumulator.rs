@@ -1,0 +1,204 @@
+//! Accumulators: a few words that start at zero and merge by addition or by taking the greater.
+//!
+//! A row's contribution has the same form as an accumulator, so one merge serves rows, threads and blocks.
+
+use crate::kernel::{Atomic, Build, Expr, Prim, Ty, Variable};
+use crate::lower::context::{Lane, Region};
+use crate::lower::expr::{Bounded, Guard};
+use crate::lower::lowerer::Lowerer;
+use crate::lower::value::{Val, float_of_rank, float_rank, from_words, register_for};
+use crate::node::{NodeId, Range, Type};
+use crate::pipeline::Format;
+use crate::program::FailureKind;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Count,
+    /// Whether there was any value.
+    Seen,
+    /// Two's complement in this many words, the lowest first: enough that it cannot overflow.
+    Sum(usize),
+    FloatSum,
+    /// The rank of the greatest value or, reversed, of the least.
+    Extreme {
+        greatest: bool,
+    },
+}
+
+/// What an accumulator takes in. Equal inputs share one accumulator.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Input {
+    pub kind: Kind,
+    /// `None` stands for every row.
+    pub value: Option<NodeId>,
+    pub distinct: bool,
+}
+
+pub struct Accumulator {
+    pub input: Input,
+    /// A lane for each word, with an element for each group.
+    pub lanes: Vec<Lane>,
+}
+
+/// Where one word of an accumulator lives.
+pub enum Cell {
+    Register(Variable),
+    /// At an address that no other thread uses.
+    Owned(Expr),
+    /// In a GPU block's shared memory.
+    Shared(Expr),
+    Contended(Expr),
+}
+
+impl Kind {
+    /// The sum of at most `rows` values from a range, and the range of that sum if it fits 128 bits.
+    pub fn sum_of(range: Range, rows: u64) -> (Self, Option<Range>) {
+        // No run lasts long enough to see more rows than this.
+        let total = range.checked_mul(Range::new(0, rows.min(1 << 62).into()));
+        (Self::Sum(total.map_or(3, |total| if register_for(total) == Prim::I128 { 2 } else { 1 })), total)
+    }
+
+    pub fn words(self) -> Vec<Prim> {
+        match self {
+            Self::Seen => vec![Prim::U32],
+            Self::FloatSum => vec![Prim::F64],
+            Self::Sum(words) => vec![Prim::U64; words],
+            Self::Count | Self::Extreme { .. } => vec![Prim::U64],
+        }
+    }
+
+    /// A number as the words of a sum.
+    pub fn addends(self, number: &Expr) -> Vec<Expr> {
+        let Self::Sum(words) = self else { return vec![number.to(Prim::F64)] };
+        let wide = number.to(Prim::I128);
+        [number.clone(), &wide >> 64, wide >> 127].iter().take(words).map(|word| word.to(Prim::U64)).collect()
+    }
+
+    pub fn merge(self, k: &mut Lowerer, cells: &[Cell], words: &[Expr]) {
+        if matches!(self, Kind::Seen | Kind::Extreme { .. }) {
+            return cells[0].combine(k, Atomic::Max, &words[0]);
+        }
+        let mut carry = Expr::bool(false);
+        for (position, (cell, word)) in cells.iter().zip(words).enumerate() {
+            let addend = k.bind("addend", word + carry.to(word.prim()));
+            if position + 1 == cells.len() {
+                return cell.combine(k, Atomic::Add, &addend);
+            }
+            let wrapped = carry & addend.equals(0);
+            let before = cell.fetch_add(k, &addend);
+            carry = k.bind("carry", wrapped | (before + &addend).below(&addend));
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::Seen => "seen",
+            Self::Sum(_) | Self::FloatSum => "sum",
+            Self::Extreme { greatest: true } => "max",
+            Self::Extreme { greatest: false } => "min",
+        }
+    }
+}
+
+/// Whether the values of a format can be ranked in a word.
+pub fn has_rank(format: &Format) -> bool {
+    format.ty.is_float() || format.domain().is_some_and(|range| range.span() <= u64::MAX.into())
+}
+
+/// The value that a sum holds, whose range is known if it fits 128 bits. `node` fails unless it fits the type.
+pub fn sum_value(k: &mut Lowerer, node: NodeId, words: &[Expr], range: Option<Range>, ty: Type, valid: Expr) -> Val {
+    if ty.is_float() {
+        return Val::number(words[0].clone(), valid);
+    }
+    let guard = Guard { node, kind: FailureKind::Overflow(ty), valid };
+    let total = match words {
+        [low, high, ..] => from_words(low, high).to(Prim::I128),
+        _ => words[0].to(Prim::I64),
+    };
+    if let [_, high, top] = words {
+        k.check(&guard, top.to(Prim::I64).not_equals(high.to(Prim::I64) >> 63));
+    }
+    k.fit(&guard, Bounded::new(&total, range.unwrap_or(Range::signed(128))), ty)
+}
+
+/// The value that an `Extreme` holds.
+pub fn extreme_value(k: &mut Lowerer, word: Expr, greatest: bool, format: &Format, valid: Expr) -> Val {
+    let rank = k.bind("rank", if greatest { word } else { !word });
+    if format.ty.is_float() { Val::number(float_of_rank(&rank), valid) } else { k.at_distance(&rank, format, valid) }
+}
+
+impl Accumulator {
+    pub fn new(k: &mut Lowerer, region: Region, input: Input) -> Self {
+        let (kind, name) = (input.kind, format!("{}s", input.kind.name()));
+        let stored = |prim| if kind == Kind::Seen { Prim::Bool } else { prim };
+        Self { input, lanes: kind.words().into_iter().map(|prim| k.add_lane(region, &name, stored(prim))).collect() }
+    }
+
+    /// The current row's contribution, which is zero for a NULL or unless `counts`.
+    pub fn contribution(&self, k: &mut Lowerer, counts: &Expr) -> Vec<Expr> {
+        let Input { kind, value: node, .. } = self.input;
+        let value = node.map_or(Val::certain(Expr::bool(true)), |node| k.evaluate(node));
+        let number = value.scalar();
+        let words = match kind {
+            Kind::Count | Kind::Seen => vec![Expr::int(kind.words()[0], 1)],
+            Kind::FloatSum | Kind::Sum(_) => kind.addends(number),
+            Kind::Extreme { greatest } => {
+                let rank = match node.and_then(|node| k.known.expression(node).domain()) {
+                    Some(range) => k.distance(&value, range).to(Prim::U64),
+                    None => float_rank(k, number),
+                };
+                vec![if greatest { rank } else { !rank }]
+            }
+        };
+        words.iter().map(|word| k.bind("addend", (counts & &value.valid).select(word, 0))).collect()
+    }
+
+    pub fn merge_into_table(&self, k: &mut Lowerer, slot: &Expr, words: &[Expr]) {
+        let cells: Vec<Cell> = self.lanes.iter().map(|lane| Cell::Contended(k.address_mut(lane, slot))).collect();
+        self.input.kind.merge(k, &cells, words);
+    }
+
+    pub fn read(&self, k: &mut Lowerer, slot: &Expr) -> Vec<Expr> {
+        self.lanes.iter().map(|lane| k.get(lane, slot)).collect()
+    }
+}
+
+impl Cell {
+    fn combine(&self, k: &mut Lowerer, op: Atomic, word: &Expr) {
+        let combined = |old: &Expr| if op == Atomic::Add { old + word } else { old.greater(word) };
+        match self {
+            Self::Register(variable) => k.set(variable, combined(variable)),
+            Self::Owned(address) => k.store(address, 0, combined(&address.at(0))),
+            // Only 32-bit atomics are native there, and wider ones retry for each lane that collides.
+            Self::Shared(address) if op == Atomic::Add && word.prim() == Prim::U64 => {
+                let (halves, low) = (address.reinterpret(Ty::Ptr(Prim::U32)), word.to(Prim::U32));
+                let before = k.fetch("before", Atomic::Add, halves.clone(), &low);
+                let high = k.bind("high", (word >> 32).to(Prim::U32) + (before + &low).below(low).to(Prim::U32));
+                k.when(high.not_equals(0), |k| k.atomic(Atomic::Add, halves.offset(1), high));
+            }
+            Self::Shared(address) if op == Atomic::Max => {
+                let so_far = k.load_relaxed("so_far", address.clone());
+                k.when(word.above(so_far), |k| k.atomic(op, address.clone(), word));
+            }
+            Self::Shared(address) | Self::Contended(address) => k.when(word.to(Prim::Bool), |k| match address.prim() {
+                // Every thread stores the same value, so no atomic is needed.
+                Prim::Bool => k.store(address, 0, 1),
+                _ => k.atomic(op, address.clone(), word),
+            }),
+        }
+    }
+
+    fn fetch_add(&self, k: &mut Lowerer, word: &Expr) -> Expr {
+        let before = match self {
+            Self::Register(variable) => variable.get(),
+            Self::Owned(address) => address.at(0),
+            Self::Shared(address) | Self::Contended(address) => {
+                return k.fetch("before", Atomic::Add, address.clone(), word);
+            }
+        };
+        let before = k.bind("before", before);
+        self.combine(k, Atomic::Add, word);
+        before
+    }
+}
