@@ -38,7 +38,9 @@ fn no_import_runs_upward() {
         // Comments may link upward, and tests may use the public interface.
         let source = fs::read_to_string(&path).unwrap();
         let code = source.lines().take_while(|line| *line != "mod tests {").filter(|it| !it.trim().starts_with("//"));
-        for rest in code.format("\n").to_string().replace(&"super::".repeat(modules.len()), "crate::").split("crate::").skip(1) {
+        for rest in
+            code.format("\n").to_string().replace(&"super::".repeat(modules.len()), "crate::").split("crate::").skip(1)
+        {
             let count = rest.strip_prefix('{').map_or(1, |list| words(list.split(';').next().unwrap()).count());
             let names = words(rest).take(count).filter(|name| floor_of(name) > Some(own));
             upward.extend(names.map(|name| format!("{file} imports {name}")));
