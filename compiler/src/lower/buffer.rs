@@ -1,6 +1,7 @@
 //! Rows that are kept for a later pipeline, in any order.
 
-use super::context::Region;
+use super::context::{Context, Region, when_fits};
+use super::early_exit::{count_row, exit_after};
 use super::lowerer::Lowerer;
 use super::source::Rows;
 use super::value::Columns;
@@ -15,21 +16,21 @@ pub struct BufferLayout<'a> {
 }
 
 impl<'a> BufferLayout<'a> {
-    pub fn new(k: &mut Lowerer, buffer: &'a Buffer) -> Self {
+    pub fn new(k: &mut Context, buffer: &'a Buffer) -> Self {
         let region = k.growing_region(buffer.size);
         Self { buffer, region, columns: Columns::new(k, region, &buffer.columns, buffer.size.estimate) }
     }
 
     /// Comes before the loops of a kernel that writes here.
     pub fn open(&self, k: &mut Lowerer) {
-        self.buffer.slice.end().into_iter().for_each(|end| k.exit_after(self.region, end));
+        self.buffer.slice.end().into_iter().for_each(|end| exit_after(k, self.region, end));
     }
 
     pub fn consume(&self, k: &mut Lowerer) {
-        let position = k.count_row(self.region);
+        let position = count_row(k, self.region);
         let wanted =
             self.buffer.slice.end().map_or(Expr::bool(true), |end| position.below(k.number("end", Prim::U64, end)));
-        k.when(wanted, |k| k.when_fits(self.region, &position, |k| self.columns.write(k, &position)));
+        k.when(wanted, |k| when_fits(k, self.region, &position, |k| self.columns.write(k, &position)));
     }
 
     /// The rows in the slice. `attach` gets the position of each among all the rows.

@@ -13,7 +13,6 @@ mod group;
 mod join;
 mod lowerer;
 mod result;
-mod row;
 mod schedule;
 mod sort;
 mod source;
@@ -25,16 +24,17 @@ mod zone_maps;
 use std::rc::Rc;
 
 use self::buffer::BufferLayout;
+use self::context::Context;
 use self::group::GroupLayout;
 use self::join::JoinLayout;
-use self::lowerer::Lowerer;
+use self::lowerer::{Lowerer, Row};
 use self::result::ResultLanes;
 use self::schedule::Schedule;
 use self::sort::SortLayout;
 use crate::kernel::{Atomic, Build, Effort, Expr, Prim, Target};
 use crate::node::{Function, NodeId, Op};
 use crate::pipeline::{Known, Pipeline, Pipelines, State, Step};
-use crate::program::Program;
+use crate::program::{AllocationId, Program};
 use crate::pruning::Pruning;
 use crate::{Diagnostic, Error, Result};
 
@@ -49,13 +49,14 @@ pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Pro
             problem.with_help("run the query on a GPU, or define the function in SQL"),
         ]));
     }
-    let mut k = Lowerer::new(known, pipelines, target);
+    let mut k = Lowerer { context: Context::new(known, target), pipelines, layouts: vec![], row: Row::default() };
     for state in &pipelines.states {
         let layout = Layout::new(&mut k, state);
         k.layouts.push(layout);
     }
+    let mut tallies = vec![];
     for (number, pipeline) in pipelines.pipelines.iter().enumerate() {
-        lower_pipeline(&mut k, number, pipeline)?;
+        tallies.extend(lower_pipeline(&mut k, number, pipeline)?.filter(|_| known.tuning.counted));
         let is_last_writer = pipelines.pipelines[number + 1..].iter().all(|later| later.sink != pipeline.sink);
         if let Some(Layout::Sort(sort)) = pipeline.sink.filter(|_| is_last_writer).map(|sink| k.layout(sink)) {
             sort.finish(&mut k, number)?;
@@ -64,7 +65,7 @@ pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Pro
     let Some(Layout::Result(result)) = k.layouts.last().cloned() else {
         return Err(Error::internal("the last state is not the result"));
     };
-    let mut program = k.into_program(result.layout.clone());
+    let mut program = k.context.into_program(result.layout.clone(), tallies);
     if target == Target::Cpu && !known.tuning.thorough {
         let effort = effort(known, pipelines);
         program.launches.iter_mut().for_each(|launch| launch.kernel.effort = effort);
@@ -72,7 +73,7 @@ pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Pro
     Ok(program)
 }
 
-/// It follows the tables' sizes too, since an estimate may be far too low.
+/// How hard LLVM should optimise. This follows the tables' sizes too, since an estimate may be far too low.
 fn effort(known: &Known, pipelines: &Pipelines) -> Effort {
     let largest_table = known.facts.values().map(|table| table.expected_rows().unwrap_or(u64::MAX)).max();
     match largest_table.unwrap_or(0) {
@@ -108,10 +109,11 @@ impl<'a> Layout<'a> {
 /// Code that is yet to be emitted, at whatever point it is called.
 type Emit<'a, 'b> = &'b dyn Fn(&mut Lowerer<'a>);
 
-fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline) -> Result<()> {
+/// Gives the allocation that counts the rows which reach the sink, if one was needed.
+fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline) -> Result<Option<AllocationId>> {
     let words = k.words();
     let source = source::open(k, pipeline.source)?;
-    k.computed_late = steps::computed_late(k, pipeline);
+    k.row.computed_late = Rc::new(steps::computed_late(k, pipeline));
     k.scratch.rows = pipeline.rows.max(source.vectorizable.unwrap_or(0.0));
     let mut schedule = Schedule::choose(k, &source, pipeline);
     let pieces = k.pipelines.piece_tests(k.known, pipeline);
@@ -165,19 +167,15 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
         k.when(tally.above(0), |k| k.atomic(Atomic::Add, total, tally.get()));
         region.id
     });
-    k.tallies.extend(tally.filter(|_| k.known.tuning.counted));
+    k.row = Row::default();
     k.launch(number, &words.name(pipeline), schedule.block_threads, source.work, schedule.rows_per_block())?;
     let joined = |&(join, key, field): &(_, usize, _)| {
         k.join(join).key_bounds[key].as_ref().map(|bounds| bounds.of_field(field))
     };
     let joins = pieces.joins.iter().filter_map(joined).collect();
     if let Some(launch) = k.launches.last_mut() {
-        launch.pruning = Pruning {
-            tests: pieces.tests,
-            joins,
-            first_rows: pieces.first_rows,
-            enough: own_count.or(tally).zip(pieces.enough),
-        };
+        let enough = own_count.or(tally).zip(pieces.enough);
+        launch.pruning = Pruning { tests: pieces.tests, joins, first_rows: pieces.first_rows, enough };
     }
-    Ok(())
+    Ok(tally)
 }

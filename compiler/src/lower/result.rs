@@ -1,10 +1,9 @@
 //! Writes the result in Arrow's layout, so that the host has only to copy it.
 
-use super::context::{Lane, Region, Reservation, WriteBuffer};
-use super::expr::word_of;
+use super::context::{Context, Lane, Region, Reservation, View, WriteBuffer, count_up_to, own_position, when_fits};
 use super::lowerer::Lowerer;
 use super::source::Rows;
-use super::value::View;
+use super::value::{copy_words, view_of, word_of};
 use crate::kernel::{Build, Expr, Prim, Target, Ty};
 use crate::node::{OutputColumn, Type};
 use crate::pipeline::ResultRows;
@@ -32,7 +31,7 @@ pub struct ResultWriter {
 }
 
 impl ResultLanes {
-    pub fn new(k: &mut Lowerer, rows: &ResultRows) -> Self {
+    pub fn new(k: &mut Context, rows: &ResultRows) -> Self {
         let (region, outputs) = (k.growing_region(rows.size), k.known.plan.outputs());
         k.allocations[region.id.0].lasts = true;
         let strings = outputs.iter().filter(|output| k.known.dag[output.column].ty.is_string()).count();
@@ -55,19 +54,17 @@ impl ResultLanes {
         Self { layout, positional: rows.positional, is_large, region, text, lanes }
     }
 
-    pub fn open(&self, k: &mut Lowerer, source: &Rows) -> ResultWriter {
+    pub fn open(&self, k: &mut Context, source: &Rows) -> ResultWriter {
         if self.positional {
-            k.count_up_to(self.region, &source.start + source.count.to(Prim::U64));
+            count_up_to(k, self.region, &source.start + source.count.to(Prim::U64));
         }
         let gathers = self.is_large && !self.positional && k.target == Target::Cpu;
         let rows = gathers.then(|| WriteBuffer::new(k, self.region, self.all_lanes()));
-        ResultWriter {
-            rows,
-            text: self.text.as_ref().filter(|_| self.is_large).map(|(region, _)| Reservation::new(k, *region)),
-        }
+        let text = self.text.as_ref().filter(|_| self.is_large).map(|(region, _)| Reservation::new(k, *region));
+        ResultWriter { rows, text }
     }
 
-    /// Each with its elements for one row.
+    /// Each lane, with the number of its elements that one row takes.
     fn all_lanes(&self) -> Vec<(Lane, u32)> {
         let lanes = self.layout.columns.iter().zip(&self.lanes).flat_map(|(column, (values, validity))| {
             [(values.clone(), 1 + u32::from(column.ty.is_string()))]
@@ -83,14 +80,14 @@ impl ResultLanes {
             return gathered.advance(k);
         }
         let position = match k.row.position.clone().filter(|_| self.positional) {
-            Some(position) => k.own_position(self.region, position),
+            Some(position) => own_position(k, self.region, position),
             None => k.next_position(self.region),
         };
         let arrays: Vec<Expr> = self.all_lanes().iter().map(|(lane, _)| k.pointer_mut(lane)).collect();
-        k.when_fits(self.region, &position, |k| self.write(k, writer, &arrays, &position));
+        when_fits(k, self.region, &position, |k| self.write(k, writer, &arrays, &position));
     }
 
-    pub fn close(&self, k: &mut Lowerer, writer: &ResultWriter) {
+    pub fn close(&self, k: &mut Context, writer: &ResultWriter) {
         writer.rows.iter().for_each(|gathered| gathered.close(k));
         writer.text.iter().for_each(|reserve| self.clear_unused_text(k, reserve));
     }
@@ -102,7 +99,7 @@ impl ResultLanes {
             let column = &self.layout.columns[at];
             let array = &arrays[column.values];
             if column.ty.is_string() {
-                let view = k.view(&value);
+                let view = view_of(k, &value);
                 let len = k.bind("len", value.valid.select(&view.len, 0));
                 self.write_view(k, writer, array, &(position * 2), &View { len, ..view });
             } else {
@@ -113,13 +110,13 @@ impl ResultLanes {
     }
 
     /// Length and first four bytes; then the next eight, or else the buffer and the offset in it.
-    fn write_view(&self, k: &mut Lowerer, writer: &ResultWriter, views: &Expr, at: &Expr, view: &View) {
+    fn write_view(&self, k: &mut Context, writer: &ResultWriter, views: &Expr, at: &Expr, view: &View) {
         let Some((region, text)) = &self.text else { return };
         let [head, tail] = [0, 4].map(|from| word_of(k, &view.bytes, &view.len, &Expr::int(Prim::U32, from)));
         k.store(views, at, view.len.to(Prim::U64) | (head << 32));
-        let copy = |k: &mut Lowerer, offset: Expr| {
+        let copy = |k: &mut Context, offset: Expr| {
             let (to, apart) = (k.address_mut(text, &offset), i128::from(VIEW_BUFFER_BYTES));
-            k.copy_words(&to, view);
+            copy_words(k, &to, view);
             k.store(views, at + 1, (&offset / apart) | ((&offset % apart) << 32));
         };
         k.branch(
@@ -129,13 +126,13 @@ impl ResultLanes {
                 let Some(reserve) = &writer.text else { return k.take_text(*region, &view.len, copy) };
                 let size = k.bind("size", (view.len.to(Prim::U64) + 7) >> 3 << 3);
                 let offset = reserve.take(k, &size, |k| self.clear_unused_text(k, reserve));
-                k.when_fits(*region, &(&offset + size - 1), |k| copy(k, offset));
+                when_fits(k, *region, &(&offset + size - 1), |k| copy(k, offset));
             },
         );
     }
 
     /// The user gets the gaps too, which must not show what the memory held before.
-    fn clear_unused_text(&self, k: &mut Lowerer, reserve: &Reservation) {
+    fn clear_unused_text(&self, k: &mut Context, reserve: &Reservation) {
         let Some((region, text)) = &self.text else { return };
         let (words, end) =
             (k.pointer_mut(text).reinterpret(Ty::Ptr(Prim::U64)), reserve.end.lesser(k.capacity(*region)));

@@ -15,7 +15,7 @@ type AtRow<'a, T> = Box<dyn Fn(&mut Lowerer<'a>, &Expr) -> T + 'a>;
 
 /// Positions from 0, some or all of which hold a row.
 pub struct Rows<'a> {
-    /// A `U32` or a `U64`, as the positions are.
+    /// The number of positions. It is a `U32` or a `U64`, as they are.
     pub count: Expr,
     /// The `U64` position of the first row in the whole source, which may come in chunks.
     pub start: Expr,
@@ -85,9 +85,10 @@ fn scan<'a>(
 }
 
 fn values<'a>(k: &mut Lowerer<'a>, columns: &[ColumnId], rows: &[Vec<Value>]) -> Rows<'a> {
+    let known = k.known;
     let stored = |(position, &column): (usize, &ColumnId)| {
         let values: Vec<&Value> = rows.iter().map(|row| &row[position]).collect();
-        (column, Rc::new(Stored::of_constants(k, &k.known.dag.column_label(column), k.known.column(column), &values)))
+        (column, Rc::new(Stored::of_constants(k, &known.dag.column_label(column), known.column(column), &values)))
     };
     let columns = Columns(columns.iter().enumerate().map(stored).collect());
     let count = rows.len() as u64;

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashSet;
 
 use super::Emit;
-use super::lowerer::Lowerer;
-use super::row::COLUMNS_IN_FLIGHT;
-use super::value::Val;
+use super::expr::{compute, is_true};
+use super::lowerer::{COLUMNS_IN_FLIGHT, Lowerer};
+use super::value::{Val, bind_value};
 use crate::kernel::{Build, Expr, Prim};
 use crate::node::ColumnId;
 use crate::pipeline::{Pipeline, State, Step};
@@ -29,55 +29,53 @@ pub fn computed_late(k: &Lowerer, pipeline: &Pipeline) -> FxHashSet<ColumnId> {
     if late.len() > COLUMNS_IN_FLIGHT { late } else { FxHashSet::default() }
 }
 
-impl<'a> Lowerer<'a> {
-    pub fn run_step(&mut self, step: &Step, rest: Emit<'a, '_>) {
-        if !matches!(step, Step::Rename(_)) {
-            self.comment(self.words().step(step));
-        }
-        match step {
-            Step::Filter { .. } | Step::KeyFilter { .. } | Step::Before { .. } => {
-                let passes = self.passes(step, &Expr::bool(true));
-                return self.when(passes, |k| {
-                    k.note_passed(step);
-                    rest(k);
-                });
-            }
-            Step::Probe(join, mode) => return self.join(*join).probe(self, *join, *mode, rest),
-            &Step::Compute(column, value) if self.computed_late.contains(&column) => {
-                self.defer(column, move |k| k.compute(value));
-            }
-            Step::Compute(column, value) => {
-                let value = self.compute(*value);
-                let value = self.name(&self.known.dag.column_label(*column), value);
-                self.define(*column, value);
-            }
-            Step::Rename(renames) => self.rename(renames),
-            Step::Nulls(columns) => {
-                columns.iter().for_each(|&column| self.define(column, Val::null(&self.known.column(column))));
-            }
-        }
-        rest(self);
+pub fn run_step<'a>(k: &mut Lowerer<'a>, step: &Step, rest: Emit<'a, '_>) {
+    if !matches!(step, Step::Rename(_)) {
+        k.comment(k.words().step(step));
     }
-
-    /// Whether a row that is `live` passes a step that only drops rows. A row that is not loads no filter's bits.
-    pub fn passes(&mut self, step: &Step, live: &Expr) -> Expr {
-        match *step {
-            Step::Filter { predicate, .. } => live & self.test(predicate),
-            Step::Before { ordinal, end } => {
-                live & self.column(ordinal).scalar().to(Prim::U64).below(self.number("end", Prim::U64, end))
-            }
-            Step::KeyFilter { join, key, column, .. } => {
-                let (table, value) = (self.join(join), self.column(column));
-                table.filters[key].as_ref().map_or(live.clone(), |filter| filter.may_hold(self, &value, live))
-            }
-            _ => live.clone(),
+    match step {
+        Step::Filter { .. } | Step::KeyFilter { .. } | Step::Before { .. } => {
+            let passes = passes_step(k, step, &Expr::bool(true));
+            return k.when(passes, |k| {
+                note_passed(k, step);
+                rest(k);
+            });
+        }
+        Step::Probe(join, mode) => return k.join(*join).probe(k, *join, *mode, rest),
+        &Step::Compute(column, value) if k.row.computed_late.contains(&column) => {
+            k.defer(column, move |k| compute(k, value));
+        }
+        Step::Compute(column, value) => {
+            let value = compute(k, *value);
+            let value = bind_value(k, &k.known.dag.column_label(*column), value);
+            k.define(*column, value);
+        }
+        Step::Rename(renames) => k.rename(renames),
+        Step::Nulls(columns) => {
+            columns.iter().for_each(|&column| k.define(column, Val::null(&k.known.column(column))));
         }
     }
+    rest(k);
+}
 
-    /// Spares the probe from testing a key filter again.
-    pub fn note_passed(&mut self, step: &Step) {
-        if let Step::KeyFilter { join, key, column, .. } = *step {
-            self.row.passed.push((join, key, column));
+/// Whether a row that is `live` passes a step that only drops rows. A row that is not loads no filter's bits.
+pub fn passes_step(k: &mut Lowerer, step: &Step, live: &Expr) -> Expr {
+    match *step {
+        Step::Filter { predicate, .. } => live & is_true(k, predicate),
+        Step::Before { ordinal, end } => {
+            live & k.column(ordinal).scalar().to(Prim::U64).below(k.number("end", Prim::U64, end))
         }
+        Step::KeyFilter { join, key, column, .. } => {
+            let (table, value) = (k.join(join), k.column(column));
+            table.filters[key].as_ref().map_or(live.clone(), |filter| filter.may_hold(k, &value, live))
+        }
+        _ => live.clone(),
+    }
+}
+
+/// Spares the probe from testing a key filter again.
+pub fn note_passed(k: &mut Lowerer, step: &Step) {
+    if let Step::KeyFilter { join, key, column, .. } = *step {
+        k.row.passed.push((join, key, column));
     }
 }

@@ -1,8 +1,8 @@
 //! Ways to fill a growing region without an atomic on its counter for every item.
 
+use super::Context;
 use super::memory::{Lane, Region};
 use crate::kernel::{Atomic, Build, Expr, Prim, Space, Special, Variable};
-use crate::lower::lowerer::Lowerer;
 
 /// The most items that a thread gathers, and the most bytes of its stack that they take.
 const GATHERED_ITEMS: u32 = 512;
@@ -12,27 +12,24 @@ const MOST_AHEAD: i128 = 1 << 14;
 /// How many more items than in earlier runs threads may leave unused.
 const SPARE_ITEMS: u64 = 1 << 16;
 
-impl Lowerer<'_> {
-    /// Counts the items of a region that each have a position of their own, all below `end`.
-    pub fn count_up_to(&mut self, region: Region, end: Expr) {
-        let counter = self.counter_mut(region);
-        let is_first = (Expr::special(Special::Block) | Expr::special(Special::Thread)).equals(0);
-        self.when(is_first, |k| k.atomic(Atomic::Max, counter, end));
-    }
+/// Sets the counter of a region whose items know their own positions, which are all below `end`.
+pub fn count_up_to(k: &mut Context, region: Region, end: Expr) {
+    let counter = k.counter_mut(region);
+    let is_first = (Expr::special(Special::Block) | Expr::special(Special::Thread)).equals(0);
+    k.when(is_first, |k| k.atomic(Atomic::Max, counter, end));
+}
 
-    /// Such a position. The thread that reports the count may see a halt first, so one that does not fit reports too.
-    pub fn own_position(&mut self, region: Region, position: Expr) -> Expr {
-        let (position, counter, capacity) =
-            (self.bind("position", position), self.counter_mut(region), self.capacity(region));
-        self.when(position.at_least(capacity), |k| k.atomic(Atomic::Max, counter, &position + 1));
-        position
-    }
+/// Takes an item's own position. The thread in [`count_up_to`] may halt first, so an item that does not fit counts too.
+pub fn own_position(k: &mut Context, region: Region, position: Expr) -> Expr {
+    let (position, counter, capacity) = (k.bind("position", position), k.counter_mut(region), k.capacity(region));
+    k.when(position.at_least(capacity), |k| k.atomic(Atomic::Max, counter, &position + 1));
+    position
 }
 
 /// Items that a CPU thread holds back, to add them to a region together. The region has no gaps.
 pub struct WriteBuffer {
     region: Region,
-    /// Each with its elements for one item.
+    /// Each lane, with the number of its elements that one item takes.
     lanes: Vec<(Lane, u32)>,
     /// One for each lane. The next item goes at `len`.
     pub arrays: Vec<Expr>,
@@ -41,7 +38,7 @@ pub struct WriteBuffer {
 }
 
 impl WriteBuffer {
-    pub fn new(k: &mut Lowerer, region: Region, lanes: Vec<(Lane, u32)>) -> Self {
+    pub fn new(k: &mut Context, region: Region, lanes: Vec<(Lane, u32)>) -> Self {
         let item_bytes: u32 = lanes.iter().map(|(lane, slots)| lane.prim.bytes() * slots).sum();
         let most = (GATHERED_BYTES / item_bytes.max(1)).clamp(1, GATHERED_ITEMS);
         let array = |(lane, slots): &(Lane, u32)| {
@@ -52,16 +49,16 @@ impl WriteBuffer {
     }
 
     /// Counts the item that was just written.
-    pub fn advance(&self, k: &mut Lowerer) {
+    pub fn advance(&self, k: &mut Context) {
         k.set(&self.len, self.len.get() + 1);
         k.when(self.len.equals(i128::from(self.most)), |k| self.add_all(k));
     }
 
-    pub fn close(&self, k: &mut Lowerer) {
+    pub fn close(&self, k: &mut Context) {
         k.when(self.len.above(0), |k| self.add_all(k));
     }
 
-    fn add_all(&self, k: &mut Lowerer) {
+    fn add_all(&self, k: &mut Context) {
         let (counter, capacity) = (k.counter_mut(self.region), k.capacity(self.region));
         let first = k.fetch("first_added", Atomic::Add, counter, &self.len);
         let fitting = k.bind("fitting", (capacity.greater(&first) - &first).lesser(&self.len));
@@ -71,7 +68,7 @@ impl WriteBuffer {
                 k.put(lane, &(&first * slots + &at), array.at(&at));
             });
         }
-        k.when(fitting.below(&self.len), Lowerer::halt_to_grow);
+        k.when(fitting.below(&self.len), Context::halt_to_grow);
         k.set(&self.len, 0);
     }
 }
@@ -79,14 +76,14 @@ impl WriteBuffer {
 /// Items that a thread has taken from a region ahead of need. The region has gaps, which are fewer than its used items.
 pub struct Reservation {
     region: Region,
-    /// The items that are left.
+    /// The reserved items that are still unused lie from `next` up to `end`.
     pub next: Variable,
     pub end: Variable,
     used: Variable,
 }
 
 impl Reservation {
-    pub fn new(k: &mut Lowerer, region: Region) -> Self {
+    pub fn new(k: &mut Context, region: Region) -> Self {
         k.allocations[region.id.0].spare = SPARE_ITEMS;
         let [next, end, used] =
             ["reserved", "reserved_end", "used"].map(|name| k.variable(name, Expr::zero(Prim::U64)));
@@ -94,7 +91,7 @@ impl Reservation {
     }
 
     /// The first of `count` items, which may lie past the capacity. `abandon` runs before what is left is given up.
-    pub fn take(&self, k: &mut Lowerer, count: &Expr, abandon: impl FnOnce(&mut Lowerer)) -> Expr {
+    pub fn take(&self, k: &mut Context, count: &Expr, abandon: impl FnOnce(&mut Context)) -> Expr {
         k.when((self.next.get() + count).above(&self.end), |k| {
             abandon(k);
             // A multiple of 8, so that strings stay aligned.
@@ -105,7 +102,7 @@ impl Reservation {
             k.set(&self.end, first + taken);
             // Even if the thread never gets that far, since the host takes the counter for the length.
             let capacity = k.capacity(self.region);
-            k.when(self.end.above(capacity), Lowerer::halt_to_grow);
+            k.when(self.end.above(capacity), Context::halt_to_grow);
         });
         let first = k.bind("position", self.next.get());
         k.set(&self.next, &first + count);

@@ -1,16 +1,16 @@
-//! Allocations, their lanes, and the arena that holds strings which must outlive their row.
+//! Regions of memory, their lanes, and the arena that holds strings which must outlive their row.
 
 use rustc_hash::FxHashMap;
 
+use super::{Context, InKernel};
 use crate::kernel::{Atomic, Build, Effect, Expr, Prim, Stmt, Ty};
-use crate::lower::lowerer::Lowerer;
 use crate::pipeline::Size;
 use crate::program::{Allocation, AllocationId, Argument, Capacity, LARGEST_GUESS, LaneLayout, SPARE_ITEMS};
 
 /// The guess at a string's length.
 const BYTES_PER_STRING: f64 = 48.0;
 
-/// An array that kernels can reach: part of an allocation, of a table's column, or of the constants.
+/// A *lane* is an array that kernels can use: part of an allocation, of a table's column, or of the constants.
 #[derive(Clone)]
 pub struct Lane {
     pub name: String,
@@ -18,7 +18,7 @@ pub struct Lane {
     pub argument: Argument,
 }
 
-/// An allocation, to which lanes with `slots_per_item` elements for each item of capacity can be added.
+/// A *region* is an allocation with a capacity and a counter. A new lane gets `slots_per_item` elements per item.
 #[derive(Clone, Copy)]
 pub struct Region {
     pub id: AllocationId,
@@ -42,7 +42,7 @@ pub struct Arena {
     /// The addresses of recent copies of long strings.
     pub copies: Option<(Region, Lane)>,
     expected_strings: f64,
-    /// As [`Allocation::spare`].
+    /// By how many bytes a run may need more than earlier runs did: see [`Allocation::spare`].
     pub spare: u64,
 }
 
@@ -56,7 +56,17 @@ pub struct Tile {
     pub loads: Vec<Stmt>,
 }
 
-impl Lowerer<'_> {
+/// A string in memory.
+#[derive(Clone)]
+pub struct View {
+    pub bytes: Expr,
+    /// The length in bytes, as a `U32`.
+    pub len: Expr,
+    /// The bytes may lie in a chunk or in scratch memory, and so be gone by the next row.
+    pub transient: bool,
+}
+
+impl Context<'_> {
     pub fn allocate(&mut self, capacity: Capacity) -> Region {
         self.allocations.push(Allocation { capacity, lanes: vec![], lasts: false, spare: 0 });
         Region { id: AllocationId(self.allocations.len() - 1), slots_per_item: 1, zeroed: false }
@@ -66,7 +76,7 @@ impl Lowerer<'_> {
         self.allocate(Capacity::Exact(items))
     }
 
-    /// Room that the runtime grows if its counter passes its capacity.
+    /// A region that the runtime enlarges, for another run, if its counter passes its capacity.
     pub fn growing_region(&mut self, size: Size) -> Region {
         let capacity = self.guess(size);
         self.allocate(capacity)
@@ -113,7 +123,7 @@ impl Lowerer<'_> {
 
     pub fn get(&mut self, lane: &Lane, index: &Expr) -> Expr {
         let pointer = self.pointer(lane);
-        let Some(mut tile) = self.tile.take_if(|tile| tile.row == *index) else { return pointer.at(index) };
+        let Some(mut tile) = self.draft.tile.take_if(|tile| tile.row == *index) else { return pointer.at(index) };
         if !tile.vectors.contains_key(&lane.argument) {
             let name = format!("{}_tile", lane.name);
             let (load, vector) = self.capture(|k| k.load_vector(&name, pointer.offset(&tile.first), tile.len));
@@ -121,23 +131,13 @@ impl Lowerer<'_> {
             tile.vectors.insert(lane.argument.clone(), vector);
         }
         let element = tile.vectors[&lane.argument].at(&tile.position);
-        self.tile = Some(tile);
+        self.draft.tile = Some(tile);
         element
     }
 
     pub fn put(&mut self, lane: &Lane, index: &Expr, value: Expr) {
         let pointer = self.pointer_mut(lane);
         self.store(&pointer, index, value);
-    }
-
-    /// Runs `first` in the one thread that first raises this flag, in a zeroed lane of `U32`.
-    pub fn claim(&mut self, flags: &Lane, index: &Expr, first: impl FnOnce(&mut Self)) {
-        let flag = self.address_mut(flags, index);
-        let claimed = self.load_relaxed("claimed", flag.clone());
-        self.when(claimed.equals(0), |k| {
-            let before = k.fetch("before", Atomic::Exchange, flag, 1);
-            k.when(before.equals(0), first);
-        });
     }
 
     pub fn capacity(&mut self, region: Region) -> Expr {
@@ -164,12 +164,6 @@ impl Lowerer<'_> {
     pub fn next_position(&mut self, region: Region) -> Expr {
         let counter = self.counter_mut(region);
         self.obtain("position", Prim::U64, Effect::Increment(counter))
-    }
-
-    /// Runs `write` if the position lies in the region, and otherwise asks for more.
-    pub fn when_fits(&mut self, region: Region, position: &Expr, write: impl FnOnce(&mut Self)) {
-        let fits = position.below(self.capacity(region));
-        self.branch(fits, write, Self::halt_to_grow);
     }
 
     pub fn text_region(&mut self, strings: f64) -> (Region, Lane) {
@@ -208,4 +202,36 @@ impl Lowerer<'_> {
             self.allocations[region.id.0].spare = self.arena.spare;
         }
     }
+}
+
+/// Runs `body` on each of `len` rows from `first`, unrolled, with the row and its position among them. What it
+/// loads at the row is loaded beforehand, as vectors.
+pub fn over_tile<'a, K: InKernel<'a>>(k: &mut K, first: &Expr, len: u32, body: impl FnOnce(&mut K, &Expr, &Expr)) {
+    let (unrolled, ()) = k.capture(|k| {
+        k.unrolled("i", len, |k, position| {
+            let row = k.bind("row", first + position.to(first.prim()));
+            let (first, vectors, loads) = (first.clone(), Default::default(), vec![]);
+            k.context().draft.tile =
+                Some(Tile { first, len, row: row.clone(), position: position.clone(), vectors, loads });
+            body(k, &row, &position);
+        });
+    });
+    let loads = k.context().draft.tile.take().into_iter().flat_map(|tile| tile.loads);
+    loads.chain(unrolled).collect::<Vec<_>>().into_iter().for_each(|statement| k.push(statement));
+}
+
+/// Runs `first` in the one thread that first raises this flag, in a zeroed lane of `U32`.
+pub fn claim<'a, K: InKernel<'a>>(k: &mut K, flags: &Lane, index: &Expr, first: impl FnOnce(&mut K)) {
+    let flag = k.context().address_mut(flags, index);
+    let claimed = k.load_relaxed("claimed", flag.clone());
+    k.when(claimed.equals(0), |k| {
+        let before = k.fetch("before", Atomic::Exchange, flag, 1);
+        k.when(before.equals(0), first);
+    });
+}
+
+/// Runs `write` if the position lies in the region, and otherwise asks for more.
+pub fn when_fits<'a, K: InKernel<'a>>(k: &mut K, region: Region, position: &Expr, write: impl FnOnce(&mut K)) {
+    let fits = position.below(k.context().capacity(region));
+    k.branch(fits, write, |k| k.context().halt_to_grow());
 }

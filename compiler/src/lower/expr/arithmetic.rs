@@ -1,9 +1,11 @@
 //! Arithmetic. Exact operations run in the narrowest register that their ranges allow, and are checked only where
 //! the range of the result exceeds its type's.
 
+use super::evaluate;
 use crate::kernel::{Binary, Build, Builder, Expr, ExprKind, Prim, Stmt, Unary};
+use crate::lower::context::Context;
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Val, register_for, wider};
+use crate::lower::value::{Val, register_for, relate, wider};
 use crate::node::{Arithmetic, Comparison, Function, NodeId, Op, Range, Type};
 use crate::program::FailureKind;
 
@@ -61,150 +63,147 @@ impl Bounded {
     }
 }
 
-impl Lowerer<'_> {
-    /// An exact expression's value, and whether it is valid.
-    pub fn bounded(&mut self, node: NodeId) -> (Bounded, Expr) {
-        let value = self.evaluate(node);
-        (Bounded::new(value.scalar(), self.known.expression(node).domain().unwrap_or(ANY)), value.valid)
-    }
+/// An exact expression's value, and whether it is valid.
+pub fn bounded(k: &mut Lowerer, node: NodeId) -> (Bounded, Expr) {
+    let value = evaluate(k, node);
+    (Bounded::new(value.scalar(), k.known.expression(node).domain().unwrap_or(ANY)), value.valid)
+}
 
-    pub fn check(&mut self, guard: &Guard, fails: Expr) {
-        match (&self.known.dag[guard.node].op, &*guard.valid.kind) {
-            (Op::Call(Function::TryCast | Function::ToDecimal { lenient: true }, _), &ExprKind::Var(valid)) => {
-                self.push(Stmt::Assign(valid, &guard.valid & !fails));
-            }
-            _ => self.fail_if(&guard.valid & fails, guard.kind, guard.node),
+pub fn check(k: &mut Context, guard: &Guard, fails: Expr) {
+    match (&k.known.dag[guard.node].op, &*guard.valid.kind) {
+        (Op::Call(Function::TryCast | Function::ToDecimal { lenient: true }, _), &ExprKind::Var(valid)) => {
+            k.push(Stmt::Assign(valid, &guard.valid & !fails));
         }
+        _ => k.fail_if(&guard.valid & fails, guard.kind, guard.node),
     }
+}
 
-    /// A sum, difference or product, which fails if it does not fit 128 bits.
-    pub fn exactly(&mut self, guard: &Guard, a: &Bounded, op: Binary, b: &Bounded) -> Bounded {
-        a.apply(op, b).unwrap_or_else(|| {
-            let (a, b) = (self.bind("left", a.value.to(Prim::I128)), self.bind("right", b.value.to(Prim::I128)));
-            let wrapped = self.bind("wrapped", a.to(Prim::U128).binary(op, b.to(Prim::U128)).to(Prim::I128));
-            let overflows = match op {
-                Binary::Add => ((&a ^ &wrapped) & (&b ^ &wrapped)).below(0),
-                Binary::Subtract => ((&a ^ &b) & (&a ^ &wrapped)).below(0),
-                _ => self.call("product_overflows", [("a", &a), ("b", &b)], product_overflows),
-            };
-            self.check(guard, overflows);
-            Bounded { value: wrapped, range: ANY }
-        })
-    }
-
-    /// The number as a value of a type, which fails if it does not fit.
-    pub fn fit(&mut self, guard: &Guard, number: Bounded, ty: Type) -> Val {
-        let allowed = ty.range().unwrap_or(ANY);
-        if allowed.covers(number.range) {
-            return Val::number(number.value, guard.valid.clone());
-        }
-        let value = self.bind("unchecked", number.value);
-        let too_low = if number.range.min < allowed.min { value.below(allowed.min) } else { Expr::bool(false) };
-        let too_high = if number.range.max > allowed.max { value.above(allowed.max) } else { Expr::bool(false) };
-        self.check(guard, too_low | too_high);
-        Val::number(value, guard.valid.clone())
-    }
-
-    pub fn arithmetic(&mut self, node: NodeId, op: Arithmetic, ty: Type) -> Val {
-        let children = &self.known.dag[node].children;
-        let op = binary(op);
-        let (a, b) = (self.evaluate(children[0]), self.evaluate(children[1]));
-        let guard =
-            Guard { node, kind: FailureKind::Overflow(ty), valid: self.bind("both_valid", &a.valid & &b.valid) };
-        if ty.is_float() {
-            return self.float_arithmetic(&guard, a.scalar(), op, b.scalar());
-        }
-        let operand = |value: &Val, at: usize| {
-            Bounded::new(value.scalar(), self.known.expression(children[at]).domain().unwrap_or(ANY))
+/// A sum, difference or product, which fails if it does not fit 128 bits.
+pub fn exactly(k: &mut Context, guard: &Guard, a: &Bounded, op: Binary, b: &Bounded) -> Bounded {
+    a.apply(op, b).unwrap_or_else(|| {
+        let (a, b) = (k.bind("left", a.value.to(Prim::I128)), k.bind("right", b.value.to(Prim::I128)));
+        let wrapped = k.bind("wrapped", a.to(Prim::U128).binary(op, b.to(Prim::U128)).to(Prim::I128));
+        let overflows = match op {
+            Binary::Add => ((&a ^ &wrapped) & (&b ^ &wrapped)).below(0),
+            Binary::Subtract => ((&a ^ &b) & (&a ^ &wrapped)).below(0),
+            _ => k.call("product_overflows", [("a", &a), ("b", &b)], product_overflows),
         };
-        let (a, b) = (operand(&a, 0), operand(&b, 1));
-        let result = match op {
-            Binary::Divide | Binary::Remainder => self.divide(&guard, &a, op, &b),
-            _ => self.exactly(&guard, &a, op, &b),
-        };
-        self.fit(&guard, result, ty)
-    }
+        check(k, guard, overflows);
+        Bounded { value: wrapped, range: ANY }
+    })
+}
 
-    fn float_arithmetic(&mut self, guard: &Guard, a: &Expr, op: Binary, b: &Expr) -> Val {
-        let result = self.bind("result", a.binary(op, b));
-        let mut overflows = is_infinite(&result) & !is_infinite(a) & !is_infinite(b);
-        if op == Binary::Divide {
-            self.check(&Guard { kind: FailureKind::DivisionByZero, ..guard.clone() }, b.equals(0));
-            overflows = overflows & b.not_equals(0);
-        }
-        self.check(guard, overflows);
-        Val::number(result, guard.valid.clone())
+/// The number as a value of a type, which fails if it does not fit.
+pub fn fit(k: &mut Context, guard: &Guard, number: Bounded, ty: Type) -> Val {
+    let allowed = ty.range().unwrap_or(ANY);
+    if allowed.covers(number.range) {
+        return Val::number(number.value, guard.valid.clone());
     }
+    let value = k.bind("unchecked", number.value);
+    let too_low = if number.range.min < allowed.min { value.below(allowed.min) } else { Expr::bool(false) };
+    let too_high = if number.range.max > allowed.max { value.above(allowed.max) } else { Expr::bool(false) };
+    check(k, guard, too_low | too_high);
+    Val::number(value, guard.valid.clone())
+}
 
-    /// The hardware traps on a zero divisor, and on the least value divided by -1, so neither reaches it. Not even
-    /// ranges are trusted for that, since NULLs and failed rows hold anything.
-    fn divide(&mut self, guard: &Guard, a: &Bounded, op: Binary, b: &Bounded) -> Bounded {
-        let prim = wider(a.value.prim(), b.value.prim());
-        let divisor = self.bind("divisor", b.value.to(prim));
-        if b.range.contains(0) {
-            self.check(&Guard { kind: FailureKind::DivisionByZero, ..guard.clone() }, divisor.equals(0));
-        }
-        let safe = (divisor.equals(0) | divisor.equals(-1)).select(&Expr::int(prim, 1), &divisor);
-        let result = self.bind("divided", a.value.to(prim).binary(op, safe));
-        if op == Binary::Remainder || b.range.min >= 0 {
-            return Bounded::new(&result, a.range.hull(Range::point(0)));
-        }
-        let largest = a.range.min.saturating_abs().max(a.range.max.saturating_abs());
-        let result = Bounded::new(&result, Range::new(a.range.min.min(-largest), largest));
-        let sign = Bounded::new(&divisor.equals(-1).select(&Expr::int(Prim::I32, -1), 1), Range::new(-1, 1));
-        self.exactly(guard, &result, Binary::Multiply, &sign)
+pub fn arithmetic(k: &mut Lowerer, node: NodeId, op: Arithmetic, ty: Type) -> Val {
+    let children = &k.known.dag[node].children;
+    let op = binary(op);
+    let (a, b) = (evaluate(k, children[0]), evaluate(k, children[1]));
+    let guard = Guard { node, kind: FailureKind::Overflow(ty), valid: k.bind("both_valid", &a.valid & &b.valid) };
+    if ty.is_float() {
+        return float_arithmetic(k, &guard, a.scalar(), op, b.scalar());
     }
+    let operand =
+        |value: &Val, at: usize| Bounded::new(value.scalar(), k.known.expression(children[at]).domain().unwrap_or(ANY));
+    let (a, b) = (operand(&a, 0), operand(&b, 1));
+    let result = match op {
+        Binary::Divide | Binary::Remainder => divide(k, &guard, &a, op, &b),
+        _ => exactly(k, &guard, &a, op, &b),
+    };
+    fit(k, &guard, result, ty)
+}
 
-    pub fn integer_power(&mut self, node: NodeId, ty: Type) -> Val {
-        let children = &self.known.dag[node].children;
-        let (base, exponent) = (self.evaluate(children[0]), self.evaluate(children[1]));
-        let valid = self.bind("both_valid", &base.valid & &exponent.valid);
-        let guard = Guard { node, kind: FailureKind::Overflow(ty), valid };
-        let (base, exponent) = (base.scalar().to(Prim::I64), exponent.scalar().to(Prim::I64));
-        self.check(&Guard { kind: FailureKind::DivisionByZero, ..guard.clone() }, base.equals(0) & exponent.below(0));
-        let power = self.call("power_of_integers", [("base", &base), ("exponent", &exponent)], power_of_integers);
-        self.fit(&guard, Bounded { value: power, range: ANY }, ty)
+fn float_arithmetic(k: &mut Context, guard: &Guard, a: &Expr, op: Binary, b: &Expr) -> Val {
+    let result = k.bind("result", a.binary(op, b));
+    let mut overflows = is_infinite(&result) & !is_infinite(a) & !is_infinite(b);
+    if op == Binary::Divide {
+        check(k, &Guard { kind: FailureKind::DivisionByZero, ..guard.clone() }, b.equals(0));
+        overflows = overflows & b.not_equals(0);
     }
+    check(k, guard, overflows);
+    Val::number(result, guard.valid.clone())
+}
 
-    pub fn within(&mut self, node: NodeId) -> Val {
-        let children = &self.known.dag[node].children;
-        let [value, least, greatest] = [0, 1, 2].map(|at| self.evaluate(children[at]));
-        let valid = self.bind("all_valid", &value.valid & &least.valid & &greatest.valid);
-        let outside = self.relate(Comparison::Less, &value, &least) | self.relate(Comparison::Less, &greatest, &value);
-        self.fail_if(&valid & outside, FailureKind::FieldOutOfRange, node);
-        Val { valid, ..value }
+/// The hardware traps on a zero divisor, and on the least value divided by -1, so neither reaches it. Not even
+/// ranges are trusted for that, since NULLs and failed rows hold anything.
+fn divide(k: &mut Context, guard: &Guard, a: &Bounded, op: Binary, b: &Bounded) -> Bounded {
+    let prim = wider(a.value.prim(), b.value.prim());
+    let divisor = k.bind("divisor", b.value.to(prim));
+    if b.range.contains(0) {
+        check(k, &Guard { kind: FailureKind::DivisionByZero, ..guard.clone() }, divisor.equals(0));
     }
+    let safe = (divisor.equals(0) | divisor.equals(-1)).select(&Expr::int(prim, 1), &divisor);
+    let result = k.bind("divided", a.value.to(prim).binary(op, safe));
+    if op == Binary::Remainder || b.range.min >= 0 {
+        return Bounded::new(&result, a.range.hull(Range::point(0)));
+    }
+    let largest = a.range.min.saturating_abs().max(a.range.max.saturating_abs());
+    let result = Bounded::new(&result, Range::new(a.range.min.min(-largest), largest));
+    let sign = Bounded::new(&divisor.equals(-1).select(&Expr::int(Prim::I32, -1), 1), Range::new(-1, 1));
+    exactly(k, guard, &result, Binary::Multiply, &sign)
+}
 
-    pub fn require(&mut self, node: NodeId) -> Val {
-        let condition = self.evaluate(self.known.dag[node].children[1]);
-        self.fail_if(&condition.valid & !condition.scalar(), FailureKind::Unmet, self.known.dag[node].children[0]);
-        Val::number(Expr::bool(true), condition.valid)
-    }
+pub fn integer_power(k: &mut Lowerer, node: NodeId, ty: Type) -> Val {
+    let children = &k.known.dag[node].children;
+    let (base, exponent) = (evaluate(k, children[0]), evaluate(k, children[1]));
+    let valid = k.bind("both_valid", &base.valid & &exponent.valid);
+    let guard = Guard { node, kind: FailureKind::Overflow(ty), valid };
+    let (base, exponent) = (base.scalar().to(Prim::I64), exponent.scalar().to(Prim::I64));
+    check(k, &Guard { kind: FailureKind::DivisionByZero, ..guard.clone() }, base.equals(0) & exponent.below(0));
+    let power = k.call("power_of_integers", [("base", &base), ("exponent", &exponent)], power_of_integers);
+    fit(k, &guard, Bounded { value: power, range: ANY }, ty)
+}
 
-    /// The negation, or with `absolute` the magnitude.
-    pub fn change_sign(&mut self, node: NodeId, absolute: bool, ty: Type) -> Val {
-        let operand = self.known.dag[node].children[0];
-        if ty.is_float() {
-            let value = self.evaluate(operand);
-            return Val::number(value.scalar().unary(if absolute { Unary::Abs } else { Unary::Negate }), value.valid);
-        }
-        let (number, valid) = self.bounded(operand);
-        let guard = Guard { node, kind: FailureKind::Overflow(ty), valid };
-        let mut result = self.exactly(&guard, &Bounded::constant(0), Binary::Subtract, &number);
-        if absolute {
-            let range = Range::new(0, result.range.max.max(number.range.max));
-            let prim = register_for(result.range.hull(number.range));
-            result = Bounded::new(&result.value.to(prim).greater(number.value.to(prim)), range);
-        }
-        self.fit(&guard, result, ty)
+pub fn within(k: &mut Lowerer, node: NodeId) -> Val {
+    let children = &k.known.dag[node].children;
+    let [value, least, greatest] = [0, 1, 2].map(|at| evaluate(k, children[at]));
+    let valid = k.bind("all_valid", &value.valid & &least.valid & &greatest.valid);
+    let outside = relate(k, Comparison::Less, &value, &least) | relate(k, Comparison::Less, &greatest, &value);
+    k.fail_if(&valid & outside, FailureKind::FieldOutOfRange, node);
+    Val { valid, ..value }
+}
+
+pub fn require(k: &mut Lowerer, node: NodeId) -> Val {
+    let children = &k.known.dag[node].children;
+    let condition = evaluate(k, children[1]);
+    k.fail_if(&condition.valid & !condition.scalar(), FailureKind::Unmet, children[0]);
+    Val::number(Expr::bool(true), condition.valid)
+}
+
+/// The negation, or with `absolute` the magnitude.
+pub fn change_sign(k: &mut Lowerer, node: NodeId, absolute: bool, ty: Type) -> Val {
+    let operand = k.known.dag[node].children[0];
+    if ty.is_float() {
+        let value = evaluate(k, operand);
+        return Val::number(value.scalar().unary(if absolute { Unary::Abs } else { Unary::Negate }), value.valid);
     }
+    let (number, valid) = bounded(k, operand);
+    let guard = Guard { node, kind: FailureKind::Overflow(ty), valid };
+    let mut result = exactly(k, &guard, &Bounded::constant(0), Binary::Subtract, &number);
+    if absolute {
+        let range = Range::new(0, result.range.max.max(number.range.max));
+        let prim = register_for(result.range.hull(number.range));
+        result = Bounded::new(&result.value.to(prim).greater(number.value.to(prim)), range);
+    }
+    fit(k, &guard, result, ty)
 }
 
 pub fn binary(operation: Arithmetic) -> Binary {
     [Binary::Add, Binary::Subtract, Binary::Multiply, Binary::Divide, Binary::Remainder][operation as usize]
 }
 
-/// Of an `I128`, as a `U128`.
+/// The absolute value of an `I128`, as a `U128`.
 pub fn magnitude(k: &mut Builder, number: &Expr) -> Expr {
     let bits = number.to(Prim::U128);
     k.bind("magnitude", number.below(0).select(&(Expr::zero(Prim::U128) - &bits), &bits))

@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
-use super::strings::{character_len, position};
+use super::strings::{build_checked, string_of};
 use crate::eval::with_case;
 use crate::kernel::{Build, Expr, Prim, Ty};
+use crate::lower::context::{Context, View, in_slices};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Val, View};
+use crate::lower::value::{Val, character_len, position};
 use crate::node::NodeId;
 
 /// No later character has another case.
@@ -29,48 +30,46 @@ static TABLES: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
     })
 });
 
-impl Lowerer<'_> {
-    pub fn change_case(&mut self, node: NodeId, upper: bool) -> Val {
-        let ((text, valid), pairs) = (self.string(self.known.dag[node].children[0]), &TABLES[usize::from(upper)]);
-        let table = self.constant_bytes("cases", pairs).reinterpret(Ty::Ptr(Prim::U32));
-        let (table, count) = (self.bind("cases", table), pairs.len() as u32 / 8);
-        let total = self.variable("new_len", Expr::zero(Prim::U64));
-        let each = |k: &mut Self, visit: &dyn Fn(&mut Self, Expr, Expr)| {
-            k.for_each_character(&text, |k, character| {
-                let changed = changed(k, &character, &table, count, upper);
-                let len = k.bind("changed_len", character_len(&(&changed & 0xFF)));
-                visit(k, changed, len);
-            });
-        };
-        each(self, &|k, _, len| k.set(&total, total.get() + len.to(Prim::U64)));
-        self.build_checked(node, &total, valid, |k, to| {
-            let written = k.variable("written", position(0));
-            each(k, &|k, changed, len| {
-                k.stride("at", position(0), &len, 1, |k, at| {
-                    k.store(to, written.get() + &at, (&changed >> (&at * 8)).to(Prim::U8))
-                });
-                k.set(&written, written.get() + len);
-            });
-        })
-    }
-
-    /// Each comes [`packed`].
-    fn for_each_character(&mut self, text: &View, visit: impl FnOnce(&mut Self, Expr)) {
-        let at = self.variable("next", position(0));
-        self.in_slices(&text.len, |k, _, end| {
-            k.repeat(|k| {
-                k.leave_if(at.at_least(end));
-                let word = k.bind("word", text.bytes.word_at(&at).to(Prim::U32));
-                let len = k.bind("character_len", character_len(&(&word & 0xFF)));
-                let character = k.bind("character", word & (position(u32::MAX) >> (position(32) - &len * 8)));
-                visit(k, character);
-                k.set(&at, at.get() + len);
-            })
+pub fn change_case(k: &mut Lowerer, node: NodeId, upper: bool) -> Val {
+    let ((text, valid), pairs) = (string_of(k, k.known.dag[node].children[0]), &TABLES[usize::from(upper)]);
+    let table = k.constant_bytes("cases", pairs).reinterpret(Ty::Ptr(Prim::U32));
+    let (table, count) = (k.bind("cases", table), pairs.len() as u32 / 8);
+    let total = k.variable("new_len", Expr::zero(Prim::U64));
+    let each = |k: &mut Context, visit: &dyn Fn(&mut Context, Expr, Expr)| {
+        for_each_character(k, &text, |k, character| {
+            let changed = changed(k, &character, &table, count, upper);
+            let len = k.bind("changed_len", character_len(&(&changed & 0xFF)));
+            visit(k, changed, len);
         });
-    }
+    };
+    each(k, &|k, _, len| k.set(&total, total.get() + len.to(Prim::U64)));
+    build_checked(k, node, &total, valid, |k, to| {
+        let written = k.variable("written", position(0));
+        each(k, &|k, changed, len| {
+            k.stride("at", position(0), &len, 1, |k, at| {
+                k.store(to, written.get() + &at, (&changed >> (&at * 8)).to(Prim::U8))
+            });
+            k.set(&written, written.get() + len);
+        });
+    })
 }
 
-fn changed(k: &mut Lowerer, character: &Expr, table: &Expr, count: u32, upper: bool) -> Expr {
+/// Runs `visit` on each character, which it gets [`packed`].
+fn for_each_character(k: &mut Context, text: &View, visit: impl FnOnce(&mut Context, Expr)) {
+    let at = k.variable("next", position(0));
+    in_slices(k, &text.len, |k, _, end| {
+        k.repeat(|k| {
+            k.leave_if(at.at_least(end));
+            let word = k.bind("word", text.bytes.word_at(&at).to(Prim::U32));
+            let len = k.bind("character_len", character_len(&(&word & 0xFF)));
+            let character = k.bind("character", word & (position(u32::MAX) >> (position(32) - &len * 8)));
+            visit(k, character);
+            k.set(&at, at.get() + len);
+        })
+    });
+}
+
+fn changed(k: &mut Context, character: &Expr, table: &Expr, count: u32, upper: bool) -> Expr {
     let (name, first) = if upper { ("to_upper", b'a') } else { ("to_lower", b'A') };
     k.call(name, [("character", character), ("table", table)], |k, [character, table]| {
         let is_letter = (&character - i128::from(first)).below(26);

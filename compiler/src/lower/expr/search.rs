@@ -1,10 +1,8 @@
 //! Finding one string in another. In UTF-8 a match of bytes is a match of whole characters.
 
-use super::strings::{bytes_equal, position};
 use crate::kernel::{Build, Builder, Expr, Prim, Unary};
-use crate::lower::context::BYTES_PER_POLL;
-use crate::lower::lowerer::Lowerer;
-use crate::lower::value::View;
+use crate::lower::context::{BYTES_PER_POLL, Context, View, count_bytes};
+use crate::lower::value::{bytes_equal, position};
 
 /// Past the end of any string.
 pub const NOT_FOUND: i128 = u32::MAX as i128;
@@ -12,36 +10,34 @@ pub const NOT_FOUND: i128 = u32::MAX as i128;
 pub const SHORT_PART: usize = 64;
 const EACH_BYTE: i128 = 0x0101_0101_0101_0101;
 
-impl Lowerer<'_> {
-    /// The position after the first occurrence, within `from..end`, of a part that is not empty.
-    pub fn skip_past_short(&mut self, text: &Expr, from: &Expr, end: &Expr, part: &View) -> Expr {
-        let arguments = [("text", text), ("from", from), ("end", end), ("piece", &part.bytes), ("size", &part.len)];
-        self.call("skip_past", arguments, skip_past)
-    }
+/// The position after the first occurrence, within `from..end`, of a part that is not empty.
+pub fn skip_past_short(k: &mut Context, text: &Expr, from: &Expr, end: &Expr, part: &View) -> Expr {
+    let arguments = [("text", text), ("from", from), ("end", end), ("piece", &part.bytes), ("size", &part.len)];
+    k.call("skip_past", arguments, search_by_words)
+}
 
-    /// As [`Self::skip_past_short`], for a part of any length. It finds no empty part, and nothing once the run is
-    /// cancelled.
-    pub fn skip_past(&mut self, text: &Expr, from: &Expr, end: &Expr, part: &View) -> Expr {
-        let (at, after) = (self.variable("searched", from.clone()), self.variable("after", position(u32::MAX)));
-        // Each try at a long part may compare all of it.
-        let tries = part.len.at_most(SHORT_PART as i128).select(&Expr::int(Prim::U32, BYTES_PER_POLL), 8);
-        let tries = self.bind("tries", tries);
-        self.repeat(|k| {
-            k.leave_if(part.len.equals(0) | (at.get() + &part.len).above(end));
-            let stop = k.bind("stop", at.get() + (end - &at).lesser(&tries + &part.len - 1));
-            let found = k.skip_past_short(text, &at, &stop, part);
-            let cancelled = k.count_bytes(&(found.lesser(&stop) - &at));
-            k.leave_if(cancelled);
-            k.set(&after, &found);
-            k.leave_if(found.not_equals(NOT_FOUND) | stop.equals(end));
-            k.set(&at, at.get() + &tries);
-        });
-        self.bind("found", after.get())
-    }
+/// As [`skip_past_short`], for a part of any length. It finds no empty part, and nothing once the run is
+/// cancelled.
+pub fn skip_past(k: &mut Context, text: &Expr, from: &Expr, end: &Expr, part: &View) -> Expr {
+    let (at, after) = (k.variable("searched", from.clone()), k.variable("after", position(u32::MAX)));
+    // Each try at a long part may compare all of it.
+    let tries = part.len.at_most(SHORT_PART as i128).select(&Expr::int(Prim::U32, BYTES_PER_POLL), 8);
+    let tries = k.bind("tries", tries);
+    k.repeat(|k| {
+        k.leave_if(part.len.equals(0) | (at.get() + &part.len).above(end));
+        let stop = k.bind("stop", at.get() + (end - &at).lesser(&tries + &part.len - 1));
+        let found = skip_past_short(k, text, &at, &stop, part);
+        let cancelled = count_bytes(k, &(found.lesser(&stop) - &at));
+        k.leave_if(cancelled);
+        k.set(&after, &found);
+        k.leave_if(found.not_equals(NOT_FOUND) | stop.equals(end));
+        k.set(&at, at.get() + &tries);
+    });
+    k.bind("found", after.get())
 }
 
 /// Tries eight positions at once, by looking for the piece's first and last bytes the right distance apart.
-fn skip_past(k: &mut Builder, [text, from, end, piece, size]: [Expr; 5]) -> Expr {
+fn search_by_words(k: &mut Builder, [text, from, end, piece, size]: [Expr; 5]) -> Expr {
     let not_found = Expr::int(Prim::U32, NOT_FOUND);
     k.return_if((&from + &size).above(&end), not_found.clone());
     let (last_byte, starts) = (k.bind("last_byte", &size - 1), k.bind("starts", end - &size + 1));

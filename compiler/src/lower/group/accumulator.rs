@@ -3,10 +3,10 @@
 //! A row's contribution has the same form as an accumulator, so one merge serves rows, threads and blocks.
 
 use crate::kernel::{Atomic, Build, Expr, Prim, Ty, Variable};
-use crate::lower::context::{Lane, Region};
-use crate::lower::expr::{Bounded, Guard};
+use crate::lower::context::{Context, Lane, Region, from_words};
+use crate::lower::expr::{Bounded, Guard, check, evaluate, fit};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Val, float_of_rank, float_rank, from_words, register_for};
+use crate::lower::value::{Val, at_distance, distance_in, float_of_rank, float_rank, register_for};
 use crate::node::{NodeId, Range, Type};
 use crate::pipeline::Format;
 use crate::program::FailureKind;
@@ -14,12 +14,12 @@ use crate::program::FailureKind;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Count,
-    /// Whether there was any value.
+    /// Whether the group has had any value.
     Seen,
-    /// Two's complement in this many words, the lowest first: enough that it cannot overflow.
+    /// A sum in two's complement, the lowest word first, with so many words that it cannot overflow.
     Sum(usize),
     FloatSum,
-    /// The rank of the greatest value or, reversed, of the least.
+    /// The rank of the greatest value, or the complement of the least value's rank. A rank is a `U64` in SQL's order.
     Extreme {
         greatest: bool,
     },
@@ -29,7 +29,7 @@ pub enum Kind {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Input {
     pub kind: Kind,
-    /// `None` stands for every row.
+    /// The aggregated expression, or `None` to count every row.
     pub value: Option<NodeId>,
     pub distinct: bool,
 }
@@ -74,7 +74,7 @@ impl Kind {
         [number.clone(), &wide >> 64, wide >> 127].iter().take(words).map(|word| word.to(Prim::U64)).collect()
     }
 
-    pub fn merge(self, k: &mut Lowerer, cells: &[Cell], words: &[Expr]) {
+    pub fn merge(self, k: &mut Context, cells: &[Cell], words: &[Expr]) {
         if matches!(self, Kind::Seen | Kind::Extreme { .. }) {
             return cells[0].combine(k, Atomic::Max, &words[0]);
         }
@@ -107,7 +107,7 @@ pub fn has_rank(format: &Format) -> bool {
 }
 
 /// The value that a sum holds, whose range is known if it fits 128 bits. `node` fails unless it fits the type.
-pub fn sum_value(k: &mut Lowerer, node: NodeId, words: &[Expr], range: Option<Range>, ty: Type, valid: Expr) -> Val {
+pub fn sum_value(k: &mut Context, node: NodeId, words: &[Expr], range: Option<Range>, ty: Type, valid: Expr) -> Val {
     if ty.is_float() {
         return Val::number(words[0].clone(), valid);
     }
@@ -117,19 +117,19 @@ pub fn sum_value(k: &mut Lowerer, node: NodeId, words: &[Expr], range: Option<Ra
         _ => words[0].to(Prim::I64),
     };
     if let [_, high, top] = words {
-        k.check(&guard, top.to(Prim::I64).not_equals(high.to(Prim::I64) >> 63));
+        check(k, &guard, top.to(Prim::I64).not_equals(high.to(Prim::I64) >> 63));
     }
-    k.fit(&guard, Bounded::new(&total, range.unwrap_or(Range::signed(128))), ty)
+    fit(k, &guard, Bounded::new(&total, range.unwrap_or(Range::signed(128))), ty)
 }
 
 /// The value that an `Extreme` holds.
-pub fn extreme_value(k: &mut Lowerer, word: Expr, greatest: bool, format: &Format, valid: Expr) -> Val {
+pub fn extreme_value(k: &mut Context, word: Expr, greatest: bool, format: &Format, valid: Expr) -> Val {
     let rank = k.bind("rank", if greatest { word } else { !word });
-    if format.ty.is_float() { Val::number(float_of_rank(&rank), valid) } else { k.at_distance(&rank, format, valid) }
+    if format.ty.is_float() { Val::number(float_of_rank(&rank), valid) } else { at_distance(k, &rank, format, valid) }
 }
 
 impl Accumulator {
-    pub fn new(k: &mut Lowerer, region: Region, input: Input) -> Self {
+    pub fn new(k: &mut Context, region: Region, input: Input) -> Self {
         let (kind, name) = (input.kind, format!("{}s", input.kind.name()));
         let stored = |prim| if kind == Kind::Seen { Prim::Bool } else { prim };
         Self { input, lanes: kind.words().into_iter().map(|prim| k.add_lane(region, &name, stored(prim))).collect() }
@@ -138,14 +138,14 @@ impl Accumulator {
     /// The current row's contribution, which is zero for a NULL or unless `counts`.
     pub fn contribution(&self, k: &mut Lowerer, counts: &Expr) -> Vec<Expr> {
         let Input { kind, value: node, .. } = self.input;
-        let value = node.map_or(Val::certain(Expr::bool(true)), |node| k.evaluate(node));
+        let value = node.map_or(Val::certain(Expr::bool(true)), |node| evaluate(k, node));
         let number = value.scalar();
         let words = match kind {
             Kind::Count | Kind::Seen => vec![Expr::int(kind.words()[0], 1)],
             Kind::FloatSum | Kind::Sum(_) => kind.addends(number),
             Kind::Extreme { greatest } => {
                 let rank = match node.and_then(|node| k.known.expression(node).domain()) {
-                    Some(range) => k.distance(&value, range).to(Prim::U64),
+                    Some(range) => distance_in(k, &value, range).to(Prim::U64),
                     None => float_rank(k, number),
                 };
                 vec![if greatest { rank } else { !rank }]
@@ -154,18 +154,18 @@ impl Accumulator {
         words.iter().map(|word| k.bind("addend", (counts & &value.valid).select(word, 0))).collect()
     }
 
-    pub fn merge_into_table(&self, k: &mut Lowerer, slot: &Expr, words: &[Expr]) {
+    pub fn merge_into_table(&self, k: &mut Context, slot: &Expr, words: &[Expr]) {
         let cells: Vec<Cell> = self.lanes.iter().map(|lane| Cell::Contended(k.address_mut(lane, slot))).collect();
         self.input.kind.merge(k, &cells, words);
     }
 
-    pub fn read(&self, k: &mut Lowerer, slot: &Expr) -> Vec<Expr> {
+    pub fn read(&self, k: &mut Context, slot: &Expr) -> Vec<Expr> {
         self.lanes.iter().map(|lane| k.get(lane, slot)).collect()
     }
 }
 
 impl Cell {
-    fn combine(&self, k: &mut Lowerer, op: Atomic, word: &Expr) {
+    fn combine(&self, k: &mut Context, op: Atomic, word: &Expr) {
         let combined = |old: &Expr| if op == Atomic::Add { old + word } else { old.greater(word) };
         match self {
             Self::Register(variable) => k.set(variable, combined(variable)),
@@ -189,7 +189,7 @@ impl Cell {
         }
     }
 
-    fn fetch_add(&self, k: &mut Lowerer, word: &Expr) -> Expr {
+    fn fetch_add(&self, k: &mut Context, word: &Expr) -> Expr {
         let before = match self {
             Self::Register(variable) => variable.get(),
             Self::Owned(address) => address.at(0),

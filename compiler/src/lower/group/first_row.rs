@@ -9,12 +9,11 @@
 //!   and do not hold all the keys, a thread compares the stored keys, and believes them if the version has not moved.
 
 use crate::kernel::{Atomic, Build, Effect, Expr, Prim, Ty};
-use crate::lower::context::{Lane, Region};
-use crate::lower::expr::position;
-use crate::lower::lowerer::Lowerer;
-use crate::lower::row::COLUMNS_IN_FLIGHT;
+use crate::lower::context::{Context, Lane, Region, View};
+use crate::lower::expr::test_all;
+use crate::lower::lowerer::{COLUMNS_IN_FLIGHT, Lowerer};
 use crate::lower::sort::{Prefix, by_keys, key_order};
-use crate::lower::value::{Data, Stored, Val, View};
+use crate::lower::value::{Data, Stored, Val, bind_value, copy_words, position};
 use crate::node::NodeId;
 use crate::pipeline::{Form, Operand, SortKey};
 
@@ -27,7 +26,7 @@ pub struct FirstRow {
     keys: Vec<SortKey>,
     prefix: Prefix,
     region: Region,
-    /// An estimate.
+    /// An estimate of the number of groups.
     groups: f64,
     /// Each group's score, and beside it its version.
     guards: Lane,
@@ -43,8 +42,8 @@ struct Field {
 }
 
 impl FirstRow {
-    /// The region is zeroed.
-    pub fn new(k: &mut Lowerer, region: Region, groups: f64, conjuncts: Vec<NodeId>, keys: Vec<SortKey>) -> Self {
+    /// `region` must be zeroed, since a zero score and version mean that a group has no row yet.
+    pub fn new(k: &mut Context, region: Region, groups: f64, conjuncts: Vec<NodeId>, keys: Vec<SortKey>) -> Self {
         let (prefix, guards) = (
             Prefix::new(k, &keys, SCORE_BITS),
             k.add_lane(region.times(2 * region.slots_per_item), "guards", Prim::U64),
@@ -65,7 +64,7 @@ impl FirstRow {
     }
 
     /// Stores this value with each row, and gives its position for [`Self::read`].
-    pub fn keep(&mut self, k: &mut Lowerer, value: Operand) -> usize {
+    pub fn keep(&mut self, k: &mut Context, value: Operand) -> usize {
         self.fields.iter().position(|field| field.value == value).unwrap_or_else(|| {
             let format = k.known.operand(value);
             let stored = Stored::new(k, self.region, "first", format, self.groups);
@@ -79,7 +78,7 @@ impl FirstRow {
     }
 
     /// A value of the group's row, or NULL if it has none.
-    pub fn read(&self, k: &mut Lowerer, field: usize, slot: &Expr, may_lack_row: bool) -> Val {
+    pub fn read(&self, k: &mut Context, field: usize, slot: &Expr, may_lack_row: bool) -> Val {
         let mut value = self.fields[field].stored.read(k, slot);
         if may_lack_row {
             value.valid = value.valid & k.pointer(&self.guards).at(slot.to(Prim::U64) * 2).not_equals(0);
@@ -89,7 +88,7 @@ impl FirstRow {
 
     /// Makes the current row its group's, unless that has one which it does not come before.
     pub fn offer(&self, k: &mut Lowerer, slot: &Expr) {
-        let counts = k.test_all(&self.conjuncts);
+        let counts = test_all(k, &self.conjuncts);
         k.when(counts, |k| {
             // Whether the query fails must not depend on which rows are ever the best.
             let operands = self.keys.iter().map(|key| key.value).chain(self.fields.iter().map(|field| field.value));
@@ -116,7 +115,7 @@ impl FirstRow {
     /// The thread that takes the lock frees it in the same turn of the loop, so waiting cannot deadlock a warp.
     fn contend(&self, k: &mut Lowerer, slot: &Expr, score: &Expr, best: &Expr) {
         let lock = k.bind("lock", best.offset(1));
-        // What is loaded now need not be while others wait.
+        // Loading values before taking the lock shortens the time for which other threads wait.
         self.fields.iter().take(COLUMNS_IN_FLIGHT).for_each(|field| drop(k.operand(field.value)));
         k.repeat(|k| {
             let version = k.obtain("version", Prim::U64, Effect::LoadAcquire(lock.clone()));
@@ -156,7 +155,7 @@ impl FirstRow {
         for key in &self.keys {
             for field in self.fields.iter().filter(|field| field.value == key.value) {
                 let theirs = field.stored.read(k, slot);
-                pairs.push((field, key.order, k.name("their_key", theirs)));
+                pairs.push((field, key.order, bind_value(k, "their_key", theirs)));
             }
         }
         let is_safe =
@@ -191,7 +190,7 @@ impl Field {
         let bytes = k.get(buffers, slot).reinterpret(Ty::Ptr(Prim::U8));
         let (bytes, len) =
             (k.bind("buffer", bytes), k.bind("kept_len", view.len.above(&size).select(&position(0), &view.len)));
-        k.copy_words(&bytes, &View { len: len.clone(), ..view.clone() });
+        copy_words(k, &bytes, &View { len: len.clone(), ..view.clone() });
         let copy = Val { data: Data::View(View { bytes, len, transient: false }), valid: value.valid.clone() };
         self.stored.write(k, slot, &copy);
     }

@@ -10,11 +10,13 @@ use self::accumulator::{Accumulator, Input, extreme_value, has_rank};
 pub use self::accumulator::{Cell, Kind, sum_value};
 use self::first_row::FirstRow;
 use self::partials::Partials;
-use super::context::{Lane, Region};
+use super::context::{Context, Lane, Region, claim, when_proved};
+use super::early_exit::{count_row, exit_after};
+use super::expr::evaluate;
 use super::lowerer::Lowerer;
 use super::schedule::Schedule;
 use super::source::Rows;
-use super::value::{Columns, HashTable, Stored, Val, index_for};
+use super::value::{Columns, HashTable, Stored, Val, index_for, pack, unpack};
 use crate::kernel::{Build, Expr, Prim, Variable};
 use crate::node::{Aggregation, ColumnId, NodeId, Op, Range, SortOrder};
 use crate::pipeline::{Format, GroupIndex, GroupTable, Size, SortKey};
@@ -30,14 +32,15 @@ pub struct GroupLayout<'a> {
     accumulators: Vec<Accumulator>,
     /// One for each condition and order by which some aggregations pick a row.
     first_rows: Vec<FirstRow>,
-    /// For each of the table's aggregations.
+    /// One output for each of the table's aggregations.
     outputs: Vec<Output>,
     /// For each argument of `DISTINCT` aggregations, the pairs of keys and value that have been seen.
     distinct: Vec<(NodeId, HashTable)>,
-    /// Unless the table is hashed: the accumulator that says whether a slot is a group, and who has stored its `Any` values.
+    /// In a table that is not hashed, this accumulator says whether a slot holds a group.
     occupied: Option<usize>,
+    /// In such a table, the flag by which one row claims each new group.
     claims: Option<Lane>,
-    /// If only so many groups are wanted: its counter has those that were found.
+    /// Under a `LIMIT`, this region's counter holds the number of groups that have been found.
     pub found: Option<Region>,
 }
 
@@ -55,7 +58,7 @@ enum Output {
         seen: Option<usize>,
         greatest: bool,
     },
-    /// A position among the first rows, and one among the values of that.
+    /// A position in `first_rows`, and the field of that row which holds the value.
     First {
         row: usize,
         field: usize,
@@ -115,12 +118,12 @@ impl<'a> GroupLayout<'a> {
         layout
     }
 
-    /// Whether one row of each group has work of its own.
+    /// Whether the first row of each group has to count the group or store its `Any` values.
     fn notes_new_groups(&self) -> bool {
         self.found.is_some() || self.outputs.iter().any(|output| matches!(output, Output::Any(_)))
     }
 
-    fn output(&mut self, k: &mut Lowerer, column: ColumnId, node: NodeId) -> Output {
+    fn output(&mut self, k: &mut Context, column: ColumnId, node: NodeId) -> Output {
         let ((function, value, distinct), known) = (parts(k, node), k.known);
         let operands = &known.dag[node].children;
         let format = value.map_or(k.known.column(column), |value| k.known.expression(value));
@@ -149,7 +152,7 @@ impl<'a> GroupLayout<'a> {
         }
     }
 
-    fn first(&mut self, k: &mut Lowerer, value: NodeId, conjuncts: Vec<NodeId>, keys: Vec<SortKey>) -> Output {
+    fn first(&mut self, k: &mut Context, value: NodeId, conjuncts: Vec<NodeId>, keys: Vec<SortKey>) -> Output {
         let row = self.first_rows.iter().position(|row| row.is_for(&conjuncts, &keys)).unwrap_or_else(|| {
             self.first_rows.push(FirstRow::new(k, self.region, self.table.groups.estimate, conjuncts, keys));
             self.first_rows.len() - 1
@@ -157,7 +160,7 @@ impl<'a> GroupLayout<'a> {
         Output::First { row, field: self.first_rows[row].keep(k, k.known.as_operand(value)) }
     }
 
-    fn accumulator(&mut self, k: &mut Lowerer, kind: Kind, value: Option<NodeId>, distinct: bool) -> usize {
+    fn accumulator(&mut self, k: &mut Context, kind: Kind, value: Option<NodeId>, distinct: bool) -> usize {
         let counts_every_row = matches!(kind, Kind::Count | Kind::Seen) && !distinct;
         let value = value.filter(|&value| !counts_every_row || k.known.expression(value).nullable);
         if let Some(value) = value.filter(|value| distinct && self.distinct.iter().all(|(known, _)| known != value)) {
@@ -176,11 +179,11 @@ impl<'a> GroupLayout<'a> {
     }
 
     /// An accumulator that is not zero if the group had a value, or with `None` a row.
-    fn seen(&mut self, k: &mut Lowerer, value: Option<NodeId>) -> usize {
+    fn seen(&mut self, k: &mut Context, value: Option<NodeId>) -> usize {
         self.accumulator(k, Kind::Seen, value, false)
     }
 
-    /// Leaves half the register's range for the strides of loops.
+    /// The register for a slot's number. Half its range stays free, because loops step past the end.
     fn slot_type(&self) -> Prim {
         match self.table.index {
             GroupIndex::Single => Prim::U32,
@@ -194,14 +197,14 @@ impl<'a> GroupLayout<'a> {
     }
 
     pub fn open(&self, k: &mut Lowerer, schedule: &mut Schedule) -> Writer {
-        self.found.zip(self.table.enough).into_iter().for_each(|(found, enough)| k.exit_after(found, enough));
+        self.found.zip(self.table.enough).into_iter().for_each(|(found, enough)| exit_after(k, found, enough));
         Writer {
             partials: Partials::open(k, self.table, &self.accumulators, self.slot_type(), schedule),
             inserted: self.hash_tables().map(|table| table.open(k)).collect(),
         }
     }
 
-    pub fn close(&self, k: &mut Lowerer, writer: &Writer) {
+    pub fn close(&self, k: &mut Context, writer: &Writer) {
         writer.partials.close(k, &self.accumulators);
         self.hash_tables().zip(&writer.inserted).for_each(|(table, inserted)| table.close(k, inserted));
     }
@@ -211,16 +214,16 @@ impl<'a> GroupLayout<'a> {
         let keys: Vec<Val> = self.table.keys.iter().filter(|_| needs_keys).map(|&key| k.column(key)).collect();
         // Loads that do not depend on the slot go first, to overlap with finding it.
         let inputs = self.accumulators.iter().filter_map(|accumulator| accumulator.input.value);
-        inputs.for_each(|value| drop(k.evaluate(value)));
+        inputs.for_each(|value| drop(evaluate(k, value)));
         match (&self.hashed, self.table.index) {
             (Some(table), _) => {
                 let found = table.find_or_insert(k, &keys, &writer.inserted[self.distinct.len()]);
                 k.when(found.placed, |k| self.update(k, writer, &keys, &found.slot, found.is_new));
             }
             (None, GroupIndex::Dense(slots)) => {
-                let slot = k.pack(&keys, &self.formats, self.slot_type());
+                let slot = pack(k, &keys, &self.formats, self.slot_type());
                 let inside = slot.below(k.number("slots", slot.prim(), slots));
-                k.when_proved(inside, |k| self.update(k, writer, &keys, &slot, Expr::bool(false)));
+                when_proved(k, inside, |k| self.update(k, writer, &keys, &slot, Expr::bool(false)));
             }
             (None, GroupIndex::Joined(join)) => {
                 let slot = k.row.position_in(k.join(join).table.node);
@@ -232,7 +235,7 @@ impl<'a> GroupLayout<'a> {
 
     fn update(&self, k: &mut Lowerer, writer: &Writer, keys: &[Val], slot: &Expr, is_new: Expr) {
         let first_of_value = |((node, table), inserted): (&(NodeId, HashTable), &Variable)| {
-            let (value, is_first) = (k.evaluate(*node), k.variable("is_first", Expr::bool(false)));
+            let (value, is_first) = (evaluate(k, *node), k.variable("is_first", Expr::bool(false)));
             k.when(value.valid.clone(), |k| {
                 let found = table.find_or_insert(k, &[keys, &[value]].concat(), inserted);
                 k.set(&is_first, found.is_new);
@@ -253,16 +256,16 @@ impl<'a> GroupLayout<'a> {
         let outputs = || self.table.aggregations.iter().map(|(_, node)| &dag[*node].children).zip(&self.outputs);
         let store_any = |k: &mut Lowerer| {
             self.stored_keys.write(k, slot);
-            self.found.into_iter().for_each(|found| drop(k.count_row(found)));
+            self.found.into_iter().for_each(|found| drop(count_row(k, found)));
             for (argument, output) in outputs() {
                 if let Output::Any(stored) = output {
-                    let value = k.evaluate(argument[0]);
+                    let value = evaluate(k, argument[0]);
                     stored.write(k, slot, &value);
                 }
             }
         };
         match &self.claims {
-            Some(claims) => k.claim(claims, slot, store_any),
+            Some(claims) => claim(k, claims, slot, store_any),
             None if self.notes_new_groups() => k.when(is_new, store_any),
             None => {}
         }
@@ -283,8 +286,8 @@ impl<'a> GroupLayout<'a> {
                 let (layout, slot, last) = (layout.clone(), slot.clone(), last.clone());
                 k.defer(key, move |k| match &layout.hashed {
                     Some(table) => table.key(k, &slot, position),
-                    // A sieve also looks at the padding, where a dictionary code would be out of range.
-                    None => k.unpack(&slot.lesser(&last), &layout.formats, position),
+                    // A prefilter also reads the padding, where a dictionary code would be out of range.
+                    None => unpack(k, &slot.lesser(&last), &layout.formats, position),
                 });
             }
             layout.stored_keys.attach(k, slot);
@@ -304,11 +307,11 @@ impl<'a> GroupLayout<'a> {
         rows
     }
 
-    fn is_set(&self, k: &mut Lowerer, accumulator: Option<usize>, slot: &Expr) -> Expr {
+    fn is_set(&self, k: &mut Context, accumulator: Option<usize>, slot: &Expr) -> Expr {
         accumulator.map_or(Expr::bool(true), |position| self.accumulators[position].read(k, slot)[0].to(Prim::Bool))
     }
 
-    fn value(&self, k: &mut Lowerer, aggregation: usize, slot: &Expr) -> Val {
+    fn value(&self, k: &mut Context, aggregation: usize, slot: &Expr) -> Val {
         let (column, node) = self.table.aggregations[aggregation];
         let format = k.known.column(column);
         match &self.outputs[aggregation] {
@@ -319,7 +322,7 @@ impl<'a> GroupLayout<'a> {
             }
             Output::Extreme { rank, seen, greatest } => {
                 let (word, valid) = (self.accumulators[*rank].read(k, slot).remove(0), self.is_set(k, *seen, slot));
-                // An empty slot of a sieve has no rank either.
+                // An empty slot of a prefilter has no rank either.
                 let valid = if format.ty.is_string() && !greatest { valid & word.not_equals(0) } else { valid };
                 extreme_value(k, word, *greatest, &k.known.expression(k.known.dag[node].children[0]), valid)
             }
@@ -332,7 +335,7 @@ impl<'a> GroupLayout<'a> {
 /// An aggregation's function, its argument, and whether it is `DISTINCT`.
 type Parts = (Aggregation, Option<NodeId>, bool);
 
-fn parts(k: &Lowerer, node: NodeId) -> Parts {
+fn parts(k: &Context, node: NodeId) -> Parts {
     let node = &k.known.dag[node];
     let Op::Aggregation { function, distinct, .. } = node.op else { unreachable!("{node:?} is not an aggregation") };
     (function, node.children.first().copied(), distinct)

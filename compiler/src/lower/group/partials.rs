@@ -2,17 +2,17 @@
 //! ruinous, so rows that share a group should meet closer to the thread.
 
 use super::accumulator::{Accumulator, Cell};
-use crate::kernel::{Build, Effect, Expr, Prim, SHARED_BYTES, Space, Special, Target, Variable};
-use crate::lower::lowerer::Lowerer;
+use crate::kernel::{Build, Effect, Expr, Prim, SHARED_BYTES, Space, Target, Variable};
+use crate::lower::context::{Context, across_warp, is_first_lane, thread};
 use crate::lower::schedule::{Schedule, Shape};
 use crate::pipeline::{GroupIndex, GroupTable};
 
 /// Words of shared memory that a block gives to per-thread slots, and to a cache.
 const PER_THREAD_WORDS: u64 = 4608;
 const CACHE_WORDS: u64 = 2048;
-/// Shared memory comes out of a GPU's nearest cache, which a sieve that keeps this little needs more, for its bitmaps.
-const FINE_SIEVE: f64 = 0.1;
-const FINE_SIEVE_WORDS: u64 = 768;
+/// Shared memory is taken from a GPU's L1 cache, which the bitmaps of a prefilter this selective need more.
+const SELECTIVE: f64 = 0.1;
+const SELECTIVE_WORDS: u64 = 768;
 /// A cache that nearly fills a block's shared memory, with the threads that keep a multiprocessor full beside it.
 const LARGE_CACHE_WORDS: u64 = 6000;
 const LARGE_CACHE_THREADS: u32 = 512;
@@ -42,20 +42,20 @@ enum Place {
 
 impl Partials {
     /// May make the schedule's blocks smaller. Slots are numbers of type `slot`.
-    pub fn open(k: &mut Lowerer, table: &GroupTable, all: &[Accumulator], slot: Prim, schedule: &mut Schedule) -> Self {
+    pub fn open(k: &mut Context, table: &GroupTable, all: &[Accumulator], slot: Prim, schedule: &mut Schedule) -> Self {
         let words = all.iter().map(|one| one.lanes.len() as u64).sum::<u64>();
         let tiny = match table.index {
             GroupIndex::Dense(slots) => Some(size_class(slots)),
             _ => None,
         };
-        // A sifted pipeline sends few rows here, and needs its threads more.
-        let fewest = if schedule.shape == Shape::Sifted { schedule.block_threads } else { FEWEST_THREADS };
+        // A prefiltered pipeline sends few rows here, and needs its threads more.
+        let fewest = if schedule.shape == Shape::Prefiltered { schedule.block_threads } else { FEWEST_THREADS };
         let sizes = std::iter::successors(Some(schedule.block_threads), |threads| {
             Some(threads / 2).filter(|&half| half >= fewest)
         });
-        let is_fine = k.target == Target::Cuda && schedule.sifted_share <= FINE_SIEVE;
-        let cache_words = if is_fine { FINE_SIEVE_WORDS } else { CACHE_WORDS };
-        let budget = if schedule.shape == Shape::Sifted { cache_words } else { PER_THREAD_WORDS };
+        let is_selective = k.target == Target::Cuda && schedule.passing_share <= SELECTIVE;
+        let cache_words = if is_selective { SELECTIVE_WORDS } else { CACHE_WORDS };
+        let budget = if schedule.shape == Shape::Prefiltered { cache_words } else { PER_THREAD_WORDS };
         // Arrays take whole pairs of words, which tells when there are hundreds of short ones.
         let per_thread = tiny.and_then(|slots| {
             sizes
@@ -77,7 +77,7 @@ impl Partials {
             let mut entries = 1 << bits;
             // More entries help while they hold a good share of the groups, and many rows share the cost of clearing them.
             let crowded = (f64::from(entries) / 2.0..f64::from(entries) * 64.0).contains(&table.groups.estimate);
-            if crowded && schedule.shape != Shape::Sifted && table.input.estimate >= 1e7 {
+            if crowded && schedule.shape != Shape::Prefiltered && table.input.estimate >= 1e7 {
                 let pairs = SHARED_BYTES / 16 / (words + 1);
                 entries = (LARGE_CACHE_WORDS / (words + 1)).min(2 * pairs) as u32;
                 schedule.block_threads = if k.target == Target::Cuda { LARGE_CACHE_THREADS } else { 1 };
@@ -94,7 +94,7 @@ impl Partials {
     }
 
     /// Adds a row's contributions to its slot.
-    pub fn add(&self, k: &mut Lowerer, all: &[Accumulator], slot: &Expr, row: &PerWord<Expr>) {
+    pub fn add(&self, k: &mut Context, all: &[Accumulator], slot: &Expr, row: &PerWord<Expr>) {
         match &self.place {
             Place::Registers(words) => merge(k, all, map(words, |word| Cell::Register(word.clone())), row),
             Place::Run { slot: current, words } => {
@@ -127,7 +127,7 @@ impl Partials {
     }
 
     /// Merges what is left into the table. All threads call it.
-    pub fn close(&self, k: &mut Lowerer, all: &[Accumulator]) {
+    pub fn close(&self, k: &mut Context, all: &[Accumulator]) {
         let zero = Expr::zero(Prim::U32);
         match &self.place {
             Place::Registers(words) => flush_warp(k, all, &zero, words),
@@ -139,19 +139,14 @@ impl Partials {
             }),
             Place::Cache { entries, owners, arrays } => {
                 k.perform(Effect::Barrier);
-                k.stride(
-                    "entry",
-                    Expr::special(Special::Thread),
-                    i128::from(*entries),
-                    i128::from(self.threads),
-                    |k, entry| {
-                        let tag = k.bind("tag", owners.at(&entry));
-                        k.when(tag.not_equals(0), |k| {
-                            let words = map(arrays, |array| k.bind("partial", array.at(&entry)));
-                            flush(k, all, &(&tag - 1), &words);
-                        });
-                    },
-                );
+                let (entries, threads) = (i128::from(*entries), i128::from(self.threads));
+                k.stride("entry", thread(), entries, threads, |k, entry| {
+                    let tag = k.bind("tag", owners.at(&entry));
+                    k.when(tag.not_equals(0), |k| {
+                        let words = map(arrays, |array| k.bind("partial", array.at(&entry)));
+                        flush(k, all, &(&tag - 1), &words);
+                    });
+                });
             }
             Place::Table => {}
         }
@@ -159,7 +154,7 @@ impl Partials {
 
     /// Neighbouring threads use neighbouring words, so no two of a warp share a bank.
     fn own_cell(&self, slot: &Expr) -> Expr {
-        slot.to(Prim::U32) * i128::from(self.threads) + Expr::special(Special::Thread)
+        slot.to(Prim::U32) * i128::from(self.threads) + thread()
     }
 }
 
@@ -184,36 +179,34 @@ fn for_each_word<T>(all: &[Accumulator], mut make: impl FnMut(&str, Prim) -> T) 
     kinds.map(|kind| kind.words().into_iter().map(|prim| make(kind.name(), prim)).collect()).collect()
 }
 
-fn registers(k: &mut Lowerer, all: &[Accumulator]) -> PerWord<Variable> {
+fn registers(k: &mut Context, all: &[Accumulator]) -> PerWord<Variable> {
     for_each_word(all, |name, prim| k.variable(&format!("partial_{name}"), Expr::zero(prim)))
 }
 
-fn zeroed_arrays(k: &mut Lowerer, all: &[Accumulator], len: u32, threads: u32) -> PerWord<Expr> {
+fn zeroed_arrays(k: &mut Context, all: &[Accumulator], len: u32, threads: u32) -> PerWord<Expr> {
     for_each_word(all, |name, prim| zeroed_array(k, &format!("partial_{name}s"), prim, len, threads))
 }
 
-fn zeroed_array(k: &mut Lowerer, name: &str, prim: Prim, len: u32, threads: u32) -> Expr {
+fn zeroed_array(k: &mut Context, name: &str, prim: Prim, len: u32, threads: u32) -> Expr {
     let array = k.array(name, prim, len, Space::Shared);
-    k.stride("at", Expr::special(Special::Thread), i128::from(len), i128::from(threads), |k, at| {
-        k.store(&array, at, 0)
-    });
+    k.stride("at", thread(), i128::from(len), i128::from(threads), |k, at| k.store(&array, at, 0));
     array
 }
 
-fn merge(k: &mut Lowerer, all: &[Accumulator], cells: PerWord<Cell>, words: &PerWord<Expr>) {
+fn merge(k: &mut Context, all: &[Accumulator], cells: PerWord<Cell>, words: &PerWord<Expr>) {
     all.iter().zip(cells).zip(words).for_each(|((one, cells), words)| one.input.kind.merge(k, &cells, words));
 }
 
-fn flush(k: &mut Lowerer, all: &[Accumulator], slot: &Expr, words: &PerWord<Expr>) {
+fn flush(k: &mut Context, all: &[Accumulator], slot: &Expr, words: &PerWord<Expr>) {
     all.iter().zip(words).for_each(|(one, words)| one.merge_into_table(k, slot, words));
 }
 
 /// Merges the registers of a whole warp into one slot.
-fn flush_warp(k: &mut Lowerer, all: &[Accumulator], slot: &Expr, words: &PerWord<Variable>) {
+fn flush_warp(k: &mut Context, all: &[Accumulator], slot: &Expr, words: &PerWord<Variable>) {
     k.comment("merge the warp's partial aggregates into the table");
-    k.across_warp(|k, partner| {
+    across_warp(k, |k, partner| {
         let theirs = map(words, |word| k.shuffle("other", word, partner));
         merge(k, all, map(words, |word| Cell::Register(word.clone())), &theirs);
     });
-    k.when(k.is_first_lane(), |k| flush(k, all, slot, &map(words, Variable::get)));
+    k.when(is_first_lane(k), |k| flush(k, all, slot, &map(words, Variable::get)));
 }

@@ -6,10 +6,13 @@ use std::rc::Rc;
 use super::Match;
 use super::range_index::RangeIndex;
 use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
-use crate::lower::context::{Lane, Region};
+use crate::lower::context::{Context, Lane, Region, when_proved};
+use crate::lower::early_exit::leave_if_enough;
 use crate::lower::lowerer::Lowerer;
 use crate::lower::sort::{by_keys, key_order};
-use crate::lower::value::{Columns, Stored, Val, index_for, position_in, values_in};
+use crate::lower::value::{
+    Columns, Stored, Val, bind_value, compare, conform_keys, hash_keys, index_for, position_in, relate, values_in,
+};
 use crate::node::{Comparison, Op, SortOrder};
 use crate::pipeline::{Format, JoinIndex, JoinKey, JoinTable};
 
@@ -32,7 +35,7 @@ pub struct Chains<'a> {
 pub struct Walk {
     keys: Vec<Val>,
     cursor: Variable,
-    /// From [`RangeIndex::wanted`].
+    /// What a block of the range index must hold to have a match: see [`RangeIndex::wanted`].
     wanted: Vec<Expr>,
     unlinking: Option<Unlinking>,
 }
@@ -47,7 +50,7 @@ struct Unlinking {
 }
 
 impl<'a> Chains<'a> {
-    pub fn new(k: &mut Lowerer, table: &'a JoinTable, region: Region, payload: &Columns) -> Self {
+    pub fn new(k: &mut Context, table: &'a JoinTable, region: Region, payload: &Columns) -> Self {
         let link = index_for(table.size.most);
         let stored_key = |key: &JoinKey| match k.known.dag[key.build].op {
             Op::Column(column) if let Some(stored) = payload.find(column) => (stored, true),
@@ -65,7 +68,7 @@ impl<'a> Chains<'a> {
         Self { table, region, link, heads, next: chained.then(|| k.add_lane(region, "next", link)), keys, range_index }
     }
 
-    pub fn store_keys(&self, k: &mut Lowerer, keys: &[Val], position: &Expr) {
+    pub fn store_keys(&self, k: &mut Context, keys: &[Val], position: &Expr) {
         let own = self.keys.iter().zip(keys).filter(|((_, in_payload), _)| !in_payload);
         own.for_each(|((stored, _), key)| stored.write(k, position, key));
     }
@@ -76,7 +79,7 @@ impl<'a> Chains<'a> {
         let Some(heads) = &self.heads else { return };
         self.store_keys(k, keys, position);
         let ((inside, chain), link) = (self.chain_of(k, keys), position.to(self.link) + 1);
-        k.when_proved(inside, |k| match &self.next {
+        when_proved(k, inside, |k| match &self.next {
             None => k.put(heads, &chain, link),
             Some(next) => {
                 let head = k.address_mut(heads, &chain);
@@ -87,13 +90,13 @@ impl<'a> Chains<'a> {
     }
 
     /// Whether there is a chain for these keys, and which.
-    fn chain_of(&self, k: &mut Lowerer, keys: &[Val]) -> (Expr, Expr) {
+    fn chain_of(&self, k: &mut Context, keys: &[Val]) -> (Expr, Expr) {
         if let JoinIndex::DenseChains(range) = self.table.index {
             return position_in(k, &keys[0], range);
         }
         let formats: Vec<Format> = self.table.keys.iter().map(|key| key.format).collect();
-        let keys = k.conform_keys(keys, &formats);
-        let (hash, chains) = (k.hash(&keys), k.capacity(self.region) * 2);
+        let keys = conform_keys(k, keys, &formats);
+        let (hash, chains) = (hash_keys(k, &keys), k.capacity(self.region) * 2);
         (Expr::bool(true), k.bind("chain", hash.multiply_high(chains)))
     }
 
@@ -118,7 +121,7 @@ impl<'a> Chains<'a> {
     }
 
     /// Lets a walk take the rows that have a mark out of their chain.
-    pub fn unlink_marked(&self, k: &mut Lowerer, walk: &mut Walk, marks: &Lane) {
+    pub fn unlink_marked(&self, k: &mut Context, walk: &mut Walk, marks: &Lane) {
         walk.unlinking = self.next.is_some().then(|| Unlinking {
             marks: marks.clone(),
             steps: k.variable("steps", Expr::zero(self.link)),
@@ -127,14 +130,14 @@ impl<'a> Chains<'a> {
     }
 
     /// Lowers a cursor over sorted rows past those whose keys come after these, by a binary search.
-    fn skip_later_keys(&self, k: &mut Lowerer, cursor: &Variable, keys: &[Val]) {
+    fn skip_later_keys(&self, k: &mut Context, cursor: &Variable, keys: &[Val]) {
         let low = k.variable("low", Expr::zero(self.link));
         k.repeat(|k| {
             k.leave_if(low.at_least(cursor));
             let middle = k.bind("middle", low.get() + (cursor.get() - &low) / 2);
-            let key = |position: usize, k: &mut Lowerer| {
+            let key = |position: usize, k: &mut Context| {
                 let theirs = self.keys[position].0.read(k, &middle);
-                let theirs = k.name("build_key", theirs);
+                let theirs = bind_value(k, "build_key", theirs);
                 key_order(k, &self.table.keys[position].format, SortOrder::default(), &keys[position], &theirs)
             };
             let before = by_keys(k, Expr::bool(false), Expr::bool(true), keys.len(), key);
@@ -157,7 +160,7 @@ impl<'a> Chains<'a> {
             k.leave_if(found.get() | walk.cursor.equals(0));
             if !self.table.unique {
                 k.leave_if_halted();
-                k.leave_if_enough();
+                leave_if_enough(k);
             }
             k.set(&row, walk.cursor.get() - 1);
             let following = match (&self.next, self.table.index) {
@@ -178,11 +181,11 @@ impl<'a> Chains<'a> {
             let mut equal = Expr::bool(true);
             for (((stored, _), ours), key) in self.keys.iter().zip(&walk.keys).zip(&self.table.keys) {
                 let theirs = stored.read(k, &row);
-                let theirs = k.name("build_key", theirs);
+                let theirs = bind_value(k, "build_key", theirs);
                 equal = equal
                     & match key.format.nullable {
-                        true => k.comparison(Comparison::Same, ours, &theirs).holds(),
-                        false => k.relate(Comparison::Equal, ours, &theirs),
+                        true => compare(k, Comparison::Same, ours, &theirs).holds(),
+                        false => relate(k, Comparison::Equal, ours, &theirs),
                     };
             }
             if self.table.index == JoinIndex::Sorted {

@@ -1,9 +1,8 @@
 //! Sets of bits that say which values of one key a join's build side has.
 
 use crate::kernel::{Atomic, Build, Effect, Expr, Prim};
-use crate::lower::context::{Lane, Region};
-use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Val, position_in, values_in};
+use crate::lower::context::{Context, Lane, Region, when_proved};
+use crate::lower::value::{Val, conform_keys, hash_keys, position_in, values_in};
 use crate::pipeline::{Format, JoinKey, KeySet};
 
 pub struct KeyFilter {
@@ -24,7 +23,7 @@ struct Bits {
 
 impl KeyFilter {
     /// A Bloom filter has a word for each item of the join's `region`.
-    pub fn new(k: &mut Lowerer, key: &JoinKey, region: Region) -> Option<Self> {
+    pub fn new(k: &mut Context, key: &JoinKey, region: Region) -> Option<Self> {
         let set = key.filter?;
         let mut bitmap = |name, bits: u64| {
             let region = k.exact_region(bits.div_ceil(32)).zeroed();
@@ -39,11 +38,11 @@ impl KeyFilter {
     }
 
     /// The bits in the summary, if there is one, and then in the set itself.
-    fn levels(&self, k: &mut Lowerer, value: &Val) -> Vec<(&Lane, Bits)> {
+    fn levels(&self, k: &mut Context, value: &Val) -> Vec<(&Lane, Bits)> {
         let bit = |position: &Expr| Expr::int(Prim::U32, 1) << (position.to(Prim::U32) & 31);
         let KeySet::Bitmap(range) = self.set else {
-            let keys = k.conform_keys(std::slice::from_ref(value), &[self.format]);
-            let hash = k.hash(&keys);
+            let keys = conform_keys(k, std::slice::from_ref(value), &[self.format]);
+            let hash = hash_keys(k, &keys);
             let (word, mask) = (hash.multiply_high(k.capacity(self.region)), bit(&(&hash >> 20)) | bit(&(&hash >> 25)));
             return vec![(&self.words, Bits { inside: Expr::bool(true), word, mask: k.bind("bits", mask) })];
         };
@@ -56,10 +55,10 @@ impl KeyFilter {
     }
 
     /// With `repeats`, looks before it writes, because atomics on one word wait for each other.
-    pub fn insert(&self, k: &mut Lowerer, value: &Val, repeats: bool) {
+    pub fn insert(&self, k: &mut Context, value: &Val, repeats: bool) {
         for (lane, Bits { inside, word, mask }) in self.levels(k, value) {
             let address = k.address_mut(lane, &word);
-            k.when_proved(inside, |k| {
+            when_proved(k, inside, |k| {
                 let missing = match repeats {
                     true => {
                         (k.obtain("known", Prim::U32, Effect::LoadRelaxed(address.clone())) & &mask).not_equals(&mask)
@@ -72,7 +71,7 @@ impl KeyFilter {
     }
 
     /// Whether a `live` row's value may be in the set. There is no branch, so the loads for several rows overlap.
-    pub fn may_hold(&self, k: &mut Lowerer, value: &Val, live: &Expr) -> Expr {
+    pub fn may_hold(&self, k: &mut Context, value: &Val, live: &Expr) -> Expr {
         let mut passes = live & &value.valid;
         for (level, (lane, Bits { inside, word, mask })) in self.levels(k, value).into_iter().enumerate() {
             let candidate = k.bind("candidate", if level == 0 { passes & inside } else { passes });

@@ -13,7 +13,9 @@ use self::key_bounds::KeyBounds;
 use self::key_filter::KeyFilter;
 use self::payload::PayloadLanes;
 use super::Emit;
-use super::context::{Lane, Region};
+use super::context::{Lane, Region, claim, count_up_to, freeing_strings, own_position, when_fits, when_proved};
+use super::early_exit::{count_row, exit_when_counted, wants_rows};
+use super::expr::{evaluate, test_all};
 use super::lowerer::Lowerer;
 use super::source::Rows;
 use super::value::{HashTable, Val, position_in, values_in};
@@ -28,11 +30,11 @@ pub struct JoinLayout<'a> {
     pub region: Region,
     index: Index<'a>,
     payload: PayloadLanes,
-    /// For each key.
+    /// Each key may have a filter, and bounds that prune the scans which probe it.
     pub filters: Vec<Option<KeyFilter>>,
     pub key_bounds: Vec<Option<KeyBounds>>,
     marks: Option<Lane>,
-    /// If marks are counted: its counter has the rows that have one.
+    /// If marks are counted, this region's counter holds the number of marked rows.
     marked: Option<Region>,
 }
 
@@ -77,7 +79,7 @@ impl<'a> JoinLayout<'a> {
     /// The keys of the current row, and whether they can match anything.
     fn evaluate_keys(&self, k: &mut Lowerer, building: bool) -> (Vec<Val>, Expr) {
         let values: Vec<Val> =
-            self.table.keys.iter().map(|key| k.evaluate(if building { key.build } else { key.probe })).collect();
+            self.table.keys.iter().map(|key| evaluate(k, if building { key.build } else { key.probe })).collect();
         let strict = values.iter().zip(&self.table.keys).filter(|(_, key)| !key.format.nullable);
         let matchable = strict.fold(Expr::bool(true), |all, (value, _)| all & &value.valid);
         (values, matchable)
@@ -86,7 +88,7 @@ impl<'a> JoinLayout<'a> {
     /// Runs `rows`, the loops of a kernel that builds this table, with the code that takes the current row.
     pub fn build(&self, k: &mut Lowerer<'a>, source: &Rows, rows: impl FnOnce(&mut Lowerer<'a>, Emit<'a, '_>)) {
         if self.table.is_sorted() {
-            k.count_up_to(self.region, source.count.to(Prim::U64));
+            count_up_to(k, self.region, source.count.to(Prim::U64));
         }
         let hashed = if let Index::Hashed(keys) = &self.index { Some((keys, keys.open(k))) } else { None };
         let key_bounds = self.key_bounds.iter().enumerate().filter_map(|(key, bounds)| Some((key, bounds.as_ref()?)));
@@ -110,7 +112,7 @@ impl<'a> JoinLayout<'a> {
         match (&self.index, inserted) {
             (Index::Direct(range), _) => k.when(matchable, |k| {
                 let (inside, position) = position_in(k, &keys[0], *range);
-                k.when_proved(inside, |k| enter(k, &position));
+                when_proved(k, inside, |k| enter(k, &position));
             }),
             (Index::Hashed(table), Some(inserted)) => k.when(matchable, |k| {
                 let found = table.find_or_insert(k, &keys, inserted);
@@ -128,10 +130,10 @@ impl<'a> JoinLayout<'a> {
                 k.when(kept, |k| {
                     // Sorted rows keep their places.
                     let position = match k.row.position.clone().filter(|_| self.table.is_sorted()) {
-                        Some(position) => k.own_position(self.region, position),
+                        Some(position) => own_position(k, self.region, position),
                         None => k.next_position(self.region),
                     };
-                    k.when_fits(self.region, &position, |k| {
+                    when_fits(k, self.region, &position, |k| {
                         self.payload.write(k, &position);
                         if is_searched {
                             chains.store_keys(k, &keys, &position);
@@ -150,7 +152,7 @@ impl<'a> JoinLayout<'a> {
     pub fn open_for_marking(&self, k: &mut Lowerer) {
         if let Some(marked) = self.marked {
             let rows = k.filled(self.region);
-            k.exit_when_counted(marked, rows);
+            exit_when_counted(k, marked, rows);
         }
     }
 
@@ -210,12 +212,12 @@ impl<'a> JoinLayout<'a> {
                 let second = next_match(k);
                 k.fail_if(second.found, FailureKind::SeveralRows, self.table.node);
             }
-            return k.when(k.wants_rows(), |k| self.yield_match(k, mode, &first, rest));
+            return k.when(wants_rows(k), |k| self.yield_match(k, mode, &first, rest));
         }
         let yielded = (mode == ProbeMode::Outer).then(|| k.variable("yielded", Expr::bool(false)));
         k.repeat(|k| {
             let mut next = next_match(k);
-            k.leave_if(!k.wants_rows());
+            k.leave_if(!wants_rows(k));
             match &yielded {
                 Some(yielded) => {
                     k.leave_if(!&next.found & yielded);
@@ -230,7 +232,7 @@ impl<'a> JoinLayout<'a> {
                 let marked = k.get(marks, &next.row).to(Prim::Bool);
                 k.leave_if(marked);
             }
-            k.freeing_strings(|k| self.yield_match(k, mode, &next, rest));
+            freeing_strings(k, |k| self.yield_match(k, mode, &next, rest));
         });
     }
 
@@ -238,7 +240,7 @@ impl<'a> JoinLayout<'a> {
         if let Some(marks) = &self.marks {
             k.when(found.clone(), |k| match self.marked {
                 None => k.put(marks, row, Expr::bool(true)),
-                Some(marked) => k.claim(marks, row, |k| drop(k.count_row(marked))),
+                Some(marked) => claim(k, marks, row, |k| drop(count_row(k, marked))),
             });
         }
         match mode {
@@ -259,12 +261,12 @@ impl<'a> JoinLayout<'a> {
         }
     }
 
-    /// Leaves the current row as it was.
+    /// Whether a build row passes the join's other conditions. The current row stays as it was.
     fn passes_residual(&self, k: &mut Lowerer<'a>, row: &Expr) -> Expr {
         let mut passes = Expr::bool(true);
-        k.freeing_strings(|k| {
+        freeing_strings(k, |k| {
             self.payload.attach(k, &passes, row);
-            passes = k.test_all(&self.table.residual);
+            passes = test_all(k, &self.table.residual);
         });
         passes
     }

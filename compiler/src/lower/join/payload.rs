@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use crate::kernel::Expr;
-use crate::lower::context::{Lane, Region};
+use crate::lower::context::{Context, Lane, Region};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Columns, Stored, index_for};
+use crate::lower::value::{Columns, Stored, at_distance, index_for};
 use crate::node::{ColumnId, NodeId, Op};
 use crate::pipeline::JoinTable;
 
@@ -17,7 +17,7 @@ pub struct PayloadLanes {
 }
 
 impl PayloadLanes {
-    pub fn new(k: &mut Lowerer, region: Region, table: &JoinTable) -> Self {
+    pub fn new(k: &mut Context, region: Region, table: &JoinTable) -> Self {
         let by_row = |(scan, columns): &(NodeId, Vec<ColumnId>)| {
             let Op::Scan { table, columns: fields, .. } = &k.known.dag[*scan].op else { return None };
             let wanted = fields.iter().filter(|(column, _)| columns.contains(column));
@@ -51,8 +51,8 @@ impl PayloadLanes {
             k.row.positions.push((*scan, row));
         }
         if let Some(key) = self.implied {
-            let (present, index) = (present.clone(), index.clone());
-            k.defer(key, move |k| k.at_distance(&index, &k.known.column(key), present.clone()));
+            let (present, index, format) = (present.clone(), index.clone(), k.known.column(key));
+            k.defer(key, move |k| at_distance(k, &index, &format, present.clone()));
         }
     }
 }

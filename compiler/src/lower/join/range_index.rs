@@ -5,9 +5,10 @@
 //! lets a few more rows through to the real test.
 
 use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
-use crate::lower::context::{Lane, Region};
+use crate::lower::context::{Context, Lane, Region};
+use crate::lower::expr::evaluate;
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Val, float_rank, register_for, wider};
+use crate::lower::value::{Val, distance_in, float_rank, register_for, wider};
 use crate::node::Range;
 use crate::pipeline::Inequality;
 
@@ -23,8 +24,8 @@ pub struct RangeIndex<'a> {
     lanes: Vec<(&'a Inequality, Lane)>,
 }
 
-/// Also says whether different values have different words.
-fn word(k: &mut Lowerer, test: &Inequality, value: &Val) -> (Expr, bool) {
+/// The word that the index holds for a value, and whether different values always have different words.
+fn word(k: &mut Context, test: &Inequality, value: &Val) -> (Expr, bool) {
     let (rank, is_exact) = match k.known.expression(test.build).domain() {
         // One more at each end, for the probes that lie outside.
         Some(Range { min, max }) => {
@@ -36,7 +37,7 @@ fn word(k: &mut Lowerer, test: &Inequality, value: &Val) -> (Expr, bool) {
                 .greater(k.number("least", prim, range.min))
                 .lesser(k.number("most", prim, range.max));
             let (distance, dropped) =
-                (k.distance(&Val::certain(inside), range), (range.span().ilog2() + 1).saturating_sub(VALUE_BITS));
+                (distance_in(k, &Val::certain(inside), range), (range.span().ilog2() + 1).saturating_sub(VALUE_BITS));
             ((&distance >> k.number("dropped", distance.prim(), dropped)).to(Prim::U64), dropped == 0)
         }
         None => (float_rank(k, value.scalar()) >> i128::from(64 - VALUE_BITS), false),
@@ -46,7 +47,7 @@ fn word(k: &mut Lowerer, test: &Inequality, value: &Val) -> (Expr, bool) {
 }
 
 impl<'a> RangeIndex<'a> {
-    pub fn new(k: &mut Lowerer, tests: &'a [Inequality], region: Region) -> Option<Self> {
+    pub fn new(k: &mut Context, tests: &'a [Inequality], region: Region) -> Option<Self> {
         let lanes =
             tests.iter().map(|test| (test, k.add_short_lane(region.zeroed(), "stretches", Prim::U64, 4))).collect();
         (!tests.is_empty()).then_some(Self { region, lanes })
@@ -55,7 +56,7 @@ impl<'a> RangeIndex<'a> {
     /// Takes in the current row, which lies at a position.
     pub fn insert(&self, k: &mut Lowerer, position: &Expr) {
         for (test, lane) in &self.lanes {
-            let value = k.evaluate(test.build);
+            let value = evaluate(k, test.build);
             let ((word, _), capacity) = (word(k, test, &value), k.capacity(self.region));
             let level = k.variable("level", Expr::int(Prim::U64, 1));
             k.repeat(|k| {
@@ -74,7 +75,7 @@ impl<'a> RangeIndex<'a> {
     /// For each inequality, the least word that can match the current row.
     pub fn wanted(&self, k: &mut Lowerer) -> Vec<Expr> {
         let least = |(test, _): &(&Inequality, Lane)| {
-            let value = k.evaluate(test.probe);
+            let value = evaluate(k, test.probe);
             let (word, is_exact) = word(k, test, &value);
             k.bind("wanted", value.valid.select(&(word + i128::from(is_exact && test.strict)), i128::from(u64::MAX)))
         };
@@ -82,7 +83,7 @@ impl<'a> RangeIndex<'a> {
     }
 
     /// Moves a cursor, which counts the rows that are left, down past blocks without a match.
-    pub fn skip(&self, k: &mut Lowerer, cursor: &Variable, wanted: &[Expr]) {
+    pub fn skip(&self, k: &mut Context, cursor: &Variable, wanted: &[Expr]) {
         let is_aligned =
             |level: Expr| (cursor.to(Prim::U64) & ((Expr::int(Prim::U64, 1) << (level * LEVEL_BITS)) - 1)).equals(0);
         k.when(is_aligned(Expr::int(Prim::U64, 1)), |k| {

@@ -4,8 +4,7 @@
 use super::entries::{Entries, Entry, EntryArrays};
 use crate::Result;
 use crate::kernel::{Build, Effect, Expr, Prim, Space, Special, Target, Unary};
-use crate::lower::context::{Lane, running_sums};
-use crate::lower::lowerer::Lowerer;
+use crate::lower::context::{Context, Lane, grid, is_first_lane, running_sums, when_proved};
 use crate::program::Work;
 
 /// The slots that one warp reads.
@@ -23,7 +22,7 @@ pub struct DirectSort {
 
 impl DirectSort {
     /// Prefixes lie below `slots`, and `index` holds any position.
-    pub fn new(k: &mut Lowerer, entries: &Entries, slots: u64, index: Prim) -> Self {
+    pub fn new(k: &mut Context, entries: &Entries, slots: u64, index: Prim) -> Self {
         let segments = slots.div_ceil(SEGMENT);
         let region = k.exact_region(segments * SEGMENT).zeroed();
         let (slots, region) = (k.add_lane(region, "slots", index), k.exact_region(segments));
@@ -32,17 +31,17 @@ impl DirectSort {
     }
 
     /// Leaves the entries in order where they were.
-    pub fn launch(&self, k: &mut Lowerer, pipeline: usize) -> Result<()> {
+    pub fn launch(&self, k: &mut Context, pipeline: usize) -> Result<()> {
         let per_block = if k.target == Target::Cuda { self.threads / 32 } else { 16 }.into();
         let (limit, slots) = (k.number("slot_count", Prim::U64, self.segments * SEGMENT), k.pointer_mut(&self.slots));
         self.entries.launch_on_each(k, pipeline, "fill_slots", |k, entry| {
             let slot = k.bind("slot", entry.prefix().to(Prim::U64));
-            k.when_proved(slot.below(limit), |k| k.store(&slots, slot, entry.row().to(slots.prim()) + 1));
+            when_proved(k, slot.below(limit), |k| k.store(&slots, slot, entry.row().to(slots.prim()) + 1));
         })?;
 
         self.each_segment(k, |k, segment| {
             let count = self.read_slots(k, segment, Expr::zero(self.counts.prim), |_, _, _, _| ());
-            k.when(k.is_first_lane(), |k| k.put(&self.counts, segment, count));
+            k.when(is_first_lane(k), |k| k.put(&self.counts, segment, count));
         });
         k.launch(pipeline, "count_slots", self.threads, Work::Fixed(self.segments), per_block)?;
 
@@ -68,8 +67,8 @@ impl DirectSort {
     }
 
     /// Runs `body` on each segment of this warp.
-    fn each_segment(&self, k: &mut Lowerer, body: impl FnOnce(&mut Lowerer, &Expr)) {
-        let ((thread, threads), lanes) = (k.grid(self.threads, 1, Prim::U64), i128::from(k.target.lanes()));
+    fn each_segment(&self, k: &mut Context, body: impl FnOnce(&mut Context, &Expr)) {
+        let ((thread, threads), lanes) = (grid(k, self.threads, 1, Prim::U64), i128::from(k.target.lanes()));
         let segments = k.number("segments", Prim::U64, self.segments);
         k.stride("segment", thread / lanes, segments, threads / lanes, |k, segment| body(k, &segment));
     }
@@ -78,10 +77,10 @@ impl DirectSort {
     /// place after the last.
     fn read_slots(
         &self,
-        k: &mut Lowerer,
+        k: &mut Context,
         segment: &Expr,
         first: Expr,
-        visit: impl FnOnce(&mut Lowerer, &Expr, &Expr, &Entry),
+        visit: impl FnOnce(&mut Context, &Expr, &Expr, &Entry),
     ) -> Expr {
         let (next, lane) = (k.variable("next", first), Expr::special(Special::Lane));
         k.stride("at", lane.clone(), i128::from(SEGMENT), i128::from(k.target.lanes()), |k, at| {

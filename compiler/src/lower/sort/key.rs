@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use super::entries::Entry;
 use crate::kernel::{Build, Expr, Prim};
-use crate::lower::expr::word_of;
+use crate::lower::context::{Context, from_words};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Stored, Val, from_words};
+use crate::lower::value::{Stored, Val, at_distance, bind_value, distance_in, relate, string_order, view_of, word_of};
 use crate::node::{ColumnId, Comparison, SortOrder};
 use crate::pipeline::{Format, LENGTH_BITS, Operand, PREFIX_BITS, SortKey, key_bits, rank_bits, string_span};
 
@@ -33,7 +33,7 @@ pub struct Field {
 }
 
 impl Prefix {
-    pub fn new(k: &Lowerer, keys: &[SortKey], most_bits: u32) -> Self {
+    pub fn new(k: &Context, keys: &[SortKey], most_bits: u32) -> Self {
         let mut free = key_bits(k.known, keys).min(most_bits);
         let prim = [Prim::U32, Prim::U64].into_iter().find(|prim| prim.bits() >= free).unwrap_or(Prim::U128);
         let mut prefix = Self { prim, whole_keys: 0, fields: vec![] };
@@ -79,7 +79,7 @@ impl Prefix {
 }
 
 impl Field {
-    pub fn read(&self, k: &mut Lowerer, prefix: &Expr) -> Val {
+    pub fn read(&self, k: &mut Context, prefix: &Expr) -> Val {
         let (prim, order) = (prefix.prim(), self.key.order);
         let mut distance = (prefix >> k.number("shift", prim, self.shift)) & k.number("mask", prim, ones(self.bits));
         if let Some(range) = self.format.domain().filter(|_| order.descending) {
@@ -89,7 +89,7 @@ impl Field {
             true => ((prefix >> k.number("shift", prim, self.shift + self.bits)) & 1).equals(order.nulls_first as i128),
             false => Expr::bool(true),
         };
-        k.at_distance(&distance, &self.format, valid)
+        at_distance(k, &distance, &self.format, valid)
     }
 }
 
@@ -98,10 +98,10 @@ fn ones(bits: u32) -> i128 {
 }
 
 /// An unsigned number that never decreases as the key comes later, and its width. All NULLs have the same.
-fn rank(k: &mut Lowerer, value: &Val, format: &Format, key: SortKey) -> (Expr, u32) {
+fn rank(k: &mut Context, value: &Val, format: &Format, key: SortKey) -> (Expr, u32) {
     let directed = |rank: Expr| if key.order.descending { !rank } else { rank };
     if let Some(range) = format.domain() {
-        let mut distance = k.distance(value, range);
+        let mut distance = distance_in(k, value, range);
         if key.order.descending {
             distance = k.number("span", distance.prim(), range.span().cast_signed()) - distance;
         }
@@ -116,7 +116,7 @@ fn rank(k: &mut Lowerer, value: &Val, format: &Format, key: SortKey) -> (Expr, u
         let rank = directed(float.not_equals(&float).select(&Expr::int(prim, last - 1), number));
         return (value.valid.select(&rank, if key.order.nulls_first { 0 } else { last }), prim.bits());
     }
-    let (view, (shared, rest)) = (k.view(value), string_span(k.known, format));
+    let (view, (shared, rest)) = (view_of(k, value), string_span(k.known, format));
     let shared = k.number("shared_bytes", Prim::U32, shared);
     let [high, low] = [0, 8].map(|from| {
         let word = word_of(k, &view.bytes, &view.len, &(&shared + from));
@@ -137,7 +137,7 @@ fn rank(k: &mut Lowerer, value: &Val, format: &Format, key: SortKey) -> (Expr, u
 }
 
 /// Whether `a` comes strictly before `b`, given the stored keys that the prefix does not hold whole.
-pub fn precedes(k: &mut Lowerer, rest: &TieBreakers, a: &Entry, b: &Entry) -> Expr {
+pub fn precedes(k: &mut Context, rest: &TieBreakers, a: &Entry, b: &Entry) -> Expr {
     if rest.is_empty() {
         return a.prefix().below(b.prefix());
     }
@@ -145,19 +145,19 @@ pub fn precedes(k: &mut Lowerer, rest: &TieBreakers, a: &Entry, b: &Entry) -> Ex
         let (stored, order) = &rest[position];
         let [a, b] = [a, b].map(|entry| {
             let key = stored.read(k, &entry.row());
-            k.name("key", key)
+            bind_value(k, "key", key)
         });
         key_order(k, &stored.format, *order, &a, &b)
     })
 }
 
 /// Whether one row comes strictly before another. While they are `tied`, `compare` gives the next key's [`key_order`].
-pub fn by_keys(
-    k: &mut Lowerer,
+pub fn by_keys<K: Build>(
+    k: &mut K,
     before: Expr,
     tied: Expr,
     keys: usize,
-    compare: impl Fn(usize, &mut Lowerer) -> (Expr, Expr),
+    compare: impl Fn(usize, &mut K) -> (Expr, Expr),
 ) -> Expr {
     let (before, tied) = (k.variable("before", before), k.variable("tied", tied));
     for position in 0..keys {
@@ -171,13 +171,13 @@ pub fn by_keys(
 }
 
 /// Whether one value of a key comes strictly before another, and whether they tie.
-pub fn key_order(k: &mut Lowerer, format: &Format, order: SortOrder, a: &Val, b: &Val) -> (Expr, Expr) {
+pub fn key_order(k: &mut Context, format: &Format, order: SortOrder, a: &Val, b: &Val) -> (Expr, Expr) {
     let (less, equal) = if format.domain().is_none() && format.ty.is_string() {
-        let (a, b) = (k.view(a), k.view(b));
-        let sign = k.string_order(&a, &b);
+        let (a, b) = (view_of(k, a), view_of(k, b));
+        let sign = string_order(k, &a, &b);
         (sign.below(0), sign.equals(0))
     } else {
-        (k.relate(Comparison::Less, a, b), k.relate(Comparison::Equal, a, b))
+        (relate(k, Comparison::Less, a, b), relate(k, Comparison::Equal, a, b))
     };
     let earlier = if order.descending { !less & !&equal } else { less };
     let by_null = if order.nulls_first { !&a.valid & &b.valid } else { &a.valid & !&b.valid };

@@ -5,13 +5,14 @@ use super::entries::{Entries, EntryArrays};
 use super::key::{TieBreakers, precedes};
 use crate::Result;
 use crate::kernel::{Build, Effect, Expr, Prim, Space, Special, Target};
-use crate::lower::lowerer::Lowerer;
+use crate::lower::context::{Context, grid};
+use crate::lower::expr::partition_point;
 use crate::program::{Argument, SORT_TILE, Work};
 
 const TILE: i128 = SORT_TILE as i128;
 
 pub struct MergeSort<'a> {
-    /// They have two halves, and a pass reads one and writes the other.
+    /// The entries' lanes have two halves. A pass reads one and writes the other.
     pub entries: &'a Entries,
     pub tie_breakers: &'a TieBreakers,
     /// How many of the first entries are wanted.
@@ -28,12 +29,12 @@ struct Run {
 }
 
 /// Where the sorted entries start.
-pub fn sorted_half(k: &mut Lowerer, entries: &Entries) -> Expr {
+pub fn sorted_half(k: &mut Context, entries: &Entries) -> Expr {
     (k.argument("passes", Prim::U64, Argument::Passes(entries.region.id)) & 1) * k.capacity(entries.region)
 }
 
 impl MergeSort<'_> {
-    pub fn launch(&self, k: &mut Lowerer, pipeline: usize, most: u64) -> Result<()> {
+    pub fn launch(&self, k: &mut Context, pipeline: usize, most: u64) -> Result<()> {
         let (region, gpu) = (self.entries.region.id, k.target == Target::Cuda);
         let threads = if gpu { SORT_TILE as u32 / 2 } else { 1 };
         self.sort_tiles(k, threads);
@@ -47,7 +48,7 @@ impl MergeSort<'_> {
     }
 
     /// The number of entries, and how many of any run can matter.
-    fn counts(&self, k: &mut Lowerer) -> (Expr, Expr) {
+    fn counts(&self, k: &mut Context) -> (Expr, Expr) {
         let mut count = k.filled(self.entries.region);
         if self.may_have_gaps {
             count = k.unless_halted(&count);
@@ -56,7 +57,7 @@ impl MergeSort<'_> {
         (count, k.bind("kept", kept))
     }
 
-    fn sort_tiles(&self, k: &mut Lowerer, threads: u32) {
+    fn sort_tiles(&self, k: &mut Context, threads: u32) {
         let ((count, kept), thread) = (self.counts(k), Expr::special(Special::Thread));
         // Two halves of the widest entries would not fit the memory that a block may share.
         let (halves, space) = if threads == 1 { (2, Space::Private) } else { (1, Space::Shared) };
@@ -80,7 +81,7 @@ impl MergeSort<'_> {
 
     /// A bitonic network in the form whose comparators all point one way, so that a short tile needs no padding. It
     /// has a thread for each pair, and sorts in place. Yields where the sorted entries start.
-    fn network(&self, k: &mut Lowerer, tile: &EntryArrays, len: &Expr) -> Expr {
+    fn network(&self, k: &mut Context, tile: &EntryArrays, len: &Expr) -> Expr {
         let [run, gap] = ["run", "gap"].map(|name| k.variable(name, Expr::int(Prim::U32, 1)));
         k.repeat(|k| {
             k.leave_if(run.at_least(len));
@@ -107,7 +108,7 @@ impl MergeSort<'_> {
 
     /// A lone thread merges between the tile's halves, with a third of the network's comparisons. Yields where the
     /// sorted entries start.
-    fn merge_tile(&self, k: &mut Lowerer, tile: &EntryArrays, len: &Expr, kept: &Expr) -> Expr {
+    fn merge_tile(&self, k: &mut Context, tile: &EntryArrays, len: &Expr, kept: &Expr) -> Expr {
         let zero = Expr::zero(Prim::U32);
         let (width, from) = (k.variable("width", Expr::int(Prim::U32, 1)), k.variable("from", zero.clone()));
         k.repeat(|k| {
@@ -126,37 +127,32 @@ impl MergeSort<'_> {
     }
 
     /// Each thread finds where its `share` of the output begins in the two runs, and merges from there.
-    fn merge_runs(&self, k: &mut Lowerer, threads: u32, share: u32) {
+    fn merge_runs(&self, k: &mut Context, threads: u32, share: u32) {
         let ((count, kept), share, entries) = (self.counts(k), i128::from(share), self.entries.arrays_mut(k));
         let (pass, capacity) = (k.argument("pass", Prim::U64, Argument::Pass), k.capacity(self.entries.region));
         let width = k.bind("width", Expr::int(Prim::U64, TILE) << &pass);
         let from = k.bind("from", (pass & 1) * &capacity);
         let shares = k.bind("shares_per_pair", ((&width * 2).lesser(&kept) + (share - 1)) / share);
         let items = k.bind("items", (&count + &width * 2 - 1) / (&width * 2) * &shares);
-        let (first, step) = k.grid(threads, 1, Prim::U64);
+        let (first, step) = grid(k, threads, 1, Prim::U64);
         k.stride("item", first, items, step, |k, item| {
             let (start, skip) = (k.bind("start", &item / &shares * &width * 2), k.bind("skip", item % &shares * share));
             let [a, b] = runs(k, &from, &start, &width, &count, &kept);
             let end = k.bind("end", (&a.len + &b.len).lesser(&kept).lesser(&skip + share));
             k.when(skip.below(&end), |k| {
                 let (low, high) = (skip.greater(&b.len) - &b.len, skip.lesser(&a.len));
-                let taken = k.partition_point(low, high, |k, in_a| {
+                let taken = partition_point(k, low, high, |k, in_a| {
                     !self.goes_before(k, &entries, &(&b.start + &skip - 1 - in_a), &(&a.start + in_a))
                 });
                 let to = k.bind("to", &capacity - &from + &start);
-                self.merge(
-                    k,
-                    &entries,
-                    [Run { taken: taken.clone(), ..a }, Run { taken: &skip - taken, ..b }],
-                    &to,
-                    &end,
-                );
+                let rest = [Run { taken: taken.clone(), ..a }, Run { taken: &skip - taken, ..b }];
+                self.merge(k, &entries, rest, &to, &end);
             });
         });
     }
 
     /// Goes on merging two runs into the one that starts at `to`, until that has `end` entries.
-    fn merge(&self, k: &mut Lowerer, entries: &EntryArrays, [a, b]: [Run; 2], to: &Expr, end: &Expr) {
+    fn merge(&self, k: &mut Context, entries: &EntryArrays, [a, b]: [Run; 2], to: &Expr, end: &Expr) {
         let (in_a, in_b) = (k.variable("in_a", &a.start + &a.taken), k.variable("in_b", &b.start + &b.taken));
         let (a_end, b_end) = (k.bind("a_end", a.start + a.len), k.bind("b_end", b.start + b.len));
         k.stride("at", a.taken + b.taken, end, 1, |k, at| {
@@ -172,14 +168,14 @@ impl MergeSort<'_> {
         });
     }
 
-    fn goes_before(&self, k: &mut Lowerer, entries: &EntryArrays, first: &Expr, second: &Expr) -> Expr {
+    fn goes_before(&self, k: &mut Context, entries: &EntryArrays, first: &Expr, second: &Expr) -> Expr {
         let [first, second] = [first, second].map(|at| entries.get(k, at));
         precedes(k, self.tie_breakers, &first, &second)
     }
 }
 
 /// The two runs of up to `width` entries from `start`, among `count` entries that lie at `from`.
-fn runs(k: &mut Lowerer, from: &Expr, start: &Expr, width: &Expr, count: &Expr, kept: &Expr) -> [Run; 2] {
+fn runs(k: &mut Context, from: &Expr, start: &Expr, width: &Expr, count: &Expr, kept: &Expr) -> [Run; 2] {
     [("a", start.clone()), ("b", start + width)].map(|(name, start)| Run {
         len: k.bind(&format!("{name}_len"), (count.greater(&start) - &start).lesser(width).lesser(kept)),
         start: k.bind(name, from + start),

@@ -20,7 +20,7 @@ use self::merge::{MergeSort, sorted_half};
 use self::radix::RadixSort;
 use self::top_k::TopKBound;
 use super::buffer::BufferLayout;
-use super::context::{Region, Reservation, WriteBuffer};
+use super::context::{Context, Region, Reservation, WriteBuffer, count_up_to, own_position, when_fits};
 use super::lowerer::Lowerer;
 use super::source::Rows;
 use super::value::{Columns, Stored, Val, index_for};
@@ -56,7 +56,7 @@ pub struct SortLayout<'a> {
 /// How a row gets its position.
 #[derive(Clone, Copy, PartialEq)]
 enum Placing {
-    /// It has one in its source.
+    /// The row keeps the position that it has in its source.
     Positional,
     Counted,
     /// CPU threads would fight over a counter, so each takes positions for rows many at a time, and leaves some unused.
@@ -68,20 +68,20 @@ enum Method {
     Merge,
     Radix(RadixSort),
     Direct(DirectSort),
-    /// With the entries that are within the final bound.
+    /// The bound, and the entries that are still within it at the end.
     TopK(TopKBound, Entries),
 }
 
 /// What a thread keeps while a pipeline writes to the sort.
 pub struct SortWriter {
-    /// What takes a row's position in its source to its position here.
+    /// The offset from a row's position in its source to its position in the sort.
     start: Expr,
     bound_seen: Option<Variable>,
     batch: Option<(Reservation, WriteBuffer)>,
 }
 
 impl<'a> SortLayout<'a> {
-    pub fn new(k: &mut Lowerer<'a>, sort: &'a Sort) -> Self {
+    pub fn new(k: &mut Context<'a>, sort: &'a Sort) -> Self {
         let (prefix, mut size) = (Prefix::new(k, &sort.keys, PREFIX_BITS), sort.rows.size);
         let placing = match sort.method {
             SortMethod::Merge | SortMethod::Radix(_) if sort.positional => Placing::Positional,
@@ -130,14 +130,14 @@ impl<'a> SortLayout<'a> {
         Self { sort, prefix, packed, columns, region, tie_breakers, extra, written, placing, method, window }
     }
 
-    pub fn open(&self, k: &mut Lowerer, source: &Rows) -> SortWriter {
+    pub fn open(&self, k: &mut Context, source: &Rows) -> SortWriter {
         let zero = Expr::zero(Prim::U64);
         let mut start = zero.clone();
         if self.placing == Placing::Positional {
             if matches!(source.work, Work::Chunks(_)) {
                 start = k.argument("chunk_start", Prim::U64, Argument::ChunkStart);
             }
-            k.count_up_to(self.region, &start + source.count.to(Prim::U64));
+            count_up_to(k, self.region, &start + source.count.to(Prim::U64));
             start = start - &source.start;
         }
         let bound_seen = matches!(self.method, Method::TopK(..)).then(|| k.variable("bound", zero.clone()));
@@ -162,11 +162,11 @@ impl<'a> SortLayout<'a> {
         let position = match (&writer.batch, k.row.position.clone()) {
             (Some((reserve, _)), _) => reserve.take(k, &Expr::int(Prim::U64, 1), |_| ()),
             (_, Some(position)) if self.placing == Placing::Positional => {
-                k.own_position(self.region, position + &writer.start)
+                own_position(k, self.region, position + &writer.start)
             }
             _ => k.next_position(self.region),
         };
-        k.when_fits(self.region, &position, |k| {
+        when_fits(k, self.region, &position, |k| {
             self.columns.write(k, &position);
             for (stored, key) in &self.extra {
                 let value = k.operand(*key);
@@ -182,7 +182,7 @@ impl<'a> SortLayout<'a> {
         position
     }
 
-    pub fn close(&self, k: &mut Lowerer, writer: &SortWriter) {
+    pub fn close(&self, k: &mut Context, writer: &SortWriter) {
         writer.batch.iter().for_each(|(_, gathered)| gathered.close(k));
     }
 
@@ -194,7 +194,7 @@ impl<'a> SortLayout<'a> {
 
     /// Adds the launches that order the entries. They run even after a halt: every entry that was counted and fits
     /// has been written whole, unless rows are placed by position, and a radix sort is safe on any bits.
-    fn order_rows(&self, k: &mut Lowerer, pipeline: usize) -> Result<()> {
+    fn order_rows(&self, k: &mut Context, pipeline: usize) -> Result<()> {
         let entries = match &self.method {
             Method::Radix(radix) => return radix.launch(k, pipeline),
             Method::Direct(direct) => return direct.launch(k, pipeline),
@@ -211,12 +211,12 @@ impl<'a> SortLayout<'a> {
     }
 
     /// Most rows of a top-k were written under a looser bound than the last.
-    fn prune(&self, k: &mut Lowerer, pipeline: usize, bound: &TopKBound, last: &Entries) -> Result<()> {
+    fn prune(&self, k: &mut Context, pipeline: usize, bound: &TopKBound, last: &Entries) -> Result<()> {
         self.written.launch_on_each(k, pipeline, "prune_by_bound", |k, entry| {
             let admitted = bound.admits(k, entry.prefix());
             k.when(admitted, |k| {
                 let position = k.next_position(last.region);
-                k.when_fits(last.region, &position, |k| last.arrays_mut(k).put(k, &position, &entry));
+                when_fits(k, last.region, &position, |k| last.arrays_mut(k).put(k, &position, &entry));
             });
         })
     }
@@ -229,7 +229,7 @@ impl<'a> SortLayout<'a> {
         }
     }
 
-    /// What makes the row of a rank the current one.
+    /// Gives the function that makes the row of a given rank the current row.
     fn sorted(self: Rc<Self>, k: &mut Lowerer<'a>) -> Attach<'a> {
         let is_merged = matches!(self.method, Method::Merge | Method::TopK(..));
         let half = if is_merged { sorted_half(k, self.final_entries()) } else { Expr::zero(Prim::U64) };

@@ -6,8 +6,7 @@
 use super::entries::{Entries, EntryArrays};
 use crate::Result;
 use crate::kernel::{Atomic, Build, Effect, Expr, Prim, Space, Special, Target, Unary};
-use crate::lower::context::{Lane, running_sums, sum_over_block};
-use crate::lower::lowerer::Lowerer;
+use crate::lower::context::{Context, Lane, running_sums, sum_over_block, thread};
 use crate::program::Work;
 
 const DIGIT_BITS: u32 = 8;
@@ -50,13 +49,9 @@ impl Digit {
     }
 }
 
-fn thread() -> Expr {
-    Expr::special(Special::Thread)
-}
-
 impl RadixSort {
     /// `index` holds twice the number of entries.
-    pub fn new(k: &mut Lowerer, entries: &Entries, bits: u32, index: Prim) -> Self {
+    pub fn new(k: &mut Context, entries: &Entries, bits: u32, index: Prim) -> Self {
         let entry_bytes: u32 = entries.prims().iter().map(|prim| prim.bytes()).sum();
         let (threads, tile, most_segments) = match k.target {
             Target::Cuda => (DIGITS, DIGITS * (TILE_BYTES / DIGITS / entry_bytes).min(MOST_PER_THREAD), 4096),
@@ -78,13 +73,13 @@ impl RadixSort {
     }
 
     /// Every pass has the same three kernels, with other arguments.
-    pub fn launch(&self, k: &mut Lowerer, pipeline: usize) -> Result<()> {
+    pub fn launch(&self, k: &mut Context, pipeline: usize) -> Result<()> {
         // Equal digits, since fewer places to write to make longer runs.
         let (width, threads) = (self.bits.div_ceil(self.passes()), self.threads);
         let (work, tile) = (Work::Capacity(self.sides[0].region.id, 1), u64::from(self.tile));
         for pass in 0..self.passes() {
             let (from, to) = (&self.sides[pass as usize % 2], &self.sides[1 - pass as usize % 2]);
-            let digit = |k: &mut Lowerer| Digit {
+            let digit = |k: &mut Context| Digit {
                 shift: k.number("shift", from.prims()[0], pass * width),
                 mask: k.number("mask", Prim::U32, (1 << width) - 1),
             };
@@ -100,7 +95,7 @@ impl RadixSort {
         Ok(())
     }
 
-    fn pass(&self, k: &mut Lowerer) -> Pass {
+    fn pass(&self, k: &mut Context) -> Pass {
         let (count, tile) = (k.filled(self.sides[0].region), i128::from(self.tile));
         let len = k.bind("len", (&count / (tile * i128::from(self.most_segments)) + 1) * tile);
         let segments = k.bind("segments", ((&count + &len - 1) / &len).to(Prim::U32));
@@ -109,7 +104,7 @@ impl RadixSort {
     }
 
     /// Runs `body` on each segment of this block, with its first entry and its end.
-    fn each_segment(&self, k: &mut Lowerer, body: impl FnOnce(&mut Lowerer, &Expr, &Expr, &Expr)) {
+    fn each_segment(&self, k: &mut Context, body: impl FnOnce(&mut Context, &Expr, &Expr, &Expr)) {
         let (pass, [block, blocks]) = (self.pass(k), [Special::Block, Special::Blocks].map(Expr::special));
         k.stride("segment", block, pass.segments, blocks, |k, segment| {
             let start = k.bind("start", segment.to(self.counts.prim) * &pass.segment_len);
@@ -118,7 +113,7 @@ impl RadixSort {
         });
     }
 
-    fn each_digit(&self, k: &mut Lowerer, body: impl FnOnce(&mut Lowerer, Expr)) {
+    fn each_digit(&self, k: &mut Context, body: impl FnOnce(&mut Context, Expr)) {
         k.stride("digit", thread(), i128::from(DIGITS), i128::from(self.threads), body);
     }
 
@@ -130,7 +125,7 @@ impl RadixSort {
         digit + i128::from(DIGITS * self.most_segments)
     }
 
-    fn count_digits(&self, k: &mut Lowerer, entries: &Entries, digit: &Digit) {
+    fn count_digits(&self, k: &mut Context, entries: &Entries, digit: &Digit) {
         let (prefixes, index) = (entries.prefixes(k), self.counts.prim);
         let seen = k.array("seen", Prim::U32, DIGITS, Space::Shared);
         self.each_segment(k, |k, segment, start, end| {
@@ -161,7 +156,7 @@ impl RadixSort {
     }
 
     /// Replaces each count with the sum of those for the same digit in earlier segments.
-    fn sum_counts(&self, k: &mut Lowerer) {
+    fn sum_counts(&self, k: &mut Context) {
         let (pass, counts) = (self.pass(k), k.pointer_mut(&self.counts));
         let [block, blocks] = [Special::Block, Special::Blocks].map(Expr::special);
         k.stride("digit", block, i128::from(DIGITS), blocks, |k, digit| {
@@ -171,7 +166,7 @@ impl RadixSort {
         });
     }
 
-    fn move_entries(&self, k: &mut Lowerer, from: &Entries, to: &Entries, digit: &Digit) {
+    fn move_entries(&self, k: &mut Context, from: &Entries, to: &Entries, digit: &Digit) {
         let (source, target, counts) = (from.arrays(k), to.arrays_mut(k), k.pointer(&self.counts));
         let [starts, next] = ["digit_starts", "next"].map(|name| k.array(name, counts.prim(), DIGITS, Space::Shared));
         let totals = counts.offset(self.total_slot(&Expr::zero(Prim::U32)));
@@ -210,7 +205,7 @@ struct Tile {
     entries: EntryArrays,
     /// For each warp and digit: how many entries it has, and later where in the tile they go.
     places: Expr,
-    /// For each digit, what takes a place in the tile to a place in the output.
+    /// For each digit, the offset from a place in the tile to its place in the output.
     jumps: Expr,
     /// A thread's `each` entries. A warp holds consecutive ones, a row of 32 at a time.
     held: EntryArrays,
@@ -221,7 +216,7 @@ impl Tile {
     /// `next` has the place in `to` of each digit's next entry.
     fn move_entries(
         &self,
-        k: &mut Lowerer,
+        k: &mut Context,
         from: &EntryArrays,
         len: &Expr,
         digit: &Digit,

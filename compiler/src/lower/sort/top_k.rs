@@ -7,7 +7,7 @@
 
 use super::key::Prefix;
 use crate::kernel::{Atomic, Build, Expr, Prim, Target, Variable};
-use crate::lower::context::Lane;
+use crate::lower::context::{Context, Lane};
 use crate::lower::lowerer::Lowerer;
 use crate::pipeline::{PREFIX_BITS, SortKey, key_bits};
 
@@ -25,7 +25,7 @@ pub struct TopKBound {
 }
 
 impl TopKBound {
-    pub fn new(k: &mut Lowerer, wanted: u64, keys: &[SortKey]) -> Self {
+    pub fn new(k: &mut Context, wanted: u64, keys: &[SortKey]) -> Self {
         let (region, key_bits) = (k.exact_region(2 * wanted).zeroed(), key_bits(k.known, keys));
         Self { tree: k.add_lane(region, "bounds", Prim::U64), wanted, key_bits, leading: Prefix::new(k, keys, 64) }
     }
@@ -49,7 +49,7 @@ impl TopKBound {
     }
 
     /// Tightens the bound with a row that was kept at this position.
-    fn offer(&self, k: &mut Lowerer, score: &Expr, position: &Expr) {
+    fn offer(&self, k: &mut Context, score: &Expr, position: &Expr) {
         // Every thread may keep a row before it hears of any bound.
         let first_rows = if k.target == Target::Cuda { 1 << 19 } else { 1 << 16 };
         let eager = k.number("eager", Prim::U64, self.wanted * EAGER_ROUNDS + first_rows);
@@ -70,7 +70,7 @@ impl TopKBound {
     }
 
     /// Whether a kept row is within the final bound. Ties are, since the k rows that set it may be among them.
-    pub fn admits(&self, k: &mut Lowerer, prefix: &Expr) -> Expr {
+    pub fn admits(&self, k: &mut Context, prefix: &Expr) -> Expr {
         let leading = match self.key_bits.min(PREFIX_BITS) {
             ..=64 => prefix.clone(),
             bits => prefix >> k.number("unscored", prefix.prim(), bits - 64),

@@ -1,11 +1,11 @@
 //! A concurrent set of keys with open addressing, whose slots can index further lanes: the heart of hashed grouping,
 //! of `DISTINCT`, and of joins on sparse keys. It has two slots for each item of capacity.
 
-use super::Val;
+use super::keys::{conform_keys, hash_keys, pack, same_keys, unpack};
 use super::stored::Stored;
+use super::{Val, bind_value};
 use crate::kernel::{Atomic, Build, Effect, Expr, Prim, Variable};
-use crate::lower::context::{Lane, Region};
-use crate::lower::lowerer::Lowerer;
+use crate::lower::context::{Context, Lane, Region, across_warp, is_first_lane};
 use crate::pipeline::{Form, Format, Size};
 
 /// A tag is 0 for an empty slot, this while its keys are being written, and afterwards part of their hash.
@@ -37,7 +37,7 @@ enum Kind {
 
 /// The outcome of looking for a key.
 pub struct Found {
-    /// A `U64`.
+    /// The slot's number, as a `U64`.
     pub slot: Expr,
     /// Whether the slot holds the key. After an insertion it is false only if the run will start again.
     pub placed: Expr,
@@ -57,12 +57,12 @@ struct Search {
 
 impl HashTable {
     /// For keys that are only compared with others of their own formats.
-    pub fn for_grouping(k: &mut Lowerer, formats: impl IntoIterator<Item = Format>, size: Size) -> Self {
+    pub fn for_grouping(k: &mut Context, formats: impl IntoIterator<Item = Format>, size: Size) -> Self {
         Self::new(k, formats.into_iter().map(|format| (format, format.shared_with(&format))), size)
     }
 
     /// Takes the format in which each key is inserted, and the one in which it is compared.
-    pub fn new(k: &mut Lowerer, formats: impl IntoIterator<Item = (Format, Format)>, size: Size) -> Self {
+    pub fn new(k: &mut Context, formats: impl IntoIterator<Item = (Format, Format)>, size: Size) -> Self {
         let (mut kept, compared): (Vec<Format>, Vec<Format>) = formats.into_iter().unzip();
         let region = k.growing_region(size).times(2).zeroed();
         // Collisions can call for more room than there are keys.
@@ -74,22 +74,20 @@ impl HashTable {
         } else if combinations(&kept).is_some_and(|count| count < 1 << CODE_BITS) {
             (Kind::Coded, Prim::U64)
         } else {
-            (
-                Kind::Tagged(kept.iter().map(|&format| Stored::new(k, region, "key", format, size.estimate)).collect()),
-                Prim::U32,
-            )
+            let keys = kept.iter().map(|&format| Stored::new(k, region, "key", format, size.estimate)).collect();
+            (Kind::Tagged(keys), Prim::U32)
         };
         Self { region, compared, kept, words: k.add_lane(region, "key_words", word), kind }
     }
 
-    fn begin(&self, k: &mut Lowerer, keys: &[Val]) -> Search {
-        let keys = k.conform_keys(keys, &self.compared);
+    fn begin(&self, k: &mut Context, keys: &[Val]) -> Search {
+        let keys = conform_keys(k, keys, &self.compared);
         let (hash, sign) = if let Kind::Packed = self.kind {
-            let packed = k.pack(&keys, &self.compared, Prim::U64);
+            let packed = pack(k, &keys, &self.compared, Prim::U64);
             // A failed row's keys may pack to all ones, and must not then match the word of an empty slot.
-            (k.hash(&[Val::certain(packed.clone())]), (packed + 1).greater(1))
+            (hash_keys(k, &[Val::certain(packed.clone())]), (packed + 1).greater(1))
         } else {
-            let hash = k.hash(&keys);
+            let hash = hash_keys(k, &keys);
             let low = &hash >> 8;
             (hash, if let Kind::Coded = self.kind { low << i128::from(CODE_BITS) } else { low.to(Prim::U32) | 2 })
         };
@@ -99,7 +97,7 @@ impl HashTable {
     }
 
     /// Sets `placed` if the word, which was read from the search's slot, stands for its keys.
-    fn compare(&self, k: &mut Lowerer, search: &Search, word: &Expr) {
+    fn compare(&self, k: &mut Context, search: &Search, word: &Expr) {
         let likely = match self.kind {
             Kind::Packed => return k.set(&search.placed, word.equals(&search.sign)),
             Kind::Coded => word.not_equals(0) & ((word ^ &search.sign) >> i128::from(CODE_BITS)).equals(0),
@@ -108,16 +106,16 @@ impl HashTable {
         k.when(likely, |k| {
             let theirs = |position| {
                 let key = self.key_of(k, word, &search.slot, position);
-                k.name("their_key", key)
+                bind_value(k, "their_key", key)
             };
             let theirs: Vec<Val> = (0..self.kept.len()).map(theirs).collect();
-            let same = k.same_keys(&search.keys, &theirs);
+            let same = same_keys(k, &search.keys, &theirs);
             k.set(&search.placed, same);
         });
     }
 
     /// Looks for keys in a table that no thread is writing.
-    pub fn find(&self, k: &mut Lowerer, keys: &[Val], wanted: Expr) -> Found {
+    pub fn find(&self, k: &mut Context, keys: &[Val], wanted: Expr) -> Found {
         let search = self.begin(k, keys);
         k.when(wanted, |k| {
             // A table may be completely full, so the search is bounded by its size too.
@@ -133,8 +131,8 @@ impl HashTable {
     }
 
     /// Finds the keys' slot, taking an empty one if they are new, and then adding one to `inserted`.
-    pub fn find_or_insert(&self, k: &mut Lowerer, keys: &[Val], inserted: &Variable) -> Found {
-        let (search, own) = (self.begin(k, keys), k.conform_keys(keys, &self.kept));
+    pub fn find_or_insert(&self, k: &mut Context, keys: &[Val], inserted: &Variable) -> Found {
+        let (search, own) = (self.begin(k, keys), conform_keys(k, keys, &self.kept));
         let claim = match self.kind {
             Kind::Packed => search.sign.clone(),
             Kind::Coded => &search.sign | (self.pack_codes(k, &own) + 1),
@@ -152,14 +150,12 @@ impl HashTable {
             });
             k.branch(is_new.get(), |k| self.publish(k, &search, &own, address), |k| self.compare(k, &search, &word));
             k.leave_if(search.placed.get());
-            k.when(
-                if let Kind::Tagged(_) = self.kind { word.not_equals(BEING_WRITTEN) } else { Expr::bool(true) },
-                |k| {
-                    search.advance(k);
-                    k.set(&tries, tries.get() + 1);
-                    k.when((tries.get() % 64).equals(0), |k| self.give_up_if_full(k, &tries, &search.slots));
-                },
-            );
+            let is_tagged = matches!(self.kind, Kind::Tagged(_));
+            k.when(if is_tagged { word.not_equals(BEING_WRITTEN) } else { Expr::bool(true) }, |k| {
+                search.advance(k);
+                k.set(&tries, tries.get() + 1);
+                k.when((tries.get() % 64).equals(0), |k| self.give_up_if_full(k, &tries, &search.slots));
+            });
         });
         k.set(inserted, inserted.get() + is_new.to(Prim::U64));
         search.outcome(k, is_new.get())
@@ -167,8 +163,8 @@ impl HashTable {
 
     /// A row that has failed may have a number outside its range, which would carry into the codes after it. Other
     /// threads follow those codes to their strings before the kernel ends, so they must name some.
-    fn pack_codes(&self, k: &mut Lowerer, keys: &[Val]) -> Expr {
-        let packed = k.pack(keys, &self.kept, Prim::U64);
+    fn pack_codes(&self, k: &mut Context, keys: &[Val]) -> Expr {
+        let packed = pack(k, keys, &self.kept, Prim::U64);
         let has_number = self.kept.iter().any(|format| matches!(format.form, Form::Exact(_)));
         match Format::combinations(&self.kept).filter(|_| has_number) {
             Some(count) => packed.lesser(k.number("last_combination", Prim::U64, count - 1)),
@@ -176,7 +172,7 @@ impl HashTable {
         }
     }
 
-    fn read_word(&self, k: &mut Lowerer, address: &Expr) -> Variable {
+    fn read_word(&self, k: &mut Context, address: &Expr) -> Variable {
         if let Kind::Tagged(_) = self.kind {
             let tag = k.obtain("tag", Prim::U32, Effect::LoadAcquire(address.clone()));
             return k.variable("word", tag);
@@ -187,7 +183,7 @@ impl HashTable {
     }
 
     /// The thread that claims a slot publishes it in the same turn of the loop, so waiting cannot deadlock a warp.
-    fn publish(&self, k: &mut Lowerer, search: &Search, keys: &[Val], address: Expr) {
+    fn publish(&self, k: &mut Context, search: &Search, keys: &[Val], address: Expr) {
         if let Kind::Tagged(stored) = &self.kind {
             stored.iter().zip(keys).for_each(|(stored, key)| stored.write(k, &search.slot, key));
             k.perform(Effect::Fence);
@@ -196,7 +192,7 @@ impl HashTable {
         k.set(&search.placed, 1);
     }
 
-    fn give_up_if_full(&self, k: &mut Lowerer, tries: &Expr, slots: &Expr) {
+    fn give_up_if_full(&self, k: &mut Context, tries: &Expr, slots: &Expr) {
         k.when(tries.to(Prim::U64).above(slots / PATIENCE + PATIENCE), |k| {
             let counter = k.counter_mut(self.region);
             k.atomic(Atomic::Max, counter, slots * 2);
@@ -207,46 +203,46 @@ impl HashTable {
     }
 
     /// The variable in which a thread counts the keys that it inserts.
-    pub fn open(&self, k: &mut Lowerer) -> Variable {
+    pub fn open(&self, k: &mut Context) -> Variable {
         k.variable("inserted", Expr::zero(Prim::U64))
     }
 
     /// Tells the runtime how many keys this thread inserted. All threads call it.
-    pub fn close(&self, k: &mut Lowerer, inserted: &Variable) {
-        k.across_warp(|k, other_lane| {
+    pub fn close(&self, k: &mut Context, inserted: &Variable) {
+        across_warp(k, |k, other_lane| {
             let other = k.shuffle("other", inserted, other_lane);
             k.set(inserted, inserted.get() + other);
         });
         let counter = k.counter_mut(self.region);
-        k.when(k.is_first_lane() & inserted.not_equals(0), |k| k.atomic(Atomic::Add, counter, inserted));
+        k.when(is_first_lane(k) & inserted.not_equals(0), |k| k.atomic(Atomic::Add, counter, inserted));
     }
 
-    pub fn is_occupied(&self, k: &mut Lowerer, slot: &Expr) -> Expr {
+    pub fn is_occupied(&self, k: &mut Context, slot: &Expr) -> Expr {
         k.get(&self.words, slot).not_equals(0)
     }
 
     /// One key of a slot. For an empty slot it is some value that is safe to use.
-    pub fn key(&self, k: &mut Lowerer, slot: &Expr, position: usize) -> Val {
+    pub fn key(&self, k: &mut Context, slot: &Expr, position: usize) -> Val {
         let word = if let Kind::Tagged(_) = self.kind { slot.clone() } else { k.get(&self.words, slot).greater(1) };
         self.key_of(k, &word, slot, position)
     }
 
-    fn key_of(&self, k: &mut Lowerer, word: &Expr, slot: &Expr, position: usize) -> Val {
+    fn key_of(&self, k: &mut Context, word: &Expr, slot: &Expr, position: usize) -> Val {
         match &self.kind {
-            Kind::Packed => k.unpack(&(word - 1), &self.kept, position),
-            Kind::Coded => k.unpack(&((word & ((1 << CODE_BITS) - 1)) - 1), &self.kept, position),
+            Kind::Packed => unpack(k, &(word - 1), &self.kept, position),
+            Kind::Coded => unpack(k, &((word & ((1 << CODE_BITS) - 1)) - 1), &self.kept, position),
             Kind::Tagged(stored) => stored[position].read(k, slot),
         }
     }
 }
 
 impl Search {
-    fn advance(&self, k: &mut Lowerer) {
+    fn advance(&self, k: &mut Context) {
         let next = self.slot.get() + 1;
         k.set(&self.slot, next.below(&self.slots).select(&next, 0));
     }
 
-    fn outcome(&self, k: &mut Lowerer, is_new: Expr) -> Found {
+    fn outcome(&self, k: &mut Context, is_new: Expr) -> Found {
         Found { slot: k.bind("slot", self.slot.get()), placed: self.placed.get(), is_new }
     }
 }

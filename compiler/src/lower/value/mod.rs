@@ -8,12 +8,20 @@ mod hash_table;
 mod keys;
 mod stored;
 mod string_copies;
+mod strings;
 
+pub use self::compare::{compare, relate};
 pub use self::hash_table::HashTable;
-pub use self::keys::{float_of_rank, float_rank, position_in, values_in};
+pub use self::keys::{
+    at_distance, conform_keys, distance_in, float_of_rank, float_rank, hash_keys, pack, position_in, same_keys, unpack,
+    values_in,
+};
 pub use self::stored::{Columns, Stored};
-use super::context::Lane;
-use super::lowerer::Lowerer;
+pub use self::strings::{
+    begins_character, bytes_equal, character_len, copy_words, position, skip_characters, string_order, strings_equal,
+    word_of,
+};
+use super::context::{Context, Lane, View};
 use crate::kernel::{Build, Expr, Prim, Ty, Variable};
 use crate::node::{Range, Type};
 use crate::pipeline::{Coding, Form, Format};
@@ -31,15 +39,6 @@ pub enum Data {
     Number(Expr),
     Code(Expr, Coding),
     View(View),
-}
-
-#[derive(Clone)]
-pub struct View {
-    pub bytes: Expr,
-    /// A `U32`.
-    pub len: Expr,
-    /// The bytes may lie in a chunk or in scratch memory, and so be gone by the next row.
-    pub transient: bool,
 }
 
 impl Val {
@@ -119,11 +118,6 @@ fn registers(format: &Format) -> Vec<Ty> {
     }
 }
 
-/// The `U128` of two `U64`.
-pub fn from_words(low: &Expr, high: &Expr) -> Expr {
-    (high.to(Prim::U128) << 64) | low.to(Prim::U128)
-}
-
 /// Variables for a value that branches compute. It is NULL until one of them fills it.
 pub struct Holder {
     format: Format,
@@ -133,14 +127,14 @@ pub struct Holder {
 }
 
 impl Holder {
-    pub fn new(k: &mut Lowerer, name: &str, format: Format) -> Self {
+    pub fn new(k: &mut Context, name: &str, format: Format) -> Self {
         let parts = registers(&format).into_iter().map(|ty| k.variable(name, Expr::zero(ty))).collect();
         let valid = format.nullable.then(|| k.variable(&format!("{name}_valid"), Expr::bool(false)));
         Self { format, parts, valid, transient: false }
     }
 
-    pub fn fill(&mut self, k: &mut Lowerer, value: &Val) {
-        let value = k.conform(value, &self.format);
+    pub fn fill(&mut self, k: &mut Context, value: &Val) {
+        let value = conform(k, value, &self.format);
         self.transient |= matches!(value.data, Data::View(View { transient: true, .. }));
         self.parts.iter().zip(value.data.parts()).for_each(|(variable, part)| k.set(variable, part));
         self.valid.iter().for_each(|valid| k.set(valid, &value.valid));
@@ -153,62 +147,60 @@ impl Holder {
     }
 }
 
-impl Lowerer<'_> {
-    /// The same value in the registers of a format that holds it.
-    pub fn conform(&mut self, value: &Val, format: &Format) -> Val {
-        let data = match (&value.data, format.form) {
-            (Data::Number(number), _) => Data::Number(number.to(register(format))),
-            (_, Form::View) => Data::View(self.view(value)),
-            // Only a NULL comes in the wrong form.
-            (Data::View(_), Form::Code(_)) => return Val::null(format),
-            (data, _) => data.clone(),
-        };
-        Val { data, valid: value.valid.clone() }
-    }
+/// The same value in the registers of a format that holds it.
+pub fn conform(k: &mut Context, value: &Val, format: &Format) -> Val {
+    let data = match (&value.data, format.form) {
+        (Data::Number(number), _) => Data::Number(number.to(register(format))),
+        (_, Form::View) => Data::View(view_of(k, value)),
+        // Only a NULL comes in the wrong form.
+        (Data::View(_), Form::Code(_)) => return Val::null(format),
+        (data, _) => data.clone(),
+    };
+    Val { data, valid: value.valid.clone() }
+}
 
-    /// Evaluates a value here and now.
-    pub fn name(&mut self, name: &str, value: Val) -> Val {
-        let data = match value.data {
-            Data::Number(number) => Data::Number(self.bind(name, number)),
-            Data::Code(code, coding) => Data::Code(self.bind(name, code), coding),
-            Data::View(view) => {
-                let (bytes, len) = (self.bind(name, view.bytes), self.bind(&format!("{name}_len"), view.len));
-                Data::View(View { bytes, len, ..view })
-            }
-        };
-        Val { data, valid: self.bind(&format!("{name}_valid"), value.valid) }
-    }
-
-    /// The bytes of a string.
-    pub fn view(&mut self, value: &Val) -> View {
-        match &value.data {
-            Data::View(view) => view.clone(),
-            Data::Code(code, Coding { table, field, .. }) => {
-                let (name, facts) = (&self.known.dag[*table].fields[*field].name, self.known.field(*table, *field));
-                let prim = Encoding::offsets(facts.and_then(|facts| facts.text_bytes));
-                let lane = |suffix: &str, prim, part| Lane {
-                    name: format!("{name}_{suffix}"),
-                    prim,
-                    argument: Argument::Column { table: *table, field: *field, part },
-                };
-                if facts.is_none_or(|facts| Encoding::of(Type::Binary, facts) == Encoding::Views) {
-                    let addresses = lane("addresses", Prim::U64, ColumnPart::Values);
-                    let lengths = lane("lengths", Prim::U32, ColumnPart::Lengths);
-                    let bytes = self.get(&addresses, code).reinterpret(Ty::Ptr(Prim::U8));
-                    return View { bytes, len: self.get(&lengths, code), transient: false };
-                }
-                let offsets = lane("offsets", prim, ColumnPart::Offsets);
-                self.view_between(&offsets, &lane("bytes", Prim::U8, ColumnPart::Bytes), code, false)
-            }
-            Data::Number(_) => unreachable!("a number was used as a string"),
+/// Computes a value at this point of the kernel, into variables with this name.
+pub fn bind_value(k: &mut impl Build, name: &str, value: Val) -> Val {
+    let data = match value.data {
+        Data::Number(number) => Data::Number(k.bind(name, number)),
+        Data::Code(code, coding) => Data::Code(k.bind(name, code), coding),
+        Data::View(view) => {
+            let (bytes, len) = (k.bind(name, view.bytes), k.bind(&format!("{name}_len"), view.len));
+            Data::View(View { bytes, len, ..view })
         }
-    }
+    };
+    Val { data, valid: k.bind(&format!("{name}_valid"), value.valid) }
+}
 
-    /// String number `index` of some that lie end to end.
-    pub fn view_between(&mut self, offsets: &Lane, bytes: &Lane, index: &Expr, transient: bool) -> View {
-        let (offsets, bytes) = (self.pointer(offsets), self.pointer(bytes));
-        let start = self.bind("start", offsets.at(index));
-        let len = self.bind("len", (offsets.at(index + 1) - &start).to(Prim::U32));
-        View { bytes: self.bind("bytes", bytes.offset(start)), len, transient }
+/// The bytes of a string.
+pub fn view_of(k: &mut Context, value: &Val) -> View {
+    match &value.data {
+        Data::View(view) => view.clone(),
+        Data::Code(code, Coding { table, field, .. }) => {
+            let (name, facts) = (&k.known.dag[*table].fields[*field].name, k.known.field(*table, *field));
+            let prim = Encoding::offsets(facts.and_then(|facts| facts.text_bytes));
+            let lane = |suffix: &str, prim, part| Lane {
+                name: format!("{name}_{suffix}"),
+                prim,
+                argument: Argument::Column { table: *table, field: *field, part },
+            };
+            if facts.is_none_or(|facts| Encoding::of(Type::Binary, facts) == Encoding::Views) {
+                let addresses = lane("addresses", Prim::U64, ColumnPart::Values);
+                let lengths = lane("lengths", Prim::U32, ColumnPart::Lengths);
+                let bytes = k.get(&addresses, code).reinterpret(Ty::Ptr(Prim::U8));
+                return View { bytes, len: k.get(&lengths, code), transient: false };
+            }
+            let offsets = lane("offsets", prim, ColumnPart::Offsets);
+            view_between(k, &offsets, &lane("bytes", Prim::U8, ColumnPart::Bytes), code, false)
+        }
+        Data::Number(_) => unreachable!("a number was used as a string"),
     }
+}
+
+/// String number `index` of some that lie end to end.
+pub fn view_between(k: &mut Context, offsets: &Lane, bytes: &Lane, index: &Expr, transient: bool) -> View {
+    let (offsets, bytes) = (k.pointer(offsets), k.pointer(bytes));
+    let start = k.bind("start", offsets.at(index));
+    let len = k.bind("len", (offsets.at(index + 1) - &start).to(Prim::U32));
+    View { bytes: k.bind("bytes", bytes.offset(start)), len, transient }
 }

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Data, Holder, Val, View, register};
+use super::string_copies::make_lasting;
+use super::{Data, Holder, Val, conform, register, view_between, view_of};
 use crate::kernel::{Build, Expr, Prim, Ty};
-use crate::lower::context::{Lane, Region};
+use crate::lower::context::{Context, Lane, Region, View};
 use crate::lower::lowerer::Lowerer;
 use crate::node::{ColumnId, TableId, Value};
 use crate::pipeline::{Coding, Form, Format};
@@ -24,7 +25,7 @@ enum Cells {
     /// Each holds `value - base`, unsigned.
     Narrow(Lane, i128),
     Codes(Lane, Coding),
-    /// The index is the code.
+    /// Nothing is stored, because a value's index is its code.
     Numbered(Coding),
     Views {
         addresses: Lane,
@@ -52,7 +53,7 @@ impl Cells {
 
 impl Stored {
     /// New lanes, as narrow as the format allows, for about `expected` values.
-    pub fn new(k: &mut Lowerer, region: Region, name: &str, format: Format, expected: f64) -> Self {
+    pub fn new(k: &mut Context, region: Region, name: &str, format: Format, expected: f64) -> Self {
         let mut lane = |suffix: &str, prim| k.add_lane(region, &format!("{name}_{suffix}"), prim);
         let valid = format.nullable.then(|| lane("validity", Prim::Bool));
         let cells = match format.form {
@@ -73,11 +74,11 @@ impl Stored {
         Self { format, cells, valid }
     }
 
-    pub fn for_column(k: &mut Lowerer, region: Region, column: ColumnId, expected: f64) -> Self {
+    pub fn for_column(k: &mut Context, region: Region, column: ColumnId, expected: f64) -> Self {
         Self::new(k, region, &k.known.dag.column_label(column), k.known.column(column), expected)
     }
 
-    pub fn of_table(k: &Lowerer, table: TableId, field: usize, format: Format) -> Self {
+    pub fn of_table(k: &Context, table: TableId, field: usize, format: Format) -> Self {
         let (name, unknown) = (&k.known.dag[table].fields[field].name, Default::default());
         let facts = k.known.field(table, field).unwrap_or(&unknown);
         let lane = |suffix: &str, prim, part| Lane {
@@ -106,19 +107,16 @@ impl Stored {
     }
 
     /// The least value of zone `n` is at `2n`, and the greatest after it.
-    pub fn of_zones(k: &Lowerer, table: TableId, field: usize, format: Format) -> Self {
+    pub fn of_zones(k: &Context, table: TableId, field: usize, format: Format) -> Self {
         let (name, argument) =
             (&k.known.dag[table].fields[field].name, Argument::Column { table, field, part: ColumnPart::Zones });
         let encoding = Encoding::number(format.ty, k.known.field(table, field).and_then(|facts| facts.range));
-        Self {
-            format,
-            cells: Cells::number(encoding, |prim| Lane { name: format!("{name}_zones"), prim, argument }),
-            valid: None,
-        }
+        let cells = Cells::number(encoding, |prim| Lane { name: format!("{name}_zones"), prim, argument });
+        Self { format, cells, valid: None }
     }
 
     /// Values that are known now, as part of the program's constants.
-    pub fn of_constants(k: &mut Lowerer, name: &str, format: Format, values: &[&Value]) -> Self {
+    pub fn of_constants(k: &mut Context, name: &str, format: Format, values: &[&Value]) -> Self {
         let mut lane = |suffix: &str, prim: Prim, cells: &mut dyn Iterator<Item = u128>| {
             let bytes: Vec<u8> =
                 cells.flat_map(|cell| cell.to_le_bytes().into_iter().take(prim.bytes() as usize)).collect();
@@ -149,7 +147,7 @@ impl Stored {
         Self { format, cells, valid }
     }
 
-    pub fn read(&self, k: &mut Lowerer, index: &Expr) -> Val {
+    pub fn read(&self, k: &mut Context, index: &Expr) -> Val {
         let data = match &self.cells {
             Cells::Plain(lane) => Data::Number(k.get(lane, index)),
             Cells::Narrow(lane, base) => {
@@ -165,14 +163,14 @@ impl Stored {
                 Data::View(View { bytes, len: k.get(lengths, index), transient: *transient })
             }
             Cells::EndToEnd { offsets, bytes, transient } => {
-                Data::View(k.view_between(offsets, bytes, index, *transient))
+                Data::View(view_between(k, offsets, bytes, index, *transient))
             }
         };
         Val { data, valid: self.valid.as_ref().map_or(Expr::bool(true), |lane| k.get(lane, index)) }
     }
 
     /// As `read`, but NULL unless `present`, in which case nothing is loaded.
-    pub fn read_if(&self, k: &mut Lowerer, present: &Expr, index: &Expr) -> Val {
+    pub fn read_if(&self, k: &mut Context, present: &Expr, index: &Expr) -> Val {
         if present.is_true() {
             return self.read(k, index);
         }
@@ -184,9 +182,9 @@ impl Stored {
         holder.value()
     }
 
-    /// Only for lanes that [`Stored::new`] made.
-    pub fn write(&self, k: &mut Lowerer, index: &Expr, value: &Val) {
-        let value = k.conform(value, &self.format);
+    /// Stores a value. The lanes must be ones that [`Stored::new`] made.
+    pub fn write(&self, k: &mut Context, index: &Expr, value: &Val) {
+        let value = conform(k, value, &self.format);
         match &self.cells {
             Cells::Plain(lane) | Cells::Codes(lane, _) => k.put(lane, index, value.scalar().to(lane.prim)),
             Cells::Narrow(lane, base) => {
@@ -195,8 +193,8 @@ impl Stored {
                 k.put(lane, index, (value.scalar().to(prim) - base).to(lane.prim));
             }
             Cells::Views { addresses, lengths, .. } => {
-                let view = k.view(&value);
-                let view = k.make_lasting(view);
+                let view = view_of(k, &value);
+                let view = make_lasting(k, view);
                 k.put(addresses, index, view.bytes.reinterpret(Prim::U64));
                 k.put(lengths, index, view.len);
             }
@@ -211,7 +209,7 @@ impl Stored {
 pub struct Columns(pub Vec<(ColumnId, Rc<Stored>)>);
 
 impl Columns {
-    pub fn new(k: &mut Lowerer, region: Region, columns: &[ColumnId], expected: f64) -> Self {
+    pub fn new(k: &mut Context, region: Region, columns: &[ColumnId], expected: f64) -> Self {
         Self(columns.iter().map(|&column| (column, Rc::new(Stored::for_column(k, region, column, expected)))).collect())
     }
 

@@ -1,12 +1,12 @@
 //! Some of the sorted rows, marked so that two questions take constant time: how many marked rows lie before a
 //! position, and where the marked row of a number lies.
 
-use super::{Open, Sorted};
+use super::{Open, Sorted, launch_on_items};
 use crate::Result;
 use crate::kernel::{Build, Expr, Prim, Special, Target};
-use crate::lower::context::{Lane, Region, running_sums, sum_over_block};
+use crate::lower::context::{Context, Lane, Region, running_sums, sum_over_block};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::index_for;
+use crate::lower::value::{index_for, same_keys};
 use crate::node::ColumnId;
 use crate::program::Work;
 
@@ -24,8 +24,8 @@ pub enum Mark {
 }
 
 impl Mark {
-    /// Nothing if that would be every row.
-    pub fn present(k: &Lowerer, column: ColumnId) -> Option<Self> {
+    /// The mark for the rows where a column is not NULL, or `None` if it never is.
+    pub fn present(k: &Context, column: ColumnId) -> Option<Self> {
         k.known.column(column).nullable.then_some(Self::Present(column))
     }
 
@@ -34,7 +34,7 @@ impl Mark {
             Self::Present(column) => rows.value(k, at, *column).valid,
             Self::Changes(keys) => {
                 let [own, previous] = [at.clone(), at.greater(1) - 1].map(|at| rows.values(k, &at, keys));
-                at.equals(0) | !k.same_keys(&own, &previous)
+                at.equals(0) | !same_keys(k, &own, &previous)
             }
         }
     }
@@ -50,26 +50,22 @@ pub struct Marks {
 }
 
 impl Marks {
-    pub fn new(k: &mut Lowerer, region: Region, mark: Mark, finds: bool, most_rows: u64) -> Self {
+    pub fn new(k: &mut Context, region: Region, mark: Mark, finds: bool, most_rows: u64) -> Self {
         let in_tile = k.add_lane(region, "marks_in_tile", Prim::U16);
         let before_tile = k.add_short_lane(region, "marks_before_tile", Prim::U64, 1);
-        Self {
-            mark,
-            in_tile,
-            before_tile,
-            places: finds.then(|| k.add_lane(region, "marked_rows", index_for(most_rows))),
-        }
+        let places = finds.then(|| k.add_lane(region, "marked_rows", index_for(most_rows)));
+        Self { mark, in_tile, before_tile, places }
     }
 
-    /// There must be a row, and the position may be one past the last.
-    pub fn before(&self, k: &mut Lowerer, position: &Expr) -> Expr {
+    /// How many marked rows lie before a position, which may be one past the last. There must be at least one row.
+    pub fn before(&self, k: &mut Context, position: &Expr) -> Expr {
         let last = k.bind("last", position.greater(1) - 1);
         let count = k.get(&self.before_tile, &(&last / TILE)) + k.get(&self.in_tile, &last).to(Prim::U64);
         k.bind("marks_before", position.not_equals(0).select(&count, 0))
     }
 
     /// The position of the marked row of this number, from 0, or else the `count` of all rows.
-    pub fn place(&self, k: &mut Lowerer, number: &Expr, count: &Expr) -> Expr {
+    pub fn place(&self, k: &mut Context, number: &Expr, count: &Expr) -> Expr {
         let Some(places) = &self.places else { unreachable!("the places of {:?} were not planned", self.mark) };
         let (total, place) = (self.before(k, count), k.variable("place", count.clone()));
         k.when(number.below(total), |k| {
@@ -80,7 +76,7 @@ impl Marks {
     }
 }
 
-/// Takes from one to [`MARKS_PER_KERNEL`] kinds of mark.
+/// Adds the launches that index from one to [`MARKS_PER_KERNEL`] kinds of mark.
 pub fn build<'a>(
     k: &mut Lowerer<'a>,
     pipeline: usize,
@@ -105,7 +101,7 @@ pub fn build<'a>(
         return Ok(());
     }
     let count = open(k).count;
-    k.launch_on_items(pipeline, "place_marks", (region, 1), &count, |k, at| {
+    launch_on_items(k, pipeline, "place_marks", (region, 1), &count, |k, at| {
         for (marks, places) in all.iter().filter_map(|marks| Some((marks, marks.places.as_ref()?))) {
             let (before, with) = (marks.before(k, &at), marks.before(k, &(&at + 1)));
             k.when(before.below(with), |k| k.put(places, &before, at.to(places.prim)));

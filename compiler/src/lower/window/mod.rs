@@ -8,10 +8,11 @@ use std::rc::Rc;
 
 use self::marks::{Mark, Marks};
 use self::tree::{Fold, Tree};
-use super::context::Region;
+use super::context::{Context, Region, share_out};
+use super::expr::partition_point;
 use super::group::sum_value;
 use super::lowerer::Lowerer;
-use super::value::{Holder, Val};
+use super::value::{Holder, Val, relate};
 use crate::Result;
 use crate::kernel::{Build, Expr, Prim, Target};
 use crate::node::{Bound, ColumnId, Comparison, NodeId, Op, Steps, Window, WindowCall, WindowFunction};
@@ -66,10 +67,10 @@ pub struct WindowLayout<'a> {
 
 impl<'a> WindowLayout<'a> {
     /// `region` counts the rows.
-    pub fn new(k: &mut Lowerer<'a>, node: NodeId, region: Region, most_rows: u64) -> Self {
+    pub fn new(k: &mut Context<'a>, node: NodeId, region: Region, most_rows: u64) -> Self {
         let Op::Window(window) = &k.known.dag[node].op else { unreachable!("@{node} is not a window") };
         let mut layout = Self { node, window, region, most_rows, marks: vec![], trees: vec![] };
-        // Each with whether a row must be found by its number among the marked ones.
+        // Each mark comes with whether a row must be found by its number among the marked ones.
         let mut wanted = vec![];
         for call in &window.calls {
             wanted.extend(layout.partitions().map(|mark| (mark, true)));
@@ -144,7 +145,7 @@ impl<'a> WindowLayout<'a> {
         })
     }
 
-    fn partition(&self, k: &mut Lowerer, rows: &Sorted, at: &Expr) -> Span {
+    fn partition(&self, k: &mut Context, rows: &Sorted, at: &Expr) -> Span {
         let Some(mark) = self.partitions() else {
             return Span { start: Expr::zero(Prim::U64), end: rows.count.clone() };
         };
@@ -189,18 +190,18 @@ impl<'a> WindowLayout<'a> {
     ) -> Expr {
         let (limit, order) = (rows.value(k, at, limit), self.window.order[0].1);
         let precedes = |k: &mut Lowerer, a: &Val, b: &Val| {
-            let by_value = k.relate(if order.descending { Comparison::Greater } else { Comparison::Less }, a, b);
+            let by_value = relate(k, if order.descending { Comparison::Greater } else { Comparison::Less }, a, b);
             let by_null = if order.nulls_first { !&a.valid & &b.valid } else { &a.valid & !&b.valid };
             (&a.valid & &b.valid & by_value) | by_null
         };
-        k.partition_point(partition.start.clone(), partition.end.clone(), |k, middle| {
+        partition_point(k, partition.start.clone(), partition.end.clone(), |k, middle| {
             let measure = rows.value(k, middle, measure);
             if is_end { !precedes(k, &limit, &measure) } else { precedes(k, &measure, &limit) }
         })
     }
 
     /// The frame as numbers among the rows that have a value in this column.
-    fn among_values(&self, k: &mut Lowerer, frame: &Span, value: Option<ColumnId>) -> (Span, Option<&Marks>) {
+    fn among_values(&self, k: &mut Context, frame: &Span, value: Option<ColumnId>) -> (Span, Option<&Marks>) {
         match value.and_then(|value| Mark::present(k, value)).map(|mark| self.marks(&mark)) {
             Some(marks) => {
                 (Span { start: marks.before(k, &frame.start), end: marks.before(k, &frame.end) }, Some(marks))
@@ -213,12 +214,8 @@ impl<'a> WindowLayout<'a> {
         let (format, partition) = (k.known.column(call.column), self.partition(k, rows, at));
         let frame = self.frame(k, rows, at, &partition, call.frame);
         let fold = Fold::of(k, call.function, self.most_rows);
-        let words = self
-            .trees
-            .iter()
-            .find(|tree| Some(tree.fold) == fold)
-            .map(|tree| tree.over(k, rows, &frame))
-            .unwrap_or_default();
+        let tree = self.trees.iter().find(|tree| Some(tree.fold) == fold);
+        let words = tree.map(|tree| tree.over(k, rows, &frame)).unwrap_or_default();
         let steps = |k: &mut Lowerer<'a>, steps| match steps {
             Steps::Fixed(steps) => (k.number("steps", Prim::I64, steps.clamp(-FARTHEST, FARTHEST)), Expr::bool(true)),
             Steps::Column(column) => {
@@ -269,19 +266,17 @@ impl<'a> WindowLayout<'a> {
     }
 }
 
-impl Lowerer<'_> {
-    /// Ends the kernel being built with a loop that runs `body` on each of `count` items. Each stands for `rows` of
-    /// the region's.
-    fn launch_on_items(
-        &mut self,
-        pipeline: usize,
-        name: &str,
-        (region, rows): (Region, u64),
-        count: &Expr,
-        body: impl FnOnce(&mut Self, Expr),
-    ) -> Result<()> {
-        let (threads, share) = if self.target == Target::Cuda { (256, 1) } else { (1, (1 << 14) / rows as u32) };
-        self.share_out(count, threads, share, body);
-        self.launch(pipeline, name, threads, Work::Capacity(region.id, 1), u64::from(threads * share) * rows)
-    }
+/// Ends the kernel being built with a loop that runs `body` on each of `count` items. Each stands for `rows` of
+/// the region's.
+fn launch_on_items<'a>(
+    k: &mut Lowerer<'a>,
+    pipeline: usize,
+    name: &str,
+    (region, rows): (Region, u64),
+    count: &Expr,
+    body: impl FnOnce(&mut Lowerer<'a>, Expr),
+) -> Result<()> {
+    let (threads, share) = if k.target == Target::Cuda { (256, 1) } else { (1, (1 << 14) / rows as u32) };
+    share_out(k, count, threads, share, body);
+    k.launch(pipeline, name, threads, Work::Capacity(region.id, 1), u64::from(threads * share) * rows)
 }

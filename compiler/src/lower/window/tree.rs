@@ -3,15 +3,16 @@
 //! A frame is made of the nodes within it alone. Nothing is ever subtracted, so a float's digits, an infinity or an
 //! overflow outside a frame cannot affect it.
 
-use super::{Open, Sorted, Span};
+use super::{Open, Sorted, Span, launch_on_items};
 use crate::Result;
 use crate::kernel::{Build, Expr, Prim, Variable};
-use crate::lower::context::{Lane, Region};
+use crate::lower::context::{Context, Lane, Region};
 use crate::lower::group::{Cell, Kind};
 use crate::lower::lowerer::Lowerer;
+use crate::lower::value::relate;
 use crate::node::{ColumnId, Comparison, Range, WindowFunction};
 
-/// Each launch above the first level builds so many.
+/// Above the first level, each launch builds so many levels.
 const LEVELS_PER_LAUNCH: u32 = 3;
 /// No device holds more rows than 4 to this power.
 const MOST_LEVELS: u32 = 22;
@@ -34,14 +35,11 @@ pub enum Fold {
 }
 
 impl Fold {
-    pub fn of(k: &Lowerer, function: WindowFunction, most_rows: u64) -> Option<Self> {
+    pub fn of(k: &Context, function: WindowFunction, most_rows: u64) -> Option<Self> {
         Some(match function {
             WindowFunction::Sum(value) => {
-                let (kind, range) = k
-                    .known
-                    .column(value)
-                    .domain()
-                    .map_or((Kind::FloatSum, None), |range| Kind::sum_of(range, most_rows));
+                let domain = k.known.column(value).domain();
+                let (kind, range) = domain.map_or((Kind::FloatSum, None), |range| Kind::sum_of(range, most_rows));
                 Self::Sum { value, kind, range }
             }
             WindowFunction::Extreme { value, greatest } => Self::Extreme { value, greatest },
@@ -84,7 +82,8 @@ impl Fold {
             Self::Extreme { value, greatest } => k.when(more[0].not_equals(0), |k| {
                 let best = k.bind("best", total[0].equals(0).select(&more[0], &total[0]));
                 let [ours, theirs] = [&best, &more[0]].map(|word| rows.value(k, &(word - 1), value));
-                let is_better = k.relate(if greatest { Comparison::Greater } else { Comparison::Less }, &theirs, &ours);
+                let is_better =
+                    relate(k, if greatest { Comparison::Greater } else { Comparison::Less }, &theirs, &ours);
                 k.set(&total[0], is_better.select(&more[0], best));
             }),
             // Chan, Golub and LeVeque's update, which squares only distances between means.
@@ -106,16 +105,16 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(k: &mut Lowerer, region: Region, fold: Fold) -> Self {
+    pub fn new(k: &mut Context, region: Region, fold: Fold) -> Self {
         // There are fewer nodes than a third of the rows.
         Self { fold, lanes: fold.words().into_iter().map(|prim| k.add_short_lane(region, "nodes", prim, 3)).collect() }
     }
 
-    fn empty(&self, k: &mut Lowerer) -> Vec<Variable> {
+    fn empty(&self, k: &mut Context) -> Vec<Variable> {
         self.lanes.iter().map(|lane| k.variable("total", Expr::zero(lane.prim))).collect()
     }
 
-    fn node(&self, k: &mut Lowerer, at: &Expr) -> Vec<Expr> {
+    fn node(&self, k: &mut Context, at: &Expr) -> Vec<Expr> {
         let word = |lane| {
             let word = k.get(lane, at);
             k.bind("part", word)
@@ -182,7 +181,7 @@ pub fn build<'a>(
     }
     let rows = open(k);
     let nodes = k.bind("first_level", &rows.count >> 2);
-    k.launch_on_items(pipeline, "fold_rows", (region, 4), &nodes, |k, at| {
+    launch_on_items(k, pipeline, "fold_rows", (region, 4), &nodes, |k, at| {
         trees.iter().for_each(|tree| tree.join(k, &rows, &at, &(&at * 4), |k, row| tree.fold.of_row(k, &rows, row)));
     })?;
     let levels = (most_rows.max(1).ilog2() / 2).min(MOST_LEVELS);
@@ -207,7 +206,7 @@ fn build_above<'a>(
     });
     let built_len = k.bind("built_len", &rows.count >> (level * 2));
     let runs = k.bind("stretches", (&built_len + (run - 1)) / run);
-    k.launch_on_items(pipeline, "fold_nodes", (region, 4 * run as u64), &runs, |k, own| {
+    launch_on_items(k, pipeline, "fold_nodes", (region, 4 * run as u64), &runs, |k, own| {
         let (below, len) = (k.variable("level_start", start.get()), k.variable("level_len", built_len.clone()));
         k.stride("step", Expr::int(Prim::U64, 1), i128::from(LEVELS_PER_LAUNCH) + 1, 1, |k, step| {
             let width = k.bind("width", Expr::int(Prim::U64, run) >> (step * 2));

@@ -9,7 +9,7 @@ const DAYS_PER_ERA: i128 = 146_097;
 /// From the first day of era 0, 0000-03-01, to 1970-01-01.
 pub const DAYS_BEFORE_1970: i128 = 719_468;
 
-/// In the register of the days that it came from.
+/// A calendar date. Its parts have the integer type of the day number that it came from.
 pub struct Civil {
     pub year: Expr,
     pub month: Expr,

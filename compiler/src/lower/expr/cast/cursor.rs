@@ -1,7 +1,7 @@
 //! Reads text from the left, inside a function of a kernel that returns early if the text has the wrong form.
 
 use crate::kernel::{Build, Builder, Expr, Prim, Variable};
-use crate::lower::expr::strings::{position, word_of};
+use crate::lower::value::{position, word_of};
 
 /// Or-ing this bit into a letter makes it lower case, and makes a letter of nothing else.
 pub const LOWER: i128 = 0x20;
@@ -18,7 +18,7 @@ pub struct Cursor {
 pub struct Numeral {
     /// From the first digit that is not zero to the last digit. A point may be among them.
     pub digits: Cursor,
-    /// An `I64`.
+    /// The power of ten, as an `I64`.
     pub magnitude: Expr,
 }
 
@@ -28,7 +28,7 @@ pub fn packed(bytes: impl DoubleEndedIterator<Item = u8>) -> i128 {
 }
 
 impl Cursor {
-    /// Over what lies between the white space at both ends.
+    /// A cursor over the text without the white space at its ends.
     pub fn new(k: &mut Builder, bytes: Expr, len: Expr, misspelled: Expr) -> Self {
         let cursor = Self { bytes, at: k.variable("at", position(0)), end: k.variable("end", len), misspelled };
         let is_space = |at: Expr| {
@@ -159,7 +159,7 @@ impl Cursor {
 }
 
 impl Numeral {
-    /// A `U32`, which is zero after the last.
+    /// Takes the next digit as a `U32`. After the last it gives zeros.
     pub fn next_digit(&self, k: &mut Builder) -> Expr {
         self.digits.accept(k, ".");
         self.digits.next_digit(k)

@@ -1,12 +1,12 @@
 //! Text as a boolean, an exact number, a date or a timestamp, and bytes as text.
 
 use super::cursor::{Cursor, LOWER, packed};
+use super::parse_float::parse_float;
 use crate::kernel::{Build, Builder, Expr, Prim};
-use crate::lower::expr::arithmetic::{Bounded, Guard};
+use crate::lower::context::{Context, View};
+use crate::lower::expr::arithmetic::{Bounded, Guard, check, fit};
 use crate::lower::expr::calendar::first_of_month;
-use crate::lower::expr::strings::{begins_character, character_len, position};
-use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Data, Val, View};
+use crate::lower::value::{Data, Val, begins_character, character_len, position, view_of};
 use crate::node::{Range, Type};
 use crate::program::FailureKind;
 
@@ -14,37 +14,35 @@ use crate::program::FailureKind;
 const MISSPELLED: i128 = i128::MIN;
 const TOO_LARGE: i128 = i128::MAX;
 
-impl Lowerer<'_> {
-    pub(super) fn parse(&mut self, guard: &Guard, string: &Val, to: Type) -> Val {
-        let (text, form) = (self.view(string), Guard { kind: FailureKind::Misspelled(to), ..guard.clone() });
-        if to.is_float() {
-            return self.parse_float(guard, &form, &text, to);
-        }
-        let arguments = [("text", &text.bytes), ("len", &text.len)];
-        if to == Type::Text {
-            let is_text = self.call("is_utf8", arguments, is_utf8);
-            self.check(&form, !&is_text);
-            // A row that has failed goes on, and no function of text is safe on other bytes.
-            return Val { data: Data::View(View { len: is_text.select(&text.len, 0), ..text }), valid: form.valid };
-        }
-        let name = if to.per_day().is_some() || matches!(to, Type::Bool | Type::Decimal { .. }) {
-            format!("parse_{to}")
-        } else {
-            "parse_integer".into()
-        };
-        let number = self.call(&name, arguments, |k, [text, len]| {
-            let text = Cursor::new(k, text, len, Expr::int(Prim::I128, MISSPELLED));
-            match to {
-                Type::Bool => truth(k, &text),
-                Type::Date | Type::Timestamp(_) => moment(k, &text, to),
-                _ => exact(k, &text, to),
-            }
-        });
-        let is_misspelled = self.bind("is_misspelled", number.equals(MISSPELLED));
-        self.check(&form, is_misspelled.clone());
-        let number = is_misspelled.select(&Expr::zero(Prim::I128), number);
-        self.fit(guard, Bounded::new(&number, Range::signed(128)), to)
+pub fn parse(k: &mut Context, guard: &Guard, string: &Val, to: Type) -> Val {
+    let (text, form) = (view_of(k, string), Guard { kind: FailureKind::Misspelled(to), ..guard.clone() });
+    if to.is_float() {
+        return parse_float(k, guard, &form, &text, to);
     }
+    let arguments = [("text", &text.bytes), ("len", &text.len)];
+    if to == Type::Text {
+        let is_text = k.call("is_utf8", arguments, is_utf8);
+        check(k, &form, !&is_text);
+        // A row that has failed goes on, and no function of text is safe on other bytes.
+        return Val { data: Data::View(View { len: is_text.select(&text.len, 0), ..text }), valid: form.valid };
+    }
+    let name = if to.per_day().is_some() || matches!(to, Type::Bool | Type::Decimal { .. }) {
+        format!("parse_{to}")
+    } else {
+        "parse_integer".into()
+    };
+    let number = k.call(&name, arguments, |k, [text, len]| {
+        let text = Cursor::new(k, text, len, Expr::int(Prim::I128, MISSPELLED));
+        match to {
+            Type::Bool => truth(k, &text),
+            Type::Date | Type::Timestamp(_) => moment(k, &text, to),
+            _ => exact(k, &text, to),
+        }
+    });
+    let is_misspelled = k.bind("is_misspelled", number.equals(MISSPELLED));
+    check(k, &form, is_misspelled.clone());
+    let number = is_misspelled.select(&Expr::zero(Prim::I128), number);
+    fit(k, guard, Bounded::new(&number, Range::signed(128)), to)
 }
 
 fn is_utf8(k: &mut Builder, [bytes, len]: [Expr; 2]) -> Expr {
@@ -132,7 +130,7 @@ fn moment(k: &mut Builder, text: &Cursor, to: Type) -> Expr {
     if to == Type::Date { days } else { days * (86_400 * per_second) + time.to(Prim::I128) }
 }
 
-/// In ticks, as an `I64`.
+/// Parses a time of day into ticks since midnight, as an `I64`.
 fn time_of_day(k: &mut Builder, text: &Cursor, per_second: i128) -> Expr {
     let hours = text.field(k, 24);
     text.expect(k, ":");
@@ -155,7 +153,7 @@ fn time_of_day(k: &mut Builder, text: &Cursor, per_second: i128) -> Expr {
     ticks.get()
 }
 
-/// In seconds east of UTC, as an `I64`.
+/// Parses a zone's offset into seconds east of UTC, as an `I64`.
 fn offset(k: &mut Builder, text: &Cursor) -> Expr {
     let offset = k.variable("offset", Expr::zero(Prim::I64));
     let signed = |k: &mut Builder| {

@@ -4,11 +4,11 @@
 //! written out in decimal, and compared with the text digit by digit.
 
 use super::cursor::{Cursor, Numeral};
-use super::powers::{LEAST_POWER, Layout, Power};
+use super::powers::{LEAST_POWER, Layout, Power, powers_of_ten};
 use crate::kernel::{Build, Builder, Expr, Prim, Space};
-use crate::lower::expr::arithmetic::Guard;
-use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Val, View};
+use crate::lower::context::{Context, View};
+use crate::lower::expr::arithmetic::{Guard, check};
+use crate::lower::value::Val;
 use crate::node::Type;
 
 /// Bits of NaNs that no text gives.
@@ -24,22 +24,20 @@ const HALFWAY_DIGITS: u32 = 776;
 /// Ten times this power of five fits a `U32`.
 const FACTORS_PER_PASS: i128 = 12;
 
-impl Lowerer<'_> {
-    pub(super) fn parse_float(&mut self, range: &Guard, form: &Guard, text: &View, to: Type) -> Val {
-        let (layout, powers) = (Layout::of(to), self.powers_of_ten());
-        let arguments = [("text", &text.bytes), ("len", &text.len), ("powers", &powers)];
-        let bits = self.call(&format!("parse_{to}"), arguments, |k, arguments| parse(k, arguments, layout));
-        self.check(form, bits.equals(MISSPELLED));
-        self.check(range, bits.equals(OUT_OF_RANGE));
-        Val::number(bits.to(layout.prim.unsigned()).reinterpret(layout.prim), range.valid.clone())
-    }
+pub fn parse_float(k: &mut Context, range: &Guard, form: &Guard, text: &View, to: Type) -> Val {
+    let (layout, powers) = (Layout::of(to), powers_of_ten(k));
+    let arguments = [("text", &text.bytes), ("len", &text.len), ("powers", &powers)];
+    let bits = k.call(&format!("parse_{to}"), arguments, |k, arguments| parse(k, arguments, layout));
+    check(k, form, bits.equals(MISSPELLED));
+    check(k, range, bits.equals(OUT_OF_RANGE));
+    Val::number(bits.to(layout.prim.unsigned()).reinterpret(layout.prim), range.valid.clone())
 }
 
 fn word(value: i128) -> Expr {
     Expr::int(Prim::U64, value)
 }
 
-/// The float's bits.
+/// Parses the text, and gives the float's bits.
 fn parse(k: &mut Builder, [text, len, powers]: [Expr; 3], layout: Layout) -> Expr {
     let text = Cursor::new(k, text, len, word(MISSPELLED));
     let sign = text.sign(k).select(&word(layout.sign()), 0);

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::kernel::{Expr, Prim, Ty};
-use crate::lower::lowerer::Lowerer;
+use crate::lower::context::Context;
 use crate::node::Type;
 
 pub const LEAST_POWER: i128 = -343;
@@ -43,10 +43,8 @@ fn leading_bits(number: &[u32]) -> u128 {
     top << shift | u128::from(words[4]) << shift >> 32
 }
 
-impl Lowerer<'_> {
-    pub(super) fn powers_of_ten(&mut self) -> Expr {
-        self.constant_bytes("powers_of_ten", &TABLE).reinterpret(Ty::Ptr(Prim::U64))
-    }
+pub fn powers_of_ten(k: &mut Context) -> Expr {
+    k.constant_bytes("powers_of_ten", &TABLE).reinterpret(Ty::Ptr(Prim::U64))
 }
 
 /// 10^`power`, for an `I32` within the table, is about `(high + low / 2^64) * 2^(exponent - 63)`.

@@ -1,12 +1,14 @@
 //! Numbers, dates and timestamps as text. Their length is known last, so each is given room for the longest.
 
-use super::powers::Layout;
+use super::powers::{Layout, powers_of_ten};
 use super::print_float::print_float;
 use crate::kernel::{Build, Expr, Operand, Prim, Variable};
+use crate::lower::context::build_string_within;
+use crate::lower::expr::arithmetic::bounded;
 use crate::lower::expr::calendar::civil;
-use crate::lower::expr::strings::position;
+use crate::lower::expr::evaluate;
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Data, Val, wider};
+use crate::lower::value::{Data, Val, position, wider};
 use crate::node::{Function, NodeId, Op};
 
 /// Room for any value, whatever its bits are.
@@ -64,7 +66,7 @@ impl Writer {
         self.digits(k, &number.to(Prim::U32), 2, 0);
     }
 
-    /// The ticks since midnight.
+    /// Writes a time of day, which is given in ticks since midnight.
     fn time(&self, k: &mut impl Build, ticks: &Expr, per_second: i128) {
         let ticks = k.bind("time", ticks.to(Prim::U64));
         let minutes = k.bind("minutes", (&ticks / (60 * per_second)).to(Prim::U32));
@@ -89,7 +91,7 @@ impl Writer {
     }
 }
 
-/// Of an unsigned number.
+/// The number of decimal digits in an unsigned number.
 pub fn count_digits(k: &mut impl Build, number: &Expr) -> Expr {
     let (count, rest) = (k.variable("count", position(1)), k.variable("leading", number.clone()));
     k.repeat(|k| {
@@ -100,50 +102,47 @@ pub fn count_digits(k: &mut impl Build, number: &Expr) -> Expr {
     count.get()
 }
 
-impl Lowerer<'_> {
-    pub fn print(&mut self, node: NodeId) -> Val {
-        let least = match self.known.dag[node].op {
-            Op::Call(Function::PadDigits(digits), _) => digits.min(38).into(),
-            _ => 1,
-        };
-        let children = &self.known.dag[node].children;
-        let (ty, value) = (self.known.expression(children[0]).ty, self.evaluate(children[0]));
-        let offset = children.get(1).map(|&offset| self.evaluate(offset));
-        let valid = self.bind("printable", offset.iter().fold(value.valid.clone(), |valid, it| valid & &it.valid));
-        let text = self.build_string_within(&valid.select(&position(LONGEST), 0), |k, to| {
-            let out = Writer::new(k, to.clone());
-            match ty.per_day() {
-                Some(per_day) => k.write_moment(&out, children[0], per_day.into(), offset.as_ref().map(Val::scalar)),
-                None if ty.is_float() => {
-                    let (layout, powers) = (Layout::of(ty), k.powers_of_ten());
-                    let bits = value.scalar().reinterpret(layout.prim.unsigned()).to(Prim::U64);
-                    let arguments = [("to", &out.to), ("bits", &bits), ("powers", &powers)];
-                    let len =
-                        k.call(&format!("print_{ty}"), arguments, |k, arguments| print_float(k, arguments, layout));
-                    k.set(&out.len, len);
-                }
-                None => {
-                    let size = out.sign(k, &value.scalar().to(wider(value.scalar().prim(), Prim::I32)), "");
-                    out.digits(k, &size, least, i128::from(ty.scale()));
-                }
+pub fn print(k: &mut Lowerer, node: NodeId) -> Val {
+    let least = match k.known.dag[node].op {
+        Op::Call(Function::PadDigits(digits), _) => digits.min(38).into(),
+        _ => 1,
+    };
+    let children = &k.known.dag[node].children;
+    let (ty, value) = (k.known.expression(children[0]).ty, evaluate(k, children[0]));
+    let offset = children.get(1).map(|&offset| evaluate(k, offset));
+    let valid = k.bind("printable", offset.iter().fold(value.valid.clone(), |valid, it| valid & &it.valid));
+    let text = build_string_within(k, &valid.select(&position(LONGEST), 0), |k, to| {
+        let out = Writer::new(k, to.clone());
+        match ty.per_day() {
+            Some(per_day) => write_moment(k, &out, children[0], per_day.into(), offset.as_ref().map(Val::scalar)),
+            None if ty.is_float() => {
+                let (layout, powers) = (Layout::of(ty), powers_of_ten(k));
+                let bits = value.scalar().reinterpret(layout.prim.unsigned()).to(Prim::U64);
+                let arguments = [("to", &out.to), ("bits", &bits), ("powers", &powers)];
+                let len = k.call(&format!("print_{ty}"), arguments, |k, arguments| print_float(k, arguments, layout));
+                k.set(&out.len, len);
             }
-            out.len.get()
-        });
-        Val { data: Data::View(text), valid }
-    }
-
-    fn write_moment(&mut self, out: &Writer, moment: NodeId, per_day: i128, offset: Option<&Expr>) {
-        let (days, time) = self.bounded(moment).0.divide_down(self, per_day);
-        let days = self.bind("days", days.value.to(Prim::I64));
-        let date = civil(self, &days);
-        let is_bc = date.year.at_most(0);
-        out.digits(self, &is_bc.select(&(Expr::int(Prim::I64, 1) - &date.year), &date.year), 4, 0);
-        out.field(self, "-", &date.month);
-        out.field(self, "-", &date.day);
-        if per_day > 1 {
-            out.time(self, &time.value, per_day / 86_400);
+            None => {
+                let size = out.sign(k, &value.scalar().to(wider(value.scalar().prim(), Prim::I32)), "");
+                out.digits(k, &size, least, i128::from(ty.scale()));
+            }
         }
-        offset.into_iter().for_each(|offset| out.offset(self, offset));
-        self.when(is_bc, |k| out.text(k, " BC"));
+        out.len.get()
+    });
+    Val { data: Data::View(text), valid }
+}
+
+fn write_moment(k: &mut Lowerer, out: &Writer, moment: NodeId, per_day: i128, offset: Option<&Expr>) {
+    let (days, time) = bounded(k, moment).0.divide_down(k, per_day);
+    let days = k.bind("days", days.value.to(Prim::I64));
+    let date = civil(k, &days);
+    let is_bc = date.year.at_most(0);
+    out.digits(k, &is_bc.select(&(Expr::int(Prim::I64, 1) - &date.year), &date.year), 4, 0);
+    out.field(k, "-", &date.month);
+    out.field(k, "-", &date.day);
+    if per_day > 1 {
+        out.time(k, &time.value, per_day / 86_400);
     }
+    offset.into_iter().for_each(|offset| out.offset(k, offset));
+    k.when(is_bc, |k| out.text(k, " BC"));
 }

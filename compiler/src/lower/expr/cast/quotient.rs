@@ -4,7 +4,8 @@
 //! an estimate, which the remainder corrects.
 
 use crate::kernel::{Build, Builder, Expr, Prim, Unary};
-use crate::lower::expr::arithmetic::{Bounded, Guard, magnitude};
+use crate::lower::context::Context;
+use crate::lower::expr::arithmetic::{Bounded, Guard, bounded, check, magnitude};
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::Val;
 use crate::node::NodeId;
@@ -17,62 +18,54 @@ const EXTRA_BITS: i128 = 3;
 /// Five roundings put the estimate off by about 40 of its units at most, which is less than two to this power.
 const ERROR_BITS: i128 = 6;
 
-impl Lowerer<'_> {
-    pub fn quotient(&mut self, node: NodeId, tens: i8) -> Val {
-        let children = &self.known.dag[node].children;
-        let ((a, a_valid), (b, b_valid)) = (self.bounded(children[0]), self.bounded(children[1]));
-        let valid = self.bind("both_valid", a_valid & b_valid);
-        if b.range.contains(0) {
-            self.check(&Guard { node, kind: FailureKind::DivisionByZero, valid: valid.clone() }, b.value.equals(0));
-        }
-        let quotient = self.divide_once(&a, &b, tens);
-        // Adding zero takes the sign from a zero, which no exact number has.
-        Val::number(if b.range.min < 0 { quotient + 0 } else { quotient }, valid)
+pub fn quotient(k: &mut Lowerer, node: NodeId, tens: i8) -> Val {
+    let children = &k.known.dag[node].children;
+    let ((a, a_valid), (b, b_valid)) = (bounded(k, children[0]), bounded(k, children[1]));
+    let valid = k.bind("both_valid", a_valid & b_valid);
+    if b.range.contains(0) {
+        check(k, &Guard { node, kind: FailureKind::DivisionByZero, valid: valid.clone() }, b.value.equals(0));
     }
+    let quotient = divide_once(k, &a, &b, tens);
+    // Adding zero takes the sign from a zero, which no exact number has.
+    Val::number(if b.range.min < 0 { quotient + 0 } else { quotient }, valid)
+}
 
-    pub fn nearest_double(&mut self, decimal: NodeId) -> Val {
-        let ((number, valid), scale) = (self.bounded(decimal), self.known.expression(decimal).ty.scale());
-        Val::number(self.divide_once(&number, &Bounded::constant(1), -scale.cast_signed()), valid)
-    }
+pub fn nearest_double(k: &mut Lowerer, decimal: NodeId) -> Val {
+    let ((number, valid), scale) = (bounded(k, decimal), k.known.expression(decimal).ty.scale());
+    Val::number(divide_once(k, &number, &Bounded::constant(1), -scale.cast_signed()), valid)
+}
 
-    /// `a / b * 10^tens`
-    fn divide_once(&mut self, a: &Bounded, b: &Bounded, tens: i8) -> Expr {
-        let (up, down) = (tens.max(0) as u32, (-tens).max(0) as u32);
-        let mut is_rounded = Expr::bool(false);
-        let [dividend, divisor] = [("dividend", a, up), ("divisor", b, down)].map(|(name, number, tens)| {
-            let mut double = number.value.to(Prim::F64);
-            if tens > 0 {
-                double = double * 10_i128.pow(tens);
-            }
-            let double = self.bind(name, double);
-            // Only the fives in a power of ten take up a double's bits.
-            let largest = number.range.min.unsigned_abs().max(number.range.max.unsigned_abs());
-            if largest.saturating_mul(5_u128.pow(tens)) >= EXACT_BELOW {
-                is_rounded = &is_rounded | double.unary(Unary::Abs).at_least((EXACT_BELOW << tens).cast_signed());
-            }
-            double
-        });
-        if is_rounded.is_false() {
-            return dividend / divisor;
+/// `a / b * 10^tens`
+fn divide_once(k: &mut Context, a: &Bounded, b: &Bounded, tens: i8) -> Expr {
+    let (up, down) = (tens.max(0) as u32, (-tens).max(0) as u32);
+    let mut is_rounded = Expr::bool(false);
+    let [dividend, divisor] = [("dividend", a, up), ("divisor", b, down)].map(|(name, number, tens)| {
+        let mut double = number.value.to(Prim::F64);
+        if tens > 0 {
+            double = double * 10_i128.pow(tens);
         }
-        let quotient = self.variable("quotient", dividend / divisor);
-        self.when(is_rounded, |k| {
-            let (a, b) = (a.value.to(Prim::I128), b.value.to(Prim::I128));
-            let [up, down] = [up, down].map(|tens| Expr::int(Prim::U128, 5_i128.pow(tens)));
-            let twos = Expr::int(Prim::I32, tens);
-            let arguments = [
-                ("a", &a),
-                ("a_factor", &up),
-                ("b", &b),
-                ("b_factor", &down),
-                ("twos", &twos),
-                ("estimate", &*quotient),
-            ];
-            let corrected = k.call("correct_quotient", arguments, correct);
-            k.set(&quotient, corrected);
-        });
-        quotient.get()
+        let double = k.bind(name, double);
+        // Only the fives in a power of ten take up a double's bits.
+        let largest = number.range.min.unsigned_abs().max(number.range.max.unsigned_abs());
+        if largest.saturating_mul(5_u128.pow(tens)) >= EXACT_BELOW {
+            is_rounded = &is_rounded | double.unary(Unary::Abs).at_least((EXACT_BELOW << tens).cast_signed());
+        }
+        double
+    });
+    if is_rounded.is_false() {
+        return dividend / divisor;
     }
+    let quotient = k.variable("quotient", dividend / divisor);
+    k.when(is_rounded, |k| {
+        let (a, b) = (a.value.to(Prim::I128), b.value.to(Prim::I128));
+        let [up, down] = [up, down].map(|tens| Expr::int(Prim::U128, 5_i128.pow(tens)));
+        let twos = Expr::int(Prim::I32, tens);
+        let arguments =
+            [("a", &a), ("a_factor", &up), ("b", &b), ("b_factor", &down), ("twos", &twos), ("estimate", &*quotient)];
+        let corrected = k.call("correct_quotient", arguments, correct);
+        k.set(&quotient, corrected);
+    });
+    quotient.get()
 }
 
 /// The double nearest to `(a * a_factor) / (b * b_factor) * 2^twos`, given one that is near.
@@ -126,7 +119,7 @@ impl Wide {
         Self { high, low }
     }
 
-    /// Of two `U128`.
+    /// The full product of two `U128`.
     fn product(k: &mut Builder, a: &Expr, b: &Expr) -> Self {
         let halves = |number: &Expr| [number.to(Prim::U64).to(Prim::U128), number >> 64];
         let ([a_low, a_high], [b_low, b_high]) = (halves(a), halves(b));

@@ -1,35 +1,33 @@
 //! A float as a decimal, by way of its reliable digits, so that 1.005 rounds up although its double lies below it.
 
 use super::power_of_ten;
-use super::powers::Power;
+use super::powers::{Power, powers_of_ten};
 use crate::kernel::{Build, Builder, Expr, Prim, Unary};
-use crate::lower::expr::arithmetic::{Bounded, Guard};
-use crate::lower::lowerer::Lowerer;
+use crate::lower::context::Context;
+use crate::lower::expr::arithmetic::{Bounded, Guard, check};
 use crate::lower::value::register_for;
 use crate::node::{Range, Type, reliable_digits};
 
-impl Lowerer<'_> {
-    /// The decimal's underlying integer, which may be a little too large for its type.
-    pub(super) fn round_digits(&mut self, guard: &Guard, float: &Expr, from: Type, to: Type) -> Bounded {
-        let (range, digits) = (to.range().unwrap_or(Range::point(0)), reliable_digits(from));
-        let (prim, double) = (register_for(range), |value: f64| Expr::float(Prim::F64, value));
-        let size = self.bind("size", float.to(Prim::F64).unary(Unary::Abs));
-        let scaled = self.bind("scaled", &size * power_of_ten(to));
-        let is_near = self.bind("is_near", scaled.below(double((range.max as f64 + 1.0) * 1.001)));
-        self.check(guard, !&is_near);
-        let scaled = self.bind("scaled", is_near.select(&scaled, 0));
-        let nearest = self.bind("nearest", scaled.unary(Unary::RoundTiesEven));
-        let whole = self.variable("whole", nearest.to(prim));
-        // Dropping the other digits moves the number by less than this, which matters only close to a tie.
-        let doubt = &scaled * double(10_f64.powi(1 - digits.cast_signed()));
-        let powers = self.powers_of_ten();
-        self.when(((&scaled - nearest).unary(Unary::Abs) + doubt).at_least(double(0.5)), |k| {
-            let arguments = [("size", &size), ("scale", &Expr::int(Prim::I32, to.scale())), ("powers", &powers)];
-            let exact = k.call(&format!("round_{digits}_digits"), arguments, |k, it| round(k, it, digits));
-            k.set(&whole, exact.to(prim));
-        });
-        Bounded::new(&float.below(0).select(&(Expr::zero(prim) - &whole), &whole), Range::signed(prim.bits()))
-    }
+/// The decimal's underlying integer, which may be a little too large for its type.
+pub fn round_digits(k: &mut Context, guard: &Guard, float: &Expr, from: Type, to: Type) -> Bounded {
+    let (range, digits) = (to.range().unwrap_or(Range::point(0)), reliable_digits(from));
+    let (prim, double) = (register_for(range), |value: f64| Expr::float(Prim::F64, value));
+    let size = k.bind("size", float.to(Prim::F64).unary(Unary::Abs));
+    let scaled = k.bind("scaled", &size * power_of_ten(to));
+    let is_near = k.bind("is_near", scaled.below(double((range.max as f64 + 1.0) * 1.001)));
+    check(k, guard, !&is_near);
+    let scaled = k.bind("scaled", is_near.select(&scaled, 0));
+    let nearest = k.bind("nearest", scaled.unary(Unary::RoundTiesEven));
+    let whole = k.variable("whole", nearest.to(prim));
+    // Dropping the other digits moves the number by less than this, which matters only close to a tie.
+    let doubt = &scaled * double(10_f64.powi(1 - digits.cast_signed()));
+    let powers = powers_of_ten(k);
+    k.when(((&scaled - nearest).unary(Unary::Abs) + doubt).at_least(double(0.5)), |k| {
+        let arguments = [("size", &size), ("scale", &Expr::int(Prim::I32, to.scale())), ("powers", &powers)];
+        let exact = k.call(&format!("round_{digits}_digits"), arguments, |k, it| round(k, it, digits));
+        k.set(&whole, exact.to(prim));
+    });
+    Bounded::new(&float.below(0).select(&(Expr::zero(prim) - &whole), &whole), Range::signed(prim.bits()))
 }
 
 /// An `I128`, for a positive double that is from about a half to 10^38 when it is scaled.

@@ -2,65 +2,65 @@
 
 mod regex;
 
-use super::search::{NOT_FOUND, SHORT_PART};
-use super::strings::{bytes_equal, skip_characters};
+pub use self::regex::matches_regex;
+use super::search::{NOT_FOUND, SHORT_PART, skip_past, skip_past_short};
+use super::string_literal;
+use super::strings::string_of;
 use crate::kernel::{Build, Builder, Expr, Prim};
-use crate::lower::context::{BYTES_PER_POLL, reads_cancelled};
+use crate::lower::context::{BYTES_PER_POLL, Context, View, count_bytes, reads_cancelled};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Val, View};
+use crate::lower::value::{Val, bytes_equal, skip_characters, strings_equal};
 use crate::node::{NodeId, Op, Scalar, Value};
 
-impl Lowerer<'_> {
-    pub fn like(&mut self, text: NodeId, pattern: NodeId) -> Val {
-        let (text, valid) = self.string(text);
-        if let Op::Literal(Scalar { value: Value::Bytes(pattern), .. }) = &self.known.dag[pattern].op
-            && let Some(pieces) = plain_pieces(pattern)
-        {
-            return Val::number(self.has_pieces(&text, &pieces), valid);
-        }
-        let (pattern, pattern_valid) = self.string(pattern);
-        let cancelled = self.count_bytes(&text.len.greater(&pattern.len));
-        let [len, size] = [&text.len, &pattern.len].map(|len| (!&cancelled).select(len, 0));
-        let halt = self.halt_flag();
-        let arguments =
-            [("text", &text.bytes), ("len", &len), ("pattern", &pattern.bytes), ("size", &size), ("halt", &halt)];
-        Val::number(self.call("like", arguments, interpret), valid & pattern_valid)
+pub fn like(k: &mut Lowerer, text: NodeId, pattern: NodeId) -> Val {
+    let (text, valid) = string_of(k, text);
+    if let Op::Literal(Scalar { value: Value::Bytes(pattern), .. }) = &k.known.dag[pattern].op
+        && let Some(pieces) = plain_pieces(pattern)
+    {
+        return Val::number(has_pieces(k, &text, &pieces), valid);
     }
+    let (pattern, pattern_valid) = string_of(k, pattern);
+    let cancelled = count_bytes(k, &text.len.greater(&pattern.len));
+    let [len, size] = [&text.len, &pattern.len].map(|len| (!&cancelled).select(len, 0));
+    let halt = k.halt_flag();
+    let arguments =
+        [("text", &text.bytes), ("len", &len), ("pattern", &pattern.bytes), ("size", &size), ("halt", &halt)];
+    Val::number(k.call("like", arguments, interpret), valid & pattern_valid)
+}
 
-    /// Whether the text starts with the first piece, ends with the last, and has the others in order between them.
-    fn has_pieces(&mut self, text: &View, pieces: &[Vec<u8>]) -> Expr {
-        let [first, between @ .., last] = pieces else {
-            let whole = self.string_literal(&pieces.concat());
-            return self.strings_equal(text, &whole);
-        };
-        let least = self.number("least_len", Prim::U32, pieces.concat().len() as u64);
-        let matches = self.variable("matches", text.len.at_least(least));
-        let (from, end) = (self.variable("from", Expr::zero(Prim::U32)), self.variable("end", text.len.clone()));
-        let mut step = |piece: &[u8], find: &dyn Fn(&mut Self, View) -> Expr| {
-            self.when(Expr::bool(!piece.is_empty()) & &matches, |k| {
-                let piece = k.string_literal(piece);
-                let found = find(k, piece);
-                k.set(&matches, found);
-            });
-        };
-        step(first, &|k, piece| {
-            k.set(&from, &piece.len);
-            bytes_equal(k, &text.bytes, &piece.bytes, &piece.len)
+/// Whether the text starts with the first piece, ends with the last, and has the others in order between them.
+fn has_pieces(k: &mut Context, text: &View, pieces: &[Vec<u8>]) -> Expr {
+    let [first, between @ .., last] = pieces else {
+        let whole = string_literal(k, &pieces.concat());
+        return strings_equal(k, text, &whole);
+    };
+    let least = k.number("least_len", Prim::U32, pieces.concat().len() as u64);
+    let matches = k.variable("matches", text.len.at_least(least));
+    let (from, end) = (k.variable("from", Expr::zero(Prim::U32)), k.variable("end", text.len.clone()));
+    let mut step = |piece: &[u8], find: &dyn Fn(&mut Context, View) -> Expr| {
+        k.when(Expr::bool(!piece.is_empty()) & &matches, |k| {
+            let piece = string_literal(k, piece);
+            let found = find(k, piece);
+            k.set(&matches, found);
         });
-        step(last, &|k, piece| {
-            k.set(&end, &text.len - &piece.len);
-            bytes_equal(k, &text.bytes.offset(&end), &piece.bytes, &piece.len)
+    };
+    step(first, &|k, piece| {
+        k.set(&from, &piece.len);
+        bytes_equal(k, &text.bytes, &piece.bytes, &piece.len)
+    });
+    step(last, &|k, piece| {
+        k.set(&end, &text.len - &piece.len);
+        bytes_equal(k, &text.bytes.offset(&end), &piece.bytes, &piece.len)
+    });
+    for piece in between {
+        let search = if piece.len() <= SHORT_PART { skip_past_short } else { skip_past };
+        step(piece, &|k, piece| {
+            let after = search(k, &text.bytes, &from, &end, &piece);
+            k.set(&from, &after);
+            after.not_equals(NOT_FOUND)
         });
-        for piece in between {
-            let search = if piece.len() <= SHORT_PART { Self::skip_past_short } else { Self::skip_past };
-            step(piece, &|k, piece| {
-                let after = search(k, &text.bytes, &from, &end, &piece);
-                k.set(&from, &after);
-                after.not_equals(NOT_FOUND)
-            });
-        }
-        matches.get()
     }
+    matches.get()
 }
 
 /// The text between the `%` signs of a pattern that has no `_`.

@@ -1,36 +1,37 @@
 //! A binary search of a list parameter, which is laid out as [`crate::node::Value::list`] makes it.
 
+use super::partition_point;
 use crate::kernel::{Build, Expr, Prim};
+use crate::lower::context::{View, from_words};
+use crate::lower::expr::evaluate;
+use crate::lower::expr::strings::string_of;
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Data, Val, View, from_words};
+use crate::lower::value::{Data, Val, relate};
 use crate::node::{Comparison, NodeId, Type};
 
-impl Lowerer<'_> {
-    pub fn among(&mut self, needle: NodeId, list: NodeId, ty: Type) -> Val {
-        let (needle, (list, list_valid)) = (self.evaluate(needle), self.string(list));
-        let item = |index: &Expr| {
-            let (low, high) = (list.bytes.word_at(index * 16 + 16), list.bytes.word_at(index * 16 + 24));
-            let data = match ty {
-                Type::UInt64 | Type::Decimal { .. } => Data::Number(from_words(&low, &high).to(Prim::I128)),
-                _ if ty.is_exact() => Data::Number(low.to(Prim::I64)),
-                _ if ty.is_float() => Data::Number(low.reinterpret(Prim::F64)),
-                _ => Data::View(View { bytes: list.bytes.offset(low), len: high.to(Prim::U32), transient: false }),
-            };
-            Val { data, valid: Expr::bool(true) }
+pub fn among(k: &mut Lowerer, needle: NodeId, list: NodeId, ty: Type) -> Val {
+    let (needle, (list, list_valid)) = (evaluate(k, needle), string_of(k, list));
+    let item = |index: &Expr| {
+        let (low, high) = (list.bytes.word_at(index * 16 + 16), list.bytes.word_at(index * 16 + 24));
+        let data = match ty {
+            Type::UInt64 | Type::Decimal { .. } => Data::Number(from_words(&low, &high).to(Prim::I128)),
+            _ if ty.is_exact() => Data::Number(low.to(Prim::I64)),
+            _ if ty.is_float() => Data::Number(low.reinterpret(Prim::F64)),
+            _ => Data::View(View { bytes: list.bytes.offset(low), len: high.to(Prim::U32), transient: false }),
         };
-        let (found, has_null) =
-            (self.variable("listed", Expr::bool(false)), self.variable("has_null", Expr::bool(false)));
-        self.when(list.len.above(0), |k| {
-            let count = k.bind("list_len", list.bytes.word_at(0).to(Prim::U32));
-            k.set(&has_null, list.bytes.word_at(8).not_equals(0));
-            let first = k.partition_point(Expr::zero(Prim::U32), count.clone(), |k, middle| {
-                k.relate(Comparison::Less, &item(middle), &needle)
-            });
-            k.when(first.below(count), |k| {
-                let is_equal = k.relate(Comparison::Equal, &item(&first), &needle);
-                k.set(&found, is_equal);
-            });
+        Val { data, valid: Expr::bool(true) }
+    };
+    let (found, has_null) = (k.variable("listed", Expr::bool(false)), k.variable("has_null", Expr::bool(false)));
+    k.when(list.len.above(0), |k| {
+        let count = k.bind("list_len", list.bytes.word_at(0).to(Prim::U32));
+        k.set(&has_null, list.bytes.word_at(8).not_equals(0));
+        let first = partition_point(k, Expr::zero(Prim::U32), count.clone(), |k, middle| {
+            relate(k, Comparison::Less, &item(middle), &needle)
         });
-        Val::number(found.get(), needle.valid & list_valid & (found.get() | !has_null.get()))
-    }
+        k.when(first.below(count), |k| {
+            let is_equal = relate(k, Comparison::Equal, &item(&first), &needle);
+            k.set(&found, is_equal);
+        });
+    });
+    Val::number(found.get(), needle.valid & list_valid & (found.get() | !has_null.get()))
 }
