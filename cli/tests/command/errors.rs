@@ -44,8 +44,8 @@ fn an_error_points_into_the_sql_and_helps() {
 #[test]
 fn every_unsupported_feature_is_listed() {
     let folder = Folder::new();
-    let features = ["not supported: the function arrow_typeof", "not supported: the function arrow_metadata"];
-    folder.run("SELECT arrow_typeof(name), arrow_metadata(name) FROM t", "").fails(1, &features);
+    let features = ["not supported: the function initcap", "not supported: the function bit_length"];
+    folder.run("SELECT initcap(name), bit_length(name) FROM t", "").fails(1, &features);
 }
 
 #[test]

@@ -8,11 +8,10 @@ use super::zone::{
     users_parameter, utc_offset, wall_clock, with_zone, zone_of,
 };
 use super::{Builder, Typed};
-use crate::Result;
-use crate::eval;
 use crate::eval::Failure;
 use crate::eval::calendar::Zone;
 use crate::node::{Function, NodeId, Op, Scalar, Type, Value};
+use crate::{Result, eval};
 
 fn parsed(text: &str, to: Type) -> Result<Value, Failure> {
     eval::operate(&Op::Call(Function::Parse, to), Type::Text, 1, &mut |_| Ok(Value::bytes(text)))

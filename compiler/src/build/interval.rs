@@ -2,6 +2,7 @@
 
 use arrow::compute::kernels::cast_utils::{IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config};
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use itertools::Itertools;
 
 use super::arithmetic::{apply_math, arithmetic, in_doubles, negate_or_abs, operate, weighted_sum};
 use super::cast::coerce;
@@ -73,8 +74,27 @@ impl Interval {
 }
 
 /// A number without a unit counts seconds, as it does after `INTERVAL`.
-pub fn parse_interval(text: &str) -> Option<IntervalMonthDayNano> {
-    parse_interval_month_day_nano_config(text, IntervalParseConfig::new(IntervalUnit::Second)).ok()
+fn parse_interval(text: &str) -> Option<IntervalMonthDayNano> {
+    let (before, last) = text.trim().rsplit_once(' ').unwrap_or(("", text.trim()));
+    let text = if last.contains(':') { &format!("{before} {}", spelled_out(last)?) } else { text };
+    parse_interval_month_day_nano_config(text.trim(), IntervalParseConfig::new(IntervalUnit::Second)).ok()
+}
+
+/// A length of time such as `01:30` or `-01:30:00.5`, with the names of its units.
+fn spelled_out(clock: &str) -> Option<String> {
+    let (sign, clock) = clock.strip_prefix('-').map_or(("", clock.trim_start_matches('+')), |rest| ("-", rest));
+    let (hours, minutes, seconds) = match clock.split(':').collect_vec()[..] {
+        // PostgreSQL takes two fields for minutes and seconds if the last has a fraction.
+        [minutes, seconds] if seconds.contains('.') => ("0", minutes, seconds),
+        [hours, minutes] => (hours, minutes, "0"),
+        [hours, minutes, seconds] => (hours, minutes, seconds),
+        _ => return None,
+    };
+    let is_valid = clock.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte))
+        && hours.parse::<u64>().is_ok()
+        && minutes.parse::<u8>().is_ok_and(|minutes| minutes < 60)
+        && seconds.parse::<f64>().is_ok_and(|seconds| seconds < 61.0);
+    is_valid.then(|| format!("{sign}{hours} hours {sign}{minutes} minutes {sign}{seconds} seconds"))
 }
 
 /// The cast of constant text to an interval.
@@ -179,7 +199,7 @@ pub fn calculate(cx: &mut Builder, left: Term, operation: Arithmetic, right: Ter
     }
 }
 
-pub fn add_terms(cx: &mut Builder, left: Term, operation: Arithmetic, right: Term) -> Result<Term> {
+fn add_terms(cx: &mut Builder, left: Term, operation: Arithmetic, right: Term) -> Result<Term> {
     let adds = operation == Arithmetic::Add;
     let signed = |interval: Interval| if adds { interval } else { interval.negated() };
     let is_timestamp = |value: &Typed| matches!(value.ty(), Type::Timestamp(_));

@@ -28,9 +28,8 @@ use arrow::datatypes::DataType;
 
 use self::relation::Relation;
 use self::zone::unmarked;
-use crate::eval;
 use crate::node::{Comparison, Dag, Function, NodeId, Op, OutputColumn, Plan, Scalar, Type, Value};
-use crate::{Diagnostic, Error, Result, Span};
+use crate::{Diagnostic, Error, Result, Span, eval};
 
 /// An expression with its Arrow type. That is `Null` for what takes its type from its surroundings: a NULL, a
 /// parameter of no known type, and the stand-in for something unsupported.

@@ -8,9 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::coerce::plain_type;
 use super::{Builder, Typed};
-use crate::node;
 use crate::node::{ColumnId, Comparison, NodeId, Op, Rename, Scalar, Slice, SortOrder, TableSchema, Type, Value};
-use crate::{Diagnostic, Result};
+use crate::{Diagnostic, Result, node};
 
 /// Rows with named and typed fields. Expressions over it may use any column that its node yields, not only those.
 #[derive(Clone)]

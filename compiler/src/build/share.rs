@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::Builder;
 use super::relation::Relation;
 use crate::node::{ColumnId, Dag, NodeId, Op};
@@ -20,4 +22,63 @@ pub fn free_columns(dag: &Dag, root: NodeId) -> BTreeSet<ColumnId> {
         dag[node].op.clone().column_ids_mut().into_iter().for_each(|column| _ = free.remove(column));
     }
     free
+}
+
+/// Finds the relations that a query builds more than once, for a front end whose input writes each of them out.
+///
+/// The first use of a relation must be a reference too, but is built before any other is seen. So the front end builds
+/// the query again if an attempt [has found more](Self::has_found_more). Equal keys stand for equal rows.
+pub struct Repeats<K> {
+    /// The keys that earlier attempts have found to be repeated.
+    repeated: FxHashSet<K>,
+    /// The first relation of each key in this attempt.
+    firsts: FxHashMap<K, Relation>,
+    /// The key of each later use.
+    found: Vec<K>,
+}
+
+impl<K> Default for Repeats<K> {
+    fn default() -> Self {
+        Self { repeated: FxHashSet::default(), firsts: FxHashMap::default(), found: vec![] }
+    }
+}
+
+impl<K: Clone + Eq + std::hash::Hash> Repeats<K> {
+    /// Starts an attempt.
+    pub fn start_over(&mut self) {
+        self.repeated.extend(self.found.drain(..));
+        self.firsts.clear();
+    }
+
+    pub fn has_found_more(&self) -> bool {
+        self.found.iter().any(|key| !self.repeated.contains(key))
+    }
+
+    /// Stands for what has been built so far.
+    pub fn mark(&self) -> usize {
+        self.found.len()
+    }
+
+    /// Says that what has been built since the mark is no part of the plan.
+    pub fn forget_since(&mut self, mark: usize) {
+        self.found.truncate(mark);
+    }
+
+    /// Another use of the relation of this key, if one has been built.
+    pub fn use_again(&mut self, cx: &mut Builder, key: &K) -> Option<Relation> {
+        let first = self.firsts.get(key)?.clone();
+        self.found.push(key.clone());
+        Some(refer(cx, first))
+    }
+
+    /// What takes the place of a relation that has been built since the mark, and that has no [`free_columns`].
+    pub fn share(&mut self, cx: &mut Builder, key: K, mark: usize, relation: Relation) -> Relation {
+        if let Some(first) = self.firsts.get(&key).cloned() {
+            self.found.splice(mark.., [key]);
+            return refer(cx, first);
+        }
+        let is_repeated = self.repeated.contains(&key);
+        self.firsts.insert(key, relation.clone());
+        if is_repeated { refer(cx, relation) } else { relation }
+    }
 }

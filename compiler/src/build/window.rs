@@ -1,13 +1,15 @@
 //! Window functions. An aggregate of a whole partition is a grouping that is joined back, which needs no sort. All
 //! else is said in the few functions of [`Window`].
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 
 use super::cast::coerce;
 use super::coerce::{comparable, decimal};
 use super::group::{Call, Groups, read_again};
 use super::interval::{Part, Term, calculate, interval_of, value_of};
-use super::relation::Relation;
+use super::relation::{Relation, SortKey};
 use super::{Builder, Typed};
 use crate::node::{
     Arithmetic, Bound, ColumnId, JoinKind, NodeId, Op, SortOrder, Type, Window, WindowCall, WindowFunction,
@@ -50,6 +52,31 @@ impl Over {
 
 /// Computes the calls for each row of the input, and gives their values. The input's fields stay as they are.
 pub fn windows(cx: &mut Builder, input: &mut Relation, calls: Vec<(Call, Over)>) -> Result<Vec<Typed>> {
+    let (mut results, ties) = (vec![cx.null(); calls.len()], input.order);
+    let mut layers = indexmap::IndexMap::<Vec<SortKey>, (Vec<usize>, Vec<_>)>::new();
+    for (at, (call, over)) in calls.into_iter().enumerate() {
+        let partition = over.partition.iter().map(|key| (key.node, SortOrder::default()));
+        let keys = partition.chain(over.order.iter().map(|(key, direction)| (key.node, *direction)));
+        let (positions, calls) = layers.entry(keys.collect()).or_default();
+        positions.push(at);
+        calls.push((call, over));
+    }
+    // The sort with the most keys comes first, and so does not have to carry the results of the others.
+    layers.sort_by_key(|keys, _| Reverse(keys.len()));
+    for (positions, calls) in layers.into_values() {
+        let values = layer(cx, input, ties, calls)?;
+        positions.into_iter().zip(values).for_each(|(at, value)| results[at] = value);
+    }
+    Ok(results)
+}
+
+/// The same, for calls that have the same keys. Where they have no order, rows take that of the ordinal `ties`.
+fn layer(
+    cx: &mut Builder,
+    input: &mut Relation,
+    ties: Option<ColumnId>,
+    calls: Vec<(Call, Over)>,
+) -> Result<Vec<Typed>> {
     let (mut results, mut sorted) = (vec![cx.null(); calls.len()], Sorted::default());
     let mut whole = indexmap::IndexMap::<Vec<NodeId>, (Vec<usize>, Vec<Call>)>::new();
     for (at, (call, over)) in calls.into_iter().enumerate() {
@@ -64,7 +91,7 @@ pub fn windows(cx: &mut Builder, input: &mut Relation, calls: Vec<(Call, Over)>)
                 cx.invalid(format!("{} is not an aggregate, and takes no FILTER", call.name))
             }
             Some(expand) => {
-                let window = sorted.window_for(cx, &over, input.order);
+                let window = sorted.window_for(cx, &over, ties);
                 expand(cx, &call, &mut Frame { over: &over, sorted: &mut sorted, window })
             }
             None => Ok(cx.lacking(format!("{} over less than the whole partition", call.name))),
@@ -210,7 +237,7 @@ impl Frame<'_> {
                 Ok(Bound::Value { measure: self.operand(cx, sides[0]), limit: self.operand(cx, sides[1]) })
             }
             (Units::Range, ..) => cx.invalid("RANGE with an offset needs exactly one ORDER BY key"),
-            _ => cx.invalid(format!("a frame cannot reach {text} rows or groups")),
+            _ => cx.invalid(format!("the offset of ROWS or GROUPS must be a count, not {text}")),
         }
     }
 }

@@ -44,7 +44,7 @@ pub fn own_zone(arrow: &DataType) -> Option<&str> {
 }
 
 /// The same, unless it is UTC.
-pub fn named_zone(arrow: &DataType) -> Option<&str> {
+fn named_zone(arrow: &DataType) -> Option<&str> {
     own_zone(arrow).filter(|zone| !names_utc(zone))
 }
 

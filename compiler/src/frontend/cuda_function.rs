@@ -1,22 +1,16 @@
-//! A user's own scalar function in CUDA C. The binder carries the function itself, so no query's text can become code.
-
-use std::sync::LazyLock;
+//! A user's own scalar function in CUDA C. The catalog gives the function itself, so no query's text can become code.
 
 use arrow::datatypes::DataType;
-use datafusion_common::internal_err;
-use datafusion_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature, TypeSignature, Volatility};
 use itertools::Itertools;
 
-use super::binder::{function_name, is_window_function};
 use super::guarded;
-use super::user_function::callable_name;
+use super::sql::user_function::callable_name;
 use crate::build::cast::coerce;
 use crate::build::coerce::{adapt, is_number};
 use crate::build::{Builder, Typed};
 use crate::emit::cuda::USER_CODE;
-use crate::functions;
 use crate::node::{Function, Type};
-use crate::{Error, Result};
+use crate::{Error, Result, functions};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CudaFunction {
@@ -50,7 +44,7 @@ impl CudaFunction {
         let invalid = |why: String| Error::invalid(format!("function {name}: {why}"));
         let name =
             guarded(name, || callable_name(name, parameters.len())).map_err(|error| invalid(error.to_string()))?;
-        if function_name(&name).is_some() || is_window_function(&name) {
+        if functions::find(&name).is_some() {
             return Err(invalid("a built-in function has that name".into()));
         }
         if body.contains('\0') {
@@ -96,26 +90,5 @@ impl CudaFunction {
     /// As a query spells it, after its letter case is folded.
     pub fn name(&self) -> &str {
         &self.name
-    }
-}
-
-impl ScalarUDFImpl for CudaFunction {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn signature(&self) -> &Signature {
-        static ANY: LazyLock<Signature> = LazyLock::new(|| {
-            Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable)
-        });
-        &ANY
-    }
-
-    fn return_type(&self, _: &[DataType]) -> datafusion_common::Result<DataType> {
-        Ok(self.result.to_arrow())
-    }
-
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> datafusion_common::Result<ColumnarValue> {
-        internal_err!("DataFusion runs nothing")
     }
 }

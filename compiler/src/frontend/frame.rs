@@ -7,11 +7,11 @@ use std::ops;
 use std::sync::Arc;
 
 use datafusion_common::{Column, Result, TableReference};
-use datafusion_expr::expr_rewriter::{normalize_cols, normalize_sorts};
-use datafusion_expr::{JoinType, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr};
+use datafusion_expr::expr_rewriter::{normalize_col, normalize_cols, normalize_sorts};
+use datafusion_expr::{Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr};
 use datafusion_functions_aggregate::expr_fn as aggregates;
 
-use super::binder::Tables;
+use super::translate::Tables;
 
 /// A value for each row, or an aggregate of many.
 #[derive(Clone, Debug)]
@@ -148,7 +148,10 @@ impl Frame {
 
     /// The rows for which the condition is true.
     pub fn filter(self, condition: Expr) -> Self {
-        self.then(move |input, _| input.filter(condition.0.clone()))
+        self.then(move |input, _| {
+            let input = Arc::new(input.build()?);
+            Ok(LogicalPlan::Filter(Filter::new(normalize_col(condition.0.clone(), &input)?, input)).into())
+        })
     }
 
     /// These columns, in place of the input's.

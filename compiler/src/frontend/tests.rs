@@ -331,9 +331,9 @@ fn errors_point_at_their_cause() {
         ("SELECT sum(*) OVER () FROM a", "`*` is an argument only in count(*) @ sum"),
         ("SELECT DATE '2020-02-30'", "'2020-02-30' is not a valid date @ DATE '2020-02-30'"),
         ("SELECT 1 FROM m WHERE day = id", "the types date and int32 do not match @ day = id"),
-        ("SELECT 1 FROM a WHERE x + 1", "a condition must be boolean, not int64 @ WHERE"),
+        ("SELECT 1 FROM a WHERE x + 1", "a condition must be boolean, not int64 @ x + 1"),
         ("SELECT x FROM a GROUP BY k", "column `a.x` must be in GROUP BY or in an aggregate @ x"),
-        ("SELECT (SELECT x) FROM a GROUP BY k", "column `x` must be in GROUP BY or in an aggregate @ x"),
+        ("SELECT (SELECT x) FROM a GROUP BY k", "column `a.x` must be in GROUP BY or in an aggregate @ x"),
         ("SELECT $v", "cannot tell the type of parameter $v (give it one, as in CAST($v AS BIGINT)) @ $v"),
         ("SELECT 1 LIMIT -1", "LIMIT must be a whole number of rows, not -1 @ LIMIT"),
     ]);
@@ -361,7 +361,7 @@ fn everything_unsupported_is_listed() {
         ),
         (
             "SELECT CAST(x AS CHAR(3)) FROM a LIMIT $n",
-            "a cast to CHAR(n), which pads with spaces @ x; \
+            "a cast to CHAR(n), which pads with spaces @ CAST(x AS CHAR(3)); \
             LIMIT with a parameter, or other than a constant (write the number of rows into the query) @ LIMIT",
         ),
         ("SELECT * FROM generate_series(1, 2)", "table functions @ generate_series"),

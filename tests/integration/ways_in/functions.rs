@@ -78,7 +78,7 @@ fn errors_point_at_the_call(context: &ExecutionContext) -> Outcome {
         ("SELECT square(ratio(b, 0)) FROM t", "division by zero", "ratio(b, 0)"),
         ("SELECT square(b / 0) FROM t", "division by zero", "b / 0"),
         ("SELECT a, shout(b) FROM t", "expected text", "shout(b)"),
-        ("SELECT a, square(s) FROM t", "Utf8 * Utf8", "s"),
+        ("SELECT a, square(s) FROM t", "no operator text * text", "square(s)"),
         ("SELECT square(c) FROM t", "unknown column", "c"),
         ("SELECT a,\n square(a, b) FROM t", "square takes 1 argument, not 2", "square(a, b)"),
         ("SELECT square(DISTINCT a) FROM t", "scalar function", "square(DISTINCT a)"),

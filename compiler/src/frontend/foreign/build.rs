@@ -12,9 +12,8 @@ use datafusion_expr::{
 use itertools::Itertools;
 
 use super::{bug, wrong};
-use crate::frontend::note::HIDDEN;
-use crate::frontend::source::{Source, too_deep};
-use crate::frontend::{Catalog, MAX_DEPTH};
+use crate::frontend::translate::HIDDEN;
+use crate::frontend::{Catalog, MAX_DEPTH, too_deep};
 use crate::{Diagnostic, Error, Result};
 
 /// How many operators and expressions a plan may have, counting those of a shared part once for each use.
@@ -42,7 +41,6 @@ pub(super) struct Before {
 
 pub(super) struct Builder<'a> {
     pub catalog: &'a dyn Catalog,
-    pub source: &'a Source<'a>,
     /// What we lack, and have gone on without so as to find the rest.
     pub refused: Vec<Diagnostic>,
     /// Each table that is read, with the plan's fullest name for it.
@@ -116,9 +114,9 @@ impl Rows {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(catalog: &'a dyn Catalog, source: &'a Source<'a>) -> Self {
+    pub fn new(catalog: &'a dyn Catalog) -> Self {
         let (refused, tables) = Default::default();
-        Self { catalog, source, refused, tables, outermost_used: usize::MAX, depth: 0, size: 0, names: 0 }
+        Self { catalog, refused, tables, outermost_used: usize::MAX, depth: 0, size: 0, names: 0 }
     }
 
     /// Counts an operator or an expression, until [`Self::leave`].

@@ -12,9 +12,9 @@ use datafusion_expr::{
 use itertools::Itertools;
 
 use super::build::Builder;
-use crate::Diagnostic;
-use crate::frontend::binder::{function_name, lacking_function, plain_type};
+use crate::build::coerce::plain_type;
 use crate::frontend::translate::SUBSTRAIT_PREFIX;
+use crate::{Diagnostic, functions};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Named(String);
@@ -55,19 +55,19 @@ impl AggregateUDFImpl for Named {
 
 impl Builder<'_> {
     /// Refuses a function that our SQL lacks.
-    fn function(&mut self, name: &str) -> Named {
-        let main = function_name(name);
-        self.refused.extend(main.map_or(Some(Diagnostic::new(format!("the function {name}"))), lacking_function));
+    fn function(&mut self, kind: &str, name: &str) -> Named {
+        let main = functions::find(name).map(|entry| entry.name());
+        self.refused.extend(main.is_none().then(|| Diagnostic::new(format!("the {kind} {name}"))));
         Named(main.unwrap_or(name).into())
     }
 
     /// A call of the function that has this name in our SQL.
     pub(super) fn call(&mut self, name: &str, arguments: Vec<Expr>) -> Expr {
-        ScalarUDF::from(self.function(name)).call(arguments)
+        ScalarUDF::from(self.function("function", name)).call(arguments)
     }
 
     pub(super) fn aggregate_function(&mut self, name: &str) -> Arc<AggregateUDF> {
-        Arc::new(self.function(name).into())
+        Arc::new(self.function("aggregate function", name).into())
     }
 
     pub(super) fn aggregation(&mut self, name: &str, arguments: Vec<Expr>) -> Expr {

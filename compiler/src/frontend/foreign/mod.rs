@@ -1,6 +1,6 @@
 //! Plans that other tools made: Substrait's, and DataFusion's own.
 //!
-//! Each is read into a new logical plan that has only the shapes which the SQL binder gives, so one translation serves
+//! Each is read into a new logical plan that has only the shapes which `translate` reads, so one translation serves
 //! all. Every column of that plan has a name of its own, and no type: `translate` works the types out.
 
 mod build;
@@ -17,7 +17,6 @@ use datafusion_expr::LogicalPlan;
 use itertools::Itertools;
 
 use self::build::{Builder, Rows};
-use super::source::Source;
 use super::{Catalog, guarded, translate};
 use crate::node::Plan;
 use crate::{Diagnostic, Error, Result};
@@ -34,11 +33,10 @@ pub fn bind_logical_plan(plan: &LogicalPlan, catalog: &dyn Catalog) -> Result<Pl
 
 fn bind(catalog: &dyn Catalog, read: impl FnOnce(&mut Builder) -> Result<Rows>) -> Result<Plan> {
     guarded("", || {
-        let source = Source::new("")?;
-        let mut builder = Builder::new(catalog, &source);
+        let mut builder = Builder::new(catalog);
         let bound = read(&mut builder).and_then(|rows| match rows.columns.is_empty() {
             true => lacking("a result without columns"),
-            false => translate::translate(&rows.plan, &source),
+            false => translate::translate(&rows.plan),
         });
         match bound {
             Err(Error::Unsupported(more)) => builder.refused.extend(more),

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::build::{Builder, Rows};
 use super::calls::cast;
 use super::{lacking, wrong};
-use crate::frontend::binder;
+use crate::frontend::translate::with_tables;
 use crate::node::Type;
 use crate::{Diagnostic, Error, Result};
 
@@ -72,7 +72,7 @@ impl Builder<'_> {
     /// These columns of a table, each with the type that the plan declares.
     pub(super) fn scan(&mut self, table: &[String], columns: &[(&str, DataType)]) -> Result<Rows> {
         let name = self.table_name(table)?;
-        let plan = binder::build(self.catalog, self.source, |tables| {
+        let plan = with_tables(self.catalog, |tables| {
             LogicalPlanBuilder::scan(TableReference::bare(&*name), tables(&name)?, None)?.build()
         })?;
         let (own, fields) = (plan.schema().columns(), plan.schema().fields());

@@ -10,20 +10,17 @@ use itertools::Itertools;
 
 use super::substrait::{SUBSTRAIT_PREFIX, substrait_call};
 use super::{Reader, Scope, find_in, shown};
-use crate::build::cast::{cast_to, cast_to_timestamp, written_as_text};
+use crate::build::Typed;
+use crate::build::cast::cast_to;
 use crate::build::interval::{Term, calculate, cast_to_interval, literal_interval, negate, value_of};
 use crate::build::logic::{between, case, compare, compare_terms, in_list, is_null};
 use crate::build::operand::as_condition;
 use crate::build::relation::Relation;
 use crate::build::subquery::{all_rows, any_row, exists, scalar_subquery};
-use crate::build::{Builder, Typed};
-use crate::frontend::CudaFunction;
-use crate::frontend::note::Note;
-use crate::functions;
 use crate::functions::pattern::{Dialect, like, search_pattern, similar_to};
 use crate::functions::text::concat;
 use crate::node::{Arithmetic, Comparison, NodeId, Scalar, Type, Value};
-use crate::{Result, Span};
+use crate::{Result, functions};
 
 fn comparison_of(operator: Operator) -> Option<Comparison> {
     Some(match operator {
@@ -49,18 +46,9 @@ fn arithmetic_of(operator: Operator) -> Option<Arithmetic> {
 }
 
 impl Reader<'_> {
-    /// Does some work with errors pointing at this place, if it is known.
-    pub fn at<T>(&mut self, span: Option<Span>, work: impl FnOnce(&mut Self) -> T) -> T {
-        let around = self.cx.span;
-        self.cx.span = span.or(around);
-        let outcome = crate::deeper(|| work(self));
-        self.cx.span = around;
-        outcome
-    }
-
     pub fn expression(&mut self, expression: &Expr, scope: &Scope) -> Result<Typed> {
         let term = self.term(expression, scope)?;
-        Ok(self.cx.at(Note::on(expression).and_then(|(note, _)| note.span), |cx| value_of(cx, term)))
+        Ok(value_of(self.cx, term))
     }
 
     pub fn expressions<'e>(&mut self, all: impl IntoIterator<Item = &'e Expr>, scope: &Scope) -> Result<Vec<Typed>> {
@@ -73,45 +61,14 @@ impl Reader<'_> {
 
     pub fn condition(&mut self, expression: &Expr, scope: &Scope) -> Result<NodeId> {
         let value = self.expression(expression, scope)?;
-        let column = expression.spans().and_then(|spans| self.source.bound_span(spans.first()?));
-        self.cx.at(Note::on(expression).and_then(|(note, _)| note.span).or(column), |cx| as_condition(cx, value))
+        as_condition(self.cx, value)
     }
 
     fn term(&mut self, expression: &Expr, scope: &Scope) -> Result<Term> {
-        let Some((note, inner)) = Note::on(expression) else {
-            return crate::deeper(|| self.unnoted(expression, scope));
-        };
-        // The binder drops a length and a zone from a cast's type. The label has the type as it was written.
-        let written = &note.label;
-        self.at(note.span, |this| match inner {
-            Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field })
-                if let DataType::Timestamp(unit, _) = *field.data_type() =>
-            {
-                let (value, has_zone) =
-                    (this.expression(expr, scope)?, written.contains("TZ") || written.contains("WITH TIME"));
-                cast_to_timestamp(this.cx, value, unit, has_zone, matches!(inner, Expr::TryCast(_))).map(Term::Value)
-            }
-            Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) if field.data_type().is_string() => {
-                let length =
-                    match written.split_once('(').filter(|(name, length)| name.contains("VAR") && *length != "MAX)") {
-                        Some((_, length)) => match length.trim_end_matches(')').trim_end_matches(" CHARACTERS").parse()
-                        {
-                            Ok(length @ 1..) => Some(length),
-                            _ => {
-                                return this.cx.invalid(format!(
-                                    "the length of {written} must be a positive number of characters"
-                                ));
-                            }
-                        },
-                        None => None,
-                    };
-                this.expression(inner, scope).map(|text| Term::Value(written_as_text(this.cx, text, length)))
-            }
-            _ => this.term(inner, scope),
-        })
+        crate::deeper(|| self.form(expression, scope))
     }
 
-    fn unnoted(&mut self, expression: &Expr, scope: &Scope) -> Result<Term> {
+    fn form(&mut self, expression: &Expr, scope: &Scope) -> Result<Term> {
         Ok(Term::Value(match expression {
             Expr::Alias(alias) => return self.term(&alias.expr, scope),
             Expr::Literal(value, _) => return Ok(self.literal(value)),
@@ -127,11 +84,7 @@ impl Reader<'_> {
             }
             Expr::Column(column) => self.column(column, Some(scope))?,
             Expr::OuterReferenceColumn(_, column) => self.column(column, None)?,
-            Expr::Placeholder(it) => {
-                let name = it.id.trim_start_matches('$');
-                let span = if self.cx.parameters.contains_key(name) { None } else { self.source.find(&it.id) };
-                self.cx.at(span, |cx| cx.parameter(name))
-            }
+            Expr::Placeholder(it) => self.cx.parameter(it.id.trim_start_matches('$')),
             Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
                 let (value, lenient) = (self.expression(expr, scope)?, matches!(expression, Expr::TryCast(_)));
                 if matches!(field.data_type(), DataType::Interval(_)) && !lenient {
@@ -269,24 +222,16 @@ impl Reader<'_> {
     fn column(&mut self, column: &Column, own: Option<&Scope>) -> Result<Typed> {
         let name = shown(&column.name);
         match own.into_iter().chain(self.outer.iter().rev()).find_map(|scope| find_in(scope, column)) {
-            Some(Some(field)) if field.column.is_some() => Ok(field.read(self.cx)),
-            found => self.cx.at(self.cx.span.or_else(|| self.source.find(name)), |cx| match found {
-                Some(Some(field)) => Ok(field.read(cx)),
-                Some(None) => cx.invalid(format!("column `{name}` must be in GROUP BY or in an aggregate")),
-                None => cx.invalid(format!("column `{name}` cannot be used here")),
-            }),
+            Some(Some(field)) => Ok(field.read(self.cx)),
+            Some(None) => self.cx.invalid(format!("column `{name}` must be in GROUP BY or in an aggregate")),
+            None => self.cx.invalid(format!("column `{name}` cannot be used here")),
         }
     }
 
     fn call(&mut self, call: &ScalarFunction, scope: &Scope) -> Result<Term> {
         let (name, terms) = (call.func.name(), self.terms(&call.args, scope)?);
-        let values = |cx: &mut Builder| terms.iter().map(|term| value_of(cx, term.clone())).collect_vec();
-        if let Some(function) = (call.func.inner().as_ref() as &dyn std::any::Any).downcast_ref::<CudaFunction>() {
-            let arguments = values(self.cx);
-            return function.call(self.cx, arguments).map(Term::Value);
-        }
         let Some(name) = name.strip_prefix(SUBSTRAIT_PREFIX) else { return functions::call(self.cx, name, terms) };
-        let arguments = values(self.cx);
+        let arguments = terms.into_iter().map(|term| value_of(self.cx, term)).collect_vec();
         substrait_call(self.cx, name, &arguments).map(Term::Value)
     }
 

@@ -3,8 +3,7 @@
 use arrow::datatypes::DataType;
 use datafusion_expr::expr::{NullTreatment, WindowFunction};
 use datafusion_expr::utils::grouping_set_to_exprlist;
-use datafusion_expr::{Aggregate, Window};
-use datafusion_expr::{Expr, GroupingSet, WindowFrameBound, WindowFrameUnits};
+use datafusion_expr::{Aggregate, Expr, GroupingSet, Window, WindowFrameBound, WindowFrameUnits};
 use itertools::Itertools;
 
 use super::relation::direction;
@@ -13,21 +12,11 @@ use crate::build::group::Call;
 use crate::build::grouping_sets::{Measure, bounded_sets, group_by};
 use crate::build::relation::Field;
 use crate::build::window::{Edge, Over, Units, windows};
-use crate::frontend::note::Note;
-use crate::functions;
 use crate::node::Op;
-use crate::{Diagnostic, Error, Result};
+use crate::{Diagnostic, Error, Result, functions};
 
 fn unaliased(expression: &Expr) -> &Expr {
     if let Expr::Alias(alias) = expression { unaliased(&alias.expr) } else { expression }
-}
-
-/// The first argument of an aggregate carries a note that the same key lacks.
-fn unnoted(mut expression: &Expr) -> &Expr {
-    while let Some((_, inner)) = Note::on(expression).filter(|(note, _)| note.label.is_empty()) {
-        expression = inner;
-    }
-    expression
 }
 
 /// Each set as the positions of its keys among those `written`.
@@ -75,12 +64,10 @@ impl Reader<'_> {
         };
         let (name, params) = (call.func.name(), &call.params);
         if name == "grouping" {
-            let position = |key: &Expr| keys.iter().position(|it| unnoted(it) == unnoted(key));
+            let position = |key: &Expr| keys.iter().position(|it| *it == key);
             return match params.args.iter().map(position).collect::<Option<Vec<_>>>() {
                 Some(asked) if (1..64).contains(&asked.len()) => Ok(Measure::Grouping(asked)),
-                _ => self
-                    .cx
-                    .at(self.source.find(name), |cx| cx.invalid("grouping takes from 1 to 63 of the keys of GROUP BY")),
+                _ => self.cx.invalid("grouping takes from 1 to 63 of the keys of GROUP BY"),
             };
         }
         let call = self.call_over_rows(name, &params.args, params.distinct, params.filter.as_deref(), scope)?;
@@ -95,16 +82,13 @@ impl Reader<'_> {
         filter: Option<&Expr>,
         scope: &Scope,
     ) -> Result<Call> {
-        let span =
-            arguments.first().and_then(Note::on).and_then(|(note, _)| note.span).or_else(|| self.source.find(name));
         let Some(entry) = functions::find(name) else {
-            return Err(Error::Unsupported(vec![Diagnostic::new(format!("the aggregate function {name}")).at(span)]));
+            return Err(Error::Unsupported(vec![Diagnostic::new(format!("the aggregate function {name}"))]));
         };
-        self.at(span, |this| {
-            let arguments = this.terms(arguments, scope)?;
-            let filter = filter.map(|filter| this.condition(filter, scope)).transpose()?;
-            Ok(Call { filter, ..entry.call_over_rows(this.cx, arguments, distinct)? })
-        })
+
+        let arguments = self.terms(arguments, scope)?;
+        let filter = filter.map(|filter| self.condition(filter, scope)).transpose()?;
+        Ok(Call { filter, ..entry.call_over_rows(self.cx, arguments, distinct)? })
     }
 
     pub fn window(&mut self, plan: &Window) -> Result<Input> {

@@ -7,6 +7,7 @@ mod expression;
 mod grouping;
 mod relation;
 mod substrait;
+mod tables;
 
 use std::sync::Arc;
 
@@ -17,17 +18,17 @@ use rustc_hash::FxHashMap;
 
 pub(super) use self::relation::has_lateral;
 pub(super) use self::substrait::SUBSTRAIT_PREFIX;
-use super::note::HIDDEN;
-use super::source::Source;
-use crate::build;
+pub(super) use self::tables::{Tables, with_tables};
 use crate::build::Builder;
 use crate::build::relation::{Field, Relation};
 use crate::node::Plan;
-use crate::{Error, Result};
+use crate::{Error, Result, build};
+
+/// Starts the suffix that makes a column's name unique. It is a noncharacter, which text does not hold.
+pub(super) const HIDDEN: char = '\u{fdd0}';
 
 struct Reader<'a> {
     cx: &'a mut Builder,
-    source: &'a Source<'a>,
     /// The queries that enclose the current one, outermost first.
     outer: Vec<Scope>,
     /// The sub-plans that occur more than once, each with its relation once that is known.
@@ -52,16 +53,14 @@ impl From<Relation> for Input {
     }
 }
 
-pub(super) fn translate(plan: &LogicalPlan, source: &Source) -> Result<Plan> {
+pub(super) fn translate(plan: &LogicalPlan) -> Result<Plan> {
     let repeated = repeated_plans(plan)?;
     build::plan(|cx| {
-        let mut reader = Reader { cx, source, outer: vec![], repeated: repeated.clone(), recent: Default::default() };
+        let mut reader = Reader { cx, outer: vec![], repeated: repeated.clone(), recent: Default::default() };
         let mut rows = reader.relation(plan)?.rows;
         for (field, named) in rows.fields.iter_mut().zip(plan.schema().fields()) {
             field.name = shown(named.name()).into();
-            cx.at(field.column.map_or(source.find(&field.name), |_| None), |cx| field.read(cx));
         }
-        rows.fields.retain(|field| field.column.is_some());
         Ok(rows)
     })
 }

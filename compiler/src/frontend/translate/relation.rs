@@ -3,8 +3,7 @@
 use std::mem;
 
 use datafusion_common::{DFSchema, JoinType, NullEquality};
-use datafusion_expr::Join as JoinPlan;
-use datafusion_expr::{Distinct, Expr, LogicalPlan, SortExpr};
+use datafusion_expr::{Distinct, Expr, Join as JoinPlan, LogicalPlan, SortExpr};
 use itertools::Itertools;
 
 use super::{Input, Reader, Scope, as_column, find_in, shown};
@@ -12,7 +11,6 @@ use crate::build::join::{Join, join};
 use crate::build::relation::{Projected, Relation, SortKey, row_count};
 use crate::build::set::{except, intersect, union_all, values};
 use crate::build::share::{free_columns, refer};
-use crate::frontend::narrow;
 use crate::node::{Slice, SortOrder};
 use crate::{Error, Result};
 
@@ -75,14 +73,11 @@ impl Reader<'_> {
         Ok(match plan {
             LogicalPlan::TableScan(scan) => {
                 let (name, schema) = (scan.table_name.to_string(), scan.source.schema());
-                match scan.source.downcast_ref::<narrow::Table>() {
-                    Some(table) => Relation::scan(self.cx, &name, &table.whole, table.shown.iter().copied()).into(),
-                    None => Relation::scan(self.cx, &name, &schema, 0..schema.fields().len()).into(),
-                }
+                Relation::scan(self.cx, &name, &schema, 0..schema.fields().len()).into()
             }
             LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => Relation::one_row(self.cx).into(),
             LogicalPlan::Values(listed) => {
-                // The user's casts lie under notes. A bare one is the binder's coercion, which the builder does itself.
+                // A bare cast is DataFusion's coercion, which the builder does itself.
                 let mut value =
                     |it: &Expr| self.expression(if let Expr::Cast(cast) = it { &cast.expr } else { it }, &vec![]);
                 let rows = listed.values.iter().map(|row| row.iter().map(&mut value).collect()).try_collect()?;
@@ -171,15 +166,15 @@ impl Reader<'_> {
     fn row_count(&mut self, count: Option<&Expr>, clause: &str) -> Result<Option<u64>> {
         let Some(count) = count else { return Ok(None) };
         let count = self.expression(count, &vec![])?;
-        self.cx.at(self.source.find(clause), |cx| row_count(cx, &count, clause))
+        row_count(self.cx, &count, clause)
     }
 
     /// A query that may use the columns of `scope`.
     pub fn subquery(&mut self, plan: &LogicalPlan, scope: &Scope) -> Result<Relation> {
         self.outer.push(scope.clone());
-        let around = (self.cx.span.take(), mem::take(&mut self.recent));
+        let around = mem::take(&mut self.recent);
         let input = self.relation(plan);
-        (self.cx.span, self.recent) = around;
+        self.recent = around;
         self.outer.pop();
         Ok(input?.rows)
     }

@@ -81,7 +81,7 @@ pub fn part_of(cx: &mut Builder, part: TimePart, term: &Term) -> Result<Term> {
 }
 
 /// A part of a time without a zone.
-pub fn local_part(cx: &mut Builder, part: DatePart, local: NodeId) -> NodeId {
+fn local_part(cx: &mut Builder, part: DatePart, local: NodeId) -> NodeId {
     cx.apply(Function::Extract(part), Type::Int32, &[local]).node
 }
 
@@ -157,7 +157,7 @@ fn exact_seconds(cx: &mut Builder, ticks: NodeId, per_second: i128) -> NodeId {
     with_constant(cx, if places == 0 { Type::Int64 } else { decimal(20, places) }, ticks, Multiply, 1)
 }
 
-pub fn extract_from_interval(cx: &mut Builder, field: TimePart, interval: &Interval) -> Typed {
+fn extract_from_interval(cx: &mut Builder, field: TimePart, interval: &Interval) -> Typed {
     let tick = if field == TimePart::Epoch { interval.tick() } else { interval.tick().min(1000) };
     let (ticks, per_second) = (length_in(cx, interval, tick), 1_000_000_000 / tick);
     let node = match field {

@@ -15,7 +15,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::{Reader, Scope, invalid};
-use crate::frontend::binder::plain_type;
+use crate::build::coerce::plain_type;
 use crate::frontend::foreign::calls::{cast, run};
 use crate::frontend::foreign::{lacking, wrong};
 use crate::{Diagnostic, Result};

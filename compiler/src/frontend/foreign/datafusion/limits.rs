@@ -4,9 +4,8 @@ use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 
 use crate::Result;
-use crate::frontend::MAX_DEPTH;
 use crate::frontend::foreign::build::{MAX_SIZE, too_large};
-use crate::frontend::source::too_deep;
+use crate::frontend::{MAX_DEPTH, too_deep};
 
 /// So many operators in a run of `AND` or `OR` count as one level.
 const LEVEL: usize = 20;

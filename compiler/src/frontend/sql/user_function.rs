@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use datafusion_sql::sqlparser::ast::{Expr, Query, SelectItem, SetExpr, Visit, Visitor};
 use itertools::Itertools;
+use sqlparser::ast::{Expr, Query, SelectItem, SetExpr, Visit, Visitor};
 
-use super::binder::is_aggregate_function;
 use super::inline::{called_name, expand_body};
 use super::source::Source;
 use super::syntax::normalized;
-use super::{Catalog, guarded, limits, refuse};
-use crate::{Diagnostic, Error, Result};
+use super::{check_forms, limits};
+use crate::frontend::{Catalog, guarded};
+use crate::{Diagnostic, Error, Result, functions};
 
 /// A function whose body takes the place of each call.
 #[derive(Debug)]
@@ -58,11 +58,7 @@ impl SqlFunction {
         if let SetExpr::Select(select) = &mut *query.body {
             select.projection = vec![SelectItem::UnnamedExpr(body.clone())];
         }
-        match refuse::remove_unsupported(&mut query, catalog, &Source::new("")?) {
-            (_, mut unknown) if !unknown.is_empty() => Err(Error::Invalid(unknown.remove(0))),
-            (unsupported, _) if !unsupported.is_empty() => Err(Error::Unsupported(unsupported)),
-            _ => Ok(Self { name, parameters, body, uses }),
-        }
+        check_forms(&query, catalog).map(|()| Self { name, parameters, body, uses })
     }
 
     /// As a query spells it, after its letter case is folded.
@@ -86,7 +82,7 @@ fn parse(text: &str) -> Result<(Box<Query>, Expr)> {
 }
 
 /// The name as a query spells it, if a query can call it.
-pub(super) fn callable_name(name: &str, parameters: usize) -> Result<String> {
+pub fn callable_name(name: &str, parameters: usize) -> Result<String> {
     let call = parse(&format!("{name}({})", vec!["a"; parameters].join(", ")));
     match call.as_ref().map(|(_, call)| call) {
         Ok(Expr::Function(call))
@@ -130,7 +126,7 @@ impl Visitor for Names<'_> {
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Wildcard(_) | Expr::QualifiedWildcard(..) => {
                 Break(format!("`{expression}` is not one of its parameters"))
             }
-            Expr::Value(value) if matches!(value.value, datafusion_sql::sqlparser::ast::Value::Placeholder(_)) => {
+            Expr::Value(value) if matches!(value.value, sqlparser::ast::Value::Placeholder(_)) => {
                 Break(format!("`{expression}` is not one of its parameters"))
             }
             Expr::Function(call) if let Some(name) = called_name(call) => match self.catalog.function(&name) {
@@ -138,7 +134,7 @@ impl Visitor for Names<'_> {
                 Some(other) if other.uses.contains(self.own) => {
                     Break(format!("it may not call itself, as it would through {name}"))
                 }
-                None if call.over.is_some() || is_aggregate_function(&name) => {
+                None if call.over.is_some() || functions::find(&name).is_some_and(|entry| entry.is_aggregate()) => {
                     Break(format!("its body may not have an aggregate or a window function, such as {name}"))
                 }
                 _ => Continue(()),

@@ -1,46 +1,38 @@
 //! Puts the body of a user's function in the place of each call, so that it fuses with the rest of the query.
 //!
-//! The body has no place in the query's text. So it goes between marks, until `syntax` has put its notes on the tree
-//! and [`point_at_calls`] has given those of the body the place of the call.
+//! The body has no place in the query's text, so errors in it point at the call. To tell them apart, the body and each
+//! argument within it are marked as `Expr::Named`: the body with the call's name, and an argument with none.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use datafusion_sql::sqlparser::ast::helpers::attached_token::AttachedToken;
-use datafusion_sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, ValueWithSpan, Visit, VisitMut,
-    Visitor, VisitorMut,
+use sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, Visit, VisitMut, Visitor, VisitorMut,
 };
-use datafusion_sql::sqlparser::tokenizer;
+use sqlparser::tokenizer;
 
-use super::note::{HIDDEN, Note, note_on};
-use super::source::{Source, too_deep};
-use super::syntax::{normalized, take};
+use super::source::Source;
+use super::syntax::normalized;
 use super::user_function::SqlFunction;
-use super::{Catalog, MAX_DEPTH};
-use crate::{Diagnostic, Error, Result, Span};
+use crate::frontend::{Catalog, MAX_DEPTH, too_deep};
+use crate::{Diagnostic, Error, Result};
 
 /// How many expressions the calls of one query may copy. A body that uses a parameter twice doubles its argument.
 const MAX_COPIED: usize = 200_000;
 
-/// The quote of a mark's name tells its kind.
-const BODY: char = '`';
-const ARGUMENT: char = '"';
-
 /// Says whether the query has any call.
-pub(super) fn expand(query: &mut Query, catalog: &dyn Catalog, source: &Source) -> Result<bool> {
+pub fn expand(query: &mut Query, catalog: &dyn Catalog, source: &Source) -> Result<bool> {
     let mut pass = Expand { catalog, source: Some(source), used: BTreeSet::new(), copied: 0 };
     VisitMut::visit(query, &mut pass).break_value().map_or(Ok(!pass.used.is_empty()), Err)
 }
 
 /// Expands the calls in another function's body, and returns the names of the functions that it thus uses.
-pub(super) fn expand_body(body: &mut Expr, catalog: &dyn Catalog) -> Result<BTreeSet<String>> {
+pub fn expand_body(body: &mut Expr, catalog: &dyn Catalog) -> Result<BTreeSet<String>> {
     let mut pass = Expand { catalog, source: None, used: BTreeSet::new(), copied: 0 };
     VisitMut::visit(body, &mut pass).break_value().map_or(Ok(pass.used), Err)
 }
 
-pub(super) fn called_name(call: &Function) -> Option<String> {
+pub fn called_name(call: &Function) -> Option<String> {
     let [only] = &call.name.0[..] else { return None };
     only.as_ident().map(normalized)
 }
@@ -69,11 +61,8 @@ fn plain_arguments(call: &mut Function) -> Option<Vec<Expr>> {
 }
 
 impl Expand<'_> {
-    fn mark(&self, value: Expr, kind: char, span: tokenizer::Span) -> Expr {
-        match self.source {
-            Some(_) => Expr::Prefixed { prefix: Ident::with_quote_and_span(kind, span, HIDDEN), value: value.into() },
-            None => value,
-        }
+    fn mark(&self, value: Expr, call: tokenizer::Span) -> Expr {
+        if self.source.is_some() { Expr::Named { expr: value.into(), name: Ident::with_span(call, "") } } else { value }
     }
 
     fn copy(&mut self, expression: &Expr) -> Result<Expr> {
@@ -98,7 +87,7 @@ impl Expand<'_> {
             return Err(error);
         }
         self.used.extend(function.uses.iter().chain([&function.name]).cloned());
-        Ok(self.mark(body, BODY, place))
+        Ok(self.mark(body, place))
     }
 }
 
@@ -154,79 +143,12 @@ impl VisitorMut for Substitute<'_, '_> {
         Continue(())
     }
 
-    fn pre_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<Error> {
-        value.span = tokenizer::Span::empty();
-        Continue(())
-    }
-
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
-        match expression {
-            Expr::Case { case_token, end_token, .. } => {
-                (*case_token, *end_token) = (AttachedToken::empty(), AttachedToken::empty())
-            }
-            Expr::Identifier(name) if let Some(at) = self.parameters.iter().position(|it| *it == normalized(name)) => {
-                let argument = self.expand.copy(&self.arguments[at]).map_or_else(Break, Continue)?;
-                *expression = self.expand.mark(argument, ARGUMENT, tokenizer::Span::empty());
-            }
-            _ => {}
-        }
-        Continue(())
-    }
-}
-
-/// Takes the marks away, and moves each note in a body to the call.
-pub(super) fn point_at_calls(query: &mut Query, notes: &mut [Note], source: &Source) {
-    let Continue(()) = VisitMut::visit(query, &mut Point { notes, source, calls: vec![] });
-}
-
-struct Point<'a> {
-    notes: &'a mut [Note],
-    source: &'a Source<'a>,
-    /// For each mark around the walk, the place of the call if it is a body's.
-    calls: Vec<Option<Span>>,
-}
-
-fn mark_of(expression: &Expr) -> Option<&Ident> {
-    match expression {
-        Expr::Prefixed { prefix, .. } if prefix.value.starts_with(HIDDEN) => Some(prefix),
-        _ => None,
-    }
-}
-
-impl Point<'_> {
-    fn call_at(&self, mark: &Ident) -> Option<Span> {
-        self.source.span(mark.span).map(|name| self.source.with_next(name))
-    }
-}
-
-impl VisitorMut for Point<'_> {
-    type Break = Infallible;
-
-    fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Infallible> {
-        if let Some((number, inner)) = note_on(expression) {
-            let call = match mark_of(inner) {
-                // The binder knows some arguments by their form, such as intervals, so they must stay bare.
-                Some(mark) if mark.quote_style == Some(ARGUMENT) => {
-                    *expression = take(inner);
-                    None
-                }
-                Some(mark) => self.call_at(mark),
-                None => self.calls.last().copied().flatten(),
-            };
-            if let Some(note) = self.notes.get_mut(number) {
-                note.span = call.or(note.span);
-            }
-        }
-        self.calls.extend(mark_of(expression).map(|mark| self.call_at(mark)));
-        Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Infallible> {
-        if mark_of(expression).is_some()
-            && let Expr::Prefixed { value, .. } = expression
+        if let Expr::Identifier(name) = expression
+            && let Some(at) = self.parameters.iter().position(|it| *it == normalized(name))
         {
-            self.calls.pop();
-            *expression = take(value);
+            let argument = self.expand.copy(&self.arguments[at]).map_or_else(Break, Continue)?;
+            *expression = self.expand.mark(argument, tokenizer::Span::empty());
         }
         Continue(())
     }

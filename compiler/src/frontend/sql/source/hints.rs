@@ -3,18 +3,19 @@
 
 use std::ops::ControlFlow::{self, Continue};
 
-use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Ident, Query, Statement, VisitMut, VisitorMut};
-use datafusion_sql::sqlparser::keywords::Keyword::{
-    self, BOTH, EXCEPT, FETCH, FROM, IN, INTERSECT, LEADING, LIMIT, MINUS, OFFSET, ORDER, TRAILING, TRIM, UNION,
-};
-use datafusion_sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
+use sqlparser::ast::{BinaryOperator, Expr, Ident, Query, Statement, VisitMut, VisitorMut};
+use sqlparser::keywords::Keyword::{
+    self, BOTH, CUBE, EXCEPT, FETCH, FROM, IN, INTERSECT, LEADING, LIMIT, MINUS, OFFSET, ORDER, ROLLUP, SELECT, SETS,
+    TRAILING, TRIM, UNION, WITH,
+};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 const SET_OPERATORS: &[Keyword] = &[UNION, EXCEPT, INTERSECT, MINUS];
 
 /// The tokens to parse, and what puts a statement right, if that is needed.
-pub(super) fn hinted(tokens: &[TokenWithSpan]) -> (Vec<TokenWithSpan>, Option<Restore>) {
+pub fn hinted(tokens: &[TokenWithSpan]) -> (Vec<TokenWithSpan>, Option<Restore>) {
     let mut hinted = added(tokens);
     // `||` would bind as `*` does. It belongs between `+` and `=`, where the parser has `|`, which we refuse.
     let has = |token| tokens.iter().any(|it| it.token == token);
@@ -26,6 +27,7 @@ pub(super) fn hinted(tokens: &[TokenWithSpan]) -> (Vec<TokenWithSpan>, Option<Re
 
 /// `((a) UNION (b))` gets a CTE, since a subquery that stands for a value is known only by its first word.
 /// `IN ((SELECT a), b)` gets an item, since a list that starts as a query does is taken for one.
+/// `ROLLUP ((SELECT a))` gets more parentheses, since the first pair is taken to enclose a list of keys.
 /// `trim(LEADING FROM a)` gets the space that it leaves out.
 fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     let seen = tokens.iter().enumerate().filter(|(_, it)| !matches!(it.token, Token::Whitespace(_))).collect_vec();
@@ -43,6 +45,12 @@ fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
         }
         open.extend((*token(at) == Token::LParen).then_some(at));
         let Some(first @ 1..) = open.pop_if(|_| *token(at) == Token::RParen) else { continue };
+        if open.last().is_some_and(|list| is_word(list.wrapping_sub(1), &[ROLLUP, CUBE, SETS]))
+            && is_word(first + 1, &[SELECT, WITH])
+            && matches!((token(first - 1), token(at + 1)), (Token::LParen | Token::Comma, Token::RParen | Token::Comma))
+        {
+            hints.extend([(seen[first].0, vec![Token::LParen]), (seen[at].0, vec![Token::RParen])]);
+        }
         if *token(first - 1) != Token::LParen || *token(at + 1) == Token::RParen {
             continue;
         }
@@ -62,7 +70,7 @@ fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Restore {
+pub struct Restore {
     pipes_join: bool,
 }
 

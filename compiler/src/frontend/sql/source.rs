@@ -2,16 +2,16 @@
 
 mod hints;
 
-use datafusion_sql::sqlparser::ast::{Query, Statement};
-use datafusion_sql::sqlparser::dialect::GenericDialect;
-use datafusion_sql::sqlparser::parser::{Parser, ParserError};
-use datafusion_sql::sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer};
 use itertools::Itertools;
+use sqlparser::ast::{Query, Statement};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer};
 
-use super::MAX_DEPTH;
+use crate::frontend::{MAX_DEPTH, too_deep};
 use crate::{Diagnostic, Error, Result, Span};
 
-pub(super) struct Source<'a> {
+pub struct Source<'a> {
     text: &'a str,
     /// The byte offset of each character, and of the end.
     characters: Vec<usize>,
@@ -28,10 +28,6 @@ struct Mark {
     within: Option<usize>,
     /// The other parenthesis of the pair, or else the token itself.
     partner: usize,
-}
-
-pub(super) fn too_deep() -> Error {
-    Error::Limit(format!("the query nests more than {MAX_DEPTH} levels deep"))
 }
 
 impl<'a> Source<'a> {
@@ -169,11 +165,6 @@ impl<'a> Source<'a> {
 
     pub fn span(&self, span: tokenizer::Span) -> Option<Span> {
         Some(Span { start: self.offset(span.start)?, end: self.offset(span.end)? })
-    }
-
-    pub fn bound_span(&self, span: datafusion_common::Span) -> Option<Span> {
-        let location = |at: datafusion_common::Location| Location::new(at.line, at.column);
-        self.span(tokenizer::Span::new(location(span.start), location(span.end)))
     }
 
     pub fn text(&self, span: Span) -> &str {

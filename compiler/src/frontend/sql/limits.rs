@@ -2,16 +2,15 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, ObjectName, Query, Select, SetExpr, VisitMut, VisitorMut};
 use rustc_hash::FxHashMap;
+use sqlparser::ast::{BinaryOperator, Expr, ObjectName, Query, Select, SetExpr, VisitMut, VisitorMut};
 
-use super::source::too_deep;
 use super::syntax::{normalized, take};
-use super::{MAX_DEPTH, MAX_TABLES};
+use crate::frontend::{MAX_DEPTH, MAX_TABLES, too_deep};
 use crate::{Error, Result};
 
 /// Balances each run of `AND` or `OR` on the way, so that its length adds little depth.
-pub(super) fn enforce(query: &mut Query) -> Result<()> {
+pub fn enforce(query: &mut Query) -> Result<()> {
     query.visit(&mut Limits::default()).break_value().map_or(Ok(()), Err)
 }
 
@@ -37,7 +36,7 @@ impl Limits {
         if depth > MAX_DEPTH { Break(too_deep()) } else { Continue(()) }
     }
 
-    /// The binder inlines CTEs, so a chain of them that each use the last twice takes it exponential time.
+    /// A correlated CTE is bound again at each use, so a chain that each use the last twice takes exponential time.
     fn count(&mut self, tables: usize) -> ControlFlow<Error> {
         let Some(query) = self.queries.last_mut() else { return Continue(()) };
         query.tables += tables;
@@ -111,7 +110,7 @@ impl VisitorMut for Limits {
     }
 }
 
-pub(super) fn balanced(operands: &mut [Expr], op: &BinaryOperator) -> Expr {
+fn balanced(operands: &mut [Expr], op: &BinaryOperator) -> Expr {
     if let [only] = operands {
         return take(only);
     }

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use datafusion_sql::sqlparser::ast::{
-    ColumnDef, ColumnOption, CreateTable, Expr, IndexColumn, Statement, TableConstraint,
-};
 use itertools::Itertools;
+use sqlparser::ast::{ColumnDef, ColumnOption, CreateTable, Expr, IndexColumn, Statement, TableConstraint};
 
 use super::source::Source;
 use super::syntax::normalized;
@@ -27,7 +25,7 @@ pub struct Declaration {
 }
 
 pub fn declare(sql: &str) -> Result<Vec<Declaration>> {
-    super::guarded(sql, || {
+    crate::frontend::guarded(sql, || {
         let (source, mut tables) = (Source::new(sql)?, Vec::<Declaration>::new());
         for (statement, start) in source.statements()? {
             let table = match statement {
@@ -105,7 +103,7 @@ fn keys(table: &CreateTable) -> Vec<(bool, Vec<String>)> {
 }
 
 /// The names are those of PostgreSQL and DuckDB.
-fn arrow_type(spelled: &str) -> Option<DataType> {
+pub fn arrow_type(spelled: &str) -> Option<DataType> {
     let (before, rest) = spelled.split_once('(').unwrap_or((spelled, ")"));
     let (numbers, after) = rest.split_once(')')?;
     let numbers: Vec<u64> = numbers.split(',').map_while(|number| number.trim().parse().ok()).collect();
@@ -121,9 +119,9 @@ fn arrow_type(spelled: &str) -> Option<DataType> {
         "INT" | "INTEGER" | "INT4" | "INT32" | "SERIAL" => DataType::Int32,
         "BIGINT" | "INT8" | "INT64" | "BIGSERIAL" => DataType::Int64,
         "UTINYINT" | "TINYINT UNSIGNED" => DataType::UInt8,
-        "USMALLINT" | "SMALLINT UNSIGNED" => DataType::UInt16,
-        "UINTEGER" | "INT UNSIGNED" | "INTEGER UNSIGNED" => DataType::UInt32,
-        "UBIGINT" | "BIGINT UNSIGNED" => DataType::UInt64,
+        "USMALLINT" | "SMALLINT UNSIGNED" | "INT2 UNSIGNED" => DataType::UInt16,
+        "UINTEGER" | "INT UNSIGNED" | "INTEGER UNSIGNED" | "INT4 UNSIGNED" => DataType::UInt32,
+        "UBIGINT" | "BIGINT UNSIGNED" | "INT8 UNSIGNED" => DataType::UInt64,
         "FLOAT" if digits.is_some_and(|bits| bits > 24) => DataType::Float64,
         "REAL" | "FLOAT" | "FLOAT4" => DataType::Float32,
         "DOUBLE" | "DOUBLE PRECISION" | "FLOAT8" | "FLOAT64" => DataType::Float64,
@@ -139,7 +137,7 @@ fn arrow_type(spelled: &str) -> Option<DataType> {
         "TIMESTAMP_MS" => timestamp(3, None)?,
         "TIMESTAMP_NS" => timestamp(9, None)?,
         "TEXT" | "STRING" | "VARCHAR" | "NVARCHAR" | "CHAR" | "CHARACTER" | "CHARACTER VARYING" => DataType::Utf8View,
-        "BYTEA" | "BLOB" | "BINARY" | "VARBINARY" => DataType::BinaryView,
+        "BYTEA" | "BYTES" | "BLOB" | "BINARY" | "VARBINARY" => DataType::BinaryView,
         _ => return None,
     })
 }

@@ -1,6 +1,6 @@
 //! Turns `read_parquet`, `read_csv` and `read_json` in `FROM` into the names of tables.
 
-use datafusion_sql::sqlparser::ast::{
+use sqlparser::ast::{
     BinaryOperator, Expr, FunctionArg, FunctionArgExpr, Ident, Spanned, TableAlias, TableFactor, Value,
 };
 
@@ -25,7 +25,7 @@ const SYNONYMS: [(&str, &str); 4] =
 const ALWAYS_TRUE: [&str; 3] = ["auto-detect", "hive-partitioning", "union-by-name"];
 
 /// Does nothing unless the factor is such a call.
-pub(super) fn write_out(factor: &mut TableFactor) -> Result<()> {
+pub fn write_out(factor: &mut TableFactor) -> Result<()> {
     let TableFactor::Table { name, args: call @ Some(_), alias, .. } = factor else { return Ok(()) };
     let function = name.to_string().to_ascii_lowercase();
     let Some((_, format)) = FUNCTIONS.iter().find(|(known, _)| *known == function) else { return Ok(()) };

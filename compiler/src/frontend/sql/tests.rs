@@ -1,4 +1,4 @@
-//! What names mean. The `names` fuzzer tries their combinations.
+//! What names and clauses mean. The `names` fuzzer tries their combinations.
 
 use crate::frontend::tests::{check, check_errors};
 
@@ -155,4 +155,81 @@ fn errors_show_the_names_that_the_user_wrote() {
         ("SELECT nested.part FROM m", "access to a part of a nested value @ nested.part"),
         ("WITH t AS (SELECT 1), t AS (SELECT 2) SELECT 3", "WITH defines `t` twice @ t"),
     ]);
+}
+
+#[test]
+fn an_order_after_parentheses_sees_the_tables_within() {
+    check(&[
+        ("(SELECT k FROM c LIMIT 5) ORDER BY z DESC", "4; 3"),
+        ("(SELECT k FROM a ORDER BY x LIMIT 2) ORDER BY a.x DESC", "2; 1"),
+        ("(WITH t AS (SELECT * FROM c) SELECT k FROM t) ORDER BY t.z DESC", "4; 3"),
+        ("(SELECT -z AS z FROM c LIMIT 5) ORDER BY z + 0", "-8; -7"),
+    ]);
+}
+
+#[test]
+fn an_expression_is_the_same_in_any_spelling() {
+    check(&[
+        ("SELECT (k) + 1 AS n, (c.K + (1)) AS n FROM c ORDER BY n DESC", "5 5; 4 4"),
+        ("SELECT ABS(k::int) AS n, abs(CAST(k AS INTEGER)) AS n FROM c ORDER BY n DESC", "4 4; 3 3"),
+        ("SELECT (k > 3 AND z > 0) AND true FROM c GROUP BY k > 3 AND z > 0", "false; true"),
+        ("SELECT k FROM b FULL JOIN c USING (k) WHERE k > 2 GROUP BY coalesce(b.k, c.k)", "3; 4"),
+    ]);
+}
+
+#[test]
+fn keys_of_grouping_sets() {
+    check(&[
+        ("SELECT (SELECT k), count(*) FROM c GROUP BY ROLLUP ((SELECT k))", "3 1; 4 1; NULL 2"),
+        ("SELECT count(*) FROM c GROUP BY CUBE (z, (SELECT 1))", "1; 1; 1; 1; 2; 2"),
+        ("SELECT p, q FROM (SELECT k p, k q FROM c WHERE k = 3) GROUP BY ROLLUP (p, q)", "3 3; 3 NULL; NULL NULL"),
+        ("SELECT 1, sum(z) + 1 FROM c GROUP BY ROLLUP (1)", "1 16; NULL 16"),
+    ]);
+}
+
+#[test]
+fn having_alone_makes_one_group() {
+    check(&[
+        ("SELECT 1 FROM a HAVING true", "1"),
+        ("SELECT 1 FROM a WHERE false HAVING 1 < 2", "1"),
+        ("SELECT 1 FROM a HAVING false", ""),
+    ]);
+    check_errors(&[("SELECT k FROM a HAVING true", "column `a.k` must be in GROUP BY or in an aggregate @ k")]);
+}
+
+#[test]
+fn a_pattern_may_have_no_escape_character() {
+    check(&[
+        (
+            r"SELECT 'a\b' LIKE 'a\_' ESCAPE '', 'a_' LIKE 'a\_' ESCAPE '', 'a\' SIMILAR TO 'a\' ESCAPE ''",
+            "true false true",
+        ),
+        (r"SELECT 'a\b' LIKE p ESCAPE '' FROM (VALUES ('a\%'), ('a\\b')) t(p)", "true; false"),
+    ]);
+}
+
+#[test]
+fn an_interval_may_be_written_as_on_a_clock() {
+    check(&[
+        (
+            "SELECT epoch(INTERVAL '01:30:00'), epoch(INTERVAL '-1:30'), epoch(INTERVAL '1 day 100:00:01')",
+            "5400 -5400 446401",
+        ),
+        ("SELECT epoch(INTERVAL '01:30.5'), epoch('0:0:1.25'::interval)", "90.500 1.250"),
+    ]);
+    check_errors(&[("SELECT now() + INTERVAL '1:60'", "'1:60' is not a valid interval @ INTERVAL '1:60'")]);
+}
+
+#[test]
+fn only_what_means_the_same_is_shared() {
+    let total = "(SELECT sum(v) FROM t)";
+    check(&[
+        (&format!("SELECT (WITH t AS (SELECT 1 v) SELECT {total}), (WITH t AS (SELECT 2 v) SELECT {total})"), "1 2"),
+        (
+            "SELECT (SELECT sum(y + z) FROM b) FROM c UNION ALL SELECT (SELECT sum(y + z) FROM b) FROM (SELECT 0 z)",
+            "50; 71; 74",
+        ),
+        ("SELECT (WITH t AS (SELECT z + 1 v) SELECT p.v + q.v FROM t p, t q) FROM c", "16; 18"),
+    ]);
+    check_errors(&[("WITH t AS (SELECT q FROM a) SELECT 1", "unknown column `q` (did you mean `k`?) @ q")]);
 }

@@ -1,0 +1,326 @@
+//! Operators, conditionals and subqueries.
+
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+use sqlparser::ast;
+use sqlparser::ast::{
+    BinaryOperator, CaseWhen, CastKind, CeilFloorKind, Expr, Query, TrimWhereField, TypedString, UnaryOperator,
+    ValueWithSpan,
+};
+
+use super::Binder;
+use super::literal::{Target, number};
+use super::scope::Meaning;
+use super::syntax::{bare, name_in, operands};
+use crate::build::Typed;
+use crate::build::coerce::is_number;
+use crate::build::interval::{Term, calculate, negate, value_of};
+use crate::build::logic::{between, case, compare, compare_terms, equals_any, in_list, is_null};
+use crate::build::operand::as_condition;
+use crate::build::relation::Relation;
+use crate::build::subquery::{all_rows, any_row, exists, scalar_subquery};
+use crate::functions::pattern::{Dialect, like, search_pattern, similar_to};
+use crate::functions::text::concat;
+use crate::node::{Arithmetic, Comparison, NodeId, Type};
+use crate::{Error, Result, functions};
+
+pub const PART_OF_NESTED: &str = "access to a part of a nested value";
+
+fn comparison_of(operator: &BinaryOperator) -> Option<Comparison> {
+    Some(match operator {
+        BinaryOperator::Eq => Comparison::Equal,
+        BinaryOperator::NotEq => Comparison::NotEqual,
+        BinaryOperator::Lt => Comparison::Less,
+        BinaryOperator::LtEq => Comparison::LessOrEqual,
+        BinaryOperator::Gt => Comparison::Greater,
+        BinaryOperator::GtEq => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}
+
+fn arithmetic_of(operator: &BinaryOperator) -> Option<Arithmetic> {
+    Some(match operator {
+        BinaryOperator::Plus => Arithmetic::Add,
+        BinaryOperator::Minus => Arithmetic::Subtract,
+        BinaryOperator::Multiply => Arithmetic::Multiply,
+        BinaryOperator::Divide => Arithmetic::Divide,
+        BinaryOperator::Modulo => Arithmetic::Remainder,
+        _ => return None,
+    })
+}
+
+/// What to call a form of expression that we lack.
+fn lacking_form(expression: &Expr) -> String {
+    String::from(match expression {
+        Expr::Collate { .. } => "COLLATE",
+        Expr::Tuple(_) => "row values",
+        Expr::Array(_) | Expr::Struct { .. } | Expr::Map(_) | Expr::Dictionary(_) => "nested values",
+        Expr::CompoundFieldAccess { .. } | Expr::JsonAccess { .. } => PART_OF_NESTED,
+        Expr::RLike { .. } => "RLIKE and REGEXP, for which there is the operator ~",
+        Expr::Overlay { .. } => "the function overlay",
+        Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) => "ROLLUP, CUBE or GROUPING SETS inside another",
+        Expr::BinaryOp { op: BinaryOperator::Xor, .. } => "XOR",
+        Expr::BinaryOp { op, .. } => return format!("the operator {op}"),
+        Expr::UnaryOp { op, .. } => return format!("the operator {op}"),
+        other => return format!("the expression `{other}`"),
+    })
+}
+
+fn is_parameter(expression: &Expr) -> bool {
+    matches!(bare(expression), Expr::Value(ValueWithSpan { value: ast::Value::Placeholder(_), span: _ }))
+}
+
+impl<'q> Binder<'q> {
+    /// An expression in a place that takes an interval too.
+    pub fn term(&mut self, expression: &'q Expr) -> Result<Term> {
+        // A literal stays one even if it is also a key, since some functions need that.
+        if self.scope.level.merged.is_some()
+            && !matches!(bare(expression), Expr::Value(_))
+            && let Some(value) = self.scope.level.computed.get(&self.scope.fingerprint(expression))
+        {
+            return Ok(Term::Value(value.clone()));
+        }
+        match self.at(self.spans.get(expression), |this| this.form(expression)) {
+            Err(Error::Unsupported(more)) => self.refused.extend(more),
+            Err(Error::Invalid(_)) if self.has_stand_ins() => {}
+            outcome => return outcome,
+        }
+        Ok(Term::Value(self.cx.null()))
+    }
+
+    pub fn terms(&mut self, all: impl IntoIterator<Item = &'q Expr>) -> Result<Vec<Term>> {
+        all.into_iter().map(|expression| self.term(expression)).collect()
+    }
+
+    pub fn value(&mut self, expression: &'q Expr) -> Result<Typed> {
+        let term = self.term(expression)?;
+        Ok(self.cx.at(self.spans.get(expression), |cx| value_of(cx, term)))
+    }
+
+    pub fn values(&mut self, all: impl IntoIterator<Item = &'q Expr>) -> Result<Vec<Typed>> {
+        all.into_iter().map(|expression| self.value(expression)).collect()
+    }
+
+    /// An expression that must be boolean.
+    pub fn condition(&mut self, expression: &'q Expr) -> Result<NodeId> {
+        let value = self.value(expression)?;
+        self.cx.at(self.spans.get(expression), |cx| as_condition(cx, value))
+    }
+
+    fn form(&mut self, expression: &'q Expr) -> Result<Term> {
+        use ast::DateTimeField::NoDateTime;
+        Ok(Term::Value(match expression {
+            Expr::Nested(inner) | Expr::Named { expr: inner, name: _ } => return self.term(inner),
+            _ if let Some(parts) = name_in(expression) => match self.scope.meaning(parts)? {
+                Meaning::Column(column, distance) => self.scope.read(&mut self.cx, column, distance)?,
+                Meaning::Item(at) => self.item(at)?,
+            },
+            Expr::Value(ValueWithSpan { value, span: _ }) => self.literal(value)?,
+            Expr::Interval(interval) => return self.interval(interval),
+            Expr::TypedString(TypedString { data_type, value, uses_odbc_syntax: _ }) => {
+                let text = self.literal(&value.value)?;
+                return Target::cast(&mut self.cx, text, data_type, false);
+            }
+            Expr::Cast { kind, expr, data_type, format: None } => {
+                let (value, lenient) = (self.value(expr)?, matches!(kind, CastKind::TryCast | CastKind::SafeCast));
+                return Target::cast(&mut self.cx, value, data_type, lenient);
+            }
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr } => match &**expr {
+                Expr::Value(ValueWithSpan { value: ast::Value::Number(digits, _), span: _ }) => {
+                    number(&mut self.cx, &format!("-{digits}"))?
+                }
+                operand => return self.term(operand).and_then(|term| negate(&mut self.cx, term)),
+            },
+            Expr::UnaryOp { op: UnaryOperator::Plus, expr } => match self.term(expr)? {
+                Term::Value(it)
+                    if !it.arrow.is_null() && !is_number(it.ty()) && !matches!(it.ty(), Type::Timestamp(_)) =>
+                {
+                    return self.cx.invalid(format!("there is no operator + {}", it.ty()));
+                }
+                term => return Ok(term),
+            },
+            Expr::BinaryOp { left, op, right } if let Some(operation) = arithmetic_of(op) => {
+                let (left, right) = (self.term(left)?, self.term(right)?);
+                return calculate(&mut self.cx, left, operation, right);
+            }
+            Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
+                let parts = self.values([&**left, right])?;
+                concat(&mut self.cx, parts, false)?
+            }
+            Expr::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())?
+            }
+            Expr::Subquery(query) => self.subquery(query).and_then(|rows| scalar_subquery(&mut self.cx, rows))?,
+            Expr::Function(call) => return self.call(expression, call),
+            Expr::AtTimeZone { timestamp, time_zone } => return self.call_named("timezone", [&**time_zone, timestamp]),
+            Expr::Position { expr, r#in } => return self.call_named("strpos", [&**r#in, expr]),
+            Expr::Ceil { expr, field: CeilFloorKind::DateTimeField(NoDateTime) } => {
+                return self.call_named("ceil", [&**expr]);
+            }
+            Expr::Floor { expr, field: CeilFloorKind::DateTimeField(NoDateTime) } => {
+                return self.call_named("floor", [&**expr]);
+            }
+            Expr::Extract { field, syntax: _, expr } => {
+                let arguments = vec![Term::Value(self.cx.literal(field.to_string().as_str())), self.term(expr)?];
+                return functions::call(&mut self.cx, "date_part", arguments);
+            }
+            Expr::Substring { expr: _, substring_from, substring_for, special: _, shorthand: _ } => {
+                let mut arguments = self.terms(operands(expression))?;
+                if substring_from.is_none() && substring_for.is_some() {
+                    arguments.insert(1, Term::Value(self.cx.literal(1)));
+                }
+                return functions::call(&mut self.cx, "substr", arguments);
+            }
+            Expr::Trim { trim_where, trim_what: _, expr: _, trim_characters: _ } => {
+                let name = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    Some(TrimWhereField::Both) | None => "btrim",
+                };
+                return self.call_named(name, operands(expression));
+            }
+            _ => match self.test(expression)? {
+                Some((test, negated)) => {
+                    Typed { node: if negated { self.cx.dag.not(test) } else { test }, arrow: DataType::Boolean }
+                }
+                None => self.terms(operands(expression)).map(|_| self.refuse(lacking_form(expression)))?,
+            },
+        }))
+    }
+
+    /// A form that gives a boolean, and whether that is to be negated. Nothing if we lack the form.
+    fn test(&mut self, expression: &'q Expr) -> Result<Option<(NodeId, bool)>> {
+        use BinaryOperator::{And, Or, PGRegexIMatch, PGRegexMatch, PGRegexNotIMatch, PGRegexNotMatch, Spaceship};
+        Ok(Some(match expression {
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => (self.condition(expr)?, true),
+            Expr::BinaryOp { left, op: op @ (And | Or), right } => {
+                let operands = [self.condition(left)?, self.condition(right)?];
+                (if *op == And { self.cx.dag.and(operands) } else { self.cx.dag.or(operands) }, false)
+            }
+            Expr::BinaryOp { left, op, right } if let Some(comparison) = comparison_of(op) => {
+                let (left, right) = (self.term(left)?, self.term(right)?);
+                (compare_terms(&mut self.cx, comparison, left, right)?, false)
+            }
+            Expr::IsDistinctFrom(left, right)
+            | Expr::IsNotDistinctFrom(left, right)
+            | Expr::BinaryOp { left, op: Spaceship, right } => {
+                let (left, right) = (self.value(left)?, self.value(right)?);
+                (compare(&mut self.cx, Comparison::Same, left, right)?, matches!(expression, Expr::IsDistinctFrom(..)))
+            }
+            Expr::BinaryOp {
+                left,
+                op: op @ (PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch),
+                right,
+            } => {
+                let (text, pattern) = (self.value(left)?, self.value(right)?);
+                let flags = if matches!(op, PGRegexIMatch | PGRegexNotIMatch) { "i" } else { "" };
+                (
+                    search_pattern(&mut self.cx, text, &pattern, flags, Dialect::Postgres)?,
+                    matches!(op, PGRegexNotMatch | PGRegexNotIMatch),
+                )
+            }
+            Expr::IsNull(operand) | Expr::IsNotNull(operand) => {
+                let term = self.term(operand)?;
+                (is_null(&mut self.cx, term)?, matches!(expression, Expr::IsNotNull(_)))
+            }
+            Expr::IsUnknown(operand) | Expr::IsNotUnknown(operand) => {
+                let operand = self.condition(operand)?;
+                (self.cx.dag.is_null(operand), matches!(expression, Expr::IsNotUnknown(_)))
+            }
+            Expr::IsTrue(operand) | Expr::IsNotTrue(operand) => {
+                let operand = self.condition(operand)?;
+                (self.cx.dag.is_true(operand), matches!(expression, Expr::IsNotTrue(_)))
+            }
+            Expr::IsFalse(operand) | Expr::IsNotFalse(operand) => {
+                let opposite = self.condition(operand).map(|operand| self.cx.dag.not(operand))?;
+                (self.cx.dag.is_true(opposite), matches!(expression, Expr::IsNotFalse(_)))
+            }
+            Expr::Between { expr, negated, low, high } => {
+                let (value, low, high) = (self.term(expr)?, self.term(low)?, self.term(high)?);
+                (between(&mut self.cx, value, low, high)?, *negated)
+            }
+            Expr::InList { expr, list, negated } => {
+                let (value, items) = (self.value(expr)?, self.values(list)?);
+                (in_list(&mut self.cx, value, items)?, *negated)
+            }
+            Expr::Like { negated, any: false, expr, pattern, escape_char }
+            | Expr::ILike { negated, any: false, expr, pattern, escape_char } => {
+                let (text, pattern, escape) =
+                    (self.value(expr)?, self.value(pattern)?, self.escape(escape_char.as_deref())?);
+                (like(&mut self.cx, text, pattern, escape, matches!(expression, Expr::ILike { .. }))?, *negated)
+            }
+            Expr::SimilarTo { negated, expr, pattern, escape_char } => {
+                let (text, pattern, escape) =
+                    (self.value(expr)?, self.value(pattern)?, self.escape(escape_char.as_deref())?);
+                (similar_to(&mut self.cx, text, &pattern, escape, false)?, *negated)
+            }
+            Expr::Exists { subquery, negated } => {
+                (self.subquery(subquery).map(|rows| exists(&mut self.cx, &rows))?, *negated)
+            }
+            Expr::InSubquery { expr, subquery, negated } => {
+                let (value, rows) = (self.value(expr)?, self.subquery(subquery)?);
+                (any_row(&mut self.cx, value, Comparison::Equal, &rows)?, *negated)
+            }
+            Expr::AnyOp { left, compare_op, right, is_some: _ } => self.quantified(left, compare_op, right, false)?,
+            Expr::AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true)?,
+            _ => return Ok(None),
+        }))
+    }
+
+    /// `ANY` or `ALL`, and whether the test is to be negated.
+    fn quantified(
+        &mut self,
+        left: &'q Expr,
+        operator: &BinaryOperator,
+        right: &'q Expr,
+        is_all: bool,
+    ) -> Result<(NodeId, bool)> {
+        let value = self.value(left)?;
+        Ok(match (comparison_of(operator), right, is_all) {
+            (None, ..) => (self.refuse(format!("ANY and ALL with the operator {operator}")).node, false),
+            (Some(comparison), Expr::Subquery(query), _) => {
+                let (rows, test) = (self.subquery(query)?, if is_all { all_rows } else { any_row });
+                (test(&mut self.cx, value, comparison, &rows)?, false)
+            }
+            (Some(Comparison::Equal), _, false) | (Some(Comparison::NotEqual), _, true) if is_parameter(right) => {
+                let list = self.value(right)?;
+                (equals_any(&mut self.cx, value, &list)?.node, is_all)
+            }
+            _ => (self.refuse("ANY or ALL over an array, other than = ANY($list) and <> ALL($list)").node, false),
+        })
+    }
+
+    /// The escape character of a pattern. `ESCAPE ''` says that it has none.
+    fn escape(&mut self, written: Option<&'q Expr>) -> Result<Option<char>> {
+        let Some(written) = written else { return Ok(Some('\\')) };
+        let text = self.value(written)?;
+        match self.cx.text_of(text.node).and_then(|text| text.chars().at_most_one().ok()) {
+            Some(escape) => Ok(escape),
+            None => self.cx.invalid("ESCAPE takes one character in single quotes, or none"),
+        }
+    }
+
+    fn case(&mut self, operand: Option<&'q Expr>, whens: &'q [CaseWhen], otherwise: Option<&'q Expr>) -> Result<Typed> {
+        let (operand, mut arms) = (self.values(operand)?.pop(), vec![]);
+        for CaseWhen { condition, result } in whens {
+            let condition = match operand.clone() {
+                Some(operand) => {
+                    self.value(condition).and_then(|when| compare(&mut self.cx, Comparison::Equal, operand, when))?
+                }
+                None => self.condition(condition)?,
+            };
+            arms.push((condition, self.value(result)?));
+        }
+        let otherwise = self.values(otherwise)?.pop();
+        case(&mut self.cx, arms, otherwise)
+    }
+
+    fn subquery(&mut self, query: &'q Query) -> Result<Relation> {
+        if let Some(rows) = self.scope.level.subqueries.get(query) {
+            return Ok(rows.clone());
+        }
+        let rows = self.query(query)?;
+        self.scope.level.subqueries.insert(query, rows.clone());
+        Ok(rows)
+    }
+}
