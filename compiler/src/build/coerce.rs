@@ -190,8 +190,23 @@ pub fn unify(cx: &mut Builder, mut values: Vec<Typed>) -> Result<(Vec<NodeId>, D
     Ok((nodes, if is_mixed { marked_as_mixed(&arrow) } else { arrow }))
 }
 
+/// A column of text that meets only whole-number literals is cast to a number, so that `month = 1` finds `01`.
+fn codes_as_numbers(cx: &mut Builder, mut values: Vec<Typed>) -> Result<Vec<Typed>> {
+    let is_other = |value: &&mut Typed| !(value.arrow.is_integer() && cx.literal_of(value.node).is_some());
+    let count = values.len();
+    if let Ok(value) = values.iter_mut().filter(is_other).exactly_one().map_err(drop)
+        && count > 1
+        && value.ty() == Type::Text
+        && matches!(cx.dag[value.node].op, Op::Column(_))
+    {
+        *value = coerce(cx, value.clone(), &DataType::Int64)?;
+    }
+    Ok(values)
+}
+
 /// Makes values comparable with the fewest casts: exact ones need only the same scale or unit.
 pub fn comparable(cx: &mut Builder, values: Vec<Typed>) -> Result<Vec<NodeId>> {
+    let values = codes_as_numbers(cx, values)?;
     let (mut values, mut arrow) = meet(cx, values)?;
     if arrow.is_floating() && values.iter().any(|value| value.arrow != arrow) {
         arrow = DataType::Float64;
