@@ -15,7 +15,7 @@ use planfuse_compiler::node::Plan;
 
 use crate::frame::Frame;
 use crate::isolate::{guard, isolate};
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::query::Bound;
 use crate::table::Snapshot;
 use crate::{Error, Query, Result, Session, Table};
@@ -117,7 +117,7 @@ impl Session {
         sql: &str,
         bind: impl FnOnce(&dyn Catalog) -> planfuse_compiler::Result<Plan> + Send,
     ) -> Result<Query> {
-        let _range = NvtxRange::new("bind");
+        let _range = nvtx_range("bind");
         isolate(|| {
             let lookup = Lookup::new(self);
             let mut plan = bind(&lookup).map_err(|error| {

@@ -21,7 +21,7 @@ use self::binding::{Binding, Parameters};
 use crate::formats::Categories;
 use crate::formats::categories::with_categories;
 use crate::isolate::{guard, isolate};
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::run::{BatchStream, CacheUse, DeviceResult, Executable, Executor, schema_of};
 use crate::table::{Input, Snapshot};
 use crate::tasks::Partitioning;
@@ -39,12 +39,12 @@ pub struct Query {
 /// A query as the front end leaves it. Plan files store this, so every later release must read what it serialises to.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Bound {
-    /// Empty if the query was built without SQL.
+    /// The query's text. It is empty if the query was built without SQL.
     pub sql: String,
     pub plan: Plan,
     /// The user's rules that have changed the plan, and how often.
     pub own_rules: Vec<(String, usize)>,
-    /// For each output that is an ordered categorical. It is empty if that is not known.
+    /// The categories of each output that is an ordered categorical. The list is empty if they are not known.
     #[serde(skip)]
     pub categories: Vec<Option<Categories>>,
 }
@@ -141,7 +141,7 @@ impl Query {
     ///
     /// A query that does not fit the device is run in parts, whose rows wait in host memory or on disk.
     pub fn stream(&self, context: &ExecutionContext) -> Result<BatchStream> {
-        let _range = NvtxRange::new(context.query_id().unwrap_or("query"));
+        let _range = nvtx_range(context.query_id().unwrap_or("query"));
         isolate(|| {
             let (query, parameters) = (self.current()?, self.parameter_values()?);
             let whole = || query.run_whole(&parameters, context);

@@ -31,7 +31,7 @@ pub struct Run {
 pub struct Outline {
     /// For a shuffle, how many parts each task makes.
     pub fan_out: Option<usize>,
-    /// For each task, for each input.
+    /// What each task reads for each of the stage's inputs.
     pub tasks: Vec<Vec<Reads>>,
 }
 
@@ -59,7 +59,7 @@ pub struct Opened(Input);
 /// What a task is handed for one of its [`Reads`].
 pub enum Handed<'a> {
     Table(&'a Opened),
-    /// With the rows that the same tasks made for earlier partitions.
+    /// The parts, and the number of rows that the same tasks made for earlier partitions.
     Parts(Vec<&'a [u8]>, u64),
 }
 
@@ -99,7 +99,7 @@ impl Run {
         Ok(Self { query: isolate(|| query.current())?, parameters })
     }
 
-    /// Each by its number, for [`Opened::new`].
+    /// The id of each table, and the bytes from which [`Opened::new`] opens it on a worker.
     pub fn tables(&self) -> Result<Vec<(u32, Vec<u8>)>> {
         isolate(|| {
             self.query.executor().inputs.iter().map(|(id, it)| Ok((id.0, seal(&SerializedTable::of(it)?)?))).collect()

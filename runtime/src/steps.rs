@@ -22,7 +22,7 @@ pub enum StepsTable {
         key: String,
         paths: Vec<PathBuf>,
         partitions: Option<RecordBatch>,
-        /// As `scan_parquet` takes it.
+        /// The argument of that name to Polars' `scan_parquet`.
         use_statistics: bool,
     },
 }

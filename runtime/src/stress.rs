@@ -6,7 +6,7 @@ use planfuse_compiler::pipeline::Tuning;
 /// The default changes nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stress {
-    /// For the lowerer.
+    /// The compiler's own switches.
     pub tuning: Tuning,
     /// The most rows in a chunk of a table that is not resident, and in a batch of the result.
     pub chunk_rows: Option<usize>,

@@ -1,4 +1,4 @@
-//! The kernels of scans, which are written by hand in `codegen_templates/scan`.
+//! The kernels that depend on no query. They decode and measure columns, and are written in `codegen_templates/scan`.
 
 use planfuse_compiler::kernel::Kernel;
 
@@ -17,7 +17,7 @@ pub(crate) enum FixedKernel {
     JoinStrings,
 }
 
-/// On one device, in the order of [`FixedKernel`].
+/// The fixed kernels as loaded on one device, in the order of [`FixedKernel`].
 pub(crate) struct FixedKernels {
     /// How many of the first were left out.
     skipped: usize,

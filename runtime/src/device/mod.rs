@@ -68,7 +68,7 @@ pub type DeviceCode = Arc<dyn Any + Send + Sync>;
 pub struct Loaded {
     pub code: DeviceCode,
     pub(crate) origin: CodeSource,
-    /// To compile or read it, and to load it.
+    /// The time that it took to compile or read it, and to load it.
     pub(crate) took: Duration,
 }
 
@@ -86,9 +86,9 @@ pub struct Images<'a> {
     pub(crate) kernel: &'a Kernel,
     /// The major version of the NVRTC that compiled it.
     pub(crate) cuda: i32,
-    /// Each with its architecture, such as 90, the oldest first.
+    /// Each cubin comes with its architecture, such as 90. The oldest is first.
     pub(crate) cubins: Vec<(u32, &'a [u8])>,
-    /// For the oldest of them.
+    /// The PTX for the oldest of those architectures.
     pub(crate) ptx: &'a [u8],
 }
 
@@ -182,7 +182,7 @@ pub trait Queue: Send + Sync {
         self.load(&kernels.iter().map(|images| images.kernel).collect::<Vec<_>>(), cache)
     }
 
-    /// For each thread.
+    /// The registers that one thread of the kernel uses.
     fn registers(&self, _: &Loaded) -> Option<u32> {
         None
     }

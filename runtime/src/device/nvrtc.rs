@@ -69,7 +69,7 @@ pub struct Compiled {
 pub struct Nvrtc {
     /// Major and minor.
     pub version: (c_int, c_int),
-    /// As it was given to the loader.
+    /// The library's path, as it was given to the dynamic loader.
     pub file: PathBuf,
     architectures: Vec<String>,
     create: unsafe extern "C" fn(*mut Program, *const c_char, *const c_char, c_int, Strings, Strings) -> c_int,

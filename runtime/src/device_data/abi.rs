@@ -30,7 +30,7 @@ pub struct ArrowDeviceArray {
 unsafe impl Send for ArrowDeviceArray {}
 
 impl ArrowDeviceArray {
-    /// For buffers that may be read at once.
+    /// Wraps an array whose buffers may be read without waiting for an event.
     pub fn new(array: FFI_ArrowArray, Device { device_type, device_id }: Device) -> Self {
         Self { array, device_id, device_type, sync_event: null_mut(), reserved: [0; 3] }
     }

@@ -78,7 +78,7 @@ pub struct Tensor {
     pub device: Device,
     /// A number, or a boolean, which takes a byte here.
     pub data_type: DataType,
-    /// Of the first row.
+    /// The address of the first row.
     pub address: u64,
     /// Its length.
     pub rows: usize,

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 
 use super::{Device, Tensor, suits_tensors};
 use crate::isolate::{guard, isolate};
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::run::Contents;
 use crate::{Error, ExecutionContext, Query, Result};
 
@@ -14,7 +14,7 @@ impl Query {
     /// Runs the query to its end, and leaves the result on the context's device. It is not run in parts, so it
     /// has to fit.
     pub fn to_device(&self, context: &ExecutionContext) -> Result<DeviceTable> {
-        let _range = NvtxRange::new(context.query_id().unwrap_or("query"));
+        let _range = nvtx_range(context.query_id().unwrap_or("query"));
         let result = isolate(|| self.current()?.run_whole(&self.parameter_values()?, context))?;
         let contents = guard(|| result.into_device(&self.executor().engine.kernels))?;
         Ok(DeviceTable(Arc::new(contents), Device::of(context)))
@@ -29,7 +29,7 @@ impl Query {
 pub struct DeviceTable(pub(super) Arc<Contents>, Device);
 
 impl DeviceTable {
-    /// That of the query, except that strings are always views.
+    /// The query's schema, except that strings are always views.
     pub fn schema(&self) -> SchemaRef {
         self.0.schema.clone()
     }

@@ -17,12 +17,12 @@ pub(super) struct Measured {
     pub device: String,
     /// The memory's peak, in bytes a second.
     pub bandwidth: Option<f64>,
-    /// Planning, compiling and loading, when the query first ran on the device.
+    /// The time for planning, compiling and loading, when the query first ran on the device.
     pub compile: Duration,
-    /// From the call until the result was ready on the device.
+    /// The time from the call until the result was ready on the device.
     pub wall: Duration,
     pub result_rows: u64,
-    /// For each launch.
+    /// One entry for each launch.
     pub kernels: Vec<KernelFigures>,
     pub spans: Vec<Span>,
     /// The rows that reached each pipeline's sink, or why they could not be counted.

@@ -48,7 +48,7 @@ pub struct Explanation {
     program: Program,
     /// Which program of a plan file this is.
     stored: Option<String>,
-    /// Empty if it streams no files.
+    /// Describes the query's scans of files. It is empty if there are none.
     scans: String,
     measured: Option<Measured>,
 }

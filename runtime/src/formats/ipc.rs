@@ -42,17 +42,17 @@ impl Format for ArrowFormat {
 
 struct Ipc {
     file: DataFile,
-    /// As the file has it, and as the table shows it.
+    /// The schema as the file has it. `schema` is the same with text in place of UUIDs.
     stored: SchemaRef,
     schema: SchemaRef,
-    /// Each with the dictionaries that are in force for it.
+    /// Where each record batch lies, and the dictionaries that are in force for it.
     batches: Vec<(Block, Arc<[Block]>)>,
     rows: Vec<u64>,
     /// The dictionaries that were read last, so that the batches which use them share one copy.
     dictionaries: Mutex<(Arc<[Block]>, Dictionaries)>,
 }
 
-/// By their ids.
+/// The values of each dictionary, by its id.
 type Dictionaries = HashMap<i64, ArrayRef>;
 
 fn damaged(cause: impl ToString) -> ArrowError {

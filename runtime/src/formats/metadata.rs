@@ -9,19 +9,19 @@ use super::parquet::Pages;
 pub(crate) struct PieceMetadata {
     pub bounds: Bounds,
     pub stored: Stored,
-    /// In the file, and once they are decompressed. Zero if that is unknown.
+    /// Its size in the file, and then its size once decompressed. Each is zero if it is unknown.
     pub file_bytes: u64,
     pub inflated_bytes: u64,
     /// About the most that its strings take when they lie end to end. Zero if that is unknown.
     pub text_bytes: u64,
 }
 
-/// In the table's units. They may be wrong.
+/// A column's statistics in one piece, in the units of the table's type. They may be wrong.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Bounds {
     /// No value is less than the first or greater than the second.
     pub ends: Option<(Value, Value)>,
-    /// Except NaN, or a string that starts with the second, which may have been cut short.
+    /// The upper end may be passed by NaN, or by a string that starts with it, since it may have been cut short.
     pub is_open: bool,
     pub nulls: Option<u64>,
 }
@@ -49,7 +49,7 @@ impl PieceMetadata {
     }
 }
 
-/// What they say together of the column's NULLs and range. `rows` has the rows of each.
+/// What all pieces say together of a column's NULLs and range. `rows` has the number of rows in each piece.
 pub(crate) fn claims(metadata: &[PieceMetadata], rows: &[u64], ty: Type) -> ColumnFacts {
     let mut filled = metadata.iter().map(|meta| &meta.bounds).zip(rows).filter(|(_, rows)| **rows > 0);
     let with_values = filled.clone().filter(|(bounds, rows)| bounds.nulls != Some(**rows));

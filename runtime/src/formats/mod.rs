@@ -107,7 +107,7 @@ pub(crate) trait Reader: Send + Sync {
     /// The number of rows in each piece.
     fn pieces(&self) -> &[u64];
 
-    /// With a `limit`, it may stop after so many rows.
+    /// Decodes one column of one piece. With a `limit`, it may stop after so many rows.
     fn read(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>>;
 
     /// What the file says of a column in each piece, in the file's own units.

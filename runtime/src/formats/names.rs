@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// Where one row has two names that differ only in case, they are different columns, and are matched exactly everywhere.
 #[derive(Default)]
 pub(crate) struct Spellings {
-    /// By the name in lower case.
+    /// The first spelling of each name, by the name in lower case.
     first: FxHashMap<String, String>,
     exact: FxHashSet<String>,
 }

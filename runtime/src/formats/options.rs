@@ -46,7 +46,7 @@ pub(crate) struct Options {
     pub(super) uuids_are_binary: bool,
     /// The files of a Delta Lake table, or the like, are read as plain ones.
     pub(super) ignores_table_format: bool,
-    /// As they were set, so that another process can set the same.
+    /// The options as they were set, so that another process can set the same.
     pub given: Vec<(String, String)>,
 }
 

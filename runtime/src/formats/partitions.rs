@@ -17,7 +17,7 @@ const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 /// One key's value for each of a table's files.
 pub(crate) struct Partition {
     pub values: ArrayRef,
-    /// The same as the folders spell them.
+    /// The same values as text, spelled as in the folders' names.
     pub text: ArrayRef,
     /// If there is one, the values are ambiguous.
     pub error: Option<Finding>,

@@ -13,7 +13,7 @@ pub(crate) fn is_uuid(field: &Field) -> bool {
     field.extension_type_name() == Some("arrow.uuid") && *field.data_type() == DataType::FixedSizeBinary(16)
 }
 
-/// In lower case, with hyphens. Nothing unless there are 16 bytes.
+/// A UUID's text, in lower case and with hyphens. Nothing unless there are 16 bytes.
 pub(crate) fn text(bytes: &[u8]) -> Option<[u8; TEXT_BYTES]> {
     const PLACES: [usize; 16] = [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34];
     let (bytes, mut text) = (<&[u8; 16]>::try_from(bytes).ok()?, [b'-'; TEXT_BYTES]);

@@ -161,7 +161,7 @@ fn assumptions(facts: &Facts) -> BTreeMap<TableId, Assumptions> {
 fn facts_to_compile_for(query: &Executor) -> Result<Vec<Facts>> {
     let gather = |residence: Option<Residence>| -> Result<Facts> {
         let facts = |(&id, input): (&TableId, &Input)| {
-            let table = input.table.with_residence(residence.unwrap_or(input.table.residence()));
+            let table = input.table.with_residence(residence.unwrap_or(input.table.residence));
             Ok((id, Input { table, ..input.clone() }.facts(None)?))
         };
         query.inputs.iter().map(facts).collect()

@@ -34,7 +34,7 @@ mod tests {
         let digest = format!("{:x}", words.fold(Sha256::new(), Sha256::chain_update).finalize());
         assert_eq!(
             (super::CONTRACT, &digest[..16]),
-            (3, "31bfe3a59fd7dac2"),
+            (3, "0d16935a8c5b51b3"),
             "code that stored programs rest on has changed: raise CONTRACT if they are affected, and record the digest"
         );
     }

@@ -1,6 +1,6 @@
 //! Plan files: a query with its kernels, compiled ahead of time. `docs/plan-files.md` describes the format.
 //!
-//! The first section, the query, is for every later release to read. The others are the *build*, which only a release
+//! The first section, the query, is for every later release to read. The others hold programs, which only a release
 //! with the same contract between compiler and runtime uses. Any other compiles the query again.
 
 mod assumptions;
@@ -38,7 +38,7 @@ struct Contents {
     bytes: Vec<u8>,
     sections: Vec<Range<usize>>,
     query: StoredQuery,
-    /// Nothing if the build is for another contract.
+    /// Nothing if the programs are for another contract.
     index: Option<Index>,
 }
 
@@ -174,7 +174,7 @@ impl Session {
     /// They may hold any rows, and other columns too, in any order. A column that the query reads must have the type
     /// that it was compiled for; otherwise this fails with [`Error::Plan`]. On a GPU the query needs no NVRTC.
     pub fn plan(&self, file: &PlanFile) -> Result<Query> {
-        let _range = crate::profiling::NvtxRange::new("open plan");
+        let _range = crate::profiling::nvtx_range("open plan");
         isolate(|| Query::new(self.clone(), file.source().clone(), Some(file.clone()), |name| self.table(name)))
     }
 }

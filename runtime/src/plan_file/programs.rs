@@ -24,7 +24,7 @@ use sha2::{Digest, Sha256};
 use super::assumptions::Assumptions;
 use super::{PlanFile, container};
 use crate::device::{Images, KernelCache, Loaded, Queue};
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::run::{Executor, PhysicalPlan, Precompiled, PrecompiledProgram};
 use crate::{Error, Query, Result};
 
@@ -38,10 +38,10 @@ pub(super) struct Index {
     pub cuda: i32,
     /// The columns that the programs may read. A release that numbers or prunes them otherwise cannot use them.
     pub inputs: Inputs,
-    /// The last is the general one.
+    /// The last program is the general one, which assumes nothing.
     pub programs: Vec<StoredProgram>,
     pub kernels: Vec<StoredKernel>,
-    /// In the order of `FixedKernel`.
+    /// The decoders and the other kernels that depend on no query, in the order of `FixedKernel`.
     pub fixed_kernels: Vec<StoredKernel>,
 }
 
@@ -61,9 +61,9 @@ pub(super) struct StoredProgram {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredKernel {
-    /// Of its CUDA C.
+    /// The SHA-256 of its CUDA C.
     pub digest: [u8; 32],
-    /// Each with its architecture, the oldest first.
+    /// The architecture and the section of each cubin. The oldest architecture is first.
     pub cubins: Vec<(u32, usize)>,
     pub ptx: usize,
 }
@@ -182,7 +182,7 @@ impl Chosen {
 
 impl PrecompiledProgram for Chosen {
     fn load(&self, program: &Program, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
-        let (_range, index) = (NvtxRange::new("load kernels"), self.file.index()?);
+        let (_range, index) = (nvtx_range("load kernels"), self.file.index()?);
         let stored = self.kernels.iter().map(|&position| &index.kernels[position]);
         queue.load_images(&self.file.images(program.launches.iter().map(|launch| &launch.kernel).zip(stored))?, cache)
     }

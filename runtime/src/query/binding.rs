@@ -15,7 +15,7 @@ use crate::{Diagnostic, Error, Parameter, Result};
 
 /// The parameters that a plan reads.
 pub(crate) struct Parameters {
-    /// Those that the user binds.
+    /// The type of each parameter that the user binds.
     pub types: BTreeMap<String, Type>,
     /// The type of the items of those that are lists.
     lists: BTreeMap<String, Type>,

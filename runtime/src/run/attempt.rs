@@ -14,7 +14,7 @@ use super::metrics::Metrics;
 use super::scratch::Scratch;
 use super::{Executable, Trace};
 use crate::device::{DeviceColumn, Interrupt, Memory, Region};
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::scan::{Prefetcher, Scan, Scanner};
 use crate::table::Chunk;
 use crate::{Error, ExecutionContext, Result};
@@ -47,7 +47,7 @@ pub(super) struct Attempt<'a> {
 type ParameterWords = ([u64; 3], Option<Box<dyn Memory>>);
 
 pub(super) enum Place {
-    /// Not yet made, or freed.
+    /// It has not been allocated yet, or has been freed.
     Nowhere,
     Shared(u64),
     Own(Box<dyn Memory>),
@@ -142,7 +142,7 @@ impl<'a> Attempt<'a> {
         }
         let mut peak_state_bytes = 0;
         for (position, launch) in self.executable.physical.program.launches.iter().enumerate() {
-            let _range = NvtxRange::new(&launch.label);
+            let _range = nvtx_range(&launch.label);
             self.allocate_for(launch)?;
             peak_state_bytes = self.state_bytes().max(peak_state_bytes);
             let scan = streamed.iter().position(|(streams, _)| *streams == position);
@@ -152,7 +152,7 @@ impl<'a> Attempt<'a> {
             let places = self.places.iter_mut().zip(&self.executable.last_use);
             places.filter(|(_, last)| **last == position).for_each(|(place, _)| *place = Place::Nowhere);
         }
-        let _range = NvtxRange::new("wait for the result");
+        let _range = nvtx_range("wait for the result");
         let returned = self.read_status(self.returned)?;
         let (halt, mut counters) = self.status(&returned);
         self.scratch.into_iter().for_each(|scratch| scratch.report(&mut counters));
@@ -289,7 +289,7 @@ impl<'a> Attempt<'a> {
         self.executable.resident.get(&table).or(self.cached.get(&table))
     }
 
-    /// In the current chunk, or in a resident table.
+    /// Finds a column in the current chunk, or in a resident table.
     fn column<'c>(
         &'c self,
         table: TableId,

@@ -29,7 +29,7 @@ impl Capacities {
         Self { allocations, needed: Mutex::default() }
     }
 
-    /// With other parameters, what earlier runs needed is a guess too.
+    /// The capacities to start with. What earlier runs needed is only a guess too, since parameters may differ.
     pub fn first(&self) -> Vec<u64> {
         match &*self.needed.lock() {
             Some(needed) => self.each(|at, _| match self.allocations[at].capacity {

@@ -20,7 +20,7 @@ use super::physical::{PhysicalPlan, Precompiled, lowered};
 use crate::ablation::Without;
 use crate::device::cuda::Cuda;
 use crate::device::{DeviceId, FixedKernels, KernelCache, Loaded};
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::scan::Scanner;
 use crate::stress::Stress;
 use crate::table::Inputs;
@@ -118,7 +118,7 @@ impl Executor {
         }
         scanner.kernels = engine.fixed_kernels.lock().get(&queue.device()).cloned();
         if scanner.kernels.is_none() {
-            let (_range, sources) = (NvtxRange::new("load the kernels of scans"), FixedKernels::sources());
+            let (_range, sources) = (nvtx_range("load the kernels of scans"), FixedKernels::sources());
             let loaded = match self
                 .precompiled_for(Target::Cuda)
                 .map(|programs| programs.load_fixed_kernels(&sources, queue, &engine.kernels))
@@ -138,7 +138,7 @@ impl Executor {
 
     /// With a scanner, resident columns that have to be read for their facts are also loaded there.
     pub fn facts(&self, scanner: Option<&Scanner>) -> Result<Facts> {
-        let _range = NvtxRange::new("load tables");
+        let _range = nvtx_range("load tables");
         let blind = self.engine.stress.without_facts || Without::from_environment()? == Some(Without::Statistics);
         let facts = self.inputs.iter().map(|(&id, input)| match blind {
             true => {
@@ -177,7 +177,7 @@ impl Executor {
         let mut tuning = self.engine.stress.tuning;
         tuning.frugal |= self.is_frugal();
         tuning.unfused |= Without::from_environment()? == Some(Without::Fusion);
-        let range = NvtxRange::new("optimize");
+        let range = nvtx_range("optimize");
         let optimized = match Without::from_environment()? {
             _ if self.engine.stress.skip_optimizer => (self.plan.clone(), Report::default()),
             Some(Without::Rules) => optimize_barely(&self.plan, &assumed)?,
@@ -191,7 +191,7 @@ impl Executor {
     /// Chooses a program for the context's device, and loads it there.
     fn compile(&self, context: &ExecutionContext) -> Result<Executable> {
         // Read before the facts, so that a promise withdrawn meanwhile makes this executable stale.
-        let versions = self.inputs.values().map(|input| input.table.version()).collect();
+        let versions = self.inputs.values().map(|input| input.table.trust.version()).collect();
         let scanner = self.scanner(context)?;
         let (facts, queue, start) = (self.facts(Some(&scanner))?, context.queue(), Instant::now());
         let unusable = match self.precompiled.as_ref().filter(|_| queue.target() == Target::Cuda) {
@@ -221,7 +221,7 @@ impl Executor {
     }
 
     pub fn compile_kernels(&self, program: &Program, context: &ExecutionContext) -> Result<Vec<Loaded>> {
-        let _range = NvtxRange::new("compile kernels");
+        let _range = nvtx_range("compile kernels");
         context.queue().load(&program.launches.iter().map(|launch| &launch.kernel).collect_vec(), &self.engine.kernels)
     }
 }

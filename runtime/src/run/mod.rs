@@ -39,16 +39,16 @@ use crate::{Error, ExecutionContext, Result};
 /// A program that is loaded on one device.
 pub(crate) struct Executable {
     pub physical: PhysicalPlan,
-    /// For each launch.
+    /// One kernel for each launch.
     pub kernels: Vec<Loaded>,
-    /// To choose the program, and to compile and load its kernels.
+    /// The time that it took to choose the program, and to compile and load its kernels.
     pub took: Duration,
     constants: Box<dyn Memory>,
     inputs: Inputs,
-    /// Those that the tables had when their facts were gathered.
+    /// The versions that the tables had when their facts were gathered.
     pub versions: Vec<u64>,
     fixed_kernels: Option<Arc<FixedKernels>>,
-    /// Not those that the session's cache keeps, which each run takes anew so that the cache can drop them.
+    /// The resident tables. Those in the column cache are taken anew by each run, so that the cache can evict them.
     resident: BTreeMap<TableId, Chunk>,
     /// The last launch that needs each allocation.
     last_use: Vec<usize>,
@@ -88,7 +88,7 @@ impl Executable {
     }
 
     pub fn is_current(&self) -> bool {
-        self.inputs.values().map(|input| input.table.version()).eq(self.versions.iter().copied())
+        self.inputs.values().map(|input| input.table.trust.version()).eq(self.versions.iter().copied())
     }
 
     /// `None` if a fact that the program rests on turned out to be wrong.
@@ -144,7 +144,7 @@ impl Executable {
     }
 }
 
-/// Those of the inputs that are resident in a wanted way.
+/// Loads all the rows of each input whose residence is wanted.
 fn whole_tables(
     inputs: &Inputs,
     physical: &PhysicalPlan,
@@ -152,7 +152,7 @@ fn whole_tables(
     scanner: &Scanner,
 ) -> Result<BTreeMap<TableId, Chunk>> {
     let mut tables = BTreeMap::new();
-    for (&id, input) in inputs.iter().filter(|(_, input)| wanted(input.table.residence())) {
+    for (&id, input) in inputs.iter().filter(|(_, input)| wanted(input.table.residence)) {
         tables.extend(input.whole(&physical.assumed[&id], scanner)?.map(|whole| (id, whole)));
     }
     Ok(tables)

@@ -14,7 +14,7 @@ use planfuse_compiler::program::Program;
 
 use super::Executor;
 use crate::device::{KernelCache, Loaded, Queue};
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::{Error, Result};
 
 pub(crate) struct PhysicalPlan {
@@ -78,6 +78,6 @@ impl PhysicalPlan {
 }
 
 pub(super) fn lowered(plan: &Plan, facts: &Facts, tuning: Tuning, target: Target) -> Result<Program> {
-    let (_range, known) = (NvtxRange::new("lower"), Known::new(plan, facts, tuning));
+    let (_range, known) = (nvtx_range("lower"), Known::new(plan, facts, tuning));
     Ok(lower(&known, &split(&known)?, target)?)
 }

@@ -19,7 +19,7 @@ use super::attempt::{Finished, Place};
 use super::{Executor, Metrics};
 use crate::device::{Interrupt, Region, written_array};
 use crate::isolate::guard;
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::{Error, ExecutionContext, Result};
 
 const BATCH_ROWS: usize = 1 << 20;
@@ -77,26 +77,22 @@ impl DeviceResult {
         self.finished.metrics
     }
 
-    /// For each lane of an allocation, the given stretch of its bytes.
-    fn fetch(
-        &self,
-        AllocationId(at): AllocationId,
-        stretches: &[(usize, std::ops::Range<usize>)],
-    ) -> Result<Vec<Buffer>> {
+    /// Brings ranges of an allocation's bytes to the host. Each range comes with the lane that it is in.
+    fn fetch(&self, AllocationId(at): AllocationId, ranges: &[(usize, std::ops::Range<usize>)]) -> Result<Vec<Buffer>> {
         let offsets = &self.finished.lanes[at].offsets;
-        let stretches = stretches.iter().map(|(lane, bytes)| (offsets[*lane] + bytes.start as u64, bytes.len()));
+        let ranges = ranges.iter().map(|(lane, bytes)| (offsets[*lane] + bytes.start as u64, bytes.len()));
         let slices = |whole: &Buffer, base: u64| {
-            stretches.clone().map(|(start, bytes)| whole.slice_with_length((base + start) as usize, bytes)).collect()
+            ranges.clone().map(|(start, bytes)| whole.slice_with_length((base + start) as usize, bytes)).collect()
         };
         if let Some((_, whole)) = self.adopted.iter().find(|(id, _)| id.0 == at) {
             return Ok(slices(whole, 0));
         }
         match &self.finished.places[at] {
-            Place::Nowhere => Ok(stretches.map(|_| Buffer::default()).collect()),
+            Place::Nowhere => Ok(ranges.map(|_| Buffer::default()).collect()),
             Place::Shared(base) => Ok(slices(&self.finished.returned, *base)),
             Place::Own(memory) => {
                 let regions =
-                    stretches.map(|(start, bytes)| Region { address: memory.address() + start, bytes }).collect_vec();
+                    ranges.map(|(start, bytes)| Region { address: memory.address() + start, bytes }).collect_vec();
                 self.context.queue().download(&regions, &Interrupt { check: &|| self.context.check(), halt_flag: None })
             }
         }
@@ -140,13 +136,13 @@ impl DeviceResult {
 
     /// It has fewer rows if their strings are too long for one array.
     fn batch(&self, first: usize, rows: usize) -> Result<RecordBatch> {
-        let _range = NvtxRange::new("fetch a batch");
+        let _range = nvtx_range("fetch a batch");
         self.context.check()?;
-        let stretch = |lane: usize, width: usize| (lane, first * width..(first + rows) * width);
-        let stretches = self.layout.columns.iter().flat_map(|column| {
-            [stretch(column.values, row_bytes(column))].into_iter().chain(column.validity.map(|lane| stretch(lane, 1)))
+        let range = |lane: usize, width: usize| (lane, first * width..(first + rows) * width);
+        let ranges = self.layout.columns.iter().flat_map(|column| {
+            [range(column.values, row_bytes(column))].into_iter().chain(column.validity.map(|lane| range(lane, 1)))
         });
-        let mut buffers = self.fetch(self.layout.rows, &stretches.collect_vec())?.into_iter();
+        let mut buffers = self.fetch(self.layout.rows, &ranges.collect_vec())?.into_iter();
         let parts =
             |column: &ResultColumn| (buffers.next().unwrap_or_default(), column.validity.and_then(|_| buffers.next()));
         let parts = self.layout.columns.iter().map(parts).collect_vec();

@@ -19,7 +19,7 @@ pub struct BatchStream {
 
 enum Rows {
     OnDevice(Box<DeviceResult>),
-    /// Of a query that ran in tasks.
+    /// The rows of a query that ran in tasks.
     Blocks(VecDeque<Block>, Box<ExecutionContext>),
 }
 

@@ -12,7 +12,7 @@ use crate::scan::Scanned;
 #[derive(Default)]
 pub(crate) struct Trace {
     marked: Mutex<Vec<Marked>>,
-    /// By launch.
+    /// What each scan read, by the position of its launch.
     scans: Mutex<BTreeMap<usize, Scanned>>,
 }
 
@@ -27,9 +27,9 @@ struct Marked {
 pub(crate) struct Span {
     /// A position in the program's launches.
     pub launch: usize,
-    /// Of the table columns that it scanned.
+    /// The size of the table columns that it scanned.
     pub bytes: u64,
-    /// After the run's first kernel started.
+    /// Counted from the start of the run's first kernel.
     pub start: Duration,
     pub length: Duration,
 }

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::nodes::ScanNode;
 use super::{Scanned, Scanner};
 use crate::formats::DecodeRequest;
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::storage::{Turn, readers};
 use crate::table::{Chunk, Packed, slice_rows};
 use crate::{Error, Result};
@@ -25,7 +25,7 @@ pub(super) struct LoadedNode {
 
 /// When it returns, no work on the chunks is unfinished.
 pub(super) fn load(node: &ScanNode, scanner: &Scanner, turn: Turn, abandoned: &AtomicBool) -> Result<LoadedNode> {
-    let _range = NvtxRange::new(&node.to_string());
+    let _range = nvtx_range(&node.to_string());
     let (table, columns) = (&node.base_scan.table, &node.base_scan.columns);
     let check = || if abandoned.load(Relaxed) { Err(Error::Cancelled) } else { scanner.context.check() };
     let pieces = node.pieces.iter().map(|&(piece, _)| piece).collect_vec();

@@ -1,7 +1,7 @@
 //! Scans: how the rows of a table that is not resident reach a device, a chunk at a time.
 //!
-//! A scan is expanded to *nodes* when it runs: runs of pieces that `prune` could not rule out. The `feed` keeps several
-//! nodes loading at once, each on a side stream, while the query's kernels work on earlier ones.
+//! A scan is expanded to *nodes* when it runs: groups of pieces that `prune` could not rule out. `prefetch` keeps
+//! several nodes loading at once, each on a side stream, while the query's kernels work on earlier ones.
 
 mod load;
 mod nodes;
@@ -24,7 +24,7 @@ use crate::{ExecutionContext, Result};
 #[derive(Clone)]
 pub(crate) struct Scanner {
     pub context: ExecutionContext,
-    /// Without them the host decodes everything.
+    /// Nothing if the host has to decode everything.
     pub kernels: Option<Arc<FixedKernels>>,
     pub stress: Stress,
 }

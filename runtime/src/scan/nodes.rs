@@ -39,10 +39,10 @@ pub(super) struct ScanNode {
     pub base_scan: Arc<BaseScan>,
     pub shape: Shape,
     pub paths: Vec<PathBuf>,
-    /// Ascending. Each comes with the number of its first row.
+    /// The number of each piece and that of its first row, in ascending order.
     pub pieces: Vec<(usize, u64)>,
     pub bytes: u64,
-    /// As the scan's.
+    /// See [`Scan::only_rows`].
     only_rows: Option<Range<u64>>,
 }
 
@@ -76,7 +76,7 @@ pub(crate) struct Scan {
     base: Arc<BaseScan>,
     /// The nodes that are yet to be loaded.
     pub(super) nodes: VecDeque<ScanNode>,
-    /// While it may turn out to need less: how many nodes may be loading at once.
+    /// How many nodes may load at once, while a limit or a join's keys may still make the rest unnecessary.
     pub(super) most_loading: Option<usize>,
     pub(super) is_on_host: bool,
     may_stop: bool,
@@ -85,13 +85,13 @@ pub(crate) struct Scan {
     /// Its kernel filters out all other rows by their numbers.
     only_rows: Option<Range<u64>>,
     target: u64,
-    /// For each column, if the host decodes them and so may copy out their strings.
+    /// The mean bytes of text in a row of each column. It is empty unless the host decodes, which may copy the text.
     text_per_row: Vec<u64>,
     positions: BTreeMap<usize, usize>,
 }
 
 impl Scan {
-    /// Of the wanted pieces.
+    /// A scan of the wanted pieces.
     pub(super) fn new(base: BaseScan, wanted: impl Fn(usize) -> bool, scanner: Option<&Scanner>) -> Self {
         let mut scan = Self::unplanned(base, scanner);
         let pieces = scan.all_pieces().filter(|&(piece, _)| wanted(piece)).collect();
@@ -99,7 +99,7 @@ impl Scan {
         scan
     }
 
-    /// The scans of tables that are not resident, each with its launch and table. Without a scanner, as on a GPU.
+    /// The scans of tables that are not resident, each with its launch and table. Without a scanner, a GPU is assumed.
     pub fn of_program<'a>(
         program: &'a Program,
         assumed: &'a Facts,
@@ -159,7 +159,7 @@ impl Scan {
         let limit = scanner
             .and_then(|scanner| scanner.context.memory_bytes())
             .map_or(u64::MAX, |bytes| bytes / NODES_IN_MEMORY);
-        let target = base.table.stress().scan_bytes.unwrap_or(usual.min(limit));
+        let target = base.table.stress.scan_bytes.unwrap_or(usual.min(limit));
         let text_per_row =
             base.columns.iter().filter(|_| is_on_host).map(|(field, _)| base.table.text_per_row(*field)).collect();
         let (base, nodes, positions) = (Arc::new(base), VecDeque::new(), BTreeMap::new());
@@ -218,7 +218,10 @@ impl Scan {
                     unchecked.borrow_mut().extend((!is_checked).then_some(field));
                     is_checked
                 }) {
-                    unchecked.take().into_iter().for_each(|field| table.note_ruled_out(self.positions[&field], piece));
+                    unchecked
+                        .take()
+                        .into_iter()
+                        .for_each(|field| table.trust.note_ruled_out(self.positions[&field], piece));
                 }
                 false
             });
@@ -268,7 +271,7 @@ impl Scan {
             let path = table.file(in_file[0].0).map(|file| &file.path);
             let (file_bytes, first) = (in_file.iter().map(size).fold(0, u64::saturating_add), nodes.len());
             let is_small = path.is_some() && file_bytes <= target(first);
-            // Slices of equal size, so that the last is no sliver.
+            // Slices of equal size, so that the last is not tiny.
             let even = file_bytes / file_bytes.div_ceil(self.target.max(1)).max(1);
             for (position, piece) in in_file.iter().enumerate() {
                 let most = target(nodes.len().saturating_sub(1));

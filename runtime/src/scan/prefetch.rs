@@ -13,7 +13,7 @@ use planfuse_compiler::pruning::Test;
 use super::load::{LoadedNode, load};
 use super::{Scan, Scanner};
 use crate::isolate::guard;
-use crate::storage::Line;
+use crate::storage::TurnQueue;
 use crate::table::Chunk;
 use crate::{Error, Result};
 
@@ -29,12 +29,12 @@ pub(crate) struct Prefetcher<'a> {
     scanner: &'a Scanner,
     scans: Vec<Scan>,
     loading: VecDeque<Loading>,
-    /// For the readers, and for each side stream.
-    line: Line,
-    streams: [Line; SIDE_STREAMS],
+    /// Nodes take turns with the reader threads, and on each side stream.
+    readers: TurnQueue,
+    streams: [TurnQueue; SIDE_STREAMS],
     started: usize,
     rows_read: u64,
-    /// For each scan.
+    /// What each scan has read so far.
     pub scanned: Vec<Scanned>,
 }
 
@@ -71,7 +71,7 @@ impl<'a> Prefetcher<'a> {
             scanner,
             scans,
             loading: VecDeque::new(),
-            line: Line::default(),
+            readers: TurnQueue::default(),
             streams: Default::default(),
             started: 0,
             rows_read: 0,
@@ -80,7 +80,7 @@ impl<'a> Prefetcher<'a> {
         prefetcher.top_up().map(|()| prefetcher)
     }
 
-    /// The tests are on the keys of the scan's joins.
+    /// Drops the pieces of a scan that fail these tests, which come from the keys of its joins.
     pub fn narrow(&mut self, scan: usize, tests: &[Test]) {
         self.scans[scan].narrow(tests);
     }
@@ -138,7 +138,7 @@ impl<'a> Prefetcher<'a> {
             let scanner = Scanner { context: self.scanner.context.beside(stream)?, ..self.scanner.clone() };
             let (rows, bytes, abandoned) = (node.rows(), node.bytes, Arc::new(AtomicBool::new(false)));
             let (builder, flag) = (thread::Builder::new().name("planfuse-scan".into()), abandoned.clone());
-            let (turn, on_stream) = (self.line.join(), self.streams[stream].join());
+            let (turn, on_stream) = (self.readers.join(), self.streams[stream].join());
             let thread = builder.spawn(move || {
                 on_stream.wait();
                 guard(|| load(&node, &scanner, turn, &flag))

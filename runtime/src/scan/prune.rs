@@ -10,7 +10,7 @@ use crate::formats::Bounds;
 
 pub(super) struct Piece<'a> {
     pub rows: u64,
-    /// For a field, unless nothing is to be believed of it.
+    /// Gives a field's statistics, unless they are missing or not to be trusted.
     pub bounds: &'a dyn Fn(usize) -> Option<&'a Bounds>,
     /// One that is missing may have any value.
     pub parameters: &'a BTreeMap<&'a str, Value>,

@@ -17,16 +17,16 @@ pub(crate) fn readers() -> Result<&'static ThreadPool> {
     READERS.as_ref().map_err(|cause| Error::Limit(format!("cannot start threads: {cause}")))
 }
 
-/// A node's place in a line. The next in line goes on when this is dropped.
+/// A place in a [`TurnQueue`]. The next in the queue goes on when this is dropped.
 pub(crate) struct Turn {
     previous: Option<Receiver<()>>,
     _next: Sender<()>,
 }
 
 #[derive(Default)]
-pub(crate) struct Line(Option<Receiver<()>>);
+pub(crate) struct TurnQueue(Option<Receiver<()>>);
 
-impl Line {
+impl TurnQueue {
     pub fn join(&mut self) -> Turn {
         let (sender, receiver) = channel();
         Turn { previous: self.0.replace(receiver), _next: sender }

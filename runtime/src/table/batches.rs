@@ -68,8 +68,4 @@ impl Source for Batches {
             Ok(self.pieces.iter().map(|it| it.column(field).clone()).collect())
         })
     }
-
-    fn is_unchanged(&self) -> bool {
-        true
-    }
 }

@@ -72,7 +72,7 @@ impl Cells {
         }
     }
 
-    /// Only for strings, as are the next.
+    /// This and the methods below are only for columns of strings.
     pub fn longest_string(&self) -> u32 {
         self.0.as_binary_view().lengths().max().unwrap_or(0)
     }

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::Source;
+use super::{FileTable, Source};
 use crate::Result;
 use crate::formats::Format;
 use crate::storage::{DataFile, OpenFile};
@@ -18,15 +18,14 @@ const MOST_READ_BYTES: u64 = 256 << 20;
 const BLOCK_BYTES: u64 = 256 << 10;
 
 /// One for each file that has rows. It covers the file's path too, which may hold the values of partition keys.
-pub(super) fn of(source: &dyn Source) -> Result<Vec<u32>> {
-    let Some(format) = source.format() else { return Ok(vec![]) };
-    let files = (0..source.pieces().len()).filter_map(|piece| source.file(piece));
+pub(super) fn of(table: &FileTable) -> Result<Vec<u32>> {
+    let files = (0..table.pieces().len()).filter_map(|piece| table.file(piece));
     let files = files.dedup_by(|a, b| std::ptr::eq(*a, *b)).collect_vec();
     let total: u64 = files.iter().map(|file| file.len).sum();
-    let step = if format.has_metadata() { total.div_ceil(MOST_READ_BYTES).max(1) } else { 1 };
+    let step = if table.format.has_metadata() { total.div_ceil(MOST_READ_BYTES).max(1) } else { 1 };
     let of_file = |file: &DataFile| {
         let bytes = file.open()?;
-        checksum(&bytes, format, step, file.path.as_os_str().as_bytes()).map_err(|cause| file.problem(cause))
+        checksum(&bytes, table.format, step, file.path.as_os_str().as_bytes()).map_err(|cause| file.problem(cause))
     };
     files.into_par_iter().map(of_file).collect()
 }

@@ -17,7 +17,7 @@ use crate::{Error, ExecutionContext, Result};
 /// What a device without memory of its own counts as having. The host holds a column whole while it decodes it, so this
 /// also bounds a column that a GPU cannot decode.
 const HOST_BYTES: u64 = 2 << 30;
-/// What Arrow takes for a cell, at most.
+/// The most bytes that Arrow takes for a value, apart from its text.
 const ARROW_BYTES: u64 = 16;
 
 pub(crate) struct ColumnCache {
@@ -64,7 +64,7 @@ impl ColumnCache {
     pub fn note_use(&self, query: &Inputs, more: u64, context: &ExecutionContext) -> bool {
         let (device, mut entries) = (context.queue().device(), self.entries.lock());
         entries.retain(|entry| entry.table.strong_count() > 0 && !(entry.device == device && entry.is_of(query)));
-        let cached = query.values().filter(|input| input.table.residence() == Residence::Cached);
+        let cached = query.values().filter(|input| input.table.residence == Residence::Cached);
         let columns = cached.flat_map(|input| input.positions.values().map(|&field| (&input.table, field)));
         let columns = columns.unique_by(|&(table, field)| (Arc::as_ptr(table), field));
         entries.extend(columns.map(|(table, field)| Entry { table: Arc::downgrade(table), field, device }));

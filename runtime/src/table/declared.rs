@@ -25,10 +25,6 @@ impl Source for Declaration {
         Ok(Some(self.facts[field].clone()))
     }
 
-    fn is_unchanged(&self) -> bool {
-        true
-    }
-
     fn has_data(&self) -> bool {
         false
     }

@@ -15,7 +15,7 @@ use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Type, Value};
 use rayon::prelude::*;
 
-use super::{Definition, Source};
+use super::Source;
 use crate::formats::names::Spellings;
 use crate::formats::partitions::Partition;
 use crate::formats::widen::{converted, wider};
@@ -33,26 +33,33 @@ const SAMPLED_ROWS: usize = 256;
 /// Files without statistics are measured, if they have at most so many bytes in all.
 const MOST_MEASURED_BYTES: u64 = 128 << 20;
 
-pub(super) struct FileTable {
-    /// `None` if the files were listed one by one.
-    paths: Option<Vec<PathBuf>>,
-    options: Options,
+/// Which files a table has, and how to read them.
+#[derive(Clone, Debug, Default)]
+pub(super) struct FileSet {
+    /// Each path is a file, a folder or a glob, unless the files are `listed`.
+    pub paths: Vec<PathBuf>,
+    /// If the paths list Parquet files one by one: the partition columns, each with a value for every file.
+    pub listed: Option<Vec<(String, ArrayRef)>>,
+    pub options: Options,
+}
+
+pub(crate) struct FileTable {
+    pub(super) set: FileSet,
     schema: SchemaRef,
-    files: Vec<DataFile>,
+    pub files: Vec<DataFile>,
     readers: Vec<Box<dyn Reader>>,
     columns: Vec<Column>,
     /// The file of each piece, and its number there.
     places: Vec<(usize, usize)>,
     rows: Vec<u64>,
-    format: &'static dyn Format,
-    is_worth_measuring: bool,
+    pub format: &'static dyn Format,
 }
 
 struct Column {
     ty: DataType,
-    /// In each file that has it.
+    /// Its position in each file, if the file has it.
     positions: Vec<Option<usize>>,
-    /// For each file, what its path says.
+    /// If it is a partition column, the value that each file's path gives it.
     partition: Option<ArrayRef>,
     /// Two files disagree on its type, which matters only to a query that uses it.
     conflict: Option<Error>,
@@ -82,11 +89,6 @@ fn described(paths: &[PathBuf]) -> Result<Vec<DataFile>> {
     paths.iter().map(|path| DataFile::new(path)).collect()
 }
 
-/// The files that these paths stand for.
-fn expand_all(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    paths.iter().map(|path| expand(path)).flatten_ok().collect()
-}
-
 /// The format of all the files, and a reader for each.
 fn open_all(files: &[DataFile], options: &Options) -> Result<(&'static dyn Format, Vec<Box<dyn Reader>>)> {
     let mut with_bytes = files.iter().filter(|file| file.len > 0);
@@ -100,8 +102,11 @@ fn open_all(files: &[DataFile], options: &Options) -> Result<(&'static dyn Forma
 }
 
 impl FileTable {
-    /// Each path is a file, a folder or a glob.
-    pub fn open(paths: &[PathBuf], options: &Options) -> Result<Self> {
+    pub(super) fn open(set: &FileSet) -> Result<Self> {
+        let FileSet { paths, listed, options } = set;
+        if let Some(partitions) = listed {
+            return Self::listed(set, partitions);
+        }
         let (mut files, mut inner_paths) = (vec![], vec![]);
         for path in paths {
             let found = described(&expand(path)?)?;
@@ -115,8 +120,7 @@ impl FileTable {
             spellings.add(schema.fields().iter().map(|field| field.name().as_str()));
         }
         let partitions = partitions::columns(&inner_paths, &mut spellings, options);
-        let table =
-            Self { paths: Some(paths.into()), ..Self::of(files, format, readers, partitions, &spellings, options) };
+        let table = Self::of(files, format, readers, partitions, &spellings, set);
         if table.columns.is_empty() && table.rows.iter().all(|&rows| rows == 0) {
             tracing::warn!("{}", Error::file(&paths[0], "it is empty, so the table has no rows and no columns"));
             return Ok(table);
@@ -140,8 +144,8 @@ impl FileTable {
     }
 
     /// Just these Parquet files, in this order. They must have the same columns, of which none is a partition's.
-    pub fn listed(paths: &[PathBuf], partitions: &[(String, ArrayRef)], options: &Options) -> Result<Self> {
-        let mut options = options.clone();
+    fn listed(set: &FileSet, partitions: &[(String, ArrayRef)]) -> Result<Self> {
+        let (paths, mut options) = (&set.paths, set.options.clone());
         options.format = Some(PARQUET);
         let files = described(paths)?;
         if let Some(empty) = files.iter().find(|file| file.len == 0) {
@@ -149,7 +153,7 @@ impl FileTable {
         }
         let (format, readers) = open_all(&files, &options)?;
         let keys = partitions.iter().map(|(name, values)| (name.clone(), values.clone().into()));
-        let table = Self::of(files, format, readers, keys, &Spellings::default(), &options);
+        let table = Self::of(files, format, readers, keys, &Spellings::default(), set);
         let columns = |reader: &dyn Reader| {
             reader.schema().fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).sorted().collect_vec()
         };
@@ -169,7 +173,7 @@ impl FileTable {
         readers: Vec<Box<dyn Reader>>,
         partitions: impl IntoIterator<Item = (String, Partition)>,
         spellings: &Spellings,
-        options: &Options,
+        set: &FileSet,
     ) -> Self {
         // A name that a file repeats is matched by its number among its namesakes.
         let mut columns = IndexMap::<(String, usize), Column>::new();
@@ -209,21 +213,35 @@ impl FileTable {
             false => Field::new(name, column.ty.clone(), true),
         });
         let schema = Arc::new(Schema::new(fields.collect_vec()));
-        let is_worth_measuring =
-            !format.has_metadata() && files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
-        let columns = columns.into_values().collect();
         Self {
-            paths: None,
-            options: options.clone(),
+            set: set.clone(),
             schema,
             files,
             readers,
-            columns,
+            columns: columns.into_values().collect(),
             places,
             rows,
             format,
-            is_worth_measuring,
         }
+    }
+
+    /// Whether the paths still stand for the same files, with the same contents.
+    pub fn is_unchanged(&self) -> bool {
+        let FileSet { paths, listed, .. } = &self.set;
+        let now =
+            if listed.is_some() { Ok(paths.clone()) } else { paths.iter().map(|it| expand(it)).flatten_ok().collect() };
+        now.and_then(|paths| described(&paths)).is_ok_and(|now| now == self.files)
+    }
+
+    pub fn file(&self, piece: usize) -> Option<&DataFile> {
+        self.places.get(piece).map(|&(number, _)| &self.files[number])
+    }
+
+    pub fn metadata(&self, field: usize) -> &[PieceMetadata] {
+        let column = &self.columns[field];
+        column
+            .metadata
+            .get_or_init(|| (0..self.files.len()).flat_map(|number| self.metadata_in(number, column)).collect())
     }
 
     fn column(&self, field: usize) -> Result<&Column> {
@@ -265,7 +283,7 @@ impl FileTable {
         Ok(pieces.into_par_iter().map(first).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// For each piece of one file, in the table's units.
+    /// A column's metadata for each piece of one file, in the units of the table's type.
     fn metadata_in(&self, number: usize, column: &Column) -> Vec<PieceMetadata> {
         let (reader, to) = (&self.readers[number], Type::from_arrow(&column.ty));
         let repeated =
@@ -314,16 +332,11 @@ impl Source for FileTable {
 
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>> {
         let column = self.column(field)?;
-        let Some(ty) = Type::from_arrow(&column.ty).filter(|_| !self.is_worth_measuring) else { return Ok(None) };
+        let is_small = || self.files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
+        let is_measured = !self.format.has_metadata() && is_small();
+        let Some(ty) = Type::from_arrow(&column.ty).filter(|_| !is_measured) else { return Ok(None) };
         let sample = if ty.is_string() { self.sample(field)? } else { vec![] };
         Ok(Some(ColumnFacts { sample, ..claims(self.metadata(field), &self.rows, ty) }))
-    }
-
-    fn metadata(&self, field: usize) -> &[PieceMetadata] {
-        let column = &self.columns[field];
-        column
-            .metadata
-            .get_or_init(|| (0..self.files.len()).flat_map(|number| self.metadata_in(number, column)).collect())
     }
 
     fn categories(&self, field: usize) -> Option<Categories> {
@@ -331,33 +344,7 @@ impl Source for FileTable {
         categories::merged(files.filter_map(|(reader, &at)| reader.categories(at?)).collect::<Vec<_>>().into_iter())
     }
 
-    fn file(&self, piece: usize) -> Option<&DataFile> {
-        self.places.get(piece).map(|&(number, _)| &self.files[number])
-    }
-
-    fn files(&self) -> Option<(Definition, Vec<u64>)> {
-        let definition = match &self.paths {
-            Some(paths) => Definition::Files(paths.clone(), self.options.clone()),
-            None => {
-                let columns = self.schema.fields().iter().zip(&self.columns);
-                let partitions = columns.filter_map(|(field, it)| Some((field.name().clone(), it.partition.clone()?)));
-                let paths = self.files.iter().map(|file| file.path.clone()).collect();
-                Definition::Listed(paths, partitions.collect(), self.options.clone())
-            }
-        };
-        Some((definition, self.files.iter().map(|file| file.len).collect()))
-    }
-
-    fn format(&self) -> Option<&'static dyn Format> {
-        Some(self.format)
-    }
-
-    fn is_unchanged(&self) -> bool {
-        let listed = || Ok(self.files.iter().map(|file| file.path.clone()).collect());
-        self.paths
-            .as_deref()
-            .map_or_else(listed, expand_all)
-            .and_then(|paths| described(&paths))
-            .is_ok_and(|now| now == self.files)
+    fn files(&self) -> Option<&FileTable> {
+        Some(self)
     }
 }

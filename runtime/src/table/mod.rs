@@ -36,11 +36,12 @@ use planfuse_compiler::frontend::Declaration;
 pub(crate) use serialized::SerializedTable;
 pub(crate) use snapshot::{Chunk, Residence, Snapshot};
 
+use self::files::{FileSet, FileTable};
 use crate::device::{DeviceColumn, DeviceId, FixedKernels, Queue};
-use crate::formats::{Categories, Format, Options, PieceMetadata, categories};
-use crate::storage::{DataFile, absolute, expand};
+use crate::formats::{Categories, categories};
+use crate::storage::{absolute, expand};
 use crate::stress::Stress;
-use crate::{ExecutionContext, Result};
+use crate::{Error, ExecutionContext, Result};
 
 /// The rows of a table, for [`crate::Session::register`].
 ///
@@ -50,11 +51,8 @@ use crate::{ExecutionContext, Result};
 pub struct Table(Definition);
 
 #[derive(Clone, Debug)]
-pub(crate) enum Definition {
-    /// Each is a file, a folder or a glob.
-    Files(Vec<PathBuf>, Options),
-    /// Parquet files, and columns that have a value for each.
-    Listed(Vec<PathBuf>, Vec<(String, ArrayRef)>, Options),
+enum Definition {
+    Files(FileSet),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
     Imported(Arc<Imported>),
     #[cfg(feature = "sql")]
@@ -69,15 +67,15 @@ impl Table {
 
     /// The files of all these paths, in this order. Each is a file, a folder or a glob.
     pub fn from_paths(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        Self(Definition::Files(paths.into_iter().map(Into::into).collect(), Default::default()))
+        Self(Definition::Files(FileSet { paths: paths.into_iter().map(Into::into).collect(), ..Default::default() }))
     }
 
     /// Settles something that a file leaves open, such as `("dates", "dmy")`. `docs/files.md` lists the options.
     pub fn with_option(mut self, name: &str, value: &str) -> Result<Self> {
-        let (Definition::Files(_, options) | Definition::Listed(.., options)) = &mut self.0 else {
-            return Err(crate::Error::Table("only a table of files has read options".into()));
+        let Definition::Files(FileSet { options, .. }) = &mut self.0 else {
+            return Err(Error::Table("only a table of files has read options".into()));
         };
-        options.set(name, value).map_err(crate::Error::Table).map(|()| self)
+        options.set(name, value).map_err(Error::Table).map(|()| self)
     }
 
     pub(crate) fn imported(table: Imported) -> Self {
@@ -90,7 +88,7 @@ impl Table {
     }
 
     pub(crate) fn listed(paths: Vec<PathBuf>, partitions: Vec<(String, ArrayRef)>) -> Self {
-        Self(Definition::Listed(paths, partitions, Default::default()))
+        Self(Definition::Files(FileSet { paths, listed: Some(partitions), ..Default::default() }))
     }
 }
 
@@ -130,28 +128,13 @@ pub(crate) trait Source: Send + Sync {
     /// What the source says of a column without reading it, which may be wrong. `None` if reading it is cheap.
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>>;
 
-    /// For each piece. Empty if the rows are not in files.
-    fn metadata(&self, _field: usize) -> &[PieceMetadata] {
-        &[]
-    }
-
     /// Nothing unless the column is an ordered categorical.
     fn categories(&self, field: usize) -> Option<Categories> {
         categories::of_field(self.schema().field(field), || Err("its dictionary is not in host memory".into()))
     }
 
-    /// The file that holds a piece.
-    fn file(&self, _piece: usize) -> Option<&DataFile> {
-        None
-    }
-
-    /// If the rows are in files: how to open them again, and the size of each.
-    fn files(&self) -> Option<(Definition, Vec<u64>)> {
-        None
-    }
-
-    /// That of its files.
-    fn format(&self) -> Option<&'static dyn Format> {
+    /// Nothing if the rows are not in files.
+    fn files(&self) -> Option<&FileTable> {
         None
     }
 
@@ -165,20 +148,17 @@ pub(crate) trait Source: Send + Sync {
         Ok(None)
     }
 
-    /// Whether the rows are still those that were opened.
-    fn is_unchanged(&self) -> bool;
-
     /// False if there is only a schema.
     fn has_data(&self) -> bool {
         true
     }
 }
 
-/// Brings columns to one device. Tables need scans to load their resident columns, and the floor above provides them so.
+/// Brings columns to one device. Through this trait a table uses scans, which are on the floor above.
 pub(crate) trait Loader: Sync {
     fn context(&self) -> &ExecutionContext;
 
-    /// Without them the host decodes and measures everything.
+    /// Nothing if the host has to decode and measure everything.
     fn kernels(&self) -> Option<&FixedKernels>;
 
     /// Gives `consume` each chunk of one column in the wanted pieces, laid out by its facts. False if they are wrong.
@@ -206,9 +186,9 @@ struct State {
 
 impl Registered {
     pub fn new(Table(mut definition): Table, stress: Stress) -> Result<Self> {
-        if let Definition::Files(paths, _) = &mut definition {
+        if let Definition::Files(FileSet { paths, listed: None, .. }) = &mut definition {
             if paths.is_empty() {
-                return Err(crate::Error::Table("a table of files needs at least one path".into()));
+                return Err(Error::Table("a table of files needs at least one path".into()));
             }
             for path in paths {
                 expand(path)?;
@@ -224,7 +204,7 @@ impl Registered {
             }
             #[cfg(feature = "sql")]
             Definition::Declared(_) => {}
-            Definition::Files(..) | Definition::Listed(..) => {}
+            Definition::Files(_) => {}
         }
         Ok(Self { definition, stress, state: Mutex::default() })
     }
@@ -257,8 +237,7 @@ impl Registered {
 impl Definition {
     fn open(&self) -> Result<Arc<dyn Source>> {
         Ok(match self {
-            Self::Files(paths, options) => Arc::new(files::FileTable::open(paths, options)?),
-            Self::Listed(paths, partitions, options) => Arc::new(files::FileTable::listed(paths, partitions, options)?),
+            Self::Files(set) => Arc::new(FileTable::open(set)?),
             Self::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
             Self::Imported(table) => table.clone(),
             #[cfg(feature = "sql")]
@@ -275,6 +254,6 @@ mod tests {
     fn a_relative_path_is_fixed_when_it_is_registered() {
         let table = Registered::new("Cargo.toml".into(), Stress::default()).unwrap();
         let expected = std::env::current_dir().unwrap().join("Cargo.toml");
-        assert!(matches!(&table.definition, Definition::Files(paths, _) if *paths == [expected]));
+        assert!(matches!(&table.definition, Definition::Files(set) if set.paths == [expected]));
     }
 }

@@ -1,8 +1,7 @@
-//! A query's table in the form in which it goes to another process: its files' paths, or else its rows.
+//! A query's table serialised for another process: its files' paths, or else its rows.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray, RecordBatch};
@@ -11,8 +10,9 @@ use arrow::datatypes::{DataType, Field, Schema};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Definition, Input, Registered, Snapshot, Table};
+use super::{FileSet, Input, Registered, Snapshot, Table};
 use crate::formats::{from_stream, to_stream};
+use crate::storage::absolute;
 use crate::stress::Stress;
 use crate::{Error, Result};
 
@@ -30,10 +30,13 @@ enum Contents {
     Rows(Vec<u8>),
 }
 
+/// A [`FileSet`] as bytes.
 #[derive(Debug, Serialize, Deserialize)]
-enum Files {
-    Found { paths: Vec<OsString>, options: Vec<(String, String)> },
-    Listed { paths: Vec<OsString>, partitions: Option<Vec<u8>>, options: Vec<(String, String)> },
+struct Files {
+    paths: Vec<OsString>,
+    /// The partition columns as a stream of one batch, or no bytes if there are none.
+    listed: Option<Vec<u8>>,
+    options: Vec<(String, String)>,
 }
 
 /// Tasks share out rows by number, so all must see the same ones. Each machine may have its own copy of the files,
@@ -51,7 +54,7 @@ impl Shape {
         let column = |field: &Arc<Field>| format!("{:?} {}", field.name(), field.data_type());
         Ok(Self {
             checksums: table.checksums()?.to_vec(),
-            sizes: table.source().files().map(|(_, sizes)| sizes).unwrap_or_default(),
+            sizes: table.source.files().iter().flat_map(|it| &it.files).map(|file| file.len).collect(),
             pieces: table.pieces().to_vec(),
             columns: table.schema().fields().iter().map(column).collect(),
         })
@@ -68,10 +71,6 @@ impl Shape {
     }
 }
 
-fn absolute(paths: &[PathBuf]) -> Result<Vec<OsString>> {
-    paths.iter().map(|path| crate::storage::absolute(path).map(Into::into)).collect()
-}
-
 /// The columns that the query reads, in the order of its numbers for them.
 fn rows_of(input: &Input) -> Result<Vec<u8>> {
     let (table, all) = (&input.table, input.table.schema());
@@ -81,7 +80,7 @@ fn rows_of(input: &Input) -> Result<Vec<u8>> {
     let schema = Arc::new(Schema::new(fields));
     let batch = |(piece, &rows): (usize, &u64)| {
         let column = |&at: &usize| -> Result<ArrayRef> {
-            let arrays = table.source().read(piece, at)?;
+            let arrays = table.source.read(piece, at)?;
             let whole = concat(&arrays.iter().map(AsRef::as_ref).collect_vec());
             whole.and_then(|whole| cast(&whole, all.field(at).data_type())).map_err(Error::internal)
         };
@@ -99,24 +98,17 @@ impl SerializedTable {
         if table.rows().is_none() {
             return Err(Error::without_data(&name));
         }
-        let files = match table.source().files() {
-            Some((Definition::Files(paths, options), _)) => {
-                Files::Found { paths: absolute(&paths)?, options: options.given }
-            }
-            Some((Definition::Listed(paths, partitions, options), _)) => {
-                let batch =
-                    (!partitions.is_empty()).then(|| RecordBatch::try_from_iter(partitions).map_err(Error::internal));
-                Files::Listed {
-                    paths: absolute(&paths)?,
-                    partitions: batch.transpose()?.map(|batch| to_stream(&batch.schema(), &[batch])).transpose()?,
-                    options: options.given,
-                }
-            }
-            _ => {
-                let positions = input.positions.keys().copied().zip(0..).collect();
-                return Ok(Self { name, positions, contents: Contents::Rows(rows_of(input)?) });
-            }
+        let Some(FileSet { paths, listed, options }) = table.source.files().map(|files| &files.set) else {
+            let positions = input.positions.keys().copied().zip(0..).collect();
+            return Ok(Self { name, positions, contents: Contents::Rows(rows_of(input)?) });
         };
+        let stream = |partitions: Vec<_>| {
+            let batch =
+                (!partitions.is_empty()).then(|| RecordBatch::try_from_iter(partitions).map_err(Error::internal));
+            batch.transpose()?.map_or(Ok(vec![]), |batch| to_stream(&batch.schema(), &[batch]))
+        };
+        let paths = paths.iter().map(|path| absolute(path).map(Into::into)).try_collect()?;
+        let files = Files { paths, listed: listed.clone().map(stream).transpose()?, options: options.given.clone() };
         Ok(Self { name, positions: input.positions.clone(), contents: Contents::Files(files, Shape::of(table)?) })
     }
 
@@ -149,17 +141,15 @@ impl SerializedTable {
 
 impl Files {
     fn into_table(self) -> Result<Table> {
-        let (table, options) = match self {
-            Self::Found { paths, options } => (Table::from_paths(paths), options),
-            Self::Listed { paths, partitions, options } => {
-                let mut columns = vec![];
-                if let Some((schema, batches)) = partitions.as_deref().map(from_stream).transpose()? {
-                    let names = schema.fields().iter().map(|field| field.name().clone());
-                    columns.extend(names.zip(batches.iter().flat_map(RecordBatch::columns).cloned()));
-                }
-                (Table::listed(paths.into_iter().map(Into::into).collect(), columns), options)
-            }
-        };
-        options.iter().try_fold(table, |table, (name, value)| table.with_option(name, value))
+        let mut columns = vec![];
+        if let Some((schema, batches)) =
+            self.listed.as_deref().filter(|it| !it.is_empty()).map(from_stream).transpose()?
+        {
+            let names = schema.fields().iter().map(|field| field.name().clone());
+            columns.extend(names.zip(batches.iter().flat_map(RecordBatch::columns).cloned()));
+        }
+        let paths = self.paths.into_iter().map(Into::into).collect();
+        let table = if self.listed.is_some() { Table::listed(paths, columns) } else { Table::from_paths(paths) };
+        self.options.iter().try_fold(table, |table, (name, value)| table.with_option(name, value))
     }
 }

@@ -19,7 +19,7 @@ use super::cells::Cells;
 use super::pack::{Packed, pack};
 use super::statistics::measure;
 use super::trust::{Trust, bears_out};
-use super::{Loader, Source, device_statistics};
+use super::{FileTable, Loader, Source, device_statistics};
 use crate::ablation::Without;
 use crate::device::{DeviceColumn, DeviceId};
 use crate::formats::{Categories, DeviceDecoder, Format, PieceMetadata};
@@ -28,25 +28,26 @@ use crate::stress::Stress;
 use crate::{Error, Result};
 
 pub(crate) struct Snapshot {
-    source: Arc<dyn Source>,
-    residence: Residence,
-    stress: Stress,
-    /// Each stays locked while it is loaded.
+    pub(super) source: Arc<dyn Source>,
+    pub residence: Residence,
+    pub stress: Stress,
+    /// A column stays locked while it is being loaded.
     columns: Vec<Mutex<Column>>,
     copies: Mutex<FxHashMap<CopyKey, Arc<DeviceColumn>>>,
     categories: Vec<OnceLock<Option<Categories>>>,
-    /// Twins share it.
-    trust: Arc<Trust>,
+    /// The snapshots of the same rows in other residences share it.
+    pub trust: Arc<Trust>,
     /// The last snapshot that was taken of the same files, once they have changed. All of them share this.
     newest: Arc<Mutex<Weak<Snapshot>>>,
     checksums: OnceLock<Vec<u32>>,
-    /// The same rows in each other residence.
-    twins: [OnceLock<Arc<Snapshot>>; 3],
+    /// The snapshot of the same rows in each other [`Residence`], once it has been asked for.
+    residences: [OnceLock<Arc<Snapshot>>; 3],
 }
 
 /// A field, a device, and whether the copy is stored as narrowly as the facts allow or as if nothing were known.
 type CopyKey = (usize, DeviceId, bool);
 
+/// Whether whole columns of a table stay on a device between runs.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Residence {
     Streamed,
@@ -73,7 +74,7 @@ fn claims(facts: &ColumnFacts) -> u8 {
 pub(crate) struct Chunk {
     pub start: u64,
     pub rows: u64,
-    /// By position in the table.
+    /// The columns, by their positions in the table.
     pub columns: BTreeMap<usize, Arc<DeviceColumn>>,
 }
 
@@ -104,11 +105,11 @@ impl Snapshot {
             trust,
             newest: Arc::default(),
             checksums: OnceLock::new(),
-            twins: Default::default(),
+            residences: Default::default(),
         }
     }
 
-    fn twin(&self, residence: Residence) -> Arc<Self> {
+    fn unloaded(&self, residence: Residence) -> Arc<Self> {
         Arc::new(Self::trusting(self.source.clone(), residence, self.stress, self.trust.clone()))
     }
 
@@ -117,58 +118,41 @@ impl Snapshot {
         if residence == self.residence {
             self
         } else {
-            self.twins[residence as usize].get_or_init(|| self.twin(residence))
+            self.residences[residence as usize].get_or_init(|| self.unloaded(residence))
         }
         .clone()
-    }
-
-    pub(super) fn source(&self) -> &dyn Source {
-        &*self.source
-    }
-
-    pub fn residence(&self) -> Residence {
-        self.residence
     }
 
     pub fn is_resident(&self) -> bool {
         self.residence != Residence::Streamed
     }
 
-    pub fn stress(&self) -> Stress {
-        self.stress
-    }
-
     /// Nothing if the rows are not in files.
     pub fn format(&self) -> Option<&'static dyn Format> {
-        self.source.format()
+        self.source.files().map(|files| files.format)
     }
 
     pub fn device_decoder(&self) -> Option<DeviceDecoder> {
         self.format()?.device_decoder()
     }
 
-    /// The number of rows in each.
+    /// The number of rows in each piece.
     pub fn pieces(&self) -> &[u64] {
         self.source.pieces()
     }
 
     pub fn file(&self, piece: usize) -> Option<&DataFile> {
-        self.source.file(piece)
+        self.source.files()?.file(piece)
     }
 
-    /// For each piece. Empty if the rows are not in files.
+    /// What the files say of a column in each piece. It is empty if the rows are not in files.
     pub fn metadata(&self, field: usize) -> &[PieceMetadata] {
-        self.source.metadata(field)
+        self.source.files().map_or(&[], |files| files.metadata(field))
     }
 
     /// As [`Self::metadata`], but empty once their bounds have proved false.
     pub fn trusted_metadata(&self, field: usize) -> &[PieceMetadata] {
         if self.trust.is_lost(field) { &[] } else { self.metadata(field) }
-    }
-
-    /// The bounds of a column of floats or strings have ruled out this piece, so they are audited from now on.
-    pub fn note_ruled_out(&self, field: usize, piece: usize) {
-        self.trust.note_ruled_out(field, piece);
     }
 
     /// Audits the first piece that the column's bounds have ruled out, if any, and one that was read. The host audits
@@ -222,20 +206,15 @@ impl Snapshot {
     /// The table as it is now. If its files have changed they are opened again, once for all who ask.
     pub fn latest(self: &Arc<Self>) -> Result<Arc<Self>> {
         let known = self.newest();
-        if known.source.is_unchanged() {
-            return Ok(known);
-        }
+        let is_unchanged = |it: &Self| it.source.files().is_none_or(FileTable::is_unchanged);
+        let Some(files) = self.source.files().filter(|_| !is_unchanged(&known)) else { return Ok(known) };
         let mut newest = self.newest.lock();
-        if let Some(other) = newest.upgrade().filter(|it| !Arc::ptr_eq(it, &known) && it.source.is_unchanged()) {
+        if let Some(other) = newest.upgrade().filter(|it| !Arc::ptr_eq(it, &known) && is_unchanged(it)) {
             return Ok(other);
         }
         known.drop_cached();
-        let (definition, _) =
-            self.source.files().ok_or_else(|| Error::internal("a table without files has changed"))?;
-        let next = Arc::new(Self {
-            newest: self.newest.clone(),
-            ..Self::new(definition.open()?, self.residence, self.stress)
-        });
+        let reopened = Self::new(Arc::new(FileTable::open(&files.set)?), self.residence, self.stress);
+        let next = Arc::new(Self { newest: self.newest.clone(), ..reopened });
         *newest = Arc::downgrade(&next);
         Ok(next)
     }
@@ -245,15 +224,15 @@ impl Snapshot {
         if let Some(known) = self.checksums.get() {
             return Ok(known);
         }
-        super::checksums::of(self.source()).map(|found| &self.checksums.get_or_init(|| found)[..])
-    }
-
-    pub fn version(&self) -> u64 {
-        self.trust.version()
+        self.source
+            .files()
+            .map_or(Ok(vec![]), super::checksums::of)
+            .map(|found| &self.checksums.get_or_init(|| found)[..])
     }
 
     pub(super) fn resident_bytes(&self, device: DeviceId) -> u64 {
-        let cached = self.twins[Residence::Cached as usize].get().map_or(0, |cached| cached.resident_bytes(device));
+        let cached =
+            self.residences[Residence::Cached as usize].get().map_or(0, |cached| cached.resident_bytes(device));
         cached + (0..self.columns.len()).map(|field| self.copied_bytes(field, device)).sum::<u64>()
     }
 
@@ -269,7 +248,7 @@ impl Snapshot {
 
     /// Drops all that the session's cache holds of these rows.
     pub fn drop_cached(&self) {
-        self.twins[Residence::Cached as usize].get().inspect(|cached| cached.copies.lock().clear());
+        self.residences[Residence::Cached as usize].get().inspect(|cached| cached.copies.lock().clear());
     }
 
     /// Unknown if there is only a schema.
@@ -277,7 +256,7 @@ impl Snapshot {
         self.source.has_data().then(|| self.source.pieces().iter().sum())
     }
 
-    /// With a loader, a resident column that has to be read is also loaded there.
+    /// With a loader, a resident column that has to be read for its facts is loaded onto its device too.
     pub fn column_facts(&self, field: usize, loader: Option<&dyn Loader>) -> Result<ColumnFacts> {
         let (mut column, home) = (self.columns[field].lock(), loader.filter(|_| self.is_resident()));
         if column.facts.is_none() && !self.is_resident() {
@@ -338,13 +317,13 @@ impl Snapshot {
         }
     }
 
-    /// The same rows under locks of their own, if the loader can decode them.
+    /// A streamed snapshot of the same rows, if the loader's device can decode them. It shares no lock with this one.
     fn to_stream(&self, loader: &dyn Loader) -> Option<Arc<Self>> {
         let can = loader.kernels().is_some() && self.device_decoder().is_some();
-        can.then(|| self.twin(Residence::Streamed))
+        can.then(|| self.unloaded(Residence::Streamed))
     }
 
-    /// A resident column at the loader, stored as its facts allow if `narrow`, or else as any column could be.
+    /// A resident column on the loader's device, stored as its facts allow if `narrow`, or else as any column could be.
     pub(super) fn copy(&self, field: usize, narrow: bool, loader: &dyn Loader) -> Result<Arc<DeviceColumn>> {
         let device = loader.context().queue().device();
         let known = || self.copies.lock().get(&(field, device, narrow)).cloned();
@@ -423,7 +402,7 @@ impl Snapshot {
         })
     }
 
-    /// `check` fails once it should stop.
+    /// Decodes a column of some pieces on the host. `check` fails once the work should stop.
     pub fn read(&self, pieces: &[usize], field: usize, check: &(dyn Fn() -> Result<()> + Sync)) -> Result<Vec<Cells>> {
         let ty = self.type_of(field)?;
         let read_piece = |&piece: &usize| {

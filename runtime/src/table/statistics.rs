@@ -77,7 +77,7 @@ fn shared_start(cells: &[Cells]) -> &[u8] {
     cells.par_iter().filter_map(|part| part.strings_once().reduce(common)).reduce_with(common).unwrap_or_default()
 }
 
-/// How a stretch of numbers runs.
+/// The range and the order of some consecutive numbers.
 #[derive(Clone, Copy)]
 struct Order {
     range: Range,
@@ -181,7 +181,7 @@ fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
     smallest.get(KEPT - 1).map_or(smallest.len() as f64, |&last| KEPT as f64 / (last as f64 / u64::MAX as f64))
 }
 
-/// One row from each of equal stretches, at a place that does not fall in step with periodic data.
+/// One row from each of equal ranges, at a place that does not fall in step with periodic data.
 pub(super) fn sampled_rows(rows: u64) -> impl Iterator<Item = u64> {
     let count = rows.min(SAMPLE_ROWS);
     (0..count).map(move |position| {

@@ -13,7 +13,7 @@ use super::cells::Cells;
 use super::statistics::value_of;
 use crate::formats::Bounds;
 
-pub(super) struct Trust {
+pub(crate) struct Trust {
     /// It rises whenever a program that was compiled earlier may rest on something false.
     version: AtomicU64,
     columns: Vec<Column>,
@@ -53,6 +53,7 @@ impl Trust {
         !was_lost
     }
 
+    /// The bounds of a column of floats or strings have ruled out this piece, so they are audited from now on.
     pub fn note_ruled_out(&self, field: usize, piece: usize) {
         self.columns[field].audit.lock().get_or_insert(Audit { first_ruled_out: piece, passed: BTreeSet::new() });
     }

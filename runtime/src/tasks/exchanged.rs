@@ -53,8 +53,4 @@ impl Source for Exchanged {
         let sample = first.and_then(|array| Value::from_array(&array.slice(0, array.len().min(SAMPLED_ROWS))).ok());
         Ok(Some(ColumnFacts { sample: sample.unwrap_or_default(), ..ColumnFacts::default() }))
     }
-
-    fn is_unchanged(&self) -> bool {
-        true
-    }
 }

@@ -16,7 +16,7 @@ use planfuse_compiler::partition::{Budget, Origin, Partitioned, Stage, StageInpu
 pub(crate) use self::store::Block;
 use self::store::{HostBudget, Writer};
 use self::task::{Job, TaskInput, producers, schema_made};
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::run::{DeviceResult, Executor};
 use crate::table::{Input, Residence, Snapshot};
 use crate::{BatchStream, Error, ExecutionContext, Metrics, Result};
@@ -105,7 +105,7 @@ fn run_stages(executor: &Executor, job: &Job, budget: Budget, restarts: u64) -> 
     let (stages, room) = (partitioned(executor, budget)?.stages()?, HostBudget::of(job.context));
     let (mut made, mut metrics) = (Vec::<Made>::new(), Metrics { restarts, ..Metrics::default() });
     for (number, stage) in stages.iter().enumerate() {
-        let _range = NvtxRange::new(&format!("stage {number}"));
+        let _range = nvtx_range(&format!("stage {number}"));
         let (mut writer, mut given, mut own) =
             (Writer::new(room.clone(), job.context), Vec::<TaskInput>::new(), Made::new());
         for task in 0..stage.tasks {

@@ -133,7 +133,7 @@ impl Writer {
     }
 }
 
-/// Of the batch's own rows, though its buffers may hold others' too.
+/// The size of the batch's own rows, though its buffers may hold others' too.
 fn row_bytes(batch: &RecordBatch) -> u64 {
     let bytes = |column: &ArrayRef| match column.data_type() {
         DataType::Utf8View => 16 * column.len() + column.as_string_view().total_buffer_bytes_used(),

@@ -28,7 +28,7 @@ const BLOCK_ROWS: usize = 1 << 16;
 /// What the tasks of a run have in common.
 pub(crate) struct Job<'a> {
     pub engine: &'a Arc<Engine>,
-    /// For the wording of failures.
+    /// The query's text, into which failures point.
     pub sql: &'a str,
     pub parameters: &'a BTreeMap<&'a str, Value>,
     pub context: &'a ExecutionContext,
@@ -42,7 +42,7 @@ pub(crate) struct TaskInput {
     /// A query's table is whole here, and the task picks its share.
     pub input: Input,
     pub is_shared: bool,
-    /// In the partitions before the task's own.
+    /// The number of rows in the partitions before the task's own.
     pub rows_before: u64,
 }
 
@@ -65,7 +65,7 @@ pub(crate) fn producers(takes: Takes, task: usize, tasks: usize, earlier_tasks: 
 }
 
 impl TaskInput {
-    /// For an input from an earlier stage, whose columns are found by name.
+    /// An input that an earlier stage has made. Its columns are found by name.
     pub fn exchanged(
         plan: &Plan,
         id: planfuse_compiler::node::TableId,

@@ -32,9 +32,9 @@ pub struct DiskCache {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CachedKernel {
-    /// That of its `.cu` and its `.cubin`, without the extension.
+    /// The name that its `.cu` and `.cubin` files share.
     pub name: String,
-    /// Of both files.
+    /// The size of the two files together.
     pub bytes: u64,
     /// When a process last compiled or read it.
     pub last_used: SystemTime,

@@ -17,7 +17,7 @@ struct Slots<K, V> {
     /// Past this, the values not used among the latest requests are forgotten.
     capacity: usize,
     requests: usize,
-    /// Each with the number of its latest request.
+    /// Each value comes with the number of its latest request.
     by_key: FxHashMap<K, (usize, Slot<V>)>,
 }
 

@@ -24,7 +24,7 @@ use self::memo::Memo;
 use super::nvrtc::Nvrtc;
 use super::{CodeSource, DeviceCode, DeviceId, Images, Loaded};
 use crate::isolate::guard;
-use crate::profiling::NvtxRange;
+use crate::profiling::nvtx_range;
 use crate::{Error, Result};
 
 /// NVRTC and LLVM recurse over a kernel's nesting. Only the pages that they touch cost anything.
@@ -53,9 +53,9 @@ pub struct KernelCache {
 #[non_exhaustive]
 #[warn(missing_docs)]
 pub struct CacheStats {
-    /// By NVRTC or LLVM.
+    /// The kernels that NVRTC or LLVM compiled.
     pub compiled: u64,
-    /// In the [`DiskCache`].
+    /// The kernels that were found in the [`DiskCache`].
     pub found_on_disk: u64,
     /// Already loaded by the session.
     pub found_in_memory: u64,
@@ -185,7 +185,7 @@ impl KernelCache {
         let mut found = true;
         let value = memo.get_or_make(key, || {
             found = false;
-            let _range = NvtxRange::new(&format!("compile {}", kernel.entry.name));
+            let _range = nvtx_range(&format!("compile {}", kernel.entry.name));
             kernel.verify()?;
             make(kernel)
         })?;

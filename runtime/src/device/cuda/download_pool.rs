@@ -1,4 +1,4 @@
-//! Pinned host memory that large downloads land in, and that the Arrow buffers of a result then own.
+//! Pinned host memory that large downloads are copied to, and that the Arrow buffers of a result then own.
 //!
 //! Only pinned memory takes data at the speed of the bus, but pinning is slower than one copy to ordinary memory. So
 //! the pool grows only by as much as callers have dropped of earlier downloads: a program that fetches one result
@@ -28,7 +28,7 @@ pub struct DownloadPool(Mutex<Pool>);
 
 #[derive(Default)]
 struct Pool {
-    /// The end of each free stretch, by its start. Stretches of one arena never touch.
+    /// The end of each free range, by its start. Free ranges of one arena never touch.
     free: BTreeMap<usize, usize>,
     /// Where arenas start. A copy must not cross from one to the next.
     arenas: Vec<usize>,
@@ -38,7 +38,7 @@ struct Pool {
 }
 
 impl Pool {
-    /// From the smallest stretch that will do.
+    /// Takes the bytes from the smallest free range that has enough.
     fn take(&mut self, bytes: usize) -> Option<Range<usize>> {
         let fitting = self.free.iter().filter(|&(start, end)| end - start >= bytes);
         let (&start, &end) = fitting.min_by_key(|&(start, end)| end - start)?;
@@ -144,7 +144,7 @@ mod tests {
     }
 
     #[test]
-    fn free_stretches_join_within_an_arena_but_not_across_two() {
+    fn free_ranges_join_within_an_arena_but_not_across_two() {
         let mut pool = Pool { earned: usize::MAX, ..Pool::default() };
         let quarters =
             [0, 0, 0, 0, 1, 1, 1, 1].map(|arena| pool.take_or_grow(ARENA / 4, |_| Ok(arena * ARENA)).unwrap());

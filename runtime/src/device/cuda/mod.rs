@@ -36,7 +36,7 @@ pub struct Cuda {
     card: &'static Card,
     lane: Arc<Lane>,
     side_streams: Option<Arc<Restoring<StreamFactory>>>,
-    /// Those that scans have taken from the factory so far.
+    /// The side streams that scans have taken from the factory so far.
     sides: Arc<Mutex<Vec<Arc<Lane>>>>,
     /// Whether a wait sleeps from the start, because other threads need the cores.
     is_patient: bool,
@@ -95,7 +95,7 @@ impl Cuda {
         Ok(Self { lane: sides[number].clone(), is_patient: true, ..self.clone() })
     }
 
-    /// Makes the card's context current for a stretch of calls, which saves each of them switching to it and back.
+    /// Makes the card's context current for a series of calls, which saves each of them switching to it and back.
     pub fn enter(&self) -> Result<Entered> {
         self.card.enter()
     }

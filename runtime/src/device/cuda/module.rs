@@ -24,7 +24,7 @@ pub struct Module {
     block_threads: u32,
     /// How many blocks the card runs at once.
     resident_blocks: u64,
-    /// For each thread.
+    /// The size of one thread's stack.
     pub stack_bytes: usize,
 }
 

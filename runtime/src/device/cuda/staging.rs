@@ -74,7 +74,7 @@ impl Card {
         let mut start = null_mut();
         // SAFETY: the pointer is to a live variable.
         unsafe { sys::cuMemHostAlloc(&mut start, count * capacity, 0) }.doing("pin host memory")?;
-        // SAFETY: the bytes are ours. Stages lend them as slices, which must be initialised.
+        // SAFETY: the bytes are ours. Staging buffers lend them as slices, which must be initialised.
         unsafe { start.cast::<u8>().write_bytes(0, count * capacity) };
         let buffer = |index| Ok(Pinned { address: start as usize + index * capacity, copied: self.new_event()? });
         (0..count).map(buffer).collect()

@@ -97,12 +97,12 @@ impl Cuda {
             let entered = self.card.enter()?;
             let lease = self.card.lease(piece.bytes, &entered)?;
             self.receive([(piece, lease.start as u64)], &lease, &interrupt, &entered)?;
-            // SAFETY: the copy into our buffer has finished, and no other piece has this part of the landing.
+            // SAFETY: the copy into our buffer has finished, and no other piece has this part of the target.
             unsafe { lease.start.copy_to_nonoverlapping(place as *mut u8, piece.bytes) };
             Ok::<_, Error>(())
         })?;
         let buffer = |(region, target): (&Region, DownloadBuffer)| {
-            // SAFETY: the landing has room for the region, and all copies into it have finished.
+            // SAFETY: the target has room for the region, and all copies into it have finished.
             unsafe { owned_buffer(target.address(), region.bytes, target) }.unwrap_or_default()
         };
         Ok(regions.iter().zip(targets).map(buffer).collect())

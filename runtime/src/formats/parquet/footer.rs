@@ -26,12 +26,12 @@ pub(crate) enum Codec {
     None,
     Snappy,
     Lz4,
-    /// In Hadoop's frames.
+    /// LZ4 blocks in Hadoop's framing.
     FramedLz4,
     Zstd,
 }
 
-/// Numbers come with their bytes. A float is the unsigned number of its bits.
+/// How values are stored. A number comes with its width in bytes, and a float counts as an unsigned integer.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Physical {
     Boolean,

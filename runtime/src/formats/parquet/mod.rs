@@ -75,7 +75,7 @@ struct Parquet {
     /// If there is such a column: the footer that decodes INT96 as microseconds.
     coarse: Option<ArrowReaderMetadata>,
     readings: Vec<Reading>,
-    /// For each column that is in Spark's legacy calendar.
+    /// For each column, how to convert it if it is in Spark's legacy calendar.
     calendars: Vec<Option<Legacy>>,
     /// The read option `statistics`.
     believes: Option<bool>,

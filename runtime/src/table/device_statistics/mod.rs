@@ -1,4 +1,4 @@
-//! Makes a column of Parquet resident without its values passing through the host: a GPU decodes, measures and packs it.
+//! Makes a column resident without its values passing through the host: a GPU decodes, measures and packs it.
 //!
 //! The promises are those that `statistics` would find, or weaker, and the layout is that of `pack`.
 
@@ -17,7 +17,7 @@ use super::{Loader, Snapshot};
 use crate::device::{DeviceColumn, FixedKernel, FixedKernels, Memory, Queue, read_words, write_words, zeros};
 use crate::{Error, Result};
 
-/// Of the HyperLogLog sketch in `measure.cuh`, a `u32` each.
+/// The number of registers in the HyperLogLog sketch of `measure.cuh`. Each is a `u32`.
 const REGISTERS: u64 = 1 << 14;
 const ROWS_PER_BLOCK: u64 = 1024;
 
@@ -27,13 +27,13 @@ pub(super) fn load(
     field: usize,
     loader: &dyn Loader,
 ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
-    let (ty, tools) = (table.type_of(field)?, Tools::new(table, loader)?);
+    let (ty, measurer) = (table.type_of(field)?, Measurer::new(table, loader)?);
     let claims = table.claims(field)?;
-    if tools.rows == 0 || width(Encoding::of(ty, &claims)) > 8 {
+    if measurer.rows == 0 || width(Encoding::of(ty, &claims)) > 8 {
         return Ok(None);
     }
     let Some(mut column) = gather(table, field, &claims, loader)? else { return Ok(None) };
-    let measured = tools.measure(&mut column, ty, &claims);
+    let measured = measurer.measure(&mut column, ty, &claims);
     // The bytes of its strings are freed on other streams.
     loader.context().wait().and(measured)
 }
@@ -50,7 +50,7 @@ pub(super) fn narrow(
     if rows == 0 {
         Ok(None)
     } else {
-        Tools { kernels, queue, rows, owns_strings: false }.measure(&mut column, ty, claims)
+        Measurer { kernels, queue, rows, owns_strings: false }.measure(&mut column, ty, claims)
     }
 }
 
@@ -61,12 +61,12 @@ pub(super) fn gather(
     facts: &ColumnFacts,
     loader: &dyn Loader,
 ) -> Result<Option<DeviceColumn>> {
-    let (ty, tools, mut whole) = (table.type_of(field)?, Tools::new(table, loader)?, DeviceColumn::default());
+    let (ty, measurer, mut whole) = (table.type_of(field)?, Measurer::new(table, loader)?, DeviceColumn::default());
     let mut parts = vec![(ColumnPart::Values, width(Encoding::of(ty, facts)))];
     parts.extend(ty.is_string().then_some((ColumnPart::Lengths, 4)));
     parts.extend((!facts.never_null).then_some((ColumnPart::Validity, 1)));
     for &(part, width) in &parts {
-        whole.add_cells(part, tools.rows, width, tools.queue)?;
+        whole.add_cells(part, measurer.rows, width, measurer.queue)?;
     }
     let holds = loader.scan_column(table, (field, facts), &|_| true, &mut |mut chunk| {
         let column = chunk.columns.remove(&field).and_then(Arc::into_inner);
@@ -74,7 +74,7 @@ pub(super) fn gather(
         let copied = parts.iter().try_for_each(|&(part, width)| {
             let to = Cells::of(&whole, part, width);
             let to = Cells { address: to.address + chunk.start * width, ..to };
-            tools.copy(Cells::of(&column, part, width), None, to, chunk.rows)
+            measurer.copy(Cells::of(&column, part, width), None, to, chunk.rows)
         });
         loader.context().wait().and(copied)?;
         whole.take(&mut column, ColumnPart::Bytes);
@@ -107,8 +107,8 @@ impl Cells {
     }
 }
 
-/// For work on a column of so many rows.
-struct Tools<'a> {
+/// Launches the kernels that measure and pack one column.
+struct Measurer<'a> {
     kernels: &'a FixedKernels,
     queue: &'a dyn Queue,
     rows: u64,
@@ -116,7 +116,7 @@ struct Tools<'a> {
     owns_strings: bool,
 }
 
-impl<'a> Tools<'a> {
+impl<'a> Measurer<'a> {
     fn new(table: &Snapshot, loader: &'a dyn Loader) -> Result<Self> {
         let kernels = loader.kernels().ok_or_else(|| Error::Internal("a device has no scan kernels".into()))?;
         Ok(Self { kernels, queue: loader.context().queue(), rows: table.rows().unwrap_or(0), owns_strings: true })

@@ -6,7 +6,7 @@ use planfuse_compiler::node::{Range, Type, Value};
 use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::Encoding;
 
-use super::{Cells, REGISTERS, Tools, width};
+use super::{Cells, Measurer, REGISTERS, width};
 use crate::Result;
 use crate::device::{DeviceColumn, FixedKernel, write_words};
 use crate::table::statistics::{fits_bitmap, is_worth_zoning, value_of};
@@ -17,18 +17,18 @@ fn base(encoding: Encoding) -> i128 {
 
 /// The column is stored under `claims`. Nothing if it has only NULLs.
 pub(super) fn measure(
-    tools: &Tools,
+    measurer: &Measurer,
     column: &mut DeviceColumn,
     ty: Type,
     claims: &ColumnFacts,
 ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
-    let (rows, claimed) = (tools.rows, Encoding::of(ty, claims));
+    let (rows, claimed) = (measurer.rows, Encoding::of(ty, claims));
     let mut cells = Cells::of(column, ColumnPart::Values, width(claimed));
     let validity = column.address(ColumnPart::Validity).unwrap_or(0);
-    let (zones, totals) = (tools.words(2 * tools.zones())?, tools.words(3)?);
+    let (zones, totals) = (measurer.words(2 * measurer.zones())?, measurer.words(3)?);
     let arguments = [cells.address, cells.width, validity, rows, zones.address(), totals.address()];
-    tools.launch(FixedKernel::MeasureNumbers, tools.zones(), &arguments)?;
-    let (zones, totals) = (tools.read(&*zones, 2 * tools.zones())?, tools.read(&*totals, 3)?);
+    measurer.launch(FixedKernel::MeasureNumbers, measurer.zones(), &arguments)?;
+    let (zones, totals) = (measurer.read(&*zones, 2 * measurer.zones())?, measurer.read(&*totals, 3)?);
     let zones = zones
         .as_chunks()
         .0
@@ -40,9 +40,9 @@ pub(super) fn measure(
     };
     let (values, ascends, changes) = (rows - totals[0], totals[1] == 0, totals[2]);
     let number = |cell: u64| base(claimed) + i128::from(cell);
-    let (sampled, valid) = tools.sampled(column)?;
+    let (sampled, valid) = measurer.sampled(column)?;
     let value = |(cell, valid)| if valid { value_of(number(cell), ty) } else { Value::Null };
-    let sample = tools.read_rows(cells, &sampled)?.into_iter().zip(valid).map(value).collect();
+    let sample = measurer.read_rows(cells, &sampled)?.into_iter().zip(valid).map(value).collect();
     let mut facts = ColumnFacts { never_null: values == rows, sample, ..Default::default() };
     if ty.is_exact() {
         let range = Range::new(number(least), number(greatest));
@@ -55,28 +55,31 @@ pub(super) fn measure(
     if exact == claimed {
         packed.take(column, ColumnPart::Values);
     } else {
-        let address = packed.add_cells(ColumnPart::Values, rows, width(exact), tools.queue)?;
+        let address = packed.add_cells(ColumnPart::Values, rows, width(exact), measurer.queue)?;
         let narrow = Cells { address, width: width(exact) };
-        tools.rebase(std::mem::replace(&mut cells, narrow), None, narrow, rows, less, validity)?;
+        measurer.rebase(std::mem::replace(&mut cells, narrow), None, narrow, rows, less, validity)?;
     }
     if facts.zoned {
         let ends =
             zones.iter().flat_map(|zone| zone.map_or([1, 0], |(least, greatest)| [least - less, greatest - less]));
-        let (ends, count) = (write_words(&ends.collect_vec(), tools.queue)?, 2 * tools.zones());
-        let address = packed.add_zeros(ColumnPart::Zones, count * cells.width, tools.queue)?;
-        tools.copy(Cells::within(&*ends, 8), None, Cells { address, ..cells }, count)?;
+        let (ends, count) = (write_words(&ends.collect_vec(), measurer.queue)?, 2 * measurer.zones());
+        let address = packed.add_zeros(ColumnPart::Zones, count * cells.width, measurer.queue)?;
+        measurer.copy(Cells::within(&*ends, 8), None, Cells { address, ..cells }, count)?;
     }
 
     let (exactly, distinct) = if facts.ascending {
         (true, (changes + 1) as f64)
     } else {
         let fits = facts.range.is_some_and(|range| fits_bitmap(range, rows));
-        let bitmap = fits.then(|| tools.words((greatest - less) / 64 + 1)).transpose()?;
-        let (sketch, total) = (tools.words(REGISTERS / 2)?, tools.words(1)?);
+        let bitmap = fits.then(|| measurer.words((greatest - less) / 64 + 1)).transpose()?;
+        let (sketch, total) = (measurer.words(REGISTERS / 2)?, measurer.words(1)?);
         let bits = bitmap.as_ref().map_or(0, |bitmap| bitmap.address());
         let arguments = [cells.address, cells.width, validity, rows, bits, sketch.address(), total.address()];
-        tools.launch(FixedKernel::CountDistinct, tools.zones(), &arguments)?;
-        (fits, if fits { tools.read(&*total, 1)?[0] as f64 } else { tools.estimate(&*sketch)?.min(values as f64) })
+        measurer.launch(FixedKernel::CountDistinct, measurer.zones(), &arguments)?;
+        (
+            fits,
+            if fits { measurer.read(&*total, 1)?[0] as f64 } else { measurer.estimate(&*sketch)?.min(values as f64) },
+        )
     };
     (facts.unique, facts.distinct) = (exactly && distinct == values as f64, Some(distinct));
     if !facts.never_null {

@@ -7,7 +7,7 @@ use planfuse_compiler::node::{Type, Value};
 use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::{Encoding, TEXT_PADDING, ZONE_ROWS};
 
-use super::{Cells, REGISTERS, Tools};
+use super::{Cells, Measurer, REGISTERS};
 use crate::Result;
 use crate::device::{DeviceColumn, FixedKernel, write_words, zeros};
 use crate::table::statistics::LARGEST_DICTIONARY;
@@ -25,40 +25,43 @@ struct Views {
 }
 
 /// Nothing if the column has only NULLs. If its strings mostly share bytes that it holds itself, it stays as it is.
-pub(super) fn measure(tools: &Tools, column: &mut DeviceColumn) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+pub(super) fn measure(measurer: &Measurer, column: &mut DeviceColumn) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
     let [addresses, lengths, validity] =
         [ColumnPart::Values, ColumnPart::Lengths, ColumnPart::Validity].map(|part| column.address(part).unwrap_or(0));
-    let (rows, views) = (tools.rows, Views { addresses, lengths, rows: tools.rows });
-    let (zones, totals, sketch) = (tools.words(tools.zones())?, tools.words(4)?, tools.words(REGISTERS / 2)?);
-    let (table, slots) = (tools.words(TABLE_SLOTS)?, zeros(2 * rows, tools.queue)?);
+    let (rows, views) = (measurer.rows, Views { addresses, lengths, rows: measurer.rows });
+    let (zones, totals, sketch) =
+        (measurer.words(measurer.zones())?, measurer.words(4)?, measurer.words(REGISTERS / 2)?);
+    let (table, slots) = (measurer.words(TABLE_SLOTS)?, zeros(2 * rows, measurer.queue)?);
     let outputs = [&zones, &totals, &sketch, &table, &slots].map(|memory| memory.address());
     let arguments = [&[addresses, lengths, validity, rows], &outputs[..], &[LARGEST_DICTIONARY as u64]].concat();
-    tools.launch(FixedKernel::MeasureStrings, tools.zones(), &arguments)?;
-    let totals = tools.read(&*totals, 4)?;
+    measurer.launch(FixedKernel::MeasureStrings, measurer.zones(), &arguments)?;
+    let totals = measurer.read(&*totals, 4)?;
     let (values, distinct) = (rows - totals[0], totals[1]);
     if values == 0 {
         return Ok(None);
     }
-    let (sampled, valid) = tools.sampled(column)?;
-    let sample =
-        fetch(tools, views, &sampled)?.into_iter().zip(valid).map(|(it, valid)| if valid { it } else { Value::Null });
+    let (sampled, valid) = measurer.sampled(column)?;
+    let sample = fetch(measurer, views, &sampled)?
+        .into_iter()
+        .zip(valid)
+        .map(|(it, valid)| if valid { it } else { Value::Null });
     let mut facts = ColumnFacts { never_null: values == rows, sample: sample.collect(), ..Default::default() };
 
     let mut packed = DeviceColumn::default();
     if distinct > LARGEST_DICTIONARY as u64 {
-        let zones = tools.read(&*zones, tools.zones())?;
+        let zones = measurer.read(&*zones, measurer.zones())?;
         (facts.text_bytes, facts.distinct) =
-            (Some(zones.iter().sum()), Some(tools.estimate(&*sketch)?.min(values as f64)));
+            (Some(zones.iter().sum()), Some(measurer.estimate(&*sketch)?.min(values as f64)));
         (facts.longest_bytes, facts.shared_bytes) = (Some(totals[2] as u32), !totals[3] as u32);
-        if tools.owns_strings && is_worth_sharing(zones.iter().sum(), column.bytes() - 12 * rows, rows) {
+        if measurer.owns_strings && is_worth_sharing(zones.iter().sum(), column.bytes() - 12 * rows, rows) {
             return Ok(Some((ColumnFacts { text_bytes: None, ..facts }, std::mem::take(column))));
         }
-        join(tools, views, &zones, Encoding::offsets(facts.text_bytes).bytes().into(), &mut packed)?;
+        join(measurer, views, &zones, Encoding::offsets(facts.text_bytes).bytes().into(), &mut packed)?;
     } else {
-        let table = tools.read(&*table, TABLE_SLOTS)?;
+        let table = measurer.read(&*table, TABLE_SLOTS)?;
         let (filled, holders): (Vec<usize>, Vec<u64>) =
             table.iter().enumerate().filter_map(|(slot, held)| Some((slot, held.checked_sub(1)?))).unzip();
-        let entries = fetch(tools, views, &holders)?.into_iter().zip(filled).zip(holders).sorted().collect_vec();
+        let entries = fetch(measurer, views, &holders)?.into_iter().zip(filled).zip(holders).sorted().collect_vec();
         let mut codes = vec![0; TABLE_SLOTS as usize];
         entries.iter().zip(0..).for_each(|(((_, slot), _), code)| codes[*slot] = code);
         let length = |entry: &Value| if let Value::Bytes(bytes) = entry { bytes.len() as u64 } else { 0 };
@@ -66,11 +69,11 @@ pub(super) fn measure(tools: &Tools, column: &mut DeviceColumn) -> Result<Option
         facts.dictionary = Some(entries.iter().map(|((entry, _), _)| entry.clone()).collect());
         (facts.unique, facts.distinct) = (distinct == values, Some(distinct as f64));
         let Encoding::Dictionary { codes: prim, offsets } = Encoding::of(Type::Binary, &facts) else { return Ok(None) };
-        let (codes, width) = (write_words(&codes, tools.queue)?, prim.bytes().into());
-        let to = Cells { address: packed.add_cells(ColumnPart::Values, rows, width, tools.queue)?, width };
-        tools.rebase(Cells::within(&*codes, 8), Some(Cells::within(&*slots, 2)), to, rows, 0, validity)?;
+        let (codes, width) = (write_words(&codes, measurer.queue)?, prim.bytes().into());
+        let to = Cells { address: packed.add_cells(ColumnPart::Values, rows, width, measurer.queue)?, width };
+        measurer.rebase(Cells::within(&*codes, 8), Some(Cells::within(&*slots, 2)), to, rows, 0, validity)?;
         let holders = entries.iter().map(|(_, holder)| *holder).collect_vec();
-        join_rows(tools, views, &holders, offsets.bytes().into(), &mut packed)?;
+        join_rows(measurer, views, &holders, offsets.bytes().into(), &mut packed)?;
     }
     if !facts.never_null {
         packed.take(column, ColumnPart::Validity);
@@ -79,35 +82,36 @@ pub(super) fn measure(tools: &Tools, column: &mut DeviceColumn) -> Result<Option
 }
 
 /// Adds offsets of this width, and bytes. `zones` has the bytes of each.
-fn join(tools: &Tools, views: Views, zones: &[u64], width: u64, to: &mut DeviceColumn) -> Result<()> {
+fn join(measurer: &Measurer, views: Views, zones: &[u64], width: u64, to: &mut DeviceColumn) -> Result<()> {
     let starts = zones.iter().scan(0, |start, bytes| Some(std::mem::replace(start, *start + bytes))).collect_vec();
-    let offsets = to.add_zeros(ColumnPart::Offsets, (views.rows + 2) * width, tools.queue)?;
-    let text = to.add_zeros(ColumnPart::Bytes, zones.iter().sum::<u64>() + TEXT_PADDING as u64, tools.queue)?;
-    let starts = write_words(&starts, tools.queue)?;
+    let offsets = to.add_zeros(ColumnPart::Offsets, (views.rows + 2) * width, measurer.queue)?;
+    let text = to.add_zeros(ColumnPart::Bytes, zones.iter().sum::<u64>() + TEXT_PADDING as u64, measurer.queue)?;
+    let starts = write_words(&starts, measurer.queue)?;
     let arguments = [views.addresses, views.lengths, views.rows, starts.address(), offsets, width, text];
-    tools.launch(FixedKernel::JoinStrings, zones.len() as u64, &arguments)
+    measurer.launch(FixedKernel::JoinStrings, zones.len() as u64, &arguments)
 }
 
 /// As [`join`], for some rows. Gives their lengths.
-fn join_rows(tools: &Tools, views: Views, rows: &[u64], width: u64, to: &mut DeviceColumn) -> Result<Vec<u64>> {
+fn join_rows(measurer: &Measurer, views: Views, rows: &[u64], width: u64, to: &mut DeviceColumn) -> Result<Vec<u64>> {
     let lengths = Cells { address: views.lengths, width: 4 };
-    let picked = [tools.pick(Cells { address: views.addresses, width: 8 }, rows, 8)?, tools.pick(lengths, rows, 4)?];
+    let picked =
+        [measurer.pick(Cells { address: views.addresses, width: 8 }, rows, 8)?, measurer.pick(lengths, rows, 4)?];
     let views = Views { addresses: picked[0].address(), lengths: picked[1].address(), rows: rows.len() as u64 };
-    let lengths = tools.read_rows(lengths, rows)?;
+    let lengths = measurer.read_rows(lengths, rows)?;
     let zones = lengths.chunks(ZONE_ROWS as usize).map(|zone| zone.iter().sum()).collect_vec();
-    join(tools, views, &zones, width, to).map(|()| lengths)
+    join(measurer, views, &zones, width, to).map(|()| lengths)
 }
 
 /// Rows that share their string share its copy too.
-fn fetch(tools: &Tools, views: Views, rows: &[u64]) -> Result<Vec<Value>> {
-    let read = |address, width| tools.read_rows(Cells { address, width }, rows);
+fn fetch(measurer: &Measurer, views: Views, rows: &[u64]) -> Result<Vec<Value>> {
+    let read = |address, width| measurer.read_rows(Cells { address, width }, rows);
     let places = read(views.addresses, 8)?.into_iter().zip(read(views.lengths, 4)?).collect_vec();
     let holders: IndexMap<(u64, u64), u64> = places.iter().copied().zip(rows.iter().copied()).collect();
     let mut joined = DeviceColumn::default();
-    let lengths = join_rows(tools, views, &holders.values().copied().collect_vec(), 8, &mut joined)?;
+    let lengths = join_rows(measurer, views, &holders.values().copied().collect_vec(), 8, &mut joined)?;
     let (address, words) = (joined.address(ColumnPart::Bytes).unwrap_or(0), lengths.iter().sum::<u64>().div_ceil(8));
     let text =
-        crate::device::read_words(address, words, tools.queue)?.into_iter().flat_map(u64::to_le_bytes).collect_vec();
+        crate::device::read_words(address, words, measurer.queue)?.into_iter().flat_map(u64::to_le_bytes).collect_vec();
     let mut rest = &text[..];
     let strings = lengths.iter().map(|&length| rest.split_off(..length as usize)).collect_vec();
     Ok(Value::of_strings(places.iter().map(|place| strings[holders.get_index_of(place)?])))

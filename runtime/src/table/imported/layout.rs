@@ -19,7 +19,7 @@ pub(crate) enum Kind {
     /// A boolean, which any bit makes true.
     Bytes,
     Signed,
-    /// Or the bits of a float.
+    /// An unsigned integer, or the bits of a float.
     Unsigned,
     Half,
     /// Where a string starts. The next cell has where it ends.
@@ -38,9 +38,9 @@ pub(crate) struct Layout {
     pub first: u64,
     pub rows: u64,
     pub cells: u64,
-    /// In bytes.
+    /// The bytes from one cell to the next.
     pub stride: i64,
-    /// Zero if no row is NULL.
+    /// The address of the validity flags, or zero if no row is NULL.
     pub validity: u64,
     pub has_validity_bytes: bool,
     /// The buffers of strings.

@@ -164,10 +164,6 @@ impl Source for Imported {
         let wide = layout::gather(&[part], base, column.ty, &ColumnFacts::default(), &self.gather, queue)?;
         wide.map(Some).ok_or_else(|| Error::Internal("a packed column breaks its own facts".into()))
     }
-
-    fn is_unchanged(&self) -> bool {
-        true
-    }
 }
 
 impl std::fmt::Debug for Imported {

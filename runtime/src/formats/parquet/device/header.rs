@@ -17,7 +17,7 @@ pub(super) mod encoding {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Header {
     pub own_bytes: u64,
-    /// Of the page that follows it.
+    /// The size in the file of the page that follows the header.
     pub stored_bytes: u64,
     pub inflated_bytes: u64,
     pub values: u64,

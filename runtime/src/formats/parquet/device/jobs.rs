@@ -73,7 +73,7 @@ impl Output {
 #[derive(Clone, Copy)]
 struct Contents {
     data: Bytes,
-    /// With the kernel's number for their place.
+    /// The definition levels, after the code that tells the kernel where they are.
     levels: (u64, Bytes),
     rows: u64,
     encoding: u64,

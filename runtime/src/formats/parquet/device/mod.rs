@@ -23,7 +23,7 @@ use crate::formats::{DecodeRequest, Decoded, PieceMetadata, Stored};
 use crate::storage::{DataFile, OpenFile, Turn};
 use crate::{Error, Result};
 
-/// A reader thread takes the column chunks that fit one stage, or one that does not.
+/// A reader thread takes the column chunks that fit one staging buffer, or one that does not.
 const TASK_BYTES: u64 = STAGING_BYTES as u64;
 
 /// One column of one piece.
@@ -151,8 +151,8 @@ fn send(items: &mut [Item], address: u64, queue: &dyn Queue) -> Result<()> {
         let sent = match &item.meta.stored {
             Stored::Pages(pages) => {
                 let known = open.take().filter(|(known, _)| std::ptr::eq(*known, file));
-                let (_, window) = open.insert(known.map_or_else(|| file.open().map(|window| (file, window)), Ok)?);
-                pages::send(window, item.meta, pages, &mut sender).map(Sent::Pages)
+                let (_, opened) = open.insert(known.map_or_else(|| file.open().map(|opened| (file, opened)), Ok)?);
+                pages::send(opened, item.meta, pages, &mut sender).map(Sent::Pages)
             }
             Stored::Repeated(value) => {
                 let (bytes, address) = (repeated_bytes(value), sender.address());

@@ -33,7 +33,7 @@ impl From<Error> for Stop {
 pub(super) const IRREGULAR: &str = "its pages are damaged or of a rare form";
 const REFUSED: Stop = Stop::Refused(IRREGULAR);
 
-/// On the device.
+/// A range of device memory.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Bytes {
     pub address: u64,
@@ -55,7 +55,7 @@ impl Bytes {
 
 pub(super) struct Page {
     pub header: Header,
-    /// Of a page of version 2.
+    /// The definition levels, if the page is of version 2.
     pub levels: Bytes,
     pub body: Bytes,
     /// If the body is still compressed: with what, and its size once it is not.
@@ -119,7 +119,7 @@ pub(super) fn send(
 /// Its bytes are named by their addresses on the device.
 struct ColumnChunk<'a> {
     file: &'a OpenFile,
-    /// In the file.
+    /// Where it starts in the file.
     offset: u64,
     start: u64,
     end: u64,
@@ -129,7 +129,7 @@ struct ColumnChunk<'a> {
 }
 
 impl ColumnChunk<'_> {
-    /// So many bytes, or those up to the end.
+    /// The `wanted` bytes from `at`, or fewer if the end comes first.
     fn bytes(&self, at: u64, wanted: u64) -> Option<Cow<'_, [u8]>> {
         let (len, offset) = (wanted.min(self.end - at), self.offset + at - self.start);
         let at_hand = self.piece.get((at - self.address) as usize..).and_then(|rest| rest.get(..len as usize));

@@ -1,19 +1,19 @@
-//! Fills a stretch of device memory from its start, through stages.
+//! Fills a range of device memory from its start, through staging buffers.
 
 use crate::Result;
 use crate::device::{Queue, STAGING_BYTES, StagingBuffer};
 
 pub(super) struct Sender<'a> {
     queue: &'a dyn Queue,
-    stage: Option<Box<dyn StagingBuffer + 'a>>,
-    /// Where the stage's bytes will go, and how many it has.
+    buffer: Option<Box<dyn StagingBuffer + 'a>>,
+    /// Where the buffer's bytes will go, and how many it has.
     start: u64,
     used: usize,
 }
 
 impl<'a> Sender<'a> {
     pub fn new(queue: &'a dyn Queue, start: u64) -> Self {
-        Self { queue, stage: None, start, used: 0 }
+        Self { queue, buffer: None, start, used: 0 }
     }
 
     /// Where the next byte will go.
@@ -26,10 +26,10 @@ impl<'a> Sender<'a> {
         if self.used == STAGING_BYTES {
             self.flush()?;
         }
-        let stage = self.stage.take().map_or_else(|| self.queue.staging_buffer(), Ok)?;
+        let buffer = self.buffer.take().map_or_else(|| self.queue.staging_buffer(), Ok)?;
         let first = self.used;
         self.used = STAGING_BYTES.min(first + wanted as usize);
-        Ok(&mut self.stage.insert(stage).bytes()[first..self.used])
+        Ok(&mut self.buffer.insert(buffer).bytes()[first..self.used])
     }
 
     pub fn put(&mut self, mut bytes: &[u8]) -> Result<()> {
@@ -43,7 +43,7 @@ impl<'a> Sender<'a> {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        self.stage.take().map_or(Ok(()), |stage| stage.send(self.start, self.used))?;
+        self.buffer.take().map_or(Ok(()), |buffer| buffer.send(self.start, self.used))?;
         (self.start, self.used) = (self.address(), 0);
         Ok(())
     }

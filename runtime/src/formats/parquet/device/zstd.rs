@@ -8,7 +8,7 @@ const SHORTEST_MATCH: u64 = 3;
 /// The mode of a table that is the last block's.
 const AS_BEFORE: u64 = 3;
 
-/// As `zstd.cuh` numbers them.
+/// How a block stores its literals, numbered as in `zstd.cuh`.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Form {
     #[default]
@@ -30,7 +30,7 @@ pub(super) struct Block {
     pub sequence_count: u64,
 }
 
-/// From the first bytes of a frame.
+/// Whether a frame ends in a checksum, which its first bytes tell.
 pub(super) fn has_checksum(frame: &[u8]) -> bool {
     frame.get(4).is_some_and(|descriptor| descriptor & 4 != 0)
 }

@@ -11,7 +11,7 @@ use arrow::array::ArrayRef;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 
-use super::FileTable;
+use super::{FileSet, FileTable};
 use crate::Result;
 use crate::formats::Options;
 use crate::table::Source;
@@ -30,14 +30,15 @@ fn read_folder(files: &[(&str, impl AsRef<[u8]>)], settings: &str) -> String {
         let cells = ArrayFormatter::try_new(array, &FormatOptions::new().with_null("NULL")).unwrap();
         (0..array.len()).map(|row| cells.value(row).to_string()).collect_vec()
     };
-    let columns = FileTable::open(&[root.path().into()], &options).and_then(|table| {
-        let column = |(position, field): (usize, &arrow::datatypes::FieldRef)| {
-            let arrays = (0..table.pieces().len()).map(|piece| table.read(piece, position));
-            let arrays: Vec<ArrayRef> = arrays.flatten_ok().collect::<Result<_>>()?;
-            Ok(format!("{} {}: {}", field.name(), field.data_type(), arrays.iter().flat_map(cells).join("|")))
-        };
-        table.schema().fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()
-    });
+    let columns =
+        FileTable::open(&FileSet { paths: vec![root.path().into()], listed: None, options }).and_then(|table| {
+            let column = |(position, field): (usize, &arrow::datatypes::FieldRef)| {
+                let arrays = (0..table.pieces().len()).map(|piece| table.read(piece, position));
+                let arrays: Vec<ArrayRef> = arrays.flatten_ok().collect::<Result<_>>()?;
+                Ok(format!("{} {}: {}", field.name(), field.data_type(), arrays.iter().flat_map(cells).join("|")))
+            };
+            table.schema().fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()
+        });
     columns.map_or_else(|error| error.to_string(), |columns| columns.join("; ").replace("Utf8View", "Text"))
 }
 
