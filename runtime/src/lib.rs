@@ -25,6 +25,7 @@ mod error;
 mod explain;
 #[cfg(test)]
 mod floors;
+#[allow(missing_docs, reason = "only for `internals`")]
 mod formats;
 mod isolate;
 mod parameter;
@@ -68,7 +69,7 @@ pub use run::{BatchStream, Metrics};
 pub use session::{Session, SessionBuilder};
 pub use table::{NamedFiles, Table};
 
-/// For the project's own tests and its Python package. Anything here may change in any release.
+/// For the project's own tests, its command and its Python package. Anything here may change in any release.
 #[doc(hidden)]
 pub mod internals {
     pub use planfuse_compiler::partition::Budget;
@@ -79,6 +80,7 @@ pub mod internals {
         CacheStats, CachedCubin, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region,
         StagingBuffer,
     };
+    pub use crate::formats::{EncodeError, EncodeRequest, Formulas, encode, printable};
     pub use crate::plan_file::{program_for, with_other_contract};
     pub use crate::query::{facts, program, query_from_plan};
     pub use crate::session::{stressed_beside, with_stress};

@@ -7,9 +7,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use arrow::datatypes::SchemaRef;
+use planfuse::internals::{EncodeError, Formulas};
 use tempfile::NamedTempFile;
 
-use super::{Batches, Encoding, Fault, Formulas, signals};
+use super::{Batches, Encoding, failure_of, signals};
 use crate::failure::{Failure, Result};
 
 /// A file for a result.
@@ -28,17 +29,17 @@ impl OutputFile {
     pub fn new(path: OsString) -> Result<Self, &'static str> {
         let path = PathBuf::from(path);
         let encoding = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("arrow") => Encoding::Arrow,
-            Some("parquet") => Encoding::Parquet,
+            Some("arrow") => Encoding::Named("arrow"),
+            Some("parquet") => Encoding::Named("parquet"),
             Some("csv") => Encoding::Csv(Formulas::Escaped),
-            Some("jsonl") => Encoding::Json,
+            Some("jsonl") => Encoding::Named("json"),
             _ => return Err("the name must end in .arrow, .parquet, .csv or .jsonl"),
         };
         Ok(Self { target: Target { path }, encoding })
     }
 
     pub fn arrow(path: PathBuf) -> Self {
-        Self { target: Target { path }, encoding: Encoding::Arrow }
+        Self { target: Target { path }, encoding: Encoding::Named("arrow") }
     }
 
     pub fn check(&self) -> Result<()> {
@@ -74,11 +75,11 @@ impl Target {
         self.write(|mut file| Ok(file.write_all(bytes)?))
     }
 
-    pub(super) fn write(&self, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Result<()> {
-        self.replace(fill).map_err(|fault| fault.into_failure(|cause| Failure::failed(self.cannot_write(&cause))))
+    pub(super) fn write(&self, fill: impl FnOnce(&File) -> Result<(), EncodeError>) -> Result<()> {
+        self.replace(fill).map_err(|error| failure_of(error, |cause| Failure::failed(self.cannot_write(&cause))))
     }
 
-    fn replace(&self, fill: impl FnOnce(&File) -> Result<(), Fault>) -> Result<(), Fault> {
+    fn replace(&self, fill: impl FnOnce(&File) -> Result<(), EncodeError>) -> Result<(), EncodeError> {
         let old = fs::metadata(&self.path).ok();
         // A pipe or a device is written to, since a rename would put a plain file in its place.
         if old.as_ref().is_some_and(|old| !old.is_file()) {

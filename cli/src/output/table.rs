@@ -7,14 +7,15 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::Schema;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches;
+use planfuse::internals::{EncodeError, printable};
 
-use super::{Batches, Fault, printable};
+use super::Batches;
 use crate::messages::escape;
 
 const MOST_ROWS: usize = 100;
 const MOST_CHARACTERS: usize = 200;
 
-pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: impl Batches) -> Result<(), Fault> {
+pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: impl Batches) -> Result<(), EncodeError> {
     let options = FormatOptions::new().with_null("NULL");
     let (mut columns, mut rows, mut any_cut) = (vec![vec![]; schema.fields().len()], 0, false);
     let mut cell = |text: &str| match text.char_indices().nth(MOST_CHARACTERS) {

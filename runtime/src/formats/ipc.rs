@@ -9,12 +9,12 @@ use arrow::datatypes::{ByteViewType, DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{StreamReader, read_dictionary, read_footer_length, read_record_batch};
-use arrow::ipc::writer::StreamWriter;
+use arrow::ipc::writer::{FileWriter, StreamWriter};
 use arrow::ipc::{Block, Message, root_as_footer, root_as_message};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{Format, Options, Reader, open_apart, uuid};
+use super::{EncodeError, EncodeRequest, Format, Options, Reader, open_apart, uuid};
 use crate::storage::{DataFile, OpenFile};
 use crate::{Error, Result};
 
@@ -33,6 +33,14 @@ impl Format for ArrowFormat {
 
     fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
         open_apart(files, |file| Ipc::open(file, options))
+    }
+
+    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
+        let mut writer = FileWriter::try_new(request.sink, &request.schema)?;
+        for batch in request.batches {
+            writer.write(&batch?)?;
+        }
+        Ok(writer.finish()?)
     }
 
     fn stores_types(&self) -> bool {

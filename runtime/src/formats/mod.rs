@@ -2,6 +2,7 @@
 
 pub mod categories;
 mod csv;
+mod encode;
 mod ipc;
 mod json;
 mod metadata;
@@ -12,6 +13,7 @@ pub mod partitions;
 pub mod table_formats;
 mod text;
 pub mod text_table;
+mod times;
 pub mod uuid;
 mod values;
 pub mod widen;
@@ -31,9 +33,12 @@ use planfuse_compiler::node::Type;
 use rayon::prelude::*;
 
 pub(crate) use self::categories::Categories;
+pub use self::csv::Formulas;
+pub use self::encode::{EncodeError, EncodeRequest, encode};
 pub(crate) use self::ipc::{from_stream, to_stream};
 pub(crate) use self::metadata::{Bounds, PieceMetadata, Stored, claims};
 pub(crate) use self::options::Options;
+pub use self::times::printable;
 use crate::device::{DeviceColumn, FixedKernels, Queue};
 use crate::isolate::guard;
 use crate::storage::{DataFile, OpenFile, Turn};
@@ -49,6 +54,9 @@ pub(crate) trait Format: Debug + Sync {
 
     /// A reader for each of a table's files. They are opened together, so that text can be typed alike in all.
     fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>>;
+
+    /// Writes a result as one file.
+    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError>;
 
     /// Whether its files state the types of their columns.
     fn stores_types(&self) -> bool {

@@ -1,6 +1,8 @@
 //! CSV and TSV files. Opening one reads all of it once, to survey its cells and to cut it into pieces.
 
 mod census;
+mod encode;
+mod formulas;
 mod header;
 mod layout;
 mod records;
@@ -13,6 +15,7 @@ use std::ops::Range;
 use arrow::array::ArrayRef;
 use itertools::Itertools;
 
+pub use self::formulas::Formulas;
 use self::header::unique_names;
 pub(super) use self::records::Quoting;
 use self::records::Records;
@@ -22,7 +25,7 @@ use super::names::Spellings;
 use super::text::Text;
 use super::text_table::{Cells, Surveyed, readers};
 use super::values::{Evidence, Kind, Reading, Survey};
-use super::{Format, Options, Reader, open_each};
+use super::{EncodeError, EncodeRequest, Format, Options, Reader, open_each};
 use crate::Result;
 use crate::storage::{DataFile, Spool};
 
@@ -47,6 +50,10 @@ impl Format for CsvFormat {
 
     fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
         open(files, options)
+    }
+
+    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
+        encode::encode(request)
     }
 }
 

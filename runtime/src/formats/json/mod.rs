@@ -2,6 +2,7 @@
 //!
 //! Opening a file reads all of it once, to survey its values and to cut it into pieces.
 
+mod encode;
 mod objects;
 
 use std::borrow::Cow;
@@ -17,7 +18,7 @@ use super::names::Spellings;
 use super::text::{Text, count_lines};
 use super::text_table::{Cells, Surveyed, readers};
 use super::values::{Evidence, Place, Reading, Survey};
-use super::{Format, Options, Reader, open_each};
+use super::{EncodeError, EncodeRequest, Format, Options, Reader, open_each};
 use crate::Result;
 use crate::storage::{DataFile, Spool};
 
@@ -107,6 +108,10 @@ impl Format for JsonFormat {
 
     fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
         open(files, options)
+    }
+
+    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
+        encode::encode(request)
     }
 }
 

@@ -15,9 +15,11 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use itertools::Itertools;
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::Compression;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::properties::WriterProperties;
 use planfuse_compiler::node::{Type, Value};
 
 use self::calendar::Legacy;
@@ -25,8 +27,11 @@ pub(crate) use self::footer::Pages;
 use self::footer::Physical;
 use self::int96::Losses;
 use self::schema::Columns;
+use super::encode::{renamed, with_distinct_names};
 use super::widen::converted;
-use super::{DeviceDecoder, Format, Options, PieceMetadata, Reader, Stored, open_apart, uuid};
+use super::{
+    DeviceDecoder, EncodeError, EncodeRequest, Format, Options, PieceMetadata, Reader, Stored, open_apart, uuid,
+};
 use crate::Result;
 use crate::storage::{DataFile, OpenFile};
 
@@ -42,6 +47,16 @@ impl Format for ParquetFormat {
 
     fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
         open_apart(files, |file| Parquet::open(file, options))
+    }
+
+    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
+        let schema = with_distinct_names(&request.schema, request.note);
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let mut writer = ArrowWriter::try_new(request.sink, schema.clone(), Some(properties))?;
+        for batch in request.batches {
+            writer.write(&renamed(&batch?, &schema)?)?;
+        }
+        Ok(writer.close().map(drop)?)
     }
 
     fn stores_types(&self) -> bool {

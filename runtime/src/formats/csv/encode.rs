@@ -4,19 +4,15 @@
 
 use std::io::{self, Write};
 
-use arrow::datatypes::{FieldRef, Schema};
+use arrow::datatypes::FieldRef;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use itertools::Itertools;
 
-use super::{Batches, Fault, Formulas, printable};
-use crate::messages;
+use crate::formats::{EncodeError, EncodeRequest, Formulas, printable};
 
-pub(super) fn write(
-    sink: &mut impl Write,
-    schema: &Schema,
-    batches: impl Batches,
-    formulas: Formulas,
-) -> Result<(), Fault> {
+pub(super) fn encode(
+    EncodeRequest { sink, schema, batches, formulas, note }: EncodeRequest,
+) -> Result<(), EncodeError> {
     let mut escaped = 0_u64;
     for (position, column) in schema.fields().iter().enumerate() {
         escaped += u64::from(field(sink, position, Some(column.name()), formulas)?);
@@ -43,8 +39,7 @@ pub(super) fn write(
     }
     if escaped > 0 && formulas == Formulas::Escaped {
         let cells = if escaped == 1 { "1 cell".into() } else { format!("{escaped} cells") };
-        let note = format!("guarded {cells} with a leading ', since a spreadsheet would run such text as a formula");
-        messages::line("note", &format!("{note}; --no-escape-formulas writes the exact text"));
+        note(&format!("guarded {cells} with a leading ', since a spreadsheet would run such text as a formula"));
     }
     Ok(())
 }

@@ -1,18 +1,19 @@
 //! JSON lines: an object for each row, with a member for every column.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, Float64Array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
 use arrow::json::WriterBuilder;
 use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, make_encoder};
 
-use super::{Batches, Fault, printable, renamed};
+use crate::formats::encode::{renamed, with_distinct_names};
+use crate::formats::{EncodeError, EncodeRequest, printable};
 
-pub(super) fn write(sink: &mut impl Write, schema: &SchemaRef, batches: impl Batches) -> Result<(), Fault> {
+pub(super) fn encode(EncodeRequest { sink, schema, batches, note, .. }: EncodeRequest) -> Result<(), EncodeError> {
+    let schema = &with_distinct_names(&schema, note);
     let builder = WriterBuilder::new().with_explicit_nulls(true).with_encoder_factory(Arc::new(SpellNonFinite));
     let mut writer = builder.build::<_, LineDelimited>(sink);
     for batch in batches {

@@ -2,7 +2,7 @@
 
 /// What becomes of such text.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Formulas {
+pub enum Formulas {
     Kept,
     /// It gets a `'` in front.
     Escaped,

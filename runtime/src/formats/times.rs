@@ -8,19 +8,19 @@ use arrow::datatypes::{DataType, Int64Type, Schema, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use chrono::{DateTime, FixedOffset, SecondsFormat};
 use itertools::Itertools;
-use planfuse::Zone;
 
-use super::Fault;
+use super::EncodeError;
+use crate::Zone;
 
 /// The same rows, with text in place of the timestamps that have a zone.
 ///
 /// Fails on a year past about 262,000. Arrow cannot spell one, and its JSON writer would put the error where the value
 /// belongs.
-pub(super) fn printable(batch: &RecordBatch) -> Result<RecordBatch, Fault> {
+pub fn printable(batch: &RecordBatch) -> Result<RecordBatch, EncodeError> {
     let (mut fields, mut columns) = (vec![], vec![]);
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let column = if column.data_type().is_temporal() { prepared(column)? } else { Some(column.clone()) };
-        let column = column.ok_or_else(|| Fault::DistantYear(field.name().clone()))?;
+        let column = column.ok_or_else(|| EncodeError::DistantYear(field.name().clone()))?;
         fields.push(field.as_ref().clone().with_data_type(column.data_type().clone()));
         columns.push(column);
     }
@@ -29,7 +29,7 @@ pub(super) fn printable(batch: &RecordBatch) -> Result<RecordBatch, Fault> {
 }
 
 /// Nothing if a year is too distant.
-fn prepared(column: &ArrayRef) -> Result<Option<ArrayRef>, Fault> {
+fn prepared(column: &ArrayRef) -> Result<Option<ArrayRef>, EncodeError> {
     let ticks = cast(column, &DataType::Int64)?;
     let ticks = ticks.as_primitive::<Int64Type>();
     if let DataType::Timestamp(unit, Some(zone)) = column.data_type()
