@@ -98,7 +98,8 @@ impl<'q> Binder<'q> {
         keys.into_iter().map(|(key, direction)| Ok((self.key_value(key)?.node, direction))).collect()
     }
 
-    /// Keeps the first row of each key, and sorts those by the tail's `ORDER BY`.
+    /// Keeps the first row of each key, and sorts those by the tail's `ORDER BY`. The select list comes next, and a
+    /// subquery that it shares with a key is joined once.
     pub fn distinct_on(&mut self, rows: Relation, on: &'q [Expr], tail: Option<&Tail<'q>>) -> Result<Relation> {
         self.with_item_rank(ItemRank::AfterOuter, |this| {
             let on: Vec<_> = on.iter().map(|key| this.key(key, Prefer::Items)).try_collect()?;
@@ -119,7 +120,6 @@ impl<'q> Binder<'q> {
             }
             let on = keys.into_iter().chain(rest).map(|key| this.key_value(key)).try_collect()?;
             let order = this.sort_keys(order)?;
-            this.scope.level.subqueries.clear();
             Ok(rows.distinct_on(&mut this.cx, on, order))
         })
     }
