@@ -19,10 +19,13 @@ use crate::frontend::sql::scope::Name;
 use crate::frontend::sql::syntax::{dotted, idents};
 use crate::{Error, Result};
 
+/// A table's schema, and the names of its columns.
+type NamedSchema = (SchemaRef, Rc<[Name]>);
+
 pub struct StoredTables<'q> {
     pub catalog: &'q dyn Catalog,
     /// The catalog is asked once for each name, since it may have to open files.
-    known: FxHashMap<String, Option<(SchemaRef, Rc<[Name]>)>>,
+    known: FxHashMap<String, Option<NamedSchema>>,
     /// Every name in the query, in lower case, unless it can reach a column without naming it.
     mentioned: Option<FxHashSet<String>>,
 }
@@ -34,8 +37,7 @@ impl<'q> StoredTables<'q> {
         Self { catalog, known: FxHashMap::default(), mentioned }
     }
 
-    /// The table's schema, and the names of its columns.
-    fn get(&mut self, name: &str) -> Result<Option<(SchemaRef, Rc<[Name]>)>> {
+    fn get(&mut self, name: &str) -> Result<Option<NamedSchema>> {
         if !self.known.contains_key(name) {
             let named =
                 |schema: SchemaRef| (schema.clone(), schema.fields().iter().map(|it| Name::new(it.name())).collect());
