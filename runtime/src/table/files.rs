@@ -90,7 +90,9 @@ fn described(paths: &[PathBuf]) -> Result<Vec<DataFile>> {
 }
 
 /// The format of all the files, and a reader for each.
-fn open_all(files: &[DataFile], options: &Options) -> Result<(&'static dyn Format, Vec<Box<dyn Reader>>)> {
+type Opened = (&'static dyn Format, Vec<Box<dyn Reader>>);
+
+fn open_all(files: &[DataFile], options: &Options) -> Result<Opened> {
     let mut with_bytes = files.iter().filter(|file| file.len > 0);
     let first = &with_bytes.next().unwrap_or(&files[0]).path;
     let format = format_of(first, options);
