@@ -1,4 +1,4 @@
-//! The scalar functions, and what each means. Plan files store a variant by its position, so new ones go last.
+//! The scalar functions, and what each means. Plan files store a variant by its name, so none may be renamed.
 
 use std::fmt;
 
