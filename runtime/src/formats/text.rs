@@ -7,6 +7,7 @@ use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use itertools::Itertools;
 
 use super::Options;
 use crate::Result;
@@ -20,6 +21,8 @@ const LONGEST_RECORD: u64 = 1 << 30;
 const DETECTED_BYTES: u64 = 64 << 10;
 /// A Western country's domain makes the detector answer Windows-1252 where a few accents leave it in doubt.
 const DETECTOR_HINT: &[u8] = b"fr";
+/// The hint may settle the matter for up to so many different bytes past ASCII. It would garble Polish or Turkish.
+const FEW_ACCENTS: usize = 6;
 
 pub(super) struct Text {
     pub file: DataFile,
@@ -107,7 +110,13 @@ impl Text {
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         detector.feed(&sample, false);
         let encoding = detector.guess(Some(DETECTOR_HINT), Utf8Detection::Deny);
-        let name = encoding.name();
+        let (name, unhinted) = (encoding.name(), detector.guess(None, Utf8Detection::Deny));
+        if sample.iter().filter(|byte| !byte.is_ascii()).unique().count() > FEW_ACCENTS
+            && unhinted.decode(&sample).0 != encoding.decode(&sample).0
+        {
+            let other = unhinted.name();
+            return Err(self.file.problem(format!("it could be in {other} or {name}; set the read option encoding")));
+        }
         let remark =
             format!("line {line} is not UTF-8, so it is read as {name}; the read option encoding names another");
         tracing::warn!("{}", self.file.problem(remark));

@@ -113,11 +113,14 @@ fn text_is_unpacked_and_decoded() {
         (encoding_rs::WINDOWS_1252, "£5 or €6"),
         (encoding_rs::WINDOWS_1252, "São Paulo and Málaga"),
         (encoding_rs::WINDOWS_1252, "Søren Ærø"),
+        (encoding_rs::WINDOWS_1252, "Müller José Zoë François São Paulo Straße Muñoz “café” – 5 €"),
         (encoding_rs::WINDOWS_1251, "Нижний Новгород и Екатеринбург"),
         (encoding_rs::SHIFT_JIS, "東京都のお客様からのご注文です"),
     ] {
         assert_eq!(read(encoding.encode(&format!("a\n{words}\n")).0, ""), format!("a Text: {words}"));
     }
+    let polish = encoding_rs::WINDOWS_1250.encode("a\nŁódź Gdańsk Wrocław Częstochowa książka ilość\n").0;
+    check([(read(polish, ""), "!could be in windows-1250 or windows-1252")]);
 }
 
 #[test]
