@@ -172,7 +172,8 @@ fn the_file_vanishes(context: &ExecutionContext) -> Outcome {
         fs::remove_file(path).unwrap();
         Ok(())
     };
-    at_each_call(context, Blow { strike, words: &["t.parquet: No such file"], ..ANYWHERE })
+    // A reader that has the file open already sees it as a change.
+    at_each_call(context, Blow { strike, words: &["t.parquet: No such file", "the file changed"], ..ANYWHERE })
 }
 
 fn the_file_is_written_to(context: &ExecutionContext) -> Outcome {
