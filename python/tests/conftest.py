@@ -5,6 +5,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,8 @@ def require(device):
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     """Outside any block queries run on the CPU, and no test writes to the user's kernel cache."""
+    # A shell ignores SIGINT in the jobs that it puts in the background, and the tests of Ctrl-C would then never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLANFUSE_DEVICE", "cpu")
         patch.setenv("PLANFUSE_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
