@@ -51,6 +51,7 @@ use crate::{Error, ExecutionContext, Result};
 pub struct Table(Definition);
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each table")]
 enum Definition {
     Files(FileSet),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
