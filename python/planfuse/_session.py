@@ -76,7 +76,7 @@ class Session:
         self._native.deregister(name)
 
     def release_memory(self) -> None:
-        """Empties the column cache, and gives the driver the memory that is not in use. Resident tables stay."""
+        """Drops the column cache and the remembered statements, and frees unused memory. Resident tables stay."""
         self._native.release_memory()
 
     def table_names(self) -> list[str]:
@@ -97,7 +97,10 @@ class Session:
         self._native.add_cuda_function(name, list(dict(parameters).items()), result, body)
 
     def sql(self, text: str, parameters: Parameters | None = None) -> Query:
-        """Parses and checks one query, and binds any parameters as `Query.bind` does. Nothing runs yet."""
+        """Parses and checks one query, and binds any parameters as `Query.bind` does. Nothing runs yet.
+
+        The session remembers its latest statements, so the same text over the same tables is not planned again.
+        """
         query = Query(self._native.sql(text))
         return query if parameters is None else query.bind(parameters)
 

@@ -1,6 +1,8 @@
 //! The ways in that need the front end: SQL, frames, other tools' plans, declared tables, and the user's functions and
 //! rewrite rules.
 
+mod statements;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,6 +15,8 @@ use planfuse_compiler::frontend::{
 };
 use planfuse_compiler::node::Plan;
 
+use self::statements::Dependencies;
+pub(crate) use self::statements::Statements;
 use crate::frame::Frame;
 use crate::isolate::{guard, isolate};
 use crate::profiling::nvtx_range;
@@ -28,25 +32,36 @@ pub(crate) struct Functions {
 
 impl Session {
     /// Parses and checks one query. It is compiled for a device when it first runs there.
+    ///
+    /// The session remembers its latest statements. So the same text gives the same query, with all that it has
+    /// compiled and learnt, until its tables or their files change, or a function or a rule is added.
     pub fn sql(&self, sql: &str) -> Result<Query> {
-        self.prepare(sql, |catalog| bind_sql(sql, catalog))
+        isolate(|| {
+            if let Some(query) = self.0.statements.find(sql, self) {
+                return Ok(query);
+            }
+            let lookup = Lookup::new(self);
+            let query = lookup.query(sql, |catalog| bind_sql(sql, catalog))?;
+            self.0.statements.remember(sql, query.clone(), lookup.used.into_inner());
+            Ok(query)
+        })
     }
 
     /// As [`Self::sql`], for a query that was built without SQL.
     pub fn frame(&self, frame: &Frame) -> Result<Query> {
-        self.prepare("", |catalog| bind_frame(frame, catalog))
+        self.prepare(|catalog| bind_frame(frame, catalog))
     }
 
     /// As [`Self::sql`], for a Substrait plan in JSON or in protobuf's binary form. Its tables and their columns are found
     /// by name, in any letter case. Whatever it asks for that planfuse would do differently is refused.
     pub fn substrait(&self, plan: &[u8]) -> Result<Query> {
-        self.prepare("", |catalog| bind_substrait(plan, catalog))
+        self.prepare(|catalog| bind_substrait(plan, catalog))
     }
 
     /// As [`Self::sql`], for a logical plan of DataFusion 56, optimised or not. Its scans read this session's tables of
     /// the same names, and never their own sources.
     pub fn datafusion(&self, plan: &LogicalPlan) -> Result<Query> {
-        self.prepare("", |catalog| bind_logical_plan(plan, catalog))
+        self.prepare(|catalog| bind_logical_plan(plan, catalog))
     }
 
     /// Defines a scalar function for SQL that is prepared from now on. The `body` is an expression over the
@@ -112,52 +127,45 @@ impl Session {
         Ok(())
     }
 
-    fn prepare(
-        &self,
-        sql: &str,
-        bind: impl FnOnce(&dyn Catalog) -> planfuse_compiler::Result<Plan> + Send,
-    ) -> Result<Query> {
-        let _range = nvtx_range("bind");
-        isolate(|| {
-            let lookup = Lookup::new(self);
-            let mut plan = bind(&lookup).map_err(|error| {
-                let error = lookup.failure.take().unwrap_or(error.into());
-                if self.0.allow_files { error.with_folder_help() } else { error }
-            })?;
-            let apply = |rule: &Rewrite| (rule.name().to_owned(), rule.apply(&mut plan));
-            let own_rules = self.0.rewrites.read().iter().map(apply).filter(|(_, times)| *times > 0).collect_vec();
-            compare_as_uuids(&mut plan, |name, field| {
-                lookup.table(name).ok().flatten().is_some_and(|it| it.is_uuid(field))
-            });
-            let categories = order_by_categories(&mut plan, |name, field| lookup.table(name).ok()??.categories(field))?;
-            Query::new(self.clone(), Bound { sql: sql.into(), plan, own_rules, categories }, None, |name| {
-                lookup.table(name)
-            })
-        })
+    fn prepare(&self, bind: impl FnOnce(&dyn Catalog) -> planfuse_compiler::Result<Plan> + Send) -> Result<Query> {
+        isolate(|| Lookup::new(self).query("", bind))
     }
 }
 
 /// The session's tables and functions as one query sees them: each name is resolved once.
 struct Lookup<'a> {
     session: &'a Session,
-    functions: Arc<Functions>,
-    found: RefCell<BTreeMap<String, Arc<Snapshot>>>,
+    used: RefCell<Dependencies>,
     /// The binder carries only the compiler's errors, so one of ours waits here.
     failure: RefCell<Option<Error>>,
 }
 
 impl<'a> Lookup<'a> {
     fn new(session: &'a Session) -> Self {
-        let functions = session.0.functions.read().clone();
-        Self { session, functions, found: RefCell::default(), failure: RefCell::default() }
+        Self { session, used: Dependencies::new(session).into(), failure: RefCell::default() }
+    }
+
+    fn query(&self, sql: &str, bind: impl FnOnce(&dyn Catalog) -> planfuse_compiler::Result<Plan>) -> Result<Query> {
+        let (_range, session) = (nvtx_range("bind"), self.session);
+        let mut plan = bind(self).map_err(|error| {
+            let error = self.failure.take().unwrap_or(error.into());
+            if session.0.allow_files { error.with_folder_help() } else { error }
+        })?;
+        let apply = |rule: &Rewrite| (rule.name().to_owned(), rule.apply(&mut plan));
+        let own_rules = session.0.rewrites.read().iter().map(apply).filter(|(_, times)| *times > 0).collect_vec();
+        compare_as_uuids(&mut plan, |name, field| self.table(name).ok().flatten().is_some_and(|it| it.is_uuid(field)));
+        let categories = order_by_categories(&mut plan, |name, field| self.table(name).ok()??.categories(field))?;
+        Query::new(session.clone(), Bound { sql: sql.into(), plan, own_rules, categories }, None, |name| {
+            self.table(name)
+        })
     }
 
     fn table(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
-        if let Some(known) = self.found.borrow().get(name) {
-            return Ok(Some(known.clone()));
+        if let Some(known) = self.used.borrow().tables.get(name) {
+            return Ok(known.clone());
         }
         let table = self.session.table(name)?;
-        self.found.borrow_mut().extend(table.clone().map(|table| (name.to_owned(), table)));
+        self.used.borrow_mut().tables.insert(name.into(), table.clone());
         Ok(table)
     }
 }
@@ -172,14 +180,14 @@ impl Catalog for Lookup<'_> {
     }
 
     fn names(&self) -> Vec<String> {
-        self.session.table_names()
+        self.used.borrow_mut().names.get_or_insert_with(|| self.session.table_names()).clone()
     }
 
     fn function(&self, name: &str) -> Option<Arc<SqlFunction>> {
-        self.functions.sql.get(name).cloned()
+        self.used.borrow().functions.sql.get(name).cloned()
     }
 
     fn cuda_function(&self, name: &str) -> Option<CudaFunction> {
-        self.functions.cuda.get(name).cloned()
+        self.used.borrow().functions.cuda.get(name).cloned()
     }
 }

@@ -102,6 +102,8 @@ impl Query {
             Ok::<_, Error>((id, Input { name, table, positions, rows: None }))
         };
         let inputs = normal.scanned_fields().into_iter().map(input).try_collect()?;
+        // Looking up a table opens it again if its files have changed.
+        session.forget_retired();
         let precompiled = file.map(|file| file.precompiled(&normal));
         let mut executor = Executor::new(session.0.engine.clone(), &source.sql, normal, source.schema(), inputs);
         executor.precompiled = precompiled;

@@ -34,6 +34,8 @@ pub(crate) struct Shared {
     pub rewrites: RwLock<Vec<planfuse_compiler::frontend::Rewrite>>,
     #[cfg(feature = "sql")]
     pub functions: RwLock<Arc<crate::prepare::Functions>>,
+    #[cfg(feature = "sql")]
+    pub statements: crate::prepare::Statements,
 }
 
 /// Options for a [`Session`].
@@ -99,6 +101,8 @@ impl SessionBuilder {
             rewrites: RwLock::default(),
             #[cfg(feature = "sql")]
             functions: RwLock::default(),
+            #[cfg(feature = "sql")]
+            statements: Default::default(),
         }))
     }
 }
@@ -169,13 +173,22 @@ impl Session {
     /// freed when the last of them is dropped.
     pub fn deregister(&self, name: &str) -> Result<()> {
         let removed = self.0.tables.write().remove(name);
-        removed.map(drop).ok_or_else(|| self.unknown_table(name))
+        removed.map(drop).ok_or_else(|| self.unknown_table(name))?;
+        self.forget_retired();
+        Ok(())
     }
 
     fn name_table(&self, name: &str, table: Registered) {
         // Freeing a table can be slow, so it waits until the lock is released.
         let replaced = self.0.tables.write().insert(name.into(), Arc::new(table));
         drop(replaced);
+        self.forget_retired();
+    }
+
+    /// Must follow whatever may have retired a snapshot, so that no remembered statement keeps its memory.
+    pub(crate) fn forget_retired(&self) {
+        #[cfg(feature = "sql")]
+        self.0.statements.forget_retired();
     }
 
     pub(crate) fn unknown_table(&self, name: &str) -> Error {
@@ -186,14 +199,18 @@ impl Session {
     /// Unlike those in the [column cache](SessionBuilder::column_cache), they stay until the table is replaced.
     pub fn keep_resident(&self, name: &str) -> Result<()> {
         let table = self.0.tables.read().get(name).cloned();
-        table.map(|table| table.keep_resident()).ok_or_else(|| self.unknown_table(name))
+        table.ok_or_else(|| self.unknown_table(name))?.keep_resident();
+        self.forget_retired();
+        Ok(())
     }
 
-    /// Empties the [column cache](SessionBuilder::column_cache), and gives the driver the memory that is not in use.
-    /// Tables that were made resident by [`Self::keep_resident`] or [`Self::persist`] stay.
+    /// Empties the [column cache](SessionBuilder::column_cache), forgets the remembered statements, and gives the driver
+    /// the memory that is not in use. Tables that were made resident by [`Self::keep_resident`] or [`Self::persist`] stay.
     pub fn release_memory(&self) -> Result<()> {
         self.0.engine.column_cache.release(None, None);
         self.0.files.lock().clear();
+        #[cfg(feature = "sql")]
+        self.0.statements.clear();
         Card::opened().into_iter().try_for_each(Card::trim)
     }
 

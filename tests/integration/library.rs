@@ -9,6 +9,7 @@ mod parameters;
 mod plans;
 mod sessions;
 mod shapes;
+mod statements;
 mod stopping;
 mod streams;
 
@@ -45,6 +46,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
             parameters::TESTS,
             sessions::TESTS,
             shapes::TESTS,
+            statements::TESTS,
         ]
         .concat()
         {

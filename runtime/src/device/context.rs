@@ -198,6 +198,11 @@ impl ExecutionContext {
         &self.queue
     }
 
+    /// Memory for a program's constants. Like its kernels they outlast the run, so they do not count against the limit.
+    pub(crate) fn allocate_constants(&self, bytes: usize) -> Result<Box<dyn super::Memory>> {
+        self.queue.usable()?.allocate(bytes)
+    }
+
     pub(crate) fn charge_stacks(&self, kernels: &[Loaded]) -> Result<Option<ChargedStacks>> {
         self.queue.charge_stacks(kernels)
     }

@@ -66,7 +66,7 @@ impl Executable {
     ) -> Result<Self> {
         let context = &scanner.context;
         let (program, queue, inputs) = (&physical.program, context.queue(), executor.inputs.clone());
-        let mut constants = queue.allocate(program.constants.len().max(1))?;
+        let mut constants = context.allocate_constants(program.constants.len().max(1))?;
         queue.upload(constants.address(), &program.constants)?;
         context.wait()?;
         constants.detach();

@@ -185,6 +185,12 @@ struct State {
     opened: Option<Arc<Snapshot>>,
 }
 
+impl Drop for State {
+    fn drop(&mut self) {
+        self.opened.iter().for_each(|opened| opened.retire());
+    }
+}
+
 impl Registered {
     pub fn new(Table(mut definition): Table, stress: Stress) -> Result<Self> {
         if let Definition::Files(FileSet { paths, listed: None, .. }) = &mut definition {
@@ -231,7 +237,8 @@ impl Registered {
             Some(opened) => opened.latest()?,
             None => Arc::new(Snapshot::new(self.definition.open()?, residence, self.stress)),
         };
-        Ok(state.opened.insert(snapshot).clone())
+        state.opened.replace(snapshot.clone()).filter(|old| !Arc::ptr_eq(old, &snapshot)).inspect(|old| old.retire());
+        Ok(snapshot)
     }
 }
 

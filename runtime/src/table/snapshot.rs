@@ -4,6 +4,7 @@
 //! that is read is checked against them. A claim that fails is withdrawn, and the table's version rises.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use arrow::datatypes::SchemaRef;
@@ -39,6 +40,7 @@ pub(crate) struct Snapshot {
     pub trust: Arc<Trust>,
     /// The last snapshot that was taken of the same files, once they have changed. All of them share this.
     newest: Arc<Mutex<Weak<Snapshot>>>,
+    is_retired: AtomicBool,
     checksums: OnceLock<Vec<u32>>,
     /// The snapshot of the same rows in each other [`Residence`], once it has been asked for.
     residences: [OnceLock<Arc<Snapshot>>; 3],
@@ -104,6 +106,7 @@ impl Snapshot {
             categories,
             trust,
             newest: Arc::default(),
+            is_retired: AtomicBool::new(false),
             checksums: OnceLock::new(),
             residences: Default::default(),
         }
@@ -217,6 +220,16 @@ impl Snapshot {
         let next = Arc::new(Self { newest: self.newest.clone(), ..reopened });
         *newest = Arc::downgrade(&next);
         Ok(next)
+    }
+
+    pub(super) fn retire(&self) {
+        self.is_retired.store(true, Ordering::Release);
+    }
+
+    /// Whether its session has let it go, so that no new query will get it.
+    #[cfg(feature = "sql")]
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(Ordering::Acquire)
     }
 
     /// See [`super::checksums`].

@@ -23,8 +23,8 @@ fn analysis_counts_the_rows_of_each_pipeline(context: &ExecutionContext) -> Outc
         let session = mode.session();
         mode.register(&session, "a", numbers(0..20_000))?;
         mode.register(&session, "b", numbers(0..1000))?;
-        let analyze = || session.sql(sql)?.bind("share", 3).analyze(context);
-        let (first, second) = (analyze()?, analyze()?.to_string());
+        let analyze = |sql: &str| session.sql(sql)?.bind("share", 3).analyze(context);
+        let (first, second) = (analyze(sql)?, analyze(&sql.replace("42", "41"))?.to_string());
         let text = first.to_string();
         assert_eq!(figures(&text, "actual rows"), ["300", "300", "6"], "{text}");
         assert_eq!([figures(&text, "cache"), figures(&second, "cache")], [["miss"; 3], ["hit in memory"; 3]]);
