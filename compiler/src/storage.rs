@@ -4,7 +4,7 @@
 
 use crate::facts::ColumnFacts;
 use crate::kernel::Prim;
-use crate::node::{Range, Type};
+use crate::node::{Range, Repr, Type};
 
 /// Zeroed rows follow each part with a value per row, up to a multiple of this, so that vector loads need no guard.
 pub const ROW_PADDING: u64 = 64;
@@ -37,9 +37,11 @@ impl Encoding {
         let offsets = Self::offsets(facts.text_bytes);
         match &facts.dictionary {
             Some(entries) => Self::Dictionary { codes: unsigned_for(entries.len() as u128 - 1), offsets },
-            None if ty.is_string() && facts.text_bytes.is_some() => Self::Text { offsets },
-            None if ty.is_string() => Self::Views,
-            None => Self::number(ty, facts.range.or(ty.range())),
+            None => match ty.repr() {
+                Repr::Bytes if facts.text_bytes.is_some() => Self::Text { offsets },
+                Repr::Bytes => Self::Views,
+                Repr::Exact | Repr::Float => Self::number(ty, facts.range.or(ty.range())),
+            },
         }
     }
 

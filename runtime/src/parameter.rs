@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, BinaryArray, BooleanArray, Float64Array, Int
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use planfuse_compiler::node::{Scalar, TimeUnit, Type, Value, ZonedParameter, lacks_offset};
+use planfuse_compiler::node::{Kind, Scalar, TimeUnit, Type, Value, ZonedParameter, lacks_offset};
 
 use crate::{Diagnostic, Error, Result, Zone};
 
@@ -69,7 +69,7 @@ impl Parameter {
     pub(crate) fn to_value(&self, name: &str, ty: Type) -> Result<Value> {
         let Some(array) = &self.0 else { return Ok(Value::Null) };
         // Arrow would read the name of a zone by rules of its own.
-        if let (Type::Timestamp(_), Some(text)) = (ty, self.text())
+        if let (Type::Timestamp(..), Some(text)) = (ty, self.text())
             && let Some((local, zone)) = Zone::ending(&text).filter(|(local, _)| lacks_offset(local))
             && let Ok(Value::Exact(ticks)) = Self::from(local).to_value(name, ty)
         {
@@ -98,8 +98,8 @@ fn in_zone(name: &str, local: i128, zone: Option<&Zone>, ty: Type) -> Result<Val
 }
 
 fn is_convertible(from: Type, to: Type) -> bool {
-    let family = |ty: Type| (ty == Type::Bool, ty.is_string(), ty.per_day().is_some());
-    from == Type::Text || family(from) == family(to)
+    let is_number = |ty: Type| matches!(ty.kind(), Kind::Integer | Kind::Decimal | Kind::Float);
+    from == Type::Text || from.kind() == to.kind() || is_number(from) && is_number(to)
 }
 
 /// `None` if the value would change.
@@ -111,8 +111,8 @@ fn convert(array: &ArrayRef, from: Type, to: Type) -> Result<Option<Value>, Arro
     // Nanoseconds reach only the years 1678 to 2261.
     let finer = match to {
         _ if from == Type::Text && to.per_day().is_some() => {
-            let nanoseconds = Type::Timestamp(TimeUnit::Nanosecond).to_arrow();
-            let microseconds = Type::Timestamp(TimeUnit::Microsecond).to_arrow();
+            let nanoseconds = Type::timestamp(TimeUnit::Nanosecond).to_arrow();
+            let microseconds = Type::timestamp(TimeUnit::Microsecond).to_arrow();
             Some(if cast(array, &nanoseconds).is_ok() { nanoseconds } else { microseconds })
         }
         Type::Decimal { .. } if from == Type::Text => Some(DataType::Decimal256(76, 38)),

@@ -21,7 +21,7 @@ pub fn render(ty: Type, value: &Value) -> String {
         (Value::Bytes(bytes), Type::Binary) => format!("x'{:02x}'", bytes.iter().format("")),
         (Value::Bytes(bytes), _) if bytes.is_empty() => "(empty)".into(),
         (Value::Bytes(bytes), _) => String::from_utf8_lossy(bytes).into(),
-        (&Value::Exact(ticks), Type::Timestamp(unit)) => {
+        (&Value::Exact(ticks), Type::Timestamp(unit, _)) => {
             let (ticks, second) = (ticks as i64, unit.per_second());
             let nanoseconds = ticks.rem_euclid(second) * (1_000_000_000 / second);
             let moment = timestamp_s_to_datetime(ticks.div_euclid(second));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{Columns, Deriver, Expression, Properties, Relation};
 use crate::facts::{ColumnFacts, TableFacts};
-use crate::node::{Aggregation, ColumnId, JoinKind, Op, Range, Rename, Slice, Type, Value};
+use crate::node::{Aggregation, ColumnId, JoinKind, Op, Range, Rename, Repr, Slice, Type, Value};
 
 /// The size assumed for a table of unknown size.
 pub(crate) const UNKNOWN_ROWS: f64 = 1e6;
@@ -76,9 +76,11 @@ impl Hints {
         let bytes = match facts.text_bytes {
             _ if facts.dictionary.is_some() => 1.0,
             Some(total) => 8.0 + total as f64 / rows.max(1.0),
-            None if ty.is_string() => 32.0,
-            None if ty.is_float() => 8.0,
-            None => (in_range.log2() / 8.0).ceil().max(1.0),
+            None => match ty.repr() {
+                Repr::Bytes => 32.0,
+                Repr::Float => 8.0,
+                Repr::Exact => (in_range.log2() / 8.0).ceil().max(1.0),
+            },
         };
         Self {
             domain: counted.unwrap_or(rows).min(in_range).min(rows).max(1.0),

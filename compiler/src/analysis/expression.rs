@@ -42,10 +42,7 @@ impl Expression {
         };
         let mut columns: Columns = operands.iter().flat_map(|operand| &operand.columns).copied().collect();
         let mut strict = match op {
-            Op::Compare(Comparison::Same) => Columns::new(),
-            Op::Cast(_) | Op::Arithmetic(..) | Op::Compare(_) | Op::Not | Op::Call(..) => {
-                operands.iter().flat_map(|operand| &operand.strict).copied().collect()
-            }
+            _ if op.is_strict() => operands.iter().flat_map(|operand| &operand.strict).copied().collect(),
             Op::InList if operands.len() > 1 => operands[0].strict.clone(),
             Op::And | Op::Or => common(operands.iter().map(|operand| operand.strict.clone())),
             _ => Columns::new(),

@@ -2,15 +2,12 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 
-use super::coerce::{convert, is_decimal};
-use super::zone::{
-    ASSUMED_UTC, HIDDEN_MIXED, HIDDEN_UTC, SHOWN_MIXED, is_local, is_mixed, own_zone, place_in_zone, unmarked,
-    users_parameter, utc_offset, wall_clock, with_zone, zone_of,
-};
+use super::coerce::{convert, is_decimal, is_number};
+use super::zone::{is_local, place_in_zone, users_parameter, utc_offset, wall_clock, with_zone, zone_of};
 use super::{Builder, Typed};
 use crate::eval::Failure;
 use crate::eval::calendar::Zone;
-use crate::node::{Function, NodeId, Op, Scalar, Type, Value};
+use crate::node::{Function, Kind, NodeId, Op, Scalar, TimeZone, Type, Value};
 use crate::{Result, eval};
 
 fn parsed(text: &str, to: Type) -> Result<Value, Failure> {
@@ -28,6 +25,12 @@ fn would_round_twice(ty: Type) -> bool {
     matches!(ty, Type::Decimal { precision, scale: scale @ 1.. } if u32::from(precision.max(scale)) > f64::DIGITS)
 }
 
+/// Whether [`Op::Cast`] converts between two types that are not strings.
+fn has_cast(from: Type, to: Type) -> bool {
+    let is_numeric = |ty: Type| ty == Type::Bool || is_number(ty);
+    is_numeric(from) && is_numeric(to) || from.kind() == Kind::Moment && to.kind() == Kind::Moment
+}
+
 /// A cast that fails on a value which it cannot convert.
 pub fn coerce(cx: &mut Builder, value: Typed, arrow: &DataType) -> Result<Typed> {
     cast_to(cx, value, arrow, false)
@@ -35,7 +38,7 @@ pub fn coerce(cx: &mut Builder, value: Typed, arrow: &DataType) -> Result<Typed>
 
 /// If `lenient`, a value that cannot be converted becomes NULL.
 pub fn cast_to(cx: &mut Builder, value: Typed, arrow: &DataType, lenient: bool) -> Result<Typed> {
-    let (from, Some(to)) = (value.ty(), Type::from_arrow(arrow)) else {
+    let (from, Some(to)) = (value.ty(), Type::from_arrow_zoned(arrow)) else {
         return Ok(cx.lacking(format!("values of type {arrow}")));
     };
     let local = is_local(cx, &value).then_some(value.node);
@@ -46,14 +49,14 @@ pub fn cast_to(cx: &mut Builder, value: Typed, arrow: &DataType, lenient: bool) 
         if let Op::Parameter(name, _) = &cx.dag[value.node].op {
             let name = name.to_string();
             // Each use of it is in the zone that it meets there.
-            let own = with_zone(arrow, own_zone(&unmarked(arrow)).map(|_| ASSUMED_UTC));
+            let own = with_zone(arrow, to.zone().shown().name().map_or(TimeZone::None, |_| TimeZone::AssumedUtc));
             cx.parameters.entry(name.clone()).or_insert(own);
             let parameter = cx.parameter(&name);
             return cast_to(cx, parameter, arrow, lenient);
         }
         cx.check_typed(value.node)?;
         cx.dag.literal(Scalar::null(to))
-    } else if from == to {
+    } else if from.stored() == to.stored() {
         value.node
     } else if let Some(text) = cx.text_of(value.node) {
         parse_literal(cx, &text, to, lenient)?
@@ -63,7 +66,7 @@ pub fn cast_to(cx: &mut Builder, value: Typed, arrow: &DataType, lenient: bool) 
         cx.add_fallible(attempt(Op::Call(Function::Parse, to)), [value.node])
     } else if to == Type::Text {
         print_value(cx, value)?
-    } else if from.is_string() || to.is_string() || from.per_day().is_some() != to.per_day().is_some() {
+    } else if !has_cast(from, to) {
         return cx.invalid(format!("there is no cast from {from} to {to}"));
     } else {
         let node = if to == Type::Date { wall_clock(cx, &value)?.node } else { value.node };
@@ -102,20 +105,17 @@ pub fn cast_to_timestamp(
     lenient: bool,
 ) -> Result<Typed> {
     let is_literal = cx.literal_of(value.node).is_some();
-    let is_instant = !is_local(cx, &value) && (is_literal || matches!(value.ty(), Type::Timestamp(_)));
-    let given = value.arrow.clone();
-    let (value, zone) = if with_time_zone {
-        let is_assumed = is_local(cx, &value) && users_parameter(cx, value.node).is_none();
-        let marker = if is_mixed(&given) { Some(SHOWN_MIXED) } else { is_assumed.then_some(ASSUMED_UTC) };
-        (value, marker.or(own_zone(&given)).or(Some("UTC")))
-    } else if zone_of(cx, &value)?.is_some() {
-        (wall_clock(cx, &value)?, None)
-    } else if is_mixed(&given) {
-        (value, Some(HIDDEN_MIXED))
-    } else {
-        (value, is_instant.then_some(HIDDEN_UTC))
+    let is_instant = !is_local(cx, &value) && (is_literal || matches!(value.ty(), Type::Timestamp(..)));
+    let given = value.zone();
+    let (value, zone) = match with_time_zone {
+        true if given.is_mixed() => (value, TimeZone::ShownMixed),
+        true if is_local(cx, &value) && users_parameter(cx, value.node).is_none() => (value, TimeZone::AssumedUtc),
+        true => (value, TimeZone::named(given.name().unwrap_or("UTC"))),
+        false if zone_of(cx, &value)?.is_some() => (wall_clock(cx, &value)?, TimeZone::None),
+        false if given.is_mixed() => (value, TimeZone::HiddenMixed),
+        false => (value, if is_instant { TimeZone::HiddenUtc } else { TimeZone::None }),
     };
-    cast_to(cx, value, &DataType::Timestamp(unit, zone.map(Into::into)), lenient)
+    cast_to(cx, value, &Type::Timestamp(unit.into(), zone).to_arrow(), lenient)
 }
 
 fn print_value(cx: &mut Builder, value: Typed) -> Result<NodeId> {
@@ -125,9 +125,9 @@ fn print_value(cx: &mut Builder, value: Typed) -> Result<NodeId> {
         let otherwise = cx.only_if(is_false, no);
         return Ok(cx.choose(value.node, yes, otherwise));
     }
-    let operands = match unmarked(&value.arrow) {
-        DataType::Timestamp(_, Some(_)) => vec![wall_clock(cx, &value)?.node, utc_offset(cx, &value)?],
-        _ => vec![value.node],
+    let operands = match value.zone().shown() {
+        TimeZone::None => vec![value.node],
+        _ => vec![wall_clock(cx, &value)?.node, utc_offset(cx, &value)?],
     };
     Ok(cx.apply(Function::Print, Type::Text, &operands).node)
 }

@@ -1,21 +1,21 @@
 //! The types to which operands are brought.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use super::arithmetic::with_constant;
 use super::cast::coerce;
-use super::zone::{common_zone, marked_as_mixed, mixes_local_times, share_zone};
+use super::zone::{mixes_local_times, share_zone};
 use super::{Builder, Typed};
 use crate::Result;
 use crate::eval::nearest_quotient;
-use crate::node::{Arithmetic, NodeId, Op, Scalar, Type, Value};
+use crate::node::{Arithmetic, Kind, NodeId, Op, Scalar, TimeUnit, Type, Value};
 
 /// The least number of decimal places of a parameter that meets a decimal.
 const PARAMETER_SCALE: u8 = 6;
 
 pub fn is_number(ty: Type) -> bool {
-    !ty.is_string() && ty != Type::Bool && ty.per_day().is_none()
+    matches!(ty.kind(), Kind::Integer | Kind::Decimal | Kind::Float)
 }
 
 /// The digits that the values of an exact number type can have before the point.
@@ -25,7 +25,8 @@ pub fn whole_digits(ty: Type) -> u8 {
         Type::Int8 | Type::UInt8 => 3,
         Type::Int16 | Type::UInt16 => 5,
         Type::Int32 | Type::UInt32 => 10,
-        _ => 20,
+        Type::Int64 | Type::UInt64 => 20,
+        Type::Bool | Type::Float32 | Type::Float64 | Type::Date | Type::Timestamp(..) | Type::Text | Type::Binary => 20,
     }
 }
 
@@ -46,12 +47,10 @@ fn places_in(number: &str) -> u8 {
 
 /// The type of a parameter that meets a value of this type: one that holds whatever a user is likely to pass.
 pub fn widened(arrow: &DataType) -> DataType {
-    match Type::from_arrow(arrow) {
+    match Type::from_arrow_zoned(arrow) {
         Some(Type::Decimal { scale, .. }) => decimal(38, scale.max(PARAMETER_SCALE)).to_arrow(),
         Some(Type::Float32) => DataType::Float64,
-        _ if let DataType::Timestamp(unit, zone) = arrow => {
-            DataType::Timestamp(TimeUnit::Microsecond.max(*unit), zone.clone())
-        }
+        Some(Type::Timestamp(unit, zone)) => Type::Timestamp(unit.max(TimeUnit::Microsecond), zone).to_arrow(),
         _ if arrow.is_integer() && *arrow != DataType::UInt64 => DataType::Int64,
         _ => arrow.clone(),
     }
@@ -89,15 +88,15 @@ fn common_string(both: [&DataType; 2]) -> DataType {
 
 /// The type that holds the values of two others, if they are of one kind.
 pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
-    let (a, b) = (Type::from_arrow(left)?, Type::from_arrow(right)?);
+    let (a, b) = (Type::from_arrow_zoned(left)?, Type::from_arrow_zoned(right)?);
     Some(match (left, right) {
         _ if left == right => left.clone(),
         (DataType::Null, other) | (other, DataType::Null) => other.clone(),
         (DataType::Date32, it @ DataType::Timestamp(..)) | (it @ DataType::Timestamp(..), DataType::Date32) => {
             it.clone()
         }
-        (DataType::Timestamp(a, zone), DataType::Timestamp(b, other)) => {
-            DataType::Timestamp(*a.max(b), common_zone(zone, other))
+        _ if let (Type::Timestamp(a, zone), Type::Timestamp(b, other)) = (a, b) => {
+            Type::Timestamp(a.max(b), zone.common(other)).to_arrow()
         }
         _ if is_number(a) && is_number(b) && (is_decimal(a) || is_decimal(b)) => match a.is_float() || b.is_float() {
             true => DataType::Float64,
@@ -187,7 +186,10 @@ pub fn unify(cx: &mut Builder, mut values: Vec<Typed>) -> Result<(Vec<NodeId>, D
     let is_mixed = mixes_local_times(cx, &values);
     let (values, arrow) = meet(cx, values)?;
     let nodes = values.into_iter().map(|value| coerce(cx, value, &arrow).map(|it| it.node)).try_collect()?;
-    Ok((nodes, if is_mixed { marked_as_mixed(&arrow) } else { arrow }))
+    match Type::from_arrow_zoned(&arrow) {
+        Some(Type::Timestamp(unit, zone)) if is_mixed => Ok((nodes, Type::Timestamp(unit, zone.mixed()).to_arrow())),
+        _ => Ok((nodes, arrow)),
+    }
 }
 
 /// A column of text that meets only whole-number literals is cast to a number, so that `month = 1` finds `01`.
@@ -215,7 +217,7 @@ pub fn comparable(cx: &mut Builder, values: Vec<Typed>) -> Result<Vec<NodeId>> {
         return values.into_iter().map(|value| coerce(cx, value, &arrow).map(|it| it.node)).try_collect();
     }
     if let Some(varying) = values.iter().find(|value| cx.literal_of(value.node).is_none()).map(Typed::ty) {
-        convert_literals(cx, &mut values, varying);
+        convert_literals(cx, &mut values, varying.stored());
     }
     let finest = values.iter().map(Typed::ty).max_by_key(|ty| (ty.scale(), ty.per_day())).unwrap_or(Type::Bool);
     let align = |value: Typed| match finest.per_day() {
@@ -224,7 +226,7 @@ pub fn comparable(cx: &mut Builder, values: Vec<Typed>) -> Result<Vec<NodeId>> {
             let factor = per_day / value.ty().per_day().unwrap_or(1);
             Ok(with_constant(cx, decimal(38, 0), value.node, Arithmetic::Multiply, factor.into()))
         }
-        Some(_) => coerce(cx, value, &finest.to_arrow()).map(|it| it.node),
+        Some(_) => coerce(cx, value, &finest.stored().to_arrow()).map(|it| it.node),
         None => rescale(cx, value, finest.scale()),
     };
     values.into_iter().map(align).try_collect()

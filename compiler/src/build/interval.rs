@@ -202,7 +202,7 @@ pub fn calculate(cx: &mut Builder, left: Term, operation: Arithmetic, right: Ter
 fn add_terms(cx: &mut Builder, left: Term, operation: Arithmetic, right: Term) -> Result<Term> {
     let adds = operation == Arithmetic::Add;
     let signed = |interval: Interval| if adds { interval } else { interval.negated() };
-    let is_timestamp = |value: &Typed| matches!(value.ty(), Type::Timestamp(_));
+    let is_timestamp = |value: &Typed| matches!(value.ty(), Type::Timestamp(..));
     Ok(match (left, right) {
         (Term::Interval(a), Term::Interval(b)) => Term::Interval(Interval::of([a.parts, signed(b).parts].concat())),
         (Term::Value(value), Term::Interval(interval)) => Term::Value(move_by(cx, value, &signed(interval))?),

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::cast::coerce;
 use super::coerce::{comparable, unify, widened};
 use super::interval::{Term, comparable_terms};
-use super::zone::{own_zone, zone_of};
+use super::zone::zone_of;
 use super::{Builder, Typed};
 use crate::Result;
 use crate::node::{Comparison, Function, NodeId, Op, Type, Value, ZonedParameter};
@@ -49,7 +49,7 @@ pub fn equals_any(cx: &mut Builder, value: Typed, list: &Typed) -> Result<Typed>
     if value.arrow.is_null() {
         return cx.invalid(format!("cannot tell the type of the items of ${name}: cast what is compared with them"));
     }
-    let zoned = zone_of(cx, &value)?.and(own_zone(&value.arrow));
+    let zoned = zone_of(cx, &value)?.and(value.zone().name());
     let own = zoned.map_or(name.to_string(), |zone| ZonedParameter { name: &name, is_date: false, zone }.to_string());
     let (wide, own) = (widened(&value.arrow), own + Value::LIST_SUFFIX);
     let known = cx.parameters.entry(own.clone()).or_insert_with(|| wide.clone());

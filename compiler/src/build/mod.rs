@@ -27,8 +27,7 @@ use std::collections::BTreeMap;
 use arrow::datatypes::DataType;
 
 use self::relation::Relation;
-use self::zone::unmarked;
-use crate::node::{Comparison, Dag, Function, NodeId, Op, OutputColumn, Plan, Scalar, Type, Value};
+use crate::node::{Comparison, Dag, Function, NodeId, Op, OutputColumn, Plan, Scalar, TimeZone, Type, Value};
 use crate::{Diagnostic, Error, Result, Span, eval};
 
 /// An expression with its Arrow type. That is `Null` for what takes its type from its surroundings: a NULL, a
@@ -41,7 +40,16 @@ pub struct Typed {
 
 impl Typed {
     pub fn ty(&self) -> Type {
-        Type::from_arrow(&self.arrow).unwrap_or(Type::Bool)
+        Type::from_arrow_zoned(&self.arrow).unwrap_or(Type::Bool)
+    }
+
+    pub fn zone(&self) -> TimeZone {
+        self.ty().zone()
+    }
+
+    /// The same ticks, taken to be in another zone.
+    pub fn with_zone(self, zone: TimeZone) -> Self {
+        Self { arrow: zone::with_zone(&self.arrow, zone), ..self }
     }
 
     /// Whether it is an integer, or a decimal without places, as a sum of integers may be.
@@ -88,10 +96,14 @@ pub fn plan(mut query: impl FnMut(&mut Builder) -> Result<Relation>) -> Result<P
 fn output(cx: &mut Builder, mut relation: Relation) -> Result<NodeId> {
     let (values, names) = (relation.values(cx), relation.names());
     let ids = relation.materialize(cx, names.iter().map(String::as_str).zip(values.iter().cloned()));
-    let column = |((column, name), Typed { arrow, .. })| OutputColumn {
+    let column = |((column, name), value): (_, Typed)| OutputColumn {
         column,
         name,
-        arrow: if arrow.is_null() { DataType::Boolean } else { unmarked(&arrow) },
+        arrow: if value.arrow.is_null() {
+            DataType::Boolean
+        } else {
+            zone::with_zone(&value.arrow, value.zone().shown())
+        },
     };
     let columns = ids.into_iter().zip(names).zip(values).map(column).collect();
     Ok(cx.dag.add(Op::Output { columns, order: relation.order }, [relation.node]))
@@ -148,7 +160,7 @@ impl Builder {
         Err(Error::Invalid(problem.at(self.parameter_spans.get(&**name).copied().flatten())))
     }
 
-    /// A node with the usual Arrow type.
+    /// A node with the usual Arrow type, which has no zone.
     pub fn typed(&self, node: NodeId) -> Typed {
         Typed { node, arrow: self.dag.type_of(node).map_or(DataType::Null, Type::to_arrow) }
     }

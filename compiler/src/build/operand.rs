@@ -4,12 +4,12 @@ use arrow::datatypes::DataType;
 
 use super::cast::coerce;
 use super::coerce::{adapt, is_number};
-use super::zone::{HIDDEN_UTC, is_local, with_zone};
+use super::zone::is_local;
 use super::{Builder, Typed};
 use crate::Result;
-use crate::node::{NodeId, Type, Value};
+use crate::node::{NodeId, TimeUnit, TimeZone, Type, Value};
 
-pub const MICROSECONDS: Type = Type::Timestamp(crate::node::TimeUnit::Microsecond);
+pub const MICROSECONDS: Type = Type::timestamp(TimeUnit::Microsecond);
 
 pub fn as_condition(cx: &mut Builder, value: Typed) -> Result<NodeId> {
     let value = adapt(cx, value, &DataType::Boolean)?;
@@ -66,9 +66,10 @@ pub fn as_time(cx: &mut Builder, value: Typed, name: &str) -> Result<Typed> {
     match value.ty() {
         _ if value.arrow.is_null() || cx.text_of(value.node).is_some() => {
             let has_offset = !value.arrow.is_null() && !is_local(cx, &value);
-            coerce(cx, value, &with_zone(&MICROSECONDS.to_arrow(), has_offset.then_some(HIDDEN_UTC)))
+            let zone = if has_offset { TimeZone::HiddenUtc } else { TimeZone::None };
+            coerce(cx, value, &MICROSECONDS.with_zone(zone).to_arrow())
         }
-        Type::Date | Type::Timestamp(_) => Ok(value),
+        Type::Date | Type::Timestamp(..) => Ok(value),
         other => cx.invalid(format!("{name} needs a date or timestamp, not {other}")),
     }
 }

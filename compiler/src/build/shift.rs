@@ -1,6 +1,6 @@
 //! Moves a date or timestamp by an interval: first its months, then its days, then the rest.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 
 use super::arithmetic::{operate, weighted_sum};
 use super::cast::coerce;
@@ -10,7 +10,7 @@ use super::operand::as_time;
 use super::zone::{from_wall_clock, wall_clock, zone_of};
 use super::{Builder, Typed};
 use crate::Result;
-use crate::node::{Arithmetic, Comparison, Function, NodeId, Scalar, Type, Value};
+use crate::node::{Arithmetic, Comparison, Function, NodeId, Scalar, TimeUnit, Type, Value};
 
 pub fn move_by(cx: &mut Builder, value: Typed, interval: &Interval) -> Result<Typed> {
     let value = as_time(cx, value, "adding an interval")?;
@@ -50,9 +50,9 @@ pub fn fine_enough(cx: &mut Builder, value: Typed, tick: i128) -> Result<Typed> 
     if value.ty().per_day().is_some_and(|per_day| NANOSECONDS_PER_DAY / i128::from(per_day) <= tick) {
         return Ok(value);
     }
-    let zone = if let DataType::Timestamp(_, zone) = &value.arrow { zone.clone() } else { None };
     let unit = if tick < 1000 { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
-    coerce(cx, value, &DataType::Timestamp(unit, zone))
+    let ty = Type::Timestamp(unit, value.zone());
+    coerce(cx, value, &ty.to_arrow())
 }
 
 /// Folds literals, so that the result is compared as one.

@@ -12,7 +12,7 @@ use crate::node::*;
 
 const CENTS: Type = Type::Decimal { precision: 5, scale: 2 };
 const WIDE: Type = Type::Decimal { precision: 38, scale: 4 };
-const MOMENT: Type = Type::Timestamp(TimeUnit::Millisecond);
+const MOMENT: Type = Type::timestamp(TimeUnit::Millisecond);
 const NUMBERS: [Type; 7] = [Type::Int32, Type::Int8, Type::Int64, CENTS, WIDE, Type::Float64, Type::Float32];
 
 pub const TABLES: [&str; 3] = ["t", "u", "v"];

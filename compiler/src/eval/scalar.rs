@@ -312,7 +312,7 @@ mod tests {
         assert_eq!(cast(&Value::float(2.5), Type::Float64, Type::Int8), Ok(Value::Exact(2)));
         assert_eq!(cast(&Value::float(0.125), Type::Float64, CENTS), Ok(Value::Exact(13)));
         assert_eq!(cast(&Value::Exact(-250), CENTS, Type::Int8), Ok(Value::Exact(-3)));
-        assert_eq!(cast(&Value::Exact(-1), Type::Timestamp(TimeUnit::Second), Type::Date), Ok(Value::Exact(-1)));
+        assert_eq!(cast(&Value::Exact(-1), Type::timestamp(TimeUnit::Second), Type::Date), Ok(Value::Exact(-1)));
         assert_eq!(cast(&Value::Exact(1000), Type::Int32, CENTS), Err(Failure::Overflow));
         assert_eq!(cast(&Value::float(f64::NAN), Type::Float64, Type::Int64), Err(Failure::Overflow));
         assert_eq!(cast(&Value::float(1e300), Type::Float64, Type::Float32), Err(Failure::Overflow));

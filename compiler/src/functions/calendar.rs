@@ -21,9 +21,9 @@ use crate::build::cast::coerce;
 use crate::build::interval::{Interval, NANOSECONDS_PER_DAY, Part, Term, Unit, calculate, scale_interval, value_of};
 use crate::build::operand::{MICROSECONDS, as_time, as_timestamp, as_whole, constant_text};
 use crate::build::shift::add_months;
-use crate::build::zone::{HIDDEN_UTC, from_wall_clock, share_zone, unmarked, users_parameter, wall_clock, with_zone};
+use crate::build::zone::{from_wall_clock, share_zone, users_parameter, wall_clock};
 use crate::build::{Builder, Typed};
-use crate::node::{Arithmetic, DatePart, Op, Type, names_utc};
+use crate::node::{Arithmetic, DatePart, Op, TimeZone, Type, names_utc};
 use crate::program::CLOCK_PARAMETER;
 
 const TIME: Parameter = Time.named("time");
@@ -43,9 +43,9 @@ const MULTIPLE: &str = "`interval * number` and `interval / number`.";
 
 pub const ENTRIES: &[Entry] = &[
     scalar("now current_timestamp transaction_timestamp", &[], "When the run started, in the zone UTC.", |cx, _| {
-        Ok(in_zone(clock(cx), "UTC"))
+        Ok(clock(cx).with_zone(TimeZone::utc()))
     }),
-    scalar("localtimestamp", &[], "The same, without a zone.", |cx, _| Ok(in_zone(clock(cx), HIDDEN_UTC))),
+    scalar("localtimestamp", &[], "The same, without a zone.", |cx, _| Ok(clock(cx).with_zone(TimeZone::HiddenUtc))),
     scalar("current_date today", &[], "Its date in UTC.", |cx, _| {
         let now = clock(cx);
         coerce(cx, now, &DataType::Date32)
@@ -103,7 +103,7 @@ pub const ENTRIES: &[Entry] = &[
         |cx, args| {
             let ticks = count_microseconds(cx, args[0].clone())?;
             let node = with_constant(cx, MICROSECONDS, ticks, Arithmetic::Multiply, 1);
-            Ok(in_zone(cx.typed(node), "UTC"))
+            Ok(cx.typed(node).with_zone(TimeZone::utc()))
         },
     ),
     scalar("dayname", &[TIME], "In English.", |cx, args| format_time(cx, &args[0], "%A")),
@@ -174,10 +174,6 @@ pub const ENTRIES: &[Entry] = &[
     temporal("divide_interval", SCALED, MULTIPLE, |cx, args| multiple(cx, &args[0], Arithmetic::Divide, &args[1])),
 ];
 
-fn in_zone(value: Typed, zone: &str) -> Typed {
-    Typed { arrow: with_zone(&value.arrow, Some(zone)), ..value }
-}
-
 /// When the run started.
 fn clock(cx: &mut Builder) -> Typed {
     cx.parameters.insert(CLOCK_PARAMETER.into(), MICROSECONDS.to_arrow());
@@ -191,7 +187,7 @@ fn epoch_ms(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
     }
     let count = as_whole(cx, args[0].clone(), "epoch_ms")?;
     let node = with_constant(cx, MICROSECONDS, count, Arithmetic::Multiply, 1000);
-    Ok(in_zone(cx.typed(node), HIDDEN_UTC))
+    Ok(cx.typed(node).with_zone(TimeZone::HiddenUtc))
 }
 
 /// As many times `size` of a unit as the argument says.
@@ -209,15 +205,15 @@ fn multiple(cx: &mut Builder, interval: &Term, operation: Arithmetic, number: &T
 
 fn at_time_zone(cx: &mut Builder, zone: &Typed, value: Typed) -> Result<Typed> {
     // PostgreSQL takes a date or a bare literal for an instant, in the session's zone.
-    let is_instant = !matches!(unmarked(&value.arrow), DataType::Timestamp(_, None));
+    let is_instant = !matches!(value.ty(), Type::Timestamp(_, zone) if zone.shown() == TimeZone::None);
     let value = as_timestamp(cx, value, "AT TIME ZONE")?;
-    let (Some(zone), DataType::Timestamp(unit, _)) = (constant_text(cx, zone, "a time zone")?, &value.arrow) else {
+    let Some(zone) = constant_text(cx, zone, "a time zone")? else {
         return Ok(cx.null());
     };
     if zone.starts_with(['+', '-']) && !names_utc(&zone) {
         return cx.invalid(format!("'{zone}' is east of UTC to some and west to others: write an IANA name"));
     }
-    let zoned = Typed { node: value.node, arrow: DataType::Timestamp(*unit, Some(zone.into())) };
+    let zoned = value.clone().with_zone(TimeZone::named(&zone));
     if is_instant {
         return wall_clock(cx, &zoned);
     }
@@ -226,5 +222,5 @@ fn at_time_zone(cx: &mut Builder, zone: &Typed, value: Typed) -> Result<Typed> {
         // A bare parameter would take the zone that it meets, in place of this one.
         node = cx.dag.add(Op::Cast(value.ty()), [node]);
     }
-    Ok(Typed { node, arrow: DataType::Timestamp(*unit, Some("UTC".into())) })
+    Ok(Typed { node, ..value }.with_zone(TimeZone::utc()))
 }

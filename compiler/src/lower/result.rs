@@ -146,7 +146,7 @@ fn arrow_prim(ty: Type) -> Prim {
         Type::Int8 => Prim::I8,
         Type::Int16 => Prim::I16,
         Type::Int32 | Type::Date => Prim::I32,
-        Type::Int64 | Type::Timestamp(_) => Prim::I64,
+        Type::Int64 | Type::Timestamp(..) => Prim::I64,
         Type::UInt8 => Prim::U8,
         Type::UInt16 => Prim::U16,
         Type::UInt32 => Prim::U32,

@@ -46,7 +46,7 @@ impl Dag {
     }
 
     pub fn cast(&mut self, value: NodeId, ty: Type) -> NodeId {
-        if self.type_of(value) == Some(ty) { value } else { self.add(Op::Cast(ty), [value]) }
+        if self.type_of(value) == Some(ty.stored()) { value } else { self.add(Op::Cast(ty), [value]) }
     }
 
     pub fn compare(&mut self, comparison: Comparison, a: NodeId, b: NodeId) -> NodeId {

@@ -71,8 +71,12 @@ pub struct Dag {
 }
 
 impl Dag {
-    /// The node with this operator and these children, which is added unless it exists.
-    pub fn add(&mut self, op: Op, children: impl IntoIterator<Item = NodeId>) -> NodeId {
+    /// The node with this operator and these children, which is added unless it exists. It gets the
+    /// [`Type::stored`] form of its type, as a new column does.
+    pub fn add(&mut self, mut op: Op, children: impl IntoIterator<Item = NodeId>) -> NodeId {
+        if let Some(ty) = op.type_mut() {
+            *ty = ty.stored();
+        }
         self.nodes.insert_full(Node { op, children: children.into_iter().collect() }).0.into()
     }
 
@@ -82,7 +86,7 @@ impl Dag {
     }
 
     pub fn new_column(&mut self, name: impl Into<String>, ty: Type) -> ColumnId {
-        self.columns.push(ColumnInfo { name: name.into(), ty });
+        self.columns.push(ColumnInfo { name: name.into(), ty: ty.stored() });
         ColumnId(self.columns.len() as u32 - 1)
     }
 

@@ -122,6 +122,11 @@ pub enum Bitwise {
 }
 
 impl Function {
+    /// Whether it gives NULL whenever an operand is NULL.
+    pub fn is_strict(self) -> bool {
+        true
+    }
+
     /// Whether some operands of the right types make it fail.
     pub fn may_fail(self) -> bool {
         use Function::*;

@@ -7,6 +7,7 @@ mod build;
 mod compose;
 mod dag;
 mod function;
+mod interned;
 mod math;
 mod op;
 mod range;
@@ -27,7 +28,7 @@ pub use op::{
 };
 pub use range::Range;
 pub use traverse::{CachingVisitor, Visit};
-pub use types::{TimeUnit, Type};
+pub use types::{Kind, Repr, TimeUnit, Type};
 pub use value::{Float, Scalar, Value};
 pub use window::{Bound, Steps, Window, WindowCall, WindowFunction};
-pub use zone::{ZonedParameter, lacks_offset, names_utc};
+pub use zone::{TimeZone, ZonedParameter, lacks_offset, names_utc};

@@ -148,6 +148,25 @@ pub enum Exchange {
 }
 
 impl Op {
+    /// Whether the value is NULL whenever an operand is.
+    pub fn is_strict(&self) -> bool {
+        match self {
+            Self::Cast(_) | Self::Arithmetic(..) | Self::Not => true,
+            Self::Compare(comparison) => *comparison != Comparison::Same,
+            Self::Call(function, _) => function.is_strict(),
+            _ => false,
+        }
+    }
+
+    /// The type of the value, where the operator itself holds it.
+    pub(super) fn type_mut(&mut self) -> Option<&mut Type> {
+        match self {
+            Self::Literal(Scalar { ty, .. }) | Self::Parameter(_, ty) | Self::Aggregation { ty, .. } => Some(ty),
+            Self::Cast(ty) | Self::Arithmetic(_, ty) | Self::Call(_, ty) => Some(ty),
+            _ => None,
+        }
+    }
+
     pub fn is_relation(&self) -> bool {
         matches!(
             self,

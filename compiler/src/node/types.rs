@@ -5,10 +5,10 @@ use std::fmt;
 use arrow::datatypes::{DataType, TimeUnit as ArrowUnit};
 use serde::{Deserialize, Serialize};
 
-use super::Range;
+use super::{Range, TimeZone};
 
-/// A type is *exact* if its values are integers underneath: booleans (0 and 1), integers, decimals (unscaled),
-/// dates (days since 1970) and timestamps (ticks since 1970). The others are floats and byte strings.
+/// Code that treats types differently matches exhaustively on the type, its [`Kind`] or its [`Repr`], or else lists the
+/// types that it accepts. So a new type is never taken for an old one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Type {
     Bool,
@@ -22,11 +22,37 @@ pub enum Type {
     UInt64,
     Float32,
     Float64,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     Date,
-    Timestamp(TimeUnit),
+    /// The builder turns what a zone means into nodes of its own, so the types in a plan are all [`Self::stored`].
+    #[serde(with = "unit_alone")]
+    Timestamp(TimeUnit, TimeZone),
     Text,
     Binary,
+}
+
+/// The families of types that queries tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Bool,
+    Integer,
+    Decimal,
+    Float,
+    /// A date or a timestamp.
+    Moment,
+    String,
+}
+
+/// What the values of a type are underneath.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repr {
+    /// Integers: booleans (0 and 1), decimals (unscaled), dates (days since 1970) and timestamps (ticks since 1970) too.
+    Exact,
+    Float,
+    Bytes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -43,7 +69,49 @@ impl TimeUnit {
     }
 }
 
+impl From<ArrowUnit> for TimeUnit {
+    fn from(unit: ArrowUnit) -> Self {
+        match unit {
+            ArrowUnit::Second => Self::Second,
+            ArrowUnit::Millisecond => Self::Millisecond,
+            ArrowUnit::Microsecond => Self::Microsecond,
+            ArrowUnit::Nanosecond => Self::Nanosecond,
+        }
+    }
+}
+
+impl From<TimeUnit> for ArrowUnit {
+    fn from(unit: TimeUnit) -> Self {
+        [Self::Second, Self::Millisecond, Self::Microsecond, Self::Nanosecond][unit as usize]
+    }
+}
+
 impl Type {
+    /// A timestamp without a zone.
+    pub const fn timestamp(unit: TimeUnit) -> Self {
+        Self::Timestamp(unit, TimeZone::None)
+    }
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Bool => Kind::Bool,
+            Self::Int8 | Self::Int16 | Self::Int32 | Self::Int64 => Kind::Integer,
+            Self::UInt8 | Self::UInt16 | Self::UInt32 | Self::UInt64 => Kind::Integer,
+            Self::Float32 | Self::Float64 => Kind::Float,
+            Self::Decimal { .. } => Kind::Decimal,
+            Self::Date | Self::Timestamp(..) => Kind::Moment,
+            Self::Text | Self::Binary => Kind::String,
+        }
+    }
+
+    pub fn repr(self) -> Repr {
+        match self.kind() {
+            Kind::Bool | Kind::Integer | Kind::Decimal | Kind::Moment => Repr::Exact,
+            Kind::Float => Repr::Float,
+            Kind::String => Repr::Bytes,
+        }
+    }
+
     /// The values of an exact type, or `None` for floats and strings.
     pub fn range(self) -> Option<Range> {
         let unsigned = |bits: u32| Range::new(0, (1 << bits) - 1);
@@ -52,7 +120,7 @@ impl Type {
             Self::Int8 => Range::signed(8),
             Self::Int16 => Range::signed(16),
             Self::Int32 | Self::Date => Range::signed(32),
-            Self::Int64 | Self::Timestamp(_) => Range::signed(64),
+            Self::Int64 | Self::Timestamp(..) => Range::signed(64),
             Self::UInt8 => unsigned(8),
             Self::UInt16 => unsigned(16),
             Self::UInt32 => unsigned(32),
@@ -66,15 +134,30 @@ impl Type {
     }
 
     pub fn is_exact(self) -> bool {
-        !self.is_float() && !self.is_string()
+        self.repr() == Repr::Exact
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::Float32 | Self::Float64)
+        self.kind() == Kind::Float
     }
 
     pub fn is_string(self) -> bool {
-        matches!(self, Self::Text | Self::Binary)
+        self.kind() == Kind::String
+    }
+
+    /// Only a timestamp can have one.
+    pub fn zone(self) -> TimeZone {
+        if let Self::Timestamp(_, zone) = self { zone } else { TimeZone::None }
+    }
+
+    /// A timestamp with another zone. Any other type stays as it is.
+    pub fn with_zone(self, zone: TimeZone) -> Self {
+        if let Self::Timestamp(unit, _) = self { Self::Timestamp(unit, zone) } else { self }
+    }
+
+    /// The type as plans, tables and kernels know it, which is without a zone.
+    pub fn stored(self) -> Self {
+        self.with_zone(TimeZone::None)
     }
 
     /// Digits after the decimal point: zero for every type but a decimal.
@@ -89,13 +172,18 @@ impl Type {
     pub fn per_day(self) -> Option<i64> {
         match self {
             Self::Date => Some(1),
-            Self::Timestamp(unit) => Some(unit.per_second() * 86_400),
+            Self::Timestamp(unit, _) => Some(unit.per_second() * 86_400),
             _ => None,
         }
     }
 
-    /// The type that holds the values of an Arrow type, if there is one. A column of Arrow's null type is boolean.
+    /// The [`Self::stored`] type that holds the values of an Arrow type, if there is one.
     pub fn from_arrow(arrow: &DataType) -> Option<Self> {
+        Self::from_arrow_zoned(arrow).map(Self::stored)
+    }
+
+    /// The type that a query sees in an Arrow type, if there is one. A column of Arrow's null type is boolean.
+    pub fn from_arrow_zoned(arrow: &DataType) -> Option<Self> {
         Some(match arrow {
             DataType::Boolean | DataType::Null => Self::Bool,
             DataType::Int8 => Self::Int8,
@@ -115,17 +203,12 @@ impl Type {
                 Self::Decimal { precision, scale: u8::try_from(scale).ok().filter(|&scale| scale <= 38)? }
             }
             DataType::Date32 | DataType::Date64 => Self::Date,
-            DataType::Timestamp(unit, _) => Self::Timestamp(match unit {
-                ArrowUnit::Second => TimeUnit::Second,
-                ArrowUnit::Millisecond => TimeUnit::Millisecond,
-                ArrowUnit::Microsecond => TimeUnit::Microsecond,
-                ArrowUnit::Nanosecond => TimeUnit::Nanosecond,
-            }),
+            DataType::Timestamp(unit, zone) => Self::Timestamp((*unit).into(), TimeZone::from_arrow(zone.as_deref())),
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Self::Text,
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
                 Self::Binary
             }
-            DataType::Dictionary(_, values) => return Self::from_arrow(values),
+            DataType::Dictionary(_, values) => return Self::from_arrow_zoned(values),
             _ => return None,
         })
     }
@@ -146,10 +229,7 @@ impl Type {
             Self::Float64 => DataType::Float64,
             Self::Decimal { precision, scale } => DataType::Decimal128(precision, scale.cast_signed()),
             Self::Date => DataType::Date32,
-            Self::Timestamp(TimeUnit::Second) => DataType::Timestamp(ArrowUnit::Second, None),
-            Self::Timestamp(TimeUnit::Millisecond) => DataType::Timestamp(ArrowUnit::Millisecond, None),
-            Self::Timestamp(TimeUnit::Microsecond) => DataType::Timestamp(ArrowUnit::Microsecond, None),
-            Self::Timestamp(TimeUnit::Nanosecond) => DataType::Timestamp(ArrowUnit::Nanosecond, None),
+            Self::Timestamp(unit, zone) => DataType::Timestamp(unit.into(), zone.to_arrow().map(Into::into)),
             Self::Text => DataType::Utf8View,
             Self::Binary => DataType::BinaryView,
         }
@@ -160,8 +240,39 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
-            Self::Timestamp(unit) => write!(f, "timestamp({})", *unit as u8 * 3),
+            Self::Timestamp(unit, _) => write!(f, "timestamp({})", *unit as u8 * 3),
             plain => f.write_str(&format!("{plain:?}").to_lowercase()),
         }
+    }
+}
+
+mod unit_alone {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{TimeUnit, TimeZone};
+
+    pub fn serialize<S: Serializer>(unit: &TimeUnit, _: &TimeZone, serializer: S) -> Result<S::Ok, S::Error> {
+        unit.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(TimeUnit, TimeZone), D::Error> {
+        Ok((TimeUnit::deserialize(deserializer)?, TimeZone::None))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::node::{Dag, Scalar};
+
+    #[test]
+    fn a_zone_is_in_a_type_but_never_in_a_plan() {
+        let paris = Type::Timestamp(TimeUnit::Second, TimeZone::named("Europe/Paris"));
+        assert_eq!(Type::from_arrow_zoned(&paris.to_arrow()), Some(paris));
+
+        let (mut dag, stored) = (Dag::default(), Type::timestamp(TimeUnit::Second));
+        assert_eq!(dag.literal(Scalar::null(paris)), dag.literal(Scalar::null(stored)));
+        assert_eq!(serde_json::to_string(&stored).unwrap(), r#"{"Timestamp":"Second"}"#);
+        assert_eq!(serde_json::from_str::<Type>(r#"{"Timestamp":"Second"}"#).unwrap(), stored);
     }
 }

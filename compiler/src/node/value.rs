@@ -75,7 +75,18 @@ impl Value {
             }
             Type::Decimal { .. } => all(array.as_primitive::<Decimal128Type>(), Self::Exact),
             Type::UInt64 => all(array.as_primitive::<UInt64Type>(), |value| Self::Exact(value.into())),
-            _ => all(cast(&array, &DataType::Int64)?.as_primitive::<Int64Type>(), |value| Self::Exact(value.into())),
+            Type::Bool
+            | Type::Int8
+            | Type::Int16
+            | Type::Int32
+            | Type::Int64
+            | Type::UInt8
+            | Type::UInt16
+            | Type::UInt32
+            | Type::Date
+            | Type::Timestamp(..) => {
+                all(cast(&array, &DataType::Int64)?.as_primitive::<Int64Type>(), |value| Self::Exact(value.into()))
+            }
         })
     }
 }
@@ -136,7 +147,7 @@ impl fmt::Display for Scalar {
                 Some(moment) => write!(f, "{}", moment.date()),
                 None => write!(f, "{days}::date"),
             },
-            (Value::Exact(ticks), ty @ Type::Timestamp(_)) => write!(f, "{ticks}::{ty}"),
+            (Value::Exact(ticks), ty @ Type::Timestamp(..)) => write!(f, "{ticks}::{ty}"),
             (Value::Exact(value), _) => write!(f, "{value}"),
         }
     }

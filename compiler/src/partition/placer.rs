@@ -9,7 +9,7 @@ use super::uses::count_uses;
 use super::{Budget, Partitioned, Partitioning, hints};
 use crate::analysis::Analysis;
 use crate::facts::Facts;
-use crate::node::{ColumnId, Dag, Exchange, Node, NodeId, Op, Plan, Rename, TableId, TableSchema, Type};
+use crate::node::{ColumnId, Dag, Exchange, Kind, Node, NodeId, Op, Plan, Rename, TableId, TableSchema, Type};
 
 /// A stage that any number of tasks can share starts with at most so many. One that does not fit is divided as it runs.
 const MOST_SHARES: usize = 64;
@@ -162,10 +162,10 @@ impl Placer {
     }
 
     pub fn row_bytes(&self, relation: NodeId) -> f64 {
-        let width = |column: &ColumnId| match self.dag[*column].ty {
-            Type::Text | Type::Binary => 48.0,
-            Type::Decimal { .. } => 16.0,
-            _ => 8.0,
+        let width = |column: &ColumnId| match self.dag[*column].ty.kind() {
+            Kind::String => 48.0,
+            Kind::Decimal => 16.0,
+            Kind::Bool | Kind::Integer | Kind::Float | Kind::Moment => 8.0,
         };
         self.dag.output_columns(relation).iter().map(width).sum::<f64>().max(1.0)
     }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::split::{Splitter, Stream};
 use super::{Inequality, JoinIndex, JoinTable, SortKey};
-use crate::node::{Comparison, NodeId, Op, Slice, SortOrder, Type};
+use crate::node::{Comparison, Kind, NodeId, Op, Slice, SortOrder};
 
 /// Fewer rows are tried one by one in less time than sorting them takes.
 const SORTED_ROWS: f64 = 256.0;
@@ -58,7 +58,8 @@ impl Splitter<'_> {
                 _ => return None,
             };
             let ty = known.expression(build).ty;
-            let usable = !ty.is_string() && ty != Type::Bool && (position == 0 || !known.may_fail(conjunct));
+            let is_ranked = matches!(ty.kind(), Kind::Integer | Kind::Decimal | Kind::Float | Kind::Moment);
+            let usable = is_ranked && (position == 0 || !known.may_fail(conjunct));
             usable.then_some(Inequality { build, probe, build_is_greater, strict })
         };
         dag.conjuncts(dag[join].children[2])

@@ -30,7 +30,7 @@ impl Cells {
         Ok(Self(match ty {
             Type::Text => Arc::new(cast(&plain, &DataType::Utf8View)?.as_string_view().clone().to_binary_view()),
             Type::Date => cast(&cast(&plain, &DataType::Date32)?, &DataType::Int32)?,
-            Type::Timestamp(_) => cast(&plain, &DataType::Int64)?,
+            Type::Timestamp(..) => cast(&plain, &DataType::Int64)?,
             _ => cast(&plain, &ty.to_arrow())?,
         }))
     }

@@ -29,8 +29,8 @@ pub const COLUMNS: [(&str, Type, Kind); 23] = [
     ("s2", Type::Text, Kind::Text),
     ("d1", Type::Date, Kind::Date),
     ("d2", Type::Date, Kind::Date),
-    ("ms", Type::Timestamp(TimeUnit::Millisecond), Kind::Moment),
-    ("ns", Type::Timestamp(TimeUnit::Nanosecond), Kind::Moment),
+    ("ms", Type::timestamp(TimeUnit::Millisecond), Kind::Moment),
+    ("ns", Type::timestamp(TimeUnit::Nanosecond), Kind::Moment),
     ("b1", Type::Bool, Kind::Bool),
     ("b2", Type::Bool, Kind::Bool),
 ];

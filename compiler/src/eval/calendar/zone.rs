@@ -103,7 +103,7 @@ impl Zone {
     /// When the zone's clocks show a timestamp of this type, if the type holds that.
     #[doc(hidden)]
     pub fn instant(&self, local: i128, ty: Type) -> Option<i128> {
-        let Type::Timestamp(unit) = ty else { return None };
+        let Type::Timestamp(unit, _) = ty else { return None };
         let per_second = i128::from(unit.per_second());
         let instant = local - i128::from(self.offset(local.div_euclid(per_second) as i64, true)) * per_second;
         ty.range()?.contains(instant).then_some(instant)

@@ -3,19 +3,19 @@
 use super::{boolean, fit};
 use crate::eval::calendar::days_of;
 use crate::eval::{Failure, Outcome};
-use crate::node::{Type, Value};
+use crate::node::{Kind, Type, Value};
 
 /// Fails with `OutsideDomain` if the text has the wrong form, and with `Overflow` if its value does not fit.
 pub(super) fn parse(bytes: &[u8], ty: Type) -> Outcome {
     let text = str::from_utf8(bytes).map_err(|_| Failure::OutsideDomain)?;
     let text = text.trim_matches(|it| matches!(it, ' ' | '\t'..='\r')).to_ascii_lowercase();
-    let outcome = match ty {
-        Type::Text | Type::Binary => Some(Ok(Value::bytes(bytes))),
-        Type::Bool => truth(&text).map(|truth| Ok(boolean(truth))),
-        Type::Float32 => text.parse::<f32>().ok().map(|number| float(number.into(), &text)),
-        Type::Float64 => text.parse().ok().map(|number| float(number, &text)),
-        Type::Date | Type::Timestamp(_) => moment(Rest(&text), ty).map(|ticks| fit(Some(ticks), ty)),
-        _ => exact(Rest(&text), ty),
+    let outcome = match ty.kind() {
+        Kind::String => Some(Ok(Value::bytes(bytes))),
+        Kind::Bool => truth(&text).map(|truth| Ok(boolean(truth))),
+        Kind::Float if ty == Type::Float32 => text.parse::<f32>().ok().map(|number| float(number.into(), &text)),
+        Kind::Float => text.parse().ok().map(|number| float(number, &text)),
+        Kind::Moment => moment(Rest(&text), ty).map(|ticks| fit(Some(ticks), ty)),
+        Kind::Integer | Kind::Decimal => exact(Rest(&text), ty),
     };
     outcome.unwrap_or(Err(Failure::OutsideDomain))
 }

@@ -40,7 +40,7 @@ fn reconciled(column: Expr, own: &DataType, declared: &DataType) -> Option<Expr>
         (Type::Decimal { scale, .. }, Type::Decimal { .. }) if scale < want.scale() => true,
         (_, Type::Decimal { .. }) if own.is_integer() => true,
         (Type::Float32, Type::Float64) => true,
-        (Type::Float64, Type::Float32) | (Type::Timestamp(_), Type::Timestamp(_)) => false,
+        (Type::Float64, Type::Float32) | (Type::Timestamp(..), Type::Timestamp(..)) => false,
         _ => return None,
     };
     Some(if converts { cast(column, declared) } else { column })

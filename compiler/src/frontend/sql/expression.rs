@@ -133,7 +133,7 @@ impl<'q> Binder<'q> {
             },
             Expr::UnaryOp { op: UnaryOperator::Plus, expr } => match self.term(expr)? {
                 Term::Value(it)
-                    if !it.arrow.is_null() && !is_number(it.ty()) && !matches!(it.ty(), Type::Timestamp(_)) =>
+                    if !it.arrow.is_null() && !is_number(it.ty()) && !matches!(it.ty(), Type::Timestamp(..)) =>
                 {
                     return self.cx.invalid(format!("there is no operator + {}", it.ty()));
                 }

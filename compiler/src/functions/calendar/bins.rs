@@ -9,9 +9,9 @@ use crate::build::cast::coerce;
 use crate::build::coerce::{decimal, unify};
 use crate::build::interval::{NANOSECONDS_PER_DAY, Term, Unit, interval_of, length_in, value_of};
 use crate::build::shift::{add_months, fine_enough};
-use crate::build::zone::{HIDDEN_UTC, with_zone};
 use crate::build::{Builder, Typed};
 use crate::node::Arithmetic::{Multiply, Subtract};
+use crate::node::TimeZone;
 use crate::node::{DatePart, Scalar, Type};
 
 /// In days since 1970.
@@ -53,7 +53,7 @@ pub fn bin(cx: &mut Builder, bins: Bins, args: &[Term]) -> Result<Typed> {
         // It is the same instant in every zone.
         None => {
             let date = Typed { node: cx.dag.literal(default), arrow: DataType::Date32 };
-            coerce(cx, date, &with_zone(&value.arrow, Some(HIDDEN_UTC)))?
+            coerce(cx, date, &value.ty().with_zone(TimeZone::HiddenUtc).to_arrow())?
         }
     };
     let (ends, arrow) = unify(cx, vec![value, origin])?;

@@ -115,7 +115,7 @@ pub fn extract(cx: &mut Builder, field: TimePart, value: &Typed) -> Result<NodeI
     Ok(match field {
         TimePart::Plain(part) => local_part(cx, part, local),
         TimePart::Epoch => match value.ty() {
-            Type::Timestamp(unit) => exact_seconds(cx, value.node, unit.per_second().into()),
+            Type::Timestamp(unit, _) => exact_seconds(cx, value.node, unit.per_second().into()),
             _ => with_constant(cx, Type::Int64, value.node, Multiply, 86_400),
         },
         TimePart::Offset => {

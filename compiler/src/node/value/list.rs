@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::Value;
+use crate::node::Repr;
 use crate::node::{Function, NodeId, Op, Plan, Type};
 
 const PAIR: usize = 16;
@@ -48,10 +49,10 @@ impl Value {
         let (count, nulls) = halves(pair(0)?);
         let item = |at: usize| {
             let (start, len) = halves(pair(at)?);
-            Some(match ty {
-                _ if ty.is_exact() => Self::Exact(pair(at)?.cast_signed()),
-                _ if ty.is_float() => Self::float(f64::from_bits(pair(at)? as u64)),
-                _ => Self::bytes(list.get(start..)?.get(..len)?),
+            Some(match ty.repr() {
+                Repr::Exact => Self::Exact(pair(at)?.cast_signed()),
+                Repr::Float => Self::float(f64::from_bits(pair(at)? as u64)),
+                Repr::Bytes => Self::bytes(list.get(start..)?.get(..len)?),
             })
         };
         (1..=count).map(item).chain((nulls > 0).then_some(Some(Self::Null))).collect()

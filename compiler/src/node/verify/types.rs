@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use crate::node::{
-    Aggregation, Bound, ColumnId, Dag, Function, JoinKind, Node, NodeId, Op, Rename, Steps, Type, Value, WindowCall,
-    WindowFunction,
+    Aggregation, Bound, ColumnId, Dag, Function, JoinKind, Node, NodeId, Op, Rename, Repr, Steps, Type, Value,
+    WindowCall, WindowFunction,
 };
 
 pub(super) fn exists(ty: Type) -> bool {
@@ -18,6 +18,10 @@ fn holds(ty: Type, value: &Value) -> bool {
         Value::Float(_) => ty.is_float(),
         Value::Bytes(bytes) => ty == Type::Binary || ty == Type::Text && str::from_utf8(bytes).is_ok(),
     }
+}
+
+fn is_numeric(ty: Type) -> bool {
+    ty.is_exact() || ty.is_float()
 }
 
 fn comparable(a: Type, b: Type) -> bool {
@@ -38,8 +42,8 @@ pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
     result.is_none_or(exists)
         && match (op, &operands[..]) {
             (Op::Literal(scalar), _) => holds(scalar.ty, &scalar.value),
-            (Op::Cast(to), [from]) => from.is_string() == to.is_string(),
-            (Op::Arithmetic(_, ty), [a, b]) => !ty.is_string() && comparable(*ty, *a) && comparable(*ty, *b),
+            (Op::Cast(to), [from]) => from.is_string() && to.is_string() || is_numeric(*from) && is_numeric(*to),
+            (Op::Arithmetic(_, ty), [a, b]) => is_numeric(*ty) && comparable(*ty, *a) && comparable(*ty, *b),
             (Op::Compare(_) | Op::InList, [first, others @ ..]) => others.iter().all(|it| comparable(*first, *it)),
             (Op::Case, [arms @ .., otherwise]) => arms.chunks(2).all(|arm| arm == [Type::Bool, *otherwise]),
             (Op::Coalesce, _) => operands.iter().all_equal(),
@@ -95,14 +99,10 @@ fn is_window_call(dag: &Dag, call: &WindowCall) -> bool {
 /// Tells only exact values, floats and strings apart.
 fn is_call(function: Function, arguments: &[Type], result: Type) -> bool {
     use Function::*;
-    let letter = |ty: &Type| {
-        if ty.is_exact() {
-            'e'
-        } else if ty.is_float() {
-            'f'
-        } else {
-            's'
-        }
+    let letter = |ty: &Type| match ty.repr() {
+        Repr::Exact => 'e',
+        Repr::Float => 'f',
+        Repr::Bytes => 's',
     };
     let takes: String = arguments.iter().map(letter).collect();
     let forms: &[&str] = match function {

@@ -31,8 +31,7 @@ fn fold_constant(g: &mut Graph, at: Match) -> Option<Id> {
 
 /// f(..., NULL, ...) = NULL, for an f that passes NULL on.
 fn null_operand(g: &mut Graph, at: Match) -> Option<Id> {
-    let strict = matches!(at.op, Op::Arithmetic(..) | Op::Call(..) | Op::Compare(_));
-    (strict && *at.op != Op::Compare(Comparison::Same) && at.children.iter().any(|&child| g.is_null(child)))
+    (at.op.is_strict() && at.children.iter().any(|&child| g.is_null(child)))
         .then(|| g.literal(Scalar::null(g.expression(at.id).value.ty)))
 }
 

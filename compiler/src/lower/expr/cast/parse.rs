@@ -7,7 +7,7 @@ use crate::lower::context::{Context, View};
 use crate::lower::expr::arithmetic::{Bounded, Guard, check, fit};
 use crate::lower::expr::calendar::first_of_month;
 use crate::lower::value::{Data, Val, begins_character, character_len, position, view_of};
-use crate::node::{Range, Type};
+use crate::node::{Kind, Range, Type};
 use crate::program::FailureKind;
 
 /// The functions here give an `I128`. No type holds these two.
@@ -16,28 +16,23 @@ const TOO_LARGE: i128 = i128::MAX;
 
 pub fn parse(k: &mut Context, guard: &Guard, string: &Val, to: Type) -> Val {
     let (text, form) = (view_of(k, string), Guard { kind: FailureKind::Misspelled(to), ..guard.clone() });
-    if to.is_float() {
-        return parse_float(k, guard, &form, &text, to);
-    }
     let arguments = [("text", &text.bytes), ("len", &text.len)];
-    if to == Type::Text {
-        let is_text = k.call("is_utf8", arguments, is_utf8);
-        check(k, &form, !&is_text);
-        // A row that has failed goes on, and no function of text is safe on other bytes.
-        return Val { data: Data::View(View { len: is_text.select(&text.len, 0), ..text }), valid: form.valid };
-    }
-    let name = if to.per_day().is_some() || matches!(to, Type::Bool | Type::Decimal { .. }) {
-        format!("parse_{to}")
-    } else {
-        "parse_integer".into()
+    let read: fn(&mut Builder, &Cursor, Type) -> Expr = match to.kind() {
+        Kind::Bool => |k, text, _| truth(k, text),
+        Kind::Integer | Kind::Decimal => exact,
+        Kind::Moment => moment,
+        Kind::Float => return parse_float(k, guard, &form, &text, to),
+        Kind::String => {
+            let is_text = k.call("is_utf8", arguments, is_utf8);
+            check(k, &form, !&is_text);
+            // A row that has failed goes on, and no function of text is safe on other bytes.
+            return Val { data: Data::View(View { len: is_text.select(&text.len, 0), ..text }), valid: form.valid };
+        }
     };
+    let name = if to.kind() == Kind::Integer { "parse_integer".into() } else { format!("parse_{to}") };
     let number = k.call(&name, arguments, |k, [text, len]| {
         let text = Cursor::new(k, text, len, Expr::int(Prim::I128, MISSPELLED));
-        match to {
-            Type::Bool => truth(k, &text),
-            Type::Date | Type::Timestamp(_) => moment(k, &text, to),
-            _ => exact(k, &text, to),
-        }
+        read(k, &text, to)
     });
     let is_misspelled = k.bind("is_misspelled", number.equals(MISSPELLED));
     check(k, &form, is_misspelled.clone());

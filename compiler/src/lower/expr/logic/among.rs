@@ -7,17 +7,21 @@ use crate::lower::expr::evaluate;
 use crate::lower::expr::strings::string_of;
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Data, Val, relate};
-use crate::node::{Comparison, NodeId, Type};
+use crate::node::{Comparison, NodeId, Repr, Type};
 
 pub fn among(k: &mut Lowerer, needle: NodeId, list: NodeId, ty: Type) -> Val {
     let (needle, (list, list_valid)) = (evaluate(k, needle), string_of(k, list));
     let item = |index: &Expr| {
         let (low, high) = (list.bytes.word_at(index * 16 + 16), list.bytes.word_at(index * 16 + 24));
-        let data = match ty {
-            Type::UInt64 | Type::Decimal { .. } => Data::Number(from_words(&low, &high).to(Prim::I128)),
-            _ if ty.is_exact() => Data::Number(low.to(Prim::I64)),
-            _ if ty.is_float() => Data::Number(low.reinterpret(Prim::F64)),
-            _ => Data::View(View { bytes: list.bytes.offset(low), len: high.to(Prim::U32), transient: false }),
+        let data = match ty.repr() {
+            Repr::Exact if matches!(ty, Type::UInt64 | Type::Decimal { .. }) => {
+                Data::Number(from_words(&low, &high).to(Prim::I128))
+            }
+            Repr::Exact => Data::Number(low.to(Prim::I64)),
+            Repr::Float => Data::Number(low.reinterpret(Prim::F64)),
+            Repr::Bytes => {
+                Data::View(View { bytes: list.bytes.offset(low), len: high.to(Prim::U32), transient: false })
+            }
         };
         Val { data, valid: Expr::bool(true) }
     };
