@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::group::{Aggregations, Call, Groups, read_again};
+use super::interval::Term;
 use super::relation::{Field, Projected, Relation};
 use super::{Builder, Typed};
 use crate::node::{Aggregation, ColumnId, NodeId, Op, Rename, Scalar};
@@ -19,6 +20,32 @@ pub enum Measure {
     Call(Call),
     /// A bit for each of the keys at these positions that the group's set leaves out.
     Grouping(Vec<usize>),
+}
+
+impl Measure {
+    /// `grouping`, given the position among the keys of each argument that is one.
+    pub fn grouping(cx: &Builder, positions: impl Iterator<Item = Option<usize>>) -> Result<Self> {
+        match positions.collect::<Option<Vec<_>>>() {
+            Some(asked) if (1..64).contains(&asked.len()) => Ok(Self::Grouping(asked)),
+            _ => cx.invalid("grouping takes from 1 to 63 of the keys of GROUP BY"),
+        }
+    }
+
+    /// The same, given the arguments and the keys.
+    pub fn grouping_of(cx: &Builder, arguments: &[Term], keys: &[Typed]) -> Result<Self> {
+        let position = |term: &Term| keys.iter().position(|key| matches!(term, Term::Value(it) if it.node == key.node));
+        Self::grouping(cx, arguments.iter().map(position))
+    }
+}
+
+/// The sets of `ROLLUP`. Each unit is some keys that stand together.
+pub fn rollup<T: Clone>(units: Vec<Vec<T>>) -> Result<Vec<Vec<T>>> {
+    bounded_sets((0..=units.len()).rev().map(|kept| units[..kept].concat()))
+}
+
+/// The same for `CUBE`.
+pub fn cube<T: Clone>(units: Vec<Vec<T>>) -> Result<Vec<Vec<T>>> {
+    bounded_sets(units.into_iter().powerset().map(|units| units.concat()))
 }
 
 /// Takes no more of the sets than it needs to refuse them.

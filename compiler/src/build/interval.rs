@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use itertools::Itertools;
 
 use super::arithmetic::{apply_math, arithmetic, in_doubles, negate_or_abs, operate, weighted_sum};
-use super::cast::coerce;
+use super::cast::{cast_to, coerce};
 use super::coerce::{decimal, unify};
 use super::operand::{as_double, constant_text};
 use super::shift::move_by;
@@ -105,6 +105,18 @@ pub fn cast_to_interval(cx: &mut Builder, text: &Typed) -> Result<Term> {
     match parse_interval(&text) {
         Some(fields) => Ok(Term::Interval(literal_interval(cx, fields))),
         None => cx.invalid(format!("'{text}' is not a valid interval")),
+    }
+}
+
+/// A cast to an Arrow type, which may be an interval. The type `Null` leaves the term as it is.
+pub fn cast_term(cx: &mut Builder, term: Term, to: &DataType, lenient: bool) -> Result<Term> {
+    if to.is_null() {
+        return Ok(term);
+    }
+    let value = value_of(cx, term);
+    match to {
+        DataType::Interval(_) if !lenient => cast_to_interval(cx, &value),
+        _ => cast_to(cx, value, to, lenient).map(Term::Value),
     }
 }
 

@@ -1,10 +1,10 @@
 //! Joins. The right side may use the columns of the left, as `LATERAL` does, unless the join is a right or a full one.
 
 use super::Builder;
-use super::relation::Relation;
+use super::relation::{Projected, Relation};
 use crate::node::{JoinKind, NodeId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Join {
     Inner,
     Left,
@@ -39,4 +39,10 @@ pub fn join(
     }
     let predicate = cx.dag.and(condition);
     Relation { node: cx.dag.join(op, first, second, predicate), fields: left.fields, order: None }
+}
+
+/// The result of a mark join: the rows of one side, and a last field with a test over the other side's.
+pub fn with_mark(cx: &mut Builder, rows: Relation, test: NodeId) -> Relation {
+    let mark = Projected::Value(cx.typed(test));
+    rows.extend(cx, vec![("mark".into(), mark)])
 }

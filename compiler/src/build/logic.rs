@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::cast::coerce;
 use super::coerce::{comparable, unify, widened};
 use super::interval::{Term, comparable_terms};
+use super::operand::as_condition;
 use super::zone::zone_of;
 use super::{Builder, Typed};
 use crate::Result;
@@ -72,7 +73,24 @@ pub fn case(cx: &mut Builder, arms: Vec<(NodeId, Typed)>, otherwise: Option<Type
     let (conditions, mut results): (Vec<_>, Vec<_>) = arms.into_iter().unzip();
     results.push(otherwise.unwrap_or_else(|| cx.null()));
     let (results, arrow) = unify(cx, results)?;
-    Ok(Typed { node: cx.dag.add(Op::Case, conditions.into_iter().interleave(results)), arrow })
+    let node =
+        if let [only] = results[..] { only } else { cx.dag.add(Op::Case, conditions.into_iter().interleave(results)) };
+    Ok(Typed { node, arrow })
+}
+
+/// A [`case`] whose arms start with values that are compared with the operand, or without one with conditions.
+pub fn switch(
+    cx: &mut Builder,
+    operand: Option<Typed>,
+    arms: Vec<(Typed, Typed)>,
+    otherwise: Option<Typed>,
+) -> Result<Typed> {
+    let mut test = |when| match operand.clone() {
+        Some(operand) => compare(cx, Comparison::Equal, operand, when),
+        None => as_condition(cx, when),
+    };
+    let arms = arms.into_iter().map(|(when, then)| test(when).map(|test| (test, then))).try_collect()?;
+    case(cx, arms, otherwise)
 }
 
 /// The first of one or more values that is not NULL.

@@ -25,6 +25,7 @@ pub mod zone;
 use std::collections::BTreeMap;
 
 use arrow::datatypes::DataType;
+use itertools::Itertools;
 
 use self::relation::Relation;
 use crate::node::{Comparison, Dag, Function, NodeId, Op, OutputColumn, Plan, Scalar, TimeZone, Type, Value};
@@ -85,8 +86,11 @@ pub fn plan(mut query: impl FnMut(&mut Builder) -> Result<Relation>) -> Result<P
             parameters = cx.parameters;
             continue;
         }
+        if let Err(Error::Unsupported(more)) = &root {
+            cx.unsupported.extend_from_slice(more);
+        }
         if !cx.unsupported.is_empty() {
-            return Err(Error::Unsupported(cx.unsupported));
+            return Err(Error::Unsupported(cx.unsupported.into_iter().unique().collect()));
         }
         let root = root?;
         return cx.check_typed(root).map(|()| Plan { root, dag: cx.dag });
@@ -140,6 +144,14 @@ impl Builder {
         self.typed(node)
     }
 
+    /// A literal of a given Arrow type.
+    pub fn literal_as(&mut self, value: Value, arrow: DataType) -> Typed {
+        match Type::from_arrow(&arrow) {
+            Some(ty) => Typed { node: self.dag.literal(Scalar { ty, value }), arrow },
+            None => self.lacking(format!("values of type {arrow}")),
+        }
+    }
+
     /// `$name`, which takes its type from what it meets.
     pub fn parameter(&mut self, name: &str) -> Typed {
         self.parameter_spans.entry(name.into()).or_insert(self.span);
@@ -182,6 +194,11 @@ impl Builder {
         self.dag.add(Op::Case, [condition, then, otherwise])
     }
 
+    /// The condition, or its opposite if it is `negated`.
+    pub fn not_if(&mut self, negated: bool, condition: NodeId) -> Typed {
+        Typed { node: if negated { self.dag.not(condition) } else { condition }, arrow: DataType::Boolean }
+    }
+
     /// NULL unless the condition is true.
     pub fn only_if(&mut self, condition: NodeId, value: NodeId) -> NodeId {
         let null = self.dag.literal(Scalar::null(self.typed(value).ty()));
@@ -199,6 +216,11 @@ impl Builder {
             Op::Literal(scalar) => Some(scalar),
             _ => None,
         }
+    }
+
+    /// A name for a column that holds this value.
+    pub fn name_of(&self, value: NodeId) -> String {
+        if let Op::Column(column) = self.dag[value].op { self.dag[column].name.clone() } else { "value".into() }
     }
 
     /// The text of a literal.

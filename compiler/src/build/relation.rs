@@ -32,6 +32,10 @@ pub struct Field {
 /// A value to sort by, and the direction.
 pub type SortKey = (NodeId, SortOrder);
 
+pub fn sort_keys(ordering: Vec<(Typed, SortOrder)>) -> Vec<SortKey> {
+    ordering.into_iter().map(|(key, direction)| (key.node, direction)).collect()
+}
+
 /// An item of a projection.
 pub enum Projected {
     /// A field of the input, which is passed on without being read.
@@ -133,6 +137,13 @@ impl Relation {
         Self { fields: items.into_iter().map(field).collect(), ..self }
     }
 
+    /// These items after the fields.
+    pub fn extend(self, cx: &mut Builder, items: Vec<(Arc<str>, Projected)>) -> Self {
+        let own = self.fields.iter().map(|field| (field.name.clone(), Projected::Field(field.clone())));
+        let all = own.chain(items).collect();
+        self.project(cx, all)
+    }
+
     pub fn filter(self, cx: &mut Builder, condition: NodeId) -> Self {
         Self { node: cx.dag.filter(self.node, [condition]), ..self }
     }
@@ -176,6 +187,12 @@ impl Relation {
         };
         Self { node, ..self }
     }
+}
+
+/// The rows that an `OFFSET` and a `LIMIT` keep.
+pub fn slice(cx: &mut Builder, offset: Option<Typed>, count: Option<Typed>) -> Result<Slice> {
+    let mut rows = |count: Option<Typed>, clause| count.map_or(Ok(None), |count| row_count(cx, &count, clause));
+    Ok(Slice { offset: rows(offset, "OFFSET")?.unwrap_or(0), fetch: rows(count, "LIMIT")? })
 }
 
 /// The number of rows that the `LIMIT` or `OFFSET` named by `clause` gives, unless it is NULL.

@@ -3,7 +3,8 @@
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 
-use super::coerce::unify;
+use super::coerce::{plain_type, unify};
+use super::interval::{Term, cast_term, value_of};
 use super::relation::{Field, Relation};
 use super::{Builder, Typed};
 use crate::Result;
@@ -31,6 +32,21 @@ pub fn values(cx: &mut Builder, names: &[String], mut rows: Vec<Vec<Typed>>) -> 
         }
     };
     Ok(Relation { node, order: columns.last().copied(), fields: fields_of(names, &columns, types) })
+}
+
+/// Any number of rows, whose values are cast to the types of their named columns.
+pub fn typed_values(cx: &mut Builder, columns: &[(&str, DataType)], rows: Vec<Vec<Term>>) -> Result<Relation> {
+    if rows.is_empty() {
+        let (nulls, never) = (vec![Term::Value(cx.null()); columns.len()], cx.dag.literal(false));
+        return typed_values(cx, columns, vec![nulls]).map(|row| row.filter(cx, never));
+    }
+    if let Some(row) = rows.iter().find(|row| row.len() != columns.len()) {
+        return cx.invalid(format!("a row of {} values is in a table of {} columns", row.len(), columns.len()));
+    }
+    let mut cast =
+        |(term, (_, to)): (_, &(_, _))| cast_term(cx, term, &plain_type(to), false).map(|it| value_of(cx, it));
+    let rows = rows.into_iter().map(|row| row.into_iter().zip(columns).map(&mut cast).collect()).try_collect()?;
+    values(cx, &columns.iter().map(|(name, _)| name.to_string()).collect_vec(), rows)
 }
 
 /// All the rows of one or more inputs.

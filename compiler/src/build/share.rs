@@ -1,12 +1,14 @@
 //! Relations that are computed once and used several times.
 
 use std::collections::BTreeSet;
+use std::hash::Hash;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Builder;
 use super::relation::Relation;
-use crate::node::{ColumnId, Dag, NodeId, Op};
+use crate::Result;
+use crate::node::{ColumnId, Dag, NodeId, Op, Plan};
 
 /// One use of a relation that has several, with ids of its own. Every use must be made so, the first included.
 pub fn refer(cx: &mut Builder, mut shared: Relation) -> Relation {
@@ -24,10 +26,27 @@ pub fn free_columns(dag: &Dag, root: NodeId) -> BTreeSet<ColumnId> {
     free
 }
 
+/// As [`super::plan`], for a front end that shares its repeated relations.
+pub fn plan_with_repeats<K: Clone + Eq + Hash>(
+    mut query: impl FnMut(&mut Builder, &mut Repeats<K>) -> Result<Relation>,
+) -> Result<Plan> {
+    let mut repeats = Repeats::default();
+    loop {
+        let plan = super::plan(|cx| {
+            repeats.repeated.extend(repeats.found.drain(..));
+            repeats.firsts.clear();
+            query(cx, &mut repeats)
+        });
+        if repeats.found.iter().all(|key| repeats.repeated.contains(key)) {
+            return plan;
+        }
+    }
+}
+
 /// Finds the relations that a query builds more than once, for a front end whose input writes each of them out.
 ///
-/// The first use of a relation must be a reference too, but is built before any other is seen. So the front end builds
-/// the query again if an attempt [has found more](Self::has_found_more). Equal keys stand for equal rows.
+/// The first use of a relation must be a reference too, but is built before any other is seen. So the query is built
+/// again if an attempt has found more of them. Equal keys stand for equal rows.
 pub struct Repeats<K> {
     /// The keys that earlier attempts have found to be repeated.
     repeated: FxHashSet<K>,
@@ -43,17 +62,7 @@ impl<K> Default for Repeats<K> {
     }
 }
 
-impl<K: Clone + Eq + std::hash::Hash> Repeats<K> {
-    /// Starts an attempt.
-    pub fn start_over(&mut self) {
-        self.repeated.extend(self.found.drain(..));
-        self.firsts.clear();
-    }
-
-    pub fn has_found_more(&self) -> bool {
-        self.found.iter().any(|key| !self.repeated.contains(key))
-    }
-
+impl<K: Clone + Eq + Hash> Repeats<K> {
     /// Stands for what has been built so far.
     pub fn mark(&self) -> usize {
         self.found.len()
@@ -71,8 +80,21 @@ impl<K: Clone + Eq + std::hash::Hash> Repeats<K> {
         Some(refer(cx, first))
     }
 
-    /// What takes the place of a relation that has been built since the mark, and that has no [`free_columns`].
-    pub fn share(&mut self, cx: &mut Builder, key: K, mark: usize, relation: Relation) -> Relation {
+    /// What takes the place of a relation that has been built since the mark. A plain scan is not worth sharing, and
+    /// one that uses an enclosing query's columns cannot be shared. Only one that `may_be_correlated` is searched for those.
+    pub fn share(
+        &mut self,
+        cx: &mut Builder,
+        key: K,
+        mark: usize,
+        relation: Relation,
+        may_be_correlated: bool,
+    ) -> Relation {
+        if matches!(cx.dag[relation.node].op, Op::Scan { .. })
+            || (may_be_correlated && !free_columns(&cx.dag, relation.node).is_empty())
+        {
+            return relation;
+        }
         if let Some(first) = self.firsts.get(&key).cloned() {
             self.found.splice(mark.., [key]);
             return refer(cx, first);

@@ -22,11 +22,15 @@ pub fn exists(cx: &mut Builder, relation: &Relation) -> NodeId {
     cx.add_fallible(Op::Exists, [relation.node])
 }
 
+/// Whether the condition is true for any row. It is NULL if the condition is true for none and NULL for some.
+pub fn any_match(cx: &mut Builder, relation: &Relation, condition: NodeId) -> NodeId {
+    cx.add_fallible(Op::AnyRow, [relation.node, condition])
+}
+
 /// Whether the comparison holds for any row. `IN` is this for equality.
 pub fn any_row(cx: &mut Builder, value: Typed, comparison: Comparison, relation: &Relation) -> Result<NodeId> {
     let other = only_value(cx, relation)?;
-    let predicate = compare(cx, comparison, value, other)?;
-    Ok(cx.add_fallible(Op::AnyRow, [relation.node, predicate]))
+    compare(cx, comparison, value, other).map(|condition| any_match(cx, relation, condition))
 }
 
 /// A comparison holds for all rows if its opposite holds for none.

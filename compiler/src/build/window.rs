@@ -157,9 +157,7 @@ impl Sorted {
 
     fn operand(&mut self, cx: &mut Builder, value: NodeId) -> ColumnId {
         self.operands.iter().find(|(_, known)| *known == value).map(|(column, _)| *column).unwrap_or_else(|| {
-            let name =
-                if let Op::Column(column) = cx.dag[value].op { cx.dag[column].name.clone() } else { "value".into() };
-            let column = cx.dag.new_column(name, cx.typed(value).ty());
+            let column = cx.dag.new_column(cx.name_of(value), cx.typed(value).ty());
             self.operands.push((column, value));
             column
         })

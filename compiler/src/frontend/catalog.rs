@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 
 use super::{CudaFunction, SqlFunction};
-use crate::{Diagnostic, Result};
+use crate::{Diagnostic, Error, Result};
 
 /// The tables that a query may name, and the user's functions.
 pub trait Catalog {
@@ -40,4 +40,9 @@ pub(super) fn suggest(problem: Diagnostic, name: &str, candidates: impl IntoIter
 pub(super) fn unknown_table(name: &str, catalog: &dyn Catalog) -> Diagnostic {
     let problem = Diagnostic { missing_table: Some(name.into()), ..Diagnostic::new(format!("unknown table `{name}`")) };
     suggest(problem, name, catalog.names())
+}
+
+/// The schema of a table that must be there.
+pub(super) fn schema_of(name: &str, catalog: &dyn Catalog) -> Result<SchemaRef> {
+    catalog.schema(name)?.ok_or_else(|| Error::Invalid(unknown_table(name, catalog)))
 }

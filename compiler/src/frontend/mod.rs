@@ -3,15 +3,16 @@
 mod catalog;
 mod categories;
 mod cuda_function;
-mod foreign;
+mod datafusion;
 mod formula;
 pub mod frame;
+mod import;
 mod rewrite;
 mod sql;
 mod steps;
+mod substrait;
 #[cfg(test)]
 pub(crate) mod tests;
-mod translate;
 mod uuids;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,7 +22,6 @@ pub use datafusion_expr::LogicalPlan;
 pub use self::catalog::Catalog;
 pub use self::categories::{Categories, order_by_categories};
 pub use self::cuda_function::CudaFunction;
-pub use self::foreign::{bind_logical_plan, bind_substrait};
 pub use self::rewrite::Rewrite;
 pub use self::sql::declare::{Declaration, declare};
 pub use self::sql::user_function::SqlFunction;
@@ -36,7 +36,10 @@ pub const MAX_DEPTH: usize = 1000;
 /// How many tables a query may name, counting those of a CTE once for each use.
 pub const MAX_TABLES: usize = 10_000;
 
-/// Not all of DataFusion's recursion guards the stack. Only the part of this that is used costs memory.
+/// How many operators and expressions a plan may have, counting those of a shared part once for each use.
+const MAX_SIZE: usize = 1_000_000;
+
+/// The parsers and their trees recurse without guarding the stack. Only the part of this that is used costs memory.
 const STACK_BYTES: usize = 256 << 20;
 
 /// A syntax tree can be as deep as the text is long, and is dropped recursively.
@@ -49,12 +52,31 @@ fn too_deep() -> Error {
     Error::Limit(format!("the query nests more than {MAX_DEPTH} levels deep"))
 }
 
+fn too_large() -> Error {
+    Error::Limit(format!("with its shared parts written out, the plan has over {MAX_SIZE} operators and expressions"))
+}
+
 /// Parses and binds one query. Each table of the plan has the name under which the catalog found it.
 pub fn bind_sql(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
     guarded(sql, || sql::bind(sql, catalog))
 }
 
-/// Runs work on a text, or on DataFusion's trees, on a stack that is deep enough, and catches its panics.
+/// Binds a plan that was built without SQL.
+pub fn bind_frame(frame: &frame::Frame, catalog: &dyn Catalog) -> Result<Plan> {
+    guarded("", || frame::bind(frame, catalog))
+}
+
+/// Binds a Substrait plan, in JSON or in protobuf's binary form.
+pub fn bind_substrait(bytes: &[u8], catalog: &dyn Catalog) -> Result<Plan> {
+    guarded("", || substrait::bind(bytes, catalog))
+}
+
+/// Binds a plan of DataFusion's, whether or not its analyser and optimiser have run.
+pub fn bind_logical_plan(plan: &LogicalPlan, catalog: &dyn Catalog) -> Result<Plan> {
+    guarded("", || datafusion::bind(plan, catalog))
+}
+
+/// Runs work on a text, or on a plan's tree, on a stack that is deep enough, and catches its panics.
 fn guarded<T>(sql: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     if sql.len() > MAX_LENGTH {
         return Err(Error::Limit(format!("the query is longer than {MAX_LENGTH} bytes")));
@@ -68,9 +90,4 @@ fn guarded<T>(sql: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(Error::internal(format!("binding the query failed: {}", text.unwrap_or("no reason given"))))
     })
-}
-
-/// Binds a plan that was built without SQL.
-pub fn bind_frame(frame: &frame::Frame, catalog: &dyn Catalog) -> Result<Plan> {
-    guarded("", || translate::translate(&translate::with_tables(catalog, |tables| frame.build(tables))?))
 }

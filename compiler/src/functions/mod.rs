@@ -9,6 +9,7 @@ mod choice;
 #[cfg(test)]
 mod manual;
 mod numbers;
+pub mod operators;
 pub mod pattern;
 mod signature;
 mod statistics;
@@ -146,6 +147,15 @@ pub fn call(cx: &mut Builder, name: &str, arguments: Vec<Term>) -> Result<Term> 
     }
 }
 
+/// A call of the aggregate or window function of this name. If we lack it, that is recorded and it gets a stand-in.
+pub fn call_over_rows(cx: &mut Builder, name: &str, arguments: Vec<Term>, distinct: bool) -> Result<Call> {
+    let Some(entry) = find(name) else {
+        let null = cx.lacking(format!("the aggregate function {name}"));
+        return call_over_rows(cx, "min", vec![Term::Value(null)], false);
+    };
+    entry.call_over_rows(cx, arguments, distinct)
+}
+
 /// The error for a call with too many or too few arguments.
 pub fn wrong_count(cx: &Builder, name: &str, count: usize) -> Diagnostic {
     let these = if count == 1 { "this argument".into() } else { format!("these {count} arguments") };
@@ -191,13 +201,17 @@ impl Entry {
     }
 
     /// A call of an aggregate or a window function, for `group_by` or `windows`. The caller may then add clauses to it.
-    pub fn call_over_rows(&self, cx: &mut Builder, arguments: Vec<Term>, distinct: bool) -> Result<Call> {
+    /// No arguments stand for `*`.
+    pub fn call_over_rows(&self, cx: &mut Builder, mut arguments: Vec<Term>, distinct: bool) -> Result<Call> {
         let (name, span) = (self.name(), cx.span);
         let Kind::OverRows(expansion) = self.kind else {
             return cx.invalid(format!("{name} is not an aggregate or a window function"));
         };
         if distinct && !self.clauses.distinct {
             cx.lacking(format!("DISTINCT in {name}"));
+        }
+        if arguments.is_empty() && self.clauses.star {
+            arguments.push(Term::Value(cx.literal(1)));
         }
         let arguments = self.values(cx, arguments)?;
         Ok(Call { name, expansion, arguments, distinct, filter: None, order: vec![], skips_nulls: false, span })

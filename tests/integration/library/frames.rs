@@ -9,6 +9,7 @@ use super::*;
 
 tests![
     a_frame_means_what_its_sql_does,
+    a_frame_names_its_columns_and_shares_its_repeats,
     a_wrong_frame_is_refused,
     a_rule_rewrites_what_matches,
     a_wrong_rule_is_refused
@@ -48,6 +49,8 @@ fn a_frame_means_what_its_sql_does(context: &ExecutionContext) -> Outcome {
             "4 2.5; 1 4.5",
         ),
         (orders().filter(price().at_least(parameter("least")).or(tag().equals("b"))).select([id()]), "2; 4"),
+        (orders().select([tag()]).filter(price().less_than(0)), "b"),
+        (orders().filter((5..3000).map(|n| price().equals(n)).reduce(Expr::or).unwrap()).select([id()]), "1; 4"),
         (orders().select([price()]).sort([price().descending()]), "NULL; 9; 5; -7"),
         (
             orders()
@@ -79,11 +82,30 @@ fn a_frame_means_what_its_sql_does(context: &ExecutionContext) -> Outcome {
     Ok(())
 }
 
+fn a_frame_names_its_columns_and_shares_its_repeats(context: &ExecutionContext) -> Outcome {
+    let (session, price) = (shop()?, || column("price"));
+    let totals = Frame::scan("orders").aggregate([column("tag")], [((price() + 1) * 2).sum(), count_rows()]);
+    let both =
+        totals.clone().named("a").join(totals.named("b"), column_of("a", "tag").less_than(column_of("b", "tag")));
+    let query = session.frame(&both.sort([column_of("a", "tag").ascending(), column_of("b", "tag").ascending()]))?;
+    assert_eq!(answer(&query, context)?, "ab 12 2 ac 20 1; ab 12 2 b -12 1; ac 20 1 b -12 1");
+    let (schema, names) = (query.schema(), ["tag", "sum((price + 1) * 2)", "count"]);
+    assert_eq!(Vec::from_iter(schema.fields().iter().map(|field| field.name())), [names, names].concat());
+    assert_eq!(query.explain(Stage::Pipelines)?.matches("scan orders").count(), 1);
+    Ok(())
+}
+
 fn a_wrong_frame_is_refused(_: &ExecutionContext) -> Outcome {
     let (session, orders) = (shop()?, || Frame::scan("orders"));
     for (frame, words) in [
         (Frame::scan("order"), "did you mean `orders`?"),
         (orders().select([column("prize")]), "did you mean `price`?"),
+        (orders().select([column_of("other", "price")]), "did you mean `orders.price`?"),
+        (orders().select([column("tag")]).select([column("price")]), "unknown column `price`"),
+        (orders().aggregate([column("tag")], []).sort([column("price").ascending()]), "unknown column `price`"),
+        (orders().join(orders().named("b"), column("tag").equals("b")), "column `tag` is ambiguous"),
+        (orders().aggregate([], [column("price").sum() + 1]), "the aggregate sum(price) + 1"),
+        ((0..60).fold(orders(), |it, _| it.clone().join(it, true.into())), "over 1000000 operators"),
         (orders().filter(column("price")), "must be boolean"),
         (orders().aggregate([], [column("tag").sum()]), "sum"),
         (orders().filter(column("price").sum().greater_than(1)), "sum"),

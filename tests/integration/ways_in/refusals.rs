@@ -78,7 +78,7 @@ fn what_we_lack_of_substrait_is_refused_by_name(_: &ExecutionContext) -> Outcome
 }
 
 fn a_wrong_substrait_plan_is_refused(_: &ExecutionContext) -> Outcome {
-    let session = session();
+    let (session, rank) = (session(), json!({"windowFunction": function("rank", &[])}));
     for (relation, words) in [
         (table("V", &[("A", "i64")]), "unknown table `V`"),
         (table("T", &[("C", "i64")]), "table `t` has no column `C`"),
@@ -95,7 +95,8 @@ fn a_wrong_substrait_plan_is_refused(_: &ExecutionContext) -> Outcome {
         (value(literal("decimal", json!({"value": "AA==", "precision": 3}))), "1 bytes"),
         (value(literal("decimal", json!({"precision": 300}))), "precision 300"),
         (filter(t(), field(0)), "must be boolean"),
-        (filter(t(), json!({"windowFunction": function("rank", &[])})), "outside a projection"),
+        (filter(t(), rank.clone()), "outside a projection"),
+        (value(json!({"windowFunction": function("max", &[rank])})), "within another"),
         (json!({"filter": {"input": t()}}), "a filter's condition is missing"),
         (json!({"fetch": {"input": t(), "count": -2}}), "not -2"),
         (aggregate(t(), &[field(0)], &[&[1]], &[]), "key 1 of 1"),

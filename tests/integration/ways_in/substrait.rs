@@ -267,6 +267,7 @@ fn substrait_windows_mean_what_sql_does(context: &ExecutionContext) -> Outcome {
         framed(over("sum0", &b), "ROWS", back(2), back(1)),
         framed(over("count", &[]), "RANGE", back(5), current),
         over("lag", &b),
+        json!({"ifThen": {"ifs": [{"if": call("gt", &[over("rank", &[]), int(1)]), "then": over("max", &b)}]}}),
     ];
     let functions = [function("rank", &[]), function("max", &b)];
     check(
@@ -275,7 +276,8 @@ fn substrait_windows_mean_what_sql_does(context: &ExecutionContext) -> Outcome {
                 select(t(), 3, &values),
                 "SELECT b, rank() OVER (PARTITION BY s ORDER BY b) + 1, sum(b) OVER (), \
                  coalesce(sum(b) OVER (ORDER BY b ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING), 0), \
-                 count(*) OVER (ORDER BY b RANGE 5 PRECEDING), lag(b) OVER (ORDER BY b) FROM t",
+                 count(*) OVER (ORDER BY b RANGE 5 PRECEDING), lag(b) OVER (ORDER BY b), \
+                 CASE WHEN rank() OVER (ORDER BY b) > 1 THEN max(b) OVER () END FROM t",
             ),
             (
                 json!({"window": {"input": t(), "windowFunctions": functions, "partitionExpressions": [field(0)], "sorts": sorts}}),

@@ -13,7 +13,7 @@ use super::query::Written;
 use super::scope::{Fingerprint, ItemRank, Merged};
 use super::syntax::{dotted, operands};
 use crate::build::Typed;
-use crate::build::grouping_sets::{Measure, bounded_sets, group_by};
+use crate::build::grouping_sets::{Measure, bounded_sets, cube, group_by, rollup};
 use crate::build::relation::Relation;
 use crate::functions::{self, Kind};
 use crate::{Error, Result};
@@ -53,14 +53,6 @@ fn spans_rows(expression: &Expr) -> bool {
 /// The keys that stand together, as in `(a, b)`.
 fn unit(keys: &Expr) -> Vec<&Expr> {
     if let Expr::Tuple(keys) = keys { keys.iter().collect() } else { vec![keys] }
-}
-
-fn rollup(units: Sets) -> Result<Sets> {
-    bounded_sets((0..=units.len()).rev().map(|kept| units[..kept].concat()))
-}
-
-fn cube(units: Sets) -> Result<Sets> {
-    bounded_sets(units.into_iter().powerset().map(|units| units.concat()))
 }
 
 /// The sets that one element of `GROUP BY` stands for.
@@ -184,15 +176,10 @@ impl<'q> Binder<'q> {
             Callee::BuiltIn(entry) if !matches!(entry.kind, Kind::Grouping) => {
                 self.call_over_rows(entry, &parts).map(Measure::Call)
             }
-            _ => match parts
-                .arguments
-                .iter()
-                .map(|key| keys.get_index_of(&self.scope.fingerprint(key)))
-                .collect::<Option<Vec<_>>>()
-            {
-                Some(asked) if (1..64).contains(&asked.len()) => Ok(Measure::Grouping(asked)),
-                _ => self.cx.invalid("grouping takes from 1 to 63 of the keys of GROUP BY"),
-            },
+            _ => {
+                let positions = parts.arguments.iter().map(|key| keys.get_index_of(&self.scope.fingerprint(key)));
+                Measure::grouping(&self.cx, positions)
+            }
         }
     }
 }

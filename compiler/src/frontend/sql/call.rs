@@ -13,6 +13,7 @@ use super::syntax::{dotted, operands, plain_argument};
 use crate::build::Typed;
 use crate::build::group::Call;
 use crate::build::interval::Term;
+use crate::build::relation::sort_keys;
 use crate::frontend::CudaFunction;
 use crate::frontend::catalog::suggest;
 use crate::functions::{self, Clauses, Entry};
@@ -138,12 +139,9 @@ impl<'q> Binder<'q> {
 
     /// A call of an aggregate or a window function, with its operands over the rows as they are now.
     pub fn call_over_rows(&mut self, entry: &Entry, parts: &Parts<'q>) -> Result<Call> {
-        let mut arguments = self.terms(parts.arguments.iter().copied())?;
-        if arguments.is_empty() && entry.clauses.star {
-            arguments.push(Term::Value(self.cx.literal(1)));
-        }
+        let arguments = self.terms(parts.arguments.iter().copied())?;
         let filter = parts.filter.map(|filter| self.condition(filter)).transpose()?;
-        let order = self.ordering(parts.order_by)?.into_iter().map(|(key, direction)| (key.node, direction)).collect();
+        let order = sort_keys(self.ordering(parts.order_by)?);
         Ok(Call {
             filter,
             order,

@@ -1,6 +1,5 @@
 //! Operators, conditionals and subqueries.
 
-use arrow::datatypes::DataType;
 use itertools::Itertools;
 use sqlparser::ast;
 use sqlparser::ast::{
@@ -14,13 +13,12 @@ use super::scope::Meaning;
 use super::syntax::{bare, name_in, operands};
 use crate::build::Typed;
 use crate::build::coerce::is_number;
-use crate::build::interval::{Term, calculate, negate, value_of};
-use crate::build::logic::{between, case, compare, compare_terms, equals_any, in_list, is_null};
+use crate::build::interval::{Term, negate, value_of};
+use crate::build::logic::{equals_any, switch};
 use crate::build::operand::as_condition;
 use crate::build::relation::Relation;
 use crate::build::subquery::{all_rows, any_row, exists, scalar_subquery};
-use crate::functions::pattern::{Dialect, like, search_pattern, similar_to};
-use crate::functions::text::concat;
+use crate::functions::operators::Operator;
 use crate::node::{Arithmetic, Comparison, NodeId, Type};
 use crate::{Error, Result, functions};
 
@@ -38,14 +36,20 @@ fn comparison_of(operator: &BinaryOperator) -> Option<Comparison> {
     })
 }
 
-fn arithmetic_of(operator: &BinaryOperator) -> Option<Arithmetic> {
+fn binary(operator: &BinaryOperator) -> Option<Operator> {
     Some(match operator {
-        BinaryOperator::Plus => Arithmetic::Add,
-        BinaryOperator::Minus => Arithmetic::Subtract,
-        BinaryOperator::Multiply => Arithmetic::Multiply,
-        BinaryOperator::Divide => Arithmetic::Divide,
-        BinaryOperator::Modulo => Arithmetic::Remainder,
-        _ => return None,
+        BinaryOperator::Plus => Operator::Arithmetic(Arithmetic::Add),
+        BinaryOperator::Minus => Operator::Arithmetic(Arithmetic::Subtract),
+        BinaryOperator::Multiply => Operator::Arithmetic(Arithmetic::Multiply),
+        BinaryOperator::Divide => Operator::Arithmetic(Arithmetic::Divide),
+        BinaryOperator::Modulo => Operator::Arithmetic(Arithmetic::Remainder),
+        BinaryOperator::And => Operator::And,
+        BinaryOperator::Or => Operator::Or,
+        BinaryOperator::StringConcat => Operator::Concat,
+        BinaryOperator::Spaceship => Operator::Compare(Comparison::Same),
+        BinaryOperator::PGRegexMatch | BinaryOperator::PGRegexNotMatch => Operator::Matches { ignores_case: false },
+        BinaryOperator::PGRegexIMatch | BinaryOperator::PGRegexNotIMatch => Operator::Matches { ignores_case: true },
+        _ => Operator::Compare(comparison_of(operator)?),
     })
 }
 
@@ -139,14 +143,6 @@ impl<'q> Binder<'q> {
                 }
                 term => return Ok(term),
             },
-            Expr::BinaryOp { left, op, right } if let Some(operation) = arithmetic_of(op) => {
-                let (left, right) = (self.term(left)?, self.term(right)?);
-                return calculate(&mut self.cx, left, operation, right);
-            }
-            Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
-                let parts = self.values([&**left, right])?;
-                concat(&mut self.cx, parts, false)?
-            }
             Expr::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())?
             }
@@ -179,114 +175,77 @@ impl<'q> Binder<'q> {
                 };
                 return self.call_named(name, operands(expression));
             }
-            _ => match self.test(expression)? {
-                Some((test, negated)) => {
-                    Typed { node: if negated { self.cx.dag.not(test) } else { test }, arrow: DataType::Boolean }
-                }
-                None => self.terms(operands(expression)).map(|_| self.refuse(lacking_form(expression)))?,
-            },
-        }))
-    }
-
-    /// A form that gives a boolean, and whether that is to be negated. Nothing if we lack the form.
-    fn test(&mut self, expression: &'q Expr) -> Result<Option<(NodeId, bool)>> {
-        use BinaryOperator::{And, Or, PGRegexIMatch, PGRegexMatch, PGRegexNotIMatch, PGRegexNotMatch, Spaceship};
-        Ok(Some(match expression {
-            Expr::UnaryOp { op: UnaryOperator::Not, expr } => (self.condition(expr)?, true),
-            Expr::BinaryOp { left, op: op @ (And | Or), right } => {
-                let operands = [self.condition(left)?, self.condition(right)?];
-                (if *op == And { self.cx.dag.and(operands) } else { self.cx.dag.or(operands) }, false)
-            }
-            Expr::BinaryOp { left, op, right } if let Some(comparison) = comparison_of(op) => {
-                let (left, right) = (self.term(left)?, self.term(right)?);
-                (compare_terms(&mut self.cx, comparison, left, right)?, false)
-            }
-            Expr::IsDistinctFrom(left, right)
-            | Expr::IsNotDistinctFrom(left, right)
-            | Expr::BinaryOp { left, op: Spaceship, right } => {
-                let (left, right) = (self.value(left)?, self.value(right)?);
-                (compare(&mut self.cx, Comparison::Same, left, right)?, matches!(expression, Expr::IsDistinctFrom(..)))
-            }
-            Expr::BinaryOp {
-                left,
-                op: op @ (PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch),
-                right,
-            } => {
-                let (text, pattern) = (self.value(left)?, self.value(right)?);
-                let flags = if matches!(op, PGRegexIMatch | PGRegexNotIMatch) { "i" } else { "" };
-                (
-                    search_pattern(&mut self.cx, text, &pattern, flags, Dialect::Postgres)?,
-                    matches!(op, PGRegexNotMatch | PGRegexNotIMatch),
-                )
-            }
-            Expr::IsNull(operand) | Expr::IsNotNull(operand) => {
-                let term = self.term(operand)?;
-                (is_null(&mut self.cx, term)?, matches!(expression, Expr::IsNotNull(_)))
-            }
-            Expr::IsUnknown(operand) | Expr::IsNotUnknown(operand) => {
-                let operand = self.condition(operand)?;
-                (self.cx.dag.is_null(operand), matches!(expression, Expr::IsNotUnknown(_)))
-            }
-            Expr::IsTrue(operand) | Expr::IsNotTrue(operand) => {
-                let operand = self.condition(operand)?;
-                (self.cx.dag.is_true(operand), matches!(expression, Expr::IsNotTrue(_)))
-            }
-            Expr::IsFalse(operand) | Expr::IsNotFalse(operand) => {
-                let opposite = self.condition(operand).map(|operand| self.cx.dag.not(operand))?;
-                (self.cx.dag.is_true(opposite), matches!(expression, Expr::IsNotFalse(_)))
-            }
-            Expr::Between { expr, negated, low, high } => {
-                let (value, low, high) = (self.term(expr)?, self.term(low)?, self.term(high)?);
-                (between(&mut self.cx, value, low, high)?, *negated)
-            }
-            Expr::InList { expr, list, negated } => {
-                let (value, items) = (self.value(expr)?, self.values(list)?);
-                (in_list(&mut self.cx, value, items)?, *negated)
-            }
-            Expr::Like { negated, any: false, expr, pattern, escape_char }
-            | Expr::ILike { negated, any: false, expr, pattern, escape_char } => {
-                let (text, pattern, escape) =
-                    (self.value(expr)?, self.value(pattern)?, self.escape(escape_char.as_deref())?);
-                (like(&mut self.cx, text, pattern, escape, matches!(expression, Expr::ILike { .. }))?, *negated)
-            }
-            Expr::SimilarTo { negated, expr, pattern, escape_char } => {
-                let (text, pattern, escape) =
-                    (self.value(expr)?, self.value(pattern)?, self.escape(escape_char.as_deref())?);
-                (similar_to(&mut self.cx, text, &pattern, escape, false)?, *negated)
-            }
             Expr::Exists { subquery, negated } => {
-                (self.subquery(subquery).map(|rows| exists(&mut self.cx, &rows))?, *negated)
+                let found = self.subquery(subquery).map(|rows| exists(&mut self.cx, &rows))?;
+                self.cx.not_if(*negated, found)
             }
             Expr::InSubquery { expr, subquery, negated } => {
                 let (value, rows) = (self.value(expr)?, self.subquery(subquery)?);
-                (any_row(&mut self.cx, value, Comparison::Equal, &rows)?, *negated)
+                any_row(&mut self.cx, value, Comparison::Equal, &rows).map(|found| self.cx.not_if(*negated, found))?
             }
             Expr::AnyOp { left, compare_op, right, is_some: _ } => self.quantified(left, compare_op, right, false)?,
             Expr::AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true)?,
+            _ if let Some((operator, negated)) = self.operator_of(expression)? => {
+                let operand = |operand| {
+                    let term = self.term(operand)?;
+                    self.cx.at(self.spans.get(operand), |cx| operator.operand(cx, term))
+                };
+                let operands = operands(expression).into_iter().map(operand).try_collect()?;
+                return operator.apply_or_negate(&mut self.cx, operands, negated);
+            }
+            _ => self.terms(operands(expression)).map(|_| self.refuse(lacking_form(expression)))?,
+        }))
+    }
+
+    /// The operator that an expression applies to its [`operands`], and whether it is negated.
+    fn operator_of(&mut self, expression: &'q Expr) -> Result<Option<(Operator, bool)>> {
+        use BinaryOperator::{PGRegexNotIMatch, PGRegexNotMatch};
+        Ok(Some(match expression {
+            Expr::BinaryOp { left: _, op, right: _ } if let Some(operator) = binary(op) => {
+                (operator, matches!(op, PGRegexNotMatch | PGRegexNotIMatch))
+            }
+            Expr::UnaryOp { op: UnaryOperator::Not, expr: _ } => (Operator::Not, false),
+            Expr::IsDistinctFrom(..) => (Operator::Compare(Comparison::Same), true),
+            Expr::IsNotDistinctFrom(..) => (Operator::Compare(Comparison::Same), false),
+            Expr::IsNull(_) | Expr::IsNotNull(_) => (Operator::IsNull, matches!(expression, Expr::IsNotNull(_))),
+            Expr::IsTrue(_) | Expr::IsNotTrue(_) => (Operator::IsTrue, matches!(expression, Expr::IsNotTrue(_))),
+            Expr::IsFalse(_) | Expr::IsNotFalse(_) => (Operator::IsFalse, matches!(expression, Expr::IsNotFalse(_))),
+            Expr::IsUnknown(_) => (Operator::IsUnknown, false),
+            Expr::IsNotUnknown(_) => (Operator::IsUnknown, true),
+            Expr::Between { expr: _, negated, low: _, high: _ } => (Operator::Between, *negated),
+            Expr::InList { expr: _, list: _, negated } => (Operator::InList, *negated),
+            Expr::Like { negated, any: false, expr: _, pattern: _, escape_char }
+            | Expr::ILike { negated, any: false, expr: _, pattern: _, escape_char } => {
+                let ignores_case = matches!(expression, Expr::ILike { .. });
+                (Operator::Like { escape: self.escape(escape_char.as_deref())?, ignores_case }, *negated)
+            }
+            Expr::SimilarTo { negated, expr: _, pattern: _, escape_char } => {
+                (Operator::SimilarTo { escape: self.escape(escape_char.as_deref())?, ignores_case: false }, *negated)
+            }
             _ => return Ok(None),
         }))
     }
 
-    /// `ANY` or `ALL`, and whether the test is to be negated.
+    /// `ANY` or `ALL`.
     fn quantified(
         &mut self,
         left: &'q Expr,
         operator: &BinaryOperator,
         right: &'q Expr,
         is_all: bool,
-    ) -> Result<(NodeId, bool)> {
+    ) -> Result<Typed> {
         let value = self.value(left)?;
         Ok(match (comparison_of(operator), right, is_all) {
-            (None, ..) => (self.refuse(format!("ANY and ALL with the operator {operator}")).node, false),
+            (None, ..) => self.refuse(format!("ANY and ALL with the operator {operator}")),
             (Some(comparison), Expr::Subquery(query), _) => {
                 let (rows, test) = (self.subquery(query)?, if is_all { all_rows } else { any_row });
-                (test(&mut self.cx, value, comparison, &rows)?, false)
+                test(&mut self.cx, value, comparison, &rows).map(|holds| self.cx.typed(holds))?
             }
             (Some(Comparison::Equal), _, false) | (Some(Comparison::NotEqual), _, true) if is_parameter(right) => {
                 let list = self.value(right)?;
-                (equals_any(&mut self.cx, value, &list)?.node, is_all)
+                equals_any(&mut self.cx, value, &list).map(|found| self.cx.not_if(is_all, found.node))?
             }
-            _ => (self.refuse("ANY or ALL over an array, other than = ANY($list) and <> ALL($list)").node, false),
+            _ => self.refuse("ANY or ALL over an array, other than = ANY($list) and <> ALL($list)"),
         })
     }
 
@@ -303,16 +262,14 @@ impl<'q> Binder<'q> {
     fn case(&mut self, operand: Option<&'q Expr>, whens: &'q [CaseWhen], otherwise: Option<&'q Expr>) -> Result<Typed> {
         let (operand, mut arms) = (self.values(operand)?.pop(), vec![]);
         for CaseWhen { condition, result } in whens {
-            let condition = match operand.clone() {
-                Some(operand) => {
-                    self.value(condition).and_then(|when| compare(&mut self.cx, Comparison::Equal, operand, when))?
-                }
-                None => self.condition(condition)?,
+            let when = match operand {
+                Some(_) => self.value(condition)?,
+                None => self.condition(condition).map(|node| self.cx.typed(node))?,
             };
-            arms.push((condition, self.value(result)?));
+            arms.push((when, self.value(result)?));
         }
         let otherwise = self.values(otherwise)?.pop();
-        case(&mut self.cx, arms, otherwise)
+        switch(&mut self.cx, operand, arms, otherwise)
     }
 
     fn subquery(&mut self, query: &'q Query) -> Result<Relation> {

@@ -40,10 +40,10 @@ use self::source::Source;
 use self::spans::Spans;
 use super::Catalog;
 use crate::build::relation::Relation;
-use crate::build::share::Repeats;
+use crate::build::share::{Repeats, plan_with_repeats};
 use crate::build::{Builder, Typed};
 use crate::node::Plan;
-use crate::{Diagnostic, Error, Result, Span, build};
+use crate::{Diagnostic, Error, Result, Span};
 
 /// The state of the walk over one query. `'q` is the life of its syntax tree.
 struct Binder<'q> {
@@ -70,12 +70,8 @@ pub(super) fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
         limits::enforce(&mut query)?;
     }
     let mut binder = Binder::new(&query, catalog, &source);
-    loop {
-        let plan = build::plan(|cx| binder.attempt(&query, cx));
-        if !binder.repeats.has_found_more() {
-            return binder.verdict(plan);
-        }
-    }
+    let plan = plan_with_repeats(|cx, repeats| binder.attempt(&query, cx, repeats));
+    binder.verdict(plan)
 }
 
 /// Fails if a query has syntax or functions that we lack, whatever its names mean.
@@ -102,15 +98,19 @@ impl<'q> Binder<'q> {
     }
 
     /// Binds the whole query. It is done again if that shows a parameter's type, or a relation that is worth sharing.
-    fn attempt(&mut self, query: &'q Query, cx: &mut Builder) -> Result<Relation> {
-        (self.cx, self.refused, self.unknown) = (mem::take(cx), vec![], vec![]);
-        self.repeats.start_over();
+    fn attempt(
+        &mut self,
+        query: &'q Query,
+        cx: &mut Builder,
+        repeats: &mut Repeats<Repeatable<'q>>,
+    ) -> Result<Relation> {
+        (self.cx, self.repeats, self.refused, self.unknown) = (mem::take(cx), mem::take(repeats), vec![], vec![]);
         let rows = self.query(query).inspect(|rows| {
             for field in rows.fields.iter().filter(|field| field.column.is_none()) {
                 self.cx.at(self.source.find(&field.name), |cx| field.read(cx));
             }
         });
-        *cx = mem::take(&mut self.cx);
+        (*cx, *repeats) = (mem::take(&mut self.cx), mem::take(&mut self.repeats));
         rows
     }
 

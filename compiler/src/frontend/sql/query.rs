@@ -14,8 +14,6 @@ use super::order::Tail;
 use super::scope::{DefinedCte, Fingerprint, Level, Name};
 use crate::build::relation::Relation;
 use crate::build::set;
-use crate::build::share::free_columns;
-use crate::node::Op;
 use crate::{Diagnostic, Error, Result};
 
 /// A relation as it is written, and the CTEs that the names in it mean. Two that are equal and use no enclosing query's
@@ -183,27 +181,14 @@ impl<'q> Binder<'q> {
             return Ok(rows);
         }
         let rows = self.query(query)?;
-        let is_only_a_scan = matches!(self.cx.dag[rows.node].op, Op::Scan { .. });
-        Ok(if is_only_a_scan { rows } else { self.share_unless_correlated(key, mark, rows, may_be_correlated) })
+        Ok(self.repeats.share(&mut self.cx, key, mark, rows, may_be_correlated))
     }
 
     /// Some rows of the current query, bound since `mark`, or a use of the same rows if they are written elsewhere too.
     pub fn shared(&mut self, written: Written<'q>, mark: usize, rows: Relation) -> Relation {
         let may_be_correlated = self.scope.outer.iter().any(|level| level.tables().next().is_some());
-        self.share_unless_correlated(self.repeatable(written), mark, rows, may_be_correlated)
-    }
-
-    fn share_unless_correlated(
-        &mut self,
-        key: Repeatable<'q>,
-        mark: usize,
-        rows: Relation,
-        may_be_correlated: bool,
-    ) -> Relation {
-        if may_be_correlated && !free_columns(&self.cx.dag, rows.node).is_empty() {
-            return rows;
-        }
-        self.repeats.share(&mut self.cx, key, mark, rows)
+        let key = self.repeatable(written);
+        self.repeats.share(&mut self.cx, key, mark, rows, may_be_correlated)
     }
 
     fn repeatable(&self, written: Written<'q>) -> Repeatable<'q> {

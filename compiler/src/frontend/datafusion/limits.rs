@@ -1,11 +1,10 @@
-//! Refuses a plan that is too deep or too large for DataFusion's own recursion, such as its hashing and cloning.
+//! Refuses a plan that is too deep or too large, before anything recurses over it, as DataFusion's hashing does.
 
 use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 
 use crate::Result;
-use crate::frontend::foreign::build::{MAX_SIZE, too_large};
-use crate::frontend::{MAX_DEPTH, too_deep};
+use crate::frontend::{MAX_DEPTH, MAX_SIZE, too_deep, too_large};
 
 /// So many operators in a run of `AND` or `OR` count as one level.
 const LEVEL: usize = 20;

@@ -1,17 +1,14 @@
 //! A call's function, arguments and options. Whatever of them the reader has not taken is refused.
 
 use arrow::datatypes::DataType;
-use datafusion_common::Column;
-use datafusion_expr::Expr;
-use rustc_hash::FxHashMap;
-use substrait_prost::extensions::simple_extension_declaration::MappingType;
 use substrait_prost::function_argument::ArgType;
-use substrait_prost::{Expression, FunctionArgument, FunctionOption, Plan, Type};
+use substrait_prost::{Expression, FunctionArgument, FunctionOption, Type};
 
-use super::decode::Origins;
 use super::{Reader, required, types};
 use crate::Result;
-use crate::frontend::foreign::{lacking, wrong};
+use crate::build::interval::Term;
+use crate::build::relation::Field;
+use crate::frontend::import::lacking;
 
 /// Options, each with what all our functions that can have it do.
 const OUR_WAYS: [(&str, &str); 11] = [
@@ -28,34 +25,15 @@ const OUR_WAYS: [(&str, &str); 11] = [
     ("spaces_only", "TRUE"),
 ];
 
-pub(super) struct Declared {
-    /// Such as `add:i32_i32`, or just `add`.
-    name: String,
-    origin: Option<String>,
-}
-
 pub(super) struct Call {
     pub name: String,
     /// Whether it is of Substrait's own extensions. Otherwise it names none, and means our SQL function of its name.
     pub is_standard: bool,
-    pub values: Vec<Expr>,
+    pub values: Vec<Term>,
     /// The arguments that are enumerations.
     pub words: Vec<String>,
     pub returns: Option<DataType>,
     options: Vec<FunctionOption>,
-}
-
-pub(super) fn declarations(plan: &Plan, origins: &Origins) -> Result<FxHashMap<u32, Declared>> {
-    let mut functions = FxHashMap::default();
-    for declaration in &plan.extensions {
-        let Some(MappingType::ExtensionFunction(function)) = &declaration.mapping_type else { continue };
-        let anchor = function.function_anchor;
-        let declared = Declared { name: function.name.to_ascii_lowercase(), origin: origins.get(&anchor).cloned() };
-        if functions.insert(anchor, declared).is_some() {
-            return wrong(format!("it declares function {anchor} twice"));
-        }
-    }
-    Ok(functions)
 }
 
 /// Producers spell the place of Substrait's own extensions as a URN, a URL or a bare path.
@@ -86,7 +64,7 @@ impl Call {
     }
 
     /// The arguments, if nothing else is left that we do not do anyway.
-    pub fn finish(mut self) -> Result<Vec<Expr>> {
+    pub fn finish(mut self) -> Result<Vec<Term>> {
         for (name, way) in OUR_WAYS {
             self.option(name, &[way])?;
         }
@@ -98,7 +76,7 @@ impl Call {
     }
 }
 
-impl Reader<'_, '_> {
+impl Reader<'_> {
     /// `arguments` has them in Substrait's present form, and in its earlier one.
     pub(super) fn call(
         &mut self,
@@ -106,7 +84,7 @@ impl Reader<'_, '_> {
         arguments: (&[FunctionArgument], &[Expression]),
         options: &[FunctionOption],
         returns: &Option<Type>,
-        columns: &[Column],
+        fields: &[Field],
     ) -> Result<Call> {
         let declared = required(self.functions.get(&anchor), &format!("the declaration of function {anchor}"))?;
         let name = declared.name.split(':').next().unwrap_or_default();
@@ -123,13 +101,13 @@ impl Reader<'_, '_> {
         };
         for argument in arguments.0 {
             match required(argument.arg_type.as_ref(), "an argument's value")? {
-                ArgType::Value(value) => call.values.push(self.expression(value, columns)?),
+                ArgType::Value(value) => call.values.push(self.term(value, fields)?),
                 ArgType::Enum(word) => call.words.push(word.clone()),
                 ArgType::Type(_) => return lacking(format!("{} with a type as an argument", call.name)),
             }
         }
         if arguments.0.is_empty() {
-            call.values = self.expressions(arguments.1, columns)?;
+            call.values = self.terms(arguments.1, fields)?;
         }
         Ok(call)
     }

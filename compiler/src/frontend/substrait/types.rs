@@ -6,11 +6,11 @@ use substrait_prost::{NamedStruct, Type};
 
 use super::{kind_of, required};
 use crate::Result;
-use crate::frontend::foreign::{lacking, wrong};
+use crate::frontend::import::{lacking, wrong};
 
-pub(super) fn decimal(precision: i32, scale: i32) -> Result<(u8, i8)> {
+pub(super) fn decimal(precision: i32, scale: i32) -> Result<DataType> {
     match (1..=38).contains(&precision) && (0..=precision).contains(&scale) {
-        true => Ok((precision as u8, scale as i8)),
+        true => Ok(DataType::Decimal128(precision as u8, scale as i8)),
         false => wrong(format!("it has a decimal of precision {precision} and scale {scale}")),
     }
 }
@@ -43,9 +43,7 @@ pub(super) fn arrow(ty: &Type) -> Result<DataType> {
         Kind::TimestampTz(_) => timestamp(6, true)?,
         Kind::PrecisionTimestamp(it) => timestamp(it.precision, false)?,
         Kind::PrecisionTimestampTz(it) => timestamp(it.precision, true)?,
-        Kind::Decimal(it) => {
-            decimal(it.precision, it.scale).map(|(digits, scale)| DataType::Decimal128(digits, scale))?
-        }
+        Kind::Decimal(it) => decimal(it.precision, it.scale)?,
         other => return lacking(format!("values of the type {}", kind_of(other))),
     })
 }

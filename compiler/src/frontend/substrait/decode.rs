@@ -13,11 +13,19 @@ use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 use substrait_prost::{FILE_DESCRIPTOR_SET, Plan};
 
-use crate::frontend::foreign::{lacking, wrong};
+use crate::frontend::import::{lacking, wrong};
 use crate::{Diagnostic, Error, Result};
 
-/// The URN or URI of the extension that has each function, by the function's anchor.
-pub(super) type Origins = FxHashMap<u32, String>;
+/// A function that the plan declares.
+pub(super) struct Declared {
+    /// Such as `add:i32_i32`, or just `add`.
+    pub name: String,
+    /// The URN or URI of its extension.
+    pub origin: Option<String>,
+}
+
+/// The declared functions, by their anchors.
+pub(super) type Functions = FxHashMap<u32, Declared>;
 
 /// Fields of earlier and later versions of Substrait than the generated one: the message, the name and the number.
 const OTHER_FIELDS: [(&str, &str, i32); 7] = [
@@ -57,7 +65,7 @@ fn add_other_fields(message: &mut DescriptorProto) {
     }
 }
 
-pub(super) fn decode(bytes: &[u8]) -> Result<(Plan, Origins)> {
+pub(super) fn decode(bytes: &[u8]) -> Result<(Plan, Functions)> {
     let descriptor = PLAN.clone().ok_or_else(|| Error::internal("Substrait's descriptors do not load"))?;
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     // A binary plan whose first field has 123 bytes starts as JSON can.
@@ -69,7 +77,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<(Plan, Origins)> {
         DynamicMessage::decode(descriptor, bytes).map_err(unreadable)?
     };
     check(&plan)?;
-    Ok((plan.transcode_to().map_err(unreadable)?, origins(&plan)?))
+    Ok((plan.transcode_to().map_err(unreadable)?, functions(&plan)?))
 }
 
 fn unreadable(cause: impl ToString) -> Error {
@@ -141,7 +149,7 @@ fn number(message: &DynamicMessage, name: &str) -> Option<u32> {
     message.get_field_by_name(name)?.as_u32()
 }
 
-fn origins(plan: &DynamicMessage) -> Result<Origins> {
+fn functions(plan: &DynamicMessage) -> Result<Functions> {
     let list = |name: &str| -> Vec<DynamicMessage> {
         let items = plan.get_field_by_name(name);
         items.iter().filter_map(|it| it.as_list()).flatten().filter_map(|it| it.as_message().cloned()).collect()
@@ -150,20 +158,22 @@ fn origins(plan: &DynamicMessage) -> Result<Origins> {
         let entry = |it: &DynamicMessage| number(it, &format!("extension_{form}_anchor")).zip(text(it, form));
         (form, list(&format!("extension_{form}s")).iter().filter_map(entry).collect::<FxHashMap<_, _>>())
     });
-    let mut origins = Origins::default();
+    let mut functions = Functions::default();
     for declaration in list("extensions").iter().filter(|it| it.has_field_by_name("extension_function")) {
         let function = declaration.get_field_by_name("extension_function");
         let Some(function) = function.as_ref().and_then(|it| it.as_message()) else { continue };
         let references =
             extensions.each_ref().map(|(form, all)| (number(function, &format!("extension_{form}_reference")), all));
-        match references.iter().find_map(|(reference, all)| all.get(reference.as_ref()?)) {
-            Some(origin) => origins.extend(number(function, "function_anchor").zip(Some(origin.clone()))),
-            // Producers write these for no extension. Any other may have been cut off with the plan's end.
-            None if references.iter().all(|(reference, _)| matches!(reference, Some(0 | u32::MAX))) => {}
-            None => {
-                return wrong(format!("the extension of {} is missing", text(function, "name").unwrap_or_default()));
-            }
+        let origin = references.iter().find_map(|(reference, all)| all.get(reference.as_ref()?)).cloned();
+        let (name, anchor) =
+            (text(function, "name").unwrap_or_default(), number(function, "function_anchor").unwrap_or(0));
+        // Producers write these numbers for no extension. Any other may have been cut off with the plan's end.
+        if origin.is_none() && !references.iter().all(|(reference, _)| matches!(reference, Some(0 | u32::MAX))) {
+            return wrong(format!("the extension of {name} is missing"));
+        }
+        if functions.insert(anchor, Declared { name: name.to_ascii_lowercase(), origin }).is_some() {
+            return wrong(format!("it declares function {anchor} twice"));
         }
     }
-    Ok(origins)
+    Ok(functions)
 }
