@@ -48,7 +48,7 @@ pub struct ColumnFacts {
     /// Hint: the number of distinct values.
     pub distinct: Option<f64>,
     /// Hint: values of some rows spread over the table. Columns whose samples are not empty hold the same rows.
-    pub sample: Vec<Value>,
+    pub sample: Arc<[Value]>,
 }
 
 impl TableFacts {

@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
+use arrow::buffer::BooleanBuffer;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -51,7 +52,7 @@ pub(crate) struct Deriver<'a> {
     widened: bool,
     hidden: Cell<u32>,
     /// By the predicate's fingerprint: which rows of its columns' sample pass.
-    pub(super) trials: RefCell<FxHashMap<u64, Arc<[bool]>>>,
+    pub(super) trials: RefCell<FxHashMap<u64, BooleanBuffer>>,
     /// Likewise: how many values an expression takes on the sample, if they are few.
     pub(super) counts: RefCell<FxHashMap<u64, Option<f64>>>,
 }
@@ -81,7 +82,7 @@ impl<'a> Deriver<'a> {
         loop {
             self.widened = false;
             self.met.clear();
-            let mut nodes = FxHashMap::<NodeId, Properties>::default();
+            let mut nodes = FxHashMap::<NodeId, Properties>::with_capacity_and_hasher(order.len(), Default::default());
             for &node in &order {
                 let children = dag[node].children.iter().map(|child| nodes[child].clone()).collect_vec();
                 nodes.insert(node, self.derive(dag, &dag[node].op, &children));

@@ -142,9 +142,12 @@ impl Dependencies {
 
     /// All that two rows agree on if they agree on `given` and are not NULL in `present`.
     pub fn closure(&self, given: &[Variable], present: &[Variable]) -> FxHashSet<Variable> {
-        let mut known: FxHashSet<_> = given.iter().copied().collect();
+        let most = given.len() + self.list.iter().map(|dependency| dependency.to.len()).sum::<usize>();
+        let mut known = FxHashSet::with_capacity_and_hasher(most, Default::default());
+        known.extend(given);
         let applies = |dependency: &&Arc<Dependency>| dependency.unless_null.is_none_or(|at| present.contains(&at));
-        let mut waiting: Vec<_> = self.list.iter().filter(applies).collect();
+        let mut waiting: Vec<_> = self.list.iter().collect();
+        waiting.retain(applies);
         loop {
             let before = waiting.len();
             waiting.retain(|dependency| {

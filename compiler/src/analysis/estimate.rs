@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::{Columns, Deriver, Expression, Properties, Relation};
 use crate::facts::{ColumnFacts, TableFacts};
@@ -61,7 +62,7 @@ impl Hints {
     /// one for each run of equal values.
     fn novelty(&self) -> f64 {
         let Some(sample) = &self.sample else { return 1.0 };
-        let (runs, distinct) = (sample.iter().dedup().count(), sample.iter().unique().count());
+        let (runs, distinct) = (sample.iter().dedup().count(), sample.iter().collect::<FxHashSet<_>>().len());
         if 2 * distinct <= runs { 0.0 } else { runs as f64 / sample.len() as f64 }
     }
 
@@ -87,7 +88,7 @@ impl Hints {
             // As many rows as values in the range is the mark of a key.
             counted: counted.is_some() || (typical.is_some() && in_range == rows),
             typical,
-            sample: (!facts.sample.is_empty()).then(|| facts.sample[..].into()),
+            sample: (!facts.sample.is_empty()).then(|| facts.sample.clone()),
             bytes,
             ..Self::guess(source, rows)
         }

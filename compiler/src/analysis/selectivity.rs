@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::buffer::BooleanBuffer;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::estimate::Hints;
 use super::{Deriver, Expression};
-use crate::eval::{Failure, operate};
+use crate::eval::{Failure, compare, operate};
 use crate::node::{ColumnId, Comparison, Function, Op, Type, Value};
 
 const INEQUALITY: f64 = 1.0 / 3.0;
@@ -25,6 +26,8 @@ const LARGEST_READ: u32 = 100_000;
 /// A sample is given up rather than repeat a string this often, which the query may do for no row.
 const MOST_REPEATS: i128 = 10_000;
 
+type Samples<'a> = Vec<(ColumnId, &'a [Value])>;
+
 impl Deriver<'_> {
     /// The share of rows that pass all these conjuncts. Never zero.
     pub fn selectivity(&self, conjuncts: &[Arc<Expression>]) -> f64 {
@@ -36,8 +39,8 @@ impl Deriver<'_> {
             }
         }
         let sampled = by_source.values().map(|trials| {
-            let size = trials.iter().map(|(_, passed)| passed.len()).min().unwrap_or(0);
-            let hits = (0..size).filter(|&row| trials.iter().all(|(_, passed)| passed[row])).count() as f64;
+            let passed = combined(&Op::And, trials.iter().map(|(_, passed)| passed.clone()));
+            let (size, hits) = (passed.len(), passed.count_set_bits() as f64);
             // The estimate without a sample counts for one hit, so it decides only where the sample has few.
             let prior = self.reasoned(&trials.iter().map(|(conjunct, _)| *conjunct).collect_vec()).max(1e-12);
             if hits >= 1.0 && prior * (size as f64) < 0.1 {
@@ -58,22 +61,20 @@ impl Deriver<'_> {
         value.columns.iter().map(|&column| Some(self.column(column)?.hints.source)).all_equal_value().ok()?
     }
 
-    /// An expression's value for each row of its columns' sample, if they have one in common.
-    fn on_sample<'s>(
-        &'s self,
-        value: &'s Expression,
-    ) -> Option<impl ExactSizeIterator<Item = Result<Value, Failure>> + 's> {
+    /// The sample of each of an expression's columns, and the number of rows that they have in common, if any.
+    fn samples(&self, value: &Expression) -> Option<(Samples<'_>, usize)> {
         self.source(value).filter(|_| value.size <= LARGEST_TRIED)?;
         let sample = |&column: &ColumnId| Some((column, &self.column(column)?.hints.sample.as_ref()?[..]));
         let samples: Vec<_> = value.columns.iter().map(sample).collect::<Option<_>>()?;
         let size = samples.iter().map(|(_, sample)| sample.len()).min()?;
-        Some((0..size).map(move |row| value_at(value, &samples, row)))
+        Some((samples, size))
     }
 
     /// The number of values that an expression takes, if the sample repeats them enough to have shown nearly all.
     pub(super) fn few_values(&self, value: &Expression) -> Option<f64> {
-        let mut values = self.on_sample(value)?;
-        let (most, mut seen) = (values.len() / 4, FxHashSet::default());
+        let (samples, size) = self.samples(value)?;
+        let mut values = (0..size).map(|row| value_at(value, &samples, row));
+        let (most, mut seen) = (size / 4, FxHashSet::default());
         let count = || {
             let is_few = values.all(|value| value.is_ok_and(|value| !seen.insert(value) || seen.len() <= most));
             is_few.then_some(seen.len() as f64)
@@ -82,8 +83,8 @@ impl Deriver<'_> {
     }
 
     /// Which rows of its columns' sample pass a predicate.
-    fn trial(&self, predicate: &Expression) -> Option<(ColumnId, Arc<[bool]>)> {
-        let (source, values) = (self.source(predicate)?, self.on_sample(predicate)?);
+    fn trial(&self, predicate: &Expression) -> Option<(ColumnId, BooleanBuffer)> {
+        let (source, (samples, size)) = (self.source(predicate)?, self.samples(predicate)?);
         if let Some(passed) = self.trials.borrow().get(&predicate.fingerprint) {
             return Some((source, passed.clone()));
         }
@@ -91,9 +92,28 @@ impl Deriver<'_> {
             Err(Failure::Malformed(_) | Failure::TooCostly) => None,
             outcome => Some(outcome == Ok(Value::Exact(1))),
         };
-        let passed: Arc<[bool]> = values.map(passes).collect::<Option<_>>()?;
+        let by_row = || (0..size).map(|row| passes(value_at(predicate, &samples, row))).collect();
+        let passed = self.quick_trial(predicate, samples[0].1).or_else(by_row)?;
         self.trials.borrow_mut().insert(predicate.fingerprint, passed.clone());
         Some((source, passed))
+    }
+
+    /// As [`Self::trial`] for the commonest predicates, without interpreting them for each row of the `first` column.
+    fn quick_trial(&self, predicate: &Expression, first: &[Value]) -> Option<BooleanBuffer> {
+        let (op, (tested, others)) = (&predicate.op, predicate.operands.split_first()?);
+        if *op == Op::And || (*op == Op::Or && !predicate.value.may_fail) {
+            let parts: Option<Vec<_>> =
+                predicate.operands.iter().map(|part| Some(crate::deeper(|| self.trial(part))?.1)).collect();
+            return Some(combined(op, parts?));
+        }
+        let literals: Vec<_> = tested.column().and(others.iter().map(|other| other.literal()).collect())?;
+        let comparison = match *op {
+            Op::Compare(comparison) => comparison,
+            Op::InList => Comparison::Equal,
+            _ => return None,
+        };
+        let passes = |row: usize| literals.iter().any(|it| compare(comparison, &first[row], it) == Value::Exact(1));
+        Some(BooleanBuffer::collect_bool(first.len(), passes))
     }
 
     /// Takes conjuncts as independent, but for bounds on one column, which cut one interval.
@@ -177,6 +197,15 @@ impl Deriver<'_> {
             _ => 0.5,
         }
     }
+}
+
+/// The rows that pass an `And` or an `Or` of some trials.
+fn combined(op: &Op, trials: impl IntoIterator<Item = BooleanBuffer>) -> BooleanBuffer {
+    let both = |a: BooleanBuffer, b: BooleanBuffer| {
+        let [a, b] = [&a, &b].map(|passed| passed.slice(0, a.len().min(b.len())));
+        if *op == Op::And { &a & &b } else { &a | &b }
+    };
+    trials.into_iter().reduce(both).unwrap_or_else(|| BooleanBuffer::new_unset(0))
 }
 
 fn value_at(value: &Expression, samples: &[(ColumnId, &[Value])], row: usize) -> Result<Value, Failure> {

@@ -140,7 +140,10 @@ fn samples_steer_estimates_but_never_to_zero() {
     let (mut dag, mut facts) = (Dag::default(), Facts::new());
     let (table, columns) = scan(&mut dag, &mut facts, 1_000_000, &[(Type::Int64, Range::new(0, 99), 100)]);
     let skewed = (0..1000).map(|row| Value::Exact(if row % 2 == 0 { 7 } else { 8 })).collect_vec();
-    facts.values_mut().flat_map(|table| table.columns.values_mut()).for_each(|column| column.sample = skewed.clone());
+    facts
+        .values_mut()
+        .flat_map(|table| table.columns.values_mut())
+        .for_each(|column| column.sample = skewed[..].into());
     let [common, absent] = [7, 50].map(|value| {
         let (column, value) = (dag.column(columns[0]), dag.literal(value));
         let test = dag.compare(Comparison::Equal, column, value);
@@ -156,7 +159,10 @@ fn huge_strings_are_not_built_for_a_sample() {
     let (mut dag, mut facts) = (Dag::default(), Facts::new());
     let (table, columns) = scan(&mut dag, &mut facts, 3000, &[(Type::Int64, Range::new(0, 1 << 20), 100)]);
     let sample = vec![Value::Exact(1 << 20); 100];
-    facts.values_mut().flat_map(|table| table.columns.values_mut()).for_each(|column| column.sample = sample.clone());
+    facts
+        .values_mut()
+        .flat_map(|table| table.columns.values_mut())
+        .for_each(|column| column.sample = sample[..].into());
     let operands = [dag.literal("a"), dag.column(columns[0])];
     let repeated = dag.add(Op::Call(Function::Repeat, Type::Text), operands);
     let test = dag.compare(Comparison::Greater, repeated, operands[0]);

@@ -14,7 +14,7 @@ mod text;
 pub use calendar::Zone;
 pub(crate) use relation::evaluate_for_each;
 pub use relation::{Inputs, evaluate, evaluate_expression, run};
-pub(crate) use scalar::{drop_digits, nearest_quotient};
+pub(crate) use scalar::{compare, drop_digits, nearest_quotient};
 pub use scalar::{operate, order};
 pub(crate) use text::with_case;
 

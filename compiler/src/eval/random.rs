@@ -58,7 +58,7 @@ pub fn true_facts(rows: &[Vec<Value>]) -> TableFacts {
             never_null: present.len() == rows.len(),
             range: sample.iter().filter_map(Value::as_exact).map(Range::point).reduce(Range::hull),
             unique: present.iter().array_combinations().all(|[a, b]| order(a, b).is_ne()),
-            sample,
+            sample: sample.as_slice().into(),
             ..ColumnFacts::default()
         };
         (at, facts)

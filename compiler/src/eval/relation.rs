@@ -60,8 +60,10 @@ pub(crate) fn evaluate_for_each(
     };
     let (lists, inputs) = (&dag.pre_order(expression).filter_map(list).collect(), &Inputs::default());
     let blank = shared_parts(dag, expression);
+    let mut row = Row::new();
     let value = |&value: &&Value| {
-        let (row, shared) = (Row::from([(column, value.clone())]), blank.clone());
+        row.insert(column, value.clone());
+        let shared = blank.clone();
         Scope { dag, inputs, row: &row, outer: None, lists, shared: Some(&shared) }.value(expression)
     };
     values.iter().map(value).collect()

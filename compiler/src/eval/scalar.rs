@@ -77,7 +77,8 @@ pub(super) fn connect(decisive: bool, operands: impl Iterator<Item = Outcome>) -
     Ok(result)
 }
 
-fn compare(comparison: Comparison, a: &Value, b: &Value) -> Value {
+#[inline]
+pub(crate) fn compare(comparison: Comparison, a: &Value, b: &Value) -> Value {
     if comparison != Comparison::Same && (*a == Value::Null || *b == Value::Null) {
         return Value::Null;
     }

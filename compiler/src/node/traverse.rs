@@ -16,7 +16,7 @@ impl Dag {
     /// assert_eq!(dag.pre_order(same).collect::<Vec<_>>(), [same, one]);
     /// ```
     pub fn pre_order(&self, root: NodeId) -> impl Iterator<Item = NodeId> + '_ {
-        let (mut stack, mut seen) = (vec![root], FxHashSet::default());
+        let (mut stack, mut seen) = (vec![root], self.seen_under(root));
         std::iter::from_fn(move || {
             let node = std::iter::from_fn(|| stack.pop()).find(|&node| seen.insert(node))?;
             stack.extend(self[node].children.iter().rev());
@@ -47,9 +47,14 @@ impl Dag {
         self[node].children.iter().copied().filter(|&child| self[child].op.is_relation())
     }
 
+    /// An empty set with room for a usual walk from `root`, since growing it would take as long as the walk.
+    fn seen_under(&self, root: NodeId) -> FxHashSet<NodeId> {
+        FxHashSet::with_capacity_and_hasher(if self[root].op.is_relation() { 400 } else { 24 }, Default::default())
+    }
+
     /// The post-order of what `root` reaches without passing through a node that is `done`.
     fn post_order_until(&self, root: NodeId, done: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
-        let (mut order, mut stack, mut seen) = (vec![], vec![(root, false)], FxHashSet::default());
+        let (mut order, mut stack, mut seen) = (vec![], vec![(root, false)], self.seen_under(root));
         while let Some((node, expanded)) = stack.pop() {
             if expanded {
                 order.push(node);

@@ -35,6 +35,8 @@ struct Context<'a, 'f> {
     dag: &'a mut Dag,
     deriver: &'a mut Deriver<'f>,
     members: Vec<Member>,
+    /// The properties of the e-node that is being added, if they need not be derived.
+    known: Option<Properties>,
 }
 
 impl egg::Analysis<Node> for Context<'_, '_> {
@@ -42,8 +44,9 @@ impl egg::Analysis<Node> for Context<'_, '_> {
 
     fn make(egraph: &mut EGraph<Node, Self>, node: &Node, id: Id) -> Class {
         let inputs = node.children.iter().map(|&child| properties(egraph, child).clone()).collect_vec();
-        let Context { dag, deriver, members } = &mut egraph.analysis;
-        members.push(Member { properties: deriver.derive(dag, &node.op, &inputs), inputs, span: None });
+        let Context { dag, deriver, members, known } = &mut egraph.analysis;
+        let properties = known.take().unwrap_or_else(|| deriver.derive(dag, &node.op, &inputs));
+        members.push(Member { properties, inputs, span: None });
         Class { live: vec![id], replaced: vec![], shared: false }
     }
 
@@ -63,6 +66,8 @@ fn properties<'g>(egraph: &'g EGraph<Node, Context>, class: Id) -> &'g Propertie
 
 pub(super) struct Graph<'a, 'f> {
     egraph: EGraph<Node, Context<'a, 'f>>,
+    /// The properties of the plan's nodes before any rule.
+    analysed: FxHashMap<NodeId, Properties>,
     sharing: Sharing,
     /// Columns whose values are used, and not only the order that they give.
     valued: Columns,
@@ -73,16 +78,19 @@ pub(super) struct Graph<'a, 'f> {
 impl<'a, 'f> Graph<'a, 'f> {
     /// An empty graph for the plan under `root`.
     pub fn new(dag: &'a mut Dag, root: NodeId, deriver: &'a mut Deriver<'f>) -> Self {
-        deriver.analyse(dag, root);
+        let analysed = deriver.analyse(dag, root);
         let (sharing, valued) = (Sharing::of(dag, root), super::prune::valued_columns(dag, root));
-        let egraph = EGraph::new(Context { dag, deriver, members: vec![] });
-        Self { egraph, sharing, valued, derived: FxHashSet::default() }
+        let egraph = EGraph::new(Context { dag, deriver, members: Vec::with_capacity(2 * analysed.len()), known: None });
+        Self { egraph, analysed, sharing, valued, derived: FxHashSet::default() }
     }
 
     /// Adds a node of the plan, given the classes of its children.
     pub fn load(&mut self, node: NodeId, classes: &FxHashMap<NodeId, Id>) -> Id {
         let (Node { op, children }, span) = (self.dag()[node].clone(), self.dag().span(node));
+        let is_unchanged = |child| properties(&self.egraph, classes[child]).is(&self.analysed[child]);
+        self.egraph.analysis.known = children.iter().all(is_unchanged).then(|| self.analysed[&node].clone());
         let class = self.add_at(span, op, children.iter().map(|child| classes[child]));
+        self.egraph.analysis.known = None;
         self.egraph[class].data.shared |= self.sharing.shared.contains(&node);
         class
     }
@@ -124,10 +132,12 @@ impl<'a, 'f> Graph<'a, 'f> {
 
     /// Derives an e-node's properties again if those of its children have changed.
     pub fn refresh(&mut self, member: Id, node: &Node) {
-        let inputs = node.children.iter().map(|&child| properties(&self.egraph, child).clone()).collect_vec();
-        let Context { dag, deriver, members } = &mut self.egraph.analysis;
-        let member = &mut members[usize::from(member)];
-        if !inputs.iter().zip(&member.inputs).all(|(now, before)| now.is(before)) {
+        let inputs = node.children.iter().map(|&child| properties(&self.egraph, child));
+        let before = &self.egraph.analysis.members[usize::from(member)].inputs;
+        if !inputs.clone().zip(before).all(|(now, before)| now.is(before)) {
+            let inputs = inputs.cloned().collect_vec();
+            let Context { dag, deriver, members, .. } = &mut self.egraph.analysis;
+            let member = &mut members[usize::from(member)];
             (member.properties, member.inputs) = (deriver.derive(dag, &node.op, &inputs), inputs);
         }
     }
@@ -147,7 +157,8 @@ impl<'a, 'f> Graph<'a, 'f> {
 
     /// Restores congruence. A live e-node that has become equal to a replaced one is replaced too.
     pub fn rebuild(&mut self) {
-        self.egraph.rebuild();
+        // egg times this for its log, with a clock whose first use would spin for up to 200 ms to calibrate itself.
+        quanta::with_clock(&quanta::Clock::mock().0, || self.egraph.rebuild());
         let crowded = self.egraph.classes().filter(|class| class.data.live.len() > 1).map(|class| class.id);
         for class in crowded.collect_vec() {
             let Class { live, replaced, .. } = self.class(class);

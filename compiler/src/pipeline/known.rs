@@ -1,7 +1,7 @@
 //! A plan with all that is known of it, and the format in which kernels hold each of its values.
 
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::{Operand, Size, SortKey};
 use crate::analysis::{Analysis, ValueFacts};
@@ -280,9 +280,12 @@ impl<'a> Known<'a> {
 
     /// Estimate: the share of rows that have the column's commonest value, if that stands out in the sample.
     pub(super) fn hottest_share(&self, column: ColumnId) -> Option<f64> {
-        let sample = &self.origins.get(&column).and_then(|origin| self.field(origin.table, origin.field))?.sample;
-        let most = sample.iter().filter(|value| **value != Value::Null).counts().into_values().max()?;
-        (most >= 3).then(|| most as f64 / sample.len() as f64)
+        let facts = self.origins.get(&column).and_then(|origin| self.field(origin.table, origin.field));
+        let sample = &facts.filter(|facts| !facts.unique)?.sample;
+        let mut counts = FxHashMap::with_capacity_and_hasher(sample.len(), FxBuildHasher);
+        sample.iter().filter(|value| **value != Value::Null).for_each(|value| *counts.entry(value).or_insert(0) += 1);
+        let most: u32 = counts.into_values().max()?;
+        (most >= 3).then(|| f64::from(most) / sample.len() as f64)
     }
 
     /// Hint: the column's values ascend in the table that they come from.

@@ -338,7 +338,7 @@ impl Source for FileTable {
         let is_measured = !self.format.has_metadata() && is_small();
         let Some(ty) = Type::from_arrow(&column.ty).filter(|_| !is_measured) else { return Ok(None) };
         let sample = if ty.is_string() { self.sample(field)? } else { vec![] };
-        Ok(Some(ColumnFacts { sample, ..claims(self.metadata(field), &self.rows, ty) }))
+        Ok(Some(ColumnFacts { sample: sample.into(), ..claims(self.metadata(field), &self.rows, ty) }))
     }
 
     fn categories(&self, field: usize) -> Option<Categories> {

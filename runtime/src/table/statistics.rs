@@ -1,6 +1,7 @@
 //! Exact facts about a column whose every value is at hand.
 
 use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use itertools::Itertools;
@@ -199,7 +200,7 @@ pub(super) fn value_of(number: i128, ty: Type) -> Value {
     }
 }
 
-fn sample(cells: &[Cells], ty: Type, rows: u64) -> Vec<Value> {
+fn sample(cells: &[Cells], ty: Type, rows: u64) -> Arc<[Value]> {
     let (mut parts, mut start) = (cells.iter().peekable(), 0);
     let cell_at = |row: u64| {
         while let Some(passed) = parts.next_if(|part| start + part.len() as u64 <= row) {
@@ -209,7 +210,7 @@ fn sample(cells: &[Cells], ty: Type, rows: u64) -> Vec<Value> {
     };
     let picked = sampled_rows(rows).filter_map(cell_at).collect_vec();
     if ty.is_string() {
-        return Value::of_strings(picked.iter().flat_map(Cells::strings));
+        return Value::of_strings(picked.iter().flat_map(Cells::strings)).into();
     }
     let number = |cell: &Cells| {
         let mut value = Value::Null;

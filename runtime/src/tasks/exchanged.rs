@@ -51,6 +51,6 @@ impl Source for Exchanged {
         let is_string = Type::from_arrow(self.schema.field(field).data_type()).is_some_and(Type::is_string);
         let first = self.blocks.first().filter(|_| is_string).map(|block| block.column(field)).transpose()?;
         let sample = first.and_then(|array| Value::from_array(&array.slice(0, array.len().min(SAMPLED_ROWS))).ok());
-        Ok(Some(ColumnFacts { sample: sample.unwrap_or_default(), ..ColumnFacts::default() }))
+        Ok(Some(ColumnFacts { sample: sample.unwrap_or_default().into(), ..ColumnFacts::default() }))
     }
 }

@@ -22,8 +22,11 @@ fn packed(character: char) -> u32 {
 
 /// For lower case and then for upper: pairs of a packed character and what it becomes, in the order of the first.
 static TABLES: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
+    // These tests are quicker than changing the case. Letters in title case pass neither, and all come early.
+    let may_change = |it: &char| *it < '\u{2000}' || it.is_lowercase() || it.is_uppercase();
+    let cased: Vec<_> = ('\u{80}'..=LAST_CASED).filter(may_change).collect();
     [false, true].map(|upper| {
-        let changes = ('\u{80}'..=LAST_CASED).map(|character| [character, with_case(character, upper)].map(packed));
+        let changes = cased.iter().map(|&character| [character, with_case(character, upper)].map(packed));
         let mut changes: Vec<_> = changes.filter(|[from, to]| from != to).collect();
         changes.sort_unstable();
         changes.into_iter().flatten().flat_map(u32::to_le_bytes).collect()
