@@ -80,7 +80,8 @@ impl<'a, 'f> Graph<'a, 'f> {
     pub fn new(dag: &'a mut Dag, root: NodeId, deriver: &'a mut Deriver<'f>) -> Self {
         let analysed = deriver.analyse(dag, root);
         let (sharing, valued) = (Sharing::of(dag, root), super::prune::valued_columns(dag, root));
-        let egraph = EGraph::new(Context { dag, deriver, members: Vec::with_capacity(2 * analysed.len()), known: None });
+        let egraph =
+            EGraph::new(Context { dag, deriver, members: Vec::with_capacity(2 * analysed.len()), known: None });
         Self { egraph, analysed, sharing, valued, derived: FxHashSet::default() }
     }
 

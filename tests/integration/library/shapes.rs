@@ -6,7 +6,13 @@ use planfuse_compiler::kernel::{Effort, Target};
 
 use super::*;
 
-tests![hostile_text_stays_text, a_table_has_a_thousand_columns, a_thousand_ors, ten_thousand_items_in_a_list,];
+tests![
+    hostile_text_stays_text,
+    a_table_has_a_thousand_columns,
+    only_huge_kernels_spare_the_compiler,
+    a_thousand_ors,
+    ten_thousand_items_in_a_list,
+];
 
 fn hostile_text_stays_text(context: &ExecutionContext) -> Outcome {
     const PAYLOAD: &str = "#error escaped";
@@ -41,6 +47,22 @@ fn a_table_has_a_thousand_columns(context: &ExecutionContext) -> Outcome {
     assert_eq!(session.sql("SELECT * FROM t")?.collect(context)?[0].columns(), table.columns());
     session.register("t", RecordBatch::try_from_iter((0..7000).map(column))?)?;
     assert!(matches!(assert_fails(ask(&session, "SELECT * FROM t", context), "too many columns"), Error::Limit(_)));
+    Ok(())
+}
+
+fn only_huge_kernels_spare_the_compiler(context: &ExecutionContext) -> Outcome {
+    let session = session();
+    session.register("t", numbers([7]))?;
+    let items = |count, item: fn(i64) -> String| format!("SELECT {} FROM t", (0..count).map(item).join(", "));
+    let cast = |at| format!("CAST(CAST(n + {at} AS DOUBLE) / 2 AS TEXT)");
+    let (few, many) = (session.sql(&items(2, cast))?, session.sql(&items(40, cast))?);
+    for hint in ["fn_print", "__noinline__", "#pragma unroll 1"] {
+        assert!(many.explain(Stage::Cuda)?.contains(hint));
+        assert_eq!(few.explain(Stage::Cuda)?.contains(hint), hint == "fn_print");
+    }
+    assert_eq!(answer(&many, context)?, (7..47).map(|n| f64::from(n) / 2.0).join(" "));
+    let wide = session.sql(&items(600, |at| format!("n + {at}")))?;
+    assert!(!wide.explain(Stage::Cuda)?.contains("__restrict__") && few.explain(Stage::Cuda)?.contains("__restrict__"));
     Ok(())
 }
 

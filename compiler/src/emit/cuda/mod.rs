@@ -21,6 +21,14 @@ pub const USER_CODE: &str = "// a function of the user's own";
 /// The kernels of plan files rest on this number, so their contract changes with it.
 pub const MOST_PARAMS: usize = 511;
 
+/// NVRTC's time grows faster than a kernel does. So past this many statements, counting those of a function for each
+/// call, functions are not inlined and loops are not unrolled.
+const MOST_INLINED_STATEMENTS: usize = 3000;
+/// A function of so few statements is inlined even then, since it is no longer than a call.
+const TINY_FUNCTION_STATEMENTS: usize = 4;
+/// With more parameters none is `__restrict__`, or NVRTC would spend minutes on moving their loads out of the loops.
+const MOST_RESTRICTED_PARAMS: usize = 400;
+
 /// A whole translation unit, for a kernel that passes [`Kernel::verify`]. It needs no header. Compile it with
 /// `--device-int128 --fmad=false`.
 pub fn source(kernel: &Kernel) -> String {
@@ -48,6 +56,7 @@ fn definitions(kernel: &Kernel, called: &mut FxHashSet<&'static str>) -> String 
     let (mut callees, mut text) = (Vec::new(), String::new());
     let mut statements = kernel.functions.iter().chain([&kernel.entry]).flat_map(Function::statements);
     let has_fence = statements.any(|stmt| matches!(stmt, Stmt::Do(_, Effect::Fence | Effect::LoadAcquire(_))));
+    let is_huge = inlined_statements(kernel) > MOST_INLINED_STATEMENTS;
     for (position, function) in kernel.functions.iter().chain([&kernel.entry]).enumerate() {
         let mut printer = Printer {
             function,
@@ -59,6 +68,7 @@ fn definitions(kernel: &Kernel, called: &mut FxHashSet<&'static str>) -> String 
             text: &mut text,
             depth: 0,
             has_fence,
+            is_huge,
         };
         match names.get(position) {
             Some(name) => {
@@ -69,6 +79,19 @@ fn definitions(kernel: &Kernel, called: &mut FxHashSet<&'static str>) -> String 
         }
     }
     text
+}
+
+/// The size that a kernel would have with every call inlined.
+fn inlined_statements(kernel: &Kernel) -> usize {
+    let mut sizes = vec![];
+    for function in kernel.functions.iter().chain([&kernel.entry]) {
+        let size = function.statements().map(|stmt| match stmt {
+            Stmt::Do(_, Effect::Call { function, .. }) => sizes[*function],
+            _ => 1,
+        });
+        sizes.push(size.fold(0, usize::saturating_add));
+    }
+    sizes[kernel.functions.len()]
 }
 
 struct Callee {
@@ -117,6 +140,8 @@ struct Printer<'a> {
     depth: usize,
     /// NVRTC makes a reduction of an atomic whose result is unused, but not in a kernel with a fence.
     has_fence: bool,
+    /// See [`MOST_INLINED_STATEMENTS`].
+    is_huge: bool,
 }
 
 impl Printer<'_> {
@@ -125,7 +150,7 @@ impl Printer<'_> {
         let mut params = passed.iter().map(|&param| format!("\n    {}", self.declare(param))).join(",");
         if !later.is_empty() {
             let words = self.names.claim("later_arguments");
-            params += &format!(",\n    const u64* __restrict__ {words}");
+            params += &format!(",\n    const u64* {words}");
             for (position, &param) in later.iter().enumerate() {
                 // Read at each use, since there are far too many for registers.
                 let ty = type_name(self.function.info(param).ty, self.constant[param.0 as usize]);
@@ -140,9 +165,11 @@ impl Printer<'_> {
         let function = self.function;
         let params = function.params.iter().map(|&param| self.declare(param)).join(", ");
         let result = function.result.map_or("void".into(), |ty| type_name(ty, false));
+        let stays_apart = self.is_huge && function.statements().count() > TINY_FUNCTION_STATEMENTS;
+        let inlining = if stays_apart { " __noinline__" } else { "" };
         match &function.foreign {
             Some(definition) => *self.text += &format!("\nstatic __device__ {result} {name}{definition}\n"),
-            None => self.definition(&format!("static __device__ {result} {name}({params})")),
+            None => self.definition(&format!("static __device__{inlining} {result} {name}({params})")),
         }
         let writes = |&param: &Var| matches!(function.info(param).ty, Ty::Ptr(_)) && !self.constant[param.0 as usize];
         Callee { name: name.into(), writes: function.params.iter().map(writes).collect() }
@@ -164,7 +191,8 @@ impl Printer<'_> {
     /// Brings a variable into scope, and yields its type and name.
     fn declare(&mut self, var: Var) -> String {
         let info = self.function.info(var);
-        let restrict = if info.kind == VarKind::ReadOnly { " __restrict__" } else { "" };
+        let is_restricted = info.kind == VarKind::ReadOnly && self.function.params.len() <= MOST_RESTRICTED_PARAMS;
+        let restrict = if is_restricted { " __restrict__" } else { "" };
         format!("{}{restrict} {}", type_name(info.ty, self.constant[var.0 as usize]), self.name(var))
     }
 

@@ -44,6 +44,8 @@ impl Printer<'_> {
                 let head = self.for_head(*var, start, end, step);
                 if *unroll {
                     self.line("#pragma unroll");
+                } else if self.is_huge {
+                    self.line("#pragma unroll 1");
                 }
                 self.braced(&head, body);
                 self.names.close_scope(scope);
