@@ -36,8 +36,9 @@ set_up() {
   find_rust || die "there is no Rust $rust_version or later"
 }
 
-# Every build has the same profile and packages, and so the same features: the dependencies are compiled once.
-workspace() { cargo "$1" --release --workspace --locked "${@:2}"; }
+# Every build has the same profile, packages and features, so the dependencies are compiled once. A script that exports
+# PLANFUSE_ALL_FEATURES=1 turns the optional features on for all the scripts that it calls.
+workspace() { cargo "$1" --release --workspace --locked ${PLANFUSE_ALL_FEATURES:+--all-features} "${@:2}"; }
 
 binaries() {
   cargo metadata --format-version 1 --no-deps | sed -n 's|.*"target_directory":"\([^"]*\)".*|\1/release|p'

@@ -60,7 +60,7 @@ def test_the_librarys_notes_go_to_a_logger(session, caplog):
     session.register("t", pa.table({"x": range(100_000)}))
     caplog.set_level("INFO", "planfuse")
     with planfuse.device_context("cpu", memory_limit=10_000), pytest.raises(planfuse.OutOfMemoryError):
-        session.sql("SELECT x FROM t ORDER BY x % 977").to_arrow()
+        session.sql("SELECT lag(x) OVER (ORDER BY x % 977) FROM t").to_arrow()
     assert "compiling again" in caplog.text
 
 

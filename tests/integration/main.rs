@@ -15,7 +15,7 @@ mod tpch;
 mod ways_in;
 
 use libtest_mimic::Arguments;
-use planfuse_tests::TestDevice;
+use planfuse_tests::{TestDevice, sample};
 
 fn main() -> std::process::ExitCode {
     let (arguments, devices) = (Arguments::from_args(), TestDevice::all());
@@ -33,5 +33,8 @@ fn main() -> std::process::ExitCode {
     trials.extend(scans::trials(&devices));
     trials.extend(tpch::trials(&devices));
     trials.extend(ways_in::trials(&devices));
+    if std::env::var("PLANFUSE_TEST_SAMPLE").is_ok_and(|value| value == "1") {
+        trials = sample(trials);
+    }
     libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -4,12 +4,14 @@
 //! |---|---|
 //! | `PLANFUSE_TEST_DEVICES=cpu,cuda` | Only these devices, and one that is missing fails instead of being ignored. |
 //! | `PLANFUSE_TEST_NVRTC=1` | The emulated device also compiles each kernel with NVRTC, for `sm_90`. |
+//! | `PLANFUSE_TEST_SAMPLE=1` | Each topic runs in only some of its modes. The other trials are ignored. |
 
 mod database;
 mod emulated;
 mod manual;
 mod mode;
 mod render;
+mod sample;
 
 use std::env;
 use std::sync::{Arc, LazyLock, RwLock};
@@ -23,6 +25,7 @@ pub use crate::database::{Database, Rows, Strings, rows_of};
 use crate::emulated::{Emulated, Toolchain};
 pub use crate::mode::Mode;
 pub use crate::render::{render, render_batches};
+pub use crate::sample::sample;
 
 static GPU: RwLock<()> = RwLock::new(());
 

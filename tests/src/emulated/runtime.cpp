@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <mutex>
 #include <vector>
 
 // As in shim.h.
@@ -61,22 +62,25 @@ struct Block {
   uint32_t at_barrier = 0, done = 0;
 };
 
-struct Grid {
-  EmulatedKernel* kernel;
-  const uint64_t* words;
-  char* message;
-  std::vector<Block> blocks;
-  Block* block = nullptr;
-  Fiber* fiber = nullptr;
-  void* scheduler = nullptr;
-  uint64_t seed = 1;
-  sigjmp_buf failure;
-
-  uint32_t random() { return (seed = seed * 6364136223846793005 + 1442695040888963407) >> 33; }
-};
-
-struct Stacks {
+// Mapping a stack costs more than most fibers run, and scans launch from threads that live for one chunk. So a launch
+// borrows its stacks from those that earlier launches have given back.
+class Stacks {
+  static inline std::mutex lock;
+  static inline std::vector<std::vector<char*>> spare;
   std::vector<char*> all;
+
+ public:
+  Stacks() {
+    std::lock_guard<std::mutex> guard(lock);
+    if (spare.empty()) return;
+    all = std::move(spare.back());
+    spare.pop_back();
+  }
+
+  ~Stacks() {
+    std::lock_guard<std::mutex> guard(lock);
+    spare.push_back(std::move(all));
+  }
 
   char* top(size_t index) {
     while (all.size() <= index) {
@@ -88,14 +92,24 @@ struct Stacks {
     // Staggered, or all stacks would share a few sets of the cache.
     return all[index] + STACK_BYTES - index % 32 * 128;
   }
+};
 
-  ~Stacks() {
-    for (char* stack : all) munmap(stack, STACK_BYTES);
-  }
+struct Grid {
+  EmulatedKernel* kernel;
+  const uint64_t* words;
+  char* message;
+  Stacks stacks;
+  std::vector<Block> blocks;
+  Block* block = nullptr;
+  Fiber* fiber = nullptr;
+  void* scheduler = nullptr;
+  uint64_t seed = 1;
+  sigjmp_buf failure;
+
+  uint32_t random() { return (seed = seed * 6364136223846793005 + 1442695040888963407) >> 33; }
 };
 
 thread_local Grid* grid __attribute__((tls_model("initial-exec")));
-thread_local Stacks stacks;
 
 [[noreturn]] __attribute__((format(printf, 1, 2))) void fail(const char* format, ...) {
   EmulatedKernel& kernel = *grid->kernel;
@@ -172,7 +186,7 @@ void set_up(uint32_t blocks, uint32_t threads) {
     block.exchanging.resize(threads / 32);
     block.fibers.resize(threads);
     for (Fiber& fiber : block.fibers) {
-      auto top = (void**)stacks.top(next_stack++);
+      auto top = (void**)grid->stacks.top(next_stack++);
       if (!top) fail("there is no memory for a stack");
       // Six registers, among them a null frame pointer; where to resume; and a null return address.
       fiber.stack_pointer = memset(top - 8, 0, 8 * sizeof *top);
