@@ -1,8 +1,8 @@
-//! An aggregate becomes a partial one in each task and a final one, unless its groups already lie each in one task.
+//! Two-phase aggregation: a partial aggregate in each task and then a final one, unless no group spans two tasks.
 
 use itertools::Itertools;
 
-use super::placer::{Placed, Placer, Spread};
+use super::placer::{Distribution, Placed, Placer};
 use crate::node::{Aggregation, ColumnId, Node, NodeId, Op, Range, Type};
 
 /// How many tasks' partial groups one task merges.
@@ -25,24 +25,25 @@ impl Placer {
         let (state, are_few) = (groups + distinct.len() as f64 * input.bytes, keys.is_empty() || self.fits(groups));
         let shrinks = 2.0 * self.analysis.rows(relation) < self.analysis.rows(source);
         let splits = results.iter().all(|&(_, aggregation)| self.parts_fit(aggregation));
-        // A task that holds all the rows cannot be divided. Nobody knows how long the strings are that groups keep, and what
-        // an aggregate without keys reads may take room by the row, so these are split even if their groups fit.
+        // Two kinds of aggregate get two phases even if their groups fit, since a single task could not be divided if
+        // it ran out of memory: those that keep strings, whose lengths are unknown, and those without keys, whose input
+        // may need memory for each row.
         let keeps_strings = results.iter().any(|&(column, _)| self.dag[column].ty.is_string());
-        let is_divisible = !input.is_plain && !input.drivers.is_empty();
+        let is_divisible = !input.is_cheap && !input.drivers.is_empty();
         let input = match distinct[..] {
             [] if splits && are_few && is_divisible && (keys.is_empty() || keeps_strings) => {
-                return self.in_two_steps(keys, results, input, groups);
+                return self.two_phase(keys, results, input, groups);
             }
             _ if self.can_be_whole(&input) && (self.fits(state) || keys.is_empty() && distinct.is_empty()) => {
                 self.whole(input)
             }
             _ if self.is_grouped(&input, keys, state) => input.indivisible(),
-            [] if splits && (are_few || shrinks) => return self.in_two_steps(keys, results, input, groups),
+            [] if splits && (are_few || shrinks) => return self.two_phase(keys, results, input, groups),
             // Each value then lies in one task for each group, so the tasks' results add up.
             [value] if splits && are_few => {
-                let spread = keys.iter().map(|&key| self.dag.column(key)).chain([value]).collect_vec();
-                let input = self.shuffle(input, &spread, self.partitions(state)).indivisible();
-                return self.in_two_steps(keys, results, input, groups);
+                let shuffle_keys = keys.iter().map(|&key| self.dag.column(key)).chain([value]).collect_vec();
+                let input = self.shuffle(input, &shuffle_keys, self.partitions(state)).indivisible();
+                return self.two_phase(keys, results, input, groups);
             }
             _ if keys.is_empty() => self.whole(input),
             _ => self.grouped(input, keys, state),
@@ -50,7 +51,7 @@ impl Placer {
         self.over(relation, input.keeping(keys))
     }
 
-    /// Whether an aggregation of some of the rows has a value whenever that of all of them has.
+    /// Whether a partial result cannot overflow where the final one would not.
     fn parts_fit(&self, aggregation: NodeId) -> bool {
         let Node { op: Op::Aggregation { function: Aggregation::Sum, .. }, children } = &self.dag[aggregation] else {
             return true;
@@ -59,7 +60,7 @@ impl Placer {
         range.is_none_or(|range| Range::new(-MOST_SUMMED, MOST_SUMMED).covers(range))
     }
 
-    fn in_two_steps(&mut self, keys: &[ColumnId], mut results: Results, mut input: Placed, groups: f64) -> Placed {
+    fn two_phase(&mut self, keys: &[ColumnId], mut results: Results, mut input: Placed, groups: f64) -> Placed {
         let are_few = keys.is_empty() || self.fits(groups);
         loop {
             let mut partials = vec![];
@@ -67,25 +68,25 @@ impl Placer {
             let node = self.dag.aggregate(input.node, keys.into(), partials);
             // A task may meet every group.
             let bytes = if are_few { groups } else { input.bytes };
-            let partial = self.noted(Placed { node, bytes, is_plain: false, ..input.keeping(keys) });
+            let partial = self.record(Placed { node, bytes, is_cheap: false, ..input.keeping(keys) });
             let tasks = self.tasks(&partial);
             if are_few && tasks > FAN_IN {
-                input = Placed { spread: Spread::Shared(tasks.div_ceil(FAN_IN)), ..self.gather(partial, None) };
+                input = Placed { spread: Distribution::Shared(tasks.div_ceil(FAN_IN)), ..self.gather(partial, None) };
                 continue;
             }
             input = if are_few {
                 let gathered = self.gather(partial, None);
-                Placed { spread: Spread::Whole, ..gathered.indivisible() }
+                Placed { spread: Distribution::Whole, ..gathered.indivisible() }
             } else {
-                let spread = keys.iter().map(|&key| self.dag.column(key)).collect_vec();
-                self.shuffle(partial, &spread, self.partitions(groups)).indivisible()
+                let shuffle_keys = keys.iter().map(|&key| self.dag.column(key)).collect_vec();
+                self.shuffle(partial, &shuffle_keys, self.partitions(groups)).indivisible()
             };
             let node = self.dag.aggregate(input.node, keys.into(), results);
-            return self.noted(Placed { node, ..input });
+            return self.record(Placed { node, ..input });
         }
     }
 
-    /// A column's aggregation in terms of the partial results that it adds.
+    /// Adds a column's partial aggregation to `partials`, and returns the final one that merges it.
     fn split(&mut self, column: ColumnId, aggregation: NodeId, partials: &mut Results) -> NodeId {
         let Op::Aggregation { function, distinct, ty } = self.dag[aggregation].op else {
             unreachable!("an aggregate defines something else")
@@ -94,11 +95,8 @@ impl Placer {
             return self.split_first(aggregation, partials);
         }
         // A part of a sum may be larger than the whole.
-        let wide = if function == Aggregation::Sum && ty.is_exact() {
-            Type::Decimal { precision: 38, scale: ty.scale() }
-        } else {
-            ty
-        };
+        let may_overflow = function == Aggregation::Sum && ty.is_exact();
+        let wide = if may_overflow { Type::Decimal { precision: 38, scale: ty.scale() } } else { ty };
         let part = self.dag.new_column(self.dag[column].name.clone(), wide);
         let first =
             self.dag.add(Op::Aggregation { function, distinct, ty: wide }, self.dag[aggregation].children.clone());
@@ -110,8 +108,8 @@ impl Placer {
         second
     }
 
-    /// Each part also gives the keys of its first row, and whether it has one. Values of one row share those columns,
-    /// and so still come from one row in the end.
+    /// As [`Self::split`], for `first`. Each task also gives its first row's sort keys, and whether it has a row.
+    /// Aggregations with the same order share those columns, so their final values still come from one row.
     fn split_first(&mut self, aggregation: NodeId, partials: &mut Results) -> NodeId {
         let (operands, always) = (self.dag[aggregation].children.clone(), self.dag.literal(true));
         let keys = self.dag.sort_keys(&operands);

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::placer::{Placed, Placer, Spread};
+use super::placer::{Distribution, Placed, Placer};
 use crate::node::{ColumnId, Comparison, JoinKind, NodeId, Op};
 
 impl Placer {
@@ -14,8 +14,8 @@ impl Placer {
         let may_broadcast = |side: &Placed| keys.is_empty() || self.fits(side.bytes);
         let right_is_kept = is_inner && left.bytes < right.bytes;
         let broadcasts = !is_full && may_broadcast(if right_is_kept { &left } else { &right });
-        let are_whole =
-            [&left, &right].map(|side| if broadcasts { side.spread == Spread::Whole } else { self.can_be_whole(side) });
+        let are_whole = [&left, &right]
+            .map(|side| if broadcasts { side.spread == Distribution::Whole } else { self.can_be_whole(side) });
         if fits_one_task && are_whole == [true; 2] || is_full && keys.is_empty() {
             let (left, right) = (self.whole(left), self.whole(right));
             return Placed { node: self.with_inputs(relation, &[left.node, right.node]), ..left };
@@ -27,12 +27,13 @@ impl Placer {
         if kept.drivers.is_empty() && !self.fits(bytes / self.tasks(&kept) as f64) {
             kept = self.gather(kept, None);
         }
-        let other = self.everywhere(other);
+        let other = self.broadcast(other);
         let node = self.with_inputs(relation, &if right_is_kept { [other, kept.node] } else { [kept.node, other] });
-        self.noted(Placed { node, is_plain: false, ..kept })
+        self.record(Placed { node, is_cheap: false, ..kept })
     }
 
-    /// The pairs that must be equal, each with the left side's first. No row fails by having its key worked out early.
+    /// The join's pairs of equal keys, the left side's first. A key that may fail is left out, since a shuffle computes
+    /// it for every row.
     fn keys(&self, join: NodeId) -> Vec<[NodeId; 2]> {
         let (dag, left) = (&self.dag, self.dag.output_columns(self.dag[join].children[0]));
         let side = |key: NodeId| {
@@ -80,6 +81,6 @@ impl Placer {
             }
             _ => (left.drivers.clone(), left.hashed_on.clone()),
         };
-        self.noted(Placed { node, drivers, hashed_on, ranged_on: vec![], is_plain: false, ..left })
+        self.record(Placed { node, drivers, hashed_on, ranged_on: vec![], is_cheap: false, ..left })
     }
 }

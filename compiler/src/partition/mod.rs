@@ -35,12 +35,12 @@ pub struct Budget {
     pub most_partitions: usize,
 }
 
-/// How a relation's rows lie in the tasks of its stage.
+/// How a relation's rows are distributed over the tasks of its stage.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Partitioning {
-    /// It is 1 if every task has all the rows.
+    /// The number of partitions. It is 1 if every task has all the rows.
     pub count: usize,
-    /// The keys whose hash gives the partition. Each is any of some columns that are equal.
+    /// The keys whose hash gives the partition. Each key lists the columns that are known to hold it.
     pub hashed_on: Vec<Vec<ColumnId>>,
     /// Columns that ascend from each partition to the next.
     pub ranged_on: Vec<ColumnId>,
@@ -49,9 +49,9 @@ pub struct Partitioning {
 /// A plan with exchanges.
 pub struct Partitioned {
     pub plan: Plan,
-    /// For every relation.
+    /// The partitioning of every relation.
     pub partitioning: FxHashMap<NodeId, Partitioning>,
-    /// By the exchange or the output that ends it.
+    /// Each stage, by the exchange or the output that ends it.
     stages: BTreeMap<NodeId, Closed>,
     /// Each scan has a table of its own, since a task may read a share for one scan and all for another.
     aliases: BTreeMap<TableId, TableId>,
@@ -63,7 +63,8 @@ fn hints(facts: &Facts) -> Facts {
     facts.iter().map(|(&table, facts)| (table, facts.as_hints())).collect()
 }
 
-/// Optimises a plan that has no subqueries, and adds its exchanges. It rests on no promise, so each task can check its own.
+/// Optimises a plan that has no subqueries, and adds its exchanges. The facts serve only as hints, since no task checks
+/// the promises about a whole table.
 pub fn partition(plan: &Plan, facts: &Facts, budget: Budget) -> Result<Partitioned> {
     let mut plan = optimize(plan, &hints(facts))?.0;
     plan.root = uses::separate(&mut plan.dag, plan.root);

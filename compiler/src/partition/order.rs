@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::placer::{Placed, Placer, Spread};
+use super::placer::{Distribution, Placed, Placer};
 use crate::node::{
     Arithmetic, Bound, ColumnId, Comparison, Exchange, Function, JoinKind, NodeId, Op, Slice, SortOrder, Steps, Type,
     Window, WindowCall, WindowFunction,
@@ -11,27 +11,27 @@ use crate::node::{
 /// The rows that are sampled for each range.
 const SAMPLES: u64 = 64;
 
-/// A text in the sample keeps its share of a task's bytes, but at least so many characters.
+/// Strings in the sample are cut so that it fits a task, but never to fewer characters than this.
 const SHORTEST_PREFIX: u64 = 128;
 
 type Keys = Vec<(ColumnId, SortOrder)>;
 
 impl Placer {
-    /// Whether the first rows, as far as the slice goes, fit one task.
-    fn is_short(&self, slice: Slice, input: &Placed) -> Option<Slice> {
+    /// The rows from the first to the end of the slice, if those fit one task.
+    fn leading_rows(&self, slice: Slice, input: &Placed) -> Option<Slice> {
         let end = slice.end().filter(|&end| self.fits(end as f64 * self.row_bytes(input.node)))?;
         Some(Slice { offset: 0, fetch: Some(end) })
     }
 
-    /// The rows of a step that each task has taken for itself, all in one task.
+    /// Gathers into one task the rows that `node`, such as a local top-k, gives in each task.
     fn merged(&mut self, node: NodeId, input: Placed) -> Placed {
-        let local = self.noted(Placed { node, bytes: 0.0, is_plain: false, ..input });
-        Placed { spread: Spread::Whole, ..self.gather(local, None).indivisible() }
+        let local = self.record(Placed { node, bytes: 0.0, is_cheap: false, ..input });
+        Placed { spread: Distribution::Whole, ..self.gather(local, None).indivisible() }
     }
 
     pub(super) fn sort(&mut self, relation: NodeId, ordinal: ColumnId, slice: Slice, input: Placed) -> Placed {
         let list = self.dag[relation].children[1];
-        let input = match self.is_short(slice, &input) {
+        let input = match self.leading_rows(slice, &input) {
             Some(slice) if !self.can_be_whole(&input) || !self.fits(input.bytes) => {
                 let op = Op::Sort { ordinal: self.dag.new_column("rank", Type::Int64), slice };
                 let local = self.dag.add(op, [input.node, list]);
@@ -44,7 +44,7 @@ impl Placer {
                     _ => unreachable!("a sort lists something else"),
                 };
                 let keys = self.dag[list].children.iter().map(key).collect_vec();
-                return self.sorted_in_ranges(input, keys, ordinal, slice);
+                return self.distributed_sort(input, keys, ordinal, slice);
             }
         };
         self.over(relation, input)
@@ -53,7 +53,7 @@ impl Placer {
     pub(super) fn limit(&mut self, relation: NodeId, slice: Slice, order: Option<ColumnId>, input: Placed) -> Placed {
         // One scan in order can stop early.
         let stops = order.is_none_or(|order| input.ranged_on.contains(&order)) && self.can_be_whole(&input);
-        let input = match self.is_short(slice, &input) {
+        let input = match self.leading_rows(slice, &input) {
             Some(_) if stops => self.whole(input),
             _ if self.fits(input.bytes) => self.whole(input),
             Some(slice) => {
@@ -63,7 +63,7 @@ impl Placer {
             None => {
                 let keys = order.map(|order| (self.dag.column(order), SortOrder::default())).into_iter().collect();
                 let ordinal = self.dag.new_column("rank", Type::Int64);
-                let mut sorted = self.sorted_in_ranges(input, keys, ordinal, slice);
+                let mut sorted = self.distributed_sort(input, keys, ordinal, slice);
                 sorted.ranged_on.extend(order);
                 return sorted;
             }
@@ -72,11 +72,12 @@ impl Placer {
     }
 
     pub(super) fn output(&mut self, relation: NodeId, order: Option<ColumnId>, input: Placed) -> Placed {
-        let input = match order.filter(|order| input.spread != Spread::Whole && !input.ranged_on.contains(order)) {
+        let input = match order.filter(|order| input.spread != Distribution::Whole && !input.ranged_on.contains(order))
+        {
             None => input,
             Some(_) if self.fits(input.bytes) => self.whole(input),
             Some(order) => {
-                Placed { ranged_on: vec![order], ..self.in_ranges(input, &[(order, SortOrder::default())].into()) }
+                Placed { ranged_on: vec![order], ..self.range_shuffle(input, &[(order, SortOrder::default())].into()) }
             }
         };
         self.over(relation, input)
@@ -89,11 +90,11 @@ impl Placer {
         };
         if window.partition.is_empty() && window.calls.iter().all(is_row_number) && !self.fits(bytes) {
             let keys = window.keys().into_iter().map(|(column, order)| (self.dag.column(column), order)).collect();
-            let sorted = self.sorted_in_ranges(input, keys, ordinal, Slice::default());
+            let sorted = self.distributed_sort(input, keys, ordinal, Slice::default());
             let operands = [self.dag.column(ordinal), self.dag.literal(1_i64)];
             let number = self.dag.add(Op::Arithmetic(Arithmetic::Add, Type::Int64), operands);
             let node = self.dag.map(sorted.node, window.calls.iter().map(|call| (call.column, number)));
-            return self.noted(Placed { node, ..sorted });
+            return self.record(Placed { node, ..sorted });
         }
         if window.partition.is_empty() || self.can_be_whole(&input) && self.fits(bytes) {
             let input = self.whole(input);
@@ -111,7 +112,7 @@ impl Placer {
         self.numbered(node, local, ordinal, input)
     }
 
-    /// Adds the rows of the earlier partitions to the numbers that `node` gave those of the shuffle beneath it.
+    /// Turns the row numbers that `node` gives within each partition into global ones.
     fn numbered(&mut self, node: NodeId, local: ColumnId, ordinal: ColumnId, shuffled: Placed) -> Placed {
         let name = format!("rows before {}", self.dag.column_text(ordinal));
         let (before, local) =
@@ -119,10 +120,10 @@ impl Placer {
         self.rows_before.insert(shuffled.node, name);
         let number = self.dag.add(Op::Arithmetic(Arithmetic::Add, Type::Int64), [local, before]);
         let node = self.dag.map(node, [(ordinal, number)]);
-        self.noted(Placed { node, ranged_on: vec![ordinal], ..shuffled.indivisible() })
+        self.record(Placed { node, ranged_on: vec![ordinal], ..shuffled.indivisible() })
     }
 
-    fn sorted_in_ranges(
+    fn distributed_sort(
         &mut self,
         mut input: Placed,
         keys: Vec<(NodeId, SortOrder)>,
@@ -139,7 +140,7 @@ impl Placer {
             columns.push((column, order));
         }
         input.node = self.dag.map(input.node, computed);
-        let shuffled = self.in_ranges(input, &columns);
+        let shuffled = self.range_shuffle(input, &columns);
         let keys = columns.iter().map(|&(column, order)| (self.dag.column(column), order)).collect_vec();
         let (sorted, local) = self.dag.sort(shuffled.node, keys, Slice::default());
         let numbered = self.numbered(sorted, local, ordinal, shuffled);
@@ -151,20 +152,17 @@ impl Placer {
             tests.push(self.dag.compare(comparison, number, bound));
         }
         let node = self.dag.filter(numbered.node, tests);
-        self.noted(Placed { node, ..numbered })
+        self.record(Placed { node, ..numbered })
     }
 
     /// Shuffles the rows so that none sorts before a row of an earlier partition.
     ///
-    /// The rows are kept, to be sampled and then read again. A hash of each row's place breaks ties, so that a run of
+    /// The rows are stored, to be sampled and then read again. A hash of each row's number breaks ties, so that a run of
     /// equal keys spreads too. A second hash picks the sample: were it the same, the sample would hold only the first
     /// ties of each key, and the last range would get all the others.
-    fn in_ranges(&mut self, input: Placed, keys: &Keys) -> Placed {
-        let (count, place, tie) = (
-            self.partitions(input.bytes),
-            self.dag.new_column("row", Type::Int64),
-            self.dag.new_column("tie", Type::UInt32),
-        );
+    fn range_shuffle(&mut self, input: Placed, keys: &Keys) -> Placed {
+        let count = self.partitions(input.bytes);
+        let (place, tie) = (self.dag.new_column("row", Type::Int64), self.dag.new_column("tie", Type::UInt32));
         let share = (SAMPLES * count as u64) as f64 * self.row_bytes(input.node) / input.bytes.max(1.0);
         let kept = self.gather(input, Some(place));
         let hash = self.dag.column(place);
@@ -188,16 +186,16 @@ impl Placer {
                 computed.push((rename.to, self.dag.add(Op::Call(Function::Substring, Type::Text), operands)));
             }
         }
-        let drawn = self.drawn(again, own_place, draw, share);
-        let tied = self.dag.map(drawn, computed);
+        let prefiltered_sample = self.prefiltered_sample(again, own_place, draw, share);
+        let tied = self.dag.map(prefiltered_sample, computed);
         let (by_lot, few) =
             ([(self.dag.column(lot), SortOrder::default())], Slice { offset: 0, fetch: Some(SAMPLES * count as u64) });
         let local = self.dag.sort(tied, by_lot, few).0;
-        let sample = self.merged(local, self.leaf(again, Spread::Free, 0.0));
+        let sample = self.merged(local, self.leaf(again, Distribution::Free, 0.0));
         let sampled = self.dag.sort(sample.node, by_lot, few).0;
         let starts: Keys = renames.iter().zip(&keys).map(|(rename, key)| (rename.to, key.1)).collect();
         let (ranges, number, ends) = self.ranges(sampled, &starts, count);
-        let ranges = self.everywhere(Placed { node: ranges, ..sample });
+        let ranges = self.broadcast(Placed { node: ranges, ..sample });
 
         let (number, zero) = (self.dag.column(number), self.dag.literal(0_i64));
         let (is_first, next_tie) =
@@ -208,12 +206,12 @@ impl Placer {
         let tests = [self.dag.or([is_first, has_started]), self.dag.or([is_last, is_within])];
         let (rows, is_in_range) = (self.dag.map(kept.node, [(tie, hash)]), self.dag.and(tests));
         let node = self.dag.join(JoinKind::Inner, rows, ranges, is_in_range);
-        self.exchange(&Placed { node, is_plain: false, ..kept }, Exchange::Range(count), Some(&[number])).indivisible()
+        self.exchange(&Placed { node, is_cheap: false, ..kept }, Exchange::Range(count), Some(&[number])).indivisible()
     }
 
-    /// About a share of the rows, by a hash of their place, so that little is sorted to find the sample. The first row is
-    /// always among them, since there must be a range however wrong the estimate of the rows is.
-    fn drawn(&mut self, rows: NodeId, place: ColumnId, hash: NodeId, share: f64) -> NodeId {
+    /// Keeps about a share of the rows, by a hash of their numbers, so that little is sorted to find the sample. The
+    /// first row is always kept, since there must be a range however wrong the estimate of the rows is.
+    fn prefiltered_sample(&mut self, rows: NodeId, place: ColumnId, hash: NodeId, share: f64) -> NodeId {
         let limit = self.dag.literal((share.min(1.0) * f64::from(u32::MAX)) as i64);
         let (place, zero) = (self.dag.column(place), self.dag.literal(0_i64));
         let tests =
@@ -227,11 +225,8 @@ impl Placer {
         let [rank, size, number, again] =
             ["rank", "count", "range", "rank"].map(|name| self.dag.new_column(name, Type::Int64));
         let over = |order: Keys, ordinal, calls: Vec<(ColumnId, WindowFunction)>| {
-            let calls = calls.into_iter().map(|(column, function)| WindowCall {
-                column,
-                function,
-                frame: [Bound::Unbounded; 2],
-            });
+            let frame = [Bound::Unbounded; 2];
+            let calls = calls.into_iter().map(|(column, function)| WindowCall { column, function, frame });
             Op::Window(Window { partition: vec![], order, ties: None, ordinal, calls: calls.collect() }.into())
         };
         let ranked = self.dag.add(over(keys.clone(), rank, vec![(size, WindowFunction::Count(None))]), [sample]);

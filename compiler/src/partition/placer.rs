@@ -1,4 +1,4 @@
-//! Places relations in stages from the leaves up, and has the exchanges that the operators are placed with.
+//! Places relations in stages, from the leaves up, and adds an exchange wherever an operator needs its rows moved.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,36 +11,38 @@ use crate::analysis::Analysis;
 use crate::facts::Facts;
 use crate::node::{ColumnId, Dag, Exchange, Kind, Node, NodeId, Op, Plan, Rename, TableId, TableSchema, Type};
 
-/// A stage that any number of tasks can share starts with at most so many. One that does not fit is divided as it runs.
+/// The most tasks that a stage of [`Distribution::Free`] starts with. A task that does not fit is divided as it runs.
 const MOST_SHARES: usize = 64;
 
+/// How a stage's rows are distributed over its tasks.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Spread {
+pub(super) enum Distribution {
     /// One task has all the rows.
     Whole,
     /// Any number of tasks may each take a share of the drivers. The size of the stage's output decides how many.
     Free,
-    /// So many tasks each take a share of the drivers.
+    /// This many tasks each take a share of the drivers.
     Shared(usize),
-    /// So many tasks each read one partition of the shuffles beneath.
+    /// This many tasks each read one partition of the shuffles beneath.
     Shuffled(usize),
 }
 
-/// A relation in a stage that is still open.
+/// A relation in a stage that no exchange has ended yet.
 #[derive(Clone)]
 pub(super) struct Placed {
     pub node: NodeId,
-    pub spread: Spread,
-    /// Leaves such that working on parts of all of them, one part after another, is as good as working on the whole.
+    pub spread: Distribution,
+    /// The leaves that may be split: running the stage on each part of them in turn gives the same rows as one run.
     pub drivers: Vec<NodeId>,
     pub hashed_on: Vec<Vec<ColumnId>>,
     pub ranged_on: Vec<ColumnId>,
-    /// It is small and cheap, and gives the same rows each time, so every task can work it out for itself.
-    pub is_plain: bool,
-    /// Estimate: of all its rows.
+    /// Whether it is small, cheap and deterministic, so that every task can compute it for itself without a broadcast.
+    pub is_cheap: bool,
+    /// The estimated size of all its rows.
     pub bytes: f64,
 }
 
+/// A stage that an exchange or the output has ended.
 pub(super) struct Closed {
     pub tasks: usize,
     pub drivers: Vec<NodeId>,
@@ -51,9 +53,9 @@ pub(super) struct Closed {
 pub(super) struct Placer {
     pub dag: Dag,
     pub budget: Budget,
-    /// Of the plan as it came, and so not of the nodes that are added here.
+    /// The analysis of the original plan, from hints alone. It does not cover the nodes that are added here.
     pub analysis: Analysis,
-    /// The same, but on the strength of the tables' promises. No answer may rest on it, since no task checks them all.
+    /// The same, but using the tables' promises too. No answer may depend on it, since no task checks them all.
     pub promised: Analysis,
     /// The columns that something reads.
     pub used: BTreeSet<ColumnId>,
@@ -112,9 +114,9 @@ impl Placer {
                 let ordinal = ordinal.unwrap_or_else(|| self.dag.new_column("row", Type::Int64));
                 let op = Op::Scan { table: self.alias(table), columns, ordinal: Some(ordinal) };
                 let scan = self.dag.add(op, []);
-                self.noted(Placed { ranged_on: vec![ordinal], ..self.leaf(scan, Spread::Free, bytes) })
+                self.record(Placed { ranged_on: vec![ordinal], ..self.leaf(scan, Distribution::Free, bytes) })
             }
-            Op::Values { .. } => Placed { drivers: vec![], ..self.leaf(relation, Spread::Whole, bytes) },
+            Op::Values { .. } => Placed { drivers: vec![], ..self.leaf(relation, Distribution::Whole, bytes) },
             Op::Filter | Op::Map => self.over(relation, inputs.remove(0)),
             Op::Reference(renames) => {
                 let input = inputs.remove(0);
@@ -122,7 +124,7 @@ impl Placer {
                 let mut placed = self.over(relation, input);
                 placed.drivers = if is_leaf { vec![placed.node] } else { placed.drivers };
                 placed.rename(&renames);
-                self.noted(placed)
+                self.record(placed)
             }
             Op::Union { .. } => self.union(relation, inputs),
             Op::Join(kind) => self.join(relation, &kind, inputs.remove(0), inputs.remove(0)),
@@ -152,13 +154,15 @@ impl Placer {
     }
 
     fn union(&mut self, relation: NodeId, inputs: Vec<Placed>) -> Placed {
-        let is_whole = inputs.iter().all(|input| input.spread == Spread::Whole) && self.fits(self.bytes(relation));
-        let free =
-            |input: Placed| if is_whole || input.spread == Spread::Free { input } else { self.gather(input, None) };
+        let is_whole =
+            inputs.iter().all(|input| input.spread == Distribution::Whole) && self.fits(self.bytes(relation));
+        let free = |input: Placed| {
+            if is_whole || input.spread == Distribution::Free { input } else { self.gather(input, None) }
+        };
         let inputs = inputs.into_iter().map(free).collect_vec();
         let node = self.with_inputs(relation, &inputs.iter().map(|input| input.node).collect_vec());
         let drivers = inputs.iter().flat_map(|input| input.drivers.clone()).filter(|_| !is_whole).collect();
-        Placed { drivers, is_plain: false, ..self.leaf(node, inputs[0].spread, 0.0) }
+        Placed { drivers, is_cheap: false, ..self.leaf(node, inputs[0].spread, 0.0) }
     }
 
     pub fn row_bytes(&self, relation: NodeId) -> f64 {
@@ -178,15 +182,15 @@ impl Placer {
         bytes <= self.budget.bytes as f64
     }
 
-    /// Enough for so many bytes, and to keep the workers busy.
+    /// How many partitions it takes to hold this many bytes, and to keep the workers busy.
     pub fn partitions(&self, bytes: f64) -> usize {
         let needed = (bytes / self.budget.bytes.max(1) as f64).ceil() as usize;
         needed.max(self.budget.workers).clamp(1, self.budget.most_partitions.max(1))
     }
 
-    pub fn leaf(&self, node: NodeId, spread: Spread, bytes: f64) -> Placed {
-        let is_plain = !matches!(spread, Spread::Shuffled(_)) && self.fits(bytes);
-        Placed { node, spread, drivers: vec![node], hashed_on: vec![], ranged_on: vec![], is_plain, bytes }
+    pub fn leaf(&self, node: NodeId, spread: Distribution, bytes: f64) -> Placed {
+        let is_cheap = !matches!(spread, Distribution::Shuffled(_)) && self.fits(bytes);
+        Placed { node, spread, drivers: vec![node], hashed_on: vec![], ranged_on: vec![], is_cheap, bytes }
     }
 
     pub fn with_inputs(&mut self, relation: NodeId, inputs: &[NodeId]) -> NodeId {
@@ -197,13 +201,14 @@ impl Placer {
         node
     }
 
-    /// The relation over another input, whose partitioning it keeps.
+    /// Rebuilds a relation over a placed input, whose partitioning it keeps.
     pub fn over(&mut self, relation: NodeId, input: Placed) -> Placed {
         let node = self.with_inputs(relation, &[input.node]);
-        self.noted(Placed { node, ..input })
+        self.record(Placed { node, ..input })
     }
 
-    pub fn noted(&mut self, placed: Placed) -> Placed {
+    /// Records a relation's partitioning, for `explain`.
+    pub fn record(&mut self, placed: Placed) -> Placed {
         let (hashed_on, ranged_on) = (placed.hashed_on.clone(), placed.ranged_on.clone());
         self.partitioning.insert(placed.node, Partitioning { count: 1, hashed_on, ranged_on });
         placed
@@ -211,16 +216,17 @@ impl Placer {
 
     pub fn tasks(&self, placed: &Placed) -> usize {
         match placed.spread {
-            Spread::Whole => 1,
-            Spread::Free if placed.is_plain => 1,
-            Spread::Free => self.partitions(placed.bytes).min(MOST_SHARES.max(self.budget.workers)),
-            Spread::Shared(tasks) | Spread::Shuffled(tasks) => tasks,
+            Distribution::Whole => 1,
+            Distribution::Free if placed.is_cheap => 1,
+            Distribution::Free => self.partitions(placed.bytes).min(MOST_SHARES.max(self.budget.workers)),
+            Distribution::Shared(tasks) | Distribution::Shuffled(tasks) => tasks,
         }
     }
 
     /// Ends the stage of `placed`, whose rows go to an exchange or are the output.
     fn close(&mut self, end: NodeId, placed: &Placed) {
-        let (tasks, is_shared) = (self.tasks(placed), matches!(placed.spread, Spread::Free | Spread::Shared(_)));
+        let (tasks, is_shared) =
+            (self.tasks(placed), matches!(placed.spread, Distribution::Free | Distribution::Shared(_)));
         let mut spread = BTreeSet::new();
         for relation in stage_relations(&self.dag, placed.node) {
             let is_spread = match self.dag[relation].op {
@@ -243,8 +249,10 @@ impl Placer {
         let node = self.dag.add(Op::Exchange(exchange), [input.node].into_iter().chain(list));
         self.close(node, input);
         match exchange {
-            Exchange::Hash(count) | Exchange::Range(count) => self.leaf(node, Spread::Shuffled(count), input.bytes),
-            _ => self.leaf(node, Spread::Free, input.bytes),
+            Exchange::Hash(count) | Exchange::Range(count) => {
+                self.leaf(node, Distribution::Shuffled(count), input.bytes)
+            }
+            _ => self.leaf(node, Distribution::Free, input.bytes),
         }
     }
 
@@ -256,17 +264,17 @@ impl Placer {
         let column = |key: &NodeId| if let Op::Column(column) = self.dag[*key].op { Some(vec![column]) } else { None };
         let hashed_on = keys.iter().map(column).collect::<Option<_>>().unwrap_or_default();
         let placed = self.exchange(&input, Exchange::Hash(count), Some(keys));
-        self.noted(Placed { hashed_on, ..placed })
+        self.record(Placed { hashed_on, ..placed })
     }
 
-    /// Whether rows that are equal on the keys lie in one task, and there are tasks enough for so many bytes.
+    /// Whether rows with equal keys are in the same task already, and there are enough tasks for this many bytes.
     pub fn is_grouped(&self, input: &Placed, keys: &[ColumnId], bytes: f64) -> bool {
         !input.hashed_on.is_empty()
             && input.hashed_on.iter().all(|key| key.iter().any(|it| keys.contains(it)))
             && self.tasks(input) >= self.partitions(bytes)
     }
 
-    /// Rows that are equal on the keys meet in one task. They stay where they are if that is so already.
+    /// Brings rows with equal keys into the same task, by a shuffle unless they are there already.
     pub fn grouped(&mut self, input: Placed, keys: &[ColumnId], bytes: f64) -> Placed {
         if self.is_grouped(&input, keys, bytes) {
             return input.indivisible();
@@ -277,25 +285,26 @@ impl Placer {
 
     /// Whether one task can take all the rows without an exchange, and without leaving workers idle.
     pub fn can_be_whole(&self, placed: &Placed) -> bool {
-        placed.spread == Spread::Whole || placed.spread == Spread::Free && (placed.is_plain || self.budget.workers == 1)
+        placed.spread == Distribution::Whole
+            || placed.spread == Distribution::Free && (placed.is_cheap || self.budget.workers == 1)
     }
 
-    /// All the rows in one task.
+    /// Brings all the rows into one task.
     pub fn whole(&mut self, input: Placed) -> Placed {
         let input = if self.can_be_whole(&input) { input } else { self.gather(input, None) };
-        Placed { spread: Spread::Whole, hashed_on: vec![], ranged_on: vec![], ..input.indivisible() }
+        Placed { spread: Distribution::Whole, hashed_on: vec![], ranged_on: vec![], ..input.indivisible() }
     }
 
-    /// All the rows in every task.
-    pub fn everywhere(&mut self, input: Placed) -> NodeId {
-        if input.is_plain { input.node } else { self.exchange(&input, Exchange::Broadcast, None).node }
+    /// Makes all the rows available to every task.
+    pub fn broadcast(&mut self, input: Placed) -> NodeId {
+        if input.is_cheap { input.node } else { self.exchange(&input, Exchange::Broadcast, None).node }
     }
 }
 
 impl Placed {
-    /// For an operator that has to see all its task's rows at once.
+    /// Forbids dividing the task further, for an operator that has to see all its rows at once.
     pub fn indivisible(self) -> Self {
-        Self { drivers: vec![], is_plain: false, ..self }
+        Self { drivers: vec![], is_cheap: false, ..self }
     }
 
     fn rename(&mut self, renames: &[Rename]) {

@@ -18,11 +18,11 @@ use crate::optimize::normalize;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stage {
-    /// It scans one table for each input. An earlier stage's columns are found by their names.
+    /// The plan, which scans one table for each input. An earlier stage's columns are found by their names.
     pub plan: Plan,
     pub inputs: Vec<StageInput>,
     pub tasks: usize,
-    /// For a shuffle, into how many partitions. The plan's last column is then each row's, and its rows are in that order.
+    /// For a shuffle, the number of partitions. The rows are then sorted by a last column that has their partition.
     pub fan_out: Option<usize>,
 }
 
@@ -31,7 +31,7 @@ pub struct StageInput {
     pub table: TableId,
     pub origin: Origin,
     pub takes: Takes,
-    /// A task that does not fit may be run on one half of all such inputs, and then on the other.
+    /// Whether it is a driver: a task that does not fit may be run on one part of all its drivers after another.
     pub divides: bool,
     /// The parameter that stands for the rows of the partitions before the task's own.
     rows_before: Option<String>,
@@ -39,15 +39,17 @@ pub struct StageInput {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
-    /// Of the query.
+    /// One of the query's tables.
     Table(TableId),
+    /// The output of an earlier stage.
     Stage(usize),
 }
 
+/// How much of an input each task reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Takes {
     All,
-    /// The tasks share out a table's rows, or what the tasks of a stage have made, in their order.
+    /// A consecutive range of a table's rows, or of an earlier stage's output.
     Share,
     /// The partition that has the task's number.
     Partition,
@@ -60,7 +62,8 @@ impl StageInput {
 }
 
 impl Stage {
-    /// The plan of one task. For each input it gets the rows that it is to keep if not all, and those before its partition.
+    /// The plan of one task. For each input, `inputs` has the range of rows to keep, unless that is all of them, and
+    /// the number of rows in earlier partitions.
     pub fn plan_of_task(&self, inputs: &[(Option<Range<u64>>, u64)]) -> Plan {
         let (Plan { mut dag, root }, given) = (self.plan.clone(), self.inputs.iter().zip(inputs));
         let number = |dag: &mut Dag, number: u64| dag.literal(number.cast_signed());
@@ -89,7 +92,7 @@ impl Stage {
 }
 
 impl Partitioned {
-    /// Each comes after those that it reads, and the last gives the result: the rows of its tasks in their order.
+    /// Cuts the plan into stages. Each comes after those that it reads, and the last gives the result.
     pub fn stages(&self) -> Result<Vec<Stage>> {
         let (mut dag, mut stages) = (self.plan.dag.clone(), vec![]);
         // An exchange carries only the columns that its readers need, so those are cut first.
@@ -112,13 +115,8 @@ impl Partitioned {
                     scan
                 } else {
                     if let Op::Scan { table, .. } = dag[relation].op {
-                        inputs.push(StageInput {
-                            table,
-                            origin: Origin::Table(self.aliases[&table]),
-                            takes,
-                            divides,
-                            rows_before: None,
-                        });
+                        let origin = Origin::Table(self.aliases[&table]);
+                        inputs.push(StageInput { table, origin, takes, divides, rows_before: None });
                     }
                     let children = dag[relation].children.iter().map(|it| *rebuilt.get(it).unwrap_or(it)).collect_vec();
                     dag.reuse_if_unchanged(relation, &children)
@@ -134,10 +132,8 @@ impl Partitioned {
             let plan = normalize(Plan { dag: dag.clone(), root })?;
             let scanned = plan.scanned_fields();
             for (table, exchange, columns) in reads {
-                needed
-                    .entry(exchange)
-                    .or_default()
-                    .extend(scanned.get(&table).into_iter().flatten().map(|&at| columns[at]));
+                let fields = scanned.get(&table).into_iter().flatten();
+                needed.entry(exchange).or_default().extend(fields.map(|&at| columns[at]));
             }
             inputs.retain(|input| scanned.contains_key(&input.table));
             stages.push(Stage { plan, inputs, tasks: closed.tasks, fan_out });
@@ -147,7 +143,7 @@ impl Partitioned {
     }
 }
 
-/// A scan in place of a leaf: its table, the exchange's column for each field of that, and the node.
+/// Makes the scan that reads an exchange. Returns its table, the exchange's column for each field, and its node.
 fn read(dag: &mut Dag, leaf: NodeId, exchange: NodeId, name: String) -> (TableId, Vec<ColumnId>, NodeId) {
     let own = if let Op::Exchange(Exchange::Gather { ordinal }) = dag[exchange].op { ordinal } else { None };
     let mut pairs = match &dag[leaf].op {

@@ -11,7 +11,7 @@ pub(super) fn count_uses(dag: &Dag, root: NodeId) -> std::collections::HashMap<N
     dag.relations(root).into_iter().flat_map(|relation| dag.inputs(relation)).counts()
 }
 
-/// Whether it costs less to work out for each use than to keep.
+/// Whether a relation costs less to compute again for each use than to store.
 fn is_cheap(dag: &Dag, mut relation: NodeId) -> bool {
     while matches!(dag[relation].op, Op::Filter | Op::Map) {
         relation = dag[relation].children[0];

@@ -7,18 +7,18 @@ use itertools::Itertools;
 
 use super::join::{LEFT, RIGHT};
 use super::split::{Splitter, Stream};
-use super::{JoinIndex, JoinTable, SortKey};
+use super::{JoinIndex, JoinKey, JoinTable, SortKey};
 use crate::node::{Aggregation, ColumnId, JoinKind, NodeId, Op, Slice, SortOrder};
 
-/// Stopping pays for a sort if the join has so many rows for each row of its sides.
+/// Stopping early is worth a sort if the join gives this many rows for each row of its inputs.
 const PAIRS_PER_ROW: f64 = 4.0;
-/// With at least so many probe rows for each build row, a needless sort costs little beside the rest.
+/// With at least this many probe rows for each build row, a needless sort costs little beside the rest.
 const PROBES_PER_ROW: f64 = 1.0 / 16.0;
 
 pub(super) struct FirstMatch {
     /// The side to build.
     pub build: usize,
-    /// Of that side's columns. If there is none, any match will do.
+    /// The order that defines "first", over that side's columns. If it is empty, any match will do.
     order: Vec<SortKey>,
 }
 
@@ -86,12 +86,10 @@ impl Splitter<'_> {
             return self.sort_for_ranges(table, first.build, rows);
         }
         (table.index, table.inequalities) = (JoinIndex::Sorted, self.inequalities(table.node, first.build));
-        let by_key = table
-            .keys
-            .iter()
-            .map(|key| SortKey { value: self.known.as_operand(key.build), order: SortOrder::default() });
-        let keys =
-            by_key.chain(first.order.into_iter().map(|key| SortKey { order: key.order.reversed(), ..key })).collect();
+        let ascending =
+            |key: &JoinKey| SortKey { value: self.known.as_operand(key.build), order: SortOrder::default() };
+        let reversed = first.order.into_iter().map(|key| SortKey { order: key.order.reversed(), ..key });
+        let keys = table.keys.iter().map(ascending).chain(reversed).collect();
         let input = self.known.dag[table.node].children[first.build];
         self.sort(rows, input, self.needed(input), keys, Slice::default(), None)
     }

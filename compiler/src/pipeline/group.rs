@@ -7,7 +7,7 @@ use crate::node::{ColumnId, NodeId};
 /// A dense table is cleared and scanned whole, which pays while it has no more slots than this for each input row.
 const DENSE_SLOTS_PER_ROW: f64 = 4.0;
 const ALWAYS_DENSE_SLOTS: f64 = 4096.0;
-/// About as many groups as a GPU's threads may add before they hear that there are enough.
+/// About how many more groups a GPU's threads may add before they all see that there are enough.
 const LATE_GROUPS: f64 = 150_000.0;
 
 impl Splitter<'_> {
@@ -29,15 +29,8 @@ impl Splitter<'_> {
         let (aggregations, mut groups) = (aggregations.collect::<Vec<_>>(), known.size(relation));
         let enough = self.usages[&relation].enough.filter(|_| aggregations.is_empty() && !keys.is_empty());
         groups.estimate = enough.map_or(groups.estimate, |enough| groups.estimate.min(enough as f64 + LATE_GROUPS));
-        GroupTable {
-            keys: keys.to_vec(),
-            aggregations,
-            index,
-            clustered: keys.iter().all(ascends),
-            enough,
-            groups,
-            input,
-        }
+        let clustered = keys.iter().all(ascends);
+        GroupTable { keys: keys.to_vec(), aggregations, index, clustered, enough, groups, input }
     }
 
     /// A hashed join whose build rows and the groups correspond one to one: the keys come from its build row, and

@@ -1,14 +1,12 @@
 //! Range joins: the inequalities by which a join without keys can pass over most of its build rows.
 
-use itertools::Itertools;
-
 use super::split::{Splitter, Stream};
 use super::{Inequality, JoinIndex, JoinTable, SortKey};
 use crate::node::{Comparison, Kind, NodeId, Op, Slice, SortOrder};
 
 /// Fewer rows are tried one by one in less time than sorting them takes.
 const SORTED_ROWS: f64 = 256.0;
-/// Each has an index of its own.
+/// Each inequality needs an index of its own, so only this many are used.
 const MOST_INEQUALITIES: usize = 4;
 
 impl Splitter<'_> {
@@ -24,19 +22,13 @@ impl Splitter<'_> {
             all.iter().any(|it| it.build == one.build && it.build_is_greater != one.build_is_greater)
         };
         let Some(key) = all.iter().find(is_bounded).or(all.first()).map(|one| one.build) else { return rows };
-        let value = self.known.as_operand(key);
+        let keys = vec![SortKey { value: self.known.as_operand(key), order: SortOrder::default() }];
         let input = self.known.dag[table.node].children[build];
-        self.sort(
-            rows,
-            input,
-            self.needed(input),
-            vec![SortKey { value, order: SortOrder::default() }],
-            Slice::default(),
-            None,
-        )
+        self.sort(rows, input, self.needed(input), keys, Slice::default(), None)
     }
 
-    /// As with keys, their sides are computed for every row, so only the first conjunct may be one that can fail.
+    /// The inequalities between a join's sides. Their operands are computed for every row, as keys are, so one that may
+    /// fail is used only if it is the first conjunct.
     pub(super) fn inequalities(&self, join: NodeId, build: usize) -> Vec<Inequality> {
         let (known, dag) = (self.known, self.known.dag);
         let columns = [build, 1 - build].map(|side| dag.output_columns(dag[join].children[side]));
@@ -62,11 +54,7 @@ impl Splitter<'_> {
             let usable = is_ranked && (position == 0 || !known.may_fail(conjunct));
             usable.then_some(Inequality { build, probe, build_is_greater, strict })
         };
-        dag.conjuncts(dag[join].children[2])
-            .into_iter()
-            .enumerate()
-            .filter_map(inequality)
-            .take(MOST_INEQUALITIES)
-            .collect_vec()
+        let conjuncts = dag.conjuncts(dag[join].children[2]);
+        conjuncts.into_iter().enumerate().filter_map(inequality).take(MOST_INEQUALITIES).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::split::{Passed, Splitter, Stream, filtered, from, then};
+use super::split::{KeyFilter, Splitter, Stream, filtered, from, then};
 use super::{Marked, ProbeMode, Source, State, Step};
 use crate::Result;
 use crate::node::{ColumnId, Comparison, JoinKind, NodeId, Op, Rename};
@@ -19,7 +19,7 @@ pub(super) struct Equality {
 }
 
 impl Splitter<'_> {
-    pub(super) fn join(&mut self, relation: NodeId, kind: &JoinKind, filters: Vec<Passed>) -> Result<Vec<Stream>> {
+    pub(super) fn join(&mut self, relation: NodeId, kind: &JoinKind, filters: Vec<KeyFilter>) -> Result<Vec<Stream>> {
         let children = &self.known.dag[relation].children;
         let (equalities, residual) = self.split_predicate(relation);
         let candidates = [RIGHT, LEFT].map(|side| self.join_table(relation, kind, side, &equalities, &residual));
@@ -37,8 +37,8 @@ impl Splitter<'_> {
         let build = first.as_ref().map_or(cheaper, |first| first.build);
         let mut table = if build == LEFT { left_table } else { right_table };
 
-        let (mut passed, here) = self.distribute(relation, kind, &equalities, filters);
-        let build_rows = self.streams(children[build], std::mem::take(&mut passed[build]))?;
+        let (mut pushed, here) = self.distribute(relation, kind, &equalities, filters);
+        let build_rows = self.streams(children[build], std::mem::take(&mut pushed[build]))?;
         let build_rows = match first {
             Some(first) => self.sort_for_first_match(&mut table, first, build_rows),
             None => self.sort_for_ranges(&mut table, build, build_rows),
@@ -48,8 +48,8 @@ impl Splitter<'_> {
         table.counts_marks = only_marks && self.known.analysis.rows(children[RIGHT]) > self.known.table_rows;
         self.fetch_late(&mut table, &build_rows);
         let join = self.close(build_rows, State::Join(table));
-        passed[1 - build].extend(shares.into_iter().map(|(key, column, share)| Passed { join, key, column, share }));
-        let probe_rows = self.streams(children[1 - build], std::mem::take(&mut passed[1 - build]))?;
+        pushed[1 - build].extend(shares.into_iter().map(|(key, column, share)| KeyFilter { join, key, column, share }));
+        let probe_rows = self.streams(children[1 - build], std::mem::take(&mut pushed[1 - build]))?;
 
         let probe = |mode| Step::Probe(join, mode);
         let rename = |renames: &[Rename]| Step::Rename(self.needed_renames(relation, renames));
@@ -119,15 +119,15 @@ impl Splitter<'_> {
         relation: NodeId,
         kind: &JoinKind,
         equalities: &[Equality],
-        filters: Vec<Passed>,
-    ) -> ([Vec<Passed>; 2], Vec<Passed>) {
+        filters: Vec<KeyFilter>,
+    ) -> ([Vec<KeyFilter>; 2], Vec<KeyFilter>) {
         let dag = self.known.dag;
         let sides: &[usize] = match kind {
             JoinKind::Inner => &[LEFT, RIGHT],
             JoinKind::Full { .. } => &[],
             _ => &[LEFT],
         };
-        let (mut passed, mut here) = ([vec![], vec![]], vec![]);
+        let (mut pushed, mut here) = ([vec![], vec![]], vec![]);
         for filter in filters {
             let has_column =
                 |side: &&usize| dag.output_columns(dag[relation].children[**side]).contains(&filter.column);
@@ -135,14 +135,14 @@ impl Splitter<'_> {
                 here.push(filter);
                 continue;
             };
-            passed[side].push(filter);
+            pushed[side].push(filter);
             // Rows of the other side that the filter rejects could match only rows that it has removed.
             let equated =
                 equalities.iter().find(|equality| self.as_column(equality.sides[side]) == Some(filter.column));
-            let twin = equated.and_then(|equality| self.as_column(equality.sides[1 - side]));
-            passed[1 - side].extend(twin.map(|column| Passed { column, ..filter }));
+            let equal_column = equated.and_then(|equality| self.as_column(equality.sides[1 - side]));
+            pushed[1 - side].extend(equal_column.map(|column| KeyFilter { column, ..filter }));
         }
-        (passed, here)
+        (pushed, here)
     }
 
     pub(super) fn as_column(&self, expression: NodeId) -> Option<ColumnId> {

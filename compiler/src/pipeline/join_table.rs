@@ -9,19 +9,19 @@ use crate::node::{ColumnId, JoinKind, NodeId, Op, Range};
 
 /// A key filter is passed on only if it should drop at least half of the rows.
 const USEFUL_SHARE: f64 = 0.5;
-/// Values in a key's range, for each row of both sides, up to which a bitmap is worth clearing.
+/// A bitmap is worth clearing if the key's range has at most this many values for each row of both sides.
 const BITMAP_SPAN_PER_ROW: f64 = 64.0;
-/// Values in a key's range, for each build row, up to which a payload may be spread over it. It is never cleared.
+/// A payload is indexed by its key if the range has at most this many values for each build row. It needs no clearing.
 const DIRECT_SPAN_PER_ROW: f64 = 256.0;
-/// The same for the heads of chains, which are cleared.
+/// The same limit for the heads of chains, which do need clearing.
 const CHAINS_SPAN_PER_ROW: f64 = 8.0;
 const ALWAYS_DENSE_SPAN: f64 = 65536.0;
 /// The bits that stay in a GPU's nearest cache beside a scan's own loads. Random tests there are five times as fast.
 const CACHED_BITS: u64 = 1 << 19;
 /// One thread walks a chain, and in the time of each step a GPU makes about this many independent probes.
 const PROBES_PER_STEP: f64 = 10_000.0;
-/// A column of a payload takes code in two kernels, which outweighs a few rows. So past this many each has a price, and
-/// a long chain of small joins does not copy all its columns from each table to the next.
+/// Each column of a payload adds code to two kernels, which costs more than a few rows do. So each column past this
+/// many has a cost, and a long chain of small joins does not copy all its columns from each table to the next.
 const FREE_COLUMNS: usize = 8;
 const PROBES_PER_COLUMN: f64 = 100.0;
 
@@ -44,9 +44,9 @@ impl Splitter<'_> {
             let columns: Vec<ColumnId> = strict.filter_map(|key| self.as_column(key.build)).collect();
             size.most <= 1 || known.analysis.is_unique(children[build], &columns)
         };
-        let spread =
+        let span_for =
             |per_row: f64| if known.tuning.frugal { 0.0 } else { known.believed_rows(children[build]) * per_row };
-        let direct_span = spread(DIRECT_SPAN_PER_ROW);
+        let direct_span = span_for(DIRECT_SPAN_PER_ROW);
         let is_enough = |key: &JoinKey| is_unique(std::slice::from_ref(key)) && self.dense(key, direct_span).is_some();
         // If one key finds the row directly, the others need only be checked.
         if let Some(enough) = keys.iter().position(is_enough).filter(|_| !marks) {
@@ -75,7 +75,9 @@ impl Splitter<'_> {
                     None => JoinIndex::Hashed,
                 }
             }
-            [key] => self.dense(key, spread(CHAINS_SPAN_PER_ROW)).map_or(JoinIndex::HashChains, JoinIndex::DenseChains),
+            [key] => {
+                self.dense(key, span_for(CHAINS_SPAN_PER_ROW)).map_or(JoinIndex::HashChains, JoinIndex::DenseChains)
+            }
             _ if one_row_per_key => JoinIndex::Hashed,
             _ => JoinIndex::HashChains,
         };
@@ -135,13 +137,8 @@ impl Splitter<'_> {
     fn join_key(&self, equality: &Equality, side: usize) -> JoinKey {
         let (build, probe) = (equality.sides[side], equality.sides[1 - side]);
         let shared = self.known.expression(build).shared_with(&self.known.expression(probe));
-        JoinKey {
-            build,
-            probe,
-            format: Format { nullable: equality.nulls_match, ..shared },
-            filter: None,
-            summary_bits: None,
-        }
+        let format = Format { nullable: equality.nulls_match, ..shared };
+        JoinKey { build, probe, format, filter: None, summary_bits: None }
     }
 
     /// The keys whose filters are worth passing down the probe side, each with the probe's column and the share of
@@ -168,7 +165,8 @@ impl Splitter<'_> {
         table.keys.iter().enumerate().filter_map(share).collect()
     }
 
-    /// In probes. Building a row costs an atomic or two and scattered writes, and marked rows are read again.
+    /// The join's cost, in units of one probe. Building a row takes an atomic or two and scattered writes, and marked
+    /// rows are read again.
     pub(super) fn cost(&self, table: &JoinTable, build: usize) -> f64 {
         let (known, join, rows) = (self.known, &self.known.dag[table.node], table.size.estimate);
         let per_row = match table.index {

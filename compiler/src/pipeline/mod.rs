@@ -59,7 +59,7 @@ pub enum Source {
     BuildRows(StateId, Marked),
 }
 
-/// What to make of whether a build row found a match.
+/// What to do with a build row's mark: keep the row if the mark has this value, or make a column of it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Marked {
     Keep(bool),
@@ -121,7 +121,7 @@ pub enum State {
 #[derive(Clone, Copy, Debug)]
 pub struct Size {
     pub estimate: f64,
-    /// Proved.
+    /// A proven upper bound.
     pub most: u64,
 }
 
@@ -140,7 +140,7 @@ pub struct Sort {
     /// The column that takes each row's rank.
     pub ordinal: Option<ColumnId>,
     pub method: SortMethod,
-    /// Each position of the only source yields one row.
+    /// Whether there is one source, and each of its rows reaches the sort. A row can then keep its position.
     pub positional: bool,
     /// The `Window` node whose columns readers get too.
     pub window: Option<NodeId>,
@@ -149,11 +149,11 @@ pub struct Sort {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SortMethod {
     Merge,
-    /// The keys pack into so many bits.
+    /// A radix sort of keys that pack into this many bits.
     Radix(u32),
-    /// No two rows have the same key, so each has one of so many slots to itself.
+    /// No two rows have the same key, so each is written straight to its own one of this many slots.
     Direct(u64),
-    /// Drops rows that cannot be among so many first ones, and merges the rest.
+    /// Drops rows that cannot be among the first k, and sorts the rest by merging.
     TopK(u64),
 }
 
@@ -177,7 +177,7 @@ pub struct JoinTable {
     pub keys: Vec<JoinKey>,
     /// Conjuncts that a pair of rows with equal keys must also pass.
     pub residual: Vec<NodeId>,
-    /// Some of those, by which a probe skips stretches of rows. If there are any, the rows come sorted.
+    /// Those of the conjuncts by which a range join skips blocks of build rows. If there are any, the rows are sorted.
     pub inequalities: Vec<Inequality>,
     pub payload: Payload,
     pub index: JoinIndex,
@@ -187,7 +187,7 @@ pub struct JoinTable {
     pub first_only: bool,
     /// Probes mark the build rows that they match.
     pub marks: bool,
-    /// Probes do nothing else and are very many, so they count the marks and stop once every row has one.
+    /// Whether probes count the marks, and stop once every build row has one. That pays if very many probes only mark.
     pub counts_marks: bool,
     pub size: Size,
 }
@@ -263,7 +263,7 @@ pub struct GroupTable {
     pub index: GroupIndex,
     /// Neighbouring input rows tend to belong to one group.
     pub clustered: bool,
-    /// Any so many groups will do, and they have no aggregations.
+    /// How many groups are enough, if any will do and they have no aggregations, as under `DISTINCT ... LIMIT`.
     pub enough: Option<u64>,
     pub groups: Size,
     pub input: Size,

@@ -6,7 +6,7 @@ use super::split::{Splitter, Stream};
 use super::{Form, JoinTable, Payload, ProbeMode, Source, State, StateId, Step};
 use crate::node::{ColumnId, NodeId, Op};
 
-/// A fetch costs one more dependent load than a copy, which so many copies outweigh.
+/// Fetching by row number costs one more dependent load than a copy, so it pays only for this many columns or more.
 const FEWEST_FETCHED: usize = 3;
 
 impl Payload {
@@ -20,7 +20,7 @@ impl Payload {
 }
 
 impl Splitter<'_> {
-    /// Moves columns from the copied to the fetched. Those that each candidate is tested on stay.
+    /// Chooses the payload's columns that are fetched later and not copied. Those that a probe tests are always copied.
     pub(super) fn fetch_late(&self, table: &mut JoinTable, build_rows: &[Stream]) {
         let (known, dag) = (self.known, self.known.dag);
         let tests = table.residual.iter().chain(table.keys.iter().map(|key| &key.build));

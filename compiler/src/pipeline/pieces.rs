@@ -16,7 +16,7 @@ pub struct PieceTests {
     /// A join, one of its keys, and the field that must equal it.
     pub joins: Vec<(StateId, usize, usize)>,
     pub first_rows: Option<u64>,
-    /// The sink wants only the first so many rows that reach it, or groups that they form.
+    /// How many rows or groups the sink needs, if the scan may stop once it has them.
     pub enough: Option<u64>,
 }
 
@@ -54,19 +54,16 @@ impl Pipelines {
                 _ => {}
             }
         }
-        let wanted = match pipeline.sink.map(|sink| &self.states[sink.0]) {
-            Some(State::Buffer(buffer)) => Some(buffer),
+        let enough = match pipeline.sink.map(|sink| &self.states[sink.0]) {
+            Some(State::Buffer(buffer)) => buffer.slice.end(),
             Some(State::Sort(sort)) => {
                 let first = sort.keys.first().filter(|key| !key.order.descending).map(|key| key.value);
-                Some(&sort.rows).filter(|_| first.is_some() && first == ordinal.map(Operand::Column))
+                sort.rows.slice.end().filter(|_| first.is_some() && first == ordinal.map(Operand::Column))
             }
-            _ => None,
-        };
-        let groups = match pipeline.sink.map(|sink| &self.states[sink.0]) {
             Some(State::Groups(table)) => table.enough,
             _ => None,
         };
-        found.enough = wanted.and_then(|buffer| buffer.slice.end()).or(groups).filter(|_| found.first_rows.is_none());
+        found.enough = enough.filter(|_| found.first_rows.is_none());
         found
     }
 }
@@ -103,11 +100,10 @@ impl Fields<'_> {
                     is(subject, Comparison::LessOrEqual, greatest)?,
                 ]))
             }
-            (Op::InList, &[subject, ref items @ ..]) => items
-                .iter()
-                .map(|&item| self.compare(subject, Comparison::Equal, item))
-                .collect::<Option<_>>()
-                .map(Test::Any),
+            (Op::InList, &[subject, ref items @ ..]) => {
+                let tests = items.iter().map(|&item| self.compare(subject, Comparison::Equal, item));
+                tests.collect::<Option<_>>().map(Test::Any)
+            }
             (Op::Call(Function::Like, _), &[subject, pattern]) => {
                 let Constant::Value(Value::Bytes(pattern)) = self.constant(pattern)? else { return None };
                 let prefix = pattern.split(|byte| b"%_\\".contains(byte)).next()?;

@@ -6,11 +6,11 @@ use crate::node::{Op, Type};
 
 /// Below this many rows, a few merge passes take less time than the launches of a radix sort.
 const RADIX_ROWS: f64 = 200_000.0;
-/// A bound on a top-k pays if there are this many rows, and this many for each that is wanted.
+/// A top-k pays if there are at least `BOUNDED_ROWS` rows, and `ROWS_PER_WANTED` for each that is wanted.
 const BOUNDED_ROWS: f64 = 4096.0;
 const ROWS_PER_WANTED: f64 = 32.0;
 const MOST_WANTED: u64 = 1 << 20;
-/// Slots pay if at least this share of them is filled.
+/// A direct sort pays if at least this share of its slots is filled.
 const FILLED_SLOTS: f64 = 0.125;
 
 /// The most bits of the keys that are packed.
@@ -18,7 +18,7 @@ pub const PREFIX_BITS: u32 = 128;
 /// The bits that hold the length of a string that is packed whole.
 pub const LENGTH_BITS: u32 = 4;
 
-/// How many bytes all the strings start with, and the most that follow if a prefix can hold them.
+/// The length of the strings' common prefix, and that of the longest rest if it is short enough to be packed whole.
 pub fn string_span(known: &Known, format: &Format) -> (u32, Option<u32>) {
     let facts = if let Form::Code(coding) = format.form { known.field(coding.table, coding.field) } else { None };
     let (shared, longest) = facts.map_or((0, None), |facts| (facts.shared_bytes, facts.longest_bytes));

@@ -47,9 +47,9 @@ pub(super) struct Stream {
     rows: f64,
 }
 
-/// A join's key filter on its way down the probe side.
+/// A runtime filter, made from a join's build keys, while it is being pushed down the probe side.
 #[derive(Clone, Copy)]
-pub(super) struct Passed {
+pub(super) struct KeyFilter {
     pub join: StateId,
     pub key: usize,
     pub column: ColumnId,
@@ -68,17 +68,15 @@ pub(super) struct Splitter<'a> {
 
 impl Splitter<'_> {
     /// The rows of a relation, less some that the filters reject. Each filter is applied as deep as it can go.
-    pub fn streams(&mut self, relation: NodeId, filters: Vec<Passed>) -> Result<Vec<Stream>> {
+    pub fn streams(&mut self, relation: NodeId, filters: Vec<KeyFilter>) -> Result<Vec<Stream>> {
         crate::deeper(|| {
             if !self.is_shared(relation) {
                 let streams = self.unshared(relation, filters)?;
-                let splits = self.known.tuning.unfused
-                    && matches!(self.known.dag[relation].op, Op::Filter | Op::Map | Op::Join(_));
-                return Ok(if splits {
-                    self.buffer(streams, relation, self.needed(relation), Slice::default())
-                } else {
-                    streams
-                });
+                let is_fusible = matches!(self.known.dag[relation].op, Op::Filter | Op::Map | Op::Join(_));
+                if self.known.tuning.unfused && is_fusible {
+                    return Ok(self.buffer(streams, relation, self.needed(relation), Slice::default()));
+                }
+                return Ok(streams);
             }
             if !self.shared.contains_key(&relation) {
                 let mut streams = self.unshared(relation, vec![])?;
@@ -94,7 +92,7 @@ impl Splitter<'_> {
         })
     }
 
-    fn unshared(&mut self, relation: NodeId, filters: Vec<Passed>) -> Result<Vec<Stream>> {
+    fn unshared(&mut self, relation: NodeId, filters: Vec<KeyFilter>) -> Result<Vec<Stream>> {
         let mut streams = self.operator(relation, filters)?;
         let scale = self.known.analysis.rows(relation) / streams.iter().map(|stream| stream.rows).sum::<f64>();
         for stream in &mut streams {
@@ -104,10 +102,11 @@ impl Splitter<'_> {
         Ok(streams)
     }
 
-    fn operator(&mut self, relation: NodeId, filters: Vec<Passed>) -> Result<Vec<Stream>> {
+    fn operator(&mut self, relation: NodeId, filters: Vec<KeyFilter>) -> Result<Vec<Stream>> {
         let (known, dag) = (self.known, self.known.dag);
         let children = &dag[relation].children;
-        let on = |columns: &[ColumnId]| filters.iter().partition::<Vec<Passed>, _>(|one| columns.contains(&one.column));
+        let on =
+            |columns: &[ColumnId]| filters.iter().partition::<Vec<KeyFilter>, _>(|one| columns.contains(&one.column));
         Ok(match &dag[relation].op {
             Op::Scan { .. } | Op::Values { .. } => filtered(from(Source::Leaf(relation)), filters),
             Op::Filter => {
@@ -177,13 +176,11 @@ impl Splitter<'_> {
         relation: NodeId,
         input: NodeId,
         renames: &[Rename],
-        filters: &[Passed],
+        filters: &[KeyFilter],
     ) -> Result<Vec<Stream>> {
-        let source = |filter: &Passed| {
-            renames
-                .iter()
-                .find(|rename| rename.to == filter.column)
-                .map(|rename| Passed { column: rename.from, ..*filter })
+        let source = |filter: &KeyFilter| {
+            let rename = renames.iter().find(|rename| rename.to == filter.column)?;
+            Some(KeyFilter { column: rename.from, ..*filter })
         };
         let streams = self.streams(input, filters.iter().filter_map(source).collect())?;
         Ok(then(streams, [Step::Rename(self.needed_renames(relation, renames))]))
@@ -213,14 +210,8 @@ impl Splitter<'_> {
             size.most = size.most.min(*end);
         }
         let (rows, positional) = (Buffer { columns, slice, size }, sort::is_positional(&self.done, &streams));
-        let sort = Sort {
-            method: sort::method(self.known, &rows, &keys, &streams),
-            rows,
-            keys,
-            ordinal,
-            positional,
-            window: None,
-        };
+        let method = sort::method(self.known, &rows, &keys, &streams);
+        let sort = Sort { method, rows, keys, ordinal, positional, window: None };
         from(Source::State(self.close(streams, State::Sort(sort))))
     }
 
@@ -294,9 +285,9 @@ pub(super) fn then(mut streams: Vec<Stream>, steps: impl IntoIterator<Item = Ste
 }
 
 /// Applies filters that can go no deeper, the most selective first.
-pub(super) fn filtered(streams: Vec<Stream>, mut filters: Vec<Passed>) -> Vec<Stream> {
+pub(super) fn filtered(streams: Vec<Stream>, mut filters: Vec<KeyFilter>) -> Vec<Stream> {
     filters.sort_by(|a, b| a.share.total_cmp(&b.share));
-    let step = |Passed { join, key, column, share }| Step::KeyFilter { join, key, column, share };
+    let step = |KeyFilter { join, key, column, share }| Step::KeyFilter { join, key, column, share };
     then(streams, filters.into_iter().map(step))
 }
 

@@ -35,19 +35,14 @@ pub(super) fn zone_tests(known: &Known, source: Source, steps: &[Step]) -> Vec<Z
                 }
                 Op::InList => {
                     let exact = |&item: &NodeId| {
-                        if let Op::Literal(it) = &dag[item].op {
-                            it.value.as_exact().map(|value| (value, item))
-                        } else {
-                            None
-                        }
+                        let Op::Literal(scalar) = &dag[item].op else { return None };
+                        Some((scalar.value.as_exact()?, item))
                     };
                     let items: Vec<_> = operands[1..].iter().map(exact).collect::<Option<_>>().unwrap_or_default();
-                    tests.extend(
-                        items.iter().min().and_then(|&(_, least)| test(operands[0], Comparison::GreaterOrEqual, least)),
-                    );
-                    tests.extend(
-                        items.iter().max().and_then(|&(_, most)| test(operands[0], Comparison::LessOrEqual, most)),
-                    );
+                    if let Some((&(_, least), &(_, greatest))) = items.iter().min().zip(items.iter().max()) {
+                        tests.extend(test(operands[0], Comparison::GreaterOrEqual, least));
+                        tests.extend(test(operands[0], Comparison::LessOrEqual, greatest));
+                    }
                 }
                 _ => {}
             }
