@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 
 use crate::device::Device;
-use crate::output::OutputFile;
+use crate::output::Destination;
 
 /// Compiles SQL to fused CUDA kernels, and runs it over Parquet, CSV, JSON or Arrow files on a GPU or the CPU.
 ///
@@ -77,8 +77,8 @@ pub struct Run {
     #[arg(long, value_enum, default_value_t = Format::Table, conflicts_with = "output")]
     pub format: Format,
     /// Write the result to a .arrow, .parquet, .csv or .jsonl file
-    #[arg(short, long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(OutputFile::new))]
-    pub output: Option<OutputFile>,
+    #[arg(short, long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(Destination::file))]
+    pub output: Option<Destination>,
     /// In CSV, write the exact text, without the ' that keeps a spreadsheet from running a formula
     #[arg(long)]
     pub no_escape_formulas: bool,

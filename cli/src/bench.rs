@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::arguments::{Bench, BenchFormat, Mode};
 use crate::failure::{Failure, Result};
 use crate::messages::escape;
-use crate::output::{OutputFile, print_line};
+use crate::output::{Destination, print_line};
 use crate::sql::Sql;
 use crate::tables::Catalog;
 
@@ -34,27 +34,27 @@ pub fn bench(arguments: &Bench) -> Result<()> {
         let (timing, result) = measure(&query, preparations[index], arguments, &context)
             .map_err(|error| Failure::from(error).within(sql).of_query(&sql.name()))?;
         if let Some(file) = files.get(index) {
-            file.write(query.schema(), result.into_iter().map(Ok))?;
+            file.write(query.schema(), &mut result.into_iter().map(Ok))?;
         }
         printer.query(&sql.name(), &timing, catalog.session.resident_bytes(&context))?;
     }
     printer.finish()
 }
 
-/// One for each query, or none.
-fn files_to_save(arguments: &Bench, texts: &[Sql]) -> Result<Vec<OutputFile>> {
+/// With `--save`, the file for each query's result.
+fn files_to_save(arguments: &Bench, texts: &[Sql]) -> Result<Vec<Destination>> {
     let Some(folder) = &arguments.save else { return Ok(vec![]) };
     if let Some(name) = texts.iter().map(Sql::name).duplicates().next() {
         return Err(Failure::usage(format!("two queries are named {name}, so --save would write both to one file")));
     }
     fs::create_dir_all(folder).map_err(|cause| Failure::usage(format!("cannot make {}: {cause}", folder.display())))?;
-    let files = texts.iter().map(|sql| OutputFile::arrow(folder.join(sql.name() + ".arrow")));
-    files.map(|file| file.check().map(|()| file)).collect()
+    let file = |sql: &Sql| Destination::file(folder.join(sql.name() + ".arrow")).map_err(Failure::usage)?.checked();
+    texts.iter().map(file).collect()
 }
 
 struct Timing {
     rows: usize,
-    /// Includes opening a plan file, or binding, optimising and compiling, but not the loading of resident columns.
+    /// The first run's milliseconds. They include opening or compiling the query, but not loading resident columns.
     first: f64,
     later: Vec<f64>,
     /// Those of the last run, but with the highest peak of any.

@@ -40,7 +40,7 @@ pub fn compile(arguments: &Compile) -> Result<()> {
     Ok(())
 }
 
-/// The oldest first.
+/// The GPU architectures to compile for, the oldest first.
 fn architectures(arguments: &Compile, writes_plan: bool) -> Vec<String> {
     if !arguments.arch.is_empty() {
         return arguments.arch.iter().sorted().dedup().map(|number| format!("sm_{number}")).collect();

@@ -43,7 +43,7 @@ fn cpu() -> Result<ExecutionContext> {
 }
 
 impl Execution {
-    /// A GPU works for these queries if it can compile those that are not compiled yet.
+    /// The context for these queries. A GPU counts as usable only if it can compile those that are not plan files.
     pub fn context(&self, queries: &[Sql]) -> Result<ExecutionContext> {
         let gpu = |ordinal| {
             let context = ExecutionContext::cuda(ordinal)?;

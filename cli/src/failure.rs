@@ -1,6 +1,5 @@
 //! Why the command stops early, how that is shown, and the exit status that it gets.
 
-use std::any::Any;
 use std::io::{self, IsTerminal};
 
 use itertools::Itertools;
@@ -33,12 +32,7 @@ impl Failure {
         Self { status: 1, problems: vec![Diagnostic::new(message)], sql: None }
     }
 
-    pub fn from_panic(panic: &(dyn Any + Send)) -> Self {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Error::Internal(message.unwrap_or("a panic without a message").into()).into()
-    }
-
-    /// A reader that has seen enough, as `head` does, is no fault.
+    /// A failure to write to standard output. A closed pipe, as `head` leaves, is no error.
     pub fn from_stdout(cause: io::Error) -> Self {
         match cause.kind() {
             io::ErrorKind::BrokenPipe => Self { status: 0, problems: vec![], sql: None },
@@ -65,7 +59,7 @@ impl Failure {
         self
     }
 
-    /// Gives the exit status.
+    /// Prints the problems, and returns the exit status.
     pub fn report(self) -> u8 {
         let coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let mut theme = if coloured { GraphicalTheme::unicode() } else { GraphicalTheme::none() };
@@ -109,9 +103,8 @@ impl From<Error> for Failure {
                 problems.push(Diagnostic::new(error.to_string()).with_help("this is a bug in planfuse"));
             }
             Error::File { cause, .. } if cause.contains("read option") => {
-                problems.push(
-                    Diagnostic::new(error.to_string()).with_help("give a read option as --read [TABLE.]NAME=VALUE"),
-                );
+                let help = "give a read option as --read [TABLE.]NAME=VALUE";
+                problems.push(Diagnostic::new(error.to_string()).with_help(help));
             }
             _ if problems.is_empty() => problems.push(Diagnostic::new(error.to_string())),
             _ => {}
@@ -120,7 +113,7 @@ impl From<Error> for Failure {
     }
 }
 
-/// Keeps every offset, so that spans still fit.
+/// Replaces each byte of an unprintable character by `?`, which keeps every offset so that spans still fit.
 fn blank_unprintable(text: &str) -> String {
     let mut blanked = String::with_capacity(text.len());
     for character in text.chars() {

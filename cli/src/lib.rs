@@ -31,7 +31,7 @@ pub use crate::listener::listen;
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let call = Call::parse_from(arguments);
     messages::install();
-    let outcome = std::panic::catch_unwind(|| match &call.command {
+    let run = || match &call.command {
         None => compile::compile(&call.compile),
         Some(Command::Run(arguments)) => run::run(arguments),
         Some(Command::Explain(arguments)) => explain::explain(arguments),
@@ -39,11 +39,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Some(Command::Doctor) => machine::doctor(),
         Some(Command::Cache { action }) => machine::cache(*action),
         Some(Command::Completions { shell }) => machine::completions(*shell),
-    });
-    // Only a Rust program flushes at its exit.
-    let flush = |()| io::stdout().flush().map_err(Failure::from_stdout);
-    outcome
-        .unwrap_or_else(|panic| Err(Failure::from_panic(&*panic)))
-        .and_then(flush)
-        .map_or_else(Failure::report, |()| 0)
+    };
+    let outcome = planfuse::internals::guard(|| Ok(run())).unwrap_or_else(|panic| Err(panic.into()));
+    // When Python calls this, nothing else flushes Rust's standard output.
+    outcome.and_then(|()| io::stdout().flush().map_err(Failure::from_stdout)).map_or_else(Failure::report, |()| 0)
 }

@@ -1,4 +1,4 @@
-//! Hears what the library logs, for the command and for the Python package.
+//! A `tracing` subscriber for the library's messages, which the command and the Python package share.
 
 use std::fmt::{Debug, Write};
 
@@ -8,13 +8,13 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
 /// Passes on each of the library's messages of this level or a graver one, unless the process has a subscriber already.
-pub fn listen(level: Level, hear: fn(Level, String)) {
-    _ = tracing::subscriber::set_global_default(Listener { level, hear });
+pub fn listen(level: Level, on_message: fn(Level, String)) {
+    _ = tracing::subscriber::set_global_default(Listener { level, on_message });
 }
 
 struct Listener {
     level: Level,
-    hear: fn(Level, String),
+    on_message: fn(Level, String),
 }
 
 impl Subscriber for Listener {
@@ -32,7 +32,7 @@ impl Subscriber for Listener {
             "message" => _ = write!(text, "{value:?}"),
             name => _ = write!(text, " {name}={value:?}"),
         });
-        (self.hear)(*event.metadata().level(), text);
+        (self.on_message)(*event.metadata().level(), text);
     }
 
     fn new_span(&self, _: &Attributes) -> Id {

@@ -35,11 +35,8 @@ pub fn cache(action: CacheAction) -> Result<()> {
             seconds @ ..172_800 => (seconds / 3600, "hours"),
             seconds => (seconds / 86_400, "days"),
         };
-        print_line(&format!(
-            "{:>6} KiB  used {age:>3} {unit:5} ago  {}",
-            kernel.bytes.div_ceil(1024),
-            escape(&kernel.name)
-        ))?;
+        let (kibibytes, name) = (kernel.bytes.div_ceil(1024), escape(&kernel.name));
+        print_line(&format!("{kibibytes:>6} KiB  used {age:>3} {unit:5} ago  {name}"))?;
     }
     print_line(&format!("{} of at most {:.0}, in {path}", total(&kernels), mebibytes(cache.limit())))
 }

@@ -12,6 +12,7 @@ pub fn run(arguments: &Run) -> Result<()> {
     arguments.execution.bind(std::slice::from_mut(&mut query))?;
     let context = arguments.execution.context(std::slice::from_ref(&sql))?;
     let batches = progress::showing(context, |context| query.stream(context));
-    let written = batches.map_err(Failure::from).and_then(|batches| destination.write(query.schema(), batches));
+    let written =
+        batches.map_err(Failure::from).and_then(|mut batches| destination.write(query.schema(), &mut batches));
     written.map_err(|failure| failure.within(&sql))
 }

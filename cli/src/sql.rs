@@ -18,7 +18,7 @@ pub struct Sql {
     pub plan: Option<PlanFile>,
     /// A Substrait plan in either form, in place of the text.
     pub substrait: Option<Vec<u8>>,
-    /// To read and check a plan file.
+    /// How long it took to read and check a plan file.
     pub took: Duration,
 }
 
@@ -54,13 +54,8 @@ impl Sql {
         })?;
         if has_extension(path, "plan") || bytes.starts_with(b"PLANFUSE") {
             let plan = PlanFile::from_bytes(bytes).map_err(|cause| Failure::failed(format!("{origin}: {cause}")))?;
-            return Ok(Self {
-                origin,
-                text: plan.sql().into(),
-                plan: Some(plan),
-                substrait: None,
-                took: start.elapsed(),
-            });
+            let text = plan.sql().into();
+            return Ok(Self { plan: Some(plan), took: start.elapsed(), ..Self::of_text(origin, text) });
         }
         let substrait = |bytes| Self { substrait: Some(bytes), ..Self::of_text(origin.clone(), String::new()) };
         if has_extension(path, "pb") {
@@ -82,7 +77,7 @@ impl Sql {
     }
 }
 
-/// SQL starts with an ASCII character, whose zero bytes give away a wide encoding that has no byte order mark.
+/// Decodes UTF-8 or UTF-16. Without a byte order mark, the zero bytes of the first character, which is ASCII, tell.
 fn decode(bytes: &[u8]) -> Result<String, String> {
     let text = match bytes {
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] | [1..=127, 0, 0, 0, ..] | [0, 0, 0, 1..=127, ..] => {

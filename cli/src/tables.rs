@@ -13,14 +13,14 @@ use crate::sql::Sql;
 pub struct Catalog {
     pub session: Session,
     resident: bool,
-    /// The table, unless it is for all; the name; the value. Those for all come first.
+    /// Each read option's table, name and value. Options for all tables have no table, and come first.
     options: Vec<(Option<String>, String, String)>,
     /// Entries of the data folder that cannot be tables, and why. That matters only to a query that names one.
     unusable: BTreeMap<String, String>,
 }
 
 impl Catalog {
-    /// For one query, which has no second to gain from the column cache.
+    /// Prepares the only query of a command. The column cache is off, since no second query would gain from it.
     pub fn prepare_one(tables: &Tables, resident: bool, sql: &Sql) -> Result<Query> {
         let catalog = Self::in_mode(tables, if resident { Mode::Resident } else { Mode::Files })?;
         let query = catalog.prepare(sql)?;
@@ -60,7 +60,7 @@ impl Catalog {
         catalog.check_options_but_for(|name| NamedFiles::parse(name).is_some()).map(|()| catalog)
     }
 
-    /// Refuses an option for a table that there is not. Call it after the last query, which may name a path.
+    /// Refuses a read option for an unknown table. Call it after preparing the last query, which may name a path.
     pub fn check_options(&self) -> Result<()> {
         self.check_options_but_for(|_| false)
     }

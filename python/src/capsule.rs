@@ -4,12 +4,13 @@ use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema};
 use arrow::ffi_stream::FFI_ArrowArrayStream;
+use planfuse::internals::guard;
 use planfuse::{Error, Table};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use rayon::prelude::*;
 
-use crate::call::{call, guard};
+use crate::call::call;
 use crate::error::exception;
 use crate::import::{read_batch, read_schema, read_stream};
 use crate::offsets::{converted, schema_with_offsets};
@@ -54,7 +55,7 @@ impl Batches {
         })
     }
 
-    /// The same rows without views.
+    /// The same rows with strings as offsets and bytes, in place of views.
     fn with_offsets(&self, py: Python<'_>) -> PyResult<Self> {
         call(py, "", || {
             let schema = schema_with_offsets(&self.schema, &self.batches);

@@ -16,7 +16,7 @@ pub struct Context {
     /// `cpu` or `cuda:N`.
     #[pyo3(get)]
     device: String,
-    /// For each run, from its start.
+    /// How long each run may take.
     timeout: Option<Duration>,
     /// The object that destroys the stream when it is collected.
     stream_owner: Option<Py<PyAny>>,

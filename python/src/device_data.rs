@@ -20,7 +20,7 @@ use crate::session::Session;
 const CPU: i32 = 1;
 const CUDA_HOST: i32 = 3;
 
-/// Its memory is not freed on the query's stream, so it need not hold the context.
+/// A result on its device. Its memory is not freed on the query's stream, so it need not hold the context.
 #[pyclass(frozen, module = "planfuse._native")]
 pub struct DeviceTable(device_data::DeviceTable);
 
@@ -36,7 +36,7 @@ impl DeviceTable {
         self.0.num_rows()
     }
 
-    /// In DLPack's numbers.
+    /// DLPack's device type and id.
     #[getter]
     fn device(&self) -> (i32, i32) {
         dlpack::numbers(self.0.device())
@@ -60,7 +60,7 @@ impl DeviceTable {
 
     fn export_tensor<'py>(&self, py: Python<'py>, position: usize, versioned: bool) -> PyResult<Bound<'py, PyCapsule>> {
         let tensor = self.0.tensor(position).map_err(|cause| PyBufferError::new_err(cause.to_string()))?;
-        dlpack::lend(py, &self.0, &tensor, versioned)
+        dlpack::export(py, &self.0, &tensor, versioned)
     }
 }
 

@@ -15,7 +15,7 @@ const BFLOAT: u8 = 4;
 const COMPLEX: u8 = 5;
 const BOOL: u8 = 6;
 
-/// Each with its code and its bits.
+/// The types that DLPack and Arrow share, each with DLPack's code and number of bits.
 const TYPES: [(DataType, u8, u8); 12] = [
     (DataType::Boolean, BOOL, 8),
     (DataType::Int8, INT, 8),
@@ -33,7 +33,7 @@ const TYPES: [(DataType, u8, u8); 12] = [
 
 /// C's `DLTensor`, with its device and its type written out.
 #[repr(C)]
-struct Described {
+struct DlTensor {
     data: *mut c_void,
     device_type: i32,
     device_id: i32,
@@ -49,7 +49,7 @@ struct Described {
 /// C's `DLManagedTensor`.
 #[repr(C)]
 struct Legacy {
-    tensor: Described,
+    tensor: DlTensor,
     manager: *mut c_void,
     deleter: Option<unsafe extern "C" fn(*mut Self)>,
 }
@@ -62,20 +62,20 @@ struct Versioned {
     manager: *mut c_void,
     deleter: Option<unsafe extern "C" fn(*mut Self)>,
     flags: u64,
-    tensor: Described,
+    tensor: DlTensor,
 }
 
 trait Managed: Sized {
-    /// That of a capsule which no consumer has taken.
+    /// The name of a capsule that no consumer has taken yet.
     const NAME: &CStr;
 
-    fn new(tensor: Described) -> Self;
+    fn new(tensor: DlTensor) -> Self;
 }
 
 impl Managed for Legacy {
     const NAME: &CStr = c"dltensor";
 
-    fn new(tensor: Described) -> Self {
+    fn new(tensor: DlTensor) -> Self {
         Self { tensor, manager: std::ptr::null_mut(), deleter: Some(delete::<Self>) }
     }
 }
@@ -83,7 +83,7 @@ impl Managed for Legacy {
 impl Managed for Versioned {
     const NAME: &CStr = c"dltensor_versioned";
 
-    fn new(tensor: Described) -> Self {
+    fn new(tensor: DlTensor) -> Self {
         Self { major: 1, minor: 0, manager: std::ptr::null_mut(), deleter: Some(delete::<Self>), flags: 0, tensor }
     }
 }
@@ -102,7 +102,7 @@ pub fn borrow(capsule: &Bound<'_, PyAny>) -> Result<Tensor, String> {
             _ => return Err("its __dlpack__ gave no unused DLPack capsule".into()),
         }
     };
-    let Described { code, bits, lanes, dimensions, device_type, device_id, .. } = *tensor;
+    let DlTensor { code, bits, lanes, dimensions, device_type, device_id, .. } = *tensor;
     if dimensions != 1 {
         return Err(format!("it has {dimensions} dimensions, and a column has one, as x[:, 0] or x.reshape(-1) does"));
     }
@@ -119,9 +119,9 @@ pub fn borrow(capsule: &Bound<'_, PyAny>) -> Result<Tensor, String> {
     Ok(Tensor::new(device, data_type.0, address, rows, stride as isize))
 }
 
-/// It holds nothing of Python's, so any thread may delete it without the GIL.
+/// An exported tensor and what it keeps alive. It holds no Python object, so deleting it needs no GIL.
 #[repr(C)]
-struct Lent<M> {
+struct Exported<M> {
     managed: M,
     _shape_and_stride: Vec<i64>,
     _table: DeviceTable,
@@ -129,10 +129,10 @@ struct Lent<M> {
 
 unsafe extern "C" fn delete<M>(managed: *mut M) {
     // SAFETY: the structure starts a box from `capsule`, and its owner deletes it once.
-    drop(unsafe { Box::from_raw(managed.cast::<Lent<M>>()) });
+    drop(unsafe { Box::from_raw(managed.cast::<Exported<M>>()) });
 }
 
-/// A consumer renames the capsule when it takes the tensor over.
+/// The capsule's destructor. A consumer renames the capsule when it takes the tensor over, and then deletes it itself.
 unsafe extern "C" fn delete_if_unused<M: Managed>(capsule: *mut pyo3::ffi::PyObject) {
     // SAFETY: Python passes the capsule that it is destroying. Neither call sets an exception for a valid one.
     unsafe {
@@ -143,7 +143,7 @@ unsafe extern "C" fn delete_if_unused<M: Managed>(capsule: *mut pyo3::ffi::PyObj
 }
 
 /// A capsule of one of the table's tensors, which keeps the table.
-pub fn lend<'py>(
+pub fn export<'py>(
     py: Python<'py>,
     table: &DeviceTable,
     tensor: &Tensor,
@@ -165,12 +165,12 @@ fn capsule<'py, M: Managed>(py: Python<'py>, table: &DeviceTable, tensor: &Tenso
     let (data, shape) = (tensor.address as *mut c_void, words.as_mut_ptr());
     let strides = shape.wrapping_add(1);
     let described =
-        Described { data, device_type, device_id, dimensions: 1, code, bits, lanes: 1, shape, strides, byte_offset: 0 };
-    let lent = Box::new(Lent { managed: M::new(described), _shape_and_stride: words, _table: table.clone() });
-    let lent = NonNull::from(Box::leak(lent)).cast::<c_void>();
+        DlTensor { data, device_type, device_id, dimensions: 1, code, bits, lanes: 1, shape, strides, byte_offset: 0 };
+    let exported = Box::new(Exported { managed: M::new(described), _shape_and_stride: words, _table: table.clone() });
+    let exported = NonNull::from(Box::leak(exported)).cast::<c_void>();
     // SAFETY: the box lives until the capsule or its consumer deletes it. If there is no capsule, nothing else has it.
     unsafe {
-        let capsule = PyCapsule::new_with_pointer_and_destructor(py, lent, M::NAME, Some(delete_if_unused::<M>));
-        capsule.inspect_err(|_| delete::<M>(lent.as_ptr().cast()))
+        let capsule = PyCapsule::new_with_pointer_and_destructor(py, exported, M::NAME, Some(delete_if_unused::<M>));
+        capsule.inspect_err(|_| delete::<M>(exported.as_ptr().cast()))
     }
 }

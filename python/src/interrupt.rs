@@ -14,8 +14,9 @@ use planfuse::CancellationToken;
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 static TOKEN: AtomicPtr<CancellationToken> = AtomicPtr::new(null_mut());
-/// The handlers that may be using the token. They run on any thread.
+/// How many signal handlers may be using the token. They run on any thread.
 static USERS: AtomicUsize = AtomicUsize::new(0);
+/// The address of the handler that ours has displaced, and calls first.
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 static NEXT_TAKES_INFO: AtomicBool = AtomicBool::new(false);
 
@@ -26,7 +27,7 @@ pub struct Interrupt {
 }
 
 impl Interrupt {
-    /// Nothing on another thread, where Python raises no `KeyboardInterrupt`, or if SIGINT has no handler.
+    /// Installs our handler. `None` if SIGINT has none yet, or off the main thread, which alone gets Ctrl-C.
     pub fn watch() -> Option<Self> {
         // SAFETY: these calls have no conditions, and zeros are a valid `sigaction` for the last one to fill.
         let displaced = unsafe {

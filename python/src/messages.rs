@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use tracing::Level;
 
-/// Each with whether it is a warning.
+/// The messages that are yet to be delivered, each with whether it is a warning.
 static WAITING: Mutex<Vec<(bool, String)>> = Mutex::new(Vec::new());
 
 /// This module has its own copies of `std` and `tracing`, so other extension modules are not affected.

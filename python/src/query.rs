@@ -82,7 +82,7 @@ impl Query {
         call(py, &self.sql, || self.inner.explain_partitions(memory_limit, workers))
     }
 
-    /// With the figures of a run, if there is a context.
+    /// Explains the query. With a context it also runs the query there, and shows each pipeline's figures.
     fn explain(&self, py: Python<'_>, format: &str, context: Option<&Context>) -> PyResult<String> {
         let write: fn(Explanation) -> Result<String, Error> = match format {
             "text" => |it| Ok(it.to_string()),

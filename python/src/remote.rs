@@ -1,6 +1,6 @@
 //! What `planfuse.dask` needs on the client and on a worker.
 
-use planfuse::internals::remote::{self, Handed, Outline, Reads};
+use planfuse::internals::remote::{self, InputData, InputSource, Outline};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -28,8 +28,8 @@ type Stage = (Option<usize>, Vec<Vec<Input>>);
 
 fn stage(Outline { fan_out, tasks }: Outline) -> Stage {
     let input = |reads| match reads {
-        Reads::Table(number) => Input::Table(number),
-        Reads::Parts { stage, tasks, partition } => Input::Parts(stage, tasks.start, tasks.end, partition),
+        InputSource::Table(number) => Input::Table(number),
+        InputSource::Parts { stage, tasks, partition } => Input::Parts(stage, tasks.start, tasks.end, partition),
     };
     (fan_out, tasks.into_iter().map(|inputs| inputs.into_iter().map(input).collect()).collect())
 }
@@ -61,7 +61,7 @@ impl Run {
         Ok(split.map(|(bytes, outlines)| (bytes, outlines.into_iter().map(stage).collect())))
     }
 
-    /// From the parts of the last stage.
+    /// Reads the query's result from the parts of the last stage.
     fn result(&self, py: Python<'_>, parts: Vec<PyBackedBytes>) -> PyResult<Batches> {
         let batches = call(py, "", || remote::batches_of(&slices(&parts)))?;
         Ok(Batches { schema: self.query.get().inner.schema(), batches })
@@ -95,7 +95,7 @@ impl Stages {
         call(py, "", || remote::Stages::new(bytes).map(Self))
     }
 
-    /// The bytes and the number of rows of each part.
+    /// Runs one task, and returns the bytes and the number of rows of each part of its output.
     fn run(
         &self,
         py: Python<'_>,
@@ -105,8 +105,8 @@ impl Stages {
         context: &Context,
     ) -> PyResult<Vec<(Vec<u8>, u64)>> {
         let handed = inputs.iter().map(|input| match input {
-            Received::Table(table) => Handed::Table(&table.get().0),
-            Received::Parts(parts, rows_before) => Handed::Parts(slices(parts), *rows_before),
+            Received::Table(table) => InputData::Table(&table.get().0),
+            Received::Parts(parts, rows_before) => InputData::Parts(slices(parts), *rows_before),
         });
         let handed: Vec<_> = handed.collect();
         let parts = context.run(py, self.0.sql(), |context| self.0.run(task, &handed, &session.inner, context))?;

@@ -4,11 +4,12 @@ use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use parking_lot::Mutex;
+use planfuse::internals::guard;
 use planfuse::{BatchStream, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::call::{call, guard};
+use crate::call::call;
 use crate::capsule::{Batches, export_stream};
 use crate::context::Context;
 use crate::offsets::{converted, schema_with_offsets};
@@ -17,7 +18,7 @@ use crate::process;
 #[pyclass(frozen, module = "planfuse._native")]
 pub struct Stream {
     schema: SchemaRef,
-    /// Nothing once it has ended, been closed or been exported.
+    /// The batches that are left. `None` once the stream has ended, been closed or been exported.
     rest: Mutex<Option<Rest>>,
 }
 

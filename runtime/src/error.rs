@@ -100,6 +100,10 @@ impl Error {
         Self::Internal(cause.to_string())
     }
 
+    pub(crate) fn in_column(name: &str, cause: impl std::fmt::Display) -> Self {
+        Self::Table(format!("column {name:?}: {cause}"))
+    }
+
     pub(crate) fn file(path: &Path, cause: impl ToString) -> Self {
         Self::File { path: path.into(), cause: cause.to_string() }
     }

@@ -81,6 +81,7 @@ pub mod internals {
         StagingBuffer,
     };
     pub use crate::formats::{EncodeError, EncodeRequest, Formulas, encode, printable};
+    pub use crate::isolate::guard;
     pub use crate::plan_file::{program_for, with_other_contract};
     pub use crate::query::{facts, program, query_from_plan};
     pub use crate::session::{stressed_beside, with_stress};

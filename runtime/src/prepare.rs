@@ -112,7 +112,7 @@ impl Session {
     /// be explained and [compiled ahead of time](Query::compile), but not run.
     pub fn declare(&self, statements: &str) -> Result<Vec<String>> {
         let register =
-            |table: Declaration| self.register(&table.name, Table::declared(table.clone())).map(|()| table.name);
+            |table: Declaration| self.register(&table.name, Table::of_source(table.clone())).map(|()| table.name);
         guard(|| Ok(declare(statements)?))?.into_iter().map(register).collect()
     }
 

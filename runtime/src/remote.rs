@@ -16,12 +16,13 @@ use serde::{Deserialize, Serialize};
 use crate::formats::{from_stream, to_stream};
 use crate::isolate::isolate;
 use crate::table::{Input, Registered, SerializedTable};
-use crate::tasks::task::{Job, TaskInput, producers, schema_made};
+pub use crate::tasks::memory;
+use crate::tasks::task::{Job, TaskInput, output_schema, producers};
 use crate::{Error, ExecutionContext, Query, Result, Session, Table};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// One run of a query on the client. Its parameters, its clock and its files are fixed, so every task and try sees the same.
+/// One run of a query on the client. Its parameters, clock and files are the same for every task and attempt.
 pub struct Run {
     query: Query,
     parameters: BTreeMap<String, Value>,
@@ -32,12 +33,13 @@ pub struct Outline {
     /// For a shuffle, how many parts each task makes.
     pub fan_out: Option<usize>,
     /// What each task reads for each of the stage's inputs.
-    pub tasks: Vec<Vec<Reads>>,
+    pub tasks: Vec<Vec<InputSource>>,
 }
 
-pub enum Reads {
+/// Where a task gets one of its inputs.
+pub enum InputSource {
     Table(u32),
-    /// From each of these tasks of a stage, one partition or else all that it made.
+    /// The output of these tasks of an earlier stage: one partition of each, or else all of it.
     Parts {
         stage: usize,
         tasks: Range<usize>,
@@ -45,7 +47,7 @@ pub enum Reads {
     },
 }
 
-/// What a worker needs for any task of one try.
+/// What a worker needs for any task of one attempt.
 #[derive(Serialize, Deserialize)]
 pub struct Stages {
     sql: String,
@@ -56,24 +58,24 @@ pub struct Stages {
 /// A table of the query on a worker.
 pub struct Opened(Input);
 
-/// What a task is handed for one of its [`Reads`].
-pub enum Handed<'a> {
+/// The data that a task gets for one of its [`InputSource`].
+pub enum InputData<'a> {
     Table(&'a Opened),
     /// The parts, and the number of rows that the same tasks made for earlier partitions.
     Parts(Vec<&'a [u8]>, u64),
 }
 
-/// A stream of Arrow's IPC format, or no bytes if there are no rows.
+/// One partition of a task's output, as an Arrow IPC stream. It has no bytes if there are no rows.
 pub struct Part {
     pub bytes: Vec<u8>,
     pub rows: u64,
 }
 
-fn seal(value: &impl Serialize) -> Result<Vec<u8>> {
+fn serialize(value: &impl Serialize) -> Result<Vec<u8>> {
     postcard::to_stdvec(&(VERSION, value)).map_err(Error::internal)
 }
 
-fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+fn deserialize<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let unreadable = |cause| Error::Unavailable(format!("a worker cannot read what its client sent: {cause}"));
     let (version, rest) = postcard::take_from_bytes::<&str>(bytes).map_err(unreadable)?;
     if version != VERSION {
@@ -85,12 +87,8 @@ fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 
 /// The rows of some parts, in their order.
 pub fn batches_of(parts: &[&[u8]]) -> Result<Vec<RecordBatch>> {
-    parts.iter().filter(|bytes| !bytes.is_empty()).map(|bytes| Ok(from_stream(bytes)?.1)).flatten_ok().collect()
-}
-
-/// The memory that tasks on this context are sized for.
-pub fn memory(context: &ExecutionContext) -> u64 {
-    crate::tasks::memory(context)
+    let streams = parts.iter().filter(|bytes| !bytes.is_empty()).map(|bytes| from_stream(bytes));
+    streams.map_ok(|(_, batches)| batches).flatten_ok().try_collect().map_err(Error::internal)
 }
 
 impl Run {
@@ -101,19 +99,19 @@ impl Run {
 
     /// The id of each table, and the bytes from which [`Opened::new`] opens it on a worker.
     pub fn tables(&self) -> Result<Vec<(u32, Vec<u8>)>> {
-        isolate(|| {
-            self.query.executor().inputs.iter().map(|(id, it)| Ok((id.0, seal(&SerializedTable::of(it)?)?))).collect()
-        })
+        let inputs = self.query.executor().inputs.iter();
+        isolate(|| inputs.map(|(id, input)| Ok((id.0, serialize(&SerializedTable::of(input)?)?))).collect())
     }
 
-    /// The bytes for [`Stages::new`], and the stages, of which the last gives the result. Nothing after the last try.
+    /// Cuts the query into stages, of which the last gives the result. Returns the bytes for [`Stages::new`] and an
+    /// outline of each stage, or `None` after the last attempt.
     pub fn split(&self, memory: u64, workers: usize, attempt: usize) -> Result<Option<(Vec<u8>, Vec<Outline>)>> {
         let Some(budget) = crate::tasks::budget(memory, workers, attempt) else { return Ok(None) };
         let stages = isolate(|| Ok(crate::tasks::partitioned(self.query.executor(), budget)?.stages()?))?;
         let outline = |stage: &Stage| {
             let reads = |task: usize, input: &StageInput| match input.origin {
-                Origin::Table(id) => Reads::Table(id.0),
-                Origin::Stage(earlier) => Reads::Parts {
+                Origin::Table(id) => InputSource::Table(id.0),
+                Origin::Stage(earlier) => InputSource::Parts {
                     stage: earlier,
                     tasks: producers(input.takes, task, stage.tasks, stages[earlier].tasks),
                     partition: (input.takes == Takes::Partition).then_some(task),
@@ -123,23 +121,20 @@ impl Run {
             Outline { fan_out: stage.fan_out, tasks: (0..stage.tasks).map(task).collect() }
         };
         let (outlines, sql) = (stages.iter().map(outline).collect(), self.query.source.sql.clone());
-        Ok(Some((seal(&Stages { sql, parameters: self.parameters.clone(), stages })?, outlines)))
+        Ok(Some((serialize(&Stages { sql, parameters: self.parameters.clone(), stages })?, outlines)))
     }
 }
 
 impl Opened {
     pub fn new(session: &Session, bytes: &[u8]) -> Result<Self> {
-        isolate(|| {
-            unseal::<SerializedTable>(bytes)?
-                .open(session.0.engine.stress, |key, table| session.remembered(key, table))
-                .map(Self)
-        })
+        let remembered = |key: &str, table| session.remembered(key, table);
+        isolate(|| deserialize::<SerializedTable>(bytes)?.open(session.0.engine.stress, remembered).map(Self))
     }
 }
 
 impl Stages {
     pub fn new(bytes: &[u8]) -> Result<Self> {
-        unseal(bytes)
+        deserialize(bytes)
     }
 
     pub fn sql(&self) -> &str {
@@ -148,20 +143,20 @@ impl Stages {
 
     /// The columns of a stage's parts.
     pub fn schema(&self, stage: usize) -> SchemaRef {
-        schema_made(&self.stages[stage])
+        output_schema(&self.stages[stage])
     }
 
-    /// Gives a part for each partition, or just one if the stage is no shuffle.
+    /// Runs one task. Returns a part for each partition, or just one if the stage is not a shuffle.
     pub fn run(
         &self,
         (number, task): (usize, usize),
-        handed: &[Handed],
+        data: &[InputData],
         session: &Session,
         context: &ExecutionContext,
     ) -> Result<Vec<Part>> {
         isolate(|| {
             let (stage, schema) = (&self.stages[number], self.schema(number));
-            let given = stage.inputs.iter().zip_eq(handed).map(|(input, it)| self.given(stage, input, it, session));
+            let given = stage.inputs.iter().zip_eq(data).map(|(input, it)| self.given(stage, input, it, session));
             let given: Vec<TaskInput> = given.try_collect()?;
             let parameters = self.parameters.iter().map(|(name, value)| (name.as_str(), value.clone())).collect();
             let job = Job::new(&session.0.engine, &self.sql, &parameters, context);
@@ -178,12 +173,12 @@ impl Stages {
         })
     }
 
-    fn given(&self, stage: &Stage, input: &StageInput, handed: &Handed, session: &Session) -> Result<TaskInput> {
-        match (input.origin, handed) {
-            (Origin::Table(_), Handed::Table(Opened(table))) => {
+    fn given(&self, stage: &Stage, input: &StageInput, data: &InputData, session: &Session) -> Result<TaskInput> {
+        match (input.origin, data) {
+            (Origin::Table(_), InputData::Table(Opened(table))) => {
                 Ok(TaskInput { input: table.clone(), is_shared: input.takes == Takes::Share, rows_before: 0 })
             }
-            (Origin::Stage(earlier), Handed::Parts(parts, rows_before)) => {
+            (Origin::Stage(earlier), InputData::Parts(parts, rows_before)) => {
                 let table = Table::from_batches(self.schema(earlier), batches_of(parts)?);
                 let table = Registered::new(table, session.0.engine.stress)?.snapshot()?;
                 Ok(TaskInput::exchanged(&stage.plan, input.table, table, *rows_before))
@@ -199,8 +194,8 @@ mod tests {
 
     #[test]
     fn a_worker_refuses_what_another_version_sent() {
-        assert_eq!(unseal::<u8>(&seal(&7_u8).unwrap()).unwrap(), 7);
-        let error = unseal::<u8>(&postcard::to_stdvec(&("0.0.0", 7_u8)).unwrap()).unwrap_err();
+        assert_eq!(deserialize::<u8>(&serialize(&7_u8).unwrap()).unwrap(), 7);
+        let error = deserialize::<u8>(&postcard::to_stdvec(&("0.0.0", 7_u8)).unwrap()).unwrap_err();
         assert!(error.to_string().starts_with("the client has planfuse 0.0.0 and a worker has"), "{error}");
     }
 }

@@ -1,54 +1,20 @@
 //! An output file, which appears whole or not at all.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
-use arrow::datatypes::SchemaRef;
-use planfuse::internals::{EncodeError, Formulas};
+use planfuse::internals::EncodeError;
 use tempfile::NamedTempFile;
 
-use super::{Batches, Encoding, failure_of, signals};
+use super::{failure_of, signals};
 use crate::failure::{Failure, Result};
 
-/// A file for a result.
-#[derive(Clone)]
-pub struct OutputFile {
-    pub(super) target: Target,
-    pub(super) encoding: Encoding,
-}
-
+/// A path that is written by filling a temporary file beside it, the *draft*, and renaming that into place.
 #[derive(Clone)]
 pub struct Target {
     path: PathBuf,
-}
-
-impl OutputFile {
-    pub fn new(path: OsString) -> Result<Self, &'static str> {
-        let path = PathBuf::from(path);
-        let encoding = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("arrow") => Encoding::Named("arrow"),
-            Some("parquet") => Encoding::Named("parquet"),
-            Some("csv") => Encoding::Csv(Formulas::Escaped),
-            Some("jsonl") => Encoding::Named("json"),
-            _ => return Err("the name must end in .arrow, .parquet, .csv or .jsonl"),
-        };
-        Ok(Self { target: Target { path }, encoding })
-    }
-
-    pub fn arrow(path: PathBuf) -> Self {
-        Self { target: Target { path }, encoding: Encoding::Named("arrow") }
-    }
-
-    pub fn check(&self) -> Result<()> {
-        self.target.check()
-    }
-
-    pub fn write(&self, schema: SchemaRef, batches: impl Batches) -> Result<()> {
-        self.target.write(|file| self.encoding.write(file, schema, batches))
-    }
 }
 
 impl Target {
@@ -95,7 +61,7 @@ impl Target {
         Ok(())
     }
 
-    /// Follows links, so that they survive.
+    /// The path after following links, so that the rename replaces a link's target and not the link.
     fn resolved(&self) -> PathBuf {
         fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone())
     }
@@ -113,7 +79,7 @@ fn keep_access(draft: &File, old: &fs::Metadata) -> io::Result<()> {
     draft.set_permissions(fs::Permissions::from_mode(if has_group { old.mode() } else { old.mode() & !0o070 }))
 }
 
-/// Its name starts with a dot, so no table that is a folder or a glob takes it for data.
+/// Creates the draft. Its name starts with a dot, so no table that is a folder or a glob takes it for data.
 fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
     let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let draft = tempfile::Builder::new().prefix(".planfuse-").make_in(folder, |path| {

@@ -5,42 +5,55 @@ mod signals;
 mod table;
 
 use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
-pub use file::{OutputFile, Target};
+pub use file::Target;
 use planfuse::internals::{EncodeError, EncodeRequest, Formulas, encode};
 
 use crate::arguments::{Format, Run};
 use crate::failure::{Failure, Result};
 use crate::messages;
 
-pub trait Batches: Iterator<Item = planfuse::Result<RecordBatch>> {}
-
-impl<T: Iterator<Item = planfuse::Result<RecordBatch>>> Batches for T {}
+type Batches<'a> = &'a mut dyn Iterator<Item = planfuse::Result<RecordBatch>>;
 
 pub fn print_line(text: &str) -> Result<()> {
     writeln!(io::stdout(), "{text}").map_err(Failure::from_stdout)
 }
 
-/// Where `run` sends its result, and in what form.
+/// Where a result goes, and in what form.
+#[derive(Clone)]
 pub struct Destination {
-    /// Nothing for standard output.
+    /// `None` for standard output.
     file: Option<Target>,
     encoding: Encoding,
 }
 
 impl Destination {
-    /// Finds out before a long query that its result could not be written.
-    pub fn of(arguments: &Run) -> Result<Self> {
-        let (file, mut encoding) = match (arguments.output.clone(), arguments.format) {
-            (Some(OutputFile { target, encoding }), _) => (Some(target), encoding),
-            (None, Format::Table) => (None, Encoding::Table),
-            (None, Format::Csv) => (None, Encoding::Csv(Formulas::Escaped)),
-            (None, Format::Json) => (None, Encoding::Named("json")),
+    /// A file, in the format that its extension names.
+    pub fn file(path: impl Into<PathBuf>) -> Result<Self, &'static str> {
+        let target = Target::new(path);
+        let encoding = match target.path().extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("arrow") => Encoding::Named("arrow"),
+            Some("parquet") => Encoding::Named("parquet"),
+            Some("csv") => Encoding::Csv(Formulas::Escaped),
+            Some("jsonl") => Encoding::Named("json"),
+            _ => return Err("the name must end in .arrow, .parquet, .csv or .jsonl"),
         };
-        match &mut encoding {
+        Ok(Self { file: Some(target), encoding })
+    }
+
+    /// The destination that `run` is asked for, once it has been checked.
+    pub fn of(arguments: &Run) -> Result<Self> {
+        let printed = match arguments.format {
+            Format::Table => Encoding::Table,
+            Format::Csv => Encoding::Csv(Formulas::Escaped),
+            Format::Json => Encoding::Named("json"),
+        };
+        let mut destination = arguments.output.clone().unwrap_or(Self { file: None, encoding: printed });
+        match &mut destination.encoding {
             Encoding::Csv(formulas) if arguments.no_escape_formulas => *formulas = Formulas::Kept,
             Encoding::Csv(formulas) if arguments.escape_formulas => *formulas = Formulas::AllSignsEscaped,
             _ if arguments.escape_formulas => {
@@ -48,10 +61,15 @@ impl Destination {
             }
             _ => {}
         }
-        file.iter().try_for_each(Target::check).map(|()| Self { file, encoding })
+        destination.checked()
     }
 
-    pub fn write(&self, schema: SchemaRef, batches: impl Batches) -> Result<()> {
+    /// Finds out before a long query that its result could not be written.
+    pub fn checked(self) -> Result<Self> {
+        self.file.iter().try_for_each(Target::check).map(|()| self)
+    }
+
+    pub fn write(&self, schema: SchemaRef, batches: Batches) -> Result<()> {
         let encoding = self.encoding;
         match &self.file {
             Some(target) => target.write(|file| encoding.write(file, schema, batches)),
@@ -69,7 +87,7 @@ enum Encoding {
 }
 
 impl Encoding {
-    fn write(self, sink: impl Write + Send, schema: SchemaRef, mut batches: impl Batches) -> Result<(), EncodeError> {
+    fn write(self, sink: impl Write + Send, schema: SchemaRef, batches: Batches) -> Result<(), EncodeError> {
         let sink = &mut BufWriter::with_capacity(1 << 16, Box::new(sink) as Box<dyn Write + Send>);
         let (format, formulas, help) = match self {
             Self::Table => return table::write(sink, &schema, batches).and_then(|()| Ok(sink.flush()?)),
@@ -77,7 +95,7 @@ impl Encoding {
             Self::Named(format) => (format, Formulas::Kept, ""),
         };
         let note = &|note: &str| messages::line("note", &format!("{note}{help}"));
-        encode(format, EncodeRequest { sink, schema, batches: &mut batches, formulas, note })?;
+        encode(format, EncodeRequest { sink, schema, batches, formulas, note })?;
         Ok(sink.flush()?)
     }
 }

@@ -15,7 +15,7 @@ use crate::messages::escape;
 const MOST_ROWS: usize = 100;
 const MOST_CHARACTERS: usize = 200;
 
-pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: impl Batches) -> Result<(), EncodeError> {
+pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: Batches) -> Result<(), EncodeError> {
     let options = FormatOptions::new().with_null("NULL");
     let (mut columns, mut rows, mut any_cut) = (vec![vec![]; schema.fields().len()], 0, false);
     let mut cell = |text: &str| match text.char_indices().nth(MOST_CHARACTERS) {
@@ -44,9 +44,6 @@ pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: impl Batche
     if any_cut {
         write!(sink, ", with text cut at {MOST_CHARACTERS} characters")?;
     }
-    Ok(writeln!(
-        sink,
-        "{}",
-        if rows > MOST_ROWS || any_cut { "; --format csv or -o FILE gives everything" } else { "" }
-    )?)
+    let help = if rows > MOST_ROWS || any_cut { "; --format csv or -o FILE gives everything" } else { "" };
+    Ok(writeln!(sink, "{help}")?)
 }

@@ -35,7 +35,7 @@ impl ArrowDeviceArray {
         Self { array, device_id, device_type, sync_event: null_mut(), reserved: [0; 3] }
     }
 
-    /// A released one, for a producer to fill.
+    /// An array in the released state, for a producer to fill.
     pub fn empty() -> Self {
         Self::new(FFI_ArrowArray::empty(), Device { device_type: 0, device_id: 0 })
     }
@@ -71,7 +71,7 @@ pub struct ArrowDeviceArrayStream {
 unsafe impl Send for ArrowDeviceArrayStream {}
 
 impl ArrowDeviceArrayStream {
-    /// A released one, for a producer to fill.
+    /// A stream in the released state, for a producer to fill.
     pub fn empty() -> Self {
         Self {
             device_type: 0,

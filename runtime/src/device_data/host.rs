@@ -10,7 +10,7 @@ use arrow::ffi::{FFI_ArrowArray, from_ffi_and_data_type};
 
 use super::Tensor;
 
-/// It keeps the array's buffers.
+/// Imports a batch without copying its buffers.
 ///
 /// # Safety
 /// The array is a struct array of the schema's columns, in host memory.
@@ -22,7 +22,7 @@ pub(super) unsafe fn batch(array: FFI_ArrowArray, schema: &SchemaRef) -> Result<
     RecordBatch::try_new_with_options(schema.clone(), StructArray::from(data).into_parts().1, &options)
 }
 
-/// A copy.
+/// Copies a tensor into an array.
 ///
 /// # Safety
 /// The tensor's rows are readable host memory.

@@ -106,7 +106,7 @@ impl Session {
         let table = isolate(|| self.0.engine.column_cache.making_room(context, None, copy));
         // Even after a failure, no kernel may be reading the producer's memory when it gets it back.
         let waited = context.wait();
-        table.and_then(|table| waited.map(|()| Table::imported(table)))
+        table.and_then(|table| waited.map(|()| Table::of_source(table)))
     }
 }
 
@@ -115,22 +115,19 @@ fn in_batch<E: ToString>(position: usize) -> impl Fn(E) -> Error {
 }
 
 fn in_column<E: ToString>(name: &str) -> impl Fn(E) -> Error {
-    move |cause| Error::Table(format!("column {name:?}: {}", cause.to_string()))
+    move |cause| Error::in_column(name, cause.to_string())
 }
 
 fn schema_of(columns: &[(&str, Tensor)]) -> Result<SchemaRef> {
     let (first, Tensor { rows, .. }) =
         columns.first().ok_or(Error::Table("a table of tensors needs a column".into()))?;
     let field = |(name, tensor): &(&str, Tensor)| match &tensor.data_type {
-        other if !suits_tensors(other) => {
-            Err(in_column(name)(format!("a tensor holds numbers or booleans, not {other}")))
-        }
-        _ if tensor.rows != *rows => {
-            Err(in_column(name)(format!("it has {} rows, but {first:?} has {rows}", tensor.rows)))
-        }
+        other if !suits_tensors(other) => Err(format!("a tensor holds numbers or booleans, not {other}")),
+        _ if tensor.rows != *rows => Err(format!("it has {} rows, but {first:?} has {rows}", tensor.rows)),
         data_type => Ok(Field::new(*name, data_type.clone(), false)),
     };
-    Ok(Arc::new(Schema::new(columns.iter().map(field).collect::<Result<Vec<_>>>()?)))
+    let fields = columns.iter().map(|column| field(column).map_err(in_column(column.0)));
+    Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))
 }
 
 fn check_batch(ArrowDeviceArray { array, .. }: &ArrowDeviceArray, schema: &Schema) -> Result<(), String> {
@@ -145,7 +142,7 @@ fn check_batch(ArrowDeviceArray { array, .. }: &ArrowDeviceArray, schema: &Schem
     }
 }
 
-/// Fails unless all are host memory, or all are the context's GPU.
+/// Whether all the data is in host memory. Fails unless it is, or all of it is on the context's GPU.
 fn is_on_host(devices: impl Iterator<Item = Device>, context: &ExecutionContext) -> Result<bool> {
     let (ours, devices) = (Device::of(context), devices.collect_vec());
     let is_ours = |it: &Device| !ours.is_host() && (*it == ours || it.device_type == Device::CUDA_MANAGED);

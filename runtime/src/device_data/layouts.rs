@@ -56,7 +56,7 @@ fn of_array(array: &FFI_ArrowArray, data_type: &DataType) -> Result<Layout, Stri
     })
 }
 
-/// The kind and the bytes of each.
+/// The kind of a type's cells, and their width in bytes.
 fn cells(data_type: &DataType) -> Result<(Kind, u64), String> {
     use DataType::*;
     let width = data_type.primitive_width().unwrap_or(1) as u64;
@@ -75,7 +75,7 @@ fn cells(data_type: &DataType) -> Result<(Kind, u64), String> {
     })
 }
 
-/// A stray or misaligned load would ruin the CUDA context for every library in the process.
+/// Refuses a null or misaligned address. Loading from one would ruin the CUDA context for every library in the process.
 fn checked(layout: Layout) -> Result<Layout, String> {
     let alignment = if layout.kind == Kind::Views { 4 } else { layout.width.min(8) };
     match layout.cells {

@@ -70,7 +70,7 @@ impl fmt::Display for Device {
     }
 }
 
-/// Describes a column without NULLs whose values lie at even steps, as DLPack does. It owns nothing.
+/// Describes a strided column without NULLs, as DLPack does. It owns nothing.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Tensor {
@@ -80,14 +80,14 @@ pub struct Tensor {
     pub data_type: DataType,
     /// The address of the first row.
     pub address: u64,
-    /// Its length.
+    /// The number of rows.
     pub rows: usize,
     /// The elements from one row to the next. It may be zero or negative.
     pub stride: isize,
 }
 
 impl Tensor {
-    /// Each argument is the field of its name.
+    /// A tensor with these fields.
     pub fn new(device: Device, data_type: DataType, address: u64, rows: usize, stride: isize) -> Self {
         Self { device, data_type, address, rows, stride }
     }

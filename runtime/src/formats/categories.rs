@@ -31,7 +31,8 @@ fn polars_list(mut text: &str) -> Option<Vec<String>> {
     Some(labels)
 }
 
-/// Nothing if the field has no order of its own. `arrays` gives a sample of the column with each of its dictionaries.
+/// A field's categories, or `None` if it is not an ordered categorical. `arrays` reads enough of the column to see each
+/// of its dictionaries.
 pub(crate) fn of_field(field: &Field, arrays: impl FnOnce() -> Result<Vec<ArrayRef>, String>) -> Option<Categories> {
     let metadata = field.metadata();
     let own = metadata.get(OWN_KEY).map(|json| serde_json::from_str::<Vec<String>>(json).ok());
@@ -49,7 +50,7 @@ pub(crate) fn of_field(field: &Field, arrays: impl FnOnce() -> Result<Vec<ArrayR
     merged(dictionaries.filter_map(of_dictionary))
 }
 
-/// Nothing for numbers or times that ascend, which need no other order than their own.
+/// One dictionary's categories. `None` for numbers or times that ascend, since their own order is then right.
 fn of_dictionary(values: &ArrayRef) -> Option<Categories> {
     let all = Value::from_array(values).ok()?.into_iter().filter(|value| *value != Value::Null).collect_vec();
     if values.data_type().is_string() {
@@ -62,7 +63,7 @@ fn of_dictionary(values: &ArrayRef) -> Option<Categories> {
     (!ascends).then(|| Err("its categories are not text, and do not ascend".into()))
 }
 
-/// Those of a column whose parts have these: the list that holds each of the others in the same order.
+/// Merges the categories of a column's parts. The longest list must hold each of the others in the same order.
 pub(crate) fn merged(parts: impl Iterator<Item = Categories>) -> Option<Categories> {
     let parts: Vec<Arc<[String]>> = match parts.dedup().try_collect() {
         Ok(parts) => parts,

@@ -1,22 +1,23 @@
 //! What the encoders of all formats share.
 
-use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
+use itertools::Itertools;
 use parquet::errors::ParquetError;
 
 use super::Formulas;
+use super::names::unique_names;
 
 /// A result, and where to write it. The caller flushes the sink.
 pub struct EncodeRequest<'a, 'w> {
     pub sink: &'a mut BufWriter<Box<dyn Write + Send + 'w>>,
     pub schema: SchemaRef,
     pub batches: &'a mut dyn Iterator<Item = crate::Result<RecordBatch>>,
-    /// Only CSV heeds it.
+    /// What to do with text that a spreadsheet would run. Only CSV uses it.
     pub formulas: Formulas,
     /// Tells the user of each way in which what is written differs from the result.
     pub note: &'a dyn Fn(&str),
@@ -42,23 +43,17 @@ pub enum EncodeError {
     Parquet(#[from] ParquetError),
 }
 
-/// Readers of JSON and Parquet find columns by name, so they would lose all but one of those that share a name.
+/// Renames columns that share a name. Readers of JSON and Parquet find columns by name, and would lose all but one.
 pub(super) fn with_distinct_names(schema: &Schema, note: &dyn Fn(&str)) -> SchemaRef {
-    let given: HashSet<&String> = schema.fields().iter().map(|field| field.name()).collect();
-    let mut taken = HashSet::new();
-    let fields = schema.fields().iter().map(|field| {
-        let (original, mut name, mut suffix) = (field.name(), field.name().clone(), 0);
-        while taken.contains(&name) || (suffix > 0 && given.contains(&name)) {
-            suffix += 1;
-            name = format!("{original}_{suffix}");
+    let given = schema.fields().iter().map(|field| field.name().clone()).collect_vec();
+    let rename = |(field, name): (&FieldRef, String)| {
+        if name != *field.name() {
+            note(&format!("another column is named {:?}, so this one is written as {name:?}", field.name()));
         }
-        if suffix > 0 {
-            note(&format!("another column is named {original:?}, so this one is written as {name:?}"));
-        }
-        taken.insert(name.clone());
         field.as_ref().clone().with_name(name)
-    });
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    };
+    let names = unique_names(&given, |_| String::new());
+    Arc::new(Schema::new(schema.fields().iter().zip(names).map(rename).collect_vec()))
 }
 
 pub(super) fn renamed(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {

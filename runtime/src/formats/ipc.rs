@@ -1,4 +1,4 @@
-//! An Arrow IPC file or stream, a record batch to a piece. Opening it reads only the headers of its messages.
+//! Arrow IPC files and streams. Each record batch is a piece. Opening a file reads only the headers of its messages.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use arrow::ipc::{Block, Message, root_as_footer, root_as_message};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{EncodeError, EncodeRequest, Format, Options, Reader, open_apart, uuid};
+use super::{EncodeError, EncodeRequest, Format, Options, Reader, little_endian, open_independently, uuid};
 use crate::storage::{DataFile, OpenFile};
 use crate::{Error, Result};
 
 /// The length of a file's footer, and the magic word after it.
 const TRAILER_BYTES: u64 = 10;
-/// Between a file's last message and its footer: the mark that ends a stream, and alignment.
+/// The most bytes between a file's last message and its footer, for the end-of-stream marker and alignment.
 const MOST_PADDING: u64 = 128;
 
 #[derive(Debug)]
@@ -32,7 +32,7 @@ impl Format for ArrowFormat {
     }
 
     fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
-        open_apart(files, |file| Ipc::open(file, options))
+        open_independently(files, |file| Ipc::open(file, options))
     }
 
     fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
@@ -76,7 +76,7 @@ fn schema_of(schema: Option<arrow::ipc::Schema>) -> Result<SchemaRef, ArrowError
 }
 
 fn word_at(bytes: &OpenFile, at: u64) -> Result<u64, ArrowError> {
-    Ok(bytes.range(at..at + 4)?.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+    Ok(little_endian(&bytes.range(at..at + 4)?) as u64)
 }
 
 /// A message starts with the length of its header. Before Arrow 0.15 no marker came before that.
@@ -96,7 +96,7 @@ fn after_zeros(bytes: &OpenFile, mut at: u64) -> Result<u64, ArrowError> {
     Ok(at)
 }
 
-/// Gives `take` the message at an offset and its place. Nothing at the end of a stream.
+/// Calls `take` with the header of the message at an offset, and with where it lies. `None` at the end of a stream.
 fn with_message<T>(
     bytes: &OpenFile,
     at: u64,
@@ -127,7 +127,7 @@ impl Ipc {
         let is_file = bytes.range(0..bytes.len.min(6)).is_ok_and(|magic| magic == b"ARROW1");
         let opened = if is_file { Self::of_file(file.clone(), &bytes) } else { Self::of_stream(file.clone(), &bytes) };
         let ipc = opened.map_err(|cause| file.problem(format!("cannot be read as Arrow: {cause}")))?;
-        Ok(if options.uuids_are_binary { ipc } else { Self { schema: uuid::shown(&ipc.stored), ..ipc } })
+        Ok(if options.uuids_are_binary { ipc } else { Self { schema: uuid::text_schema(&ipc.stored), ..ipc } })
     }
 
     fn empty(file: DataFile, schema: SchemaRef) -> Self {
@@ -188,7 +188,7 @@ impl Ipc {
         Ok(ipc)
     }
 
-    /// Gives `take` a message and its body.
+    /// Calls `take` with a message's header and its body.
     fn with_body<T>(
         bytes: &OpenFile,
         block: &Block,
@@ -224,7 +224,7 @@ impl Ipc {
     }
 }
 
-/// A copy, since a slice would keep the bytes of all the batch's columns alive.
+/// Copies an array, since a slice would keep the bytes of all the batch's columns alive.
 fn detached(array: &ArrayRef) -> ArrayRef {
     // Views may share their strings, and a copy would have one for each.
     fn compacted<T: ByteViewType>(views: &GenericByteViewArray<T>) -> ArrayRef {
@@ -264,11 +264,11 @@ impl Reader for Ipc {
         let batch = read().map_err(|cause| {
             self.file.problem(format!("column {:?}, batch {piece}: {cause}", self.schema.field(field).name()))
         })?;
-        Ok(vec![uuid::shown_as(detached(batch.column(0)), self.schema.field(field))])
+        Ok(vec![uuid::converted_for(detached(batch.column(0)), self.schema.field(field))])
     }
 }
 
-/// A stream of Arrow's IPC format, without the text that other batches' views point to.
+/// Serialises batches as an IPC stream. String views are compacted, since their buffers may hold other batches' text.
 pub(crate) fn to_stream(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<Vec<u8>> {
     let compact = |column: &ArrayRef| -> ArrayRef {
         match column.data_type() {
@@ -287,7 +287,7 @@ pub(crate) fn to_stream(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<V
     write().map_err(Error::internal)
 }
 
-pub(crate) fn from_stream(bytes: &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>)> {
-    let reader = StreamReader::try_new(bytes, None).map_err(Error::internal)?;
-    Ok((reader.schema(), reader.try_collect().map_err(Error::internal)?))
+pub(crate) fn from_stream(bytes: &[u8]) -> Result<(SchemaRef, Vec<RecordBatch>), ArrowError> {
+    let reader = StreamReader::try_new(bytes, None)?;
+    Ok((reader.schema(), reader.try_collect()?))
 }

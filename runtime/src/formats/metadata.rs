@@ -1,4 +1,4 @@
-//! What a file says, without being read, of one column in one piece of a table.
+//! What a file's footer says of one column in one piece: its statistics, its sizes and where it is stored.
 
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
@@ -9,10 +9,10 @@ use super::parquet::Pages;
 pub(crate) struct PieceMetadata {
     pub bounds: Bounds,
     pub stored: Stored,
-    /// Its size in the file, and then its size once decompressed. Each is zero if it is unknown.
+    /// The column's compressed and uncompressed sizes. Each is zero if it is unknown.
     pub file_bytes: u64,
-    pub inflated_bytes: u64,
-    /// About the most that its strings take when they lie end to end. Zero if that is unknown.
+    pub uncompressed_bytes: u64,
+    /// An estimate from above of the total length of its strings. Zero if that is unknown.
     pub text_bytes: u64,
 }
 
@@ -20,12 +20,13 @@ pub(crate) struct PieceMetadata {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Bounds {
     /// No value is less than the first or greater than the second.
-    pub ends: Option<(Value, Value)>,
-    /// The upper end may be passed by NaN, or by a string that starts with it, since it may have been cut short.
-    pub is_open: bool,
+    pub min_max: Option<(Value, Value)>,
+    /// Whether values may exceed the maximum: NaN may, and so may a string that starts with a truncated maximum.
+    pub is_inexact: bool,
     pub nulls: Option<u64>,
 }
 
+/// Where a GPU's decoder finds a column's values.
 #[derive(Clone)]
 pub(crate) enum Stored {
     Pages(Pages),
@@ -43,18 +44,18 @@ impl Default for Stored {
 
 impl PieceMetadata {
     pub(crate) fn repeated(value: Value, rows: u64) -> Self {
-        let ends = (value != Value::Null).then(|| (value.clone(), value.clone()));
-        let bounds = Bounds { nulls: Some(if ends.is_some() { 0 } else { rows }), ends, is_open: false };
+        let min_max = (value != Value::Null).then(|| (value.clone(), value.clone()));
+        let bounds = Bounds { nulls: Some(if min_max.is_some() { 0 } else { rows }), min_max, is_inexact: false };
         Self { bounds, stored: Stored::Repeated(value), ..Default::default() }
     }
 }
 
-/// What all pieces say together of a column's NULLs and range. `rows` has the number of rows in each piece.
+/// Combines the pieces' statistics into claims about a column's NULLs and range. `rows` has each piece's row count.
 pub(crate) fn claims(metadata: &[PieceMetadata], rows: &[u64], ty: Type) -> ColumnFacts {
     let mut filled = metadata.iter().map(|meta| &meta.bounds).zip(rows).filter(|(_, rows)| **rows > 0);
     let with_values = filled.clone().filter(|(bounds, rows)| bounds.nulls != Some(**rows));
     let range = |(least, greatest): &(Value, Value)| Some(Range::new(least.as_exact()?, greatest.as_exact()?));
-    let ranges: Option<Vec<Range>> = with_values.map(|(bounds, _)| range(bounds.ends.as_ref()?)).collect();
+    let ranges: Option<Vec<Range>> = with_values.map(|(bounds, _)| range(bounds.min_max.as_ref()?)).collect();
     let range = ranges.and_then(|ranges| ranges.into_iter().reduce(Range::hull)).zip(ty.range());
     ColumnFacts {
         never_null: filled.all(|(bounds, _)| bounds.nulls == Some(0)),

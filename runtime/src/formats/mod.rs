@@ -1,6 +1,7 @@
-//! File formats, each behind the trait [`Format`], and what they share: read options, and the typing of text.
+//! File formats, each behind the trait [`Format`], and what they share: read options, and type inference for text.
 
 pub mod categories;
+mod chunk_column;
 mod csv;
 mod encode;
 mod ipc;
@@ -33,6 +34,7 @@ use planfuse_compiler::node::Type;
 use rayon::prelude::*;
 
 pub(crate) use self::categories::Categories;
+pub(crate) use self::chunk_column::ChunkColumn;
 pub use self::csv::Formulas;
 pub use self::encode::{EncodeError, EncodeRequest, encode};
 pub(crate) use self::ipc::{from_stream, to_stream};
@@ -47,12 +49,12 @@ use crate::{Error, Result};
 pub(crate) const PARQUET: &dyn Format = &parquet::ParquetFormat;
 const FORMATS: [&dyn Format; 4] = [PARQUET, &csv::CsvFormat, &json::JsonFormat, &ipc::ArrowFormat];
 
-/// All that the floors above know of a file format. The defaults suit text.
+/// All that tables and scans know of a file format. The default methods suit a text format.
 pub(crate) trait Format: Debug + Sync {
     /// The extensions of its files. The first is also its name.
     fn extensions(&self) -> &[&str];
 
-    /// A reader for each of a table's files. They are opened together, so that text can be typed alike in all.
+    /// Opens a reader for each of a table's files. All are opened together, so that type inference sees them all.
     fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>>;
 
     /// Writes a result as one file.
@@ -68,7 +70,7 @@ pub(crate) trait Format: Debug + Sync {
         false
     }
 
-    /// Where a file keeps that metadata.
+    /// The byte range in which a file keeps that metadata.
     fn footer(&self, _: &OpenFile) -> io::Result<Range<u64>> {
         Ok(0..0)
     }
@@ -78,7 +80,7 @@ pub(crate) trait Format: Debug + Sync {
         "piece"
     }
 
-    /// Without one, the host decodes every column and uploads it.
+    /// The format's decoder for a GPU. Without one, the host decodes every column and uploads it.
     fn device_decoder(&self) -> Option<DeviceDecoder> {
         None
     }
@@ -90,7 +92,7 @@ impl PartialEq for dyn Format {
     }
 }
 
-/// Decodes on a GPU, and waits for it to finish. It reads the files when its turn comes.
+/// Decodes on a GPU, and waits for it to finish. It must not start to read the files before its [`Turn`].
 pub(crate) type DeviceDecoder = fn(&DecodeRequest, Turn) -> Result<Vec<Decoded>>;
 
 /// A column on the device, or the reason why the host must decode it.
@@ -104,7 +106,7 @@ pub(crate) struct DecodeRequest<'a> {
     pub columns: Vec<(Type, &'a ColumnFacts, &'a [PieceMetadata])>,
     pub kernels: &'a FixedKernels,
     pub queue: &'a dyn Queue,
-    /// Fails once the work should stop.
+    /// Fails once the query has been cancelled or has timed out.
     pub check: &'a (dyn Fn() -> Result<()> + Sync),
 }
 
@@ -118,7 +120,7 @@ pub(crate) trait Reader: Send + Sync {
     /// Decodes one column of one piece. With a `limit`, it may stop after so many rows.
     fn read(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>>;
 
-    /// What the file says of a column in each piece, in the file's own units.
+    /// A column's statistics and sizes in each piece. Values are in the units of this file's type for the column.
     fn metadata(&self, _field: usize) -> Option<Vec<PieceMetadata>> {
         None
     }
@@ -128,13 +130,13 @@ pub(crate) trait Reader: Send + Sync {
         true
     }
 
-    /// Nothing unless the column is an ordered categorical. The first row of a piece comes with its whole dictionary.
+    /// The categories of a column, if it is an ordered categorical. A piece's first row brings its dictionary.
     fn categories(&self, field: usize) -> Option<Categories> {
         let schema = self.schema();
         let is_text = Type::from_arrow(schema.field(field).data_type()) == Some(Type::Text);
         categories::of_field(schema.field(field), || {
             if !self.keeps_dictionaries(field) {
-                // Numbers then have their own order, as they do for pandas.
+                // Categories that are numbers then sort by their values, as they do in pandas.
                 return if is_text { Err("its file's writer did not store that order".into()) } else { Ok(vec![]) };
             }
             let pieces = (0..self.pieces().len()).filter(|&piece| self.pieces()[piece] > 0);
@@ -144,7 +146,7 @@ pub(crate) trait Reader: Send + Sync {
     }
 }
 
-/// A file of no bytes, which some writers leave for a part without rows.
+/// The reader of a file of zero bytes, which some writers leave for a partition without rows.
 struct Empty;
 
 impl Reader for Empty {
@@ -176,7 +178,7 @@ pub(crate) fn format_of(path: &Path, options: &Options) -> &'static dyn Format {
 }
 
 /// [`Format::open`] for a format whose files are opened independently of each other.
-fn open_apart<R: Reader + 'static>(
+fn open_independently<R: Reader + 'static>(
     files: &[DataFile],
     open: impl Fn(DataFile) -> Result<R> + Sync,
 ) -> Result<Vec<Box<dyn Reader>>> {
@@ -187,12 +189,12 @@ fn open_apart<R: Reader + 'static>(
 
 /// Opens files in parallel, each with its number. The error is that of the first file that has one.
 fn open_each<T: Send>(files: &[DataFile], open: impl Fn(usize, &DataFile) -> Result<T> + Sync) -> Result<Vec<T>> {
-    let open = |(number, file)| blaming(file, || "it is damaged".into(), || open(number, file));
+    let open = |(number, file)| catch_damage(file, || "it is damaged".into(), || open(number, file));
     files.par_iter().enumerate().map(open).collect::<Vec<_>>().into_iter().collect()
 }
 
-/// Decoders panic on some damaged files.
-pub(crate) fn blaming<T>(
+/// Runs a decoder, and turns its panic into an error about the file, since libraries panic on some damaged files.
+pub(crate) fn catch_damage<T>(
     file: &DataFile,
     place: impl FnOnce() -> String,
     work: impl FnOnce() -> Result<T>,
@@ -203,7 +205,7 @@ pub(crate) fn blaming<T>(
     })
 }
 
-/// The file's name without an extension that says how it is compressed.
+/// The file's name without a final `.gz` or `.zst`.
 fn unpacked(path: &Path) -> &Path {
     let has = |extension: &&str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
     path.file_stem().filter(|_| ["gz", "gzip", "zst", "zstd"].iter().any(has)).map_or(path, Path::new)
@@ -212,4 +214,10 @@ fn unpacked(path: &Path) -> &Path {
 /// A file's name without its extensions, if they are those of a format that can be read.
 pub(crate) fn stem(path: &Path) -> Option<&OsStr> {
     by_extension(path).and(unpacked(path).file_stem())
+}
+
+/// Reads an unsigned little-endian integer of up to 16 bytes.
+#[inline]
+pub(crate) fn little_endian(bytes: &[u8]) -> u128 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte))
 }

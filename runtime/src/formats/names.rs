@@ -1,19 +1,21 @@
-//! Matches the names of columns across a table's files, whatever their letter case.
+//! Matches the names of columns across a table's files, whatever their letter case, and makes repeated names unique.
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The spelling that a table gives each name: the first that it met.
+/// Maps each column name to the spelling that the table uses for it, which is the first one that was seen.
 ///
 /// Where one row has two names that differ only in case, they are different columns, and are matched exactly everywhere.
 #[derive(Default)]
-pub(crate) struct Spellings {
+pub(crate) struct ColumnNames {
     /// The first spelling of each name, by the name in lower case.
     first: FxHashMap<String, String>,
+    /// The names, in lower case, that are matched exactly.
     exact: FxHashSet<String>,
 }
 
-impl Spellings {
+impl ColumnNames {
     /// Adds names that stand side by side, as those of one header do.
     pub fn add<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) {
         let mut own = FxHashSet::default();
@@ -35,4 +37,17 @@ impl Spellings {
         let folded = name.to_lowercase();
         self.first.get(&folded).filter(|_| !self.exact.contains(&folded)).map_or(name, String::as_str)
     }
+}
+
+/// Gives a repeated name the first suffix, such as `_1`, that no other column has. `unnamed` names the nameless.
+pub(super) fn unique_names(given: &[String], unnamed: impl Fn(usize) -> String) -> IndexSet<String> {
+    let (reserved, mut suffixes, mut names) = (FxHashSet::from_iter(given), FxHashMap::default(), IndexSet::new());
+    for (position, name) in given.iter().enumerate() {
+        let base = if name.is_empty() { unnamed(position) } else { name.clone() };
+        let untried = suffixes.entry(base.clone()).or_insert(1_usize..);
+        let suffixed = untried.map(|suffix| format!("{base}_{suffix}")).filter(|name| !reserved.contains(name));
+        let unused = [base.clone()].into_iter().chain(suffixed).find(|name| !names.contains(name));
+        names.extend(unused);
+    }
+    names
 }

@@ -1,11 +1,12 @@
-//! Read options, which settle what a file leaves open. Without one, the file itself decides or is refused.
+//! Read options, by which the user settles what a file does not say. Where an option is not set, its value is detected,
+//! and an ambiguous file is refused.
 
 use arrow::datatypes::TimeUnit;
 use encoding_rs::Encoding;
 
 use super::Format;
 use super::csv::Quoting;
-use super::values::{Mark, Order};
+use super::values::{DateOrder, DecimalMark};
 
 const NAMES: &str = "format, encoding, separator, quote, escape, comment, header, header-rows, skip, footer, \
                      empty-rows, decimal, dates, first-year, null, text, statistics, int96, calendar, uuid and \
@@ -22,15 +23,15 @@ pub(crate) struct Options {
     /// What a comment line starts with. Empty if there are none.
     pub(super) comment: Option<String>,
     pub(super) header: Option<bool>,
-    /// The first of them has the names.
+    /// How many rows the header takes. The first of them has the names.
     pub(super) header_rows: Option<usize>,
-    /// Lines above the table.
+    /// How many lines to skip above the table.
     pub(super) skip: Option<usize>,
-    /// Rows below it.
+    /// How many rows to leave out at the end of each file.
     pub(super) footer: Option<u64>,
     pub(super) keep_empty_rows: Option<bool>,
-    pub(super) decimal: Option<Mark>,
-    pub(super) dates: Option<Order>,
+    pub(super) decimal: Option<DecimalMark>,
+    pub(super) dates: Option<DateOrder>,
     /// The earliest year that two digits stand for.
     pub(super) first_year: Option<u32>,
     /// Spellings of NULL, in any column.
@@ -39,7 +40,7 @@ pub(crate) struct Options {
     pub text: Vec<String>,
     /// The unit of Parquet's INT96 timestamps.
     pub(super) int96: Option<TimeUnit>,
-    /// Whether Parquet's statistics are believed, whoever wrote them.
+    /// Whether to trust Parquet's statistics, whoever wrote them.
     pub(super) statistics: Option<bool>,
     /// Whether Parquet's dates and timestamps before 1582 are in the Julian calendar.
     pub(super) is_julian: Option<bool>,
@@ -51,7 +52,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// How quotes are read, if the options leave nothing to find out.
+    /// How quotes are read, if the options settle that.
     pub(super) fn quoting(&self) -> Option<Quoting> {
         if self.quote == Some(None) { Some(Quoting::Never) } else { self.escape }
     }
@@ -98,12 +99,14 @@ impl Options {
             "skip" => self.skip = Some(value.parse().map_err(|_| refuse("a number of lines"))?),
             "footer" => self.footer = Some(value.parse().map_err(|_| refuse("a number of rows"))?),
             "empty-rows" => self.keep_empty_rows = Some(either("keep", "skip")?),
-            "decimal" => self.decimal = Some(if either("point", "comma")? { Mark::Point } else { Mark::Comma }),
+            "decimal" => {
+                self.decimal = Some(if either("point", "comma")? { DecimalMark::Point } else { DecimalMark::Comma })
+            }
             "dates" => {
                 self.dates = Some(match value {
-                    "mdy" => Order::Mdy,
-                    "dmy" => Order::Dmy,
-                    "ymd" => Order::Ymd,
+                    "mdy" => DateOrder::Mdy,
+                    "dmy" => DateOrder::Dmy,
+                    "ymd" => DateOrder::Ymd,
                     _ => return Err(refuse("mdy or dmy, or ymd for years of two digits")),
                 });
             }

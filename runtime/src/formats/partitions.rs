@@ -9,8 +9,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::Options;
-use super::names::Spellings;
-use super::values::{Evidence, Finding, Place, Survey, Typing, decide};
+use super::names::ColumnNames;
+use super::values::{ColumnProblem, InferredType, Place, Profile, TableProfile, infer_types};
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -19,8 +19,8 @@ pub(crate) struct Partition {
     pub values: ArrayRef,
     /// The same values as text, spelled as in the folders' names.
     pub text: ArrayRef,
-    /// If there is one, the values are ambiguous.
-    pub error: Option<Finding>,
+    /// Why the values are ambiguous, if they are.
+    pub error: Option<ColumnProblem>,
 }
 
 impl From<ArrayRef> for Partition {
@@ -38,33 +38,34 @@ fn pairs(path: &Path) -> Vec<(String, Option<String>)> {
     path.parent().into_iter().flatten().filter_map(pair).collect()
 }
 
-/// Each key of the paths, typed as a column of cells is. `spellings` has the names of the files' own columns.
-pub(crate) fn columns(paths: &[PathBuf], spellings: &mut Spellings, options: &Options) -> IndexMap<String, Partition> {
+/// Makes a column of each key in the paths, typed as CSV's cells are. `names` has the files' own column names.
+pub(crate) fn columns(paths: &[PathBuf], names: &mut ColumnNames, options: &Options) -> IndexMap<String, Partition> {
     let pairs = paths.iter().map(|path| pairs(path)).collect_vec();
-    pairs.iter().for_each(|pairs| spellings.add(pairs.iter().map(|(key, _)| key.as_str())));
+    pairs.iter().for_each(|pairs| names.add(pairs.iter().map(|(key, _)| key.as_str())));
     let mut columns = IndexMap::<String, Vec<Option<&str>>>::new();
     for (file, (key, value)) in pairs.iter().enumerate().flat_map(|(file, it)| it.iter().map(move |it| (file, it))) {
-        let values = columns.entry(spellings.of(key).into()).or_insert_with(|| vec![None; paths.len()]);
+        let values = columns.entry(names.of(key).into()).or_insert_with(|| vec![None; paths.len()]);
         values[file] = value.as_deref().filter(|value| !options.nulls.iter().any(|null| null == value));
     }
-    let survey = |values: &Vec<Option<&str>>| {
-        let mut survey = Survey::default();
+    let profile = |values: &Vec<Option<&str>>| {
+        let mut profile = Profile::default();
         for (file, value) in values.iter().enumerate() {
-            value.inspect(|value| survey.add(value, Place { file, line: 0 }));
+            value.inspect(|value| profile.add(value, Place { file, line: 0 }));
         }
-        vec![(0, survey)]
+        vec![(0, profile)]
     };
-    let evidence = Evidence { columns: columns.values().map(survey).collect(), ..Evidence::default() };
-    let stays_text = |column| options.text.iter().any(|name| columns.get_index_of(spellings.of(name)) == Some(column));
-    let typings = decide(&evidence, options, stays_text);
-    let partition = |((key, values), Typing { readings, error, .. }): ((String, Vec<Option<&str>>), Typing)| {
-        let text: ArrayRef = Arc::new(StringViewArray::from(values.clone()));
-        // A key that is NULL everywhere is text, so that it can be compared with any literal.
-        let typed = readings[0].convert(values.iter().copied()).filter(|typed| !typed.data_type().is_null());
-        let values = typed.filter(|typed| !merges(&values, typed)).unwrap_or_else(|| text.clone());
-        (key, Partition { values, text, error })
-    };
-    columns.into_iter().zip(typings).map(partition).collect()
+    let table_profile = TableProfile { columns: columns.values().map(profile).collect(), ..TableProfile::default() };
+    let stays_text = |column| options.text.iter().any(|name| columns.get_index_of(names.of(name)) == Some(column));
+    let inferred_types = infer_types(&table_profile, options, stays_text);
+    let partition =
+        |((key, values), InferredType { converters, error, .. }): ((String, Vec<Option<&str>>), InferredType)| {
+            let text: ArrayRef = Arc::new(StringViewArray::from(values.clone()));
+            // A key that is NULL everywhere is text, so that it can be compared with any literal.
+            let typed = converters[0].convert(values.iter().copied()).filter(|typed| !typed.data_type().is_null());
+            let values = typed.filter(|typed| !merges(&values, typed)).unwrap_or_else(|| text.clone());
+            (key, Partition { values, text, error })
+        };
+    columns.into_iter().zip(inferred_types).map(partition).collect()
 }
 
 /// Whether two folders would get one number, as the versions `1.1` and `1.10` would.

@@ -30,7 +30,7 @@ fn rooted_at(folder: &Path) -> Option<&'static str> {
     }
 }
 
-/// Fails if any of the files that `path` stands for lies in such a table. One file that is named alone means itself.
+/// Fails if any of the files that `path` stands for lies in such a table. A path that names one file is always allowed.
 pub(crate) fn refuse(path: &Path, files: &[DataFile], options: &Options) -> Result<()> {
     if options.ignores_table_format || files[0].path == path {
         return Ok(());

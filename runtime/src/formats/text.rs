@@ -15,7 +15,7 @@ use crate::storage::{DataFile, OpenFile, Spool};
 
 /// About the size of a piece.
 const BLOCK_BYTES: u64 = if cfg!(test) { 64 } else { 4 << 20 };
-/// Past this, a quote has more likely been left open.
+/// A record that seems longer than this more likely has a quote that was never closed.
 const LONGEST_RECORD: u64 = 1 << 30;
 /// The detector is slow, so it sees this much on each side of the first byte that is not UTF-8.
 const DETECTED_BYTES: u64 = 64 << 10;
@@ -26,10 +26,17 @@ const FEW_ACCENTS: usize = 6;
 
 pub(super) struct Text {
     pub file: DataFile,
-    /// The bytes, if they are not those of the file.
+    /// The decompressed or transcoded bytes, if the file is not plain UTF-8.
     converted: Option<OpenFile>,
-    /// Without a byte order mark.
+    /// The byte range of the text, which leaves out a byte order mark.
     pub span: Range<u64>,
+}
+
+/// The pieces that a text is cut into: the byte range of each, and its number of rows.
+#[derive(Default)]
+pub(super) struct Pieces {
+    pub ranges: Vec<Range<u64>>,
+    pub rows: Vec<u64>,
 }
 
 impl Text {
@@ -50,9 +57,8 @@ impl Text {
             | [0xd0, 0xcf, 0x11, 0xe0]
             | [0xfd, b'7', b'z', b'X']
             | [b'B', b'Z', b'h', b'1'..=b'9'] => {
-                return Err(text
-                    .file
-                    .problem("it is a workbook or an archive, not text; only gzip and zstd are unpacked"));
+                let problem = "it is a workbook or an archive, not text; only gzip and zstd are unpacked";
+                return Err(text.file.problem(problem));
             }
             _ if marked.or(options.encoding).is_some() => marked.or(options.encoding),
             // The detector does not know UTF-16.
@@ -62,7 +68,7 @@ impl Text {
         };
         match stated.map_or_else(|| text.detected(), Ok)? {
             encoding if encoding != UTF_8 => text.decode(encoding, spool)?,
-            _ if stated.is_some() => text.check_utf8()?,
+            _ if stated.is_some() => text.first_not_utf8()?.map_or(Ok(()), |(_, line)| Err(text.not_utf8(line)))?,
             _ => {}
         }
         if stated == Some(UTF_8) {
@@ -78,7 +84,7 @@ impl Text {
 
     /// Replaces the bytes by what `convert` makes of them.
     fn convert(&mut self, form: &str, convert: impl FnOnce(OpenFile) -> io::Result<OpenFile>) -> Result<()> {
-        let converted = convert(self.window()?);
+        let converted = convert(self.open_bytes()?);
         let converted = converted.map_err(|cause| self.file.problem(format!("cannot be read as {form}: {cause}")))?;
         (self.span, self.converted) = (0..converted.len, Some(converted));
         Ok(())
@@ -87,7 +93,7 @@ impl Text {
     fn decode(&mut self, encoding: &'static Encoding, spool: &Spool) -> Result<()> {
         let decoder = |bytes| DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(bytes);
         self.convert(encoding.name(), |bytes| spool.store(decoder(bytes)))?;
-        // The decoder puts this character in the place of bytes that mean nothing. Only UTF-16 may have it of its own.
+        // The decoder turns invalid bytes into U+FFFD. UTF-16 can also encode that character, so there it may be right.
         let Some((_, line)) = self.find(|valid, _| valid.find(char::REPLACEMENT_CHARACTER))? else { return Ok(()) };
         let problem =
             self.file.problem(format!("line {line} is not valid {}; set the read option encoding", encoding.name()));
@@ -98,13 +104,14 @@ impl Text {
         Ok(())
     }
 
-    /// The encoding of a file that states none.
+    /// Detects the encoding of a file that has no byte order mark, and for which the user has named none.
     fn detected(&self) -> Result<&'static Encoding> {
         let Some((offset, line)) = self.first_not_utf8()? else { return Ok(UTF_8) };
         let sample = self.bytes(offset.saturating_sub(DETECTED_BYTES)..self.span.end.min(offset + DETECTED_BYTES))?;
-        // Any other encoding would garble the sound characters of a damaged UTF-8 file.
-        let sound = sample.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|it| !it.is_ascii()).count();
-        if sound >= sample.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count() {
+        // Mostly valid UTF-8 is a damaged UTF-8 file, whose other characters any other encoding would garble.
+        let valid_characters =
+            sample.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|it| !it.is_ascii()).count();
+        if valid_characters >= sample.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count() {
             return Err(self.not_utf8(line));
         }
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
@@ -123,32 +130,28 @@ impl Text {
         Ok(encoding)
     }
 
-    fn check_utf8(&self) -> Result<()> {
-        self.first_not_utf8()?.map_or(Ok(()), |(_, line)| Err(self.not_utf8(line)))
-    }
-
     fn not_utf8(&self, line: u64) -> crate::Error {
         self.file.problem(format!("line {line} is not valid UTF-8; mend it, or set the read option encoding"))
     }
 
     fn first_not_utf8(&self) -> Result<Option<(u64, u64)>> {
-        self.find(|valid, is_cut_by_fault| is_cut_by_fault.then_some(valid.len()))
+        self.find(|valid, ends_at_invalid_byte| ends_at_invalid_byte.then_some(valid.len()))
     }
 
-    /// The offset and the line of the first place that `search` finds. It gets the text block by block, and whether
-    /// bytes that are not UTF-8 follow, in which case it must find something.
+    /// The offset and the line of the first place that `search` finds. `search` gets the valid start of each block, and
+    /// whether invalid UTF-8 follows it, in which case it must return a place.
     fn find(&self, search: impl Fn(&str, bool) -> Option<usize>) -> Result<Option<(u64, u64)>> {
         let (mut at, mut line) = (0, 1);
         while at < self.span.end {
             let block = self.bytes(at..self.span.end.min(at + BLOCK_BYTES))?;
-            let (valid, is_cut_by_fault) = match str::from_utf8(&block) {
+            let (valid, ends_at_invalid_byte) = match str::from_utf8(&block) {
                 Ok(valid) => (valid, false),
                 Err(fault) => (
                     str::from_utf8(&block[..fault.valid_up_to()]).unwrap_or_default(),
                     fault.error_len().is_some() || fault.valid_up_to() == 0,
                 ),
             };
-            let found = search(valid, is_cut_by_fault);
+            let found = search(valid, ends_at_invalid_byte);
             let passed = &valid.as_bytes()[..found.unwrap_or(valid.len())];
             (at, line) = (at + passed.len() as u64, line + count_lines(passed));
             if found.is_some() {
@@ -158,15 +161,15 @@ impl Text {
         Ok(None)
     }
 
-    fn window(&self) -> Result<OpenFile> {
+    fn open_bytes(&self) -> Result<OpenFile> {
         self.converted.clone().map_or_else(|| self.file.open(), Ok)
     }
 
     fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
-        self.window()?.range(range).map_err(|cause| self.file.problem(cause))
+        self.open_bytes()?.range(range).map_err(|cause| self.file.problem(cause))
     }
 
-    /// A character that the range cuts is left out.
+    /// Reads a range of the text. If the range ends within a character, that character is left out.
     pub fn read(&self, range: Range<u64>) -> Result<String> {
         let mut bytes = self.bytes(range)?;
         let fault = str::from_utf8(&bytes).err().filter(|fault| fault.error_len().is_none());
@@ -174,14 +177,10 @@ impl Text {
         String::from_utf8(bytes).map_err(|_| self.file.problem("the file changed while it was read"))
     }
 
-    /// Cuts the text from `start` on into pieces. `take` gets a block and whether it is the last, and says how many of
-    /// its bytes make whole records, and how many rows those are.
-    pub fn cut(
-        &self,
-        mut start: u64,
-        mut take: impl FnMut(&str, bool) -> Result<(usize, u64)>,
-    ) -> Result<(Vec<Range<u64>>, Vec<u64>)> {
-        let (mut pieces, mut size) = ((vec![], vec![]), BLOCK_BYTES);
+    /// Cuts the text from `start` on into pieces. `take` gets a block and whether it is the last. It returns how many
+    /// of the block's bytes make whole records, and how many rows those are.
+    pub fn cut(&self, mut start: u64, mut take: impl FnMut(&str, bool) -> Result<(usize, u64)>) -> Result<Pieces> {
+        let (mut pieces, mut size) = (Pieces::default(), BLOCK_BYTES);
         while start < self.span.end {
             let end = self.span.end.min(start + size);
             match take(&self.read(start..end)?, end == self.span.end)? {
@@ -190,7 +189,8 @@ impl Text {
                 }
                 (0, _) => size *= 2,
                 (bytes, rows) => {
-                    pieces.extend([(start..start + bytes as u64, rows)]);
+                    pieces.ranges.push(start..start + bytes as u64);
+                    pieces.rows.push(rows);
                     (start, size) = (start + bytes as u64, BLOCK_BYTES);
                 }
             }

@@ -1,7 +1,7 @@
-//! Types the files of a CSV or JSON table together, so that a column means the same in all of them.
+//! Infers the types of a CSV or JSON table from all its files together, so that a column means the same in each.
 //!
-//! Each format splits a file into cells and surveys them, without knowing types. The decision about those is made here,
-//! once all files are surveyed, and each file then becomes a [`Reader`].
+//! Each format splits a file into cells and profiles them, without knowing their types. The types are chosen here, once
+//! every file has been profiled, and each file then becomes a [`Reader`].
 
 use std::sync::{Arc, Once};
 
@@ -10,118 +10,118 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::names::Spellings;
-use super::values::{Evidence, Finding, Reading, Survey, Typing, decide};
+use super::names::ColumnNames;
+use super::text::{Pieces, Text};
+use super::values::{ColumnProblem, Converter, InferredType, Profile, TableProfile, infer_types};
 use super::{Options, Reader};
 use crate::storage::DataFile;
 use crate::{Error, Result};
 
-/// A file whose cells are known, but not yet their types.
-pub(super) trait Cells: Send + Sync {
-    /// The number of rows in each piece.
-    fn pieces(&self) -> &[u64];
-
-    /// Converts the first `rows` cells of a column of a piece. In each row, the cell is at one of the `positions`.
-    /// `None` if the cells are not those that were surveyed.
-    fn read(&self, piece: usize, positions: &[usize], rows: usize, reading: &Reading) -> Result<Option<ArrayRef>>;
+/// Splits the pieces of one file into cells, as its format does.
+pub(super) trait CellReader: Send + Sync {
+    /// Converts a column in the first `rows` rows of a piece. `None` if its cells are not those that were profiled.
+    fn read(&self, piece: usize, text: &str, rows: usize, column: &Column) -> Option<ArrayRef>;
 }
 
-/// What a pass over one file finds.
-pub(super) struct Surveyed {
-    pub cells: Box<dyn Cells>,
-    pub columns: Vec<(String, Survey)>,
-    pub spellings: Spellings,
+/// What the pass over one file has found.
+pub(super) struct ProfiledFile {
+    pub text: Text,
+    pub pieces: Pieces,
+    pub cells: Box<dyn CellReader>,
+    pub columns: Vec<(String, Profile)>,
+    pub column_names: ColumnNames,
 }
 
-/// What whoever reads a column is told. All files share it.
-struct Verdict {
+/// The error or warning that a query gets when it reads a column. The column's readers in all files share it.
+struct Problems {
     error: Option<Error>,
     warning: Option<Error>,
     warned: Once,
 }
 
-struct Column {
-    positions: Vec<usize>,
-    reading: Reading,
-    verdict: Arc<Verdict>,
+pub(super) struct Column {
+    /// Its positions among the file's columns. JSON may have several, for keys that differ in letter case.
+    pub positions: Vec<usize>,
+    pub converter: Converter,
+    problems: Arc<Problems>,
 }
 
-struct Typed {
-    file: DataFile,
-    cells: Box<dyn Cells>,
+struct TextReader {
+    file: ProfiledFile,
     schema: SchemaRef,
     columns: Vec<Column>,
 }
 
-/// A finding about a column, as a problem of the file that shows it.
-pub(crate) fn problem(files: &[DataFile], column: &str, Finding { file, message }: Finding) -> Error {
+/// Words a problem with a column as an error about the file in which it was found.
+pub(crate) fn problem(files: &[DataFile], column: &str, ColumnProblem { file, message }: ColumnProblem) -> Error {
     files[file].problem(format!("column {column:?}: {message}"))
 }
 
-/// A reader for each file. `evidence` has what the format knows of the table, but no columns yet.
+/// Infers the types, and makes a reader for each file. `table_profile` has the format's hints, but no columns yet.
 pub(super) fn readers(
     files: &[DataFile],
-    mut surveyed: Vec<Surveyed>,
-    mut evidence: Evidence,
+    mut profiled: Vec<ProfiledFile>,
+    mut table_profile: TableProfile,
     options: &Options,
 ) -> Vec<Box<dyn Reader>> {
-    let mut spellings = Spellings::default();
-    surveyed.iter_mut().for_each(|file| spellings.merge(std::mem::take(&mut file.spellings)));
+    let mut column_names = ColumnNames::default();
+    profiled.iter_mut().for_each(|file| column_names.merge(std::mem::take(&mut file.column_names)));
 
-    // For each file, its positions of each of the table's columns that it has.
+    // For each file, a map from the table's columns to their positions in that file.
     let mut layouts = vec![IndexMap::<usize, Vec<usize>>::new(); files.len()];
-    let mut columns = IndexMap::<String, Vec<(usize, Survey)>>::new();
-    for (number, (file, layout)) in surveyed.iter_mut().zip(&mut layouts).enumerate() {
-        for (position, (name, survey)) in std::mem::take(&mut file.columns).into_iter().enumerate() {
-            let column = columns.entry(spellings.of(&name).into());
+    let mut columns = IndexMap::<String, Vec<(usize, Profile)>>::new();
+    for (number, (file, layout)) in profiled.iter_mut().zip(&mut layouts).enumerate() {
+        for (position, (name, profile)) in std::mem::take(&mut file.columns).into_iter().enumerate() {
+            let column = columns.entry(column_names.of(&name).into());
             layout.entry(column.index()).or_default().push(position);
             match column.or_default() {
-                parts if parts.last().is_none_or(|(last, _)| *last != number) => parts.push((number, survey)),
-                parts => parts.iter_mut().rev().take(1).for_each(|(_, earlier)| earlier.merge(&survey)),
+                parts if parts.last().is_none_or(|(last, _)| *last != number) => parts.push((number, profile)),
+                parts => parts.iter_mut().rev().take(1).for_each(|(_, earlier)| earlier.merge(&profile)),
             }
         }
     }
     let names: Vec<String>;
-    (names, evidence.columns) = columns.into_iter().unzip();
-    let text = options.text.iter().map(|name| spellings.of(name)).collect_vec();
-    let share = |(Typing { readings, error, warning }, name): (Typing, &String)| {
-        let [error, warning] = [error, warning].map(|finding| finding.map(|it| problem(files, name, it)));
-        (readings.into_iter(), Arc::new(Verdict { error, warning, warned: Once::new() }))
+    (names, table_profile.columns) = columns.into_iter().unzip();
+    let text = options.text.iter().map(|name| column_names.of(name)).collect_vec();
+    let share = |(InferredType { converters, error, warning }, name): (InferredType, &String)| {
+        let [error, warning] = [error, warning].map(|found| found.map(|it| problem(files, name, it)));
+        (converters.into_iter(), Arc::new(Problems { error, warning, warned: Once::new() }))
     };
-    let typings = decide(&evidence, options, |column| text.contains(&&*names[column]));
-    let mut typings = typings.into_iter().zip(&names).map(share).collect_vec();
+    let inferred_types = infer_types(&table_profile, options, |column| text.contains(&&*names[column]));
+    let mut inferred_types = inferred_types.into_iter().zip(&names).map(share).collect_vec();
 
-    let reader = |((file, surveyed), layout): ((&DataFile, Surveyed), IndexMap<usize, Vec<usize>>)| {
+    let reader = |(file, layout): (ProfiledFile, IndexMap<usize, Vec<usize>>)| {
         let (mut fields, mut columns) = (vec![], vec![]);
         for (column, positions) in layout {
-            let (readings, verdict) = &mut typings[column];
-            let reading = readings.next().expect("each file of a column has a reading");
-            fields.push(Field::new(&names[column], reading.ty.clone(), true));
-            columns.push(Column { positions, reading, verdict: verdict.clone() });
+            let (converters, problems) = &mut inferred_types[column];
+            let converter = converters.next().expect("each file of a column has a converter");
+            fields.push(Field::new(&names[column], converter.ty.clone(), true));
+            columns.push(Column { positions, converter, problems: problems.clone() });
         }
-        let schema = Arc::new(Schema::new(fields));
-        Box::new(Typed { file: file.clone(), cells: surveyed.cells, schema, columns }) as Box<dyn Reader>
+        Box::new(TextReader { file, schema: Arc::new(Schema::new(fields)), columns }) as Box<dyn Reader>
     };
-    files.iter().zip(surveyed).zip(layouts).map(reader).collect()
+    profiled.into_iter().zip(layouts).map(reader).collect()
 }
 
-impl Reader for Typed {
+impl Reader for TextReader {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
 
     fn pieces(&self) -> &[u64] {
-        self.cells.pieces()
+        &self.file.pieces.rows
     }
 
     fn read(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>> {
-        let Column { positions, reading, verdict } = &self.columns[field];
-        if let Some(error) = &verdict.error {
+        let column @ Column { problems, .. } = &self.columns[field];
+        if let Some(error) = &problems.error {
             return Err(error.clone());
         }
-        verdict.warning.iter().for_each(|warning| verdict.warned.call_once(|| tracing::warn!("{warning}")));
-        let rows = limit.unwrap_or(usize::MAX).min(self.pieces()[piece] as usize);
-        let array = self.cells.read(piece, positions, rows, reading)?.filter(|array| array.len() == rows);
-        Ok(vec![array.ok_or_else(|| self.file.problem("the file changed while it was read"))?])
+        problems.warning.iter().for_each(|warning| problems.warned.call_once(|| tracing::warn!("{warning}")));
+        let ProfiledFile { text, pieces, cells, .. } = &self.file;
+        let rows = limit.unwrap_or(usize::MAX).min(pieces.rows[piece] as usize);
+        let block = text.read(pieces.ranges[piece].clone())?;
+        let array = cells.read(piece, &block, rows, column).filter(|array| array.len() == rows);
+        Ok(vec![array.ok_or_else(|| text.file.problem("the file changed while it was read"))?])
     }
 }

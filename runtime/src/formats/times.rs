@@ -28,7 +28,7 @@ pub fn printable(batch: &RecordBatch) -> Result<RecordBatch, EncodeError> {
     Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
 }
 
-/// Nothing if a year is too distant.
+/// A temporal column as it is to be printed, or `None` if a year is too distant.
 fn prepared(column: &ArrayRef) -> Result<Option<ArrayRef>, EncodeError> {
     let ticks = cast(column, &DataType::Int64)?;
     let ticks = ticks.as_primitive::<Int64Type>();

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 
 pub(crate) const TEXT_BYTES: usize = 36;
-const SHOWN_KEY: &str = "planfuse:uuid";
+const UUID_KEY: &str = "planfuse:uuid";
 
 pub(crate) fn is_uuid(field: &Field) -> bool {
     field.extension_type_name() == Some("arrow.uuid") && *field.data_type() == DataType::FixedSizeBinary(16)
@@ -31,25 +31,25 @@ pub(crate) fn as_text(uuids: &ArrayRef) -> ArrayRef {
     Arc::new(texts.finish())
 }
 
-/// A column that has the text of UUIDs.
-pub(crate) fn shown_field(name: &str) -> Field {
-    Field::new(name, DataType::Utf8View, true).with_metadata([(SHOWN_KEY, "")])
+/// A text field that is marked as holding UUIDs.
+pub(crate) fn text_field(name: &str) -> Field {
+    Field::new(name, DataType::Utf8View, true).with_metadata([(UUID_KEY, "")])
 }
 
 pub(crate) fn is_shown(field: &Field) -> bool {
-    field.metadata().contains_key(SHOWN_KEY)
+    field.metadata().contains_key(UUID_KEY)
 }
 
 /// The schema with text in place of UUIDs.
-pub(crate) fn shown(schema: &Schema) -> SchemaRef {
+pub(crate) fn text_schema(schema: &Schema) -> SchemaRef {
     let field = |field: &Arc<Field>| match is_uuid(field) {
-        true => Arc::new(shown_field(field.name())),
+        true => Arc::new(text_field(field.name())),
         false => field.clone(),
     };
     Arc::new(Schema::new_with_metadata(schema.fields().iter().map(field).collect_vec(), schema.metadata().clone()))
 }
 
-/// An array of a column as [`shown`] types it.
-pub(crate) fn shown_as(array: ArrayRef, field: &Field) -> ArrayRef {
+/// Converts an array to text if [`text_schema`] has made its field text.
+pub(crate) fn converted_for(array: ArrayRef, field: &Field) -> ArrayRef {
     if array.data_type() == field.data_type() { array } else { as_text(&array) }
 }

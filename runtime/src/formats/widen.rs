@@ -9,7 +9,7 @@ use planfuse_compiler::node::{Range, Type};
 const BEYOND_NANOSECONDS: &str = "other files have nanoseconds here, which reach only the years 1678 to 2261; if they are \
                                   stored as INT96, set the read option int96=us";
 
-/// A type that holds the values of both.
+/// A type that holds the values of both types, if there is one.
 pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
     let zone = |ty: &DataType| if let DataType::Timestamp(_, zone) = ty { zone.clone() } else { None };
     match (a, b) {
@@ -48,7 +48,7 @@ pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
     integer.or((precision <= 38).then_some(Type::Decimal { precision, scale })).map(Type::to_arrow)
 }
 
-/// Fails rather than change a value.
+/// Casts an array to a column's common type, and fails rather than change a value.
 pub(crate) fn converted(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
     let (from, exactly) = (array.data_type(), CastOptions { safe: false, ..Default::default() });
     if from == to || (Type::from_arrow(from) == Type::from_arrow(to) && !from.is_null()) {
@@ -63,11 +63,8 @@ pub(crate) fn converted(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Arr
         }
         _ => cast_with_options(array, to, &exactly)?,
     };
-    if to.is_floating()
-        && !from.is_floating()
-        && !from.is_null()
-        && cast_with_options(&wide, from, &exactly)? != array.clone()
-    {
+    let may_round = to.is_floating() && !from.is_floating() && !from.is_null();
+    if may_round && cast_with_options(&wide, from, &exactly)? != array.clone() {
         return Err(ArrowError::CastError("other files have floats here, which cannot hold its whole numbers".into()));
     }
     Ok(wide)

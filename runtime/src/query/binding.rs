@@ -17,7 +17,7 @@ use crate::{Diagnostic, Error, Parameter, Result};
 pub(crate) struct Parameters {
     /// The type of each parameter that the user binds.
     pub types: BTreeMap<String, Type>,
-    /// The type of the items of those that are lists.
+    /// The type of the items of each parameter that is a list.
     lists: BTreeMap<String, Type>,
     reads_clock: bool,
 }
@@ -36,7 +36,7 @@ pub(super) enum Binding {
 }
 
 /// The name by which the user knows a plan's parameter. Several can have the same, each for another time zone.
-fn shown(name: &str) -> &str {
+fn user_name(name: &str) -> &str {
     zoned(name).map_or(without_suffix(name), |zoned| zoned.name)
 }
 
@@ -56,8 +56,8 @@ impl Query {
             None if zoned(name).is_some_and(|zoned| zoned.is_date) => DataType::Date32,
             None => ty.to_arrow(),
         };
-        let own = self.parameters.types.iter().unique_by(|(name, _)| shown(name).to_owned());
-        own.map(|(name, ty)| (shown(name).into(), arrow(name, ty))).collect()
+        let own = self.parameters.types.iter().unique_by(|(name, _)| user_name(name).to_owned());
+        own.map(|(name, ty)| (user_name(name).into(), arrow(name, ty))).collect()
     }
 
     /// This query with a value for `$name`. Nothing is compiled again. A wrong name or value is an error of the run.
@@ -82,8 +82,8 @@ impl Query {
 
     pub(crate) fn parameter_values(&self) -> Result<BTreeMap<&str, Value>> {
         let wanted = &self.parameters.types;
-        let list = || wanted.keys().map(|name| format!("${}", shown(name))).unique().join(", ");
-        if let Some(name) = self.bound.keys().find(|name| wanted.keys().all(|known| shown(known) != *name)) {
+        let list = || wanted.keys().map(|name| format!("${}", user_name(name))).unique().join(", ");
+        if let Some(name) = self.bound.keys().find(|name| wanted.keys().all(|known| user_name(known) != *name)) {
             let help = if wanted.is_empty() { "it has none".into() } else { format!("it has {}", list()) };
             return Err(Error::Invalid(Diagnostic::new(format!("the query has no parameter ${name}")).with_help(help)));
         }
@@ -92,7 +92,7 @@ impl Query {
     }
 
     fn value(&self, own_name: &str, ty: Type) -> Result<Value> {
-        let (name, item) = (shown(own_name), self.parameters.lists.get(own_name).copied());
+        let (name, item) = (user_name(own_name), self.parameters.lists.get(own_name).copied());
         let described = || item.map_or(format!("of type {ty}"), |item| format!("a list of {item}"));
         let refuse =
             |cause: &str| Error::Invalid(Diagnostic::new(format!("parameter ${name}, {}, {cause}", described())));
@@ -122,7 +122,7 @@ impl Query {
     }
 }
 
-/// The items between braces. One in double quotes is never NULL, and a backslash in it makes the next character plain.
+/// Parses PostgreSQL's text form of an array. An item in double quotes is never NULL, and may have backslash escapes.
 fn items_of(text: &str) -> Option<Vec<Option<String>>> {
     let (mut rest, mut items) = (text.trim().strip_prefix('{')?.strip_suffix('}')?.trim(), vec![]);
     while !rest.is_empty() {

@@ -20,12 +20,8 @@ impl Query {
         if last.executor.inputs.values().zip(&tables).all(|(input, table)| Arc::ptr_eq(&input.table, table)) {
             return Ok(Self { prepared: last, ..self.clone() });
         }
-        let inputs = original
-            .executor
-            .inputs
-            .iter()
-            .zip(tables)
-            .map(|((&id, input), table)| Ok::<_, Error>((id, input.over(table)?)));
+        let renewed = |((&id, input), table): ((_, &Input), _)| Ok::<_, Error>((id, input.over(table)?));
+        let inputs = original.executor.inputs.iter().zip(tables).map(renewed);
         let prepared = Prepared::new(original.executor.over(inputs.try_collect()?));
         Ok(Self { prepared: original.refreshed.lock().insert(prepared).clone(), ..self.clone() })
     }

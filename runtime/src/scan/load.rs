@@ -1,7 +1,7 @@
 //! Loads one node: the device decodes the columns that it can, and the host the others.
 //!
-//! The host also takes over any column on which the device's decoders raise a flag. So there is one place that tells a
-//! damaged page from false statistics, and words the error.
+//! The host also decodes any column in which the device's decoders find something wrong. So only the host has to tell a
+//! damaged page from false statistics, and to word the error.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -18,12 +18,12 @@ use crate::table::{Chunk, Packed, slice_rows};
 use crate::{Error, Result};
 
 pub(super) struct LoadedNode {
-    /// Nothing if a claim failed.
+    /// `None` if a claim failed.
     pub chunks: Option<Vec<Chunk>>,
     pub scanned: Scanned,
 }
 
-/// When it returns, no work on the chunks is unfinished.
+/// Loads a node, and waits until the device has finished with its chunks.
 pub(super) fn load(node: &ScanNode, scanner: &Scanner, turn: Turn, abandoned: &AtomicBool) -> Result<LoadedNode> {
     let _range = nvtx_range(&node.to_string());
     let (table, columns) = (&node.base_scan.table, &node.base_scan.columns);
@@ -35,18 +35,16 @@ pub(super) fn load(node: &ScanNode, scanner: &Scanner, turn: Turn, abandoned: &A
 
     let (start, partial_rows) = (node.pieces[0].1, node.partial_rows());
     let rows = partial_rows.clone().unwrap_or(start..start + node.rows());
-    let mut whole = Chunk { start: rows.start, rows: rows.end - rows.start, columns: Default::default() };
+    let empty = |start: u64, most: u64| Chunk { start, rows: most.min(rows.end - start), columns: Default::default() };
+    let mut whole = empty(rows.start, u64::MAX);
     let decoders = table.device_decoder().zip(scanner.kernels.as_deref());
     if let Some((decode, kernels)) = decoders.filter(|_| partial_rows.is_none()) {
+        let piece = |&piece: &usize| Some((piece, table.pieces()[piece], table.file(piece)?));
+        let columns_to_decode =
+            columns.iter().map(|(field, facts)| Ok((table.type_of(*field)?, facts, table.metadata(*field))));
         let request = DecodeRequest {
-            pieces: pieces
-                .iter()
-                .filter_map(|&piece| Some((piece, table.pieces()[piece], table.file(piece)?)))
-                .collect(),
-            columns: columns
-                .iter()
-                .map(|(field, facts)| Ok((table.type_of(*field)?, facts, table.metadata(*field))))
-                .collect::<Result<_>>()?,
+            pieces: pieces.iter().filter_map(piece).collect(),
+            columns: columns_to_decode.collect::<Result<_>>()?,
             kernels,
             queue: scanner.context.queue(),
             check: &check,
@@ -63,25 +61,17 @@ pub(super) fn load(node: &ScanNode, scanner: &Scanner, turn: Turn, abandoned: &A
         drop(turn);
     }
     let left = columns.iter().filter(|(field, _)| !whole.columns.contains_key(field)).collect_vec();
-    let mut chunks = match scanner.stress.chunk_rows.filter(|_| whole.columns.is_empty()).map(|rows| rows.max(1) as u64)
-    {
-        Some(most) => {
-            let chunk = |first| Chunk {
-                start: whole.start + first,
-                rows: most.min(whole.rows - first),
-                columns: Default::default(),
-            };
-            (0..whole.rows).step_by(most as usize).map(chunk).collect()
-        }
+    let mut chunks = match scanner.stress.chunk_rows.filter(|_| whole.columns.is_empty()).map(|most| most.max(1)) {
+        Some(most) => rows.clone().step_by(most).map(|start| empty(start, most as u64)).collect(),
         None => vec![whole],
     };
     if !left.is_empty() {
-        // Nodes that were sized and counted for a GPU would together take too much host memory.
-        static STANDING_IN: Mutex<()> = Mutex::new(());
-        let _alone = (!scanned.on_host.is_empty()).then(|| STANDING_IN.lock());
+        // Nodes that were meant for a GPU are larger and more numerous, so the host decodes only one of them at a time.
+        static HOST_FALLBACK: Mutex<()> = Mutex::new(());
+        let _alone = (!scanned.on_host.is_empty()).then(|| HOST_FALLBACK.lock());
         let pack = |(field, facts): &&(usize, _)| {
             let cells = table.read(&pieces, *field, &check)?;
-            // A claim is noted as checked for whole pieces.
+            // Claims are recorded as checked for whole pieces, so the rows that the task leaves out are checked too.
             if partial_rows.is_some() && table.pack(*field, &cells, facts)?.is_none() {
                 return Ok(None);
             }

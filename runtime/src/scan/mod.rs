@@ -24,7 +24,7 @@ use crate::{ExecutionContext, Result};
 #[derive(Clone)]
 pub(crate) struct Scanner {
     pub context: ExecutionContext,
-    /// Nothing if the host has to decode everything.
+    /// The device's decoders. Without them, the host decodes everything.
     pub kernels: Option<Arc<FixedKernels>>,
     pub stress: Stress,
 }

@@ -16,28 +16,28 @@ use planfuse_compiler::pruning::{Pruning, Test};
 use super::Scanner;
 use super::prune::Piece;
 use crate::formats::{Format, PieceMetadata, Stored};
-use crate::table::{Input, Inputs, Snapshot};
+use crate::table::{Input, Inputs, Snapshot, starts};
 
-/// The projected bytes of a node: those in the file, the same decompressed, and its decoded columns.
+/// The size that a node aims at. It counts the columns that are read three times: compressed, uncompressed and decoded.
 const TARGET_BYTES: u64 = 512 << 20;
-/// Arrow's arrays take several times the projected bytes, and in host memory.
+/// The same if the host decodes, since Arrow's arrays then take several times that much host memory.
 const HOST_TARGET_BYTES: u64 = 128 << 20;
 /// A node takes no more than this share of the memory, unless one piece does.
 const NODES_IN_MEMORY: u64 = 32;
-/// The nodes of a scan that may stop early start so many times smaller, and double.
+/// If a scan may stop early, its first node is this many times smaller, and each later one is twice the last.
 const RAMP: u64 = 64;
 const BYTES_PER_CELL: u64 = 8;
 
 /// What all the nodes of one scan share.
 pub(super) struct BaseScan {
     pub table: Arc<Snapshot>,
-    /// By position in the table, each with the facts that it is to be stored under.
+    /// Each column's position in the table, and the facts that decide its layout.
     pub columns: Vec<(usize, ColumnFacts)>,
 }
 
 pub(super) struct ScanNode {
     pub base_scan: Arc<BaseScan>,
-    pub shape: Shape,
+    pub kind: NodeKind,
     pub paths: Vec<PathBuf>,
     /// The number of each piece and that of its first row, in ascending order.
     pub pieces: Vec<(usize, u64)>,
@@ -47,22 +47,22 @@ pub(super) struct ScanNode {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Shape {
-    /// One of so many slices of a file, or of batches in memory. The first is 1.
+pub(super) enum NodeKind {
+    /// One of `count` slices of a file, or of batches in memory. Positions start at 1.
     SplitScan { position: usize, count: usize },
     /// Whole files, less the pieces that are pruned.
     FusedScan,
 }
 
-/// The name of its NVTX range, which tells nothing of the folders that its files are in.
+/// The name of the node's NVTX range. It leaves out the files' folders, which may be private.
 impl fmt::Display for ScanNode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.shape, self.paths.first().and_then(|path| path.file_name())) {
-            (Shape::SplitScan { position, count }, Some(name)) => {
+        match (self.kind, self.paths.first().and_then(|path| path.file_name())) {
+            (NodeKind::SplitScan { position, count }, Some(name)) => {
                 write!(f, "SplitScan {} {position}/{count}", name.to_string_lossy().escape_debug())
             }
-            (Shape::SplitScan { position, count }, None) => write!(f, "batches {position}/{count}"),
-            (Shape::FusedScan, _) => write!(f, "FusedScan of {}", counted(self.paths.len(), "file")),
+            (NodeKind::SplitScan { position, count }, None) => write!(f, "batches {position}/{count}"),
+            (NodeKind::FusedScan, _) => write!(f, "FusedScan of {}", counted(self.paths.len(), "file")),
         }
     }
 }
@@ -80,9 +80,9 @@ pub(crate) struct Scan {
     pub(super) most_loading: Option<usize>,
     pub(super) is_on_host: bool,
     may_stop: bool,
-    /// Its kernel numbers the rows, so a node cannot span a gap.
+    /// Whether its kernel numbers the rows, in which case a node's pieces must be consecutive.
     numbers_rows: bool,
-    /// Its kernel filters out all other rows by their numbers.
+    /// The only rows that its kernel keeps, if it filters them by their numbers.
     only_rows: Option<Range<u64>>,
     target: u64,
     /// The mean bytes of text in a row of each column. It is empty unless the host decodes, which may copy the text.
@@ -140,7 +140,7 @@ impl Scan {
         let is_wanted = |&(piece, start): &(usize, u64)| {
             input.rows.as_ref().is_none_or(|rows| start < rows.end && rows.start < start + input.table.pieces()[piece])
         };
-        let pieces = scan.passing(early.filter(is_wanted).collect(), tests, parameters);
+        let pieces = scan.pruned(early.filter(is_wanted).collect(), tests, parameters);
         scan.plan(pieces);
         // Reading ahead hides the time that the join takes to build, but may be in vain.
         let may_narrow = joins.iter().any(|join| scan.is_clustered(join.field));
@@ -156,9 +156,8 @@ impl Scan {
             base.table.device_decoder().is_some() && scanner.is_none_or(|scanner| scanner.kernels.is_some());
         let is_on_host = !has_decoders || base.columns.iter().any(is_for_host);
         let usual = if is_on_host { HOST_TARGET_BYTES } else { TARGET_BYTES };
-        let limit = scanner
-            .and_then(|scanner| scanner.context.memory_bytes())
-            .map_or(u64::MAX, |bytes| bytes / NODES_IN_MEMORY);
+        let memory = scanner.and_then(|scanner| scanner.context.memory_bytes());
+        let limit = memory.map_or(u64::MAX, |bytes| bytes / NODES_IN_MEMORY);
         let target = base.table.stress.scan_bytes.unwrap_or(usual.min(limit));
         let text_per_row =
             base.columns.iter().filter(|_| is_on_host).map(|(field, _)| base.table.text_per_row(*field)).collect();
@@ -178,53 +177,43 @@ impl Scan {
     }
 
     fn all_pieces(&self) -> impl Iterator<Item = (usize, u64)> {
-        let starts = self
-            .base
-            .table
-            .pieces()
-            .iter()
-            .scan(0, |start, &rows| Some((std::mem::replace(start, *start + rows), rows)));
-        starts.enumerate().filter(|(_, (_, rows))| *rows > 0).map(|(piece, (start, _))| (piece, start))
+        let rows = self.base.table.pieces();
+        starts(rows.iter().copied()).enumerate().filter(move |&(piece, _)| rows[piece] > 0)
     }
 
-    fn passing(
+    /// Drops the pieces whose statistics show that no row can pass the tests.
+    fn pruned(
         &self,
         mut pieces: Vec<(usize, u64)>,
         tests: &[Test],
         parameters: &BTreeMap<&str, Value>,
     ) -> Vec<(usize, u64)> {
-        if !tests.is_empty() {
-            let table = &self.base.table;
-            let column =
-                |(&field, &at)| (field, (table.trusted_metadata(at), table.type_of(at).is_ok_and(Type::is_exact)));
-            let trusted_metadata: BTreeMap<_, _> = self.positions.iter().map(column).collect();
-            pieces.retain(|&(piece, _)| {
-                let passes = |is_consulted: &dyn Fn(usize, bool) -> bool| {
-                    let bounds = |field| {
-                        let &(metadata, is_exact) = trusted_metadata.get(&field)?;
-                        let meta = metadata.get(piece)?;
-                        let is_checked = is_exact || matches!(meta.stored, Stored::Repeated(_));
-                        is_consulted(field, is_checked).then_some(&meta.bounds)
-                    };
-                    let piece = Piece { rows: table.pieces()[piece], bounds: &bounds, parameters };
-                    tests.iter().all(|test| piece.may_pass(test))
-                };
-                if passes(&|_, _| true) {
-                    return true;
-                }
-                // If it is the bounds of floats or strings that rule it out, they have to be audited.
-                let unchecked = RefCell::new(vec![]);
-                if passes(&|field, is_checked| {
-                    unchecked.borrow_mut().extend((!is_checked).then_some(field));
-                    is_checked
-                }) {
-                    unchecked
-                        .take()
-                        .into_iter()
-                        .for_each(|field| table.trust.note_ruled_out(self.positions[&field], piece));
-                }
-                false
-            });
+        if tests.is_empty() {
+            return pieces;
+        }
+        let table = &self.base.table;
+        let column = |(&field, &at)| (field, (table.trusted_metadata(at), table.type_of(at).is_ok_and(Type::is_exact)));
+        let trusted_metadata: BTreeMap<_, _> = self.positions.iter().map(column).collect();
+        let passes = |piece: usize, is_consulted: &dyn Fn(usize, bool) -> bool| {
+            let bounds = |field| {
+                let &(metadata, is_exact) = trusted_metadata.get(&field)?;
+                let meta = metadata.get(piece)?;
+                let is_checked = is_exact || matches!(meta.stored, Stored::Repeated(_));
+                is_consulted(field, is_checked).then_some(&meta.bounds)
+            };
+            let piece = Piece { rows: table.pieces()[piece], bounds: &bounds, parameters };
+            tests.iter().all(|test| piece.may_pass(test))
+        };
+        for (piece, _) in pieces.extract_if(.., |&mut (piece, _)| !passes(piece, &|_, _| true)) {
+            // If the piece passes without the bounds of floats and strings, those ruled it out and have to be audited.
+            let unchecked = RefCell::new(vec![]);
+            let only_checked = |field: usize, is_checked: bool| {
+                unchecked.borrow_mut().extend((!is_checked).then_some(field));
+                is_checked
+            };
+            if passes(piece, &only_checked) {
+                unchecked.take().iter().for_each(|field| table.trust.note_ruled_out(self.positions[field], piece));
+            }
         }
         pieces
     }
@@ -232,7 +221,7 @@ impl Scan {
     /// Whether most pieces span under half of the field's range.
     fn is_clustered(&self, field: usize) -> bool {
         let metadata = self.base.table.trusted_metadata(self.positions[&field]);
-        let ends = metadata.iter().filter_map(|meta| meta.bounds.ends.as_ref());
+        let ends = metadata.iter().filter_map(|meta| meta.bounds.min_max.as_ref());
         let ends = ends.filter_map(|(least, greatest)| least.as_exact().zip(greatest.as_exact())).collect_vec();
         let whole = ends.iter().flat_map(|&(least, greatest)| [least, greatest]).minmax().into_option();
         let half = whole.map_or(0, |(least, greatest)| greatest.abs_diff(least).div_ceil(2));
@@ -242,13 +231,14 @@ impl Scan {
     /// Drops more of the pieces that are yet to be loaded, now that the keys of its joins are known.
     pub(super) fn narrow(&mut self, tests: &[Test]) {
         let pieces = self.nodes.iter().flat_map(|node| &node.pieces).copied().collect_vec();
-        let (before, pieces) = (pieces.len(), self.passing(pieces, tests, &BTreeMap::new()));
+        let (before, pieces) = (pieces.len(), self.pruned(pieces, tests, &BTreeMap::new()));
         if pieces.len() < before {
             self.plan(pieces);
         }
         self.most_loading = self.most_loading.filter(|_| self.may_stop);
     }
 
+    /// Groups the pieces into nodes.
     fn plan(&mut self, pieces: Vec<(usize, u64)>) {
         let table = &self.base.table;
         let columns = self.base.columns.iter().map(|(field, _)| table.metadata(*field)).collect_vec();
@@ -256,7 +246,7 @@ impl Scan {
             let rows = table.pieces()[piece];
             let of_column = |(column, metadata): (usize, &&[PieceMetadata])| {
                 let (stored, text) =
-                    metadata.get(piece).map_or((0, 0), |it| (it.file_bytes + it.inflated_bytes, it.text_bytes));
+                    metadata.get(piece).map_or((0, 0), |it| (it.file_bytes + it.uncompressed_bytes, it.text_bytes));
                 let text = self.text_per_row.get(column).map_or(0, |mean| rows.saturating_mul(*mean).max(text));
                 rows.saturating_mul(BYTES_PER_CELL).saturating_add(stored).saturating_add(text)
             };
@@ -265,9 +255,8 @@ impl Scan {
         let target =
             |node: usize| if self.may_stop { self.target / (RAMP >> node.min(63)).max(1) } else { self.target };
         let mut nodes: Vec<ScanNode> = vec![];
-        for in_file in
-            pieces.chunk_by(|a, b| table.file(a.0).map(std::ptr::from_ref) == table.file(b.0).map(std::ptr::from_ref))
-        {
+        let file_of = |piece| table.file(piece).map(std::ptr::from_ref);
+        for in_file in pieces.chunk_by(|a, b| file_of(a.0) == file_of(b.0)) {
             let path = table.file(in_file[0].0).map(|file| &file.path);
             let (file_bytes, first) = (in_file.iter().map(size).fold(0, u64::saturating_add), nodes.len());
             let is_small = path.is_some() && file_bytes <= target(first);
@@ -279,7 +268,7 @@ impl Scan {
                     let adjoins =
                         last.pieces.last().is_some_and(|&(last, start)| start + table.pieces()[last] == piece.1);
                     let fits = match (is_small, position) {
-                        (true, 0) => last.shape == Shape::FusedScan && last.bytes + file_bytes <= most,
+                        (true, 0) => last.kind == NodeKind::FusedScan && last.bytes + file_bytes <= most,
                         (true, _) => true,
                         (false, _) => position > 0 && last.bytes < even.min(most),
                     };
@@ -291,14 +280,15 @@ impl Scan {
                     last.bytes = last.bytes.saturating_add(size(piece));
                 } else {
                     let (base_scan, paths) = (self.base.clone(), path.cloned().into_iter().collect());
-                    let shape = if is_small { Shape::FusedScan } else { Shape::SplitScan { position: 0, count: 0 } };
+                    let kind =
+                        if is_small { NodeKind::FusedScan } else { NodeKind::SplitScan { position: 0, count: 0 } };
                     let (pieces, bytes, only_rows) = (vec![*piece], size(piece), self.only_rows.clone());
-                    nodes.push(ScanNode { base_scan, shape, paths, pieces, bytes, only_rows });
+                    nodes.push(ScanNode { base_scan, kind, paths, pieces, bytes, only_rows });
                 }
             }
             let count = nodes.len() - first;
             for (node, position) in nodes[first..].iter_mut().zip(1..).filter(|_| !is_small) {
-                node.shape = Shape::SplitScan { position, count };
+                node.kind = NodeKind::SplitScan { position, count };
             }
         }
         self.nodes = nodes.into();

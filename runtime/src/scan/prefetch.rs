@@ -17,9 +17,9 @@ use crate::storage::TurnQueue;
 use crate::table::Chunk;
 use crate::{Error, Result};
 
-/// Each loads one node at a time. With the context's own they fit the eight queues that a GPU has in hardware.
+/// Each side stream loads one node at a time. With the context's own stream, they fill a GPU's eight hardware queues.
 const SIDE_STREAMS: usize = 7;
-/// Nodes that are being loaded, or are waiting to be or to be read.
+/// The most nodes in flight: waiting to be loaded, being loaded, or waiting to be read.
 const MOST_LOADING: usize = 16;
 const MOST_LOADING_ON_HOST: usize = 2;
 /// The nodes that are loading take no more than this share of the memory, unless one does.
@@ -52,7 +52,7 @@ struct Loading {
     rows: u64,
     bytes: u64,
     abandoned: Arc<AtomicBool>,
-    /// Nothing once it has been joined.
+    /// `None` once it has been joined.
     thread: Option<JoinHandle<Result<LoadedNode>>>,
 }
 

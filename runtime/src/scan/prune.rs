@@ -12,7 +12,7 @@ pub(super) struct Piece<'a> {
     pub rows: u64,
     /// Gives a field's statistics, unless they are missing or not to be trusted.
     pub bounds: &'a dyn Fn(usize) -> Option<&'a Bounds>,
-    /// One that is missing may have any value.
+    /// The parameters' values. One that is missing may have any value.
     pub parameters: &'a BTreeMap<&'a str, Value>,
 }
 
@@ -38,13 +38,13 @@ impl Piece<'_> {
 }
 
 fn may_compare(bounds: &Bounds, comparison: Comparison, value: &Value) -> bool {
-    let Some((least, greatest)) = &bounds.ends else { return *value != Value::Null };
+    let Some((least, greatest)) = &bounds.min_max else { return *value != Value::Null };
     let (low, mut high) = (order(least, value), order(greatest, value));
-    if let (Value::Bytes(greatest), Value::Bytes(value), true) = (greatest, value, bounds.is_open) {
+    if let (Value::Bytes(greatest), Value::Bytes(value), true) = (greatest, value, bounds.is_inexact) {
         high = high.filter(|_| !value.starts_with(greatest));
     }
     // NaN is greater than all else.
-    let may_be_nan = bounds.is_open && matches!(greatest, Value::Float(_));
+    let may_be_nan = bounds.is_inexact && matches!(greatest, Value::Float(_));
     match comparison {
         Comparison::Same => true,
         _ if *value == Value::Null => false,
@@ -57,7 +57,7 @@ fn may_compare(bounds: &Bounds, comparison: Comparison, value: &Value) -> bool {
     }
 }
 
-/// Nothing if it cannot be told.
+/// `None` if the values cannot be compared.
 fn order(a: &Value, b: &Value) -> Option<Ordering> {
     match (a, b) {
         (Value::Exact(a), Value::Exact(b)) => Some(a.cmp(b)),
@@ -76,7 +76,7 @@ mod tests {
     #[test]
     fn bounds_rule_out_only_what_they_must() {
         let (n, x, s) = (Value::Exact, Value::float, |text: &str| Value::bytes(text));
-        for (ends, is_open, value, passing) in [
+        for (min_max, is_inexact, value, passing) in [
             ((n(2), n(5)), false, n(2), "= != <= > >="),
             ((n(2), n(5)), false, n(6), "!= < <="),
             ((n(2), n(2)), false, n(2), "= <= >="),
@@ -88,7 +88,7 @@ mod tests {
             ((s("a"), s("ab")), true, s("abc"), "= != < <= > >="),
             ((s("a"), s("ab")), true, s("b"), "!= < <="),
         ] {
-            let bounds = Bounds { ends: Some(ends), is_open, nulls: None };
+            let bounds = Bounds { min_max: Some(min_max), is_inexact, nulls: None };
             let all = [
                 (Equal, "="),
                 (NotEqual, "!="),

@@ -1,4 +1,4 @@
-//! The one way in which a scan gets at bytes: by range. A local file or a spool stands behind it.
+//! Reads byte ranges of a local file or of a spool, and notices when a file changes.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
@@ -15,38 +15,39 @@ pub(super) trait ByteRanges: Send + Sync {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
 }
 
-/// A file that someone may write to while it is open.
-struct Watched(File, Stamp);
+/// An open file, with the version that it must still have. Another process may write to it at any time.
+struct Watched(File, FileVersion);
 
-/// The kernel's clock for the times of files stands still for at most so long.
+/// The granularity of the timestamps that Linux gives files.
 const TICK: Duration = Duration::from_millis(10);
 
-/// What changes with a file's bytes. The inode and the time of its last change tell of a rewrite that kept the others.
+/// Identifies a file's contents. The inode and the ctime reveal a rewrite that kept the size and the mtime.
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
+struct FileVersion {
     len: u64,
     modified: Option<SystemTime>,
     inode: u64,
     changed: Duration,
 }
 
-impl Stamp {
+impl FileVersion {
     fn of(file: &Metadata) -> Self {
         let changed = Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
         Self { len: file.len(), modified: file.modified().ok(), inode: file.ino(), changed }
     }
 
-    /// A second write within one tick would leave the stamp as it is, so a file is not read until its tick is over.
-    fn settle(&self) {
+    /// Waits until the tick of the file's last change is over, since a second write within it would not show.
+    fn wait_for_tick(&self) {
         let age = SystemTime::UNIX_EPOCH.elapsed().ok().and_then(|now| now.checked_sub(self.changed));
         age.and_then(|age| TICK.checked_sub(age)).into_iter().for_each(std::thread::sleep);
     }
 }
 
 impl Watched {
-    /// Some network file systems number their inodes anew at any time, which must not fail a run.
+    /// Fails if the file has changed. The inode is ignored, since some network file systems renumber them at any time.
     fn check(&self) -> io::Result<()> {
-        match self.0.metadata().is_ok_and(|now| Stamp { inode: self.1.inode, ..Stamp::of(&now) } == self.1) {
+        match self.0.metadata().is_ok_and(|now| FileVersion { inode: self.1.inode, ..FileVersion::of(&now) } == self.1)
+        {
             true => Ok(()),
             false => Err(io::Error::other(
                 "the file changed while it was in use; run the query again, or prepare it again if its table is resident",
@@ -56,7 +57,7 @@ impl Watched {
 }
 
 impl ByteRanges for Watched {
-    /// A write sets the time before it changes a byte, so bytes that are read before a check that passes are the old ones.
+    /// A write updates the file's time before its bytes. So if the check passes after a read, that saw the old ones.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let read = self.0.read_exact_at(buffer, offset);
         self.check().and(read)
@@ -68,27 +69,25 @@ impl ByteRanges for Watched {
 pub(crate) struct DataFile {
     pub path: PathBuf,
     pub len: u64,
-    stamp: Stamp,
+    version: FileVersion,
 }
 
 impl DataFile {
     pub fn new(path: &Path) -> Result<Self> {
         let found = fs::metadata(path).map_err(|cause| Error::file(path, cause))?;
         if !found.is_file() {
-            return Err(Error::file(
-                path,
-                "it is a pipe or a device, and a table is read more than once; save it first",
-            ));
+            let problem = "it is a pipe or a device, and a table is read more than once; save it first";
+            return Err(Error::file(path, problem));
         }
-        Ok(Self { path: path.into(), len: found.len(), stamp: Stamp::of(&found) })
+        Ok(Self { path: path.into(), len: found.len(), version: FileVersion::of(&found) })
     }
 
     pub fn open(&self) -> Result<OpenFile> {
         let file = File::open(&self.path).map_err(|cause| self.problem(cause))?;
-        let file = Watched(file, self.stamp);
-        self.stamp.settle();
+        let file = Watched(file, self.version);
+        self.version.wait_for_tick();
         file.check().map_err(|cause| self.problem(cause))?;
-        Ok(OpenFile { bytes: Arc::new(file), len: self.len, position: 0 })
+        Ok(OpenFile::new(Arc::new(file), self.len))
     }
 
     pub fn problem(&self, cause: impl ToString) -> Error {
@@ -96,7 +95,7 @@ impl DataFile {
     }
 }
 
-/// Open bytes, with a position for libraries that want a stream. Clones move on their own.
+/// An open file or spool. It has a position for libraries that want a stream, and each clone has its own.
 #[derive(Clone)]
 pub(crate) struct OpenFile {
     bytes: Arc<dyn ByteRanges>,
@@ -113,7 +112,7 @@ impl OpenFile {
         self.bytes.read_at(buffer, offset)
     }
 
-    /// A damaged file may name any range, so it is checked before memory is taken for it.
+    /// Reads a range. A damaged file may name any range, so it is checked before memory is allocated for it.
     pub fn range(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
         if range.start > range.end || range.end > self.len {
             return Err(io::Error::other(format!("bytes {range:?} are wanted, but there are {}", self.len)));
@@ -141,11 +140,11 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, "old").unwrap();
         file.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
-        let window = DataFile::new(file.path()).unwrap().open().unwrap();
-        assert_eq!(window.range(0..3).unwrap(), b"old");
+        let opened = DataFile::new(file.path()).unwrap().open().unwrap();
+        assert_eq!(opened.range(0..3).unwrap(), b"old");
         for contents in ["new", ""] {
             fs::write(&file, contents).unwrap();
-            assert!(window.range(0..3).unwrap_err().to_string().contains("the file changed"));
+            assert!(opened.range(0..3).unwrap_err().to_string().contains("the file changed"));
         }
     }
 }

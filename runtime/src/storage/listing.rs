@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::{Error, Result};
 
-/// A link to a folder above it would otherwise be followed for ever.
+/// The deepest nesting of folders. Without a limit, a link to a parent folder would be followed for ever.
 const MOST_LEVELS: usize = 32;
 
 pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
@@ -22,7 +22,7 @@ fn fixed_part(path: &Path) -> &Path {
     path.ancestors().find(|folder| !is_pattern(folder)).unwrap_or(path)
 }
 
-/// A folder that exists stands for itself, even if its name has brackets.
+/// The path as a glob pattern. The part that exists is escaped, so a folder may have brackets in its name.
 fn pattern(path: &Path) -> PathBuf {
     let fixed = fixed_part(path);
     Path::new(&glob::Pattern::escape(&fixed.to_string_lossy())).join(path.strip_prefix(fixed).unwrap_or(path))

@@ -9,7 +9,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::isolate::guard;
 use crate::{Error, Result};
 
-/// They are not the global pool's, whose workers may all be waiting for a scan.
+/// The pool of reader threads. Rayon's global pool will not do, since all its workers may be waiting for a scan.
 pub(crate) fn readers() -> Result<&'static ThreadPool> {
     static READERS: LazyLock<Result<ThreadPool, String>> = LazyLock::new(|| {
         ThreadPoolBuilder::new().thread_name(|_| "planfuse-read".into()).build().map_err(|cause| cause.to_string())
@@ -17,7 +17,7 @@ pub(crate) fn readers() -> Result<&'static ThreadPool> {
     READERS.as_ref().map_err(|cause| Error::Limit(format!("cannot start threads: {cause}")))
 }
 
-/// A place in a [`TurnQueue`]. The next in the queue goes on when this is dropped.
+/// A ticket of a first-in, first-out lock, the [`TurnQueue`]. Dropping it lets the next holder go on.
 pub(crate) struct Turn {
     previous: Option<Receiver<()>>,
     _next: Sender<()>,
@@ -38,11 +38,11 @@ impl Turn {
         self.previous.iter().for_each(|previous| _ = previous.recv());
     }
 
-    /// Waits, and then has the readers take the tasks in order. Gives the first failure.
+    /// Waits for this turn, and then runs the tasks on the reader threads, in order. Returns the first failure.
     ///
-    /// If they served all nodes at once, all would be read at the same moment, and the readers would then idle while
-    /// the device decoded.
-    pub fn share_out<T: Send>(self, tasks: Vec<T>, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
+    /// Without turns, all of a scan's nodes would finish reading at the same moment, and the readers would then idle
+    /// while the device decoded them.
+    pub fn run_on_readers<T: Send>(self, tasks: Vec<T>, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
         let (pool, count, tasks, failure) = (readers()?, tasks.len(), Mutex::new(tasks.into_iter()), Mutex::new(None));
         let serve = || {
             let outcome = guard(|| std::iter::from_fn(|| tasks.lock().next()).try_for_each(&work));

@@ -13,7 +13,7 @@ use super::file::ByteRanges;
 
 /// More than this goes to a temporary file.
 const MOST_IN_MEMORY: usize = if cfg!(test) { 100 } else { 16 << 20 };
-/// Files are written at the same time, so each lies in extents of this size.
+/// Several files are spooled at the same time, so each is stored as extents of this size.
 const EXTENT_BYTES: u64 = if cfg!(test) { 24 } else { 1 << 20 };
 
 #[derive(Clone)]

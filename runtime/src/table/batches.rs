@@ -29,20 +29,16 @@ impl Batches {
         let differs = |batch: &&RecordBatch| *batch.schema_ref() != schema && describe(batch.schema_ref()) != columns;
         if let Some((position, batch)) = batches.iter().find_position(differs) {
             let found = describe(batch.schema_ref());
-            return Err(Error::Table(format!(
-                "batch {position} has the columns ({found}), but the table has ({columns})"
-            )));
+            let problem = format!("batch {position} has the columns ({found}), but the table has ({columns})");
+            return Err(Error::Table(problem));
         }
         let cut = |batch: &RecordBatch| {
             let starts = (0..batch.num_rows()).step_by(PIECE_ROWS);
             starts.map(|start| batch.slice(start, PIECE_ROWS.min(batch.num_rows() - start))).collect_vec()
         };
         let pieces = batches.iter().flat_map(cut).collect_vec();
-        Ok(Self {
-            schema: uuid::shown(&schema),
-            rows: pieces.iter().map(|piece| piece.num_rows() as u64).collect(),
-            pieces,
-        })
+        let rows = pieces.iter().map(|piece| piece.num_rows() as u64).collect();
+        Ok(Self { schema: uuid::text_schema(&schema), pieces, rows })
     }
 }
 
@@ -56,7 +52,7 @@ impl Source for Batches {
     }
 
     fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>> {
-        Ok(vec![uuid::shown_as(self.pieces[piece].column(field).clone(), self.schema.field(field))])
+        Ok(vec![uuid::converted_for(self.pieces[piece].column(field).clone(), self.schema.field(field))])
     }
 
     fn claims(&self, _: usize) -> Result<Option<ColumnFacts>> {
@@ -64,8 +60,7 @@ impl Source for Batches {
     }
 
     fn categories(&self, field: usize) -> Option<Categories> {
-        categories::of_field(self.schema.field(field), || {
-            Ok(self.pieces.iter().map(|it| it.column(field).clone()).collect())
-        })
+        let arrays = || Ok(self.pieces.iter().map(|it| it.column(field).clone()).collect());
+        categories::of_field(self.schema.field(field), arrays)
     }
 }

@@ -10,7 +10,7 @@ use arrow::error::ArrowError;
 use planfuse_compiler::node::Type;
 use rustc_hash::FxHashSet;
 
-/// From so many bytes, a string is quicker to recognise by its address than by reading it.
+/// A string of this many bytes or more is quicker to recognise by its address than by reading it.
 pub(super) const LONG_STRING: usize = 256;
 
 /// Consecutive values of one column: booleans, integers, 128-bit decimals, floats or binary views.
@@ -92,7 +92,7 @@ impl Cells {
     }
 }
 
-/// `count` rows from `first`.
+/// Slices `count` rows, from row `first` on, out of a column's parts.
 pub(crate) fn slice_rows(cells: &[Cells], first: u64, count: u64) -> Vec<Cells> {
     let (mut skip, mut left) = (first as usize, count as usize);
     let overlap = |part: &Cells| {

@@ -14,8 +14,8 @@ use crate::device::DeviceId;
 use crate::formats::{Format, PieceMetadata, Stored};
 use crate::{Error, ExecutionContext, Result};
 
-/// What a device without memory of its own counts as having. The host holds a column whole while it decodes it, so this
-/// also bounds a column that a GPU cannot decode.
+/// The memory that the CPU is assumed to have if it has no limit. The host holds a column whole while it decodes it, so
+/// this also bounds a column that a GPU cannot decode.
 const HOST_BYTES: u64 = 2 << 30;
 /// The most bytes that Arrow takes for a value, apart from its text.
 const ARROW_BYTES: u64 = 16;
@@ -59,8 +59,8 @@ impl ColumnCache {
         Self { is_enabled, entries: Mutex::default() }
     }
 
-    /// Makes the query's columns the most recently used, and drops the least until there is room for `more` bytes.
-    /// False if some of its own had to go.
+    /// Marks the query's columns as the most recently used, and evicts columns until there is room for `more` bytes.
+    /// False if some of the query's own had to go.
     pub fn note_use(&self, query: &Inputs, more: u64, context: &ExecutionContext) -> bool {
         let (device, mut entries) = (context.queue().device(), self.entries.lock());
         entries.retain(|entry| entry.table.strong_count() > 0 && !(entry.device == device && entry.is_of(query)));
@@ -80,7 +80,7 @@ impl ColumnCache {
         fits
     }
 
-    /// Drops the columns on one device or on all, but for those of a query. False if there were none.
+    /// Evicts the columns on one device or on all, except those of a query. False if that freed nothing.
     pub fn release(&self, device: Option<DeviceId>, except: Option<&Inputs>) -> bool {
         let goes =
             |entry: &mut Entry| device.is_none_or(|it| it == entry.device) && !except.is_some_and(|it| entry.is_of(it));
@@ -104,7 +104,7 @@ impl ColumnCache {
     }
 }
 
-/// The bytes of an input's columns that the cache has, and an estimate for the others. Nothing if one is too large.
+/// The bytes of an input's cached columns, and an estimate for its others. `None` if a column is too large to cache.
 pub(crate) fn sizes(input: &Input, context: &ExecutionContext) -> Result<Option<(u64, u64)>> {
     let (table, queue, mut held, mut missing) = (&input.table, context.queue(), 0, 0_u64);
     let cached = table.with_residence(Residence::Cached);
@@ -116,10 +116,10 @@ pub(crate) fn sizes(input: &Input, context: &ExecutionContext) -> Result<Option<
         }
         let (rows, metadata, claims) = (table.rows().unwrap_or(0), table.metadata(field), table.claims(field)?);
         let total = |bytes: fn(&PieceMetadata) -> u64| metadata.iter().map(bytes).fold(0, u64::saturating_add);
-        let (inflated, sampled) = (total(|it| it.inflated_bytes), rows.saturating_mul(table.text_per_row(field)));
+        let (inflated, sampled) = (total(|it| it.uncompressed_bytes), rows.saturating_mul(table.text_per_row(field)));
         let (width, text) = match Encoding::of(table.type_of(field)?, &claims) {
             Encoding::Narrow { prim, .. } | Encoding::Plain(prim) => (prim.bytes().into(), 0),
-            // What is short in its pages has a dictionary there, and probably gets one here.
+            // Strings that are small in their pages are dictionary-encoded there, and will probably be here too.
             _ => (4, if table.format().is_some_and(Format::has_metadata) { inflated } else { sampled }),
         };
         let is_for_host = queue.memory_bytes().is_none()

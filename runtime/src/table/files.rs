@@ -16,11 +16,11 @@ use planfuse_compiler::node::{Type, Value};
 use rayon::prelude::*;
 
 use super::Source;
-use crate::formats::names::Spellings;
+use crate::formats::names::ColumnNames;
 use crate::formats::partitions::Partition;
 use crate::formats::widen::{converted, wider};
 use crate::formats::{
-    Categories, Format, Options, PARQUET, PieceMetadata, Reader, Stored, blaming, categories, claims, format_of,
+    Categories, Format, Options, PARQUET, PieceMetadata, Reader, Stored, catch_damage, categories, claims, format_of,
     partitions, table_formats, text_table, uuid,
 };
 use crate::isolate::guard;
@@ -38,7 +38,8 @@ const MOST_MEASURED_BYTES: u64 = 128 << 20;
 pub(super) struct FileSet {
     /// Each path is a file, a folder or a glob, unless the files are `listed`.
     pub paths: Vec<PathBuf>,
-    /// If the paths list Parquet files one by one: the partition columns, each with a value for every file.
+    /// Set if the paths name Parquet files one by one, as Polars does. It has each partition column's value for each
+    /// file.
     pub listed: Option<Vec<(String, ArrayRef)>>,
     pub options: Options,
 }
@@ -61,7 +62,7 @@ struct Column {
     positions: Vec<Option<usize>>,
     /// If it is a partition column, the value that each file's path gives it.
     partition: Option<ArrayRef>,
-    /// Two files disagree on its type, which matters only to a query that uses it.
+    /// Set if two files disagree on its type. Only a query that uses the column gets this error.
     conflict: Option<Error>,
     metadata: OnceLock<Vec<PieceMetadata>>,
 }
@@ -85,7 +86,7 @@ impl Column {
     }
 }
 
-fn described(paths: &[PathBuf]) -> Result<Vec<DataFile>> {
+fn stat_all(paths: &[PathBuf]) -> Result<Vec<DataFile>> {
     paths.iter().map(|path| DataFile::new(path)).collect()
 }
 
@@ -111,23 +112,23 @@ impl FileTable {
         }
         let (mut files, mut inner_paths) = (vec![], vec![]);
         for path in paths {
-            let found = described(&expand(path)?)?;
+            let found = stat_all(&expand(path)?)?;
             table_formats::refuse(path, &found, options)?;
             inner_paths.extend(found.iter().map(|file| below(path, &file.path).to_owned()));
             files.extend(found);
         }
         let (format, readers) = open_all(&files, options)?;
-        let mut spellings = Spellings::default();
+        let mut column_names = ColumnNames::default();
         for schema in readers.iter().map(|reader| reader.schema()).dedup() {
-            spellings.add(schema.fields().iter().map(|field| field.name().as_str()));
+            column_names.add(schema.fields().iter().map(|field| field.name().as_str()));
         }
-        let partitions = partitions::columns(&inner_paths, &mut spellings, options);
-        let table = Self::of(files, format, readers, partitions, &spellings, set);
+        let partitions = partitions::columns(&inner_paths, &mut column_names, options);
+        let table = Self::of(files, format, readers, partitions, &column_names, set);
         if table.columns.is_empty() && table.rows.iter().all(|&rows| rows == 0) {
             tracing::warn!("{}", Error::file(&paths[0], "it is empty, so the table has no rows and no columns"));
             return Ok(table);
         }
-        let mut text = options.text.iter().map(|name| spellings.of(name));
+        let mut text = options.text.iter().map(|name| column_names.of(name));
         text.try_for_each(|name| table.check_text(name)).map_err(|cause| Error::file(&paths[0], cause))?;
         Ok(table)
     }
@@ -145,17 +146,17 @@ impl FileTable {
         Ok(())
     }
 
-    /// Just these Parquet files, in this order. They must have the same columns, of which none is a partition's.
+    /// Opens exactly these Parquet files, in this order. They must have the same columns, and no partition column.
     fn listed(set: &FileSet, partitions: &[(String, ArrayRef)]) -> Result<Self> {
         let (paths, mut options) = (&set.paths, set.options.clone());
         options.format = Some(PARQUET);
-        let files = described(paths)?;
+        let files = stat_all(paths)?;
         if let Some(empty) = files.iter().find(|file| file.len == 0) {
             return Err(empty.problem("it is empty"));
         }
         let (format, readers) = open_all(&files, &options)?;
         let keys = partitions.iter().map(|(name, values)| (name.clone(), values.clone().into()));
-        let table = Self::of(files, format, readers, keys, &Spellings::default(), set);
+        let table = Self::of(files, format, readers, keys, &ColumnNames::default(), set);
         let columns = |reader: &dyn Reader| {
             reader.schema().fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).sorted().collect_vec()
         };
@@ -174,10 +175,10 @@ impl FileTable {
         format: &'static dyn Format,
         readers: Vec<Box<dyn Reader>>,
         partitions: impl IntoIterator<Item = (String, Partition)>,
-        spellings: &Spellings,
+        column_names: &ColumnNames,
         set: &FileSet,
     ) -> Self {
-        // A name that a file repeats is matched by its number among its namesakes.
+        // If a file repeats a name, its nth column of that name matches the nth in other files.
         let mut columns = IndexMap::<(String, usize), Column>::new();
         let absent = || Column {
             ty: DataType::Null,
@@ -191,7 +192,7 @@ impl FileTable {
             let (schema, mut seen) = (reader.schema(), IndexMap::<String, usize>::new());
             for (position, field) in schema.fields().iter().enumerate() {
                 let namesakes = seen.entry(field.name().clone()).and_modify(|count| *count += 1).or_default();
-                let column = columns.entry((spellings.of(field.name()).into(), *namesakes)).or_insert_with(absent);
+                let column = columns.entry((column_names.of(field.name()).into(), *namesakes)).or_insert_with(absent);
                 column.positions[number] = Some(position);
                 column.widen(field.name(), field.data_type(), file);
             }
@@ -211,20 +212,12 @@ impl FileTable {
             column.partition = Some(if is_text { text } else { values });
         }
         let fields = columns.iter().map(|((name, _), column)| match column.is_uuid(&readers) {
-            true => uuid::shown_field(name),
+            true => uuid::text_field(name),
             false => Field::new(name, column.ty.clone(), true),
         });
         let schema = Arc::new(Schema::new(fields.collect_vec()));
-        Self {
-            set: set.clone(),
-            schema,
-            files,
-            readers,
-            columns: columns.into_values().collect(),
-            places,
-            rows,
-            format,
-        }
+        let columns = columns.into_values().collect();
+        Self { set: set.clone(), schema, files, readers, columns, places, rows, format }
     }
 
     /// Whether the paths still stand for the same files, with the same contents.
@@ -232,7 +225,7 @@ impl FileTable {
         let FileSet { paths, listed, .. } = &self.set;
         let now =
             if listed.is_some() { Ok(paths.clone()) } else { paths.iter().map(|it| expand(it)).flatten_ok().collect() };
-        now.and_then(|paths| described(&paths)).is_ok_and(|now| now == self.files)
+        now.and_then(|paths| stat_all(&paths)).is_ok_and(|now| now == self.files)
     }
 
     pub fn file(&self, piece: usize) -> Option<&DataFile> {
@@ -257,7 +250,7 @@ impl FileTable {
         let damaged = |cause: String| file.problem(format!("{}: {cause}", place()));
         let rows = (self.rows[piece] as usize).min(limit.unwrap_or(usize::MAX));
         let arrays = match (column.positions[number], &column.partition) {
-            (Some(position), _) => blaming(file, place, || self.readers[number].read(own, position, limit))?,
+            (Some(position), _) => catch_damage(file, place, || self.readers[number].read(own, position, limit))?,
             (None, Some(values)) => {
                 let repeated = take(values, &UInt32Array::from_value(number as u32, rows), None);
                 vec![repeated.map_err(|cause| damaged(cause.to_string()))?]
@@ -312,7 +305,7 @@ impl FileTable {
         let units = |ty: Type| if ty.is_exact() && ty != Type::Bool { Ok((ty.scale(), ty.per_day())) } else { Err(ty) };
         if column.conflict.is_some() || Type::from_arrow(&from).map(units) != to.map(units) {
             for meta in &mut metadata {
-                (meta.bounds.ends, meta.stored) = (None, Stored::ForHost("its type differs between files"));
+                (meta.bounds.min_max, meta.stored) = (None, Stored::ForHost("its type differs between files"));
             }
         }
         metadata

@@ -19,9 +19,9 @@ pub(crate) type Inputs = BTreeMap<TableId, Input>;
 pub(crate) struct Input {
     pub name: String,
     pub table: Arc<Snapshot>,
-    /// For each column that the query may read, by the query's number for it: its position in the table.
+    /// Maps the query's number for each column that it may read to the column's position in the table.
     pub positions: BTreeMap<usize, usize>,
-    /// The query filters out all other rows, so their pieces need not be read.
+    /// The only rows that the query keeps, if it is a task that has a part of the table. Other pieces need not be read.
     pub rows: Option<Range<u64>>,
 }
 
@@ -30,14 +30,11 @@ fn moved(position: usize, before: &Schema, now: &Schema) -> Option<usize> {
     let name = before.field(position).name();
     let namesakes = before.fields()[..position].iter().filter(|field| field.name() == name).count();
     let in_any_case = || now.fields().iter().positions(|field| field.name().to_lowercase() == name.to_lowercase());
-    now.fields()
-        .iter()
-        .positions(|field| field.name() == name)
-        .nth(namesakes)
-        .or_else(|| in_any_case().exactly_one().ok().filter(|_| namesakes == 0))
+    let exact = now.fields().iter().positions(|field| field.name() == name).nth(namesakes);
+    exact.or_else(|| in_any_case().exactly_one().ok().filter(|_| namesakes == 0))
 }
 
-/// All of a type that can change an answer: not whether strings are views or in a dictionary, say.
+/// Describes the parts of a type that can change an answer. Whether strings are views or in a dictionary cannot.
 pub(crate) fn observable_type(arrow: &DataType) -> String {
     match (arrow, Type::from_arrow(arrow)) {
         (DataType::Dictionary(_, values), _) => observable_type(values),
@@ -55,17 +52,16 @@ impl Input {
         let (before, now) = (self.table.schema(), table.schema());
         let find = |(&field, &position): (&usize, &usize)| {
             let (name, was) = (before.field(position).name(), observable_type(before.field(position).data_type()));
-            let problem =
-                match moved(position, &before, &now).map(|at| (at, observable_type(now.field(at).data_type()))) {
-                    None => "is gone".into(),
-                    Some((_, is)) if is != was => format!("is now {is}, not {was}"),
-                    Some((at, _))
-                        if self.table.known_categories(position).is_some_and(|it| *it != table.categories(at)) =>
-                    {
-                        "has other categories".into()
-                    }
-                    Some((at, _)) => return Ok((field, at)),
-                };
+            let found = moved(position, &before, &now).map(|at| (at, observable_type(now.field(at).data_type())));
+            let categories = self.table.known_categories(position);
+            let problem = match found {
+                None => "is gone".into(),
+                Some((_, is)) if is != was => format!("is now {is}, not {was}"),
+                Some((at, _)) if categories.is_some_and(|it| *it != table.categories(at)) => {
+                    "has other categories".into()
+                }
+                Some((at, _)) => return Ok((field, at)),
+            };
             let table = &self.name;
             Err(Error::Table(format!(
                 "the files of table {table:?} have changed, and its column {name:?} {problem}; prepare the query again"
@@ -74,7 +70,7 @@ impl Input {
         Ok(Self { positions: self.positions.iter().map(find).try_collect()?, table, ..self.clone() })
     }
 
-    /// With a loader, resident columns that have to be read for their facts are also loaded there.
+    /// The facts of the columns that the query reads. See [`Snapshot::column_facts`] for the loader.
     pub fn facts(&self, loader: Option<&dyn Loader>) -> Result<TableFacts> {
         let column = |(&field, &position)| Ok::<_, Error>((field, self.table.column_facts(position, loader)?));
         let (rows, resident) = (self.table.rows(), self.table.is_resident());
@@ -91,8 +87,8 @@ impl Input {
         Ok(Some(Chunk { start: 0, rows, columns: self.positions.values().map(column).try_collect()? }))
     }
 
-    /// Checks the claims about columns that the optimiser dropped on the strength of them, in the pieces that a run
-    /// has read. If it read none, the first stands for all, which catches a writer whose statistics are always wrong.
+    /// Checks the claims in the pieces that a run has read, including those about a column that the optimiser dropped
+    /// because of them. If the run read no piece, the first is checked, which catches a writer that is always wrong.
     pub fn check_claims(&self, assumed: &TableFacts, read: &[usize], loader: &dyn Loader) -> Result<()> {
         if self.table.is_resident() {
             return Ok(());

@@ -18,6 +18,7 @@ mod statistics;
 mod trust;
 mod views;
 
+use std::ops::Add;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -31,8 +32,6 @@ pub use named_files::NamedFiles;
 pub(crate) use pack::Packed;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
-#[cfg(feature = "sql")]
-use planfuse_compiler::frontend::Declaration;
 pub(crate) use serialized::SerializedTable;
 pub(crate) use snapshot::{Chunk, Residence, Snapshot};
 
@@ -55,9 +54,8 @@ pub struct Table(Definition);
 enum Definition {
     Files(FileSet),
     Batches(Option<SchemaRef>, Vec<RecordBatch>),
-    Imported(Arc<Imported>),
-    #[cfg(feature = "sql")]
-    Declared(Declaration),
+    /// Columns that were imported on a GPU, or a schema without data.
+    Opened(Arc<dyn Source>),
 }
 
 impl Table {
@@ -79,13 +77,12 @@ impl Table {
         options.set(name, value).map_err(Error::Table).map(|()| self)
     }
 
-    pub(crate) fn imported(table: Imported) -> Self {
-        Self(Definition::Imported(Arc::new(table)))
+    pub(crate) fn with_options(self, options: &[(String, String)]) -> Result<Self> {
+        options.iter().try_fold(self, |table, (name, value)| table.with_option(name, value))
     }
 
-    #[cfg(feature = "sql")]
-    pub(crate) fn declared(declaration: Declaration) -> Self {
-        Self(Definition::Declared(declaration))
+    pub(crate) fn of_source(source: impl Source + 'static) -> Self {
+        Self(Definition::Opened(Arc::new(source)))
     }
 
     pub(crate) fn listed(paths: Vec<PathBuf>, partitions: Vec<(String, ArrayRef)>) -> Self {
@@ -126,15 +123,15 @@ pub(crate) trait Source: Send + Sync {
 
     fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>>;
 
-    /// What the source says of a column without reading it, which may be wrong. `None` if reading it is cheap.
+    /// The facts that the source states without reading the column, which may be wrong. `None` to have it measured.
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>>;
 
-    /// Nothing unless the column is an ordered categorical.
+    /// The column's categories, if it is an ordered categorical.
     fn categories(&self, field: usize) -> Option<Categories> {
         categories::of_field(self.schema().field(field), || Err("its dictionary is not in host memory".into()))
     }
 
-    /// Nothing if the rows are not in files.
+    /// The table's files, if its rows are in files.
     fn files(&self) -> Option<&FileTable> {
         None
     }
@@ -144,7 +141,7 @@ pub(crate) trait Source: Send + Sync {
         None
     }
 
-    /// A column as it is stored if nothing is known of it, if the queue's device can make that without the host.
+    /// A column at its type's full width, if the queue's device can make that without the host.
     fn widened(&self, _field: usize, _: &dyn Queue) -> Result<Option<DeviceColumn>> {
         Ok(None)
     }
@@ -155,14 +152,20 @@ pub(crate) trait Source: Send + Sync {
     }
 }
 
+impl std::fmt::Debug for dyn Source {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Source").field("schema", &self.schema()).finish_non_exhaustive()
+    }
+}
+
 /// Brings columns to one device. Through this trait a table uses scans, which are on the floor above.
 pub(crate) trait Loader: Sync {
     fn context(&self) -> &ExecutionContext;
 
-    /// Nothing if the host has to decode and measure everything.
+    /// The device's decoding and measuring kernels. Without them, the host does that work.
     fn kernels(&self) -> Option<&FixedKernels>;
 
-    /// Gives `consume` each chunk of one column in the wanted pieces, laid out by its facts. False if they are wrong.
+    /// Calls `consume` with each chunk of one column in the wanted pieces. False if the column's facts prove wrong.
     fn scan_column(
         &self,
         table: &Arc<Snapshot>,
@@ -193,27 +196,27 @@ impl Drop for State {
 
 impl Registered {
     pub fn new(Table(mut definition): Table, stress: Stress) -> Result<Self> {
-        if let Definition::Files(FileSet { paths, listed: None, .. }) = &mut definition {
-            if paths.is_empty() {
-                return Err(Error::Table("a table of files needs at least one path".into()));
+        let mut state = State::default();
+        match &mut definition {
+            Definition::Files(FileSet { paths, listed: None, .. }) => {
+                if paths.is_empty() {
+                    return Err(Error::Table("a table of files needs at least one path".into()));
+                }
+                for path in paths {
+                    expand(path)?;
+                    // The working folder may change before the files are read.
+                    *path = absolute(path)?;
+                }
             }
-            for path in paths {
-                expand(path)?;
-                // The working folder may change before the files are read.
-                *path = absolute(path)?;
-            }
-        }
-        match &definition {
             Definition::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
-            Definition::Imported(table) => {
-                let opened = Some(Arc::new(Snapshot::new(table.clone(), Residence::Resident, stress)));
-                return Ok(Self { definition, stress, state: Mutex::new(State { resident: true, opened }) });
+            // The only copy of imported columns is the resident one.
+            Definition::Opened(table) if table.has_data() => {
+                state.resident = true;
+                state.opened = Some(Arc::new(Snapshot::new(table.clone(), Residence::Resident, stress)));
             }
-            #[cfg(feature = "sql")]
-            Definition::Declared(_) => {}
-            Definition::Files(_) => {}
+            _ => {}
         }
-        Ok(Self { definition, stress, state: Mutex::default() })
+        Ok(Self { definition, stress, state: Mutex::new(state) })
     }
 
     pub fn keep_resident(&self) {
@@ -247,11 +250,16 @@ impl Definition {
         Ok(match self {
             Self::Files(set) => Arc::new(FileTable::open(set)?),
             Self::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
-            Self::Imported(table) => table.clone(),
-            #[cfg(feature = "sql")]
-            Self::Declared(declaration) => Arc::new(declaration.clone()),
+            Self::Opened(source) => source.clone(),
         })
     }
+}
+
+/// The start of each of some consecutive runs with these lengths: their exclusive prefix sums.
+pub(crate) fn starts<T: Copy + Default + Add<Output = T>>(
+    lengths: impl IntoIterator<Item = T>,
+) -> impl Iterator<Item = T> {
+    lengths.into_iter().scan(T::default(), |start, length| Some(std::mem::replace(start, *start + length)))
 }
 
 #[cfg(test)]

@@ -37,7 +37,6 @@ impl NamedFiles {
 
     /// Fails if an option is unknown or has a wrong value.
     pub fn table(&self) -> Result<Table> {
-        let table = Table::from_paths(&self.paths);
-        self.options.iter().try_fold(table, |table, (name, value)| table.with_option(name, value))
+        Table::from_paths(&self.paths).with_options(&self.options)
     }
 }

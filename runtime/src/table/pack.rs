@@ -1,7 +1,8 @@
 //! Packs a column into the encoding that its facts call for, checking those facts on the way, and uploads it.
 
-use std::mem;
+use std::sync::Arc;
 
+use arrow::array::{ArrayRef, BinaryViewArray};
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::kernel::Prim;
@@ -12,15 +13,17 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::cells::{Cells, LONG_STRING};
+use super::starts;
 use super::statistics::text_bytes;
 use super::views::Views;
 use crate::Result;
 use crate::device::{DeviceColumn, Queue, padded};
+use crate::formats::little_endian;
 
 /// The parts of a column, in host memory.
 pub(crate) struct Packed(Vec<(ColumnPart, Vec<u8>)>);
 
-/// `None` if a value breaks the facts, or lies outside its type.
+/// Packs a column. `None` if a value breaks the facts, or lies outside its type.
 pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Packed> {
     let mut parts = vec![];
     if !facts.never_null {
@@ -43,7 +46,7 @@ pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Pac
         Encoding::Plain(prim) => {
             parts.push((ColumnPart::Values, numbers(prim, facts.range.unwrap_or(Range::signed(128)), 0)?))
         }
-        Encoding::Text { offsets } => parts.extend(end_to_end(cells, offsets)),
+        Encoding::Text { offsets } => parts.extend(offsets_and_bytes(cells, offsets)),
         Encoding::Views => parts.extend(Views::of(cells).pack()),
         Encoding::Dictionary { codes, offsets } => {
             let entries = facts.dictionary.as_ref()?.iter();
@@ -62,14 +65,14 @@ pub(super) fn pack(cells: &[Cells], ty: Type, facts: &ColumnFacts) -> Option<Pac
                 })
             };
             parts.push((ColumnPart::Values, per_row(cells, width, write_codes)?));
-            let entries = arrow::array::BinaryViewArray::from_iter_values(entries);
-            parts.extend(end_to_end(&[Cells::new(&(std::sync::Arc::new(entries) as _), Type::Binary).ok()?], offsets));
+            let entries: ArrayRef = Arc::new(BinaryViewArray::from_iter_values(entries));
+            parts.extend(offsets_and_bytes(&[Cells::new(&entries, Type::Binary).ok()?], offsets));
         }
     }
     Some(Packed(parts))
 }
 
-/// `width` bytes for each row, which `write` fills a part at a time, or `None` if it refuses one.
+/// Makes a buffer of `width` bytes for each row, which `write` fills in parallel. `None` if `write` returns false.
 fn per_row(cells: &[Cells], width: usize, write: impl Fn(&Cells, &mut [u8]) -> bool + Sync) -> Option<Vec<u8>> {
     let rows: usize = cells.iter().map(Cells::len).sum();
     let mut bytes = vec![0; padded(rows) * width];
@@ -77,13 +80,9 @@ fn per_row(cells: &[Cells], width: usize, write: impl Fn(&Cells, &mut [u8]) -> b
     cells.par_iter().zip(slices).all(|(part, out)| write(part, out)).then_some(bytes)
 }
 
+/// Cuts a buffer into consecutive slices of these lengths.
 pub(super) fn split(mut bytes: &mut [u8], lengths: impl Iterator<Item = usize>) -> Vec<&mut [u8]> {
-    let take = |length| {
-        let (slice, rest) = mem::take(&mut bytes).split_at_mut(length);
-        bytes = rest;
-        slice
-    };
-    lengths.map(take).collect()
+    lengths.map(|length| bytes.split_off_mut(..length).expect("the buffer holds all its parts")).collect()
 }
 
 fn put(cell: &mut [u8], value: u64) {
@@ -107,9 +106,8 @@ fn write_numbers(part: &Cells, out: &mut [u8], prim: Prim, allowed: Range, base:
         });
         all_allowed
     }
-    [sized::<1>, sized::<2>, sized::<4>, sized::<8>, sized::<16>][prim.bytes().ilog2() as usize](
-        part, out, allowed, base,
-    )
+    let by_width = [sized::<1>, sized::<2>, sized::<4>, sized::<8>, sized::<16>];
+    by_width[prim.bytes().ilog2() as usize](part, out, allowed, base)
 }
 
 /// The least and the greatest of each zone of packed values. For a zone of NULLs the least exceeds the greatest.
@@ -117,7 +115,7 @@ fn zone_map(values: &[u8], validity: Option<&[u8]>, rows: usize, prim: Prim) -> 
     let (width, zone_rows) = (prim.bytes() as usize, ZONE_ROWS as usize);
     let ends = |(zone, cells): (usize, &[u8])| {
         let valid = |(row, _): &(usize, &[u8])| validity.is_none_or(|validity| validity[zone * zone_rows + row] != 0);
-        let value = |(_, cell): (usize, &[u8])| cell.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte));
+        let value = |(_, cell): (usize, &[u8])| little_endian(cell);
         let (least, greatest) =
             cells.chunks_exact(width).enumerate().filter(valid).map(value).minmax().into_option().unwrap_or((1, 0));
         [least, greatest].into_iter().flat_map(move |end| end.to_le_bytes().into_iter().take(width))
@@ -125,12 +123,12 @@ fn zone_map(values: &[u8], validity: Option<&[u8]>, rows: usize, prim: Prim) -> 
     values[..rows * width].par_chunks(zone_rows * width).enumerate().flat_map_iter(ends).collect()
 }
 
-fn end_to_end(cells: &[Cells], offset: Prim) -> [(ColumnPart, Vec<u8>); 2] {
+fn offsets_and_bytes(cells: &[Cells], offset: Prim) -> [(ColumnPart, Vec<u8>); 2] {
     let sizes: Vec<usize> = cells.par_iter().map(text_bytes).collect();
     let (rows, width) = (cells.iter().map(Cells::len).sum::<usize>(), offset.bytes() as usize);
-    // Even a column without rows has one string, which NULLs stand on.
+    // There is one more string than rows, so that a NULL can safely read the first even in a column without rows.
     let (mut offsets, mut bytes) = (vec![0; (rows + 2) * width], vec![0; sizes.iter().sum::<usize>() + TEXT_PADDING]);
-    let starts: Vec<usize> = sizes.iter().scan(0, |start, size| Some(mem::replace(start, *start + size))).collect();
+    let starts = starts(sizes.iter().copied()).collect_vec();
     let ends = split(&mut offsets[width..], cells.iter().map(|part| part.len() * width));
     (cells, starts, ends, split(&mut bytes, sizes.iter().copied())).into_par_iter().for_each(
         |(part, start, ends, out)| {

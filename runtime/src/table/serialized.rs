@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, NullArray, RecordBatch};
@@ -10,7 +11,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{FileSet, Input, Registered, Snapshot, Table};
+use super::{FileSet, Input, Registered, Snapshot, Table, checksums};
 use crate::formats::{from_stream, to_stream};
 use crate::storage::absolute;
 use crate::stress::Stress;
@@ -23,10 +24,10 @@ pub(crate) struct SerializedTable {
     contents: Contents,
 }
 
-/// Rows are streams of Arrow's IPC format.
+/// A table's files, or its rows as an Arrow IPC stream.
 #[derive(Serialize, Deserialize)]
 enum Contents {
-    Files(Files, Shape),
+    Files(Files, Fingerprint),
     Rows(Vec<u8>),
 }
 
@@ -39,21 +40,21 @@ struct Files {
     options: Vec<(String, String)>,
 }
 
-/// Tasks share out rows by number, so all must see the same ones. Each machine may have its own copy of the files,
-/// so their contents are compared, and not their times or inodes.
+/// Tells whether a worker's files equal the client's, as they must since tasks divide the rows by number. Each machine
+/// may have its own copy, so this compares contents, and not times or inodes.
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Shape {
+struct Fingerprint {
     sizes: Vec<u64>,
     checksums: Vec<u32>,
     pieces: Vec<u64>,
     columns: Vec<String>,
 }
 
-impl Shape {
+impl Fingerprint {
     fn of(table: &Snapshot) -> Result<Self> {
         let column = |field: &Arc<Field>| format!("{:?} {}", field.name(), field.data_type());
         Ok(Self {
-            checksums: table.checksums()?.to_vec(),
+            checksums: checksums::of(table)?.to_vec(),
             sizes: table.source.files().iter().flat_map(|it| &it.files).map(|file| file.len).collect(),
             pieces: table.pieces().to_vec(),
             columns: table.schema().fields().iter().map(column).collect(),
@@ -63,19 +64,16 @@ impl Shape {
     fn summary(&self) -> String {
         let (bytes, rows) = (self.sizes.iter().sum::<u64>(), self.pieces.iter().sum::<u64>());
         let checksum = self.checksums.iter().fold(0, |all, one| all ^ one);
-        format!(
-            "{} files, {bytes} bytes, {rows} rows, {} columns, checksum {checksum:08x}",
-            self.sizes.len(),
-            self.columns.len()
-        )
+        let (files, columns) = (self.sizes.len(), self.columns.len());
+        format!("{files} files, {bytes} bytes, {rows} rows, {columns} columns, checksum {checksum:08x}")
     }
 }
 
-/// The columns that the query reads, in the order of its numbers for them.
+/// Serialises the columns that the query reads, in the order of the query's numbers for them.
 fn rows_of(input: &Input) -> Result<Vec<u8>> {
     let (table, all) = (&input.table, input.table.schema());
     let mut fields = input.positions.values().map(|&at| all.field(at).clone().with_nullable(true)).collect_vec();
-    // It takes no room, and counts the rows if no column is read.
+    // A column of the Null type takes no room, and keeps the number of rows if no other is read.
     fields.push(Field::new("", DataType::Null, true));
     let schema = Arc::new(Schema::new(fields));
     let batch = |(piece, &rows): (usize, &u64)| {
@@ -109,21 +107,21 @@ impl SerializedTable {
         };
         let paths = paths.iter().map(|path| absolute(path).map(Into::into)).try_collect()?;
         let files = Files { paths, listed: listed.clone().map(stream).transpose()?, options: options.given.clone() };
-        Ok(Self { name, positions: input.positions.clone(), contents: Contents::Files(files, Shape::of(table)?) })
+        Ok(Self { name, positions: input.positions.clone(), contents: Contents::Files(files, Fingerprint::of(table)?) })
     }
 
-    /// `remembered` opens a table of files under a key, so that a later query over the same ones reads no footer again.
+    /// Opens the table on a worker. `remembered` caches a table of files by a key, so footers are read only once.
     pub fn open(self, stress: Stress, remembered: impl FnOnce(&str, Table) -> Result<Arc<Snapshot>>) -> Result<Input> {
         let Self { name, positions, contents } = self;
         let table = match contents {
             Contents::Rows(bytes) => {
-                let (schema, batches) = from_stream(&bytes)?;
+                let (schema, batches) = from_stream(&bytes).map_err(Error::internal)?;
                 Registered::new(Table::from_batches(schema, batches), stress)?.snapshot()?
             }
             Contents::Files(files, wanted) => {
                 // No path has a zero byte, so SQL cannot name the same key.
                 let table = remembered(&format!("\0{files:?}"), files.into_table()?)?;
-                let found = Shape::of(&table)?;
+                let found = Fingerprint::of(&table)?;
                 if found != wanted {
                     return Err(Error::Table(format!(
                         "the files of table {name:?} on a worker ({}) differ from those on the client ({}); give \
@@ -141,15 +139,16 @@ impl SerializedTable {
 
 impl Files {
     fn into_table(self) -> Result<Table> {
-        let mut columns = vec![];
-        if let Some((schema, batches)) =
-            self.listed.as_deref().filter(|it| !it.is_empty()).map(from_stream).transpose()?
-        {
-            let names = schema.fields().iter().map(|field| field.name().clone());
-            columns.extend(names.zip(batches.iter().flat_map(RecordBatch::columns).cloned()));
-        }
-        let paths = self.paths.into_iter().map(Into::into).collect();
-        let table = if self.listed.is_some() { Table::listed(paths, columns) } else { Table::from_paths(paths) };
-        self.options.iter().try_fold(table, |table, (name, value)| table.with_option(name, value))
+        let paths: Vec<PathBuf> = self.paths.into_iter().map(Into::into).collect();
+        let table = match self.listed.as_deref() {
+            None => Table::from_paths(paths),
+            Some([]) => Table::listed(paths, vec![]),
+            Some(stream) => {
+                let (schema, batches) = from_stream(stream).map_err(Error::internal)?;
+                let names = schema.fields().iter().map(|field| field.name().clone());
+                Table::listed(paths, names.zip(batches.iter().flat_map(RecordBatch::columns).cloned()).collect())
+            }
+        };
+        table.with_options(&self.options)
     }
 }

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use super::cells::Cells;
 use super::pack::{Packed, pack};
 use super::statistics::measure;
-use super::trust::{Trust, bears_out};
+use super::trust::{Trust, matches_bounds};
 use super::{FileTable, Loader, Source, device_statistics};
 use crate::ablation::Without;
 use crate::device::{DeviceColumn, DeviceId};
@@ -36,12 +36,13 @@ pub(crate) struct Snapshot {
     columns: Vec<Mutex<Column>>,
     copies: Mutex<FxHashMap<CopyKey, Arc<DeviceColumn>>>,
     categories: Vec<OnceLock<Option<Categories>>>,
-    /// The snapshots of the same rows in other residences share it.
+    /// Which statistics have proved false. The snapshots of the same rows in other residences share it.
     pub trust: Arc<Trust>,
-    /// The last snapshot that was taken of the same files, once they have changed. All of them share this.
+    /// The latest snapshot of the same paths, once their files have changed. All the snapshots of a table share this.
     newest: Arc<Mutex<Weak<Snapshot>>>,
     is_retired: AtomicBool,
-    checksums: OnceLock<Vec<u32>>,
+    /// See [`super::checksums`].
+    pub(super) checksums: OnceLock<Vec<u32>>,
     /// The snapshot of the same rows in each other [`Residence`], once it has been asked for.
     residences: [OnceLock<Arc<Snapshot>>; 3],
 }
@@ -61,18 +62,18 @@ pub(crate) enum Residence {
 #[derive(Default)]
 struct Column {
     facts: Option<ColumnFacts>,
-    /// The facts come from the values, not from a footer.
+    /// Whether the facts come from the values, and not from a footer.
     is_measured: bool,
     /// For each piece, the [`claims`] that have been checked. Empty if none has.
     checked: Vec<u8>,
 }
 
-/// A bit for "there is no NULL", and one for a range.
+/// Which claims the facts make, as bits: one for "there is no NULL", and one for a range.
 fn claims(facts: &ColumnFacts) -> u8 {
     u8::from(facts.never_null) | u8::from(facts.range.is_some()) << 1
 }
 
-/// Rows on a device, in their order. They are consecutive if the kernel numbers them.
+/// Rows on a device, in the table's order. If the kernel numbers its rows, they are consecutive from `start`.
 pub(crate) struct Chunk {
     pub start: u64,
     pub rows: u64,
@@ -119,18 +120,16 @@ impl Snapshot {
     /// The table as it would be in that residence.
     pub fn with_residence(self: &Arc<Self>, residence: Residence) -> Arc<Self> {
         if residence == self.residence {
-            self
-        } else {
-            self.residences[residence as usize].get_or_init(|| self.unloaded(residence))
+            return self.clone();
         }
-        .clone()
+        self.residences[residence as usize].get_or_init(|| self.unloaded(residence)).clone()
     }
 
     pub fn is_resident(&self) -> bool {
         self.residence != Residence::Streamed
     }
 
-    /// Nothing if the rows are not in files.
+    /// The files' format, if the rows are in files.
     pub fn format(&self) -> Option<&'static dyn Format> {
         self.source.files().map(|files| files.format)
     }
@@ -155,11 +154,11 @@ impl Snapshot {
 
     /// As [`Self::metadata`], but empty once their bounds have proved false.
     pub fn trusted_metadata(&self, field: usize) -> &[PieceMetadata] {
-        if self.trust.is_lost(field) { &[] } else { self.metadata(field) }
+        if self.trust.is_distrusted(field) { &[] } else { self.metadata(field) }
     }
 
-    /// Audits the first piece that the column's bounds have ruled out, if any, and one that was read. The host audits
-    /// every piece that it decodes, but a GPU does not.
+    /// If the column's bounds have ruled out any piece, checks them against the values of the first such piece, and of
+    /// one that was read. The host checks every piece that it decodes, but a GPU does not.
     pub(super) fn audit(&self, field: usize, read: Option<usize>, loader: &dyn Loader) -> Result<()> {
         let Some(ruled_out) = self.trust.first_ruled_out(field) else { return Ok(()) };
         let pieces =
@@ -168,7 +167,7 @@ impl Snapshot {
     }
 
     fn distrust(&self, field: usize) {
-        if self.trust.lose(field) {
+        if self.trust.distrust(field) {
             tracing::warn!("{}", self.problem(field, "its statistics are wrong, so they are not used"));
         }
     }
@@ -185,7 +184,7 @@ impl Snapshot {
         self.source.schema()
     }
 
-    /// Nothing unless the column is an ordered categorical whose order is not that of its text anyway.
+    /// The column's categories, if it is an ordered categorical whose order differs from that of its text.
     pub fn categories(&self, field: usize) -> Option<Categories> {
         let is_alphabetical = |found: &Categories| found.as_ref().is_ok_and(|all| all.len() > 1 && all.is_sorted());
         self.categories[field].get_or_init(|| self.source.categories(field).filter(|it| !is_alphabetical(it))).clone()
@@ -232,17 +231,6 @@ impl Snapshot {
         self.is_retired.load(Ordering::Acquire)
     }
 
-    /// See [`super::checksums`].
-    pub(super) fn checksums(&self) -> Result<&[u32]> {
-        if let Some(known) = self.checksums.get() {
-            return Ok(known);
-        }
-        self.source
-            .files()
-            .map_or(Ok(vec![]), super::checksums::of)
-            .map(|found| &self.checksums.get_or_init(|| found)[..])
-    }
-
     pub(super) fn resident_bytes(&self, device: DeviceId) -> u64 {
         let cached =
             self.residences[Residence::Cached as usize].get().map_or(0, |cached| cached.resident_bytes(device));
@@ -254,7 +242,7 @@ impl Snapshot {
         [true, false].iter().filter_map(|&narrow| copies.get(&(field, device, narrow))).map(|copy| copy.bytes()).sum()
     }
 
-    /// Their memory is freed once no run is using them.
+    /// Drops a column's resident copies on a device. Their memory is freed once no run is using them.
     pub fn drop_copies(&self, field: usize, device: DeviceId) {
         self.copies.lock().retain(|&(of, on, _), _| (of, on) != (field, device));
     }
@@ -264,18 +252,18 @@ impl Snapshot {
         self.residences[Residence::Cached as usize].get().inspect(|cached| cached.copies.lock().clear());
     }
 
-    /// Unknown if there is only a schema.
+    /// The number of rows, or `None` if there is only a schema.
     pub fn rows(&self) -> Option<u64> {
         self.source.has_data().then(|| self.source.pieces().iter().sum())
     }
 
-    /// With a loader, a resident column that has to be read for its facts is loaded onto its device too.
+    /// A column's facts. If a resident column has to be measured, it is also left on the loader's device.
     pub fn column_facts(&self, field: usize, loader: Option<&dyn Loader>) -> Result<ColumnFacts> {
         let (mut column, home) = (self.columns[field].lock(), loader.filter(|_| self.is_resident()));
         if column.facts.is_none() && !self.is_resident() {
             column.facts = self.source.claims(field)?;
         }
-        let is_false = !column.is_measured && self.trust.is_lost(field);
+        let is_false = !column.is_measured && self.trust.is_distrusted(field);
         if let Some(facts) = &mut column.facts {
             if is_false {
                 (facts.never_null, facts.range) = (false, None);
@@ -301,11 +289,7 @@ impl Snapshot {
     /// What the footers say of the column's NULLs and range.
     pub fn claims(&self, field: usize) -> Result<ColumnFacts> {
         let (ty, metadata) = (self.type_of(field)?, self.trusted_metadata(field));
-        Ok(if metadata.is_empty() {
-            ColumnFacts::default()
-        } else {
-            crate::formats::claims(metadata, self.pieces(), ty)
-        })
+        Ok((!metadata.is_empty()).then(|| crate::formats::claims(metadata, self.pieces(), ty)).unwrap_or_default())
     }
 
     fn measure_on_host(&self, field: usize, cells: &[Cells]) -> Result<ColumnFacts> {
@@ -320,7 +304,7 @@ impl Snapshot {
         Ok(facts)
     }
 
-    /// Nothing if this is work for the host.
+    /// Decodes, measures and packs a column on the loader's GPU. `None` if the host has to.
     fn measure_on_device(&self, field: usize, loader: &dyn Loader) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
         match self.to_stream(loader) {
             Some(table) if Without::from_environment()? != Some(Without::Narrowing) => {
@@ -336,7 +320,7 @@ impl Snapshot {
         can.then(|| self.unloaded(Residence::Streamed))
     }
 
-    /// A resident column on the loader's device, stored as its facts allow if `narrow`, or else as any column could be.
+    /// A resident column on the loader's device: as narrow as its facts allow if `narrow`, or else at full width.
     pub(super) fn copy(&self, field: usize, narrow: bool, loader: &dyn Loader) -> Result<Arc<DeviceColumn>> {
         let device = loader.context().queue().device();
         let known = || self.copies.lock().get(&(field, device, narrow)).cloned();
@@ -374,12 +358,11 @@ impl Snapshot {
     }
 
     fn upload(&self, field: usize, cells: &[Cells], facts: &ColumnFacts, loader: &dyn Loader) -> Result<DeviceColumn> {
-        let packed =
-            pack(cells, self.type_of(field)?, facts).ok_or_else(|| match *facts == ColumnFacts::default() {
-                true => self.outside_type(field),
-                false => self.problem(field, "its values changed while it was read"),
-            })?;
-        packed.upload(loader.context().queue())
+        match pack(cells, self.type_of(field)?, facts) {
+            Some(packed) => packed.upload(loader.context().queue()),
+            None if *facts == ColumnFacts::default() => Err(self.outside_type(field)),
+            None => Err(self.problem(field, "its values changed while it was read")),
+        }
     }
 
     pub fn note_checked(&self, field: usize, facts: &ColumnFacts, pieces: &[usize]) {
@@ -388,14 +371,14 @@ impl Snapshot {
         pieces.iter().for_each(|&piece| column.checked[piece] |= claims(facts));
     }
 
-    /// Those of the pieces in which what the facts claim has not been checked.
+    /// The given pieces in which the facts' claims have not been checked yet.
     pub(super) fn unchecked(&self, field: usize, facts: &ColumnFacts, pieces: &[usize]) -> Vec<usize> {
         let column = self.columns[field].lock();
         let lacks = |&piece: &usize| claims(facts) & !column.checked.get(piece).unwrap_or(&0) != 0;
         if column.is_measured { vec![] } else { pieces.iter().copied().filter(lacks).collect() }
     }
 
-    /// `None` if the values break a claim, which is then withdrawn.
+    /// Packs some of a column's values. `None` if they break a claim, which is then withdrawn.
     pub fn pack(&self, field: usize, cells: &[Cells], facts: &ColumnFacts) -> Result<Option<Packed>> {
         let packed = pack(cells, self.type_of(field)?, facts);
         if packed.is_none() {
@@ -410,9 +393,8 @@ impl Snapshot {
     }
 
     fn read_whole(&self, field: usize, loader: Option<&dyn Loader>) -> Result<Vec<Cells>> {
-        self.read(&(0..self.pieces().len()).collect_vec(), field, &|| {
-            loader.map_or(Ok(()), |loader| loader.context().check())
-        })
+        let check = || loader.map_or(Ok(()), |loader| loader.context().check());
+        self.read(&(0..self.pieces().len()).collect_vec(), field, &check)
     }
 
     /// Decodes a column of some pieces on the host. `check` fails once the work should stop.
@@ -426,7 +408,7 @@ impl Snapshot {
                 return Err(self.problem(field, "it holds a string of 2 GiB or more"));
             }
             if self.trust.awaits_audit(field, piece) {
-                match bears_out(&cells, ty, &self.metadata(field)[piece].bounds) {
+                match matches_bounds(&cells, ty, &self.metadata(field)[piece].bounds) {
                     true => self.trust.note_passed(field, piece),
                     false => self.distrust(field),
                 }
@@ -442,13 +424,11 @@ impl Snapshot {
     }
 
     fn outside_type(&self, field: usize) -> Error {
-        self.problem(
-            field,
-            &format!("it holds a value that does not fit its type, {}", self.schema().field(field).data_type()),
-        )
+        let ty = self.schema().field(field).data_type().clone();
+        self.problem(field, &format!("it holds a value that does not fit its type, {ty}"))
     }
 
     fn problem(&self, field: usize, what: &str) -> Error {
-        Error::Table(format!("column {:?}: {what}", self.schema().field(field).name()))
+        Error::in_column(self.schema().field(field).name(), what)
     }
 }

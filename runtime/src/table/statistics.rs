@@ -21,7 +21,7 @@ pub(super) const LARGEST_DICTIONARY: usize = 1 << 14;
 const BITS_PER_ROW: u128 = 64;
 const JUDGED_ZONES: u64 = 64;
 
-/// Only a `resident` column gets a dictionary or a zone map.
+/// Measures a column. Only a `resident` one gets a dictionary or a zone map.
 pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts {
     let rows: u64 = cells.iter().map(|part| part.len() as u64).sum();
     let values = rows - cells.iter().filter_map(Cells::nulls).map(|nulls| nulls.null_count() as u64).sum::<u64>();
@@ -40,18 +40,18 @@ pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts 
                 let is_shared =
                     is_worth_sharing(total, 0, rows) && is_worth_sharing(total, Views::of(cells).stored_bytes(), rows);
                 facts.text_bytes = (!is_shared).then_some(total);
-                facts.shared_bytes = shared_start(cells).len() as u32;
+                facts.shared_bytes = common_prefix(cells).len() as u32;
                 let longest = cells.par_iter().filter_map(|part| part.strings().flatten().map(<[u8]>::len).max()).max();
                 facts.longest_bytes = longest.map(|bytes| bytes as u32);
             }
         }
     } else if ty.is_exact() {
-        let order = cells.par_iter().filter_map(Order::of).reduce_with(Order::then);
+        let order = cells.par_iter().filter_map(Summary::of).reduce_with(Summary::then);
         let range = order.map_or(Range::point(0), |order| order.range);
         (facts.range, facts.ascending) = (Some(range), order.is_none_or(|order| order.ascends));
         let zone_span = |zone: u64| {
             let parts = slice_rows(cells, zone * u64::from(ZONE_ROWS), ZONE_ROWS.into());
-            parts.iter().filter_map(Order::of).reduce(Order::then).map(|zone| zone.range.span())
+            parts.iter().filter_map(Summary::of).reduce(Summary::then).map(|zone| zone.range.span())
         };
         facts.zoned = resident && is_worth_zoning(ty, rows, range, zone_span);
         exactly_distinct = match order {
@@ -70,8 +70,8 @@ pub(super) fn text_bytes(cells: &Cells) -> usize {
     cells.strings().flatten().map(<[u8]>::len).sum()
 }
 
-/// What all the strings start with.
-fn shared_start(cells: &[Cells]) -> &[u8] {
+/// The longest prefix that all the strings share.
+fn common_prefix(cells: &[Cells]) -> &[u8] {
     fn common<'a>(a: &'a [u8], b: &'a [u8]) -> &'a [u8] {
         &a[..a.iter().zip(b).take_while(|(a, b)| a == b).count()]
     }
@@ -80,16 +80,16 @@ fn shared_start(cells: &[Cells]) -> &[u8] {
 
 /// The range and the order of some consecutive numbers.
 #[derive(Clone, Copy)]
-struct Order {
+struct Summary {
     range: Range,
     first: i128,
     last: i128,
     ascends: bool,
-    /// Neighbours that differ.
+    /// How many neighbouring numbers differ.
     changes: u64,
 }
 
-impl Order {
+impl Summary {
     fn of(cells: &Cells) -> Option<Self> {
         let mut order: Option<Self> = None;
         cells.for_each_number(|_, value| {
@@ -150,7 +150,7 @@ fn few_strings(cells: &[Cells]) -> Option<FxHashSet<&[u8]>> {
         .try_reduce(FxHashSet::default, add)
 }
 
-/// From the smallest hashes: if the k-th smallest lies a fraction f into their range, there are about k / f.
+/// A k-minimum-values sketch: if the k-th smallest hash lies a fraction f into the range, there are about k / f values.
 fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
     const KEPT: usize = 1024;
     fn hash(value: impl Hash) -> u64 {
@@ -182,7 +182,7 @@ fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
     smallest.get(KEPT - 1).map_or(smallest.len() as f64, |&last| KEPT as f64 / (last as f64 / u64::MAX as f64))
 }
 
-/// One row from each of equal ranges, at a place that does not fall in step with periodic data.
+/// A stratified sample: one row from each of equal ranges, at a hashed place so as not to follow periodic data.
 pub(super) fn sampled_rows(rows: u64) -> impl Iterator<Item = u64> {
     let count = rows.min(SAMPLE_ROWS);
     (0..count).map(move |position| {
@@ -191,7 +191,7 @@ pub(super) fn sampled_rows(rows: u64) -> impl Iterator<Item = u64> {
     })
 }
 
-/// A float comes as its bits.
+/// The value of a number from [`Cells::for_each_number`], which gives a float as its bits.
 pub(super) fn value_of(number: i128, ty: Type) -> Value {
     match ty {
         Type::Float32 => Value::float(f32::from_bits(number as u32).into()),

@@ -1,7 +1,8 @@
-//! Which of a table's statistics have proved false, and which are still to be put to the test.
+//! Tracks which of a table's statistics have proved false, and which are still to be checked.
 //!
 //! The ranges of integers, decimals and times are promises to the compiler, and are checked as columns are decoded. The
-//! bounds of floats and strings serve only to rule out pieces. So they are *audited*, on the host, once they have.
+//! bounds of floats and strings serve only to skip pieces. So they are *audited*, which means checked on the host, only
+//! once they have caused a piece to be skipped.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -14,16 +15,16 @@ use super::statistics::value_of;
 use crate::formats::Bounds;
 
 pub(crate) struct Trust {
-    /// It rises whenever a program that was compiled earlier may rest on something false.
+    /// Rises whenever a claim fails, so that programs which were compiled earlier are compiled again.
     version: AtomicU64,
     columns: Vec<Column>,
 }
 
 #[derive(Default)]
 struct Column {
-    /// A claim has failed, so nothing that the files say of the column is believed.
-    is_lost: AtomicBool,
-    /// Nothing until its bounds have ruled out a piece.
+    /// Whether a claim has failed, after which none of the column's statistics are used.
+    is_distrusted: AtomicBool,
+    /// `None` until the column's bounds have ruled out a piece.
     audit: Mutex<Option<Audit>>,
 }
 
@@ -42,15 +43,15 @@ impl Trust {
         self.version.load(Ordering::Acquire)
     }
 
-    pub fn is_lost(&self, field: usize) -> bool {
-        self.columns[field].is_lost.load(Ordering::Acquire)
+    pub fn is_distrusted(&self, field: usize) -> bool {
+        self.columns[field].is_distrusted.load(Ordering::Acquire)
     }
 
-    /// False if it had been lost before.
-    pub fn lose(&self, field: usize) -> bool {
-        let was_lost = self.columns[field].is_lost.swap(true, Ordering::AcqRel);
+    /// Stops trusting a column's statistics. False if they were distrusted already.
+    pub fn distrust(&self, field: usize) -> bool {
+        let was_distrusted = self.columns[field].is_distrusted.swap(true, Ordering::AcqRel);
         self.version.fetch_add(1, Ordering::AcqRel);
-        !was_lost
+        !was_distrusted
     }
 
     /// The bounds of a column of floats or strings have ruled out this piece, so they are audited from now on.
@@ -63,7 +64,8 @@ impl Trust {
     }
 
     pub fn awaits_audit(&self, field: usize, piece: usize) -> bool {
-        !self.is_lost(field) && self.columns[field].audit.lock().as_ref().is_some_and(|it| !it.passed.contains(&piece))
+        !self.is_distrusted(field)
+            && self.columns[field].audit.lock().as_ref().is_some_and(|it| !it.passed.contains(&piece))
     }
 
     pub fn note_passed(&self, field: usize, piece: usize) {
@@ -72,17 +74,17 @@ impl Trust {
 }
 
 /// Whether the floats or strings of a piece are as its bounds say.
-pub(super) fn bears_out(cells: &[Cells], ty: Type, bounds: &Bounds) -> bool {
+pub(super) fn matches_bounds(cells: &[Cells], ty: Type, bounds: &Bounds) -> bool {
     let nulls: usize = cells.iter().filter_map(Cells::nulls).map(|nulls| nulls.null_count()).sum();
-    let is_within = |part: &Cells| match &bounds.ends {
+    let is_within = |part: &Cells| match &bounds.min_max {
         Some((Value::Bytes(least), Value::Bytes(greatest))) => part.strings().flatten().all(|string| {
-            string >= &least[..] && (string <= &greatest[..] || (bounds.is_open && string.starts_with(greatest)))
+            string >= &least[..] && (string <= &greatest[..] || (bounds.is_inexact && string.starts_with(greatest)))
         }),
         Some((Value::Float(least), Value::Float(greatest))) => {
             let (range, mut holds) = (least.get()..=greatest.get(), true);
             part.for_each_number(|_, bits| {
                 let Value::Float(value) = value_of(bits, ty) else { return };
-                holds &= range.contains(&value.get()) || (bounds.is_open && value.get().is_nan());
+                holds &= range.contains(&value.get()) || (bounds.is_inexact && value.get().is_nan());
             });
             holds
         }

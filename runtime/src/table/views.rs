@@ -9,17 +9,18 @@ use rustc_hash::FxHashMap;
 
 use super::cells::Cells;
 use super::pack::split;
+use super::starts;
 use crate::device::padded;
 
 /// Arrow holds a string of up to so many bytes in its view, and any other in a buffer.
 const LONGEST_INLINE: u32 = 12;
 
-/// Whether strings that take `stored` bytes while they share them would take far more end to end.
+/// Whether strings that take `stored` bytes as views would take far more if each row had a copy of its own.
 pub(super) fn is_worth_sharing(end_to_end: u64, stored: u64, rows: u64) -> bool {
     end_to_end / 4 > stored + 16 * rows
 }
 
-/// Where a column's strings go. A buffer is copied whole if that takes less than copying each row's string out of it.
+/// The layout of a column's strings. An Arrow buffer is copied whole if that is smaller than copying row by row.
 pub(super) struct Views<'a> {
     cells: &'a [Cells],
     /// The buffers that are copied whole, which come first.
@@ -28,7 +29,7 @@ pub(super) struct Views<'a> {
     parts: Vec<(Vec<Option<usize>>, usize)>,
 }
 
-/// An empty view stands for a NULL, whose own may be anything.
+/// Each row's view. A NULL gets an empty one, since its own may be anything.
 fn views_of(part: &Cells) -> impl Iterator<Item = ByteView> {
     let array = part.views();
     array.views().iter().enumerate().map(|(row, &view)| ByteView::from(if array.is_null(row) { 0 } else { view }))
@@ -39,12 +40,10 @@ impl<'a> Views<'a> {
         let count = |part: &Cells| {
             let (mut in_buffers, mut inline) = (vec![0; part.views().data_buffers().len()], 0);
             for view in views_of(part) {
-                let total = if view.length > LONGEST_INLINE {
-                    &mut in_buffers[view.buffer_index as usize]
-                } else {
-                    &mut inline
-                };
-                *total += view.length as usize;
+                match view.length {
+                    ..=LONGEST_INLINE => inline += view.length as usize,
+                    length => in_buffers[view.buffer_index as usize] += length as usize,
+                }
             }
             (in_buffers, inline)
         };
@@ -81,13 +80,12 @@ impl<'a> Views<'a> {
         self.sizes().sum::<usize>() as u64
     }
 
-    /// The values are offsets into the bytes, until those have an address.
+    /// Packs the column. Its values are offsets into its bytes, which uploading turns into addresses.
     pub fn pack(&self) -> [(ColumnPart, Vec<u8>); 3] {
         let rows = padded(self.cells.iter().map(Cells::len).sum());
+        let firsts = starts(self.sizes()).skip(self.shared.len());
         let (mut starts, mut lengths) = (vec![0; rows * 8], vec![0; rows * 4]);
         let mut bytes = vec![0; self.stored_bytes() as usize + TEXT_PADDING];
-        let firsts =
-            self.sizes().scan(0, |end, size| Some(std::mem::replace(end, *end + size))).skip(self.shared.len());
         let mut rooms = split(&mut bytes, self.sizes());
         let own = rooms.split_off(self.shared.len());
         rooms.into_par_iter().zip(&self.shared).for_each(|(room, buffer)| room.copy_from_slice(buffer));

@@ -15,28 +15,28 @@ use planfuse_compiler::partition::{Budget, Origin, Partitioned, Stage, StageInpu
 
 pub(crate) use self::store::Block;
 use self::store::{HostBudget, Writer};
-use self::task::{Job, TaskInput, producers, schema_made};
+use self::task::{Job, TaskInput, output_schema, producers};
 use crate::profiling::nvtx_range;
 use crate::run::{DeviceResult, Executor};
 use crate::table::{Input, Residence, Snapshot};
 use crate::{BatchStream, Error, ExecutionContext, Metrics, Result};
 
-/// For each try: the share of the memory that one relation may take, and the most partitions. A task holds several
-/// relations, with tables and sorts over them. The later tries no longer trust the estimates.
-const TRIES: [(u64, usize); 4] = [(8, 1024), (64, 1024), (2048, 256), (u64::MAX, 256)];
+/// For each attempt: by how much the memory is divided to get one relation's budget, and the most partitions. A task
+/// holds several relations, with hash tables and sorts over them. Later attempts trust the estimates ever less.
+const ATTEMPTS: [(u64, usize); 4] = [(8, 1024), (64, 1024), (2048, 256), (u64::MAX, 256)];
 
-/// What the CPU without a limit counts as having, once an allocation has failed there.
+/// The memory that the CPU is assumed to have, once an allocation has failed there without a limit.
 const HOST_BYTES: u64 = 4 << 30;
 
 /// The most bytes of a task's input that are measured, unless the host's own memory has a lower limit.
 const MOST_MEASURED_BYTES: u64 = 1 << 30;
 
-/// The blocks of each partition that each task of a stage has made.
-type Made = Vec<Vec<Vec<Block>>>;
+/// A stage's rows: for each of its tasks, the blocks of each partition.
+type StageOutput = Vec<Vec<Vec<Block>>>;
 
-/// Nothing after the last try.
+/// The budget for an attempt, or `None` after the last.
 pub(crate) fn budget(memory: u64, workers: usize, attempt: usize) -> Option<Budget> {
-    let &(share, most_partitions) = TRIES.get(attempt)?;
+    let &(share, most_partitions) = ATTEMPTS.get(attempt)?;
     Some(Budget { bytes: memory / share, workers: workers.max(1), most_partitions })
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn partitioned(executor: &Executor, budget: Budget) -> Result<Partiti
 pub(crate) struct Partitioning {
     /// The largest memory limit under which it has turned out not to run whole.
     too_large_for: AtomicU64,
-    /// The entry of [`TRIES`] that last worked.
+    /// The entry of [`ATTEMPTS`] that last worked.
     attempt: AtomicUsize,
 }
 
@@ -83,7 +83,7 @@ impl Partitioning {
         loop {
             let budget = budget(memory, 1, attempt).ok_or_else(|| Error::Internal("there is no such try".into()))?;
             match run_stages(executor, &job, budget, (attempt - first) as u64) {
-                Err(Error::OutOfMemory(cause)) if attempt + 1 < TRIES.len() => {
+                Err(Error::OutOfMemory(cause)) if attempt + 1 < ATTEMPTS.len() => {
                     tracing::info!("starting again with smaller partitions: {cause}");
                     attempt += 1;
                 }
@@ -102,17 +102,17 @@ impl Partitioning {
 }
 
 fn run_stages(executor: &Executor, job: &Job, budget: Budget, restarts: u64) -> Result<BatchStream> {
-    let (stages, room) = (partitioned(executor, budget)?.stages()?, HostBudget::of(job.context));
-    let (mut made, mut metrics) = (Vec::<Made>::new(), Metrics { restarts, ..Metrics::default() });
+    let (stages, host_budget) = (partitioned(executor, budget)?.stages()?, HostBudget::of(job.context));
+    let (mut outputs, mut metrics) = (Vec::<StageOutput>::new(), Metrics { restarts, ..Metrics::default() });
     for (number, stage) in stages.iter().enumerate() {
         let _range = nvtx_range(&format!("stage {number}"));
         let (mut writer, mut given, mut own) =
-            (Writer::new(room.clone(), job.context), Vec::<TaskInput>::new(), Made::new());
+            (Writer::new(host_budget.clone(), job.context), Vec::<TaskInput>::new(), StageOutput::new());
         for task in 0..stage.tasks {
             // What every task reads whole is measured once.
             let input = |(at, input): (usize, &StageInput)| match given.get(at) {
                 Some(earlier) if input.takes == Takes::All => earlier.clone(),
-                _ => task_input(executor, job, &stages, (stage, task), input, &made),
+                _ => task_input(executor, job, &stages, (stage, task), input, &outputs),
             };
             given = stage.inputs.iter().enumerate().map(input).collect();
             let mut partitions = vec![vec![]; stage.fan_out.unwrap_or(1)];
@@ -124,14 +124,14 @@ fn run_stages(executor: &Executor, job: &Job, budget: Budget, restarts: u64) -> 
             own.push(partitions);
         }
         metrics.spilled_bytes += writer.spilled_bytes;
-        made.push(own);
-        for (earlier, blocks) in made[..number].iter_mut().enumerate() {
+        outputs.push(own);
+        for (earlier, blocks) in outputs[..number].iter_mut().enumerate() {
             if stages[number + 1..].iter().flat_map(|it| &it.inputs).all(|it| it.origin != Origin::Stage(earlier)) {
                 blocks.clear();
             }
         }
     }
-    let blocks = made.pop().into_iter().flatten().flatten().flatten().collect();
+    let blocks = outputs.pop().into_iter().flatten().flatten().flatten().collect();
     Ok(BatchStream::of_blocks(executor.schema.clone(), blocks, metrics, job.context))
 }
 
@@ -141,28 +141,26 @@ fn task_input(
     stages: &[Stage],
     (stage, task): (&Stage, usize),
     input: &StageInput,
-    made: &[Made],
+    outputs: &[StageOutput],
 ) -> TaskInput {
     let earlier = match input.origin {
         Origin::Table(id) => {
-            return TaskInput {
-                input: streamed(&executor.inputs[&id]),
-                is_shared: input.takes == Takes::Share,
-                rows_before: 0,
-            };
+            let is_shared = input.takes == Takes::Share;
+            return TaskInput { input: streamed(&executor.inputs[&id]), is_shared, rows_before: 0 };
         }
         Origin::Stage(earlier) => earlier,
     };
-    let tasks = &made[earlier][producers(input.takes, task, stage.tasks, stages[earlier].tasks)];
+    let tasks = &outputs[earlier][producers(input.takes, task, stage.tasks, stages[earlier].tasks)];
     let partition = if input.takes == Takes::Partition { task } else { 0 };
     let blocks = tasks.iter().flat_map(|partitions| partitions[partition].clone()).collect();
     let before = tasks.iter().flat_map(|partitions| &partitions[..partition]).filter(|_| input.needs_rows_before());
     let measured = host_limit(job.context).map_or(MOST_MEASURED_BYTES, |limit| limit.min(MOST_MEASURED_BYTES));
-    let table = Snapshot::of_blocks(schema_made(&stages[earlier]), blocks, measured, job.engine.stress);
+    let table = Snapshot::of_blocks(output_schema(&stages[earlier]), blocks, measured, job.engine.stress);
     TaskInput::exchanged(&stage.plan, input.table, table, before.flatten().map(|block| block.rows).sum())
 }
 
-pub(crate) fn memory(context: &ExecutionContext) -> u64 {
+/// The memory that tasks on this context are sized for.
+pub fn memory(context: &ExecutionContext) -> u64 {
     context.memory_bytes().unwrap_or(HOST_BYTES)
 }
 

@@ -1,19 +1,18 @@
 //! Keeps the rows that tasks have made: in host memory while there is room, and then on disk.
 
+use std::fmt::Display;
 use std::fs::File;
-use std::io::Cursor;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
-use arrow::ipc::reader::StreamReader;
 use itertools::Itertools;
 
-use crate::formats::to_stream;
+use crate::formats::{from_stream, to_stream};
 use crate::{Error, ExecutionContext, Result};
 
 /// Some rows of one partition.
@@ -28,7 +27,7 @@ pub(crate) struct Block {
 enum Place {
     Memory {
         batch: RecordBatch,
-        _charge: Option<Arc<Charge>>,
+        _charge: Arc<Charge>,
     },
     /// Each column is a stream of Arrow's IPC format, so that it can be read alone.
     Disk {
@@ -41,6 +40,7 @@ enum Place {
 #[derive(Clone)]
 pub(super) struct HostBudget(Arc<AtomicU64>);
 
+/// Bytes that are taken from a budget, and returned to it on drop.
 struct Charge(HostBudget, u64);
 
 impl Drop for Charge {
@@ -62,7 +62,7 @@ impl HostBudget {
     }
 }
 
-/// The machine's, or less if a container says so.
+/// The machine's available memory, or the container's limit if that is less.
 fn free_host_bytes() -> Option<u64> {
     let text = std::fs::read_to_string("/proc/meminfo").ok()?;
     let free: u64 =
@@ -71,51 +71,49 @@ fn free_host_bytes() -> Option<u64> {
     Some((free << 10).min(allowed.unwrap_or(u64::MAX)))
 }
 
-/// The file has no name, so it goes with its last block, or with the process however that ends.
+/// A spill file. It has no name, so it disappears with its last block, or with the process however that ends.
 struct Spill {
     file: File,
     folder: PathBuf,
 }
 
-impl Spill {
-    fn problem(folder: &std::path::Path, doing: &str, cause: impl std::fmt::Display) -> Error {
-        Error::file(
-            folder,
-            format!("cannot {doing} the rows that do not fit in memory: {cause}; give another folder to spill to"),
-        )
-    }
+fn spill_error(folder: &Path, doing: &str, cause: impl Display) -> Error {
+    let help = "give another folder to spill to";
+    Error::file(folder, format!("cannot {doing} the rows that do not fit in memory: {cause}; {help}"))
 }
 
-/// Makes the blocks of one stage.
+/// Stores the blocks of one stage.
 pub(super) struct Writer {
-    room: HostBudget,
+    budget: HostBudget,
     folder: PathBuf,
     spill: Option<Arc<Spill>>,
     pub spilled_bytes: u64,
 }
 
 impl Writer {
-    pub fn new(room: HostBudget, context: &ExecutionContext) -> Self {
-        Self { room, folder: context.spill_folder(), spill: None, spilled_bytes: 0 }
+    pub fn new(budget: HostBudget, context: &ExecutionContext) -> Self {
+        Self { budget, folder: context.spill_folder(), spill: None, spilled_bytes: 0 }
     }
 
-    /// The parts are slices of `whole`.
+    /// Stores slices of the batch `whole`, in memory if the budget allows and otherwise on disk.
     pub fn keep(&mut self, whole: &RecordBatch, parts: Vec<RecordBatch>) -> Result<Vec<Block>> {
-        match self.room.charge(whole.get_array_memory_size() as u64) {
-            Some(charge) => Ok(parts.into_iter().map(|batch| Block::charged(batch, Some(charge.clone()))).collect()),
-            None => parts.iter().map(|batch| self.spill(batch)).collect(),
-        }
+        let charge = self.budget.charge(whole.get_array_memory_size() as u64);
+        let block = |batch: RecordBatch| {
+            let (rows, bytes) = (batch.num_rows() as u64, row_bytes(&batch));
+            let place = match charge.clone() {
+                Some(charge) => Place::Memory { batch, _charge: charge },
+                None => self.spill(&batch)?,
+            };
+            Ok(Block { rows, bytes, place })
+        };
+        parts.into_iter().map(block).collect()
     }
 
-    fn spill(&mut self, batch: &RecordBatch) -> Result<Block> {
-        let fail = |cause| Spill::problem(&self.folder, "write", cause);
-        let file = match &self.spill {
-            Some(spill) => spill.clone(),
-            None => Arc::new(Spill {
-                file: tempfile::tempfile_in(&self.folder).map_err(fail)?,
-                folder: self.folder.clone(),
-            }),
-        };
+    fn spill(&mut self, batch: &RecordBatch) -> Result<Place> {
+        let fail = |cause| spill_error(&self.folder, "write", cause);
+        let create =
+            || tempfile::tempfile_in(&self.folder).map(|file| Spill { file, folder: self.folder.clone() }.into());
+        let file: Arc<Spill> = self.spill.clone().map_or_else(create, Ok).map_err(fail)?;
         let (start, mut bytes, mut columns) = (self.spilled_bytes, vec![], vec![]);
         for field in 0..batch.num_columns() {
             let first = start + bytes.len() as u64;
@@ -125,11 +123,7 @@ impl Writer {
         }
         file.file.write_all_at(&bytes, start).map_err(fail)?;
         (self.spill, self.spilled_bytes) = (Some(file.clone()), start + bytes.len() as u64);
-        Ok(Block {
-            rows: batch.num_rows() as u64,
-            bytes: row_bytes(batch),
-            place: Place::Disk { file, columns: columns.into() },
-        })
+        Ok(Place::Disk { file, columns: columns.into() })
     }
 }
 
@@ -144,30 +138,16 @@ fn row_bytes(batch: &RecordBatch) -> u64 {
 }
 
 impl Block {
-    fn charged(batch: RecordBatch, charge: Option<Arc<Charge>>) -> Self {
-        Self {
-            rows: batch.num_rows() as u64,
-            bytes: row_bytes(&batch),
-            place: Place::Memory { batch, _charge: charge },
-        }
-    }
-
     pub fn column(&self, field: usize) -> Result<ArrayRef> {
         let (file, columns) = match &self.place {
             Place::Memory { batch, .. } => return Ok(batch.column(field).clone()),
             Place::Disk { file, columns } => (file, columns),
         };
         let mut bytes = vec![0; (columns[field].end - columns[field].start) as usize];
-        file.file
-            .read_exact_at(&mut bytes, columns[field].start)
-            .map_err(|cause| Spill::problem(&file.folder, "read", cause))?;
-        let batches =
-            StreamReader::try_new(Cursor::new(bytes), None).and_then(|reader| reader.try_collect::<_, Vec<_>, _>());
-        let batches = batches.map_err(|cause| Spill::problem(&file.folder, "read", cause))?;
-        batches
-            .first()
-            .map(|batch| batch.column(0).clone())
-            .ok_or_else(|| Spill::problem(&file.folder, "read", "they are gone"))
+        let fail = |cause: &dyn Display| spill_error(&file.folder, "read", cause);
+        file.file.read_exact_at(&mut bytes, columns[field].start).map_err(|cause| fail(&cause))?;
+        let (_, batches) = from_stream(&bytes).map_err(|cause| fail(&cause))?;
+        batches.first().map(|batch| batch.column(0).clone()).ok_or_else(|| fail(&"they are gone"))
     }
 
     pub fn batch(&self, schema: &SchemaRef) -> Result<RecordBatch> {
@@ -184,7 +164,7 @@ mod tests {
     fn a_full_disk_is_an_error_that_names_the_folder() {
         let full = Spill { file: File::options().write(true).open("/dev/full").unwrap(), folder: "scratch".into() };
         let mut writer = Writer {
-            room: HostBudget(Arc::default()),
+            budget: HostBudget(Arc::default()),
             folder: "scratch".into(),
             spill: Some(full.into()),
             spilled_bytes: 0,

@@ -8,21 +8,22 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use itertools::Itertools;
-use planfuse_compiler::node::{Plan, Value};
+use planfuse_compiler::node::{Plan, TableId, Value};
 use planfuse_compiler::partition::{Stage, Takes};
 
 use crate::run::{DeviceResult, Engine, Executable, Executor, schema_of};
-use crate::table::{Input, Snapshot};
+use crate::table::{Input, Snapshot, starts};
 use crate::{Error, ExecutionContext, Metrics, Result};
 
-/// A task that does not fit becomes so many, down to a depth, and to a size below which its rows cannot be the cause.
+/// A task that does not fit is divided into `PARTS`, at most `MOST_DIVISIONS` times over. One with only `FEWEST_ROWS`
+/// is not divided, since their number cannot be the cause.
 const PARTS: u64 = 4;
 const MOST_DIVISIONS: u32 = 6;
 const FEWEST_ROWS: u64 = 16;
 /// Down to this depth, a stage learns from a task that does not fit. Below it, a few odd rows are the likelier cause.
 const LEARNING_DIVISIONS: u32 = 2;
 
-/// A block of a stage's rows has at most so many, so that a later task can load it under a small limit.
+/// The most rows in a block, which is small so that a later task can load it under a small memory limit.
 const BLOCK_ROWS: usize = 1 << 16;
 
 /// What the tasks of a run have in common.
@@ -32,30 +33,30 @@ pub(crate) struct Job<'a> {
     pub sql: &'a str,
     pub parameters: &'a BTreeMap<&'a str, Value>,
     pub context: &'a ExecutionContext,
-    /// A task of the current stage with about so many rows did not fit, so later ones are divided without being tried.
+    /// A task of this stage with about this many rows did not fit, so later ones are divided without being tried.
     too_many_rows: Cell<u64>,
 }
 
 /// What a task reads for one of its stage's inputs.
 #[derive(Clone)]
 pub(crate) struct TaskInput {
-    /// A query's table is whole here, and the task picks its share.
     pub input: Input,
+    /// Whether the input is a whole table of the query, of which the task reads only its share.
     pub is_shared: bool,
     /// The number of rows in the partitions before the task's own.
     pub rows_before: u64,
 }
 
-/// Takes a batch, and its slices with the partition of each.
+/// Receives a task's output: a batch, and its slices with the partition of each.
 pub(crate) type Sink<'a> = dyn FnMut(&RecordBatch, Vec<(usize, RecordBatch)>) -> Result<()> + 'a;
 
-/// The columns of the rows that a stage leaves.
-pub(crate) fn schema_made(stage: &Stage) -> SchemaRef {
+/// The schema of a stage's output, without a shuffle's column of partition numbers.
+pub(crate) fn output_schema(stage: &Stage) -> SchemaRef {
     let outputs = stage.plan.outputs();
     schema_of(&outputs[..outputs.len() - usize::from(stage.fan_out.is_some())])
 }
 
-/// Those of an earlier stage's tasks whose rows a task reads.
+/// The tasks of an earlier stage whose output a task reads.
 pub(crate) fn producers(takes: Takes, task: usize, tasks: usize, earlier_tasks: usize) -> Range<usize> {
     if takes == Takes::Share {
         earlier_tasks * task / tasks..earlier_tasks * (task + 1) / tasks
@@ -66,12 +67,7 @@ pub(crate) fn producers(takes: Takes, task: usize, tasks: usize, earlier_tasks: 
 
 impl TaskInput {
     /// An input that an earlier stage has made. Its columns are found by name.
-    pub fn exchanged(
-        plan: &Plan,
-        id: planfuse_compiler::node::TableId,
-        table: Arc<Snapshot>,
-        rows_before: u64,
-    ) -> Self {
+    pub fn exchanged(plan: &Plan, id: TableId, table: Arc<Snapshot>, rows_before: u64) -> Self {
         let (wanted, schema) = (&plan.dag[id], table.schema());
         let positions =
             wanted.fields.iter().enumerate().filter_map(|(at, it)| Some((at, schema.index_of(&it.name).ok()?)));
@@ -80,9 +76,9 @@ impl TaskInput {
     }
 }
 
-/// One of so many equal parts of the rows. It ends where pieces do if there are enough, since a piece is read whole.
+/// One of `parts` equal parts of the rows. If there are enough pieces it ends where one does, since each is read whole.
 fn part(table: &Snapshot, rows: &Range<u64>, number: u64, parts: u64) -> Range<u64> {
-    let starts = table.pieces().iter().scan(0, |start, rows| Some(std::mem::replace(start, *start + rows)));
+    let starts = starts(table.pieces().iter().copied());
     let starts = starts.filter(|start| rows.contains(start)).chain([rows.end]).collect_vec();
     let bound = |number: u64| {
         let exact = rows.start + (u128::from(rows.end - rows.start) * u128::from(number) / u128::from(parts)) as u64;
@@ -136,20 +132,12 @@ impl<'a> Job<'a> {
                 tracing::info!("dividing a task of {divisible} rows: {cause}");
                 let mut metrics = Metrics::default();
                 for number in 0..PARTS {
-                    let own = |at| {
-                        if divides(&at) {
-                            part(&given[at].input.table, &rows[at], number, PARTS)
-                        } else {
-                            rows[at].clone()
-                        }
+                    let own = |at| match divides(&at) {
+                        true => part(&given[at].input.table, &rows[at], number, PARTS),
+                        false => rows[at].clone(),
                     };
-                    metrics.add_task(self.run_in_parts(
-                        stage,
-                        given,
-                        &(0..rows.len()).map(own).collect_vec(),
-                        depth + 1,
-                        sink,
-                    )?);
+                    let own = (0..rows.len()).map(own).collect_vec();
+                    metrics.add_task(self.run_in_parts(stage, given, &own, depth + 1, sink)?);
                 }
                 return Ok(metrics);
             }
@@ -182,14 +170,13 @@ impl<'a> Job<'a> {
     }
 }
 
-/// For a shuffle, the last column is each row's partition, in which the rows ascend.
+/// Slices a task's output into blocks. A shuffle's last column is each row's partition, by which the rows are sorted.
 fn partitions(mut batch: RecordBatch, is_shuffle: bool) -> Result<(RecordBatch, Vec<(usize, RecordBatch)>)> {
     let mut runs = vec![(0, batch.num_rows())];
     if is_shuffle {
         let numbers = batch.remove_column(batch.num_columns() - 1);
-        let numbers = numbers
-            .as_primitive_opt::<Int64Type>()
-            .ok_or_else(|| Error::Internal("a shuffle has no partitions".into()))?;
+        let missing = || Error::internal("a shuffle has no partitions");
+        let numbers = numbers.as_primitive_opt::<Int64Type>().ok_or_else(missing)?;
         runs = numbers.values().chunk_by(i64::eq).map(|run| (run[0] as usize, run.len())).collect();
     }
     let (mut parts, mut start) = (vec![], 0);

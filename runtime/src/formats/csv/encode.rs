@@ -17,7 +17,7 @@ pub(super) fn encode(
     for (position, column) in schema.fields().iter().enumerate() {
         escaped += u64::from(field(sink, position, Some(column.name()), formulas)?);
     }
-    // A negative number is to stay a number.
+    // Only text is escaped, so that a negative number stays a number.
     let of_column = |column: &FieldRef| if column.data_type().is_string() { formulas } else { Formulas::Kept };
     let by_column = schema.fields().iter().map(of_column).collect_vec();
     sink.write_all(b"\n")?;
@@ -44,7 +44,7 @@ pub(super) fn encode(
     Ok(())
 }
 
-/// Says whether the text was escaped.
+/// Writes one cell, and returns whether it was escaped as a formula.
 fn field(sink: &mut impl Write, position: usize, text: Option<&String>, formulas: Formulas) -> io::Result<bool> {
     if position > 0 {
         sink.write_all(b",")?;

@@ -1,6 +1,6 @@
 //! Finds the text that a spreadsheet would run when it opens a CSV file.
 
-/// What becomes of such text.
+/// What the CSV writer does with text that looks like a formula.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Formulas {
     Kept,
@@ -39,8 +39,8 @@ impl Formulas {
         let (sign, rest) = (characters.next(), characters.as_str());
         match (self, sign) {
             (Self::Escaped, Some('=' | '＝')) => !rest.trim().is_empty(),
-            (Self::Escaped, Some('+' | '-' | '＋' | '－')) => reaches_out(rest) || calculates(rest),
-            (Self::Escaped, Some('@' | '＠')) => reaches_out(rest),
+            (Self::Escaped, Some('+' | '-' | '＋' | '－')) => calls_or_links(rest) || calculates(rest),
+            (Self::Escaped, Some('@' | '＠')) => calls_or_links(rest),
             (Self::AllSignsEscaped, Some('=' | '+' | '-' | '@' | '＝' | '＋' | '－' | '＠')) => true,
             _ => false,
         }
@@ -53,7 +53,7 @@ fn is_in_name(character: char) -> bool {
 
 /// Whether what follows a sign calls a function, as `SUM(A1)` does, starts a program, as `cmd|' /C calc'!A0` does, or
 /// reads another sheet, as `Sheet2!A1` does.
-fn reaches_out(text: &str) -> bool {
+fn calls_or_links(text: &str) -> bool {
     let has_quotes = text.contains('"');
     let calls = text.split_inclusive(['(', '（']).filter_map(|piece| piece.strip_suffix(['(', '（'])).any(|before| {
         let called = before.trim_end();

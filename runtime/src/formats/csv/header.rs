@@ -1,12 +1,11 @@
-//! Tells a row of names from a row of values, by comparing it with the rows below.
+//! Header detection: tells a row of names from a row of values, by comparing it with the rows below.
 
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::values::Kind;
 use super::records::Cell;
 
-/// So many rows show what each column holds.
+/// How many rows are looked at to learn what a column holds.
 const JUDGED_ROWS: usize = 30;
 const YEARS: std::ops::RangeInclusive<i64> = 1900..=2100;
 
@@ -17,7 +16,8 @@ pub(super) enum Role {
     Either,
 }
 
-/// A code such as `01067` stands among numbers as one of them. `inf` and `NaN` may be names or values, and so tell nothing.
+/// A cell's kind for detecting a header. A code such as `01067` counts as a number. `inf` and `NaN` have no kind, since
+/// they may be names or values.
 fn kind(cell: &Cell) -> Option<Kind> {
     let digits = || cell.text.trim().bytes().map(|byte| byte.is_ascii_digit());
     match Kind::of(&cell.text)? {
@@ -52,29 +52,29 @@ pub(super) fn has_typed_column(rows: &[Vec<Cell>], width: usize) -> bool {
     (0..width).any(|position| column_kind(rows, position).is_some())
 }
 
-/// The cells of a row that are text above columns of values, unless it has a value above any of those.
+/// The row's cells above the typed columns, if all of them are text and so look like names. Otherwise it is empty.
 pub(super) fn labels<'a>(row: &'a [Cell], below: &[Vec<Cell>]) -> Vec<&'a str> {
     let above_values = row.iter().enumerate().filter(|&(position, _)| column_kind(below, position).is_some());
     let present = above_values.filter_map(|(_, cell)| Some((kind(cell)?, cell.text.trim())));
     present.map(|(kind, text)| (!is_value(kind)).then_some(text)).collect::<Option<_>>().unwrap_or_default()
 }
 
-fn whole(cell: &Cell) -> Option<i64> {
+fn integer(cell: &Cell) -> Option<i64> {
     cell.text.trim().parse().ok()
 }
 
 fn is_year(cell: &Cell) -> bool {
-    whole(cell).is_some_and(|it| YEARS.contains(&it))
+    integer(cell).is_some_and(|it| YEARS.contains(&it))
 }
 
-/// Whether three or more numbers rise or fall in equal steps, as sizes and quantiles do that name columns.
-fn is_scale(cells: &[&Cell]) -> bool {
+/// Whether three or more numbers rise or fall in equal steps, as in a header of sizes or quantiles.
+fn is_progression(cells: &[&Cell]) -> bool {
     let numbers: Option<Vec<f64>> = cells.iter().map(|cell| cell.text.trim().replace(',', ".").parse().ok()).collect();
     let steps = numbers.into_iter().flatten().tuple_windows().map(|(a, b)| b - a).collect_vec();
     steps.len() >= 2 && steps.iter().all(|step| (step - steps[0]).abs() < steps[0].abs() * 1e-9)
 }
 
-/// What the first row of a table is.
+/// Judges whether the first row of a table is its header.
 pub(super) fn role(first: &[Cell], below: &[Vec<Cell>]) -> Role {
     if !has_values(first) {
         // It may be a row of which all the numbers are missing, as `Ann,NA,NA`. Names do not repeat.
@@ -83,7 +83,7 @@ pub(super) fn role(first: &[Cell], below: &[Vec<Cell>]) -> Role {
         let is_missing = labels(first, below).is_empty() && !placeholders.all_unique();
         return if is_missing { Role::Either } else { Role::Names };
     }
-    // The positions of the row's values that are like those below them, and whether any cell is unlike its column.
+    // `alike` has the positions of the cells that are of their column's kind. A cell of another kind is a name.
     let (mut alike, mut has_name) = (vec![], false);
     for (position, cell) in first.iter().enumerate() {
         match (kind(cell), column_kind(below, position)) {
@@ -93,8 +93,8 @@ pub(super) fn role(first: &[Cell], below: &[Vec<Cell>]) -> Role {
         }
     }
     let cells = alike.iter().map(|&position| &first[position]).collect_vec();
-    let Some(wholes) = cells.iter().map(|cell| whole(cell)).collect::<Option<Vec<_>>>() else {
-        return if has_name || is_scale(&cells) { Role::Either } else { Role::Values };
+    let Some(integers) = cells.iter().map(|cell| integer(cell)).collect::<Option<Vec<_>>>() else {
+        return if has_name || is_progression(&cells) { Role::Either } else { Role::Values };
     };
     if has_name {
         return Role::Names;
@@ -104,20 +104,23 @@ pub(super) fn role(first: &[Cell], below: &[Vec<Cell>]) -> Role {
     let years_below = alike.iter().flat_map(|&position| column(below, position)).map(is_year).collect_vec();
     let are_years =
         cells.iter().all(|cell| is_year(cell)) && years_below.iter().filter(|&&it| it).count() * 2 <= years_below.len();
-    let is_ordered = wholes.is_sorted_by(|a, b| a < b) || wholes.is_sorted_by(|a, b| a > b);
-    let counts_up = wholes.iter().tuple_windows().all(|(a, b)| a.checked_add(1) == Some(*b));
+    let is_ordered = integers.is_sorted_by(|a, b| a < b) || integers.is_sorted_by(|a, b| a > b);
+    let counts_up = integers.iter().tuple_windows().all(|(a, b)| a.checked_add(1) == Some(*b));
+    // A pivot table has a label, or nothing, in its top left corner.
     let has_corner = alike.first() != Some(&0);
     let has_index = first[0].is_blank() && !below.is_empty() && column(below, 0).all(|cell| !cell.is_blank());
-    match wholes[..] {
+    match integers[..] {
         [] => Role::Either,
         // pandas gives its index no name, and numbers the columns that have none.
-        [0, ..] if has_index && counts_up && wholes.len() + 1 == first.len() => Role::Names,
+        [0, ..] if has_index && counts_up && integers.len() + 1 == first.len() => Role::Names,
         [_, _, ..] if are_years && is_ordered => Role::Names,
         _ if are_years => Role::Either,
-        [0, _, ..] if counts_up && wholes.len() == first.len() => Role::Either,
-        [_, _, _, ..] if has_corner && is_scale(&cells) => Role::Either,
-        [0, 1] if has_corner && first.len() == 3 && !below_all(&|it| matches!(whole(it), Some(0 | 1))) => Role::Either,
-        [_, _, ..] if is_ordered && has_corner && !below.is_empty() && below_all(&|it| whole(it).is_none()) => {
+        [0, _, ..] if counts_up && integers.len() == first.len() => Role::Either,
+        [_, _, _, ..] if has_corner && is_progression(&cells) => Role::Either,
+        [0, 1] if has_corner && first.len() == 3 && !below_all(&|it| matches!(integer(it), Some(0 | 1))) => {
+            Role::Either
+        }
+        [_, _, ..] if is_ordered && has_corner && !below.is_empty() && below_all(&|it| integer(it).is_none()) => {
             Role::Either
         }
         [_, _, ..] if is_ordered && first[0].is_blank() => Role::Either,
@@ -125,23 +128,9 @@ pub(super) fn role(first: &[Cell], below: &[Vec<Cell>]) -> Role {
     }
 }
 
-/// Whether the row below the header is more of it, such as units, or the names below a row of groups.
+/// Whether the row below the header is a second header row: units, or column names below a row of group names.
 pub(super) fn continues_header(row: &[Cell], below: &[Vec<Cell>]) -> bool {
     let labels = labels(row, below);
     let words = labels.iter().filter(|label| Kind::of(label) == Some(Kind::Word)).count();
     (below.len() >= 2 || words == row.len()) && (words >= 2 || labels.iter().any(|label| label.starts_with(['(', '['])))
-}
-
-/// A column without a name gets its number, and one that repeats a name a suffix.
-pub(super) fn unique_names(given: &[String]) -> Vec<String> {
-    let (reserved, mut suffixes) = (FxHashSet::from_iter(given), FxHashMap::default());
-    let mut names = indexmap::IndexSet::new();
-    for (number, name) in (1..).zip(given) {
-        let base = if name.is_empty() { format!("column{number}") } else { name.clone() };
-        let untried = suffixes.entry(base.clone()).or_insert(1_usize..);
-        let suffixed = untried.map(|suffix| format!("{base}_{suffix}")).filter(|name| !reserved.contains(name));
-        let unused = [base.clone()].into_iter().chain(suffixed).find(|name| !names.contains(name));
-        names.extend(unused);
-    }
-    names.into_iter().collect()
 }

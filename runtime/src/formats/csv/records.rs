@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use super::super::text::count_lines;
 
-/// In a file with stray quotes, one that is not closed within so many bytes is taken for text.
+/// Under [`Quoting::Stray`], a quote that is not closed within this many bytes is taken for text.
 const LONGEST_AMONG_STRAYS: usize = 1 << 20;
 
 /// What a quote at the start of a cell means.
@@ -15,9 +15,9 @@ const LONGEST_AMONG_STRAYS: usize = 1 << 20;
 pub(in crate::formats) enum Quoting {
     /// It encloses the cell, and a quote within is doubled, as RFC 4180 says.
     Doubled,
-    /// The same, but a quote, a line break or a backslash within may follow a backslash.
+    /// As `Doubled`, but within the quotes a backslash also escapes a quote, a line break or a backslash.
     Backslash,
-    /// The same, and in any cell a backslash escapes a quote, a separator or itself.
+    /// As `Backslash`, and a backslash escapes a quote, a separator or itself in unquoted cells too.
     BackslashAnywhere,
     /// It encloses the cell if it can be read so, and is otherwise part of the text.
     Stray,
@@ -60,9 +60,9 @@ impl Cell<'_> {
 pub(super) struct Records<'a> {
     text: &'a str,
     dialect: Dialect,
-    /// Otherwise more text follows, which the last record may run on into.
+    /// Whether the text reaches the end of the file. If not, its last record may be incomplete.
     is_last: bool,
-    /// The bytes and the lines of the records so far.
+    /// How many bytes and lines have been consumed.
     pub bytes: usize,
     pub lines: u64,
 }
@@ -72,7 +72,7 @@ enum Opening<'a> {
     /// The cell's text, and where its quotes close.
     Encloses(Cow<'a, str>, usize),
     Stray,
-    /// The text so far does not tell.
+    /// More text is needed to tell.
     Undecided,
 }
 
@@ -140,12 +140,8 @@ impl<'a> Records<'a> {
     }
 
     fn end_of_cell(&self, start: usize) -> usize {
-        let separator = self.dialect.separator;
-        start
-            + self.text.as_bytes()[start..]
-                .iter()
-                .take_while(|&&it| it != separator && it != b'\n' && it != b'\r')
-                .count()
+        let (separator, rest) = (self.dialect.separator, &self.text.as_bytes()[start..]);
+        start + rest.iter().take_while(|&&it| it != separator && it != b'\n' && it != b'\r').count()
     }
 
     fn end_of_escaped_cell(&self, start: usize) -> usize {
@@ -182,7 +178,7 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// The first quote before `end` that is not escaped, and whether anything before it is.
+    /// Finds the first quote before `end` that is not escaped, and says whether it passed any escapes on the way.
     fn closing(&self, opening: usize, end: usize) -> Option<(usize, bool)> {
         let (bytes, Dialect { quote, quoting, .. }) = (self.text.as_bytes(), self.dialect);
         let (mut at, mut has_escapes) = (opening + 1, false);
@@ -240,7 +236,7 @@ impl<'a> Records<'a> {
     }
 }
 
-/// With its line break.
+/// The first line of the text, with its line break.
 pub(super) fn first_line(text: &str) -> &str {
     let end =
         text.find(['\r', '\n']).map_or(text.len(), |end| end + if text[end..].starts_with("\r\n") { 2 } else { 1 });

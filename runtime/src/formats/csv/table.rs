@@ -1,42 +1,40 @@
-//! Finds the table of one file. How it quotes may show only in its last row, so each way is tried on all of it in turn.
-
-use std::ops::Range;
+//! Finds the table in one file. Its quoting rule may show only in the last row, so each is tried on the whole file.
 
 use super::super::Options;
-use super::super::text::Text;
-use super::super::values::Survey;
-use super::census::Census;
-use super::layout::{self, Layout};
+use super::super::text::{Pieces, Text};
+use super::super::values::Profile;
+use super::profiler::Profiler;
 use super::records::Quoting;
+use super::sniffer::{self, Layout};
 use crate::{Error, Result};
 
-/// The layout is judged by this much of a file.
+/// The sniffer sees this much of a file.
 const START_BYTES: u64 = 1 << 20;
 
-/// A file that has been surveyed.
+/// A file that has been profiled.
 pub(super) struct Table {
     pub layout: Layout,
-    pub surveys: Vec<Survey>,
-    pub pieces: Vec<Range<u64>>,
-    pub rows: Vec<u64>,
+    pub profiles: Vec<Profile>,
+    pub pieces: Pieces,
 }
 
 /// Why a file was not read with some quoting.
 pub(super) enum Failure {
-    /// Another quoting may do. The separator is given if it was found.
-    Unsplit(Error, Option<u8>),
+    /// The text does not split into rows, but may under another rule. The separator is given if it was found.
+    WrongQuoting(Error, Option<u8>),
+    /// No other rule would help.
     Refused(Error),
 }
 
 impl Table {
-    /// With the first quoting that splits all the text into rows of one width. `None` if the file is empty.
+    /// Reads the file by the first quoting rule that splits all of it into rows of one width. `None` if it is empty.
     pub fn find(text: &Text, file: usize, options: &Options) -> Result<Option<Self>> {
         let (mut quoting, mut first_error) = (options.quoting().unwrap_or(Quoting::Doubled), None);
         loop {
             let (error, separator) = match Self::with(quoting, text, file, options) {
                 Ok(table) => return Ok(table),
                 Err(Failure::Refused(error)) => return Err(error),
-                Err(Failure::Unsplit(error, separator)) => (first_error.get_or_insert(error), separator),
+                Err(Failure::WrongQuoting(error, separator)) => (first_error.get_or_insert(error), separator),
             };
             quoting = match quoting {
                 _ if options.quoting().is_some() => return Err(error.clone()),
@@ -53,40 +51,41 @@ impl Table {
     pub fn with(quoting: Quoting, text: &Text, file: usize, options: &Options) -> Result<Option<Self>, Failure> {
         let end = text.span.end.min(text.span.start + START_BYTES);
         let start = text.read(text.span.start..end).map_err(Failure::Refused)?;
-        let found = layout::find(&start, end == text.span.end, quoting, options);
-        let Some(mut layout) = found.map_err(|cause| Failure::Unsplit(text.file.problem(cause), None))? else {
+        let found = sniffer::sniff(&start, end == text.span.end, quoting, options);
+        let Some(mut layout) = found.map_err(|cause| Failure::WrongQuoting(text.file.problem(cause), None))? else {
             return Ok(None);
         };
-        let separator = layout.shape.dialect.separator;
-        let unsplit = |error| Failure::Unsplit(error, Some(separator));
-        let mut census = Census::take(text, &layout, file, options).map_err(unsplit)?;
+        let separator = layout.rules.dialect.separator;
+        let wrong_quoting = |error| Failure::WrongQuoting(error, Some(separator));
+        let mut profiler = Profiler::run(text, &layout, file, options).map_err(wrong_quoting)?;
         let is_guessed = options.quoting().is_none();
-        if is_guessed && matches!(quoting, Quoting::Doubled | Quoting::Backslash) && census.escapes_outside_quotes() {
-            return Err(unsplit(text.file.problem("it has quotes after backslashes; set the read option escape")));
+        if is_guessed && matches!(quoting, Quoting::Doubled | Quoting::Backslash) && profiler.escapes_outside_quotes() {
+            let error = text.file.problem("it has quotes after backslashes; set the read option escape");
+            return Err(wrong_quoting(error));
         }
-        if let Some(line) = census.doubtful_quote().filter(|_| is_guessed && options.quote.is_none()) {
+        if let Some(line) = profiler.doubtful_quote().filter(|_| is_guessed && options.quote.is_none()) {
             let error = text.file.problem(format!(
                 "the quote on line {line} could be text, or start a cell of several lines; \
                  set the read option quote=none or quote='\"'"
             ));
-            return Err(if separator == b'\t' { unsplit(error) } else { Failure::Refused(error) });
+            return Err(if separator == b'\t' { wrong_quoting(error) } else { Failure::Refused(error) });
         }
-        let remarks = census.finish(options).map_err(Failure::Refused)?;
-        let Census { mut surveys, pieces, rows, has_unquoted, .. } = census;
-        layout.remarks.extend(remarks);
+        let warnings = profiler.finish(options).map_err(Failure::Refused)?;
+        let Profiler { mut profiles, pieces, has_unquoted, .. } = profiler;
+        layout.warnings.extend(warnings);
         if is_guessed && matches!(quoting, Quoting::Stray | Quoting::Never) {
-            layout.remarks.push("it has stray quotes, which are read as text; see the read option quote".into());
+            layout.warnings.push("it has stray quotes, which are read as text; see the read option quote".into());
         }
-        layout.shape.quotes_all = !has_unquoted && surveys.len() > 1 && layout.is_first_quoted;
+        layout.rules.quotes_all = !has_unquoted && profiles.len() > 1 && layout.is_first_quoted;
         // A separator at the end of each line makes no column.
-        while surveys.len() > layout.shape.widths.start && surveys.last().is_some_and(|survey| survey.cells() == 0) {
-            surveys.pop();
+        while profiles.len() > layout.rules.widths.start && profiles.last().is_some_and(|profile| profile.cells == 0) {
+            profiles.pop();
         }
-        layout.names.iter_mut().for_each(|names| names.truncate(surveys.len()));
-        Ok(Some(Self { layout, surveys, pieces, rows }))
+        layout.names.iter_mut().for_each(|names| names.truncate(profiles.len()));
+        Ok(Some(Self { layout, profiles, pieces }))
     }
 
     pub fn quoting(&self) -> Quoting {
-        self.layout.shape.dialect.quoting
+        self.layout.rules.dialect.quoting
     }
 }

@@ -3,7 +3,7 @@
 //! Its label may be in any language, so the evidence is its arithmetic and its shape. A known word only tips the balance,
 //! since a firm may be called Total, and 3 may follow 1 and 2 by chance.
 
-use super::super::values::{Kind, Sum, Survey};
+use super::super::values::{Kind, Profile, Sum};
 
 /// Words that label a total, in lower case.
 const WORDS: &str = "total totals totale totales totali totaux totaal totalt totais all overall subtotal sum summe \
@@ -20,7 +20,7 @@ pub(super) enum Verdict {
     Total,
 }
 
-/// How many of a label's words are those of a total, and how many it has.
+/// How many of a label's words mean "total", and how many words it has.
 fn total_words(label: &str) -> (usize, usize) {
     let label = label.to_lowercase();
     let words =
@@ -64,56 +64,57 @@ impl Sum {
 
 /// How a row compares with the rows above it.
 #[derive(Default)]
-struct Signs {
-    /// Cells that are their column's sum, and numbers that are not.
+struct Clues {
+    /// How many cells equal their column's sum, and how many numbers do not.
     matches: usize,
     misses: usize,
-    /// Of all the matches together.
+    /// The sum of [`Sum::improbability`] over the matches.
     improbability: u64,
+    /// Whether any cell is close to its column's sum.
     is_near: bool,
-    /// Cells that are not numbers.
+    /// How many cells are not numbers.
     labels: usize,
     has_total_word: bool,
-    /// Whether a label has such words and no other.
+    /// Whether a label has only words that mean "total".
     has_plain_total: bool,
-    /// Text in a column of numbers or dates.
+    /// Whether there is text in a column of numbers or dates.
     has_misplaced_label: bool,
-    /// Cells without a value, in columns that always had one.
+    /// How many cells are NULL in columns that had no NULL before.
     gaps: usize,
     has_amount: bool,
     has_sentence: bool,
 }
 
-/// `cells` has one for each survey, and those cover so many `rows`.
-pub(super) fn judge(cells: &[Option<&str>], surveys: &[Survey], rows: u64) -> Verdict {
-    let mut signs = Signs::default();
-    for (position, (cell, survey)) in cells.iter().zip(surveys).enumerate() {
+/// Judges whether a row is the total of the `rows` above it. `cells` and `profiles` have one entry for each column.
+pub(super) fn judge(cells: &[Option<&str>], profiles: &[Profile], rows: u64) -> Verdict {
+    let mut clues = Clues::default();
+    for (position, (cell, profile)) in cells.iter().zip(profiles).enumerate() {
         let Some((cell, kind)) = cell.and_then(|cell| Some((cell, Kind::of(cell)?))) else {
-            signs.gaps += usize::from(survey.cells() == rows && rows >= 2);
+            clues.gaps += usize::from(profile.cells == rows && rows >= 2);
             continue;
         };
         // Rows are often numbered, and the third number is then the sum of the others.
-        let sums = if position == 0 && rows == 2 && cell == "3" { vec![] } else { survey.sums_beside(cell) };
+        let sums = if position == 0 && rows == 2 && cell == "3" { vec![] } else { profile.sums_beside(cell) };
         match sums.iter().find(|sum| sum.is_matched()) {
             Some(sum) => {
-                (signs.matches, signs.improbability) = (signs.matches + 1, signs.improbability + sum.improbability())
+                (clues.matches, clues.improbability) = (clues.matches + 1, clues.improbability + sum.improbability())
             }
-            None if kind == Kind::Number => signs.misses += 1,
-            None if kind == Kind::Amount => signs.has_amount = true,
+            None if kind == Kind::Number => clues.misses += 1,
+            None if kind == Kind::Amount => clues.has_amount = true,
             None => {
-                signs.labels += 1;
-                signs.has_total_word |= is_total_label(cell);
-                signs.has_plain_total |= matches!(total_words(cell), (known @ 1.., all) if known == all);
-                signs.has_misplaced_label |= kind == Kind::Word && survey.kind().is_some_and(Kind::is_typed);
-                signs.has_sentence |= cell.trim().contains(' ');
+                clues.labels += 1;
+                clues.has_total_word |= is_total_label(cell);
+                clues.has_plain_total |= matches!(total_words(cell), (known @ 1.., all) if known == all);
+                clues.has_misplaced_label |= kind == Kind::Word && profile.kind().is_some_and(Kind::is_typed);
+                clues.has_sentence |= cell.trim().contains(' ');
             }
         }
-        signs.is_near |= sums.iter().any(Sum::is_near);
+        clues.is_near |= sums.iter().any(Sum::is_near);
     }
-    signs.verdict(cells.len())
+    clues.verdict(cells.len())
 }
 
-impl Signs {
+impl Clues {
     fn verdict(&self, width: usize) -> Verdict {
         let numbers = self.matches + self.misses + usize::from(self.has_amount);
         // A total has one label at most, where a row of values has something in each column of text.

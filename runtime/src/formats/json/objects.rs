@@ -22,16 +22,16 @@ pub(super) struct Quoted<'a> {
 }
 
 impl<'a> Quoted<'a> {
-    pub fn text(self) -> Result<Cow<'a, str>, Fault> {
+    pub fn text(self) -> Result<Cow<'a, str>, SyntaxError> {
         match self.has_escapes {
             false => Ok(self.spelled[1..self.spelled.len() - 1].into()),
-            true => serde_json::from_str(self.spelled).map(Cow::Owned).or(Err(Fault::Expected("a valid escape"))),
+            true => serde_json::from_str(self.spelled).map(Cow::Owned).or(Err(SyntaxError::Expected("a valid escape"))),
         }
     }
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Fault {
+pub(super) enum SyntaxError {
     /// The text ends within an object.
     Unfinished,
     Expected(&'static str),
@@ -51,36 +51,36 @@ impl<'a> Objects<'a> {
     }
 
     /// Moves to the start of the next object, past the brackets and commas of an array. False at the end of the text.
-    pub fn advance(&mut self) -> Result<bool, Fault> {
+    pub fn advance(&mut self) -> Result<bool, SyntaxError> {
         loop {
             match self.peek() {
                 Err(_) => return Ok(false),
                 Ok(b'{') => return Ok(true),
                 Ok(b'[') if !self.is_in_array => self.is_in_array = true,
                 Ok(b']') if self.is_in_array => self.is_in_array = false,
-                // A sequence by RFC 7464 has the second of these before each object.
+                // A JSON text sequence (RFC 7464) has 0x1e before each object.
                 Ok(b',' | 0x1e) => {}
-                Ok(_) => return Err(Fault::Expected("'{'")),
+                Ok(_) => return Err(SyntaxError::Expected("'{'")),
             }
             self.at += 1;
         }
     }
 
     /// Reads the object that [`Self::advance`] has found.
-    pub fn read(&mut self, members: &mut Vec<(Quoted<'a>, Value<'a>)>) -> Result<(), Fault> {
+    pub fn read(&mut self, members: &mut Vec<(Quoted<'a>, Value<'a>)>) -> Result<(), SyntaxError> {
         members.clear();
         self.at += 1;
         while self.peek()? != b'}' {
             let key = self.string()?;
             if self.peek()? != b':' {
-                return Err(Fault::Expected("':'"));
+                return Err(SyntaxError::Expected("':'"));
             }
             self.at += 1;
             members.push((key, self.value()?));
             match self.peek()? {
                 b',' => self.at += 1,
                 b'}' => {}
-                _ => return Err(Fault::Expected("',' or '}'")),
+                _ => return Err(SyntaxError::Expected("',' or '}'")),
             }
         }
         self.at += 1;
@@ -92,20 +92,20 @@ impl<'a> Objects<'a> {
     }
 
     /// Skips white space, and gives the byte after it.
-    fn peek(&mut self) -> Result<u8, Fault> {
+    fn peek(&mut self) -> Result<u8, SyntaxError> {
         self.at += self.rest().iter().take_while(|byte| byte.is_ascii_whitespace()).count();
-        self.rest().first().copied().ok_or(Fault::Unfinished)
+        self.rest().first().copied().ok_or(SyntaxError::Unfinished)
     }
 
     /// Moves to the next byte that passes the test.
-    fn seek(&mut self, test: impl Fn(u8) -> bool) -> Result<u8, Fault> {
-        self.at += self.rest().iter().position(|&byte| test(byte)).ok_or(Fault::Unfinished)?;
+    fn seek(&mut self, test: impl Fn(u8) -> bool) -> Result<u8, SyntaxError> {
+        self.at += self.rest().iter().position(|&byte| test(byte)).ok_or(SyntaxError::Unfinished)?;
         Ok(self.rest()[0])
     }
 
-    fn string(&mut self) -> Result<Quoted<'a>, Fault> {
+    fn string(&mut self) -> Result<Quoted<'a>, SyntaxError> {
         if self.peek()? != b'"' {
-            return Err(Fault::Expected("a key in double quotes"));
+            return Err(SyntaxError::Expected("a key in double quotes"));
         }
         let (start, mut has_escapes) = (self.at, false);
         self.at += 1;
@@ -113,14 +113,14 @@ impl<'a> Objects<'a> {
             match self.seek(|byte| matches!(byte, b'"' | b'\\' | b'\n'))? {
                 b'"' => break,
                 b'\\' => (self.at, has_escapes) = (self.text.len().min(self.at + 2), true),
-                _ => return Err(Fault::Expected("a closing quote")),
+                _ => return Err(SyntaxError::Expected("a closing quote")),
             }
         }
         self.at += 1;
         Ok(Quoted { spelled: &self.text[start..self.at], has_escapes })
     }
 
-    fn value(&mut self) -> Result<Value<'a>, Fault> {
+    fn value(&mut self) -> Result<Value<'a>, SyntaxError> {
         match self.peek()? {
             b'"' => return self.string().map(Value::String),
             b'{' | b'[' => return self.skip_nested().map(|()| Value::Nested),
@@ -134,11 +134,11 @@ impl<'a> Objects<'a> {
             _ if word == "true" || word == "false" => Ok(Value::Literal(word)),
             "NaN" | "Infinity" => Ok(Value::Literal(word)),
             digits if is_number(digits) => Ok(Value::Literal(word)),
-            _ => Err(Fault::Expected("a value")),
+            _ => Err(SyntaxError::Expected("a value")),
         }
     }
 
-    fn skip_nested(&mut self) -> Result<(), Fault> {
+    fn skip_nested(&mut self) -> Result<(), SyntaxError> {
         let mut depth = 0_usize;
         loop {
             match self.seek(|byte| matches!(byte, b'"' | b'{' | b'[' | b'}' | b']'))? {

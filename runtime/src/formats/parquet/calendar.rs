@@ -20,14 +20,14 @@ const JULIAN_EPOCH: i64 = -719_470;
 
 /// How a column in the legacy calendar is read.
 #[derive(Clone, Copy)]
-pub(super) struct Legacy {
+pub(super) struct LegacyCalendar {
     units_per_day: i64,
     /// It holds timestamps that were not written in UTC, whose early values cannot be rebased.
     is_zoned: bool,
 }
 
-impl Legacy {
-    /// Nothing if the column's values stand as they are. `is_julian` is the read option `calendar`.
+impl LegacyCalendar {
+    /// `None` unless the column is in the legacy calendar. `is_julian` is the read option `calendar`.
     pub fn of(file: &FileMetaData, ty: &DataType, is_int96: bool, is_julian: Option<bool>) -> Option<Self> {
         let units_per_day = Type::from_arrow(ty)?.per_day()?;
         let spark = |key: &str| {
@@ -76,7 +76,7 @@ impl Legacy {
     }
 }
 
-/// Other writers carry Spark's keys along when they rewrite a file, and may add values of their own.
+/// Whether Spark wrote the file. Its keys alone do not tell, since other writers copy them when they rewrite a file.
 pub(super) fn is_from_spark(file: &FileMetaData) -> bool {
     file.created_by().is_some_and(|writer| writer.starts_with("parquet-mr"))
         && file.key_value_metadata().into_iter().flatten().any(|pair| pair.key.starts_with("org.apache.spark."))

@@ -1,4 +1,4 @@
-//! What a Parquet footer says of a column: where its pages are, and which of its statistics can be believed.
+//! What a Parquet footer says of a column: where its pages are, and which of its statistics can be trusted.
 
 use arrow::datatypes::DataType;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
@@ -9,10 +9,10 @@ use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 use planfuse_compiler::node::{Type, Value};
 
-use super::writers::Belief;
+use super::writers::Trusted;
 use crate::formats::{Bounds, PieceMetadata, Stored};
 
-/// A Parquet column chunk whose values are the table's as they stand.
+/// A column chunk whose stored values need no conversion, so that a GPU can decode it.
 #[derive(Clone, Copy)]
 pub(crate) struct Pages {
     pub start: u64,
@@ -42,12 +42,12 @@ pub(crate) enum Physical {
     Text,
 }
 
-/// Nothing if the field is nested. `believes` is the read option `statistics`.
+/// A field's metadata in each row group, or `None` if it is nested. `trusts_statistics` is the read option `statistics`.
 pub(super) fn metadata(
     footer: &ArrowReaderMetadata,
     field: usize,
     file_bytes: u64,
-    believes: Option<bool>,
+    trusts_statistics: Option<bool>,
 ) -> Option<Vec<PieceMetadata>> {
     let (schema, groups, arrow) =
         (footer.parquet_schema(), footer.metadata().row_groups(), footer.schema().field(field));
@@ -56,59 +56,53 @@ pub(super) fn metadata(
     let column = schema.column(leaf);
     let converter = StatisticsConverter::from_column_index(leaf, arrow, schema).ok()?;
     let file = footer.metadata().file_metadata();
-    let belief = match believes {
-        Some(true) => Belief::ALL,
-        Some(false) => Belief::NOTHING,
-        None => Belief::of(file.created_by().unwrap_or_default(), &column),
+    let trust = match trusts_statistics {
+        Some(true) => Trusted::ALL,
+        Some(false) => Trusted::NOTHING,
+        None => Trusted::of(file.created_by().unwrap_or_default(), &column),
     };
     // Writers do not agree on the order of INT96.
     let has_order = file.column_order(leaf) != ColumnOrder::UNKNOWN && column.physical_type() != Primitive::INT96;
-    let [least, greatest] = [converter.row_group_mins(groups), converter.row_group_maxes(groups)].map(|ends| {
-        ends.ok()
-            .filter(|_| has_order && belief.ends)
-            .and_then(|ends| Value::from_array(&ends).ok())
-            .unwrap_or_default()
+    let [least, greatest] = [converter.row_group_mins(groups), converter.row_group_maxes(groups)].map(|min_max| {
+        let trusted = min_max.ok().filter(|_| has_order && trust.min_max);
+        trusted.and_then(|min_max| Value::from_array(&min_max).ok()).unwrap_or_default()
     });
     let physical = physical(&column, arrow.data_type());
     let meta = |number: usize| {
         let chunk = groups[number].column(leaf);
-        let ends = least.get(number).cloned().zip(greatest.get(number).cloned());
-        let mut bounds = chunk.statistics().map(|statistics| bounds(statistics, ends, &column)).unwrap_or_default();
-        bounds.nulls = if column.max_def_level() == 0 { Some(0) } else { belief.null_count(bounds.nulls) };
-        let stored = physical.and_then(|physical| pages(chunk, physical, file_bytes));
+        let min_max = least.get(number).cloned().zip(greatest.get(number).cloned());
+        let mut bounds = chunk.statistics().map(|statistics| bounds(statistics, min_max, &column)).unwrap_or_default();
+        bounds.nulls = if column.max_def_level() == 0 { Some(0) } else { trust.null_count(bounds.nulls) };
+        let pages = physical.and_then(|physical| pages(chunk, physical, file_bytes));
+        let stored = pages.map_or_else(Stored::ForHost, Stored::Pages);
         let file_bytes = (chunk.compressed_size().max(0) as u64).min(file_bytes);
-        let inflated_bytes = (chunk.uncompressed_size().max(0) as u64).min(file_bytes.saturating_mul(MOST_INFLATION));
+        let uncompressed_bytes =
+            (chunk.uncompressed_size().max(0) as u64).min(file_bytes.saturating_mul(HIGHEST_RATIO));
         let text_bytes = chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as u64;
-        PieceMetadata {
-            bounds,
-            stored: stored.map_or_else(Stored::ForHost, Stored::Pages),
-            file_bytes,
-            inflated_bytes,
-            text_bytes,
-        }
+        PieceMetadata { bounds, stored, file_bytes, uncompressed_bytes, text_bytes }
     };
     Some((0..groups.len()).map(meta).collect())
 }
 
-/// ZSTD's, which is the greatest of the codecs that reach the device.
-const MOST_INFLATION: u64 = 1 << 15;
+/// The highest compression ratio of ZSTD, which no other codec that a GPU decodes exceeds.
+const HIGHEST_RATIO: u64 = 1 << 15;
 
-fn bounds(statistics: &Statistics, ends: Option<(Value, Value)>, column: &ColumnDescriptor) -> Bounds {
+fn bounds(statistics: &Statistics, min_max: Option<(Value, Value)>, column: &ColumnDescriptor) -> Bounds {
     // Old writers compared all numbers as signed, and strings by signed bytes.
     let is_bytes = matches!(column.physical_type(), Primitive::BYTE_ARRAY | Primitive::FIXED_LEN_BYTE_ARRAY);
     let is_misordered = statistics.is_min_max_deprecated() && (is_bytes || column.sort_order() == SortOrder::UNSIGNED);
-    let ends = ends.filter(|ends| match ends {
+    let min_max = min_max.filter(|min_max| match min_max {
         _ if is_misordered => false,
         (Value::Null, _) | (_, Value::Null) => false,
         (Value::Float(least), Value::Float(greatest)) => least.get() <= greatest.get(),
         (least, greatest) => least <= greatest,
     });
-    let is_open = match ends {
+    let is_inexact = match min_max {
         Some((Value::Float(_), _)) => statistics.nan_count_opt() != Some(0),
         Some((Value::Bytes(_), _)) => !statistics.max_is_exact(),
         _ => false,
     };
-    Bounds { ends, is_open, nulls: statistics.null_count_opt() }
+    Bounds { min_max, is_inexact, nulls: statistics.null_count_opt() }
 }
 
 fn physical(column: &ColumnDescriptor, arrow: &DataType) -> Result<Physical, &'static str> {
@@ -129,9 +123,9 @@ fn physical(column: &ColumnDescriptor, arrow: &DataType) -> Result<Physical, &'s
         (Primitive::BYTE_ARRAY, Some(Type::Text), _) => Physical::Text,
         (Primitive::BYTE_ARRAY, Some(Type::Binary), _) => Physical::Binary,
         (Primitive::FIXED_LEN_BYTE_ARRAY, Some(Type::Decimal { .. }), _)
-            if (1..=16).contains(&column.type_length()) =>
+            if let bytes @ 1..=16 = column.type_length() =>
         {
-            Physical::BigEndian(column.type_length() as u8)
+            Physical::BigEndian(bytes as u8)
         }
         (Primitive::INT96, ..) => return Err("it holds INT96 timestamps"),
         _ => return Err("its type is rare"),

@@ -3,7 +3,7 @@
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{TimestampMicrosecondType, TimestampNanosecondType};
 
-/// What a unit would lose of some values.
+/// What each of the two units would lose of a column's values.
 #[derive(Default)]
 pub(super) struct Losses {
     /// A time lies outside the years that nanoseconds reach, as the 9999-12-31 does that often stands for "never".
@@ -13,7 +13,7 @@ pub(super) struct Losses {
 }
 
 impl Losses {
-    /// From the same values, decoded in both units. The decoder wraps around where nanoseconds do not reach.
+    /// Compares the same values as nanoseconds and as microseconds. The decoder wraps around if nanoseconds overflow.
     pub fn of(fine: &[ArrayRef], coarse: &[ArrayRef]) -> Self {
         let fine = fine.iter().flat_map(|array| array.as_primitive::<TimestampNanosecondType>()).flatten();
         let coarse = coarse.iter().flat_map(|array| array.as_primitive::<TimestampMicrosecondType>()).flatten();

@@ -1,4 +1,4 @@
-//! A Parquet file, a row group to a piece, and its decoding on the host.
+//! Parquet files, and their decoding on the host. Each row group is a piece.
 
 mod calendar;
 mod device;
@@ -22,7 +22,7 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataRead
 use parquet::file::properties::WriterProperties;
 use planfuse_compiler::node::{Type, Value};
 
-use self::calendar::Legacy;
+use self::calendar::LegacyCalendar;
 pub(crate) use self::footer::Pages;
 use self::footer::Physical;
 use self::int96::Losses;
@@ -30,7 +30,8 @@ use self::schema::Columns;
 use super::encode::{renamed, with_distinct_names};
 use super::widen::converted;
 use super::{
-    DeviceDecoder, EncodeError, EncodeRequest, Format, Options, PieceMetadata, Reader, Stored, open_apart, uuid,
+    DeviceDecoder, EncodeError, EncodeRequest, Format, Options, PieceMetadata, Reader, Stored, little_endian,
+    open_independently, uuid,
 };
 use crate::Result;
 use crate::storage::{DataFile, OpenFile};
@@ -46,7 +47,7 @@ impl Format for ParquetFormat {
     }
 
     fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
-        open_apart(files, |file| Parquet::open(file, options))
+        open_independently(files, |file| Parquet::open(file, options))
     }
 
     fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
@@ -70,8 +71,7 @@ impl Format for ParquetFormat {
     /// A file ends in its footer, the footer's length and a magic word.
     fn footer(&self, file: &OpenFile) -> io::Result<Range<u64>> {
         let end = file.len.saturating_sub(8);
-        let length = file.range(end..end + 4)?.iter().rev().fold(0, |length, &byte| length << 8 | u64::from(byte));
-        Ok(end.saturating_sub(length)..end)
+        Ok(end.saturating_sub(little_endian(&file.range(end..end + 4)?) as u64)..end)
     }
 
     fn piece_name(&self) -> &'static str {
@@ -85,26 +85,26 @@ impl Format for ParquetFormat {
 
 struct Parquet {
     file: DataFile,
-    /// It decodes INT96 as nanoseconds.
+    /// The footer, set up to decode INT96 as nanoseconds.
     footer: ArrowReaderMetadata,
-    /// If there is such a column: the footer that decodes INT96 as microseconds.
-    coarse: Option<ArrowReaderMetadata>,
-    readings: Vec<Reading>,
+    /// The same footer, set up to decode INT96 as microseconds, if there is such a column.
+    in_micros: Option<ArrowReaderMetadata>,
+    conversions: Vec<Conversion>,
     /// For each column, how to convert it if it is in Spark's legacy calendar.
-    calendars: Vec<Option<Legacy>>,
+    calendars: Vec<Option<LegacyCalendar>>,
     /// The read option `statistics`.
-    believes: Option<bool>,
+    statistics: Option<bool>,
     schema: SchemaRef,
     rows: Vec<u64>,
 }
 
 /// How a column's values come from what the decoder gives.
 #[derive(Clone, Copy, PartialEq)]
-enum Reading {
+enum Conversion {
     AsDecoded,
-    /// INT96, of which none may lie outside the years that nanoseconds reach.
+    /// INT96 as nanoseconds. A value outside the years that those reach is an error.
     Nanoseconds,
-    /// INT96. If it is `checked`, none may have nanoseconds.
+    /// INT96 as microseconds. If it is `checked`, a value with nanoseconds is an error.
     Microseconds {
         checked: bool,
     },
@@ -117,77 +117,78 @@ enum Reading {
 
 impl Parquet {
     fn open(file: DataFile, options: &Options) -> Result<Self> {
-        let unreadable = |cause| match super::stem(&file.path).is_some() {
-            true => file.problem(format!("cannot be read as Parquet: {cause}")),
-            false => {
-                file.problem(format!("cannot be read as Parquet: {cause}; if it is not, set the read option format"))
-            }
-        };
+        let help = if super::stem(&file.path).is_some() { "" } else { "; if it is not, set the read option format" };
+        let unreadable = |cause| file.problem(format!("cannot be read as Parquet: {cause}{help}"));
         let stored = ParquetMetaDataReader::new().parse_and_finish(&file.open()?).map_err(unreadable)?;
         let columns = Columns::new(Arc::new(with_counted_rows(stored))).map_err(unreadable)?;
         let footer = columns.footer(TimeUnit::Nanosecond).map_err(unreadable)?;
         let decoded = footer.schema().clone();
         let has_int96 = (0..decoded.fields().len()).any(|field| columns.is_int96(field));
-        let coarse = has_int96.then(|| columns.footer(TimeUnit::Microsecond)).transpose().map_err(unreadable)?;
+        let in_micros = has_int96.then(|| columns.footer(TimeUnit::Microsecond)).transpose().map_err(unreadable)?;
         let rows = footer.metadata().row_groups().iter().map(|group| group.num_rows().try_into()).try_collect();
         let rows = rows.map_err(|_| file.problem("a row group has a negative number of rows"))?;
-        let (readings, calendars, believes) = (vec![], vec![], options.statistics);
-        let mut parquet = Self { file, footer, coarse, readings, calendars, believes, schema: decoded.clone(), rows };
+        let (conversions, calendars, statistics, schema) = (vec![], vec![], options.statistics, decoded.clone());
+        let mut parquet = Self { file, footer, in_micros, conversions, calendars, statistics, schema, rows };
 
         let mut fields = vec![];
         for (at, field) in decoded.fields().iter().enumerate() {
-            let reading = parquet.reading(at, &columns, options);
-            let field = match reading {
-                Reading::AsDecoded | Reading::Nanoseconds => field.as_ref().clone(),
-                Reading::Microseconds { .. } => parquet.footer_for(reading).schema().field(at).clone(),
-                Reading::Text => Field::new(field.name(), DataType::Utf8View, true),
-                Reading::Uuid => uuid::shown_field(field.name()),
+            let conversion = parquet.conversion(at, &columns, options);
+            let field = match conversion {
+                Conversion::AsDecoded | Conversion::Nanoseconds => field.as_ref().clone(),
+                Conversion::Microseconds { .. } => parquet.footer_for(conversion).schema().field(at).clone(),
+                Conversion::Text => Field::new(field.name(), DataType::Utf8View, true),
+                Conversion::Uuid => uuid::text_field(field.name()),
                 // This type holds their values, and no query may use it.
-                Reading::Int128 => Field::new(field.name(), DataType::Decimal256(39, 0), true),
+                Conversion::Int128 => Field::new(field.name(), DataType::Decimal256(39, 0), true),
             };
             let file = parquet.footer.metadata().file_metadata();
-            parquet.calendars.push(Legacy::of(file, field.data_type(), columns.is_int96(at), options.is_julian));
-            parquet.readings.push(reading);
+            let calendar = LegacyCalendar::of(file, field.data_type(), columns.is_int96(at), options.is_julian);
+            parquet.calendars.push(calendar);
+            parquet.conversions.push(conversion);
             fields.push(field);
         }
         Ok(Self { schema: Arc::new(Schema::new(fields)), ..parquet })
     }
 
-    fn reading(&self, at: usize, columns: &Columns, options: &Options) -> Reading {
+    fn conversion(&self, at: usize, columns: &Columns, options: &Options) -> Conversion {
         let field = self.footer.schema().field(at);
         let is_binary = Type::from_arrow(field.data_type()) == Some(Type::Binary);
         match field.data_type() {
-            _ if columns.is_int128(at) => Reading::Int128,
+            _ if columns.is_int128(at) => Conversion::Int128,
             DataType::FixedSizeBinary(16) if columns.is_uuid(at) || uuid::is_uuid(field) => {
-                if options.uuids_are_binary { Reading::AsDecoded } else { Reading::Uuid }
+                if options.uuids_are_binary { Conversion::AsDecoded } else { Conversion::Uuid }
             }
-            _ if is_binary && options.text.contains(field.name()) => Reading::Text,
+            _ if is_binary && options.text.contains(field.name()) => Conversion::Text,
             DataType::Timestamp(TimeUnit::Nanosecond, _) if columns.is_int96(at) => match options.int96 {
-                Some(TimeUnit::Nanosecond) => Reading::Nanoseconds,
-                Some(_) => Reading::Microseconds { checked: false },
+                Some(TimeUnit::Nanosecond) => Conversion::Nanoseconds,
+                Some(_) => Conversion::Microseconds { checked: false },
                 // Spark has no finer unit.
                 None if calendar::is_from_spark(self.footer.metadata().file_metadata()) => {
-                    Reading::Microseconds { checked: false }
+                    Conversion::Microseconds { checked: false }
                 }
-                None if columns.has_arrow_schema() || self.starts_with_nanoseconds(at) => Reading::Nanoseconds,
-                None => Reading::Microseconds { checked: true },
+                None if columns.has_arrow_schema() || self.starts_with_nanoseconds(at) => Conversion::Nanoseconds,
+                None => Conversion::Microseconds { checked: true },
             },
-            _ => Reading::AsDecoded,
+            _ => Conversion::AsDecoded,
         }
     }
 
-    /// A clock that has nanoseconds shows them in most rows, whereas a time in a far year may be in any one row. Damage
-    /// is left to the queries that use the column.
+    /// Whether the first rows of an INT96 column have nanoseconds. Those decide its unit: a clock with nanoseconds
+    /// shows them in most rows, whereas a distant year may be in any one. A damaged column fails only when it is
+    /// queried.
     fn starts_with_nanoseconds(&self, field: usize) -> bool {
         let first = |footer| {
             crate::isolate::guard(|| self.decode(footer, (0..self.rows.len()).collect(), field, Some(BATCH_ROWS))).ok()
         };
-        let both = first(&self.footer).zip(self.coarse.as_ref().and_then(first));
+        let both = first(&self.footer).zip(self.in_micros.as_ref().and_then(first));
         both.is_some_and(|(fine, coarse)| Losses::of(&fine, &coarse).nanoseconds)
     }
 
-    fn footer_for(&self, reading: Reading) -> &ArrowReaderMetadata {
-        self.coarse.as_ref().filter(|_| matches!(reading, Reading::Microseconds { .. })).unwrap_or(&self.footer)
+    fn footer_for(&self, conversion: Conversion) -> &ArrowReaderMetadata {
+        self.in_micros
+            .as_ref()
+            .filter(|_| matches!(conversion, Conversion::Microseconds { .. }))
+            .unwrap_or(&self.footer)
     }
 
     fn decode(
@@ -235,26 +236,22 @@ impl Reader for Parquet {
     }
 
     fn read(&self, group: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>> {
-        let (reading, refuse) = (self.readings[field], |cause: &str| self.problem(group, field, cause));
-        let decode = |reading| self.decode(self.footer_for(reading), vec![group], field, limit);
-        if reading == Reading::Int128 {
+        let (conversion, refuse) = (self.conversions[field], |cause: &str| self.problem(group, field, cause));
+        let decode = |conversion| self.decode(self.footer_for(conversion), vec![group], field, limit);
+        if conversion == Conversion::Int128 {
             return Err(refuse("128-bit integers cannot be read; write them as decimals"));
         }
-        let arrays = decode(reading)?;
-        match reading {
-            Reading::Nanoseconds if Losses::of(&arrays, &decode(Reading::Microseconds { checked: false })?).years => {
-                return Err(refuse(int96::OUTSIDE_YEARS));
-            }
-            Reading::Microseconds { checked: true }
-                if Losses::of(&decode(Reading::Nanoseconds)?, &arrays).nanoseconds =>
-            {
-                return Err(refuse(int96::HAS_NANOSECONDS));
-            }
-            _ => {}
+        let arrays = decode(conversion)?;
+        let in_micros = Conversion::Microseconds { checked: true };
+        if conversion == Conversion::Nanoseconds && Losses::of(&arrays, &decode(in_micros)?).years {
+            return Err(refuse(int96::OUTSIDE_YEARS));
         }
-        let finish = |array: ArrayRef| match (reading, self.calendars[field]) {
-            (Reading::Uuid, _) => Ok(uuid::as_text(&array)),
-            (Reading::Text, _) => converted(&array, &DataType::Utf8View).map_err(|cause| refuse(&cause.to_string())),
+        if conversion == in_micros && Losses::of(&decode(Conversion::Nanoseconds)?, &arrays).nanoseconds {
+            return Err(refuse(int96::HAS_NANOSECONDS));
+        }
+        let finish = |array: ArrayRef| match (conversion, self.calendars[field]) {
+            (Conversion::Uuid, _) => Ok(uuid::as_text(&array)),
+            (Conversion::Text, _) => converted(&array, &DataType::Utf8View).map_err(|cause| refuse(&cause.to_string())),
             (_, Some(calendar)) => calendar.rebase(&array).map_err(|cause| refuse(&cause)),
             (_, None) => Ok(array),
         };
@@ -269,23 +266,23 @@ impl Reader for Parquet {
     }
 
     fn metadata(&self, field: usize) -> Option<Vec<PieceMetadata>> {
-        let reading = Some(self.readings[field]).filter(|&reading| reading != Reading::Int128)?;
-        let mut metadata = footer::metadata(self.footer_for(reading), field, self.file.len, self.believes)?;
+        let conversion = Some(self.conversions[field]).filter(|&conversion| conversion != Conversion::Int128)?;
+        let mut metadata = footer::metadata(self.footer_for(conversion), field, self.file.len, self.statistics)?;
         for (meta, rows) in metadata.iter_mut().zip(&self.rows) {
-            match (reading, &mut meta.stored) {
-                (Reading::Text, Stored::Pages(pages)) => pages.physical = Physical::Text,
-                (Reading::Uuid, _) => {
+            match (conversion, &mut meta.stored) {
+                (Conversion::Text, Stored::Pages(pages)) => pages.physical = Physical::Text,
+                (Conversion::Uuid, _) => {
                     let text =
                         |end| if let Value::Bytes(bytes) = end { uuid::text(&bytes).map(Value::bytes) } else { None };
-                    meta.bounds.ends = meta.bounds.ends.take().and_then(|(a, b)| text(a).zip(text(b)));
+                    meta.bounds.min_max = meta.bounds.min_max.take().and_then(|(a, b)| text(a).zip(text(b)));
                     meta.text_bytes = rows.saturating_mul(uuid::TEXT_BYTES as u64);
                 }
                 _ => {}
             }
-            let least = meta.bounds.ends.as_ref().and_then(|(least, _)| least.as_exact());
+            let least = meta.bounds.min_max.as_ref().and_then(|(least, _)| least.as_exact());
             let is_null = meta.bounds.nulls == Some(*rows);
             if self.calendars[field].is_some_and(|it| !is_null && !least.is_some_and(|least| it.is_unaffected(least))) {
-                (meta.bounds.ends, meta.stored) = (None, Stored::ForHost("it is in Spark's legacy calendar"));
+                (meta.bounds.min_max, meta.stored) = (None, Stored::ForHost("it is in Spark's legacy calendar"));
             }
         }
         Some(metadata)

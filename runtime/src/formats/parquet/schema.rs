@@ -20,7 +20,7 @@ pub(super) struct Columns {
 }
 
 struct Embedded {
-    /// If it has 128-bit integers: its bytes, without those.
+    /// If the schema has 128-bit integers: its serialised form, with those changed to 64 bits.
     masked: Option<Vec<u8>>,
     schema: Schema,
     /// The columns of Polars' 128-bit integers. Arrow has no such type, and refuses a whole schema that has one.
@@ -28,7 +28,8 @@ struct Embedded {
 }
 
 impl Embedded {
-    /// It calls 128-bit integers 64 bits wide. The decoder ignores a hint that does not fit what is stored.
+    /// Reads the embedded schema, with 128-bit integers changed to 64 bits so that Arrow accepts it. That is harmless,
+    /// since the decoder ignores a type that does not fit what is stored.
     fn of(file: &FileMetaData) -> Option<Self> {
         let pair = file.key_value_metadata()?.iter().rfind(|pair| pair.key == ARROW_SCHEMA_META_KEY)?;
         let stored = BASE64_STANDARD.decode(pair.value.as_ref()?).ok()?;
@@ -95,6 +96,7 @@ impl Columns {
     pub fn footer(&self, int96: TimeUnit) -> Result<ArrowReaderMetadata> {
         let field = |(at, field): (usize, &Arc<Field>)| {
             let written = self.embedded.as_ref().and_then(|embedded| embedded.schema.fields().get(at));
+            let written_zone = written.and_then(|it| zone_of(it.data_type()));
             field.as_ref().clone().with_data_type(match field.data_type() {
                 DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
                 DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
@@ -102,10 +104,9 @@ impl Columns {
                     DataType::Timestamp(int96, zone.clone())
                 }
                 // The decoder forgets the zone if the column is stored in another unit than it had, as seconds are.
-                DataType::Timestamp(unit, Some(zone)) => DataType::Timestamp(
-                    *unit,
-                    Some(written.and_then(|it| zone_of(it.data_type())).unwrap_or(zone).clone()),
-                ),
+                DataType::Timestamp(unit, Some(zone)) => {
+                    DataType::Timestamp(*unit, Some(written_zone.unwrap_or(zone).clone()))
+                }
                 other => other.clone(),
             })
         };

@@ -1,20 +1,20 @@
 //! Which statistics of which Parquet writers are known to be right.
 //!
 //! A row group that its statistics rule out is never read, so nothing would show that they are false. Those of a writer
-//! that is not listed here are therefore not believed.
+//! that is not listed here are therefore not trusted.
 
 use parquet::basic::{SortOrder, Type as Primitive};
 use parquet::schema::types::ColumnDescriptor;
 
-/// What is believed of a column's statistics.
+/// Which of a column's statistics are trusted.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Belief {
-    /// The minimum and the maximum.
-    pub ends: bool,
+pub(super) struct Trusted {
+    /// Whether the minimum and the maximum are.
+    pub min_max: bool,
     pub nulls: Nulls,
 }
 
-/// Which counts of NULLs are believed.
+/// When a count of NULLs is trusted.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Nulls {
     Never,
@@ -22,9 +22,9 @@ pub(super) enum Nulls {
     Always,
 }
 
-impl Belief {
-    pub const ALL: Self = Self { ends: true, nulls: Nulls::Always };
-    pub const NOTHING: Self = Self { ends: false, nulls: Nulls::Never };
+impl Trusted {
+    pub const ALL: Self = Self { min_max: true, nulls: Nulls::Always };
+    pub const NOTHING: Self = Self { min_max: false, nulls: Nulls::Never };
 
     /// `created_by` is the footer's name for its writer, such as `parquet-mr version 1.13.1 (build db41831)`.
     pub fn of(created_by: &str, column: &ColumnDescriptor) -> Self {
@@ -36,7 +36,7 @@ impl Belief {
         let is_bytes = matches!(physical, Primitive::BYTE_ARRAY | Primitive::FIXED_LEN_BYTE_ARRAY);
         let is_signed_integer = matches!(physical, Primitive::INT32 | Primitive::INT64) && is_signed;
         let is_simple = is_signed_integer || physical == Primitive::BOOLEAN;
-        let (ends, nulls) = match name.split(' ').next().unwrap_or_default() {
+        let (min_max, nulls) = match name.split(' ').next().unwrap_or_default() {
             // Old versions fill only the deprecated fields, whose faults are the same for every writer.
             "parquet-mr" => (true, Nulls::Always),
             // Before Arrow 4 it misordered decimals that are stored as bytes, and before 6 it missed a dictionary's NULLs.
@@ -56,7 +56,7 @@ impl Belief {
             "Polars" => (is_simple, Nulls::IfZero),
             _ => return Self::NOTHING,
         };
-        Self { ends, nulls }
+        Self { min_max, nulls }
     }
 
     pub fn null_count(self, stated: Option<u64>) -> Option<u64> {

@@ -1,13 +1,13 @@
 //! Turns text into typed values, by the same rules for CSV, JSON and the names of partitions.
 //!
-//! There are three steps. A [`Survey`] gathers evidence from the cells of one column of one file. [`decide`] merges the
-//! surveys of all of a table's files, and gives each column one type. A [`Reading`] then converts cells to that type.
-//! `number` and `moment` parse single cells for the first and the last step, and nothing here knows a file format.
+//! There are three steps. A [`Profile`] gathers statistics on the cells of one column of one file. [`infer_types`] merges the
+//! profiles of all of a table's files, and gives each column one type. A [`Converter`] then converts cells to that type.
+//! `number` and `datetime` parse single cells for the first and the last step. Nothing here knows a file format.
 
-mod moment;
+mod datetime;
+mod inference;
 mod number;
-mod survey;
-mod typing;
+mod profile;
 
 use std::sync::Arc;
 
@@ -17,12 +17,12 @@ use arrow::array::{
 };
 use arrow::datatypes::{DataType, Date32Type, TimeUnit};
 
-pub(super) use self::moment::Order;
-use self::moment::{FIRST_YEAR, Moment, ORDERS};
-pub(super) use self::number::Mark;
+pub(super) use self::datetime::DateOrder;
+use self::datetime::{DateTime, FIRST_YEAR, ORDERS};
+pub(super) use self::inference::{ColumnProblem, InferredType, TableProfile, infer_types};
+pub(super) use self::number::DecimalMark;
 use self::number::{MARKS, Number};
-pub(super) use self::survey::{Place, Sum, Survey};
-pub(super) use self::typing::{Evidence, Finding, Typing, decide};
+pub(super) use self::profile::{Place, Profile, Sum};
 
 /// In a column that is not text, these are NULL in any letter case.
 #[rustfmt::skip]
@@ -56,7 +56,7 @@ fn boolean(cell: &str) -> Option<bool> {
 pub(super) enum Kind {
     Boolean,
     Number,
-    Moment,
+    DateTime,
     /// A number with a currency or a percent sign. It is text, which the user may not expect.
     Amount,
     /// Any other run of letters and signs that has a digit, such as `4a` or `2.0.1`.
@@ -65,21 +65,21 @@ pub(super) enum Kind {
     Word,
 }
 
-const KINDS: [Kind; 6] = [Kind::Boolean, Kind::Number, Kind::Moment, Kind::Amount, Kind::Code, Kind::Word];
+const KINDS: [Kind; 6] = [Kind::Boolean, Kind::Number, Kind::DateTime, Kind::Amount, Kind::Code, Kind::Word];
 
 impl Kind {
-    /// `None` for a placeholder.
+    /// The kind of a cell, or `None` if it is a placeholder for NULL.
     pub fn of(cell: &str) -> Option<Self> {
         let cell = present(cell)?;
-        let is_date = |moment: Moment| ORDERS.iter().any(|&order| moment.date(order, FIRST_YEAR).is_some());
+        let is_date = |datetime: DateTime| ORDERS.iter().any(|&order| datetime.date(order, FIRST_YEAR).is_some());
         Some(match cell {
             _ if is_number(cell) => Self::Number,
-            _ if Moment::parse(cell).is_some_and(is_date) => Self::Moment,
+            _ if DateTime::parse(cell).is_some_and(is_date) => Self::DateTime,
             _ => Self::of_other(cell),
         })
     }
 
-    /// Of a cell that is neither a number nor a moment.
+    /// The kind of a cell that is neither a number nor a date.
     fn of_other(cell: &str) -> Self {
         match cell {
             _ if boolean(cell).is_some() => Self::Boolean,
@@ -92,7 +92,7 @@ impl Kind {
 
     /// Whether a column of such cells has another type than text.
     pub fn is_typed(self) -> bool {
-        matches!(self, Self::Boolean | Self::Number | Self::Moment)
+        matches!(self, Self::Boolean | Self::Number | Self::DateTime)
     }
 }
 
@@ -107,15 +107,15 @@ pub(super) fn is_typed(cell: &str) -> bool {
 
 /// How to turn the cells of one column of one file into values.
 #[derive(Clone)]
-pub(super) struct Reading {
+pub(super) struct Converter {
     pub ty: DataType,
-    mark: Mark,
-    order: Order,
+    mark: DecimalMark,
+    order: DateOrder,
     first_year: u32,
 }
 
-impl Reading {
-    /// `None` if a cell is not of the type.
+impl Converter {
+    /// Converts a column's cells to an array. `None` if one of them is not of the type.
     pub fn convert<'a>(&self, cells: impl ExactSizeIterator<Item = Option<&'a str>>) -> Option<ArrayRef> {
         fn all<'a, T, A: FromIterator<Option<T>>>(
             cells: impl Iterator<Item = Option<&'a str>>,
@@ -125,10 +125,10 @@ impl Reading {
             cells.map(|cell| cell.and_then(present).map_or(Some(None), value)).collect()
         }
         let scaled = |cell: &str, scale| Number::parse(cell, self.mark)?.scaled(scale);
-        let instant = |cell: &str| Some(Moment::parse(cell)?.timestamp(self.order, self.first_year)?.and_utc());
+        let instant = |cell: &str| Some(DateTime::parse(cell)?.timestamp(self.order, self.first_year)?.and_utc());
         Some(match &self.ty {
             DataType::Utf8View => Arc::new(StringViewArray::from_iter(cells)),
-            DataType::Boolean => Arc::new(all::<_, Vec<_>>(cells, boolean).map(BooleanArray::from)?),
+            DataType::Boolean => Arc::new(all::<_, BooleanArray>(cells, boolean)?),
             DataType::Int64 => Arc::new(all::<i64, Int64Array>(cells, |cell| scaled(cell, 0)?.try_into().ok())?),
             DataType::Decimal128(_, scale) => Arc::new(
                 all::<_, Decimal128Array>(cells, |cell| scaled(cell, *scale as u32))?.with_data_type(self.ty.clone()),
@@ -137,7 +137,7 @@ impl Reading {
                 Arc::new(all::<_, Float64Array>(cells, |cell| Some(Number::parse(cell, self.mark)?.double()))?)
             }
             DataType::Date32 => Arc::new(all::<_, Date32Array>(cells, |cell| {
-                Moment::parse(cell)?.date(self.order, self.first_year).map(Date32Type::from_naive_date)
+                DateTime::parse(cell)?.date(self.order, self.first_year).map(Date32Type::from_naive_date)
             })?),
             DataType::Timestamp(TimeUnit::Nanosecond, zone) => Arc::new(
                 all::<_, TimestampNanosecondArray>(cells, |cell| instant(cell)?.timestamp_nanos_opt())?

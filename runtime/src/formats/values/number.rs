@@ -4,17 +4,17 @@ use std::net::Ipv4Addr;
 
 /// The decimal mark. The other one may separate thousands.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::formats) enum Mark {
+pub(in crate::formats) enum DecimalMark {
     #[default]
     Point,
     Comma,
 }
 
-pub(super) const MARKS: [Mark; 2] = [Mark::Point, Mark::Comma];
+pub(super) const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 /// The digits of the widest decimal type.
 pub(super) const MOST_DIGITS: u32 = 38;
 
-/// A set of the constants below. They tell a column of numbers from one of codes, and choose its type.
+/// Bit flags for how a number is spelled. They tell a column of numbers from one of codes, and choose its type.
 pub(super) type Features = u16;
 
 pub(super) const NEGATIVE: Features = 1;
@@ -36,9 +36,9 @@ pub(super) const BEYOND_64_BITS: Features = 1 << 9;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Number<'a> {
-    /// Without its sign.
+    /// The cell without its sign.
     body: &'a str,
-    mark: Mark,
+    mark: DecimalMark,
     /// All the digits before the exponent. It means nothing if there are more than [`MOST_DIGITS`].
     digits: u128,
     pub whole_digits: u32,
@@ -50,7 +50,7 @@ pub(super) struct Number<'a> {
 }
 
 /// The cell without its sign, and what the sign says.
-fn unsigned(cell: &str) -> (&str, Features) {
+fn split_sign(cell: &str) -> (&str, Features) {
     if let Some(body) = cell.strip_prefix('+') {
         return (body, 0);
     }
@@ -65,8 +65,8 @@ fn unsigned(cell: &str) -> (&str, Features) {
 }
 
 impl<'a> Number<'a> {
-    pub fn parse(cell: &'a str, mark: Mark) -> Option<Self> {
-        let (body, features) = unsigned(cell);
+    pub fn parse(cell: &'a str, mark: DecimalMark) -> Option<Self> {
+        let (body, features) = split_sign(cell);
         let mut number = Self { body, mark, features: features | NOT_IP_ADDRESS, ..Self::default() };
         if body.as_bytes().first()?.is_ascii_alphabetic() {
             number.features |= FLOAT_ONLY | FRACTIONAL | WITHOUT_PLUS;
@@ -74,7 +74,7 @@ impl<'a> Number<'a> {
             return (is_word && !number.has(LIKE_CODE)).then_some(number);
         }
         let mut rest = number.take_whole_part()?;
-        if let Some(fraction) = rest.strip_prefix(if mark == Mark::Point { '.' } else { ',' }) {
+        if let Some(fraction) = rest.strip_prefix(if mark == DecimalMark::Point { '.' } else { ',' }) {
             (number.scale, rest) = number.take_digits(fraction);
             number.features |= FRACTIONAL;
         }
@@ -99,7 +99,7 @@ impl<'a> Number<'a> {
         (number.whole_digits <= MOST_DIGITS).then_some(number)
     }
 
-    /// Appends the digits that the text starts with. Gives their count, and the rest of the text.
+    /// Appends the text's leading digits to `digits`. Returns their count, and the rest of the text.
     fn take_digits(&mut self, text: &'a str) -> (u32, &'a str) {
         let mut count = 0;
         for digit in text.bytes().take_while(u8::is_ascii_digit) {
@@ -109,11 +109,11 @@ impl<'a> Number<'a> {
         (count as u32, &text[count..])
     }
 
-    /// Gives the text after the whole part.
+    /// Parses the digits before the decimal mark, with any thousands separators, and returns the text after them.
     fn take_whole_part(&mut self) -> Option<&'a str> {
         let (first, mut rest) = self.take_digits(self.body);
         self.whole_digits = first;
-        let other = if self.mark == Mark::Point { ',' } else { '.' };
+        let other = if self.mark == DecimalMark::Point { ',' } else { '.' };
         let separator = rest.chars().next().filter(|it| [other, '\'', '’', ' ', '\u{a0}', '\u{202f}'].contains(it));
         // A leading zero belongs to a code, which a number would lose.
         if self.body.starts_with('0') && (first > 1 || separator.is_some()) {
@@ -159,17 +159,17 @@ impl<'a> Number<'a> {
         let magnitude = if self.whole_digits + self.scale <= f64::DIGITS && !self.has(FLOAT_ONLY) {
             // Both operands are exact, so the quotient is rounded once.
             self.digits as i64 as f64 / 10_i64.pow(self.scale) as f64
-        } else if self.mark == Mark::Point && self.separators == 0 {
+        } else if self.mark == DecimalMark::Point && self.separators == 0 {
             self.body.parse().unwrap_or(f64::NAN)
         } else {
-            let mark = if self.mark == Mark::Point { '.' } else { ',' };
+            let mark = if self.mark == DecimalMark::Point { '.' } else { ',' };
             let plain = self.body.chars().filter(|&it| it.is_ascii_alphanumeric() || [mark, '+', '-'].contains(&it));
             plain.map(|it| if it == mark { '.' } else { it }).collect::<String>().parse().unwrap_or(f64::NAN)
         };
         if self.has(NEGATIVE) { -magnitude } else { magnitude }
     }
 
-    /// Whether its `double` keeps every digit. That is so for whatever was printed from a double.
+    /// Whether the number round-trips through `double`, its nearest double. Whatever was printed from a double does.
     pub fn survives_as(&self, double: f64) -> bool {
         if self.whole_digits + self.scale <= f64::DIGITS || self.has(FLOAT_ONLY) {
             return true;
@@ -183,11 +183,8 @@ impl<'a> Number<'a> {
         let is_same = |printed: String| {
             printed.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).eq(digits.clone())
         };
-        is_same(format!("{double:e}"))
-            || digits
-                .clone()
-                .count()
-                .checked_sub(1)
-                .is_none_or(|places| is_same(format!("{double:.*e}", places.min(1000))))
+        // It may have been printed in the shortest form, or with a fixed number of digits.
+        let with_places = |places: usize| is_same(format!("{double:.*e}", places.min(1000)));
+        is_same(format!("{double:e}")) || digits.clone().count().checked_sub(1).is_none_or(with_places)
     }
 }

@@ -10,18 +10,20 @@ use std::sync::Arc;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::Type;
 use planfuse_compiler::program::ColumnPart;
-use planfuse_compiler::storage::{Encoding, ZONE_ROWS};
+use planfuse_compiler::storage::ZONE_ROWS;
 
 use super::statistics::sampled_rows;
 use super::{Loader, Snapshot};
 use crate::device::{DeviceColumn, FixedKernel, FixedKernels, Memory, Queue, read_words, write_words, zeros};
+use crate::formats::ChunkColumn;
 use crate::{Error, Result};
 
 /// The number of registers in the HyperLogLog sketch of `measure.cuh`. Each is a `u32`.
 const REGISTERS: u64 = 1 << 14;
 const ROWS_PER_BLOCK: u64 = 1024;
 
-/// Nothing if this is work for the host: there is no value, the values need 128 bits, or the footer's claims are false.
+/// Decodes, measures and packs a column. `None` if the host has to, because the column has only NULLs, its values need
+/// 128 bits, or the footer's claims are false.
 pub(super) fn load(
     table: &Arc<Snapshot>,
     field: usize,
@@ -29,16 +31,16 @@ pub(super) fn load(
 ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
     let (ty, measurer) = (table.type_of(field)?, Measurer::new(table, loader)?);
     let claims = table.claims(field)?;
-    if measurer.rows == 0 || width(Encoding::of(ty, &claims)) > 8 {
+    if measurer.rows == 0 || ChunkColumn::width_and_base(ty, &claims).0 > 8 {
         return Ok(None);
     }
     let Some(mut column) = gather(table, field, &claims, loader)? else { return Ok(None) };
     let measured = measurer.measure(&mut column, ty, &claims);
-    // The bytes of its strings are freed on other streams.
+    // The decoded strings are freed on other streams, so this one must have finished with them.
     loader.context().wait().and(measured)
 }
 
-/// As [`load`], for a column that is on the device already, stored as chunks are under `claims`. Nothing if there is no value.
+/// As [`load`], for a column that is on the device already, laid out as a chunk with the facts `claims`.
 pub(super) fn narrow(
     mut column: DeviceColumn,
     rows: u64,
@@ -47,35 +49,30 @@ pub(super) fn narrow(
     kernels: &FixedKernels,
     queue: &dyn Queue,
 ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
-    if rows == 0 {
-        Ok(None)
-    } else {
-        Measurer { kernels, queue, rows, owns_strings: false }.measure(&mut column, ty, claims)
-    }
+    let measurer = Measurer { kernels, queue, rows, owns_strings: false };
+    if rows == 0 { Ok(None) } else { measurer.measure(&mut column, ty, claims) }
 }
 
-/// The whole column, stored as its chunks are under these facts. Nothing if they are false.
+/// Scans a whole column into one chunk that is laid out by these facts. `None` if they prove false.
 pub(super) fn gather(
     table: &Arc<Snapshot>,
     field: usize,
     facts: &ColumnFacts,
     loader: &dyn Loader,
 ) -> Result<Option<DeviceColumn>> {
-    let (ty, measurer, mut whole) = (table.type_of(field)?, Measurer::new(table, loader)?, DeviceColumn::default());
-    let mut parts = vec![(ColumnPart::Values, width(Encoding::of(ty, facts)))];
-    parts.extend(ty.is_string().then_some((ColumnPart::Lengths, 4)));
-    parts.extend((!facts.never_null).then_some((ColumnPart::Validity, 1)));
-    for &(part, width) in &parts {
-        whole.add_cells(part, measurer.rows, width, measurer.queue)?;
-    }
+    let (ty, measurer) = (table.type_of(field)?, Measurer::new(table, loader)?);
+    let (target, mut whole) = ChunkColumn::allocate(ty, facts, measurer.rows, measurer.queue)?;
     let holds = loader.scan_column(table, (field, facts), &|_| true, &mut |mut chunk| {
         let column = chunk.columns.remove(&field).and_then(Arc::into_inner);
         let mut column = column.ok_or_else(|| Error::Internal("a chunk lacks its column".into()))?;
-        let copied = parts.iter().try_for_each(|&(part, width)| {
-            let to = Cells::of(&whole, part, width);
-            let to = Cells { address: to.address + chunk.start * width, ..to };
-            measurer.copy(Cells::of(&column, part, width), None, to, chunk.rows)
-        });
+        let to = target.after(chunk.start);
+        let copy = |part, address, width| match address {
+            0 => Ok(()),
+            _ => measurer.copy(Array::of(&column, part, width), None, Array { address, width }, chunk.rows),
+        };
+        let copied = copy(ColumnPart::Values, to.cells, to.width)
+            .and_then(|()| copy(ColumnPart::Lengths, to.lengths, 4))
+            .and_then(|()| copy(ColumnPart::Validity, to.validity, 1));
         loader.context().wait().and(copied)?;
         whole.take(&mut column, ColumnPart::Bytes);
         Ok(())
@@ -83,21 +80,14 @@ pub(super) fn gather(
     Ok(holds.then_some(whole))
 }
 
-fn width(encoding: Encoding) -> u64 {
-    match encoding {
-        Encoding::Narrow { prim, .. } | Encoding::Plain(prim) => prim.bytes().into(),
-        _ => 8,
-    }
-}
-
 /// An array on the device. Its address is zero if there is none.
 #[derive(Clone, Copy, Default)]
-struct Cells {
+struct Array {
     address: u64,
     width: u64,
 }
 
-impl Cells {
+impl Array {
     fn of(column: &DeviceColumn, part: ColumnPart, width: u64) -> Self {
         Self { address: column.address(part).unwrap_or(0), width }
     }
@@ -112,7 +102,7 @@ struct Measurer<'a> {
     kernels: &'a FixedKernels,
     queue: &'a dyn Queue,
     rows: u64,
-    /// The column holds the bytes of its strings. Otherwise they are another library's, and have to be copied.
+    /// Whether the column owns the bytes of its strings. Otherwise they are another library's, and have to be copied.
     owns_strings: bool,
 }
 
@@ -147,38 +137,38 @@ impl<'a> Measurer<'a> {
         read_words(memory.address(), words, self.queue)
     }
 
-    fn copy(&self, from: Cells, picks: Option<Cells>, to: Cells, rows: u64) -> Result<()> {
+    fn copy(&self, from: Array, picks: Option<Array>, to: Array, rows: u64) -> Result<()> {
         self.rebase(from, picks, to, rows, 0, 0)
     }
 
-    /// Takes `less` from each cell, and leaves zero for a NULL.
-    fn rebase(&self, from: Cells, picks: Option<Cells>, to: Cells, rows: u64, less: u64, validity: u64) -> Result<()> {
+    /// Copies cells, or those that `picks` lists. It subtracts `shift` from each, and writes zero for a NULL.
+    fn rebase(&self, from: Array, picks: Option<Array>, to: Array, rows: u64, shift: u64, validity: u64) -> Result<()> {
         let picks = picks.unwrap_or_default();
         let arguments =
-            [from.address, from.width, picks.address, picks.width, to.address, to.width, rows, less, validity];
+            [from.address, from.width, picks.address, picks.width, to.address, to.width, rows, shift, validity];
         self.launch(FixedKernel::CopyCells, rows.div_ceil(ROWS_PER_BLOCK), &arguments)
     }
 
-    /// The cells of some rows, at another width.
-    fn pick(&self, from: Cells, rows: &[u64], width: u64) -> Result<Box<dyn Memory>> {
+    /// Gathers the cells of some rows into a new array of this width.
+    fn pick(&self, from: Array, rows: &[u64], width: u64) -> Result<Box<dyn Memory>> {
         let (picks, picked) = (write_words(rows, self.queue)?, self.words(rows.len() as u64)?);
-        let to = Cells::within(&*picked, width);
-        self.copy(from, Some(Cells::within(&*picks, 8)), to, rows.len() as u64).map(|()| picked)
+        let to = Array::within(&*picked, width);
+        self.copy(from, Some(Array::within(&*picks, 8)), to, rows.len() as u64).map(|()| picked)
     }
 
-    fn read_rows(&self, from: Cells, rows: &[u64]) -> Result<Vec<u64>> {
+    fn read_rows(&self, from: Array, rows: &[u64]) -> Result<Vec<u64>> {
         self.read(&*self.pick(from, rows, 8)?, rows.len() as u64)
     }
 
     /// The rows of the sample, and whether each has a value.
     fn sampled(&self, column: &DeviceColumn) -> Result<(Vec<u64>, Vec<bool>)> {
         let (rows, validity): (Vec<u64>, _) =
-            (sampled_rows(self.rows).collect(), Cells::of(column, ColumnPart::Validity, 1));
+            (sampled_rows(self.rows).collect(), Array::of(column, ColumnPart::Validity, 1));
         let valid = if validity.address == 0 { vec![1; rows.len()] } else { self.read_rows(validity, &rows)? };
         Ok((rows, valid.into_iter().map(|valid| valid != 0).collect()))
     }
 
-    /// Flajolet's estimate of the distinct values, or linear counting where that is better.
+    /// HyperLogLog's estimate of the number of distinct values, or that of linear counting where there are few.
     fn estimate(&self, sketch: &dyn Memory) -> Result<f64> {
         let ranks: Vec<u32> =
             self.read(sketch, REGISTERS / 2)?.iter().flat_map(|&pair| [pair as u32, (pair >> 32) as u32]).collect();

@@ -1,4 +1,4 @@
-//! Measures a column of views on a GPU, and packs it as codes of a dictionary or else end to end.
+//! Measures a column of string views on a GPU, and packs it as a dictionary's codes or else as offsets and bytes.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -7,16 +7,17 @@ use planfuse_compiler::node::{Type, Value};
 use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::{Encoding, TEXT_PADDING, ZONE_ROWS};
 
-use super::{Cells, Measurer, REGISTERS};
+use super::{Array, Measurer, REGISTERS};
 use crate::Result;
 use crate::device::{DeviceColumn, FixedKernel, write_words, zeros};
+use crate::table::starts;
 use crate::table::statistics::LARGEST_DICTIONARY;
 use crate::table::views::is_worth_sharing;
 
-/// As in `measure_strings.cu`.
+/// The size of the hash table of distinct strings in `measure_strings.cu`.
 const TABLE_SLOTS: u64 = 1 << 16;
 
-/// The addresses and the lengths of so many strings.
+/// Where the addresses and the lengths of some strings are on the device.
 #[derive(Clone, Copy)]
 struct Views {
     addresses: u64,
@@ -24,7 +25,7 @@ struct Views {
     rows: u64,
 }
 
-/// Nothing if the column has only NULLs. If its strings mostly share bytes that it holds itself, it stays as it is.
+/// Measures and packs a column, or leaves it as views if its rows mostly share strings. `None` if all are NULL.
 pub(super) fn measure(measurer: &Measurer, column: &mut DeviceColumn) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
     let [addresses, lengths, validity] =
         [ColumnPart::Values, ColumnPart::Lengths, ColumnPart::Validity].map(|part| column.address(part).unwrap_or(0));
@@ -41,10 +42,8 @@ pub(super) fn measure(measurer: &Measurer, column: &mut DeviceColumn) -> Result<
         return Ok(None);
     }
     let (sampled, valid) = measurer.sampled(column)?;
-    let sample = fetch(measurer, views, &sampled)?
-        .into_iter()
-        .zip(valid)
-        .map(|(it, valid)| if valid { it } else { Value::Null });
+    let or_null = |(value, valid)| if valid { value } else { Value::Null };
+    let sample = fetch(measurer, views, &sampled)?.into_iter().zip(valid).map(or_null);
     let mut facts = ColumnFacts { never_null: values == rows, sample: sample.collect(), ..Default::default() };
 
     let mut packed = DeviceColumn::default();
@@ -56,12 +55,13 @@ pub(super) fn measure(measurer: &Measurer, column: &mut DeviceColumn) -> Result<
         if measurer.owns_strings && is_worth_sharing(zones.iter().sum(), column.bytes() - 12 * rows, rows) {
             return Ok(Some((ColumnFacts { text_bytes: None, ..facts }, std::mem::take(column))));
         }
-        join(measurer, views, &zones, Encoding::offsets(facts.text_bytes).bytes().into(), &mut packed)?;
+        concat(measurer, views, &zones, Encoding::offsets(facts.text_bytes).bytes().into(), &mut packed)?;
     } else {
         let table = measurer.read(&*table, TABLE_SLOTS)?;
-        let (filled, holders): (Vec<usize>, Vec<u64>) =
+        let (filled, first_rows): (Vec<usize>, Vec<u64>) =
             table.iter().enumerate().filter_map(|(slot, held)| Some((slot, held.checked_sub(1)?))).unzip();
-        let entries = fetch(measurer, views, &holders)?.into_iter().zip(filled).zip(holders).sorted().collect_vec();
+        let entries =
+            fetch(measurer, views, &first_rows)?.into_iter().zip(filled).zip(first_rows).sorted().collect_vec();
         let mut codes = vec![0; TABLE_SLOTS as usize];
         entries.iter().zip(0..).for_each(|(((_, slot), _), code)| codes[*slot] = code);
         let length = |entry: &Value| if let Value::Bytes(bytes) = entry { bytes.len() as u64 } else { 0 };
@@ -70,10 +70,10 @@ pub(super) fn measure(measurer: &Measurer, column: &mut DeviceColumn) -> Result<
         (facts.unique, facts.distinct) = (distinct == values, Some(distinct as f64));
         let Encoding::Dictionary { codes: prim, offsets } = Encoding::of(Type::Binary, &facts) else { return Ok(None) };
         let (codes, width) = (write_words(&codes, measurer.queue)?, prim.bytes().into());
-        let to = Cells { address: packed.add_cells(ColumnPart::Values, rows, width, measurer.queue)?, width };
-        measurer.rebase(Cells::within(&*codes, 8), Some(Cells::within(&*slots, 2)), to, rows, 0, validity)?;
-        let holders = entries.iter().map(|(_, holder)| *holder).collect_vec();
-        join_rows(measurer, views, &holders, offsets.bytes().into(), &mut packed)?;
+        let to = Array { address: packed.add_cells(ColumnPart::Values, rows, width, measurer.queue)?, width };
+        measurer.rebase(Array::within(&*codes, 8), Some(Array::within(&*slots, 2)), to, rows, 0, validity)?;
+        let first_rows = entries.iter().map(|(_, first_row)| *first_row).collect_vec();
+        concat_rows(measurer, views, &first_rows, offsets.bytes().into(), &mut packed)?;
     }
     if !facts.never_null {
         packed.take(column, ColumnPart::Validity);
@@ -81,38 +81,37 @@ pub(super) fn measure(measurer: &Measurer, column: &mut DeviceColumn) -> Result<
     Ok(Some((facts, packed)))
 }
 
-/// Adds offsets of this width, and bytes. `zones` has the bytes of each.
-fn join(measurer: &Measurer, views: Views, zones: &[u64], width: u64, to: &mut DeviceColumn) -> Result<()> {
-    let starts = zones.iter().scan(0, |start, bytes| Some(std::mem::replace(start, *start + bytes))).collect_vec();
+/// Concatenates the strings, and adds their bytes and offsets of this width to `to`. `zones` has each zone's bytes.
+fn concat(measurer: &Measurer, views: Views, zones: &[u64], width: u64, to: &mut DeviceColumn) -> Result<()> {
     let offsets = to.add_zeros(ColumnPart::Offsets, (views.rows + 2) * width, measurer.queue)?;
     let text = to.add_zeros(ColumnPart::Bytes, zones.iter().sum::<u64>() + TEXT_PADDING as u64, measurer.queue)?;
-    let starts = write_words(&starts, measurer.queue)?;
+    let starts = write_words(&starts(zones.iter().copied()).collect_vec(), measurer.queue)?;
     let arguments = [views.addresses, views.lengths, views.rows, starts.address(), offsets, width, text];
     measurer.launch(FixedKernel::JoinStrings, zones.len() as u64, &arguments)
 }
 
-/// As [`join`], for some rows. Gives their lengths.
-fn join_rows(measurer: &Measurer, views: Views, rows: &[u64], width: u64, to: &mut DeviceColumn) -> Result<Vec<u64>> {
-    let lengths = Cells { address: views.lengths, width: 4 };
+/// As [`concat`], for some rows. Returns their lengths.
+fn concat_rows(measurer: &Measurer, views: Views, rows: &[u64], width: u64, to: &mut DeviceColumn) -> Result<Vec<u64>> {
+    let lengths = Array { address: views.lengths, width: 4 };
     let picked =
-        [measurer.pick(Cells { address: views.addresses, width: 8 }, rows, 8)?, measurer.pick(lengths, rows, 4)?];
+        [measurer.pick(Array { address: views.addresses, width: 8 }, rows, 8)?, measurer.pick(lengths, rows, 4)?];
     let views = Views { addresses: picked[0].address(), lengths: picked[1].address(), rows: rows.len() as u64 };
     let lengths = measurer.read_rows(lengths, rows)?;
     let zones = lengths.chunks(ZONE_ROWS as usize).map(|zone| zone.iter().sum()).collect_vec();
-    join(measurer, views, &zones, width, to).map(|()| lengths)
+    concat(measurer, views, &zones, width, to).map(|()| lengths)
 }
 
-/// Rows that share their string share its copy too.
+/// Copies the strings of some rows to the host. A string that several rows share is copied once.
 fn fetch(measurer: &Measurer, views: Views, rows: &[u64]) -> Result<Vec<Value>> {
-    let read = |address, width| measurer.read_rows(Cells { address, width }, rows);
+    let read = |address, width| measurer.read_rows(Array { address, width }, rows);
     let places = read(views.addresses, 8)?.into_iter().zip(read(views.lengths, 4)?).collect_vec();
-    let holders: IndexMap<(u64, u64), u64> = places.iter().copied().zip(rows.iter().copied()).collect();
+    let first_rows: IndexMap<(u64, u64), u64> = places.iter().copied().zip(rows.iter().copied()).collect();
     let mut joined = DeviceColumn::default();
-    let lengths = join_rows(measurer, views, &holders.values().copied().collect_vec(), 8, &mut joined)?;
+    let lengths = concat_rows(measurer, views, &first_rows.values().copied().collect_vec(), 8, &mut joined)?;
     let (address, words) = (joined.address(ColumnPart::Bytes).unwrap_or(0), lengths.iter().sum::<u64>().div_ceil(8));
     let text =
         crate::device::read_words(address, words, measurer.queue)?.into_iter().flat_map(u64::to_le_bytes).collect_vec();
     let mut rest = &text[..];
     let strings = lengths.iter().map(|&length| rest.split_off(..length as usize)).collect_vec();
-    Ok(Value::of_strings(places.iter().map(|place| strings[holders.get_index_of(place)?])))
+    Ok(Value::of_strings(places.iter().map(|place| strings[first_rows.get_index_of(place)?])))
 }

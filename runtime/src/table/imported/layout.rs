@@ -4,11 +4,11 @@ use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::kernel::Kernel;
 use planfuse_compiler::node::Type;
-use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::Encoding;
 
 use crate::Result;
 use crate::device::{DeviceColumn, Interrupt, Loaded, Queue, read_words, write_words, zeros};
+use crate::formats::ChunkColumn;
 
 const ROWS_PER_BLOCK: u64 = 1024;
 
@@ -34,7 +34,7 @@ pub(crate) enum Kind {
 pub(crate) struct Layout {
     pub kind: Kind,
     pub width: u64,
-    /// The cells and validities to skip.
+    /// How many cells and validity flags to skip.
     pub first: u64,
     pub rows: u64,
     pub cells: u64,
@@ -54,12 +54,12 @@ pub(crate) struct Part {
 }
 
 impl Layout {
-    /// Cells that lie end to end.
+    /// A contiguous array without NULLs.
     pub fn new(kind: Kind, width: u64, cells: u64, rows: u64) -> Self {
         Self { kind, width, cells, rows, stride: width as i64, ..Self::default() }
     }
 
-    /// `buffers` is where the device has the list of [`Self::text`].
+    /// The layout as the kernel takes it. `buffers` is the address of a copy of [`Self::text`] on the device.
     fn words(&self, buffers: u64) -> [u64; 10] {
         let Self { kind, width, first, rows, cells, stride, validity, .. } = *self;
         let text = if kind == Kind::Views { buffers } else { self.text.first().copied().unwrap_or(0) };
@@ -87,8 +87,8 @@ pub(super) fn kernel() -> Kernel {
     Kernel::from_template("import_cells", 2, 256, template.into())
 }
 
-/// The whole column, stored as a scan's chunks are under these claims. `base` is added to each number, and strings stay
-/// where they are. Nothing if a value breaks the claims or its type, or if a key or a string is out of bounds.
+/// Gathers a whole column into one chunk that is laid out by these claims. `base` is added to each number, and strings
+/// stay where they are. `None` if a value breaks the claims or its type, or if a key or a string is out of bounds.
 pub(super) fn gather(
     parts: &[Part],
     base: i128,
@@ -97,26 +97,14 @@ pub(super) fn gather(
     kernel: &Loaded,
     queue: &dyn Queue,
 ) -> Result<Option<DeviceColumn>> {
-    let (width, least, span) = match (Encoding::of(ty, claims), claims.range.or(ty.range())) {
-        (Encoding::Narrow { prim, base }, Some(range)) => (prim.bytes().into(), base, range.span()),
-        (Encoding::Plain(prim), _) => (prim.bytes().into(), 0, u128::MAX),
-        _ => (8, 0, u128::MAX),
-    };
-    let (rows, mut column) = (parts.iter().map(Part::rows).sum(), DeviceColumn::default());
-    let mut outputs = vec![];
-    for (part, width, is_wanted) in [
-        (ColumnPart::Values, width, true),
-        (ColumnPart::Lengths, 4, ty.is_string()),
-        (ColumnPart::Validity, 1, !claims.never_null),
-    ] {
-        outputs.push(is_wanted.then(|| column.add_cells(part, rows, width, queue)).transpose()?.map(|it| (it, width)));
-    }
-    let limits = [least.wrapping_sub(base) as u128, span].into_iter().flat_map(|it| [it as u64, (it >> 64) as u64]);
+    let (target, column) = ChunkColumn::allocate(ty, claims, parts.iter().map(Part::rows).sum(), queue)?;
+    let allowed = claims.range.or(ty.range()).filter(|_| matches!(Encoding::of(ty, claims), Encoding::Narrow { .. }));
+    let limits = [target.base.wrapping_sub(base) as u128, allowed.map_or(u128::MAX, |range| range.span())];
+    let limits = limits.into_iter().flat_map(|it| [it as u64, (it >> 64) as u64]);
     let (failed, mut start) = (zeros(8, queue)?, 0);
     for part in parts {
         if part.rows() > 0 && part.values.kind != Kind::Nulls {
-            let [cells, lengths, validity] =
-                [0, 1, 2].map(|at| outputs[at].map_or(0, |(it, width)| it + start * width));
+            let ChunkColumn { cells, width, lengths, validity, .. } = target.after(start);
             let buffers =
                 (part.values.kind == Kind::Views).then(|| write_words(&part.values.text, queue)).transpose()?;
             let values = part.values.words(buffers.as_ref().map_or(0, |buffers| buffers.address()));

@@ -21,7 +21,7 @@ use super::{Source, device_statistics, pack, statistics};
 use crate::device::{DeviceColumn, DeviceId, FixedKernels, KernelCache, Loaded, Queue};
 use crate::{Error, ExecutionContext, Result};
 
-/// So many rows come to the host at a time, when another device wants them.
+/// How many rows are copied to the host at a time, when another device needs them.
 const PIECE_ROWS: u64 = 1 << 18;
 
 pub(crate) struct Imported {
@@ -30,7 +30,7 @@ pub(crate) struct Imported {
     pieces: Vec<u64>,
     columns: Vec<Column>,
     gather: Loaded,
-    /// Not on the stream that made the table, which its owner may have destroyed.
+    /// The table's device, on a stream of its own: the user may destroy the stream that made the table.
     home: ExecutionContext,
 }
 
@@ -49,22 +49,17 @@ impl Imported {
         context: &ExecutionContext,
     ) -> Result<Self> {
         context.check()?;
-        let (kernels, gather) =
-            FixedKernels::for_measuring(layout::kernel(), context.queue(), cache).map_err(|cause| match cause {
-                Error::Unavailable(cause) => {
-                    Error::Unavailable(format!("taking a table from a GPU needs NVRTC: {cause}"))
-                }
-                other => other,
-            })?;
+        let loaded = FixedKernels::for_measuring(layout::kernel(), context.queue(), cache);
+        let (kernels, gather) = loaded.map_err(|cause| match cause {
+            Error::Unavailable(cause) => Error::Unavailable(format!("taking a table from a GPU needs NVRTC: {cause}")),
+            other => other,
+        })?;
         let column = |(field, parts): (&Arc<Field>, &Vec<Part>)| {
             context.check()?;
-            let ty = Type::from_arrow(field.data_type()).ok_or_else(|| problem(field, "its type is not supported"))?;
-            let (facts, mut packed) = copy(parts, rows, ty, &gather, &kernels, context.queue())?.ok_or_else(|| {
-                problem(
-                    field,
-                    &format!("it holds a value, an offset or a key that is not valid for {}", field.data_type()),
-                )
-            })?;
+            let (arrow, problem) = (field.data_type(), |what: &str| Error::in_column(field.name(), what));
+            let ty = Type::from_arrow(arrow).ok_or_else(|| problem("its type is not supported"))?;
+            let invalid = || problem(&format!("it holds a value, an offset or a key that is not valid for {arrow}"));
+            let (facts, mut packed) = copy(parts, rows, ty, &gather, &kernels, context.queue())?.ok_or_else(invalid)?;
             context.wait()?;
             packed.detach();
             Ok::<_, Error>(Column { ty, facts, packed: Arc::new(packed) })
@@ -75,11 +70,7 @@ impl Imported {
     }
 }
 
-fn problem(field: &Field, what: &str) -> Error {
-    Error::Table(format!("column {:?}: {what}", field.name()))
-}
-
-/// Nothing if the parts are not valid.
+/// Gathers, measures and packs one column. `None` if the parts are not valid.
 fn copy(
     parts: &[Part],
     rows: u64,
@@ -99,7 +90,7 @@ fn copy(
     if let Some(packed) = device_statistics::narrow(gathered, rows, ty, &claims, kernels, queue)? {
         return Ok(Some(packed));
     }
-    // There is no value, so the host knows all that the column holds.
+    // The column has only NULLs, so the host can make it without reading it.
     let nulls = Cells::new(&new_null_array(&ty.to_arrow(), rows as usize), ty);
     let nulls = [nulls.map_err(Error::internal)?];
     let facts = statistics::measure(&nulls, ty, true);
@@ -107,7 +98,7 @@ fn copy(
 }
 
 impl Column {
-    /// Where its packed rows lie, and what is to be added to their numbers.
+    /// Describes the packed column as input for the gather kernel, with the base to add to its numbers.
     fn as_part(&self, rows: u64) -> (Part, i128) {
         let address = |part| self.packed.address(part).unwrap_or(0);
         let of_rows = |layout| Layout { validity: address(ColumnPart::Validity), has_validity_bytes: true, ..layout };
@@ -155,7 +146,7 @@ impl Source for Imported {
         Some((&self.columns[field].facts, self.home.queue().device(), &self.columns[field].packed))
     }
 
-    /// Its strings stay in the packed column, which lives as long as any snapshot of the table.
+    /// The result's strings point into the packed column, which lives as long as any snapshot of the table.
     fn widened(&self, field: usize, queue: &dyn Queue) -> Result<Option<DeviceColumn>> {
         if queue.device() != self.home.queue().device() {
             return Ok(None);
@@ -163,11 +154,5 @@ impl Source for Imported {
         let (column, (part, base)) = (&self.columns[field], self.columns[field].as_part(self.rows));
         let wide = layout::gather(&[part], base, column.ty, &ColumnFacts::default(), &self.gather, queue)?;
         wide.map(Some).ok_or_else(|| Error::Internal("a packed column breaks its own facts".into()))
-    }
-}
-
-impl std::fmt::Debug for Imported {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Imported").field("schema", &self.schema).field("rows", &self.rows).finish_non_exhaustive()
     }
 }

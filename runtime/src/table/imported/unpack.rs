@@ -10,6 +10,7 @@ use planfuse_compiler::node::{Type, Value};
 
 use super::{Column, Layout};
 use crate::device::{Interrupt, Queue, Region};
+use crate::formats::little_endian;
 use crate::{Error, Result};
 
 pub(super) fn read(column: &Column, all_rows: u64, rows: Range<u64>, queue: &dyn Queue) -> Result<ArrayRef> {
@@ -24,8 +25,7 @@ pub(super) fn read(column: &Column, all_rows: u64, rows: Range<u64>, queue: &dyn
     let nulls: Option<NullBuffer> = validity.map(|bytes| bytes.iter().map(|&byte| byte != 0).collect());
     // One more offset says where the last string ends.
     let cells = fetch(cells, width, rows.start..rows.end + text.len() as u64)?;
-    let cells = cells.chunks_exact(width as usize);
-    let cells = cells.map(|cell| cell.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte))).collect_vec();
+    let cells = cells.chunks_exact(width as usize).map(little_endian).collect_vec();
 
     let strings = |strings: &mut dyn Iterator<Item = &[u8]>| {
         let or_null = |(row, string)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(string);

@@ -4,7 +4,7 @@
 const LARGEST: i64 = 1 << 30;
 const DEEPEST: u32 = 4;
 
-/// Parquet's numbers.
+/// Parquet's codes for encodings.
 pub(super) mod encoding {
     pub const PLAIN: u64 = 0;
     pub const PLAIN_DICTIONARY: u64 = 2;
@@ -19,7 +19,7 @@ pub(super) struct Header {
     pub own_bytes: u64,
     /// The size in the file of the page that follows the header.
     pub stored_bytes: u64,
-    pub inflated_bytes: u64,
+    pub uncompressed_bytes: u64,
     pub values: u64,
     pub encoding: u64,
     /// The CRC-32 of the stored bytes.
@@ -40,11 +40,11 @@ pub(super) enum Kind {
     },
 }
 
-/// The numbers among the first fields of a struct, by their ids.
+/// The integer fields of a Thrift struct, by their ids. Fields with higher ids are not needed.
 type Fields = [Option<i64>; 9];
 
 impl Header {
-    /// Nothing if it is cut short, damaged, or of a kind that flat columns do not have.
+    /// `None` if the header is cut short, damaged, or of a kind that flat columns do not have.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (mut rest, mut inner) = (bytes, Fields::default());
         let outer = fields(&mut rest, 0, &mut inner)?;
@@ -60,7 +60,7 @@ impl Header {
         Some(Self {
             own_bytes: (bytes.len() - rest.len()) as u64,
             stored_bytes: size(outer[3])?,
-            inflated_bytes: size(outer[2])?,
+            uncompressed_bytes: size(outer[2])?,
             values: size(inner[1])?,
             encoding: size(encoding).filter(|&encoding| encoding <= encoding::BYTE_STREAM_SPLIT)?,
             checksum: outer[4].map(|checksum| checksum as u32),
@@ -113,13 +113,13 @@ mod tests {
 
     #[test]
     fn a_header_is_read_whole_or_not_at_all() {
-        // A data page of 300 values in 20 bytes, 64 once inflated, whose statistics have a maximum of two bytes.
+        // A data page of 300 values in 20 bytes, 64 once uncompressed, whose statistics have a maximum of two bytes.
         let bytes = b"\x15\x00\x15\x80\x01\x15\x28\x2c\x15\xd8\x04\x15\x10\x15\x06\x15\x06\x1c\x18\x02ab\x00\x00\x00";
         let kind = Kind::Version1 { level_encoding: encoding::RLE };
         let expected = Header {
             own_bytes: 25,
             stored_bytes: 20,
-            inflated_bytes: 64,
+            uncompressed_bytes: 64,
             values: 300,
             encoding: 8,
             checksum: None,

@@ -2,40 +2,37 @@
 
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
-use planfuse_compiler::program::ColumnPart;
-use planfuse_compiler::storage::{Encoding, TEXT_PADDING};
+use planfuse_compiler::storage::TEXT_PADDING;
 
 use super::header::{Kind, encoding};
-use super::pages::{Bytes, IRREGULAR, Page};
-use super::zstd::{Block, Form};
+use super::pages::{DeviceRange, IRREGULAR, Page};
+use super::zstd::{Block, LiteralsType};
 use crate::Result;
 use crate::device::{DeviceColumn, Queue};
+use crate::formats::ChunkColumn;
 use crate::formats::parquet::footer::{Codec, Pages, Physical};
 
 const JOB_WORDS: usize = 8;
 const BLOCK_WORDS: usize = 18;
 const PAGE_WORDS: usize = 24;
+/// Codes beyond Parquet's own encodings, for columns that are not in the file.
 const REPEATED: u64 = 100;
 const ALL_NULL: u64 = 101;
-/// The most rows of a repeated value that one block fills.
+/// The most rows that one block of threads fills with a repeated value.
 const REPEATED_ROWS: u64 = 1 << 16;
-/// The guess at how many times its page's size the strings of `DELTA_BYTE_ARRAY` take.
+/// A guess at how many times larger than their page the strings of `DELTA_BYTE_ARRAY` are once decoded.
 const PREFIX_SAVING: u64 = 4;
 
-/// Where the rows of a column go. An address is zero if there is no such part.
+/// Where the decoded rows of a column go, and what they are checked against.
 #[derive(Clone, Copy)]
 pub(super) struct Output {
+    column: ChunkColumn,
     allowed: Range,
-    base: i128,
-    width: u64,
-    cells: u64,
-    lengths: u64,
-    validity: u64,
+    /// The address of the column's failure flag.
     failed: u64,
 }
 
 impl Output {
-    /// `failed` is the address of the column's flag.
     pub fn new(
         ty: Type,
         facts: &ColumnFacts,
@@ -43,50 +40,33 @@ impl Output {
         failed: u64,
         queue: &dyn Queue,
     ) -> Result<(Self, DeviceColumn)> {
-        let (prim, base) = match Encoding::of(ty, facts) {
-            Encoding::Narrow { prim, base } => (prim.bytes(), base),
-            Encoding::Plain(prim) => (prim.bytes(), 0),
-            _ => (8, 0),
-        };
-        let (mut column, width) = (DeviceColumn::default(), u64::from(prim));
-        let mut part =
-            |part, width, is_wanted: bool| if is_wanted { column.add_cells(part, rows, width, queue) } else { Ok(0) };
-        let output = Self {
-            allowed: facts.range.or(ty.range()).unwrap_or(Range::signed(128)),
-            base,
-            width,
-            cells: part(ColumnPart::Values, width, true)?,
-            lengths: part(ColumnPart::Lengths, 4, ty.is_string())?,
-            validity: part(ColumnPart::Validity, 1, !facts.never_null)?,
-            failed,
-        };
-        Ok((output, column))
+        let (column, memory) = ChunkColumn::allocate(ty, facts, rows, queue)?;
+        Ok((Self { column, allowed: facts.range.or(ty.range()).unwrap_or(Range::signed(128)), failed }, memory))
     }
 
     pub fn after(self, rows: u64) -> Self {
-        let on = |address: u64, width: u64| if address == 0 { 0 } else { address + rows * width };
-        Self { cells: on(self.cells, self.width), lengths: on(self.lengths, 4), validity: on(self.validity, 1), ..self }
+        Self { column: self.column.after(rows), ..self }
     }
 }
 
 /// What a page holds.
 #[derive(Clone, Copy)]
 struct Contents {
-    data: Bytes,
+    data: DeviceRange,
     /// The definition levels, after the code that tells the kernel where they are.
-    levels: (u64, Bytes),
+    levels: (u64, DeviceRange),
     rows: u64,
     encoding: u64,
     physical: Physical,
 }
 
-/// The words for each launch. They are worked out twice: to learn the size of the scratch memory, and then
+/// The job descriptions for each launch. They are built twice: first to learn the size of the scratch memory, and then
 /// with its address.
 #[derive(Default)]
 pub(super) struct Jobs {
     pub zstd_blocks: Vec<[u64; BLOCK_WORDS]>,
     pub compressed: Vec<[u64; JOB_WORDS]>,
-    /// Dictionaries, and pages that need none.
+    /// Dictionary pages and the data pages that need no dictionary. The others follow in a second launch.
     pub first: Vec<[u64; PAGE_WORDS]>,
     pub second: Vec<[u64; PAGE_WORDS]>,
     /// The address of the first scratch byte that is not taken.
@@ -104,10 +84,10 @@ impl Jobs {
     /// Adds a column chunk of so many rows. If it fails, the pages that were added are harmless.
     pub fn add_pages(&mut self, found: &[Page], pages: &Pages, rows: u64, output: Output) -> Result<(), &'static str> {
         let (mut dictionary, mut done, physical) = (None, 0, pages.physical);
-        for Page { header, levels, body, packed, zstd_blocks } in found {
+        for Page { header, levels, body, compression, zstd_blocks } in found {
             let mut data = *body;
-            if let Some((codec, len)) = *packed {
-                data = Bytes { address: self.take(len), len };
+            if let Some((codec, len)) = *compression {
+                data = DeviceRange { address: self.take(len), len };
                 let (first, count) = (self.zstd_blocks.len() as u64, zstd_blocks.len() as u64);
                 zstd_blocks.iter().for_each(|block| self.add_block(block, output.failed));
                 let codec = if codec == Codec::Zstd { 2 } else { (codec != Codec::Snappy).into() };
@@ -122,9 +102,10 @@ impl Jobs {
             let contents = Contents { data, levels, rows: header.values, encoding: header.encoding, physical };
             match (header.kind, header.encoding) {
                 (Kind::Dictionary, encoding::PLAIN | encoding::PLAIN_DICTIONARY) if header.values <= data.len => {
-                    let cells = self.take(header.values * output.width);
-                    let lengths = if output.lengths == 0 { 0 } else { self.take(header.values * 4) };
-                    let entries = Output { cells, lengths, validity: 0, ..output };
+                    let cells = self.take(header.values * output.column.width);
+                    let lengths = if output.column.lengths == 0 { 0 } else { self.take(header.values * 4) };
+                    let entries =
+                        Output { column: ChunkColumn { cells, lengths, validity: 0, ..output.column }, ..output };
                     self.first.push(words(Contents { encoding: encoding::PLAIN, ..contents }, entries, [0; 3]));
                     dictionary = Some([cells, lengths, header.values]);
                     continue;
@@ -146,14 +127,14 @@ impl Jobs {
 
     fn add_block(&mut self, block: &Block, failed: u64) {
         let &Block { form, literal_count, literals, tree, section, tables: [a, b, c], sequence_count } = block;
-        let decoded = if form == Form::Raw { 0 } else { self.take(literal_count) };
-        let ends = [literals, tree, section, a, b, c].map(Bytes::ends);
+        let decoded = if form == LiteralsType::Raw { 0 } else { self.take(literal_count) };
+        let ends = [literals, tree, section, a, b, c].map(DeviceRange::ends);
         let outputs = [sequence_count, decoded, self.take(8 * (sequence_count + 4)), failed];
         self.zstd_blocks.push(joined(&[&[form as u64, literal_count], ends.as_flattened(), &outputs]));
     }
 
     /// `data` holds the value's [`repeated_bytes`].
-    pub fn add_repeated(&mut self, value: &Value, data: Bytes, rows: u64, output: Output) {
+    pub fn add_repeated(&mut self, value: &Value, data: DeviceRange, rows: u64, output: Output) {
         let encoding = if *value == Value::Null { ALL_NULL } else { REPEATED };
         for done in (0..rows).step_by(REPEATED_ROWS as usize) {
             let (levels, physical) = (Default::default(), Physical::BigEndian(16));
@@ -163,7 +144,7 @@ impl Jobs {
     }
 }
 
-/// Partitions hold no floats.
+/// A partition's value as the decoder reads it.
 pub(super) fn repeated_bytes(value: &Value) -> Vec<u8> {
     match value {
         Value::Exact(value) => value.to_be_bytes().into(),
@@ -181,18 +162,19 @@ fn words(page: Contents, output: Output, dictionary: [u64; 3]) -> [u64; PAGE_WOR
         Physical::Binary => (4, 0),
         Physical::Text => (5, 0),
     };
-    let wide = [output.allowed.min as u128, output.allowed.span(), output.base as u128];
+    let ChunkColumn { base, width, cells, lengths, validity } = output.column;
+    let wide = [output.allowed.min as u128, output.allowed.span(), base as u128];
     joined(&[
         wide.map(|value| [value as u64, (value >> 64) as u64]).as_flattened(),
-        [page.data, page.levels.1].map(Bytes::ends).as_flattened(),
+        [page.data, page.levels.1].map(DeviceRange::ends).as_flattened(),
         &[page.levels.0, page.rows, page.encoding, kind, value_bytes.into()],
-        &[output.cells, output.width, output.lengths, output.validity],
+        &[cells, width, lengths, validity],
         &dictionary,
         &[output.failed],
     ])
 }
 
-/// End to end, and padded with zeros.
+/// Concatenates the parts, and pads them with zeros.
 fn joined<const WORDS: usize>(parts: &[&[u64]]) -> [u64; WORDS] {
     let mut all = parts.iter().copied().flatten();
     std::array::from_fn(|_| all.next().map_or(0, |word| *word))

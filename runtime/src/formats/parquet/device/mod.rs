@@ -1,10 +1,10 @@
-//! Decodes Parquet on a GPU. All reader threads send a node's column chunks to the device as they lie in the files,
-//! and four launches then decompress and decode all their pages.
+//! Decodes Parquet on a GPU. The reader threads upload a request's column chunks exactly as they are in the files, and
+//! four kernel launches then decompress and decode all their pages.
 
 mod header;
 mod jobs;
 mod pages;
-mod sender;
+mod uploader;
 mod zstd;
 
 use std::cmp::Reverse;
@@ -14,8 +14,8 @@ use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::TEXT_PADDING;
 
 use self::jobs::{Jobs, Output, repeated_bytes};
-use self::pages::{Bytes, IRREGULAR, Page, Stop};
-use self::sender::Sender;
+use self::pages::{DeviceRange, IRREGULAR, Page, Stop};
+use self::uploader::Uploader;
 use crate::device::{
     DeviceColumn, FixedKernel, FixedKernels, Memory, Queue, Region, STAGING_BYTES, read_words, write_words, zeros,
 };
@@ -23,7 +23,7 @@ use crate::formats::{DecodeRequest, Decoded, PieceMetadata, Stored};
 use crate::storage::{DataFile, OpenFile, Turn};
 use crate::{Error, Result};
 
-/// A reader thread takes the column chunks that fit one staging buffer, or one that does not.
+/// A reader thread takes as many column chunks as fit one staging buffer, or a single larger one.
 const TASK_BYTES: u64 = STAGING_BYTES as u64;
 
 /// One column of one piece.
@@ -31,17 +31,17 @@ struct Item<'a> {
     column: usize,
     file: &'a DataFile,
     rows: u64,
-    /// Counted from the start of the request.
+    /// Its first row, counted from the start of the request.
     first_row: u64,
     meta: &'a PieceMetadata,
-    /// Its place among the bytes that are sent.
-    room: std::ops::Range<u64>,
-    sent: Result<Sent, &'static str>,
+    /// Its byte range in the uploaded buffer.
+    range: std::ops::Range<u64>,
+    uploaded: Result<Uploaded, &'static str>,
 }
 
-enum Sent {
+enum Uploaded {
     Pages(Vec<Page>),
-    Value(Bytes),
+    Value(DeviceRange),
 }
 
 pub(super) fn decode(request: &DecodeRequest, turn: Turn) -> Result<Vec<Decoded>> {
@@ -62,34 +62,27 @@ pub(super) fn decode(request: &DecodeRequest, turn: Turn) -> Result<Vec<Decoded>
                 Stored::Repeated(value) => repeated_bytes(value).len() as u64,
                 Stored::ForHost(_) => 0,
             };
-            items.push(Item {
-                column,
-                file,
-                rows,
-                first_row: all_rows,
-                meta,
-                room: start..bytes,
-                sent: Err(IRREGULAR),
-            });
+            let (first_row, range) = (all_rows, start..bytes);
+            items.push(Item { column, file, rows, first_row, meta, range, uploaded: Err(IRREGULAR) });
         }
         all_rows += rows;
     }
     if items.is_empty() {
         return Ok(columns);
     }
-    let sent = queue.allocate(bytes as usize + TEXT_PADDING)?;
-    send_all(&mut items, sent.address(), request, turn)?;
-    // Before any memory is taken for the rows, which a damaged footer may put at any number.
+    let uploaded = queue.allocate(bytes as usize + TEXT_PADDING)?;
+    upload_all(&mut items, uploaded.address(), request, turn)?;
+    // A damaged footer may claim any number of rows, so the pages are counted before memory is allocated for them.
     for item in &items {
         let is_whole = |found: &[Page]| found.iter().map(|page| page.header.values).sum::<u64>() >= item.rows;
-        match &item.sent {
-            Ok(Sent::Pages(found)) if !is_whole(found) => columns[item.column] = Err(IRREGULAR),
+        match &item.uploaded {
+            Ok(Uploaded::Pages(found)) if !is_whole(found) => columns[item.column] = Err(IRREGULAR),
             Err(reason) => columns[item.column] = Err(reason),
             Ok(_) => {}
         }
     }
 
-    // A flag for each column, and then the bytes that prefixed strings want.
+    // A failure flag for each column, and then the number of bytes that the strings of DELTA_BYTE_ARRAY need.
     let status = zeros(8 * (columns.len() as u64 + 1), queue)?;
     let mut outputs = vec![None; columns.len()];
     for (number, column) in columns.iter_mut().enumerate().filter_map(|(number, it)| Some((number, it.as_mut().ok()?)))
@@ -101,15 +94,15 @@ pub(super) fn decode(request: &DecodeRequest, turn: Turn) -> Result<Vec<Decoded>
     let mut refused = vec![];
     let mut describe = |scratch| {
         let mut jobs = Jobs { scratch, ..Default::default() };
-        for &Item { column, rows, first_row, meta, ref sent, .. } in &items {
+        for &Item { column, rows, first_row, meta, ref uploaded, .. } in &items {
             let Some(output) = outputs[column] else { continue };
-            match (sent, &meta.stored) {
-                (Ok(Sent::Pages(found)), Stored::Pages(pages)) => {
+            match (uploaded, &meta.stored) {
+                (Ok(Uploaded::Pages(found)), Stored::Pages(pages)) => {
                     if let Err(reason) = jobs.add_pages(found, pages, rows, output.after(first_row)) {
                         refused.push((column, reason));
                     }
                 }
-                (Ok(Sent::Value(data)), Stored::Repeated(value)) => {
+                (Ok(Uploaded::Value(data)), Stored::Repeated(value)) => {
                     jobs.add_repeated(value, *data, rows, output.after(first_row))
                 }
                 _ => {}
@@ -126,51 +119,51 @@ pub(super) fn decode(request: &DecodeRequest, turn: Turn) -> Result<Vec<Decoded>
     flagged.chain(refused).for_each(|(column, reason)| columns[column] = Err(reason));
     // Strings stay where they lie. A chunk's columns are dropped together, so one of them can hold that memory.
     if let Some(holder) = columns.iter_mut().flatten().find(|column| column.address(ColumnPart::Lengths).is_some()) {
-        for (memory, bytes) in [(sent, bytes), (scratch, scratch_bytes), (text, text_bytes)] {
+        for (memory, bytes) in [(uploaded, bytes), (scratch, scratch_bytes), (text, text_bytes)] {
             holder.add(ColumnPart::Bytes, memory, bytes);
         }
     }
     Ok(columns)
 }
 
-fn send_all(items: &mut [Item], address: u64, request: &DecodeRequest, turn: Turn) -> Result<()> {
+fn upload_all(items: &mut [Item], address: u64, request: &DecodeRequest, turn: Turn) -> Result<()> {
     let (mut tasks, mut rest) = (vec![], items);
-    while let Some(start) = rest.first().map(|item| item.room.start) {
+    while let Some(start) = rest.first().map(|item| item.range.start) {
         let count =
-            rest.iter().position(|item| item.room.end - start > TASK_BYTES).map_or(rest.len(), |over| over.max(1));
+            rest.iter().position(|item| item.range.end - start > TASK_BYTES).map_or(rest.len(), |over| over.max(1));
         tasks.extend(rest.split_off_mut(..count));
     }
-    turn.share_out(tasks, |task| (request.check)().and_then(|()| send(task, address, request.queue)))
+    turn.run_on_readers(tasks, |task| (request.check)().and_then(|()| upload(task, address, request.queue)))
 }
 
-fn send(items: &mut [Item], address: u64, queue: &dyn Queue) -> Result<()> {
-    let mut sender = Sender::new(queue, address + items[0].room.start);
+fn upload(items: &mut [Item], address: u64, queue: &dyn Queue) -> Result<()> {
+    let mut uploader = Uploader::new(queue, address + items[0].range.start);
     let mut open: Option<(&DataFile, OpenFile)> = None;
     for item in items {
         let file = item.file;
-        let sent = match &item.meta.stored {
+        let uploaded = match &item.meta.stored {
             Stored::Pages(pages) => {
                 let known = open.take().filter(|(known, _)| std::ptr::eq(*known, file));
                 let (_, opened) = open.insert(known.map_or_else(|| file.open().map(|opened| (file, opened)), Ok)?);
-                pages::send(opened, item.meta, pages, &mut sender).map(Sent::Pages)
+                pages::upload(opened, item.meta, pages, &mut uploader).map(Uploaded::Pages)
             }
             Stored::Repeated(value) => {
-                let (bytes, address) = (repeated_bytes(value), sender.address());
-                sender.put(&bytes)?;
-                Ok(Sent::Value(Bytes { address, len: bytes.len() as u64 }))
+                let (bytes, address) = (repeated_bytes(value), uploader.address());
+                uploader.put(&bytes)?;
+                Ok(Uploaded::Value(DeviceRange { address, len: bytes.len() as u64 }))
             }
-            Stored::ForHost(_) => return Err(Error::Internal("a column for the host was sent to the device".into())),
+            Stored::ForHost(_) => return Err(Error::internal("a column for the host was sent to the device")),
         };
-        item.sent = match sent {
-            Ok(sent) => Ok(sent),
+        item.uploaded = match uploaded {
+            Ok(uploaded) => Ok(uploaded),
             Err(Stop::Refused(reason)) => Err(reason),
             Err(Stop::Failed(error)) => return Err(error),
         };
     }
-    sender.flush()
+    uploader.flush()
 }
 
-/// Gives the columns' flags, and the memory of the prefixed strings with its size.
+/// Launches the decoders. Returns the columns' failure flags, and DELTA_BYTE_ARRAY's strings with their size.
 fn run(
     mut jobs: Jobs,
     status: u64,
@@ -178,7 +171,7 @@ fn run(
     kernels: &FixedKernels,
     queue: &dyn Queue,
 ) -> Result<(Vec<u64>, Box<dyn Memory>, u64)> {
-    // The longest first, since a launch lasts as long as its slowest block.
+    // The longest pages start first, since a launch lasts as long as its slowest block.
     jobs.compressed.sort_by_key(|job| Reverse(job[1]));
     // Pages go first, since they need the greatest alignment.
     let lists = [

@@ -1,16 +1,16 @@
 //! Finds the blocks of a ZSTD frame (RFC 8878) and their sections, so that a GPU can decode them all at once.
 
-use super::pages::Bytes;
+use super::pages::DeviceRange;
 
 const MAGIC: u64 = 0xFD2F_B528;
 const BLOCK_BYTES: u64 = 128 << 10;
 const SHORTEST_MATCH: u64 = 3;
-/// The mode of a table that is the last block's.
-const AS_BEFORE: u64 = 3;
+/// The RFC's `Repeat_Mode`, in which a block uses the table of the block before it.
+const REPEAT_MODE: u64 = 3;
 
 /// How a block stores its literals, numbered as in `zstd.cuh`.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Form {
+pub(super) enum LiteralsType {
     #[default]
     Raw,
     Repeated,
@@ -21,12 +21,12 @@ pub(super) enum Form {
 /// `zstd.cuh` says what each part is.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Block {
-    pub form: Form,
+    pub form: LiteralsType,
     pub literal_count: u64,
-    pub literals: Bytes,
-    pub tree: Bytes,
-    pub section: Bytes,
-    pub tables: [Bytes; 3],
+    pub literals: DeviceRange,
+    pub tree: DeviceRange,
+    pub section: DeviceRange,
+    pub tables: [DeviceRange; 3],
     pub sequence_count: u64,
 }
 
@@ -35,11 +35,11 @@ pub(super) fn has_checksum(frame: &[u8]) -> bool {
     frame.get(4).is_some_and(|descriptor| descriptor & 4 != 0)
 }
 
-/// `word_at` gives the eight bytes at an address, with anything past the frame's end. Nothing if the page is damaged,
-/// is not one frame, or needs a dictionary.
+/// Lists a frame's blocks. `None` if the page is damaged, is not one frame, or needs a dictionary. `word_at` reads
+/// eight bytes at an address; those past the frame's end may be anything.
 pub(super) fn blocks(
-    mut frame: Bytes,
-    inflated: u64,
+    mut frame: DeviceRange,
+    uncompressed: u64,
     mut word_at: impl FnMut(u64) -> Option<u64>,
 ) -> Option<Vec<Block>> {
     let head = word_at(frame.address).filter(|head| head & 0xb_ffff_ffff == MAGIC)? >> 32;
@@ -52,13 +52,15 @@ pub(super) fn blocks(
             (header >> 3 & 0x1f_ffff, Block { tree: last.tree, tables: last.tables, ..Default::default() });
         last = match header >> 1 & 3 {
             0 => Block { literal_count: size, literals: frame.split_off(size)?, ..inherited },
-            1 => Block { form: Form::Repeated, literal_count: size, literals: frame.split_off(1)?, ..inherited },
+            1 => {
+                Block { form: LiteralsType::Repeated, literal_count: size, literals: frame.split_off(1)?, ..inherited }
+            }
             2 => compressed(frame.split_off(size)?, inherited, &mut word_at)?,
             _ => return None,
         };
         let output = last.literal_count + SHORTEST_MATCH * last.sequence_count;
         least_output += output;
-        if output > BLOCK_BYTES || least_output > inflated {
+        if output > BLOCK_BYTES || least_output > uncompressed {
             return None;
         }
         found.extend((output > 0).then_some(last));
@@ -68,20 +70,20 @@ pub(super) fn blocks(
     }
 }
 
-fn compressed(mut rest: Bytes, mut block: Block, word_at: &mut impl FnMut(u64) -> Option<u64>) -> Option<Block> {
+fn compressed(mut rest: DeviceRange, mut block: Block, word_at: &mut impl FnMut(u64) -> Option<u64>) -> Option<Block> {
     let head = word_at(rest.address)?;
     let (kind, format) = (head & 3, (head >> 2 & 3) as usize);
     let bits = |from: u64, count: u64| head >> from & ((1 << count) - 1);
     if kind < 2 {
         let (bytes, count) = [(1, bits(3, 5)), (2, bits(4, 12)), (1, bits(3, 5)), (3, bits(4, 20))][format];
         rest.split_off(bytes)?;
-        (block.form, block.literal_count) = (if kind == 0 { Form::Raw } else { Form::Repeated }, count);
+        (block.form, block.literal_count) = (if kind == 0 { LiteralsType::Raw } else { LiteralsType::Repeated }, count);
         block.literals = rest.split_off(if kind == 0 { count } else { 1 })?;
     } else {
         let (bytes, width) = [(3, 10), (3, 10), (4, 14), (5, 18)][format];
         rest.split_off(bytes)?;
         (block.form, block.literal_count) =
-            (if format == 0 { Form::OneStream } else { Form::FourStreams }, bits(4, width));
+            (if format == 0 { LiteralsType::OneStream } else { LiteralsType::FourStreams }, bits(4, width));
         block.literals = rest.split_off(bits(4 + width, width))?;
         block.tree = if kind == 2 { block.literals } else { block.tree };
     }
@@ -98,7 +100,7 @@ fn compressed(mut rest: Bytes, mut block: Block, word_at: &mut impl FnMut(u64) -
     }
     let modes = head[bytes as usize];
     for (table, shift) in block.tables.iter_mut().zip([6, 4, 2]) {
-        *table = if modes >> shift & 3 == AS_BEFORE { *table } else { rest };
+        *table = if modes >> shift & 3 == REPEAT_MODE { *table } else { rest };
     }
     let is_whole = rest.len > 0 && modes & 3 == 0 && block.tables.iter().all(|table| table.len > 0);
     is_whole.then_some(Block { section: rest, sequence_count: count, ..block })

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::device::{Queue, STAGING_BYTES, StagingBuffer};
 
-pub(super) struct Sender<'a> {
+pub(super) struct Uploader<'a> {
     queue: &'a dyn Queue,
     buffer: Option<Box<dyn StagingBuffer + 'a>>,
     /// Where the buffer's bytes will go, and how many it has.
@@ -11,7 +11,7 @@ pub(super) struct Sender<'a> {
     used: usize,
 }
 
-impl<'a> Sender<'a> {
+impl<'a> Uploader<'a> {
     pub fn new(queue: &'a dyn Queue, start: u64) -> Self {
         Self { queue, buffer: None, start, used: 0 }
     }
@@ -21,7 +21,7 @@ impl<'a> Sender<'a> {
         self.start + self.used as u64
     }
 
-    /// The next bytes, to be filled: at least one, and no more than are wanted.
+    /// Returns the next part of the staging buffer for the caller to fill. It has from one to `wanted` bytes.
     pub fn take(&mut self, wanted: u64) -> Result<&mut [u8]> {
         if self.used == STAGING_BYTES {
             self.flush()?;
@@ -34,9 +34,9 @@ impl<'a> Sender<'a> {
 
     pub fn put(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            let room = self.take(bytes.len() as u64)?;
-            let (now, later) = bytes.split_at(room.len());
-            room.copy_from_slice(now);
+            let range = self.take(bytes.len() as u64)?;
+            let (now, later) = bytes.split_at(range.len());
+            range.copy_from_slice(now);
             bytes = later;
         }
         Ok(())

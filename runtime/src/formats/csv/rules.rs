@@ -11,9 +11,9 @@ pub(super) enum Comments {
     Never,
     /// All that start with this.
     Marked(String),
-    /// Those that start with a usual mark and a space, or that start with one and are not shaped like a row.
+    /// Those that start with `# ` or `// `, and those that `Possible` covers.
     Expected,
-    /// Only the latter.
+    /// Those that start with `#` or `//` and do not have the table's number of cells.
     Possible,
 }
 
@@ -49,20 +49,20 @@ pub(super) enum Record {
     Header,
 }
 
-pub(super) struct Shape {
+pub(super) struct RowRules {
     pub dialect: Dialect,
-    /// A row may lack the last cells, if the header gives them no name.
+    /// A row has at least `start` cells, and none with a value after the first `end`. The columns between have no name.
     pub widths: Range<usize>,
     pub comments: Comments,
-    /// The names, if a row of them cannot be values.
+    /// The header, if a later row that equals it can only be a repetition. In a table of text it could be data.
     pub repeated_header: Option<Vec<String>>,
     pub keeps_empty_rows: bool,
-    /// `""` is the empty string, unless the file quotes everything.
+    /// Whether the file quotes every cell. `""` is then NULL, and otherwise the empty string.
     pub quotes_all: bool,
     pub nulls: Vec<String>,
 }
 
-impl Shape {
+impl RowRules {
     /// Puts the next record in `cells`, and says what it is. `None` if there is no whole one.
     pub fn next<'a>(
         &self,
@@ -99,7 +99,7 @@ impl Shape {
         cells.len() >= self.widths.start && filled(cells.get(self.widths.end..).unwrap_or_default()) == 0
     }
 
-    /// `None` for NULL.
+    /// A cell's text, or `None` if it is NULL.
     pub fn value<'a>(&self, cell: Option<&'a Cell>) -> Option<&'a str> {
         let cell = cell.filter(|cell| !cell.text.is_empty() || (cell.is_quoted && !self.quotes_all))?;
         let is_escaped_null = self.dialect.quoting.has_backslashes() && !cell.is_quoted && cell.text == "\\N";

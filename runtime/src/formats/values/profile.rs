@@ -1,12 +1,12 @@
-//! Evidence about a column, gathered cell by cell. Surveys of any parts of a column merge into that of the whole.
+//! A column's profile: statistics on what its cells could be. The profiles of its parts merge into that of the whole.
 
 use chrono::Datelike;
 
-use super::moment::{FIRST_YEAR, Form, Moment, ORDERS, Zone};
-use super::number::{FRACTIONAL, Features, LIKE_CODE, MARKS, Mark, Number};
+use super::datetime::{DateFormat, DateTime, FIRST_YEAR, ORDERS, Zone};
+use super::number::{DecimalMark, FRACTIONAL, Features, LIKE_CODE, MARKS, Number};
 use super::{KINDS, Kind, is_nan, present};
 
-/// Once a column has had a cell that makes it text, so many more are judged, to learn what it mostly holds.
+/// Once a cell has made a column text, only this many more are parsed, to learn what it mostly holds.
 const JUDGED_CELLS: u64 = 1000;
 
 /// Where a cell is: the number of its file in the table, and its line. A partition's value has no line, which is 0.
@@ -16,7 +16,7 @@ pub(in crate::formats) struct Place {
     pub line: u64,
 }
 
-/// The first cell of some sort, to show the user.
+/// The first cell that had some property, if any did. Errors and warnings quote it.
 #[derive(Clone, Default)]
 pub(super) struct Example(pub Option<Box<(Place, String)>>);
 
@@ -62,10 +62,10 @@ impl<const N: usize> Conventions<N> {
     }
 }
 
-/// A column's numbers as one decimal mark reads them.
+/// Statistics on a column's numbers, when they are read with one decimal mark.
 #[derive(Clone, Default)]
-pub(super) struct Tally {
-    /// Of any of them.
+pub(super) struct NumberStats {
+    /// The flags that any of the numbers has.
     pub features: Features,
     /// A bit for each length of a whole part, and for each number of separators in one.
     pub lengths: u64,
@@ -76,11 +76,11 @@ pub(super) struct Tally {
     pub inexact_whole: Example,
     sum: f64,
     largest: f64,
-    /// How many are not zero.
+    /// How many of the numbers are not zero.
     addends: u64,
 }
 
-impl Tally {
+impl NumberStats {
     fn add(&mut self, number: &Number, cell: &str, place: Place) {
         let value = number.double();
         self.features |= number.features;
@@ -111,36 +111,38 @@ impl Tally {
     }
 }
 
+/// Statistics on a column's numbers under each of the [`MARKS`].
 #[derive(Clone, Default)]
 pub(super) struct Numbers {
     pub marks: Conventions<2>,
-    pub tallies: [Tally; 2],
+    pub stats_by_mark: [NumberStats; 2],
 }
 
+/// Statistics on a column's dates and timestamps.
 #[derive(Clone, Default)]
-pub(super) struct Moments {
-    /// Dates with points are not counted as ambiguous, since nearly all who write them put the day first.
+pub(super) struct DateStats {
+    /// Which of the [`ORDERS`] fit. Dates with points are never ambiguous, since they nearly always put the day first.
     pub orders: Conventions<3>,
     /// For each order, a bit for each year of two digits.
     pub short_years: [u128; 3],
     pub with_short_year: Example,
-    /// Whether any is three numbers with slashes or dashes, which is where countries differ in the order.
+    /// Whether any date is three numbers with slashes or dashes, whose order differs between countries.
     pub needs_order: bool,
-    /// Whether any could not be a version or a part number.
+    /// Whether any date could not also be a version or a part number.
     pub is_convincing: bool,
-    /// Whether any is more than three short numbers with dashes or points, as a bank's sort code is.
+    /// Whether any date could not even be a bank's sort code, which is three short numbers with dashes or points.
     pub is_certain: bool,
     pub has_other_than_iso: bool,
     pub has_time: bool,
     pub with_nanoseconds: Example,
-    /// Whether any lies beyond the years that nanoseconds reach.
+    /// Whether any date lies outside the years that 64 bits of nanoseconds reach.
     pub is_distant: bool,
     pub zoned: Example,
     pub unzoned: Example,
     pub in_unknown_zone: Example,
 }
 
-impl Moments {
+impl DateStats {
     fn merge(&mut self, other: &Self) {
         self.orders.merge(&other.orders);
         self.short_years.iter_mut().zip(other.short_years).for_each(|(own, other)| *own |= other);
@@ -158,7 +160,7 @@ impl Moments {
     }
 }
 
-/// A cell beside the sum of a column's numbers.
+/// A cell's number and the sum of its column, which are compared to recognise a total.
 #[derive(Clone, Copy)]
 pub(in crate::formats) struct Sum {
     pub cell: f64,
@@ -172,10 +174,10 @@ pub(in crate::formats) struct Sum {
 
 /// What the cells of a column so far could be.
 #[derive(Clone, Default)]
-pub(in crate::formats) struct Survey {
-    /// All that are not NULL, including placeholders and those that were not judged.
-    pub(super) cells: u64,
-    /// How many were judged to be of each kind, and the first of them.
+pub(in crate::formats) struct Profile {
+    /// How many cells are not NULL, including placeholders and cells that were not parsed.
+    pub cells: u64,
+    /// How many cells of each kind there were, and the first of them.
     counts: [u64; KINDS.len()],
     examples: [Example; KINDS.len()],
     /// A bit for each kind that has been seen.
@@ -183,13 +185,13 @@ pub(in crate::formats) struct Survey {
     judged_as_text: u64,
     pub(super) nan: Example,
     pub(super) numbers: Option<Box<Numbers>>,
-    pub(super) moments: Option<Box<Moments>>,
-    /// Whether any is one of JSON's own numbers or booleans, and whether any is an array or an object.
+    pub(super) dates: Option<Box<DateStats>>,
+    /// Whether any cell is one of JSON's own numbers or booleans, and whether any is an array or an object.
     pub(super) has_literals: bool,
-    pub(super) is_nested: bool,
+    pub is_nested: bool,
 }
 
-impl Survey {
+impl Profile {
     pub fn add(&mut self, cell: &str, place: Place) {
         self.judge(cell, place, false);
     }
@@ -198,10 +200,6 @@ impl Survey {
     pub fn add_literal(&mut self, cell: &str, place: Place) {
         self.has_literals = true;
         self.judge(cell, place, true);
-    }
-
-    pub fn add_nested(&mut self) {
-        self.is_nested = true;
     }
 
     fn judge(&mut self, cell: &str, place: Place, is_literal: bool) {
@@ -213,7 +211,7 @@ impl Survey {
         let kind = match cell {
             _ if is_nan(cell) => return self.nan.note(cell, place),
             _ if self.add_number(cell, place, is_literal) => Kind::Number,
-            _ if self.add_moment(cell, place) => Kind::Moment,
+            _ if self.add_date(cell, place) => Kind::DateTime,
             _ => Kind::of_other(cell),
         };
         self.counts[kind as usize] += 1;
@@ -224,26 +222,26 @@ impl Survey {
 
     /// False if the cell is not a number.
     fn add_number(&mut self, cell: &str, place: Place, is_literal: bool) -> bool {
-        let mut point = Number::parse(cell, Mark::Point);
+        let mut point = Number::parse(cell, DecimalMark::Point);
         let comma = match &mut point {
             Some(number) if is_literal => {
                 number.features |= if number.has(LIKE_CODE) { FRACTIONAL } else { 0 };
                 None
             }
             Some(number) if number.separators == 0 && !number.has(FRACTIONAL) => point,
-            Some(_) if self.numbers.as_ref().is_some_and(|it| !it.marks.fits(Mark::Comma as usize)) => None,
-            _ => Number::parse(cell, Mark::Comma),
+            Some(_) if self.numbers.as_ref().is_some_and(|it| !it.marks.fits(DecimalMark::Comma as usize)) => None,
+            _ => Number::parse(cell, DecimalMark::Comma),
         };
         if point.is_none() && comma.is_none() {
             return false;
         }
-        let Numbers { marks, tallies } = &mut **self.numbers.get_or_insert_default();
+        let Numbers { marks, stats_by_mark } = &mut **self.numbers.get_or_insert_default();
         if point.zip(comma).is_some_and(|(point, comma)| point.scale != comma.scale) {
             marks.ambiguous.note(cell, place);
         }
         for (at, number) in [point, comma].iter().enumerate() {
             match number {
-                Some(number) => tallies[at].add(number, cell, place),
+                Some(number) => stats_by_mark[at].add(number, cell, place),
                 None => marks.misfits[at].note(cell, place),
             }
         }
@@ -251,34 +249,35 @@ impl Survey {
     }
 
     /// False if the cell is not a date in any order.
-    fn add_moment(&mut self, cell: &str, place: Place) -> bool {
-        let Some(moment) = Moment::parse(cell) else { return false };
-        let dates = ORDERS.map(|order| moment.date(order, FIRST_YEAR));
+    fn add_date(&mut self, cell: &str, place: Place) -> bool {
+        let Some(datetime) = DateTime::parse(cell) else { return false };
+        let dates = ORDERS.map(|order| datetime.date(order, FIRST_YEAR));
         let Some(date) = dates.into_iter().flatten().next() else { return false };
-        let seen = self.moments.get_or_insert_default();
+        let seen = self.dates.get_or_insert_default();
         for (at, order) in ORDERS.into_iter().enumerate() {
             if dates[at].is_none() {
                 seen.orders.misfits[at].note(cell, place);
-            } else if let Some(year) = moment.short_year(order) {
+            } else if let Some(year) = datetime.short_year(order) {
                 seen.short_years[at] |= 1 << year;
                 seen.with_short_year.note(cell, place);
             }
         }
-        let needs_order = matches!(moment.form, Form::Numbers('/' | '-'));
+        let needs_order = matches!(datetime.form, DateFormat::Numbers('/' | '-'));
         if needs_order && dates[0].zip(dates[1]).is_some_and(|(day_first, month_first)| day_first != month_first) {
             seen.orders.ambiguous.note(cell, place);
         }
-        let is_terse = matches!(moment.form, Form::Numbers('-' | '.')) && moment.short_year(ORDERS[0]).is_some();
+        let is_terse =
+            matches!(datetime.form, DateFormat::Numbers('-' | '.')) && datetime.short_year(ORDERS[0]).is_some();
         seen.needs_order |= needs_order;
-        seen.is_convincing |= !moment.is_like_code;
-        seen.is_certain |= !moment.is_like_code && (!is_terse || moment.time.is_some());
-        seen.has_other_than_iso |= moment.form != Form::Iso;
-        seen.has_time |= moment.time.is_some();
+        seen.is_convincing |= !datetime.is_like_code;
+        seen.is_certain |= !datetime.is_like_code && (!is_terse || datetime.time.is_some());
+        seen.has_other_than_iso |= datetime.form != DateFormat::Iso;
+        seen.has_time |= datetime.time.is_some();
         seen.is_distant |= !(1678..=2261).contains(&date.year());
-        if moment.time.is_some_and(|nanoseconds| nanoseconds % 1000 != 0) {
+        if datetime.time.is_some_and(|nanoseconds| nanoseconds % 1000 != 0) {
             seen.with_nanoseconds.note(cell, place);
         }
-        match moment.zone {
+        match datetime.zone {
             Zone::Absent => seen.unzoned.note(cell, place),
             Zone::SecondsEast(_) => seen.zoned.note(cell, place),
             Zone::Unknown => seen.in_unknown_zone.note(cell, place),
@@ -296,18 +295,13 @@ impl Survey {
         if let Some(other) = &other.numbers {
             let own = self.numbers.get_or_insert_default();
             own.marks.merge(&other.marks);
-            own.tallies.iter_mut().zip(&other.tallies).for_each(|(own, other)| own.merge(other));
+            own.stats_by_mark.iter_mut().zip(&other.stats_by_mark).for_each(|(own, other)| own.merge(other));
         }
-        if let Some(other) = &other.moments {
-            self.moments.get_or_insert_default().merge(other);
+        if let Some(other) = &other.dates {
+            self.dates.get_or_insert_default().merge(other);
         }
         self.has_literals |= other.has_literals;
         self.is_nested |= other.is_nested;
-    }
-
-    /// How many cells are not NULL.
-    pub fn cells(&self) -> u64 {
-        self.cells
     }
 
     /// The kind of all its values, if they have one.
@@ -330,14 +324,14 @@ impl Survey {
         first
     }
 
-    /// A number beside the sum of this column, once for each decimal mark that reads both.
+    /// Pairs a cell's number with the sum of this column, once for each decimal mark that can read both.
     pub fn sums_beside(&self, cell: &str) -> Vec<Sum> {
         let Some(numbers) = self.numbers.as_ref().filter(|_| self.count(Kind::Number) * 2 > self.values()) else {
             return vec![];
         };
-        let beside = |mark: Mark| {
+        let beside = |mark: DecimalMark| {
             let number = Number::parse(cell.trim(), mark).filter(|_| numbers.marks.fits(mark as usize))?;
-            let Tally { sum, largest, addends, .. } = numbers.tallies[mark as usize];
+            let NumberStats { sum, largest, addends, .. } = numbers.stats_by_mark[mark as usize];
             sum.is_finite().then(|| Sum { cell: number.double(), scale: number.scale, sum, largest, addends })
         };
         MARKS.into_iter().filter_map(beside).collect()

@@ -7,20 +7,21 @@ use rustc_hash::FxHashMap;
 
 /// The order of day, month and year, where a date is three numbers and does not start with a year of four digits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(in crate::formats) enum Order {
+pub(in crate::formats) enum DateOrder {
     #[default]
     Dmy,
     Mdy,
     Ymd,
 }
 
-pub(super) const ORDERS: [Order; 3] = [Order::Dmy, Order::Mdy, Order::Ymd];
+pub(super) const ORDERS: [DateOrder; 3] = [DateOrder::Dmy, DateOrder::Mdy, DateOrder::Ymd];
 /// A year of two digits lies in the hundred years from this one, as in Excel and Oracle.
 pub(super) const FIRST_YEAR: u32 = 1950;
 /// No date is spelled with more bytes.
 const LONGEST: usize = 96;
 
-/// In the languages of western and northern Europe, Polish, Turkish and Russian. The first three or more letters are enough.
+/// The months' names in the languages of western and northern Europe, Polish, Turkish and Russian. A prefix of three or
+/// more letters is enough.
 const MONTHS: [&str; 12] = [
     "january januar jänner janvier enero gennaio janeiro januari stycznia ocak января",
     "february februar février febrero febbraio fevereiro februari lutego şubat февраля",
@@ -35,7 +36,7 @@ const MONTHS: [&str; 12] = [
     "november novembre noviembre novembro listopada kasım ноября",
     "december dezember décembre diciembre dicembre dezembro desember grudnia aralık декабря",
 ];
-/// English, German, French, Spanish, Italian, Portuguese and Dutch.
+/// The days' names in English, German, French, Spanish, Italian, Portuguese and Dutch.
 const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday montag dienstag mittwoch donnerstag \
     freitag samstag sonntag lundi mardi mercredi jeudi vendredi samedi dimanche lunes martes miércoles jueves viernes \
     sábado domingo lunedì martedì mercoledì giovedì venerdì sabato domenica segunda terça quarta quinta sexta maandag \
@@ -75,12 +76,12 @@ fn month_named(word: &str) -> Option<u32> {
 
 /// How the date is laid out.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(super) enum DateFormat {
     /// Year, month and day with dashes. Such dates sort as their text does.
     Iso,
-    /// Any other whose order is plain, from a month's name or a leading year of four digits.
-    Plain,
-    /// Three numbers with this character between them, whose meaning depends on an [`Order`].
+    /// Any other layout whose order is clear, from a month's name or a leading year of four digits.
+    Unambiguous,
+    /// Three numbers with this character between them, whose meaning depends on an [`DateOrder`].
     Numbers(char),
 }
 
@@ -94,8 +95,8 @@ pub(super) enum Zone {
 
 /// The parts of a date or a timestamp. They may not make a valid one in every order.
 #[derive(Clone, Copy)]
-pub(super) struct Moment {
-    pub form: Form,
+pub(super) struct DateTime {
+    pub form: DateFormat,
     /// Year, month and day, except that `Numbers` are as they were written.
     parts: [u32; 3],
     has_short_year: bool,
@@ -109,7 +110,7 @@ pub(super) struct Moment {
 /// A number, and how many digits it was written with.
 type Digits = (u32, usize);
 
-/// The rest of a cell.
+/// A parser's position: the part of a cell that is yet to be read.
 #[derive(Clone, Copy)]
 struct Cursor<'a>(&'a str);
 
@@ -168,24 +169,21 @@ impl<'a> Cursor<'a> {
         (word.len() >= 3 && WEEKDAYS.split(' ').any(starts)).then_some(())
     }
 
-    /// Nanoseconds since midnight. With `is_compact` it has no separators, as in `130509`.
+    /// Parses a time of day into nanoseconds since midnight. With `is_compact` it has no separators, as in `130509`.
     fn time(&mut self, is_compact: bool) -> Option<i64> {
-        // East Asia names the half of the day first.
+        // East Asian languages put AM or PM before the hour.
         let first_half = self.attempt(|at| {
-            let half = at
-                .word(&["上午", "午前", "오전"])
-                .map(|()| 0)
-                .or_else(|| at.word(&["下午", "午後", "오후"]).map(|()| 12));
-            half.inspect(|_| at.skip(&[]))
+            let morning = at.word(&["上午", "午前", "오전"]).map(|()| 0);
+            morning.or_else(|| at.word(&["下午", "午後", "오후"]).map(|()| 12)).inspect(|_| at.skip(&[]))
         });
         let (mut hour, _) = self.digits(1, 2)?;
-        let mut sixtieths = || {
+        let mut minute_or_second = || {
             self.attempt(|at| {
                 at.one_of(&[':', '.', 'h', '時', '时', '分']).map(drop).or(is_compact.then_some(()))?;
                 at.digits(1, 2).map(|(value, _)| value)
             })
         };
-        let (minute, second) = (sixtieths(), sixtieths());
+        let (minute, second) = (minute_or_second(), minute_or_second());
         let mut nanoseconds = 0;
         if second.is_some() && self.one_of(&['.', ',']).is_some() {
             let (fraction, count) = self.digits(1, 9)?;
@@ -240,13 +238,13 @@ impl<'a> Cursor<'a> {
     }
 }
 
-impl Moment {
+impl DateTime {
     pub fn parse(cell: &str) -> Option<Self> {
         if !(6..=LONGEST).contains(&cell.len()) {
             return None;
         }
         let mut at = Cursor(cell);
-        let mut moment = if cell.as_bytes()[1..3].contains(&b':') {
+        let mut datetime = if cell.as_bytes()[1..3].contains(&b':') {
             Self::after_time(&mut at)?
         } else if cell.as_bytes()[0].is_ascii_digit() {
             at.attempt(Self::in_numbers).or_else(|| at.attempt(Self::compact)).or_else(|| Self::with_name(&mut at))?
@@ -259,24 +257,24 @@ impl Moment {
         };
         // Korean, Hungarian and Croatian end a date with a point, and Russian and Polish with a letter for "year".
         at.0 = [".", " г.", " r."].iter().find_map(|end| at.0.strip_prefix(end)).unwrap_or(at.0);
-        if moment.time.is_none() && !at.0.is_empty() {
+        if datetime.time.is_none() && !at.0.is_empty() {
             at.one_of(&['T', 't', ' ', ',', ':', '-', '_', '\u{a0}'])?;
             at.skip(&['-']);
             at.word(&["at", "um", "à"]);
             at.skip(&[]);
-            (moment.time, moment.is_like_code) = (Some(at.time(false)?), false);
-            moment.zone = if at.0.is_empty() { Zone::Absent } else { at.zone()? };
+            (datetime.time, datetime.is_like_code) = (Some(at.time(false)?), false);
+            datetime.zone = if at.0.is_empty() { Zone::Absent } else { at.zone()? };
         }
-        at.0.is_empty().then_some(moment)
+        at.0.is_empty().then_some(datetime)
     }
 
-    fn of(form: Form, parts: [u32; 3], (year, digits): Digits) -> Option<Self> {
-        let is_like_code = form != Form::Iso && digits == 4 && !(1000..2400).contains(&year) && year != 9999;
-        let moment = Self { form, parts, has_short_year: digits == 2, is_like_code, time: None, zone: Zone::Absent };
-        matches!(digits, 2 | 4).then_some(moment)
+    fn of(form: DateFormat, parts: [u32; 3], (year, digits): Digits) -> Option<Self> {
+        let is_like_code = form != DateFormat::Iso && digits == 4 && !(1000..2400).contains(&year) && year != 9999;
+        let datetime = Self { form, parts, has_short_year: digits == 2, is_like_code, time: None, zone: Zone::Absent };
+        matches!(digits, 2 | 4).then_some(datetime)
     }
 
-    /// As `2024-01-31`, `1/31/24`, `31. 1. 2024` or `2024年1月31日`.
+    /// Parses a date such as `2024-01-31`, `1/31/24`, `31. 1. 2024` or `2024年1月31日`.
     fn in_numbers(at: &mut Cursor) -> Option<Self> {
         let first = at.digits(1, 4)?;
         let separator = at.one_of(&['-', '/', '.', '年', '년'])?;
@@ -284,11 +282,8 @@ impl Moment {
         let may_be_spaced = is_unit || separator == '.';
         may_be_spaced.then(|| at.one_of(&[' ']));
         let second = at.digits(1, 2)?;
-        if is_unit {
-            at.one_of(&['月', '월'])?
-        } else {
-            at.one_of(&[separator])?
-        };
+        let second_separators: &[char] = if is_unit { &['月', '월'] } else { &[separator] };
+        at.one_of(second_separators)?;
         may_be_spaced.then(|| at.one_of(&[' ']));
         let third = at.digits(1, if first.1 == 4 { 2 } else { 4 })?;
         let parts = [first.0, second.0, third.0];
@@ -296,28 +291,29 @@ impl Moment {
             at.one_of(&['日', '일'])?;
         }
         if first.1 == 4 || is_unit {
-            return Self::of(if separator == '-' { Form::Iso } else { Form::Plain }, parts, first);
+            return Self::of(if separator == '-' { DateFormat::Iso } else { DateFormat::Unambiguous }, parts, first);
         }
-        let mut moment = Self::of(Form::Numbers(separator), parts, third).filter(|_| first.1 <= 2)?;
-        moment.is_like_code |= separator == '.' && third.1 == 2 && first.1 + second.1 < 4;
-        Some(moment)
+        let mut datetime = Self::of(DateFormat::Numbers(separator), parts, third).filter(|_| first.1 <= 2)?;
+        datetime.is_like_code |= separator == '.' && third.1 == 2 && first.1 + second.1 < 4;
+        Some(datetime)
     }
 
-    /// As `1:05 PM, 1/31/2024`.
+    /// Parses a timestamp that starts with its time, such as `1:05 PM, 1/31/2024`.
     fn after_time(at: &mut Cursor) -> Option<Self> {
         let time = Some(at.time(false)?);
         at.skip(&[',', '-']);
         at.attempt(Self::in_numbers).or_else(|| Self::with_name(at)).map(|date| Self { time, ..date })
     }
 
-    /// As `20240131T130509Z`.
+    /// Parses ISO 8601's basic format, such as `20240131T130509Z`.
     fn compact(at: &mut Cursor) -> Option<Self> {
         let (year, (month, _), (day, _)) = (at.digits(4, 4)?, at.digits(2, 2)?, at.digits(2, 2)?);
         at.one_of(&['T']).filter(|_| at.0.len() >= 6)?;
-        Some(Self { time: Some(at.time(true)?), zone: at.zone()?, ..Self::of(Form::Iso, [year.0, month, day], year)? })
+        let (time, zone) = (Some(at.time(true)?), at.zone()?);
+        Some(Self { time, zone, ..Self::of(DateFormat::Iso, [year.0, month, day], year)? })
     }
 
-    /// As `31-JAN-24`, `2024 Jan 31`, `January 31st, 2024` or `Jan 31 13:05:09 UTC 2024`.
+    /// Parses a date with a month's name: `31-JAN-24`, `January 31st, 2024` or `Jan 31 13:05:09 UTC 2024`.
     fn with_name(at: &mut Cursor) -> Option<Self> {
         let before = at.digits(1, 4);
         before.inspect(|_| at.gap());
@@ -333,33 +329,33 @@ impl Moment {
                 (at.digits(2, 4)?, after, clock)
             }
         };
-        let moment = Self::of(Form::Plain, [year.0, month, day.0], year).filter(|_| day.1 <= 2)?;
-        Some(clock.map_or(moment, |(time, zone)| Self { time: Some(time), zone, ..moment }))
+        let datetime = Self::of(DateFormat::Unambiguous, [year.0, month, day.0], year).filter(|_| day.1 <= 2)?;
+        Some(clock.map_or(datetime, |(time, zone)| Self { time: Some(time), zone, ..datetime }))
     }
 
-    fn year_month_day(&self, order: Order) -> Option<[u32; 3]> {
+    fn year_month_day(&self, order: DateOrder) -> Option<[u32; 3]> {
         let [first, second, third] = self.parts;
         match (self.form, order) {
-            (Form::Iso | Form::Plain, _) => Some(self.parts),
-            (_, Order::Dmy) => Some([third, second, first]),
-            (_, Order::Mdy) => Some([third, first, second]),
-            (_, Order::Ymd) => self.has_short_year.then_some(self.parts),
+            (DateFormat::Iso | DateFormat::Unambiguous, _) => Some(self.parts),
+            (_, DateOrder::Dmy) => Some([third, second, first]),
+            (_, DateOrder::Mdy) => Some([third, first, second]),
+            (_, DateOrder::Ymd) => self.has_short_year.then_some(self.parts),
         }
     }
 
     /// The year, if it has two digits.
-    pub fn short_year(&self, order: Order) -> Option<u32> {
+    pub fn short_year(&self, order: DateOrder) -> Option<u32> {
         self.year_month_day(order).filter(|_| self.has_short_year).map(|[year, ..]| year)
     }
 
-    pub fn date(&self, order: Order, first_year: u32) -> Option<NaiveDate> {
+    pub fn date(&self, order: DateOrder, first_year: u32) -> Option<NaiveDate> {
         let [year, month, day] = self.year_month_day(order)?;
         let year = if self.has_short_year { full_year(year, first_year) } else { year };
         NaiveDate::from_ymd_opt(year as i32, month, day)
     }
 
-    /// In UTC, if it has a zone.
-    pub fn timestamp(&self, order: Order, first_year: u32) -> Option<NaiveDateTime> {
+    /// The date with its time, converted to UTC if it has a zone.
+    pub fn timestamp(&self, order: DateOrder, first_year: u32) -> Option<NaiveDateTime> {
         let east = if let Zone::SecondsEast(seconds) = self.zone { i64::from(seconds) } else { 0 };
         let since_midnight = TimeDelta::nanoseconds(self.time.unwrap_or(0) - east * 1_000_000_000);
         NaiveDateTime::from(self.date(order, first_year)?).checked_add_signed(since_midnight)

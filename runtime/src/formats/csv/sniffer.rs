@@ -1,4 +1,4 @@
-//! Works out from the start of a file what separates its cells, where its table begins, and whether it has a header.
+//! Guesses from the start of a file what separates its cells, where its table begins, and whether it has a header.
 
 use itertools::Itertools;
 
@@ -6,31 +6,31 @@ use super::super::Options;
 use super::super::values::is_typed;
 use super::header::{Role, column_kind, continues_header, has_typed_column, has_values, labels, role};
 use super::records::{Cell, Dialect, Quoting, Records, filled, first_line};
-use super::shape::{Comments, Shape};
+use super::rules::{Comments, RowRules};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// The separator of a file of one column. Only a line break can end its cells.
 const NO_SEPARATOR: u8 = 0x1f;
 const JUDGED_RECORDS: usize = 200;
-/// Details of an export, such as an account and a period, take no more records than this.
-const MOST_DETAILS: usize = 40;
+/// The most records in a preamble: the lines above an exported table that give details such as an account or a period.
+const MOST_PREAMBLE_RECORDS: usize = 40;
 
 /// A number of bytes from the start of the text, and the number of lines in them.
 pub(super) type Offset = (usize, u64);
 
 pub(super) struct Layout {
-    pub shape: Shape,
+    pub rules: RowRules,
     /// `None` without a header.
     pub names: Option<Vec<String>>,
     /// Whether every cell of the first record is in quotes.
     pub is_first_quoted: bool,
     /// Where the rows start.
     pub body: Offset,
-    /// What was decided without the user's say.
-    pub remarks: Vec<String>,
+    /// The guesses that the user should hear of.
+    pub warnings: Vec<String>,
 }
 
-/// The first records of a text, but for blank ones and comments.
+/// The first records of a text as one dialect splits them, without blank ones and comments.
 struct Sample<'a> {
     dialect: Dialect,
     rows: Vec<Vec<Cell<'a>>>,
@@ -43,6 +43,7 @@ struct Sample<'a> {
     has_fault: bool,
 }
 
+/// Where a record of the sample starts, and what was skipped before it.
 #[derive(Clone, Copy)]
 struct Start {
     at: Offset,
@@ -51,7 +52,7 @@ struct Start {
     comment: Option<Offset>,
 }
 
-struct Finder<'a> {
+struct Sniffer<'a> {
     text: &'a str,
     is_last: bool,
     /// Where the lines end that the user has asked to skip.
@@ -59,10 +60,10 @@ struct Finder<'a> {
     options: &'a Options,
 }
 
-/// `None` if the file has no table, not even a header. `text` is the start of the file.
-pub(super) fn find(text: &str, is_last: bool, quoting: Quoting, options: &Options) -> Result<Option<Layout>, String> {
+/// Sniffs the layout from `text`, which is the start of the file. `None` if there is no table, not even a header.
+pub(super) fn sniff(text: &str, is_last: bool, quoting: Quoting, options: &Options) -> Result<Option<Layout>, String> {
     let (mut from, mut named) = ((0, 0), options.separator);
-    // Excel reads such a line.
+    // Excel's convention is that a first line such as `sep=;` names the separator.
     if let Some(&[separator]) = first_line(text).trim_end_matches(['\r', '\n']).strip_prefix("sep=").map(str::as_bytes)
     {
         (from, named) = ((first_line(text).len(), 1), named.or(Some(separator)));
@@ -70,36 +71,36 @@ pub(super) fn find(text: &str, is_last: bool, quoting: Quoting, options: &Option
     while from.1 < options.skip.unwrap_or(0) as u64 && from.0 < text.len() {
         from = (from.0 + first_line(&text[from.0..]).len(), from.1 + 1);
     }
-    let finder = Finder { text, is_last, from, options };
+    let sniffer = Sniffer { text, is_last, from, options };
     let dialect =
         Dialect { separator: NO_SEPARATOR, quote: options.quote.flatten().unwrap_or(b'"'), quoting, is_spaced: false };
     let sample = match named {
-        Some(separator) => finder.sample(Dialect { separator, ..dialect }),
-        None => match finder.best_sample(dialect)? {
+        Some(separator) => sniffer.sample(Dialect { separator, ..dialect }),
+        None => match sniffer.best_sample(dialect)? {
             Some(sample) => sample,
             // A stray quote in the header must not make the whole line one cell.
-            None if quoting == Quoting::Never => finder.sample(dialect),
-            None => match finder.best_sample(Dialect { quoting: Quoting::Stray, ..dialect }) {
-                Ok(Some(tolerant)) if tolerant.agreeing > 1 => finder.sample(Dialect { quoting, ..tolerant.dialect }),
-                _ => finder.sample(dialect),
+            None if quoting == Quoting::Never => sniffer.sample(dialect),
+            None => match sniffer.best_sample(Dialect { quoting: Quoting::Stray, ..dialect }) {
+                Ok(Some(tolerant)) if tolerant.agreeing > 1 => sniffer.sample(Dialect { quoting, ..tolerant.dialect }),
+                _ => sniffer.sample(dialect),
             },
         },
     };
     if !sample.rows.is_empty() {
-        return finder.layout(&sample).map(Some);
+        return sniffer.layout(&sample).map(Some);
     }
-    let comments = finder.comments(true);
-    let is_void = |line: &str| {
+    let comments = sniffer.comments(true);
+    let is_blank = |line: &str| {
         comments.is_certain(line) || line.bytes().all(|it| b" \"".contains(&it) || SEPARATORS.contains(&it))
     };
-    match text[from.0..].split(['\r', '\n']).all(is_void) {
+    match text[from.0..].split(['\r', '\n']).all(is_blank) {
         _ if !is_last => Err("its first MiB holds no whole row; is a quote left open, or is skip too large?".into()),
         true => Ok(None),
         false => Err("a quote in its first row is not closed, or text follows it".into()),
     }
 }
 
-impl<'a> Finder<'a> {
+impl<'a> Sniffer<'a> {
     fn records(&self, dialect: Dialect, (bytes, lines): Offset) -> Records<'a> {
         let mut records = Records::new(self.text, dialect, self.is_last);
         (records.bytes, records.lines) = (bytes, lines);
@@ -119,7 +120,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// With the separator that gives the most records of one width. `None` if none gives more than one column.
+    /// The sample under the separator that gives the most records of one width. `None` if none gives several columns.
     fn best_sample(&self, dialect: Dialect) -> Result<Option<Sample<'a>>, String> {
         let is_table = |sample: &Sample| {
             // What looks like a title above a table may be the header of a lone column with decimal commas.
@@ -158,19 +159,16 @@ impl<'a> Finder<'a> {
             } else if filled(&cells) == 0 {
                 follows_gap = true;
             } else {
-                sample.starts.push(Start {
-                    at,
-                    follows_gap: std::mem::take(&mut follows_gap),
-                    comment: comment.take(),
-                });
+                sample.starts.push(Start { at, follows_gap, comment });
+                (follows_gap, comment) = (false, None);
                 sample.rows.push(std::mem::take(&mut cells));
             }
         }
-        let below_details = if self.options.skip.is_some() { 0 } else { sample.below_details() };
-        let rows = &sample.rows[below_details..];
+        let after_preamble = if self.options.skip.is_some() { 0 } else { sample.after_preamble() };
+        let rows = &sample.rows[after_preamble..];
         let is_comment = |row: &[Cell]| comments.is_possible(&row[0].text) && !row[0].is_quoted;
-        let voters = rows.iter().position(|row| !is_comment(row)).map_or(rows, |first| &rows[first..]);
-        let widths = voters.iter().map(Vec::len).counts().into_iter();
+        let table_rows = rows.iter().position(|row| !is_comment(row)).map_or(rows, |first| &rows[first..]);
+        let widths = table_rows.iter().map(Vec::len).counts().into_iter();
         let Some((width, agreeing)) = widths.max_by_key(|&(width, count)| (count, width)) else { return sample };
         let is_above_table = |(at, row): (usize, &Vec<Cell>)| {
             let is_above_names = || rows.get(at + 1).is_some_and(|next| !labels(next, &rows[at + 2..]).is_empty());
@@ -180,7 +178,7 @@ impl<'a> Finder<'a> {
                 || (self.options.skip.is_none() && is_title(row, width, self.options) && !is_sparse_row())
         };
         if let Some(top) = rows.iter().enumerate().position(|row| !is_above_table(row)) {
-            (sample.top, sample.agreeing) = (below_details + top, if width > 1 { agreeing } else { 0 });
+            (sample.top, sample.agreeing) = (after_preamble + top, if width > 1 { agreeing } else { 0 });
         }
         sample
     }
@@ -235,7 +233,7 @@ impl<'a> Finder<'a> {
         let above = self.text[self.from.0..start.0].split(['\r', '\n']).map(str::trim).filter(|it| !it.is_empty());
         let (comments, others): (Vec<_>, Vec<_>) = above.partition(|line| self.comments(true).is_possible(line));
         let is_marked_row = |row: &Vec<Cell>| row.len() == first.len() && Comments::Possible.is_possible(&row[0].text);
-        let shape = Shape {
+        let rules = RowRules {
             dialect,
             widths: names.as_ref().map_or(first.len(), last_named)..first.len(),
             comments: match self.comments(!comments.is_empty() || column_kind(below, 0).is_some()) {
@@ -254,14 +252,14 @@ impl<'a> Finder<'a> {
         });
         let headless = (options.header.is_none() && !has_header)
             .then(|| format!("line {line} is read as values, not names; the read option header may be true or false"));
-        let (is_first_quoted, remarks) = (first.iter().all(|cell| cell.is_quoted), title.into_iter().chain(headless));
-        Ok(Layout { shape, names, is_first_quoted, body: (records.bytes, records.lines), remarks: remarks.collect() })
+        let (is_first_quoted, warnings) = (first.iter().all(|cell| cell.is_quoted), title.into_iter().chain(headless));
+        Ok(Layout { rules, names, is_first_quoted, body: (records.bytes, records.lines), warnings: warnings.collect() })
     }
 
     /// Refuses a file in which a later row looks like names too. Read as values, it would turn every column into text.
     fn check_one_header(&self, sample: &Sample, header: Option<&Vec<Cell>>, below: &[Vec<Cell>]) -> Result<(), String> {
         let starts = &sample.starts[sample.rows.len() - below.len()..];
-        for (at, (row, start)) in below.iter().zip(starts).enumerate().take(MOST_DETAILS) {
+        for (at, (row, start)) in below.iter().zip(starts).enumerate().take(MOST_PREAMBLE_RECORDS) {
             let (line, rest) = (start.at.1 + 1, &below[at + 1..]);
             let (skip, is_repeated) =
                 (line - 1, |header: &Vec<Cell>| header.iter().zip(row).all(|(a, b)| a.text == b.text));
@@ -287,17 +285,17 @@ impl<'a> Finder<'a> {
 }
 
 impl Sample<'_> {
-    /// The records of the table that have its width, less those that do not.
+    /// The number of the table's records that have its width, minus the number that do not.
     fn score(&self) -> isize {
         2 * self.agreeing as isize - (self.rows.len() - self.top) as isize - isize::from(self.has_fault)
     }
 
-    /// The position of a header that a blank line sets off from pairs such as `Account;1234` above it, or else 0.
-    fn below_details(&self) -> usize {
-        let wide = self.rows.iter().take(MOST_DETAILS).position(|row| filled(row) > 2);
+    /// The position of a header that a blank line separates from a preamble such as `Account;1234`, or else 0.
+    fn after_preamble(&self) -> usize {
+        let wide = self.rows.iter().take(MOST_PREAMBLE_RECORDS).position(|row| filled(row) > 2);
         let is_header = |at: usize| {
             let (row, below) = (&self.rows[at], &self.rows[at + 1..]);
-            // Records of its own width may be the table's header and rows, with blanks in them.
+            // Earlier records of the same width may be the table's own header and rows with empty cells.
             match self.rows[0].len() < row.len() {
                 true => role(row, below) != Role::Values,
                 false => !has_values(row) && !labels(row, below).is_empty(),
