@@ -193,6 +193,12 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_named_primitive_reaches_a_worker() {
+        let function: planfuse_compiler::node::Function = serde_json::from_str(r#""Reverse""#).unwrap();
+        assert_eq!(function, unseal(&seal(&function).unwrap()).unwrap());
+    }
+
+    #[test]
     fn a_worker_refuses_what_another_version_sent() {
         assert_eq!(deserialize::<u8>(&serialize(&7_u8).unwrap()).unwrap(), 7);
         let error = deserialize::<u8>(&postcard::to_stdvec(&("0.0.0", 7_u8)).unwrap()).unwrap_err();

@@ -8,13 +8,14 @@ use rustc_hash::FxBuildHasher;
 
 use super::ranges::{self, Interval};
 use super::{Columns, Deriver, Properties, ValueFacts};
-use crate::node::{ColumnId, Comparison, Dag, Function, Op, Type, Value};
+use crate::node::{ColumnId, Comparison, Dag, Op, Type, Value};
 
 #[derive(Debug)]
 pub(crate) struct Expression {
     pub op: Op,
     pub operands: Vec<Arc<Expression>>,
     pub value: ValueFacts,
+    fails_itself: bool,
     /// For a float: every value that is not NULL is finite and lies in here.
     pub(super) interval: Option<Interval>,
     pub columns: Columns,
@@ -53,17 +54,18 @@ impl Expression {
             strict.insert(*column);
             functional = !value.ty.is_float();
         }
-        let sees_sign = matches!(op, Op::Call(function, _) if function.tells_zeros_apart());
         Self {
-            tells_zeros_apart: !functional && (sees_sign || operands.iter().any(|operand| operand.tells_zeros_apart)),
+            tells_zeros_apart: !functional
+                && (op.tells_zeros_apart() || operands.iter().any(|operand| operand.tells_zeros_apart)),
             size: operands.iter().fold(1, |size, operand| size.saturating_add(operand.size)),
             height: 1 + operands.iter().map(|operand| operand.height).max().unwrap_or(0),
             fingerprint: operands.iter().fold(FxBuildHasher.hash_one(op), |hash, operand| {
                 FxBuildHasher.hash_one((hash.rotate_left(17), operand.fingerprint))
             }),
             op: op.clone(),
+            fails_itself: value.may_fail,
+            value: value.over(&operands),
             operands,
-            value,
             interval,
             columns,
             strict,
@@ -78,6 +80,7 @@ impl Expression {
                 op: Op::List,
                 operands: vec![],
                 value: ValueFacts { may_fail: true, ..ValueFacts::unknown(Type::Bool) },
+                fails_itself: false,
                 interval: None,
                 columns: Columns::new(),
                 strict: Columns::new(),
@@ -149,20 +152,15 @@ impl Expression {
 
     /// Whether the operator itself copies strings, which costs too much to do twice.
     pub fn builds_string(&self) -> bool {
-        matches!(
-            self.op,
-            Op::Call(
-                Function::Concat
-                    | Function::Upper
-                    | Function::Lower
-                    | Function::Replace
-                    | Function::Repeat
-                    | Function::Reverse
-                    | Function::Print
-                    | Function::PadDigits(_),
-                _
-            )
-        )
+        matches!(self.op, Op::Call(function, _) if function.ask(|it| it.builds_string()))
+    }
+
+    /// Whether the operator can raise an error where its operands do not. An aggregation has at most `max_rows` rows.
+    pub fn may_fail_itself(&self, max_rows: u64) -> bool {
+        match self.op {
+            Op::Aggregation { .. } => ranges::of_aggregation(self, max_rows, false).may_fail,
+            _ => self.fails_itself,
+        }
     }
 }
 

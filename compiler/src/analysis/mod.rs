@@ -1,13 +1,14 @@
 //! What can be proved or estimated about each node and column of a plan.
 //!
 //! `Deriver::derive` computes a node's properties from its operator and its children's properties alone, so the same
-//! code serves a [`Dag`](crate::node::Dag), through [`Analysis`], and the optimiser's e-graph. Proofs and estimates
+//! code serves a [`Dag`], through [`Analysis`], and the optimiser's e-graph. Proofs and estimates
 //! never mix: nothing that is proved reads a hint.
 
 mod columns;
 mod dependencies;
 pub(crate) mod estimate;
 mod expression;
+mod proof;
 mod ranges;
 mod relation;
 mod selectivity;
@@ -19,6 +20,7 @@ pub(crate) use columns::Deriver;
 #[cfg(feature = "sql")]
 pub(crate) use estimate::UNKNOWN_ROWS;
 pub(crate) use expression::Expression;
+pub(crate) use proof::{Operands, Proof};
 pub(crate) use relation::Relation;
 
 use std::collections::BTreeSet;
@@ -27,7 +29,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::facts::Facts;
-use crate::node::{ColumnId, NodeId, Op, Plan, Range, Type};
+use crate::node::{ColumnId, Dag, NodeId, Op, Plan, Range, Type};
 
 pub(crate) type Columns = BTreeSet<ColumnId>;
 
@@ -46,6 +48,11 @@ impl ValueFacts {
     /// What holds for any column of the type.
     fn unknown(ty: Type) -> Self {
         Self { ty, nullable: true, range: ty.range(), may_fail: false }
+    }
+
+    /// An operator's own facts, with the failures of its operands.
+    fn over(self, operands: &[Arc<Expression>]) -> Self {
+        Self { may_fail: self.may_fail || operands.iter().any(|operand| operand.value.may_fail), ..self }
     }
 
     /// What holds for a value that is one or the other.
@@ -67,6 +74,14 @@ pub(crate) enum Properties {
 }
 
 impl Properties {
+    /// What holds for an expression whatever its columns hold. Of a relation it tells nothing.
+    pub(crate) fn by_types(dag: &Dag, op: &Op, children: &[Self]) -> Self {
+        match op.is_relation() {
+            true => Self::Relation(Relation::opaque().clone()),
+            false => Deriver::new(&Facts::default()).derive(dag, op, children),
+        }
+    }
+
     /// Lists, definitions, aggregations and sort keys count as expressions.
     pub(crate) fn expression(&self) -> &Arc<Expression> {
         match self {

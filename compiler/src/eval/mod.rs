@@ -4,19 +4,18 @@
 //! against. It never answers a user's query.
 
 pub(crate) mod calendar;
-pub(crate) mod hash;
 #[cfg(test)]
 pub(crate) mod random;
 mod relation;
-mod scalar;
-mod text;
+pub(crate) mod scalar;
+mod values;
 
 pub use calendar::Zone;
 pub(crate) use relation::evaluate_for_each;
 pub use relation::{Inputs, evaluate, evaluate_expression, run};
-pub(crate) use scalar::{compare, drop_digits, nearest_quotient};
+pub(crate) use scalar::{compare, nearest_quotient};
 pub use scalar::{operate, order};
-pub(crate) use text::with_case;
+pub(crate) use values::Values;
 
 use std::collections::BTreeMap;
 
@@ -46,4 +45,4 @@ pub enum Failure {
     Malformed(&'static str),
 }
 
-type Outcome<T = Value> = Result<T, Failure>;
+pub(crate) type Outcome<T = Value> = Result<T, Failure>;

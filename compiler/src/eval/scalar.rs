@@ -1,18 +1,18 @@
 //! The value of one expression operator.
 
-mod parse;
-mod print;
-mod rounding;
+pub(crate) mod parse;
+pub(crate) mod print;
+pub(crate) mod rounding;
 
 use std::cmp::Ordering;
 
 pub(crate) use self::rounding::nearest_quotient;
-use super::{Failure, Outcome, calendar, text};
-use crate::node::{Arithmetic, Bitwise, Comparison, Function, Op, Type, Value};
+use super::{Failure, Outcome};
+use crate::node::{Arithmetic, Comparison, Op, Type, Value};
 
-const WRONG_OPERANDS: Failure = Failure::Malformed("an operator has the wrong operands");
+pub(crate) const WRONG_OPERANDS: Failure = Failure::Malformed("an operator has the wrong operands");
 
-pub(super) fn boolean(value: bool) -> Value {
+pub(crate) fn boolean(value: bool) -> Value {
     Value::Exact(value.into())
 }
 
@@ -52,11 +52,10 @@ pub fn operate(op: &Op, first: Type, arity: usize, operand: &mut dyn FnMut(usize
         Op::Cast(_) | Op::Arithmetic(..) | Op::Call(..) => {
             let operands = (0..arity).map(operand).collect::<Outcome<Vec<_>>>()?;
             match (op, &operands[..]) {
-                _ if operands.contains(&Value::Null) => Ok(Value::Null),
+                _ if operands.contains(&Value::Null) && op.is_strict() => Ok(Value::Null),
                 (Op::Cast(to), [value]) => cast(value, first, *to),
                 (Op::Arithmetic(operation, ty), [a, b]) => arithmetic(*operation, a, b, *ty),
-                (Op::Call(function, _), _) if text::is_costly(*function, &operands) => Err(Failure::TooCostly),
-                (Op::Call(function, ty), _) => call(*function, &operands, first, *ty),
+                (Op::Call(function, ty), _) => function.ask(|it| it.eval(&operands, first, *ty)),
                 _ => Err(WRONG_OPERANDS),
             }
         }
@@ -65,7 +64,7 @@ pub fn operate(op: &Op, first: Type, arity: usize, operand: &mut dyn FnMut(usize
 }
 
 /// Three-valued `Or` if `decisive` is true, else `And`.
-pub(super) fn connect(decisive: bool, operands: impl Iterator<Item = Outcome>) -> Outcome {
+pub(crate) fn connect(decisive: bool, operands: impl Iterator<Item = Outcome>) -> Outcome {
     let mut result = boolean(!decisive);
     for operand in operands {
         match operand? {
@@ -93,18 +92,18 @@ pub(crate) fn compare(comparison: Comparison, a: &Value, b: &Value) -> Value {
     })
 }
 
-pub(super) fn fit(value: Option<i128>, ty: Type) -> Outcome {
+pub(crate) fn fit(value: Option<i128>, ty: Type) -> Outcome {
     let range = ty.range().ok_or(WRONG_OPERANDS)?;
     value.filter(|&value| range.contains(value)).map(Value::Exact).ok_or(Failure::Overflow)
 }
 
 /// Rounds to the float type, and fails if that or the operation before it made an infinity of finite values.
-fn fit_float(value: f64, from_finite: bool, ty: Type) -> Outcome {
+pub(crate) fn fit_float(value: f64, from_finite: bool, ty: Type) -> Outcome {
     let value = if ty == Type::Float32 { f64::from(value as f32) } else { value };
     if from_finite && value.is_infinite() { Err(Failure::Overflow) } else { Ok(Value::float(value)) }
 }
 
-fn cast(value: &Value, from: Type, to: Type) -> Outcome {
+pub(crate) fn cast(value: &Value, from: Type, to: Type) -> Outcome {
     let unit = |ty: Type| 10_i128.pow(ty.scale().into());
     match *value {
         Value::Bytes(_) if to.is_string() => Ok(value.clone()),
@@ -161,143 +160,14 @@ fn arithmetic(operation: Arithmetic, a: &Value, b: &Value, ty: Type) -> Outcome 
     }
 }
 
-pub(crate) fn drop_digits(value: i128, digits: u8) -> i128 {
-    let unit = 10_i128.pow(digits.into());
-    let quotient = value.div_euclid(unit);
-    quotient + i128::from(value.rem_euclid(unit) + (quotient & 1) > unit / 2)
-}
-
 /// A double has over twice a float's digits, so rounding its result again gives the float's own.
-fn in_doubles(operation: Arithmetic, a: f64, b: f64) -> f64 {
+pub(crate) fn in_doubles(operation: Arithmetic, a: f64, b: f64) -> f64 {
     match operation {
         Arithmetic::Add => a + b,
         Arithmetic::Subtract => a - b,
         Arithmetic::Multiply => a * b,
         Arithmetic::Divide => a / b,
         Arithmetic::Remainder => a % b,
-    }
-}
-
-fn call(function: Function, operands: &[Value], first: Type, ty: Type) -> Outcome {
-    use Value::{Bytes, Exact, Float};
-    let per_day = || first.per_day().map(i128::from).ok_or(WRONG_OPERANDS);
-    match (function, operands) {
-        (Function::Negate, [Exact(value)]) => fit(value.checked_neg(), ty),
-        (Function::Negate, [Float(value)]) => Ok(Value::float(-value.get())),
-        (Function::Abs, [Exact(value)]) => fit(value.checked_abs(), ty),
-        (Function::Abs, [Float(value)]) => Ok(Value::float(value.get().abs())),
-        (Function::Like, [Bytes(text), Bytes(pattern)]) => Ok(boolean(text::like(text, pattern))),
-        (Function::Substring, [Bytes(text), Exact(start)]) => {
-            Ok(Value::bytes(text::substring(text, *start, i128::MAX)))
-        }
-        (Function::Substring, [Bytes(_), Exact(_), Exact(..0)]) => Err(Failure::NegativeLength),
-        (Function::Substring, [Bytes(text), Exact(start), Exact(count)]) => {
-            Ok(Value::bytes(text::substring(text, *start, start.saturating_add(*count))))
-        }
-        (Function::Math(math), [Float(x), .., Float(y)] | [Float(x @ y)]) => {
-            let (x, y, result) = (x.get(), y.get(), math.apply(x.get(), y.get()));
-            let fails = if result.is_nan() {
-                !x.is_nan() && !y.is_nan()
-            } else {
-                result.is_infinite() && x.is_finite() && y.is_finite()
-            };
-            if fails { Err(Failure::OutsideDomain) } else { Ok(Value::float(result)) }
-        }
-        (
-            Function::Position
-            | Function::Trim { .. }
-            | Function::Upper
-            | Function::Lower
-            | Function::Replace
-            | Function::Repeat
-            | Function::Reverse
-            | Function::SplitPart,
-            _,
-        ) => text::edit(function, operands).ok_or(WRONG_OPERANDS)?,
-        (Function::Parse, [Bytes(text)]) => parse::parse(text, ty),
-        (Function::Print, [Exact(ticks), Exact(offset)]) => {
-            Ok(Value::bytes(print::moment(*ticks, per_day()?, Some(*offset))))
-        }
-        (Function::Print, [value]) => print::print(value, first).map(Value::bytes).ok_or(WRONG_OPERANDS),
-        (Function::PadDigits(digits), [Exact(value)]) => Ok(Value::bytes(print::digits(*value, digits.into(), 0))),
-        (Function::TryCast, [value]) => {
-            match if let Bytes(text) = value { parse::parse(text, ty) } else { cast(value, first, ty) } {
-                Err(Failure::Overflow | Failure::OutsideDomain) => Ok(Value::Null),
-                outcome => outcome,
-            }
-        }
-        (Function::Matches, [Bytes(text), Bytes(pattern)]) => {
-            text::matches(text, pattern).map(boolean).ok_or(WRONG_OPERANDS)
-        }
-        (Function::UtcOffset { of_local }, [Exact(ticks), Bytes(name)]) => {
-            let zone = calendar::Zone::of_operand(&String::from_utf8_lossy(name)).ok_or(WRONG_OPERANDS)?;
-            Ok(Exact(zone.offset((ticks * 86_400).div_euclid(per_day()?) as i64, of_local).into()))
-        }
-        (Function::Among(item), [value, Bytes(list)]) => {
-            let items = if list.is_empty() { vec![] } else { Value::items(list, item).ok_or(WRONG_OPERANDS)? };
-            connect(true, items.iter().map(|item| Ok(compare(Comparison::Equal, value, item))))
-        }
-        (Function::Within, [Exact(value), Exact(least), Exact(greatest)]) => {
-            if (least..=greatest).contains(&value) {
-                fit(Some(*value), ty)
-            } else {
-                Err(Failure::OutsideDomain)
-            }
-        }
-        (Function::Wrap, [Exact(value)]) => {
-            let range = ty.range().ok_or(WRONG_OPERANDS)?;
-            Ok(Exact((value.wrapping_sub(range.min) & (range.max - range.min)) + range.min))
-        }
-        (Function::Ieee(operation), [Float(a), Float(b)]) => {
-            fit_float(in_doubles(operation, a.get(), b.get()), false, ty)
-        }
-        (Function::IeeeMath(math), [Float(x), .., Float(y)] | [Float(x @ y)]) => {
-            Ok(Value::float(math.apply(x.get(), y.get())))
-        }
-        (Function::IeeeNarrow, [Float(value)]) => fit_float(value.get(), false, ty),
-        (Function::Bits(operation), [Exact(a), Exact(b)]) => Ok(Exact(match operation {
-            Bitwise::And => a & b,
-            Bitwise::Or => a | b,
-            Bitwise::Xor => a ^ b,
-        })),
-        (Function::DropDigits(digits), [Exact(value)]) => fit(Some(drop_digits(*value, digits)), ty),
-        (Function::Quotient(_), [Exact(_), Exact(0)]) | (Function::IntegerPower, [Exact(0), Exact(..0)]) => {
-            Err(Failure::DivisionByZero)
-        }
-        (Function::Quotient(tens), [Exact(a), Exact(b)]) => Ok(Value::float(nearest_quotient(*a, *b, tens))),
-        (Function::NearestDouble, [Exact(value)]) => {
-            Ok(Value::float(nearest_quotient(*value, 1, -first.scale().cast_signed())))
-        }
-        (Function::ToDecimal { lenient }, [Float(value)]) => match rounding::to_decimal(value.get(), first, ty) {
-            Err(_) if lenient => Ok(Value::Null),
-            outcome => outcome,
-        },
-        (Function::IntegerPower, [Exact(-1), Exact(exponent)]) => fit(Some(1 - 2 * (exponent & 1)), ty),
-        (Function::IntegerPower, [Exact(base), Exact(..0)]) => fit(Some((*base == 1).into()), ty),
-        (Function::IntegerPower, [Exact(base), Exact(exponent)]) => {
-            fit(base.checked_pow((*exponent).min(128) as u32), ty)
-        }
-        (Function::Hash, [value]) => Ok(Exact(super::hash::hash(value).into())),
-        (Function::Require, [_, Exact(0)]) => Err(Failure::OutsideDomain),
-        (Function::Require, [_, Exact(_)]) => Ok(boolean(true)),
-        (Function::CharLength, [Bytes(text)]) => Ok(Exact(text::char_length(text) as i128)),
-        (Function::OctetLength, [Bytes(text)]) => Ok(Exact(text.len() as i128)),
-        (Function::Concat, _) => {
-            let pieces = operands.iter().map(|piece| match piece {
-                Bytes(bytes) => Ok(&bytes[..]),
-                _ => Err(WRONG_OPERANDS),
-            });
-            Ok(Value::bytes(pieces.collect::<Outcome<Vec<_>>>()?.concat()))
-        }
-        // Only a timestamp in seconds has years past `Int32`. They wrap.
-        (Function::Extract(part), [Exact(ticks)]) => {
-            Ok(Exact((calendar::extract(part, *ticks, per_day()?) as i32).into()))
-        }
-        (Function::Truncate(part), [Exact(ticks)]) => fit(Some(calendar::truncate(part, *ticks, per_day()?)), ty),
-        (Function::AddMonths, [Exact(ticks), Exact(months)]) => {
-            fit(Some(calendar::add_months(*ticks, *months, per_day()?)), ty)
-        }
-        _ => Err(WRONG_OPERANDS),
     }
 }
 

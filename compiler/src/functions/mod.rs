@@ -1,16 +1,19 @@
 //! Every function that a query can call. Each is one [`Entry`], in the file of its family.
 //!
-//! An entry has the function's names, its parameters, its line of docs/functions.md, and its expansion into nodes. The
-//! front ends, their error messages and the manual all read it, so a new function needs nothing else.
+//! An entry has the function's names, its parameters, its line of docs/functions.md, and either its expansion into
+//! nodes or its [`Primitive`]. The front ends, their error messages and the manual all read it, so a new function needs
+//! nothing else.
 
 mod aggregates;
 mod calendar;
 mod choice;
+mod edit;
 #[cfg(test)]
 mod manual;
 mod numbers;
 pub mod operators;
 pub mod pattern;
+mod primitives;
 mod signature;
 mod statistics;
 pub mod text;
@@ -20,18 +23,19 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
+pub use self::primitives::Primitive;
 use self::signature::{Parameter, filled_by, usage};
 use crate::build::group::{Call, ExpandInFrame, ExpandInGroups, Expansion};
 use crate::build::interval::{Term, value_of};
 use crate::build::{Builder, Typed};
-use crate::node::NodeId;
+use crate::node::{Function, Named, NodeId, Type};
 use crate::{Diagnostic, Error, Result};
 
 /// The families, under their titles in the manual.
 const FAMILIES: &[(&str, &[&[Entry]])] = &[
     ("Choice", &[choice::ENTRIES]),
     ("Numbers", &[numbers::ENTRIES]),
-    ("Text", &[text::ENTRIES, pattern::ENTRIES]),
+    ("Text", &[text::ENTRIES, edit::ENTRIES, pattern::ENTRIES]),
     ("Dates and times", &[calendar::ENTRIES]),
     ("Aggregates", &[aggregates::ENTRIES, statistics::ENTRIES]),
     ("Windows", &[windows::ENTRIES]),
@@ -52,6 +56,8 @@ pub struct Entry {
 #[derive(Clone, Copy)]
 pub enum Kind {
     Scalar(ExpandValues),
+    /// A scalar function that is one call of a primitive, and the type of its result.
+    Primitive(&'static Primitive, fn(&[Typed]) -> Type),
     /// A scalar function that may take or give an interval.
     Temporal(ExpandTerms),
     /// An aggregate or a window function.
@@ -93,6 +99,16 @@ const fn scalar(
     expand: ExpandValues,
 ) -> Entry {
     entry(names, parameters, manual, Kind::Scalar(expand))
+}
+
+const fn primitive(
+    names: &'static str,
+    parameters: &'static [Parameter],
+    manual: &'static str,
+    primitive: &'static Primitive,
+    result: fn(&[Typed]) -> Type,
+) -> Entry {
+    entry(names, parameters, manual, Kind::Primitive(primitive, result))
 }
 
 const fn temporal(
@@ -177,7 +193,11 @@ impl Entry {
     }
 
     pub fn is_scalar(&self) -> bool {
-        matches!(self.kind, Kind::Scalar(_) | Kind::Temporal(_))
+        matches!(self.kind, Kind::Scalar(_) | Kind::Primitive(..) | Kind::Temporal(_))
+    }
+
+    pub fn primitive(&self) -> Option<&'static Primitive> {
+        if let Kind::Primitive(primitive, _) = self.kind { Some(primitive) } else { None }
     }
 
     /// Whether it can be called for a group, without `OVER`.
@@ -191,6 +211,11 @@ impl Entry {
             Kind::Scalar(expand) => {
                 let values = self.values(cx, arguments)?;
                 expand(cx, &values).map(Term::Value)
+            }
+            Kind::Primitive(_, result) => {
+                let values = self.values(cx, arguments)?;
+                let (function, ty) = (Function::Named(Named(self.name())), result(&values));
+                Ok(Term::Value(cx.apply(function, ty, &nodes(&values)).with_zone(ty.zone())))
             }
             Kind::Temporal(expand) => {
                 let terms = self.converted(cx, arguments)?;

@@ -14,7 +14,7 @@ use crate::build::{Builder, Typed};
 use crate::node::{Arithmetic, Comparison, Function, NodeId, Op, Scalar, Type, Value};
 use crate::storage::LONGEST_STRING;
 
-const TEXT: Parameter = Text.named("text");
+pub(super) const TEXT: Parameter = Text.named("text");
 const WITH_COUNT: &[Parameter] = &[TEXT, Whole.named("count")];
 const WITH_CHARACTERS: &[Parameter] = &[TEXT, Text.optional("characters")];
 const WITH_FILLING: &[Parameter] = &[TEXT, Whole.named("length"), Text.optional("filling")];
@@ -52,19 +52,6 @@ pub const ENTRIES: &[Entry] = &[
     scalar("rtrim", WITH_CHARACTERS, TRIMMED, |cx, args| Ok(trim(cx, false, true, args))),
     scalar("lpad", WITH_FILLING, PADDED, |cx, args| Ok(pad(cx, End::Left, args))),
     scalar("rpad", WITH_FILLING, PADDED, |cx, args| Ok(pad(cx, End::Right, args))),
-    scalar("replace", &[TEXT, Text.named("old"), Text.named("new")], "Every occurrence, from the left.", |cx, args| {
-        edit(cx, Function::Replace, args)
-    }),
-    scalar("repeat", &[TEXT, Whole.named("times")], "Empty unless `times` is positive.", |cx, args| {
-        edit(cx, Function::Repeat, args)
-    }),
-    scalar("reverse", &[TEXT], "By characters.", |cx, args| edit(cx, Function::Reverse, args)),
-    scalar(
-        "split_part",
-        &[TEXT, Text.named("separator"), Whole.named("number")],
-        "Parts count from 1, or back from -1.",
-        |cx, args| edit(cx, Function::SplitPart, args),
-    ),
     scalar(
         "strpos instr position",
         WITH_PART,
@@ -86,7 +73,7 @@ enum End {
     Right,
 }
 
-fn edit(cx: &mut Builder, function: Function, args: &[Typed]) -> Result<Typed> {
+pub(super) fn edit(cx: &mut Builder, function: Function, args: &[Typed]) -> Result<Typed> {
     Ok(cx.apply(function, Type::Text, &nodes(args)))
 }
 

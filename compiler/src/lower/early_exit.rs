@@ -4,7 +4,7 @@
 //! The sink's counter is the signal. A thread learns of it when it adds a row, and otherwise looks at it
 //! now and then, in the loops over the source and over a join's matches. It then leaves all those loops.
 
-use super::context::Region;
+use super::context::{Region, count_turn};
 use super::lowerer::Lowerer;
 use crate::kernel::{Build, Effect, Expr, Prim, Ty, Variable};
 
@@ -55,23 +55,22 @@ pub fn wants_rows(k: &Lowerer) -> Expr {
 
 /// Counts a turn of the innermost loop, and leaves it if there are enough rows.
 pub fn leave_if_enough(k: &mut Lowerer) {
-    count_turn(k);
+    poll_counter(k);
     k.leave_if(!wants_rows(k));
 }
 
 /// As [`leave_if_enough`], for a loop that the lanes of a warp must leave together. All of them call it.
 pub fn leave_together_if_enough(k: &mut Lowerer) {
     if k.row.early_exit.is_some() {
-        count_turn(k);
+        poll_counter(k);
         let lanes = k.obtain("lanes_with_enough", Prim::U32, Effect::Ballot(!wants_rows(k)));
         k.leave_if(lanes.not_equals(0));
     }
 }
 
-fn count_turn(k: &mut Lowerer) {
+fn poll_counter(k: &mut Lowerer) {
     let Some(EarlyExit { counter, turns, .. }) = k.row.early_exit.clone() else { return };
-    k.set(&turns, turns.get() + 1);
-    k.when((turns.get() % TURNS_PER_POLL).equals(0), |k| {
+    count_turn(k, &turns, TURNS_PER_POLL, |k| {
         // The counter's low word is never more than the whole.
         let counted = k.obtain("counted", Prim::U32, Effect::Poll(counter.reinterpret(Ty::Ptr(Prim::U32))));
         note_counted(k, &counted.to(Prim::U64));

@@ -19,7 +19,7 @@ use crate::pipeline::{Describer, Operand, Pipelines, StateId};
 pub struct Lowerer<'a> {
     pub context: Context<'a>,
     pub pipelines: &'a Pipelines,
-    pub layouts: Vec<Layout<'a>>,
+    pub(super) layouts: Vec<Layout<'a>>,
     pub row: Row<'a>,
 }
 
@@ -94,7 +94,7 @@ enum Binding<'a> {
 }
 
 impl<'a> Lowerer<'a> {
-    pub fn layout(&self, state: StateId) -> Layout<'a> {
+    pub(super) fn layout(&self, state: StateId) -> Layout<'a> {
         self.layouts[state.0].clone()
     }
 

@@ -6,18 +6,18 @@
 //! facts, such as widths.
 
 mod buffer;
-mod context;
+pub(crate) mod context;
 mod early_exit;
-mod expr;
+pub(crate) mod expr;
 mod group;
 mod join;
-mod lowerer;
+pub(crate) mod lowerer;
 mod result;
 mod schedule;
 mod sort;
 mod source;
 mod steps;
-mod value;
+pub(crate) mod value;
 mod window;
 mod zone_maps;
 

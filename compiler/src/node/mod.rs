@@ -9,6 +9,7 @@ mod dag;
 mod function;
 mod interned;
 mod math;
+mod named;
 mod op;
 mod range;
 mod text;
@@ -22,6 +23,7 @@ mod zone;
 pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
 pub use function::{Bitwise, DatePart, Function, reliable_digits};
 pub use math::Math;
+pub use named::Named;
 pub use op::{
     Aggregation, Arithmetic, ColumnId, Comparison, Exchange, JoinKind, Op, OutputColumn, Rename, Slice, SortOrder,
     TableId,

@@ -153,9 +153,14 @@ impl Op {
         match self {
             Self::Cast(_) | Self::Arithmetic(..) | Self::Not => true,
             Self::Compare(comparison) => *comparison != Comparison::Same,
-            Self::Call(function, _) => function.is_strict(),
+            Self::Call(function, _) => function.ask(|it| it.is_strict()),
             _ => false,
         }
+    }
+
+    /// Whether the operator itself can give unequal values for -0.0 and 0.0, which are one key of a group.
+    pub(crate) fn tells_zeros_apart(&self) -> bool {
+        matches!(self, Self::Call(function, _) if function.ask(|it| it.tells_zeros_apart()))
     }
 
     /// The type of the value, where the operator itself holds it.

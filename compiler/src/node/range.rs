@@ -36,6 +36,20 @@ impl Range {
         self.min <= other.min && other.max <= self.max
     }
 
+    /// The hull of a function over the corners of a box. It holds all values if the function is monotonic along each side.
+    pub fn corners(self, other: Self, function: impl Fn(i128, i128) -> i128) -> Self {
+        let at = |a, b| Self::point(function(a, b));
+        at(self.min, other.min)
+            .hull(at(self.min, other.max))
+            .hull(at(self.max, other.min))
+            .hull(at(self.max, other.max))
+    }
+
+    /// The values of a monotonic function over this range.
+    pub fn map(self, function: impl Fn(i128) -> i128) -> Self {
+        Self::point(function(self.min)).hull(Self::point(function(self.max)))
+    }
+
     pub fn hull(self, other: Self) -> Self {
         Self::new(self.min.min(other.min), self.max.max(other.max))
     }

@@ -151,7 +151,13 @@ pub fn every_operator_keeps_its_stored_form() -> Outcome {
     assert_eq!(operators.iter().unique().count(), operators.len());
     let nodes: Vec<Json> = serde_json::from_str(stored)?;
     assert_has_every_variant(serde_json::from_str::<Op>(r#""?""#).unwrap_err(), nodes.iter());
-    let functions = nodes.iter().filter_map(|node| node.pointer("/Call/0"));
+    for (operator, node) in operators.iter().zip(&nodes).filter(|(operator, _)| matches!(operator, Op::Call(..))) {
+        assert_eq!(serde_json::to_value(operator)?, *node);
+    }
+    // A named primitive is stored as a variant of its own would be, and `Named` itself never is.
+    let is_listed = |function: &&Json| !matches!(serde_json::from_value((*function).clone()), Ok(Function::Named(_)));
+    let named = Json::from("Named");
+    let functions = nodes.iter().filter_map(|node| node.pointer("/Call/0")).filter(is_listed).chain([&named]);
     assert_has_every_variant(serde_json::from_str::<Function>(r#""?""#).unwrap_err(), functions);
     Ok(())
 }

@@ -6,7 +6,7 @@ use crate::eval::{Failure, Outcome};
 use crate::node::{Kind, Type, Value};
 
 /// Fails with `OutsideDomain` if the text has the wrong form, and with `Overflow` if its value does not fit.
-pub(super) fn parse(bytes: &[u8], ty: Type) -> Outcome {
+pub(crate) fn parse(bytes: &[u8], ty: Type) -> Outcome {
     let text = str::from_utf8(bytes).map_err(|_| Failure::OutsideDomain)?;
     let text = text.trim_matches(|it| matches!(it, ' ' | '\t'..='\r')).to_ascii_lowercase();
     let outcome = match ty.kind() {

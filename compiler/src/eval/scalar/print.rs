@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::eval::calendar::extract;
 use crate::node::{DatePart, Type, Value};
 
-pub(super) fn print(value: &Value, ty: Type) -> Option<String> {
+pub(crate) fn print(value: &Value, ty: Type) -> Option<String> {
     Some(match (value, ty.per_day()) {
         (&Value::Exact(ticks), Some(per_day)) => moment(ticks, per_day.into(), None),
         (&Value::Exact(number), None) => digits(number, 1, ty.scale().into()),
@@ -22,7 +22,7 @@ pub(super) fn print(value: &Value, ty: Type) -> Option<String> {
 }
 
 /// At least so many digits, of which `places` come after a point.
-pub(super) fn digits(number: i128, least: usize, places: usize) -> String {
+pub(crate) fn digits(number: i128, least: usize, places: usize) -> String {
     let all = format!("{:0width$}", number.unsigned_abs(), width = least.max(places + 1));
     let (whole, fraction) = all.split_at(all.len() - places);
     format!("{}{whole}{}{fraction}", if number < 0 { "-" } else { "" }, if places > 0 { "." } else { "" })
@@ -45,7 +45,7 @@ fn float<F: Copy + LowerExp + FromStr + PartialEq>(number: F, large: i32) -> Opt
     Some(if mantissa.starts_with('-') { format!("-{size}") } else { size })
 }
 
-pub(super) fn moment(ticks: i128, per_day: i128, offset: Option<i128>) -> String {
+pub(crate) fn moment(ticks: i128, per_day: i128, offset: Option<i128>) -> String {
     use DatePart::*;
     let [year, month, day, hour, minute, second] =
         [Year, Month, Day, Hour, Minute, Second].map(|part| extract(part, ticks, per_day));

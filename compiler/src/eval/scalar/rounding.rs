@@ -31,7 +31,7 @@ pub(crate) fn nearest_quotient(a: i128, b: i128, tens: i8) -> f64 {
     if (a < 0) == (b < 0) { size } else { -size }
 }
 
-pub(super) fn to_decimal(float: f64, from: Type, to: Type) -> Outcome {
+pub(crate) fn to_decimal(float: f64, from: Type, to: Type) -> Outcome {
     let places = reliable_digits(from) as usize - 1;
     parse(format!("{float:.places$e}").as_bytes(), to).map_err(|_| Failure::Overflow)
 }

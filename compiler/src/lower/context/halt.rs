@@ -58,13 +58,18 @@ impl Context<'_> {
             self.in_prologue(|k| (k.variable("turns", Expr::zero(Prim::U32)), k.variable("halted", Expr::bool(false))))
         });
         self.draft.watchdog = Some((turns.clone(), halted.clone()));
-        self.set(&turns, turns.get() + 1);
-        self.when((turns.get() % TURNS_PER_POLL).equals(0), |k| {
+        count_turn(self, &turns, TURNS_PER_POLL, |k| {
             let now = k.is_halted();
             k.set(&halted, now);
         });
         self.leave_if(halted.get());
     }
+}
+
+/// Counts a turn of a loop, and runs `poll` on one of every so many.
+pub fn count_turn<K: Build>(k: &mut K, turns: &Variable, period: i128, poll: impl FnOnce(&mut K)) {
+    k.set(turns, turns.get() + 1);
+    k.when((turns.get() % period).equals(0), poll);
 }
 
 /// The most bytes, or turns of a loop, between two looks at the halt flag.

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 pub use self::append::{Reservation, WriteBuffer, count_up_to, own_position};
 use self::halt::Poll;
 pub use self::halt::{
-    BYTES_PER_POLL, count_bytes, for_each_byte, in_slices, is_cancelled, reads_cancelled, when_proved,
+    BYTES_PER_POLL, count_bytes, count_turn, for_each_byte, in_slices, is_cancelled, reads_cancelled, when_proved,
 };
 use self::memory::{Arena, Tile};
 pub use self::memory::{Lane, Region, View, claim, over_tile, when_fits};

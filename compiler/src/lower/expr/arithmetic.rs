@@ -5,8 +5,8 @@ use super::evaluate;
 use crate::kernel::{Binary, Build, Builder, Expr, ExprKind, Prim, Stmt, Unary};
 use crate::lower::context::Context;
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Val, register_for, relate, wider};
-use crate::node::{Arithmetic, Comparison, Function, NodeId, Op, Range, Type};
+use crate::lower::value::{Val, register_for, wider};
+use crate::node::{Arithmetic, Function, NodeId, Op, Range, Type};
 use crate::program::FailureKind;
 
 const ANY: Range = Range::signed(128);
@@ -154,51 +154,6 @@ fn divide(k: &mut Context, guard: &Guard, a: &Bounded, op: Binary, b: &Bounded) 
     exactly(k, guard, &result, Binary::Multiply, &sign)
 }
 
-pub fn integer_power(k: &mut Lowerer, node: NodeId, ty: Type) -> Val {
-    let children = &k.known.dag[node].children;
-    let (base, exponent) = (evaluate(k, children[0]), evaluate(k, children[1]));
-    let valid = k.bind("both_valid", &base.valid & &exponent.valid);
-    let guard = Guard { node, kind: FailureKind::Overflow(ty), valid };
-    let (base, exponent) = (base.scalar().to(Prim::I64), exponent.scalar().to(Prim::I64));
-    check(k, &Guard { kind: FailureKind::DivisionByZero, ..guard.clone() }, base.equals(0) & exponent.below(0));
-    let power = k.call("power_of_integers", [("base", &base), ("exponent", &exponent)], power_of_integers);
-    fit(k, &guard, Bounded { value: power, range: ANY }, ty)
-}
-
-pub fn within(k: &mut Lowerer, node: NodeId) -> Val {
-    let children = &k.known.dag[node].children;
-    let [value, least, greatest] = [0, 1, 2].map(|at| evaluate(k, children[at]));
-    let valid = k.bind("all_valid", &value.valid & &least.valid & &greatest.valid);
-    let outside = relate(k, Comparison::Less, &value, &least) | relate(k, Comparison::Less, &greatest, &value);
-    k.fail_if(&valid & outside, FailureKind::FieldOutOfRange, node);
-    Val { valid, ..value }
-}
-
-pub fn require(k: &mut Lowerer, node: NodeId) -> Val {
-    let children = &k.known.dag[node].children;
-    let condition = evaluate(k, children[1]);
-    k.fail_if(&condition.valid & !condition.scalar(), FailureKind::Unmet, children[0]);
-    Val::number(Expr::bool(true), condition.valid)
-}
-
-/// The negation, or with `absolute` the magnitude.
-pub fn change_sign(k: &mut Lowerer, node: NodeId, absolute: bool, ty: Type) -> Val {
-    let operand = k.known.dag[node].children[0];
-    if ty.is_float() {
-        let value = evaluate(k, operand);
-        return Val::number(value.scalar().unary(if absolute { Unary::Abs } else { Unary::Negate }), value.valid);
-    }
-    let (number, valid) = bounded(k, operand);
-    let guard = Guard { node, kind: FailureKind::Overflow(ty), valid };
-    let mut result = exactly(k, &guard, &Bounded::constant(0), Binary::Subtract, &number);
-    if absolute {
-        let range = Range::new(0, result.range.max.max(number.range.max));
-        let prim = register_for(result.range.hull(number.range));
-        result = Bounded::new(&result.value.to(prim).greater(number.value.to(prim)), range);
-    }
-    fit(k, &guard, result, ty)
-}
-
 pub fn binary(operation: Arithmetic) -> Binary {
     [Binary::Add, Binary::Subtract, Binary::Multiply, Binary::Divide, Binary::Remainder][operation as usize]
 }
@@ -211,19 +166,6 @@ pub fn magnitude(k: &mut Builder, number: &Expr) -> Expr {
 
 pub fn is_infinite(float: &Expr) -> Expr {
     float.unary(Unary::Abs).equals(Expr::float(float.prim(), f64::INFINITY))
-}
-
-/// An `I128`: the power, or some number outside 64 bits if the power is.
-fn power_of_integers(k: &mut Builder, [base, exponent]: [Expr; 2]) -> Expr {
-    let one = Expr::int(Prim::I128, 1);
-    k.return_if(base.equals(-1), (&exponent & 1).equals(0).select(&one, -1));
-    k.return_if(exponent.below(0), base.equals(1).to(Prim::I128));
-    let (power, fitting) = (k.variable("power", one), Range::signed(64));
-    k.stride("factor", Expr::zero(Prim::I64), exponent.lesser(64), 1, |k, _| {
-        k.set(&power, power.get() * base.to(Prim::I128));
-        k.leave_if(power.below(fitting.min) | power.above(fitting.max));
-    });
-    power.get()
 }
 
 /// Whether the product's magnitude reaches 2^127, which is past every type's range.

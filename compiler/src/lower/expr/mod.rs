@@ -1,17 +1,11 @@
 //! Evaluates an expression on the current row.
 
-mod arithmetic;
-mod calendar;
-mod cast;
-mod edit;
-mod letter_case;
-mod like;
+pub mod arithmetic;
+pub mod cast;
+pub mod civil;
 mod logic;
-mod math;
-mod partition_hash;
-mod search;
-mod strings;
-mod unchecked;
+pub mod search;
+pub mod strings;
 
 use std::rc::Rc;
 
@@ -21,9 +15,25 @@ use super::context::{Context, View, from_words};
 use super::lowerer::Lowerer;
 use super::value::{Data, Holder, Val, bind_value, compare, conform, register};
 use crate::kernel::{Build, Expr, Prim, Ty};
-use crate::node::{Function, NodeId, Op, Scalar, Type, Value};
+use crate::node::{NodeId, Op, Scalar, Type, Value};
 use crate::pipeline::{Form, Format};
-use crate::program::{Argument, ParameterPart};
+use crate::program::{Argument, FailureKind, ParameterPart};
+
+/// What a primitive's `lower` is given.
+pub struct Site<'a, S = ()> {
+    pub node: NodeId,
+    pub operands: &'a [NodeId],
+    /// How the result is held.
+    pub format: Format,
+    pub setting: S,
+}
+
+impl<S> Site<'_, S> {
+    /// Reports a result that does not fit its type, on the rows where it is valid.
+    pub fn guard(&self, valid: Expr) -> Guard {
+        Guard { node: self.node, kind: FailureKind::Overflow(self.format.ty), valid }
+    }
+}
 
 /// The value, in the expression's format. It is computed once for each row and block.
 pub fn evaluate(k: &mut Lowerer, node: NodeId) -> Val {
@@ -77,61 +87,9 @@ fn operation(k: &mut Lowerer, node: NodeId, format: &Format) -> Val {
         Op::InList => logic::in_list(k, children[0], &children[1..]),
         Op::Case => case(k, children, format),
         Op::Coalesce => coalesce(k, children, format),
-        Op::Call(function, ty) => match function {
-            Function::Negate | Function::Abs => arithmetic::change_sign(k, node, *function == Function::Abs, *ty),
-            Function::Like => like::like(k, children[0], children[1]),
-            Function::Substring => strings::substring(k, node),
-            Function::CharLength | Function::OctetLength => strings::length(k, children[0], *function),
-            Function::Math(math) | Function::IeeeMath(math) => math::math(k, node, *math, function.may_fail()),
-            Function::DropDigits(digits) => unchecked::drop_digits(k, children[0], *digits, format),
-            Function::Quotient(tens) => cast::quotient(k, node, *tens),
-            Function::NearestDouble => cast::nearest_double(k, children[0]),
-            Function::ToDecimal { lenient } => cast::cast(k, node, *ty, *lenient),
-            Function::IntegerPower => arithmetic::integer_power(k, node, *ty),
-            Function::Hash => partition_hash::partition_hash(k, children[0]),
-            Function::Wrap => unchecked::wrap(k, children[0], *ty),
-            Function::Ieee(operation) => unchecked::ieee(k, children, *operation),
-            Function::IeeeNarrow => unchecked::narrow_float(k, children[0]),
-            Function::Bits(operation) => unchecked::bitwise(k, children, *operation, format),
-            Function::Require => arithmetic::require(k, node),
-            Function::Position => edit::find_position(k, children[0], children[1]),
-            &Function::Trim { start, end } => edit::trim(k, children[0], children[1], start, end),
-            Function::Upper | Function::Lower => letter_case::change_case(k, node, *function == Function::Upper),
-            Function::Replace => edit::replace(k, node),
-            Function::Repeat => edit::repeat_text(k, node),
-            Function::Reverse => edit::reverse(k, children[0]),
-            Function::SplitPart => edit::split_part(k, node),
-            Function::Concat => strings::concat(k, node),
-            Function::Extract(part) => calendar::extract(k, node, *part),
-            Function::Truncate(part) => calendar::truncate(k, node, *part, *ty),
-            Function::Parse => cast::cast(k, node, *ty, false),
-            Function::TryCast => cast::cast(k, node, *ty, true),
-            Function::Print | Function::PadDigits(_) => cast::print(k, node),
-            Function::Matches => like::matches_regex(k, children[0], children[1]),
-            Function::UtcOffset { of_local } => calendar::utc_offset(k, children[0], children[1], *of_local),
-            Function::Among(item) => logic::among(k, children[0], children[1], *item),
-            Function::Cuda => cuda_call(k, children, format),
-            Function::Within => arithmetic::within(k, node),
-            Function::AddMonths => calendar::add_months(k, node, *ty),
-        },
+        Op::Call(function, _) => function.ask(|it| it.lower(k, node)),
         other => unreachable!("{other:?} stands where an expression should"),
     }
-}
-
-/// The user's code never sees the data of a NULL.
-fn cuda_call(k: &mut Lowerer, children: &[NodeId], format: &Format) -> Val {
-    let Op::Literal(Scalar { value: Value::Bytes(definition), .. }) = &k.known.dag[children[0]].op else {
-        unreachable!("a CUDA function has no definition")
-    };
-    let arguments: Vec<Val> = children[1..].iter().map(|&argument| evaluate(k, argument)).collect();
-    let (valid, mut result) =
-        (arguments.iter().fold(Expr::bool(true), |all, it| all & &it.valid), Holder::new(k, "called", *format));
-    k.when(valid, |k| {
-        let arguments = arguments.iter().map(|argument| argument.scalar().clone()).collect();
-        let value = k.call_foreign(&String::from_utf8_lossy(definition), arguments, register(format));
-        result.fill(k, &Val::certain(value));
-    });
-    result.value()
 }
 
 fn literal(k: &mut Context, scalar: &Scalar, format: &Format) -> Val {

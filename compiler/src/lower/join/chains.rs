@@ -8,6 +8,7 @@ use super::range_index::RangeIndex;
 use crate::kernel::{Atomic, Build, Expr, Prim, Variable};
 use crate::lower::context::{Context, Lane, Region, when_proved};
 use crate::lower::early_exit::leave_if_enough;
+use crate::lower::expr::partition_point;
 use crate::lower::lowerer::Lowerer;
 use crate::lower::sort::{by_keys, key_order};
 use crate::lower::value::{
@@ -131,18 +132,15 @@ impl<'a> Chains<'a> {
 
     /// Lowers a cursor over sorted rows past those whose keys come after these, by a binary search.
     fn skip_later_keys(&self, k: &mut Context, cursor: &Variable, keys: &[Val]) {
-        let low = k.variable("low", Expr::zero(self.link));
-        k.repeat(|k| {
-            k.leave_if(low.at_least(cursor));
-            let middle = k.bind("middle", low.get() + (cursor.get() - &low) / 2);
+        let end = partition_point(k, Expr::zero(self.link), cursor.get(), |k, middle| {
             let key = |position: usize, k: &mut Context| {
-                let theirs = self.keys[position].0.read(k, &middle);
+                let theirs = self.keys[position].0.read(k, middle);
                 let theirs = bind_value(k, "build_key", theirs);
                 key_order(k, &self.table.keys[position].format, SortOrder::default(), &keys[position], &theirs)
             };
-            let before = by_keys(k, Expr::bool(false), Expr::bool(true), keys.len(), key);
-            k.branch(before, |k| k.set(cursor, &middle), |k| k.set(&low, &middle + 1));
+            !by_keys(k, Expr::bool(false), Expr::bool(true), keys.len(), key)
         });
+        k.set(cursor, end);
     }
 
     /// Moves the walk to just after the next row that has its keys and `passes`.

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use crate::node::{
-    Aggregation, Bound, ColumnId, Dag, Function, JoinKind, Node, NodeId, Op, Rename, Repr, Steps, Type, Value,
-    WindowCall, WindowFunction,
+    Aggregation, Bound, ColumnId, Dag, JoinKind, Node, NodeId, Op, Rename, Steps, Type, Value, WindowCall,
+    WindowFunction,
 };
 
 pub(super) fn exists(ty: Type) -> bool {
@@ -47,7 +47,7 @@ pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
             (Op::Compare(_) | Op::InList, [first, others @ ..]) => others.iter().all(|it| comparable(*first, *it)),
             (Op::Case, [arms @ .., otherwise]) => arms.chunks(2).all(|arm| arm == [Type::Bool, *otherwise]),
             (Op::Coalesce, _) => operands.iter().all_equal(),
-            (Op::Call(function, ty), _) => is_call(*function, &operands, *ty),
+            (Op::Call(function, ty), _) => function.ask(|it| it.accepts(&operands, *ty)),
             (Op::Define(column), [value]) => of(column) == *value,
             (Op::Aggregation { function: Aggregation::Count, ty, .. }, _) => *ty == Type::Int64,
             (Op::Aggregation { function: Aggregation::Sum, ty, .. }, [value]) => is_sum(*ty, *value),
@@ -94,47 +94,4 @@ fn is_window_call(dag: &Dag, call: &WindowCall) -> bool {
                 ty == of(value) && !matches!(steps, Steps::Column(steps) if !of(steps).is_exact())
             }
         }
-}
-
-/// Tells only exact values, floats and strings apart.
-fn is_call(function: Function, arguments: &[Type], result: Type) -> bool {
-    use Function::*;
-    let letter = |ty: &Type| match ty.repr() {
-        Repr::Exact => 'e',
-        Repr::Float => 'f',
-        Repr::Bytes => 's',
-    };
-    let takes: String = arguments.iter().map(letter).collect();
-    let forms: &[&str] = match function {
-        Negate | Abs => &["e e", "f f"],
-        Like | Position | Matches => &["ss e"],
-        Substring => &["se s", "see s"],
-        CharLength | OctetLength => &["s e"],
-        Extract(_) | Truncate(_) | Wrap | DropDigits(1..=38) => &["e e"],
-        AddMonths | Bits(_) | IntegerPower => &["ee e"],
-        Quotient(-38..=38) => &["ee f"],
-        NearestDouble => &["e f"],
-        ToDecimal { .. } => &["f e"],
-        Math(_) | IeeeMath(_) => &["f f", "ff f"],
-        Ieee(_) => &["ff f"],
-        IeeeNarrow => &["f f"],
-        Trim { .. } => &["ss s"],
-        Upper | Lower | Reverse => &["s s"],
-        Replace => &["sss s"],
-        Repeat => &["se s"],
-        SplitPart => &["sse s"],
-        Parse => &["s e", "s f", "s s"],
-        Print => &["e s", "f s", "ee s"],
-        PadDigits(..=38) => &["e s"],
-        UtcOffset { .. } => &["es e"],
-        Within => &["eee e"],
-        Require => &["se e"],
-        Among(_) => &["es e", "fs e", "ss e"],
-        Hash => &["e e", "f e", "s e"],
-        Concat => return result.is_string() && arguments.iter().all(|it| it.is_string()),
-        TryCast => return arguments.len() == 1,
-        Cuda => return takes.starts_with('s'),
-        DropDigits(_) | PadDigits(_) | Quotient(_) => &[],
-    };
-    forms.contains(&format!("{takes} {}", letter(&result)).as_str())
 }

@@ -6,12 +6,10 @@ mod parse_float;
 mod powers;
 mod print;
 mod print_float;
-mod quotient;
 mod to_decimal;
 
 use self::parse::parse;
 pub use self::print::print;
-pub use self::quotient::{nearest_double, quotient};
 use self::to_decimal::round_digits;
 use super::arithmetic::{Bounded, Guard, check, exactly, fit, is_infinite};
 use super::evaluate;

@@ -5,7 +5,7 @@ use super::parse_float::parse_float;
 use crate::kernel::{Build, Builder, Expr, Prim};
 use crate::lower::context::{Context, View};
 use crate::lower::expr::arithmetic::{Bounded, Guard, check, fit};
-use crate::lower::expr::calendar::first_of_month;
+use crate::lower::expr::civil::first_of_month;
 use crate::lower::value::{Data, Val, begins_character, character_len, position, view_of};
 use crate::node::{Kind, Range, Type};
 use crate::program::FailureKind;

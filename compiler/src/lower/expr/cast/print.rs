@@ -5,11 +5,11 @@ use super::print_float::print_float;
 use crate::kernel::{Build, Expr, Operand, Prim, Variable};
 use crate::lower::context::build_string_within;
 use crate::lower::expr::arithmetic::bounded;
-use crate::lower::expr::calendar::civil;
+use crate::lower::expr::civil::civil;
 use crate::lower::expr::evaluate;
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Data, Val, position, wider};
-use crate::node::{Function, NodeId, Op};
+use crate::node::NodeId;
 
 /// Room for any value, whatever its bits are.
 const LONGEST: u32 = 72;
@@ -102,12 +102,8 @@ pub fn count_digits(k: &mut impl Build, number: &Expr) -> Expr {
     count.get()
 }
 
-pub fn print(k: &mut Lowerer, node: NodeId) -> Val {
-    let least = match k.known.dag[node].op {
-        Op::Call(Function::PadDigits(digits), _) => digits.min(38).into(),
-        _ => 1,
-    };
-    let children = &k.known.dag[node].children;
+/// An exact number gets at least `least` digits.
+pub fn print(k: &mut Lowerer, children: &[NodeId], least: i128) -> Val {
     let (ty, value) = (k.known.expression(children[0]).ty, evaluate(k, children[0]));
     let offset = children.get(1).map(|&offset| evaluate(k, offset));
     let valid = k.bind("printable", offset.iter().fold(value.valid.clone(), |valid, it| valid & &it.valid));

@@ -1,19 +1,44 @@
 //! The hash for hash partitioning. Unlike that of a hash table, it does not depend on how a value is held.
 
-use super::evaluate;
-use crate::eval::hash::FACTOR;
+use super::Primitive;
+use crate::eval::{Outcome, Values};
 use crate::kernel::{Build, Expr, Prim};
+use crate::lower::expr::{Site, evaluate};
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Data, Val, view_of, word_of};
-use crate::node::NodeId;
+use crate::node::Value;
+
+/// `[x]`: a `UInt32` that is the same for values that compare equal, on every device and in every type.
+pub const HASH: Primitive = Primitive::new("hash", &[". e"], eval, partition_hash).never_failing();
+
+/// Odd, with well mixed bits, and not the factor of hash tables, whose slots would otherwise cluster in a partition.
+const FACTOR: u64 = 0xD6E8_FEB8_6659_FD93;
+
+fn mix_words(state: u64, word: u64) -> u64 {
+    let product = (state ^ word).wrapping_mul(FACTOR);
+    product ^ (product >> 32)
+}
+
+fn eval(it: &Values) -> Outcome {
+    let word = match &it.operands[0] {
+        Value::Null => 0,
+        Value::Exact(value) => *value as u64,
+        Value::Float(value) if value.get().is_nan() => u64::MAX,
+        Value::Float(value) => (value.get() + 0.0).to_bits(),
+        Value::Bytes(bytes) => bytes.chunks(8).fold(bytes.len() as u64, |state, eight| {
+            mix_words(state, eight.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)))
+        }),
+    };
+    Ok(Value::Exact((mix_words(mix_words(FACTOR, word), 0) >> 32).into()))
+}
 
 fn mix(k: &mut impl Build, state: &Expr, word: &Expr) -> Expr {
     let product = k.bind("product", (state ^ word) * i128::from(FACTOR));
     k.bind("mixed", &product ^ (&product >> 32))
 }
 
-pub fn partition_hash(k: &mut Lowerer, operand: NodeId) -> Val {
-    let (value, zero) = (evaluate(k, operand), Expr::zero(Prim::U64));
+fn partition_hash(k: &mut Lowerer, it: &Site) -> Val {
+    let (value, zero) = (evaluate(k, it.operands[0]), Expr::zero(Prim::U64));
     let word = match &value.data {
         Data::Number(float) if float.prim().is_float() => {
             let double = k.bind("double", float.to(Prim::F64));

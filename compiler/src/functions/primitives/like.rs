@@ -1,19 +1,49 @@
 //! `LIKE`. A constant pattern without `_` becomes a search for each of its pieces; any other is interpreted.
 
-mod regex;
-
-pub use self::regex::matches_regex;
-use super::search::{NOT_FOUND, SHORT_PART, skip_past, skip_past_short};
-use super::string_literal;
-use super::strings::string_of;
+use super::Primitive;
+use super::strings::character_starts;
+use crate::eval::scalar::boolean;
+use crate::eval::{Outcome, Values};
 use crate::kernel::{Build, Builder, Expr, Prim};
 use crate::lower::context::{BYTES_PER_POLL, Context, View, count_bytes, reads_cancelled};
+use crate::lower::expr::search::{NOT_FOUND, SHORT_PART, skip_past, skip_past_short};
+use crate::lower::expr::strings::string_of;
+use crate::lower::expr::{Site, string_literal};
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Val, bytes_equal, skip_characters, strings_equal};
-use crate::node::{NodeId, Op, Scalar, Value};
+use crate::node::{Op, Scalar, Value};
 
-pub fn like(k: &mut Lowerer, text: NodeId, pattern: NodeId) -> Val {
-    let (text, valid) = string_of(k, text);
+/// `[text, pattern]`. `_` is one character. A backslash makes the next character plain; at the end of the pattern it
+/// stands for itself.
+pub const LIKE: Primitive = Primitive::new("like", &["ss e"], eval, like).never_failing();
+
+fn eval(it: &Values) -> Outcome {
+    it.unless_quadratic()?;
+    Ok(boolean(is_like(it.bytes(0)?, it.bytes(1)?)))
+}
+
+fn is_like(text: &[u8], pattern: &[u8]) -> bool {
+    let next_character = |at: usize| character_starts(&text[at + 1..]).next().map_or(text.len(), |len| at + 1 + len);
+    // After a mismatch only the latest `%` needs to take one more character.
+    let (mut at, mut step, mut retry) = (0, 0, None);
+    while at < text.len() {
+        let escaped = usize::from(pattern.get(step) == Some(&b'\\') && step + 1 < pattern.len());
+        match (pattern.get(step), retry) {
+            (Some(b'%'), _) => (step, retry) = (step + 1, Some((at, step + 1))),
+            (Some(b'_'), _) => (at, step) = (next_character(at), step + 1),
+            (Some(_), _) if pattern[step + escaped] == text[at] => (at, step) = (at + 1, step + escaped + 1),
+            (_, Some((from, resume))) => {
+                (at, step) = (next_character(from), resume);
+                retry = Some((at, resume));
+            }
+            (_, None) => return false,
+        }
+    }
+    pattern[step..].iter().all(|&byte| byte == b'%')
+}
+
+fn like(k: &mut Lowerer, it: &Site) -> Val {
+    let ((text, valid), pattern) = (string_of(k, it.operands[0]), it.operands[1]);
     if let Op::Literal(Scalar { value: Value::Bytes(pattern), .. }) = &k.known.dag[pattern].op
         && let Some(pieces) = plain_pieces(pattern)
     {
@@ -119,4 +149,20 @@ fn interpret(k: &mut Builder, [text, len, pattern, size, halt]: [Expr; 5]) -> Ex
     });
     k.stride("rest", step.get(), size, 1, |k, rest| k.return_if(!is(&pattern.at(rest), b'%'), Expr::bool(false)));
     Expr::bool(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn like_counts_characters_and_honours_escapes() {
+        let matches = |text: &str, pattern: &str| is_like(text.as_bytes(), pattern.as_bytes());
+        for (text, pattern) in [("", "%"), ("é", "_"), ("abcabd", "%ab_"), ("a%", "a\\%"), ("a\\", "a\\")] {
+            assert!(matches(text, pattern), "{text} LIKE {pattern}");
+        }
+        for (text, pattern) in [("", "_"), ("é", "__"), ("abc", "%b"), ("ab", "a\\%"), ("a", "a\\%")] {
+            assert!(!matches(text, pattern), "{text} NOT LIKE {pattern}");
+        }
+    }
 }

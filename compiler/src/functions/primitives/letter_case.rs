@@ -2,13 +2,32 @@
 
 use std::sync::LazyLock;
 
-use super::strings::{build_checked, string_of};
-use crate::eval::with_case;
+use super::Primitive;
+use crate::eval::{Outcome, Values};
 use crate::kernel::{Build, Expr, Prim, Ty};
 use crate::lower::context::{Context, View, in_slices};
+use crate::lower::expr::Site;
+use crate::lower::expr::strings::{build_checked, string_of};
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Val, character_len, position};
-use crate::node::NodeId;
+use crate::node::Value;
+
+/// `[text]` in upper case if the setting is true, or else in lower. A character changes only if Unicode maps it to
+/// exactly one other.
+pub const CHANGE_CASE: Primitive<bool> = Primitive {
+    builds_string: true,
+    label: Some(|upper| if upper { "upper" } else { "lower" }.into()),
+    ..Primitive::new("change_case", &["s s"], eval, change_case).never_failing()
+};
+
+fn eval(it: &Values<bool>) -> Outcome {
+    Ok(Value::bytes(it.text(0)?.chars().map(|character| with_case(character, it.setting)).collect::<String>()))
+}
+
+fn with_case(character: char, upper: bool) -> char {
+    let only = |mapped: &mut dyn Iterator<Item = char>| mapped.next().filter(|_| mapped.next().is_none());
+    if upper { only(&mut character.to_uppercase()) } else { only(&mut character.to_lowercase()) }.unwrap_or(character)
+}
 
 /// No later character has another case.
 const LAST_CASED: char = '\u{1ffff}';
@@ -33,20 +52,20 @@ static TABLES: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
     })
 });
 
-pub fn change_case(k: &mut Lowerer, node: NodeId, upper: bool) -> Val {
-    let ((text, valid), pairs) = (string_of(k, k.known.dag[node].children[0]), &TABLES[usize::from(upper)]);
+fn change_case(k: &mut Lowerer, it: &Site<bool>) -> Val {
+    let ((text, valid), pairs) = (string_of(k, it.operands[0]), &TABLES[usize::from(it.setting)]);
     let table = k.constant_bytes("cases", pairs).reinterpret(Ty::Ptr(Prim::U32));
     let (table, count) = (k.bind("cases", table), pairs.len() as u32 / 8);
     let total = k.variable("new_len", Expr::zero(Prim::U64));
     let each = |k: &mut Context, visit: &dyn Fn(&mut Context, Expr, Expr)| {
         for_each_character(k, &text, |k, character| {
-            let changed = changed(k, &character, &table, count, upper);
+            let changed = changed(k, &character, &table, count, it.setting);
             let len = k.bind("changed_len", character_len(&(&changed & 0xFF)));
             visit(k, changed, len);
         });
     };
     each(k, &|k, _, len| k.set(&total, total.get() + len.to(Prim::U64)));
-    build_checked(k, node, &total, valid, |k, to| {
+    build_checked(k, it.node, &total, valid, |k, to| {
         let written = k.variable("written", position(0));
         each(k, &|k, changed, len| {
             k.stride("at", position(0), &len, 1, |k, at| {

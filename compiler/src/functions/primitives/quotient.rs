@@ -3,12 +3,16 @@
 //! Where doubles hold the dividend and the divisor exactly, their division rounds once, as it must. Otherwise it gives
 //! an estimate, which the remainder corrects.
 
+use super::Primitive;
+use crate::analysis::{Operands, Proof};
+use crate::eval::{Failure, Outcome, Values, nearest_quotient};
 use crate::kernel::{Build, Builder, Expr, Prim, Unary};
 use crate::lower::context::Context;
+use crate::lower::expr::Site;
 use crate::lower::expr::arithmetic::{Bounded, Guard, bounded, check, magnitude};
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::Val;
-use crate::node::NodeId;
+use crate::node::{Function, Op, Value};
 use crate::program::FailureKind;
 
 /// Doubles hold every integer below this.
@@ -18,20 +22,58 @@ const EXTRA_BITS: i128 = 3;
 /// Five roundings put the estimate off by about 40 of its units at most, which is less than two to this power.
 const ERROR_BITS: i128 = 6;
 
-pub fn quotient(k: &mut Lowerer, node: NodeId, tens: i8) -> Val {
-    let children = &k.known.dag[node].children;
-    let ((a, a_valid), (b, b_valid)) = (bounded(k, children[0]), bounded(k, children[1]));
+/// `[a, b]`, both exact: the double nearest to `a / b * 10^setting`, of their underlying integers, with ties to even.
+/// Fails if `b` is zero.
+pub const QUOTIENT: Primitive<i8> = Primitive {
+    prove: prove_quotient,
+    allows: |tens| (-38..=38).contains(&tens),
+    label: Some(|tens| match tens {
+        0 => "quotient".into(),
+        ..0 => format!("quotient_over_1e{}", tens.unsigned_abs()),
+        1.. => format!("quotient_times_1e{tens}"),
+    }),
+    ..Primitive::new("quotient", &["ee f"], eval_quotient, quotient)
+};
+
+fn prove_quotient(it: &Operands<i8>) -> Proof {
+    let (a, b) = (it.range(0), it.range(1));
+    if b.contains(0) {
+        return Proof::MAY_FAIL;
+    }
+    let ends = [a.min, a.max].into_iter().flat_map(|a| [b.min, b.max].map(|b| nearest_quotient(a, b, it.setting)));
+    Proof::within(Some(ends.fold((f64::MAX, f64::MIN), |(min, max), end| (min.min(end), max.max(end)))))
+}
+
+fn eval_quotient(it: &Values<i8>) -> Outcome {
+    match it.exact(1)? {
+        0 => Err(Failure::DivisionByZero),
+        divisor => Ok(Value::float(nearest_quotient(it.exact(0)?, divisor, it.setting))),
+    }
+}
+
+fn quotient(k: &mut Lowerer, it: &Site<i8>) -> Val {
+    let ((a, a_valid), (b, b_valid)) = (bounded(k, it.operands[0]), bounded(k, it.operands[1]));
     let valid = k.bind("both_valid", a_valid & b_valid);
     if b.range.contains(0) {
-        check(k, &Guard { node, kind: FailureKind::DivisionByZero, valid: valid.clone() }, b.value.equals(0));
+        check(k, &Guard { node: it.node, kind: FailureKind::DivisionByZero, valid: valid.clone() }, b.value.equals(0));
     }
-    let quotient = divide_once(k, &a, &b, tens);
+    let quotient = divide_once(k, &a, &b, it.setting);
     // Adding zero takes the sign from a zero, which no exact number has.
     Val::number(if b.range.min < 0 { quotient + 0 } else { quotient }, valid)
 }
 
-pub fn nearest_double(k: &mut Lowerer, decimal: NodeId) -> Val {
-    let ((number, valid), scale) = (bounded(k, decimal), k.known.expression(decimal).ty.scale());
+/// `[decimal]` as the nearest double, with ties to even.
+pub const NEAREST_DOUBLE: Primitive = Primitive {
+    prove: |it| it.converted_by(&Op::Call(Function::NearestDouble, it.ty)),
+    ..Primitive::new("nearest_double", &["e f"], eval_nearest, nearest_double)
+};
+
+fn eval_nearest(it: &Values) -> Outcome {
+    Ok(Value::float(nearest_quotient(it.exact(0)?, 1, -it.first.scale().cast_signed())))
+}
+
+fn nearest_double(k: &mut Lowerer, it: &Site) -> Val {
+    let ((number, valid), scale) = (bounded(k, it.operands[0]), k.known.expression(it.operands[0]).ty.scale());
     Val::number(divide_once(k, &number, &Bounded::constant(1), -scale.cast_signed()), valid)
 }
 

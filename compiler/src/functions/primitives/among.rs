@@ -1,16 +1,29 @@
-//! A binary search of a list parameter, which is laid out as [`crate::node::Value::list`] makes it.
+//! A binary search of a list parameter, which is laid out as [`Value::list`] makes it.
 
-use super::partition_point;
+use super::Primitive;
+use crate::analysis::Proof;
+use crate::eval::scalar::{WRONG_OPERANDS, compare, connect};
+use crate::eval::{Outcome, Values};
 use crate::kernel::{Build, Expr, Prim};
 use crate::lower::context::{View, from_words};
-use crate::lower::expr::evaluate;
 use crate::lower::expr::strings::string_of;
+use crate::lower::expr::{Site, evaluate, partition_point};
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Data, Val, relate};
-use crate::node::{Comparison, NodeId, Repr, Type};
+use crate::node::{Comparison, Repr, Type, Value};
 
-pub fn among(k: &mut Lowerer, needle: NodeId, list: NodeId, ty: Type) -> Val {
-    let (needle, (list, list_valid)) = (evaluate(k, needle), string_of(k, list));
+/// `[x, list]`: the `Or` of `x = item`, over a parameter that holds a list of items of this type.
+pub const AMONG: Primitive<Type> =
+    Primitive { prove: |_| Proof::MAY_BE_NULL, ..Primitive::new("among", &[".s e"], eval, among) };
+
+fn eval(it: &Values<Type>) -> Outcome {
+    let list = it.bytes(1)?;
+    let items = if list.is_empty() { vec![] } else { Value::items(list, it.setting).ok_or(WRONG_OPERANDS)? };
+    connect(true, items.iter().map(|item| Ok(compare(Comparison::Equal, &it.operands[0], item))))
+}
+
+fn among(k: &mut Lowerer, it: &Site<Type>) -> Val {
+    let (ty, needle, (list, list_valid)) = (it.setting, evaluate(k, it.operands[0]), string_of(k, it.operands[1]));
     let item = |index: &Expr| {
         let (low, high) = (list.bytes.word_at(index * 16 + 16), list.bytes.word_at(index * 16 + 24));
         let data = match ty.repr() {

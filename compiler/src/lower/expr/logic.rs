@@ -1,10 +1,7 @@
 //! Predicates: three-valued connectives, lists, and tables that answer a predicate for each entry of a dictionary.
 
-mod among;
-
 use itertools::Itertools;
 
-pub use self::among::among;
 use super::{compute, evaluate};
 use crate::eval;
 use crate::kernel::{Build, Expr, Prim};
