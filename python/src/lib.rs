@@ -13,11 +13,11 @@ mod interrupt;
 mod messages;
 mod offsets;
 mod parameter;
+mod polars;
 mod process;
 mod query;
 mod remote;
 mod session;
-mod steps;
 mod stream;
 mod stress;
 
@@ -32,6 +32,8 @@ mod _native {
         DeviceTable, dlpack_stream, register_device_array, register_device_stream, register_tensors,
     };
     #[pymodule_export]
+    use crate::polars::PolarsPlan;
+    #[pymodule_export]
     use crate::process::{command, seek_nvrtc_in};
     #[pymodule_export]
     use crate::query::Query;
@@ -39,8 +41,6 @@ mod _native {
     use crate::remote::{Opened, Run, Stages};
     #[pymodule_export]
     use crate::session::Session;
-    #[pymodule_export]
-    use crate::steps::query_from_steps;
     #[pymodule_export]
     use crate::stream::Stream;
     #[pymodule_export]

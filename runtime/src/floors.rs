@@ -13,7 +13,7 @@ const FLOORS: [&str; 8] = [
     "table",
     "scan",
     "run tasks",
-    "device_data doctor explain floors parameter plan_file prepare query remote session steps",
+    "device_data doctor explain floors parameter plan_file polars prepare query remote session",
 ];
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

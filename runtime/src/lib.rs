@@ -31,6 +31,9 @@ mod isolate;
 mod parameter;
 mod plan_file;
 #[cfg(feature = "sql")]
+#[allow(missing_docs, reason = "only for `internals`")]
+mod polars;
+#[cfg(feature = "sql")]
 mod prepare;
 mod profiling;
 mod query;
@@ -39,9 +42,6 @@ mod remote;
 mod run;
 mod scan;
 mod session;
-#[cfg(feature = "sql")]
-#[allow(missing_docs, reason = "only for `internals`")]
-mod steps;
 mod storage;
 mod stress;
 mod table;
@@ -85,9 +85,12 @@ pub mod internals {
     pub use crate::plan_file::{program_for, with_other_contract};
     pub use crate::query::{facts, program, query_from_plan};
     pub use crate::session::{stressed_beside, with_stress};
-    #[cfg(feature = "sql")]
-    pub use crate::steps::{StepsTable, query_from_steps};
     pub use crate::stress::Stress;
+
+    #[cfg(feature = "sql")]
+    pub mod polars {
+        pub use crate::polars::*;
+    }
 
     pub mod remote {
         pub use crate::remote::*;

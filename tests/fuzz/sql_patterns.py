@@ -78,6 +78,7 @@ SCALARS = {
         CAST(<date> AS TIMESTAMP) · date_trunc('<unit>', <time>) ¦ CAST(date_trunc('{0}', {1}) AS TIMESTAMP)
         (<time> + INTERVAL '<small> hours') · (<time> - INTERVAL '1 month 1 day') · (<date> + INTERVAL '90 minutes')
         (<time> + CAST(<int> % 50 AS INT) * INTERVAL '1 day') · time_bucket(INTERVAL '7 hours', <time>)
+        try_strptime(strftime(<time>, '%d %b %Y %I:%M %p'), '%d %b %Y %I:%M %p')
     """),
     "bool": patterns("""
         (<T> <compare> <T>) · (<T> <compare> <T>) · (<int> <compare> <int>) · (<int> <compare> <small>)
@@ -105,7 +106,10 @@ IN_FRAMES = {
 IN_GROUPS = {
     "int": patterns("count(DISTINCT <T>)<after> · sum(DISTINCT <int>)<after> ¦ CAST(sum(DISTINCT {0}){1} AS BIGINT)"),
     "dec": patterns("sum(<distinct><dec>)<after>"),
-    "approx": patterns("median(<int> % 1000)<after> · quantile_cont(<int> % 1000, <fraction>)<after>"),
+    "approx": patterns("""
+        median(<int> % 1000)<after> · quantile_cont(<int> % 1000, <fraction>)<after> · skewness(<int> % 10)<after>
+        kurtosis(<int> % 10)<after>
+    """),
 }
 PICKED_IN_GROUPS = patterns("""
     quantile_disc(<T>, <fraction>)<after> · first(<T> ORDER BY <int><direction>, {0})<after>

@@ -5,8 +5,10 @@
 //! coerces them, and gives the true type of its result at once. [`crate::functions`] has those that are called by name.
 
 pub mod arithmetic;
+pub mod asof;
 pub mod cast;
 pub mod coerce;
+pub mod fluent;
 pub mod group;
 pub mod grouping_sets;
 pub mod interval;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, FieldRef, Schema};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -43,6 +43,11 @@ pub enum Projected {
     Value(Typed),
 }
 
+pub fn table_schema(name: &str, schema: &Schema) -> TableSchema {
+    let field = |it: &FieldRef| node::Field { name: it.name().clone(), ty: Type::from_arrow(it.data_type()) };
+    TableSchema { name: name.into(), fields: schema.fields().iter().map(field).collect() }
+}
+
 impl Field {
     pub fn new(name: &str, column: ColumnId, arrow: DataType) -> Self {
         Self { name: name.into(), column: Some(column), arrow }
@@ -68,11 +73,7 @@ impl Relation {
 
     /// The columns of a stored table at these positions.
     pub fn scan(cx: &mut Builder, name: &str, schema: &Schema, positions: impl IntoIterator<Item = usize>) -> Self {
-        let all = schema
-            .fields()
-            .iter()
-            .map(|it| node::Field { name: it.name().clone(), ty: Type::from_arrow(it.data_type()) });
-        let table = cx.dag.add_table(TableSchema { name: name.into(), fields: all.collect() });
+        let table = cx.dag.add_table(table_schema(name, schema));
         let (mut columns, mut fields) = (vec![], vec![]);
         for position in positions {
             let (name, arrow) = (schema.field(position).name(), plain_type(schema.field(position).data_type()));

@@ -12,8 +12,7 @@ use crate::{Error, Result, Span};
 
 pub(super) struct Formulas {
     pub dag: Dag,
-    /// The column that stands for each variable in use, with the variable's position.
-    pub variables: Vec<(ColumnId, usize)>,
+
     pub roots: Vec<NodeId>,
 }
 
@@ -45,17 +44,13 @@ impl Formulas {
                 "each side must be one expression, without aggregates, subqueries or parameters",
             ));
         }
-        let scanned = |node: NodeId| match &dag[node].op {
-            Op::Scan { columns, .. } => Some(columns.clone()),
-            _ => None,
-        };
-        let variables = dag.pre_order(root).find_map(scanned).unwrap_or_default();
+
         let value = |column: ColumnId| {
             let definition = dag.pre_order(root).find(|&node| dag[node].op == Op::Define(column));
             definition.map(|node| dag[node].children[0]).unwrap_or_else(|| dag.column(column))
         };
         let roots = outputs.into_iter().map(value).collect();
-        Ok(Self { dag, variables, roots })
+        Ok(Self { dag, roots })
     }
 }
 

@@ -7,9 +7,9 @@ mod datafusion;
 mod formula;
 pub mod frame;
 mod import;
+pub mod polars;
 mod rewrite;
 mod sql;
-mod steps;
 mod substrait;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -25,7 +25,6 @@ pub use self::cuda_function::CudaFunction;
 pub use self::rewrite::Rewrite;
 pub use self::sql::declare::{Declaration, declare};
 pub use self::sql::user_function::SqlFunction;
-pub use self::steps::bind_steps;
 pub use self::uuids::compare_as_uuids;
 use crate::node::Plan;
 use crate::{Error, Result};

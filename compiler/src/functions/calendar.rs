@@ -1,7 +1,7 @@
 //! Functions of dates, timestamps and intervals.
 
 mod bins;
-mod format;
+pub mod format;
 mod make;
 mod parts;
 

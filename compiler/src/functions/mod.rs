@@ -5,17 +5,19 @@
 //! nothing else.
 
 mod aggregates;
-mod calendar;
+pub mod calendar;
 mod choice;
 mod edit;
 #[cfg(test)]
 mod manual;
+pub mod moments;
 mod numbers;
 pub mod operators;
 pub mod pattern;
 mod primitives;
 mod signature;
 mod statistics;
+pub mod strptime;
 pub mod text;
 mod windows;
 
@@ -36,8 +38,8 @@ const FAMILIES: &[(&str, &[&[Entry]])] = &[
     ("Choice", &[choice::ENTRIES]),
     ("Numbers", &[numbers::ENTRIES]),
     ("Text", &[text::ENTRIES, edit::ENTRIES, pattern::ENTRIES]),
-    ("Dates and times", &[calendar::ENTRIES]),
-    ("Aggregates", &[aggregates::ENTRIES, statistics::ENTRIES]),
+    ("Dates and times", &[calendar::ENTRIES, strptime::ENTRIES]),
+    ("Aggregates", &[aggregates::ENTRIES, statistics::ENTRIES, moments::ENTRIES]),
     ("Windows", &[windows::ENTRIES]),
 ];
 

@@ -1,1 +1,1 @@
-"""The Polars engine: reads Polars' plan, and builds planfuse's nodes with Polars' meaning."""
+"""The Polars engine: reads Polars' plan into plain data, which `compiler/src/frontend/polars` translates."""

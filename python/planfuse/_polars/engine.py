@@ -13,10 +13,9 @@ import planfuse
 from planfuse import _device, _frames, _messages, _native
 
 from . import sinks
-from .prepared import prepare
 from .reader import Reader
 from .refusal import Refusal
-from .translate import Translation, translate
+from .translation import Translation
 
 if TYPE_CHECKING:
     import distributed
@@ -61,7 +60,7 @@ def _translate_without(
             setattr(flags, name, False)
     reader = Reader(pl.LazyFrame._from_pyldf(frame._ldf.with_optimizations(flags)))
     root, sink = sinks.split(reader)
-    return translate(reader, root), sink
+    return Translation(reader, root), sink
 
 
 def _translate(frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> tuple[Translation, sinks.Sink | None]:
@@ -128,11 +127,10 @@ class PolarsEngine(pl.Engine):
         """Says why a query would be left to Polars, or else shows planfuse's plan for it. It needs no GPU."""
         try:
             translation, _ = _translate(frame, pl.QueryOptFlags())
-            if translation.document is None:
+            query = translation.query(self.session)
+            if query is None:
                 return "planfuse runs this query, which only picks columns of a frame."
-            return "planfuse runs this query:\n" + prepare(
-                self.session, translation.document, translation.tables
-            ).explain("optimized")
+            return "planfuse runs this query:\n" + query.explain("optimized")
         except Refusal as refusal:
             reasons = refusal.reasons
         except _RECOVERABLE as error:
@@ -153,10 +151,8 @@ class PolarsEngine(pl.Engine):
         """The result, or the reasons to leave the query to Polars."""
         try:
             translation, sink = _translate(frame, optimizations)
-            result = None
-            if translation.document is not None:
-                query = prepare(self.session, translation.document, translation.tables)
-                result = _frames.to_polars(self._run(query))
+            query = translation.query(self.session)
+            result = None if query is None else _frames.to_polars(self._run(query))
         except Refusal as refusal:
             return self._refuse(refusal.reasons)
         except _RECOVERABLE as error:

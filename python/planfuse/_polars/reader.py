@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import polars as pl
 
-from .dtypes import DType, kind
+from .dtypes import DType
 from .refusal import Refusal, refuse_if
 
 T = TypeVar("T")
@@ -56,16 +55,6 @@ _FIELDS = {
     "Slice": "input len length offset",
     "Sort": "by_column expr input options slice sort_options",
 }
-# Two calls of one of these can look the same and give different types.
-_HIDE_THEIR_TYPE = ("str.strptime", "str.to_integer", "replace_strict")
-_NAMESPACES = {
-    "String": "str.",
-    "Temporal": "dt.",
-    "Boolean": "",
-    "Range": "",
-    "Array": "arr.",
-    "RollingBy": "rolling_",
-}
 
 
 @functools.cache
@@ -80,25 +69,6 @@ def known(item: T) -> T:
     if unknown := _unknown_fields(cls):
         raise Refusal(f"the field {unknown[0]!r} of Polars' {cls.__name__} node")
     return item
-
-
-@functools.cache
-def spelled(member: str) -> str:
-    """`StringFunction.StartsWith` is "str.starts_with", and `Operator.Plus` "operator.plus"."""
-    family, _, name = member.rpartition(".")
-    family = family.replace("Function", "")
-    prefix = _NAMESPACES.get(family, family.lower() + ("_" if family in ("Rolling", "Ewm", "Bitwise") else "."))
-    return prefix + re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Expr:
-    """Equal expressions are one object."""
-
-    name: str
-    options: tuple[Any, ...]
-    operands: tuple[Expr, ...]
-    position: int
 
 
 def _traverser_of(frame: pl.LazyFrame) -> Any:
@@ -130,7 +100,6 @@ class Reader:
         self._traverser: Any = _traverser_of(frame)
         self.root: int = self._traverser.get_node()
         self.version: tuple[int, int] = self._traverser.version()
-        self._expressions: dict[object, Expr] = {}
         refuse_if(
             self.version[0] not in _VERSIONS,
             f"the plans of Polars {pl.__version__}; those known are of {', '.join(_VERSIONS.values())}",
@@ -154,77 +123,16 @@ class Reader:
     def schema(self, node: int) -> dict[str, DType]:
         return self._ask(node, self._traverser.get_schema)  # type: ignore[no-any-return]
 
-    def dtype(self, expr: Expr, node: int) -> DType:
-        """Over the columns of a relation."""
-        return self._ask(node, self._traverser.get_dtype, expr.position)
+    def dtype(self, position: int, node: int) -> DType:
+        """Of an expression over the columns of a relation."""
+        return self._ask(node, self._traverser.get_dtype, position)
 
-    def expression(self, position: int) -> Expr:
-        """One that cannot be read is named "refused", and has the reasons as its options."""
-        try:
-            view = known(self._ask(self.root, self._traverser.view_expression, position))
-            name, options, positions = self._parts(view)
-        except Refusal as refusal:
-            name, options, positions = "refused", tuple(refusal.reasons), []
-        operands = tuple(map(self.expression, positions))
-        # Python takes 0.0 for -0.0, and a series prints its address, which it keeps while it is held here.
-        key = (name, options[0] if name == "col" else repr(options), operands, name in _HIDE_THEIR_TYPE and position)
-        return self._expressions.setdefault(key, Expr(name, options, operands, position))
-
-    def _parts(self, view: Any) -> tuple[str, tuple[Any, ...], list[int]]:
-        match type(view).__name__:
-            case "Column":
-                return "col", (view.name,), []
-            case "Literal":
-                return "lit", (self._literal(view.value, view.dtype), view.dtype), []
-            case "BinaryExpr":
-                return spelled(str(view.op)), (), [view.left, view.right]
-            case "Cast":
-                return "cast", (view.dtype, view.options), [view.expr]
-            case "Ternary":
-                return "when", (), [view.predicate, view.truthy, view.falsy]
-            case "Len":
-                return "len", (), []
-            case "Agg":
-                return view.name, (view.options,), view.arguments
-            case "Function":
-                data = view.function_data
-                name, *options = data if isinstance(data, tuple) else (data,)
-                refuse_if(view.options is not None, f"options of the function {name}")
-                # The traverser calls `arg_sort` "arg_max" too.
-                name = "arg_sort" if name == "arg_max" and options else name
-                if name == "corr" and options[:1] == ["covariance"]:
-                    name, options = "cov", options[1:]
-                return name if isinstance(name, str) else spelled(str(name)), tuple(options), view.input
-            case "Window":
-                order = [] if view.order_by is None else [view.order_by]
-                options = [view.options.kind, len(order), view.order_by_descending, view.order_by_nulls_last]
-                return "over", tuple(options), [view.function, *order, *view.partition_by]
-            case "Rolling":
-                return "rolling", (view.offset, view.period, view.closed_window), [view.function, view.index_column]
-            case "Filter":
-                return "filter", (), [view.input, view.by]
-            case "Slice":
-                return "slice", (), [view.input, view.offset, view.length]
-            case "Sort":
-                return "sort", tuple(view.options), [view.expr]
-            case "SortBy":
-                return "sort_by", tuple(view.sort_options), [view.expr, *view.by]
-            case "Gather":
-                return "get" if view.scalar else "gather", (), [view.expr, view.idx]
-        raise Refusal(f"Polars' {type(view).__name__} expression")
-
-    def _literal(self, value: Any, dtype: DType) -> Any:
-        if type(value).__name__ == "PySeries":
-            return _Series(pl.Series._from_pyseries(value))
-        item = getattr(dtype, "inner", dtype)
-        # Python's times stop at microseconds, so the traverser drops the rest.
-        if value is not None and (kind(item) == "Time" or getattr(item, "time_unit", None) == "ns"):
-            refuse_if(item is not dtype, "a list of times in nanoseconds")
-            refuse_if(kind(item) != "Duration" and self._has_nanoseconds, "a literal time with nanoseconds")
-        return value
+    def expression(self, position: int) -> Any:
+        return known(self._ask(self.root, self._traverser.view_expression, position))
 
     @functools.cached_property
-    def _has_nanoseconds(self) -> bool:
+    def has_nanoseconds(self) -> bool:
+        """Whether some literal time has them."""
         return re.search(r":\d\d\.\d{6}(?!000)\d{3}", self._frame._ldf.describe_optimized_plan()) is not None
 
     def validates_a_join(self, has_large_frames: bool) -> bool:
@@ -245,23 +153,3 @@ class Reader:
     @functools.cached_property
     def _serialised(self) -> bytes:
         return self._ask(self.root, self._frame.serialize)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Series:
-    series: pl.Series
-
-
-def series_of(expr: Expr) -> pl.Series | None:
-    """The values of a literal series."""
-    return expr.options[0].series if expr.name == "lit" and isinstance(expr.options[0], _Series) else None
-
-
-def sort_keys(expr: Expr, descending: bool, nulls_last: bool) -> list[tuple[Expr, bool, bool]]:
-    """Polars packs several keys into one value. Each comes with whether it descends and has its NULLs last."""
-    if expr.name == "row_encode_ordered" and expr.options[3:] == (None, False):
-        keys = zip(expr.operands, expr.options[0], expr.options[1], strict=True)
-        return [(key, down != descending, last != descending) for key, down, last in keys]
-    if expr.name == "as_struct" and not nulls_last:
-        return [(operand, descending, descending) for operand in expr.operands]
-    return [(expr, descending, nulls_last)]

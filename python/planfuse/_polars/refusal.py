@@ -1,8 +1,6 @@
-"""How the translator says that it cannot give Polars' answer."""
+"""How the engine says that it cannot give Polars' answer."""
 
 from __future__ import annotations
-
-from collections.abc import Iterable
 
 
 class Refusal(Exception):
@@ -11,10 +9,6 @@ class Refusal(Exception):
     def __init__(self, *reasons: str) -> None:
         super().__init__(*reasons)
         self.reasons = list(reasons)
-
-    @staticmethod
-    def of_all(refusals: Iterable[Refusal]) -> Refusal:
-        return Refusal(*dict.fromkeys(reason for refusal in refusals for reason in refusal.reasons))
 
 
 def refuse_if(condition: object, reason: str) -> None:

@@ -1,126 +1,144 @@
-"""Polars' relations with one input."""
+"""Polars' relations as plain data, in the form that `compiler/src/frontend/polars/plan.rs` reads."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+import os
+from collections.abc import Iterable
 from typing import Any
 
 import polars as pl
 
-from . import dtypes, nodes
-from .basics import fixed_height
-from .frame import Frame, Value, View
-from .reader import Expr
+from . import dtypes, scans
+from .expressions import Expressions
+from .reader import Reader, known
 from .refusal import Refusal, refuse_if
-from .scope import Scope
-from .selections import each, length_or_none
-from .stacking import unpivot
-from .walk import Walk, translates
+from .tables import Tables
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"))
+_WINDOW = ("index_column", "offset", "period", "closed_window")
 
 
-def sliced(frame: Frame, bounds: tuple[Any, ...] | None) -> Frame:
-    if bounds is not None:
-        frame.slice(bounds[0], length_or_none(bounds[1]))
-    return frame
+def _bounds(slice: Any) -> object:
+    return slice and slice[:2]
 
 
-def keep_where(scope: Scope, predicate: Expr) -> None:
-    (value,) = scope.full_length([predicate])
-    refuse_if(dtypes.kind(value.dtype) != "Boolean", f"a filter of type {dtypes.kind(value.dtype)}")
-    if value.term is not nodes.TRUE:
-        scope.frame.keep(value.term)
+def _fields(options: Any, *names: str) -> object:
+    return options and {name: getattr(known(options), name) for name in names}
 
 
-def add_row_index(frame: Frame, name: str, offset: int) -> None:
-    index = Value(nodes.exact(frame.positions(), "Add", offset, dtypes.held_as(dtype := pl.get_index_type())), dtype)
-    frame.columns |= frame.named([(name, index)])
+class Relations:
+    """Gives each relation a number, which is its position in the plain data."""
 
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._types = reader, dtypes.Types()
+        self.tables = Tables(self._types)
+        self._expressions = Expressions(reader, self._types, self.tables)
+        self._plain: list[object] = []
+        self._caches: dict[object, int] = {}
+        self.has_join, self.cells_in_memory = False, 0
 
-@translates("SimpleProjection")
-def _projection(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    return inputs[0]
+    def document(self, root: int) -> str:
+        """Equal plans give equal text."""
+        self._read(root)
+        index_type = self._types.plain(pl.get_index_type())
+        checks_zones = os.environ.get("POLARS_IGNORE_TIMEZONE_PARSE_ERROR") != "1"
+        lists = self._plain, self._expressions.plain, self.tables.plain
+        return _ENCODER.encode((*lists, self._types.categories, index_type, checks_zones))
 
+    def _read(self, node: int) -> int:
+        schema, name, view = self._reader.schema(node), "", None
+        try:
+            view = self._reader.relation(node)
+            name = type(view).__name__
+            if name == "Cache" and view.id_ in self._caches:
+                return self._caches[view.id_]
+            step = self._step(node, view, schema)
+        except Refusal as refusal:
+            step = {"Refused": refusal.reasons[0]}
+        inputs = [self._read(child) for child in self._reader.inputs(node)]
+        self._plain.append((name, step, inputs, [(column, self._types.plain(it)) for column, it in schema.items()]))
+        if name == "Cache":
+            self._caches[getattr(view, "id_", None)] = len(self._plain) - 1
+        return len(self._plain) - 1
 
-@translates("Filter")
-def _filter(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    keep_where(walk.scope(inputs[0], view.input), *walk.expressions([view.predicate]))
-    return inputs[0]
+    def _expression(self, item: Any, node: int) -> int | None:
+        return None if item is None else self._expressions.read(item.node, node)
 
+    def _named(self, items: Iterable[Any], node: int) -> object:
+        return [(item.output_name, self._expression(item, node)) for item in items]
 
-@translates("Slice")
-def _slice(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    return sliced(inputs[0], (view.offset, view.len))
+    def _step(self, node: int, view: Any, schema: dict[str, dtypes.DType]) -> object:
+        match name := type(view).__name__:
+            case "DataFrameScan":
+                refuse_if(view.selection is not None, "a frame with a filter in its scan")
+                rows = pl.DataFrame._from_pydf(view.df)
+                self.cells_in_memory += rows.height * rows.width
+                table = self.tables.of_series(((column, rows.get_column(column)) for column in schema), rows.height)
+                return {"Scan": {"table": table}}
+            case "Scan":
+                table, files = scans.table_of(view, schema, self.tables), view.file_options
+                return {name: (table, files.row_index, _bounds(files.n_rows), self._expression(view.predicate, node))}
+            case "Cache":
+                return name
+            case "SimpleProjection":
+                return "Unchanged"
+            case "Filter":
+                return {name: self._expression(view.predicate, view.input)}
+            case "Slice":
+                return {name: (view.offset, view.len)}
+            case "HStack":
+                return {"WithColumns": (self._named(view.exprs, view.input), view.should_broadcast)}
+            case "Select":
+                return {name: (self._named(view.expr, view.input), view.should_broadcast)}
+            case "Sort":
+                keys = [self._expression(key, view.input) for key in view.by_column]
+                return {name: (keys, *view.sort_options[1:], _bounds(view.slice))}
+            case "GroupBy":
+                options, items = known(view.options), (self._named(it, view.input) for it in (view.keys, view.aggs))
+                dynamic = _fields(options.dynamic, *_WINDOW, "every", "include_boundaries", "label", "start_by")
+                rolling = _fields(options.rolling, *_WINDOW)
+                return {name: (*items, view.maintain_order, rolling, dynamic, _bounds(options.slice))}
+            case "Distinct":
+                keep, subset, maintain_order, bounds = view.options
+                return {"Unique": (keep, subset, maintain_order, _bounds(bounds))}
+            case "Join":
+                return {name: self._join(node, view)}
+            case "Union":
+                return {name: (view.maintain_order, _bounds(view.slice))}
+            case "HConcat":
+                return {"SideBySide": view.options[1:]}
+            case "MergeSorted":
+                return {name: [view.key] if isinstance(view.key, str) else view.key}
+            case "MapFunction":
+                return self._function(view.function)
+        raise Refusal(f"Polars' {name} node")
 
+    def _function(self, function: tuple[Any, ...]) -> object:
+        match function:
+            case ("rechunk",) | ("hint_sorted", _):
+                return "Unchanged"
+            case ("row_index", name, offset):
+                return {"RowIndex": (name, offset)}
+            case ("unpivot", _, on, _, _):
+                return {"Unpivot": on}
+        raise Refusal(f"`{function[0]}`")
 
-@translates("HStack")
-def _with_columns(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    (frame,), scope = inputs, walk.scope(inputs[0], view.input)
-    refuse_if(not frame.columns and frame.height == 0, "new columns for an empty frame")
-    values = [scope.aligned(value, View()) for value in scope.evaluate_all(walk.expressions(view.exprs))]
-    refuse_if(not view.should_broadcast and not all(value.view for value in values), "columns of different lengths")
-    frame.columns |= frame.named(zip((item.output_name for item in view.exprs), values))
-    return frame
-
-
-def _parts(exprs: list[Expr]) -> Iterator[Expr]:
-    seen, stack = set(), list(exprs)
-    while stack:
-        if (expr := stack.pop()) not in seen:
-            seen.add(expr)
-            stack += expr.operands
-            yield expr
-
-
-@translates("Select")
-def _select(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    (frame,), exprs, names = inputs, walk.expressions(view.expr), [item.output_name for item in view.expr]
-    refuse_if(not exprs, "a selection of no columns")
-    if not any(part.name in ("col", "len") for part in _parts(exprs)):
-        height = next((it for it in map(fixed_height, _parts(exprs)) if it is not None), None)
-        frame = frame if height is None else walk.tables.of_series([], height)
-    scope = walk.scope(frame, view.input)
-    if all(map(scope.is_scalar, exprs)):
-        scope = scope.finishing()
-        values = scope.evaluate_all(exprs)
-        frame = Frame.single_row(
-            nodes.aggregated(frame.node, [], scope.finished) if scope.finished else nodes.one_row()
-        )
-        frame.columns = frame.named(zip(names, values))
-        return frame
-    values = scope.evaluate_all(exprs)
-    refuse_if(not view.should_broadcast and not all(value.view for value in values), "columns of different lengths")
-    views = [value.view for value in values if value.view]
-    common = View() if View() in views or not views else views[0]
-    frame.columns = frame.named(zip(names, [scope.aligned(value, common) for value in values]))
-    if common.mask:
-        frame.keep(common.mask)
-    if common.backwards:
-        frame.reverse()
-    if common.keys:
-        frame.sort(common.keys)
-    return frame
-
-
-@translates("Sort")
-def _sort(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    """Always stable, which Polars' own sort mostly is even where it does not promise to be."""
-    scope = walk.scope(inputs[0], view.input)
-    keys = [value.term for value in scope.full_length(walk.expressions(view.by_column))]
-    _, nulls_last, descending = view.sort_options
-    flags = each(descending, len(keys)), each(nulls_last, len(keys))
-    refuse_if(any(len(it) != len(keys) for it in flags), "a sort with more or fewer flags than keys")
-    inputs[0].sort(scope.sorted(View(), zip(keys, *flags)).keys)
-    return sliced(inputs[0], view.slice)
-
-
-@translates("MapFunction")
-def _map_function(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    match view.function:
-        case ("rechunk",) | ("hint_sorted", _):
-            return inputs[0]
-        case ("row_index", name, offset):
-            add_row_index(inputs[0], name, offset)
-            return inputs[0]
-        case ("unpivot", index, on, variable, value):
-            return unpivot(inputs[0], index, on, variable, value, walk.reader.schema(node)[value])
-    raise Refusal(f"`{view.function[0]}`")
+    def _join(self, node: int, view: Any) -> object:
+        how, nulls_equal, bounds, suffix, merges_keys, maintain_order = view.options
+        how, *details = how if isinstance(how, tuple) else (how,)
+        self.has_join |= how in ("Inner", "Left", "Right", "Full")
+        # Such a join merges no keys. Asking about any other would copy its frames for nothing.
+        if how in ("Left", "Right") and not (merges_keys and view.left_on):
+            refuse_if(self._reader.hides_a_join_condition(), "an outer `join_where` before Polars 2.1")
+        return {
+            "how": how,
+            "details": self._expressions.option(details),
+            "keys": (self._named(view.left_on, view.input_left), self._named(view.right_on, view.input_right)),
+            "predicate": self._expression(getattr(view, "predicate", None), node),
+            "nulls_equal": nulls_equal,
+            "suffix": suffix,
+            "merges_keys": merges_keys,
+            "maintain_order": maintain_order,
+            "bounds": _bounds(bounds),
+        }

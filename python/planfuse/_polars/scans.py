@@ -9,44 +9,17 @@ from typing import Any
 import polars as pl
 
 from . import dtypes
-from .casts import convert
-from .frame import Frame, Value
 from .reader import known
 from .refusal import Refusal, refuse_if
-from .relations import add_row_index, keep_where, sliced
-from .walk import Walk, translates
+from .tables import Tables
 
 # These options only tune how Polars reads.
 _TUNING = ("parallel", "low_memory", "rechunk", "n_threads", "chunk_size")
 
 
-@translates("DataFrameScan")
-def _in_memory(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    refuse_if(view.selection is not None, "a frame with a filter in its scan")
-    rows = pl.DataFrame._from_pydf(view.df)
-    walk.cells_in_memory += rows.height * rows.width
-    return walk.tables.of_series(((name, rows.get_column(name)) for name in walk.reader.schema(node)), rows.height)
-
-
 def _expect_no_more(options: dict[str, Any], format: str) -> None:
     for name, value in options.items():
         refuse_if(name not in _TUNING and value not in (None, []), f"the option {name!r} of a {format} scan")
-
-
-def _parquet(
-    walk: Walk, paths: list[str], partitions: dict[str, pl.Series], schema: dict[str, dtypes.DType], statistics: bool
-) -> Frame:
-    held = {
-        name: it.cast(pl.String) if dtypes.kind(it.dtype) == "Enum" else dtypes.for_device(it)
-        for name, it in partitions.items()
-    }
-    frame = walk.tables.of_parquet(paths, pl.DataFrame(held) if held else None, schema, statistics)
-    # A file has the text of an Enum.
-    enums = [(name, value) for name, value in frame.columns.items() if dtypes.kind(value.dtype) == "Enum"]
-    frame.columns |= frame.named(
-        (name, Value(convert(Value(it.term, pl.String()), it.dtype), it.dtype)) for name, it in enums
-    )
-    return frame
 
 
 def _csv(paths: list[str], options: dict[str, Any], schema: dict[str, dtypes.DType]) -> pl.LazyFrame:
@@ -71,7 +44,7 @@ def _csv(paths: list[str], options: dict[str, Any], schema: dict[str, dtypes.DTy
     return pl.scan_csv(paths, glob=False, schema_overrides=schema, **arguments)
 
 
-def _text(walk: Walk, view: Any, options: dict[str, Any], schema: dict[str, dtypes.DType]) -> Frame:
+def _text(view: Any, options: dict[str, Any], schema: dict[str, dtypes.DType]) -> pl.DataFrame:
     if view.scan_type[0] == "csv":
         source = _csv(view.paths, options, schema)
     else:
@@ -83,17 +56,16 @@ def _text(walk: Walk, view: Any, options: dict[str, Any], schema: dict[str, dtyp
     head = view.file_options.n_rows
     source = source.head(head[0] + head[1]) if head and head[0] >= 0 and head[0] + head[1] < 2**31 else source
     try:
-        rows = source.select(
+        return source.select(
             pl.nth([at for at, name in enumerate(source.collect_schema()) if name in schema] or 0)
         ).collect(engine=pl.InMemoryEngine())
     except pl.exceptions.PolarsError as error:
         raise Refusal(f"a scan that fails: {error}") from None
-    return walk.tables.of_series(((name, rows.get_column(name)) for name in schema), rows.height)
 
 
-@translates("Scan")
-def _scan(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
-    format, files, paths, schema = view.scan_type[0], known(view.file_options), view.paths, walk.reader.schema(node)
+def table_of(view: Any, schema: dict[str, dtypes.DType], tables: Tables) -> int:
+    """Adds the table that a scan of files reads."""
+    format, files, paths = view.scan_type[0], known(view.file_options), view.paths
     refuse_if(format not in ("parquet", "csv", "ndjson"), f"a scan of {format}")
     refuse_if(any("://" in path for path in paths), "files that are not local")
     for name in ("deletion_files", "column_mapping", "default_values"):
@@ -104,17 +76,11 @@ def _scan(walk: Walk, node: int, view: Any, inputs: list[Frame]) -> Frame:
     stored = {name: dtype for name, dtype in schema.items() if not files.row_index or name != files.row_index[0]}
     options = json.loads(view.scan_type[1])
     if not paths:
-        frame = walk.tables.of_series(((name, pl.Series(dtype=dtype)) for name, dtype in stored.items()), 0)
-    elif format == "parquet":
+        return tables.of_series(((name, pl.Series(dtype=dtype)) for name, dtype in stored.items()), 0)
+    if format == "parquet":
         statistics = options.pop("use_statistics")
         _expect_no_more(options, "Parquet")
-        frame = _parquet(walk, paths, partitions, stored, statistics)
-    else:
-        refuse_if(partitions, "partitions or file names in a scan of text")
-        frame = _text(walk, view, options, stored)
-    if files.row_index:
-        add_row_index(frame, *files.row_index)
-    sliced(frame, files.n_rows)
-    if view.predicate is not None:
-        keep_where(walk.scope(frame, node), *walk.expressions([view.predicate]))
-    return frame
+        return tables.of_parquet(paths, partitions, stored, statistics)
+    refuse_if(partitions, "partitions or file names in a scan of text")
+    rows = _text(view, options, stored)
+    return tables.of_series(((name, rows.get_column(name)) for name in stored), rows.height)

@@ -3,87 +3,95 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from . import dtypes, nodes
-from .frame import Frame, Value
-from .nodes import Column, Key, Node, Ordinal
+from planfuse import _frames, _native
+
+from . import dtypes
 from .refusal import Refusal
 
+# A table's rows or else those of its partitions, its key, its files, and whether to use their statistics.
+Source = tuple[_native.Batches | None, str, list[str], bool]
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    name: str
-    # The rows or, for files, the columns that have one value for each.
-    rows: pl.DataFrame | None
-    paths: tuple[str, ...] = ()
+
+@dataclass(frozen=True)
+class Rows:
+    """A frame in memory."""
+
+    height: int
+    # Each column's series, with its name in planfuse's table if planfuse can hold it.
+    columns: Sequence[tuple[pl.Series, str | None]] = ()
+
+    def source(self) -> Source:
+        sent = {field: dtypes.for_device(series) for series, field in self.columns if field is not None}
+        return _frames.to_batches(pl.DataFrame(sent or {"": pl.Series(dtype=pl.Null).clear(self.height)})), "", [], True
+
+
+@dataclass(frozen=True)
+class Files:
+    """Parquet files."""
+
+    paths: list[str]
+    # The columns that have one value for each file.
+    partitions: pl.DataFrame | None
+    use_statistics: bool
     # The same for the same files, read in the same way.
-    key: str = ""
-    use_statistics: bool = True
+    key: str
+
+    def source(self) -> Source:
+        partitions = None if self.partitions is None else _frames.to_batches(self.partitions)
+        return partitions, self.key, self.paths, self.use_statistics
+
+    def version(self) -> object:
+        """Equal as long as the rows are."""
+        try:
+            return self.key, *((it.st_ino, it.st_size, it.st_ctime_ns) for it in map(os.stat, self.paths))
+        except OSError as error:
+            raise Refusal(f"a file that cannot be read: {error}") from None
 
 
 class Tables:
-    def __init__(self) -> None:
-        self.all: list[Table] = []
-        # For each column of a frame in memory, the ordinal of its scan and its series.
-        self.originals: dict[nodes.Term, tuple[Ordinal, pl.Series]] = {}
+    """Gives each table a number, which is its position in both lists."""
 
-    def version(self) -> object | None:
-        """Equal as long as the rows are, or None if that cannot be told."""
-        if not all(table.paths for table in self.all):
-            return None
-        try:
-            states = [os.stat(path) for table in self.all for path in table.paths]
-        except OSError as error:
-            raise Refusal(f"a file that cannot be read: {error}") from None
-        return tuple(it.key for it in self.all), tuple((it.st_ino, it.st_size, it.st_ctime_ns) for it in states)
+    def __init__(self, types: dtypes.Types) -> None:
+        self._types = types
+        self.all: list[Rows | Files] = []
+        self.plain: list[object] = []
 
-    def _name(self, stem: str) -> str:
-        return f"{stem} {len(self.all)}" if any(table.name == stem for table in self.all) else stem
-
-    def of_series(self, columns: Iterable[tuple[str, pl.Series]], height: int) -> Frame:
-        ordinal, values = Ordinal(), {}
-        sent: dict[str, tuple[Column, pl.Series]] = {}
-        for name, series in columns:
-            if dtypes.can_hold(series):
-                field = name if name.isidentifier() else f"column {len(sent)}"
-                sent[field] = (Column(name, dtypes.held_as(series.dtype)), dtypes.for_device(series))
-                values[name] = Value(sent[field][0], series.dtype)
-                self.originals[sent[field][0]] = (ordinal, series)
-            else:
-                values[name] = Value(ordinal, series.dtype, origin=series)
-        rows = {field: series for field, (_, series) in sent.items()}
-        table = Table(self._name("frame"), pl.DataFrame(rows or {"": pl.Series(dtype=pl.Null).clear(height)}))
+    def _add(self, table: Rows | Files, name: str, columns: list[tuple[str, dtypes.DType, str | None]]) -> int:
+        # Scans of the same files may differ in their columns, and are still one table to the runtime.
+        key = getattr(table, "key", None)
+        first = next((at for at, it in enumerate(self.all) if key and getattr(it, "key", None) == key), len(self.all))
+        described = [(column, self._types.plain(dtype), field) for column, dtype, field in columns]
+        self.plain.append((name, first, getattr(table, "height", None), described))
         self.all.append(table)
-        frame = self._scan(table, [(column, field) for field, (column, _) in sent.items()], ordinal)
-        frame.columns, frame.height = values, height
-        return frame
+        return len(self.all) - 1
+
+    def of_series(self, columns: Iterable[tuple[str, pl.Series]], height: int) -> int:
+        # Arrow's C interface cannot pass every name.
+        fields = [
+            (name, series, (name if name.isidentifier() else f"column {at}") if dtypes.can_hold(series) else None)
+            for at, (name, series) in enumerate(columns)
+        ]
+        rows = Rows(height, [(series, field) for _, series, field in fields])
+        return self._add(rows, "frame", [(name, series.dtype, field) for name, series, field in fields])
 
     def of_parquet(
-        self, paths: list[str], partitions: pl.DataFrame | None, schema: dict[str, dtypes.DType], use_statistics: bool
-    ) -> Frame:
+        self, paths: list[str], partitions: dict[str, pl.Series], schema: dict[str, dtypes.DType], use_statistics: bool
+    ) -> int:
         # Normalising would take `link/..` for the folder that has the link.
         paths = [path if os.path.isabs(path) else os.path.join(os.getcwd(), path) for path in paths]
         # The files that Polars writes have their partitions' columns too, but it reads the folders' values.
-        fields = {name: f"{name} of the folder" for name in (() if partitions is None else partitions.columns)}
-        partitions = None if partitions is None else partitions.rename(fields)
-        key = repr((paths, partitions is not None and (partitions.schema, partitions.rows()), use_statistics))
-        table = next((table for table in self.all if table.key == key), None)
-        if table is None:
-            stem = os.path.basename(paths[0]).partition(".")[0]
-            table = Table(self._name(stem), partitions, tuple(paths), key, use_statistics)
-            self.all.append(table)
-        types = {name: nodes.TEXT if dtypes.kind(it) == "Enum" else dtypes.held_as(it) for name, it in schema.items()}
-        columns = {name: Column(name, type) for name, type in types.items()}
-        frame = self._scan(table, [(column, fields.get(name, name)) for name, column in columns.items()], Ordinal())
-        frame.columns = {name: Value(column, schema[name]) for name, column in columns.items()}
-        return frame
-
-    def _scan(self, table: Table, columns: list[tuple[Column, str]], ordinal: Ordinal) -> Frame:
-        scan = {"table": self.all.index(table), "columns": columns, "ordinal": ordinal}
-        frame = Frame(Node({"Scan": scan}), [Key(ordinal)], is_total=True)
-        frame.numbers = ordinal
-        return frame
+        fields = {name: f"{name} of the folder" for name in partitions}
+        held = {
+            fields[name]: it.cast(pl.String) if dtypes.kind(it.dtype) == "Enum" else dtypes.for_device(it)
+            for name, it in partitions.items()
+        }
+        values = pl.DataFrame(held) if held else None
+        key = repr((paths, values is not None and (values.schema, values.rows()), use_statistics))
+        stem = os.path.basename(paths[0]).partition(".")[0]
+        columns = [(name, dtype, fields.get(name, name)) for name, dtype in schema.items()]
+        return self._add(Files(paths, values, use_statistics, key), stem, [*columns])

@@ -6,6 +6,7 @@ import planfuse
 import polars as pl
 import pytest
 from against_polars import DATA, check
+from planfuse._polars import translation
 from polars import col
 from polars.testing import assert_frame_equal
 
@@ -161,3 +162,29 @@ def test_the_name_of_a_file_that_was_found_is_no_pattern(tmp_path, format):
         getattr(pl.DataFrame({"n": [10**at]}), f"write_{format}")(tmp_path / f"{name}.{format}")
     found = getattr(pl, f"scan_{format}")(tmp_path / f"*.{format}")
     assert found.select(col("n").sum()).collect(engine=STRICT).item() == 11_111
+
+
+def test_a_remembered_plan_reads_the_rows_that_it_is_given(device):
+    def totals(numbers, extra):
+        rows = pl.LazyFrame({"n": numbers}).with_columns(extra=pl.Series(extra))
+        query = (
+            rows.filter(col("n").is_in(range(numbers[0] - 1997, numbers[0] + 3)))
+            .top_k(2, by="n")
+            .select(pl.all().sum())
+        )
+        return query.collect(engine=STRICT).row(0)
+
+    assert totals([1, 2, 3], [10, 20, 30]) == (5, 50)
+    hits = translation._nodes_of.cache_info().hits
+    assert totals([7, 5, 10], [1, 2, 3]) == (12, 3)
+    assert translation._nodes_of.cache_info().hits == hits + 1
+
+
+def test_plans_that_differ_only_in_a_type_or_a_listed_value_are_told_apart(device):
+    rows = pl.LazyFrame({"s": ["7", "300"], "n": [1, 2]})
+    for dtype in (pl.Int16, pl.Int8):
+        check(rows.select(col("s").str.to_integer(dtype=dtype, strict=False).cast(pl.String)))
+    for listed in ([1], [2]):
+        check(rows.select(col("n").is_in(pl.Series(listed).implode())))
+    for categories in (["7", "300"], ["300", "7"]):
+        check(rows.select(col("s").cast(pl.Enum(categories)).to_physical()))

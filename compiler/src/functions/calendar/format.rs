@@ -50,7 +50,8 @@ fn format_into(cx: &mut Builder, pieces: &mut Vec<NodeId>, value: &Typed, mut fo
     Ok(())
 }
 
-fn format_piece(cx: &mut Builder, value: &Typed, letter: char, pads: bool) -> Result<NodeId> {
+/// The text of `%` and a letter. Unless it `pads`, a number has no leading zeros.
+pub fn format_piece(cx: &mut Builder, value: &Typed, letter: char, pads: bool) -> Result<NodeId> {
     use DatePart::*;
     let (field, digits) = match letter {
         '%' => return Ok(cx.dag.literal("%")),

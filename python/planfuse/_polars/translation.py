@@ -1,0 +1,93 @@
+"""From a LazyFrame to the query that planfuse runs, and from its result back to a DataFrame.
+
+Both steps to the query are remembered by the plan's plain data. That has no rows of a frame in memory, so such a frame's
+query is made anew from the remembered nodes, while one over files stays compiled for as long as the files stay the same.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+import weakref
+from collections import OrderedDict
+
+import polars as pl
+
+from planfuse import Query, Session, _native
+
+from . import dtypes, probes
+from .reader import Reader
+from .refusal import Refusal, refuse_if
+from .relations import Relations
+from .tables import Files, Rows
+
+_MOST_REMEMBERED = 256
+# In characters of plain data.
+_LONGEST_REMEMBERED = 100_000
+# Serialising so many cells takes about as long as asking the streaming engine for its plan.
+_LARGE_FRAMES = 10_000
+
+_lock = threading.Lock()
+_queries: weakref.WeakKeyDictionary[Session, OrderedDict[object, Query]] = weakref.WeakKeyDictionary()
+
+
+@functools.lru_cache(_MOST_REMEMBERED)
+def _nodes_of(document: str) -> _native.PolarsPlan:
+    answers: dict[str, str] = {}
+    while (plan := _native.PolarsPlan(document, answers)).questions:
+        answers |= {question: probes.answer(question) for question in plan.questions}
+    return plan
+
+
+class Translation:
+    """Raises a `Refusal` if the query must be left to Polars."""
+
+    def __init__(self, reader: Reader, root: int) -> None:
+        relations = Relations(reader)
+        try:
+            self._document = relations.document(root)
+        except RecursionError:
+            raise Refusal("a plan that nests this deeply") from None
+        self._plan = (_nodes_of if len(self._document) <= _LONGEST_REMEMBERED else _nodes_of.__wrapped__)(
+            self._document
+        )
+        if self._plan.refusals:
+            raise Refusal(*self._plan.refusals)
+        is_large = relations.cells_in_memory > _LARGE_FRAMES
+        refuse_if(relations.has_join and reader.validates_a_join(is_large), "a join with `validate`")
+        self._tables, self._schema = relations.tables.all, reader.schema(root)
+
+    def query(self, session: Session) -> Query | None:
+        """There is none if the result is only columns of a frame in memory."""
+        if not any(is_computed for _, is_computed, _ in self._plan.columns):
+            return None
+        tables = [Rows(height or 0) if given is None else self._tables[given] for given, height in self._plan.tables]
+        files = [table for table in tables if isinstance(table, Files)]
+        key = (self._document, *(table.version() for table in files)) if len(files) == len(tables) else None
+        with _lock:
+            known = _queries.setdefault(session, OrderedDict())
+            if key in known:
+                known.move_to_end(key)
+                return known[key]
+        query = Query(self._plan.query(session._native, [table.source() for table in tables]))
+        if key is not None:
+            with _lock:
+                known[key] = query
+                if len(known) > _MOST_REMEMBERED:
+                    known.popitem(last=False)
+        return query
+
+    def finish(self, result: pl.DataFrame | None) -> pl.DataFrame:
+        """Polars' result, from that of the query."""
+        computed, finished = iter([] if result is None else result.get_columns()), {}
+        for (name, dtype), (origin, is_computed, descending) in zip(self._schema.items(), self._plan.columns):
+            if origin is None:
+                series = dtypes.from_device(next(computed), dtype)
+                # This lets Polars take short cuts later.
+                finished[name] = series if descending is None else series.set_sorted(descending=descending)
+            else:
+                table = self._tables[origin[0]]
+                assert isinstance(table, Rows)
+                series, _ = table.columns[origin[1]]
+                finished[name] = series.gather(next(computed)) if is_computed else series
+        return pl.DataFrame(finished)

@@ -1,0 +1,65 @@
+//! The Polars engine's way in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use planfuse::internals::polars::{self, Origin, PolarsTable, Translation};
+use pyo3::prelude::*;
+
+use crate::call::call;
+use crate::capsule::Batches;
+use crate::query::Query;
+use crate::session::Session;
+
+/// A table's rows or else those of its partitions, its key, its files, and whether to use their statistics.
+type Source<'py> = (Option<Bound<'py, Batches>>, String, Vec<PathBuf>, bool);
+
+/// A [`Translation`], which says what its attributes mean.
+#[pyclass(frozen, module = "planfuse._native")]
+pub struct PolarsPlan(Translation);
+
+#[pymethods]
+impl PolarsPlan {
+    #[new]
+    fn new(py: Python<'_>, json: &str, answers: BTreeMap<String, String>) -> PyResult<Self> {
+        call(py, "", || Ok(Self(polars::translate(json, &answers)?)))
+    }
+
+    #[staticmethod]
+    fn knows(function: &str) -> bool {
+        polars::knows(function)
+    }
+
+    #[getter]
+    fn questions(&self) -> &BTreeSet<String> {
+        &self.0.questions
+    }
+
+    #[getter]
+    fn refusals(&self) -> &[String] {
+        &self.0.refusals
+    }
+
+    #[getter]
+    fn tables(&self) -> Vec<(Option<usize>, Option<u64>)> {
+        self.0.tables.iter().map(|table| (table.given, table.height)).collect()
+    }
+
+    #[getter]
+    fn columns(&self) -> Vec<(Option<Origin>, bool, Option<bool>)> {
+        self.0.columns.iter().map(|column| (column.origin, column.is_computed, column.descending)).collect()
+    }
+
+    fn query(&self, py: Python<'_>, session: &Session, tables: Vec<Source<'_>>) -> PyResult<Query> {
+        let table = |(rows, key, paths, use_statistics): Source<'_>| match rows.as_ref().map(Bound::get) {
+            Some(rows) if paths.is_empty() => PolarsTable::Rows(rows.to_table()),
+            // The export of a Polars frame is one batch.
+            rows => {
+                let partitions = rows.and_then(|it| it.batches.first().cloned());
+                PolarsTable::Parquet { key, paths, partitions, use_statistics }
+            }
+        };
+        let tables = tables.into_iter().map(table).collect();
+        call(py, "", || Ok(Query::new(polars::query(&session.inner, &self.0, tables)?, "")))
+    }
+}
