@@ -1,10 +1,7 @@
 //! The Polars engine's front end: builds nodes that give Polars' values, from the plain data that Python has read.
 //!
-//! [`relations`] turns each of Polars' relations into a [`frame::Frame`], and a [`scope::Scope`] evaluates expressions
-//! over one by the [`functions`]. Where we could differ from Polars on some values, [`Expr::provided`] fails the query on
-//! them, and Polars then runs it.
-//!
-//! [`Expr::provided`]: crate::build::fluent::Expr::provided
+//! `relations` turns each of Polars' relations into a `Frame`, and a `Scope` evaluates expressions over one by the
+//! `functions`. Where we could differ from Polars on some values, `provided` fails the query, and Polars then runs it.
 
 /// Leaves the query to Polars if the condition holds. The reason is a format string.
 macro_rules! refuse_if {
@@ -95,7 +92,7 @@ pub struct Translation {
     /// The tables that the plan scans.
     pub tables: Vec<ScannedTable>,
     pub columns: Vec<ResultColumn>,
-    /// There is none if no column is computed. Its scans count a table's columns as [`ScannedTable::fields`] lists them.
+    /// There is none if no column is computed. Its scans count a table's columns as its `fields` list them.
     plan: Option<Plan>,
 }
 
@@ -124,7 +121,7 @@ pub fn knows(function: &str) -> bool {
     call::find(function).is_some()
 }
 
-/// Translates the JSON of a [`Document`], given the answers to earlier [`Translation::questions`].
+/// Translates the plain data's JSON, given the answers to earlier [`Translation::questions`].
 pub fn translate(json: &str, answers: &BTreeMap<String, String>) -> crate::Result<Translation> {
     let (document, mut builder) = (Document::read(json)?, Builder::default());
     let (mut translation, root) = fluently(&mut builder, |fluent| {
