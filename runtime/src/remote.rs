@@ -195,7 +195,7 @@ mod tests {
     #[test]
     fn a_named_primitive_reaches_a_worker() {
         let function: planfuse_compiler::node::Function = serde_json::from_str(r#""Reverse""#).unwrap();
-        assert_eq!(function, unseal(&seal(&function).unwrap()).unwrap());
+        assert_eq!(function, deserialize(&serialize(&function).unwrap()).unwrap());
     }
 
     #[test]

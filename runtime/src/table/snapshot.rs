@@ -289,7 +289,10 @@ impl Snapshot {
     /// What the footers say of the column's NULLs and range.
     pub fn claims(&self, field: usize) -> Result<ColumnFacts> {
         let (ty, metadata) = (self.type_of(field)?, self.trusted_metadata(field));
-        Ok((!metadata.is_empty()).then(|| crate::formats::claims(metadata, self.pieces(), ty)).unwrap_or_default())
+        if metadata.is_empty() {
+            return Ok(ColumnFacts::default());
+        }
+        Ok(crate::formats::claims(metadata, self.pieces(), ty))
     }
 
     fn measure_on_host(&self, field: usize, cells: &[Cells]) -> Result<ColumnFacts> {
