@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, downcast_integer_array};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, UInt64Array, downcast_integer_array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
@@ -41,6 +41,11 @@ impl Cells {
 
     pub fn slice(&self, start: usize, len: usize) -> Self {
         Self(self.0.slice(start, len))
+    }
+
+    /// The cells at these positions. Nothing if there are none.
+    pub fn take(&self, positions: &UInt64Array) -> Option<Self> {
+        (!positions.is_empty()).then(|| arrow::compute::take(&self.0, positions, None).ok().map(Self))?
     }
 
     pub fn nulls(&self) -> Option<&NullBuffer> {

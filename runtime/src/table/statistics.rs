@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use arrow::array::UInt64Array;
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
@@ -201,21 +202,21 @@ pub(super) fn value_of(number: i128, ty: Type) -> Value {
 }
 
 fn sample(cells: &[Cells], ty: Type, rows: u64) -> Arc<[Value]> {
-    let (mut parts, mut start) = (cells.iter().peekable(), 0);
-    let cell_at = |row: u64| {
-        while let Some(passed) = parts.next_if(|part| start + part.len() as u64 <= row) {
-            start += passed.len() as u64;
-        }
-        Some(parts.peek()?.slice((row - start) as usize, 1))
+    let (mut wanted, mut end) = (sampled_rows(rows).peekable(), 0);
+    let pick = |part: &Cells| {
+        let start = end;
+        end += part.len() as u64;
+        let own = UInt64Array::from_iter_values(wanted.peeking_take_while(|&row| row < end).map(|row| row - start));
+        part.take(&own)
     };
-    let picked = sampled_rows(rows).filter_map(cell_at).collect_vec();
+    let picked = cells.iter().filter_map(pick).collect_vec();
     if ty.is_string() {
         return Value::of_strings(picked.iter().flat_map(Cells::strings)).into();
     }
-    let number = |cell: &Cells| {
-        let mut value = Value::Null;
-        cell.for_each_number(|_, number| value = value_of(number, ty));
-        value
+    let numbers = |part: &Cells| {
+        let mut values = vec![Value::Null; part.len()];
+        part.for_each_number(|at, number| values[at] = value_of(number, ty));
+        values
     };
-    picked.iter().map(number).collect()
+    picked.iter().flat_map(numbers).collect()
 }
