@@ -235,3 +235,13 @@ def test_a_parameter_without_a_zone_is_in_that_of_its_column(session, device):
     query = session.sql("SELECT id FROM t WHERE x = $x")
     for value in DAY, datetime.datetime.combine(DAY, datetime.time()), "2024-02-29", midnight:
         assert only(query.bind(x=value)) == [1]
+
+
+def test_the_same_text_is_planned_again_only_for_another_table(session, device):
+    text = "SELECT count(*) FROM orders WHERE id > $least"
+    assert only(session.sql(text, {"least": 0})) == only(session.sql("SELECT count(*) FROM orders"))
+    kernels = session._native.cache_stats()
+    assert only(session.sql(text, {"least": 1000})) == [0]
+    assert session._native.cache_stats() == kernels
+    session.persist("orders", session.sql("SELECT 2000 AS id"))
+    assert only(session.sql(text, {"least": 1000})) == [1]
