@@ -111,6 +111,23 @@ class Generator:
             rows = word(f"{name} {alias}")
         return rows, tuple(Node(kind, f"{alias}.{name}") for name, kind in columns)
 
+    def as_of(self, rows, own, scope):
+        """Joins a side that has only its keys, and no row twice, so that no two rows are equally close.
+
+        DuckDB's own as-of join can hang. It gets a plain join, which tests that the next key would not match too.
+        """
+        keys, alias = self.random.choices(own, k=self.random.randint(1, 3)), f"r{next(self.numbers)}"
+        other = self.query([key.kind for key in keys], Scope(depth=scope.depth - 1))
+        join, test = self.random.choice(JOINS), self.random.choice([">=", ">", "<=", "<"])
+        on = " AND ".join(f"{key.form} {'=' if at else test} {alias}.c{at}" for at, key in enumerate(keys))
+        side = f"(SELECT DISTINCT * FROM ({{1}}) {alias}) {alias}"
+        groups = ", ".join(["0"] + [f"c{at}" for at in range(1, len(keys))])
+        after = f"lead(c0) OVER (PARTITION BY {groups} ORDER BY c0 {'DESC' * ('<' in test)} NULLS LAST) AS after"
+        plain = f"(SELECT *, {after} FROM {side}) {alias} ON {on} AND ({keys[0].form} {test} {alias}.after) IS NOT TRUE"
+        form = f"{{0}} ASOF {join} {side} ON {on}"
+        rows = phrase(form, rows, other, theirs=f"{{0}} {join} {plain}", simpler=(rows,))
+        return rows, own + tuple(Node(key.kind, f"{alias}.c{at}") for at, key in enumerate(keys))
+
     def joined(self, scope):
         rows, own = self.source(scope)
         for _ in range(self.random.choice([0, 0, 1, 1, 2] if scope.depth > 0 else [0, 0, 0, 1])):
@@ -119,6 +136,9 @@ class Generator:
                 other = self.query(kinds, replace(scope, own=own).inside())
                 rows = phrase(f"{{0}} CROSS JOIN LATERAL ({{1}}) {alias}", rows, other, simpler=(rows,))
                 own += tuple(Node(kind, f"{alias}.c{at}") for at, kind in enumerate(kinds))
+                continue
+            if self.chance(0.07):
+                rows, own = self.as_of(rows, own, scope)
                 continue
             other, theirs = self.source(scope)
             tests = [self.equality(own, theirs) for _ in range(self.random.choice([0, 1, 1, 1, 1, 2]))]

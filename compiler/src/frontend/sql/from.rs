@@ -1,5 +1,6 @@
 //! The tables of `FROM`, their aliases, and their joins.
 
+mod asof;
 mod join;
 mod stored;
 

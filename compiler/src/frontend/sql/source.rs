@@ -5,6 +5,7 @@ mod hints;
 use itertools::Itertools;
 use sqlparser::ast::{Query, Statement};
 use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer};
 
@@ -94,8 +95,7 @@ impl<'a> Source<'a> {
                 _ if is_delimited => parser.parse_statement(),
                 _ => parser.expected("end of statement", next.clone()),
             };
-            let mut statement =
-                statement.map_err(|error| self.as_of_join().unwrap_or_else(|| self.syntax_error(error)))?;
+            let mut statement = statement.map_err(|error| self.syntax_error(error))?;
             restore.into_iter().for_each(|restore| restore.apply(&mut statement));
             statements.push((statement, self.span(next.span)));
         }
@@ -132,15 +132,6 @@ impl<'a> Source<'a> {
             (None, _) => Diagnostic::new("the query is empty"),
         };
         Err(Error::Invalid(problem))
-    }
-
-    /// The refusal of one, if there is any. The parser knows only one dialect's form, and would ask for that.
-    fn as_of_join(&self) -> Option<Error> {
-        let is = |mark: &Mark, word: &str| self.text(mark.span).eq_ignore_ascii_case(word);
-        let starts_join = |mark| ["JOIN", "INNER", "LEFT", "RIGHT", "FULL"].iter().any(|word| is(mark, word));
-        let (word, _) =
-            self.marks.iter().tuple_windows().find(|(word, next)| is(word, "ASOF") && starts_join(*next))?;
-        Some(Error::Unsupported(vec![Diagnostic::new("ASOF JOIN").at(word.span)]))
     }
 
     /// The parser gives the place only as the end of its message.
@@ -181,6 +172,11 @@ impl<'a> Source<'a> {
     pub fn has_qualifier(&self, name: &str) -> bool {
         let mut pairs = self.marks.iter().map(|mark| self.text(mark.span)).tuple_windows();
         pairs.any(|(word, next)| next == "." && word.trim_matches('"').eq_ignore_ascii_case(name))
+    }
+
+    /// Whether the text has a `GLOBAL JOIN`. If not, a join that the parser marks so is an `ASOF JOIN`.
+    pub fn has_global_join(&self) -> bool {
+        !hints::before_joins(&self.tokens, Keyword::GLOBAL).is_empty()
     }
 
     fn mark_at(&self, offset: usize) -> usize {

@@ -37,7 +37,7 @@ fn lacking_in(operator: &JoinOperator, is_lateral: bool) -> Option<&'static str>
     Some(match (operator, kind_of(operator)) {
         (JoinOperator::CrossJoin(JoinConstraint::None), _) => return None,
         (JoinOperator::CrossJoin(_), _) => "CROSS JOIN with a condition",
-        (JoinOperator::AsOf { .. }, _) => "ASOF JOIN",
+        (JoinOperator::AsOf { .. }, _) => "ASOF JOIN with MATCH_CONDITION: write the inequality in ON",
         (_, None) => "JOIN of a kind other than CROSS, INNER, LEFT, RIGHT or FULL",
         (_, Some((Join::Right | Join::Full, ..))) if is_lateral => LATERAL_ON_KEPT_SIDE,
         (_, Some((Join::Left | Join::Right | Join::Full, _, JoinConstraint::None))) => {
@@ -86,7 +86,8 @@ impl<'q> Binder<'q> {
         self.factor(relation)?;
         let mut previous = relation;
         for ast::Join { relation, global, join_operator } in joins {
-            self.refuse_clauses([(*global, "GLOBAL JOIN")]);
+            let is_as_of = *global && !self.source.has_global_join();
+            self.refuse_clauses([(*global && !is_as_of, "GLOBAL JOIN")]);
             let is_lateral = matches!(relation, TableFactor::Derived { lateral: true, .. });
             if !bare_alias(previous).is_some_and(|word| self.foreign_kind(word))
                 && let Some(what) = lacking_in(join_operator, is_lateral)
@@ -96,7 +97,7 @@ impl<'q> Binder<'q> {
             self.factor(relation)?;
             let (kind, exchanges, constraint) =
                 kind_of(join_operator).unwrap_or((Join::Inner, false, &JoinConstraint::None));
-            self.join_last_two(kind, exchanges, constraint)?;
+            self.join_last_two(kind, exchanges, is_as_of, constraint)?;
             previous = relation;
         }
         Ok(())
@@ -113,7 +114,13 @@ impl<'q> Binder<'q> {
         is_kind
     }
 
-    fn join_last_two(&mut self, kind: Join, exchanges: bool, constraint: &'q JoinConstraint) -> Result<()> {
+    fn join_last_two(
+        &mut self,
+        kind: Join,
+        exchanges: bool,
+        is_as_of: bool,
+        constraint: &'q JoinConstraint,
+    ) -> Result<()> {
         let on = if let JoinConstraint::On(on) = constraint {
             Some(self.seeing(2, |this| this.condition(on))?)
         } else {
@@ -122,6 +129,7 @@ impl<'q> Binder<'q> {
         let (right, left) = (self.last_item()?, self.last_item()?);
         let names = match constraint {
             JoinConstraint::Using(names) => self.listed_keys(names)?,
+            JoinConstraint::Natural if is_as_of => return self.cx.invalid("an ASOF JOIN cannot be NATURAL"),
             JoinConstraint::Natural => self.shared_names(&left, &right)?,
             JoinConstraint::On(_) | JoinConstraint::None => vec![],
         };
@@ -131,32 +139,37 @@ impl<'q> Binder<'q> {
             if pairs.contains(&pair) {
                 return Err(Error::Invalid(self.scope.problem(name, format!("USING has `{}` twice", name.value))));
             }
+            let is_ordered = is_as_of && pairs.len() + 1 == names.len();
             conditions.push(self.cx.at(self.source.span(name.span), |cx| {
                 let [a, b] = pair.each_ref().map(|column| self.scope.read(cx, column, 0));
-                compare(cx, Comparison::Equal, a?, b?)
+                compare(cx, if is_ordered { Comparison::GreaterOrEqual } else { Comparison::Equal }, a?, b?)
             })?);
             pairs.push(pair);
         }
-        let (start, condition) = (left.start, Some(self.cx.dag.and(conditions)));
-        let [right_rows, left_rows] = [&right, &left].map(|item| Relation {
+        let (start, mut condition) = (left.start, self.cx.dag.and(conditions));
+        let [mut right_rows, mut left_rows] = [&right, &left].map(|item| Relation {
             node: item.node,
             fields: self.scope.level.fields.split_off(item.start),
             order: item.order,
         });
-        if exchanges || matches!(kind, Join::Right | Join::Full) {
+        if is_as_of || exchanges || matches!(kind, Join::Right | Join::Full) {
             let free = free_columns(&self.cx.dag, right.node);
-            self.refuse_clauses([(left_rows.columns().iter().any(|it| free.contains(it)), LATERAL_ON_KEPT_SIDE)]);
+            let what = if is_as_of { "LATERAL in an ASOF JOIN" } else { LATERAL_ON_KEPT_SIDE };
+            self.refuse_clauses([(left_rows.columns().iter().any(|it| free.contains(it)), what)]);
+        }
+        if is_as_of && !self.has_stand_ins() && self.cx.unsupported.is_empty() {
+            condition = self.closest_match(&mut left_rows, &mut right_rows, condition)?;
         }
         let (mut item, rows) = if exchanges {
             // The left side's fields keep their places, though nothing can name them any more.
             self.scope.level.fields.extend(left_rows.fields.iter().map(|it| Field { column: None, ..it.clone() }));
-            (right, join(&mut self.cx, kind, right_rows, left_rows, condition))
+            (right, join(&mut self.cx, kind, right_rows, left_rows, Some(condition)))
         } else {
             let mut item = left;
             if !matches!(kind, Join::Semi | Join::Anti) {
                 item.merge(right, &pairs, kind);
             }
-            (item, join(&mut self.cx, kind, left_rows, right_rows, condition))
+            (item, join(&mut self.cx, kind, left_rows, right_rows, Some(condition)))
         };
         (item.node, item.order, item.start) = (rows.node, rows.order, start);
         self.scope.level.fields.extend(rows.fields);

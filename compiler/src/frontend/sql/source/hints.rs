@@ -10,7 +10,7 @@ use sqlparser::keywords::Keyword::{
     self, BOTH, CUBE, EXCEPT, FETCH, FROM, IN, INTERSECT, LEADING, LIMIT, MINUS, OFFSET, ORDER, ROLLUP, SELECT, SETS,
     TRAILING, TRIM, UNION, WITH,
 };
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Word};
 
 const SET_OPERATORS: &[Keyword] = &[UNION, EXCEPT, INTERSECT, MINUS];
 
@@ -21,8 +21,26 @@ pub fn hinted(tokens: &[TokenWithSpan]) -> (Vec<TokenWithSpan>, Option<Restore>)
     let has = |token| tokens.iter().any(|it| it.token == token);
     let pipes_join = has(Token::StringConcat) && !has(Token::Pipe);
     hinted.iter_mut().filter(|it| pipes_join && it.token == Token::StringConcat).for_each(|it| it.token = Token::Pipe);
+    // The parser knows `ASOF` only with Snowflake's `MATCH_CONDITION`. It takes `GLOBAL`, which we refuse, before any join.
+    if !tokens.iter().any(|it| matches!(it.token, Token::Word(Word { keyword: Keyword::MATCH_CONDITION, .. }))) {
+        for at in before_joins(&hinted, Keyword::ASOF) {
+            if let Token::Word(word) = &mut hinted[at].token {
+                word.keyword = Keyword::GLOBAL;
+            }
+        }
+    }
     let restore = (pipes_join || hinted.len() > tokens.len()).then_some(Restore { pipes_join });
     (hinted, restore)
+}
+
+/// The places where a keyword stands right before the words of a join.
+pub fn before_joins(tokens: &[TokenWithSpan], keyword: Keyword) -> Vec<usize> {
+    use Keyword::{CROSS, FULL, INNER, JOIN, LEFT, NATURAL, RIGHT};
+    let is_word =
+        |it: &TokenWithSpan, words: &[Keyword]| matches!(&it.token, Token::Word(it) if words.contains(&it.keyword));
+    let next = |at: usize| tokens[at + 1..].iter().find(|it| !matches!(it.token, Token::Whitespace(_)));
+    let starts_join = |it| is_word(it, &[JOIN, INNER, LEFT, RIGHT, FULL, CROSS, NATURAL]);
+    tokens.iter().positions(|it| is_word(it, &[keyword])).filter(|&at| next(at).is_some_and(starts_join)).collect()
 }
 
 /// `((a) UNION (b))` gets a CTE, since a subquery that stands for a value is known only by its first word.
