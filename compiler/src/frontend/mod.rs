@@ -4,7 +4,6 @@ mod catalog;
 mod categories;
 mod cuda_function;
 mod datafusion;
-mod formula;
 pub mod frame;
 mod import;
 pub mod polars;

@@ -1,11 +1,14 @@
 //! A user's own rewrite rule: a pattern and its replacement, both SQL expressions over typed variables.
 
-use arrow::datatypes::DataType;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::formula::{Formulas, instantiate};
+use super::{Catalog, bind_sql};
 use crate::node::{ColumnId, Dag, NodeId, Op, Plan};
-use crate::{Diagnostic, Error, Result};
+use crate::{Diagnostic, Error, Result, Span};
 
 /// A rule that replaces one scalar expression by another, wherever a query has it.
 ///
@@ -22,9 +25,8 @@ pub struct Rewrite {
 impl Rewrite {
     pub fn bind(name: &str, variables: &[(&str, DataType)], pattern: &str, replacement: &str) -> Result<Self> {
         let refuse = |why: &str| Error::Invalid(Diagnostic::new(format!("rule {name:?}: {why}")));
-        let Formulas { dag, roots, .. } =
-            Formulas::bind(variables, &[pattern, replacement]).map_err(|cause| refuse(&cause.to_string()))?;
-        let (pattern, replacement) = (roots[0], roots[1]);
+        let (dag, [pattern, replacement]) =
+            bind_sides(variables, pattern, replacement).map_err(|cause| refuse(&cause.to_string()))?;
         if dag[pattern].children.is_empty() {
             return Err(refuse("the pattern must be more than a variable or a constant"));
         }
@@ -52,9 +54,24 @@ impl Rewrite {
             let node = if matches!(op, Op::And | Op::Or) { dag.add_flat(op, &children) } else { node };
             let Some(bound) = self.matches(dag, node) else { return node };
             fired += 1;
-            instantiate(&self.dag, self.replacement, &bound, dag.span(node), dag)
+            self.instantiate(&bound, dag.span(node), dag)
         });
         fired
+    }
+
+    /// Copies the replacement into a query's DAG, with these values for its variables.
+    fn instantiate(&self, values: &FxHashMap<ColumnId, NodeId>, span: Option<Span>, into: &mut Dag) -> NodeId {
+        let mut made = FxHashMap::<NodeId, NodeId>::default();
+        for part in self.dag.post_order(self.replacement) {
+            let operands = self.dag[part].children.iter().map(|operand| made[operand]).collect_vec();
+            let node = match &self.dag[part].op {
+                Op::Column(variable) => values[variable],
+                op => into.add_flat(op.clone(), &operands),
+            };
+            into.set_span(node, span);
+            made.insert(part, node);
+        }
+        made[&self.replacement]
     }
 
     fn matches(&self, dag: &Dag, node: NodeId) -> Option<FxHashMap<ColumnId, NodeId>> {
@@ -75,4 +92,38 @@ impl Rewrite {
         }
         Some(bound)
     }
+}
+
+/// A catalog whose one table has a column for each variable.
+struct Variables(SchemaRef);
+
+impl Catalog for Variables {
+    fn schema(&self, _: &str) -> Result<Option<SchemaRef>> {
+        Ok(Some(self.0.clone()))
+    }
+
+    fn names(&self) -> Vec<String> {
+        vec![]
+    }
+}
+
+/// Binds the two sides of a rule, as the items of a query over its variables.
+fn bind_sides(variables: &[(&str, DataType)], pattern: &str, replacement: &str) -> Result<(Dag, [NodeId; 2])> {
+    let fields = variables.iter().map(|(name, ty)| Field::new(*name, ty.clone(), true)).collect_vec();
+    let sql = format!("SELECT (\n{pattern}\n) AS \"side 0\", (\n{replacement}\n) AS \"side 1\" FROM variables");
+    let plan = bind_sql(&sql, &Variables(Arc::new(Schema::new(fields))))?;
+    let (outputs, Plan { mut dag, root }) = (plan.outputs().iter().map(|it| it.column).collect_array(), plan);
+    let is_allowed = |op: &Op| match op {
+        Op::Output { .. } | Op::Map | Op::Scan { .. } => true,
+        Op::Parameter(..) | Op::Exists | Op::ScalarSubquery(_) | Op::AnyRow => false,
+        other => !other.is_relation(),
+    };
+    let Some(outputs) = outputs.filter(|_| dag.pre_order(root).all(|node| is_allowed(&dag[node].op))) else {
+        return Err(Error::invalid("each side must be one expression, without aggregates, subqueries or parameters"));
+    };
+    let sides = outputs.map(|column| {
+        let definition = dag.pre_order(root).find(|&node| dag[node].op == Op::Define(column));
+        definition.map(|node| dag[node].children[0]).unwrap_or_else(|| dag.column(column))
+    });
+    Ok((dag, sides))
 }
