@@ -95,7 +95,7 @@ impl Expression {
     }
 
     pub fn column(&self) -> Option<ColumnId> {
-        if let Op::Column(column) = self.op { Some(column) } else { None }
+        self.op.column()
     }
 
     pub fn literal(&self) -> Option<&Value> {

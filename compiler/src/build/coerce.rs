@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::arithmetic::with_constant;
 use super::cast::coerce;
@@ -9,7 +10,7 @@ use super::zone::{mixes_local_times, share_zone};
 use super::{Builder, Typed};
 use crate::Result;
 use crate::eval::nearest_quotient;
-use crate::node::{Arithmetic, Kind, NodeId, Op, Scalar, TimeUnit, Type, Value};
+use crate::node::{Arithmetic, ColumnId, Kind, Node, NodeId, Op, Scalar, TimeUnit, Type, Value};
 
 /// The least number of decimal places of a parameter that meets a decimal.
 const PARAMETER_SCALE: u8 = 6;
@@ -115,8 +116,7 @@ pub fn convert(scalar: &Scalar, to: Type) -> Option<Scalar> {
             Value::float(nearest_quotient(value, 1, -scalar.ty.scale().cast_signed()))
         }
         Value::Exact(value) if to.is_exact() => {
-            let units = |ty: Type| ty.per_day().map_or(10_i128.pow(ty.scale().into()), i128::from);
-            let (from, into) = (units(scalar.ty), units(to));
+            let (from, into) = (scalar.ty.unit(), to.unit());
             let same_kind = scalar.ty.per_day().is_some() == to.per_day().is_some() && to != Type::Bool;
             let value = if into >= from {
                 value.checked_mul(into / from)?
@@ -192,14 +192,34 @@ pub fn unify(cx: &mut Builder, mut values: Vec<Typed>) -> Result<(Vec<NodeId>, D
     }
 }
 
-/// A column of text that meets only whole-number literals is cast to a number, so that `month = 1` finds `01`.
+/// A key of a field's metadata, which marks text that is all digits, as the partition values `01` and `10` are.
+pub const DIGITS_KEY: &str = "planfuse:digits";
+
+/// Whether a column has the mark [`DIGITS_KEY`], or takes its values from columns that do.
+fn holds_digits(cx: &Builder, column: ColumnId) -> bool {
+    let mut marked: FxHashSet<_> = cx.digit_columns.iter().copied().collect();
+    for Node { op, children } in cx.dag.nodes() {
+        let derived = match *op {
+            Op::Define(defined) => vec![(defined, cx.dag.columns_used(children[0]).into_iter().collect())],
+            _ => op.copied_columns(),
+        };
+        for (derived, sources) in derived {
+            if sources.iter().any(|source| marked.contains(source)) {
+                marked.insert(derived);
+            }
+        }
+    }
+    marked.contains(&column)
+}
+
+/// A column of digits that meets only whole-number literals is cast to a number, so that `month = 1` finds `01`.
 fn codes_as_numbers(cx: &mut Builder, mut values: Vec<Typed>) -> Result<Vec<Typed>> {
     let is_other = |value: &&mut Typed| !(value.arrow.is_integer() && cx.literal_of(value.node).is_some());
     let count = values.len();
     if let Ok(value) = values.iter_mut().filter(is_other).exactly_one().map_err(drop)
         && count > 1
         && value.ty() == Type::Text
-        && matches!(cx.dag[value.node].op, Op::Column(_))
+        && cx.dag[value.node].op.column().is_some_and(|column| holds_digits(cx, column))
     {
         *value = coerce(cx, value.clone(), &DataType::Int64)?;
     }

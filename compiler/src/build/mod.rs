@@ -30,7 +30,7 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use self::relation::Relation;
-use crate::node::{Comparison, Dag, Function, NodeId, Op, OutputColumn, Plan, Scalar, TimeZone, Type, Value};
+use crate::node::{ColumnId, Comparison, Dag, Function, NodeId, Op, OutputColumn, Plan, Scalar, TimeZone, Type, Value};
 use crate::{Diagnostic, Error, Result, Span, eval};
 
 /// An expression with its Arrow type. That is `Null` for what takes its type from its surroundings: a NULL, a
@@ -71,6 +71,8 @@ pub struct Builder {
     pub unsupported: Vec<Diagnostic>,
     /// The type of each parameter that has one so far.
     pub parameters: BTreeMap<String, DataType>,
+    /// The scanned columns that have the mark [`coerce::DIGITS_KEY`].
+    digit_columns: Vec<ColumnId>,
     /// Where each parameter is first used.
     parameter_spans: BTreeMap<String, Option<Span>>,
 }
@@ -239,8 +241,6 @@ impl Builder {
     }
 
     pub fn has_subquery(&self, value: NodeId) -> bool {
-        self.dag
-            .pre_order(value)
-            .any(|node| matches!(self.dag[node].op, Op::Exists | Op::AnyRow | Op::ScalarSubquery(_)))
+        self.dag.pre_order(value).any(|node| self.dag[node].op.is_subquery())
     }
 }

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, FieldRef, Schema};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::coerce::plain_type;
+use super::coerce::{DIGITS_KEY, plain_type};
 use super::{Builder, Typed};
 use crate::node::{ColumnId, Comparison, NodeId, Op, Rename, Scalar, Slice, SortOrder, TableSchema, Type, Value};
 use crate::{Diagnostic, Result, node};
@@ -79,6 +79,7 @@ impl Relation {
             let (name, arrow) = (schema.field(position).name(), plain_type(schema.field(position).data_type()));
             let column = Type::from_arrow(&arrow).map(|ty| cx.dag.new_column(name, ty));
             columns.extend(column.map(|column| (column, position)));
+            cx.digit_columns.extend(column.filter(|_| schema.field(position).metadata().contains_key(DIGITS_KEY)));
             fields.push(Field { name: name.as_str().into(), column, arrow });
         }
         let order = Some(cx.dag.new_column("row", Type::Int64));

@@ -16,7 +16,7 @@ pub fn move_by(cx: &mut Builder, value: Typed, interval: &Interval) -> Result<Ty
     let value = as_time(cx, value, "adding an interval")?;
     let mut value = if interval.has(Unit::Nanosecond) { fine_enough(cx, value, interval.tick())? } else { value };
     let (ty, has_zone) = (value.ty(), zone_of(cx, &value)?.is_some());
-    let per_day = i128::from(ty.per_day().unwrap_or(1));
+    let per_day = ty.unit();
     for unit in [Unit::Month, Unit::Day, Unit::Nanosecond].into_iter().filter(|unit| interval.has(*unit)) {
         let steps = interval.parts.iter().filter(|part| part.unit == unit).map(|part| match unit {
             Unit::Month => (part.count, part.size),

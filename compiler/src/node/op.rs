@@ -172,6 +172,15 @@ impl Op {
         }
     }
 
+    pub fn is_subquery(&self) -> bool {
+        matches!(self, Self::Exists | Self::ScalarSubquery(_) | Self::AnyRow)
+    }
+
+    /// The column that the expression is.
+    pub fn column(&self) -> Option<ColumnId> {
+        if let Self::Column(column) = *self { Some(column) } else { None }
+    }
+
     pub fn is_relation(&self) -> bool {
         matches!(
             self,

@@ -177,6 +177,11 @@ impl Type {
         }
     }
 
+    /// The underlying integer of 1, or for a date or timestamp that of one day.
+    pub fn unit(self) -> i128 {
+        self.per_day().map_or(10_i128.pow(self.scale().into()), i128::from)
+    }
+
     /// The [`Self::stored`] type that holds the values of an Arrow type, if there is one.
     pub fn from_arrow(arrow: &DataType) -> Option<Self> {
         Self::from_arrow_zoned(arrow).map(Self::stored)

@@ -146,9 +146,6 @@ impl Splitter<'_> {
     }
 
     pub(super) fn as_column(&self, expression: NodeId) -> Option<ColumnId> {
-        match self.known.dag[expression].op {
-            Op::Column(column) => Some(column),
-            _ => None,
-        }
+        self.known.dag[expression].op.column()
     }
 }

@@ -6,11 +6,12 @@ mod tests;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, AsArray, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use planfuse_compiler::build::coerce::DIGITS_KEY;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Type, Value};
 use rayon::prelude::*;
@@ -73,6 +74,12 @@ impl Column {
         let mut stored = readers.iter().zip(&self.positions).filter_map(|(reader, &at)| Some((reader.schema(), at?)));
         let is_uuid = |(schema, at): (SchemaRef, usize)| uuid::is_shown(schema.field(at));
         self.partition.is_none() && stored.next().is_some_and(is_uuid) && stored.all(is_uuid)
+    }
+
+    /// Whether it is a partition column of text whose values are all digits, as `01` is.
+    fn has_digits(&self) -> bool {
+        let text = self.partition.as_ref().and_then(|values| values.as_string_view_opt());
+        text.is_some_and(|text| text.iter().flatten().all(|value| value.parse::<i64>().is_ok()))
     }
 
     fn widen(&mut self, name: &str, ty: &DataType, file: &DataFile) {
@@ -213,6 +220,7 @@ impl FileTable {
         }
         let fields = columns.iter().map(|((name, _), column)| match column.is_uuid(&readers) {
             true => uuid::text_field(name),
+            false if column.has_digits() => Field::new(name, column.ty.clone(), true).with_metadata([(DIGITS_KEY, "")]),
             false => Field::new(name, column.ty.clone(), true),
         });
         let schema = Arc::new(Schema::new(fields.collect_vec()));

@@ -20,6 +20,7 @@ tests![
     the_legacy_calendar_is_rebased_or_refused,
     a_zone_survives_another_unit_and_other_zones_make_utc,
     a_uuid_equals_its_text,
+    only_partitions_of_digits_equal_numbers,
     bytes_without_a_mark_can_be_text,
     arrow_streams_may_lie_end_to_end,
 ];
@@ -150,6 +151,23 @@ fn stream(batch: &RecordBatch, is_ended: bool) -> Vec<u8> {
     let mut writer = StreamWriter::try_new(vec![], &batch.schema()).unwrap();
     writer.write(batch).unwrap();
     if is_ended { writer.into_inner().unwrap() } else { writer.get_ref().clone() }
+}
+
+fn only_partitions_of_digits_equal_numbers(context: &ExecutionContext) -> Outcome {
+    let folder = tempdir()?;
+    for (month, name) in [("01", "January"), ("09", "September"), ("10", "October")] {
+        write(&folder.path().join(format!("month={month}/name={name}/a.parquet")), &numbers([1]), in_groups_of(1))?;
+    }
+    let ask = |sql| ask(folder.path(), &[], sql, context);
+    assert_eq!(
+        ask("SELECT month, month = 1, 9 < month, month BETWEEN 2 AND 10, month IN (1, 10) FROM t ORDER BY 1"),
+        "01 true false false true; 09 false false true false; 10 false true true true"
+    );
+    assert_eq!(ask("SELECT b.name FROM t a LEFT JOIN t b USING (name) WHERE b.month = 9"), "September");
+    assert_eq!(ask("SELECT name FROM t GROUP BY name HAVING min(month) = 1"), "January");
+    assert_eq!(ask("SELECT count(*) FROM (SELECT month FROM t UNION ALL SELECT month FROM t) WHERE month = 1"), "2");
+    assert!(ask("SELECT count(*) FROM t WHERE name = 1").contains("the types text and int64 do not match"));
+    Ok(())
 }
 
 fn a_uuid_equals_its_text(context: &ExecutionContext) -> Outcome {

@@ -58,7 +58,7 @@ pub fn bin(cx: &mut Builder, bins: Bins, args: &[Term]) -> Result<Typed> {
     };
     let (ends, arrow) = unify(cx, vec![value, origin])?;
     value = Typed { node: ends[0], arrow };
-    let ticks = nanoseconds / (NANOSECONDS_PER_DAY / i128::from(value.ty().per_day().unwrap_or(1)));
+    let ticks = nanoseconds / (NANOSECONDS_PER_DAY / value.ty().unit());
     if i64::try_from(ticks).is_err() {
         return cx.invalid("the interval is too long");
     }

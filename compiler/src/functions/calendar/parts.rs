@@ -205,7 +205,7 @@ pub fn count_boundaries(cx: &mut Builder, field: TimePart, start: Typed, end: Ty
 
 /// How many of a unit, or for weeks how many days, have started since some origin.
 pub fn count_of(cx: &mut Builder, field: TimePart, value: Typed) -> Result<NodeId> {
-    let (local, per_day) = (wall_clock(cx, &value)?.node, i128::from(value.ty().per_day().unwrap_or(1)));
+    let (local, per_day) = (wall_clock(cx, &value)?.node, value.ty().unit());
     let months = match field {
         TimePart::Plain(DatePart::Month) => 1,
         TimePart::Plain(DatePart::Quarter) => 3,

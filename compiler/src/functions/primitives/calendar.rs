@@ -29,7 +29,7 @@ struct Moment {
 
 /// `most_added` is how many days may be added to the first operand.
 fn split_moment<S>(k: &mut Lowerer, it: &Site<S>, most_added: i128) -> Moment {
-    let per_day = per_day(k.known.expression(it.operands[0]).ty);
+    let per_day = k.known.expression(it.operands[0]).ty.unit();
     let (ticks, valid) = bounded(k, it.operands[0]);
     let (days, time) = ticks.divide_down(k, per_day);
     let range = Range::new(days.range.min - SLACK - most_added, days.range.max + SLACK + most_added);
@@ -37,13 +37,9 @@ fn split_moment<S>(k: &mut Lowerer, it: &Site<S>, most_added: i128) -> Moment {
     Moment { guard: it.guard(valid), days, range, time, per_day }
 }
 
-fn per_day(moment: Type) -> i128 {
-    moment.per_day().unwrap_or(1).into()
-}
-
 /// `[date or timestamp]`: a part of it, as an `Int32`. Seconds are whole.
 pub const EXTRACT: Primitive<DatePart> = Primitive {
-    prove: |it| it.fit(extracted(it.setting, it.range(0), per_day(it.first()))),
+    prove: |it| it.fit(extracted(it.setting, it.range(0), it.first().unit())),
     label: Some(|part| format!("extract_{part:?}")),
     ..Primitive::new("extract", &["e e"], eval_extract, extract)
 };
@@ -104,7 +100,7 @@ fn extract(k: &mut Lowerer, it: &Site<DatePart>) -> Val {
 /// `[date or timestamp]`, rounded down to a year, quarter, month, week (Monday), day or part of a day. Fails if the
 /// result does not fit.
 pub const TRUNCATE: Primitive<DatePart> = Primitive {
-    prove: |it| it.fit(it.range(0).map(|ticks| calendar::truncate(it.setting, ticks, per_day(it.first())))),
+    prove: |it| it.fit(it.range(0).map(|ticks| calendar::truncate(it.setting, ticks, it.first().unit()))),
     label: Some(|part| format!("truncate_{part:?}")),
     ..Primitive::new("truncate", &["e e"], eval_truncate, truncate)
 };
@@ -127,7 +123,7 @@ pub const ADD_MONTHS: Primitive =
 
 /// Several days can land on a month's last, so the order holds between days and not within them.
 fn prove_added(it: &Operands) -> Proof {
-    let per_day = per_day(it.first());
+    let per_day = it.first().unit();
     let days =
         it.range(0).corners(it.range(1), |ticks, months| calendar::add_months(ticks.div_euclid(per_day), months, 1));
     it.fit(Range::new(days.min * per_day, (days.max + 1) * per_day - 1))

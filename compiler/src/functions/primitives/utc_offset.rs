@@ -34,9 +34,9 @@ fn utc_offset(k: &mut Lowerer, it: &Site<bool>) -> Val {
     let spans = k.constant_bytes("zone", &bytes).reinterpret(Ty::Ptr(Prim::I64));
     let (spans, count) = (k.bind("spans", spans), k.number("span_count", Prim::U32, bytes.len() as u64 / 16));
 
-    let per_second = k.known.expression(moment).ty.per_day().unwrap_or(1) / 86_400;
+    let per_second = k.known.expression(moment).ty.unit() / 86_400;
     let (ticks, valid) = bounded(k, moment);
-    let seconds = ticks.divide_down(k, per_second.into()).0.value.to(Prim::I64);
+    let seconds = ticks.divide_down(k, per_second).0.value.to(Prim::I64);
     let seconds = k.variable("seconds", seconds);
     let (start, cycle) = (i128::from(Zone::CYCLE_START), i128::from(Zone::CYCLE));
     k.when(seconds.above(start), |k| k.set(&seconds, (seconds.get() - start) % cycle + start));

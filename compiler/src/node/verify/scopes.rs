@@ -17,7 +17,7 @@ pub(super) fn check(dag: &Dag, order: &[NodeId]) -> Result<(), String> {
         let Node { op, children } = &dag[node];
         let inputs: Vec<Columns> =
             dag.inputs(node).map(|input| dag.output_columns(input).into_iter().collect()).collect();
-        let mut needed: Columns = if let Op::Column(column) = op { [*column].into() } else { Columns::new() };
+        let mut needed: Columns = op.column().into_iter().collect();
         for (at, child) in children.iter().enumerate() {
             let visible = match op {
                 _ if !dag[*child].op.is_relation() => &inputs[..],

@@ -26,10 +26,6 @@ enum Reach<'a> {
     Unknown,
 }
 
-fn is_subquery(op: &Op) -> bool {
-    matches!(op, Op::Exists | Op::ScalarSubquery(_) | Op::AnyRow)
-}
-
 impl Unnester {
     /// The predicate with columns of the sides in place of the subqueries that can be computed there.
     pub(super) fn on_own_sides(&mut self, kind: &JoinKind, sides: &mut Sides, predicate: NodeId) -> Result<NodeId> {
@@ -55,7 +51,7 @@ impl Unnester {
     fn subqueries_in(&mut self, expression: NodeId) -> Vec<NodeId> {
         let (mut found, mut seen, mut waiting) = (vec![], BTreeSet::new(), vec![expression]);
         while let Some(node) = waiting.pop() {
-            if is_subquery(&self.dag[node].op) {
+            if self.dag[node].op.is_subquery() {
                 found.push(node);
             } else {
                 waiting.extend(self.dag[node].children.iter().rev().filter(|&&child| seen.insert(child)));
@@ -84,7 +80,7 @@ impl Unnester {
             };
         }
         let Node { op, mut children } = self.dag[expression].clone();
-        if is_subquery(&op) {
+        if op.is_subquery() {
             return Ok(expression);
         }
         for (position, child) in children.iter_mut().enumerate() {

@@ -48,7 +48,7 @@ impl Unnester {
             return Ok(known);
         }
         let result = crate::deeper(|| {
-            if !matches!(self.dag[expression].op, Op::Exists | Op::AnyRow | Op::ScalarSubquery(_)) {
+            if !self.dag[expression].op.is_subquery() {
                 return self.operands(input, expression, site);
             }
             let subquery = self.own_copy(expression);

@@ -31,15 +31,13 @@ impl Visit for FindTraits {
     fn visit(&mut self, dag: &Dag, node: NodeId, children: &[&Traits]) -> Traits {
         let op = &dag[node].op;
         let mut free: BTreeSet<_> = children.iter().flat_map(|child| &child.free).copied().collect();
-        if let Op::Column(column) = op {
-            free.insert(*column);
-        }
+        free.extend(op.column());
         for input in dag.inputs(node) {
             if !free.is_empty() {
                 dag.output_columns(input).iter().for_each(|column| _ = free.remove(column));
             }
         }
-        let is_subquery = matches!(op, Op::Exists | Op::ScalarSubquery(_) | Op::AnyRow);
+        let is_subquery = op.is_subquery();
         let sees_sign = op.tells_zeros_apart()
             && dag[node].children.iter().any(|&operand| dag.type_of(operand).is_some_and(Type::is_float));
         let is_lateral = matches!(op, Op::Join(_)) && !children[1].free.is_subset(&free);

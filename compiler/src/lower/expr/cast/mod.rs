@@ -57,11 +57,10 @@ pub fn cast(k: &mut Lowerer, node: NodeId, to: Type, lenient: bool) -> Val {
 }
 
 fn rescale(k: &mut Context, guard: &Guard, number: &Bounded, from: Type, to: Type) -> Bounded {
-    let units = |ty: Type| ty.per_day().map_or(10_i128.pow(ty.scale().into()), i128::from);
-    if units(to) >= units(from) {
-        return exactly(k, guard, number, Binary::Multiply, &Bounded::constant(units(to) / units(from)));
+    if to.unit() >= from.unit() {
+        return exactly(k, guard, number, Binary::Multiply, &Bounded::constant(to.unit() / from.unit()));
     }
-    let divisor = units(from) / units(to);
+    let divisor = from.unit() / to.unit();
     let (quotient, remainder) = number.divide_down(k, divisor);
     if from.per_day().is_some() {
         return quotient;
@@ -90,5 +89,5 @@ fn round_float(k: &mut Context, guard: &Guard, number: &Expr, to: Type) -> Bound
 }
 
 fn power_of_ten(decimal: Type) -> Expr {
-    Expr::float(Prim::F64, 10_i128.pow(decimal.scale().into()) as f64)
+    Expr::float(Prim::F64, decimal.unit() as f64)
 }
