@@ -5,9 +5,20 @@ use std::sync::{Mutex, PoisonError};
 
 /// The one copy of a value, which lasts as long as the process. Handles compare as their values do, so the order in
 /// which they were made never shows.
-pub type Interned<T> = &'static T;
+pub type Interned<T> = Unaligned<&'static T>;
 
-pub(super) struct Interner<T: 'static>(Mutex<BTreeSet<Interned<T>>>);
+/// A type is part of nearly everything that the compiler copies, and an aligned reference would more than double its size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed)]
+pub struct Unaligned<R>(R);
+
+impl<T> Interned<T> {
+    pub fn get(self) -> &'static T {
+        self.0
+    }
+}
+
+pub(super) struct Interner<T: 'static>(Mutex<BTreeSet<&'static T>>);
 
 impl<T: Ord> Interner<T> {
     pub const fn new() -> Self {
@@ -18,6 +29,6 @@ impl<T: Ord> Interner<T> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let handle = known.get(&value).copied().unwrap_or_else(|| Box::leak(Box::new(value)));
         known.insert(handle);
-        handle
+        Unaligned(handle)
     }
 }

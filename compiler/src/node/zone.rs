@@ -34,7 +34,7 @@ impl TimeZone {
     }
 
     pub fn name(self) -> Option<&'static str> {
-        if let Self::Named(name) = self { Some(name) } else { None }
+        if let Self::Named(name) = self { Some(name.get()) } else { None }
     }
 
     /// The name of a zone whose clocks may differ from UTC.
@@ -86,7 +86,7 @@ impl TimeZone {
             Self::HiddenMixed => "hidden, partly local",
             Self::AssumedUtc => "assumed UTC",
             Self::ShownMixed => "UTC, partly local",
-            Self::Named(name) => name,
+            Self::Named(name) => name.get(),
         })
     }
 }
