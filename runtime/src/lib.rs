@@ -59,7 +59,7 @@ pub use parameter::Parameter;
 pub use plan_file::{Code, PlanFile};
 pub use planfuse_compiler::eval::Zone;
 /// DataFusion's plan, which [`Session::datafusion`] takes.
-#[cfg(feature = "sql")]
+#[cfg(feature = "datafusion")]
 pub use planfuse_compiler::frontend::LogicalPlan;
 #[cfg(feature = "sql")]
 pub use planfuse_compiler::frontend::frame;

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use itertools::Itertools;
 use planfuse_compiler::frontend::{
-    Catalog, CudaFunction, Declaration, LogicalPlan, Rewrite, SqlFunction, bind_frame, bind_logical_plan, bind_sql,
-    bind_substrait, compare_as_uuids, declare, order_by_categories,
+    Catalog, CudaFunction, Declaration, Rewrite, SqlFunction, bind_frame, bind_sql, bind_substrait, compare_as_uuids,
+    declare, order_by_categories,
 };
 use planfuse_compiler::node::Plan;
 
@@ -59,9 +59,19 @@ impl Session {
     }
 
     /// As [`Self::sql`], for a logical plan of DataFusion 56, optimised or not. Its scans read this session's tables of
-    /// the same names, and never their own sources.
-    pub fn datafusion(&self, plan: &LogicalPlan) -> Result<Query> {
-        self.prepare(|catalog| bind_logical_plan(plan, catalog))
+    /// the same names, and never their own sources. It needs the crate's feature `datafusion`.
+    ///
+    /// ```
+    /// use planfuse::{ExecutionContext, LogicalPlan, Session};
+    ///
+    /// fn count_rows(session: &Session, plan: &LogicalPlan) -> planfuse::Result<usize> {
+    ///     let batches = session.datafusion(plan)?.collect(&ExecutionContext::cpu())?;
+    ///     Ok(batches.iter().map(|batch| batch.num_rows()).sum())
+    /// }
+    /// ```
+    #[cfg(feature = "datafusion")]
+    pub fn datafusion(&self, plan: &crate::LogicalPlan) -> Result<Query> {
+        self.prepare(|catalog| planfuse_compiler::frontend::bind_logical_plan(plan, catalog))
     }
 
     /// Defines a scalar function for SQL that is prepared from now on. The `body` is an expression over the

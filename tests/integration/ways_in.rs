@@ -1,6 +1,7 @@
 //! Queries that are not plain SQL: Substrait, DataFusion's plans, and calls of the user's functions.
 
 mod cuda_functions;
+#[cfg(feature = "datafusion")]
 mod datafusion;
 mod functions;
 mod messages;
@@ -19,7 +20,14 @@ type Outcome = Result<(), Failed>;
 
 /// Nearly all of this ends before a device is chosen, so the emulated one would add only time.
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
-    let tests = [datafusion::TESTS, functions::TESTS, refusals::TESTS, substrait::TESTS].concat();
+    let tests = [
+        #[cfg(feature = "datafusion")]
+        datafusion::TESTS,
+        functions::TESTS,
+        refusals::TESTS,
+        substrait::TESTS,
+    ]
+    .concat();
     let all = devices.iter().filter(|device| device.name != "emulated").cartesian_product(tests);
     let in_cuda = devices.iter().flat_map(|device| {
         let trial = |name: &str, test: fn(&ExecutionContext) -> Outcome| {

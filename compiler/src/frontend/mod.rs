@@ -3,6 +3,7 @@
 mod catalog;
 mod categories;
 mod cuda_function;
+#[cfg(feature = "datafusion")]
 mod datafusion;
 pub mod frame;
 mod import;
@@ -16,6 +17,7 @@ mod uuids;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+#[cfg(feature = "datafusion")]
 pub use datafusion_expr::LogicalPlan;
 
 pub use self::catalog::Catalog;
@@ -70,6 +72,7 @@ pub fn bind_substrait(bytes: &[u8], catalog: &dyn Catalog) -> Result<Plan> {
 }
 
 /// Binds a plan of DataFusion's, whether or not its analyser and optimiser have run.
+#[cfg(feature = "datafusion")]
 pub fn bind_logical_plan(plan: &LogicalPlan, catalog: &dyn Catalog) -> Result<Plan> {
     guarded("", || datafusion::bind(plan, catalog))
 }
