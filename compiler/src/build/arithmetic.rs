@@ -8,7 +8,7 @@ use super::coerce::{adapt, common_type, convert_literals, decimal, is_decimal, i
 use super::operand::as_double;
 use super::{Builder, Typed};
 use crate::Result;
-use crate::node::{Arithmetic, Comparison, Function, Math, NodeId, Op, Scalar, Type, Value};
+use crate::node::{Arithmetic, Function, Math, NodeId, Op, Scalar, Type, Value};
 
 pub fn arithmetic(cx: &mut Builder, operation: Arithmetic, left: Typed, right: Typed) -> Result<Typed> {
     let is_sum = matches!(operation, Arithmetic::Add | Arithmetic::Subtract);
@@ -54,7 +54,8 @@ fn numeric(cx: &mut Builder, operation: Arithmetic, left: Typed, mut right: Type
     let (scale, digits) = (a.scale().max(b.scale()), [whole_digits(a), whole_digits(b)]);
     let ty = match operation {
         Arithmetic::Remainder if common.is_float() => {
-            let remainder = of_doubles(cx, Math::Fmod, &[left, right], "%")?;
+            let doubles = [as_double(cx, left, "%")?, as_double(cx, right, "%")?];
+            let remainder = cx.apply(Function::Math(Math::Fmod), Type::Float64, &doubles);
             return coerce(cx, remainder, &common.to_arrow());
         }
         _ if common.is_float() || !has_decimal => common,
@@ -83,8 +84,7 @@ fn numeric(cx: &mut Builder, operation: Arithmetic, left: Typed, mut right: Type
 pub fn nearest_ratio(cx: &mut Builder, dividend: NodeId, divisor: NodeId) -> NodeId {
     let [a, b] = [dividend, divisor].map(|node| cx.typed(node).ty());
     if a.is_float() {
-        let divisor = cx.dag.cast(divisor, Type::Float64);
-        return in_doubles(cx, dividend, Arithmetic::Divide, divisor);
+        return cx.formula([dividend, divisor], |[a, b]| a / b.double()).node;
     }
     let tens = b.scale().cast_signed() - a.scale().cast_signed();
     cx.apply(Function::Quotient(tens), Type::Float64, &[dividend, divisor]).node
@@ -120,47 +120,12 @@ pub fn with_constant(cx: &mut Builder, ty: Type, node: NodeId, operation: Arithm
     operate(cx, operation, ty, node, constant)
 }
 
-/// The quotient, rounded down, and the remainder, as `Int64`, for a positive divisor.
-pub fn divide_down(cx: &mut Builder, node: NodeId, divisor: i128) -> (NodeId, NodeId) {
-    let quotient = with_constant(cx, Type::Int64, node, Arithmetic::Divide, divisor);
-    let (remainder, zero) = (with_constant(cx, Type::Int64, node, Arithmetic::Remainder, divisor), cx.dag.literal(0));
-    let is_negative = cx.dag.compare(Comparison::Less, remainder, zero);
-    let borrow = cx.dag.cast(is_negative, Type::Int8);
-    let lent = with_constant(cx, Type::Int64, borrow, Arithmetic::Multiply, divisor);
-    (
-        operate(cx, Arithmetic::Subtract, Type::Int64, quotient, borrow),
-        operate(cx, Arithmetic::Add, Type::Int64, remainder, lent),
-    )
-}
-
 /// The sum of counts times their factors.
 pub fn weighted_sum(cx: &mut Builder, ty: Type, products: impl Iterator<Item = (NodeId, i128)>) -> NodeId {
     let products =
         products.map(|(count, factor)| with_constant(cx, ty, count, Arithmetic::Multiply, factor)).collect_vec();
     let sum = products.into_iter().reduce(|a, b| operate(cx, Arithmetic::Add, ty, a, b));
     sum.unwrap_or_else(|| cx.dag.literal(0))
-}
-
-pub fn of_doubles(cx: &mut Builder, math: Math, arguments: &[Typed], name: &str) -> Result<Typed> {
-    let operands: Vec<_> = arguments.iter().map(|it| as_double(cx, it.clone(), name)).try_collect()?;
-    let node = cx.add_fallible(Op::Call(Function::Math(math), Type::Float64), operands);
-    Ok(cx.typed(node))
-}
-
-pub fn apply_math(cx: &mut Builder, math: Math, double: NodeId) -> NodeId {
-    cx.add_fallible(Op::Call(Function::Math(math), Type::Float64), [double])
-}
-
-pub fn in_doubles(cx: &mut Builder, a: NodeId, operation: Arithmetic, b: NodeId) -> NodeId {
-    cx.add_fallible(Op::Arithmetic(operation, Type::Float64), [a, b])
-}
-
-/// A quotient of doubles, or NULL unless the divisor is positive.
-pub fn share_of(cx: &mut Builder, value: NodeId, divisor: NodeId) -> NodeId {
-    let zero = cx.dag.literal(0.0);
-    let (is_positive, quotient) =
-        (cx.dag.compare(Comparison::Greater, divisor, zero), in_doubles(cx, value, Arithmetic::Divide, divisor));
-    cx.only_if(is_positive, quotient)
 }
 
 /// `-x` or `abs(x)`.

@@ -120,10 +120,7 @@ pub fn cast_to_timestamp(
 
 fn print_value(cx: &mut Builder, value: Typed) -> Result<NodeId> {
     if value.ty() == Type::Bool {
-        let is_false = cx.dag.not(value.node);
-        let (yes, no) = (cx.dag.literal("true"), cx.dag.literal("false"));
-        let otherwise = cx.only_if(is_false, no);
-        return Ok(cx.choose(value.node, yes, otherwise));
+        return Ok(cx.formula([value.node], |[x]| x.choose("true", x.cx.literal("false").only_if(!x))).node);
     }
     let operands = match value.zone().shown() {
         TimeZone::None => vec![value.node],

@@ -1,7 +1,9 @@
 //! Formulas written as Rust expressions, such as `(month + 2) / 3`, for operands whose types are already settled.
 //!
-//! Nothing here coerces. Exact values are calculated as their underlying integers, and the result is [`WIDE`] until it is
-//! given a type. Floats follow IEEE 754, and never fail.
+//! Nothing here coerces, and exact values are calculated as their underlying integers. The operators are of two kinds:
+//!
+//! - In a [`Builder::formula`] they are SQL's, which give an `Int64` or a double, and fail if the result does not fit.
+//! - Under [`fluently`] an exact result is [`WIDE`] until it is given a type. Floats follow IEEE 754, and never fail.
 
 pub mod text;
 pub mod time;
@@ -11,7 +13,7 @@ use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Rem, Sub};
 
 use itertools::Itertools;
 
-use super::arithmetic::{divide_down, operate};
+use super::arithmetic::{operate, with_constant};
 use super::{Builder, Typed};
 use crate::node::{Arithmetic, ColumnId, Comparison, Function, Math, NodeId, Op, Scalar, Type, Value};
 
@@ -19,7 +21,11 @@ use crate::node::{Arithmetic, ColumnId, Comparison, Function, Math, NodeId, Op, 
 pub const WIDE: Type = Type::Decimal { precision: 38, scale: 0 };
 
 /// A [`Builder`] that the parts of a formula share.
-pub struct Fluent(RefCell<Builder>);
+pub struct Fluent {
+    builder: RefCell<Builder>,
+    /// Whether its operators are those that fail on overflow.
+    is_checked: bool,
+}
 
 /// An expression of a plan.
 #[derive(Clone, Copy)]
@@ -28,18 +34,41 @@ pub struct Expr<'a> {
     pub node: NodeId,
 }
 
-/// Lends the builder to some formulas.
+/// Lends the builder to some formulas whose operators are not checked.
 pub fn fluently<T>(cx: &mut Builder, work: impl FnOnce(&Fluent) -> T) -> T {
-    let shared = Fluent(std::mem::take(cx).into());
-    let outcome = work(&shared);
-    *cx = shared.0.into_inner();
-    outcome
+    Fluent::lend(cx, false, work)
 }
 
+impl Builder {
+    /// The value of a formula in checked operators.
+    pub fn formula<const N: usize>(&mut self, operands: [NodeId; N], write: impl FnOnce([Expr; N]) -> Expr) -> Typed {
+        Fluent::lend(self, true, |cx| write(operands.map(|node| cx.expr(node))).typed())
+    }
+
+    /// The same, over any number of values.
+    pub fn formula_of(&mut self, values: &[Typed], write: Formula) -> Typed {
+        Fluent::lend(self, true, |cx| write(&values.iter().map(|value| cx.expr(value.node)).collect_vec()).typed())
+    }
+}
+
+pub type Formula = for<'a> fn(&[Expr<'a>]) -> Expr<'a>;
+
 impl Fluent {
+    fn lend<T>(cx: &mut Builder, is_checked: bool, work: impl FnOnce(&Self) -> T) -> T {
+        let shared = Self { builder: std::mem::take(cx).into(), is_checked };
+        let outcome = work(&shared);
+        *cx = shared.builder.into_inner();
+        outcome
+    }
+
+    /// The type that its operators give for exact operands.
+    fn exact_type(&self) -> Type {
+        if self.is_checked { Type::Int64 } else { WIDE }
+    }
+
     /// The work must not make or inspect an [`Expr`], since that needs the builder too.
     pub fn with<T>(&self, work: impl FnOnce(&mut Builder) -> T) -> T {
-        work(&mut self.0.borrow_mut())
+        work(&mut self.builder.borrow_mut())
     }
 
     pub fn expr(&self, node: NodeId) -> Expr<'_> {
@@ -101,6 +130,11 @@ pub fn case<'a>(arms: impl IntoIterator<Item = (Expr<'a>, Expr<'a>)>, otherwise:
 /// An expression, or a constant that takes its type from the expression beside it.
 pub trait Operand<'a>: Copy {
     fn beside(self, other: Expr<'a>) -> Expr<'a>;
+
+    /// The result of an operator that has this on its right.
+    fn after(self, left: Expr<'a>, operation: Arithmetic) -> Expr<'a> {
+        left.calculate(operation, self.beside(left))
+    }
 }
 
 impl<'a> Operand<'a> for Expr<'a> {
@@ -114,6 +148,13 @@ impl<'a> Operand<'a> for i128 {
     fn beside(self, other: Expr<'a>) -> Expr<'a> {
         let exact = if i64::try_from(self).is_ok() { Type::Int64 } else { WIDE };
         other.cx.number(self, if other.is_float() { other.ty() } else { exact })
+    }
+
+    fn after(self, left: Expr<'a>, operation: Arithmetic) -> Expr<'a> {
+        match left.cx.is_checked && !left.is_float() {
+            true => left.with_constant(Type::Int64, operation, self),
+            false => left.calculate(operation, self.beside(left)),
+        }
     }
 }
 
@@ -135,7 +176,7 @@ macro_rules! operators {
             type Output = Self;
 
             fn $method(self, other: T) -> Self {
-                self.calculate(Arithmetic::$operation, other.beside(self))
+                other.after(self, Arithmetic::$operation)
             }
         }
     )*};
@@ -203,7 +244,7 @@ impl<'a> Expr<'a> {
 
     /// Its id, if it only reads a column.
     pub fn as_column(self) -> Option<ColumnId> {
-        self.cx.with(|cx| if let Op::Column(column) = cx.dag[self.node].op { Some(column) } else { None })
+        self.cx.with(|cx| cx.dag[self.node].op.column())
     }
 
     /// A primitive operation, of which this is the first operand.
@@ -216,16 +257,35 @@ impl<'a> Expr<'a> {
     }
 
     pub fn calculate(self, operation: Arithmetic, other: Self) -> Self {
-        if self.is_float() {
-            return self.call(Function::Ieee(operation), self.ty(), [other]);
+        let ty = if self.is_float() { self.ty() } else { self.cx.exact_type() };
+        if ty.is_float() && !self.cx.is_checked {
+            return self.call(Function::Ieee(operation), ty, [other]);
         }
-        self.cx.build(|cx| operate(cx, operation, WIDE, self.node, other.node))
+        self.cx.build(|cx| operate(cx, operation, ty, self.node, other.node))
+    }
+
+    /// An operation whose result has this exact type. It is left out if it changes neither the value nor the type.
+    pub fn with_constant(self, ty: Type, operation: Arithmetic, constant: i128) -> Self {
+        self.cx.build(|cx| with_constant(cx, ty, self.node, operation, constant))
+    }
+
+    /// The greater of the two. NULL stays NULL.
+    pub fn at_least(self, least: impl Operand<'a>) -> Self {
+        self.lt(least).choose(least.beside(self), self)
+    }
+
+    /// The quotient, or NULL unless the divisor is positive.
+    pub fn share_of(self, divisor: Self) -> Self {
+        (self / divisor).only_if(divisor.gt(0))
     }
 
     /// The quotient, rounded down, and the remainder, as `Int64`, for a positive divisor.
     pub fn divide_down(self, divisor: i128) -> (Self, Self) {
-        let (quotient, remainder) = self.cx.with(|cx| divide_down(cx, self.node, divisor));
-        (self.cx.expr(quotient), self.cx.expr(remainder))
+        let quotient = self.with_constant(Type::Int64, Arithmetic::Divide, divisor);
+        let remainder = self.with_constant(Type::Int64, Arithmetic::Remainder, divisor);
+        let borrow = remainder.lt(0).cast(Type::Int8);
+        let lent = borrow.with_constant(Type::Int64, Arithmetic::Multiply, divisor);
+        ((quotient - borrow).int64(), (remainder + lent).int64())
     }
 
     pub fn abs(self) -> Self {
@@ -234,8 +294,8 @@ impl<'a> Expr<'a> {
 
     /// A function of C's library. It is worked out in doubles, and has the type of this operand.
     pub fn math(self, function: Math, others: impl IntoIterator<Item = Self>) -> Self {
-        let others = others.into_iter().map(Self::double);
-        self.double().call(Function::IeeeMath(function), Type::Float64, others).cast(self.ty())
+        let function = if self.cx.is_checked { Function::Math(function) } else { Function::IeeeMath(function) };
+        self.double().call(function, Type::Float64, others.into_iter().map(Self::double)).cast(self.ty())
     }
 
     pub fn sqrt(self) -> Self {
@@ -262,7 +322,9 @@ impl<'a> Expr<'a> {
     pub fn retype(self, ty: Type) -> Self {
         self.cx.build(|cx| match (&cx.dag[self.node].op, &cx.dag[self.node].children[..]) {
             _ if cx.dag.type_of(self.node) == Some(ty) => self.node,
-            (&Op::Arithmetic(operation, WIDE), &[a, b]) => operate(cx, operation, ty, a, b),
+            (&Op::Arithmetic(operation, own), &[a, b]) if own == self.cx.exact_type() => {
+                operate(cx, operation, ty, a, b)
+            }
             _ => {
                 let zero = cx.dag.literal(0);
                 operate(cx, Arithmetic::Add, ty, self.node, zero)

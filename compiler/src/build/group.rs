@@ -7,7 +7,7 @@ use super::relation::{Relation, SortKey};
 use super::share::free_columns;
 use super::window::Frame;
 use super::{Builder, Typed};
-use crate::node::{ColumnId, JoinKind, NodeId, Rename};
+use crate::node::{ColumnId, NodeId};
 use crate::{Result, Span};
 
 /// A call of an aggregate or a window function. [`crate::functions::Entry::call_over_rows`] makes one.
@@ -121,21 +121,8 @@ impl Groups {
     pub(super) fn finish(self, cx: &mut Builder) -> NodeId {
         let Self { input: mut rows, keys, aggregations, earlier, .. } = self;
         if !earlier.is_empty() {
-            let used = earlier.iter().flat_map(|&(_, aggregation)| cx.dag.columns_used(aggregation));
-            // A subquery's columns and an enclosing query's are not the input's.
-            let own = cx.dag.output_columns(rows);
-            let used = keys.iter().copied().chain(used.filter(|column| own.contains(column))).unique().collect_vec();
             let shared = cx.dag.share(rows);
-            let (again, ids) = cx.dag.refer_again(shared, &used);
-            let renames = used.iter().zip(&ids).map(|(&from, &to)| Rename { from, to }).collect_vec();
-            let earlier = earlier
-                .into_iter()
-                .map(|(column, it)| (column, cx.dag.with_columns_renamed(it, &renames)))
-                .collect_vec();
-            let (first_pass, same) =
-                (cx.dag.aggregate(again, ids[..keys.len()].into(), earlier), cx.dag.all_same(&keys, &ids));
-            let same = cx.dag.and(same);
-            rows = cx.dag.join(JoinKind::Inner, shared, first_pass, same);
+            rows = cx.dag.with_totals(shared, &keys, earlier);
         }
         cx.dag.aggregate(rows, keys, aggregations)
     }

@@ -4,7 +4,7 @@ use arrow::compute::kernels::cast_utils::{IntervalParseConfig, IntervalUnit, par
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use itertools::Itertools;
 
-use super::arithmetic::{apply_math, arithmetic, in_doubles, negate_or_abs, operate, weighted_sum};
+use super::arithmetic::{arithmetic, negate_or_abs, operate, weighted_sum};
 use super::cast::{cast_to, coerce};
 use super::coerce::{decimal, unify};
 use super::operand::{as_double, constant_text};
@@ -253,13 +253,13 @@ pub fn scale_interval(
     for (unit, size, of_next) in steps.into_iter().skip_while(|(unit, ..)| !interval.has(*unit)) {
         let own = interval.parts.iter().filter(|part| part.unit == unit);
         let own = weighted_sum(cx, decimal(38, 0), own.map(|part| (part.count, part.size / size)));
-        let own = cx.dag.cast(own, Type::Float64);
-        let own = in_doubles(cx, own, operation, number);
-        let exact = carried.map_or(own, |carried| in_doubles(cx, own, Arithmetic::Add, carried));
-        let whole = if unit == Unit::Nanosecond { exact } else { apply_math(cx, Math::Trunc, exact) };
-        parts.push(Part { count: coerce(cx, cx.typed(whole), &DataType::Int64)?.node, size, unit });
-        let (fraction, of_next) = (in_doubles(cx, exact, Arithmetic::Subtract, whole), cx.dag.literal(of_next as f64));
-        carried = Some(in_doubles(cx, fraction, Arithmetic::Multiply, of_next));
+        let exact = cx.formula([own, number], |[own, number]| {
+            let scaled = own.double().calculate(operation, number);
+            carried.map_or(scaled, |carried| scaled + own.cx.expr(carried))
+        });
+        let whole = cx.formula([exact.node], |[x]| if unit == Unit::Nanosecond { x } else { x.math(Math::Trunc, []) });
+        carried = Some(cx.formula([exact.node, whole.node], |[exact, whole]| (exact - whole) * of_next).node);
+        parts.push(Part { count: coerce(cx, whole, &DataType::Int64)?.node, size, unit });
     }
     Ok(Interval::of(parts))
 }

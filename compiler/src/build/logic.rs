@@ -61,11 +61,9 @@ pub fn equals_any(cx: &mut Builder, value: Typed, list: &Typed) -> Result<Typed>
     let value = if value.arrow.is_integer() { value } else { coerce(cx, value, &wide)? };
     let list = cx.dag.add(Op::Parameter(own.into(), Type::Binary), []);
     // Not even NULL equals any item of an empty list.
-    let (size, zero) = (cx.apply(Function::OctetLength, Type::Int32, &[list]).node, cx.dag.literal(0));
-    let has_items = cx.dag.compare(Comparison::Greater, size, zero);
-    let found = cx.apply(Function::Among(ty), Type::Bool, &[value.node, list]).node;
-    let node = cx.dag.and([has_items, found]);
-    Ok(cx.typed(node))
+    Ok(cx.formula([value.node, list], |[value, list]| {
+        list.call(Function::OctetLength, Type::Int32, []).gt(0) & value.call(Function::Among(ty), Type::Bool, [list])
+    }))
 }
 
 /// The result of the first arm whose condition is true, or else `otherwise`, or else NULL.

@@ -30,7 +30,7 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use self::relation::Relation;
-use crate::node::{ColumnId, Comparison, Dag, Function, NodeId, Op, OutputColumn, Plan, Scalar, TimeZone, Type, Value};
+use crate::node::{ColumnId, Dag, Function, NodeId, Op, OutputColumn, Plan, Scalar, TimeZone, Type, Value};
 use crate::{Diagnostic, Error, Result, Span, eval};
 
 /// An expression with its Arrow type. That is `Null` for what takes its type from its surroundings: a NULL, a
@@ -207,12 +207,6 @@ impl Builder {
     pub fn only_if(&mut self, condition: NodeId, value: NodeId) -> NodeId {
         let null = self.dag.literal(Scalar::null(self.typed(value).ty()));
         self.choose(condition, value, null)
-    }
-
-    /// The greater of the two. NULL stays NULL.
-    pub fn at_least(&mut self, value: NodeId, least: NodeId) -> NodeId {
-        let is_less = self.dag.compare(Comparison::Less, value, least);
-        self.choose(is_less, least, value)
     }
 
     pub fn literal_of(&self, node: NodeId) -> Option<&Scalar> {

@@ -83,9 +83,8 @@ fn match_rows(cx: &mut Builder, kind: JoinKind, left: Relation, right: Relation,
         // Distinct numbers may have become one float.
         sides[0].node = cx.dag.aggregate(sides[0].node, sources[0].iter().copied().unique().collect(), []);
     }
-    let same = cx.dag.all_same(&sources[0], &sources[1]);
-    let predicate = cx.dag.and(same);
-    Ok(Relation { node: cx.dag.join(kind, sides[0].node, sides[1].node, predicate), fields, order: None })
+    let node = cx.dag.join_on_same(kind, sides.map(|side| side.node), [&sources[0], &sources[1]]);
+    Ok(Relation { node, fields, order: None })
 }
 
 /// Relations whose columns have been brought to common types.

@@ -10,7 +10,7 @@ use super::operand::as_time;
 use super::zone::{from_wall_clock, wall_clock, zone_of};
 use super::{Builder, Typed};
 use crate::Result;
-use crate::node::{Arithmetic, Comparison, Function, NodeId, Scalar, TimeUnit, Type, Value};
+use crate::node::{Arithmetic, Function, NodeId, Scalar, TimeUnit, Type, Value};
 
 pub fn move_by(cx: &mut Builder, value: Typed, interval: &Interval) -> Result<Typed> {
     let value = as_time(cx, value, "adding an interval")?;
@@ -36,9 +36,8 @@ pub fn move_by(cx: &mut Builder, value: Typed, interval: &Interval) -> Result<Ty
         };
         if is_local {
             // A time that the clocks repeat would not come back as it was.
-            let (zero, instant) = (cx.dag.literal(0), from_wall_clock(cx, moved, &value)?);
-            let stays = cx.dag.compare(Comparison::Equal, steps, zero);
-            moved = cx.choose(stays, value.node, instant);
+            let operands = [steps, value.node, from_wall_clock(cx, moved, &value)?];
+            moved = cx.formula(operands, |[steps, before, after]| steps.eq(0).choose(before, after)).node;
         }
         value.node = moved;
     }

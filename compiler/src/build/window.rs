@@ -126,9 +126,8 @@ fn join_partitions(
     let again = read_again(cx, input.node, &mut their_keys, &mut calls);
     let mut groups = Groups::new(again, None, their_keys.iter().copied());
     let results = calls.iter().map(|call| call.add_to(cx, &mut groups)).try_collect()?;
-    let (groups, same) = (groups.finish(cx), cx.dag.all_same(&keys, &their_keys));
-    let same = cx.dag.and(same);
-    input.node = cx.dag.join(JoinKind::Inner, input.node, groups, same);
+    let groups = groups.finish(cx);
+    input.node = cx.dag.join_on_same(JoinKind::Inner, [input.node, groups], [&keys, &their_keys]);
     Ok(results)
 }
 

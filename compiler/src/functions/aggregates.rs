@@ -10,6 +10,7 @@ use super::{Clauses, Entry, Kind, aggregate, entry, nodes};
 use crate::Result;
 use crate::build::arithmetic::nearest_ratio;
 use crate::build::cast::coerce;
+use crate::build::fluent::Expr;
 use crate::build::group::{Aggregations, Call, ExpandInFrame, Expansion, Groups};
 use crate::build::relation::SortKey;
 use crate::build::window::Frame;
@@ -82,7 +83,7 @@ const fn end_row<const LAST: bool>(names: &'static str) -> Entry {
 }
 
 /// The value of an aggregation, which is added unless the operator has it.
-pub fn add_aggregation(
+fn add_aggregation(
     cx: &mut Builder,
     all: &mut Aggregations,
     function: Aggregation,
@@ -92,6 +93,12 @@ pub fn add_aggregation(
 ) -> NodeId {
     let node = cx.add_fallible(Op::Aggregation { function, distinct, ty }, argument);
     cx.dag.column_for(all, &format!("{function:?}").to_lowercase(), node)
+}
+
+/// The same in a formula. It has the type of its operand, unless it is a count.
+pub fn aggregate_of<'a>(function: Aggregation, value: Expr<'a>, all: &mut Aggregations) -> Expr<'a> {
+    let ty = if function == Aggregation::Count { Type::Int64 } else { value.ty() };
+    value.cx.build(|cx| add_aggregation(cx, all, function, false, ty, Some(value.node)))
 }
 
 /// The condition that a row passes the call's filter, and has none of these values NULL.
@@ -135,28 +142,14 @@ fn sum_type(summand: &Typed, wide: bool) -> Type {
 }
 
 fn count(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
-    let value = filtered(cx, call, call.arguments[0].node);
-    let node = add_aggregation(
-        cx,
-        &mut groups.aggregations,
-        Aggregation::Count,
-        call.distinct,
-        Type::Int64,
-        counted(cx, call, value),
-    );
+    let (value, all) = (filtered(cx, call, call.arguments[0].node), &mut groups.aggregations);
+    let node = add_aggregation(cx, all, Aggregation::Count, call.distinct, Type::Int64, counted(cx, call, value));
     Ok(cx.typed(node))
 }
 
 fn sum(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
-    let value = summand(cx, call)?;
-    let node = add_aggregation(
-        cx,
-        &mut groups.aggregations,
-        Aggregation::Sum,
-        call.distinct,
-        sum_type(&value, false),
-        Some(value.node),
-    );
+    let (value, all) = (summand(cx, call)?, &mut groups.aggregations);
+    let node = add_aggregation(cx, all, Aggregation::Sum, call.distinct, sum_type(&value, false), Some(value.node));
     Ok(cx.typed(node))
 }
 
@@ -172,11 +165,9 @@ fn average(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> 
 
 fn extreme<const GREATEST: bool>(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
     let (value, function) = (&call.arguments[0], if GREATEST { Aggregation::Max } else { Aggregation::Min });
-    let operand = Some(filtered(cx, call, value.node));
-    Ok(Typed {
-        node: add_aggregation(cx, &mut groups.aggregations, function, false, value.ty(), operand),
-        ..value.clone()
-    })
+    let operand = filtered(cx, call, value.node);
+    let node = add_aggregation(cx, &mut groups.aggregations, function, false, value.ty(), Some(operand));
+    Ok(Typed { node, ..value.clone() })
 }
 
 /// The order, and then the input's own to settle ties.

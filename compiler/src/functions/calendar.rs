@@ -9,18 +9,16 @@ use arrow::datatypes::DataType;
 
 use self::bins::{Bins, bin};
 use self::format::{format_time, strftime};
-use self::make::{count_microseconds, make_date, make_timestamp};
+use self::make::{count_microseconds, make_date, make_timestamp, timestamp_at};
 use self::parts::TimePart::{self, Epoch, IsoDay, IsoYear, Plain, Years};
-use self::parts::{constant_part, count_boundaries, count_of, part_of, start_of, truncate};
+use self::parts::{constant_part, count_boundaries, count_of, part_of, truncate};
 use super::signature::Parameter;
 use super::signature::Takes::{Any, AnyOrInterval, Number, Text, Time, TimeOrInterval, Whole};
-use super::{Entry, scalar, temporal};
+use super::{Entry, formula, scalar, temporal};
 use crate::Result;
-use crate::build::arithmetic::with_constant;
 use crate::build::cast::coerce;
-use crate::build::interval::{Interval, NANOSECONDS_PER_DAY, Part, Term, Unit, calculate, scale_interval, value_of};
+use crate::build::interval::{Interval, Part, Term, Unit, calculate, scale_interval, value_of};
 use crate::build::operand::{MICROSECONDS, as_time, as_timestamp, as_whole, constant_text};
-use crate::build::shift::add_months;
 use crate::build::zone::{from_wall_clock, share_zone, users_parameter, wall_clock};
 use crate::build::{Builder, Typed};
 use crate::node::{Arithmetic, DatePart, Op, TimeZone, Type, names_utc};
@@ -88,22 +86,15 @@ pub const ENTRIES: &[Entry] = &[
         "Milliseconds since 1970 of a time, rounded down, or the timestamp of so many.",
         epoch_ms,
     ),
-    scalar("epoch_us", &[TIME], TICKS, |cx, args| {
-        count_of(cx, Plain(DatePart::Microsecond), args[0].clone()).map(|node| cx.typed(node))
-    }),
-    scalar("epoch_ns", &[TIME], TICKS, |cx, args| {
-        let tick = NANOSECONDS_PER_DAY / i128::from(args[0].ty().per_day().unwrap_or(1));
-        let node = with_constant(cx, Type::Int64, args[0].node, Arithmetic::Multiply, tick);
-        Ok(cx.typed(node))
-    }),
+    scalar("epoch_us", &[TIME], TICKS, |cx, args| count_of(cx, Plain(DatePart::Microsecond), &args[0])),
+    formula("epoch_ns", &[TIME], TICKS, |args| args[0] * args[0].tick()),
     scalar(
         "to_timestamp",
         &[Number.named("seconds")],
         "So long after 1970, to the nearest microsecond, in the zone UTC.",
         |cx, args| {
             let ticks = count_microseconds(cx, args[0].clone())?;
-            let node = with_constant(cx, MICROSECONDS, ticks, Arithmetic::Multiply, 1);
-            Ok(cx.typed(node).with_zone(TimeZone::utc()))
+            Ok(timestamp_at(cx, ticks, 1).with_zone(TimeZone::utc()))
         },
     ),
     scalar("dayname", &[TIME], "In English.", |cx, args| format_time(cx, &args[0], "%A")),
@@ -138,20 +129,17 @@ pub const ENTRIES: &[Entry] = &[
         |cx, args| {
             let ends = share_zone(cx, args[1..].to_vec())?;
             let Some(part) = constant_part(cx, "date_diff", &args[0], TimePart::is_unit)? else { return Ok(cx.null()) };
-            count_boundaries(cx, part, ends[0].clone(), ends[1].clone()).map(|node| cx.typed(node))
+            count_boundaries(cx, part, &ends[0], &ends[1])
         },
     ),
     temporal("date_add", &[Any.named("time"), AnyOrInterval.named("interval")], "`time + interval`.", |cx, args| {
         calculate(cx, args[0].clone(), Arithmetic::Add, args[1].clone())
     }),
     scalar("last_day", &[TIME], "The last date of its month.", |cx, args| {
-        let (date, one) = (coerce(cx, args[0].clone(), &DataType::Date32)?.node, cx.dag.literal(1));
-        let first = start_of(cx, DatePart::Month, date);
-        let next = add_months(cx, first, one)?;
-        let node = with_constant(cx, Type::Date, next, Arithmetic::Subtract, 1);
-        Ok(cx.typed(node))
+        let date = coerce(cx, args[0].clone(), &DataType::Date32)?.node;
+        Ok(cx.formula([date], |[date]| (date.start_of(DatePart::Month).plus_months(1) - 1).retype(Type::Date)))
     }),
-    scalar("make_date", &[YEAR, MONTH, DAY], "An error if there is no such date.", make_date),
+    formula("make_date", &[YEAR, MONTH, DAY], "An error if there is no such date.", make_date),
     scalar(
         "make_timestamp",
         &[YEAR, MONTH, DAY, Whole.named("hour"), Whole.named("minute"), Number.named("seconds")],
@@ -183,11 +171,10 @@ fn clock(cx: &mut Builder) -> Typed {
 fn epoch_ms(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
     if !args[0].is_whole() {
         let time = as_time(cx, args[0].clone(), "epoch_ms")?;
-        return count_of(cx, Plain(DatePart::Millisecond), time).map(|node| cx.typed(node));
+        return count_of(cx, Plain(DatePart::Millisecond), &time);
     }
     let count = as_whole(cx, args[0].clone(), "epoch_ms")?;
-    let node = with_constant(cx, MICROSECONDS, count, Arithmetic::Multiply, 1000);
-    Ok(cx.typed(node).with_zone(TimeZone::HiddenUtc))
+    Ok(timestamp_at(cx, count, 1000).with_zone(TimeZone::HiddenUtc))
 }
 
 /// As many times `size` of a unit as the argument says.

@@ -2,7 +2,7 @@
 
 use super::signature::Takes::{Text, Whole};
 use super::text::{TEXT, edit};
-use super::{Entry, Primitive, primitive, scalar};
+use super::{Entry, Primitive, formula, primitive};
 use crate::analysis::Proof;
 use crate::eval::{Failure, Outcome, Values};
 use crate::kernel::{Build, Expr, Prim};
@@ -18,18 +18,18 @@ use crate::program::FailureKind;
 use crate::storage::LONGEST_STRING;
 
 pub const ENTRIES: &[Entry] = &[
-    scalar("replace", &[TEXT, Text.named("old"), Text.named("new")], "Every occurrence, from the left.", |cx, args| {
-        edit(cx, Function::Replace, args)
+    formula("replace", &[TEXT, Text.named("old"), Text.named("new")], "Every occurrence, from the left.", |args| {
+        edit(Function::Replace, args)
     }),
-    scalar("repeat", &[TEXT, Whole.named("times")], "Empty unless `times` is positive.", |cx, args| {
-        edit(cx, Function::Repeat, args)
+    formula("repeat", &[TEXT, Whole.named("times")], "Empty unless `times` is positive.", |args| {
+        edit(Function::Repeat, args)
     }),
     primitive("reverse", &[TEXT], "By characters.", &REVERSE, |_| Type::Text),
-    scalar(
+    formula(
         "split_part",
         &[TEXT, Text.named("separator"), Whole.named("number")],
         "Parts count from 1, or back from -1.",
-        |cx, args| edit(cx, Function::SplitPart, args),
+        |args| edit(Function::SplitPart, args),
     ),
 ];
 

@@ -27,6 +27,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::primitives::Primitive;
 use self::signature::{Parameter, filled_by, usage};
+use crate::build::fluent::Formula;
 use crate::build::group::{Call, ExpandInFrame, ExpandInGroups, Expansion};
 use crate::build::interval::{Term, value_of};
 use crate::build::{Builder, Typed};
@@ -46,7 +47,7 @@ const FAMILIES: &[(&str, &[&[Entry]])] = &[
 pub struct Entry {
     /// Its main name, and then any others, with spaces between.
     names: &'static str,
-    parameters: &'static [Parameter],
+    parameters: Parameters,
     /// What it gives, in Markdown. Neighbours that have the same text and parameters share a row of the manual.
     pub manual: &'static str,
     pub kind: Kind,
@@ -57,6 +58,9 @@ pub struct Entry {
 /// How a function becomes nodes. Its arguments have been counted and converted as its parameters say.
 #[derive(Clone, Copy)]
 pub enum Kind {
+    /// A scalar function that needs no more than operators on its arguments.
+    Formula(Formula),
+    /// A scalar function that needs the builder, as to coerce or to refuse an argument.
     Scalar(ExpandValues),
     /// A scalar function that is one call of a primitive, and the type of its result.
     Primitive(&'static Primitive, fn(&[Typed]) -> Type),
@@ -68,6 +72,7 @@ pub enum Kind {
     Grouping,
 }
 
+type Parameters = &'static [Parameter];
 type ExpandValues = fn(&mut Builder, &[Typed]) -> Result<Typed>;
 type ExpandTerms = fn(&mut Builder, &[Term]) -> Result<Term>;
 
@@ -90,22 +95,21 @@ impl Clauses {
         Self { distinct: false, order_by: false, within_group: false, ignore_nulls: false, star: false };
 }
 
-const fn entry(names: &'static str, parameters: &'static [Parameter], manual: &'static str, kind: Kind) -> Entry {
+const fn entry(names: &'static str, parameters: Parameters, manual: &'static str, kind: Kind) -> Entry {
     Entry { names, parameters, manual, kind, clauses: Clauses::NONE }
 }
 
-const fn scalar(
-    names: &'static str,
-    parameters: &'static [Parameter],
-    manual: &'static str,
-    expand: ExpandValues,
-) -> Entry {
+const fn formula(names: &'static str, parameters: Parameters, manual: &'static str, write: Formula) -> Entry {
+    entry(names, parameters, manual, Kind::Formula(write))
+}
+
+const fn scalar(names: &'static str, parameters: Parameters, manual: &'static str, expand: ExpandValues) -> Entry {
     entry(names, parameters, manual, Kind::Scalar(expand))
 }
 
 const fn primitive(
     names: &'static str,
-    parameters: &'static [Parameter],
+    parameters: Parameters,
     manual: &'static str,
     primitive: &'static Primitive,
     result: fn(&[Typed]) -> Type,
@@ -113,19 +117,14 @@ const fn primitive(
     entry(names, parameters, manual, Kind::Primitive(primitive, result))
 }
 
-const fn temporal(
-    names: &'static str,
-    parameters: &'static [Parameter],
-    manual: &'static str,
-    expand: ExpandTerms,
-) -> Entry {
+const fn temporal(names: &'static str, parameters: Parameters, manual: &'static str, expand: ExpandTerms) -> Entry {
     entry(names, parameters, manual, Kind::Temporal(expand))
 }
 
 /// An aggregate, with its expansions for a group and for the frame of a window.
 const fn aggregate(
     names: &'static str,
-    parameters: &'static [Parameter],
+    parameters: Parameters,
     manual: &'static str,
     grouped: ExpandInGroups,
     framed: Option<ExpandInFrame>,
@@ -135,12 +134,7 @@ const fn aggregate(
 }
 
 /// A function that only a window can have.
-const fn window(
-    names: &'static str,
-    parameters: &'static [Parameter],
-    manual: &'static str,
-    framed: ExpandInFrame,
-) -> Entry {
+const fn window(names: &'static str, parameters: Parameters, manual: &'static str, framed: ExpandInFrame) -> Entry {
     let expansion = Expansion { grouped: None, framed: Some(framed), picks_a_row: false, reuses_sums: false };
     entry(names, parameters, manual, Kind::OverRows(expansion))
 }
@@ -195,7 +189,7 @@ impl Entry {
     }
 
     pub fn is_scalar(&self) -> bool {
-        matches!(self.kind, Kind::Scalar(_) | Kind::Primitive(..) | Kind::Temporal(_))
+        matches!(self.kind, Kind::Formula(_) | Kind::Scalar(_) | Kind::Primitive(..) | Kind::Temporal(_))
     }
 
     pub fn primitive(&self) -> Option<&'static Primitive> {
@@ -210,6 +204,7 @@ impl Entry {
     /// Calls a scalar function.
     pub fn call(&self, cx: &mut Builder, arguments: Vec<Term>) -> Result<Term> {
         match self.kind {
+            Kind::Formula(write) => self.values(cx, arguments).map(|values| Term::Value(cx.formula_of(&values, write))),
             Kind::Scalar(expand) => {
                 let values = self.values(cx, arguments)?;
                 expand(cx, &values).map(Term::Value)

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use super::aggregates::{add_aggregation, passes_with};
+use super::aggregates::{aggregate_of, passes_with};
 use super::signature::Parameter;
 use super::signature::Takes::Double;
 use super::{Entry, aggregate, nodes};
@@ -10,7 +10,8 @@ use crate::Result;
 use crate::build::fluent::{Expr, fluently};
 use crate::build::group::{Call, Groups};
 use crate::build::{Builder, Typed};
-use crate::node::{Aggregation, Math, Type};
+use crate::node::Aggregation::{Count, Sum};
+use crate::node::{Math, Type};
 
 const VALUE: &[Parameter] = &[Double.named("x")];
 const OF_SAMPLE: &str = "Of a sample, and NULL if its values are equal. A normal distribution has 0.";
@@ -59,16 +60,12 @@ impl<'a> Moments<'_, 'a> {
 
 fn in_groups(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
     let counts = passes_with(cx, call, &nodes(&call.arguments));
-    let (first, second) = (RefCell::new(&mut groups.earlier), RefCell::new(&mut groups.aggregations));
+    let (first, second) = (&mut groups.earlier, RefCell::new(&mut groups.aggregations));
     Ok(fluently(cx, |cx| {
-        let total = |pass: &RefCell<&mut _>, function, ty, value: Expr| {
-            cx.build(|cx| add_aggregation(cx, &mut pass.borrow_mut(), function, false, ty, Some(value.node))).double()
-        };
         let x = cx.expr(call.arguments[0].node).only_if(cx.expr(counts));
-        let count = total(&second, Aggregation::Count, Type::Int64, x);
-        let mean =
-            total(&first, Aggregation::Sum, Type::Float64, x) / total(&first, Aggregation::Count, Type::Int64, x);
-        let mean_of = &|value| total(&second, Aggregation::Sum, Type::Float64, value) / count;
+        let count = aggregate_of(Count, x, &mut second.borrow_mut()).double();
+        let mean = aggregate_of(Sum, x, first) / aggregate_of(Count, x, first).double();
+        let mean_of = &|value| aggregate_of(Sum, value, &mut second.borrow_mut()) / count;
         let moments =
             Moments { distance: x - mean, mean: mean_of(x), count, mean_of, if_equal: cx.null(Type::Float64) };
         if call.name == "skewness" { moments.skewness(true) } else { moments.kurtosis(call.name == "kurtosis") - 3 }

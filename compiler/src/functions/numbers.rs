@@ -4,16 +4,16 @@ use std::f64::consts::PI;
 
 use super::signature::Parameter;
 use super::signature::Takes::{Any, Double, Number, Whole};
-use super::{Entry, nodes, scalar};
+use super::{Entry, formula, scalar};
 use crate::Result;
-use crate::build::arithmetic::{apply_math, arithmetic, in_doubles, negate_or_abs, operate};
+use crate::build::arithmetic::{arithmetic, negate_or_abs};
 use crate::build::cast::coerce;
 use crate::build::coerce::{decimal, is_decimal, whole_digits};
-use crate::build::logic::case;
+use crate::build::fluent::{Expr, WIDE, case, fluently};
 use crate::build::operand::as_double;
 use crate::build::quotients::may_be_quotient;
 use crate::build::{Builder, Typed};
-use crate::node::{Arithmetic, Comparison, Function, Math, NodeId, Op, Scalar, Type};
+use crate::node::{Arithmetic, Function, Math, Type};
 
 /// A double of this size has no fraction.
 const WHOLE: f64 = (1_u64 << 52) as f64;
@@ -30,7 +30,7 @@ const IN_UNIT: &str = "An angle in that unit.";
 
 pub const ENTRIES: &[Entry] = &[
     scalar("abs", &[Any.named("x")], "The magnitude.", |cx, args| negate_or_abs(cx, Function::Abs, args[0].clone())),
-    scalar("sign", DOUBLE, "-1, 0 or 1, as a `BIGINT`.", sign),
+    formula("sign", DOUBLE, "-1, 0 or 1, as a `BIGINT`.", sign),
     scalar("floor", NUMBER, NEAREST, |cx, args| round_number(cx, Math::Floor, args)),
     scalar("ceil ceiling", NUMBER, NEAREST, |cx, args| round_number(cx, Math::Ceil, args)),
     scalar("round", WITH_PLACES, ROUNDED, |cx, args| round_number(cx, Math::Round, args)),
@@ -38,61 +38,41 @@ pub const ENTRIES: &[Entry] = &[
     scalar("mod", &[Any.named("x"), Any.named("y")], "`x % y`, which has the sign of `x`.", |cx, args| {
         arithmetic(cx, Arithmetic::Remainder, args[0].clone(), args[1].clone())
     }),
-    scalar("sqrt", DOUBLE, ROOTS, |cx, args| math(cx, Math::Sqrt, args)),
-    scalar("cbrt", DOUBLE, ROOTS, |cx, args| math(cx, Math::Cbrt, args)),
-    scalar("exp", DOUBLE, ROOTS, |cx, args| math(cx, Math::Exp, args)),
-    scalar("ln", DOUBLE, ROOTS, |cx, args| math(cx, Math::Log, args)),
-    scalar("log2", DOUBLE, ROOTS, |cx, args| math(cx, Math::Log2, args)),
-    scalar("log10", DOUBLE, ROOTS, |cx, args| math(cx, Math::Log10, args)),
-    scalar("log", &[Double.optional("base"), Double.named("x")], "The base is 10 by default.", |cx, args| {
-        let [base, value] = args else { return math(cx, Math::Log10, args) };
-        let [base, value] = [base, value].map(|it| apply_math(cx, Math::Log2, it.node));
-        let node = in_doubles(cx, value, Arithmetic::Divide, base);
-        Ok(cx.typed(node))
+    formula("sqrt", DOUBLE, ROOTS, |args| args[0].math(Math::Sqrt, [])),
+    formula("cbrt", DOUBLE, ROOTS, |args| args[0].math(Math::Cbrt, [])),
+    formula("exp", DOUBLE, ROOTS, |args| args[0].math(Math::Exp, [])),
+    formula("ln", DOUBLE, ROOTS, |args| args[0].math(Math::Log, [])),
+    formula("log2", DOUBLE, ROOTS, |args| args[0].math(Math::Log2, [])),
+    formula("log10", DOUBLE, ROOTS, |args| args[0].math(Math::Log10, [])),
+    formula("log", &[Double.optional("base"), Double.named("x")], "The base is 10 by default.", |args| match args {
+        [base, x] => x.math(Math::Log2, []) / base.math(Math::Log2, []),
+        _ => args[0].math(Math::Log10, []),
     }),
-    scalar("power pow", &[Double.named("x"), Double.named("y")], "`x` to the power `y`.", |cx, args| {
-        math(cx, Math::Pow, args)
+    formula("power pow", &[Double.named("x"), Double.named("y")], "`x` to the power `y`.", |args| {
+        args[0].math(Math::Pow, [args[1]])
     }),
-    scalar("sin", DOUBLE, ANGLES, |cx, args| math(cx, Math::Sin, args)),
-    scalar("cos", DOUBLE, ANGLES, |cx, args| math(cx, Math::Cos, args)),
-    scalar("tan", DOUBLE, ANGLES, |cx, args| math(cx, Math::Tan, args)),
-    scalar("asin", DOUBLE, ANGLES, |cx, args| math(cx, Math::Asin, args)),
-    scalar("acos", DOUBLE, ANGLES, |cx, args| math(cx, Math::Acos, args)),
-    scalar("atan", DOUBLE, ANGLES, |cx, args| math(cx, Math::Atan, args)),
-    scalar("sinh", DOUBLE, ANGLES, |cx, args| math(cx, Math::Sinh, args)),
-    scalar("cosh", DOUBLE, ANGLES, |cx, args| math(cx, Math::Cosh, args)),
-    scalar("tanh", DOUBLE, ANGLES, |cx, args| math(cx, Math::Tanh, args)),
-    scalar("atan2", &[Double.named("y"), Double.named("x")], "The angle of a point.", |cx, args| {
-        math(cx, Math::Atan2, args)
+    formula("sin", DOUBLE, ANGLES, |args| args[0].math(Math::Sin, [])),
+    formula("cos", DOUBLE, ANGLES, |args| args[0].math(Math::Cos, [])),
+    formula("tan", DOUBLE, ANGLES, |args| args[0].math(Math::Tan, [])),
+    formula("asin", DOUBLE, ANGLES, |args| args[0].math(Math::Asin, [])),
+    formula("acos", DOUBLE, ANGLES, |args| args[0].math(Math::Acos, [])),
+    formula("atan", DOUBLE, ANGLES, |args| args[0].math(Math::Atan, [])),
+    formula("sinh", DOUBLE, ANGLES, |args| args[0].math(Math::Sinh, [])),
+    formula("cosh", DOUBLE, ANGLES, |args| args[0].math(Math::Cosh, [])),
+    formula("tanh", DOUBLE, ANGLES, |args| args[0].math(Math::Tanh, [])),
+    formula("atan2", &[Double.named("y"), Double.named("x")], "The angle of a point.", |args| {
+        args[0].math(Math::Atan2, [args[1]])
     }),
-    scalar("degrees", DOUBLE, IN_UNIT, |cx, args| Ok(times(cx, &args[0], 180.0 / PI))),
-    scalar("radians", DOUBLE, IN_UNIT, |cx, args| Ok(times(cx, &args[0], PI / 180.0))),
+    formula("degrees", DOUBLE, IN_UNIT, |args| args[0] * (180.0 / PI)),
+    formula("radians", DOUBLE, IN_UNIT, |args| args[0] * (PI / 180.0)),
     scalar("pi", &[], "3.14159...", |cx, _| Ok(cx.literal(PI))),
-    scalar("isnan", DOUBLE, "Whether it is NaN.", |cx, args| {
-        let nan = cx.dag.literal(f64::NAN);
-        let node = cx.dag.compare(Comparison::Equal, args[0].node, nan);
-        Ok(cx.typed(node))
-    }),
+    formula("isnan", DOUBLE, "Whether it is NaN.", |args| args[0].is_nan()),
 ];
 
-fn math(cx: &mut Builder, math: Math, doubles: &[Typed]) -> Result<Typed> {
-    Ok(cx.apply(Function::Math(math), Type::Float64, &nodes(doubles)))
-}
-
-fn times(cx: &mut Builder, double: &Typed, factor: f64) -> Typed {
-    let factor = cx.dag.literal(factor);
-    let node = in_doubles(cx, double.node, Arithmetic::Multiply, factor);
-    cx.typed(node)
-}
-
-fn sign(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
-    use Comparison::{Equal, Greater, Less};
-    let mut arms = vec![];
-    for (comparison, bound, sign) in [(Equal, f64::NAN, 0), (Less, 0.0, -1), (Greater, 0.0, 1), (Equal, 0.0, 0)] {
-        let bound = cx.dag.literal(bound);
-        arms.push((cx.dag.compare(comparison, args[0].node, bound), cx.literal(sign)));
-    }
-    case(cx, arms, None)
+fn sign<'a>(args: &[Expr<'a>]) -> Expr<'a> {
+    let x = args[0];
+    let arms = [(x.is_nan(), 0), (x.lt(0), -1), (x.gt(0), 1), (x.eq(0), 0)];
+    case(arms.map(|(test, sign)| (test, x.cx.literal(sign))), x.cx.null(Type::Int64))
 }
 
 fn round_number(cx: &mut Builder, way: Math, args: &[Typed]) -> Result<Typed> {
@@ -106,39 +86,26 @@ fn round_number(cx: &mut Builder, way: Math, args: &[Typed]) -> Result<Typed> {
         return Ok(rounded_exactly(cx, way, value, places));
     }
     let double = as_double(cx, value.clone(), way.name())?;
-    let node = if places == 0 {
-        apply_math(cx, way, double)
-    } else {
-        let power = cx.dag.literal(10_i128.pow(places.unsigned_abs()) as f64);
-        let (there, back) = if places > 0 {
-            (Arithmetic::Multiply, Arithmetic::Divide)
-        } else {
-            (Arithmetic::Divide, Arithmetic::Multiply)
+    let snaps = places > 0 && may_be_quotient(&cx.dag, double);
+    let rounded = cx.formula([double], |[x]| {
+        let power = 10_i128.pow(places.unsigned_abs());
+        let rounded = match places {
+            0 => return x.math(way, []),
+            ..0 => (x / power).math(way, []) * power,
+            _ if snaps => snapped_to_halves(x, power).math(way, []) / power,
+            _ => (x * power).math(way, []) / power,
         };
-        let mut scaled = in_doubles(cx, double, there, power);
-        if places > 0 && may_be_quotient(&cx.dag, double) {
-            scaled = snapped_to_halves(cx, scaled, double, power);
-        }
-        let whole = apply_math(cx, way, scaled);
-        let rounded = in_doubles(cx, whole, back, power);
-        let (size, limit) =
-            (cx.dag.add(Op::Call(Function::Abs, Type::Float64), [double]), cx.dag.literal(WHOLE / 10_f64.powi(places)));
-        let has_more_places = cx.dag.compare(Comparison::Less, size, limit);
-        cx.choose(has_more_places, rounded, double)
-    };
-    coerce(cx, cx.typed(node), &value.arrow)
+        x.abs().lt(WHOLE / 10_f64.powi(places)).choose(rounded, x)
+    });
+    coerce(cx, rounded, &value.arrow)
 }
 
-/// The product `scaled` of a quotient and a power of ten, made exact if it is a multiple of a half. The double nearest
-/// to 1.005 gives 100.49999999999999, which would round down.
-fn snapped_to_halves(cx: &mut Builder, scaled: NodeId, quotient: NodeId, power: NodeId) -> NodeId {
-    let [two, half] = [2.0, 0.5].map(|factor| cx.dag.literal(factor));
-    let doubled = in_doubles(cx, scaled, Arithmetic::Multiply, two);
-    let halves = apply_math(cx, Math::Round, doubled);
-    let nearest = in_doubles(cx, halves, Arithmetic::Multiply, half);
-    let back = in_doubles(cx, nearest, Arithmetic::Divide, power);
-    let is_exact = cx.dag.compare(Comparison::Equal, back, quotient);
-    cx.choose(is_exact, nearest, scaled)
+/// The product of a quotient and a power of ten, made exact if it is a multiple of a half. The double nearest to 1.005
+/// gives 100.49999999999999, which would round down.
+fn snapped_to_halves(quotient: Expr, power: i128) -> Expr {
+    let scaled = quotient * power;
+    let nearest = (scaled * 2).math(Math::Round, []) * 0.5;
+    (nearest / power).eq(quotient).choose(nearest, scaled)
 }
 
 /// Works on the underlying integer: its quotient by the unit that is kept, and one more or less by the remainder.
@@ -150,25 +117,17 @@ fn rounded_exactly(cx: &mut Builder, way: Math, value: Typed, places: i32) -> Ty
     let Some(unit) = 10_i128.checked_pow(dropped as u32) else {
         return cx.lacking("rounding away more than 38 digits");
     };
-    let (wide, ty) =
-        (decimal(38, 0), if is_decimal(from) { decimal(whole_digits(from) + 1, places.max(0) as u8) } else { from });
-    let mut constant = |number: i128| cx.dag.literal(Scalar::exact(wide, number));
-    let least_up = if way == Math::Round { unit / 2 } else { 1 };
-    let [divisor, up, down, factor] =
-        [unit, least_up, -least_up, 10_i128.pow((-places).max(0) as u32)].map(&mut constant);
-    let [zero, one, minus_one] = [0, 1, -1].map(constant);
-    let remainder = operate(cx, Arithmetic::Remainder, wide, value.node, divisor);
-    let mut step = zero;
-    for (comparison, bound, by, never) in
-        [(Comparison::GreaterOrEqual, up, one, Math::Floor), (Comparison::LessOrEqual, down, minus_one, Math::Ceil)]
-    {
-        if way != Math::Trunc && way != never {
-            let reaches = cx.dag.compare(comparison, remainder, bound);
-            step = cx.choose(reaches, by, step);
+    let ty = if is_decimal(from) { decimal(whole_digits(from) + 1, places.max(0) as u8) } else { from };
+    fluently(cx, |cx| {
+        let (x, number) = (cx.expr(value.node), |value| cx.number(value, WIDE));
+        let (remainder, least) = (x % number(unit), if way == Math::Round { unit / 2 } else { 1 });
+        let mut step = number(0);
+        if matches!(way, Math::Round | Math::Ceil) {
+            step = remainder.ge(number(least)).choose(number(1), step);
         }
-    }
-    let quotient = operate(cx, Arithmetic::Divide, wide, value.node, divisor);
-    let units = operate(cx, Arithmetic::Add, wide, quotient, step);
-    let node = operate(cx, Arithmetic::Multiply, ty, units, factor);
-    cx.typed(node)
+        if matches!(way, Math::Round | Math::Floor) {
+            step = remainder.le(number(-least)).choose(number(-1), step);
+        }
+        ((x / number(unit) + step) * number(10_i128.pow((-places).max(0) as u32))).retype(ty).typed()
+    })
 }

@@ -44,6 +44,30 @@ pub enum Operator {
 }
 
 impl Operator {
+    /// The operator that SQL writes so between two operands, and whether it is negated.
+    pub fn spelled(symbol: &str) -> Option<(Self, bool)> {
+        let operator = match symbol {
+            "+" => Self::Arithmetic(Arithmetic::Add),
+            "-" => Self::Arithmetic(Arithmetic::Subtract),
+            "*" => Self::Arithmetic(Arithmetic::Multiply),
+            "/" => Self::Arithmetic(Arithmetic::Divide),
+            "%" => Self::Arithmetic(Arithmetic::Remainder),
+            "=" => Self::Compare(Comparison::Equal),
+            "<>" | "!=" => Self::Compare(Comparison::NotEqual),
+            "<" => Self::Compare(Comparison::Less),
+            "<=" => Self::Compare(Comparison::LessOrEqual),
+            ">" => Self::Compare(Comparison::Greater),
+            ">=" => Self::Compare(Comparison::GreaterOrEqual),
+            "<=>" | "IS NOT DISTINCT FROM" | "IS DISTINCT FROM" => Self::Compare(Comparison::Same),
+            "AND" => Self::And,
+            "OR" => Self::Or,
+            "||" => Self::Concat,
+            "~" | "~*" | "!~" | "!~*" => Self::Matches { ignores_case: symbol.ends_with('*') },
+            _ => return None,
+        };
+        Some((operator, matches!(symbol, "IS DISTINCT FROM" | "!~" | "!~*")))
+    }
+
     /// Checks that an operand is of a kind that the operator takes. [`Self::apply`] does so too, but a front end that
     /// calls this first can point its errors at the operand.
     pub fn operand(self, cx: &mut Builder, operand: Term) -> Result<Term> {

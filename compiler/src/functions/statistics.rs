@@ -1,19 +1,17 @@
 //! Aggregates that need more than one pass over a group: those of its spread, and its percentiles.
 
-use arrow::datatypes::DataType;
-
-use super::aggregates::{add_aggregation, passes_with};
+use super::aggregates::{aggregate_of, passes_with};
 use super::signature::Parameter;
 use super::signature::Takes::{Any, Double, Number};
 use super::{Clauses, Entry, aggregate, nodes};
 use crate::Result;
-use crate::build::arithmetic::{apply_math, in_doubles, share_of};
+use crate::build::fluent::Expr;
 use crate::build::group::{Aggregations, Call, Groups};
 use crate::build::operand::as_double;
 use crate::build::window::Frame;
 use crate::build::{Builder, Typed};
-use crate::node::Arithmetic::{Add, Multiply, Subtract};
-use crate::node::{Aggregation, Comparison, Math, NodeId, Scalar, SortOrder, Type, Value, WindowFunction};
+use crate::node::Aggregation::{Count, Max, Sum};
+use crate::node::{Math, NodeId, Scalar, SortOrder, Type, Value, WindowFunction};
 
 const VALUE: &[Parameter] = &[Number.named("x")];
 const PAIR: &[Parameter] = &[Number.named("x"), Number.named("y")];
@@ -75,16 +73,22 @@ enum Spread {
     Correlation,
 }
 
-fn aggregate_of(cx: &mut Builder, function: Aggregation, value: NodeId, all: &mut Aggregations) -> NodeId {
-    let ty = if function == Aggregation::Count { Type::Int64 } else { cx.typed(value).ty() };
-    add_aggregation(cx, all, function, false, ty, Some(value))
+impl Spread {
+    /// From a count as a double, and the co-moments of two values.
+    fn of<'a, T: Copy>(self, [x, y]: [T; 2], count: Expr<'a>, mut moment: impl FnMut(T, T) -> Expr<'a>) -> Expr<'a> {
+        let joint = moment(x, y);
+        let covariance = |of_sample| joint.share_of(if of_sample { count - 1 } else { count });
+        match self {
+            Self::Covariance { of_sample } => covariance(of_sample),
+            Self::Deviation { of_sample } => covariance(of_sample).sqrt(),
+            Self::Correlation => joint.share_of(moment(x, x).sqrt() * moment(y, y).sqrt()),
+        }
+    }
 }
 
 /// How many rows meet a condition, as a double.
-fn count_where(cx: &mut Builder, counts: NodeId, all: &mut Aggregations) -> NodeId {
-    let marked = cx.only_if(counts, counts);
-    let count = aggregate_of(cx, Aggregation::Count, marked, all);
-    cx.dag.cast(count, Type::Float64)
+fn count_where<'a>(counts: Expr<'a>, all: &mut Aggregations) -> Expr<'a> {
+    aggregate_of(Count, counts.only_if(counts), all).double()
 }
 
 /// The first and the last argument, as doubles.
@@ -95,47 +99,21 @@ fn pair_of(cx: &mut Builder, call: &Call) -> Result<[NodeId; 2]> {
 
 /// By two passes, the second over distances from the mean, so that a large offset costs no digits.
 fn spread_in_group(cx: &mut Builder, statistic: Spread, call: &Call, groups: &mut Groups) -> Result<Typed> {
-    let (counts, values) = (passes_with(cx, call, &nodes(&call.arguments)), pair_of(cx, call)?);
-    let [x, y] = values.map(|value| {
-        let value = cx.only_if(counts, value);
-        let (sum, count) = (
-            aggregate_of(cx, Aggregation::Sum, value, &mut groups.earlier),
-            count_where(cx, counts, &mut groups.earlier),
-        );
-        let mean = share_of(cx, sum, count);
-        in_doubles(cx, value, Subtract, mean)
-    });
-    let (count, zero) = (count_where(cx, counts, &mut groups.aggregations), cx.dag.literal(0.0));
-    let node = of_moments(cx, statistic, [x, y], count, |cx, a, b| {
-        let product = in_doubles(cx, a, Multiply, b);
-        let [products, sum_a, sum_b] =
-            [product, a, b].map(|it| aggregate_of(cx, Aggregation::Sum, it, &mut groups.aggregations));
-        // What the rounding of the means has added.
-        let mean_b = share_of(cx, sum_b, count);
-        let excess = in_doubles(cx, sum_a, Multiply, mean_b);
-        let moment = in_doubles(cx, products, Subtract, excess);
-        if a == b { cx.at_least(moment, zero) } else { moment }
-    });
-    Ok(cx.typed(node))
-}
-
-/// A variance, covariance, deviation or correlation, from a count as a double and the co-moments of two values.
-fn of_moments<T: Copy>(
-    cx: &mut Builder,
-    statistic: Spread,
-    [x, y]: [T; 2],
-    count: NodeId,
-    mut moment: impl FnMut(&mut Builder, T, T) -> NodeId,
-) -> NodeId {
-    let (joint, one) = (moment(cx, x, y), cx.dag.literal(1.0));
-    let (Spread::Covariance { of_sample } | Spread::Deviation { of_sample }) = statistic else {
-        let [a, b] = [moment(cx, x, x), moment(cx, y, y)].map(|moment| apply_math(cx, Math::Sqrt, moment));
-        let scale = in_doubles(cx, a, Multiply, b);
-        return share_of(cx, joint, scale);
-    };
-    let freedom = if of_sample { in_doubles(cx, count, Subtract, one) } else { count };
-    let variance = share_of(cx, joint, freedom);
-    if matches!(statistic, Spread::Deviation { .. }) { apply_math(cx, Math::Sqrt, variance) } else { variance }
+    let (counts, [x, y]) = (passes_with(cx, call, &nodes(&call.arguments)), pair_of(cx, call)?);
+    let (first, second) = (&mut groups.earlier, &mut groups.aggregations);
+    Ok(cx.formula([counts, x, y], |[counts, x, y]| {
+        let distances = [x, y].map(|value| {
+            let value = value.only_if(counts);
+            value - aggregate_of(Sum, value, first).share_of(count_where(counts, first))
+        });
+        let count = count_where(counts, second);
+        statistic.of(distances, count, |a, b| {
+            let [products, sum_a, sum_b] = [a * b, a, b].map(|it| aggregate_of(Sum, it, second));
+            // This takes off what the rounding of the means has added.
+            let moment = products - sum_a * sum_b.share_of(count);
+            if a.node == b.node { moment.at_least(0) } else { moment }
+        })
+    }))
 }
 
 fn spread_in_frame(cx: &mut Builder, statistic: Spread, call: &Call, frame: &mut Frame) -> Result<Typed> {
@@ -146,11 +124,10 @@ fn spread_in_frame(cx: &mut Builder, statistic: Spread, call: &Call, frame: &mut
         frame.operand(cx, value)
     });
     let count = frame.add(cx, WindowFunction::Count(Some(x)), bounds, Type::Int64);
-    let count = cx.dag.cast(count, Type::Float64);
-    let node = of_moments(cx, statistic, [x, y], count, |cx, a, b| {
-        frame.add(cx, WindowFunction::CoMoment(a, b), bounds, Type::Float64)
-    });
-    Ok(cx.typed(node))
+    Ok(cx.formula([count], |[count]| {
+        let moment = |a, b| count.cx.build(|cx| frame.add(cx, WindowFunction::CoMoment(a, b), bounds, Type::Float64));
+        statistic.of([x, y], count.double(), moment)
+    }))
 }
 
 /// The rows of each group in the order of a percentile.
@@ -174,46 +151,30 @@ fn rank_rows(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Ranke
     let (keys, number) =
         (vec![leading, (cx.only_if(counts, key), direction)], cx.dag.new_column("number", Type::Int64));
     groups.input = cx.dag.number_rows(groups.input, &groups.keys, keys, number);
-    let number = cx.dag.column(number);
-    let number = cx.dag.cast(number, Type::Float64);
-    Ok(Ranked { counts, number: cx.only_if(counts, number), fraction })
-}
-
-fn value_at(cx: &mut Builder, value: NodeId, number: NodeId, wanted: NodeId, groups: &mut Groups) -> NodeId {
-    let is_wanted = cx.dag.compare(Comparison::Equal, number, wanted);
-    let only = cx.only_if(is_wanted, value);
-    aggregate_of(cx, Aggregation::Max, only, &mut groups.aggregations)
+    let number = cx.formula([counts], |[counts]| counts.cx.column(number).double().only_if(counts)).node;
+    Ok(Ranked { counts, number, fraction })
 }
 
 /// The first value that has at least this fraction of the rows at or before it.
 fn discrete_percentile(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
     let (Ranked { counts, number, fraction }, value) = (rank_rows(cx, call, groups)?, &call.arguments[0]);
-    let (count, one) = (count_where(cx, counts, &mut groups.earlier), cx.dag.literal(1.0));
-    let rows = in_doubles(cx, fraction, Multiply, count);
-    let rows = apply_math(cx, Math::Ceil, rows);
-    let rows = cx.at_least(rows, one);
-    let wanted = in_doubles(cx, rows, Subtract, one);
-    Ok(Typed { node: value_at(cx, value.node, number, wanted, groups), ..value.clone() })
+    let found = cx.formula([value.node, counts, number, fraction], |[value, counts, number, fraction]| {
+        let rows = (fraction * count_where(counts, &mut groups.earlier)).math(Math::Ceil, []).at_least(1);
+        aggregate_of(Max, value.only_if(number.eq(rows - 1)), &mut groups.aggregations)
+    });
+    Ok(Typed { node: found.node, ..value.clone() })
 }
 
 fn continuous_percentile(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
     let Ranked { counts, number, fraction } = rank_rows(cx, call, groups)?;
     let value = as_double(cx, call.arguments[0].clone(), call.name)?;
-    let one = cx.dag.literal(1.0);
-    // For the input rows, and for the finished group.
-    let [place, final_place] = [&mut groups.earlier, &mut groups.aggregations].map(|all| {
-        let count = count_where(cx, counts, all);
-        let last = in_doubles(cx, count, Subtract, one);
-        in_doubles(cx, fraction, Multiply, last)
-    });
-    let [low, high] = [Math::Floor, Math::Ceil].map(|way| {
-        let wanted = apply_math(cx, way, place);
-        value_at(cx, value, number, wanted, groups)
-    });
-    let whole = apply_math(cx, Math::Floor, final_place);
-    let weight = in_doubles(cx, final_place, Subtract, whole);
-    let rest = in_doubles(cx, one, Subtract, weight);
-    let parts = [in_doubles(cx, low, Multiply, rest), in_doubles(cx, high, Multiply, weight)];
-    let (between, are_equal) = (in_doubles(cx, parts[0], Add, parts[1]), cx.dag.compare(Comparison::Equal, low, high));
-    Ok(Typed { node: cx.choose(are_equal, low, between), arrow: DataType::Float64 })
+    Ok(cx.formula([value, counts, number, fraction], |[value, counts, number, fraction]| {
+        // For the input rows, and for the finished group.
+        let [place, final_place] =
+            [&mut groups.earlier, &mut groups.aggregations].map(|all| fraction * (count_where(counts, all) - 1));
+        let [low, high] = [Math::Floor, Math::Ceil]
+            .map(|way| aggregate_of(Max, value.only_if(number.eq(place.math(way, []))), &mut groups.aggregations));
+        let weight = final_place - final_place.math(Math::Floor, []);
+        low.eq(high).choose(low, low * (value.cx.literal(1.0) - weight) + high * weight)
+    }))
 }

@@ -1,18 +1,15 @@
 //! The functions that only a window can have, in terms of those of a plan.
 
-use arrow::datatypes::DataType;
-
 use super::signature::Parameter;
 use super::signature::Takes::{Any, Whole};
 use super::{Clauses, Entry, window};
 use crate::Result;
-use crate::build::arithmetic::{in_doubles, operate, share_of, with_constant};
-use crate::build::coerce::unify;
+use crate::build::fluent::Expr;
 use crate::build::group::Call;
+use crate::build::logic::case;
 use crate::build::window::Frame;
 use crate::build::{Builder, Typed};
-use crate::node::Arithmetic::{Add, Divide, Multiply, Remainder, Subtract};
-use crate::node::{Bound, Comparison, Function, NodeId, Op, Steps, Type, Value, WindowFunction};
+use crate::node::{Bound, Function, NodeId, Op, Steps, Type, Value, WindowFunction};
 
 const WHOLE_PARTITION: [Bound; 2] = [Bound::Unbounded; 2];
 
@@ -24,25 +21,19 @@ const SHARE: &str = "The share of the other rows before its ties, or of all thro
 const SHIFTED: &str = "Its value so many rows before or after.";
 
 pub const ENTRIES: &[Entry] = &[
-    window("row_number", &[], PLACE, |cx, _, frame| Ok(bigint(rows_to(cx, Bound::Rows(0), frame)))),
-    window("rank", &[], PLACE, |cx, _, frame| {
-        let earlier = rows_to(cx, Bound::Groups(-1), frame);
-        Ok(bigint(with_constant(cx, Type::Int64, earlier, Add, 1)))
-    }),
+    window("row_number", &[], PLACE, |cx, _, frame| Ok(of_counts(cx, frame, [Bound::Rows(0)], |[so_far]| so_far))),
+    window("rank", &[], PLACE, |cx, _, frame| Ok(of_counts(cx, frame, [Bound::Groups(-1)], |[earlier]| earlier + 1))),
     window("dense_rank", &[], PLACE, |cx, _, frame| {
-        Ok(bigint(frame.add(cx, WindowFunction::PeerGroup, WHOLE_PARTITION, Type::Int64)))
+        let rank = frame.add(cx, WindowFunction::PeerGroup, WHOLE_PARTITION, Type::Int64);
+        Ok(cx.typed(rank))
     }),
     window("percent_rank", &[], SHARE, |cx, _, frame| {
-        let [earlier, all] = [Bound::Groups(-1), Bound::Unbounded].map(|end| rows_to(cx, end, frame));
-        let others = with_constant(cx, Type::Int64, all, Subtract, 1);
-        let [earlier, others] = [earlier, others].map(|count| cx.dag.cast(count, Type::Float64));
-        let operands = [share_of(cx, earlier, others), cx.dag.literal(0.0)];
-        Ok(Typed { node: cx.dag.add(Op::Coalesce, operands), arrow: DataType::Float64 })
+        Ok(of_counts(cx, frame, [Bound::Groups(-1), Bound::Unbounded], |[earlier, all]| {
+            earlier.double().share_of((all - 1).double()).or_else(0)
+        }))
     }),
     window("cume_dist", &[], SHARE, |cx, _, frame| {
-        let counts = [Bound::Groups(0), Bound::Unbounded].map(|end| rows_to(cx, end, frame));
-        let [so_far, all] = counts.map(|count| cx.dag.cast(count, Type::Float64));
-        Ok(Typed { node: in_doubles(cx, so_far, Divide, all), arrow: DataType::Float64 })
+        Ok(of_counts(cx, frame, [Bound::Groups(0), Bound::Unbounded], |[so_far, all]| so_far.double() / all.double()))
     }),
     window("ntile", &[Whole.named("count")], "Its number among so many even runs of rows.", ntile),
     window("lag", NEIGHBOUR, SHIFTED, neighbour::<true>).taking(IGNORE_NULLS),
@@ -60,25 +51,23 @@ pub const ENTRIES: &[Entry] = &[
     .taking(IGNORE_NULLS),
 ];
 
-fn bigint(node: NodeId) -> Typed {
-    Typed { node, arrow: DataType::Int64 }
-}
-
-/// Counts the rows from the start of the partition to a bound.
-fn rows_to(cx: &mut Builder, end: Bound, frame: &mut Frame) -> NodeId {
-    frame.add(cx, WindowFunction::Count(None), [Bound::Unbounded, end], Type::Int64)
+/// A formula in the counts of the rows from the start of the partition to some bounds.
+fn of_counts<const N: usize>(
+    cx: &mut Builder,
+    frame: &mut Frame,
+    ends: [Bound; N],
+    write: impl FnOnce([Expr; N]) -> Expr,
+) -> Typed {
+    let counts = ends.map(|end| frame.add(cx, WindowFunction::Count(None), [Bound::Unbounded, end], Type::Int64));
+    cx.formula(counts, write)
 }
 
 /// A constant must be positive, and any other value is NULL unless it is.
 fn as_positive(cx: &mut Builder, name: &str, number: NodeId) -> Result<NodeId> {
-    let zero = cx.dag.literal(0_i64);
     match cx.literal_of(number).map(|scalar| &scalar.value) {
         Some(Value::Exact(..=0)) => cx.invalid(format!("{name} needs a number greater than zero")),
         Some(_) => Ok(number),
-        None => {
-            let is_positive = cx.dag.compare(Comparison::Greater, number, zero);
-            Ok(cx.only_if(is_positive, number))
-        }
+        None => Ok(cx.formula([number], |[number]| number.only_if(number.gt(0))).node),
     }
 }
 
@@ -91,16 +80,11 @@ fn to_steps(cx: &mut Builder, number: NodeId, frame: &mut Frame) -> Steps {
 
 /// The first `large` tiles have a row more than the others.
 fn ntile(cx: &mut Builder, call: &Call, frame: &mut Frame) -> Result<Typed> {
-    let [earlier, all] = [Bound::Rows(-1), Bound::Unbounded].map(|end| rows_to(cx, end, frame));
-    let (tiles, one) = (as_positive(cx, call.name, call.arguments[0].node)?, cx.dag.literal(1_i64));
-    let mut whole = |a, operation, b| operate(cx, operation, Type::Int64, a, b);
-    let (size, large) = (whole(all, Divide, tiles), whole(all, Remainder, tiles));
-    let (larger, without_extra) = (whole(size, Add, one), whole(earlier, Subtract, large));
-    let in_large = whole(large, Multiply, larger);
-    let (early, late) = (whole(earlier, Divide, larger), whole(without_extra, Divide, size));
-    let is_early = cx.dag.compare(Comparison::Less, earlier, in_large);
-    let tile = cx.choose(is_early, early, late);
-    Ok(bigint(operate(cx, Add, Type::Int64, tile, one)))
+    let tiles = as_positive(cx, call.name, call.arguments[0].node)?;
+    Ok(of_counts(cx, frame, [Bound::Rows(-1), Bound::Unbounded], |[earlier, all]| {
+        let (size, large) = (all / all.cx.expr(tiles), all % all.cx.expr(tiles));
+        earlier.lt(large * (size + 1)).choose(earlier / (size + 1), (earlier - large) / size) + 1
+    }))
 }
 
 /// The first argument in the frame's row of this number.
@@ -140,9 +124,8 @@ fn neighbour<const BACK: bool>(cx: &mut Builder, call: &Call, frame: &mut Frame)
     }
     let found = Typed { node: fetch(cx, value.node), ..value.clone() };
     let Some(otherwise) = arguments.get(2) else { return Ok(found) };
-    let (always, no_distance) = (cx.dag.literal(true), cx.dag.is_null(distance));
+    let always = cx.dag.literal(true);
     let witness = if skips_nulls && by != Steps::Fixed(0) { found.node } else { fetch(cx, always) };
-    let conditions = [cx.dag.is_null(witness), cx.dag.not(no_distance)];
-    let (is_missing, (choices, arrow)) = (cx.dag.and(conditions), unify(cx, vec![otherwise.clone(), found])?);
-    Ok(Typed { node: cx.choose(is_missing, choices[0], choices[1]), arrow })
+    let is_missing = cx.formula([witness, distance], |[witness, distance]| witness.is_null() & distance.is_valid());
+    case(cx, vec![(is_missing.node, otherwise.clone())], Some(found))
 }

@@ -1,5 +1,6 @@
 //! Relations that take several operators to say, and the renaming that they rest on.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -98,6 +99,25 @@ impl Dag {
             self.compare(Comparison::Same, a, b)
         };
         left.iter().zip(right).map(same).collect()
+    }
+
+    /// A join of the rows whose keys are not distinct.
+    pub(crate) fn join_on_same(&mut self, kind: JoinKind, sides: [NodeId; 2], keys: [&[ColumnId]; 2]) -> NodeId {
+        let same = self.all_same(keys[0], keys[1]);
+        let predicate = self.and(same);
+        self.join(kind, sides[0], sides[1], predicate)
+    }
+
+    /// Gives each row of a [`Self::share`] some aggregations of all the rows that have its keys.
+    pub(crate) fn with_totals(&mut self, shared: NodeId, keys: &[ColumnId], totals: Vec<(ColumnId, NodeId)>) -> NodeId {
+        // A subquery's columns and an enclosing query's are not the input's.
+        let own = self.output_columns(shared);
+        let used = totals.iter().flat_map(|&(_, total)| self.columns_used(total)).filter(|column| own.contains(column));
+        let renames = self.rename(keys.iter().copied().chain(used).unique().collect_vec());
+        let (again, twins) = (self.refer_again_as(shared, &renames), renames[..keys.len()].iter().map(|it| it.to));
+        let totals = totals.into_iter().map(|(id, it)| (id, self.with_columns_renamed(it, &renames))).collect_vec();
+        let groups = self.aggregate(again, twins.clone().collect(), totals);
+        self.join_on_same(JoinKind::Inner, [shared, groups], [keys, &twins.collect_vec()])
     }
 
     /// Adds the column `number`, which counts the rows of each partition from 0 in key order.

@@ -17,43 +17,18 @@ use crate::build::relation::{Field, Relation};
 use crate::build::subquery::{all_rows, any_row, exists, scalar_subquery};
 use crate::frontend::import::{lacking, wrong};
 use crate::functions::operators::Operator;
-use crate::node::{Arithmetic, Comparison, NodeId, SortOrder, Value};
+use crate::node::{Comparison, NodeId, SortOrder, Value};
 use crate::{Result, functions};
 
 pub(super) fn unaliased(expression: &Expr) -> &Expr {
     if let Expr::Alias(alias) = expression { unaliased(&alias.expr) } else { expression }
 }
 
-fn binary(operator: Binary) -> Option<Operator> {
-    Some(match operator {
-        Binary::Plus => Operator::Arithmetic(Arithmetic::Add),
-        Binary::Minus => Operator::Arithmetic(Arithmetic::Subtract),
-        Binary::Multiply => Operator::Arithmetic(Arithmetic::Multiply),
-        Binary::Divide => Operator::Arithmetic(Arithmetic::Divide),
-        Binary::Modulo => Operator::Arithmetic(Arithmetic::Remainder),
-        Binary::Eq => Operator::Compare(Comparison::Equal),
-        Binary::NotEq => Operator::Compare(Comparison::NotEqual),
-        Binary::Lt => Operator::Compare(Comparison::Less),
-        Binary::LtEq => Operator::Compare(Comparison::LessOrEqual),
-        Binary::Gt => Operator::Compare(Comparison::Greater),
-        Binary::GtEq => Operator::Compare(Comparison::GreaterOrEqual),
-        Binary::IsDistinctFrom | Binary::IsNotDistinctFrom => Operator::Compare(Comparison::Same),
-        Binary::And => Operator::And,
-        Binary::Or => Operator::Or,
-        Binary::StringConcat => Operator::Concat,
-        Binary::RegexMatch | Binary::RegexNotMatch => Operator::Matches { ignores_case: false },
-        Binary::RegexIMatch | Binary::RegexNotIMatch => Operator::Matches { ignores_case: true },
-        _ => return None,
-    })
-}
-
 /// The operator that an expression applies to its children, and whether it is negated.
 fn operator_of(expression: &Expr) -> Option<(Operator, bool)> {
     let escape = |like: &Like| like.escape_char.or(Some('\\'));
     Some(match expression {
-        Expr::BinaryExpr(BinaryExpr { op, .. }) => {
-            (binary(*op)?, matches!(op, Binary::IsDistinctFrom | Binary::RegexNotMatch | Binary::RegexNotIMatch))
-        }
+        Expr::BinaryExpr(it) => Operator::spelled(&it.op.to_string())?,
         Expr::Negative(_) => (Operator::Negate, false),
         Expr::Not(_) => (Operator::Not, false),
         Expr::IsNull(_) | Expr::IsNotNull(_) => (Operator::IsNull, matches!(expression, Expr::IsNotNull(_))),
@@ -171,8 +146,7 @@ impl<'p> Reader<'_, 'p> {
                 any_row(self.cx, value, Comparison::Equal, &rows).map(|found| self.cx.not_if(it.negated, found))?
             }
             Expr::SetComparison(it) => {
-                let (Some(Operator::Compare(comparison)), false) = (binary(it.op), it.op == Binary::IsDistinctFrom)
-                else {
+                let Some((Operator::Compare(comparison), false)) = Operator::spelled(&it.op.to_string()) else {
                     return lacking(format!("ANY and ALL with the operator {}", it.op));
                 };
                 let (value, rows) = (self.value(&it.expr, scope)?, self.subquery(&it.subquery, scope)?);

@@ -128,16 +128,9 @@ impl<'a> Frame<'a> {
     /// Computes the pending calls.
     pub fn node(&mut self) -> NodeId {
         let Pending { totals, windows, .. } = take(&mut self.pending);
-        for (keys, mut totals) in totals {
-            let used = self.cx.with(|cx| totals.iter().flat_map(|it| cx.dag.columns_used(it.1)).collect_vec());
-            let (again, renames) = self.again(keys.iter().copied().chain(used));
-            let twins = renames[..keys.len()].iter().map(|rename| rename.to).collect_vec();
-            self.node = self.cx.with(|cx| {
-                totals.iter_mut().for_each(|it| it.1 = cx.dag.with_columns_renamed(it.1, &renames));
-                let (groups, same) = (cx.dag.aggregate(again, twins.clone(), totals), cx.dag.all_same(&keys, &twins));
-                let same = cx.dag.and(same);
-                cx.dag.join(JoinKind::Inner, self.node, groups, same)
-            });
+        for (keys, totals) in totals {
+            let shared = self.shared();
+            self.node = self.cx.with(|cx| cx.dag.with_totals(shared, &keys, totals));
         }
         for (keys, calls) in windows {
             self.add_window(keys, calls);
@@ -296,14 +289,18 @@ impl<'a> Frame<'a> {
         self.cx.column(call.column)
     }
 
+    /// Makes the rows available to further uses.
+    fn shared(&mut self) -> NodeId {
+        let rows = self.node();
+        self.node = self.cx.with(|cx| if let Op::Reference(_) = cx.dag[rows].op { rows } else { cx.dag.share(rows) });
+        self.node
+    }
+
     /// The same rows once more, with new ids for some columns.
     pub fn again(&mut self, columns: impl IntoIterator<Item = ColumnId>) -> (NodeId, Vec<Rename>) {
-        let (rows, columns) = (self.node(), columns.into_iter().unique().collect_vec());
-        self.cx.with(|cx| {
-            self.node = if matches!(cx.dag[rows].op, Op::Reference(_)) { rows } else { cx.dag.share(rows) };
-            let renames = cx.dag.rename(columns);
-            (cx.dag.refer_again_as(self.node, &renames), renames)
-        })
+        let (shared, columns) = (self.shared(), columns.into_iter().unique().collect_vec());
+        let renames = self.cx.with(|cx| cx.dag.rename(columns));
+        (self.cx.with(|cx| cx.dag.refer_again_as(shared, &renames)), renames)
     }
 
     /// Another use of the same rows, in the same order.

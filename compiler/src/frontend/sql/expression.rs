@@ -19,39 +19,10 @@ use crate::build::operand::as_condition;
 use crate::build::relation::Relation;
 use crate::build::subquery::{all_rows, any_row, exists, scalar_subquery};
 use crate::functions::operators::Operator;
-use crate::node::{Arithmetic, Comparison, NodeId, Type};
+use crate::node::{Comparison, NodeId, Type};
 use crate::{Error, Result, functions};
 
 pub const PART_OF_NESTED: &str = "access to a part of a nested value";
-
-fn comparison_of(operator: &BinaryOperator) -> Option<Comparison> {
-    Some(match operator {
-        BinaryOperator::Eq => Comparison::Equal,
-        BinaryOperator::NotEq => Comparison::NotEqual,
-        BinaryOperator::Lt => Comparison::Less,
-        BinaryOperator::LtEq => Comparison::LessOrEqual,
-        BinaryOperator::Gt => Comparison::Greater,
-        BinaryOperator::GtEq => Comparison::GreaterOrEqual,
-        _ => return None,
-    })
-}
-
-fn binary(operator: &BinaryOperator) -> Option<Operator> {
-    Some(match operator {
-        BinaryOperator::Plus => Operator::Arithmetic(Arithmetic::Add),
-        BinaryOperator::Minus => Operator::Arithmetic(Arithmetic::Subtract),
-        BinaryOperator::Multiply => Operator::Arithmetic(Arithmetic::Multiply),
-        BinaryOperator::Divide => Operator::Arithmetic(Arithmetic::Divide),
-        BinaryOperator::Modulo => Operator::Arithmetic(Arithmetic::Remainder),
-        BinaryOperator::And => Operator::And,
-        BinaryOperator::Or => Operator::Or,
-        BinaryOperator::StringConcat => Operator::Concat,
-        BinaryOperator::Spaceship => Operator::Compare(Comparison::Same),
-        BinaryOperator::PGRegexMatch | BinaryOperator::PGRegexNotMatch => Operator::Matches { ignores_case: false },
-        BinaryOperator::PGRegexIMatch | BinaryOperator::PGRegexNotIMatch => Operator::Matches { ignores_case: true },
-        _ => Operator::Compare(comparison_of(operator)?),
-    })
-}
 
 /// What to call a form of expression that we lack.
 fn lacking_form(expression: &Expr) -> String {
@@ -199,11 +170,8 @@ impl<'q> Binder<'q> {
 
     /// The operator that an expression applies to its [`operands`], and whether it is negated.
     fn operator_of(&mut self, expression: &'q Expr) -> Result<Option<(Operator, bool)>> {
-        use BinaryOperator::{PGRegexNotIMatch, PGRegexNotMatch};
         Ok(Some(match expression {
-            Expr::BinaryOp { left: _, op, right: _ } if let Some(operator) = binary(op) => {
-                (operator, matches!(op, PGRegexNotMatch | PGRegexNotIMatch))
-            }
+            Expr::BinaryOp { left: _, op, right: _ } => return Ok(Operator::spelled(&op.to_string())),
             Expr::UnaryOp { op: UnaryOperator::Not, expr: _ } => (Operator::Not, false),
             Expr::IsDistinctFrom(..) => (Operator::Compare(Comparison::Same), true),
             Expr::IsNotDistinctFrom(..) => (Operator::Compare(Comparison::Same), false),
@@ -235,13 +203,16 @@ impl<'q> Binder<'q> {
         is_all: bool,
     ) -> Result<Typed> {
         let value = self.value(left)?;
-        Ok(match (comparison_of(operator), right, is_all) {
-            (None, ..) => self.refuse(format!("ANY and ALL with the operator {operator}")),
-            (Some(comparison), Expr::Subquery(query), _) => {
+        let comparison = match Operator::spelled(&operator.to_string()) {
+            Some((Operator::Compare(comparison), _)) if comparison != Comparison::Same => comparison,
+            _ => return Ok(self.refuse(format!("ANY and ALL with the operator {operator}"))),
+        };
+        Ok(match (comparison, right, is_all) {
+            (_, Expr::Subquery(query), _) => {
                 let (rows, test) = (self.subquery(query)?, if is_all { all_rows } else { any_row });
                 test(&mut self.cx, value, comparison, &rows).map(|holds| self.cx.typed(holds))?
             }
-            (Some(Comparison::Equal), _, false) | (Some(Comparison::NotEqual), _, true) if is_parameter(right) => {
+            (Comparison::Equal, _, false) | (Comparison::NotEqual, _, true) if is_parameter(right) => {
                 let list = self.value(right)?;
                 equals_any(&mut self.cx, value, &list).map(|found| self.cx.not_if(is_all, found.node))?
             }

@@ -6,6 +6,7 @@ use substrait_prost::expression::ScalarFunction;
 
 use super::Reader;
 use super::options::Call;
+use crate::build::fluent::case;
 use crate::build::interval::{Term, calculate, cast_term, value_of};
 use crate::build::logic::compare_terms;
 use crate::build::operand::{as_double, as_whole};
@@ -88,12 +89,11 @@ impl Reader<'_> {
         let (cx, [value, low, high]) = (&mut *self.cx, exactly(call)?);
         let above = compare_terms(cx, Comparison::GreaterOrEqual, value.clone(), low)?;
         let below = compare_terms(cx, Comparison::LessOrEqual, value, high)?;
-        let unknown = [above, below].map(|test| cx.dag.is_null(test));
-        let (unknown, within) = (cx.dag.or(unknown), cx.dag.and([above, below]));
-        let is_known = cx.dag.not(unknown);
-        let node = cx.only_if(is_known, within);
-        self.walk.betweens.insert(node, within);
-        Ok(Term::Value(cx.typed(node)))
+        let within = cx.dag.and([above, below]);
+        let test =
+            cx.formula([above, below, within], |[above, below, it]| it.only_if(!(above.is_null() | below.is_null())));
+        self.walk.betweens.insert(test.node, within);
+        Ok(Term::Value(test))
     }
 
     /// A condition that is true for the same rows. It has SQL's `BETWEEN`, whose halves can prune files and drive a join.
@@ -156,12 +156,10 @@ fn scalar(cx: &mut Builder, mut call: Call) -> Result<Term> {
 /// NaN and both zeros are their own signs.
 fn sign_of_float(cx: &mut Builder, value: &Typed) -> Result<Term> {
     let double = as_double(cx, value.clone(), "sign")?;
-    let [nan, zero, one, minus_one] = [f64::NAN, 0.0, 1.0, -1.0].map(|it| cx.dag.literal(it));
-    let [is_nan, is_positive, is_negative] =
-        [(Comparison::Equal, nan), (Comparison::Greater, zero), (Comparison::Less, zero)]
-            .map(|(comparison, bound)| cx.dag.compare(comparison, double, bound));
-    let sign = cx.dag.add(Op::Case, [is_nan, double, is_positive, one, is_negative, minus_one, double]);
-    Ok(Term::Value(Typed { node: cx.dag.cast(sign, value.ty()), ..value.clone() }))
+    let sign = cx.formula([double], |[x]| {
+        case([(x.is_nan(), x), (x.gt(0), x.cx.literal(1.0)), (x.lt(0), x.cx.literal(-1.0))], x)
+    });
+    Ok(Term::Value(Typed { node: cx.dag.cast(sign.node, value.ty()), ..value.clone() }))
 }
 
 fn like(cx: &mut Builder, mut call: Call) -> Result<Term> {

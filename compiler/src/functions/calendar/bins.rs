@@ -2,17 +2,15 @@
 
 use arrow::datatypes::DataType;
 
-use super::parts::{month_number, start_of};
+use super::parts::month_number;
 use crate::Result;
-use crate::build::arithmetic::{divide_down, operate, with_constant};
 use crate::build::cast::coerce;
-use crate::build::coerce::{decimal, unify};
+use crate::build::coerce::unify;
+use crate::build::fluent::fluently;
 use crate::build::interval::{NANOSECONDS_PER_DAY, Term, Unit, interval_of, length_in, value_of};
 use crate::build::shift::{add_months, fine_enough};
 use crate::build::{Builder, Typed};
-use crate::node::Arithmetic::{Multiply, Subtract};
-use crate::node::TimeZone;
-use crate::node::{DatePart, Scalar, Type};
+use crate::node::{DatePart, Scalar, TimeZone, Type};
 
 /// In days since 1970.
 const FIRST_OF_2000: i128 = 10_957;
@@ -62,18 +60,16 @@ pub fn bin(cx: &mut Builder, bins: Bins, args: &[Term]) -> Result<Typed> {
     if i64::try_from(ticks).is_err() {
         return cx.invalid("the interval is too long");
     }
-    // The origin's own remainder leaves the bins as they are, and keeps the difference small.
-    let phase = divide_down(cx, ends[1], ticks).1;
-    let since = operate(cx, Subtract, decimal(38, 0), value.node, phase);
-    let past = divide_down(cx, since, ticks).1;
-    value.node = operate(cx, Subtract, value.ty(), value.node, past);
+    value.node = fluently(cx, |cx| {
+        // The origin's own remainder leaves the bins as they are, and keeps the difference small.
+        let (time, phase) = (cx.expr(ends[0]), cx.expr(ends[1]).divide_down(ticks).1);
+        (time - (time - phase).divide_down(ticks).1).retype(time.ty()).node
+    });
     if is_bucket && given.ty() == Type::Date { coerce(cx, value, &DataType::Date32) } else { Ok(value) }
 }
 
 fn bin_months(cx: &mut Builder, value: Typed, months: i128) -> Result<Typed> {
-    let number = month_number(cx, value.node);
-    let since = with_constant(cx, Type::Int64, number, Subtract, 2000 * 12);
-    let past = divide_down(cx, since, months).1;
-    let (first, back) = (start_of(cx, DatePart::Month, value.node), with_constant(cx, Type::Int64, past, Multiply, -1));
-    Ok(Typed { node: add_months(cx, first, back)?, ..value })
+    let first = cx.formula([value.node], |[time]| time.start_of(DatePart::Month));
+    let back = cx.formula([value.node], |[time]| (month_number(time) - 2000 * 12).divide_down(months).1 * -1);
+    Ok(Typed { node: add_months(cx, first.node, back.node)?, ..value })
 }

@@ -1,14 +1,13 @@
 //! `strftime`, as one concatenation of the pieces that its format names.
 
-use arrow::datatypes::DataType;
+use itertools::Itertools;
 
-use super::parts::{TimePart, extract};
+use super::parts::{TimePart, local_part};
 use crate::Result;
-use crate::build::arithmetic::{divide_down, operate, with_constant};
 use crate::build::operand::{as_time, constant_text};
+use crate::build::zone::wall_clock;
 use crate::build::{Builder, Typed};
-use crate::node::Arithmetic::{Add, Divide, Multiply, Remainder};
-use crate::node::{Comparison, DatePart, Function, NodeId, Op, Type};
+use crate::node::{DatePart, Function, NodeId, Type};
 
 const MONTHS: &str = "January February March April May June July August September October November December";
 
@@ -24,9 +23,8 @@ pub fn strftime(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
 pub fn format_time(cx: &mut Builder, value: &Typed, format: &str) -> Result<Typed> {
     let mut pieces = vec![];
     format_into(cx, &mut pieces, value, format)?;
-    let (text, is_null) = (cx.apply(Function::Concat, Type::Text, &pieces).node, cx.dag.is_null(value.node));
-    let is_known = cx.dag.not(is_null);
-    Ok(Typed { node: cx.only_if(is_known, text), arrow: DataType::Utf8View })
+    let text = cx.apply(Function::Concat, Type::Text, &pieces).node;
+    Ok(cx.formula([text, value.node], |[text, time]| text.only_if(time.is_valid())))
 }
 
 fn format_into(cx: &mut Builder, pieces: &mut Vec<NodeId>, value: &Typed, mut format: &str) -> Result<()> {
@@ -75,35 +73,24 @@ pub fn format_piece(cx: &mut Builder, value: &Typed, letter: char, pads: bool) -
             return Ok(cx.dag.literal(""));
         }
     };
-    let (number, int) = (extract(cx, field, value)?, Type::Int64);
-    let number = match letter {
-        'a' | 'A' | 'b' | 'B' => {
-            let names = if field == TimePart::IsoDay { DAYS } else { MONTHS }.split(' ');
-            let names: Vec<_> = names.map(|name| if letter.is_lowercase() { &name[..3] } else { name }).collect();
-            let operands = [cx.dag.literal(names.join(" ").as_str()), cx.dag.literal(" "), number];
-            return Ok(cx.apply(Function::SplitPart, Type::Text, &operands).node);
-        }
-        'p' => {
-            let (noon, am, pm) = (cx.dag.literal(12), cx.dag.literal("AM"), cx.dag.literal("PM"));
-            let is_morning = cx.dag.compare(Comparison::Less, number, noon);
-            return Ok(cx.dag.add(Op::Case, [is_morning, am, pm]));
-        }
-        'y' | 'g' | 'f' => divide_down(cx, number, 10_i128.pow(digits.into())).1,
-        'I' => {
-            let before = with_constant(cx, int, number, Add, 11);
-            let before = with_constant(cx, int, before, Remainder, 12);
-            with_constant(cx, int, before, Add, 1)
-        }
-        // The Sundays or the Mondays that the year has had.
-        'U' | 'W' => {
-            let weekday =
-                extract(cx, if letter == 'U' { TimePart::Plain(DayOfWeek) } else { TimePart::IsoDay }, value)?;
-            let back = with_constant(cx, int, weekday, Multiply, -1);
-            let start = operate(cx, Add, int, number, back);
-            let days = with_constant(cx, int, start, Add, if letter == 'U' { 6 } else { 7 });
-            with_constant(cx, int, days, Divide, 7)
-        }
-        _ => number,
-    };
-    Ok(cx.apply(Function::PadDigits(if pads { digits } else { 1 }), Type::Text, &[number]).node)
+    let local = wall_clock(cx, value)?.node;
+    let text = cx.formula([local], |[local]| {
+        let (cx, number) = (local.cx, local_part(field, local));
+        let number = match letter {
+            'a' | 'A' | 'b' | 'B' => {
+                let names = if field == TimePart::IsoDay { DAYS } else { MONTHS }.split(' ');
+                let names = names.map(|name| if letter.is_lowercase() { &name[..3] } else { name }).join(" ");
+                return cx.literal(names.as_str()).call(Function::SplitPart, Type::Text, [cx.literal(" "), number]);
+            }
+            'p' => return number.lt(12).choose("AM", "PM"),
+            'y' | 'g' | 'f' => number.divide_down(10_i128.pow(digits.into())).1,
+            'I' => (number + 11) % 12 + 1,
+            // The Sundays or the Mondays that the year has had.
+            'U' => (number + local.part(DayOfWeek) * -1 + 6) / 7,
+            'W' => (number + local_part(TimePart::IsoDay, local) * -1 + 7) / 7,
+            _ => number,
+        };
+        number.call(Function::PadDigits(if pads { digits } else { 1 }), Type::Text, [])
+    });
+    Ok(text.node)
 }
