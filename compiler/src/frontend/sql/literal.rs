@@ -31,8 +31,7 @@ pub enum Target {
 impl Target {
     pub fn of(written: &ast::DataType) -> Result<Self> {
         use ast::DataType::{
-            Char, CharVarying, Character, CharacterVarying, Custom, Decimal, Float, Numeric, Nvarchar, Timestamp,
-            Varchar,
+            Char, CharVarying, Character, CharacterVarying, Custom, Decimal, Numeric, Nvarchar, Timestamp, Varchar,
         };
         let lacking = |what: String| Err(Error::Unsupported(vec![Diagnostic::new(what)]));
         Ok(match written {
@@ -52,7 +51,6 @@ impl Target {
             Decimal(ExactNumberInfo::None) | Numeric(ExactNumberInfo::None) => {
                 Self::Plain(DataType::Decimal128(38, 10))
             }
-            Float(_) => Self::Plain(DataType::Float32),
             ast::DataType::Interval { fields: None, precision: None } => Self::Interval,
             // A declaration may round a length or a precision up, since it only describes values. A cast may not.
             Custom(..) | Timestamp(Some(1 | 2 | 4 | 5 | 7 | 8), _) => return lacking(format!("the type {written}")),
