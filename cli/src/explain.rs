@@ -29,6 +29,10 @@ pub fn explain(arguments: &Explain) -> Result<()> {
     };
     let explanation = match (sql.plan.as_ref().filter(|_| arguments.tables.are_none() && !arguments.analyze), stage) {
         (Some(file), Some(stage)) => return print_line(file.explain(stage).map_err(within)?.trim_end()),
+        (Some(file), None) if file.is_outdated() && output.is_none() => {
+            let logical = file.explain(planfuse::Stage::Logical).map_err(within)?;
+            return print_line(&format!("{file}\n{}\n\nGive its tables to see more.", logical.trim_end()));
+        }
         (Some(file), None) => {
             if output.is_none() {
                 print_line(&file.to_string())?;

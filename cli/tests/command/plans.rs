@@ -72,6 +72,19 @@ fn schemas_stand_in_for_data() {
 }
 
 #[test]
+fn a_plan_of_another_release_is_explained_without_tables() {
+    let folder = Folder::new();
+    folder.write("old.plan", include_bytes!("../../../tests/plans/format-1.plan"));
+    let logical = folder.call("explain old.plan --stage logical").quiet();
+    let text = folder.call("explain old.plan").quiet();
+    assert!(text.starts_with("compiled by planfuse") && text.contains("for another release"), "{text}");
+    assert!(text.contains(&logical) && text.ends_with("Give its tables to see more.\n"), "{text}");
+    for words in ["explain old.plan --stage pipelines", "explain old.plan -o plan.svg"] {
+        folder.call(words).fails(1, &["give its tables"]);
+    }
+}
+
+#[test]
 fn code_is_emitted_as_one_module() {
     let folder = with_query();
     for (form, entry) in [("cuda", "__global__"), ("ptx", ".visible .entry k"), ("llvm", "define void @k")] {

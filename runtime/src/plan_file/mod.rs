@@ -96,6 +96,11 @@ impl PlanFile {
         self.0.query.tables.keys().cloned().collect()
     }
 
+    /// Whether its kernels are for another release. Its query still runs, and is compiled again when it does.
+    pub fn is_outdated(&self) -> bool {
+        self.0.index.is_none()
+    }
+
     /// For each column that the query reads of a table, its position in the table that is to stand for it.
     pub(crate) fn positions(
         &self,
