@@ -212,7 +212,7 @@ impl Scope<'_> {
             Op::Union { columns, sources } => {
                 let mut rows = vec![];
                 for (at, source) in sources.iter().enumerate() {
-                    let renames = source.iter().zip(columns).map(|(&from, &to)| Rename { from, to }).collect_vec();
+                    let renames = Rename::pairs(source, columns);
                     for row in input(at)? {
                         rows.push(renamed(Some(&row), &renames)?);
                     }

@@ -275,7 +275,7 @@ fn is_light(k: &Context, root: NodeId) -> bool {
 /// Takes the cheap tests out of the steps that lead a pipeline, the most selective first. They cannot fail, so they
 /// may overtake the others. Gives the prefilter, the remaining steps, and the share of rows that should pass.
 fn split_prefilter(k: &Context, steps: &[Step], mut kept: f64) -> (Vec<Test>, Vec<Test>, f64) {
-    let leading = steps.iter().take_while(|step| matches!(step, Step::Filter { .. } | Step::KeyFilter { .. })).count();
+    let leading = steps.iter().take_while(|step| matches!(step, Step::Filter { .. } | Step::KeyFilter(_))).count();
     let (mut cheap, mut costly) = (vec![], vec![]);
     for step in &steps[..leading] {
         match *step {
@@ -287,7 +287,7 @@ fn split_prefilter(k: &Context, steps: &[Step], mut kept: f64) -> (Vec<Test>, Ve
                 cheap.extend((!quick.is_empty()).then_some((share, Test::Conjuncts(quick))));
                 costly.extend((!slow.is_empty()).then_some(Test::Conjuncts(slow)));
             }
-            Step::KeyFilter { share, .. } => cheap.push((share, Test::Step(step.clone()))),
+            Step::KeyFilter(filter) => cheap.push((filter.share, Test::Step(step.clone()))),
             _ => {}
         }
     }

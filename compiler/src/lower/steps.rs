@@ -8,7 +8,7 @@ use super::lowerer::{COLUMNS_IN_FLIGHT, Lowerer};
 use super::value::{Val, bind_value};
 use crate::kernel::{Build, Expr, Prim};
 use crate::node::ColumnId;
-use crate::pipeline::{Pipeline, State, Step};
+use crate::pipeline::{KeyFilter, Pipeline, State, Step};
 
 /// The computed columns of a wide row that wait until the sink stores them, since they would not all fit in registers.
 /// They come after the last filter and probe, and no other step uses them.
@@ -34,7 +34,7 @@ pub fn run_step<'a>(k: &mut Lowerer<'a>, step: &Step, rest: Emit<'a, '_>) {
         k.comment(k.words().step(step));
     }
     match step {
-        Step::Filter { .. } | Step::KeyFilter { .. } | Step::Before { .. } => {
+        Step::Filter { .. } | Step::KeyFilter(_) | Step::Before { .. } => {
             let passes = passes_step(k, step, &Expr::bool(true));
             return k.when(passes, |k| {
                 note_passed(k, step);
@@ -65,7 +65,7 @@ pub fn passes_step(k: &mut Lowerer, step: &Step, live: &Expr) -> Expr {
         Step::Before { ordinal, end } => {
             live & k.column(ordinal).scalar().to(Prim::U64).below(k.number("end", Prim::U64, end))
         }
-        Step::KeyFilter { join, key, column, .. } => {
+        Step::KeyFilter(KeyFilter { join, key, column, .. }) => {
             let (table, value) = (k.join(join), k.column(column));
             table.filters[key].as_ref().map_or(live.clone(), |filter| filter.may_hold(k, &value, live))
         }
@@ -75,7 +75,7 @@ pub fn passes_step(k: &mut Lowerer, step: &Step, live: &Expr) -> Expr {
 
 /// Spares the probe from testing a key filter again.
 pub fn note_passed(k: &mut Lowerer, step: &Step) {
-    if let Step::KeyFilter { join, key, column, .. } = *step {
+    if let Step::KeyFilter(KeyFilter { join, key, column, .. }) = *step {
         k.row.passed.push((join, key, column));
     }
 }

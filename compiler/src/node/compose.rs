@@ -1,5 +1,7 @@
 //! Relations that take several operators to say, and the renaming that they rest on.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -54,7 +56,36 @@ impl Op {
     }
 }
 
+/// A conjunct of a join's predicate that compares a value of the left side with a value of the right.
+pub(crate) struct Link {
+    pub conjunct: NodeId,
+    /// Among the conjuncts.
+    pub position: usize,
+    pub comparison: Comparison,
+    pub sides: [NodeId; 2],
+}
+
 impl Dag {
+    pub(crate) fn links(&self, join: NodeId) -> Vec<Link> {
+        let children = &self[join].children;
+        let columns = [0, 1].map(|side| BTreeSet::from_iter(self.output_columns(children[side])));
+        let side_of = |operand: NodeId| {
+            let used = self.columns_used(operand);
+            columns.iter().position(|side| !used.is_empty() && used.is_subset(side))
+        };
+        let link = |(position, conjunct): (usize, NodeId)| {
+            let (&Op::Compare(comparison), &[a, b]) = (&self[conjunct].op, &self[conjunct].children[..]) else {
+                return None;
+            };
+            match (side_of(a)?, side_of(b)?) {
+                (0, 1) => Some(Link { conjunct, position, comparison, sides: [a, b] }),
+                (1, 0) => Some(Link { conjunct, position, comparison: comparison.mirrored(), sides: [b, a] }),
+                _ => None,
+            }
+        };
+        self.conjuncts(children[2]).into_iter().enumerate().filter_map(link).collect()
+    }
+
     /// A copy of `root` with other ids in place of some columns, wherever they are defined or used.
     pub(crate) fn with_columns_renamed(&mut self, root: NodeId, renames: &[Rename]) -> NodeId {
         let renames: FxHashMap<_, _> = renames.iter().map(|rename| (rename.from, rename.to)).collect();

@@ -20,6 +20,7 @@ mod verify;
 mod window;
 mod zone;
 
+pub(crate) use compose::Link;
 pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
 pub use function::{Bitwise, DatePart, Function, reliable_digits};
 pub use math::Math;

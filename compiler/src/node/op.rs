@@ -279,6 +279,13 @@ pub struct Rename {
     pub to: ColumnId,
 }
 
+impl Rename {
+    /// Renames each column of one list to the column in the same position of the other.
+    pub fn pairs(from: &[ColumnId], to: &[ColumnId]) -> Vec<Self> {
+        from.iter().zip(to).map(|(&from, &to)| Self { from, to }).collect()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SortOrder {
     pub descending: bool,

@@ -5,9 +5,8 @@
 //! an ear in turn (Yannakakis, 1981).
 
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::prune::Sharing;
 use super::usage::{Usage, usages};
 use crate::analysis::{Columns, Deriver, Properties};
 use crate::node::{Dag, JoinKind, NodeId, Op, Rename};
@@ -19,7 +18,7 @@ const PAIRS_PER_ROW: f64 = 8.0;
 
 /// With `keeps_order`, only the two sides of each join are tried, as is right once the joins are in their final order.
 pub(super) fn to_semi_joins(dag: &mut Dag, root: NodeId, deriver: &mut Deriver, keeps_order: bool) -> NodeId {
-    let (usages, shared) = (usages(dag, root), Sharing::of(dag, root).shared);
+    let usages = usages(dag, root);
     let is_candidate = |(relation, usage): (&NodeId, &Usage)| {
         usage.ignores_duplicates && matches!(dag[*relation].op, Op::Join(JoinKind::Inner | JoinKind::Left(_)))
     };
@@ -27,16 +26,15 @@ pub(super) fn to_semi_joins(dag: &mut Dag, root: NodeId, deriver: &mut Deriver, 
         return root;
     }
     let properties = deriver.analyse(dag, root);
-    Reducer { dag, deriver, properties, usages, shared, keeps_order, done: FxHashMap::default() }.reduce(root)
+    Reducer { dag, deriver, properties, usages, keeps_order, done: FxHashMap::default() }.reduce(root)
 }
 
 struct Reducer<'a, 'f> {
     dag: &'a mut Dag,
     deriver: &'a Deriver<'f>,
-    /// Of the plan as it was, as are the next two.
+    /// Of the plan as it was, as is the next.
     properties: FxHashMap<NodeId, Properties>,
     usages: FxHashMap<NodeId, Usage>,
-    shared: FxHashSet<NodeId>,
     keeps_order: bool,
     done: FxHashMap<NodeId, NodeId>,
 }
@@ -87,7 +85,7 @@ impl Reducer<'_, '_> {
             return false;
         };
         let rows = |relation: &NodeId| self.properties[relation].relation().estimate.rows;
-        let is_open = self.dag[right].op == Op::Join(JoinKind::Inner) && !self.shared.contains(&right);
+        let is_open = self.dag[right].op == Op::Join(JoinKind::Inner) && !self.usages[&right].is_shared;
         let may_move = !self.may_fail(node) && !self.properties[&predicate].expression().tells_zeros_apart;
         is_open
             && may_move
@@ -103,7 +101,7 @@ impl Reducer<'_, '_> {
         let sought = self.dag.columns_used(predicate).intersection(self.columns(old_left)).copied().collect_vec();
         let left = self.dag.share(children[0]);
         let (again, copies) = self.dag.refer_again(left, &sought);
-        let renames = sought.iter().zip(&copies).map(|(&from, &to)| Rename { from, to }).collect_vec();
+        let renames = Rename::pairs(&sought, &copies);
         let (values, predicate) =
             (self.dag.aggregate(again, copies.clone(), []), self.dag.with_columns_renamed(predicate, &renames));
         let same = self.dag.all_same(&sought, &copies);
@@ -128,7 +126,7 @@ impl Reducer<'_, '_> {
         while let Some(relation) = waiting.pop() {
             let node = &self.dag[relation];
             let opens = node.op == Op::Join(JoinKind::Inner)
-                && !self.shared.contains(&relation)
+                && !self.usages[&relation].is_shared
                 && !self.may_fail(top)
                 && !self.may_fail(relation)
                 && !self.keeps_order

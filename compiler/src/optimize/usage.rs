@@ -10,6 +10,8 @@ use crate::node::{Aggregation, Dag, JoinKind, NodeId, Op, Slice};
 pub(crate) struct Usage {
     /// It may name columns that the relation lacks.
     pub columns: Columns,
+    /// It is an input more than once.
+    pub is_shared: bool,
     /// How often a row comes makes no difference.
     pub ignores_duplicates: bool,
     /// Its rows flow to a limit without an order, which ends the work once it has enough.
@@ -26,6 +28,7 @@ impl Usage {
 
     fn merge(&mut self, other: Self) {
         self.columns.extend(other.columns);
+        self.is_shared = true;
         self.ignores_duplicates &= other.ignores_duplicates;
         self.may_stop &= other.may_stop;
         self.enough = self.enough.zip(other.enough).map(|(a, b)| a.max(b));
@@ -36,12 +39,14 @@ impl Usage {
         let node = &dag[relation];
         let all = Self { columns: needs(dag, node, input, &self.columns), ..Self::default() };
         match (&node.op, input) {
-            (Op::Map | Op::Reference(_) | Op::Union { .. }, _) => Self { columns: all.columns, ..*self },
+            (Op::Map | Op::Reference(_) | Op::Union { .. }, _) => {
+                Self { columns: all.columns, is_shared: false, ..*self }
+            }
             (Op::Join(JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_)), 1) => {
                 Self { ignores_duplicates: true, ..all }
             }
             (Op::Join(JoinKind::Single(_)), 1) => all,
-            (Op::Filter | Op::Join(_), _) => Self { columns: all.columns, enough: None, ..*self },
+            (Op::Filter | Op::Join(_), _) => Self { columns: all.columns, is_shared: false, enough: None, ..*self },
             (Op::Limit { slice, order: None }, _) => {
                 let enough = self.shortened(*slice).end();
                 Self { ignores_duplicates: enough == Some(1), may_stop: enough.is_some(), enough, ..all }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::placer::{Distribution, Placed, Placer};
-use crate::node::{ColumnId, Comparison, JoinKind, NodeId, Op};
+use crate::node::{ColumnId, Comparison, JoinKind, Link, NodeId, Op};
 
 impl Placer {
     pub(super) fn join(&mut self, relation: NodeId, kind: &JoinKind, left: Placed, right: Placed) -> Placed {
@@ -35,18 +35,11 @@ impl Placer {
     /// The join's pairs of equal keys, the left side's first. A key that may fail is left out, since a shuffle computes
     /// it for every row.
     fn keys(&self, join: NodeId) -> Vec<[NodeId; 2]> {
-        let (dag, left) = (&self.dag, self.dag.output_columns(self.dag[join].children[0]));
-        let side = |key: NodeId| {
-            let is_left = dag.columns_used(key).iter().map(|column| left.contains(column)).all_equal_value().ok();
-            is_left.filter(|_| !self.analysis.value(key).may_fail)
+        let is_key = |link: &Link| {
+            matches!(link.comparison, Comparison::Equal | Comparison::Same)
+                && link.sides.iter().all(|&key| !self.analysis.value(key).may_fail)
         };
-        let pair = |test: NodeId| match (&dag[test].op, &dag[test].children[..]) {
-            (Op::Compare(Comparison::Equal | Comparison::Same), &[a, b]) if side(a)? != side(b)? => {
-                Some(if side(a)? { [a, b] } else { [b, a] })
-            }
-            _ => None,
-        };
-        dag.conjuncts(dag[join].children[2]).into_iter().filter_map(pair).collect()
+        self.dag.links(join).into_iter().filter(is_key).map(|link| link.sides).collect()
     }
 
     /// Those of the keys on which a side is partitioned already, in the order of its hash.

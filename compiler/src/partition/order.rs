@@ -39,11 +39,7 @@ impl Placer {
             }
             _ if self.fits(input.bytes) => self.whole(input),
             _ => {
-                let key = |key: &NodeId| match self.dag[*key].op {
-                    Op::SortKey(order) => (self.dag[*key].children[0], order),
-                    _ => unreachable!("a sort lists something else"),
-                };
-                let keys = self.dag[list].children.iter().map(key).collect_vec();
+                let keys = self.dag.sort_keys(&self.dag[list].children);
                 return self.distributed_sort(input, keys, ordinal, slice);
             }
         };
@@ -132,11 +128,11 @@ impl Placer {
     ) -> Placed {
         let (mut columns, mut computed) = (Keys::new(), vec![]);
         for (key, order) in keys {
-            let column = match self.dag[key].op {
-                Op::Column(column) => column,
-                _ => self.dag.new_column("key", self.dag.type_of(key).unwrap_or(Type::Bool)),
-            };
-            computed.extend((self.dag[key].op != Op::Column(column)).then_some((column, key)));
+            let column = self.dag[key].op.column().unwrap_or_else(|| {
+                let column = self.dag.new_column("key", self.dag.type_of(key).unwrap_or(Type::Bool));
+                computed.push((column, key));
+                column
+            });
             columns.push((column, order));
         }
         input.node = self.dag.map(input.node, computed);

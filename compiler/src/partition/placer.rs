@@ -261,7 +261,7 @@ impl Placer {
     }
 
     pub fn shuffle(&mut self, input: Placed, keys: &[NodeId], count: usize) -> Placed {
-        let column = |key: &NodeId| if let Op::Column(column) = self.dag[*key].op { Some(vec![column]) } else { None };
+        let column = |key: &NodeId| Some(vec![self.dag[*key].op.column()?]);
         let hashed_on = keys.iter().map(column).collect::<Option<_>>().unwrap_or_default();
         let placed = self.exchange(&input, Exchange::Hash(count), Some(keys));
         self.record(Placed { hashed_on, ..placed })

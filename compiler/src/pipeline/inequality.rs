@@ -1,8 +1,9 @@
 //! Range joins: the inequalities by which a join without keys can pass over most of its build rows.
 
+use super::join::LEFT;
 use super::split::{Splitter, Stream};
 use super::{Inequality, JoinIndex, JoinTable, SortKey};
-use crate::node::{Comparison, Kind, NodeId, Op, Slice, SortOrder};
+use crate::node::{Comparison, Kind, Link, NodeId, Slice, SortOrder};
 
 /// Fewer rows are tried one by one in less time than sorting them takes.
 const SORTED_ROWS: f64 = 256.0;
@@ -30,18 +31,10 @@ impl Splitter<'_> {
     /// The inequalities between a join's sides. Their operands are computed for every row, as keys are, so one that may
     /// fail is used only if it is the first conjunct.
     pub(super) fn inequalities(&self, join: NodeId, build: usize) -> Vec<Inequality> {
-        let (known, dag) = (self.known, self.known.dag);
-        let columns = [build, 1 - build].map(|side| dag.output_columns(dag[join].children[side]));
-        let is_of = |side: usize, operand| {
-            let used = dag.columns_used(operand);
-            !used.is_empty() && used.iter().all(|column| columns[side].contains(column))
-        };
-        let inequality = |(position, conjunct): (usize, NodeId)| {
-            let (&Op::Compare(comparison), &[a, b]) = (&dag[conjunct].op, &dag[conjunct].children[..]) else {
-                return None;
-            };
-            let ways = [(a, comparison, b), (b, comparison.mirrored(), a)];
-            let (build, comparison, probe) = ways.into_iter().find(|&(a, _, b)| is_of(0, a) && is_of(1, b))?;
+        let known = self.known;
+        let inequality = |Link { conjunct, position, comparison, sides }| {
+            let comparison = if build == LEFT { comparison } else { comparison.mirrored() };
+            let (build, probe) = (sides[build], sides[1 - build]);
             let (build_is_greater, strict) = match comparison {
                 Comparison::Less => (false, true),
                 Comparison::LessOrEqual => (false, false),
@@ -54,7 +47,6 @@ impl Splitter<'_> {
             let usable = is_ranked && (position == 0 || !known.may_fail(conjunct));
             usable.then_some(Inequality { build, probe, build_is_greater, strict })
         };
-        let conjuncts = dag.conjuncts(dag[join].children[2]);
-        conjuncts.into_iter().enumerate().filter_map(inequality).take(MOST_INEQUALITIES).collect()
+        known.dag.links(join).into_iter().filter_map(inequality).take(MOST_INEQUALITIES).collect()
     }
 }

@@ -1,11 +1,9 @@
 //! Composes each kind of join from a build and a probe, on whichever side costs less.
 
-use std::collections::BTreeSet;
-
-use super::split::{KeyFilter, Splitter, Stream, filtered, from, then};
-use super::{Marked, ProbeMode, Source, State, Step};
+use super::split::{Splitter, Stream, filtered, from, then};
+use super::{KeyFilter, Marked, ProbeMode, Source, State, Step};
 use crate::Result;
-use crate::node::{ColumnId, Comparison, JoinKind, NodeId, Op, Rename};
+use crate::node::{ColumnId, Comparison, JoinKind, Link, NodeId, Rename};
 
 /// A join's sides, as positions among its children.
 pub(super) const LEFT: usize = 0;
@@ -86,28 +84,15 @@ impl Splitter<'_> {
     /// that can fail must not be guarded by an earlier conjunct.
     fn split_predicate(&self, relation: NodeId) -> (Vec<Equality>, Vec<NodeId>) {
         let (known, dag) = (self.known, self.known.dag);
-        let children = &dag[relation].children;
-        let columns = [LEFT, RIGHT].map(|side| BTreeSet::from_iter(dag.output_columns(children[side])));
-        let is_of = |side: usize, operand: NodeId| {
-            let used = dag.columns_used(operand);
-            !used.is_empty() && used.is_subset(&columns[side])
-        };
-        let (mut equalities, mut residual) = (vec![], vec![]);
-        for (position, conjunct) in dag.conjuncts(children[2]).into_iter().enumerate() {
-            let equality = match (&dag[conjunct].op, &dag[conjunct].children[..]) {
-                (Op::Compare(comparison @ (Comparison::Equal | Comparison::Same)), &[a, b])
-                    if position == 0 || !known.may_fail(conjunct) =>
-                {
-                    let nulls_match =
-                        *comparison == Comparison::Same && known.expression(a).nullable && known.expression(b).nullable;
-                    let sides = [[a, b], [b, a]].into_iter().find(|[a, b]| is_of(LEFT, *a) && is_of(RIGHT, *b));
-                    sides.map(|sides| Equality { conjunct, sides, nulls_match })
-                }
-                _ => None,
-            };
-            match equality {
-                Some(equality) => equalities.push(equality),
-                None => residual.push(conjunct),
+        let (mut equalities, mut residual) = (vec![], dag.conjuncts(dag[relation].children[2]));
+        for Link { conjunct, position, comparison, sides } in dag.links(relation) {
+            if matches!(comparison, Comparison::Equal | Comparison::Same)
+                && (position == 0 || !known.may_fail(conjunct))
+            {
+                let nulls_match =
+                    comparison == Comparison::Same && sides.iter().all(|&it| known.expression(it).nullable);
+                equalities.push(Equality { conjunct, sides, nulls_match });
+                residual.retain(|&other| other != conjunct);
             }
         }
         (equalities, residual)

@@ -3,7 +3,6 @@
 //! A pipeline is a source, steps that keep a row in registers, and a sink. It becomes one kernel. Pipelines run in
 //! order, and talk only through state. Nothing here depends on the target.
 
-mod demand;
 mod first_match;
 mod group;
 mod inequality;
@@ -73,13 +72,7 @@ pub enum Step {
         predicate: NodeId,
         share: f64,
     },
-    /// Drops rows whose column cannot equal this key of any build row of a join further on.
-    KeyFilter {
-        join: StateId,
-        key: usize,
-        column: ColumnId,
-        share: f64,
-    },
+    KeyFilter(KeyFilter),
     /// Keeps the rows whose ordinal is below `end`.
     Before {
         ordinal: ColumnId,
@@ -89,6 +82,15 @@ pub enum Step {
     Rename(Vec<Rename>),
     Nulls(Vec<ColumnId>),
     Probe(StateId, ProbeMode),
+}
+
+/// Drops rows whose column cannot equal this key of any build row of a join further on.
+#[derive(Clone, Copy, Debug)]
+pub struct KeyFilter {
+    pub join: StateId,
+    pub key: usize,
+    pub column: ColumnId,
+    pub share: f64,
 }
 
 /// What a probe yields for each row.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Known, Operand, Pipeline, Pipelines, Source, State, StateId, Step};
+use super::{KeyFilter, Known, Operand, Pipeline, Pipelines, Source, State, StateId, Step};
 use crate::node::{ColumnId, Comparison, Function, NodeId, Op, Type, Value};
 use crate::pruning::{Constant, Test};
 
@@ -34,7 +34,7 @@ impl Pipelines {
                 Step::Filter { predicate, .. } => {
                     found.tests.extend(dag.conjuncts(predicate).into_iter().filter_map(|part| fields.test(part)));
                 }
-                Step::KeyFilter { join, key, column, .. } => {
+                Step::KeyFilter(KeyFilter { join, key, column, .. }) => {
                     found.joins.extend(fields.of.get(&column).map(|&field| (join, key, field)));
                 }
                 Step::Before { ordinal: counted, end } if Some(counted) == *ordinal => found.first_rows = Some(end),

@@ -67,7 +67,7 @@ fn row_numbers(known: &Known, keys: &[SortKey], streams: &[Stream]) -> Option<u6
     let Op::Scan { ordinal: Some(ordinal), .. } = known.dag[*leaf].op else { return None };
     let keeps_or_drops = |step: &Step| match step {
         Step::Probe(_, mode) => matches!(mode, ProbeMode::Keep(_) | ProbeMode::Mark(_)),
-        step => matches!(step, Step::Filter { .. } | Step::KeyFilter { .. } | Step::Before { .. } | Step::Compute(..)),
+        step => matches!(step, Step::Filter { .. } | Step::KeyFilter(_) | Step::Before { .. } | Step::Compute(..)),
     };
     let format = known.column(ordinal);
     let is_plain = key.value == Operand::Column(ordinal) && !key.order.descending && !format.nullable;

@@ -6,11 +6,12 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::demand::{Demand, demands};
 use super::first_match::FirstMatch;
 use super::sort;
 use super::zones::zone_tests;
-use super::{Buffer, Known, Operand, Pipeline, Pipelines, ResultRows, Sort, SortKey, Source, State, StateId, Step};
+use super::{
+    Buffer, KeyFilter, Known, Operand, Pipeline, Pipelines, ResultRows, Sort, SortKey, Source, State, StateId, Step,
+};
 use crate::node::{ColumnId, NodeId, Op, Rename, Slice, SortOrder};
 use crate::optimize::usage::{Usage, usages};
 use crate::{Error, Result};
@@ -24,8 +25,7 @@ pub fn split(known: &Known) -> Result<Pipelines> {
         return Err(Error::internal("the root of a plan is not an Output"));
     };
     let (shared, first_matches, done) = Default::default();
-    let mut splitter =
-        Splitter { known, demands: demands(plan), usages: usages(dag, plan.root), shared, first_matches, done };
+    let mut splitter = Splitter { known, usages: usages(dag, plan.root), shared, first_matches, done };
     let input = dag[plan.root].children[0];
     let mut streams = splitter.streams(input, vec![])?;
     if let Some(order) = order
@@ -47,18 +47,8 @@ pub(super) struct Stream {
     rows: f64,
 }
 
-/// A runtime filter, made from a join's build keys, while it is being pushed down the probe side.
-#[derive(Clone, Copy)]
-pub(super) struct KeyFilter {
-    pub join: StateId,
-    pub key: usize,
-    pub column: ColumnId,
-    pub share: f64,
-}
-
 pub(super) struct Splitter<'a> {
     pub known: &'a Known<'a>,
-    demands: FxHashMap<NodeId, Demand>,
     pub usages: FxHashMap<NodeId, Usage>,
     shared: FxHashMap<NodeId, Vec<Stream>>,
     /// For joins that are yet to be split, what the aggregate above them allows.
@@ -124,8 +114,7 @@ impl Splitter<'_> {
             Op::Union { columns, sources } => {
                 let mut streams = vec![];
                 for (&input, source) in children.iter().zip(sources) {
-                    let renames: Vec<_> = source.iter().zip(columns).map(|(&from, &to)| Rename { from, to }).collect();
-                    streams.extend(self.renamed(relation, input, &renames, &filters)?);
+                    streams.extend(self.renamed(relation, input, &Rename::pairs(source, columns), &filters)?);
                 }
                 streams
             }
@@ -243,7 +232,7 @@ impl Splitter<'_> {
             // The estimate of a join already counts the rows that its own filter drops.
             let is_probed = |join| steps.iter().any(|step| matches!(*step, Step::Probe(probed, _) if probed == join));
             let share = |step: &Step| match *step {
-                Step::KeyFilter { join, share, .. } if !is_probed(join) => share,
+                Step::KeyFilter(KeyFilter { join, share, .. }) if !is_probed(join) => share,
                 _ => 1.0,
             };
             let rows = rows * steps.iter().map(share).product::<f64>();
@@ -252,7 +241,7 @@ impl Splitter<'_> {
     }
 
     pub fn is_shared(&self, relation: NodeId) -> bool {
-        self.demands[&relation].readers > 1
+        self.usages[&relation].is_shared
     }
 
     /// Whether a relation's joins may make more rows than the tables have, and a limit may spare most of them.
@@ -260,12 +249,14 @@ impl Splitter<'_> {
         self.usages[&relation].may_stop && self.known.may_outgrow_tables(relation)
     }
 
+    /// The columns of a relation that the rest of the plan uses, in the order of their ids.
     pub fn needed(&self, relation: NodeId) -> Vec<ColumnId> {
-        self.demands[&relation].columns.iter().copied().collect()
+        let used = &self.usages[&relation].columns;
+        self.known.dag.output_columns(relation).into_iter().filter(|it| used.contains(it)).sorted().dedup().collect()
     }
 
     pub fn needed_renames(&self, relation: NodeId, renames: &[Rename]) -> Vec<Rename> {
-        renames.iter().copied().filter(|rename| self.demands[&relation].columns.contains(&rename.to)).collect()
+        renames.iter().copied().filter(|rename| self.usages[&relation].columns.contains(&rename.to)).collect()
     }
 }
 
@@ -287,8 +278,7 @@ pub(super) fn then(mut streams: Vec<Stream>, steps: impl IntoIterator<Item = Ste
 /// Applies filters that can go no deeper, the most selective first.
 pub(super) fn filtered(streams: Vec<Stream>, mut filters: Vec<KeyFilter>) -> Vec<Stream> {
     filters.sort_by(|a, b| a.share.total_cmp(&b.share));
-    let step = |KeyFilter { join, key, column, share }| Step::KeyFilter { join, key, column, share };
-    then(streams, filters.into_iter().map(step))
+    then(streams, filters.into_iter().map(Step::KeyFilter))
 }
 
 fn ascending(ordinal: ColumnId) -> SortKey {

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    GroupIndex, JoinIndex, JoinTable, KeySet, Marked, Operand, Pipeline, Pipelines, ProbeMode, SortMethod, Source,
-    State, StateId, Step,
+    GroupIndex, JoinIndex, JoinTable, KeyFilter, KeySet, Marked, Operand, Pipeline, Pipelines, ProbeMode, SortMethod,
+    Source, State, StateId, Step,
 };
 use crate::node::{ColumnId, Dag, NodeId, Op, Slice};
 
@@ -70,7 +70,7 @@ impl Describer<'_> {
     pub fn step(self, step: &Step) -> String {
         match step {
             Step::Filter { predicate, .. } => format!("filter {}", self.expression(*predicate)),
-            Step::KeyFilter { join, key, column, .. } => {
+            Step::KeyFilter(KeyFilter { join, key, column, .. }) => {
                 let set = match self.join(*join).map(|table| &table.keys[*key]) {
                     Some(key) if key.filter == Some(KeySet::Bloom) => "Bloom filter",
                     Some(key) if key.summary_bits.is_some() => "folded and full bitmaps",

@@ -23,7 +23,7 @@ pub(super) fn zone_tests(known: &Known, source: Source, steps: &[Step]) -> Vec<Z
         usable.then_some(ZoneTest { column, table: *table, field, comparison, bound })
     };
     let mut tests = vec![];
-    for step in steps.iter().take_while(|step| matches!(step, Step::Filter { .. } | Step::KeyFilter { .. })) {
+    for step in steps.iter().take_while(|step| matches!(step, Step::Filter { .. } | Step::KeyFilter(_))) {
         let Step::Filter { predicate, .. } = *step else { continue };
         for conjunct in dag.conjuncts(predicate) {
             let operands = &dag[conjunct].children;

@@ -23,7 +23,7 @@ pub use self::strings::{
 };
 use super::context::{Context, Lane, View};
 use crate::kernel::{Build, Expr, Prim, Ty, Variable};
-use crate::node::{Range, Type};
+use crate::node::{Dag, Range, TableId, Type};
 use crate::pipeline::{Coding, Form, Format};
 use crate::program::{Argument, ColumnPart};
 use crate::storage::Encoding;
@@ -177,13 +177,9 @@ pub fn view_of(k: &mut Context, value: &Val) -> View {
     match &value.data {
         Data::View(view) => view.clone(),
         Data::Code(code, Coding { table, field, .. }) => {
-            let (name, facts) = (&k.known.dag[*table].fields[*field].name, k.known.field(*table, *field));
+            let (dag, facts) = (k.known.dag, k.known.field(*table, *field));
             let prim = Encoding::offsets(facts.and_then(|facts| facts.text_bytes));
-            let lane = |suffix: &str, prim, part| Lane {
-                name: format!("{name}_{suffix}"),
-                prim,
-                argument: Argument::Column { table: *table, field: *field, part },
-            };
+            let lane = |suffix, prim, part| table_lane(dag, *table, *field, suffix, prim, part);
             if facts.is_none_or(|facts| Encoding::of(Type::Binary, facts) == Encoding::Views) {
                 let addresses = lane("addresses", Prim::U64, ColumnPart::Values);
                 let lengths = lane("lengths", Prim::U32, ColumnPart::Lengths);
@@ -195,6 +191,12 @@ pub fn view_of(k: &mut Context, value: &Val) -> View {
         }
         Data::Number(_) => unreachable!("a number was used as a string"),
     }
+}
+
+/// One part of a table's column.
+fn table_lane(dag: &Dag, table: TableId, field: usize, suffix: &str, prim: Prim, part: ColumnPart) -> Lane {
+    let name = format!("{}_{suffix}", dag[table].fields[field].name);
+    Lane { name, prim, argument: Argument::Column { table, field, part } }
 }
 
 /// String number `index` of some that lie end to end.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::string_copies::make_lasting;
-use super::{Data, Holder, Val, conform, register, view_between, view_of};
+use super::{Data, Holder, Val, conform, register, table_lane, view_between, view_of};
 use crate::kernel::{Build, Expr, Prim, Ty};
 use crate::lower::context::{Context, Lane, Region, View};
 use crate::lower::lowerer::Lowerer;
@@ -79,13 +79,9 @@ impl Stored {
     }
 
     pub fn of_table(k: &Context, table: TableId, field: usize, format: Format) -> Self {
-        let (name, unknown) = (&k.known.dag[table].fields[field].name, Default::default());
+        let unknown = Default::default();
         let facts = k.known.field(table, field).unwrap_or(&unknown);
-        let lane = |suffix: &str, prim, part| Lane {
-            name: format!("{name}_{suffix}"),
-            prim,
-            argument: Argument::Column { table, field, part },
-        };
+        let lane = |suffix, prim, part| table_lane(k.known.dag, table, field, suffix, prim, part);
         let cells = match (Encoding::of(format.ty, facts), format.form) {
             (Encoding::Dictionary { codes, .. }, Form::Code(coding)) => {
                 Cells::Codes(lane("codes", codes, ColumnPart::Values), coding)
@@ -108,10 +104,9 @@ impl Stored {
 
     /// The least value of zone `n` is at `2n`, and the greatest after it.
     pub fn of_zones(k: &Context, table: TableId, field: usize, format: Format) -> Self {
-        let (name, argument) =
-            (&k.known.dag[table].fields[field].name, Argument::Column { table, field, part: ColumnPart::Zones });
         let encoding = Encoding::number(format.ty, k.known.field(table, field).and_then(|facts| facts.range));
-        let cells = Cells::number(encoding, |prim| Lane { name: format!("{name}_zones"), prim, argument });
+        let cells =
+            Cells::number(encoding, |prim| table_lane(k.known.dag, table, field, "zones", prim, ColumnPart::Zones));
         Self { format, cells, valid: None }
     }
 

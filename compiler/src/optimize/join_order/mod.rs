@@ -9,9 +9,8 @@ mod region;
 mod search;
 
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::prune::Sharing;
 use super::usage::{Usage, usages};
 use crate::analysis::{Deriver, Properties};
 use crate::node::{ColumnId, Comparison, Dag, JoinKind, NodeId, Op};
@@ -36,8 +35,8 @@ fn within(part: Set, whole: Set) -> bool {
 
 /// Reorders every region under `root`, and returns the new root.
 pub(super) fn order_joins(dag: &mut Dag, root: NodeId, deriver: &mut Deriver) -> NodeId {
-    let (properties, shared) = (deriver.analyse(dag, root), Sharing::of(dag, root).shared);
-    let known = Known { deriver, properties, shared, usages: usages(dag, root) };
+    let properties = deriver.analyse(dag, root);
+    let known = Known { deriver, properties, usages: usages(dag, root) };
     Orderer { dag, known: &known, done: FxHashMap::default() }.order(root)
 }
 
@@ -45,7 +44,6 @@ pub(super) fn order_joins(dag: &mut Dag, root: NodeId, deriver: &mut Deriver) ->
 struct Known<'a, 'f> {
     deriver: &'a Deriver<'f>,
     properties: FxHashMap<NodeId, Properties>,
-    shared: FxHashSet<NodeId>,
     usages: FxHashMap<NodeId, Usage>,
 }
 

@@ -53,7 +53,7 @@ impl Region {
         let Node { op, children } = &dag[relation];
         let may_fail = |node: &NodeId| known.properties[node].expression().value.may_fail;
         let safe = !children.last().is_some_and(may_fail);
-        if *joins_left == 0 || (!is_top && known.shared.contains(&relation)) {
+        if *joins_left == 0 || (!is_top && known.usages[&relation].is_shared) {
             return false;
         }
         match op {

@@ -57,10 +57,7 @@ fn drop_empty_branch(g: &mut Graph, at: Match) -> Option<Id> {
     let (Op::Union { columns, sources }, inputs) = at.parts() else { return None };
     let branches = inputs.iter().copied().zip(sources).filter(|(input, _)| g.relation(*input).max_rows > 0);
     match &branches.collect_vec()[..] {
-        [(input, source)] => {
-            let renames = source.iter().zip(columns).map(|(&from, &to)| Rename { from, to }).collect();
-            Some(g.add(Op::Reference(renames), [*input]))
-        }
+        [(input, source)] => Some(g.add(Op::Reference(Rename::pairs(source, columns)), [*input])),
         kept if kept.is_empty() || kept.len() == inputs.len() => None,
         kept => {
             let sources = kept.iter().map(|(_, source)| source.to_vec()).collect();

@@ -132,10 +132,7 @@ fn filter_below_renames(g: &mut Graph, at: Match) -> Option<Id> {
     let (input, Node { op, children }, _) = filter_over(g, at)?;
     let renames = match op {
         Op::Reference(renames) if g.input(children[0]).is_some() => vec![renames],
-        Op::Union { columns, sources } => {
-            let renames = |source: Vec<_>| source.into_iter().zip(&columns).map(|(from, &to)| Rename { from, to });
-            sources.into_iter().map(|source| renames(source).collect()).collect()
-        }
+        Op::Union { columns, sources } => sources.iter().map(|source| Rename::pairs(source, &columns)).collect(),
         _ => return None,
     };
     let filtered = |(branch, renames): (Id, Vec<Rename>)| {

@@ -107,8 +107,7 @@ impl Unnester {
         let used = self.traits(passed).free.intersection(&others).copied().collect_vec();
         sides[1 - side] = self.dag.share(sides[1 - side]);
         let (again, ids) = self.dag.refer_again(sides[1 - side], &used);
-        let renames = used.into_iter().zip(ids).map(|(from, to)| Rename { from, to }).collect_vec();
-        let passed = self.dag.with_columns_renamed(passed, &renames);
+        let passed = self.dag.with_columns_renamed(passed, &Rename::pairs(&used, &ids));
         let partners = self.dag.filter(again, [passed]);
         let has_partner = self.dag.add(Op::Exists, [partners]);
         let guard = Some(self.expression(&mut sides[side], has_partner, Site::default())?);

@@ -30,10 +30,6 @@ struct Bound {
     binding: Vec<ColumnId>,
 }
 
-fn pairs(from: &[ColumnId], to: &[ColumnId]) -> Vec<Rename> {
-    from.iter().zip(to).map(|(&from, &to)| Rename { from, to }).collect()
-}
-
 fn targets(renames: &[Rename]) -> Vec<ColumnId> {
     renames.iter().map(|rename| rename.to).collect()
 }
@@ -93,7 +89,7 @@ impl Unnester {
 
     /// `node` with the columns of a binding in place of the outer ones.
     fn bind(&mut self, node: NodeId, domain: &Domain, binding: &[ColumnId]) -> NodeId {
-        self.dag.with_columns_renamed(node, &pairs(&domain.outer, binding))
+        self.dag.with_columns_renamed(node, &Rename::pairs(&domain.outer, binding))
     }
 
     fn push(&mut self, relation: NodeId, domain: &mut Domain) -> Result<Bound> {

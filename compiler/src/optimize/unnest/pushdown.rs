@@ -1,7 +1,6 @@
 //! Moves filters and limits beneath the subqueries that they do not use, before those are unnested. A subquery may share its input
 //! between the query and its domain, and no rule moves a filter into a shared relation.
 
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Unnester;
@@ -50,8 +49,7 @@ impl Unnester {
                 let (moved, kept) = self.movable(predicate, keeps_rows, |_, conjunct| Some(conjunct))?;
                 let moved = self.dag.and(moved);
                 for (branch, source) in children.iter_mut().zip(sources) {
-                    let renames = columns.iter().zip(source).map(|(&from, &to)| Rename { from, to }).collect_vec();
-                    let own = self.dag.with_columns_renamed(moved, &renames);
+                    let own = self.dag.with_columns_renamed(moved, &Rename::pairs(columns, source));
                     *branch = self.dag.filter(*branch, [own]);
                 }
                 (vec![], kept)

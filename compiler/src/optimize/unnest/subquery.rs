@@ -161,11 +161,10 @@ impl Unnester {
         let columns = self.dag.output_columns(right);
         for test in null_tests {
             let (mut again, ids) = self.dag.refer_again(right, &columns);
-            let renames = columns.iter().zip(ids).map(|(&from, to)| Rename { from, to }).collect_vec();
             let mut on = self.dag.and(conjuncts.iter().copied().chain([test]));
             let inner = columns.iter().copied().collect();
             let (uses_inner, only_inner) = (self.uses_any(on, &inner), self.traits(on).free.is_subset(&inner));
-            on = self.dag.with_columns_renamed(on, &renames);
+            on = self.dag.with_columns_renamed(on, &Rename::pairs(&columns, &ids));
             // With no key to hash on, the join would compare every pair of rows.
             if !uses_inner {
                 let slice = Slice { offset: 0, fetch: Some(1) };
