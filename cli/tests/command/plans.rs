@@ -77,7 +77,7 @@ fn a_plan_of_another_release_is_explained_without_tables() {
     folder.write("old.plan", include_bytes!("../../../tests/plans/format-1.plan"));
     let logical = folder.call("explain old.plan --stage logical").quiet();
     let text = folder.call("explain old.plan").quiet();
-    assert!(text.starts_with("compiled by planfuse") && text.contains("for another release"), "{text}");
+    assert!(text.starts_with("compiled by planfuse") && text.contains("the plan's kernels are for another"), "{text}");
     assert!(text.contains(&logical) && text.ends_with("Give its tables to see more.\n"), "{text}");
     for words in ["explain old.plan --stage pipelines", "explain old.plan -o plan.svg"] {
         folder.call(words).fails(1, &["give its tables"]);

@@ -146,7 +146,7 @@ impl PlanFile {
     }
 
     pub(crate) fn why_outdated(&self) -> String {
-        format!("the plan's kernels are for another release of planfuse ({})", self.0.query.release)
+        format!("the plan's kernels are for another release of planfuse ({})", self.0.query.release.escape_debug())
     }
 
     pub(crate) fn source(&self) -> &Bound {
@@ -199,7 +199,7 @@ impl fmt::Display for PlanFile {
         parameters.iter().try_for_each(|(name, ty)| writeln!(f, "parameter ${} {ty}", name.escape_debug()))?;
         match &self.0.index {
             Some(index) => index.fmt(f),
-            None => writeln!(f, "{}, so its query is compiled again when it runs", self.why_outdated().escape_debug()),
+            None => writeln!(f, "{}, so its query is compiled again when it runs", self.why_outdated()),
         }
     }
 }
