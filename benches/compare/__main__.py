@@ -83,6 +83,9 @@ def parser() -> argparse.ArgumentParser:
     add = commands.add_parser("growth", help="what ten times the size of a query costs").add_argument
     add("--device", default="cpu", metavar="D", help="cpu, cuda or cuda:N (default: cpu)")
     add("--only", type=re.compile, default="", metavar="REGEX", help="time the shapes whose names match")
+    add = commands.add_parser("first", help="new queries on small tables, beside DuckDB and Polars").add_argument
+    add("--device", default="cpu", metavar="D", help="cpu, cuda or cuda:N (default: cpu)")
+    add("--rows", type=count, default=1000, metavar="N", help="of the larger table (default: 1000)")
     add = commands.add_parser("show", help="print or draw what --json wrote").add_argument
     add("json", type=Path)
     add("--chart", type=Path, metavar="OUT.svg")
@@ -105,7 +108,7 @@ def compare(options: argparse.Namespace) -> Comparison:
 def main(arguments: list[str]) -> int:
     options = parser().parse_args(arguments)
     try:
-        if options.command in ("shuffles", "soak", "growth"):
+        if options.command in ("shuffles", "soak", "growth", "first"):
             print(importlib.import_module(f"{__package__}.{options.command}").report(options))
             return 0
         if options.command == "show":

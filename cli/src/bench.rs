@@ -5,7 +5,7 @@ use std::{fs, mem};
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
-use planfuse::{ExecutionContext, Metrics, Query};
+use planfuse::{ExecutionContext, Metrics, Query, Session};
 use serde_json::json;
 
 use crate::arguments::{Bench, BenchFormat, Mode};
@@ -19,7 +19,7 @@ pub fn bench(arguments: &Bench) -> Result<()> {
     let inline = arguments.sql.as_deref().map(|text| Ok(Sql::inline(text)));
     let texts: Vec<Sql> = arguments.files.iter().map(|path| Sql::read(path)).chain(inline).try_collect()?;
     let files = files_to_save(arguments, &texts)?;
-    let catalog = Catalog::in_mode(&arguments.tables, arguments.mode)?;
+    let catalog = Catalog::in_mode(&arguments.tables, arguments.mode, Session::builder())?;
     let (mut queries, mut preparations) = (vec![], vec![]);
     for sql in &texts {
         let start = Instant::now();
@@ -57,7 +57,7 @@ struct Timing {
     /// The first run's milliseconds. They include opening or compiling the query, but not loading resident columns.
     first: f64,
     later: Vec<f64>,
-    /// Those of the last run, but with the highest peak of any.
+    /// Those of the last run, but with the highest peak of any, and the interpreted launches of all.
     metrics: Metrics,
 }
 
@@ -82,17 +82,22 @@ fn measure(
     if arguments.mode == Mode::Resident {
         query.load(context)?;
     }
-    let (mut times, mut result, mut metrics) = (vec![], vec![], Metrics::default());
-    for _ in 0..=arguments.runs.get() {
+    let (mut times, mut result, mut metrics, mut interpreted_launches) = (vec![], vec![], Metrics::default(), 0);
+    for run in 0..=arguments.runs.get() {
+        if run == 1 {
+            query.wait_for_kernels(context)?;
+        }
         // Freed here, off the clock.
         result.clear();
         let start = Instant::now();
         let batches = query.stream(context)?;
         let earlier = mem::replace(&mut metrics, batches.metrics());
+        interpreted_launches += metrics.interpreted_launches;
         result = batches.try_collect()?;
         times.push(milliseconds_since(start));
         metrics.peak_state_bytes = metrics.peak_state_bytes.max(earlier.peak_state_bytes);
     }
+    metrics.interpreted_launches = interpreted_launches;
     let (rows, first) = (result.iter().map(RecordBatch::num_rows).sum(), preparation + times.remove(0));
     Ok((Timing { rows, first, later: times, metrics }, result))
 }
@@ -137,6 +142,7 @@ impl Printer {
                 ("session_resident_bytes", session_resident_bytes),
                 ("file_bytes", timing.metrics.file_bytes),
                 ("host_decoded_columns", timing.metrics.host_decoded_columns),
+                ("interpreted_launches", timing.metrics.interpreted_launches),
                 ("tasks", timing.metrics.tasks),
                 ("spilled_bytes", timing.metrics.spilled_bytes),
             ];

@@ -42,16 +42,26 @@ fn cpu() -> Result<ExecutionContext> {
         .with_help("build it with the feature `cpu`"))
 }
 
+/// A GPU counts as usable only if it can compile those of these queries that are not plan files.
+fn gpu(ordinal: usize, queries: &[Sql]) -> planfuse::Result<ExecutionContext> {
+    let context = ExecutionContext::cuda(ordinal)?;
+    if queries.iter().any(|sql| sql.plan.is_none()) {
+        context.load_compiler()?;
+    }
+    Ok(context)
+}
+
 impl Execution {
-    /// The context for these queries. A GPU counts as usable only if it can compile those that are not plan files.
+    /// Does the slow part of [`Self::context`], which will report any failure.
+    pub fn start_gpu(&self, queries: &[Sql]) {
+        match self.device {
+            Device::Cpu => {}
+            Device::Cuda(ordinal) => _ = gpu(ordinal, queries),
+            Device::Auto => _ = gpu(0, queries),
+        }
+    }
+
     pub fn context(&self, queries: &[Sql]) -> Result<ExecutionContext> {
-        let gpu = |ordinal| {
-            let context = ExecutionContext::cuda(ordinal)?;
-            if queries.iter().any(|sql| sql.plan.is_none()) {
-                context.load_compiler()?;
-            }
-            Ok::<_, planfuse::Error>(context)
-        };
         let refuse = |ordinal: usize, cause: planfuse::Error| {
             let other = if cfg!(feature = "cpu") { ", and --device cpu needs no GPU" } else { "" };
             Failure::failed(format!("cannot use cuda:{ordinal}: {cause}"))
@@ -59,8 +69,8 @@ impl Execution {
         };
         let context = match self.device {
             Device::Cpu => cpu()?,
-            Device::Cuda(ordinal) => gpu(ordinal).map_err(|cause| refuse(ordinal, cause))?,
-            Device::Auto => gpu(0).or_else(|cause| {
+            Device::Cuda(ordinal) => gpu(ordinal, queries).map_err(|cause| refuse(ordinal, cause))?,
+            Device::Auto => gpu(0, queries).or_else(|cause| {
                 let context = cpu().map_err(|_| refuse(0, cause.clone()))?;
                 messages::line("note", &format!("using the CPU: {cause}"));
                 Ok::<_, Failure>(context)

@@ -8,9 +8,14 @@ use crate::tables::Catalog;
 
 pub fn run(arguments: &Run) -> Result<()> {
     let (sql, destination) = (arguments.query.read()?, Destination::of(arguments)?);
-    let mut query = Catalog::prepare_one(&arguments.tables, arguments.resident, &sql)?;
+    let sqls = std::slice::from_ref(&sql);
+    // A GPU takes a third of a second to start, which the files and the plan need not wait for.
+    let mut query = std::thread::scope(|scope| {
+        _ = std::thread::Builder::new().spawn_scoped(scope, || arguments.execution.start_gpu(sqls));
+        Catalog::prepare_one(&arguments.tables, arguments.resident, &sql)
+    })?;
     arguments.execution.bind(std::slice::from_mut(&mut query))?;
-    let context = arguments.execution.context(std::slice::from_ref(&sql))?;
+    let context = arguments.execution.context(sqls)?;
     let batches = progress::showing(context, |context| query.stream(context));
     let written =
         batches.map_err(Failure::from).and_then(|mut batches| destination.write(query.schema(), &mut batches));

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use planfuse::{NamedFiles, PlanFile, Query, Session, Table};
+use planfuse::internals::short_lived;
+use planfuse::{NamedFiles, PlanFile, Query, Session, SessionBuilder, Table};
 
 use crate::arguments::{Mode, Tables};
 use crate::failure::{Failure, Result};
@@ -22,12 +23,13 @@ pub struct Catalog {
 impl Catalog {
     /// Prepares the only query of a command. The column cache is off, since no second query would gain from it.
     pub fn prepare_one(tables: &Tables, resident: bool, sql: &Sql) -> Result<Query> {
-        let catalog = Self::in_mode(tables, if resident { Mode::Resident } else { Mode::Files })?;
+        let mode = if resident { Mode::Resident } else { Mode::Files };
+        let catalog = Self::in_mode(tables, mode, short_lived(Session::builder()))?;
         let query = catalog.prepare(sql)?;
         catalog.check_options().map(|()| query)
     }
 
-    pub fn in_mode(tables: &Tables, mode: Mode) -> Result<Self> {
+    pub fn in_mode(tables: &Tables, mode: Mode, builder: SessionBuilder) -> Result<Self> {
         if let Some(name) = tables.named.iter().map(|(name, _)| name).duplicates().next() {
             return Err(Failure::usage(format!("--table gives {name} more than once")));
         }
@@ -39,8 +41,7 @@ impl Catalog {
         };
         let mut options: Vec<_> = tables.options.iter().map(option).try_collect()?;
         options.sort_by_key(|(table, ..)| table.is_some());
-        let (session, resident) =
-            (Session::builder().column_cache(mode == Mode::Cached).build(), mode == Mode::Resident);
+        let (session, resident) = (builder.column_cache(mode == Mode::Cached).build(), mode == Mode::Resident);
         let mut catalog = Self { session, resident, options, unusable: BTreeMap::new() };
         if let Some(path) = &tables.schema {
             catalog.declare(&Sql::read(path)?)?;

@@ -63,7 +63,7 @@ impl TableFacts {
         Self { rows: None, resident: false, typical_rows: self.rows.or(self.typical_rows), columns }
     }
 
-    pub(crate) fn expected_rows(&self) -> Option<u64> {
+    pub fn expected_rows(&self) -> Option<u64> {
         self.rows.or(self.typical_rows)
     }
 }

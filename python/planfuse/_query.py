@@ -97,6 +97,10 @@ class Query:
     def __arrow_c_schema__(self) -> object:
         return self._native.export_schema()
 
+    def wait_for_kernels(self) -> None:
+        """Compiles the query for the current device and waits for that, so that no later run there is interpreted."""
+        self._native.wait_for_kernels(self._context())
+
     def explain(
         self,
         stage: Stage | None = None,

@@ -61,6 +61,10 @@ impl Query {
         Ok(Stream::new(batches, context))
     }
 
+    fn wait_for_kernels(&self, py: Python<'_>, context: &Context) -> PyResult<()> {
+        context.run(py, &self.sql, |context| self.inner.wait_for_kernels(context))
+    }
+
     fn explain_stage(&self, py: Python<'_>, stage: &str) -> PyResult<String> {
         let stage = match stage {
             "logical" => Stage::Logical,

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use planfuse::internals::{Budget, Stress, stressed_beside};
+use planfuse::internals::{Budget, Stress, Tier, stressed_beside};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -24,7 +24,9 @@ pub fn stressed_session(switches: Vec<String>) -> PyResult<Session> {
             "collisions" => stress.tuning.colliding_hashes = true,
             "large_scans" => stress.tuning.large_scans = true,
             "large_sorts" => stress.tuning.large_sorts = true,
-            "thorough" => stress.tuning.thorough = true,
+            "compiled" => stress.tier = Tier::Compiled,
+            "interpreted" => stress.tier = Tier::Interpreted,
+            "alternating" => stress.tier = Tier::Alternating,
             "sparse_keys" => stress.tuning.sparse_keys = true,
             _ => return Err(PyValueError::new_err(format!("there is no switch {switch:?}"))),
         }

@@ -30,6 +30,12 @@ def require(device):
         (pytest.fail if chosen else pytest.skip)(str(cause))
 
 
+@pytest.fixture
+def compiling(monkeypatch):
+    """Every run waits for its kernels, so that the session's counts of them do not depend on timing."""
+    monkeypatch.setenv("PLANFUSE_WITHOUT", "interpreter")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def isolated_environment(tmp_path_factory):
     """Outside any block queries run on the CPU, and no test writes to the user's kernel cache."""

@@ -69,6 +69,7 @@ def test_threads_share_a_query(query, device):
         assert all(pool.map(is_right, [query.pin(device)] * 40))
 
 
+@pytest.mark.usefixtures("compiling")
 def test_a_query_compiles_once_in_many_blocks(session, query, device):
     assert is_right(query)
     kernels = session._native.cache_stats()
@@ -77,6 +78,7 @@ def test_a_query_compiles_once_in_many_blocks(session, query, device):
     assert session._native.cache_stats() == kernels
 
 
+@pytest.mark.usefixtures("compiling")
 def test_a_query_compiles_once_for_each_device(session, query, gpu):
     counts = []
     for name in ["cpu", gpu, "cpu", 0]:

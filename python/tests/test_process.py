@@ -41,6 +41,24 @@ def test_a_handler_that_raises_nothing_still_runs(run_python):
     assert ended.stdout.split() == ["handled", "CancelledError", "99990"]
 
 
+# The second run makes the kernels urgent. LLVM and NVRTC take many seconds over these.
+EXIT = """
+import sys, time, planfuse, pyarrow as pa
+session = planfuse.Session()
+session.register("t", pa.table({"x": [1, 2, 3]}))
+query = session.sql("SELECT " + ", ".join(f"max((x * {n}.5e0)::text)" for n in range(200)) + " FROM t")
+print(query.to_arrow()[0][0], query.to_arrow()[199][0])
+time.sleep(float(sys.argv[1]))
+sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize("pause", [0, 0.05, 0.3])
+def test_the_process_exits_while_kernels_compile(run_python, device, pause):
+    ended = run_python(EXIT, pause, check=False, PLANFUSE_DEVICE=device)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (7, "1.5 598.5\n", "")
+
+
 FORK = """
 import os, planfuse, pyarrow as pa
 session = planfuse.Session()

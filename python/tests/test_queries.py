@@ -76,7 +76,9 @@ def test_binding_leaves_the_query_and_compiles_nothing(session, device):
     assert query.parameters == ["high", "low"]
     above = query.bind({"$low": 100})
     assert only(above.bind(high=200)) == [2]
+    above.bind(high=200).wait_for_kernels()
     kernels = session._native.cache_stats()
+    assert sum(kernels) > 0
     assert only(above.bind(high=300)) == [2, 3]
     assert session._native.cache_stats() == kernels
     with pytest.raises(planfuse.InvalidQueryError, match=r"\$high.* has no value"):

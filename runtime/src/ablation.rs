@@ -14,6 +14,8 @@ pub(crate) enum Without {
     Narrowing,
     /// Nothing is known of any table, as when a plan file is compiled from schemas alone.
     Statistics,
+    /// Every run waits for its compiled kernels.
+    Interpreter,
 }
 
 impl Without {
@@ -24,9 +26,10 @@ impl Without {
             "rules" => Ok(Some(Self::Rules)),
             "narrowing" => Ok(Some(Self::Narrowing)),
             "statistics" => Ok(Some(Self::Statistics)),
+            "interpreter" => Ok(Some(Self::Interpreter)),
             other => Err(Error::Invalid(
                 Diagnostic::new(format!("{VARIABLE} is {other:?}"))
-                    .with_help("it may be fusion, rules, narrowing or statistics"),
+                    .with_help("it may be fusion, rules, narrowing, statistics or interpreter"),
             )),
         }
     }

@@ -76,16 +76,17 @@ pub mod internals {
     pub use planfuse_compiler::pipeline::Tuning;
 
     pub use crate::device::from_queue as context_from_queue;
+    pub use crate::device::interpreter::{Gpu, Grid, INTERPRETER, Interpreted, keep_interpreter};
     pub use crate::device::{
-        CacheStats, CachedCubin, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region,
+        CacheStats, CachedCode, Compiler, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region,
         StagingBuffer,
     };
     pub use crate::formats::{EncodeError, EncodeRequest, Formulas, encode, printable};
     pub use crate::isolate::guard;
     pub use crate::plan_file::{program_for, with_other_contract};
     pub use crate::query::{facts, program, query_from_plan};
-    pub use crate::session::{stressed_beside, with_stress};
-    pub use crate::stress::Stress;
+    pub use crate::session::{short_lived, stressed_beside, with_stress};
+    pub use crate::stress::{Stress, Tier};
 
     #[cfg(feature = "sql")]
     pub mod polars {

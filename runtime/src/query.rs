@@ -127,10 +127,29 @@ impl Query {
             context.check()?;
             let Prepared { executor, .. } = &*self.current()?.prepared;
             let scanner = executor.scanner(context)?;
+            executor.load_interpreter(context)?;
             executor.engine.column_cache.making_room(context, None, || {
                 let assumed = executor.assumed_facts(&scanner)?;
                 executor.inputs.iter().try_for_each(|(id, input)| input.whole(&assumed[id], &scanner).map(drop))
             })
+        })
+    }
+
+    /// Compiles the query for the context's device and waits for that, so that no later run there is interpreted.
+    ///
+    /// Without this, a run does not wait for kernels that it can interpret sooner than they would be compiled. It also
+    /// waits for the kernels that the session's earlier runs have left to the background.
+    pub fn wait_for_kernels(&self, context: &ExecutionContext) -> Result<()> {
+        isolate(|| {
+            let parameters = self.parameter_values()?;
+            let wait = |_: &Executor, executable: &Executable| executable.kernels.wait(context.queue()).map(Some);
+            match self.current()?.with_executable(&parameters, context, wait) {
+                // It runs in parts, whose kernels only a run can ask for.
+                Ok(()) | Err(Error::OutOfMemory(_)) => {
+                    self.executor().engine.kernels.wait_for_background(|| context.check())
+                }
+                Err(error) => Err(error),
+            }
         })
     }
 
@@ -192,5 +211,5 @@ pub fn facts(query: &Query) -> Result<Facts> {
 
 /// The program that a query would run.
 pub fn program(query: &Query, target: Target) -> Result<Program> {
-    guard(|| Ok(query.executor().choose(target, None)?.program))
+    guard(|| Ok(Arc::unwrap_or_clone(query.executor().choose(target, None)?.program)))
 }

@@ -45,11 +45,17 @@ pub struct SessionBuilder {
     allow_files: bool,
     caches_columns: bool,
     stress: Stress,
+    is_short_lived: bool,
 }
 
 /// Sets the switches of the session to be built.
 pub fn with_stress(builder: SessionBuilder, stress: Stress) -> SessionBuilder {
     SessionBuilder { stress, ..builder }
+}
+
+/// For a process that ends with its query, before any kernel could be compiled in the background.
+pub fn short_lived(builder: SessionBuilder) -> SessionBuilder {
+    SessionBuilder { is_short_lived: true, ..builder }
 }
 
 /// A new session that shares the compiled kernels of another.
@@ -58,7 +64,7 @@ pub fn stressed_beside(other: &Session, stress: Stress) -> Session {
 }
 
 impl SessionBuilder {
-    /// The folder that keeps compiled CUDA kernels between processes, or `None` to keep them only in memory. The
+    /// The folder that keeps compiled kernels between processes, or `None` to keep them only in memory. The
     /// default is `$PLANFUSE_CACHE_DIR`, or else `planfuse/kernels` in the user's cache folder.
     #[must_use]
     pub fn kernel_cache(self, folder: Option<PathBuf>) -> Self {
@@ -86,7 +92,7 @@ impl SessionBuilder {
     }
 
     fn build_with(&self, kernels: Arc<KernelCache>) -> Session {
-        let Self { allow_files, caches_columns, stress, .. } = *self;
+        let Self { allow_files, caches_columns, stress, is_short_lived, .. } = *self;
         Session(Arc::new(Shared {
             tables: RwLock::default(),
             allow_files,
@@ -96,6 +102,7 @@ impl SessionBuilder {
                 fixed_kernels: Mutex::default(),
                 column_cache: ColumnCache::new(caches_columns),
                 stress,
+                is_short_lived,
             }),
             #[cfg(feature = "sql")]
             rewrites: RwLock::default(),
@@ -126,6 +133,7 @@ impl Session {
             allow_files: false,
             caches_columns: true,
             stress: Stress::default(),
+            is_short_lived: false,
         }
     }
 

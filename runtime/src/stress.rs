@@ -20,4 +20,20 @@ pub struct Stress {
     pub without_facts: bool,
     /// Runs every query as the tasks of a plan that is partitioned so.
     pub partitions: Option<Budget>,
+    /// Overrides the choice between interpreting and compiling.
+    pub tier: Tier,
+}
+
+/// The form in which kernels run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tier {
+    /// Interpreted while they are compiled, where that gives the answer sooner.
+    #[default]
+    Adaptive,
+    /// Always compiled first.
+    Compiled,
+    /// Interpreted, if they can be.
+    Interpreted,
+    /// Every other launch is interpreted.
+    Alternating,
 }

@@ -42,18 +42,23 @@ class Way:
 
 
 def ways(random, devices):
-    """The first runs as a user's query would. The others take turns, since each compiles the query again."""
+    """The first runs as a user's query would. The others take turns."""
 
     def way(device, **options):
         return Way(device, random.choice(["batches", "parquet", "resident", "resident"]), **options)
 
     switches = tuple(switch for switch in SWITCHES if random.random() < 0.35)
-    others = [{"switches": ("unoptimised",)}] * 3 + [{"switches": switches}] * 3
-    # Optimising for the CPU takes most of the time of a case that has it.
-    others += [{"switches": ("thorough", *switches)}] * (random.random() < 0.15)
+    others = [{"switches": ("unoptimised",)}] * 2 + [{"switches": ("interpreted", *switches)}] * 3
     others += [{"switches": ("partitions",)}, {"memory_limit": random.choice([16, 32, 64]) << 10}]
     other = random.choice(others)
-    return [way(device, **options) for device in devices for options in ({}, other)]
+    # A user's query on a few rows is interpreted. Compiling takes most of the time of a case that has it.
+    compiled = {"switches": (random.choice(["compiled", "compiled", "alternating"]), *switches)}
+    is_compiled = random.random() < 0.3
+    return [
+        way(device, **options)
+        for device in devices
+        for options in [{}, other] + [compiled] * (is_compiled or device != "cpu")
+    ]
 
 
 def rows_of(table):

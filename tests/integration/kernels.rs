@@ -12,9 +12,11 @@ use std::sync::LazyLock;
 use arrow::buffer::Buffer;
 use arrow::datatypes::{ArrowNativeType, ToByteSlice};
 use libtest_mimic::{Failed, Trial};
-use planfuse::internals::{self, Interrupt, KernelCache, Memory, Queue, Region};
+use planfuse::internals::{
+    self, INTERPRETER, Interpreted, Interrupt, KernelCache, Memory, Queue, Region, keep_interpreter,
+};
 use planfuse::{ExecutionContext, Result};
-use planfuse_compiler::kernel::{Builder, Effort, Expr, Prim, Special, Target, Ty, VarKind};
+use planfuse_compiler::kernel::{Builder, Expr, Prim, Special, Target, Ty, VarKind};
 use planfuse_tests::{TestDevice, emulated_context_with, nvrtc_trial};
 
 type Outcome = Result<(), Failed>;
@@ -40,6 +42,8 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         }
         for (name, test) in [expressions::TESTS, statements::TESTS, effects::TESTS].concat() {
             trials.push(device.trial(&format!("kernels::{name}"), test));
+            let interpreted = move |context: &ExecutionContext| test(&context.clone().with_extension(Interpreting));
+            trials.push(device.trial(&format!("kernels::{name}::interpreted"), interpreted));
             if device.name == "emulated" && device.context.is_ok() {
                 trials
                     .push(nvrtc_trial(&format!("kernels::{name}::nvrtc"), move || test(&emulated_context_with(true))));
@@ -48,6 +52,9 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     }
     trials
 }
+
+/// Marks a context on which a [`Rig`] runs its kernel as bytecode.
+struct Interpreting;
 
 const UNINTERRUPTED: Interrupt = Interrupt { check: &|| Ok(()), halt_flag: None };
 
@@ -62,7 +69,7 @@ struct Rig<'c> {
     /// Threads in a block, and lanes in a warp.
     threads: u32,
     lanes: u32,
-    effort: Effort,
+    is_interpreted: bool,
     arguments: Vec<u64>,
     memories: Vec<Box<dyn Memory>>,
     outputs: Vec<Region>,
@@ -77,7 +84,7 @@ impl<'c> Rig<'c> {
             queue,
             threads,
             lanes,
-            effort: Effort::Full,
+            is_interpreted: context.extension::<Interpreting>().is_some(),
             arguments: vec![],
             memories: vec![],
             outputs: vec![],
@@ -121,10 +128,16 @@ impl<'c> Rig<'c> {
 
     fn run_with(self, blocks: u64, interrupt: &Interrupt) -> Result<Vec<Buffer>> {
         static CACHE: LazyLock<KernelCache> = LazyLock::new(|| KernelCache::new(None));
-        let mut kernel = self.k.finish("test", self.threads);
-        kernel.effort = self.effort;
-        let loaded = self.queue.load(&[&kernel], &CACHE)?;
-        self.queue.launch(&loaded[0], blocks, &self.arguments, interrupt)?;
+        let kernel = self.k.finish("test", self.threads);
+        let loaded = if self.is_interpreted {
+            if self.queue.target() == Target::Cuda {
+                keep_interpreter(self.queue.device(), self.queue.load(&[&INTERPRETER], &CACHE)?);
+            }
+            Interpreted::load(&kernel, self.queue.target())?.expect("a kernel without CUDA C")
+        } else {
+            self.queue.load(&[&kernel], &CACHE)?.remove(0)
+        };
+        self.queue.launch(&loaded, blocks, &self.arguments, interrupt)?;
         self.queue.download(&self.outputs, interrupt)
     }
 }

@@ -12,6 +12,7 @@ mod shapes;
 mod statements;
 mod stopping;
 mod streams;
+mod tiers;
 
 use std::sync::Arc;
 
@@ -26,16 +27,10 @@ use crate::kernels::tests;
 type Outcome = Result<(), Failed>;
 
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
-    let mut trials = vec![
-        Trial::test(
-            "library::only_much_work_is_optimised_for_the_cpu",
-            shapes::only_much_work_is_optimised_for_the_cpu,
-        ),
-        Trial::test(
-            "library::plans::every_operator_keeps_its_stored_form",
-            plans::every_operator_keeps_its_stored_form,
-        ),
-    ];
+    let mut trials = vec![Trial::test(
+        "library::plans::every_operator_keeps_its_stored_form",
+        plans::every_operator_keeps_its_stored_form,
+    )];
     for device in devices {
         for (name, test) in [
             analysis::TESTS,
@@ -54,6 +49,10 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         }
         for (name, test) in plans::TESTS {
             trials.push(device.with_nvrtc().trial(&format!("library::plans::{name}"), test));
+        }
+        // The emulated device compiles nothing in the background.
+        for (name, test) in tiers::TESTS.iter().filter(|_| device.name != "emulated") {
+            trials.push(device.trial(&format!("library::tiers::{name}"), test));
         }
         let own = if device.name == "cuda" { streams::TESTS } else { &[] };
         for (name, test) in stopping::TESTS.iter().chain(own) {

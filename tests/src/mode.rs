@@ -1,6 +1,6 @@
 //! Ways to set up a session, which between them take a few rows down every path that lowering has.
 
-use planfuse::internals::{Budget, Stress, Tuning, with_stress};
+use planfuse::internals::{Budget, Stress, Tier, Tuning, with_stress};
 use planfuse::{Session, Table};
 
 use crate::{Strings, TestDevice};
@@ -19,25 +19,28 @@ pub struct Mode {
 }
 
 impl Mode {
-    pub fn all() -> [Self; 9] {
+    pub fn all() -> [Self; 11] {
         let mode = |name, resident, strings, stress| Self { name, resident, stress, strings, parquet: false };
         let (plain, usual) = (Stress::default(), Tuning::default());
         let tuned = |tuning| Stress { tuning, ..plain };
         let undersized = tuned(Tuning { size_estimate: Some(0.0), ..usual });
+        let large = tuned(Tuning { large_scans: true, large_sorts: true, ..usual });
         [
             mode("streamed", false, Strings::Dictionary, plain),
-            mode("resident", true, Strings::Large, tuned(Tuning { thorough: true, ..usual })),
+            mode("resident", true, Strings::Large, Stress { tier: Tier::Compiled, ..plain }),
             mode(
                 "chunks",
                 false,
                 Strings::View,
                 Stress { chunk_rows: Some(7), scan_bytes: Some(1), separate_allocations: true, ..undersized },
             ),
+            mode("large_scans", true, Strings::Dictionary, Stress { tier: Tier::Compiled, ..large }),
+            mode("interpreted", true, Strings::View, Stress { tier: Tier::Interpreted, ..large }),
             mode(
-                "large_scans",
-                true,
-                Strings::Dictionary,
-                tuned(Tuning { large_scans: true, large_sorts: true, thorough: true, ..usual }),
+                "alternating",
+                false,
+                Strings::Plain,
+                Stress { tier: Tier::Alternating, chunk_rows: Some(7), ..plain },
             ),
             mode(
                 "collisions",
@@ -62,9 +65,19 @@ impl Mode {
     /// Emulation is slow, so it gets only the modes that make kernels of their own.
     pub fn for_device(device: &TestDevice) -> Vec<Self> {
         match device.name {
-            "emulated" => ["chunks", "large_scans", "collisions"].map(Self::named).into(),
+            "emulated" => ["chunks", "large_scans", "collisions", "interpreted"].map(Self::named).into(),
+            // So few rows would never wait for NVRTC.
+            "cuda" => Self::all().map(|mode| if mode.name == "streamed" { mode } else { mode.compiled() }).into(),
             _ => Self::all().into(),
         }
+    }
+
+    /// The same mode, in which every run waits for its kernels unless it is meant to interpret them.
+    pub fn compiled(mut self) -> Self {
+        if self.stress.tier == Tier::Adaptive {
+            self.stress.tier = Tier::Compiled;
+        }
+        self
     }
 
     /// For thousands of rows, on which tiny chunks and four hash values would take minutes.

@@ -8,13 +8,14 @@ use libtest_mimic::Trial;
 
 /// Of a topic's trials whose names fit a pattern, one in so many is kept. The first pattern that fits counts, and a trial
 /// that fits none is always kept.
-const RATES: [(&str, usize); 10] = [
+const RATES: [(&str, usize); 11] = [
     ("sql::columns::*::cpu", 1),
     ("sql::*::*::cpu", 6),
     ("sorts::*::*::cpu", 3),
     ("tpch::answers::*::cpu", 3),
     // Without a GPU, nothing else runs the CUDA primitives and the decoders.
     ("kernels::*::emulated", 1),
+    ("kernels::*::interpreted::emulated", 1),
     ("scans::*::emulated", 1),
     ("sql::*::*::emulated", 3),
     ("faults::*::emulated", 9),

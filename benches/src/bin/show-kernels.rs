@@ -44,7 +44,7 @@ fn show(Arguments { query, data, arch }: &Arguments) -> Result<(), Box<dyn Error
     let cache = KernelCache::on_disk(DiskCache::usual());
     for launch in &program(&session.sql(&sql)?, Target::Cuda)?.launches {
         let cached = cache.cubin(&launch.kernel, arch)?;
-        let paths = cached.source_path.zip(cached.cubin_path);
+        let paths = cached.source_path.zip(cached.path);
         let (source, cubin) = paths.ok_or("the kernel cache cannot be written; set PLANFUSE_CACHE_DIR to a folder")?;
         println!("{}\n  CUDA C  {}\n  cubin   {}", launch.label.escape_debug(), source.display(), cubin.display());
     }

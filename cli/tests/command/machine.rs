@@ -35,6 +35,27 @@ fn the_cache_is_listed_and_cleared() {
 }
 
 #[test]
+fn a_query_that_comes_again_is_compiled_and_kept() {
+    let folder = Folder::new();
+    let call = || {
+        let mut command = folder.command("run --data data --format csv -c");
+        let printed =
+            Outcome::of(command.arg("SELECT sum(id) AS s FROM t").env("PLANFUSE_CACHE_DIR", "kernels")).quiet();
+        assert_eq!(printed, "s\n6\n");
+        let files = std::fs::read_dir(folder.path("kernels")).unwrap().map(|entry| entry.unwrap().path());
+        // Files count as an earlier process's only once the clock has moved on.
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        files.filter(|path| path.extension().is_some_and(|it| it == "o")).count()
+    };
+    call();
+    assert_eq!([call(), call()], [2, 2]);
+    let mut command = folder.command("explain --analyze --data data -c");
+    let report = Outcome::of(command.arg("SELECT sum(id) AS s FROM t").env("PLANFUSE_CACHE_DIR", "kernels")).quiet();
+    assert_eq!(report.matches("hit on disk").count(), 2, "{report}");
+    assert!(!report.contains("interpreted"), "{report}");
+}
+
+#[test]
 fn completions_know_the_commands_and_options() {
     let folder = Folder::new();
     for shell in ["bash", "zsh", "fish"] {

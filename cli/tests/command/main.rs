@@ -68,6 +68,7 @@ impl Folder {
         let mut command = Command::new(env!("CARGO_BIN_EXE_plan-compile"));
         command.args(words.split_whitespace()).current_dir(self.0.path());
         command.envs([("PLANFUSE_DEVICE", "cpu"), ("CUDA_VISIBLE_DEVICES", ""), ("RUST_BACKTRACE", "1")]);
+        command.env("PLANFUSE_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"));
         command
     }
 

@@ -1,5 +1,6 @@
-//! Turns verified kernels into CUDA C, or into machine code for the host. Emitters know no SQL.
+//! Turns verified kernels into CUDA C, into machine code for the host, or into bytecode. Emitters know no SQL.
 
+pub mod bytecode;
 pub mod cuda;
 #[cfg(feature = "llvm")]
 pub mod llvm;

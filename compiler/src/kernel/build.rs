@@ -41,7 +41,6 @@ impl Builder {
             functions: self.functions,
             block_threads,
             template: None,
-            effort: Default::default(),
         }
     }
 

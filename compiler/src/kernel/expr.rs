@@ -181,6 +181,14 @@ pub enum Compare {
     GreaterOrEqual,
 }
 
+impl Compare {
+    /// The comparison that holds whenever this one does not, unless an operand is NaN.
+    pub fn negated(self) -> Self {
+        use Compare::*;
+        [NotEqual, Equal, GreaterOrEqual, Greater, LessOrEqual, Less][self as usize]
+    }
+}
+
 /// An expression, or a number that takes the type of the other operand.
 pub trait Operand {
     fn like(self, prim: Prim) -> Expr;

@@ -82,20 +82,6 @@ pub struct Kernel {
     pub block_threads: u32,
     /// CUDA C that defines the entry, for a kernel that is written by hand. The entry then has only its parameters.
     pub template: Option<String>,
-    /// Only the CPU heeds it, and its kernels are never stored.
-    #[serde(skip)]
-    pub effort: Effort,
-}
-
-/// How much optimising a kernel is worth.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Effort {
-    /// Optimising it would take far longer than running it.
-    Least,
-    /// The same holds if the kernel is huge.
-    Bounded,
-    #[default]
-    Full,
 }
 
 impl Kernel {

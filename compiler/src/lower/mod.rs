@@ -31,19 +31,14 @@ use self::lowerer::{Lowerer, Row};
 use self::result::ResultLanes;
 use self::schedule::Schedule;
 use self::sort::SortLayout;
-use crate::kernel::{Atomic, Build, Effort, Expr, Prim, Target};
-use crate::node::{Function, NodeId, Op};
+use crate::kernel::{Atomic, Build, Expr, Prim, Target};
 use crate::pipeline::{Known, Pipeline, Pipelines, State, Step};
 use crate::program::{AllocationId, Program};
 use crate::pruning::Pruning;
 use crate::{Diagnostic, Error, Result};
 
-const FEW_ROWS: u64 = 1000;
-const MANY_ROWS: u64 = 1_000_000;
-
 pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Program> {
-    let is_cuda = |&node: &NodeId| matches!(known.dag[node].op, Op::Call(Function::Cuda, _));
-    if let Some(call) = known.dag.pre_order(known.plan.root).find(is_cuda).filter(|_| target == Target::Cpu) {
+    if let Some(call) = known.plan.cuda_call().filter(|_| target == Target::Cpu) {
         let problem = Diagnostic::new("a function in CUDA C on the CPU").at(known.dag.span(call));
         return Err(Error::Unsupported(vec![
             problem.with_help("run the query on a GPU, or define the function in SQL"),
@@ -65,23 +60,7 @@ pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Pro
     let Some(Layout::Result(result)) = k.layouts.last().cloned() else {
         return Err(Error::internal("the last state is not the result"));
     };
-    let mut program = k.context.into_program(result.layout.clone(), tallies);
-    if target == Target::Cpu && !known.tuning.thorough {
-        let effort = effort(known, pipelines);
-        program.launches.iter_mut().for_each(|launch| launch.kernel.effort = effort);
-    }
-    Ok(program)
-}
-
-/// How hard LLVM should optimise. This follows the tables' sizes too, since an estimate may be far too low.
-fn effort(known: &Known, pipelines: &Pipelines) -> Effort {
-    let largest_table = known.facts.values().map(|table| table.expected_rows().unwrap_or(u64::MAX)).max();
-    match largest_table.unwrap_or(0) {
-        _ if pipelines.pipelines.iter().any(|pipeline| pipeline.rows > MANY_ROWS as f64) => Effort::Full,
-        ..=FEW_ROWS => Effort::Least,
-        rows if rows <= MANY_ROWS => Effort::Bounded,
-        _ => Effort::Full,
-    }
+    Ok(k.context.into_program(result.layout.clone(), tallies))
 }
 
 /// Where a piece of state lies in memory, and the code that works on it.

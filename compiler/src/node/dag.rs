@@ -270,6 +270,11 @@ impl Plan {
         }
     }
 
+    /// A call of a user's function in CUDA C, if there is one.
+    pub fn cuda_call(&self) -> Option<NodeId> {
+        self.dag.pre_order(self.root).find(|&node| matches!(self.dag[node].op, Op::Call(super::Function::Cuda, _)))
+    }
+
     /// Each table that the plan scans, with the positions of the columns that it scans.
     pub fn scanned_fields(&self) -> BTreeMap<TableId, BTreeSet<usize>> {
         let mut fields = BTreeMap::<_, BTreeSet<_>>::new();

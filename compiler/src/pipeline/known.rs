@@ -24,8 +24,6 @@ pub struct Tuning {
     pub large_scans: bool,
     /// Sorts any rows as if there were very many.
     pub large_sorts: bool,
-    /// Optimises the CPU's code however few rows there are.
-    pub thorough: bool,
     /// Treats no key as dense, and packs none into a word.
     pub sparse_keys: bool,
     /// Uses no state whose size follows a key's range instead of the number of rows, unless it is tiny or a bitmap.

@@ -98,6 +98,7 @@ def test_text_files_are_read_in_polars_dialect(device, tmp_path):
     check(pl.scan_ndjson(tmp_path / "t.jsonl").group_by("s").agg(col("x").sum()), in_order=False)
 
 
+@pytest.mark.usefixtures("compiling")
 def test_engines_share_columns_and_kernels_until_a_file_changes(device, tmp_path):
     def total(engine):
         return pl.scan_parquet(tmp_path / "t.parquet").select(col("n").sum()).collect(engine=engine).item()

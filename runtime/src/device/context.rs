@@ -203,7 +203,7 @@ impl ExecutionContext {
         self.queue.usable()?.allocate(bytes)
     }
 
-    pub(crate) fn charge_stacks(&self, kernels: &[Loaded]) -> Result<Option<ChargedStacks>> {
+    pub(crate) fn charge_stacks(&self, kernels: &mut dyn Iterator<Item = &Loaded>) -> Result<Option<ChargedStacks>> {
         self.queue.charge_stacks(kernels)
     }
 

@@ -7,7 +7,7 @@ use arrow::buffer::Buffer;
 use planfuse_compiler::kernel::{Kernel, Target};
 
 use super::{
-    DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, StagingBuffer, host_memory,
+    Compiler, DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, StagingBuffer, host_memory,
 };
 use crate::{Error, Result};
 
@@ -25,8 +25,8 @@ impl Metered {
     }
 
     /// Under a limit, counts the stacks of these kernels against it for as long as the result lives.
-    pub fn charge_stacks(&self, kernels: &[Loaded]) -> Result<Option<ChargedStacks>> {
-        let bytes = kernels.iter().map(|kernel| self.inner.extra_stack_bytes(kernel)).max().unwrap_or(0);
+    pub fn charge_stacks(&self, kernels: &mut dyn Iterator<Item = &Loaded>) -> Result<Option<ChargedStacks>> {
+        let bytes = kernels.map(|kernel| self.inner.extra_stack_bytes(kernel)).max().unwrap_or(0);
         let Some(budget) = self.budget.as_ref().filter(|_| bytes > 0) else { return Ok(None) };
         let charge = budget.charge(bytes).map_err(|cause| {
             Error::OutOfMemory(format!("the query holds so many values for each row that they need stacks: {cause}"))
@@ -50,6 +50,10 @@ impl Queue for Metered {
 
     fn load_compiler(&self) -> Result<()> {
         self.usable()?.load_compiler()
+    }
+
+    fn compiler(&self) -> Option<Compiler> {
+        self.inner.compiler()
     }
 
     fn load_images(&self, kernels: &[Images], cache: &KernelCache) -> Result<Vec<Loaded>> {

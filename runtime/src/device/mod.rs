@@ -9,6 +9,7 @@ pub(crate) mod cpu;
 pub(crate) mod cuda;
 mod fixed_kernels;
 mod host_memory;
+pub(crate) mod interpreter;
 pub(crate) mod metered;
 pub(crate) mod nvrtc;
 
@@ -24,8 +25,8 @@ use arrow::datatypes::ToByteSlice;
 use arrow::error::ArrowError;
 use planfuse_compiler::kernel::{Kernel, Target};
 
-pub(crate) use self::cache::on_compiler_threads;
-pub use self::cache::{CacheStats, CachedCubin, CachedKernel, DiskCache, KernelCache};
+pub use self::cache::{CacheStats, CachedCode, CachedKernel, Compiler, DiskCache, KernelCache};
+pub(crate) use self::cache::{Digest, OnDisk, Priority, fingerprint, on_compiler_threads};
 pub(crate) use self::column::{DeviceColumn, padded};
 pub use self::context::{CancellationToken, ExecutionContext, from_queue};
 pub(crate) use self::fixed_kernels::{FixedKernel, FixedKernels};
@@ -63,7 +64,7 @@ pub trait Memory: Send + Sync {
 /// A device's own form of a compiled kernel.
 pub type DeviceCode = Arc<dyn Any + Send + Sync>;
 
-/// A kernel that is compiled and loaded on a device.
+/// A kernel that is ready to launch on a device.
 #[derive(Clone)]
 pub struct Loaded {
     pub code: DeviceCode,
@@ -79,6 +80,8 @@ pub(crate) enum CodeSource {
     Disk,
     Memory,
     PlanFile,
+    /// It has none, and runs as bytecode.
+    Interpreted,
 }
 
 /// A kernel that was compiled ahead of time.
@@ -175,6 +178,11 @@ pub trait Queue: Send + Sync {
     /// Fails with [`Error::Unavailable`] unless [`Self::load`] can compile.
     fn load_compiler(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// What can compile for this device in the background. [`Self::load`] then finds its output in the cache.
+    fn compiler(&self) -> Option<Compiler> {
+        None
     }
 
     /// Compiles nothing, on a device that can run the images. If none fits it, fails with [`Error::Unavailable`].

@@ -11,7 +11,9 @@ use std::sync::OnceLock;
 use itertools::Itertools;
 use libloading::Library;
 use parking_lot::Mutex;
+use planfuse_compiler::emit::bytecode::cuda::INTERPRETER_NAME;
 use planfuse_compiler::emit::cuda::USER_CODE;
+use planfuse_compiler::kernel::Kernel;
 
 use super::cache::{path_from_environment, user_folder};
 use crate::{Diagnostic, Error, Result};
@@ -61,6 +63,7 @@ impl Wheel {
     }
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Compiled {
     pub cubin: Vec<u8>,
     pub ptx: Vec<u8>,
@@ -166,6 +169,11 @@ impl Nvrtc {
         })
     }
 
+    /// The oldest architecture that it compiles for and that kernels run on.
+    pub fn oldest_architecture(&self) -> Option<&str> {
+        self.architectures.first().map(String::as_str)
+    }
+
     /// Fails if this NVRTC does not know the architecture.
     pub fn options(&self, arch: &str) -> Result<Vec<String>> {
         if !self.architectures.iter().any(|known| known == arch) {
@@ -180,7 +188,16 @@ impl Nvrtc {
         options.extend(["--std=c++17", "--device-int128", "--fmad=false", "-w"].map(String::from));
         // Leaves out the declarations of textures and of the runtime, which take time to parse.
         options.extend((self.version >= (12, 4)).then(|| "--minimal".into()));
+        // Its own cache repeats ours, serves one thread at a time, and would have background threads call the driver.
+        options.extend((self.version >= (12, 9)).then(|| "--no-cache".into()));
         Ok(options)
+    }
+
+    /// As [`Self::options`], with those that one kernel needs.
+    pub fn options_for(&self, kernel: &Kernel, arch: &str) -> Result<Vec<String>> {
+        // NVRTC would find each of the interpreter's instructions by a binary search.
+        let needs_tables = kernel.entry.name == INTERPRETER_NAME && self.version >= (12, 4);
+        Ok(self.options(arch)?.into_iter().chain(needs_tables.then(|| "--jump-table-density=50".into())).collect())
     }
 
     pub fn compile(&self, name: &str, source: &str, options: &[String]) -> Result<Compiled> {

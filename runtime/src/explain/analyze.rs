@@ -17,7 +17,7 @@ pub(super) struct Measured {
     pub device: String,
     /// The memory's peak, in bytes a second.
     pub bandwidth: Option<f64>,
-    /// The time for planning, compiling and loading, when the query first ran on the device.
+    /// The time for planning, and for loading a plan file's kernels, when the query first ran on the device.
     pub compile: Duration,
     /// The time from the call until the result was ready on the device.
     pub wall: Duration,
@@ -32,6 +32,8 @@ pub(super) struct Measured {
 pub(super) struct KernelFigures {
     pub registers: Option<u32>,
     pub origin: CodeSource,
+    /// Whether a run interpreted it, before it was compiled or instead.
+    pub was_interpreted: bool,
     pub took: Duration,
 }
 
@@ -46,6 +48,7 @@ impl Query {
                 if executable.run(executor, &parameters, context, None)?.is_none() {
                     return Ok(None);
                 }
+                executable.kernels.wait(context.queue())?;
                 let (trace, start, queue) = (Trace::default(), Instant::now(), context.queue());
                 let Some(result) = executable.run(executor, &parameters, context, Some(&trace))? else {
                     return Ok(None);
@@ -54,30 +57,38 @@ impl Query {
                 let result_rows = result.counter(physical.program.result.rows);
                 drop(result);
 
-                let program = physical.counting()?;
-                let rows = match executor.compile_kernels(&program, context) {
-                    Err(Error::Unavailable(cause)) => Err(cause),
-                    kernels => {
-                        let physical = PhysicalPlan {
-                            program,
-                            assumed: physical.assumed.clone(),
-                            stored: None,
-                            tuning: physical.tuning,
-                            optimized: None,
-                        };
-                        let counting = Executable::new(
-                            physical,
-                            kernels?,
-                            Duration::ZERO,
-                            executor,
-                            executable.versions.clone(),
-                            &scanner,
-                        )?;
-                        let Some(result) = counting.run(executor, &parameters, context, None)? else { return Ok(None) };
-                        Ok(counting.physical.program.tallies.iter().map(|&tally| result.counter(tally)).collect())
+                let counting = PhysicalPlan {
+                    program: physical.counting()?.into(),
+                    assumed: physical.assumed.clone(),
+                    stored: None,
+                    tuning: physical.tuning,
+                    optimized: None,
+                };
+                let counting =
+                    Executable::new(counting, vec![], start, executor, executable.versions.clone(), &scanner)?;
+                let rows = loop {
+                    match counting.run(executor, &parameters, context, None) {
+                        Ok(Some(result)) => {
+                            break Ok(counting
+                                .physical
+                                .program
+                                .tallies
+                                .iter()
+                                .map(|&tally| result.counter(tally))
+                                .collect());
+                        }
+                        Ok(None) if counting.is_current() => {}
+                        Ok(None) => return Ok(None),
+                        Err(Error::Unavailable(cause)) => break Err(cause),
+                        Err(error) => return Err(error),
                     }
                 };
-                let figures = |it| KernelFigures { registers: queue.registers(it), origin: it.origin, took: it.took };
+                let figures = |(it, was_interpreted)| KernelFigures {
+                    was_interpreted,
+                    registers: queue.registers(it),
+                    origin: it.origin,
+                    took: it.took,
+                };
                 let scans = super::scans::describe(executor, physical, &parameters, Some(&scanner), &trace.scans());
                 let measured = Measured {
                     device: context.device_name(),
@@ -85,7 +96,7 @@ impl Query {
                     compile: executable.took,
                     wall,
                     result_rows,
-                    kernels: executable.kernels.iter().map(figures).collect_vec(),
+                    kernels: executable.kernels.current().map(figures).collect_vec(),
                     spans: trace.spans()?,
                     rows,
                 };

@@ -7,6 +7,8 @@ mod page;
 mod scans;
 mod text;
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use planfuse_compiler::emit;
 use planfuse_compiler::kernel::{Kernel, Target};
@@ -45,7 +47,7 @@ pub enum Stage {
 pub struct Explanation {
     sql: String,
     outline: Outline,
-    program: Program,
+    program: Arc<Program>,
     /// Which program of a plan file this is.
     stored: Option<String>,
     /// Describes the query's scans of files. It is empty if there are none.
@@ -99,7 +101,7 @@ impl PlanFile {
         Ok(Explanation {
             sql: self.sql().into(),
             outline,
-            program,
+            program: program.into(),
             stored: Some(described),
             scans: String::new(),
             measured: None,

@@ -35,7 +35,7 @@ impl Explanation {
             let [wall, kernels, compile] =
                 [*wall, spans.iter().map(|span| span.length).sum(), *compile].map(milliseconds);
             lines.push(format!("{device}: {result_rows} rows in {wall} ms, of which {kernels} ms in kernels"));
-            lines.push(format!("planning, compiling and loading before the first run: {compile} ms"));
+            lines.push(format!("planning before the first run: {compile} ms"));
             lines.extend(rows.as_ref().err().map(|cause| format!("rows were not counted: {cause}")));
         }
         lines
@@ -56,11 +56,13 @@ impl Explanation {
                 (spans.clone().map(|it| it.length).sum(), spans.map(|it| it.bytes).sum());
             let rate = (bytes > 0 && !time.is_zero()).then(|| bytes as f64 / time.as_secs_f64());
             let kernels = launches.iter().map(|&launch| &measured.kernels[launch]);
+            let first = kernels.clone().any(|kernel| kernel.was_interpreted).then_some(CodeSource::Interpreted);
             let cache = |origin| match origin {
                 CodeSource::Compiled => "miss",
                 CodeSource::Disk => "hit on disk",
                 CodeSource::Memory => "hit in memory",
                 CodeSource::PlanFile => "plan file",
+                CodeSource::Interpreted => "interpreted",
             };
             [
                 Some(pipeline.to_string()),
@@ -72,7 +74,7 @@ impl Explanation {
                 rate.zip(measured.bandwidth).map(|(rate, peak)| format!("{:.0}%", 100.0 * rate / peak)),
                 kernels.clone().filter_map(|kernel| kernel.registers).max().map(|most| most.to_string()),
                 Some(format!("{:.1}", kernels.clone().map(|kernel| kernel.took.as_secs_f64() * 1e3).sum::<f64>())),
-                Some(kernels.map(|kernel| cache(kernel.origin)).unique().join(", ")),
+                Some(first.into_iter().chain(kernels.map(|kernel| kernel.origin)).map(cache).unique().join(", ")),
             ]
             .map(|cell| cell.unwrap_or("-".into()))
         };

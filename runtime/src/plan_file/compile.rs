@@ -11,10 +11,11 @@ use planfuse_compiler::kernel::{Kernel, Target};
 use planfuse_compiler::node::TableId;
 
 use super::assumptions::Assumptions;
-use super::programs::{self, Index, StoredKernel, StoredProgram, encode};
+use super::programs::{self, Index, StoredKernel, StoredProgram, decode, encode};
 use super::{PlanFile, StoredQuery, container};
+use crate::device::interpreter::INTERPRETER;
 use crate::device::nvrtc::{Compiled, Nvrtc};
-use crate::device::{FixedKernels, on_compiler_threads};
+use crate::device::{Compiler, FixedKernels, KernelCache, on_compiler_threads};
 use crate::isolate::isolate;
 use crate::run::Executor;
 use crate::table::{Input, Residence};
@@ -65,7 +66,7 @@ impl Query {
                     assumptions,
                     typical_rows,
                     kernels: physical.program.launches.iter().map(|launch| position(&launch.kernel)).collect(),
-                    program: add(encode(&physical.program)?),
+                    program: add(encode(&*physical.program)?),
                     counting: add(encode(&physical.counting()?)?),
                     outline: add(encode(&physical.outline(&self.source.own_rules)?)?),
                 });
@@ -73,18 +74,22 @@ impl Query {
 
             let own = kernels.len();
             kernels.extend(FixedKernels::sources().into_iter().map(|kernel| (programs::digest(&kernel), kernel)));
-            let (nvrtc, jobs) = (Nvrtc::get()?, kernels.iter().cartesian_product(&architectures).collect_vec());
-            let compiled = on_compiler_threads(&jobs, |((_, kernel), (_, name))| compile_kernel(nvrtc, kernel, name))?;
-            let store = |((digest, _), all): (&([u8; 32], _), &[Arc<Compiled>])| StoredKernel {
-                digest: *digest,
-                cubins: architectures
-                    .keys()
-                    .zip(all)
-                    .map(|(&arch, compiled)| (arch, add(compiled.cubin.clone())))
-                    .collect(),
-                ptx: add(all[0].ptx.clone()),
+            kernels.push((programs::digest(&INTERPRETER), INTERPRETER.as_ref().clone()));
+            // The interpreter's PTX is for every card, so that a plan runs on one that it was not compiled for.
+            let nvrtc = Nvrtc::get()?;
+            let all =
+                numbered(&architectures.values().map(String::as_str).chain(nvrtc.oldest_architecture()).collect_vec())?;
+            let targets = |at: usize| if at + 1 == kernels.len() { &all } else { &architectures };
+            let jobs = (0..kernels.len()).flat_map(|at| targets(at).values().map(move |name| (at, name))).collect_vec();
+            let cache = &executor.engine.kernels;
+            let mut compiled =
+                on_compiler_threads(&jobs, |&(at, name)| compile_kernel(&kernels[at].1, name, cache))?.into_iter();
+            let store = |(at, (digest, _)): (usize, &([u8; 32], _))| {
+                let built = targets(at).keys().zip(compiled.by_ref()).collect_vec();
+                let cubins = built.iter().map(|(arch, compiled)| (**arch, add(compiled.cubin.clone()))).collect();
+                StoredKernel { digest: *digest, cubins, ptx: add(built[0].1.ptx.clone()) }
             };
-            let mut kernels = kernels.iter().zip(compiled.chunks(architectures.len())).map(store).collect_vec();
+            let mut kernels = kernels.iter().enumerate().map(store).collect_vec();
             let fixed_kernels = kernels.split_off(own);
 
             let query = stored_query(&query, architectures.into_values().collect());
@@ -125,17 +130,20 @@ impl Query {
     }
 }
 
-/// The kernels of scans are the same in every plan, so the process keeps them.
-fn compile_kernel(nvrtc: &Nvrtc, kernel: &Kernel, arch: &str) -> Result<Arc<Compiled>> {
-    static OF_SCANS: Mutex<BTreeMap<(String, String), Arc<Compiled>>> = Mutex::new(BTreeMap::new());
-    let key = (emit::entry_name(kernel), arch.to_owned());
-    if let Some(known) = kernel.template.as_ref().and_then(|_| OF_SCANS.lock().get(&key).cloned()) {
-        return Ok(known);
+/// The fixed kernels are the same in every plan, so the process and the disk cache keep them.
+fn compile_kernel(kernel: &Kernel, arch: &str, cache: &KernelCache) -> Result<Arc<Compiled>> {
+    static FIXED: Mutex<BTreeMap<(String, String), Arc<Compiled>>> = Mutex::new(BTreeMap::new());
+    let (nvrtc, key) = (Nvrtc::get()?, (emit::entry_name(kernel), arch.to_owned()));
+    if kernel.template.is_none() {
+        return nvrtc
+            .compile(&format!("{}.cu", key.0), &emit::cuda::source(kernel), &nvrtc.options(arch)?)
+            .map(Arc::new);
     }
-    let compiled =
-        Arc::new(nvrtc.compile(&format!("{}.cu", key.0), &emit::cuda::source(kernel), &nvrtc.options(arch)?)?);
-    OF_SCANS.lock().extend(kernel.template.as_ref().map(|_| (key, compiled.clone())));
-    Ok(compiled)
+    if let Some(known) = FIXED.lock().get(&key) {
+        return Ok(known.clone());
+    }
+    let compiled = Arc::new(decode(&cache.read_or_compile(&Compiler::Portable(arch.into()), kernel)?.bytes)?);
+    Ok(FIXED.lock().entry(key).or_insert(compiled).clone())
 }
 
 /// Each architecture once, by its number. Fails before any slow work if NVRTC does not know one.
@@ -157,7 +165,8 @@ fn assumptions(facts: &Facts) -> BTreeMap<TableId, Assumptions> {
     facts.iter().map(|(&id, table)| (id, Assumptions::of(table))).collect()
 }
 
-/// A table may be resident or streamed when the plan runs, whatever it is now. The last facts promise nothing.
+/// A table may be resident or streamed when the plan runs, whatever it is now. Facts that promise nothing come last, for
+/// a query that could not be planned again for other data: one compiled from schemas alone, or one that cannot be interpreted.
 fn facts_to_compile_for(query: &Executor) -> Result<Vec<Facts>> {
     let gather = |residence: Option<Residence>| -> Result<Facts> {
         let facts = |(&id, input): (&TableId, &Input)| {
@@ -174,7 +183,8 @@ fn facts_to_compile_for(query: &Executor) -> Result<Vec<Facts>> {
             all.push(facts);
         }
     }
-    all.push(general);
+    let is_measured = all.iter().flat_map(Facts::values).any(|table| table.rows.is_some());
+    all.extend((!is_measured || query.plan.cuda_call().is_some()).then_some(general));
     Ok(all)
 }
 

@@ -2,11 +2,14 @@
 
 /// Raise it when stored programs would be read or run differently: a change to their serde form, to the layout of
 /// tables, state or results, or to the meaning of an argument. Raise it too to retire kernels that give a wrong answer.
-pub(super) const CONTRACT: u32 = 3;
+pub(super) const CONTRACT: u32 = 4;
 
 #[cfg(test)]
 mod tests {
     use sha2::{Digest, Sha256};
+
+    use crate::device::FixedKernels;
+    use crate::device::interpreter::INTERPRETER;
 
     macro_rules! sources {
         ($($folder:literal: $($file:literal)*;)*) => {
@@ -19,13 +22,16 @@ mod tests {
     fn the_contract_has_been_reviewed() {
         let sources = sources! {
             "compiler": "program" "pruning" "storage" "facts" "outline" "kernel/mod" "kernel/expr" "kernel/stmt" "emit/mod"
-                "emit/names" "node/types" "node/range";
+                "emit/names" "emit/bytecode/cuda" "node/types" "node/range";
             "runtime": "plan_file/assumptions" "plan_file/programs" "run/attempt" "run/capacity" "run/layout" "run/mod" "run/result" "run/scratch" "table/pack"
                 "device/column" "device/fixed_kernels" "formats/parquet/device/jobs" "formats/parquet/device/zstd"
                 "table/device_statistics/mod" "table/device_statistics/numbers" "table/device_statistics/strings";
         };
-        let templates: Vec<String> =
-            crate::device::FixedKernels::sources().into_iter().filter_map(|it| it.template).collect();
+        let templates: Vec<String> = FixedKernels::sources()
+            .into_iter()
+            .chain([INTERPRETER.as_ref().clone()])
+            .filter_map(|it| it.template)
+            .collect();
         let lines = sources
             .into_iter()
             .chain(templates.iter().map(String::as_str))
@@ -34,7 +40,7 @@ mod tests {
         let digest = format!("{:x}", words.fold(Sha256::new(), Sha256::chain_update).finalize());
         assert_eq!(
             (super::CONTRACT, &digest[..16]),
-            (3, "0d16935a8c5b51b3"),
+            (4, "0d16935a8c5b51b3"),
             "code that stored programs rest on has changed: raise CONTRACT if they are affected, and record the digest"
         );
     }

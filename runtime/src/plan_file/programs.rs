@@ -2,8 +2,8 @@
 //!
 //! 1. A program whose assumptions the tables meet exactly runs as it is.
 //! 2. Otherwise the query is planned for these tables. Bases and sizes are arguments, so on similar data that gives
-//!    kernels which the file has.
-//! 3. Otherwise the general program runs, which assumes nothing.
+//!    kernels which the file has. Any others are interpreted.
+//! 3. A file has a general program, which assumes nothing, if it was compiled without data or cannot be interpreted.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -23,6 +23,7 @@ use sha2::{Digest, Sha256};
 
 use super::assumptions::Assumptions;
 use super::{PlanFile, container};
+use crate::device::interpreter::INTERPRETER;
 use crate::device::{Images, KernelCache, Loaded, Queue};
 use crate::profiling::nvtx_range;
 use crate::run::{Executor, PhysicalPlan, Precompiled, PrecompiledProgram};
@@ -38,10 +39,10 @@ pub(super) struct Index {
     pub cuda: i32,
     /// The columns that the programs may read. A release that numbers or prunes them otherwise cannot use them.
     pub inputs: Inputs,
-    /// The last program is the general one, which assumes nothing.
+    /// If there is a general program, it is the last.
     pub programs: Vec<StoredProgram>,
     pub kernels: Vec<StoredKernel>,
-    /// The decoders and the other kernels that depend on no query, in the order of `FixedKernel`.
+    /// The kernels that depend on no query: those of `FixedKernel` in its order, and then the interpreter.
     pub fixed_kernels: Vec<StoredKernel>,
 }
 
@@ -91,8 +92,9 @@ struct Chosen {
     file: PlanFile,
     /// Nothing if the program was planned for the tables at hand.
     position: Option<usize>,
-    kernels: Vec<usize>,
-    /// If this is the general program and the file has others: why none of those fits.
+    /// For each launch, a position in [`Index::kernels`], if the file has its kernel.
+    kernels: Vec<Option<usize>>,
+    /// If this is not a specialised program that the file has in full: why none of those fits.
     misfit: Option<String>,
 }
 
@@ -117,8 +119,13 @@ impl PlanFile {
 
     fn stored(&self, position: usize, assumed: Facts, misfit: Option<String>) -> Result<PhysicalPlan> {
         let stored = &self.index()?.programs[position];
-        let program = decode(self.section(stored.program)?)?;
-        let chosen = Chosen { file: self.clone(), position: Some(position), kernels: stored.kernels.clone(), misfit };
+        let program = Arc::new(decode(self.section(stored.program)?)?);
+        let chosen = Chosen {
+            file: self.clone(),
+            position: Some(position),
+            kernels: stored.kernels.iter().copied().map(Some).collect(),
+            misfit,
+        };
         Ok(PhysicalPlan {
             program,
             assumed,
@@ -144,10 +151,10 @@ impl Precompiled for PlanFile {
             stored.assumptions.iter().map(table).collect()
         };
         let index = self.index()?;
-        let (general, mut misfit) = (index.programs.len().saturating_sub(1), None);
+        let (general, mut misfit) = (index.programs.iter().position(StoredProgram::is_general), None);
         // A measured program may be what has just run out of memory.
         let is_frugal = query.is_frugal();
-        for (position, stored) in index.programs[..general].iter().enumerate() {
+        for (position, stored) in index.programs.iter().enumerate().filter(|(_, it)| !it.is_general()) {
             let suits_residence = stored.assumptions.iter().all(|(id, it)| it.resident == facts[id].resident);
             match check(stored) {
                 Ok(_) if is_frugal && stored.is_measured() => misfit = Some("there is too little memory".into()),
@@ -159,13 +166,20 @@ impl Precompiled for PlanFile {
         if index.programs.iter().any(StoredProgram::is_measured) {
             let fitted = query.fit(facts.clone(), Target::Cuda)?;
             let find = |digest| index.kernels.iter().position(|stored| stored.digest == digest);
-            if let Some(kernels) = fitted.program.launches.iter().map(|launch| find(digest(&launch.kernel))).collect() {
-                let chosen = Chosen { file: self.clone(), position: None, kernels, misfit: None };
+            let kernels = fitted.program.launches.iter().map(|launch| find(digest(&launch.kernel))).collect_vec();
+            let is_whole = !kernels.contains(&None);
+            if is_whole || general.is_none() {
+                let chosen =
+                    Chosen { file: self.clone(), position: None, kernels, misfit: misfit.filter(|_| !is_whole) };
                 return Ok(PhysicalPlan { stored: Some(Box::new(chosen)), ..fitted });
             }
         }
-        let stored = index.programs.get(general).ok_or_else(|| Error::Plan("the plan file has no program".into()))?;
-        self.stored(general, check(stored).map_err(Error::Plan)?, misfit)
+        let general = general.ok_or_else(|| Error::Plan("the plan file has no program".into()))?;
+        self.stored(general, check(&index.programs[general]).map_err(Error::Plan)?, misfit)
+    }
+
+    fn load_interpreter(&self, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
+        queue.load_images(&self.images([&**INTERPRETER].into_iter().zip(self.index()?.fixed_kernels.last()))?, cache)
     }
 
     fn load_fixed_kernels(&self, sources: &[Kernel], queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
@@ -181,10 +195,12 @@ impl Chosen {
 }
 
 impl PrecompiledProgram for Chosen {
-    fn load(&self, program: &Program, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>> {
+    fn load(&self, program: &Program, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Option<Loaded>>> {
         let (_range, index) = (nvtx_range("load kernels"), self.file.index()?);
-        let stored = self.kernels.iter().map(|&position| &index.kernels[position]);
-        queue.load_images(&self.file.images(program.launches.iter().map(|launch| &launch.kernel).zip(stored))?, cache)
+        let stored = program.launches.iter().zip(&self.kernels);
+        let stored = stored.filter_map(|(launch, &position)| Some((&launch.kernel, &index.kernels[position?])));
+        let mut loaded = queue.load_images(&self.file.images(stored)?, cache)?.into_iter();
+        Ok(self.kernels.iter().map(|position| position.and_then(|_| loaded.next())).collect())
     }
 
     fn typical_rows(&self) -> Option<u64> {
@@ -201,11 +217,19 @@ impl PrecompiledProgram for Chosen {
 
     fn shortfall(&self) -> Option<String> {
         let why = self.misfit.as_ref()?;
-        Some(format!("the plan runs its general program, which is slower, because {why}; compile it against this data"))
+        let remedy = match self.position {
+            Some(_) => "runs its general program, which is slower",
+            None => "lacks some kernels, which are interpreted until NVRTC has compiled them",
+        };
+        Some(format!("the plan {remedy}, because {why}; compile it against this data"))
     }
 
     fn describe(&self) -> String {
-        self.program().map_or("specialised kernels, fitted to these tables".into(), StoredProgram::describe)
+        match self.program() {
+            Ok(stored) => stored.describe(),
+            Err(_) if self.kernels.contains(&None) => "planned again for these tables, with new kernels".into(),
+            Err(_) => "specialised kernels, fitted to these tables".into(),
+        }
     }
 }
 
@@ -214,16 +238,19 @@ impl StoredProgram {
         self.assumptions.values().any(|table| table.rows.is_some())
     }
 
+    fn is_general(&self) -> bool {
+        !self.is_measured()
+            && !self.assumptions.values().flat_map(|table| table.columns.values()).any(|it| it.never_null)
+    }
+
     fn describe(&self) -> String {
         let measured = self.assumptions.values().filter(|table| table.rows.is_some());
-        let rules_out_nulls =
-            self.assumptions.values().flat_map(|table| table.columns.values()).any(|it| it.never_null);
         match measured.map(|table| table.resident).all_equal_value() {
             Ok(true) => "specialised for resident tables",
             Ok(false) => "specialised for streamed tables",
             Err(_) if self.is_measured() => "specialised for resident and streamed tables",
-            Err(_) if rules_out_nulls => "specialised for the NOT NULL columns",
-            Err(_) => "general",
+            Err(_) if self.is_general() => "general",
+            Err(_) => "specialised for the NOT NULL columns",
         }
         .into()
     }

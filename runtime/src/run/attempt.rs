@@ -9,10 +9,12 @@ use planfuse_compiler::node::{TableId, Value};
 use planfuse_compiler::program::{AllocationId, Argument, Launch, ParameterPart, Work, merge_passes};
 use planfuse_compiler::storage::TEXT_PADDING;
 
+use super::kernels::Progress;
 use super::layout::{Lanes, aligned};
 use super::metrics::Metrics;
 use super::scratch::Scratch;
 use super::{Executable, Trace};
+use crate::device::interpreter::Interpreted;
 use crate::device::{DeviceColumn, Interrupt, Memory, Region};
 use crate::profiling::nvtx_range;
 use crate::scan::{Prefetcher, Scan, Scanner};
@@ -32,6 +34,7 @@ pub(super) struct Attempt<'a> {
     context: &'a ExecutionContext,
     cached: &'a BTreeMap<TableId, Chunk>,
     trace: Option<&'a Trace>,
+    progress: &'a Progress<'a>,
     lanes: Vec<Lanes>,
     /// The status block, then the small allocations, the result's first.
     shared: Box<dyn Memory>,
@@ -40,6 +43,7 @@ pub(super) struct Attempt<'a> {
     places: Vec<Place>,
     parameters: BTreeMap<&'a str, ParameterWords>,
     input_bytes: Cell<u64>,
+    interpreted_launches: Cell<u64>,
     shared_bytes: u64,
 }
 
@@ -67,7 +71,7 @@ pub(super) struct Finished {
 }
 
 impl<'a> Attempt<'a> {
-    /// `None` if a table's facts turned out to be wrong.
+    /// `None` if a table's facts turned out to be wrong, or if the compiler overtook the interpreter.
     pub fn run(
         executable: &'a Executable,
         capacities: &'a [u64],
@@ -77,8 +81,12 @@ impl<'a> Attempt<'a> {
         trace: Option<&'a Trace>,
     ) -> Result<Option<Finished>> {
         trace.into_iter().for_each(Trace::restart);
-        let attempt = Self::new(executable, capacities, cached, scanner);
-        let outcome = attempt.and_then(|attempt| Self { trace, ..attempt }.finish(parameters, scanner));
+        let progress = executable.kernels.progress();
+        let attempt = Attempt::new(executable, capacities, cached, scanner, &progress);
+        let outcome = match attempt.and_then(|attempt| Attempt { trace, ..attempt }.finish(parameters, scanner)) {
+            Err(Error::Cancelled) if progress.was_overtaken() => Ok(None),
+            outcome => outcome,
+        };
         if !matches!(outcome, Ok(Some(_))) {
             // Kernels that are still running use resident columns, which the caller may now drop.
             let waited = scanner.context.wait();
@@ -92,6 +100,7 @@ impl<'a> Attempt<'a> {
         capacities: &'a [u64],
         cached: &'a BTreeMap<TableId, Chunk>,
         scanner: &'a Scanner,
+        progress: &'a Progress<'a>,
     ) -> Result<Self> {
         let Scanner { context, stress, .. } = scanner;
         let (program, queue) = (&executable.physical.program, context.queue());
@@ -121,21 +130,26 @@ impl<'a> Attempt<'a> {
             context,
             cached,
             trace: None,
+            progress,
             lanes,
             shared,
             returned,
             places,
             parameters: BTreeMap::new(),
             input_bytes: Cell::new(0),
+            interpreted_launches: Cell::new(0),
             shared_bytes: bytes as u64,
         })
     }
 
     fn finish(mut self, parameters: &BTreeMap<&'a str, Value>, scanner: &Scanner) -> Result<Option<Finished>> {
-        let Executable { physical, inputs, .. } = self.executable;
+        let Executable { physical, inputs, kernels, .. } = self.executable;
         let (streamed, scans): (Vec<_>, Vec<_>) =
             Scan::of_program(&physical.program, &physical.assumed, inputs, parameters, Some(scanner)).unzip();
         let mut prefetcher = Prefetcher::start(scans, scanner)?;
+        // The scans read ahead while this waits for any kernels.
+        kernels.prepare(|position| self.items(&physical.program.launches[position]), self.context.queue())?;
+        let _stacks = self.context.charge_stacks(&mut kernels.compiled())?;
         for (name, value) in parameters {
             let words = self.parameter_words(value)?;
             self.parameters.insert(name, words);
@@ -159,8 +173,9 @@ impl<'a> Attempt<'a> {
         let resident =
             self.executable.resident.values().chain(self.cached.values()).flat_map(|whole| whole.columns.values());
         let resident_bytes = resident.map(|column| column.bytes()).sum();
+        let (input_bytes, interpreted_launches) = (self.input_bytes.get(), self.interpreted_launches.get());
         let mut metrics =
-            Metrics { input_bytes: self.input_bytes.get(), resident_bytes, peak_state_bytes, ..Default::default() };
+            Metrics { input_bytes, resident_bytes, peak_state_bytes, interpreted_launches, ..Default::default() };
         let mut read = BTreeMap::<_, Vec<_>>::new();
         for (&(launch, table), scanned) in streamed.iter().zip(&prefetcher.scanned) {
             metrics.add_scan(scanned);
@@ -168,6 +183,16 @@ impl<'a> Attempt<'a> {
             self.trace.into_iter().for_each(|trace| trace.note_scan(launch, scanned));
         }
         Ok(Some(Finished { halt, counters, returned, lanes: self.lanes, places: self.places, metrics, read }))
+    }
+
+    /// About how many items a launch works on, in all its chunks or passes.
+    fn items(&self, launch: &Launch) -> u64 {
+        match launch.work {
+            Work::Fixed(items) => items,
+            Work::Capacity(AllocationId(at), times) => self.capacities[at] * times,
+            Work::MergePasses(AllocationId(at)) => self.capacities[at] * u64::from(merge_passes(self.capacities[at])),
+            Work::Chunks(table) => self.executable.physical.assumed[&table].expected_rows().unwrap_or(0),
+        }
     }
 
     /// The halt flag and the counters.
@@ -184,12 +209,16 @@ impl<'a> Attempt<'a> {
     fn read_status(&self, bytes: u64) -> Result<Buffer> {
         let region = Region { address: self.shared.address(), bytes: bytes as usize };
         let mut buffers = self.interruptibly(|interrupt| self.context.queue().download(&[region], interrupt))?;
+        self.progress.caught_up();
         buffers.pop().ok_or_else(|| Error::Internal("the device returned no status".into()))
     }
 
     fn interruptibly<T>(&self, work: impl FnOnce(&Interrupt) -> T) -> T {
-        let context = self.context;
-        work(&Interrupt { check: &|| context.check(), halt_flag: Some(self.shared.address()) })
+        let (context, progress) = (self.context, self.progress);
+        work(&Interrupt {
+            check: &|| context.check().and_then(|()| progress.check()),
+            halt_flag: Some(self.shared.address()),
+        })
     }
 
     fn parameter_words(&self, value: &Value) -> Result<ParameterWords> {
@@ -235,7 +264,9 @@ impl<'a> Attempt<'a> {
             let (bytes, queue) = (launch.arguments.iter().filter_map(bytes).sum::<u64>(), self.context.queue());
             self.input_bytes.update(|sum| sum + bytes);
             let arguments: Vec<u64> = launch.arguments.iter().map(|it| self.resolve(it, chunk, pass)).try_collect()?;
-            let (kernel, blocks) = (&self.executable.kernels[position], items.div_ceil(launch.items_per_block).max(1));
+            let kernel = self.progress.choose(position, items, queue, || self.read_status(STATUS_STRIDE).map(drop))?;
+            self.interpreted_launches.update(|count| count + u64::from(Interpreted::of(kernel).is_some()));
+            let blocks = items.div_ceil(launch.items_per_block).max(1);
             let blocks = self.scratch.map_or(blocks, |scratch| scratch.blocks(launch, blocks));
             for (argument, &address) in launch.arguments.iter().zip(&arguments) {
                 if matches!(argument, Argument::LaunchCounter(_)) {
@@ -246,8 +277,7 @@ impl<'a> Attempt<'a> {
             self.trace.map_or_else(work, |trace| trace.time(position, bytes, queue, work))
         };
         match launch.work {
-            Work::Fixed(items) => start(items, None, 0)?,
-            Work::Capacity(AllocationId(at), times) => start(self.capacities[at] * times, None, 0)?,
+            Work::Fixed(_) | Work::Capacity(..) => start(self.items(launch), None, 0)?,
             Work::MergePasses(AllocationId(at)) => {
                 (0..merge_passes(self.capacities[at])).try_for_each(|pass| start(self.capacities[at], None, pass))?;
             }

@@ -12,17 +12,18 @@ use planfuse_compiler::facts::{ColumnFacts, Facts, TableFacts};
 use planfuse_compiler::kernel::Target;
 use planfuse_compiler::node::{OutputColumn, Plan};
 use planfuse_compiler::optimize::{Report, optimize, optimize_barely};
-use planfuse_compiler::program::Program;
 use rustc_hash::FxHashMap;
 
 use super::Executable;
+use super::kernels::{load_interpreter, request_interpreter};
 use super::physical::{PhysicalPlan, Precompiled, lowered};
 use crate::ablation::Without;
 use crate::device::cuda::Cuda;
-use crate::device::{DeviceId, FixedKernels, KernelCache, Loaded};
+use crate::device::interpreter::keep_interpreter;
+use crate::device::{DeviceId, FixedKernels, KernelCache};
 use crate::profiling::nvtx_range;
 use crate::scan::Scanner;
-use crate::stress::Stress;
+use crate::stress::{Stress, Tier};
 use crate::table::Inputs;
 use crate::table::column_cache::ColumnCache;
 use crate::{Error, ExecutionContext, Result};
@@ -33,6 +34,14 @@ pub(crate) struct Engine {
     pub fixed_kernels: Mutex<FxHashMap<DeviceId, Arc<FixedKernels>>>,
     pub column_cache: ColumnCache,
     pub stress: Stress,
+    /// Whether the process ends with its query.
+    pub is_short_lived: bool,
+}
+
+impl Engine {
+    pub fn tier(&self) -> Result<Tier> {
+        Ok(if Without::from_environment()? == Some(Without::Interpreter) { Tier::Compiled } else { self.stress.tier })
+    }
 }
 
 /// A query and its tables, with the executable for each device that it has run on.
@@ -119,6 +128,9 @@ impl Executor {
         scanner.kernels = engine.fixed_kernels.lock().get(&queue.device()).cloned();
         if scanner.kernels.is_none() {
             let (_range, sources) = (nvtx_range("load the kernels of scans"), FixedKernels::sources());
+            if self.will_interpret()? {
+                request_interpreter(engine, queue);
+            }
             let loaded = match self
                 .precompiled_for(Target::Cuda)
                 .map(|programs| programs.load_fixed_kernels(&sources, queue, &engine.kernels))
@@ -184,7 +196,7 @@ impl Executor {
             _ => optimize(&self.plan, &assumed)?,
         };
         drop(range);
-        let program = lowered(&optimized.0, &assumed, tuning, target)?;
+        let program = Arc::new(lowered(&optimized.0, &assumed, tuning, target)?);
         Ok(PhysicalPlan { program, assumed, stored: None, tuning, optimized: Some(Arc::new(optimized)) })
     }
 
@@ -194,34 +206,56 @@ impl Executor {
         let versions = self.inputs.values().map(|input| input.table.trust.version()).collect();
         let scanner = self.scanner(context)?;
         let (facts, queue, start) = (self.facts(Some(&scanner))?, context.queue(), Instant::now());
-        let unusable = match self.precompiled.as_ref().filter(|_| queue.target() == Target::Cuda) {
-            Some(Ok(programs)) => {
-                let physical = programs.choose(self, facts.clone())?;
-                match physical.in_file()?.load(&physical.program, queue, &self.engine.kernels) {
-                    Ok(kernels) => {
-                        physical.in_file()?.shortfall().inspect(|why| tracing::warn!("{why}"));
-                        return Executable::new(physical, kernels, start.elapsed(), self, versions, &scanner);
-                    }
-                    Err(Error::Unavailable(cause)) => Some(cause),
-                    Err(error) => return Err(error),
-                }
+        let programs = match self.precompiled.as_ref().filter(|_| queue.target() == Target::Cuda) {
+            Some(Ok(programs)) => programs,
+            outdated => {
+                outdated
+                    .and_then(|it| it.as_ref().err())
+                    .map(|cause| self.do_without_stored(cause, context))
+                    .transpose()?;
+                return Executable::new(self.fit(facts, queue.target())?, vec![], start, self, versions, &scanner);
             }
-            Some(Err(outdated)) => Some(outdated.clone()),
-            None => None,
         };
-        if let Some(cause) = unusable {
-            let both =
-                |second| Error::Unavailable(format!("{cause}. Its query cannot be compiled again here: {second}"));
-            queue.load_compiler().map_err(both)?;
-            tracing::warn!("{cause}. Its query is compiled again");
-        }
-        let physical = self.fit(facts, queue.target())?;
-        let kernels = self.compile_kernels(&physical.program, context)?;
-        Executable::new(physical, kernels, start.elapsed(), self, versions, &scanner)
+        let physical = programs.choose(self, facts)?;
+        let stored = match physical.in_file()?.load(&physical.program, queue, &self.engine.kernels) {
+            Ok(stored) => {
+                physical.in_file()?.shortfall().inspect(|why| tracing::warn!("{why}"));
+                if stored.iter().any(Option::is_none) {
+                    self.can_run_new_kernels(context)?;
+                }
+                stored
+            }
+            Err(Error::Unavailable(cause)) => self.do_without_stored(&cause, context).map(|()| vec![])?,
+            Err(error) => return Err(error),
+        };
+        Executable::new(physical, stored, start, self, versions, &scanner)
     }
 
-    pub fn compile_kernels(&self, program: &Program, context: &ExecutionContext) -> Result<Vec<Loaded>> {
-        let _range = nvtx_range("compile kernels");
-        context.queue().load(&program.launches.iter().map(|launch| &launch.kernel).collect_vec(), &self.engine.kernels)
+    /// Warns that the plan file's kernels cannot be used, or fails if nothing can stand in for them.
+    fn do_without_stored(&self, cause: &str, context: &ExecutionContext) -> Result<()> {
+        let both = |second| Error::Unavailable(format!("{cause}. Its query cannot be compiled again here: {second}"));
+        self.can_run_new_kernels(context).map_err(both)?;
+        let remedy = if context.load_compiler().is_ok() { "compiled again" } else { "interpreted" };
+        tracing::warn!("{cause}. Its query is {remedy}");
+        Ok(())
+    }
+
+    /// Fails unless the device has a compiler, or can load the interpreter that the query's plan file holds.
+    pub fn can_run_new_kernels(&self, context: &ExecutionContext) -> Result<()> {
+        let queue = context.queue();
+        match self.precompiled_for(queue.target()).map(|file| file.load_interpreter(queue, &self.engine.kernels)) {
+            None | Some(Err(Error::Unavailable(_))) => queue.load_compiler(),
+            Some(loaded) => loaded.map(|loaded| keep_interpreter(queue.device(), loaded)),
+        }
+    }
+
+    fn will_interpret(&self) -> Result<bool> {
+        Ok(self.precompiled.is_none() && self.engine.tier()? != Tier::Compiled)
+    }
+
+    /// Does now what the first query to be interpreted on the device would do.
+    pub fn load_interpreter(&self, context: &ExecutionContext) -> Result<()> {
+        let is_needed = self.will_interpret()? && context.queue().compiler().is_some();
+        if is_needed { load_interpreter(&self.engine, context.queue()).map(drop) } else { Ok(()) }
     }
 }

@@ -31,6 +31,8 @@ pub struct Metrics {
     pub spilled_bytes: u64,
     /// How often a part did not fit, so that the run started again with smaller ones.
     pub restarts: u64,
+    /// The kernel launches that were interpreted, since their machine code was not ready.
+    pub interpreted_launches: u64,
 }
 
 impl Metrics {
@@ -41,6 +43,7 @@ impl Metrics {
         self.file_bytes += task.file_bytes;
         self.host_decoded_columns += task.host_decoded_columns;
         self.tasks += task.tasks;
+        self.interpreted_launches += task.interpreted_launches;
     }
 
     pub(super) fn add_scan(&mut self, scanned: &Scanned) {

@@ -6,6 +6,7 @@ mod cached;
 mod capacity;
 mod executor;
 mod failure;
+mod kernels;
 mod layout;
 mod metrics;
 mod physical;
@@ -16,7 +17,7 @@ mod trace;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub(crate) use cached::CacheUse;
 pub(crate) use executor::{Engine, Executor, schema_of};
@@ -31,6 +32,7 @@ pub(crate) use trace::{Span, Trace};
 
 use self::attempt::{Attempt, Finished};
 use self::capacity::Capacities;
+use self::kernels::Kernels;
 use crate::device::{FixedKernels, Loaded, Memory};
 use crate::scan::Scanner;
 use crate::table::{Chunk, Inputs, Residence};
@@ -39,9 +41,8 @@ use crate::{Error, ExecutionContext, Result};
 /// A program that is loaded on one device.
 pub(crate) struct Executable {
     pub physical: PhysicalPlan,
-    /// One kernel for each launch.
-    pub kernels: Vec<Loaded>,
-    /// The time that it took to choose the program, and to compile and load its kernels.
+    pub kernels: Kernels,
+    /// The time that it took to choose the program, and to load the kernels of a plan file.
     pub took: Duration,
     constants: Box<dyn Memory>,
     inputs: Inputs,
@@ -56,16 +57,18 @@ pub(crate) struct Executable {
 }
 
 impl Executable {
+    /// `stored` has the kernels that came from a plan file, and `start` is when the choice of the program began.
     pub fn new(
         physical: PhysicalPlan,
-        kernels: Vec<Loaded>,
-        took: Duration,
+        stored: Vec<Option<Loaded>>,
+        start: Instant,
         executor: &Executor,
         versions: Vec<u64>,
         scanner: &Scanner,
     ) -> Result<Self> {
         let context = &scanner.context;
         let (program, queue, inputs) = (&physical.program, context.queue(), executor.inputs.clone());
+        let (kernels, took) = (Kernels::new(program.clone(), stored, executor.engine.clone(), queue)?, start.elapsed());
         let mut constants = context.allocate_constants(program.constants.len().max(1))?;
         queue.upload(constants.address(), &program.constants)?;
         context.wait()?;
@@ -91,7 +94,7 @@ impl Executable {
         self.inputs.values().map(|input| input.table.trust.version()).eq(self.versions.iter().copied())
     }
 
-    /// `None` if a fact that the program rests on turned out to be wrong.
+    /// `None` if it must run again: a fact that the program rests on turned out to be wrong, or its kernels are now compiled.
     pub fn run(
         &self,
         executor: &Executor,
@@ -102,7 +105,6 @@ impl Executable {
         let (mut capacities, mut guessing) = (self.capacities.first(), true);
         let scanner =
             Scanner { context: context.clone(), kernels: self.fixed_kernels.clone(), stress: executor.engine.stress };
-        let _stacks = context.charge_stacks(&self.kernels)?;
         let cached = whole_tables(&self.inputs, &self.physical, |residence| residence == Residence::Cached, &scanner)?;
         loop {
             let attempt = Attempt::run(self, &capacities, parameters, &cached, &scanner, trace);

@@ -18,7 +18,7 @@ use crate::profiling::nvtx_range;
 use crate::{Error, Result};
 
 pub(crate) struct PhysicalPlan {
-    pub program: Program,
+    pub program: Arc<Program>,
     /// The facts that the program relies on. They hold of the tables, but may say less than is known of them.
     pub assumed: Facts,
     /// Where its kernels are, if they are in a plan file.
@@ -33,12 +33,15 @@ pub(crate) trait Precompiled: Send + Sync {
     /// The best of them for tables with these facts.
     fn choose(&self, executor: &Executor, facts: Facts) -> Result<PhysicalPlan>;
 
+    fn load_interpreter(&self, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>>;
+
     fn load_fixed_kernels(&self, sources: &[Kernel], queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>>;
 }
 
 /// What a plan file holds for the program that was chosen.
 pub(crate) trait PrecompiledProgram: Send + Sync {
-    fn load(&self, program: &Program, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Loaded>>;
+    /// The kernel of each launch, if the file has it.
+    fn load(&self, program: &Program, queue: &dyn Queue, cache: &KernelCache) -> Result<Vec<Option<Loaded>>>;
 
     /// The rows of all tables, if the sizes of state were guessed from them.
     fn typical_rows(&self) -> Option<u64>;

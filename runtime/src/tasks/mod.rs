@@ -73,7 +73,7 @@ impl Partitioning {
                 Err(Error::OutOfMemory(cause)) => cause,
                 outcome => return outcome.map(BatchStream::from),
             };
-            if let Err(missing) = context.load_compiler() {
+            if let Err(missing) = executor.can_run_new_kernels(context) {
                 return Err(Error::OutOfMemory(format!("{cause}, and the query cannot be split here: {missing}")));
             }
             tracing::info!("running the query in parts: {cause}");

@@ -43,7 +43,7 @@ fn keeps_kernels_in_memory_and_on_disk() -> Outcome {
     let source = cubin.source_path.ok_or("no source")?;
     assert!(cubin.bytes.starts_with(b"\x7fELF") && source.starts_with(&folder));
     assert!(source.file_name().is_some_and(|name| name.to_string_lossy().starts_with("put_it_kernel-")));
-    assert_eq!(cubin.cubin_path, Some(source.with_extension("cubin")));
+    assert_eq!(cubin.path, Some(source.with_extension("cubin")));
     assert_eq!(fs::read_to_string(source)?, emit::cuda::source(&kernel(1)));
     assert_eq!(fs::metadata(&folder)?.permissions().mode() & 0o777, 0o700);
     first.cubin(&kernel(1), "sm_90")?;
@@ -60,8 +60,8 @@ fn keeps_kernels_in_memory_and_on_disk() -> Outcome {
 fn replaces_damaged_entries() -> Outcome {
     let folder = tempfile::tempdir()?;
     let fresh = || KernelCache::new(Some(folder.path().into()));
-    let path = fresh().cubin(&kernel(1), "sm_90")?.cubin_path.ok_or("no cubin")?;
-    let (sound, another) = (fs::read(&path)?, fs::read(fresh().cubin(&kernel(2), "sm_90")?.cubin_path.ok_or("none")?)?);
+    let path = fresh().cubin(&kernel(1), "sm_90")?.path.ok_or("no cubin")?;
+    let (sound, another) = (fs::read(&path)?, fs::read(fresh().cubin(&kernel(2), "sm_90")?.path.ok_or("none")?)?);
     let places = || (0..sound.len()).step_by(sound.len() / 30).chain([sound.len() - 1]);
     let flipped = places().map(|at| [&sound[..at], &[sound[at] ^ (1 << (at % 8))], &sound[at + 1..]].concat());
     let cut = places().map(|at| sound[..at].to_vec());
@@ -79,7 +79,7 @@ fn does_without_an_unfit_folder() -> Outcome {
     fs::set_permissions(&open_to_all, Permissions::from_mode(0o777))?;
     for folder in [file.path().join("kernels"), open_to_all.path().into()] {
         let cubin = KernelCache::new(Some(folder)).cubin(&kernel(1), "sm_90")?;
-        assert!(cubin.bytes.starts_with(b"\x7fELF") && cubin.cubin_path.is_none() && cubin.source_path.is_none());
+        assert!(cubin.bytes.starts_with(b"\x7fELF") && cubin.path.is_none() && cubin.source_path.is_none());
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! Every operation on every type, at the edges of its range, against Rust's own arithmetic.
 
-use planfuse::{ExecutionContext, internals};
+use planfuse::ExecutionContext;
 use planfuse_compiler::kernel::Prim::*;
-use planfuse_compiler::kernel::{Binary, Build, Compare, Effort, Expr, ExprKind, Prim, Target, Ty, Unary, Var};
+use planfuse_compiler::kernel::{Binary, Build, Compare, Expr, ExprKind, Prim, Ty, Unary, Var};
 
 use super::{Outcome, Rig, int, tests};
 
@@ -152,17 +152,9 @@ fn evaluate(expr: &Expr, variables: &[(Var, i128)]) -> Option<i128> {
     }
 }
 
-/// Checks the expressions that `cases` makes of two operands, on every pair of edge values. On the CPU it does so with
-/// and without LLVM's optimiser.
+/// Checks the expressions that `cases` makes of two operands, on every pair of edge values.
 fn check(context: &ExecutionContext, prim: Prim, mut cases: impl FnMut(&Expr, &Expr) -> Vec<Expr>) -> Outcome {
-    if internals::queue(context).target() == Target::Cpu {
-        check_in(Rig { effort: Effort::Least, ..Rig::new(context) }, prim, &mut cases)?;
-    }
-    check_in(Rig::new(context), prim, cases)
-}
-
-fn check_in(mut rig: Rig, prim: Prim, mut cases: impl FnMut(&Expr, &Expr) -> Vec<Expr>) -> Outcome {
-    let (edges, effort) = (edges(prim), rig.effort);
+    let (mut rig, edges) = (Rig::new(context), edges(prim));
     let (count, pairs) = (edges.len() as u32, edges.len() * edges.len());
     let packed =
         edges.iter().flat_map(|&edge| to_bits(prim, edge).to_le_bytes().into_iter().take(prim.bytes() as usize));
@@ -190,11 +182,7 @@ fn check_in(mut rig: Rig, prim: Prim, mut cases: impl FnMut(&Expr, &Expr) -> Vec
         let found = from_bits(case.prim(), bits);
         let both_nan = |expected| case.prim().is_float() && float(found).is_nan() && float(expected).is_nan();
         if let Some(expected) = expected.filter(|&expected| expected != found && !both_nan(expected)) {
-            return Err(format!(
-                "{case:?} of {:x?} is {found:#x}, not {expected:#x}, with {effort:?} effort",
-                pair(slot)
-            )
-            .into());
+            return Err(format!("{case:?} of {:x?} is {found:#x}, not {expected:#x}", pair(slot)).into());
         }
     }
     Ok(())

@@ -19,7 +19,7 @@ pub fn figures(text: &str, heading: &str) -> Vec<String> {
 fn analysis_counts_the_rows_of_each_pipeline(context: &ExecutionContext) -> Outcome {
     let sql =
         "SELECT a.n % 7, count(*) FROM a JOIN b ON a.n = b.n WHERE b.n % 10 < $share GROUP BY 1 HAVING count(*) > 42";
-    for mode in ["streamed", "large_scans", "chunks"].map(Mode::named).map(Mode::for_many_rows) {
+    for mode in ["streamed", "large_scans", "chunks"].map(Mode::named).map(Mode::for_many_rows).map(Mode::compiled) {
         let session = mode.session();
         mode.register(&session, "a", numbers(0..20_000))?;
         mode.register(&session, "b", numbers(0..1000))?;

@@ -74,7 +74,7 @@ fn words(first: i64) -> RecordBatch {
 }
 
 fn other_parameters_compile_nothing(context: &ExecutionContext) -> Outcome {
-    for mode in streamed_and_resident() {
+    for mode in streamed_and_resident().map(Mode::compiled) {
         let session = mode.session();
         mode.register(&session, "t", words(0))?;
         let query = session.sql("SELECT count(*), max(n * $by) FROM t WHERE n < $end AND word LIKE $pattern")?;
@@ -93,7 +93,7 @@ fn other_parameters_compile_nothing(context: &ExecutionContext) -> Outcome {
 }
 
 fn other_literals_and_data_compile_nothing(context: &ExecutionContext) -> Outcome {
-    for mode in streamed_and_resident() {
+    for mode in streamed_and_resident().map(Mode::compiled) {
         let session = mode.session();
         let run = |factor, end, word, limit| {
             let groups =

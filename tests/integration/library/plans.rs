@@ -63,9 +63,14 @@ fn a_plan_is_right_on_other_data(context: &ExecutionContext) -> Outcome {
             "fitted",
             "c 36 1; d 39 1",
         ),
-        (numbers([1, huge, 5]), unruly, "general", "a 3 1; a long name, of many bytes 3 1; z 3458764513820540928 1"),
-        (numbers((0..90_000).map(|n| n % 3 + 1)), usual_names(), "general", "a 90000 30000; c 270000 30000"),
-        (numbers([]), usual_names(), "general", ""),
+        (
+            numbers([1, huge, 5]),
+            unruly,
+            "with new kernels",
+            "a 3 1; a long name, of many bytes 3 1; z 3458764513820540928 1",
+        ),
+        (numbers((0..90_000).map(|n| n % 3 + 1)), usual_names(), "with new kernels", "a 90000 30000; c 270000 30000"),
+        (numbers([]), usual_names(), "with new kernels", ""),
     ];
     for ((facts, names, program, expected), mode) in cases.into_iter().cartesian_product(streamed_and_resident()) {
         let session = with_tables(mode, facts, names)?;
@@ -73,7 +78,7 @@ fn a_plan_is_right_on_other_data(context: &ExecutionContext) -> Outcome {
         let chosen = program_for(&query)?.ok_or("the file was not used")?;
         assert!(chosen.contains(program), "{expected}: {chosen}");
         assert_eq!([answer(&query, context)?, answer(&query, context)?], [expected; 2]);
-        if context.architecture().is_some() {
+        if context.architecture().is_some() && program != "with new kernels" {
             assert_eq!(session.cache_stats().compiled, 0);
         }
     }
@@ -175,7 +180,9 @@ fn a_card_runs_ptx_or_has_the_query_compiled_again(context: &ExecutionContext) -
     for (arch, number) in [("sm_75", 75), ("sm_120", 120)] {
         let session = with_tables(Mode::named("resident"), numbers(1..=100), usual_names())?;
         let file = session.sql("SELECT sum(n) FROM facts")?.compile(&[arch])?;
-        assert_eq!(answer(&session.plan(&file)?, context)?, "5050");
+        let query = session.plan(&file)?;
+        assert_eq!(answer(&query, context)?, "5050");
+        query.wait_for_kernels(context)?;
         assert_eq!(session.cache_stats().compiled == 0, card >= Some(number));
     }
     Ok(())

@@ -23,7 +23,7 @@ tests![
 ];
 
 fn one_query_runs_under_two_contexts(context: &ExecutionContext) -> Outcome {
-    for mode in streamed_and_resident() {
+    for mode in streamed_and_resident().map(Mode::compiled) {
         let (session, cpu) = (mode.session(), ExecutionContext::cpu());
         mode.register(&session, "t", numbers(0..100))?;
         let query = session.sql("SELECT n % 2, sum(n) FROM t GROUP BY 1 ORDER BY 1")?;
@@ -55,7 +55,7 @@ fn a_result_comes_in_batches(context: &ExecutionContext) -> Outcome {
 
 fn threads_share_a_session(context: &ExecutionContext) -> Outcome {
     const SQL: &str = "SELECT count(*), sum(a.n) FROM t a JOIN t b ON a.n = b.n * 2 WHERE b.n < $end";
-    for mode in streamed_and_resident() {
+    for mode in streamed_and_resident().map(Mode::compiled) {
         let [alone, shared] = [mode.session(), mode.session()];
         mode.register(&alone, "t", numbers(0..1000))?;
         mode.register(&shared, "t", numbers(0..1000))?;

@@ -1,8 +1,7 @@
 //! Queries that are very large, or whose text would break generated code if it got in.
 
 use arrow::array::StringArray;
-use planfuse::{Stage, internals};
-use planfuse_compiler::kernel::{Effort, Target};
+use planfuse::Stage;
 
 use super::*;
 
@@ -89,23 +88,6 @@ fn ten_thousand_items_in_a_list(context: &ExecutionContext) -> Outcome {
             ask(&session, &format!("SELECT count(*), max(n) FROM t WHERE {column} IN ({list})"), context)?,
             "72 497"
         );
-    }
-    Ok(())
-}
-
-pub fn only_much_work_is_optimised_for_the_cpu() -> Outcome {
-    let (scan, triples) = ("SELECT sum(n) FROM t", "SELECT sum(a.n * b.n * c.n) FROM t a, t b, t c");
-    for (rows, sql, target, effort) in [
-        (1000, scan, Target::Cpu, Effort::Least),
-        (1001, scan, Target::Cpu, Effort::Bounded),
-        (1_000_001, scan, Target::Cpu, Effort::Full),
-        (1000, triples, Target::Cpu, Effort::Full),
-        (1000, scan, Target::Cuda, Effort::Full),
-    ] {
-        let session = session();
-        session.register("t", numbers(0..rows))?;
-        let program = internals::program(&session.sql(sql)?, target)?;
-        assert_eq!(program.launches[0].kernel.effort, effort, "{sql} over {rows} rows");
     }
     Ok(())
 }

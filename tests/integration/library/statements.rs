@@ -26,7 +26,7 @@ fn is_remembered(session: &Session, sql: &str, query: &Query) -> bool {
 
 fn the_same_text_is_not_planned_again(context: &ExecutionContext) -> Outcome {
     const SQL: &str = "SELECT sum(n) FROM t WHERE n < $end";
-    for mode in streamed_and_resident() {
+    for mode in streamed_and_resident().map(Mode::compiled) {
         let session = mode.session();
         mode.register(&session, "t", numbers(0..10))?;
         assert_eq!(answer(&session.sql(SQL)?.bind("end", 3), context)?, "3");

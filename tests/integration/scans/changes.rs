@@ -67,6 +67,7 @@ fn unchanged_files_compile_nothing_again(context: &ExecutionContext) -> Outcome 
     let query = session.sql("SELECT sum(n) FROM t")?;
     write(&folder.path().join("b"), &numbers([64]), in_groups_of(9))?;
     assert_eq!(run(&query, context)?.0, "100");
+    query.wait_for_kernels(context)?;
     let (before, held) = (format!("{:?}", session.cache_stats()), session.resident_bytes(context));
     assert_eq!(run(&query.clone(), context)?.0, "100");
     assert_eq!(format!("{:?}", session.cache_stats()), before);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use arrow::buffer::Buffer;
 use libloading::os::unix::Library;
-use planfuse::internals::{DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region};
+use planfuse::internals::{DeviceId, Gpu, Interpreted, Interrupt, KernelCache, Loaded, Memory, Queue, Region};
 use planfuse::{Error, Result};
 use planfuse_compiler::kernel::{Kernel, Target};
 
@@ -88,30 +88,63 @@ impl Queue for Emulated {
     }
 
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
-        let kernel: &Compiled =
-            kernel.code.downcast_ref().ok_or(Error::Internal("a kernel of another device".into()))?;
-        let failure = |cause: &str| Error::Device(format!("kernel {:?}: {cause}", kernel.name));
-        if arguments.len() != kernel.params {
-            return Err(failure(&format!("{} arguments for {} parameters", arguments.len(), kernel.params)));
-        }
-        let runtime = &Toolchain::get().map_err(Error::Unavailable)?.runtime;
-        let (mut poller, mut message) = (Poller { interrupt, stopped_by: None }, [0; 512]);
-        let (blocks, missing) = (blocks.clamp(1, MOST_BLOCKS) as u32, |cause| failure(&format!("{cause}")));
-        // SAFETY: the symbols have these types in runtime.cpp and shim.h, and there is a word for each parameter.
-        let ended = unsafe {
-            let launch = runtime.get::<Launch>("emulated_launch").map_err(missing)?;
-            let description = kernel.library.get::<*mut c_void>("emulatedKernel").map_err(missing)?;
-            launch(*description, arguments.as_ptr(), blocks, kernel.block_threads, poll, &mut poller, &mut message)
-        };
-        if !ended {
-            return Err(failure(&CStr::from_bytes_until_nul(&message).unwrap_or_default().to_string_lossy()));
-        }
-        memory::check_margins(arguments).map_err(|cause| failure(&cause))?;
-        poller.stopped_by.map_or(Ok(()), Err)
+        let Some(interpreted) = Interpreted::of(kernel) else { return run(kernel, blocks, None, arguments, interrupt) };
+        interpreted.launch(self, blocks, arguments, |interpreter, grid, arguments| {
+            run(interpreter, grid.blocks.into(), Some(grid.block_threads), arguments, interrupt)
+        })?;
+        memory::check_margins(arguments).map_err(Error::Device)
     }
 
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
         (interrupt.check)()?;
         regions.iter().map(|&region| memory::with_bytes(region, |bytes| Buffer::from_slice_ref(bytes))).collect()
     }
+}
+
+impl Gpu for Emulated {
+    /// As in `interpret.cu`. It is little enough that some kernels keep their registers in global memory.
+    fn most_shared_bytes(&self) -> u32 {
+        64 << 10
+    }
+
+    fn resident_blocks(&self, _: &Loaded, _: u32, _: u32) -> Result<u64> {
+        Ok(MOST_BLOCKS)
+    }
+}
+
+/// Runs blocks of the kernel's own size, unless `block_threads` gives another.
+fn run(
+    kernel: &Loaded,
+    blocks: u64,
+    block_threads: Option<u32>,
+    arguments: &[u64],
+    interrupt: &Interrupt,
+) -> Result<()> {
+    let kernel: &Compiled = kernel.code.downcast_ref().ok_or(Error::Internal("a kernel of another device".into()))?;
+    let failure = |cause: &str| Error::Device(format!("kernel {:?}: {cause}", kernel.name));
+    if arguments.len() != kernel.params {
+        return Err(failure(&format!("{} arguments for {} parameters", arguments.len(), kernel.params)));
+    }
+    let runtime = &Toolchain::get().map_err(Error::Unavailable)?.runtime;
+    let (mut poller, mut message) = (Poller { interrupt, stopped_by: None }, [0; 512]);
+    let (blocks, missing) = (blocks.clamp(1, MOST_BLOCKS) as u32, |cause| failure(&format!("{cause}")));
+    // SAFETY: the symbols have these types in runtime.cpp and shim.h, and there is a word for each parameter.
+    let ended = unsafe {
+        let launch = runtime.get::<Launch>("emulated_launch").map_err(missing)?;
+        let description = kernel.library.get::<*mut c_void>("emulatedKernel").map_err(missing)?;
+        launch(
+            *description,
+            arguments.as_ptr(),
+            blocks,
+            block_threads.unwrap_or(kernel.block_threads),
+            poll,
+            &mut poller,
+            &mut message,
+        )
+    };
+    if !ended {
+        return Err(failure(&CStr::from_bytes_until_nul(&message).unwrap_or_default().to_string_lossy()));
+    }
+    memory::check_margins(arguments).map_err(|cause| failure(&cause))?;
+    poller.stopped_by.map_or(Ok(()), Err)
 }

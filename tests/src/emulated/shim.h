@@ -5,7 +5,7 @@
 #define __device__
 #define __forceinline__ inline
 #define __noinline__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // The runtime swaps this section's contents as it goes from block to block.
 #define __shared__ static __attribute__((section("emulated_shared")))

@@ -147,9 +147,7 @@ impl Printer<'_> {
         if let (Unary::Not, ExprKind::Compare(compare, left, right)) = (op, &*operand.kind)
             && !left.prim().is_float()
         {
-            use Compare::*;
-            let opposite = [NotEqual, Equal, GreaterOrEqual, Greater, LessOrEqual, Less][*compare as usize];
-            return self.comparison(opposite, left, right);
+            return self.comparison(compare.negated(), left, right);
         }
         let value = self.exact(operand);
         let prefixed = |symbol, value: Printed| {

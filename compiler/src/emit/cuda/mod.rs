@@ -7,6 +7,7 @@ mod templates;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
+pub(super) use self::templates::with_called_pieces;
 use super::names::{Names, comment_lines};
 use super::{entry_name, numbered};
 use crate::kernel::{Effect, Expr, Function, Kernel, Stmt, Ty, Var, VarKind};

@@ -40,11 +40,19 @@ pub fn is_reserved(name: &str) -> bool {
 
 /// The prelude, and the pieces that define these functions or that those need.
 pub fn preamble(called: &FxHashSet<&str>) -> String {
-    let mut texts: Vec<&str> = Vec::new();
+    PRELUDE.to_owned() + &pieces(called, vec![])
+}
+
+/// Hand-written code, after the pieces that it calls.
+pub fn with_called_pieces(code: &str) -> String {
+    pieces(&FxHashSet::default(), vec![code])
+}
+
+fn pieces(called: &FxHashSet<&str>, mut texts: Vec<&str>) -> String {
     for (name, text) in PIECES.iter().rev() {
         if called.contains(name) || texts.iter().any(|later| later.contains(&format!("{name}("))) {
             texts.push(text);
         }
     }
-    texts.iter().rev().fold(PRELUDE.into(), |source, text| format!("{source}\n{text}\n"))
+    texts.iter().rev().flat_map(|text| ["\n", text, "\n"]).collect()
 }

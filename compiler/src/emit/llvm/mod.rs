@@ -4,86 +4,56 @@
 
 mod expr;
 mod library;
+mod link;
 mod stmt;
 
+use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 use inkwell::OptimizationLevel;
 use inkwell::context::Context;
-use inkwell::execution_engine::ExecutionEngine;
 use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetData, TargetMachine};
+use inkwell::targets::{CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetData, TargetMachine};
+use rustc_hash::FxBuildHasher;
 
-use super::{entry_name, numbered};
-use crate::kernel::{Effort, Kernel};
+pub use self::link::MachineCode;
+use super::numbered;
+use crate::kernel::Kernel;
+use crate::node::Math;
 use crate::program::Program;
 use crate::{Error, Result};
 
 /// LLVM takes minutes to pack the straight-line code of hundreds of comparisons into vectors.
 const MANY_PARAMS: usize = 256;
-/// The optimiser's time grows with the square of a kernel's size, and takes seconds from here on.
-const HUGE_INSTRUCTIONS: usize = 10_000;
 /// The stack that a kernel's arrays and calls may need.
 const BASE_STACK_BYTES: usize = 512 << 10;
 
-type Entry = unsafe extern "C" fn(arguments: *const u64, block: u32, blocks: u32);
-
-/// A kernel's machine code, which is freed with this value.
-pub struct MachineCode {
-    entry: Entry,
-    stack_bytes: usize,
-    // Fields drop in this order, and the engine borrows the context.
-    _engine: ExecutionEngine<'static>,
-    _context: Context,
-}
-
-// SAFETY: this value holds the only references to its context and engine, and touches them only to drop them.
-unsafe impl Send for MachineCode {}
-// SAFETY: a shared reference reaches only the address of the code, which never changes.
-unsafe impl Sync for MachineCode {}
-
-impl MachineCode {
-    /// Runs some blocks of a grid of `count`, on a larger stack if need be. Many threads may do so at once.
-    ///
-    /// # Safety
-    /// `arguments` has a word for each of the kernel's parameters, and they describe all the memory that it uses.
-    pub unsafe fn run(&self, arguments: &[u64], blocks: impl Iterator<Item = u32>, count: u32) {
-        // SAFETY: the code lives as long as `self`, and the caller vouches for the rest.
-        let run = |block| unsafe { (self.entry)(arguments.as_ptr(), block, count) };
-        stacker::maybe_grow(self.stack_bytes, 2 * self.stack_bytes, || blocks.for_each(run));
-    }
-}
-
-/// Compiles a kernel that passes [`Kernel::verify`].
-pub fn compile(kernel: &Kernel) -> Result<MachineCode> {
+/// Compiles a kernel that passes [`Kernel::verify`], to an object file that ends in the size of the stack that it needs.
+pub fn compile(kernel: &Kernel) -> Result<Vec<u8>> {
     let context = Context::create();
-    let module = emitted(&context, &[kernel])?;
-    let mut size = instructions(&module);
-    let is_worth_optimising = match kernel.effort {
-        Effort::Least => false,
-        Effort::Bounded => size <= HUGE_INSTRUCTIONS,
-        Effort::Full => true,
-    };
-    if is_worth_optimising {
-        optimise(&module, &[kernel])?;
-        size = instructions(&module);
-    }
-    let level = if is_worth_optimising { OptimizationLevel::Default } else { OptimizationLevel::None };
+    let module = optimised(&context, &[kernel])?;
     // At worst each value has a place of its own.
-    let stack_bytes = BASE_STACK_BYTES + size * size_of::<i128>();
-    let engine = module.create_jit_execution_engine(level).map_err(Failure::from)?;
-    library::link(&module, &engine);
-    let address = engine.get_function_address(&entry_name(kernel)).map_err(Failure::from)?;
-    drop(module);
-    // SAFETY: the module defines its entry with this signature.
-    let entry = unsafe { std::mem::transmute::<usize, Entry>(address) };
-    // SAFETY: the engine refers to LLVM's context on the heap, not to the handle that moves, and drops before it.
-    let engine = unsafe { std::mem::transmute::<ExecutionEngine<'_>, ExecutionEngine<'static>>(engine) };
-    Ok(MachineCode { entry, stack_bytes, _engine: engine, _context: context })
+    let stack_bytes = BASE_STACK_BYTES + instructions(&module) * size_of::<i128>();
+    let object = host()?.machine()?.write_to_memory_buffer(&module, FileType::Object).map_err(Failure::from)?;
+    Ok([object.as_slice(), &stack_bytes.to_le_bytes()].concat())
 }
 
-/// The optimised LLVM IR of a kernel that passes [`Kernel::verify`], whatever its [`Effort`].
+/// All that a kernel's object file depends on besides the kernel: this processor, LLVM, and this very code.
+pub fn settings() -> Result<String> {
+    let sources = [
+        include_str!("mod.rs"),
+        include_str!("expr.rs"),
+        include_str!("stmt.rs"),
+        include_str!("../../kernel/mod.rs"),
+        include_str!("../../kernel/expr.rs"),
+        include_str!("../../kernel/stmt.rs"),
+    ];
+    let (Host { cpu, features, .. }, version) = (host()?, inkwell::support::get_llvm_version());
+    Ok(format!("{cpu} {features} {version:?} {} {}", FxBuildHasher.hash_one(sources), Math::NAMES.join(" ")))
+}
+
+/// The optimised LLVM IR of a kernel that passes [`Kernel::verify`].
 pub fn text(kernel: &Kernel) -> Result<String> {
     let context = Context::create();
     Ok(optimised(&context, &[kernel])?.to_string())
@@ -132,7 +102,7 @@ impl Host {
     fn machine(&self) -> Emitted<TargetMachine> {
         let (triple, level) = (TargetMachine::get_default_triple(), OptimizationLevel::Default);
         Ok(Target::from_triple(&triple)?
-            .create_target_machine(&triple, &self.cpu, &self.features, level, RelocMode::Default, CodeModel::JITDefault)
+            .create_target_machine(&triple, &self.cpu, &self.features, level, RelocMode::PIC, CodeModel::Small)
             .ok_or("this processor is not supported")?)
     }
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use itertools::Itertools;
 
+use super::compiler::EXTENSIONS;
 use super::{path_from_environment, user_folder};
 use crate::{Error, Result};
 
@@ -21,7 +22,7 @@ pub(super) const DRAFT_PREFIX: &str = ".kernel-draft-";
 /// A draft of this age was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
-/// A folder that keeps compiled CUDA kernels between processes. Any number of them may use it at once.
+/// A folder that keeps compiled kernels between processes. Any number of them may use it at once.
 #[derive(Clone, Debug)]
 pub struct DiskCache {
     path: PathBuf,
@@ -32,7 +33,7 @@ pub struct DiskCache {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CachedKernel {
-    /// The name that its `.cu` and `.cubin` files share.
+    /// The name that its two files share: `.cu` and `.cubin` for a GPU, or `.ir` and `.o` for the CPU.
     pub name: String,
     /// The size of the two files together.
     pub bytes: u64,
@@ -108,7 +109,7 @@ impl DiskCache {
         abandoned.try_for_each(|draft| remove(&draft.name))?;
         let fits = |kernel: &CachedKernel| room.checked_sub(kernel.bytes.max(1)).map(|left| room = left).is_some();
         let removed = kernels.into_iter().skip_while(fits).collect_vec();
-        for (kernel, extension) in removed.iter().cartesian_product(["cubin", "cu"]) {
+        for (kernel, extension) in removed.iter().cartesian_product(EXTENSIONS.as_flattened()) {
             remove(&format!("{}.{extension}", kernel.name))?;
         }
         Ok(removed)
@@ -140,18 +141,23 @@ impl DiskCache {
 
 /// The folder may be one that holds other files too.
 fn kernel_stem(name: &str) -> Option<&str> {
-    let stem = name.strip_suffix(".cubin").or(name.strip_suffix(".cu"))?;
+    let (stem, _) = name.rsplit_once('.').filter(|(_, extension)| EXTENSIONS.as_flattened().contains(extension))?;
     let (_, hash) = stem.rsplit_once("_kernel-")?;
     (hash.len() == 24 && hash.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(stem)
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::compiler::Source;
     use super::super::disk::Disk;
     use super::*;
 
     fn stem(number: u8) -> String {
         format!("k_kernel-{number:024x}")
+    }
+
+    fn source(number: u8) -> Source {
+        Source { text: String::new(), key: [number; 32], stem: stem(number), extensions: EXTENSIONS[0] }
     }
 
     fn age(path: PathBuf, seconds: u64) {
@@ -170,9 +176,8 @@ mod tests {
             age(path(name), seconds);
         }
         for number in 1..=4 {
-            let entry = disk.entry(&stem(number), [number; 32]).unwrap();
-            age(entry.keep_cubin(&[0; 1000]).unwrap(), 100 - u64::from(number));
-            assert!(disk.entry(&stem(1), [1; 32]).unwrap().read_cubin().is_some());
+            age(disk.entry(&source(number)).unwrap().keep_code(&[0; 1000]).unwrap(), 100 - u64::from(number));
+            assert!(disk.entry(&source(1)).unwrap().read_code().is_some());
         }
         let names = cache.kernels().unwrap().into_iter().map(|kernel| kernel.name).collect_vec();
         assert_eq!(names, [1, 4, 3].map(stem));
@@ -189,9 +194,10 @@ mod tests {
             let (disk, mut found) = (Disk::new(cache.clone()), 0);
             for turn in 0..300_u32 {
                 let number = (turn % 5) as u8;
-                let (entry, cubin) = (disk.entry(&stem(number), [number; 32]).unwrap(), vec![number; 50_000]);
-                entry.keep_cubin(&cubin);
-                found += entry.read_cubin().inspect(|(read, _)| assert_eq!(*read, cubin)).iter().count();
+                let source = source(number);
+                let (entry, cubin) = (disk.entry(&source).unwrap(), vec![number; 50_000]);
+                entry.keep_code(&cubin);
+                found += entry.read_code().inspect(|(read, _)| assert_eq!(*read, cubin)).iter().count();
                 if turn % 50 == 25 {
                     cache.clear().unwrap();
                 }

@@ -1,9 +1,13 @@
-//! Compiled kernels, in memory for every device and on disk for CUDA.
+//! Compiled kernels, in memory and on disk.
 
+mod background;
+mod compiler;
 mod disk;
+mod exit;
 #[warn(missing_docs)]
 mod folder;
 mod memo;
+mod requests;
 
 use std::env;
 use std::hash::{Hash, Hasher};
@@ -14,14 +18,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use planfuse_compiler::emit;
 use planfuse_compiler::kernel::Kernel;
 use sha2::{Digest as _, Sha256};
 
+pub(crate) use self::background::Priority;
+pub use self::compiler::Compiler;
 use self::disk::Disk;
+pub(crate) use self::disk::OnDisk;
 pub use self::folder::{CachedKernel, DiskCache};
 use self::memo::Memo;
-use super::nvrtc::Nvrtc;
+use self::requests::Requests;
 use super::{CodeSource, DeviceCode, DeviceId, Images, Loaded};
 use crate::isolate::guard;
 use crate::profiling::nvtx_range;
@@ -32,20 +38,21 @@ const COMPILER_STACK: usize = 256 << 20;
 
 /// How many kernels stay in memory, besides those of prepared queries.
 const MOST_KERNELS: usize = 4096;
-/// LLVM keeps over half a megabyte with each.
-const MOST_CPU_KERNELS: usize = 1024;
+/// The same for the CPU, where each has a JIT of its own, and for machine code that no device need have loaded.
+const MOST_IMAGES: usize = 1024;
 
-type Digest = [u8; 32];
+pub(crate) type Digest = [u8; 32];
 
 /// Compiled kernels. However many threads ask for a kernel, it is compiled once.
 pub struct KernelCache {
     disk: Option<Disk>,
     loaded: Memo<(DeviceId, Digest), DeviceCode>,
     loaded_on_cpu: Memo<(DeviceId, Digest), DeviceCode>,
-    cubins: Memo<(String, Digest), CachedCubin>,
+    images: Memo<(Compiler, Digest), CachedCode>,
     compiled: AtomicU64,
     found_on_disk: AtomicU64,
     found_in_memory: AtomicU64,
+    requests: Requests,
 }
 
 /// How the requests for kernels have been met so far.
@@ -61,13 +68,15 @@ pub struct CacheStats {
     pub found_in_memory: u64,
 }
 
-/// A kernel's machine code for one GPU architecture. It has no paths if the cache could not keep it on disk.
+/// A kernel's machine code. It has no paths if the cache could not keep it on disk.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct CachedCubin {
+pub struct CachedCode {
     pub bytes: Arc<[u8]>,
     pub source_path: Option<PathBuf>,
-    pub cubin_path: Option<PathBuf>,
+    pub path: Option<PathBuf>,
+    origin: CodeSource,
+    took: Duration,
 }
 
 impl KernelCache {
@@ -80,11 +89,12 @@ impl KernelCache {
         Self {
             disk: disk.map(Disk::new),
             loaded: Memo::new(MOST_KERNELS),
-            loaded_on_cpu: Memo::new(MOST_CPU_KERNELS),
-            cubins: Memo::new(MOST_KERNELS),
+            loaded_on_cpu: Memo::new(MOST_IMAGES),
+            images: Memo::new(MOST_IMAGES),
             compiled: AtomicU64::new(0),
             found_on_disk: AtomicU64::new(0),
             found_in_memory: AtomicU64::new(0),
+            requests: Requests::default(),
         }
     }
 
@@ -97,16 +107,23 @@ impl KernelCache {
     }
 
     /// The kernel compiled for an architecture such as `sm_90`. It needs NVRTC, but no GPU.
-    pub fn cubin(&self, kernel: &Kernel, arch: &str) -> Result<CachedCubin> {
-        let key = (arch.to_owned(), fingerprint(kernel));
-        if let Some(cubin) = self.cubins.get(&key) {
-            self.found_in_memory.fetch_add(1, Relaxed);
-            return Ok(cubin);
-        }
-        let mut made = on_compiler_threads(&[kernel], |kernel| {
-            self.remember(&self.cubins, key.clone(), kernel, |kernel| Ok(self.read_or_compile(kernel, arch)?.0))
-        })?;
-        Ok(made.swap_remove(0))
+    pub fn cubin(&self, kernel: &Kernel, arch: &str) -> Result<CachedCode> {
+        let compile = |kernel: &&Kernel| self.image(&Compiler::Nvrtc(arch.into()), kernel);
+        let (image, is_new) = on_compiler_threads(&[kernel], compile)?.swap_remove(0);
+        self.found_in_memory.fetch_add((!is_new).into(), Relaxed);
+        Ok(image)
+    }
+
+    /// Whether the machine code of the kernel with this fingerprint is in memory.
+    pub(crate) fn has_compiled(&self, compiler: &Compiler, fingerprint: Digest) -> bool {
+        self.images.get(&(compiler.clone(), fingerprint)).is_some()
+    }
+
+    /// What the disk cache had of a kernel. If it had nothing, it now has the source.
+    pub(crate) fn look_on_disk(&self, compiler: &Compiler, kernel: &Kernel) -> Result<OnDisk> {
+        let Some(disk) = &self.disk else { return Ok(OnDisk::NoFolder) };
+        let source = compiler.source(kernel)?;
+        Ok(disk.entry(&source).map_or(OnDisk::NoFolder, |entry| entry.look()))
     }
 
     /// For devices that keep nothing on disk: verifies and compiles, in parallel, the kernels that the cache lacks.
@@ -117,22 +134,24 @@ impl KernelCache {
         compile: impl Fn(&Kernel) -> Result<DeviceCode> + Sync,
     ) -> Result<Vec<Loaded>> {
         self.load_with(device, kernels, |position| {
+            kernels[position].verify()?;
             let code = compile(kernels[position])?;
             self.compiled.fetch_add(1, Relaxed);
-            Ok((code, CodeSource::Compiled))
+            Ok((code, CodeSource::Compiled, Duration::ZERO))
         })
     }
 
-    pub(super) fn load_cubins(
+    /// `load` puts a kernel's machine code on the device.
+    pub(super) fn load_compiled(
         &self,
         device: DeviceId,
-        arch: &str,
+        compiler: &Compiler,
         kernels: &[&Kernel],
         load: impl Fn(&Kernel, &[u8]) -> Result<DeviceCode> + Sync,
     ) -> Result<Vec<Loaded>> {
         self.load_with(device, kernels, |position| {
-            let (cubin, origin) = self.read_or_compile(kernels[position], arch)?;
-            Ok((load(kernels[position], &cubin.bytes)?, origin))
+            let (image, _) = self.image(compiler, kernels[position])?;
+            Ok((load(kernels[position], &image.bytes)?, image.origin, image.took))
         })
     }
 
@@ -143,15 +162,19 @@ impl KernelCache {
         load: impl Fn(&Images) -> Result<DeviceCode> + Sync,
     ) -> Result<Vec<Loaded>> {
         let kernels: Vec<&Kernel> = images.iter().map(|images| images.kernel).collect();
-        self.load_with(device, &kernels, |position| Ok((load(&images[position])?, CodeSource::PlanFile)))
+        self.load_with(device, &kernels, |position| {
+            kernels[position].verify()?;
+            Ok((load(&images[position])?, CodeSource::PlanFile, Duration::ZERO))
+        })
     }
 
-    /// `make` gets the position of each kernel that is not in memory.
+    /// `make` gets the position of each kernel that is not on the device. It also gives the time that compiling took,
+    /// which may have been in the background.
     fn load_with(
         &self,
         device: DeviceId,
         kernels: &[&Kernel],
-        make: impl Fn(usize) -> Result<(DeviceCode, CodeSource)> + Sync,
+        make: impl Fn(usize) -> Result<(DeviceCode, CodeSource, Duration)> + Sync,
     ) -> Result<Vec<Loaded>> {
         let memo = if device.kind == "cpu" { &self.loaded_on_cpu } else { &self.loaded };
         let (mut found, mut missing) = (Vec::new(), Vec::new());
@@ -163,53 +186,47 @@ impl KernelCache {
         }
         self.found_in_memory.fetch_add((kernels.len() - missing.len()) as u64, Relaxed);
         let made = on_compiler_threads(&missing, |&(key, position)| {
-            let (start, mut origin) = (Instant::now(), CodeSource::Memory);
-            let code = self.remember(memo, key, kernels[position], |_| {
+            let (start, mut origin, mut compiling) = (Instant::now(), CodeSource::Memory, Duration::ZERO);
+            let code = memo.get_or_make(key, || {
                 let code;
-                (code, origin) = make(position)?;
+                (code, origin, compiling) = make(position)?;
                 Ok(code)
             })?;
-            Ok(Loaded { code, origin, took: start.elapsed() })
+            self.found_in_memory.fetch_add((origin == CodeSource::Memory).into(), Relaxed);
+            Ok(Loaded { code, origin, took: start.elapsed().max(compiling) })
         })?;
         let mut made = made.into_iter();
         Ok(found.into_iter().filter_map(|loaded| loaded.or_else(|| made.next())).collect())
     }
 
-    fn remember<K: Hash + Eq, V: Clone>(
-        &self,
-        memo: &Memo<K, V>,
-        key: K,
-        kernel: &Kernel,
-        make: impl FnOnce(&Kernel) -> Result<V>,
-    ) -> Result<V> {
-        let mut found = true;
-        let value = memo.get_or_make(key, || {
-            found = false;
-            let _range = nvtx_range(&format!("compile {}", kernel.entry.name));
-            kernel.verify()?;
-            make(kernel)
+    /// A kernel's machine code: from memory, from the disk, or newly compiled. The flag is false if it was in memory.
+    fn image(&self, compiler: &Compiler, kernel: &Kernel) -> Result<(CachedCode, bool)> {
+        let mut is_new = false;
+        let image = self.images.get_or_make((compiler.clone(), fingerprint(kernel)), || {
+            let image = self.read_or_compile(compiler, kernel)?;
+            if image.origin == CodeSource::Disk { &self.found_on_disk } else { &self.compiled }.fetch_add(1, Relaxed);
+            is_new = true;
+            Ok(image)
         })?;
-        self.found_in_memory.fetch_add(found.into(), Relaxed);
-        Ok(value)
+        Ok((image, is_new))
     }
 
-    fn read_or_compile(&self, kernel: &Kernel, arch: &str) -> Result<(CachedCubin, CodeSource)> {
-        let (nvrtc, source) = (Nvrtc::get()?, emit::cuda::source(kernel));
-        // With line numbers, profilers can show the source.
-        let options = [nvrtc.options(arch)?, vec!["-lineinfo".into()]].concat();
-        let key: Digest = Sha256::digest(format!("{:?} {options:?}\n{source}", nvrtc.version)).into();
-        let hash: String = key[..12].iter().map(|byte| format!("{byte:02x}")).collect();
-        let stem = format!("{}-{hash}", emit::entry_name(kernel));
-        let entry = self.disk.as_ref().and_then(|disk| disk.entry(&stem, key));
-        let source_path = entry.as_ref().and_then(|entry| entry.keep_source(&source));
-        if let Some((bytes, path)) = entry.as_ref().and_then(|entry| entry.read_cubin()) {
-            self.found_on_disk.fetch_add(1, Relaxed);
-            return Ok((CachedCubin { bytes: bytes.into(), source_path, cubin_path: Some(path) }, CodeSource::Disk));
-        }
-        let bytes = nvrtc.compile(&format!("{stem}.cu"), &source, &options)?.cubin;
-        self.compiled.fetch_add(1, Relaxed);
-        let cubin_path = entry.and_then(|entry| entry.keep_cubin(&bytes));
-        Ok((CachedCubin { bytes: bytes.into(), source_path, cubin_path }, CodeSource::Compiled))
+    /// Takes the machine code from the disk, or compiles it and leaves it there.
+    pub(crate) fn read_or_compile(&self, compiler: &Compiler, kernel: &Kernel) -> Result<CachedCode> {
+        let (start, _range) = (Instant::now(), nvtx_range(&format!("compile {}", kernel.entry.name)));
+        kernel.verify()?;
+        let source = compiler.source(kernel)?;
+        let entry = self.disk.as_ref().and_then(|disk| disk.entry(&source));
+        let source_path = entry.as_ref().and_then(|entry| entry.keep_source());
+        let (bytes, path, origin) = match entry.as_ref().and_then(|entry| entry.read_code()) {
+            Some((bytes, path)) => (bytes, Some(path), CodeSource::Disk),
+            None => {
+                let bytes = compiler.compile(kernel, &source)?;
+                let path = entry.and_then(|entry| entry.keep_code(&bytes));
+                (bytes, path, CodeSource::Compiled)
+            }
+        };
+        Ok(CachedCode { bytes: bytes.into(), source_path, path, origin, took: start.elapsed() })
     }
 }
 
@@ -223,8 +240,8 @@ pub(crate) fn user_folder() -> Option<PathBuf> {
     Some(chosen.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("planfuse"))
 }
 
-/// Stands for the kernel within this process. It is far cheaper than printing the kernel.
-fn fingerprint(kernel: &Kernel) -> Digest {
+/// Stands for the kernel within one build of planfuse. It is far cheaper than printing the kernel.
+pub(crate) fn fingerprint(kernel: &Kernel) -> Digest {
     struct Bytes(Vec<u8>);
 
     impl Hasher for Bytes {

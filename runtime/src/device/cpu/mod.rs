@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use arrow::buffer::{Buffer, MutableBuffer};
-use planfuse_compiler::emit::llvm::{self, MachineCode};
+use planfuse_compiler::emit::llvm::MachineCode;
 use planfuse_compiler::kernel::{Kernel, Target};
 use rayon::prelude::*;
 
-use super::{DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, check_arguments, unpack};
+use super::interpreter::Interpreted;
+use super::{Compiler, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, check_arguments, unpack};
 use crate::Result;
 
 /// More blocks than threads, so that a slow block does not leave the other threads idle.
@@ -35,9 +36,15 @@ impl Queue for Cpu {
     }
 
     fn load(&self, kernels: &[&Kernel], cache: &KernelCache) -> Result<Vec<Loaded>> {
-        cache.load(self.device(), kernels, |kernel| {
-            Ok(Arc::new(Compiled { code: llvm::compile(kernel)?, params: kernel.entry.params.len() }))
+        cache.load_compiled(self.device(), &Compiler::Llvm, kernels, |kernel, object| {
+            // SAFETY: the cache's key covers the kernel and the settings, and it checks what it reads from disk.
+            let code = unsafe { MachineCode::load(kernel, object) }?;
+            Ok(Arc::new(Compiled { code, params: kernel.entry.params.len() }))
         })
+    }
+
+    fn compiler(&self) -> Option<Compiler> {
+        Some(Compiler::Llvm)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
@@ -57,22 +64,19 @@ impl Queue for Cpu {
     }
 
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
+        if let Some(Interpreted { bytecode, .. }) = Interpreted::of(kernel) {
+            check_arguments(bytecode.params, arguments)?;
+            let unused = AtomicU32::new(0);
+            // SAFETY: the flag is an aligned `u32` that lives as long as the launch, and is used atomically.
+            let halt_flag =
+                interrupt.halt_flag.map_or(&unused, |flag| unsafe { AtomicU32::from_ptr(flag as *mut u32) });
+            // SAFETY: there is a word for each parameter, and the kernel stays within what they describe.
+            return run_grid(blocks, interrupt, |own, all| unsafe { bytecode.run(arguments, own, all, halt_flag) });
+        }
         let kernel: &Compiled = unpack(kernel)?;
         check_arguments(kernel.params, arguments)?;
-        (interrupt.check)()?;
-        let threads = rayon::current_num_threads();
-        let blocks = blocks.clamp(1, (threads * BLOCKS_PER_THREAD) as u64) as u32;
-        // Blocks start in order, so one that waits for an earlier block waits for one that is running.
-        let next = AtomicU32::new(0);
-        let work = || {
-            let own = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&block| block < blocks);
-            // SAFETY: there is a word for each parameter, and the kernel stays within what they describe.
-            unsafe { kernel.code.run(arguments, own, blocks) };
-        };
-        watchdog::watch(interrupt, || match blocks {
-            1 => work(),
-            _ => (0..threads.min(blocks as usize)).into_par_iter().with_max_len(1).for_each(|_| work()),
-        })
+        // SAFETY: as above.
+        run_grid(blocks, interrupt, |own, all| unsafe { kernel.code.run(arguments, own, all) })
     }
 
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
@@ -88,6 +92,21 @@ impl Queue for Cpu {
         };
         Ok(regions.iter().map(fetch).collect())
     }
+}
+
+/// Calls `run` on some threads, each with the blocks that fall to it and the number of all.
+fn run_grid(blocks: u64, interrupt: &Interrupt, run: impl Fn(&mut dyn Iterator<Item = u32>, u32) + Sync) -> Result<()> {
+    (interrupt.check)()?;
+    let threads = rayon::current_num_threads();
+    let blocks = blocks.clamp(1, (threads * BLOCKS_PER_THREAD) as u64) as u32;
+    // Blocks start in order, so one that waits for an earlier block waits for one that is running.
+    let next = AtomicU32::new(0);
+    let work =
+        || run(&mut std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&block| block < blocks), blocks);
+    watchdog::watch(interrupt, || match blocks {
+        1 => work(),
+        _ => (0..threads.min(blocks as usize)).into_par_iter().with_max_len(1).for_each(|_| work()),
+    })
 }
 
 /// # Safety

@@ -73,6 +73,8 @@ pub struct Card {
     pub driver: i32,
     pub multiprocessors: u64,
     pub memory_bytes: usize,
+    /// The shared memory that one block can have, if its kernel asks for it.
+    pub most_shared_bytes: u32,
     pub pool: sys::CUmemoryPool,
     /// Frees memory that has outlived its stream.
     pub housekeeping: Arc<CudaStream>,
@@ -150,10 +152,12 @@ impl Card {
         if !context.has_async_alloc() {
             return Err(Error::Unavailable(format!("{name} does not support stream-ordered memory pools")));
         }
-        let multiprocessors = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-        let multiprocessors = multiprocessors.doing("describe the device")? as u64;
-        let threads = context.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
-        let stacks = Stacks::new(threads.doing("describe the device")? as usize * multiprocessors as usize);
+        let attribute = |which| context.attribute(which).doing("describe the device");
+        let multiprocessors = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u64;
+        let threads = attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?;
+        let stacks = Stacks::new(threads as usize * multiprocessors as usize);
+        let most_shared_bytes =
+            attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as u32;
         let (mut pool, mut keep_all) = (null_mut(), u64::MAX);
         // SAFETY: zero is a valid value of each property, and the default of those that are not set. The threshold
         // attribute is a `u64`.
@@ -182,6 +186,7 @@ impl Card {
             driver,
             multiprocessors,
             memory_bytes,
+            most_shared_bytes,
             pool,
             housekeeping,
             stacks,

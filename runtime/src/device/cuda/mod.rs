@@ -25,8 +25,11 @@ pub(crate) use self::card::Card;
 use self::card::{Doing, Stream};
 use self::current::{Entered, Restoring};
 use self::module::Module;
+use super::interpreter::{Gpu, Interpreted};
 use super::nvrtc::{Nvrtc, Wheel};
-use super::{DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, StagingBuffer, unpack};
+use super::{
+    Compiler, DeviceId, Images, Interrupt, KernelCache, Loaded, Mark, Memory, Queue, Region, StagingBuffer, unpack,
+};
 use crate::{Error, ExecutionContext, Result};
 
 pub type StreamFactory = Arc<dyn Fn() -> Result<Arc<CudaStream>> + Send + Sync>;
@@ -158,7 +161,7 @@ impl Queue for Cuda {
     fn load(&self, kernels: &[&Kernel], cache: &KernelCache) -> Result<Vec<Loaded>> {
         let card = self.card;
         self.load_compiler()?;
-        cache.load_cubins(self.device(), &self.architecture(), kernels, |kernel, cubin| {
+        cache.load_compiled(self.device(), &Compiler::Nvrtc(self.architecture()), kernels, |kernel, cubin| {
             Ok(Arc::new(Module::load(card, kernel, cubin)?))
         })
     }
@@ -168,6 +171,10 @@ impl Queue for Cuda {
         let older = || format!("install NVRTC 12: {}", Wheel::Cuda12.install_command());
         self.card.check_driver(nvrtc.version.0, older)?;
         nvrtc.options(&self.architecture()).map(drop)
+    }
+
+    fn compiler(&self) -> Option<Compiler> {
+        self.load_compiler().ok().map(|()| Compiler::Nvrtc(self.architecture()))
     }
 
     fn load_images(&self, kernels: &[Images], cache: &KernelCache) -> Result<Vec<Loaded>> {
@@ -263,22 +270,38 @@ impl Queue for Cuda {
     }
 
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
-        let (module, entered): (&Module, _) = (unpack(kernel)?, self.card.enter()?);
+        let (entered, stream) = (self.card.enter()?, &self.lane.stream);
         if let Some(flag) = interrupt.halt_flag {
             self.note_halt_flag(flag, &entered)?;
         }
+        if let Some(interpreted) = Interpreted::of(kernel) {
+            return interpreted.launch(self, blocks, arguments, |interpreter, grid, arguments| {
+                unpack::<Module>(interpreter)?.launch(stream, grid, arguments, None, &entered)
+            });
+        }
+        let module: &Module = unpack(kernel)?;
         if arguments.len() <= MOST_PARAMS {
-            return module.launch(&self.lane.stream, blocks, arguments, None, &entered);
+            return module.launch(stream, module.grid(blocks), arguments, None, &entered);
         }
         // It is freed on the stream, and so after the kernel.
         let later = arguments[MOST_PARAMS..].to_byte_slice();
         let memory = self.allocate(later.len())?;
         self.upload(memory.address(), later)?;
-        module.launch(&self.lane.stream, blocks, arguments, Some(memory.address()), &entered)
+        module.launch(stream, module.grid(blocks), arguments, Some(memory.address()), &entered)
     }
 
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
         self.fetch(regions, interrupt)
+    }
+}
+
+impl Gpu for Cuda {
+    fn most_shared_bytes(&self) -> u32 {
+        self.card.most_shared_bytes
+    }
+
+    fn resident_blocks(&self, kernel: &Loaded, block_threads: u32, shared_bytes: u32) -> Result<u64> {
+        unpack::<Module>(kernel)?.resident_blocks(block_threads, shared_bytes)
     }
 }
 

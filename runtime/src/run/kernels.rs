@@ -1,0 +1,301 @@
+//! A program's kernels on one device. Each is interpreted until its machine code has arrived from the background, unless
+//! interpreting it would take longer than compiling it.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use parking_lot::Mutex;
+use planfuse_compiler::kernel::{Kernel, Target};
+use planfuse_compiler::program::Program;
+
+use super::Engine;
+use crate::device::interpreter::{INTERPRETER, Interpreted, interpreter_on, keep_interpreter};
+use crate::device::{Compiler, Digest, Loaded, OnDisk, Priority, Queue, fingerprint};
+use crate::profiling::nvtx_range;
+use crate::stress::Tier;
+use crate::{Error, Result};
+
+/// Interpreting for less than this is not worth a core, or a wait between two launches.
+const NOTICEABLE: Duration = Duration::from_millis(1);
+/// Nor is it worth a look at the disk, for less than this. The background will find the kernel there.
+const WORTH_LOOKING: Duration = Duration::from_millis(4);
+/// How far interpreted launches may overrun twice their estimate before their kernels are wanted at once, and before
+/// the run starts again if those are ready.
+const OVERRUN_TO_HURRY: Duration = Duration::from_millis(3);
+const OVERRUN_TO_RESTART: Duration = Duration::from_millis(30);
+/// A process that will not last waits at most about this long for a kernel, to keep it for the next.
+const WORTH_KEEPING: Duration = Duration::from_secs(2);
+
+pub(crate) struct Kernels {
+    program: Arc<Program>,
+    engine: Arc<Engine>,
+    tier: Tier,
+    /// Nothing if the device cannot compile in the background.
+    compiler: Option<Compiler>,
+    /// One for each launch.
+    forms: Vec<Forms>,
+}
+
+#[derive(Default)]
+struct Forms {
+    fingerprint: Digest,
+    compiled: OnceLock<Loaded>,
+    /// It holds nothing if the kernel cannot be interpreted.
+    interpreted: OnceLock<Option<Loaded>>,
+    was_interpreted: AtomicBool,
+}
+
+/// How long it should take to interpret a kernel on so many items, and to compile it. The rates were measured on an
+/// H100 and on a Xeon's cores. They count every instruction for every item, though most items skip most of a kernel.
+fn estimates(kernel: &Loaded, target: Target, items: u64) -> (Duration, Duration) {
+    let size = Interpreted::of(kernel).map_or(0, |it| it.bytecode.size()) as f64;
+    let (nanoseconds_each, compile_milliseconds) = match target {
+        Target::Cuda => (0.0006, 50.0 + 0.2 * size),
+        Target::Cpu => (
+            0.6 / (items / 16_384).clamp(1, rayon::current_num_threads() as u64) as f64,
+            15.0 + 0.2 * size + (size / 200.0).powi(2),
+        ),
+    };
+    let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    (seconds(items as f64 * size * nanoseconds_each / 1e9), seconds(compile_milliseconds / 1e3))
+}
+
+impl Kernels {
+    /// Compiles nothing. `stored` has, for each launch, the kernel that a plan file holds for it, or is empty.
+    pub fn new(
+        program: Arc<Program>,
+        stored: Vec<Option<Loaded>>,
+        engine: Arc<Engine>,
+        queue: &dyn Queue,
+    ) -> Result<Self> {
+        let mut stored = stored.into_iter();
+        let forms = program.launches.iter().map(|launch| match stored.next().flatten() {
+            Some(kernel) => Forms { compiled: kernel.into(), ..Forms::default() },
+            None => Forms { fingerprint: fingerprint(&launch.kernel), ..Forms::default() },
+        });
+        let forms = forms.collect_vec();
+        // A plan file that has all its kernels must not cost the time to load NVRTC.
+        let compiler = forms.iter().any(|it| it.compiled.get().is_none()).then(|| queue.compiler()).flatten();
+        Ok(Self { forms, program, tier: engine.tier()?, engine, compiler })
+    }
+
+    /// The kernels that are compiled so far.
+    pub fn compiled(&self) -> impl Iterator<Item = &Loaded> {
+        self.forms.iter().filter_map(|forms| forms.compiled.get())
+    }
+
+    /// Each launch's kernel as the last run had it, and whether any run has interpreted it.
+    pub fn current(&self) -> impl Iterator<Item = (&Loaded, bool)> {
+        self.forms.iter().filter_map(|forms| {
+            let kernel = forms.compiled.get().or_else(|| forms.interpreted.get()?.as_ref())?;
+            Some((kernel, forms.was_interpreted.load(Relaxed)))
+        })
+    }
+
+    /// Compiles all that are not compiled yet. Without a compiler they stay interpreted, if they can be.
+    pub fn wait(&self, queue: &dyn Queue) -> Result<()> {
+        match self.missing().collect_vec() {
+            missing if missing.is_empty() || queue.load_compiler().is_ok() => self.load(&missing, queue),
+            _ => self.prepare(|_| 0, queue),
+        }
+    }
+
+    fn missing(&self) -> impl Iterator<Item = usize> {
+        self.forms.iter().positions(|forms| forms.compiled.get().is_none())
+    }
+
+    fn kernel(&self, position: usize) -> &Kernel {
+        &self.program.launches[position].kernel
+    }
+
+    fn load(&self, positions: &[usize], queue: &dyn Queue) -> Result<()> {
+        if !positions.is_empty() {
+            let _range = nvtx_range("compile kernels");
+            let kernels = positions.iter().map(|&position| self.kernel(position)).collect_vec();
+            for (&position, loaded) in positions.iter().zip(queue.load(&kernels, &self.engine.kernels)?) {
+                _ = self.forms[position].compiled.set(loaded);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the session has the kernel's machine code, so that loading it takes next to no time.
+    fn has_arrived(&self, position: usize) -> bool {
+        let fingerprint = self.forms[position].fingerprint;
+        self.compiler.as_ref().is_some_and(|compiler| self.engine.kernels.has_compiled(compiler, fingerprint))
+    }
+
+    fn interpreted(&self, position: usize) -> Result<Option<&Loaded>> {
+        let known = &self.forms[position].interpreted;
+        if known.get().is_none() {
+            _ = known.set(Interpreted::load(self.kernel(position), self.program.target)?);
+        }
+        Ok(known.get().and_then(Option::as_ref))
+    }
+
+    fn request(&self, position: usize, priority: Priority) {
+        if let Some(compiler) = self.compiler.clone() {
+            let (key, cache) = ((compiler, self.forms[position].fingerprint), &self.engine.kernels);
+            cache.compile_later(key, priority, &self.program, move |program| &program.launches[position].kernel);
+        }
+    }
+
+    /// Decides how each kernel starts a run, and waits for those that are not to be interpreted. `items` estimates the
+    /// work of a launch.
+    pub fn prepare(&self, items: impl Fn(usize) -> u64, queue: &dyn Queue) -> Result<()> {
+        if self.missing().next().is_none() {
+            return Ok(());
+        }
+        let tier = self.tier;
+        let can_compile = queue.load_compiler().is_ok();
+        let (mut awaited, mut interpreted) = (vec![], vec![]);
+        for position in self.missing() {
+            let may_interpret = match tier {
+                Tier::Adaptive => !can_compile || self.compiler.is_some() && !self.has_arrived(position),
+                Tier::Compiled => false,
+                Tier::Interpreted | Tier::Alternating => true,
+            };
+            let Some(kernel) = may_interpret.then(|| self.interpreted(position)).transpose()?.flatten() else {
+                awaited.push(position);
+                continue;
+            };
+            let (interpreting, compiling) = estimates(kernel, self.program.target, items(position));
+            if tier != Tier::Adaptive || !can_compile {
+                interpreted.push(position);
+            } else if self.is_worth_waiting_for(position, interpreting, compiling)? {
+                awaited.push(position);
+            } else {
+                self.request(position, if interpreting > NOTICEABLE { Priority::Urgent } else { Priority::Idle });
+                interpreted.push(position);
+            }
+        }
+        if !interpreted.is_empty() && !load_interpreter(&self.engine, queue)? {
+            awaited.append(&mut interpreted);
+        }
+        self.load(&awaited, queue)
+    }
+
+    pub(super) fn progress(&self) -> Progress<'_> {
+        Progress { kernels: self, unfinished: <_>::default(), launches: 0.into(), was_overtaken: false.into() }
+    }
+
+    fn is_worth_waiting_for(&self, position: usize, interpreting: Duration, compiling: Duration) -> Result<bool> {
+        let is_short_lived = self.engine.is_short_lived;
+        let Some(compiler) = self.compiler.as_ref().filter(|_| interpreting < compiling) else { return Ok(true) };
+        if interpreting < WORTH_LOOKING && !is_short_lived {
+            return Ok(false);
+        }
+        Ok(match self.engine.kernels.look_on_disk(compiler, self.kernel(position))? {
+            OnDisk::MachineCode => true,
+            // An earlier process wanted it too, and ended before it was compiled. So would this one.
+            OnDisk::Source => is_short_lived && compiling < WORTH_KEEPING,
+            OnDisk::Nothing | OnDisk::NoFolder => false,
+        })
+    }
+}
+
+/// Has the interpreter compiled, or read from the disk, while the caller does other things.
+pub(super) fn request_interpreter(engine: &Engine, queue: &dyn Queue) {
+    if queue.target() == Target::Cuda
+        && interpreter_on(queue.device()).is_none()
+        && let Some(compiler) = queue.compiler()
+    {
+        engine.kernels.compile_later((compiler, fingerprint(&INTERPRETER)), Priority::Urgent, &INTERPRETER, |it| it);
+    }
+}
+
+/// Whether the device can interpret now. If the disk cache can keep the interpreter, that is compiled once and for all
+/// and waited for. If not, each process would pay for it, so it is left to the background.
+pub(crate) fn load_interpreter(engine: &Engine, queue: &dyn Queue) -> Result<bool> {
+    if queue.target() == Target::Cpu || interpreter_on(queue.device()).is_some() {
+        return Ok(true);
+    }
+    let cache = &engine.kernels;
+    if let Some(compiler) = queue.compiler().filter(|_| engine.stress.tier == Tier::Adaptive)
+        && !cache.has_compiled(&compiler, fingerprint(&INTERPRETER))
+        && cache.look_on_disk(&compiler, &INTERPRETER)? == OnDisk::NoFolder
+    {
+        request_interpreter(engine, queue);
+        return Ok(false);
+    }
+    let _range = nvtx_range("load the interpreter");
+    keep_interpreter(queue.device(), queue.load(&[&INTERPRETER], cache)?);
+    Ok(true)
+}
+
+/// Follows the launches of one try at a run.
+pub(super) struct Progress<'k> {
+    kernels: &'k Kernels,
+    /// When the first interpreted launch began that the host has not yet waited for, and how long all such should take.
+    unfinished: Mutex<Option<(Instant, Duration)>>,
+    launches: AtomicUsize,
+    was_overtaken: AtomicBool,
+}
+
+impl Progress<'_> {
+    /// The form in which to launch a kernel now. `wait` waits for the device, which gives compiled kernels time to arrive.
+    pub fn choose(
+        &self,
+        position: usize,
+        items: u64,
+        queue: &dyn Queue,
+        wait: impl FnOnce() -> Result<()>,
+    ) -> Result<&Loaded> {
+        let (kernels, forms) = (self.kernels, &self.kernels.forms[position]);
+        let unfinished = *self.unfinished.lock();
+        // A compiled kernel's time must not be mistaken for an interpreted one's.
+        if unfinished.is_some_and(|(_, expected)| expected > NOTICEABLE || forms.compiled.get().is_some()) {
+            wait()?;
+        }
+        let wants_compiled = match kernels.tier {
+            Tier::Adaptive => forms.compiled.get().is_some() || kernels.has_arrived(position),
+            Tier::Compiled => true,
+            Tier::Interpreted => false,
+            Tier::Alternating => self.launches.fetch_add(1, Relaxed) % 2 == 1,
+        };
+        match forms.interpreted.get() {
+            Some(Some(interpreted)) if !wants_compiled => {
+                let expected = estimates(interpreted, kernels.program.target, items).0;
+                let mut unfinished = self.unfinished.lock();
+                let (_, all) = unfinished.get_or_insert_with(|| (Instant::now(), Duration::ZERO));
+                *all = all.saturating_add(expected);
+                forms.was_interpreted.store(true, Relaxed);
+                Ok(interpreted)
+            }
+            _ => {
+                if forms.compiled.get().is_none() {
+                    kernels.load(&[position], queue)?;
+                }
+                forms.compiled.get().ok_or_else(|| Error::internal("a kernel was not loaded"))
+            }
+        }
+    }
+
+    /// Notes that the device has done all that it was given.
+    pub fn caught_up(&self) {
+        self.unfinished.lock().take();
+    }
+
+    /// Fails if the run had better start again. An estimate cannot foresee a skewed join or a long string, so this is what
+    /// keeps a first run from taking much longer than it would have taken to wait for the compiler.
+    pub fn check(&self) -> Result<()> {
+        let Some((start, expected)) = *self.unfinished.lock() else { return Ok(()) };
+        let (kernels, overrun) = (self.kernels, start.elapsed().saturating_sub(expected.saturating_mul(2)));
+        if overrun < OVERRUN_TO_HURRY || kernels.tier != Tier::Adaptive {
+            return Ok(());
+        }
+        let awaited = kernels.missing().filter(|&position| !kernels.has_arrived(position)).collect_vec();
+        awaited.iter().for_each(|&position| kernels.request(position, Priority::Urgent));
+        if awaited.is_empty() && overrun > OVERRUN_TO_RESTART {
+            self.was_overtaken.store(true, Relaxed);
+            return Err(Error::Cancelled);
+        }
+        Ok(())
+    }
+
+    pub fn was_overtaken(&self) -> bool {
+        self.was_overtaken.load(Relaxed)
+    }
+}
