@@ -41,7 +41,7 @@ def test_a_handler_that_raises_nothing_still_runs(run_python):
     assert ended.stdout.split() == ["handled", "CancelledError", "99990"]
 
 
-# The second run makes the kernels urgent. LLVM and NVRTC take many seconds over these.
+# LLVM and NVRTC take many seconds over these kernels, and start on them after 50 ms.
 EXIT = """
 import sys, time, planfuse, pyarrow as pa
 session = planfuse.Session()
@@ -53,7 +53,7 @@ sys.exit(7)
 """
 
 
-@pytest.mark.parametrize("pause", [0, 0.05, 0.3])
+@pytest.mark.parametrize("pause", [0, 0.1, 0.5])
 def test_the_process_exits_while_kernels_compile(run_python, device, pause):
     ended = run_python(EXIT, pause, check=False, PLANFUSE_DEVICE=device)
     assert (ended.returncode, ended.stdout, ended.stderr) == (7, "1.5 598.5\n", "")

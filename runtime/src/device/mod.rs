@@ -26,7 +26,7 @@ use arrow::error::ArrowError;
 use planfuse_compiler::kernel::{Kernel, Target};
 
 pub use self::cache::{CacheStats, CachedCode, CachedKernel, Compiler, DiskCache, KernelCache};
-pub(crate) use self::cache::{Digest, OnDisk, Priority, fingerprint, on_compiler_threads};
+pub(crate) use self::cache::{Digest, OnDisk, fingerprint, on_compiler_threads};
 pub(crate) use self::column::{DeviceColumn, padded};
 pub use self::context::{CancellationToken, ExecutionContext, from_queue};
 pub(crate) use self::fixed_kernels::{FixedKernel, FixedKernels};

@@ -81,7 +81,7 @@ impl<'a> Attempt<'a> {
         trace: Option<&'a Trace>,
     ) -> Result<Option<Finished>> {
         trace.into_iter().for_each(Trace::restart);
-        let progress = executable.kernels.progress();
+        let progress = Progress::new(&executable.kernels);
         let attempt = Attempt::new(executable, capacities, cached, scanner, &progress);
         let outcome = match attempt.and_then(|attempt| Attempt { trace, ..attempt }.finish(parameters, scanner)) {
             Err(Error::Cancelled) if progress.was_overtaken() => Ok(None),

@@ -1,30 +1,26 @@
 //! A program's kernels on one device. Each is interpreted until its machine code has arrived from the background, unless
 //! interpreting it would take longer than compiling it.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+mod progress;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use parking_lot::Mutex;
 use planfuse_compiler::kernel::{Kernel, Target};
 use planfuse_compiler::program::Program;
 
+pub(super) use self::progress::Progress;
 use super::Engine;
+use crate::Result;
 use crate::device::interpreter::{INTERPRETER, Interpreted, interpreter_on, keep_interpreter};
-use crate::device::{Compiler, Digest, Loaded, OnDisk, Priority, Queue, fingerprint};
+use crate::device::{Compiler, Digest, Loaded, OnDisk, Queue, fingerprint};
 use crate::profiling::nvtx_range;
 use crate::stress::Tier;
-use crate::{Error, Result};
 
-/// Interpreting for less than this is not worth a core, or a wait between two launches.
-const NOTICEABLE: Duration = Duration::from_millis(1);
-/// Nor is it worth a look at the disk, for less than this. The background will find the kernel there.
+/// Interpreting for less than this is not worth a look at the disk. The background will find the kernel there.
 const WORTH_LOOKING: Duration = Duration::from_millis(4);
-/// How far interpreted launches may overrun twice their estimate before their kernels are wanted at once, and before
-/// the run starts again if those are ready.
-const OVERRUN_TO_HURRY: Duration = Duration::from_millis(3);
-const OVERRUN_TO_RESTART: Duration = Duration::from_millis(30);
 /// A process that will not last waits at most about this long for a kernel, to keep it for the next.
 const WORTH_KEEPING: Duration = Duration::from_secs(2);
 
@@ -135,10 +131,11 @@ impl Kernels {
         Ok(known.get().and_then(Option::as_ref))
     }
 
-    fn request(&self, position: usize, priority: Priority) {
+    /// Asks the background for a kernel, for want of which the run spends about this long interpreting.
+    fn request(&self, position: usize, cost: Duration) {
         if let Some(compiler) = self.compiler.clone() {
             let (key, cache) = ((compiler, self.forms[position].fingerprint), &self.engine.kernels);
-            cache.compile_later(key, priority, &self.program, move |program| &program.launches[position].kernel);
+            cache.compile_later(key, cost, &self.program, move |program| &program.launches[position].kernel);
         }
     }
 
@@ -167,7 +164,7 @@ impl Kernels {
             } else if self.is_worth_waiting_for(position, interpreting, compiling)? {
                 awaited.push(position);
             } else {
-                self.request(position, if interpreting > NOTICEABLE { Priority::Urgent } else { Priority::Idle });
+                self.request(position, interpreting);
                 interpreted.push(position);
             }
         }
@@ -175,10 +172,6 @@ impl Kernels {
             awaited.append(&mut interpreted);
         }
         self.load(&awaited, queue)
-    }
-
-    pub(super) fn progress(&self) -> Progress<'_> {
-        Progress { kernels: self, unfinished: <_>::default(), launches: 0.into(), was_overtaken: false.into() }
     }
 
     fn is_worth_waiting_for(&self, position: usize, interpreting: Duration, compiling: Duration) -> Result<bool> {
@@ -202,7 +195,7 @@ pub(super) fn request_interpreter(engine: &Engine, queue: &dyn Queue) {
         && interpreter_on(queue.device()).is_none()
         && let Some(compiler) = queue.compiler()
     {
-        engine.kernels.compile_later((compiler, fingerprint(&INTERPRETER)), Priority::Urgent, &INTERPRETER, |it| it);
+        engine.kernels.compile_later((compiler, fingerprint(&INTERPRETER)), Duration::MAX, &INTERPRETER, |it| it);
     }
 }
 
@@ -223,79 +216,4 @@ pub(crate) fn load_interpreter(engine: &Engine, queue: &dyn Queue) -> Result<boo
     let _range = nvtx_range("load the interpreter");
     keep_interpreter(queue.device(), queue.load(&[&INTERPRETER], cache)?);
     Ok(true)
-}
-
-/// Follows the launches of one try at a run.
-pub(super) struct Progress<'k> {
-    kernels: &'k Kernels,
-    /// When the first interpreted launch began that the host has not yet waited for, and how long all such should take.
-    unfinished: Mutex<Option<(Instant, Duration)>>,
-    launches: AtomicUsize,
-    was_overtaken: AtomicBool,
-}
-
-impl Progress<'_> {
-    /// The form in which to launch a kernel now. `wait` waits for the device, which gives compiled kernels time to arrive.
-    pub fn choose(
-        &self,
-        position: usize,
-        items: u64,
-        queue: &dyn Queue,
-        wait: impl FnOnce() -> Result<()>,
-    ) -> Result<&Loaded> {
-        let (kernels, forms) = (self.kernels, &self.kernels.forms[position]);
-        let unfinished = *self.unfinished.lock();
-        // A compiled kernel's time must not be mistaken for an interpreted one's.
-        if unfinished.is_some_and(|(_, expected)| expected > NOTICEABLE || forms.compiled.get().is_some()) {
-            wait()?;
-        }
-        let wants_compiled = match kernels.tier {
-            Tier::Adaptive => forms.compiled.get().is_some() || kernels.has_arrived(position),
-            Tier::Compiled => true,
-            Tier::Interpreted => false,
-            Tier::Alternating => self.launches.fetch_add(1, Relaxed) % 2 == 1,
-        };
-        match forms.interpreted.get() {
-            Some(Some(interpreted)) if !wants_compiled => {
-                let expected = estimates(interpreted, kernels.program.target, items).0;
-                let mut unfinished = self.unfinished.lock();
-                let (_, all) = unfinished.get_or_insert_with(|| (Instant::now(), Duration::ZERO));
-                *all = all.saturating_add(expected);
-                forms.was_interpreted.store(true, Relaxed);
-                Ok(interpreted)
-            }
-            _ => {
-                if forms.compiled.get().is_none() {
-                    kernels.load(&[position], queue)?;
-                }
-                forms.compiled.get().ok_or_else(|| Error::internal("a kernel was not loaded"))
-            }
-        }
-    }
-
-    /// Notes that the device has done all that it was given.
-    pub fn caught_up(&self) {
-        self.unfinished.lock().take();
-    }
-
-    /// Fails if the run had better start again. An estimate cannot foresee a skewed join or a long string, so this is what
-    /// keeps a first run from taking much longer than it would have taken to wait for the compiler.
-    pub fn check(&self) -> Result<()> {
-        let Some((start, expected)) = *self.unfinished.lock() else { return Ok(()) };
-        let (kernels, overrun) = (self.kernels, start.elapsed().saturating_sub(expected.saturating_mul(2)));
-        if overrun < OVERRUN_TO_HURRY || kernels.tier != Tier::Adaptive {
-            return Ok(());
-        }
-        let awaited = kernels.missing().filter(|&position| !kernels.has_arrived(position)).collect_vec();
-        awaited.iter().for_each(|&position| kernels.request(position, Priority::Urgent));
-        if awaited.is_empty() && overrun > OVERRUN_TO_RESTART {
-            self.was_overtaken.store(true, Relaxed);
-            return Err(Error::Cancelled);
-        }
-        Ok(())
-    }
-
-    pub fn was_overtaken(&self) -> bool {
-        self.was_overtaken.load(Relaxed)
-    }
 }

@@ -1,5 +1,5 @@
 //! The threads that compile kernels while queries run without them. The whole process shares them, and they yield: they
-//! leave one core alone, have a low priority, and start on a kernel that nothing is waiting for only in a lull.
+//! leave half of the cores alone, have a low priority, and start on a kernel that nothing is waiting for only in a lull.
 
 use std::collections::VecDeque;
 use std::sync::LazyLock;
@@ -22,7 +22,7 @@ const NICENESS: i32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
-    /// The kernel has been interpreted once, at next to no cost.
+    /// Interpreting the kernel has cost little so far.
     Idle,
     Urgent,
 }
@@ -43,7 +43,6 @@ static WAKE: Condvar = Condvar::new();
 
 /// The job may never run, so whoever needs its result must be able to do without it.
 pub fn submit(priority: Priority, job: impl FnOnce() + Send + 'static) {
-    exit::prepare();
     let mut pool = POOL.lock();
     pool.last_request = Some(Instant::now());
     let jobs = &mut pool.jobs[priority as usize];
@@ -71,7 +70,7 @@ impl Pool {
     /// Wakes a thread, and starts one if there are more jobs ready than threads without work.
     fn call_thread(&mut self, ready: usize) {
         static MOST: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() - 1));
+            LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() / 2));
         WAKE.notify_one();
         if ready > self.threads - self.busy_threads && self.threads < MOST.clamp(1, MOST_THREADS) {
             match thread::Builder::new().name("planfuse-compile".into()).stack_size(COMPILER_STACK).spawn(work) {

@@ -24,35 +24,40 @@ static COMPILING: [AtomicI32; MOST_THREADS] = [const { AtomicI32::new(0) }; MOST
 /// The addresses of the C library and of the dynamic loader.
 static SYSTEM_CODE: OnceLock<Vec<Range<usize>>> = OnceLock::new();
 
-/// `exit` runs its handlers newest first, and a compiler adds its own as it goes. But before any of them, it drops
-/// the exiting thread's locals, and that is nearly always the main thread.
-pub fn prepare() {
-    struct OnMainThread;
+/// `exit` runs its handlers newest first, and a compiler adds its own as it goes. But before any of them it drops the
+/// exiting thread's locals, and that is nearly always the main thread. So the loader gives that thread one to drop.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = guard_main_thread;
 
-    impl Drop for OnMainThread {
+extern "C" fn guard_main_thread() {
+    struct Guard;
+
+    impl Drop for Guard {
         fn drop(&mut self) {
             park_all();
         }
     }
 
-    thread_local! {
-        static GUARD: Option<OnMainThread> = (thread_id() == std::process::id() as i32).then(|| OnMainThread);
+    thread_local!(static GUARD: Guard = const { Guard });
+    if thread_id() == std::process::id() as i32 {
+        GUARD.with(|_| ());
     }
-    _ = GUARD.try_with(|_| ());
 }
 
 /// Runs a job on a thread that the process's exit may park at any moment.
 pub fn unless_exiting(job: impl FnOnce()) {
     let id = thread_id();
     let entry = COMPILING.iter().find(|entry| entry.compare_exchange(0, id, SeqCst, SeqCst).is_ok());
-    // For an exit from another thread. The compilers have made their static objects after a few jobs.
-    static JOBS: AtomicU32 = AtomicU32::new(0);
-    if JOBS.fetch_add(1, SeqCst).checked_add(1).is_some_and(u32::is_power_of_two) {
-        // SAFETY: the handler may run at any time.
-        unsafe { libc::atexit(park_all) };
-    }
+    // For an exit from another thread, a handler is added again and again, to get ahead of the compilers' own.
+    static JOBS: AtomicU32 = AtomicU32::new(1);
+    let adds_handler = JOBS.fetch_add(1, SeqCst).is_power_of_two();
+    // SAFETY: the handler may run at any time.
+    let add_handler = || adds_handler.then(|| unsafe { libc::atexit(park_all) });
     if !IS_EXITING.load(SeqCst) {
+        add_handler();
         job();
+        add_handler();
     }
     entry.iter().for_each(|entry| entry.store(0, SeqCst));
 }

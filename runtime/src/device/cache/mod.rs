@@ -21,7 +21,6 @@ use parking_lot::Mutex;
 use planfuse_compiler::kernel::Kernel;
 use sha2::{Digest as _, Sha256};
 
-pub(crate) use self::background::Priority;
 pub use self::compiler::Compiler;
 use self::disk::Disk;
 pub(crate) use self::disk::OnDisk;

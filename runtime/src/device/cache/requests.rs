@@ -7,16 +7,22 @@ use parking_lot::Mutex;
 use planfuse_compiler::kernel::Kernel;
 use rustc_hash::FxHashMap;
 
-use super::{Compiler, Digest, KernelCache, Priority, background};
+use super::background::{self, Priority};
+use super::{Compiler, Digest, KernelCache};
 use crate::Result;
 use crate::isolate::guard;
+
+/// Compiling slows the queries beside it, so a kernel waits for a lull until its absence has cost this much. Each request
+/// counts for at least a quarter of that.
+const URGENT_COST: Duration = Duration::from_millis(16);
+const LEAST_COST: Duration = Duration::from_millis(4);
 
 type Key = (Compiler, Digest);
 
 #[derive(Default)]
 pub struct Requests {
-    /// Each kernel whose job is waiting or running, with the priority of its latest job.
-    pending: Mutex<FxHashMap<Key, Priority>>,
+    /// Each kernel whose job is waiting or running, with what its absence has cost so far.
+    pending: Mutex<FxHashMap<Key, Duration>>,
     /// The kernels that failed to compile. They are not asked for again, so the warning is not repeated.
     failed: Mutex<Vec<Key>>,
 }
@@ -33,12 +39,12 @@ impl Drop for Pending {
 }
 
 impl KernelCache {
-    /// Has a kernel, which `owner` holds, compiled in the background, unless this cache is dropped first. A kernel that is
-    /// asked for a second time is urgent.
+    /// Has a kernel, which `owner` holds, compiled in the background, unless this cache is dropped first. `cost` is the
+    /// time that a run spends interpreting it.
     pub(crate) fn compile_later<T: Send + Sync + 'static>(
         self: &Arc<Self>,
         key: Key,
-        mut priority: Priority,
+        cost: Duration,
         owner: &Arc<T>,
         kernel: impl Fn(&T) -> &Kernel + Send + 'static,
     ) {
@@ -46,13 +52,15 @@ impl KernelCache {
             return;
         }
         let mut pending = self.requests.pending.lock();
-        match pending.get(&key) {
-            Some(Priority::Urgent) => return,
-            Some(Priority::Idle) => priority = Priority::Urgent,
-            None => {}
-        }
-        pending.insert(key.clone(), priority);
+        let before = pending.get(&key).copied();
+        let total = before.unwrap_or_default().saturating_add(cost.max(LEAST_COST));
+        pending.insert(key.clone(), total);
         drop(pending);
+        let priority_at = |cost| if cost < URGENT_COST { Priority::Idle } else { Priority::Urgent };
+        let priority = priority_at(total);
+        if before.map(priority_at) == Some(priority) {
+            return;
+        }
         let (request, owner) = (Pending(Arc::downgrade(self), key), owner.clone());
         background::submit(priority, move || {
             let Pending(cache, key) = &request;
