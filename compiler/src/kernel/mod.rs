@@ -85,6 +85,11 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// How many statements it has, with those of a function counted once.
+    pub fn size(&self) -> usize {
+        self.functions.iter().chain([&self.entry]).flat_map(Function::statements).count()
+    }
+
     /// For GPUs alone. Each parameter takes a whole word.
     pub fn from_template(name: &str, params: usize, block_threads: u32, template: String) -> Self {
         let mut builder = Builder::default();

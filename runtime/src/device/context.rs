@@ -203,8 +203,8 @@ impl ExecutionContext {
         self.queue.usable()?.allocate(bytes)
     }
 
-    pub(crate) fn charge_stacks(&self, kernels: &mut dyn Iterator<Item = &Loaded>) -> Result<Option<ChargedStacks>> {
-        self.queue.charge_stacks(kernels)
+    pub(crate) fn charge_stacks(&self, kernel: &Loaded, charged: &mut Option<ChargedStacks>) -> Result<()> {
+        self.queue.charge_stacks(kernel, charged)
     }
 
     /// What queries may use: the limit, or the device's own memory if that is less.

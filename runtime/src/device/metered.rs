@@ -24,14 +24,23 @@ impl Metered {
         self.fault.as_deref().map_or(Ok(&*self.inner), |fault| Err(fault.clone()))
     }
 
-    /// Under a limit, counts the stacks of these kernels against it for as long as the result lives.
-    pub fn charge_stacks(&self, kernels: &mut dyn Iterator<Item = &Loaded>) -> Result<Option<ChargedStacks>> {
-        let bytes = kernels.map(|kernel| self.inner.extra_stack_bytes(kernel)).max().unwrap_or(0);
-        let Some(budget) = self.budget.as_ref().filter(|_| bytes > 0) else { return Ok(None) };
-        let charge = budget.charge(bytes).map_err(|cause| {
-            Error::OutOfMemory(format!("the query holds so many values for each row that they need stacks: {cause}"))
-        })?;
-        Ok(Some(ChargedStacks { queue: self.inner.clone(), _charge: charge }))
+    /// Under a limit, counts against it what the kernel's stacks need beyond those that are charged already.
+    pub fn charge_stacks(&self, kernel: &Loaded, charged: &mut Option<ChargedStacks>) -> Result<()> {
+        let Some(budget) = &self.budget else { return Ok(()) };
+        let before = charged.iter().flat_map(|stacks| &stacks.charges).map(|charge| charge.bytes).sum();
+        let more = self.inner.extra_stack_bytes(kernel).saturating_sub(before);
+        if more > 0 {
+            let charge = budget.charge(more).map_err(|cause| {
+                Error::OutOfMemory(format!(
+                    "the query holds so many values for each row that they need stacks: {cause}"
+                ))
+            })?;
+            charged
+                .get_or_insert_with(|| ChargedStacks { queue: self.inner.clone(), charges: vec![] })
+                .charges
+                .push(charge);
+        }
+        Ok(())
     }
 }
 
@@ -147,7 +156,7 @@ impl Drop for Charge {
 
 pub struct ChargedStacks {
     queue: Arc<dyn Queue>,
-    _charge: Charge,
+    charges: Vec<Charge>,
 }
 
 impl Drop for ChargedStacks {

@@ -3,7 +3,8 @@
 //! 1. A program whose assumptions the tables meet exactly runs as it is.
 //! 2. Otherwise the query is planned for these tables. Bases and sizes are arguments, so on similar data that gives
 //!    kernels which the file has. Any others are interpreted.
-//! 3. A file has a general program, which assumes nothing, if it was compiled without data or cannot be interpreted.
+//! 3. If the query was compiled without data or cannot be interpreted, the file has a general program, which assumes
+//!    nothing. That runs in place of any interpreted kernels.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

@@ -1,6 +1,6 @@
 //! One try at running a program, with fixed capacities.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use arrow::buffer::Buffer;
@@ -15,6 +15,7 @@ use super::metrics::Metrics;
 use super::scratch::Scratch;
 use super::{Executable, Trace};
 use crate::device::interpreter::Interpreted;
+use crate::device::metered::ChargedStacks;
 use crate::device::{DeviceColumn, Interrupt, Memory, Region};
 use crate::profiling::nvtx_range;
 use crate::scan::{Prefetcher, Scan, Scanner};
@@ -44,6 +45,8 @@ pub(super) struct Attempt<'a> {
     parameters: BTreeMap<&'a str, ParameterWords>,
     input_bytes: Cell<u64>,
     interpreted_launches: Cell<u64>,
+    /// Counts the largest stacks of any kernel so far against the memory limit.
+    stacks: RefCell<Option<ChargedStacks>>,
     shared_bytes: u64,
 }
 
@@ -138,6 +141,7 @@ impl<'a> Attempt<'a> {
             parameters: BTreeMap::new(),
             input_bytes: Cell::new(0),
             interpreted_launches: Cell::new(0),
+            stacks: RefCell::default(),
             shared_bytes: bytes as u64,
         })
     }
@@ -149,7 +153,6 @@ impl<'a> Attempt<'a> {
         let mut prefetcher = Prefetcher::start(scans, scanner)?;
         // The scans read ahead while this waits for any kernels.
         kernels.prepare(|position| self.items(&physical.program.launches[position]), self.context.queue())?;
-        let _stacks = self.context.charge_stacks(&mut kernels.compiled())?;
         for (name, value) in parameters {
             let words = self.parameter_words(value)?;
             self.parameters.insert(name, words);
@@ -265,6 +268,7 @@ impl<'a> Attempt<'a> {
             self.input_bytes.update(|sum| sum + bytes);
             let arguments: Vec<u64> = launch.arguments.iter().map(|it| self.resolve(it, chunk, pass)).try_collect()?;
             let kernel = self.progress.choose(position, items, queue, || self.read_status(STATUS_STRIDE).map(drop))?;
+            self.context.charge_stacks(kernel, &mut self.stacks.borrow_mut())?;
             self.interpreted_launches.update(|count| count + u64::from(Interpreted::of(kernel).is_some()));
             let blocks = items.div_ceil(launch.items_per_block).max(1);
             let blocks = self.scratch.map_or(blocks, |scratch| scratch.blocks(launch, blocks));

@@ -5,7 +5,8 @@ mod progress;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::thread::available_parallelism;
+use std::time::Duration;
 
 use itertools::Itertools;
 use planfuse_compiler::kernel::{Kernel, Target};
@@ -21,7 +22,9 @@ use crate::stress::Tier;
 
 /// Interpreting for less than this is not worth a look at the disk. The background will find the kernel there.
 const WORTH_LOOKING: Duration = Duration::from_millis(4);
-/// A process that will not last waits at most about this long for a kernel, to keep it for the next.
+/// The fewest items that a thread of the CPU takes.
+const MORSEL_ROWS: u64 = 16_384;
+/// A process that will not last waits for a kernel, to keep it for the next, if that takes less than this or would soon pay.
 const WORTH_KEEPING: Duration = Duration::from_secs(2);
 
 pub(crate) struct Kernels {
@@ -43,19 +46,28 @@ struct Forms {
     was_interpreted: AtomicBool,
 }
 
-/// How long it should take to interpret a kernel on so many items, and to compile it. The rates were measured on an
-/// H100 and on a Xeon's cores. They count every instruction for every item, though most items skip most of a kernel.
-fn estimates(kernel: &Loaded, target: Target, items: u64) -> (Duration, Duration) {
-    let size = Interpreted::of(kernel).map_or(0, |it| it.bytecode.size()) as f64;
-    let (nanoseconds_each, compile_milliseconds) = match target {
-        Target::Cuda => (0.0006, 50.0 + 0.2 * size),
-        Target::Cpu => (
-            0.6 / (items / 16_384).clamp(1, rayon::current_num_threads() as u64) as f64,
-            15.0 + 0.2 * size + (size / 200.0).powi(2),
-        ),
+/// How long it should take to interpret a kernel on so many items. The rates here and below were measured on an H100 and on
+/// a Xeon's cores. This one counts every instruction for every item, though most items skip most of a kernel.
+fn time_to_interpret(kernel: &Loaded, target: Target, items: u64) -> Duration {
+    let nanoseconds_each = match target {
+        Target::Cuda => 0.0006,
+        Target::Cpu => 0.6 / items.div_ceil(MORSEL_ROWS).clamp(1, rayon::current_num_threads() as u64) as f64,
     };
-    let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-    (seconds(items as f64 * size * nanoseconds_each / 1e9), seconds(compile_milliseconds / 1e3))
+    Duration::from_nanos((items as f64 * instructions(kernel) as f64 * nanoseconds_each) as u64)
+}
+
+fn time_to_compile(kernel: &Kernel, interpreted: &Loaded, target: Target) -> Duration {
+    // The bytecode has a copy of a function for each call. A compiler makes only a few.
+    let size = instructions(interpreted).min(4 * kernel.size()) as f64;
+    let milliseconds = match target {
+        Target::Cuda => 50.0 + 0.2 * size,
+        Target::Cpu => 15.0 + 0.2 * size + (size / 200.0).powi(2),
+    };
+    Duration::from_millis(milliseconds as u64)
+}
+
+fn instructions(kernel: &Loaded) -> usize {
+    Interpreted::of(kernel).map_or(0, |it| it.bytecode.size())
 }
 
 impl Kernels {
@@ -75,11 +87,6 @@ impl Kernels {
         // A plan file that has all its kernels must not cost the time to load NVRTC.
         let compiler = forms.iter().any(|it| it.compiled.get().is_none()).then(|| queue.compiler()).flatten();
         Ok(Self { forms, program, tier: engine.tier()?, engine, compiler })
-    }
-
-    /// The kernels that are compiled so far.
-    pub fn compiled(&self) -> impl Iterator<Item = &Loaded> {
-        self.forms.iter().filter_map(|forms| forms.compiled.get())
     }
 
     /// Each launch's kernel as the last run had it, and whether any run has interpreted it.
@@ -145,11 +152,10 @@ impl Kernels {
         if self.missing().next().is_none() {
             return Ok(());
         }
-        let tier = self.tier;
-        let can_compile = queue.load_compiler().is_ok();
-        let (mut awaited, mut interpreted) = (vec![], vec![]);
+        let (target, can_compile) = (self.program.target, queue.load_compiler().is_ok());
+        let (mut awaited, mut interpreted, mut worth_keeping) = (vec![], vec![], vec![]);
         for position in self.missing() {
-            let may_interpret = match tier {
+            let may_interpret = match self.tier {
                 Tier::Adaptive => !can_compile || self.compiler.is_some() && !self.has_arrived(position),
                 Tier::Compiled => false,
                 Tier::Interpreted | Tier::Alternating => true,
@@ -158,35 +164,52 @@ impl Kernels {
                 awaited.push(position);
                 continue;
             };
-            let (interpreting, compiling) = estimates(kernel, self.program.target, items(position));
-            if tier != Tier::Adaptive || !can_compile {
-                interpreted.push(position);
-            } else if self.is_worth_waiting_for(position, interpreting, compiling)? {
-                awaited.push(position);
-            } else {
-                self.request(position, interpreting);
-                interpreted.push(position);
+            let interpreting = time_to_interpret(kernel, target, items(position));
+            match self.decide(position, interpreting, time_to_compile(self.kernel(position), kernel, target))? {
+                Decision::Wait => awaited.push(position),
+                Decision::Keep => worth_keeping.push((interpreting, position)),
+                Decision::Interpret => interpreted.push((interpreting, position)),
             }
         }
+        // Each call waits for no more of those than compile at once, the costliest first.
+        worth_keeping.sort();
+        let cores = if worth_keeping.is_empty() { 0 } else { available_parallelism().map_or(1, usize::from) };
+        awaited.extend(worth_keeping.drain(worth_keeping.len().saturating_sub(cores)..).map(|(_, position)| position));
+        interpreted.append(&mut worth_keeping);
         if !interpreted.is_empty() && !load_interpreter(&self.engine, queue)? {
-            awaited.append(&mut interpreted);
+            awaited.extend(interpreted.drain(..).map(|(_, position)| position));
+        }
+        if self.tier == Tier::Adaptive {
+            interpreted.into_iter().for_each(|(cost, position)| self.request(position, cost));
         }
         self.load(&awaited, queue)
     }
 
-    fn is_worth_waiting_for(&self, position: usize, interpreting: Duration, compiling: Duration) -> Result<bool> {
+    fn decide(&self, position: usize, interpreting: Duration, compiling: Duration) -> Result<Decision> {
         let is_short_lived = self.engine.is_short_lived;
-        let Some(compiler) = self.compiler.as_ref().filter(|_| interpreting < compiling) else { return Ok(true) };
+        let Some(compiler) = self.compiler.as_ref().filter(|_| self.tier == Tier::Adaptive) else {
+            return Ok(Decision::Interpret);
+        };
+        if interpreting >= compiling {
+            return Ok(Decision::Wait);
+        }
         if interpreting < WORTH_LOOKING && !is_short_lived {
-            return Ok(false);
+            return Ok(Decision::Interpret);
         }
         Ok(match self.engine.kernels.look_on_disk(compiler, self.kernel(position))? {
-            OnDisk::MachineCode => true,
-            // An earlier process wanted it too, and ended before it was compiled. So would this one.
-            OnDisk::Source => is_short_lived && compiling < WORTH_KEEPING,
-            OnDisk::Nothing | OnDisk::NoFolder => false,
+            OnDisk::MachineCode => Decision::Wait,
+            OnDisk::Source if is_short_lived && compiling < WORTH_KEEPING.max(20 * interpreting) => Decision::Keep,
+            OnDisk::Source | OnDisk::Nothing | OnDisk::NoFolder => Decision::Interpret,
         })
     }
+}
+
+/// What a run does about a kernel that it could interpret.
+enum Decision {
+    Wait,
+    /// An earlier process wanted it too, and ended before it was compiled. So would this one, unless it waits.
+    Keep,
+    Interpret,
 }
 
 /// Has the interpreter compiled, or read from the disk, while the caller does other things.

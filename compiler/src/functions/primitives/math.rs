@@ -34,30 +34,7 @@ fn is_total(math: Math) -> bool {
 
 fn eval(it: &Values<Math>, is_checked: bool) -> Outcome {
     let (x, y) = (it.float(0)?, it.float(it.operands.len() - 1)?);
-    let result = match it.setting {
-        Math::Floor => x.floor(),
-        Math::Ceil => x.ceil(),
-        Math::Trunc => x.trunc(),
-        Math::Round => x.round(),
-        Math::Sqrt => x.sqrt(),
-        Math::Cbrt => x.cbrt(),
-        Math::Exp => x.exp(),
-        Math::Log => x.ln(),
-        Math::Log2 => x.log2(),
-        Math::Log10 => x.log10(),
-        Math::Sin => x.sin(),
-        Math::Cos => x.cos(),
-        Math::Tan => x.tan(),
-        Math::Asin => x.asin(),
-        Math::Acos => x.acos(),
-        Math::Atan => x.atan(),
-        Math::Sinh => x.sinh(),
-        Math::Cosh => x.cosh(),
-        Math::Tanh => x.tanh(),
-        Math::Pow => x.powf(y),
-        Math::Atan2 => x.atan2(y),
-        Math::Fmod => x % y,
-    };
+    let result = it.setting.apply(x, y);
     let makes_nan = result.is_nan() && !x.is_nan() && !y.is_nan();
     let overflows = result.is_infinite() && x.is_finite() && y.is_finite();
     if is_checked && (makes_nan || overflows) { Err(Failure::OutsideDomain) } else { Ok(Value::float(result)) }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{COMPILER_STACK, exit};
 
@@ -34,12 +34,16 @@ struct Pool {
     jobs: [VecDeque<Job>; 2],
     last_request: Option<Instant>,
     threads: usize,
-    busy_threads: usize,
+    /// How many of them run a job of each priority.
+    busy: [usize; 2],
 }
 
 static POOL: Mutex<Pool> =
-    Mutex::new(Pool { jobs: [VecDeque::new(), VecDeque::new()], last_request: None, threads: 0, busy_threads: 0 });
+    Mutex::new(Pool { jobs: [VecDeque::new(), VecDeque::new()], last_request: None, threads: 0, busy: [0; 2] });
 static WAKE: Condvar = Condvar::new();
+/// The most jobs of one priority that run at once. Slow jobs that can wait thus never hold up an urgent one.
+static MOST_AT_ONCE: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() / 2).clamp(1, MOST_THREADS / 2));
 
 /// The job may never run, so whoever needs its result must be able to do without it.
 pub fn submit(priority: Priority, job: impl FnOnce() + Send + 'static) {
@@ -48,12 +52,9 @@ pub fn submit(priority: Priority, job: impl FnOnce() + Send + 'static) {
     let jobs = &mut pool.jobs[priority as usize];
     jobs.push_back(Box::new(job));
     let forgotten = (jobs.len() > MOST_JOBS).then(|| jobs.pop_front());
-    // One thread is enough for the jobs that can wait. It calls others when their time comes.
-    if priority == Priority::Urgent || pool.threads == pool.busy_threads {
-        let ready = pool.jobs[Priority::Urgent as usize].len().max(1);
-        pool.call_thread(ready);
-    } else if pool.jobs[Priority::Idle as usize].len() == 1 {
-        WAKE.notify_one();
+    // A thread that knows of one job that can wait is already watching for the lull.
+    if priority == Priority::Urgent || jobs.len() == 1 {
+        pool.call_thread();
     }
     drop((pool, forgotten));
 }
@@ -62,17 +63,15 @@ pub fn submit(priority: Priority, job: impl FnOnce() + Send + 'static) {
 pub fn hurry() {
     let mut pool = POOL.lock();
     pool.last_request = None;
-    let ready = pool.jobs.iter().map(VecDeque::len).sum();
-    pool.call_thread(ready);
+    pool.call_thread();
 }
 
 impl Pool {
-    /// Wakes a thread, and starts one if there are more jobs ready than threads without work.
-    fn call_thread(&mut self, ready: usize) {
-        static MOST: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() / 2));
-        WAKE.notify_one();
-        if ready > self.threads - self.busy_threads && self.threads < MOST.clamp(1, MOST_THREADS) {
+    /// Has one more thread look at the jobs.
+    fn call_thread(&mut self) {
+        if self.threads > self.busy.iter().sum() {
+            WAKE.notify_one();
+        } else if self.threads < 2 * *MOST_AT_ONCE {
             match thread::Builder::new().name("planfuse-compile".into()).stack_size(COMPILER_STACK).spawn(work) {
                 Ok(_) => self.threads += 1,
                 Err(cause) => tracing::warn!("cannot start a thread to compile kernels in the background: {cause}"),
@@ -80,35 +79,37 @@ impl Pool {
         }
     }
 
-    /// The next job, or else how long it is until one may start.
-    fn take(&mut self) -> Result<Job, Duration> {
-        let [idle, urgent] = &mut self.jobs;
-        if let Some(job) = urgent.pop_back() {
-            return Ok(job);
-        }
+    /// Takes the next job, or else says how long it is until one may start.
+    fn take(&mut self) -> Result<(Priority, Job), Duration> {
         let until_lull = self.last_request.map_or(Duration::ZERO, |last| LULL.saturating_sub(last.elapsed()));
-        if !idle.is_empty() && !until_lull.is_zero() {
+        let ([idle, urgent], [busy_idle, busy_urgent]) = (&self.jobs, self.busy);
+        let priority = if busy_urgent < *MOST_AT_ONCE && !urgent.is_empty() {
+            Priority::Urgent
+        } else if busy_idle + busy_urgent >= *MOST_AT_ONCE || idle.is_empty() {
+            return Err(LINGERING);
+        } else if until_lull.is_zero() {
+            Priority::Idle
+        } else {
             return Err(until_lull);
+        };
+        let job = self.jobs[priority as usize].pop_back().ok_or(LINGERING)?;
+        self.busy[priority as usize] += 1;
+        if self.jobs.iter().any(|jobs| !jobs.is_empty()) {
+            self.call_thread();
         }
-        let (job, left) = (idle.pop_back().ok_or(LINGERING)?, idle.len());
-        if left > 0 {
-            // This thread does not count as busy yet.
-            self.call_thread(left + 1);
-        }
-        Ok(job)
+        Ok((priority, job))
     }
 }
 
 fn work() {
-    // SAFETY: it takes only a number. On Linux it changes the calling thread alone.
-    unsafe { libc::nice(NICENESS) };
+    // SAFETY: it takes only numbers. On Linux it changes the calling thread alone.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS) };
     let (mut pool, mut last_job) = (POOL.lock(), Instant::now());
     loop {
         match pool.take() {
-            Ok(job) => {
-                pool.busy_threads += 1;
-                parking_lot::MutexGuard::unlocked(&mut pool, || exit::unless_exiting(job));
-                pool.busy_threads -= 1;
+            Ok((priority, job)) => {
+                MutexGuard::unlocked(&mut pool, || exit::unless_exiting(job));
+                pool.busy[priority as usize] -= 1;
                 last_job = Instant::now();
             }
             Err(LINGERING) if last_job.elapsed() >= LINGERING => break,

@@ -3,6 +3,7 @@
 //! A file of machine code ends in a checksum of its key and its bytes. Tools that read ELF files ignore that.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
@@ -39,7 +40,9 @@ pub enum OnDisk {
 
 impl Disk {
     pub fn new(cache: DiskCache) -> Self {
-        Self { cache, allowance: Mutex::new(0), warning: Once::new(), opened: SystemTime::now() }
+        // Trimming looks at every file, so of many processes that each write little, only a few do it.
+        let allowance = RandomState::new().hash_one(()) % cache.bytes_between_trims().max(1);
+        Self { cache, allowance: Mutex::new(allowance), warning: Once::new(), opened: SystemTime::now() }
     }
 
     /// Nothing, if the folder cannot be made or trusted.
@@ -87,7 +90,7 @@ impl Entry<'_> {
         match fs::metadata(&self.source_path).and_then(|source| source.modified()) {
             _ if self.code_path.exists() => OnDisk::MachineCode,
             Ok(written) if written < self.disk.opened - CLOCK_TICK => OnDisk::Source,
-            _ => self.keep_source().map_or(OnDisk::NoFolder, |_| OnDisk::Nothing),
+            _ => self.keep_source().filter(|path| path.exists()).map_or(OnDisk::NoFolder, |_| OnDisk::Nothing),
         }
     }
 

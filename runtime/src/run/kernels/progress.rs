@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Kernels, estimates};
+use super::{Kernels, time_to_interpret};
 use crate::device::{Loaded, Queue};
 use crate::stress::Tier;
 use crate::{Error, Result};
 
 /// After interpreted launches of this length, the host waits for the device before it chooses the next kernel.
 const WORTH_WAITING: Duration = Duration::from_millis(1);
-/// How far interpreted launches may overrun twice their estimate before their kernels are wanted at once, and before
+/// How far interpreted launches may overrun their estimate before their kernels are wanted at once, and before
 /// the run starts again if those are ready.
 const OVERRUN_TO_HURRY: Duration = Duration::from_millis(10);
 const OVERRUN_TO_RESTART: Duration = Duration::from_millis(40);
@@ -64,7 +64,7 @@ impl<'k> Progress<'k> {
                 expected: Duration::ZERO,
             });
             positions.push(position);
-            *expected = expected.saturating_add(estimates(interpreted, kernels.program.target, items).0);
+            *expected = expected.saturating_add(time_to_interpret(interpreted, kernels.program.target, items));
             forms.was_interpreted.store(true, Relaxed);
             return Ok(interpreted);
         }
@@ -88,7 +88,7 @@ impl<'k> Progress<'k> {
     pub fn check(&self) -> Result<()> {
         let (kernels, unfinished) = (self.kernels, self.unfinished.lock());
         let Some(Unfinished { positions, start, expected }) = &*unfinished else { return Ok(()) };
-        let overrun = start.elapsed().saturating_sub(expected.saturating_mul(2));
+        let overrun = start.elapsed().saturating_sub(*expected);
         if overrun < OVERRUN_TO_HURRY || kernels.tier != Tier::Adaptive {
             return Ok(());
         }
