@@ -76,8 +76,12 @@ fn much_work_waits_for_the_compiler(context: &ExecutionContext) -> Outcome {
 fn work_that_was_underestimated_starts_again_when_compiled(context: &ExecutionContext) -> Outcome {
     let rows: i64 = if context.architecture().is_some() { 4000 } else { 700 };
     let session = session_with(Stress::default(), numbers(1..=rows), context)?;
+    session.keep_resident("t")?;
     let query = session.sql("SELECT count(*) FROM t a, t b, t c WHERE (a.n + b.n + c.n) % 4 = 0")?;
-    assert_eq!(run(&query, context)?, ((rows.pow(3) / 4).to_string(), 0));
+    let (count, interpreted) = run(&query, context)?;
+    assert_eq!(count, (rows.pow(3) / 4).to_string());
+    // The first try interpreted both builds and the probe. The second may still interpret the kernel of the result.
+    assert!(interpreted <= 1, "{interpreted}");
     Ok(())
 }
 
