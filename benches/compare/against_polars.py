@@ -49,7 +49,7 @@ def time_polars(name: str, tables: Tables, engines: list[PeerEngine], runs: int)
     return answer, PeerTiming("", min(times.values(), key=min), engines=times)
 
 
-def time_planfuse(name: str, tables: Tables, engine: pl.Engine, runs: int, want: pl.DataFrame) -> Timing:
+def time_planfuse(name: str, tables: Tables, engine: planfuse.PolarsEngine, runs: int, want: pl.DataFrame) -> Timing:
     times = []
     for _ in range(1 + runs):
         try:
@@ -59,11 +59,12 @@ def time_planfuse(name: str, tables: Tables, engine: pl.Engine, runs: int, want:
         if problem := fault(got, want):
             return Timing(error=f"wrong answer: {problem}")
         times.append(ms)
+        engine.session.wait_for_kernels()
     return Timing(times[1:], times[0], want.height)
 
 
 @contextmanager
-def new_engine(device: str, column_cache: str) -> Iterator[pl.Engine]:
+def new_engine(device: str, column_cache: str) -> Iterator[planfuse.PolarsEngine]:
     """An engine that has opened its device, and has compiled none of the queries' kernels."""
     # CUDA keeps a cache of compiled code too, which would flatter first runs.
     os.environ["CUDA_CACHE_DISABLE"] = "1"

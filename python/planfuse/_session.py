@@ -75,6 +75,10 @@ class Session:
         """Removes a table's name. Its memory is freed with the last query that was prepared on it."""
         self._native.deregister(name)
 
+    def wait_for_kernels(self) -> None:
+        """Waits for the kernels that earlier runs have left to be compiled in the background."""
+        self._native.wait_for_kernels()
+
     def release_memory(self) -> None:
         """Drops the column cache and the remembered statements, and frees unused memory. Resident tables stay."""
         self._native.release_memory()

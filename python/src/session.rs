@@ -82,6 +82,10 @@ impl Session {
         call(py, "", || Ok(self.inner.resident_bytes(&context.inner)))
     }
 
+    fn wait_for_kernels(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, "", || self.inner.wait_for_kernels())
+    }
+
     /// The kernels that were compiled, found on disk, and found in memory.
     fn cache_stats(&self, py: Python<'_>) -> PyResult<(u64, u64, u64)> {
         let stats = call(py, "", || Ok(self.inner.cache_stats()))?;

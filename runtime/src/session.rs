@@ -234,6 +234,11 @@ impl Session {
         self.0.tables.read().keys().cloned().collect()
     }
 
+    /// Waits for the kernels that earlier runs have left to be compiled in the background.
+    pub fn wait_for_kernels(&self) -> Result<()> {
+        self.0.engine.kernels.wait_for_background(|| Ok(()))
+    }
+
     /// How many kernels this session has compiled, and how many it has found compiled.
     pub fn cache_stats(&self) -> CacheStats {
         self.0.engine.kernels.stats()

@@ -35,6 +35,7 @@ pub(crate) struct Kernels {
     compiler: Option<Compiler>,
     /// One for each launch.
     forms: Vec<Forms>,
+    has_run: AtomicBool,
 }
 
 #[derive(Default)]
@@ -86,7 +87,7 @@ impl Kernels {
         let forms = forms.collect_vec();
         // A plan file that has all its kernels must not cost the time to load NVRTC.
         let compiler = forms.iter().any(|it| it.compiled.get().is_none()).then(|| queue.compiler()).flatten();
-        Ok(Self { forms, program, tier: engine.tier()?, engine, compiler })
+        Ok(Self { forms, program, tier: engine.tier()?, engine, compiler, has_run: false.into() })
     }
 
     /// Each launch's kernel as the last run had it, and whether any run has interpreted it.
@@ -95,6 +96,15 @@ impl Kernels {
             let kernel = forms.compiled.get().or_else(|| forms.interpreted.get()?.as_ref())?;
             Some((kernel, forms.was_interpreted.load(Relaxed)))
         })
+    }
+
+    /// A program that runs a second time will probably run again, so its kernels are wanted at once.
+    pub fn note_run(&self) {
+        if self.has_run.swap(true, Relaxed) && self.tier == Tier::Adaptive {
+            self.missing()
+                .filter(|&position| !self.has_arrived(position))
+                .for_each(|it| self.request(it, Duration::MAX));
+        }
     }
 
     /// Compiles all that are not compiled yet. Without a compiler they stay interpreted, if they can be.

@@ -105,6 +105,7 @@ impl Executable {
         let (mut capacities, mut guessing) = (self.capacities.first(), true);
         let scanner =
             Scanner { context: context.clone(), kernels: self.fixed_kernels.clone(), stress: executor.engine.stress };
+        self.kernels.note_run();
         let cached = whole_tables(&self.inputs, &self.physical, |residence| residence == Residence::Cached, &scanner)?;
         loop {
             let attempt = Attempt::run(self, &capacities, parameters, &cached, &scanner, trace);

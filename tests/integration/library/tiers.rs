@@ -39,8 +39,12 @@ fn a_new_query_is_interpreted_until_it_is_compiled(context: &ExecutionContext) -
     query.wait_for_kernels(context)?;
     assert_eq!((run(&query, context)?, session.cache_stats().compiled), (("3775".into(), 0), 2));
     assert_eq!(run(&session.sql("SELECT sum(n) FROM t WHERE n > 60")?, context)?, ("3220".into(), 0));
+    let other = session.sql("SELECT sum(n * n) FROM t")?;
+    assert_ne!(run(&other, context)?.1, 0);
+    session.wait_for_kernels()?;
+    assert_eq!(run(&other, context)?, ("338350".into(), 0));
     let report = session.sql("SELECT max(n) FROM t")?.analyze(context)?.to_string();
-    assert!(report.contains("interpreted, miss"), "{report}");
+    assert!(analysis::figures(&report, "cache")[0] == "interpreted, miss", "{report}");
     Ok(())
 }
 
