@@ -29,9 +29,14 @@ fn a_plan_is_compiled_run_and_explained() {
     assert_eq!(folder.call_with_input("run - --data data --format csv --param least=3", &bytes).quiet(), "s\n3\n");
     assert!(folder.call("bench q.plan --data data --mode resident --param least=2").quiet().contains("\nq "));
     let summary = without_nvrtc(&folder, "explain q.plan").quiet();
-    for part in
-        ["for sm_80, sm_90", "table t (id int64)", "parameter $least int64", "kernels: general", "Scan t", "saturated"]
-    {
+    for part in [
+        "for sm_80, sm_90",
+        "table t (id int64)",
+        "parameter $least int64",
+        "kernels: specialised for",
+        "Scan t",
+        "saturated",
+    ] {
         assert!(summary.contains(part), "{summary}");
     }
     assert!(without_nvrtc(&folder, "explain q.plan --stage cuda").quiet().contains("__global__"));
