@@ -103,6 +103,9 @@ def measure(rows: int, cache: str) -> dict[str, list[float]]:
     def ask(sql: str) -> pa.Table:
         return session.sql(sql).to_arrow()
 
+    def collect(lazy: pl.LazyFrame) -> pl.DataFrame:
+        return lazy.collect(engine=engine)
+
     times: dict[str, list[float]] = {name: [] for name in ("SQL", "DuckDB", "again", "prepared", "engine", "Polars")}
     for sql, _ in QUERIES:
         got = timed(partial(ask, sql), times["SQL"])
@@ -111,7 +114,7 @@ def measure(rows: int, cache: str) -> dict[str, list[float]]:
             raise ValueError(f"{sql}: {fault}")
     for _, build in QUERIES:
         lazy = build(frames["sales"].lazy(), frames["shops"].lazy())
-        ours = timed(partial(lazy.collect, engine=engine), times["engine"])
+        ours = timed(partial(collect, lazy), times["engine"])
         assert_frame_equal(ours, timed(lazy.collect, times["Polars"]))
     for sql, _ in QUERIES:
         query = session.sql(sql)
