@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 import duckdb
-import pyarrow as pa
 
 from .answer import Reference
 from .record import PeerTiming
@@ -18,6 +17,19 @@ NAME = f"DuckDB {duckdb.__version__}"
 SETTINGS = """
 set enable_progress_bar = false;
 set integer_division = true; set default_null_order = 'nulls_last_on_asc_first_on_desc';
+"""
+
+# DuckDB rounds two decimals to doubles before it divides them, so quotients that are equal may differ in the last bit, and
+# then rank or group apart. Its answers, but not its timed runs, divide in lowest terms instead. `//` is what `/` means here.
+EXACT_QUOTIENTS = r"""
+create temp macro plain_quotient(a, b) as system.main."//"(a, b);
+create temp macro has_few_places(x) as regexp_matches(typeof(x), '^DECIMAL\(\d+,\d\)$');
+create temp macro billionths(x) as (x::decimal(38, 9) * 1000000000)::hugeint;
+create temp macro reduced(x, other) as plain_quotient(billionths(x), gcd(billionths(x), billionths(other)))::double;
+create temp macro "//"(a, b) as case
+    when has_few_places(a) and has_few_places(b)
+    then cast_to_type(plain_quotient(reduced(a, b), reduced(b, a)), plain_quotient(a, b))
+    else plain_quotient(a, b) end;
 """
 
 
@@ -52,17 +64,20 @@ def load(database: duckdb.DuckDBPyConnection, data: Path, queries: list[Query], 
                 table.create(path.stem)
 
 
-def time_query(database: duckdb.DuckDBPyConnection, query: Query, answers: Path, runs: int) -> PeerTiming:
-    def fetch(sql: str) -> pa.Table:
-        return database.sql(sql).to_arrow_table()
+def reference(database: duckdb.DuckDBPyConnection, sql: str) -> Reference:
+    with database.cursor() as cursor:
+        cursor.execute(SETTINGS + EXACT_QUOTIENTS)
+        return Reference.compute(sql, lambda text: cursor.sql(text).to_arrow_table())
 
+
+def time_query(database: duckdb.DuckDBPyConnection, query: Query, answers: Path, runs: int) -> PeerTiming:
     timing = PeerTiming(query.digest)
     try:
         # This is also the warm-up.
-        Reference.compute(query.sql, fetch).save(answer_path(answers, query))
+        reference(database, query.sql).save(answer_path(answers, query))
         for _ in range(runs):
             start = time.perf_counter()
-            result = fetch(query.sql)
+            result = database.sql(query.sql).to_arrow_table()
             timing.ms.append((time.perf_counter() - start) * 1e3)
             # Freed off the clock, as planfuse's result is.
             del result

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import duckdb
 
-from . import report, shop, workload
+from . import peer, report, shop, workload
 from .__main__ import main
 from .record import Comparison, PeerTiming, Run, Timing
 
@@ -71,9 +71,9 @@ class Command(unittest.TestCase):
         self.assertEqual(self.call("--only anti_join")[0], 0)
         before = Comparison.load(self.json).peer["anti_join"].ms
         status, printed = self.call(f"--only anti --peer-from {self.json}")
-        peer = Comparison.load(self.json).peer
-        self.assertEqual((status, peer["anti_join"].ms), (0, before))
-        self.assertEqual([timing.reused for timing in peer.values()], [True, False])
+        theirs = Comparison.load(self.json).peer
+        self.assertEqual((status, theirs["anti_join"].ms), (0, before))
+        self.assertEqual([timing.reused for timing in theirs.values()], [True, False])
         self.assertIn("reused from an earlier run", printed)
         self.assertEqual(self.call(f"--only anti --peer-from {self.json}", anti_join="wrong")[0], 1)
         self.assertEqual(self.call(f"--only anti --peer-from {self.json} --scale 0.0002")[0], 2)
@@ -103,8 +103,8 @@ class Figures(unittest.TestCase):
             "c": Timing([0.1], 1.0, error="wrong answer"),
         }
         run = Run("cuda", None, 2000.0, timings)
-        peer = {name: PeerTiming("", [99.0, 16.0]) for name in timings}
-        text = " ".join(report.table(Comparison("tpch", 1, "", "", "", peer, [run]), run).split())
+        theirs = {name: PeerTiming("", [99.0, 16.0]) for name in timings}
+        text = " ".join(report.table(Comparison("tpch", 1, "", "", "", theirs, [run]), run).split())
         for figures in [
             "a 1.000 16.0 16.00x 101.0 1000.0 50%",
             "total 5.000 32.0 6.40x",
@@ -114,6 +114,13 @@ class Figures(unittest.TestCase):
             "2 of 3",
         ]:
             self.assertIn(figures, text)
+
+    def test_equal_quotients_of_decimals_tie_in_the_reference(self) -> None:
+        pairs = "(values (0.1, 0.3), (0.3, 0.9), (0.7, 2.1), (1.1, 3.3)) as pairs(a, b)"
+        sql = f"select distinct a / b as third, 7 / 2 as whole from {pairs}"
+        with duckdb.connect() as database:
+            self.assertGreater(len(database.sql(sql).fetchall()), 1)
+            self.assertEqual(peer.reference(database, sql).rows.to_pylist(), [{"third": 1 / 3, "whole": 3}])
 
     def test_constants_follow_the_scale(self) -> None:
         self.assertIn("* 0.000001\n", workload.queries("tpch", 100)[10].sql)
