@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from . import chart, report, workload
+from .everyday.record import OURS
 from .record import ABLATIONS, H100_BANDWIDTH, Comparison
 
 
@@ -86,6 +87,16 @@ def parser() -> argparse.ArgumentParser:
     add = commands.add_parser("first", help="new queries on small tables, beside DuckDB and Polars").add_argument
     add("--device", default="cpu", metavar="D", help="cpu, cuda or cuda:N (default: cpu)")
     add("--rows", type=count, default=1000, metavar="N", help="of the larger table (default: 1000)")
+    add = commands.add_parser("everyday", help="whole jobs as first runs, beside DuckDB and Polars").add_argument
+    add("--scale", type=positive, default=1.0, metavar="N", help="1 has a CSV of 1.9 GB and frames of 50 million rows")
+    add("--device", action="append", metavar="D", help="cpu, cuda or cuda:N; may be repeated; default: a GPU if any")
+    add("--interface", action="append", choices=OURS, help="may be repeated; default: all")
+    add("--only", type=re.compile, default="", metavar="REGEX", help="run the jobs whose names match, such as ^whole/")
+    add("--growth", action="store_true", help="also run each job on a tenth of the data")
+    add("--bin", type=Path, metavar="PATH", help="the plan-compile to time (default: the Python package's)")
+    add("--timeout", type=positive, default=120.0, metavar="S", help="for one run and its check (default: 120)")
+    add("--data", type=Path, default=cache, metavar="DIR", help=f"keeps the tables (default: {cache})")
+    add("--json", type=Path, metavar="OUT", help="write every figure")
     add = commands.add_parser("show", help="print or draw what --json wrote").add_argument
     add("json", type=Path)
     add("--chart", type=Path, metavar="OUT.svg")
@@ -111,6 +122,10 @@ def main(arguments: list[str]) -> int:
         if options.command in ("shuffles", "soak", "growth", "first"):
             print(importlib.import_module(f"{__package__}.{options.command}").report(options))
             return 0
+        if options.command == "everyday":
+            from .everyday import run as everyday
+
+            return everyday.main(options)
         if options.command == "show":
             comparison = Comparison.load(options.json)
             print(report.heading(comparison), *(report.table(comparison, run) for run in comparison.runs), sep="\n\n")
