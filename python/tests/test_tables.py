@@ -227,3 +227,28 @@ def test_batches_come_one_at_a_time(session, device):
         assert next(stream)["id"][0].as_py() == 0
     with pytest.raises(ValueError, match="closed"):
         next(stream)
+
+
+@pytest.mark.parametrize("compression", [None, "lz4"])
+def test_a_column_of_arrow_is_found_behind_columns_of_every_layout(tmp_path, compression):
+    texts, numbers = pa.array(ROWS["name"], pa.string_view()), pa.array(ROWS["id"])
+    members, lists = pa.array([0, 1, 0], pa.int8()), [ROWS["name"], None, []]
+    others = [
+        pa.nulls(3),
+        texts,
+        pa.array(ROWS["name"]).dictionary_encode(),
+        pa.array(lists, pa.list_(pa.string_view())),
+        pa.array(lists, pa.list_view(pa.string())),
+        pa.array([[1], [2], None], pa.list_(pa.int8(), 1)),
+        pa.array([{"k": 1}, {}, None], pa.map_(pa.string(), pa.int8())),
+        pa.StructArray.from_arrays([texts, numbers], ["a", "b"]),
+        pa.UnionArray.from_sparse(members, [texts, numbers]),
+        pa.UnionArray.from_dense(members, pa.array([0, 0, 1], pa.int32()), [texts, numbers]),
+        pa.RunEndEncodedArray.from_arrays([3], ["same"]),
+    ]
+    table = pa.table({f"c{at}": column for at, column in enumerate(others)} | {"id": numbers, "name": texts})
+    options, session = pa.ipc.IpcWriteOptions(compression=compression), planfuse.Session()
+    with pa.ipc.new_file(tmp_path / "t.arrow", table.schema, options=options) as writer:
+        writer.write_table(table)
+    session.register("t", tmp_path / "t.arrow")
+    assert rows(session, "SELECT id, name FROM t") == ROWS

@@ -1,16 +1,21 @@
 //! Arrow IPC files and streams. Each record batch is a piece. Opening a file reads only the headers of its messages.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, GenericByteViewArray, MutableArrayData, RecordBatch, make_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, layout};
 use arrow::buffer::Buffer;
-use arrow::datatypes::{ByteViewType, DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{StreamReader, read_dictionary, read_footer_length, read_record_batch};
 use arrow::ipc::writer::{FileWriter, StreamWriter};
-use arrow::ipc::{Block, Message, root_as_footer, root_as_message};
+use arrow::ipc::{
+    Block, BodyCompression, BodyCompressionArgs, Buffer as BufferPlace, Message, MetadataVersion,
+    RecordBatch as BatchHeader, RecordBatchArgs, root_as_footer, root_as_message,
+};
+use flatbuffers::FlatBufferBuilder;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -188,17 +193,15 @@ impl Ipc {
         Ok(ipc)
     }
 
-    /// Calls `take` with a message's header and its body.
+    /// Calls `take` with the header of the message in a block, and with where its body lies.
     fn with_body<T>(
         bytes: &OpenFile,
         block: &Block,
-        take: impl FnOnce(Message, Buffer) -> Option<Result<T, ArrowError>>,
+        take: impl FnOnce(Message, Range<u64>) -> Result<T, ArrowError>,
     ) -> Result<T, ArrowError> {
-        let read = |message: Message, block: Block| {
-            let body = bytes.range(end_of(&block) - block.bodyLength() as u64..end_of(&block))?;
-            take(message, Buffer::from_vec(body)).transpose()
-        };
-        with_message(bytes, block.offset() as u64, read)?.flatten().ok_or_else(|| damaged("a message is missing"))
+        let read =
+            |message: Message, block: Block| take(message, end_of(&block) - block.bodyLength() as u64..end_of(&block));
+        with_message(bytes, block.offset() as u64, read)?.ok_or_else(|| damaged("a message is missing"))
     }
 
     fn dictionaries(&self, bytes: &OpenFile, blocks: &Arc<[Block]>) -> Result<Dictionaries, ArrowError> {
@@ -207,8 +210,10 @@ impl Ipc {
             let mut found = Dictionaries::new();
             for block in blocks.iter() {
                 Self::with_body(bytes, block, |message, body| {
-                    let dictionary = message.header_as_dictionary_batch()?;
-                    Some(read_dictionary(&body, dictionary, &self.stored, &mut found, &message.version()))
+                    let dictionary =
+                        message.header_as_dictionary_batch().ok_or_else(|| damaged("a dictionary is missing"))?;
+                    let body = Buffer::from_vec(bytes.range(body)?);
+                    read_dictionary(&body, dictionary, &self.stored, &mut found, &message.version())
                 })?;
             }
             *last = (blocks.clone(), found);
@@ -224,22 +229,52 @@ impl Ipc {
     }
 }
 
-/// Copies an array, since a slice would keep the bytes of all the batch's columns alive.
-fn detached(array: &ArrayRef) -> ArrayRef {
-    // Views may share their strings, and a copy would have one for each.
-    fn compacted<T: ByteViewType>(views: &GenericByteViewArray<T>) -> ArrayRef {
-        let is_shared = views.total_buffer_bytes_used() > views.data_buffers().iter().map(Buffer::len).sum();
-        Arc::new(if is_shared { views.clone() } else { views.gc() })
-    }
-    match array.data_type() {
-        DataType::Utf8View => compacted(array.as_string_view()),
-        DataType::BinaryView => compacted(array.as_binary_view()),
-        _ => {
-            let data = array.to_data();
-            let mut copy = MutableArrayData::new(vec![&data], false, array.len());
-            copy.try_extend(0, 0, array.len()).map_or_else(|_| array.clone(), |()| make_array(copy.freeze()))
+/// The number of buffers that a column has in a record batch. Each array of views takes the next of `data_buffers`.
+fn buffer_count(ty: &DataType, version: MetadataVersion, data_buffers: &mut dyn Iterator<Item = i64>) -> usize {
+    use DataType::*;
+    let layout = layout(ty);
+    let has_validity = layout.can_contain_null_mask || matches!(ty, Union(..)) && version < MetadataVersion::V5;
+    let variadic = if layout.variadic { data_buffers.next().unwrap_or(0) as u32 } else { 0 };
+    let children = match ty {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) | Map(item, _) => {
+            vec![item]
         }
-    }
+        Struct(fields) => fields.iter().collect(),
+        Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+        RunEndEncoded(ends, values) => vec![ends, values],
+        _ => vec![],
+    };
+    let nested: usize = children.iter().map(|child| buffer_count(child.data_type(), version, data_buffers)).sum();
+    usize::from(has_validity) + layout.buffers.len() + variadic as usize + nested
+}
+
+/// The part of a batch's body that holds one column, and a header for the batch whose offsets count from there.
+fn narrowed(batch: BatchHeader, schema: &Schema, field: usize, version: MetadataVersion) -> (Range<u64>, Vec<u8>) {
+    let (buffers, data_buffers) = (batch.buffers().into_iter().flatten(), batch.variadicBufferCounts());
+    let mut left = data_buffers.into_iter().flatten();
+    let mut counts = schema.fields().iter().map(|it| buffer_count(it.data_type(), version, &mut left));
+    let before = counts.by_ref().take(field).sum();
+    let own = buffers.clone().skip(before).take(counts.next().unwrap_or(0)).filter(|it| it.length() != 0);
+    let spans = own.map(|it| it.offset() as u64..(it.offset() as u64).saturating_add(it.length() as u64));
+    let span = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+
+    let moved = |it: &BufferPlace| match it.length() {
+        0 => BufferPlace::new(0, 0),
+        length => BufferPlace::new(it.offset().wrapping_sub(span.start as i64), length),
+    };
+    let header = &mut FlatBufferBuilder::new();
+    let arguments = RecordBatchArgs {
+        length: batch.length(),
+        nodes: batch.nodes().map(|nodes| header.create_vector_from_iter(nodes.iter())),
+        buffers: Some(header.create_vector(&buffers.map(moved).collect_vec())),
+        compression: batch
+            .compression()
+            .map(|it| BodyCompression::create(header, &BodyCompressionArgs { codec: it.codec(), method: it.method() })),
+        variadicBufferCounts: data_buffers.map(|counts| header.create_vector_from_iter(counts.iter())),
+    };
+    let root = BatchHeader::create(header, &arguments);
+    header.finish_minimal(root);
+    (span, header.finished_data().to_vec())
 }
 
 impl Reader for Ipc {
@@ -257,14 +292,20 @@ impl Reader for Ipc {
             let is_coded = matches!(self.stored.field(field).data_type(), DataType::Dictionary(..));
             let dictionaries = if is_coded { self.dictionaries(&bytes, dictionaries)? } else { Dictionaries::new() };
             Self::with_body(&bytes, batch, |message, body| {
-                let (batch, schema) = (message.header_as_record_batch()?, self.stored.clone());
-                Some(read_record_batch(&body, batch, schema, &dictionaries, Some(&[field]), &message.version()))
+                let batch = message.header_as_record_batch().ok_or_else(|| damaged("it is missing"))?;
+                let (span, header) = narrowed(batch, &self.stored, field, message.version());
+                if span.end > body.end - body.start {
+                    return Err(damaged("a buffer lies outside its batch"));
+                }
+                let own = Buffer::from_vec(bytes.range(body.start + span.start..body.start + span.end)?);
+                let batch = flatbuffers::root::<BatchHeader>(&header).map_err(damaged)?;
+                read_record_batch(&own, batch, self.stored.clone(), &dictionaries, Some(&[field]), &message.version())
             })
         };
         let batch = read().map_err(|cause| {
             self.file.problem(format!("column {:?}, batch {piece}: {cause}", self.schema.field(field).name()))
         })?;
-        Ok(vec![uuid::converted_for(detached(batch.column(0)), self.schema.field(field))])
+        Ok(vec![uuid::converted_for(batch.column(0).clone(), self.schema.field(field))])
     }
 }
 
