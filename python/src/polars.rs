@@ -11,8 +11,8 @@ use crate::capsule::Batches;
 use crate::query::Query;
 use crate::session::Session;
 
-/// A table's rows or else those of its partitions, its key, its files, and whether to use their statistics.
-type Source<'py> = (Option<Bound<'py, Batches>>, String, Vec<PathBuf>, bool);
+/// A table's rows or else those of its partitions, its key, its files, and their read options.
+type Source<'py> = (Option<Bound<'py, Batches>>, String, Vec<PathBuf>, Vec<(String, String)>);
 
 /// A [`Translation`], which says what its attributes mean.
 #[pyclass(frozen, module = "planfuse._native")]
@@ -51,12 +51,12 @@ impl PolarsPlan {
     }
 
     fn query(&self, py: Python<'_>, session: &Session, tables: Vec<Source<'_>>) -> PyResult<Query> {
-        let table = |(rows, key, paths, use_statistics): Source<'_>| match rows.as_ref().map(Bound::get) {
+        let table = |(rows, key, paths, options): Source<'_>| match rows.as_ref().map(Bound::get) {
             Some(rows) if paths.is_empty() => PolarsTable::Rows(rows.to_table()),
             // The export of a Polars frame is one batch.
             rows => {
                 let partitions = rows.and_then(|it| it.batches.first().cloned());
-                PolarsTable::Parquet { key, paths, partitions, use_statistics }
+                PolarsTable::Files { key, paths, partitions, options }
             }
         };
         let tables = tables.into_iter().map(table).collect();

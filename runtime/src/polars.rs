@@ -12,18 +12,18 @@ use crate::query::Bound;
 use crate::table::{Registered, Snapshot};
 use crate::{Query, Result, Session, Table};
 
-/// The read options under which Parquet has the types and the values that Polars gives it.
+/// The read options under which files have the types and the values that Polars gives them.
 const AS_POLARS_READS: [(&str, &str); 3] = [("int96", "ns"), ("calendar", "gregorian"), ("uuid", "binary")];
 
 pub enum PolarsTable {
     Rows(Table),
     /// `partitions` has a row for each file. Tables with the same `key` are the same, and share their cached columns.
-    Parquet {
+    Files {
         key: String,
         paths: Vec<PathBuf>,
         partitions: Option<RecordBatch>,
-        /// The argument of that name to Polars' `scan_parquet`.
-        use_statistics: bool,
+        /// Further read options. Without `format`, the files are Parquet.
+        options: Vec<(String, String)>,
     },
 }
 
@@ -31,16 +31,14 @@ impl PolarsTable {
     fn open(self, session: &Session) -> Result<Arc<Snapshot>> {
         match self {
             Self::Rows(table) => Registered::new(table, session.0.engine.stress)?.snapshot(),
-            Self::Parquet { key, paths, partitions, use_statistics } => {
+            Self::Files { key, paths, partitions, options } => {
                 let columns = |batch: RecordBatch| {
                     batch.schema().fields().iter().map(|it| it.name().clone()).zip(batch.columns().to_vec()).collect()
                 };
                 let table = Table::listed(paths, partitions.map(columns).unwrap_or_default());
-                let mut options =
-                    AS_POLARS_READS.into_iter().chain((!use_statistics).then_some(("statistics", "false")));
-                let table = options.try_fold(table, |table, (name, value)| table.with_option(name, value))?;
+                let table = AS_POLARS_READS.iter().try_fold(table, |it, (name, value)| it.with_option(name, value))?;
                 // No path has a zero byte, so SQL cannot name the same key.
-                session.remembered(&format!("\0{key}"), table)
+                session.remembered(&format!("\0{key}"), table.with_options(&options)?)
             }
         }
     }

@@ -12,7 +12,7 @@ import polars as pl
 import planfuse
 from planfuse import _device, _frames, _messages, _native
 
-from . import sinks
+from . import scans, sinks
 from .reader import Reader
 from .refusal import Refusal
 from .translation import Translation
@@ -35,9 +35,10 @@ _RECOVERABLE = (
 _NEEDLESS = ("comm_subexpr_elim", "join_order", "row_estimate", "pre_partition_hive", "streaming")
 # Nodes that the traverser does not show, and the passes that make them.
 _HIDING = {
-    "total order min_by": "simplify_expression",
-    "nested loop join": "predicate_pushdown",
-    "fused predicate": "predicate_pushdown",
+    "total order min_by": ["simplify_expression"],
+    "nested loop join": ["predicate_pushdown"],
+    "fused predicate": ["predicate_pushdown"],
+    scans.NARROWED_ARROW_SCAN: ["predicate_pushdown", "slice_pushdown"],
 }
 
 
@@ -67,7 +68,7 @@ def _translate(frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> tuple[Tr
     try:
         return _translate_without(_NEEDLESS, frame, optimizations)
     except Refusal as refusal:
-        culprits = [name for made, name in _HIDING.items() if any(made in reason for reason in refusal.reasons)]
+        culprits = [name for made in _HIDING if any(made in it for it in refusal.reasons) for name in _HIDING[made]]
         if not culprits:
             raise
     return _translate_without([*_NEEDLESS, *culprits], frame, optimizations)

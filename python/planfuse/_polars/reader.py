@@ -92,6 +92,10 @@ def _traverser_of(frame: pl.LazyFrame) -> Any:
     return found.pop()
 
 
+class ArrowScan:
+    """Stands for a scan of Arrow files, which the traverser does not show."""
+
+
 class Reader:
     """Polars' errors in planning pass through, and what its traverser cannot show is a refusal."""
 
@@ -115,7 +119,12 @@ class Reader:
             raise Refusal(f"what Polars does not show to other engines: {str(error).partition('{')[0][:80]}") from None
 
     def relation(self, node: int) -> Any:
-        return known(self._ask(node, self._traverser.view_current_node))
+        try:
+            return known(self._ask(node, self._traverser.view_current_node))
+        except Refusal as refusal:
+            if refusal.reasons[0].endswith(": ipc scan"):
+                return ArrowScan()
+            raise
 
     def inputs(self, node: int) -> list[int]:
         return self._ask(node, self._traverser.get_inputs)  # type: ignore[no-any-return]
@@ -131,9 +140,13 @@ class Reader:
         return known(self._ask(self.root, self._traverser.view_expression, position))
 
     @functools.cached_property
+    def description(self) -> str:
+        return self._frame._ldf.describe_optimized_plan()
+
+    @functools.cached_property
     def has_nanoseconds(self) -> bool:
         """Whether some literal time has them."""
-        return re.search(r":\d\d\.\d{6}(?!000)\d{3}", self._frame._ldf.describe_optimized_plan()) is not None
+        return re.search(r":\d\d\.\d{6}(?!000)\d{3}", self.description) is not None
 
     def validates_a_join(self, has_large_frames: bool) -> bool:
         """Whether some join has `validate=`, which only the serialised plan says.
@@ -149,6 +162,10 @@ class Reader:
         """Before 2.1, Polars shows an outer `join_where` as an ordinary join, without its comparisons."""
         kinds = rb"(?s)\xa9condition\x81\xa7NonEqui.*?\xa4args.\xa3how.(....)"
         return self.version[0] < 16 and any(kind != b"Inne" for kind in re.findall(kinds, self._serialised))
+
+    def includes_file_paths(self) -> bool:
+        """Whether some scan adds a column of its files' paths."""
+        return re.search(rb"\xb2include_file_paths(?!\xc0)", self._serialised) is not None
 
     @functools.cached_property
     def _serialised(self) -> bytes:

@@ -79,6 +79,8 @@ class Relations:
             case "Scan":
                 table, files = scans.table_of(view, schema, self.tables), view.file_options
                 return {name: (table, files.row_index, _bounds(files.n_rows), self._expression(view.predicate, node))}
+            case "ArrowScan":
+                return {"Scan": {"table": scans.arrow_table_of(self._reader, schema, self.tables)}}
             case "Cache":
                 return name
             case "SimpleProjection":

@@ -1,20 +1,25 @@
-"""Polars' sources. planfuse reads Parquet itself; Polars parses text, since only it knows its own dialect."""
+"""Polars' sources. planfuse reads Parquet and Arrow itself; Polars parses text, since only it knows its own dialect."""
 
 from __future__ import annotations
 
 import glob
 import json
+import os
+import re
 from typing import Any
 
 import polars as pl
 
 from . import dtypes
-from .reader import known
+from .reader import Reader, known
 from .refusal import Refusal, refuse_if
 from .tables import Tables
 
 # These options only tune how Polars reads.
 _TUNING = ("parallel", "low_memory", "rechunk", "n_threads", "chunk_size")
+# A scan of Arrow as Polars describes it: its sources, and then its details on lines that are indented alike.
+_ARROW_SCAN = re.compile(r"^( *)Ipc SCAN \[(.*)\]\n?((?:\1\S.*\n?)*)", re.MULTILINE)
+NARROWED_ARROW_SCAN = "a scan of Arrow that filters, slices or numbers its rows"
 
 
 def _expect_no_more(options: dict[str, Any], format: str) -> None:
@@ -78,9 +83,35 @@ def table_of(view: Any, schema: dict[str, dtypes.DType], tables: Tables) -> int:
     if not paths:
         return tables.of_series(((name, pl.Series(dtype=dtype)) for name, dtype in stored.items()), 0)
     if format == "parquet":
-        statistics = options.pop("use_statistics")
+        statistics = {} if options.pop("use_statistics") else {"statistics": "false"}
         _expect_no_more(options, "Parquet")
-        return tables.of_parquet(paths, partitions, stored, statistics)
+        return tables.of_files(paths, partitions, stored, **statistics)
     refuse_if(partitions, "partitions or file names in a scan of text")
     rows = _text(view, options, stored)
     return tables.of_series(((name, rows.get_column(name)) for name in stored), rows.height)
+
+
+def _arrow_files(reader: Reader) -> set[str]:
+    """The files of all the plan's scans of Arrow, each of which must be of one whole file."""
+    scans = _ARROW_SCAN.findall(reader.description)
+    is_local = len(scans) == reader.description.count("Ipc SCAN") and all(os.path.isfile(it) for _, it, _ in scans)
+    refuse_if(not is_local, "a scan of Arrow that is not of one local file")
+    for _, path, details in scans:
+        refuse_if("=" in os.path.dirname(path), "a scan of Arrow in what may be a partition's folder")
+        is_whole = all(line.lstrip().startswith(("PROJECT ", "ESTIMATED ROWS")) for line in details.splitlines())
+        refuse_if(not is_whole, NARROWED_ARROW_SCAN)
+    return {path for _, path, _ in scans}
+
+
+def arrow_table_of(reader: Reader, schema: dict[str, dtypes.DType], tables: Tables) -> int:
+    """Adds the table that a scan of Arrow reads.
+
+    The traverser shows only the columns of such a scan. The plan's description names the files, so the scan's own is known
+    if no other has those columns.
+    """
+    paths = list(_arrow_files(reader))
+    if len(paths) > 1:
+        refuse_if(reader.includes_file_paths(), "`include_file_paths` beside scans of several Arrow files")
+        paths = [it for it in paths if schema.items() <= pl.scan_ipc(it, glob=False).collect_schema().items()]
+    refuse_if(len(paths) != 1, "scans of several Arrow files that their columns do not tell apart")
+    return tables.of_files(paths, {}, schema, format="arrow")

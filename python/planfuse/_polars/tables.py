@@ -13,8 +13,8 @@ from planfuse import _frames, _native
 from . import dtypes
 from .refusal import Refusal
 
-# A table's rows or else those of its partitions, its key, its files, and whether to use their statistics.
-Source = tuple[_native.Batches | None, str, list[str], bool]
+# A table's rows or else those of its partitions, its key, its files, and their read options.
+Source = tuple[_native.Batches | None, str, list[str], list[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -27,23 +27,23 @@ class Rows:
 
     def source(self) -> Source:
         sent = {field: dtypes.for_device(series) for series, field in self.columns if field is not None}
-        return _frames.to_batches(pl.DataFrame(sent or {"": pl.Series(dtype=pl.Null).clear(self.height)})), "", [], True
+        return _frames.to_batches(pl.DataFrame(sent or {"": pl.Series(dtype=pl.Null).clear(self.height)})), "", [], []
 
 
 @dataclass(frozen=True)
 class Files:
-    """Parquet files."""
+    """Parquet or Arrow files."""
 
     paths: list[str]
     # The columns that have one value for each file.
     partitions: pl.DataFrame | None
-    use_statistics: bool
+    options: dict[str, str]
     # The same for the same files, read in the same way.
     key: str
 
     def source(self) -> Source:
         partitions = None if self.partitions is None else _frames.to_batches(self.partitions)
-        return partitions, self.key, self.paths, self.use_statistics
+        return partitions, self.key, self.paths, list(self.options.items())
 
     def version(self) -> object:
         """Equal as long as the rows are."""
@@ -79,8 +79,8 @@ class Tables:
         rows = Rows(height, [(series, field) for _, series, field in fields])
         return self._add(rows, "frame", [(name, series.dtype, field) for name, series, field in fields])
 
-    def of_parquet(
-        self, paths: list[str], partitions: dict[str, pl.Series], schema: dict[str, dtypes.DType], use_statistics: bool
+    def of_files(
+        self, paths: list[str], partitions: dict[str, pl.Series], schema: dict[str, dtypes.DType], **options: str
     ) -> int:
         # Normalising would take `link/..` for the folder that has the link.
         paths = [path if os.path.isabs(path) else os.path.join(os.getcwd(), path) for path in paths]
@@ -91,7 +91,7 @@ class Tables:
             for name, it in partitions.items()
         }
         values = pl.DataFrame(held) if held else None
-        key = repr((paths, values is not None and (values.schema, values.rows()), use_statistics))
+        key = repr((paths, values is not None and (values.schema, values.rows()), options))
         stem = os.path.basename(paths[0]).partition(".")[0]
         columns = [(name, dtype, fields.get(name, name)) for name, dtype in schema.items()]
-        return self._add(Files(paths, values, use_statistics, key), stem, [*columns])
+        return self._add(Files(paths, values, options, key), stem, [*columns])

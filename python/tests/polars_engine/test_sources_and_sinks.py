@@ -89,6 +89,38 @@ def test_files_that_disagree_get_polars_own_error(tmp_path):
         pl.scan_parquet(tmp_path / "*.parquet").select(col("i").sum()).collect(engine=planfuse.PolarsEngine())
 
 
+@pytest.mark.parametrize("compression", ["uncompressed", "zstd"])
+def test_arrow_files(device, tmp_path, compression):
+    DATA.write_ipc(tmp_path / "a [1].parquet", compression=compression, record_batch_size=16)
+    pl.DataFrame({"g": [1, 2], "name": ["one", "two"]}).cast({"g": pl.Int32}).write_ipc(tmp_path / "names")
+    rows, names = (pl.scan_ipc(tmp_path / name, glob=False) for name in ("a [1].parquet", "names"))
+    check(rows.select(STORED.columns).filter(col("colour") < "blue"))
+    check(rows.select("id", y=col("x") * 2).slice(25, 10))
+    check(rows.select("id", "s").top_k(3, by="id"), in_order=False)
+    check(rows.select(pl.len()))
+    check(rows.join(names, on="g").filter(col("i") > 0).group_by("name").agg(col("x").sum()), in_order=False)
+
+
+def test_a_scan_of_arrow_that_is_not_known_exactly_is_left_to_polars(tmp_path):
+    (tmp_path / "n=5").mkdir()
+    for at, name in enumerate(["a", "b", "n=5/c"]):
+        pl.DataFrame({"n": [at, 7, 8]}).write_ipc(tmp_path / name)
+    pl.DataFrame({"file": ["x"]}).write_ipc(tmp_path / "other")
+    a, b, other = tmp_path / "a", tmp_path / "b", tmp_path / "other"
+    for rows in [
+        pl.scan_ipc([a, b]),
+        pl.concat([pl.scan_ipc(a), pl.scan_ipc(b)]),
+        pl.scan_ipc(a, n_rows=2),
+        pl.scan_ipc(a, row_index_name="row", row_index_offset=3),
+        pl.scan_ipc(a, include_file_paths="file"),
+        pl.concat([pl.scan_ipc(a, include_file_paths="file").select("file"), pl.scan_ipc(other)]),
+        pl.scan_ipc(tmp_path / "n=5/c", hive_partitioning=True),
+    ]:
+        query = rows.sort(pl.all())
+        with pytest.warns(planfuse.FallbackWarning):
+            assert_frame_equal(query.collect(engine=planfuse.PolarsEngine()), query.collect())
+
+
 def test_text_files_are_read_in_polars_dialect(device, tmp_path):
     (tmp_path / "t.csv").write_text("title\nn;when;^a.*$\n1;2020-02-29;'x;y'\n# no\nNA;;z\n3;1969-12-31;\n")
     options = {"separator": ";", "quote_char": "'", "skip_rows": 1, "comment_prefix": "#", "null_values": "NA"}

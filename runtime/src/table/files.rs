@@ -39,7 +39,7 @@ const MOST_MEASURED_BYTES: u64 = 128 << 20;
 pub(super) struct FileSet {
     /// Each path is a file, a folder or a glob, unless the files are `listed`.
     pub paths: Vec<PathBuf>,
-    /// Set if the paths name Parquet files one by one, as Polars does. It has each partition column's value for each
+    /// Set if the paths name files one by one, as Polars does. It has each partition column's value for each
     /// file.
     pub listed: Option<Vec<(String, ArrayRef)>>,
     pub options: Options,
@@ -153,10 +153,10 @@ impl FileTable {
         Ok(())
     }
 
-    /// Opens exactly these Parquet files, in this order. They must have the same columns, and no partition column.
+    /// Opens exactly these files, in this order. They must have the same columns, and no partition column.
     fn listed(set: &FileSet, partitions: &[(String, ArrayRef)]) -> Result<Self> {
         let (paths, mut options) = (&set.paths, set.options.clone());
-        options.format = Some(PARQUET);
+        options.format.get_or_insert(PARQUET);
         let files = stat_all(paths)?;
         if let Some(empty) = files.iter().find(|file| file.len == 0) {
             return Err(empty.problem("it is empty"));
