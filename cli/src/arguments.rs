@@ -8,7 +8,6 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 
 use crate::device::Device;
-use crate::output::Destination;
 
 /// Compiles SQL to fused CUDA kernels, and runs it over Parquet, CSV, JSON or Arrow files on a GPU or the CPU.
 ///
@@ -77,14 +76,28 @@ pub struct Run {
     #[arg(long, value_enum, default_value_t = Format::Table, conflicts_with = "output")]
     pub format: Format,
     /// Write the result to a .arrow, .parquet, .csv or .jsonl file
-    #[arg(short, long, value_name = "FILE", value_parser = OsStringValueParser::new().try_map(Destination::file))]
-    pub output: Option<Destination>,
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Make -o a new or empty folder, with one inside for each value of these columns. Its files are Parquet, unless
+    /// its name has another of those endings
+    #[arg(long, value_name = "COLUMN,...", value_delimiter = ',', requires = "output")]
+    pub partition_by: Vec<String>,
+    /// How to compress Parquet [default: snappy]
+    #[arg(long, value_enum, requires = "output")]
+    pub compression: Option<Compression>,
     /// In CSV, write the exact text, without the ' that keeps a spreadsheet from running a formula
     #[arg(long)]
     pub no_escape_formulas: bool,
     /// In CSV, put ' before all text that starts with =, +, - or @, and not only before formulas
     #[arg(long, conflicts_with = "no_escape_formulas")]
     pub escape_formulas: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Compression {
+    Snappy,
+    Zstd,
+    None,
 }
 
 #[derive(Args)]

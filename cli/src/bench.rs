@@ -5,13 +5,14 @@ use std::{fs, mem};
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
-use planfuse::{ExecutionContext, Metrics, Query, Session};
+use planfuse::internals::write_batches;
+use planfuse::{ExecutionContext, Metrics, Query, Session, WriteOptions};
 use serde_json::json;
 
 use crate::arguments::{Bench, BenchFormat, Mode};
 use crate::failure::{Failure, Result};
 use crate::messages::escape;
-use crate::output::{Destination, print_line};
+use crate::output::{Target, print_line};
 use crate::sql::Sql;
 use crate::tables::Catalog;
 
@@ -34,7 +35,7 @@ pub fn bench(arguments: &Bench) -> Result<()> {
         let (timing, result) = measure(&query, preparations[index], arguments, &context)
             .map_err(|error| Failure::from(error).within(sql).of_query(&sql.name()))?;
         if let Some(file) = files.get(index) {
-            file.write(query.schema(), &mut result.into_iter().map(Ok))?;
+            write_batches(query.schema(), result, file.path(), &WriteOptions::arrow(), &context)?;
         }
         printer.query(&sql.name(), &timing, catalog.session.resident_bytes(&context))?;
     }
@@ -42,14 +43,14 @@ pub fn bench(arguments: &Bench) -> Result<()> {
 }
 
 /// With `--save`, the file for each query's result.
-fn files_to_save(arguments: &Bench, texts: &[Sql]) -> Result<Vec<Destination>> {
+fn files_to_save(arguments: &Bench, texts: &[Sql]) -> Result<Vec<Target>> {
     let Some(folder) = &arguments.save else { return Ok(vec![]) };
     if let Some(name) = texts.iter().map(Sql::name).duplicates().next() {
         return Err(Failure::usage(format!("two queries are named {name}, so --save would write both to one file")));
     }
     fs::create_dir_all(folder).map_err(|cause| Failure::usage(format!("cannot make {}: {cause}", folder.display())))?;
-    let file = |sql: &Sql| Destination::file(folder.join(sql.name() + ".arrow")).map_err(Failure::usage)?.checked();
-    texts.iter().map(file).collect()
+    let files = texts.iter().map(|sql| Target::new(folder.join(sql.name() + ".arrow")));
+    files.map(|file| file.check().map(|()| file)).collect()
 }
 
 struct Timing {

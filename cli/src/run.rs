@@ -1,9 +1,8 @@
 //! `plan-compile run`.
 
 use crate::arguments::Run;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::output::Destination;
-use crate::progress;
 use crate::tables::Catalog;
 
 pub fn run(arguments: &Run) -> Result<()> {
@@ -16,8 +15,5 @@ pub fn run(arguments: &Run) -> Result<()> {
     })?;
     arguments.execution.bind(std::slice::from_mut(&mut query))?;
     let context = arguments.execution.context(sqls)?;
-    let batches = progress::showing(context, |context| query.stream(context));
-    let written =
-        batches.map_err(Failure::from).and_then(|mut batches| destination.write(query.schema(), &mut batches));
-    written.map_err(|failure| failure.within(&sql))
+    destination.write(&query, context).map_err(|failure| failure.within(&sql))
 }

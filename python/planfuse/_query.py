@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from planfuse import _device, _frames, _native, _parameters
+from planfuse import _device, _frames, _messages, _native, _parameters
 from planfuse._device_table import DeviceTable
 from planfuse._errors import FileError, InvalidQueryError
 from planfuse._stream import BatchStream
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 Stage = Literal["logical", "rules", "optimized", "partitions", "pipelines", "kernel", "cuda", "llvm"]
 
 _ARCHITECTURES = ("sm_80", "sm_90")
+
+
+def _names(columns: str | Sequence[str] | None) -> list[str]:
+    return [columns] if isinstance(columns, str) else [] if columns is None else list(columns)
 
 
 class Query:
@@ -91,6 +95,40 @@ class Query:
         """Runs the query to its end. The result waits on the device, and comes to the host a batch at a time."""
         return BatchStream(self._native.stream(self._context()))
 
+    def write_parquet(
+        self,
+        path: str | os.PathLike[str],
+        partition_by: str | Sequence[str] | None = None,
+        compression: Literal["snappy", "zstd", "none"] = "snappy",
+    ) -> None:
+        """Runs the query, and writes its result. The file appears only once it is complete, in place of any older one.
+
+        Args:
+            path: The file, or with `partition_by` a new or empty folder.
+            partition_by: Columns whose values name the folders inside, as in `year=2024/`. The files lack them.
+            compression: "zstd" makes smaller files, more slowly.
+        """
+        self._write(path, _native.Writing("parquet", _names(partition_by), compression))
+
+    def write_csv(
+        self,
+        path: str | os.PathLike[str],
+        partition_by: str | Sequence[str] | None = None,
+        *,
+        escape_formulas: bool = True,
+    ) -> None:
+        """As `write_parquet`, with a header and a line for each row. NULL is an empty cell, and "" is quoted.
+
+        Text that a spreadsheet would run as a formula gets a `'` in front, with a warning. `escape_formulas=False`
+        writes the exact text.
+        """
+        writing = _native.Writing("csv", _names(partition_by), escape_formulas=escape_formulas)
+        self._write(path, writing, "; escape_formulas=False writes the exact text")
+
+    def write_jsonl(self, path: str | os.PathLike[str], partition_by: str | Sequence[str] | None = None) -> None:
+        """As `write_parquet`, with an object of JSON on a line for each row."""
+        self._write(path, _native.Writing("jsonl", _names(partition_by)))
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self._collect().with_offsets().__arrow_c_stream__()
 
@@ -153,6 +191,10 @@ class Query:
         if self._pinned is not None:
             return _device.pinned_context(self._pinned)
         return _device.current_context(needs_compiler=self._needs_compiler)
+
+    def _write(self, path: str | os.PathLike[str], writing: _native.Writing, advice: str = "") -> None:
+        for note in self._native.write(os.fspath(path), writing, self._context()):
+            _messages.warn(note + advice)
 
     def _collect(self, context: _native.Context | None = None) -> _native.Batches:
         return self._native.collect(context or self._context())

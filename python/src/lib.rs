@@ -20,6 +20,7 @@ mod remote;
 mod session;
 mod stream;
 mod stress;
+mod write;
 
 #[pyo3::pymodule]
 mod _native {
@@ -45,6 +46,8 @@ mod _native {
     use crate::stream::Stream;
     #[pymodule_export]
     use crate::stress::stressed_session;
+    #[pymodule_export]
+    use crate::write::{DraftFolder, Writing};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

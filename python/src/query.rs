@@ -1,5 +1,6 @@
 //! A prepared query.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use planfuse::{Error, Explanation, Result, Stage};
@@ -13,6 +14,7 @@ use crate::context::Context;
 use crate::offsets::schema_with_offsets;
 use crate::parameter::parameter;
 use crate::stream::Stream;
+use crate::write::Writing;
 
 #[pyclass(frozen, module = "planfuse._native")]
 pub struct Query {
@@ -59,6 +61,11 @@ impl Query {
     fn stream(&self, py: Python<'_>, context: Py<Context>) -> PyResult<Stream> {
         let batches = context.get().run(py, &self.sql, |context| self.inner.stream(context))?;
         Ok(Stream::new(batches, context))
+    }
+
+    /// Gives the notes for the user.
+    fn write(&self, py: Python<'_>, path: PathBuf, writing: &Writing, context: &Context) -> PyResult<Vec<String>> {
+        context.run(py, &self.sql, |context| Ok(self.inner.write(path, &writing.0, context)?.notes))
     }
 
     fn wait_for_kernels(&self, py: Python<'_>, context: &Context) -> PyResult<()> {

@@ -1,6 +1,10 @@
 //! What `planfuse.dask` needs on the client and on a worker.
 
+use std::path::PathBuf;
+
+use planfuse::ExecutionContext;
 use planfuse::internals::remote::{self, InputData, InputSource, Outline};
+use planfuse::internals::write_batches;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -9,6 +13,7 @@ use crate::capsule::Batches;
 use crate::context::Context;
 use crate::query::Query;
 use crate::session::Session;
+use crate::write::Writing;
 
 #[pyclass(frozen, module = "planfuse._native")]
 pub struct Run {
@@ -113,7 +118,9 @@ impl Stages {
         Ok(parts.into_iter().map(|part| (part.bytes, part.rows)).collect())
     }
 
-    fn rows(&self, py: Python<'_>, stage: usize, part: &[u8]) -> PyResult<Batches> {
-        call(py, "", || Ok(Batches { schema: self.0.schema(stage), batches: remote::batches_of(&[part])? }))
+    /// Writes a part of a stage's output as one file.
+    fn write(&self, py: Python<'_>, stage: usize, part: &[u8], path: PathBuf, writing: &Writing) -> PyResult<()> {
+        let write = |batches| write_batches(self.0.schema(stage), batches, &path, &writing.0, &ExecutionContext::cpu());
+        call(py, "", || remote::batches_of(&[part]).and_then(write).map(drop))
     }
 }

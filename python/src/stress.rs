@@ -27,6 +27,7 @@ pub fn stressed_session(switches: Vec<String>) -> PyResult<Session> {
             "compiled" => stress.tier = Tier::Compiled,
             "interpreted" => stress.tier = Tier::Interpreted,
             "alternating" => stress.tier = Tier::Alternating,
+            "device_encoders" => stress.always_encode_on_device = true,
             "sparse_keys" => stress.tuning.sparse_keys = true,
             _ => return Err(PyValueError::new_err(format!("there is no switch {switch:?}"))),
         }

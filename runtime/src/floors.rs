@@ -11,7 +11,7 @@ const FLOORS: [&str; 8] = [
     "storage",
     "formats",
     "table",
-    "scan",
+    "scan sink",
     "run tasks",
     "device_data doctor explain floors parameter plan_file polars prepare query remote session",
 ];

@@ -25,7 +25,6 @@ mod error;
 mod explain;
 #[cfg(test)]
 mod floors;
-#[allow(missing_docs, reason = "only for `internals`")]
 mod formats;
 mod isolate;
 mod parameter;
@@ -42,6 +41,7 @@ mod remote;
 mod run;
 mod scan;
 mod session;
+mod sink;
 mod storage;
 mod stress;
 mod table;
@@ -55,6 +55,7 @@ pub use device::{CacheStats, CachedKernel, CancellationToken, DiskCache, Executi
 pub use doctor::{Finding, doctor};
 pub use error::{Error, Result};
 pub use explain::{Explanation, Stage};
+pub use formats::{Compression, Formulas};
 pub use parameter::Parameter;
 pub use plan_file::{Code, PlanFile};
 pub use planfuse_compiler::eval::Zone;
@@ -64,9 +65,10 @@ pub use planfuse_compiler::frontend::LogicalPlan;
 #[cfg(feature = "sql")]
 pub use planfuse_compiler::frontend::frame;
 pub use planfuse_compiler::{Diagnostic, Span};
-pub use query::Query;
+pub use query::{Query, Written};
 pub use run::{BatchStream, Metrics};
 pub use session::{Session, SessionBuilder};
+pub use sink::WriteOptions;
 pub use table::{NamedFiles, Table};
 
 /// For the project's own tests, its command and its Python package. Anything here may change in any release.
@@ -81,11 +83,12 @@ pub mod internals {
         CacheStats, CachedCode, Compiler, DeviceCode, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region,
         StagingBuffer,
     };
-    pub use crate::formats::{EncodeError, EncodeRequest, Formulas, encode, printable};
+    pub use crate::formats::cells::printable;
     pub use crate::isolate::guard;
     pub use crate::plan_file::{program_for, with_other_contract};
-    pub use crate::query::{facts, program, query_from_plan};
+    pub use crate::query::{facts, program, query_from_plan, write_batches};
     pub use crate::session::{short_lived, stressed_beside, with_stress};
+    pub use crate::sink::{Draft, remove_drafts};
     pub use crate::stress::{Stress, Tier};
 
     #[cfg(feature = "sql")]

@@ -2,6 +2,7 @@
 
 mod binding;
 mod refresh;
+mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use planfuse_compiler::program::Program;
 use serde::{Deserialize, Serialize};
 
 use self::binding::{Binding, Parameters};
+pub use self::write::{Written, write_batches};
 use crate::formats::Categories;
 use crate::formats::categories::with_categories;
 use crate::isolate::{guard, isolate};
@@ -166,7 +168,7 @@ impl Query {
         isolate(|| {
             let (query, parameters) = (self.current()?, self.parameter_values()?);
             let whole = || query.run_whole(&parameters, context);
-            query.prepared.partitioning.run(query.executor(), &parameters, context, whole)
+            query.prepared.partitioning.run(query.executor(), &parameters, context, whole, None)
         })
     }
 

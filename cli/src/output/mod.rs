@@ -1,112 +1,108 @@
-//! Writes a result, a batch at a time, to standard output or to a file.
+//! Has the library write a result to standard output or to files, or prints its first rows.
 
 mod file;
 mod signals;
 mod table;
 
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::Path;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
 pub use file::Target;
-use planfuse::internals::{EncodeError, EncodeRequest, Formulas, encode};
+use planfuse::{ExecutionContext, Formulas, Query, WriteOptions};
 
-use crate::arguments::{Format, Run};
+use crate::arguments::{Compression, Format, Run};
 use crate::failure::{Failure, Result};
-use crate::messages;
-
-type Batches<'a> = &'a mut dyn Iterator<Item = planfuse::Result<RecordBatch>>;
+use crate::{messages, progress};
 
 pub fn print_line(text: &str) -> Result<()> {
     writeln!(io::stdout(), "{text}").map_err(Failure::from_stdout)
 }
 
 /// Where a result goes, and in what form.
-#[derive(Clone)]
 pub struct Destination {
     /// `None` for standard output.
-    file: Option<Target>,
-    encoding: Encoding,
+    target: Option<Target>,
+    /// `None` for a table that people read.
+    options: Option<WriteOptions>,
+    is_csv: bool,
 }
 
 impl Destination {
-    /// A file, in the format that its extension names.
-    pub fn file(path: impl Into<PathBuf>) -> Result<Self, &'static str> {
-        let target = Target::new(path);
-        let encoding = match target.path().extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("arrow") => Encoding::Named("arrow"),
-            Some("parquet") => Encoding::Named("parquet"),
-            Some("csv") => Encoding::Csv(Formulas::Escaped),
-            Some("jsonl") => Encoding::Named("json"),
-            _ => return Err("the name must end in .arrow, .parquet, .csv or .jsonl"),
-        };
-        Ok(Self { file: Some(target), encoding })
-    }
-
     /// The destination that `run` is asked for, once it has been checked.
     pub fn of(arguments: &Run) -> Result<Self> {
-        let printed = match arguments.format {
-            Format::Table => Encoding::Table,
-            Format::Csv => Encoding::Csv(Formulas::Escaped),
-            Format::Json => Encoding::Named("json"),
+        let is_folder = !arguments.partition_by.is_empty();
+        let extension = |path: &Path| path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let format = arguments.output.as_deref().map_or(String::new(), extension);
+        let (format, options) = match (format.as_str(), arguments.format) {
+            ("csv", _) | (_, Format::Csv) => ("csv", Some(WriteOptions::csv())),
+            ("jsonl", _) | (_, Format::Json) => ("jsonl", Some(WriteOptions::jsonl())),
+            ("arrow", _) => ("arrow", Some(WriteOptions::arrow())),
+            (extension, _) if extension == "parquet" || is_folder => ("parquet", Some(WriteOptions::parquet())),
+            _ if arguments.output.is_none() => ("table", None),
+            _ => return Err(Failure::usage("the name after -o must end in .arrow, .parquet, .csv or .jsonl")),
         };
-        let mut destination = arguments.output.clone().unwrap_or(Self { file: None, encoding: printed });
-        match &mut destination.encoding {
-            Encoding::Csv(formulas) if arguments.no_escape_formulas => *formulas = Formulas::Kept,
-            Encoding::Csv(formulas) if arguments.escape_formulas => *formulas = Formulas::AllSignsEscaped,
-            _ if arguments.escape_formulas => {
+        let formulas = match (arguments.escape_formulas, arguments.no_escape_formulas) {
+            (true, _) if format != "csv" => {
                 return Err(Failure::usage("--escape-formulas is only for CSV").with_help("add --format csv"));
             }
-            _ => {}
-        }
-        destination.checked()
-    }
-
-    /// Finds out before a long query that its result could not be written.
-    pub fn checked(self) -> Result<Self> {
-        self.file.iter().try_for_each(Target::check).map(|()| self)
-    }
-
-    pub fn write(&self, schema: SchemaRef, batches: Batches) -> Result<()> {
-        let encoding = self.encoding;
-        match &self.file {
-            Some(target) => target.write(|file| encoding.write(file, schema, batches)),
-            None => encoding.write(io::stdout(), schema, batches).map_err(|it| failure_of(it, Failure::from_stdout)),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Encoding {
-    Table,
-    Csv(Formulas),
-    /// Another of the library's formats, by its name.
-    Named(&'static str),
-}
-
-impl Encoding {
-    fn write(self, sink: impl Write + Send, schema: SchemaRef, batches: Batches) -> Result<(), EncodeError> {
-        let sink = &mut BufWriter::with_capacity(1 << 16, Box::new(sink) as Box<dyn Write + Send>);
-        let (format, formulas, help) = match self {
-            Self::Table => return table::write(sink, &schema, batches).and_then(|()| Ok(sink.flush()?)),
-            Self::Csv(formulas) => ("csv", formulas, "; --no-escape-formulas writes the exact text"),
-            Self::Named(format) => (format, Formulas::Kept, ""),
+            (true, _) => Formulas::AllSignsEscaped,
+            (_, true) => Formulas::Kept,
+            _ => Formulas::Escaped,
         };
-        let note = &|note: &str| messages::line("note", &format!("{note}{help}"));
-        encode(format, EncodeRequest { sink, schema, batches, formulas, note })?;
-        Ok(sink.flush()?)
+        let compression = match arguments.compression {
+            Some(Compression::Snappy | Compression::Zstd) if format != "parquet" => {
+                return Err(Failure::usage("--compression is only for Parquet"));
+            }
+            Some(Compression::Snappy) => Some(planfuse::Compression::Snappy),
+            Some(Compression::Zstd) => Some(planfuse::Compression::Zstd),
+            Some(Compression::None) => Some(planfuse::Compression::None),
+            None => None,
+        };
+        let options = options.map(|options| options.with_formulas(formulas).with_partition_by(&arguments.partition_by));
+        let options = options.map(|options| compression.into_iter().fold(options, WriteOptions::with_compression));
+        let target = arguments.output.as_ref().map(Target::new);
+        target.iter().try_for_each(if is_folder { Target::check_folder } else { Target::check })?;
+        Ok(Self { target, options, is_csv: format == "csv" })
+    }
+
+    /// Runs the query.
+    pub fn write(&self, query: &Query, context: ExecutionContext) -> Result<()> {
+        let Some(options) = &self.options else {
+            return table::print(progress::showing(context, |context, _| query.stream(context))?);
+        };
+        let written = progress::showing(context, |context, clear_bar| match &self.target {
+            Some(target) => Ok(query.write(target.path(), options, context)?),
+            None => {
+                let mut stdout = Stdout { clear_bar, failure: None };
+                let written = query.write_to(&mut stdout, options, context);
+                written.map_err(|error| stdout.failure.map_or_else(|| error.into(), Failure::from_stdout))
+            }
+        })?;
+        let help = if self.is_csv { "; --no-escape-formulas writes the exact text" } else { "" };
+        written.notes.iter().for_each(|note| messages::line("note", &format!("{note}{help}")));
+        Ok(())
     }
 }
 
-fn failure_of(error: EncodeError, of_sink: impl FnOnce(io::Error) -> Failure) -> Failure {
-    match error {
-        EncodeError::Query(error) => error.into(),
-        EncodeError::DistantYear(_) => {
-            Failure::failed(error.to_string()).with_help("filter such rows out, or write a .parquet or .arrow file")
-        }
-        EncodeError::Sink(cause) | EncodeError::Arrow(ArrowError::IoError(_, cause)) => of_sink(cause),
-        EncodeError::Arrow(_) | EncodeError::Parquet(_) => of_sink(io::Error::other(error)),
+/// Standard output, which keeps its error since a closed pipe is no failure.
+struct Stdout<'a> {
+    clear_bar: &'a (dyn Fn() + Sync),
+    failure: Option<io::Error>,
+}
+
+impl Stdout<'_> {
+    fn keeping_failure(&mut self, outcome: io::Result<()>) -> io::Result<()> {
+        outcome.map_err(|cause| self.failure.insert(cause).kind().into())
+    }
+}
+
+impl Write for Stdout<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        (self.clear_bar)();
+        self.keeping_failure(io::stdout().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.keeping_failure(io::stdout().flush())
     }
 }

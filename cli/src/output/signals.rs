@@ -1,35 +1,50 @@
-//! Removes the draft of an output file when a signal ends the process, since no destructor runs then.
+//! Removes the drafts of output files when a signal ends the process, since no destructor runs then.
+//!
+//! A handler may do too little to remove a folder, so it only wakes a thread that does.
 
-use std::ffi::{CString, c_char, c_int};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::sync::atomic::{AtomicPtr, Ordering};
-use std::{io, mem, ptr};
+use std::ffi::c_int;
+use std::io::{self, Read};
+use std::os::fd::IntoRawFd;
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
+use std::{mem, ptr, thread};
 
-/// The latest draft's path. None is ever freed, since a handler on another thread may be reading it.
-static DRAFT: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
+/// The pipe on which that thread waits for a signal's number. It is never closed.
+static PIPE: AtomicI32 = AtomicI32::new(-1);
 
-/// Replaces any earlier path: the command writes one file at a time.
-pub(super) fn remove_if_ended(draft: &Path) -> io::Result<()> {
-    DRAFT.store(CString::new(draft.as_os_str().as_bytes())?.into_raw(), Ordering::SeqCst);
+pub(super) fn remove_drafts_if_ended() -> io::Result<()> {
+    if PIPE.load(SeqCst) >= 0 {
+        return Ok(());
+    }
+    let (mut reader, writer) = io::pipe()?;
+    thread::Builder::new().spawn(move || {
+        let mut signal = [0];
+        if reader.read_exact(&mut signal).is_ok() {
+            planfuse::internals::remove_drafts(|| die_of(signal[0].into()));
+        }
+    })?;
+    PIPE.store(writer.into_raw_fd(), SeqCst);
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
         // SAFETY: all zeros is a valid `sigaction`, and the handler calls only what a handler may.
         unsafe {
             let mut action: libc::sigaction = mem::zeroed();
             // A signal that is ignored, as under `nohup`, stays so.
             if libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_DFL {
-                libc::signal(signal, remove_and_end as extern "C" fn(c_int) as libc::sighandler_t);
+                libc::signal(signal, wake as extern "C" fn(c_int) as libc::sighandler_t);
             }
         }
     }
     Ok(())
 }
 
+extern "C" fn wake(signal: c_int) {
+    // SAFETY: the pipe was stored before this was installed, and `write` is async-signal-safe.
+    unsafe { libc::write(PIPE.load(SeqCst), [signal as u8].as_ptr().cast(), 1) };
+}
+
 /// The process still dies of the signal, which is how a shell knows to stop its script.
-extern "C" fn remove_and_end(signal: c_int) {
-    // SAFETY: the path was stored before this was installed, and all three calls are async-signal-safe.
+fn die_of(signal: c_int) {
+    // SAFETY: neither call takes a pointer.
     unsafe {
-        libc::unlink(DRAFT.load(Ordering::SeqCst));
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }

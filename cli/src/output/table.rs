@@ -1,21 +1,23 @@
 //! The first rows of a result as a table for people, with nothing in it that a terminal would act on.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::Schema;
+use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches;
-use planfuse::internals::{EncodeError, printable};
+use planfuse::BatchStream;
+use planfuse::internals::printable;
 
-use super::Batches;
+use super::print_line;
+use crate::failure::{Failure, Result};
 use crate::messages::escape;
 
 const MOST_ROWS: usize = 100;
 const MOST_CHARACTERS: usize = 200;
 
-pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: Batches) -> Result<(), EncodeError> {
+pub(super) fn print(batches: BatchStream) -> Result<()> {
+    let (schema, failed) = (batches.schema(), |cause: ArrowError| Failure::failed(cause.to_string()));
     let options = FormatOptions::new().with_null("NULL");
     let (mut columns, mut rows, mut any_cut) = (vec![vec![]; schema.fields().len()], 0, false);
     let mut cell = |text: &str| match text.char_indices().nth(MOST_CHARACTERS) {
@@ -28,22 +30,22 @@ pub(super) fn write(sink: &mut impl Write, schema: &Schema, batches: Batches) ->
     for batch in batches {
         let batch = batch?;
         let shown = batch.num_rows().min(MOST_ROWS.saturating_sub(rows));
-        for (cells, array) in columns.iter_mut().zip(printable(&batch.slice(0, shown))?.columns()) {
-            let formatter = ArrayFormatter::try_new(array, &options)?;
+        for (cells, array) in columns.iter_mut().zip(&printable(&batch.slice(0, shown))?) {
+            let formatter = ArrayFormatter::try_new(array, &options).map_err(failed)?;
             cells.extend((0..shown).map(|row| cell(&formatter.value(row).to_string())));
         }
         rows += batch.num_rows();
     }
     let names = schema.fields().iter().map(|field| cell(field.name()));
     let arrays = columns.into_iter().map(|cells| Arc::new(StringArray::from(cells)) as ArrayRef);
-    writeln!(sink, "{}", pretty_format_batches(&[RecordBatch::try_from_iter(names.zip(arrays))?])?)?;
-    write!(sink, "{rows} {}", if rows == 1 { "row" } else { "rows" })?;
+    let table = RecordBatch::try_from_iter(names.zip(arrays)).and_then(|cells| pretty_format_batches(&[cells]));
+    let mut text = format!("{}\n{rows} {}", table.map_err(failed)?, if rows == 1 { "row" } else { "rows" });
     if rows > MOST_ROWS {
-        write!(sink, ", of which the first {MOST_ROWS} are shown")?;
+        text += &format!(", of which the first {MOST_ROWS} are shown");
     }
     if any_cut {
-        write!(sink, ", with text cut at {MOST_CHARACTERS} characters")?;
+        text += &format!(", with text cut at {MOST_CHARACTERS} characters");
     }
     let help = if rows > MOST_ROWS || any_cut { "; --format csv or -o FILE gives everything" } else { "" };
-    Ok(writeln!(sink, "{help}")?)
+    print_line(&(text + help))
 }

@@ -222,17 +222,39 @@ fn a_date_that_has_no_spelling_is_an_error() {
 
 #[test]
 fn a_signal_leaves_no_draft() {
-    let folder = Folder::new();
+    let folder = with_column(Arc::new(Int64Array::from_iter_values(0..200_000)));
     folder.write("out/rows.csv", "old");
-    let sql = "SELECT * FROM t a, t b, t c, t d, t e, t f, t g, t h, t i, t j";
-    let mut child = folder.command("run --data data -o out/rows.csv").args(["-c", sql]).spawn().unwrap();
-    let entries = || fs::read_dir(folder.path("out")).unwrap().map(Result::unwrap);
-    while !entries().any(|entry| entry.metadata().is_ok_and(|found| found.len() > 100)) {
-        assert!(child.try_wait().unwrap().is_none());
-        std::thread::sleep(std::time::Duration::from_millis(1));
+    let file = ("-o out/rows.csv", "SELECT * FROM t a, t b, t c, t d, t e, t f, t g, t h, t i, t j, t k");
+    for (options, sql) in [file, ("-o out/parts --partition-by k", "SELECT v AS k, v FROM u")] {
+        let mut child = folder.command(&format!("run --data data {options}")).args(["-c", sql]).spawn().unwrap();
+        let entries = || fs::read_dir(folder.path("out")).unwrap().map(Result::unwrap);
+        let has_begun = |entry: fs::DirEntry| match fs::read_dir(entry.path()) {
+            Ok(mut inside) => inside.next().is_some(),
+            Err(_) => entry.metadata().is_ok_and(|found| found.is_file() && found.len() > 50),
+        };
+        while !entries().any(has_begun) {
+            assert!(child.try_wait().unwrap().is_none());
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        // SAFETY: it takes no pointer, and the id is the child's until it is waited for.
+        unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
+        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+        assert_eq!((entries().count(), folder.text("out/rows.csv")), (1, "old".into()));
     }
-    // SAFETY: it takes no pointer, and the id is the child's until it is waited for.
-    unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
-    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
-    assert_eq!((entries().count(), folder.text("out/rows.csv")), (1, "old".into()));
+}
+
+#[test]
+fn a_result_is_partitioned_into_a_new_folder() {
+    let (folder, sql) = (Folder::new(), "SELECT id % 2 AS odd, id FROM t");
+    folder.run(sql, "-o parts --partition-by odd --compression zstd").quiet();
+    let read = folder.run("SELECT odd, id FROM 'parts/' ORDER BY id", "--format csv").quiet();
+    assert_eq!(read, "odd,id\n1,1\n0,2\n1,3\n,\n");
+    folder.run(sql, "-o parts.csv --partition-by odd").quiet();
+    assert_eq!(folder.text("parts.csv/odd=1/part-00000.csv"), "id\n1\n3\n");
+
+    folder.run(sql, "-o parts --partition-by odd").fails(2, &["not empty"]);
+    folder.run(sql, "-o other --partition-by even").fails(1, &["cannot partition by \"even\""]);
+    folder.run(sql, "-o r.csv --compression zstd").fails(2, &["only for Parquet"]);
+    folder.run(sql, "-o other").fails(2, &["must end in"]);
+    assert!(!folder.path("other").exists());
 }

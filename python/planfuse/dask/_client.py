@@ -5,8 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import shutil
-import stat
 import time
 import uuid
 from collections.abc import Callable
@@ -68,28 +66,24 @@ def write_parquet(
     settings, folder = _settings(query, client, device, memory_limit), os.path.realpath(folder)
     if twice := [name for name in query.columns if query.columns.count(name) > 1]:
         raise InvalidQueryError(f"a Parquet file cannot hold two columns named {twice[0]!r}; rename one with AS")
-    drafts: list[str] = []
+    drafts: list[_native.DraftFolder] = []
 
     def write(graph: _graph.Graph) -> None:
         # Each try has its own folder, since a cancelled task may still be writing to the last.
-        drafts.append(os.path.join(os.path.dirname(folder), f".planfuse-{uuid.uuid4().hex}"))
-        _on_folder(folder, _make_like, drafts[-1], folder)
-        graph.write_to(drafts[-1])
+        drafts.append(_on_folder(folder, _native.DraftFolder, folder))
+        graph.write_to(str(drafts[-1].path))
 
-    if os.path.exists(folder) and _on_folder(folder, os.listdir, folder):
-        raise FileError(f"{folder}: the folder is not empty; give a new one")
     try:
         _compute(_native.Run(query._native), client, settings, write)
-        names = sorted(_on_folder(folder, os.listdir, drafts[-1]))
+        names = sorted(_on_folder(folder, os.listdir, str(drafts[-1].path)))
         # A worker that died may have left half a file.
         for name in names:
             if name.startswith("."):
-                with contextlib.suppress(FileNotFoundError):
-                    os.remove(os.path.join(drafts[-1], name))
-        _on_folder(folder, os.rename, drafts[-1], folder)
+                (drafts[-1].path / name).unlink(missing_ok=True)
+        _on_folder(folder, drafts[-1].publish)
     finally:
         for draft in drafts:
-            shutil.rmtree(draft, ignore_errors=True)
+            draft.discard()
     return [os.path.join(folder, name) for name in names if not name.startswith(".")]
 
 
@@ -110,24 +104,7 @@ def _on_folder(folder: str, action: Callable[..., Any], *paths: str) -> Any:
     try:
         return action(*paths)
     except OSError as cause:
-        raise FileError(f"{folder}: {cause.strerror}") from cause
-
-
-def _make_like(draft: str, folder: str) -> None:
-    """Makes the folder that is to take another's place. If that one exists, no more people may use the new one."""
-    if not os.path.exists(folder):
-        os.mkdir(draft)
-        return
-    os.mkdir(draft, 0o700)
-    old = os.stat(folder)
-    # Only root may give a folder away, and only a group's members may give it to the group.
-    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-        with contextlib.suppress(OSError):
-            os.chown(draft, owner, group)
-    # That has the access control lists too.
-    shutil.copystat(folder, draft)
-    if os.stat(draft).st_gid != old.st_gid:
-        os.chmod(draft, stat.S_IMODE(old.st_mode) & ~stat.S_IRWXG)
+        raise FileError(f"{folder}: {cause.strerror or cause}") from cause
 
 
 def _settings(query: Query, client: Client, device: _device.Device | None, memory_limit: int | None) -> Settings:

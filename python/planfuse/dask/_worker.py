@@ -5,12 +5,11 @@ from __future__ import annotations
 import functools
 import os
 import threading
-import uuid
 import zlib
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from planfuse import _device, _extras, _frames, _native
+from planfuse import _device, _native
 from planfuse._errors import FileError
 from planfuse._session import Session
 
@@ -121,13 +120,9 @@ def run_whole(stages: Sent, settings: Settings, stage: int, task: int, *inputs: 
 def write(stages: Sent, stage: int, task: int, part: Part, folder: str, digits: int) -> Part:
     """Gives the part without its rows. The first task writes a file even if it has none, to hold the schema."""
     if part.stream or task == 0:
-        table = _frames.to_arrow(stages.as_stages().rows(stage, part.stream))
-        draft = os.path.join(folder, f".{uuid.uuid4().hex}")
+        path = os.path.join(folder, f"part-{task:0{digits}}.parquet")
         try:
-            _extras.require("pyarrow.parquet", "write_parquet", extra="dask").write_table(table, draft)
-            os.replace(draft, os.path.join(folder, f"part-{task:0{digits}}.parquet"))
-        except OSError as cause:
-            raise FileError(
-                f"a worker cannot write in {folder}, which it must share with the client: {cause}"
-            ) from None
+            stages.as_stages().write(stage, part.stream, path, _native.Writing("parquet", compression="snappy"))
+        except FileError as cause:
+            raise FileError(f"a worker cannot write in the folder that it must share with the client: {cause}") from None
     return replace(part, stream=b"")

@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{StreamReader, read_dictionary, read_footer_length, read_record_batch};
-use arrow::ipc::writer::{FileWriter, StreamWriter};
+use arrow::ipc::writer::StreamWriter;
 use arrow::ipc::{
     Block, BodyCompression, BodyCompressionArgs, Buffer as BufferPlace, Message, MetadataVersion,
     RecordBatch as BatchHeader, RecordBatchArgs, root_as_footer, root_as_message,
@@ -19,7 +19,7 @@ use flatbuffers::FlatBufferBuilder;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{EncodeError, EncodeRequest, Format, Options, Reader, little_endian, open_independently, uuid};
+use super::{EncodeOptions, Encoder, Format, Options, Reader, little_endian, open_independently, uuid};
 use crate::storage::{DataFile, OpenFile};
 use crate::{Error, Result};
 
@@ -40,12 +40,8 @@ impl Format for ArrowFormat {
         open_independently(files, |file| Ipc::open(file, options))
     }
 
-    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
-        let mut writer = FileWriter::try_new(request.sink, &request.schema)?;
-        for batch in request.batches {
-            writer.write(&batch?)?;
-        }
-        Ok(writer.finish()?)
+    fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>> {
+        Ok(Box::new(super::ipc_encode::ArrowEncoder(options.schema.clone())))
     }
 
     fn stores_types(&self) -> bool {

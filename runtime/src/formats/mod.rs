@@ -1,10 +1,12 @@
 //! File formats, each behind the trait [`Format`], and what they share: read options, and type inference for text.
 
 pub mod categories;
+pub mod cells;
 mod chunk_column;
 mod csv;
 mod encode;
 mod ipc;
+mod ipc_encode;
 mod json;
 mod metadata;
 pub mod names;
@@ -14,7 +16,6 @@ pub mod partitions;
 pub mod table_formats;
 mod text;
 pub mod text_table;
-mod times;
 pub mod uuid;
 mod values;
 pub mod widen;
@@ -36,12 +37,14 @@ use rayon::prelude::*;
 pub(crate) use self::categories::Categories;
 pub(crate) use self::chunk_column::ChunkColumn;
 pub use self::csv::Formulas;
-pub use self::encode::{EncodeError, EncodeRequest, encode};
+pub use self::encode::Compression;
+pub(crate) use self::encode::{
+    DeviceEncoder, DeviceSlice, EncodeOptions, Encoded, Encoder, Placed, SliceColumn, with_distinct_names,
+};
 pub(crate) use self::ipc::{from_stream, to_stream};
 pub(crate) use self::metadata::{Bounds, PieceMetadata, Stored, claims};
 pub(crate) use self::options::Options;
-pub use self::times::printable;
-use crate::device::{DeviceColumn, FixedKernels, Queue};
+use crate::device::{DeviceColumn, FixedKernels, KernelCache, Queue};
 use crate::isolate::guard;
 use crate::storage::{DataFile, OpenFile, Turn};
 use crate::{Error, Result};
@@ -57,8 +60,13 @@ pub(crate) trait Format: Debug + Sync {
     /// Opens a reader for each of a table's files. All are opened together, so that type inference sees them all.
     fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>>;
 
-    /// Writes a result as one file.
-    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError>;
+    /// The format's encoder for the host.
+    fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>>;
+
+    /// Its encoder for a GPU. This is called before the query runs, so kernels can compile meanwhile. It must not wait.
+    fn device_encoder(&self, _: &EncodeOptions, _: &Arc<KernelCache>, _: &dyn Queue) -> Option<Box<dyn DeviceEncoder>> {
+        None
+    }
 
     /// Whether its files state the types of their columns.
     fn stores_types(&self) -> bool {
@@ -164,7 +172,7 @@ impl Reader for Empty {
 }
 
 /// The format of this name, or whose files have this extension.
-fn named(name: &str) -> Option<&'static dyn Format> {
+pub(crate) fn named(name: &str) -> Option<&'static dyn Format> {
     FORMATS.into_iter().find(|format| format.extensions().iter().any(|own| own.eq_ignore_ascii_case(name)))
 }
 

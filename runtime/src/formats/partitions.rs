@@ -12,7 +12,7 @@ use super::Options;
 use super::names::ColumnNames;
 use super::values::{ColumnProblem, InferredType, Place, Profile, TableProfile, infer_types};
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// One key's value for each of a table's files.
 pub(crate) struct Partition {

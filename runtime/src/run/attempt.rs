@@ -113,8 +113,9 @@ impl<'a> Attempt<'a> {
             program.allocations.iter().zip(&capacities).map(|(it, &capacity)| Lanes::new(it, capacity)).collect_vec();
         let mut places = lanes.iter().map(|_| Place::Nowhere).collect_vec();
         let mut bytes = aligned((lanes.len() as u64 + 1) * STATUS_STRIDE);
+        let is_separate = stress.separate_allocations || stress.always_encode_on_device;
         let mut share = |allocations: &mut dyn Iterator<Item = usize>| {
-            for at in allocations.filter(|&at| lanes[at].bytes <= SMALL_BYTES && !stress.separate_allocations) {
+            for at in allocations.filter(|&at| lanes[at].bytes <= SMALL_BYTES && !is_separate) {
                 if matches!(places[at], Place::Nowhere) {
                     places[at] = Place::Shared(bytes);
                     bytes += lanes[at].bytes;

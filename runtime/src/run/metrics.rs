@@ -33,6 +33,10 @@ pub struct Metrics {
     pub restarts: u64,
     /// The kernel launches that were interpreted, since their machine code was not ready.
     pub interpreted_launches: u64,
+    /// Of a result that was written, the rows that a GPU encoded.
+    pub device_encoded_rows: u64,
+    /// Likewise, those that the host encoded.
+    pub host_encoded_rows: u64,
 }
 
 impl Metrics {

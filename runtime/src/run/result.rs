@@ -1,6 +1,7 @@
 //! Brings a result to the host as record batches.
 
 pub mod on_device;
+mod slices;
 
 use std::sync::Arc;
 

@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::{DeviceResult, Metrics};
 use crate::isolate::guard;
+use crate::sink::Sink;
 use crate::tasks::Block;
 use crate::{ExecutionContext, Result};
 
@@ -47,6 +48,14 @@ impl BatchStream {
     /// The bytes that the run read and held.
     pub fn metrics(&self) -> Metrics {
         self.metrics
+    }
+
+    /// Writes all its rows. None may have been read.
+    pub(crate) fn write_into(self, sink: &mut Sink) -> Result<()> {
+        match self.rows {
+            Rows::OnDevice(result) => sink.write(&*result),
+            Rows::Blocks(..) => sink.write_batches(self),
+        }
     }
 
     /// The batches that are left.

@@ -2,6 +2,7 @@
 //!
 //! A task that does not fit is divided if its stage allows that. Otherwise the run starts again with smaller partitions.
 
+pub mod conversion;
 mod exchanged;
 mod store;
 pub mod task;
@@ -18,6 +19,7 @@ use self::store::{HostBudget, Writer};
 use self::task::{Job, TaskInput, output_schema, producers};
 use crate::profiling::nvtx_range;
 use crate::run::{DeviceResult, Executor};
+use crate::sink::Sink;
 use crate::table::{Input, Residence, Snapshot};
 use crate::{BatchStream, Error, ExecutionContext, Metrics, Result};
 
@@ -30,6 +32,9 @@ const HOST_BYTES: u64 = 4 << 30;
 
 /// The most bytes of a task's input that are measured, unless the host's own memory has a lower limit.
 const MOST_MEASURED_BYTES: u64 = 1 << 30;
+
+/// The most of a result that waits in host memory to be written to a pipe. The rest waits on disk.
+const MOST_WAITING_BYTES: u64 = 1 << 30;
 
 /// A stage's rows: for each of its tasks, the blocks of each partition.
 type StageOutput = Vec<Vec<Vec<Block>>>;
@@ -56,16 +61,19 @@ pub(crate) struct Partitioning {
 
 impl Partitioning {
     /// Runs the query by `whole`, or as tasks if that lacks memory now or has lacked it under such a limit before.
+    ///
+    /// If a `sink` is given that can start again, the last tasks write their rows there, and the result has none.
     pub fn run(
         &self,
         executor: &Executor,
         parameters: &BTreeMap<&str, Value>,
         context: &ExecutionContext,
         whole: impl FnOnce() -> Result<DeviceResult>,
+        mut sink: Option<&mut Sink>,
     ) -> Result<BatchStream> {
         let job = Job::new(&executor.engine, &executor.sql, parameters, context);
         if let Some(budget) = executor.engine.stress.partitions {
-            return run_stages(executor, &job, budget, 0);
+            return run_stages(executor, &job, budget, 0, sink);
         }
         let limit = context.memory_limit().map(|bytes| bytes as u64);
         if limit.is_none_or(|limit| limit > self.too_large_for.load(Relaxed)) {
@@ -82,7 +90,7 @@ impl Partitioning {
         let mut attempt = first;
         loop {
             let budget = budget(memory, 1, attempt).ok_or_else(|| Error::Internal("there is no such try".into()))?;
-            match run_stages(executor, &job, budget, (attempt - first) as u64) {
+            match run_stages(executor, &job, budget, (attempt - first) as u64, sink.as_deref_mut()) {
                 Err(Error::OutOfMemory(cause)) if attempt + 1 < ATTEMPTS.len() => {
                     tracing::info!("starting again with smaller partitions: {cause}");
                     attempt += 1;
@@ -101,11 +109,23 @@ impl Partitioning {
     }
 }
 
-fn run_stages(executor: &Executor, job: &Job, budget: Budget, restarts: u64) -> Result<BatchStream> {
-    let (stages, host_budget) = (partitioned(executor, budget)?.stages()?, HostBudget::of(job.context));
+fn run_stages(
+    executor: &Executor,
+    job: &Job,
+    budget: Budget,
+    restarts: u64,
+    sink: Option<&mut Sink>,
+) -> Result<BatchStream> {
+    let (stages, mut host_budget) = (partitioned(executor, budget)?.stages()?, HostBudget::of(job.context));
+    let (is_written, mut sink) = (sink.is_some(), sink.filter(|sink| sink.can_restart()));
+    sink.as_deref_mut().map(Sink::restart).transpose()?;
     let (mut outputs, mut metrics) = (Vec::<StageOutput>::new(), Metrics { restarts, ..Metrics::default() });
     for (number, stage) in stages.iter().enumerate() {
         let _range = nvtx_range(&format!("stage {number}"));
+        let is_last = number + 1 == stages.len();
+        if is_last && is_written {
+            host_budget = host_budget.at_most(MOST_WAITING_BYTES);
+        }
         let (mut writer, mut given, mut own) =
             (Writer::new(host_budget.clone(), job.context), Vec::<TaskInput>::new(), StageOutput::new());
         for task in 0..stage.tasks {
@@ -115,6 +135,10 @@ fn run_stages(executor: &Executor, job: &Job, budget: Budget, restarts: u64) -> 
                 _ => task_input(executor, job, &stages, (stage, task), input, &outputs),
             };
             given = stage.inputs.iter().enumerate().map(input).collect();
+            if is_last && let Some(sink) = &mut sink {
+                metrics.add_task(job.run_on_device(stage, task, &given, &mut |rows| sink.write(&rows))?);
+                continue;
+            }
             let mut partitions = vec![vec![]; stage.fan_out.unwrap_or(1)];
             metrics.add_task(job.run(stage, task, &given, &mut |whole, parts| {
                 let (numbers, parts): (Vec<_>, _) = parts.into_iter().unzip();

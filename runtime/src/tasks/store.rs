@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 
 use crate::formats::{from_stream, to_stream};
+use crate::sink::own_bytes;
 use crate::{Error, ExecutionContext, Result};
 
 /// Some rows of one partition.
@@ -54,6 +55,11 @@ impl HostBudget {
     pub fn of(context: &ExecutionContext) -> Self {
         let is_limited = super::host_limit(context).is_some();
         Self(Arc::new(AtomicU64::new(if is_limited { 0 } else { free_host_bytes().unwrap_or(0) / 2 })))
+    }
+
+    /// A budget of its own, of no more than this one has left.
+    pub fn at_most(&self, bytes: u64) -> Self {
+        Self(Arc::new(AtomicU64::new(self.0.load(Relaxed).min(bytes))))
     }
 
     fn charge(&self, bytes: u64) -> Option<Arc<Charge>> {
@@ -99,7 +105,7 @@ impl Writer {
     pub fn keep(&mut self, whole: &RecordBatch, parts: Vec<RecordBatch>) -> Result<Vec<Block>> {
         let charge = self.budget.charge(whole.get_array_memory_size() as u64);
         let block = |batch: RecordBatch| {
-            let (rows, bytes) = (batch.num_rows() as u64, row_bytes(&batch));
+            let (rows, bytes) = (batch.num_rows() as u64, own_bytes(&batch) as u64);
             let place = match charge.clone() {
                 Some(charge) => Place::Memory { batch, _charge: charge },
                 None => self.spill(&batch)?,
@@ -125,16 +131,6 @@ impl Writer {
         (self.spill, self.spilled_bytes) = (Some(file.clone()), start + bytes.len() as u64);
         Ok(Place::Disk { file, columns: columns.into() })
     }
-}
-
-/// The size of the batch's own rows, though its buffers may hold others' too.
-fn row_bytes(batch: &RecordBatch) -> u64 {
-    let bytes = |column: &ArrayRef| match column.data_type() {
-        DataType::Utf8View => 16 * column.len() + column.as_string_view().total_buffer_bytes_used(),
-        DataType::BinaryView => 16 * column.len() + column.as_binary_view().total_buffer_bytes_used(),
-        _ => column.to_data().get_slice_memory_size().unwrap_or(0),
-    };
-    batch.columns().iter().map(bytes).sum::<usize>() as u64
 }
 
 impl Block {

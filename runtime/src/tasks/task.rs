@@ -50,6 +50,9 @@ pub(crate) struct TaskInput {
 /// Receives a task's output: a batch, and its slices with the partition of each.
 pub(crate) type Sink<'a> = dyn FnMut(&RecordBatch, Vec<(usize, RecordBatch)>) -> Result<()> + 'a;
 
+/// Receives a task's output while it is on the device.
+type Parts<'a> = dyn FnMut(DeviceResult) -> Result<()> + 'a;
+
 /// The schema of a stage's output, without a shuffle's column of partition numbers.
 pub(crate) fn output_schema(stage: &Stage) -> SchemaRef {
     let outputs = stage.plan.outputs();
@@ -98,7 +101,18 @@ impl<'a> Job<'a> {
         Self { engine, sql, parameters, context, too_many_rows: Cell::new(u64::MAX) }
     }
 
+    /// Runs a task, and brings its output to the host.
     pub fn run(&self, stage: &Stage, task: usize, given: &[TaskInput], sink: &mut Sink) -> Result<Metrics> {
+        self.run_on_device(stage, task, given, &mut |mut result| {
+            result.try_for_each(|batch| {
+                let (batch, parts) = partitions(batch?, stage.fan_out.is_some())?;
+                sink(&batch, parts)
+            })
+        })
+    }
+
+    /// Runs a task, and hands over the result of each part that it ran in.
+    pub fn run_on_device(&self, stage: &Stage, task: usize, given: &[TaskInput], sink: &mut Parts) -> Result<Metrics> {
         if task == 0 {
             self.too_many_rows.set(u64::MAX);
         }
@@ -115,7 +129,7 @@ impl<'a> Job<'a> {
         given: &[TaskInput],
         rows: &[Range<u64>],
         depth: u32,
-        sink: &mut Sink,
+        sink: &mut Parts,
     ) -> Result<Metrics> {
         let divides = |at: &usize| stage.inputs[*at].divides;
         let divisible: u64 = (0..rows.len()).filter(divides).map(|at| rows[at].end - rows[at].start).sum();
@@ -144,11 +158,7 @@ impl<'a> Job<'a> {
             result => result?,
         };
         let metrics = Metrics { tasks: 1, ..result.metrics() };
-        for batch in result {
-            let (batch, parts) = partitions(batch?, stage.fan_out.is_some())?;
-            sink(&batch, parts)?;
-        }
-        Ok(metrics)
+        sink(result).map(|()| metrics)
     }
 
     fn run_whole(&self, stage: &Stage, given: &[TaskInput], rows: &[Range<u64>]) -> Result<DeviceResult> {

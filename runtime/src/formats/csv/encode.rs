@@ -1,65 +1,104 @@
 //! CSV in PostgreSQL's convention: NULL is an empty field, and the empty string is `""`.
-//!
-//! Arrow's writer prints the two alike, so only its formatting of values is used.
 
-use std::io::{self, Write};
+use std::cell::Cell;
 
-use arrow::datatypes::FieldRef;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 
-use crate::formats::{EncodeError, EncodeRequest, Formulas, printable};
+use crate::Result;
+use crate::formats::cells::{self, Printer, always};
+use crate::formats::{EncodeOptions, Encoded, Encoder, Formulas};
 
-pub(super) fn encode(
-    EncodeRequest { sink, schema, batches, formulas, note }: EncodeRequest,
-) -> Result<(), EncodeError> {
-    let mut escaped = 0_u64;
-    for (position, column) in schema.fields().iter().enumerate() {
-        escaped += u64::from(field(sink, position, Some(column.name()), formulas)?);
+/// The bit of [`CLASSES`] for a byte that makes a cell need quotes.
+const NEEDS_QUOTES: u8 = 1;
+/// The bit for a byte at which a spreadsheet may start another cell.
+const SPLITS: u8 = 2;
+const IS_QUOTE: u8 = 4;
+
+const CLASSES: [u8; 256] = {
+    let mut classes = [0; 256];
+    (classes[b',' as usize], classes[b'\n' as usize], classes[b'\r' as usize]) =
+        (NEEDS_QUOTES, NEEDS_QUOTES, NEEDS_QUOTES);
+    (classes[b';' as usize], classes[b'\t' as usize], classes[b'"' as usize]) =
+        (SPLITS, SPLITS, NEEDS_QUOTES | IS_QUOTE);
+    classes
+};
+
+pub(super) struct CsvEncoder(pub EncodeOptions);
+
+impl Encoder for CsvEncoder {
+    fn slice_rows(&self, row_bytes: usize) -> usize {
+        cells::slice_rows(row_bytes)
     }
-    // Only text is escaped, so that a negative number stays a number.
-    let of_column = |column: &FieldRef| if column.data_type().is_string() { formulas } else { Formulas::Kept };
-    let by_column = schema.fields().iter().map(of_column).collect_vec();
-    sink.write_all(b"\n")?;
-    let (options, mut text) = (FormatOptions::new().with_display_error(false), String::new());
-    for batch in batches {
-        let batch = printable(&batch?)?;
-        let nulls = batch.columns().iter().map(|column| column.logical_nulls()).collect_vec();
-        let formatters: Vec<_> =
-            batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options)).try_collect()?;
-        for row in 0..batch.num_rows() {
-            for (position, (formatter, nulls)) in formatters.iter().zip(&nulls).enumerate() {
-                text.clear();
-                formatter.value(row).write(&mut text)?;
-                let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-                escaped += u64::from(field(sink, position, is_valid.then_some(&text), by_column[position])?);
-            }
-            sink.write_all(b"\n")?;
+
+    fn header(&self) -> Result<Encoded> {
+        let (mut line, mut escaped_cells) = (vec![], 0);
+        for (position, field) in self.0.schema.fields().iter().enumerate() {
+            line.extend((position > 0).then_some(b','));
+            escaped_cells += u64::from(text_cell(field.name(), self.0.formulas, &mut line));
         }
+        line.push(b'\n');
+        Ok(Encoded { escaped_cells, ..line.into() })
     }
-    if escaped > 0 && formulas == Formulas::Escaped {
-        let cells = if escaped == 1 { "1 cell".into() } else { format!("{escaped} cells") };
-        note(&format!("guarded {cells} with a leading ', since a spreadsheet would run such text as a formula"));
+
+    fn encode(&self, batch: &RecordBatch) -> Result<Encoded> {
+        let escaped = &Cell::new(0);
+        let columns =
+            self.0.schema.fields().iter().zip(batch.columns()).enumerate().map(|(position, (field, array))| {
+                let is_text = array.data_type().is_string();
+                let print = if is_text
+                    || array.data_type().is_binary()
+                    || matches!(array.data_type(), DataType::Dictionary(..))
+                {
+                    // Only text is escaped, so that a negative number stays a number.
+                    let (texts, formulas) =
+                        (cells::strings(array)?, if is_text { self.0.formulas } else { Formulas::Kept });
+                    always(move |row, out| {
+                        let is_escaped = text_cell(texts.value(row), formulas, out);
+                        escaped.update(|count| count + u64::from(is_escaped));
+                    })
+                } else if self.0.signs_exponents && array.data_type().is_floating() {
+                    with_signed_exponents(cells::printer(array)?)
+                } else {
+                    cells::printer(array)?
+                };
+                Ok::<_, crate::Error>((field.name().as_str(), &b","[..position.min(1)], print))
+            });
+        let lines = cells::lines(batch, columns.try_collect()?, b"", b"\n")?;
+        Ok(Encoded { escaped_cells: escaped.get(), ..lines.into() })
     }
-    Ok(())
 }
 
-/// Writes one cell, and returns whether it was escaped as a formula.
-fn field(sink: &mut impl Write, position: usize, text: Option<&String>, formulas: Formulas) -> io::Result<bool> {
-    if position > 0 {
-        sink.write_all(b",")?;
+fn with_signed_exponents(mut print: Printer) -> Printer {
+    Box::new(move |row, out| {
+        let start = out.len();
+        print(row, out)?;
+        // An exponent ends the text, and has three digits at most.
+        let digits = out[start..].iter().rev().take(3).take_while(|byte| byte.is_ascii_digit()).count();
+        let place = out.len() - digits;
+        if out[start..place].ends_with(b"e") {
+            out.insert(place, b'+');
+        }
+        Some(())
+    })
+}
+
+/// Writes a cell of text, and returns whether it was escaped as a formula.
+fn text_cell(text: &str, formulas: Formulas, out: &mut Vec<u8>) -> bool {
+    let found = text.bytes().fold(0, |found, byte| found | CLASSES[usize::from(byte)]);
+    let is_harmless = found & SPLITS == 0 && text.as_bytes().first().is_none_or(u8::is_ascii_alphanumeric);
+    let escaped = if is_harmless { None } else { formulas.escape(text) };
+    if found & NEEDS_QUOTES == 0 && escaped.is_none() && !text.is_empty() && formulas != Formulas::AllSignsEscaped {
+        out.extend_from_slice(text.as_bytes());
+        return false;
     }
-    let Some(text) = text else { return Ok(false) };
-    let escaped = formulas.escape(text);
-    let is_escaped = escaped.is_some();
-    let needs_quotes = is_escaped
-        || text.is_empty()
-        || formulas == Formulas::AllSignsEscaped
-        || text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r'));
-    if needs_quotes {
-        write!(sink, "\"{}\"", escaped.as_ref().unwrap_or(text).replace('"', "\"\""))?;
-    } else {
-        sink.write_all(text.as_bytes())?;
+    let text = escaped.as_deref().unwrap_or(text);
+    out.push(b'"');
+    match found & IS_QUOTE {
+        0 => out.extend_from_slice(text.as_bytes()),
+        _ => out.extend_from_slice(text.replace('"', "\"\"").as_bytes()),
     }
-    Ok(is_escaped)
+    out.push(b'"');
+    escaped.is_some()
 }

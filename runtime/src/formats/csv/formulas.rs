@@ -1,12 +1,15 @@
 //! Finds the text that a spreadsheet would run when it opens a CSV file.
 
-/// What the CSV writer does with text that looks like a formula.
-#[derive(Clone, Copy, PartialEq)]
+/// What the CSV writer does with text that a spreadsheet would run as a formula.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Formulas {
+    /// It is written exactly, for a file that a program will read.
     Kept,
     /// It gets a `'` in front.
+    #[default]
     Escaped,
-    /// So does all other text that starts with a sign, such as `-5`.
+    /// So does all other text that starts with a sign, such as `-5`, and all text is quoted.
     AllSignsEscaped,
 }
 
@@ -15,7 +18,7 @@ impl Formulas {
     ///
     /// In many countries a spreadsheet splits a line at its semicolons, and some split at tabs. Quotes do not stop that
     /// after the first column, so what follows one of those may start a cell too.
-    pub fn escape(self, text: &str) -> Option<String> {
+    pub(crate) fn escape(self, text: &str) -> Option<String> {
         let is_separator = |byte: u8| matches!(byte, b';' | b'\t');
         if self == Self::Kept || !text.bytes().any(is_separator) {
             return self.escapes(text).then(|| format!("'{text}"));

@@ -25,7 +25,7 @@ use super::names::{ColumnNames, unique_names};
 use super::text::{Pieces, Text};
 use super::text_table::{CellReader, Column, ProfiledFile, readers};
 use super::values::{Kind, Profile, TableProfile};
-use super::{EncodeError, EncodeRequest, Format, Options, Reader, open_each};
+use super::{EncodeOptions, Encoder, Format, Options, Reader, open_each};
 use crate::Result;
 use crate::storage::{DataFile, Spool};
 
@@ -57,8 +57,8 @@ impl Format for CsvFormat {
         Ok(readers(files, profiled, TableProfile { has_semicolons, ..TableProfile::default() }, options))
     }
 
-    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
-        encode::encode(request)
+    fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>> {
+        Ok(Box::new(encode::CsvEncoder(options.clone())))
     }
 }
 

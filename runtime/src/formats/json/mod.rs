@@ -17,7 +17,7 @@ use super::names::ColumnNames;
 use super::text::{Text, count_lines};
 use super::text_table::{CellReader, Column, ProfiledFile, readers};
 use super::values::{Place, Profile, TableProfile};
-use super::{EncodeError, EncodeRequest, Format, Options, Reader, open_each};
+use super::{EncodeOptions, Encoder, Format, Options, Reader, open_each};
 use crate::Result;
 use crate::storage::{DataFile, Spool};
 
@@ -110,8 +110,8 @@ impl Format for JsonFormat {
         Ok(readers(files, open_each(files, open)?, table_profile, options))
     }
 
-    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
-        encode::encode(request)
+    fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>> {
+        Ok(Box::new(encode::JsonEncoder(options.clone())))
     }
 }
 

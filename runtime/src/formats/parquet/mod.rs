@@ -2,6 +2,7 @@
 
 mod calendar;
 mod device;
+mod encode;
 mod footer;
 mod int96;
 mod schema;
@@ -15,11 +16,9 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
 use itertools::Itertools;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::basic::Compression;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::properties::WriterProperties;
 use planfuse_compiler::node::{Type, Value};
 
 use self::calendar::LegacyCalendar;
@@ -27,10 +26,9 @@ pub(crate) use self::footer::Pages;
 use self::footer::Physical;
 use self::int96::Losses;
 use self::schema::Columns;
-use super::encode::{renamed, with_distinct_names};
 use super::widen::converted;
 use super::{
-    DeviceDecoder, EncodeError, EncodeRequest, Format, Options, PieceMetadata, Reader, Stored, little_endian,
+    DeviceDecoder, EncodeOptions, Encoder, Format, Options, PieceMetadata, Reader, Stored, little_endian,
     open_independently, uuid,
 };
 use crate::Result;
@@ -50,14 +48,8 @@ impl Format for ParquetFormat {
         open_independently(files, |file| Parquet::open(file, options))
     }
 
-    fn encode(&self, request: EncodeRequest) -> Result<(), EncodeError> {
-        let schema = with_distinct_names(&request.schema, request.note);
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-        let mut writer = ArrowWriter::try_new(request.sink, schema.clone(), Some(properties))?;
-        for batch in request.batches {
-            writer.write(&renamed(&batch?, &schema)?)?;
-        }
-        Ok(writer.close().map(drop)?)
+    fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>> {
+        Ok(Box::new(encode::ParquetEncoder::new(options)?))
     }
 
     fn stores_types(&self) -> bool {
