@@ -1,5 +1,8 @@
-// Brings one batch of a column from another library's layout to that of a scan's chunks: cells, or the addresses and
+// Brings the batches of a column from another library's layout to that of a scan's chunks: cells, or the addresses and
 // lengths of strings, and a byte of validity for each row. The structures are as in runtime/src/table/imported/layout.rs.
+
+// A block takes so many rows of one batch at a time, which are a tile.
+constexpr u32 TILE_ROWS = 2048;
 
 enum : u64 { BITS, BYTES, SIGNED, UNSIGNED, HALF, OFFSETS, VIEWS };
 
@@ -56,6 +59,8 @@ struct Layout {
 };
 
 struct Batch {
+  // How many tiles the batches before it have.
+  u64 first_tile;
   // Without a dictionary, `values` has the rows and `keys` has none.
   Layout values, keys;
   // A number's cell is what is left when `less` is taken from it, and may be at most `span`. The low words come first.
@@ -65,19 +70,28 @@ struct Batch {
   u8* validity;
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) import_cells_kernel(const Batch* described, u32* failed) {
-  const Batch batch = *described;
+// The batch that has a tile.
+__device__ __forceinline__ const Batch* batch_of(const Batch* batches, u64 count, u64 tile) {
+  while (count > 1) {
+    if (batches[count / 2].first_tile <= tile) batches += count / 2;
+    count -= count / 2;
+  }
+  return batches;
+}
+
+// `blank` is the address that a NULL string gets.
+__device__ __forceinline__ void import_tile(const Batch batch, u64 tile, const u8* blank, u32* failed) {
   const Layout &values = batch.values, &keys = batch.keys;
   u128 less = (u128)batch.less[1] << 64 | batch.less[0], span = (u128)batch.span[1] << 64 | batch.span[0];
-  u64 rows = keys.rows ? keys.rows : values.rows;
-  for (u64 row = (u64)blockIdx.x * THREADS + threadIdx.x; row < rows; row += gridDim.x * THREADS) {
+  u64 first = (tile - batch.first_tile) * TILE_ROWS, end = lesser(first + TILE_ROWS, keys.rows ? keys.rows : values.rows);
+  for (u64 row = first + threadIdx.x; row < end; row += THREADS) {
     bool is_valid = !keys.rows || keys.is_valid(row);
     u64 picked = keys.rows ? (u64)keys.number(row) : row;
     bool is_sound = !is_valid || picked < values.rows;
     is_valid = is_valid && is_sound && values.is_valid(picked);
     if (batch.validity) batch.validity[row] = is_valid;
     if (batch.lengths) {
-      const u8* address = values.text;
+      const u8* address = blank;
       u64 length = 0;
       if (is_valid) is_sound = values.string(picked, address, length);
       batch.cells.set(row, (u64)address);
@@ -89,4 +103,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) import_cells_kernel(const 
     }
     if (!is_sound && !*(volatile u32*)failed) atomicOr(failed, 1u);
   }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+import_cells_kernel(const Batch* batches, u64 count, u64 tiles, u32* failed) {
+  for (u64 tile = blockIdx.x; tile < tiles; tile += gridDim.x)
+    import_tile(*batch_of(batches, count, tile), tile, (const u8*)batches, failed);
 }

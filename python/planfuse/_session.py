@@ -19,7 +19,7 @@ class Session:
     """Holds tables and compiled kernels, and prepares queries. Any number of threads may use one.
 
     Args:
-        column_cache: Whether columns that queries decode from files stay on the device for later queries.
+        column_cache: Whether columns that queries read from files and frames stay on the device for later queries.
         allow_files: Whether SQL may read any file that the process can, with `FROM 'file.parquet'`.
         kernel_cache: The folder that keeps compiled CUDA kernels between processes. True is `$PLANFUSE_CACHE_DIR`, or
             else one in the user's cache folder. False or None keeps them only in memory.

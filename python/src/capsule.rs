@@ -11,8 +11,9 @@ use pyo3::types::PyCapsule;
 use rayon::prelude::*;
 
 use crate::call::call;
+use crate::columns::{coded, into_batches};
 use crate::error::exception;
-use crate::import::{read_batch, read_schema, read_stream};
+use crate::import::{read_batch, read_column, read_schema, read_stream};
 use crate::offsets::{converted, schema_with_offsets};
 
 /// Record batches of one schema. They can be exported any number of times, and are never copied.
@@ -33,10 +34,29 @@ impl Batches {
     /// Reads the capsule of `__arrow_c_stream__` to its end.
     #[staticmethod]
     fn from_stream(py: Python<'_>, stream: &Bound<'_, PyCapsule>) -> PyResult<Self> {
-        let stream = stream.pointer_checked(Some(c"arrow_array_stream"))?;
-        // SAFETY: a capsule of this name holds such a struct, which its consumer may move out.
-        let stream = unsafe { FFI_ArrowArrayStream::from_raw(stream.cast().as_ptr()) };
+        let stream = take_stream(stream)?;
         call(py, "", || read_stream(stream).map(|(schema, batches)| Self { schema, batches }))
+    }
+
+    /// Reads the stream of each column. If it comes with that of a dictionary, it has valid positions in that.
+    #[staticmethod]
+    fn from_columns(
+        py: Python<'_>,
+        columns: Vec<(Bound<'_, PyCapsule>, Option<Bound<'_, PyCapsule>>)>,
+    ) -> PyResult<Self> {
+        let take = |(own, dictionary): &(_, Option<_>)| {
+            Ok((take_stream(own)?, dictionary.as_ref().map(take_stream).transpose()?))
+        };
+        let streams = columns.iter().map(take).collect::<PyResult<Vec<_>>>()?;
+        let read = |(own, dictionary)| match dictionary {
+            // SAFETY: the positions are trusted as the offsets in any array of the C interface are.
+            Some(dictionary) => unsafe { coded(read_column(own)?, read_column(dictionary)?) },
+            None => read_column(own),
+        };
+        call(py, "", || {
+            let (schema, batches) = into_batches(streams.into_iter().map(read).collect::<planfuse::Result<_>>()?)?;
+            Ok(Self { schema, batches })
+        })
     }
 
     /// Takes the capsules of `__arrow_c_array__`.
@@ -74,6 +94,12 @@ impl Batches {
         _ = requested_schema;
         export_stream(py, RecordBatchIterator::new(self.batches.clone().into_iter().map(Ok), self.schema.clone()))
     }
+}
+
+fn take_stream(capsule: &Bound<'_, PyCapsule>) -> PyResult<FFI_ArrowArrayStream> {
+    let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
+    // SAFETY: a capsule of this name holds such a struct, which its consumer may move out.
+    Ok(unsafe { FFI_ArrowArrayStream::from_raw(stream.cast().as_ptr()) })
 }
 
 pub fn export_stream(

@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch, RecordBatchOptions, StructArray};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::array::{Array, ArrayData, ArrayRef, RecordBatch, RecordBatchOptions, StructArray, make_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi};
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use planfuse::{Error, Result};
@@ -21,23 +21,38 @@ struct ArrayHead {
     children: *const *mut ArrayHead,
 }
 
-pub fn read_stream(mut stream: FFI_ArrowArrayStream) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+pub fn read_stream(stream: FFI_ArrowArrayStream) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+    // SAFETY: a stream's schema describes its arrays.
+    read_all(stream, read_schema, |array, described, schema| unsafe { read_batch(array, described, schema) })
+}
+
+/// Reads the stream of a single column: its field, and its chunks.
+pub fn read_column(stream: FFI_ArrowArrayStream) -> Result<(Field, Vec<ArrayRef>)> {
+    // SAFETY: as above.
+    read_all(stream, read_field, |array, described, _| unsafe { read_array(array, described) }.map(make_array))
+}
+
+/// Reads a stream's schema with `describe`, and then each of its arrays with `read`.
+fn read_all<S, T>(
+    mut stream: FFI_ArrowArrayStream,
+    describe: impl FnOnce(&FFI_ArrowSchema) -> Result<S>,
+    read: impl Fn(FFI_ArrowArray, &FFI_ArrowSchema, &S) -> Result<T>,
+) -> Result<(S, Vec<T>)> {
     let (Some(_), Some(get_schema), Some(get_next)) = (stream.release(), stream.get_schema(), stream.get_next()) else {
         return Err(unreadable("its stream has been read already"));
     };
     let mut described = FFI_ArrowSchema::empty();
     // SAFETY: the stream is live, and the struct is empty, for it to fill.
     check(unsafe { get_schema(&mut stream, &mut described) }, &mut stream)?;
-    let (schema, mut batches) = (read_schema(&described)?, vec![]);
+    let (schema, mut arrays) = (describe(&described)?, vec![]);
     loop {
         let mut array = FFI_ArrowArray::empty();
         // SAFETY: as above.
         check(unsafe { get_next(&mut stream, &mut array) }, &mut stream)?;
         if array.is_released() {
-            return Ok((schema, batches));
+            return Ok((schema, arrays));
         }
-        // SAFETY: a stream's schema describes its arrays.
-        batches.push(unsafe { read_batch(array, &described, &schema) }?);
+        arrays.push(read(array, &described, &schema)?);
     }
 }
 
@@ -61,30 +76,39 @@ pub fn read_schema(described: &FFI_ArrowSchema) -> Result<SchemaRef> {
         let ty = DataType::try_from(described).map_err(unreadable)?;
         return Err(unreadable(format!("it is a single column of {ty}")));
     }
-    if let Some(column) = described.children().find(|column| DataType::try_from(*column).is_err()) {
-        let (name, format) = (column.name().unwrap_or_default(), column.format());
-        return Err(unreadable(format!(
-            "column {name:?} has a type, {format:?}, that is not Arrow's; drop it or cast it"
-        )));
-    }
+    described.children().try_for_each(|column| read_field(column).map(drop))?;
     Ok(Arc::new(Schema::try_from(described).map_err(unreadable)?))
+}
+
+fn read_field(column: &FFI_ArrowSchema) -> Result<Field> {
+    Field::try_from(column).map_err(|_| {
+        let (name, format) = (column.name().unwrap_or_default(), column.format());
+        unreadable(format!("column {name:?} has a type, {format:?}, that is not Arrow's; drop it or cast it"))
+    })
+}
+
+/// # Safety
+/// `described` describes the array.
+unsafe fn read_array(mut array: FFI_ArrowArray, described: &FFI_ArrowSchema) -> Result<ArrayData> {
+    if array.is_released() {
+        return Err(unreadable("its array has been read already"));
+    }
+    // SAFETY: the array is live and ours, and the caller vouches for its schema.
+    unsafe {
+        drop_buffers_of_nulls(&mut *(&raw mut array).cast(), described);
+        from_ffi(array, described).map_err(unreadable)
+    }
 }
 
 /// # Safety
 /// `described` describes the array.
 pub unsafe fn read_batch(
-    mut array: FFI_ArrowArray,
+    array: FFI_ArrowArray,
     described: &FFI_ArrowSchema,
     schema: &SchemaRef,
 ) -> Result<RecordBatch> {
-    if array.is_released() {
-        return Err(unreadable("its array has been read already"));
-    }
-    // SAFETY: the array is live and ours, and the caller vouches for its schema.
-    let rows = unsafe {
-        drop_buffers_of_nulls(&mut *(&raw mut array).cast(), described);
-        StructArray::from(from_ffi(array, described).map_err(unreadable)?)
-    };
+    // SAFETY: as the caller promises.
+    let rows = StructArray::from(unsafe { read_array(array, described) }?);
     if rows.null_count() > 0 {
         return Err(unreadable("some of its structs are null"));
     }
@@ -106,6 +130,6 @@ unsafe fn drop_buffers_of_nulls(array: &mut ArrayHead, described: &FFI_ArrowSche
     }
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Error {
+pub fn unreadable(cause: impl std::fmt::Display) -> Error {
     Error::Table(format!("cannot read the object as an Arrow table: {cause}"))
 }

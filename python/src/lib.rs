@@ -4,6 +4,7 @@
 
 mod call;
 mod capsule;
+mod columns;
 mod context;
 mod device_data;
 mod dlpack;

@@ -30,6 +30,14 @@ impl PolarsPlan {
         polars::knows(function)
     }
 
+    #[staticmethod]
+    fn share_frames(py: Python<'_>, query: &Query, earlier: &Query) -> PyResult<()> {
+        call(py, "", || {
+            polars::share_frames(&query.inner, &earlier.inner);
+            Ok(())
+        })
+    }
+
     #[getter]
     fn questions(&self) -> &BTreeSet<String> {
         &self.0.questions

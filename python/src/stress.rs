@@ -32,5 +32,7 @@ pub fn stressed_session(switches: Vec<String>) -> PyResult<Session> {
             _ => return Err(PyValueError::new_err(format!("there is no switch {switch:?}"))),
         }
     }
-    Ok(Session { inner: stressed_beside(&KERNELS, stress) })
+    // Only a table that is not in the column cache comes in chunks.
+    let builder = planfuse::Session::builder().column_cache(stress.chunk_rows.is_none());
+    Ok(Session { inner: stressed_beside(&KERNELS, builder, stress) })
 }

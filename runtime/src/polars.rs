@@ -54,3 +54,10 @@ pub fn query(session: &Session, translation: &Translation, tables: Vec<PolarsTab
         Query::new(session.clone(), Bound::new(String::new(), plan), None, find)
     })
 }
+
+/// Lets a query that has not run use the columns of frames that an earlier one has loaded. Both are of one call of
+/// `collect_all`, since between calls NumPy may write beneath a frame.
+pub fn share_frames(query: &Query, earlier: &Query) {
+    let pairs = query.executor().inputs.values().cartesian_product(earlier.executor().inputs.values());
+    pairs.for_each(|(input, other)| input.borrow_cached_columns(other));
+}

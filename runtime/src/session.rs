@@ -59,8 +59,8 @@ pub fn short_lived(builder: SessionBuilder) -> SessionBuilder {
 }
 
 /// A new session that shares the compiled kernels of another.
-pub fn stressed_beside(other: &Session, stress: Stress) -> Session {
-    with_stress(Session::builder(), stress).build_with(other.0.engine.kernels.clone())
+pub fn stressed_beside(other: &Session, builder: SessionBuilder, stress: Stress) -> Session {
+    with_stress(builder, stress).build_with(other.0.engine.kernels.clone())
 }
 
 impl SessionBuilder {
@@ -77,7 +77,7 @@ impl SessionBuilder {
         Self { allow_files, ..self }
     }
 
-    /// Whether columns that queries decode from files stay on the device for later queries. On by default.
+    /// Whether columns that queries read from files and record batches stay on the device for later queries. On by default.
     ///
     /// They take at most half of the device's memory or of the context's limit, and on the CPU without a limit 1 GiB.
     /// They are dropped when their files change, when a query needs the room, and by [`Session::release_memory`].

@@ -1,8 +1,9 @@
-//! Tables that come from a device's memory, and results that stay there.
+//! Tables that come from a device's memory or go there as they lie, and results that stay there.
 
 mod foreign;
 mod results;
 mod tables;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ type Outcome = Result<(), Failed>;
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let mut trials = vec![];
     for device in devices {
-        for (name, test) in [results::TESTS, tables::TESTS].concat() {
+        for (name, test) in [results::TESTS, tables::TESTS, uploads::TESTS].concat() {
             trials.push(device.trial(&format!("device_data::{name}"), test));
         }
         trials.push(device.with_nvrtc().trial("device_data::plan_files_read_it", tables::plan_files_read_it));

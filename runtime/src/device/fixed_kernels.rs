@@ -15,6 +15,7 @@ pub(crate) enum FixedKernel {
     CountDistinct,
     MeasureStrings,
     JoinStrings,
+    ImportCells,
 }
 
 /// The fixed kernels as loaded on one device, in the order of [`FixedKernel`].
@@ -29,12 +30,10 @@ impl FixedKernels {
         Self { skipped: 0, loaded }
     }
 
-    /// Without the decoders, which are slow to compile. Another kernel is compiled beside them.
-    pub fn for_measuring(other: Kernel, queue: &dyn Queue, cache: &KernelCache) -> Result<(Self, Loaded)> {
+    /// Without the decoders, which are slow to compile.
+    pub fn for_measuring(queue: &dyn Queue, cache: &KernelCache) -> Result<Self> {
         let (skipped, sources) = (FixedKernel::CopyCells as usize, Self::sources());
-        let mut loaded = queue.load(&[&other].into_iter().chain(&sources[skipped..]).collect::<Vec<_>>(), cache)?;
-        let other = loaded.remove(0);
-        Ok((Self { skipped, loaded }, other))
+        Ok(Self { skipped, loaded: queue.load(&sources[skipped..].iter().collect::<Vec<_>>(), cache)? })
     }
 
     pub fn sources() -> Vec<Kernel> {
@@ -57,6 +56,7 @@ impl FixedKernels {
             kernel!("count_distinct", 7, 256: "measure.cuh" "count_distinct.cu"),
             kernel!("measure_strings", 10, 256: "measure.cuh" "measure_strings.cu"),
             kernel!("join_strings", 7, 256: "measure.cuh" "join_strings.cu"),
+            kernel!("import_cells", 4, 256: "../exchange/import_cells.cu"),
         ]
     }
 

@@ -2,9 +2,12 @@
 
 use std::alloc::{self, Layout};
 use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::ops::{Deref, DerefMut};
 
 use arrow::buffer::Buffer;
 use parking_lot::Mutex;
+use rayon::prelude::*;
 
 use crate::device::{Memory, owned_buffer};
 use crate::{Error, Result};
@@ -12,6 +15,7 @@ use crate::{Error, Result};
 /// The system's allocator reuses smaller blocks well enough.
 const SMALLEST_KEPT: usize = 128 << 10;
 const MOST_KEPT_BYTES: usize = 2 << 30;
+const SMALLEST_PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
 static KEPT: Mutex<Kept> = Mutex::new(Kept { blocks: VecDeque::new(), bytes: 0 });
@@ -53,12 +57,8 @@ impl Block {
         let start = unsafe { alloc::alloc(layout) };
         #[cfg(target_os = "linux")]
         if layout.align() == HUGE_PAGE && !start.is_null() {
-            unsafe extern "C" {
-                fn madvise(start: *mut u8, bytes: usize, advice: i32) -> i32;
-            }
-            const MADV_HUGEPAGE: i32 = 14;
             // SAFETY: the range is ours, and the advice leaves its contents alone. A refusal costs only speed.
-            unsafe { madvise(start, layout.size(), MADV_HUGEPAGE) };
+            unsafe { libc::madvise(start.cast(), layout.size(), libc::MADV_HUGEPAGE) };
         }
         (!start.is_null()).then(|| Self { address: start as usize, layout })
     }
@@ -119,5 +119,63 @@ impl Drop for HostMemory {
             drop(kept);
             drop(evicted);
         }
+    }
+}
+
+/// Bytes that the host fills, and that the CPU's kernels can then read where they are.
+pub struct HostBytes {
+    memory: HostMemory,
+    len: usize,
+}
+
+impl HostBytes {
+    /// Many threads clear the bytes, and so share the cost of faulting fresh pages in.
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let memory = allocate(len)?;
+        // SAFETY: the block is ours, and has at least so many bytes.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(memory.address() as *mut MaybeUninit<u8>, len) };
+        bytes.par_chunks_mut(HUGE_PAGE).for_each(|page| page.fill(MaybeUninit::new(0)));
+        Ok(Self { memory, len })
+    }
+
+    pub fn into_buffer(self) -> Buffer {
+        // SAFETY: the memory has so many bytes, and nothing can write them once it is moved.
+        unsafe { owned_buffer(self.memory.address(), self.len, self.memory) }.unwrap_or_default()
+    }
+}
+
+impl Deref for HostBytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the bytes are ours, and were initialised by `zeroed`.
+        unsafe { std::slice::from_raw_parts(self.memory.address() as *const u8, self.len) }
+    }
+}
+
+impl DerefMut for HostBytes {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.memory.address() as *mut u8, self.len) }
+    }
+}
+
+/// One buffer in place of several, if they are consecutive slices of one allocation. Nothing is copied.
+pub fn rejoined(slices: Vec<Buffer>) -> Option<Buffer> {
+    let adjoin = |pair: &[Buffer]| {
+        pair[0].data_ptr() == pair[1].data_ptr() && pair[0].ptr_offset() + pair[0].len() == pair[1].ptr_offset()
+    };
+    let (start, bytes) = (slices.first()?.as_ptr() as u64, slices.iter().map(Buffer::len).sum());
+    // SAFETY: the slices cover just these bytes, which they keep alive and unchanged.
+    slices.windows(2).all(adjoin).then(|| unsafe { owned_buffer(start, bytes, slices) })?
+}
+
+/// Has the system map the pages of a range in one call, which is quicker than a fault for each.
+pub fn populate(address: u64, bytes: usize) {
+    #[cfg(target_os = "linux")]
+    {
+        let skipped = address as usize % SMALLEST_PAGE;
+        // SAFETY: the advice leaves the contents of any memory alone. A refusal costs only speed.
+        unsafe { libc::madvise((address as usize - skipped) as *mut _, bytes + skipped, libc::MADV_POPULATE_WRITE) };
     }
 }

@@ -24,6 +24,23 @@ impl Metered {
         self.fault.as_deref().map_or(Ok(&*self.inner), |fault| Err(fault.clone()))
     }
 
+    /// Counts the memory that `make` gives against the limit, for as long as it lives.
+    fn charged(
+        &self,
+        bytes: usize,
+        make: impl FnOnce(&dyn Queue) -> Result<Box<dyn Memory>>,
+    ) -> Result<Box<dyn Memory>> {
+        let queue = self.usable()?;
+        let Some(budget) = &self.budget else { return make(queue) };
+        let charge = budget.charge(bytes)?;
+        let memory = make(queue)?;
+        // Where the device's memory is the host's, the freed blocks that wait for reuse count against the limit too.
+        if queue.memory_bytes().is_none() {
+            host_memory::keep_at_most(budget.limit.saturating_sub(budget.used.load(Relaxed)));
+        }
+        Ok(Box::new(Charged { memory, _charge: charge }))
+    }
+
     /// Under a limit, counts against it what the kernel's stacks need beyond those that are charged already.
     pub fn charge_stacks(&self, kernel: &Loaded, charged: &mut Option<ChargedStacks>) -> Result<()> {
         let Some(budget) = &self.budget else { return Ok(()) };
@@ -90,15 +107,11 @@ impl Queue for Metered {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
-        let queue = self.usable()?;
-        let Some(budget) = &self.budget else { return queue.allocate(bytes) };
-        let charge = budget.charge(bytes)?;
-        let memory = queue.allocate(bytes)?;
-        // Where the device's memory is the host's, the freed blocks that wait for reuse count against the limit too.
-        if queue.memory_bytes().is_none() {
-            host_memory::keep_at_most(budget.limit.saturating_sub(budget.used.load(Relaxed)));
-        }
-        Ok(Box::new(Charged { memory, _charge: charge }))
+        self.charged(bytes, |queue| queue.allocate(bytes))
+    }
+
+    fn adopt(&self, bytes: Buffer) -> Result<Box<dyn Memory>> {
+        self.charged(bytes.len(), |queue| queue.adopt(bytes))
     }
 
     fn zero(&self, region: Region) -> Result<()> {
@@ -119,6 +132,10 @@ impl Queue for Metered {
 
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
         self.usable()?.download(regions, interrupt)
+    }
+
+    fn download_recurring(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
+        self.usable()?.download_recurring(regions, interrupt)
     }
 }
 

@@ -30,6 +30,7 @@ pub(crate) use self::cache::{Digest, OnDisk, fingerprint, on_compiler_threads};
 pub(crate) use self::column::{DeviceColumn, padded};
 pub use self::context::{CancellationToken, ExecutionContext, from_queue};
 pub(crate) use self::fixed_kernels::{FixedKernel, FixedKernels};
+pub(crate) use self::host_memory::{HostBytes, rejoined};
 use crate::{Error, Result};
 
 /// Queues with the same id can use each other's memory and kernels.
@@ -227,6 +228,12 @@ pub trait Queue: Send + Sync {
     /// `bytes` may be dropped as soon as this returns.
     fn upload(&self, address: u64, bytes: &[u8]) -> Result<()>;
 
+    /// Memory that holds these bytes, for kernels to read but not to write. The CPU reads them where they are.
+    fn adopt(&self, bytes: Buffer) -> Result<Box<dyn Memory>> {
+        let memory = self.allocate(bytes.len())?;
+        self.upload(memory.address(), &bytes).map(|()| memory)
+    }
+
     /// Between regions that lie apart. The default suits a device whose memory is the host's.
     fn copy(&self, from: Region, to: u64) -> Result<()> {
         self.download(&[from], &Interrupt::NEVER)?.iter().try_for_each(|bytes| self.upload(to, bytes))
@@ -243,6 +250,12 @@ pub trait Queue: Send + Sync {
     /// Waits for all earlier work, then yields each region, aligned to 16 bytes. If it is interrupted, it raises the
     /// halt flag and still waits before it fails.
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>>;
+
+    /// As [`Self::download`], for the result of a query that runs again and again. It may take long to prepare memory
+    /// that makes later ones faster.
+    fn download_recurring(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
+        self.download(regions, interrupt)
+    }
 }
 
 pub(crate) fn zeros(bytes: u64, queue: &dyn Queue) -> Result<Box<dyn Memory>> {

@@ -58,21 +58,8 @@ fn of_array(array: &FFI_ArrowArray, data_type: &DataType) -> Result<Layout, Stri
 
 /// The kind of a type's cells, and their width in bytes.
 fn cells(data_type: &DataType) -> Result<(Kind, u64), String> {
-    use DataType::*;
-    let width = data_type.primitive_width().unwrap_or(1) as u64;
-    Ok(match data_type {
-        Null => (Kind::Nulls, width),
-        Boolean => (Kind::Bits, width),
-        Int8 | Int16 | Int32 | Int64 | Date32 | Timestamp(..) | Decimal32(..) | Decimal64(..) | Decimal128(..) => {
-            (Kind::Signed, width)
-        }
-        UInt8 | UInt16 | UInt32 | UInt64 | Float32 | Float64 => (Kind::Unsigned, width),
-        Float16 => (Kind::Half, width),
-        Utf8 | Binary => (Kind::Offsets, 4),
-        LargeUtf8 | LargeBinary => (Kind::Offsets, 8),
-        Utf8View | BinaryView => (Kind::Views, 16),
-        _ => return Err(format!("{data_type} cannot be taken from a GPU; cast the column or leave it out")),
-    })
+    Kind::of(data_type)
+        .ok_or_else(|| format!("{data_type} cannot be taken from a GPU; cast the column or leave it out"))
 }
 
 /// Refuses a null or misaligned address. Loading from one would ruin the CUDA context for every library in the process.

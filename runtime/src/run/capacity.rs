@@ -61,11 +61,13 @@ impl Capacities {
         if grown == capacities { Err(Error::Internal("state outgrew its proved bound".into())) } else { Ok(grown) }
     }
 
-    /// Takes the counters of a run that finished.
-    pub fn record(&self, counters: &[u64]) {
+    /// Takes the counters of a run that finished. Returns whether one had finished before.
+    pub fn record(&self, counters: &[u64]) -> bool {
         let mut needed = self.needed.lock();
+        let is_repeated = needed.is_some();
         let needed = needed.get_or_insert_with(|| counters.to_vec());
         needed.iter_mut().zip(counters).for_each(|(most, &now)| *most = now.max(*most));
+        is_repeated
     }
 
     /// `choose` gets the number and the guess of each allocation that can grow.

@@ -31,7 +31,8 @@ use crate::{Error, ExecutionContext, Result};
 /// What the queries of a session share when they run.
 pub(crate) struct Engine {
     pub kernels: Arc<KernelCache>,
-    pub fixed_kernels: Mutex<FxHashMap<DeviceId, Arc<FixedKernels>>>,
+    /// For each device, with the decoders or without them.
+    pub fixed_kernels: Mutex<FxHashMap<(DeviceId, bool), Arc<FixedKernels>>>,
     pub column_cache: ColumnCache,
     pub stress: Stress,
     /// Whether the process ends with its query.
@@ -118,14 +119,17 @@ impl Executor {
         }
     }
 
-    /// Loads the fixed kernels too, if the context's device can decode one of the query's tables.
+    /// Loads the fixed kernels too, if the context's device can decode or measure one of the query's tables.
     pub fn scanner(&self, context: &ExecutionContext) -> Result<Scanner> {
         let (queue, engine) = (context.queue(), &self.engine);
         let mut scanner = Scanner { context: context.clone(), kernels: None, stress: engine.stress };
-        if queue.target() != Target::Cuda || !self.inputs.values().any(|input| input.table.device_decoder().is_some()) {
+        let decodes = self.inputs.values().any(|input| input.table.device_decoder().is_some());
+        let measures = self.inputs.values().any(|input| input.table.to_upload().is_some());
+        if queue.target() != Target::Cuda || !(decodes || measures) {
             return Ok(scanner);
         }
-        scanner.kernels = engine.fixed_kernels.lock().get(&queue.device()).cloned();
+        let key = (queue.device(), decodes);
+        scanner.kernels = engine.fixed_kernels.lock().get(&key).cloned();
         if scanner.kernels.is_none() {
             let (_range, sources) = (nvtx_range("load the kernels of scans"), FixedKernels::sources());
             if self.will_interpret()? {
@@ -135,15 +139,18 @@ impl Executor {
                 .precompiled_for(Target::Cuda)
                 .map(|programs| programs.load_fixed_kernels(&sources, queue, &engine.kernels))
             {
-                None | Some(Err(Error::Unavailable(_))) => queue.load(&sources.iter().collect_vec(), &engine.kernels),
-                Some(stored) => stored,
+                None | Some(Err(Error::Unavailable(_))) => match decodes {
+                    true => queue.load(&sources.iter().collect_vec(), &engine.kernels).map(FixedKernels::all),
+                    false => FixedKernels::for_measuring(queue, &engine.kernels),
+                },
+                Some(stored) => stored.map(FixedKernels::all),
             };
             scanner.kernels = match loaded {
                 // The query's own kernels will fail in the same way, and say more.
                 Err(Error::Unavailable(_)) => None,
-                loaded => Some(Arc::new(FixedKernels::all(loaded?))),
+                loaded => Some(Arc::new(loaded?)),
             };
-            engine.fixed_kernels.lock().extend(scanner.kernels.clone().map(|kernels| (queue.device(), kernels)));
+            engine.fixed_kernels.lock().extend(scanner.kernels.clone().map(|kernels| (key, kernels)));
         }
         Ok(scanner)
     }

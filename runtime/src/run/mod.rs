@@ -142,8 +142,8 @@ impl Executable {
                 &executor.sql,
             ));
         }
-        self.capacities.record(&finished.counters);
-        Ok(DeviceResult::new(executor, &self.physical.program.result, finished, context))
+        let is_recurring = self.capacities.record(&finished.counters);
+        Ok(DeviceResult::new(executor, &self.physical.program.result, finished, is_recurring, context))
     }
 }
 

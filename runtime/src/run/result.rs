@@ -33,6 +33,8 @@ pub(crate) struct DeviceResult {
     context: ExecutionContext,
     layout: ResultLayout,
     finished: Finished,
+    /// Whether the query has given a result before.
+    is_recurring: bool,
     /// The allocations that were in host memory already, so that batches can be slices of them.
     adopted: Vec<(AllocationId, Buffer)>,
     /// The bytes of the long strings, which all batches share.
@@ -46,6 +48,7 @@ impl DeviceResult {
         executor: &Executor,
         layout: &ResultLayout,
         mut finished: Finished,
+        is_recurring: bool,
         context: &ExecutionContext,
     ) -> Self {
         let adopt = |id: AllocationId| match (finished.is_worth_keeping(id), &mut finished.places[id.0]) {
@@ -59,6 +62,7 @@ impl DeviceResult {
             layout: layout.clone(),
             left: 0..finished.counters[layout.rows.0] as usize,
             finished,
+            is_recurring,
             adopted,
             text: None,
             batch_rows: executor.engine.stress.chunk_rows.unwrap_or(BATCH_ROWS).max(1),
@@ -94,7 +98,11 @@ impl DeviceResult {
             Place::Own(memory) => {
                 let regions =
                     ranges.map(|(start, bytes)| Region { address: memory.address() + start, bytes }).collect_vec();
-                self.context.queue().download(&regions, &Interrupt { check: &|| self.context.check(), halt_flag: None })
+                let interrupt = Interrupt { check: &|| self.context.check(), halt_flag: None };
+                match self.is_recurring {
+                    true => self.context.queue().download_recurring(&regions, &interrupt),
+                    false => self.context.queue().download(&regions, &interrupt),
+                }
             }
         }
     }

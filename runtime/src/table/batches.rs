@@ -1,21 +1,45 @@
-//! Record batches in host memory as a source.
+//! Record batches in host memory as a source, and how their columns are loaded.
 
-use arrow::array::{ArrayRef, RecordBatch};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
+use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
+use planfuse_compiler::node::{Type, Value};
 
-use super::Source;
+use super::cells::Cells;
+use super::statistics::{sampled_positions, values_of};
+use super::{Input, Loader, Residence, Snapshot, Source, imported};
+use crate::device::DeviceColumn;
 use crate::formats::{Categories, categories, uuid};
+use crate::isolate::guard;
 use crate::{Error, Result};
 
-/// Larger batches are cut, so that threads can share them.
-const PIECE_ROWS: usize = 1 << 17;
+/// Batches are cut into about so many pieces, so that threads can share them, if the pieces then have so many rows.
+const PIECES: usize = 64;
+const PIECE_ROWS: std::ops::Range<usize> = 1 << 13..1 << 17;
+/// With fewer rows, the host measures and packs a column in less time than a GPU's launches and waits take.
+const UPLOADED_ROWS: u64 = 1 << 20;
+/// With so many rows, measuring takes longer than starting threads does, or planning a query once more.
+const MANY_ROWS: u64 = 1 << 15;
+/// While one column keeps the bus or the threads busy, others wait for their kernels or sort their dictionaries.
+const COLUMNS_AT_ONCE: usize = 4;
 
-pub(super) struct Batches {
+#[derive(Clone)]
+pub(crate) struct Batches {
     schema: SchemaRef,
-    pieces: Vec<RecordBatch>,
+    /// Those that have rows.
+    batches: Vec<RecordBatch>,
+    /// The batch of each piece, and the piece's first row in it.
+    pieces: Vec<(usize, usize)>,
     rows: Vec<u64>,
+    samples: Vec<OnceLock<Arc<[Value]>>>,
+    /// Whether a column's facts come from its sample, and not from all its values.
+    is_sampled: bool,
 }
 
 impl Batches {
@@ -25,20 +49,54 @@ impl Batches {
         let describe = |schema: &SchemaRef| {
             schema.fields().iter().map(|field| format!("{:?} {}", field.name(), field.data_type())).join(", ")
         };
-        let columns = describe(&schema);
-        let differs = |batch: &&RecordBatch| *batch.schema_ref() != schema && describe(batch.schema_ref()) != columns;
+        let differs = |it: &&RecordBatch| *it.schema_ref() != schema && describe(it.schema_ref()) != describe(&schema);
         if let Some((position, batch)) = batches.iter().find_position(differs) {
-            let found = describe(batch.schema_ref());
+            let (found, columns) = (describe(batch.schema_ref()), describe(&schema));
             let problem = format!("batch {position} has the columns ({found}), but the table has ({columns})");
             return Err(Error::Table(problem));
         }
-        let cut = |batch: &RecordBatch| {
-            let starts = (0..batch.num_rows()).step_by(PIECE_ROWS);
-            starts.map(|start| batch.slice(start, PIECE_ROWS.min(batch.num_rows() - start))).collect_vec()
+        let batches = batches.iter().filter(|batch| batch.num_rows() > 0).cloned().collect_vec();
+        let even = batches.iter().map(RecordBatch::num_rows).sum::<usize>() / PIECES;
+        let most = even.next_power_of_two().clamp(PIECE_ROWS.start, PIECE_ROWS.end);
+        let cut = |(at, batch): (usize, &RecordBatch)| {
+            let rows = batch.num_rows();
+            (0..rows).step_by(most).map(move |first| ((at, first), most.min(rows - first) as u64))
         };
-        let pieces = batches.iter().flat_map(cut).collect_vec();
-        let rows = pieces.iter().map(|piece| piece.num_rows() as u64).collect();
-        Ok(Self { schema: uuid::text_schema(&schema), pieces, rows })
+        let (pieces, rows) = batches.iter().enumerate().flat_map(cut).unzip();
+        let samples = vec![OnceLock::new(); schema.fields().len()];
+        Ok(Self { schema: uuid::text_schema(&schema), batches, pieces, rows, samples, is_sampled: false })
+    }
+
+    fn arrays(&self, field: usize) -> Vec<ArrayRef> {
+        self.batches.iter().map(|batch| batch.column(field).clone()).collect()
+    }
+
+    /// Whether a column lies in the same memory as one of other batches does. Dictionaries need only be equal.
+    fn shares(&self, field: usize, other: &Self, other_field: usize) -> bool {
+        let is_same = |(a, b): (&RecordBatch, &RecordBatch)| {
+            let (a, b) = (a.column(field), b.column(other_field));
+            match a.as_any_dictionary_opt().zip(b.as_any_dictionary_opt()) {
+                Some((a, b)) => a.keys().to_data().ptr_eq(&b.keys().to_data()) && a.values() == b.values(),
+                None => a.to_data().ptr_eq(&b.to_data()),
+            }
+        };
+        self.schema.field(field).data_type() == other.schema.field(other_field).data_type()
+            && self.batches.len() == other.batches.len()
+            && self.batches.iter().zip(&other.batches).all(is_same)
+    }
+
+    /// Reads only the sampled rows. It is empty if they cannot be read, which reading the column will explain.
+    pub(super) fn sample(&self, field: usize) -> Arc<[Value]> {
+        let sample = || {
+            let (arrays, described) = (self.arrays(field), self.schema.field(field));
+            let ty = Type::from_arrow(described.data_type())?;
+            let pick = |(at, positions): (usize, _)| {
+                Cells::new(&uuid::converted_for(take(&arrays[at], &positions, None).ok()?, described), ty).ok()
+            };
+            let positions = sampled_positions(arrays.iter().map(|array| array.len()).collect());
+            Some(values_of(&positions.map(pick).collect::<Option<Vec<_>>>()?, ty))
+        };
+        self.samples[field].get_or_init(|| sample().unwrap_or_default()).clone()
     }
 }
 
@@ -52,15 +110,103 @@ impl Source for Batches {
     }
 
     fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>> {
-        Ok(vec![uuid::converted_for(self.pieces[piece].column(field).clone(), self.schema.field(field))])
+        let (batch, first) = self.pieces[piece];
+        let rows = self.batches[batch].column(field).slice(first, self.rows[piece] as usize);
+        Ok(vec![uuid::converted_for(rows, self.schema.field(field))])
     }
 
-    fn claims(&self, _: usize) -> Result<Option<ColumnFacts>> {
-        Ok(None)
+    fn claims(&self, field: usize) -> Result<Option<ColumnFacts>> {
+        Ok(self.is_sampled.then(|| ColumnFacts {
+            never_null: !self.batches.iter().any(|batch| batch.column(field).is_nullable()),
+            sample: self.sample(field),
+            ..Default::default()
+        }))
     }
 
     fn categories(&self, field: usize) -> Option<Categories> {
-        let arrays = || Ok(self.pieces.iter().map(|it| it.column(field).clone()).collect());
-        categories::of_field(self.schema.field(field), arrays)
+        categories::of_field(self.schema.field(field), || Ok(self.arrays(field)))
+    }
+
+    fn batches(&self) -> Option<&Batches> {
+        Some(self)
+    }
+}
+
+impl Snapshot {
+    /// Whether its rows are record batches in host memory.
+    pub fn is_in_memory(&self) -> bool {
+        self.source.batches().is_some()
+    }
+
+    /// Whether it is in memory, and measuring it takes long enough to be worth shortening or avoiding.
+    pub fn has_many_rows_in_memory(&self) -> bool {
+        self.is_in_memory() && (self.rows() >= Some(MANY_ROWS) || self.stress.tuning.large_scans)
+    }
+
+    /// For a query that reads few rows of a table in memory: the table, streamed, with facts that take no time to find.
+    pub fn sampled(&self) -> Option<Arc<Self>> {
+        let batches = Batches { is_sampled: true, ..self.source.batches()?.clone() };
+        Some(Arc::new(Self::new(Arc::new(batches), Residence::Streamed, self.stress)))
+    }
+
+    /// Its batches, if a GPU is to take their buffers as they lie, and to measure and pack the columns itself.
+    pub fn to_upload(&self) -> Option<&Batches> {
+        let is_large = || self.rows() >= Some(UPLOADED_ROWS) || self.stress.tuning.large_scans;
+        self.source.batches().filter(|_| self.is_resident() && is_large())
+    }
+
+    /// Loads a column of [`Self::to_upload`]. `None` if the host has to measure and pack it.
+    pub(super) fn upload_and_measure(
+        &self,
+        field: usize,
+        loader: &dyn Loader,
+    ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+        let Some((batches, kernels)) = self.to_upload().zip(loader.kernels()) else { return Ok(None) };
+        let (ty, context) = (self.type_of(field)?, loader.context().beside(field % COLUMNS_AT_ONCE)?);
+        let reason =
+            match imported::load_arrays(&batches.arrays(field), ty, self.text_per_row(field), kernels, &context) {
+                Ok(Ok(loaded)) => return Ok(Some(loaded)),
+                Ok(Err(reason)) => reason,
+                Err(Error::OutOfMemory(_)) => "the device has no room for it as it lies",
+                Err(error) => return Err(error),
+            };
+        tracing::info!("the host packs column {:?}: {reason}", self.schema().field(field).name());
+        Ok(None)
+    }
+
+    /// Finds the facts of several columns of a table in memory at once, as [`Self::column_facts`] does for one.
+    ///
+    /// It reports no failure. Asking for that column's facts tries again, with the memory that the others have freed.
+    pub(super) fn measure_side_by_side(&self, fields: impl Iterator<Item = usize>, loader: Option<&dyn Loader>) {
+        // The threads would need rayon's pool, and all of that might be waiting here.
+        if !self.has_many_rows_in_memory() || rayon::current_thread_index().is_some() {
+            return;
+        }
+        let left = fields.filter(|&field| !self.has_facts(field)).collect_vec();
+        let (threads, left) = (left.len().min(COLUMNS_AT_ONCE), Mutex::new(left.into_iter()));
+        let work = || {
+            let mut fields = std::iter::from_fn(|| left.lock().next());
+            drop(guard(|| fields.try_for_each(|field| self.column_facts(field, loader).map(drop))));
+        };
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                drop(thread::Builder::new().name("planfuse-load".into()).spawn_scoped(scope, work));
+            }
+            work();
+        });
+    }
+}
+
+impl Input {
+    /// Takes from the column cache those columns of another table in memory that are the very arrays of this one. The
+    /// caller knows that nothing has written to them meanwhile.
+    pub fn borrow_cached_columns(&self, other: &Self) {
+        let Some((own, others)) = self.table.source.batches().zip(other.table.source.batches()) else { return };
+        let [to, from] = [self, other].map(|input| input.table.with_residence(Residence::Cached));
+        for (&field, &other_field) in self.positions.values().cartesian_product(other.positions.values()) {
+            if !to.has_facts(field) && from.has_facts(other_field) && own.shares(field, others, other_field) {
+                to.borrow_column(field, &from, other_field);
+            }
+        }
     }
 }

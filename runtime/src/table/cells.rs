@@ -1,17 +1,21 @@
 //! Arrow's many layouts, reduced to the three kinds of value that kernels know.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, UInt64Array, downcast_integer_array};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{Buffer, NullBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use planfuse_compiler::node::Type;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// A string of this many bytes or more is quicker to recognise by its address than by reading it.
-pub(super) const LONG_STRING: usize = 256;
+const LONG_STRING: usize = 256;
+
+/// So many views are remembered, to save reading and hashing the strings that a column repeats.
+const RECENT_VIEWS: usize = 1024;
 
 /// Consecutive values of one column: booleans, integers, 128-bit decimals, floats or binary views.
 #[derive(Clone)]
@@ -43,9 +47,20 @@ impl Cells {
         Self(self.0.slice(start, len))
     }
 
-    /// The cells at these positions. Nothing if there are none.
+    /// The cells at these positions.
     pub fn take(&self, positions: &UInt64Array) -> Option<Self> {
-        (!positions.is_empty()).then(|| arrow::compute::take(&self.0, positions, None).ok().map(Self))?
+        arrow::compute::take(&self.0, positions, None).ok().map(Self)
+    }
+
+    pub fn array(&self) -> &dyn Array {
+        &self.0
+    }
+
+    /// The bytes of a column of floats that has no NULL, which kernels read as they are.
+    pub fn floats(&self) -> Option<Buffer> {
+        let singles = self.0.as_primitive_opt::<Float32Type>().map(|array| array.values().inner());
+        let doubles = self.0.as_primitive_opt::<Float64Type>().map(|array| array.values().inner());
+        singles.or(doubles).filter(|_| self.nulls().is_none()).cloned()
     }
 
     pub fn nulls(&self) -> Option<&NullBuffer> {
@@ -77,9 +92,14 @@ impl Cells {
         }
     }
 
-    /// This and the methods below are only for columns of strings.
+    /// The length of each string, or zero for a NULL. This and the methods below are only for columns of strings.
+    pub fn lengths(&self) -> impl Iterator<Item = u32> {
+        let (lengths, nulls) = (self.views().lengths().enumerate(), self.nulls());
+        lengths.map(move |(row, length)| if nulls.is_some_and(|nulls| nulls.is_null(row)) { 0 } else { length })
+    }
+
     pub fn longest_string(&self) -> u32 {
-        self.0.as_binary_view().lengths().max().unwrap_or(0)
+        self.lengths().max().unwrap_or(0)
     }
 
     pub fn views(&self) -> &BinaryViewArray {
@@ -90,10 +110,36 @@ impl Cells {
         self.views().iter()
     }
 
-    /// Every string at least once. A long one that many rows share, as those of a dictionary do, comes only once.
-    pub fn strings_once(&self) -> impl Iterator<Item = &[u8]> {
-        let mut seen = FxHashSet::<*const [u8]>::default();
-        self.strings().flatten().filter(move |&string| string.len() < LONG_STRING || seen.insert(string))
+    /// What `compute` gives for each row's string. It is mostly called once for rows whose views are equal, and always
+    /// once for a long string that many rows share, as those of a dictionary do.
+    pub fn map_strings<'a, T: Copy + Default>(
+        &'a self,
+        mut compute: impl FnMut(&'a [u8]) -> T,
+    ) -> impl Iterator<Item = Option<T>> {
+        let (array, nulls, mut long) = (self.views(), self.nulls(), FxHashMap::<*const [u8], T>::default());
+        // No string has the view that these start with.
+        let mut recent = vec![(u128::MAX, T::default()); self.len().min(RECENT_VIEWS).next_power_of_two()];
+        let mask = recent.len() - 1;
+        array.views().iter().enumerate().map(move |(row, &view)| {
+            if nulls.is_some_and(|nulls| nulls.is_null(row)) {
+                return None;
+            }
+            let (known, value) = &mut recent[FxBuildHasher.hash_one(view) as usize & mask];
+            if *known != view {
+                let string = array.value(row);
+                *value = match string.len() < LONG_STRING {
+                    true => compute(string),
+                    false => *long.entry(string).or_insert_with(|| compute(string)),
+                };
+                *known = view;
+            }
+            Some(*value)
+        })
+    }
+
+    /// Visits every string at least once, until `visit` returns false. Returns whether it never did.
+    pub fn all_strings<'a>(&'a self, visit: impl FnMut(&'a [u8]) -> bool) -> bool {
+        self.map_strings(visit).flatten().all(|goes_on| goes_on)
     }
 }
 

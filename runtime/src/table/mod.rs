@@ -136,6 +136,11 @@ pub(crate) trait Source: Send + Sync {
         None
     }
 
+    /// The table's batches, if its rows are in host memory.
+    fn batches(&self) -> Option<&batches::Batches> {
+        None
+    }
+
     /// A column that is resident on a device from the start, and its exact facts.
     fn packed(&self, _field: usize) -> Option<(&ColumnFacts, DeviceId, &Arc<DeviceColumn>)> {
         None

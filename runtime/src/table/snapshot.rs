@@ -175,7 +175,11 @@ impl Snapshot {
     /// The mean length of a sample of a streamed column's strings, or zero.
     pub fn text_per_row(&self, field: usize) -> u64 {
         let is_string = self.type_of(field).is_ok_and(Type::is_string);
-        let sample = is_string.then(|| self.column_facts(field, None).ok()).flatten().unwrap_or_default().sample;
+        let sample = match self.source.batches() {
+            _ if !is_string => return 0,
+            Some(batches) => batches.sample(field),
+            None => self.column_facts(field, None).unwrap_or_default().sample,
+        };
         let length = |value: &Value| if let Value::Bytes(bytes) = value { bytes.len() as u64 } else { 0 };
         sample.iter().map(length).sum::<u64>().div_ceil(sample.len().max(1) as u64)
     }
@@ -257,6 +261,18 @@ impl Snapshot {
         self.source.has_data().then(|| self.source.pieces().iter().sum())
     }
 
+    /// Takes the measured facts and the copies of a column of another snapshot, which has the same values.
+    pub(super) fn borrow_column(&self, field: usize, other: &Self, other_field: usize) {
+        let (facts, copies) = (other.columns[other_field].lock().facts.clone(), other.copies.lock().clone());
+        *self.columns[field].lock() = Column { facts, is_measured: true, checked: vec![] };
+        let copies = copies.into_iter().filter(|&((of, ..), _)| of == other_field);
+        self.copies.lock().extend(copies.map(|((_, device, narrow), copy)| ((field, device, narrow), copy)));
+    }
+
+    pub(super) fn has_facts(&self, field: usize) -> bool {
+        self.columns[field].try_lock().is_some_and(|column| column.facts.is_some())
+    }
+
     /// A column's facts. If a resident column has to be measured, it is also left on the loader's device.
     pub fn column_facts(&self, field: usize, loader: Option<&dyn Loader>) -> Result<ColumnFacts> {
         let (mut column, home) = (self.columns[field].lock(), loader.filter(|_| self.is_resident()));
@@ -310,10 +326,9 @@ impl Snapshot {
     /// Decodes, measures and packs a column on the loader's GPU. `None` if the host has to.
     fn measure_on_device(&self, field: usize, loader: &dyn Loader) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
         match self.to_stream(loader) {
-            Some(table) if Without::from_environment()? != Some(Without::Narrowing) => {
-                device_statistics::load(&table, field, loader)
-            }
-            _ => Ok(None),
+            _ if Without::from_environment()? == Some(Without::Narrowing) => Ok(None),
+            Some(table) => device_statistics::load(&table, field, loader),
+            None => self.upload_and_measure(field, loader),
         }
     }
 
@@ -361,7 +376,7 @@ impl Snapshot {
     }
 
     fn upload(&self, field: usize, cells: &[Cells], facts: &ColumnFacts, loader: &dyn Loader) -> Result<DeviceColumn> {
-        match pack(cells, self.type_of(field)?, facts) {
+        match pack(cells, self.type_of(field)?, facts)? {
             Some(packed) => packed.upload(loader.context().queue()),
             None if *facts == ColumnFacts::default() => Err(self.outside_type(field)),
             None => Err(self.problem(field, "its values changed while it was read")),
@@ -383,7 +398,7 @@ impl Snapshot {
 
     /// Packs some of a column's values. `None` if they break a claim, which is then withdrawn.
     pub fn pack(&self, field: usize, cells: &[Cells], facts: &ColumnFacts) -> Result<Option<Packed>> {
-        let packed = pack(cells, self.type_of(field)?, facts);
+        let packed = pack(cells, self.type_of(field)?, facts)?;
         if packed.is_none() {
             if claims(facts) == 0 {
                 return Err(self.outside_type(field));

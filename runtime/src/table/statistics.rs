@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::UInt64Array;
+use arrow::array::{UInt64Array, downcast_integer_array};
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
@@ -22,11 +22,11 @@ pub(super) const LARGEST_DICTIONARY: usize = 1 << 14;
 const BITS_PER_ROW: u128 = 64;
 const JUDGED_ZONES: u64 = 64;
 
-/// Measures a column. Only a `resident` one gets a dictionary or a zone map.
+/// Measures a column. Only a `resident` one gets a dictionary, a zone map, or what a sort wants to know of its strings.
 pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts {
     let rows: u64 = cells.iter().map(|part| part.len() as u64).sum();
     let values = rows - cells.iter().filter_map(Cells::nulls).map(|nulls| nulls.null_count() as u64).sum::<u64>();
-    let mut facts = ColumnFacts { never_null: values == rows, sample: sample(cells, ty, rows), ..Default::default() };
+    let mut facts = ColumnFacts { never_null: values == rows, sample: sample(cells, ty), ..Default::default() };
     let mut exactly_distinct = None;
     if ty.is_string() {
         let distinct = few_strings(cells);
@@ -41,9 +41,10 @@ pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts 
                 let is_shared =
                     is_worth_sharing(total, 0, rows) && is_worth_sharing(total, Views::of(cells).stored_bytes(), rows);
                 facts.text_bytes = (!is_shared).then_some(total);
-                facts.shared_bytes = common_prefix(cells).len() as u32;
-                let longest = cells.par_iter().filter_map(|part| part.strings().flatten().map(<[u8]>::len).max()).max();
-                facts.longest_bytes = longest.map(|bytes| bytes as u32);
+                if resident {
+                    facts.shared_bytes = common_prefix(cells).len() as u32;
+                    facts.longest_bytes = cells.par_iter().map(Cells::longest_string).max().filter(|_| values > 0);
+                }
             }
         }
     } else if ty.is_exact() {
@@ -68,7 +69,7 @@ pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts 
 }
 
 pub(super) fn text_bytes(cells: &Cells) -> usize {
-    cells.strings().flatten().map(<[u8]>::len).sum()
+    cells.lengths().map(|length| length as usize).sum()
 }
 
 /// The longest prefix that all the strings share.
@@ -76,7 +77,15 @@ fn common_prefix(cells: &[Cells]) -> &[u8] {
     fn common<'a>(a: &'a [u8], b: &'a [u8]) -> &'a [u8] {
         &a[..a.iter().zip(b).take_while(|(a, b)| a == b).count()]
     }
-    cells.par_iter().filter_map(|part| part.strings_once().reduce(common)).reduce_with(common).unwrap_or_default()
+    fn of_part(part: &Cells) -> Option<&[u8]> {
+        let mut prefix = part.strings().flatten().next()?;
+        part.all_strings(|string| {
+            prefix = common(prefix, string);
+            !prefix.is_empty()
+        });
+        Some(prefix)
+    }
+    cells.par_iter().filter_map(of_part).reduce_with(common).unwrap_or_default()
 }
 
 /// The range and the order of some consecutive numbers.
@@ -92,6 +101,26 @@ struct Summary {
 
 impl Summary {
     fn of(cells: &Cells) -> Option<Self> {
+        let array = cells.array();
+        downcast_integer_array!(
+            array => if cells.nulls().is_none() { Self::of_integers(array.values()) } else { Self::of_any(cells) },
+            _ => Self::of_any(cells),
+        )
+    }
+
+    /// Works in the integers' own type and without branches, which is several times as fast as [`Self::of_any`].
+    fn of_integers<T: Copy + Ord + Into<i128>>(values: &[T]) -> Option<Self> {
+        let (&first, &last) = values.first().zip(values.last())?;
+        let (mut least, mut greatest, mut ascends, mut changes) = (first, first, true, 0);
+        for (&before, &value) in values.iter().zip(&values[1..]) {
+            (least, greatest) = (least.min(value), greatest.max(value));
+            (ascends, changes) = (ascends & (before <= value), changes + u64::from(before != value));
+        }
+        let range = Range::new(least.into(), greatest.into());
+        Some(Self { range, first: first.into(), last: last.into(), ascends, changes })
+    }
+
+    fn of_any(cells: &Cells) -> Option<Self> {
         let mut order: Option<Self> = None;
         cells.for_each_number(|_, value| {
             let one = Self { range: Range::point(value), first: value, last: value, ascends: true, changes: 0 };
@@ -124,7 +153,9 @@ pub(super) fn fits_bitmap(range: Range, rows: u64) -> bool {
 }
 
 fn count_in_bitmap(cells: &[Cells], range: Range) -> u64 {
-    let words: Vec<AtomicU64> = (0..=range.span() / 64).map(|_| AtomicU64::new(0)).collect();
+    const WORDS_PER_TASK: usize = 1 << 16;
+    let words = (0..(range.span() / 64) as usize + 1).into_par_iter().with_min_len(WORDS_PER_TASK);
+    let words: Vec<AtomicU64> = words.map(|_| AtomicU64::new(0)).collect();
     cells.par_iter().for_each(|part| {
         part.for_each_number(|_, value| {
             let position = value.abs_diff(range.min) as usize;
@@ -134,21 +165,18 @@ fn count_in_bitmap(cells: &[Cells], range: Range) -> u64 {
             }
         });
     });
-    words.into_iter().map(|word| u64::from(word.into_inner().count_ones())).sum()
+    words.into_par_iter().with_min_len(WORDS_PER_TASK).map(|word| u64::from(word.into_inner().count_ones())).sum()
 }
 
 /// The distinct strings, unless there are too many for a dictionary.
 fn few_strings(cells: &[Cells]) -> Option<FxHashSet<&[u8]>> {
-    fn add<'a>(
-        mut set: FxHashSet<&'a [u8]>,
-        strings: impl IntoIterator<Item = &'a [u8]>,
-    ) -> Option<FxHashSet<&'a [u8]>> {
-        strings.into_iter().all(|string| !set.insert(string) || set.len() <= LARGEST_DICTIONARY).then_some(set)
+    fn add<'a>(set: &mut FxHashSet<&'a [u8]>, string: &'a [u8]) -> bool {
+        !set.insert(string) || set.len() <= LARGEST_DICTIONARY
     }
     cells
         .par_iter()
-        .try_fold(FxHashSet::default, |set, part| add(set, part.strings_once()))
-        .try_reduce(FxHashSet::default, add)
+        .try_fold(FxHashSet::default, |mut set, part| part.all_strings(|it| add(&mut set, it)).then_some(set))
+        .try_reduce(FxHashSet::default, |mut set, more| more.into_iter().all(|it| add(&mut set, it)).then_some(set))
 }
 
 /// A k-minimum-values sketch: if the k-th smallest hash lies a fraction f into the range, there are about k / f values.
@@ -162,24 +190,28 @@ fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
         hashes.sort_unstable();
         hashes.into_iter().dedup().take(KEPT).collect()
     }
-    let smallest_with = |(mut hashes, mut limit): (Vec<u64>, u64), part: &Cells| {
+    // Some thread has seen enough smaller hashes than this.
+    let known_limit = AtomicU64::new(u64::MAX);
+    let smallest_with = |mut hashes: Vec<u64>, part: &Cells| {
+        let mut limit = known_limit.load(Ordering::Relaxed);
         let mut offer = |hash: u64| {
             if hash < limit {
                 hashes.push(hash);
-            }
-            if hashes.len() > 4 * KEPT {
-                hashes = trimmed(std::mem::take(&mut hashes));
-                limit = hashes.get(KEPT - 1).copied().unwrap_or(limit);
+                if hashes.len() > 2 * KEPT {
+                    hashes = trimmed(std::mem::take(&mut hashes));
+                    limit = hashes.get(KEPT - 1).copied().unwrap_or(limit);
+                    limit = known_limit.fetch_min(limit, Ordering::Relaxed).min(limit);
+                }
             }
         };
         match ty.is_string() {
-            true => part.strings_once().for_each(|string| offer(hash(string))),
+            true => part.map_strings(|string| offer(hash(string))).for_each(drop),
             false => part.for_each_number(|_, value| offer(hash(value))),
         }
-        (hashes, limit)
+        hashes
     };
-    let parts = cells.par_iter().fold(|| (vec![], u64::MAX), smallest_with);
-    let smallest = trimmed(parts.flat_map(|(hashes, _)| hashes).collect());
+    let parts = cells.par_iter().fold(Vec::new, smallest_with).map(trimmed);
+    let smallest = parts.reduce_with(|a, b| a.into_iter().merge(b).dedup().take(KEPT).collect()).unwrap_or_default();
     smallest.get(KEPT - 1).map_or(smallest.len() as f64, |&last| KEPT as f64 / (last as f64 / u64::MAX as f64))
 }
 
@@ -201,15 +233,23 @@ pub(super) fn value_of(number: i128, ty: Type) -> Value {
     }
 }
 
-fn sample(cells: &[Cells], ty: Type, rows: u64) -> Arc<[Value]> {
-    let (mut wanted, mut end) = (sampled_rows(rows).peekable(), 0);
-    let pick = |part: &Cells| {
+/// For each of a column's parts that has rows of the sample: its number, and the positions of those rows in it.
+pub(super) fn sampled_positions(lengths: Vec<usize>) -> impl Iterator<Item = (usize, UInt64Array)> {
+    let (mut wanted, mut end) = (sampled_rows(lengths.iter().sum::<usize>() as u64).peekable(), 0);
+    lengths.into_iter().enumerate().filter_map(move |(part, length)| {
         let start = end;
-        end += part.len() as u64;
-        let own = UInt64Array::from_iter_values(wanted.peeking_take_while(|&row| row < end).map(|row| row - start));
-        part.take(&own)
-    };
-    let picked = cells.iter().filter_map(pick).collect_vec();
+        end += length as u64;
+        let own = wanted.peeking_take_while(|&row| row < end).map(|row| row - start).collect_vec();
+        (!own.is_empty()).then(|| (part, own.into()))
+    })
+}
+
+fn sample(cells: &[Cells], ty: Type) -> Arc<[Value]> {
+    let positions = sampled_positions(cells.iter().map(Cells::len).collect());
+    values_of(&positions.filter_map(|(part, positions)| cells[part].take(&positions)).collect_vec(), ty)
+}
+
+pub(super) fn values_of(picked: &[Cells], ty: Type) -> Arc<[Value]> {
     if ty.is_string() {
         return Value::of_strings(picked.iter().flat_map(Cells::strings)).into();
     }

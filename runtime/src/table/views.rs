@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use super::cells::Cells;
 use super::pack::split;
 use super::starts;
-use crate::device::padded;
+use crate::Result;
+use crate::device::{HostBytes, padded};
 
 /// Arrow holds a string of up to so many bytes in its view, and any other in a buffer.
 const LONGEST_INLINE: u32 = 12;
@@ -81,11 +82,11 @@ impl<'a> Views<'a> {
     }
 
     /// Packs the column. Its values are offsets into its bytes, which uploading turns into addresses.
-    pub fn pack(&self) -> [(ColumnPart, Vec<u8>); 3] {
+    pub fn pack(&self) -> Result<[(ColumnPart, HostBytes); 3]> {
         let rows = padded(self.cells.iter().map(Cells::len).sum());
         let firsts = starts(self.sizes()).skip(self.shared.len());
-        let (mut starts, mut lengths) = (vec![0; rows * 8], vec![0; rows * 4]);
-        let mut bytes = vec![0; self.stored_bytes() as usize + TEXT_PADDING];
+        let (mut starts, mut lengths) = (HostBytes::zeroed(rows * 8)?, HostBytes::zeroed(rows * 4)?);
+        let mut bytes = HostBytes::zeroed(self.stored_bytes() as usize + TEXT_PADDING)?;
         let mut rooms = split(&mut bytes, self.sizes());
         let own = rooms.split_off(self.shared.len());
         rooms.into_par_iter().zip(&self.shared).for_each(|(room, buffer)| room.copy_from_slice(buffer));
@@ -106,6 +107,6 @@ impl<'a> Views<'a> {
                 }
             },
         );
-        [(ColumnPart::Bytes, bytes), (ColumnPart::Lengths, lengths), (ColumnPart::Values, starts)]
+        Ok([(ColumnPart::Bytes, bytes), (ColumnPart::Lengths, lengths), (ColumnPart::Values, starts)])
     }
 }

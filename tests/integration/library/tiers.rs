@@ -20,7 +20,9 @@ tests![
 fn session_with(stress: Stress, rows: RecordBatch, context: &ExecutionContext) -> planfuse::Result<Session> {
     let interpreting = with_stress(Session::builder().kernel_cache(None), Stress { tier: Tier::Interpreted, ..stress });
     ask(&interpreting.build(), "SELECT 1", context)?;
-    let session = with_stress(Session::builder().kernel_cache(None), stress).build();
+    // A table in the column cache would come in one chunk.
+    let builder = Session::builder().kernel_cache(None).column_cache(stress.chunk_rows.is_none());
+    let session = with_stress(builder, stress).build();
     session.register("t", rows)?;
     Ok(session)
 }

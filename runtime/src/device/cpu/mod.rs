@@ -26,6 +26,12 @@ struct Compiled {
     params: usize,
 }
 
+impl Memory for Buffer {
+    fn address(&self) -> u64 {
+        self.as_ptr() as u64
+    }
+}
+
 impl Queue for Cpu {
     fn device(&self) -> DeviceId {
         DeviceId { kind: "cpu", ordinal: 0 }
@@ -61,6 +67,10 @@ impl Queue for Cpu {
         // SAFETY: the address is live memory of this device with room for the bytes.
         unsafe { copy(bytes.as_ptr() as u64, address, bytes.len()) };
         Ok(())
+    }
+
+    fn adopt(&self, bytes: Buffer) -> Result<Box<dyn Memory>> {
+        Ok(Box::new(bytes))
     }
 
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {

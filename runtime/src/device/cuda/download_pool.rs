@@ -1,9 +1,9 @@
 //! Pinned host memory that large downloads are copied to, and that the Arrow buffers of a result then own.
 //!
-//! Only pinned memory takes data at the speed of the bus, but pinning is slower than one copy to ordinary memory. So
-//! the pool grows only by as much as callers have dropped of earlier downloads: a program that fetches one result
-//! pins nothing, and one that keeps fetching soon copies nothing. Unpinning would wait for the whole device, so the
-//! pool never shrinks.
+//! Only pinned memory takes data without a second copy, but pinning is over ten times as slow as that copy, which many
+//! threads share. So the pool grows only for a query that runs again, and only by as much as callers have dropped of
+//! earlier downloads: a query's first run pins nothing, and one that keeps running soon copies nothing. Unpinning would
+//! wait for the whole device, so the pool never shrinks.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -88,14 +88,16 @@ enum Place {
 }
 
 impl Card {
-    pub fn download_buffer(&'static self, bytes: usize, _: &Entered) -> Result<DownloadBuffer> {
-        let bytes = bytes.max(1).next_multiple_of(ALIGNMENT);
-        let pinned = self.download_pool.0.lock().take_or_grow(bytes, |size| {
+    pub fn download_buffer(&'static self, bytes: usize, may_pin: bool, _: &Entered) -> Result<DownloadBuffer> {
+        let (bytes, mut pool) = (bytes.max(1).next_multiple_of(ALIGNMENT), self.download_pool.0.lock());
+        let pin = |size| {
             let mut start = null_mut();
             // SAFETY: the pointer is to a live variable.
             unsafe { sys::cuMemHostAlloc(&mut start, size, 0) }.doing("pin host memory")?;
             Ok(start as usize)
-        });
+        };
+        let pinned = if may_pin { pool.take_or_grow(bytes, pin) } else { pool.take(bytes) };
+        drop(pool);
         let place = match pinned {
             Some(range) => Place::Pinned(range),
             None => Place::Ordinary(allocate(bytes)?, bytes),

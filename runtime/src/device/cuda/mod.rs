@@ -291,7 +291,11 @@ impl Queue for Cuda {
     }
 
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
-        self.fetch(regions, interrupt)
+        self.fetch(regions, interrupt, false)
+    }
+
+    fn download_recurring(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
+        self.fetch(regions, interrupt, true)
     }
 }
 

@@ -13,6 +13,7 @@ use super::card::Doing;
 use super::current::Entered;
 use super::download_pool::DownloadBuffer;
 use super::staging::{LARGE_BYTES, Lease};
+use crate::device::host_memory::populate;
 use crate::device::{Interrupt, Region, StagingBuffer, owned_buffer};
 use crate::{Error, Result};
 
@@ -66,10 +67,11 @@ impl Cuda {
         Ok(Box::new(PinnedBuffer(self, self.card.lease(LARGE_BYTES, &self.card.enter()?)?)))
     }
 
-    pub(super) fn fetch(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
+    /// With `may_pin`, the pool of pinned memory for downloads may grow.
+    pub(super) fn fetch(&self, regions: &[Region], interrupt: &Interrupt, may_pin: bool) -> Result<Vec<Buffer>> {
         let (entered, total) = (self.card.enter()?, regions.iter().map(|region| region.bytes).sum());
         if total > SMALL_DOWNLOAD {
-            return self.fetch_large(regions, interrupt, &entered);
+            return self.fetch_large(regions, interrupt, may_pin, &entered);
         }
         let lease = self.card.lease(total, &entered)?;
         let places = regions.iter().scan(lease.start as u64, |next, region| {
@@ -82,9 +84,15 @@ impl Cuda {
         Ok(places.map(bytes).map(Buffer::from_slice_ref).collect())
     }
 
-    fn fetch_large(&self, regions: &[Region], interrupt: &Interrupt, entered: &Entered) -> Result<Vec<Buffer>> {
+    fn fetch_large(
+        &self,
+        regions: &[Region],
+        interrupt: &Interrupt,
+        may_pin: bool,
+        entered: &Entered,
+    ) -> Result<Vec<Buffer>> {
         let targets: Vec<_> =
-            regions.iter().map(|region| self.card.download_buffer(region.bytes, entered)).try_collect()?;
+            regions.iter().map(|region| self.card.download_buffer(region.bytes, may_pin, entered)).try_collect()?;
         let places = |pinned: bool| {
             let chosen = regions.iter().zip(&targets).filter(move |(_, target)| target.is_pinned() == pinned);
             chosen.map(|(region, target)| (*region, target.address()))
@@ -94,6 +102,7 @@ impl Cuda {
         // While some threads wait for the bus, the others empty their staging buffers and fault fresh pages in.
         let interrupt = Interrupt { check: interrupt.check, halt_flag: None };
         places(false).flat_map(pieces).collect_vec().into_par_iter().try_for_each(|(piece, place)| {
+            populate(place, piece.bytes);
             let entered = self.card.enter()?;
             let lease = self.card.lease(piece.bytes, &entered)?;
             self.receive([(piece, lease.start as u64)], &lease, &interrupt, &entered)?;

@@ -40,19 +40,6 @@ pub(super) fn load(
     loader.context().wait().and(measured)
 }
 
-/// As [`load`], for a column that is on the device already, laid out as a chunk with the facts `claims`.
-pub(super) fn narrow(
-    mut column: DeviceColumn,
-    rows: u64,
-    ty: Type,
-    claims: &ColumnFacts,
-    kernels: &FixedKernels,
-    queue: &dyn Queue,
-) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
-    let measurer = Measurer { kernels, queue, rows, owns_strings: false };
-    if rows == 0 { Ok(None) } else { measurer.measure(&mut column, ty, claims) }
-}
-
 /// Scans a whole column into one chunk that is laid out by these facts. `None` if they prove false.
 pub(super) fn gather(
     table: &Arc<Snapshot>,
@@ -98,18 +85,28 @@ impl Array {
 }
 
 /// Launches the kernels that measure and pack one column.
-struct Measurer<'a> {
-    kernels: &'a FixedKernels,
-    queue: &'a dyn Queue,
-    rows: u64,
+pub(super) struct Measurer<'a> {
+    pub kernels: &'a FixedKernels,
+    pub queue: &'a dyn Queue,
+    pub rows: u64,
     /// Whether the column owns the bytes of its strings. Otherwise they are another library's, and have to be copied.
-    owns_strings: bool,
+    pub owns_strings: bool,
 }
 
 impl<'a> Measurer<'a> {
     fn new(table: &Snapshot, loader: &'a dyn Loader) -> Result<Self> {
         let kernels = loader.kernels().ok_or_else(|| Error::Internal("a device has no scan kernels".into()))?;
         Ok(Self { kernels, queue: loader.context().queue(), rows: table.rows().unwrap_or(0), owns_strings: true })
+    }
+
+    /// As [`load`], for a column that is on the device already, laid out as a chunk with the facts `claims`.
+    pub fn narrow(
+        &self,
+        mut column: DeviceColumn,
+        ty: Type,
+        claims: &ColumnFacts,
+    ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
+        if self.rows == 0 { Ok(None) } else { self.measure(&mut column, ty, claims) }
     }
 
     fn measure(

@@ -1,16 +1,20 @@
 //! Where the rows of a column lie in device memory, and the kernel that gathers them from there.
 
+use arrow::datatypes::{DataType, ToByteSlice};
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
-use planfuse_compiler::kernel::Kernel;
 use planfuse_compiler::node::Type;
+use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::Encoding;
 
 use crate::Result;
-use crate::device::{DeviceColumn, Interrupt, Loaded, Queue, read_words, write_words, zeros};
+use crate::device::{DeviceColumn, FixedKernel, FixedKernels, Queue, read_words, zeros};
 use crate::formats::ChunkColumn;
+use crate::table::starts;
 
-const ROWS_PER_BLOCK: u64 = 1024;
+/// As in `import_cells.cu`: the rows that a block takes at a time, and the size of its `Batch`.
+const TILE_ROWS: u64 = 2048;
+const BATCH_WORDS: usize = 29;
 
 /// What a cell holds. The numbers are those of `import_cells.cu`.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -28,6 +32,27 @@ pub(crate) enum Kind {
     /// There are no cells, since every row is NULL.
     #[default]
     Nulls,
+}
+
+impl Kind {
+    /// The kind of an Arrow type's cells, and their width in bytes. `None` if the kernel cannot read them.
+    pub fn of(data_type: &DataType) -> Option<(Self, u64)> {
+        use DataType::*;
+        let width = data_type.primitive_width().unwrap_or(1) as u64;
+        Some(match data_type {
+            Null => (Self::Nulls, width),
+            Boolean => (Self::Bits, width),
+            Int8 | Int16 | Int32 | Int64 | Date32 | Timestamp(..) | Decimal32(..) | Decimal64(..) | Decimal128(..) => {
+                (Self::Signed, width)
+            }
+            UInt8 | UInt16 | UInt32 | UInt64 | Float32 | Float64 => (Self::Unsigned, width),
+            Float16 => (Self::Half, width),
+            Utf8 | Binary => (Self::Offsets, 4),
+            LargeUtf8 | LargeBinary => (Self::Offsets, 8),
+            Utf8View | BinaryView => (Self::Views, 16),
+            _ => return None,
+        })
+    }
 }
 
 #[derive(Clone, Default)]
@@ -78,15 +103,6 @@ impl Part {
     }
 }
 
-pub(super) fn kernel() -> Kernel {
-    let template = concat!(
-        include_str!("../../../../codegen_templates/scan/block.cuh"),
-        "\n",
-        include_str!("../../../../codegen_templates/exchange/import_cells.cu")
-    );
-    Kernel::from_template("import_cells", 2, 256, template.into())
-}
-
 /// Gathers a whole column into one chunk that is laid out by these claims. `base` is added to each number, and strings
 /// stay where they are. `None` if a value breaks the claims or its type, or if a key or a string is out of bounds.
 pub(super) fn gather(
@@ -94,26 +110,35 @@ pub(super) fn gather(
     base: i128,
     ty: Type,
     claims: &ColumnFacts,
-    kernel: &Loaded,
+    kernels: &FixedKernels,
     queue: &dyn Queue,
 ) -> Result<Option<DeviceColumn>> {
-    let (target, column) = ChunkColumn::allocate(ty, claims, parts.iter().map(Part::rows).sum(), queue)?;
+    let (target, mut column) = ChunkColumn::allocate(ty, claims, parts.iter().map(Part::rows).sum(), queue)?;
     let allowed = claims.range.or(ty.range()).filter(|_| matches!(Encoding::of(ty, claims), Encoding::Narrow { .. }));
     let limits = [target.base.wrapping_sub(base) as u128, allowed.map_or(u128::MAX, |range| range.span())];
     let limits = limits.into_iter().flat_map(|it| [it as u64, (it >> 64) as u64]);
-    let (failed, mut start) = (zeros(8, queue)?, 0);
-    for part in parts {
-        if part.rows() > 0 && part.values.kind != Kind::Nulls {
-            let ChunkColumn { cells, width, lengths, validity, .. } = target.after(start);
-            let buffers =
-                (part.values.kind == Kind::Views).then(|| write_words(&part.values.text, queue)).transpose()?;
-            let values = part.values.words(buffers.as_ref().map_or(0, |buffers| buffers.address()));
-            let keys = part.keys.clone().unwrap_or_default().words(0);
-            let words = values.into_iter().chain(keys).chain(limits.clone()).chain([cells, width, lengths, validity]);
-            let (batch, blocks) = (write_words(&words.collect_vec(), queue)?, part.rows().div_ceil(ROWS_PER_BLOCK));
-            queue.launch(kernel, blocks, &[batch.address(), failed.address()], &Interrupt::NEVER)?;
-        }
-        start += part.rows();
+    let placed = parts.iter().zip(starts(parts.iter().map(Part::rows)));
+    let placed = placed.filter(|(part, _)| part.rows() > 0 && part.values.kind != Kind::Nulls).collect_vec();
+    // The descriptions of the batches come first, and then the addresses of the buffers of each.
+    let first_buffer = BATCH_WORDS * placed.len();
+    let bytes = 8 * (first_buffer + placed.iter().map(|(part, _)| part.values.text.len()).sum::<usize>());
+    let (described, failed) = (queue.allocate(bytes.max(1))?, zeros(8, queue)?);
+    let (mut words, mut buffers, mut tiles) = (vec![], Vec::<u64>::new(), 0);
+    for &(part, start) in &placed {
+        let ChunkColumn { cells, width, lengths, validity, .. } = target.after(start);
+        words.push(tiles);
+        words.extend(part.values.words(described.address() + 8 * (first_buffer + buffers.len()) as u64));
+        words.extend(part.keys.clone().unwrap_or_default().words(0));
+        words.extend(limits.clone().chain([cells, width, lengths, validity]));
+        buffers.extend(&part.values.text);
+        tiles += part.rows().div_ceil(TILE_ROWS);
+    }
+    queue.upload(described.address(), [words, buffers].concat().to_byte_slice())?;
+    let arguments = [described.address(), placed.len() as u64, tiles, failed.address()];
+    kernels.launch(FixedKernel::ImportCells, tiles, &arguments, queue)?;
+    if ty.is_string() {
+        // The NULLs point into it.
+        column.add(ColumnPart::Bytes, described, bytes as u64);
     }
     Ok((read_words(failed.address(), 1, queue)? == [0]).then_some(column))
 }

@@ -4,6 +4,7 @@
 
 mod layout;
 mod unpack;
+mod upload;
 
 use std::sync::Arc;
 
@@ -16,9 +17,11 @@ use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::Encoding;
 
 pub(crate) use self::layout::{Kind, Layout, Part};
+pub(super) use self::upload::load_arrays;
 use super::cells::Cells;
-use super::{Source, device_statistics, pack, statistics};
-use crate::device::{DeviceColumn, DeviceId, FixedKernels, KernelCache, Loaded, Queue};
+use super::device_statistics::Measurer;
+use super::{Source, pack, statistics};
+use crate::device::{DeviceColumn, DeviceId, FixedKernels, KernelCache, Queue};
 use crate::{Error, ExecutionContext, Result};
 
 /// How many rows are copied to the host at a time, when another device needs them.
@@ -29,7 +32,7 @@ pub(crate) struct Imported {
     rows: u64,
     pieces: Vec<u64>,
     columns: Vec<Column>,
-    gather: Loaded,
+    kernels: FixedKernels,
     /// The table's device, on a stream of its own: the user may destroy the stream that made the table.
     home: ExecutionContext,
 }
@@ -49,8 +52,8 @@ impl Imported {
         context: &ExecutionContext,
     ) -> Result<Self> {
         context.check()?;
-        let loaded = FixedKernels::for_measuring(layout::kernel(), context.queue(), cache);
-        let (kernels, gather) = loaded.map_err(|cause| match cause {
+        let loaded = FixedKernels::for_measuring(context.queue(), cache);
+        let kernels = loaded.map_err(|cause| match cause {
             Error::Unavailable(cause) => Error::Unavailable(format!("taking a table from a GPU needs NVRTC: {cause}")),
             other => other,
         })?;
@@ -59,15 +62,23 @@ impl Imported {
             let (arrow, problem) = (field.data_type(), |what: &str| Error::in_column(field.name(), what));
             let ty = Type::from_arrow(arrow).ok_or_else(|| problem("its type is not supported"))?;
             let invalid = || problem(&format!("it holds a value, an offset or a key that is not valid for {arrow}"));
-            let (facts, mut packed) = copy(parts, rows, ty, &gather, &kernels, context.queue())?.ok_or_else(invalid)?;
+            let (facts, mut packed) = copy(parts, rows, ty, &kernels, context.queue())?.ok_or_else(invalid)?;
             context.wait()?;
             packed.detach();
             Ok::<_, Error>(Column { ty, facts, packed: Arc::new(packed) })
         };
         let columns = schema.fields().iter().zip(columns).map(column).try_collect()?;
         let pieces = (0..rows).step_by(PIECE_ROWS as usize).map(|first| PIECE_ROWS.min(rows - first)).collect();
-        Ok(Self { schema: schema.clone(), rows, pieces, columns, gather, home: context.on_own_stream()? })
+        Ok(Self { schema: schema.clone(), rows, pieces, columns, kernels, home: context.on_own_stream()? })
     }
+}
+
+/// What is assumed of a column while it is gathered. The kernels that measure take up to 64 bits, and most wide
+/// decimals hold no more.
+fn claims(parts: &[Part], ty: Type) -> ColumnFacts {
+    let is_wide = ty.range().is_some_and(|range| range.span() > u64::MAX.into());
+    let never_null = !parts.iter().any(Part::may_be_null);
+    ColumnFacts { never_null, range: is_wide.then(|| Range::signed(64)), ..Default::default() }
 }
 
 /// Gathers, measures and packs one column. `None` if the parts are not valid.
@@ -75,26 +86,24 @@ fn copy(
     parts: &[Part],
     rows: u64,
     ty: Type,
-    gather: &Loaded,
     kernels: &FixedKernels,
     queue: &dyn Queue,
 ) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
-    let plain = ColumnFacts { never_null: !parts.iter().any(Part::may_be_null), ..Default::default() };
-    // The kernels that measure take up to 64 bits, and most wide decimals hold no more.
-    let is_wide = ty.range().is_some_and(|range| range.span() > u64::MAX.into());
-    let claims = ColumnFacts { range: is_wide.then(|| Range::signed(64)), ..plain.clone() };
-    let Some(gathered) = layout::gather(parts, 0, ty, &claims, gather, queue)? else {
-        let wide = if is_wide { layout::gather(parts, 0, ty, &plain, gather, queue)? } else { None };
+    let claims = claims(parts, ty);
+    let Some(gathered) = layout::gather(parts, 0, ty, &claims, kernels, queue)? else {
+        let (is_wide, plain) = (claims.range.is_some(), ColumnFacts { range: None, ..claims });
+        let wide = if is_wide { layout::gather(parts, 0, ty, &plain, kernels, queue)? } else { None };
         return Ok(wide.map(|column| (plain, column)));
     };
-    if let Some(packed) = device_statistics::narrow(gathered, rows, ty, &claims, kernels, queue)? {
+    let measurer = Measurer { kernels, queue, rows, owns_strings: false };
+    if let Some(packed) = measurer.narrow(gathered, ty, &claims)? {
         return Ok(Some(packed));
     }
     // The column has only NULLs, so the host can make it without reading it.
     let nulls = Cells::new(&new_null_array(&ty.to_arrow(), rows as usize), ty);
     let nulls = [nulls.map_err(Error::internal)?];
     let facts = statistics::measure(&nulls, ty, true);
-    pack::pack(&nulls, ty, &facts).map(|packed| Ok((facts, packed.upload(queue)?))).transpose()
+    pack::pack(&nulls, ty, &facts)?.map(|packed| Ok((facts, packed.upload(queue)?))).transpose()
 }
 
 impl Column {
@@ -152,7 +161,7 @@ impl Source for Imported {
             return Ok(None);
         }
         let (column, (part, base)) = (&self.columns[field], self.columns[field].as_part(self.rows));
-        let wide = layout::gather(&[part], base, column.ty, &ColumnFacts::default(), &self.gather, queue)?;
+        let wide = layout::gather(&[part], base, column.ty, &ColumnFacts::default(), &self.kernels, queue)?;
         wide.map(Some).ok_or_else(|| Error::Internal("a packed column breaks its own facts".into()))
     }
 }
