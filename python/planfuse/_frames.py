@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from planfuse import _extras
@@ -13,6 +14,11 @@ if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+
+# The export of a whole Polars frame copies its chunks into one. From this height on, its series are taken one by one.
+MANY_ROWS = 1 << 15
+# Listing one category takes as long as exporting about so many rows does.
+_ROWS_PER_CATEGORY = 16
 
 
 class ArrowStream(Protocol):
@@ -31,6 +37,8 @@ def to_batches(table: Any) -> Batches:
         # Its export gives Python objects as the bytes of their addresses.
         if objects := [name for name, dtype in zip(table.columns, table.dtypes) if dtype.is_object()]:
             raise TableError(f"column {objects[0]!r} holds Python objects; drop it or convert it")
+        if table.height >= MANY_ROWS and table.width:
+            return from_series((series, None) for series in table.get_columns())
         # Its export rechunks it in place.
         table = table.clone()
     elif _is_instance(table, "pandas", "DataFrame"):
@@ -45,6 +53,30 @@ def to_batches(table: Any) -> Batches:
         "a table is a path, a mapping of names to tensors, or an object with __arrow_c_stream__ or __arrow_c_array__, "
         f"not {type(table).__name__}"
     )
+
+
+def from_series(columns: Iterable[tuple[polars.Series, polars.Series | None]]) -> Batches:
+    """Takes Polars' columns in the chunks that they have. One that comes with a dictionary has positions in that."""
+    dictionaries: dict[polars.Categories, polars.Series] = {}
+    streams = []
+    for series, dictionary in columns:
+        # Polars' export would number the categories anew, row by row on one thread.
+        if _is_instance(series.dtype, "polars", "Categorical"):
+            categories = series.dtype.categories  # type: ignore[attr-defined]
+            if not _has_over(categories, len(series) // _ROWS_PER_CATEGORY):
+                if categories not in dictionaries:
+                    dictionaries[categories] = categories.to_series()
+                series, dictionary = series.to_physical(), dictionaries[categories]
+        values = None if dictionary is None else dictionary.rechunk().__arrow_c_stream__()
+        streams.append((series.__arrow_c_stream__(), values))
+    return Batches.from_columns(streams)
+
+
+def _has_over(categories: polars.Categories, count: int) -> bool:
+    try:
+        return categories[count] is not None
+    except IndexError:
+        return False
 
 
 def to_arrow(batches: Batches) -> pyarrow.Table:

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+from unittest import mock
 
 import planfuse
 import polars as pl
@@ -81,8 +82,14 @@ def problem(found, expected):
         return str(error)
 
 
+def frame_of(table):
+    """One of an odd height is in two chunks."""
+    whole, cut = pl.DataFrame(table), len(table) // 3
+    return pl.concat([whole[:cut], whole[cut:]], rechunk=False) if whole.height % 2 else whole
+
+
 def check(tree, tables, devices):
-    frames = {name: pl.DataFrame(table).lazy() for name, table in tables.items()}
+    frames = {name: frame_of(table).lazy() for name, table in tables.items()}
     try:
         frame = eval(tree.text(), NAMES | frames)
         expected = frame.collect(engine="in-memory")
@@ -90,7 +97,9 @@ def check(tree, tables, devices):
         return "failed on Polars"
     for device in devices:
         try:
-            found = frame.collect(engine=planfuse.PolarsEngine(device=device, raise_on_fail=True))
+            # The taller frames are taken series by series, as large ones are.
+            with mock.patch.object(planfuse._frames, "MANY_ROWS", 8):
+                found = frame.collect(engine=planfuse.PolarsEngine(device=device, raise_on_fail=True))
         except (planfuse.UnsupportedError, planfuse.QueryFailedError):
             return "left to Polars"
         except POLARS_FAILS as error:

@@ -115,6 +115,14 @@ def for_device(series: pl.Series) -> pl.Series:
     return series.to_physical() if name in ("Duration", "Time") else series
 
 
+def uncopied(series: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+    """As `for_device`, but a dictionary widens an Enum's codes, so a column that no kernel reads costs nothing."""
+    dtype: DType = series.dtype
+    if kind(dtype) == "Enum":
+        return series.to_physical(), pl.Series(range(len(dtype.categories)), dtype=pl.UInt32)
+    return for_device(series), None
+
+
 def from_device(series: pl.Series, dtype: DType) -> pl.Series:
     name = kind(dtype)
     if name == "Enum":

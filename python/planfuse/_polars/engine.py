@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
+from collections import deque
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +14,7 @@ import polars as pl
 import planfuse
 from planfuse import _device, _frames, _messages, _native
 
-from . import scans, sinks
+from . import scans, sharing, sinks
 from .reader import Reader
 from .refusal import Refusal
 from .translation import Translation
@@ -40,6 +42,7 @@ _HIDING = {
     "fused predicate": ["predicate_pushdown"],
     scans.NARROWED_ARROW_SCAN: ["predicate_pushdown", "slice_pushdown"],
 }
+_MOST_EARLIER = 16
 
 
 @functools.cache
@@ -52,14 +55,18 @@ def _polars(optimizations: pl.QueryOptFlags) -> Any:
     return pl.InMemoryEngine() if optimizations._pyoptflags.eager else pl.lazyframe.engine._AutoEngine()
 
 
-def _translate_without(
-    passes: Iterable[str], frame: pl.LazyFrame, optimizations: pl.QueryOptFlags
-) -> tuple[Translation, sinks.Sink | None]:
+def _read_without(passes: Iterable[str], frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> Reader:
     flags = copy.copy(optimizations)._pyoptflags
     for name in passes:
         if hasattr(flags, name):
             setattr(flags, name, False)
-    reader = Reader(pl.LazyFrame._from_pyldf(frame._ldf.with_optimizations(flags)))
+    return Reader(pl.LazyFrame._from_pyldf(frame._ldf.with_optimizations(flags)))
+
+
+def _translate_without(
+    passes: Iterable[str], frame: pl.LazyFrame, optimizations: pl.QueryOptFlags
+) -> tuple[Translation, sinks.Sink | None]:
+    reader = _read_without(passes, frame, optimizations)
     root, sink = sinks.split(reader)
     return Translation(reader, root), sink
 
@@ -93,6 +100,8 @@ class PolarsEngine(pl.Engine):
 
     # A DataFrame's own methods do one small step each, which is not worth compiling.
     _takes_eager = False
+    # Within `collect_all`, its latest queries. They keep the columns that they have loaded from frames.
+    _earlier: deque[planfuse.Query] | None = None
 
     def __init__(
         self,
@@ -146,6 +155,10 @@ class PolarsEngine(pl.Engine):
     def _run(self, query: planfuse.Query) -> _native.Batches:
         if self._client is not None:
             return planfuse.dask._client.batches(query, self._client, self._device, self._memory_limit)
+        if self._earlier is not None:
+            for earlier in self._earlier:
+                _native.PolarsPlan.share_frames(query._native, earlier._native)
+            self._earlier.append(query)
         return query._collect(_device.current_context(self._device, self._memory_limit))
 
     def _attempt(self, frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> pl.DataFrame | list[str]:
@@ -202,7 +215,23 @@ class PolarsEngine(pl.Engine):
         return self._through("collect", lf, **options)
 
     def collect_all(self, lfs: Iterable[pl.LazyFrame], *, optimizations: pl.QueryOptFlags) -> list[pl.DataFrame]:
-        return [self.collect(frame, optimizations=optimizations) for frame in lfs]
+        frames, engine, done = list(lfs), copy.copy(self), {}
+        engine._earlier = deque(maxlen=_MOST_EARLIER)
+        if len(frames) > 1 and not optimizations._pyoptflags.eager:
+            # What is not done together is tried alone, which gives any warning or error.
+            with contextlib.suppress(Refusal, RecursionError, pl.exceptions.PolarsError, *_RECOVERABLE):
+                reader = _read_without(_NEEDLESS, sharing.together(frames), optimizations)
+                for at, rows in sharing.results(reader, functools.partial(engine._compute, reader)):
+                    done[at] = rows
+                    engine._record([])
+        return [
+            done[at] if at in done else engine.collect(it, optimizations=optimizations) for at, it in enumerate(frames)
+        ]
+
+    def _compute(self, reader: Reader, root: int) -> pl.DataFrame:
+        translation = Translation(reader, root)
+        query = translation.query(self.session)
+        return translation.finish(None if query is None else _frames.to_polars(self._run(query)))
 
     def collect_async(self, lf: pl.LazyFrame, **options: Any) -> Any:
         return self._delegate("collect_async", lf, self._refuse(["`collect_async`"]), **options)

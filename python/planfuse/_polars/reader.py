@@ -101,6 +101,8 @@ class Reader:
 
     def __init__(self, frame: pl.LazyFrame) -> None:
         self._frame = frame
+        # The rows of those caches of the plan that have been run already, by their ids.
+        self.computed: dict[object, pl.DataFrame] = {}
         self._traverser: Any = _traverser_of(frame)
         self.root: int = self._traverser.get_node()
         self.version: tuple[int, int] = self._traverser.version()

@@ -48,15 +48,19 @@ class Relations:
 
     def _read(self, node: int) -> int:
         schema, name, view = self._reader.schema(node), "", None
+        children = self._reader.inputs(node)
         try:
             view = self._reader.relation(node)
             name = type(view).__name__
             if name == "Cache" and view.id_ in self._caches:
                 return self._caches[view.id_]
-            step = self._step(node, view, schema)
+            if name == "Cache" and view.id_ in self._reader.computed:
+                name, step, children = "DataFrameScan", self._scan(self._reader.computed[view.id_], schema), []
+            else:
+                step = self._step(node, view, schema)
         except Refusal as refusal:
             step = {"Refused": refusal.reasons[0]}
-        inputs = [self._read(child) for child in self._reader.inputs(node)]
+        inputs = [self._read(child) for child in children]
         self._plain.append((name, step, inputs, [(column, self._types.plain(it)) for column, it in schema.items()]))
         if name == "Cache":
             self._caches[getattr(view, "id_", None)] = len(self._plain) - 1
@@ -68,14 +72,15 @@ class Relations:
     def _named(self, items: Iterable[Any], node: int) -> object:
         return [(item.output_name, self._expression(item, node)) for item in items]
 
+    def _scan(self, rows: pl.DataFrame, columns: Iterable[str]) -> object:
+        self.cells_in_memory += rows.height * rows.width
+        return {"Scan": {"table": self.tables.of_series(((it, rows.get_column(it)) for it in columns), rows.height)}}
+
     def _step(self, node: int, view: Any, schema: dict[str, dtypes.DType]) -> object:
         match name := type(view).__name__:
             case "DataFrameScan":
                 refuse_if(view.selection is not None, "a frame with a filter in its scan")
-                rows = pl.DataFrame._from_pydf(view.df)
-                self.cells_in_memory += rows.height * rows.width
-                table = self.tables.of_series(((column, rows.get_column(column)) for column in schema), rows.height)
-                return {"Scan": {"table": table}}
+                return self._scan(pl.DataFrame._from_pydf(view.df), schema)
             case "Scan":
                 table, files = scans.table_of(view, schema, self.tables), view.file_options
                 return {name: (table, files.row_index, _bounds(files.n_rows), self._expression(view.predicate, node))}

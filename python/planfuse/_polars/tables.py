@@ -26,7 +26,10 @@ class Rows:
     columns: Sequence[tuple[pl.Series, str | None]] = ()
 
     def source(self) -> Source:
-        sent = {field: dtypes.for_device(series) for series, field in self.columns if field is not None}
+        held = [(series, field) for series, field in self.columns if field is not None]
+        if held and self.height >= _frames.MANY_ROWS:
+            return _frames.from_series(dtypes.uncopied(series.alias(field)) for series, field in held), "", [], []
+        sent = {field: dtypes.for_device(series) for series, field in held}
         return _frames.to_batches(pl.DataFrame(sent or {"": pl.Series(dtype=pl.Null).clear(self.height)})), "", [], []
 
 
