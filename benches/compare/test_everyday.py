@@ -22,15 +22,15 @@ from .everyday.worker import Lost, Worker
 class Everyday(unittest.TestCase):
     def test_jobs_run_through_every_interface(self) -> None:
         folder, printed = Path(self.enterContext(tempfile.TemporaryDirectory())), io.StringIO()
-        options = ["--only", "csv_quoted|top_two", "--scale", "0.0001", "--device", "cpu"]
+        options = ["--only", "csv_quoted|small/csv_to_parquet|top_two", "--scale", "0.0001", "--device", "cpu"]
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
             status = main(["everyday", *options, "--data", str(folder), "--json", str(folder / "out.json")])
         self.assertEqual(status, 0, printed.getvalue())
         runs = json.loads((folder / "out.json").read_text())["runs"]
-        self.assertEqual(len(runs), 6 + 4)
+        self.assertEqual(len(runs), 6 + 5 + 4)
         fallbacks = [(run["job"], run["interface"]) for run in runs if run["fallback"]]
         self.assertEqual(fallbacks, [("groupby/top_two", "engine")])
-        self.assertRegex(printed.getvalue(), r"read/csv_quoted command cpu( +[\d.]+x?){4} +- +\d+\n")
+        self.assertRegex(printed.getvalue(), r"small/csv_to_parquet command cpu( +[\d.]+x?){6}\n")
 
     def test_a_fingerprint_takes_any_order_and_no_other_change(self) -> None:
         rows = pa.table({"n": range(5000), "s": ["a", "", None, "b"] * 1250, "x": [n / 7 for n in range(5000)]})
