@@ -161,11 +161,25 @@ class PolarsEngine(pl.Engine):
             self._earlier.append(query)
         return query._collect(_device.current_context(self._device, self._memory_limit))
 
-    def _attempt(self, frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> pl.DataFrame | list[str]:
-        """The result, or the reasons to leave the query to Polars."""
+    def _write(self, translation: Translation, query: planfuse.Query | None, sink: sinks.Sink | None) -> bool:
+        """Has planfuse write the result, unless the file would differ from Polars' own."""
+        if query is None or sink is None or self._client is not None or not translation.is_given_by(query):
+            return False
+        if (writing := sink.writing(pl.Schema(query))) is None:
+            return False
+        query._native.write(str(sink.path), writing, _device.current_context(self._device, self._memory_limit))
+        return True
+
+    def _attempt(
+        self, frame: pl.LazyFrame, optimizations: pl.QueryOptFlags, called: sinks.Sink | None = None
+    ) -> pl.DataFrame | list[str] | None:
+        """The result, or the reasons to leave the query to Polars, or None if the sink that was called is written."""
         try:
             translation, sink = _translate(frame, optimizations)
             query = translation.query(self.session)
+            if self._write(translation, query, sink or called):
+                self._record([])
+                return None if sink is None else pl.DataFrame()
             result = None if query is None else _frames.to_polars(self._run(query))
         except Refusal as refusal:
             return self._refuse(refusal.reasons)
@@ -176,7 +190,7 @@ class PolarsEngine(pl.Engine):
         rows = translation.finish(result)
         if result is not None:
             self._record([])
-        return rows if sink is None else sink(rows.lazy()).collect(engine=_polars(optimizations))
+        return rows if sink is None else sink.lazily(rows.lazy()).collect(engine=_polars(optimizations))
 
     def _refuse(self, reasons: list[str]) -> list[str]:
         if self._raise_on_fail:
@@ -202,10 +216,11 @@ class PolarsEngine(pl.Engine):
             and not self._takes_eager
         ):
             return polars(frame, *arguments, **options)
-        outcome = self._attempt(frame, options["optimizations"])
+        called = sinks.Sink(method, arguments[0], options) if method.startswith("sink") else None
+        outcome = self._attempt(frame, options["optimizations"], called)
         if isinstance(outcome, list):
             return self._delegate(method, frame, outcome, *arguments, **options)
-        return outcome if method == "collect" else polars(outcome.lazy(), *arguments, **options)
+        return outcome if method == "collect" or outcome is None else polars(outcome.lazy(), *arguments, **options)
 
     def collect(self, lf: pl.LazyFrame, **options: Any) -> Any:
         if options.get("background") or options.get("post_opt_callback"):

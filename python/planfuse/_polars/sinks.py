@@ -1,17 +1,82 @@
-"""Sinks inside a plan, which `sink_parquet(lazy=True)` and `sink_csv(lazy=True)` make."""
+"""Polars' sinks: reading those inside a plan, which `lazy=True` makes, and finding those that planfuse can write."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+import os
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from planfuse import _native
+
+from . import dtypes
 from .reader import Reader
 from .refusal import Refusal, refuse_if
 
-Sink = Callable[[pl.LazyFrame], pl.LazyFrame]
+_FORMATS = {"sink_parquet": "parquet", "sink_csv": "csv", "sink_ndjson": "jsonl"}
+_CODECS = {"zstd": "zstd", "snappy": "snappy", "uncompressed": "none"}
+# Options that do not change a file's contents.
+_WITHOUT_EFFECT = {"optimizations", "maintain_order", "mkdir", "check_extension", "batch_size"}
+# The values under which planfuse writes what Polars would. Any other option must be None or False.
+_USUAL: dict[str, list[object]] = {
+    "statistics": [True, {"min": True, "max": True, "distinct_count": False, "null_count": True}],
+    "credential_provider": ["auto", None],
+    "include_header": [True],
+    "separator": [","],
+    "line_terminator": ["\n"],
+    "quote_char": ['"'],
+    "null_value": [None, ""],
+    "quote_style": [None, "necessary"],
+}
+# Besides integers, the types that planfuse prints as Polars does.
+_PRINTED_ALIKE = {
+    "csv": {"Boolean", "String", "Date", "Decimal", "Float32", "Float64"},
+    "jsonl": {"Boolean", "String", "Date"},
+}
+
+
+@dataclass(frozen=True)
+class Sink:
+    """A call of a method such as `sink_parquet`."""
+
+    method: str
+    path: Any
+    options: dict[str, Any]
+
+    def lazily(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """The plan in which Polars writes this frame."""
+        plan: pl.LazyFrame = getattr(frame, self.method)(self.path, lazy=True, **self.options)
+        return plan
+
+    def writing(self, schema: pl.Schema) -> _native.Writing | None:
+        """How planfuse writes a local file with the contents that Polars would give it, if it can."""
+        format, options = _FORMATS.get(self.method), dict(self.options)
+        codec = _CODECS.get(options.pop("compression", "uncompressed"))
+        if format is None or codec is None or not isinstance(self.path, str | Path):
+            return None
+        if "://" in str(self.path) or str(self.path).startswith(("~", "file:")) or _is_special(self.path):
+            return None
+        for name in options.keys() - _WITHOUT_EFFECT:
+            value = options[name]
+            if not (value in _USUAL[name] if name in _USUAL else value is None or value is False):
+                return None
+        if format != "parquet":
+            is_packed = codec != "none" or str(self.path).endswith((".gz", ".zst", ".zstd"))
+            kinds = {dtypes.kind(dtype) for dtype in schema.values() if not dtype.is_integer()}
+            is_trimmed = "Decimal" in kinds and pl.Config.state().get("set_trim_decimal_zeros")
+            if is_packed or is_trimmed or not kinds <= _PRINTED_ALIKE[format]:
+                return None
+        if self.options.get("mkdir"):
+            Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        return _native.Writing(format, compression=codec, as_polars=True)
+
+
+def _is_special(path: str | Path) -> bool:
+    """A pipe cannot take back what it was given, if Polars has to run the query after all."""
+    return os.path.exists(path) and not os.path.isfile(path)
 
 
 def _parquet_options(written: dict[str, Any]) -> dict[str, Any]:
@@ -36,7 +101,7 @@ def _csv_options(written: dict[str, Any]) -> dict[str, Any]:
 
 
 def split(reader: Reader) -> tuple[int, Sink | None]:
-    """The relation whose rows the plan yields or writes, and what puts the same sink on another frame."""
+    """The relation whose rows the plan yields or writes, and its sink if it has one."""
     try:
         view = reader.relation(reader.root)
     except Refusal:
@@ -48,13 +113,9 @@ def split(reader: Reader) -> tuple[int, Sink | None]:
         ((format, written),) = file["file_format"].items()
         method, read = {"Parquet": ("sink_parquet", _parquet_options), "Csv": ("sink_csv", _csv_options)}[format]
         options = read(written) | {name: file["unified_sink_args"][name] for name in ("mkdir", "maintain_order")}
-
-        def sink(frame: pl.LazyFrame) -> pl.LazyFrame:
-            plan: pl.LazyFrame = getattr(frame, method)(file["target"]["inner"], lazy=True, **options)
-            return plan
-
+        sink = Sink(method, file["target"]["inner"], options)
         # Whatever was overlooked above shows as a difference here.
-        copy = Reader(sink(pl.LazyFrame(schema=reader.schema(view.input))))
+        copy = Reader(sink.lazily(pl.LazyFrame(schema=reader.schema(view.input))))
         refuse_if(copy.relation(copy.root).payload != view.payload, "a lazy sink with these options")
     except (KeyError, TypeError, ValueError):
         raise Refusal("a lazy sink other than to one Parquet or CSV file") from None

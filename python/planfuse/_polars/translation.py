@@ -77,6 +77,10 @@ class Translation:
                     known.popitem(last=False)
         return query
 
+    def is_given_by(self, query: Query) -> bool:
+        """Whether the query's result is Polars' as it stands, with nothing left for `finish` to do."""
+        return all(origin is None for origin, _, _ in self._plan.columns) and pl.Schema(query) == self._schema
+
     def finish(self, result: pl.DataFrame | None) -> pl.DataFrame:
         """Polars' result, from that of the query."""
         computed, finished = iter([] if result is None else result.get_columns()), {}

@@ -161,7 +161,9 @@ QUERY = STORED.lazy().filter(col("i") > 0).select("id", "s", "day", y=col("x") *
 @pytest.mark.parametrize(
     ("sink", "options"),
     [
-        ("sink_parquet", {}),
+        ("sink_parquet", {"statistics": False}),
+        ("sink_csv", {}),
+        ("sink_csv", {"float_precision": 0}),
         ("sink_parquet", {"compression": "lz4", "row_group_size": 8, "statistics": False}),
         ("sink_csv", {"separator": ";", "null_value": "-", "quote_style": "non_numeric", "date_format": "%d.%m.%Y"}),
     ],
@@ -173,6 +175,69 @@ def test_sinks_write_what_polars_does(device, tmp_path, sink, options, lazy):
         assert not (tmp_path / "new/ours").exists()
         assert pl.collect_all([plan], engine=STRICT)[0].is_empty()
     assert (tmp_path / "new/ours").read_bytes() == (tmp_path / "theirs").read_bytes()
+
+
+@pytest.fixture
+def own_writes(monkeypatch):
+    """Whether planfuse wrote each file itself."""
+    seen, original = [], planfuse.PolarsEngine._write
+    monkeypatch.setattr(planfuse.PolarsEngine, "_write", lambda *given: seen.append(original(*given)) or seen[-1])
+    return seen
+
+
+ODD = pl.LazyFrame(
+    {
+        "n": [1, None, -3, 4, 5, 6],
+        "s": ["", None, "=1+1", 'a,"b"', "é\t\x01;\r", " long enough to lie apart\n"],
+        "b": [True, False, None] * 2,
+        "day": pl.Series([0, -800_000, 3_000_000, None, 1, 2], dtype=pl.Int32).cast(pl.Date),
+        "d": pl.Series(["-0.50", "1", None, "0", "100", "12.34"]).cast(pl.Decimal(9, 2)),
+        "x": [1e16, 1.5e300, 1e-7, float("nan"), -float("inf"), 1e15],
+        "t": pl.Series([0, 1, None, 10**15, 1000, -1]).cast(pl.Datetime("us")),
+    }
+).with_columns(f=col("x").cast(pl.Float32))
+
+
+@pytest.fixture
+def odd(tmp_path):
+    ODD.sink_parquet(tmp_path / "odd.parquet")
+    return pl.scan_parquet(tmp_path / "odd.parquet")
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("options", [{}, {"compression": "snappy"}, {"compression": "uncompressed"}])
+def test_planfuse_writes_parquet_with_the_usual_options(device, tmp_path, odd, own_writes, options, lazy):
+    plan = odd.sink_parquet(tmp_path / "new/ours", engine=STRICT, lazy=lazy, mkdir=True, **options)
+    assert plan.collect(engine=STRICT).is_empty() if lazy else plan is None
+    assert own_writes == [True]
+    assert_frame_equal(pl.read_parquet(tmp_path / "new/ours"), ODD.collect())
+
+
+@pytest.mark.parametrize(
+    ("sink", "query", "is_ours"),
+    [
+        ("sink_csv", lambda it: it.drop("t"), True),
+        ("sink_csv", lambda it: it.select("s"), True),
+        ("sink_csv", lambda it: it.drop("t").filter(col("n") > 9), True),
+        ("sink_csv", lambda it: it, False),
+        ("sink_csv", lambda it: it.select(col("n").alias("1 a")), False),
+        ("sink_ndjson", lambda it: it.select("n", "s", "b", "day"), True),
+        ("sink_ndjson", lambda it: it.select("d"), False),
+        ("sink_ndjson", lambda it: it.select("x"), False),
+        ("sink_parquet", lambda it: it.select(col("t") - col("t").min()), False),
+    ],
+)
+def test_planfuse_writes_only_what_polars_would(device, tmp_path, odd, own_writes, sink, query, is_ours):
+    getattr(query(odd), sink)(tmp_path / "theirs")
+    getattr(query(odd), sink)(tmp_path / "ours", engine=STRICT)
+    assert own_writes == [is_ours]
+    assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes()
+
+
+def test_polars_writes_decimals_that_it_is_set_to_trim(tmp_path, odd):
+    with pl.Config(trim_decimal_zeros=True):
+        odd.select("d").sink_csv(tmp_path / "ours", engine=STRICT)
+        assert (tmp_path / "ours").read_text() == ODD.select("d").collect().write_csv()
 
 
 def test_a_lazy_sink_that_cannot_be_copied_is_left_to_polars(tmp_path):

@@ -1,0 +1,146 @@
+"""Results written to files and folders. The fuzzer `written` reads all types back, with several readers."""
+
+import json
+import os
+import stat
+
+import planfuse
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ROWS = 300_000
+
+
+@pytest.fixture(scope="module")
+def large():
+    numbers = pl.int_range(ROWS, eager=True)
+    texts = "a string too long for a view, " + numbers.cast(pl.String)
+    return pl.DataFrame({"n": numbers, "few": (numbers % 7).replace(3, None), "s": texts})
+
+
+def query_of(frame, sql="SELECT * FROM t"):
+    session = planfuse.Session()
+    session.register("t", frame)
+    return session.sql(sql)
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv", "jsonl"])
+@pytest.mark.parametrize("memory_limit", [None, 12 << 20])
+def test_many_slices_keep_their_order(device, tmp_path, large, format, memory_limit):
+    large.write_parquet(tmp_path / "in.parquet", row_group_size=10_000)
+    with planfuse.device_context(device, memory_limit=memory_limit):
+        getattr(query_of(tmp_path / "in.parquet"), f"write_{format}")(tmp_path / "out")
+    read = {"parquet": pl.read_parquet, "csv": pl.read_csv, "jsonl": pl.read_ndjson}[format]
+    assert read(tmp_path / "out").equals(large)
+
+
+@pytest.mark.parametrize(("compression", "codec"), [("snappy", "SNAPPY"), ("zstd", "ZSTD"), ("none", "UNCOMPRESSED")])
+def test_only_values_that_repeat_get_a_dictionary(tmp_path, large, compression, codec):
+    query_of(large).write_parquet(tmp_path / "out", compression=compression)
+    group = pq.read_metadata(tmp_path / "out").row_group(1)
+    found = [(it.compression, it.has_dictionary_page) for it in map(group.column, range(3))]
+    assert found == [(codec, False), (codec, True), (codec, False)]
+    assert pq.read_schema(tmp_path / "out").field("s").type == pa.string()
+
+
+def test_formulas_are_escaped_unless_asked(tmp_path):
+    query = query_of(pl.DataFrame({"s": ["=1+1", "-5"]}))
+    with pytest.warns(planfuse.PlanfuseWarning, match="guarded 1 cell.*escape_formulas=False"):
+        query.write_csv(tmp_path / "out")
+    assert (tmp_path / "out").read_text() == 's\n"\'=1+1"\n-5\n'
+    query.write_csv(tmp_path / "out", escape_formulas=False)
+    assert (tmp_path / "out").read_text() == "s\n=1+1\n-5\n"
+
+
+def test_partition_values_stay_inside_their_folder(device, tmp_path):
+    values = ["../..", "a/b=c", "50%", "é", "NULL", "__HIVE_DEFAULT_PARTITION__", "", None]
+    frame = pl.DataFrame({"_k": values, "n": range(len(values))})
+    query_of(frame).write_jsonl(tmp_path / "out", partition_by="_K")
+    names = ["..%2F..", "a%2Fb%3Dc", "50%25", "%C3%A9", "%4EULL", "%5F_HIVE_DEFAULT_PARTITION__", ""]
+    for n, name in enumerate([*names, "__HIVE_DEFAULT_PARTITION__"]):
+        assert json.loads((tmp_path / "out" / f"%5Fk={name}" / "part-00000.jsonl").read_text()) == {"n": n}
+    assert query_of(tmp_path / "out", "SELECT _k, n FROM t ORDER BY n").to_polars().equals(frame)
+
+
+def test_partitions_need_few_descriptors(run_python, tmp_path):
+    script = """
+import os, resource, planfuse, polars as pl
+session, numbers = planfuse.Session(), pl.int_range(6000, eager=True)
+session.register("t", pl.DataFrame({"k": numbers % 1500, "n": numbers}))
+most = len(os.listdir("/proc/self/fd")) + 50
+resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+session.sql("SELECT * FROM t").write_parquet("out", ["k"])
+"""
+    run_python(script, RAYON_NUM_THREADS=4)
+    found = pl.read_parquet(tmp_path / "out", hive_partitioning=True)
+    assert len(os.listdir(tmp_path / "out")) == 1500
+    assert sorted(found.select("n", "k").rows()) == [(n, n % 1500) for n in range(6000)]
+
+
+def test_a_folder_must_be_new_or_empty(tmp_path):
+    query, out = query_of(pl.DataFrame({"k": [1], "n": [2]})), tmp_path / "out"
+    out.mkdir(0o700)
+    query.write_csv(out, "k")
+    assert stat.S_IMODE(out.stat().st_mode) == 0o700
+    with pytest.raises(planfuse.FileError, match="not empty"):
+        query.write_parquet(out, "k")
+    assert sorted(tmp_path.rglob("*")) == [out, out / "k=1", out / "k=1/part-00000.csv"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "keys", "error", "words"),
+    [
+        ("k, n", ["x"], planfuse.InvalidQueryError, 'only the columns "k", "n"'),
+        ("k, n", ["k", "n"], planfuse.InvalidQueryError, "every column"),
+        ("k, n", ["k", "K"], planfuse.InvalidQueryError, "twice"),
+        ("k, n AS k, n", ["k"], planfuse.InvalidQueryError, "several columns"),
+        ("k::BYTEA AS k, n", ["k"], planfuse.InvalidQueryError, "bytes"),
+        ("repeat(k, 1 + 300 * n) AS k, n", ["k"], planfuse.FileError, "too long"),
+        ("k, 1 / n", ["k"], planfuse.QueryFailedError, "division by zero"),
+    ],
+)
+def test_a_folder_that_fails_leaves_nothing(tmp_path, columns, keys, error, words):
+    query = query_of(pl.DataFrame({"k": ["a", "b"], "n": [0, 1]}), f"SELECT {columns} FROM t")
+    with pytest.raises(error, match=words):
+        query.write_parquet(tmp_path / "out", keys)
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("memory_limit", [None, 12 << 20])
+def test_a_failure_in_the_last_row_spares_an_older_file(device, tmp_path, large, memory_limit):
+    (tmp_path / "out").write_text("old")
+    days = pl.when(pl.col("n") == ROWS - 1).then(2**31 - 1).otherwise(0).cast(pl.Date)
+    query = query_of(large.with_columns(day=days))
+    with planfuse.device_context(device, memory_limit=memory_limit):
+        pytest.raises(planfuse.QueryFailedError, query.write_csv, tmp_path / "out").match("too distant")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out", "old")]
+
+
+def test_ctrl_c_leaves_nothing(run_python, tmp_path):
+    script = """
+import os, signal, threading, time, planfuse, polars as pl
+def interrupt():
+    while not any(files for _, _, files in os.walk("out")):
+        time.sleep(0.001)
+    os.kill(os.getpid(), signal.SIGINT)
+os.mkdir("out")
+session, numbers = planfuse.Session(), pl.int_range(200_000, eager=True)
+session.register("t", pl.DataFrame({"k": numbers, "n": numbers}))
+threading.Thread(target=interrupt).start()
+try:
+    session.sql("SELECT * FROM t").write_csv("out/folder", "k")
+except KeyboardInterrupt:
+    print(os.listdir("out"))
+"""
+    assert run_python(script).stdout == "[]\n"
+
+
+def test_wrong_arguments(tmp_path):
+    query = planfuse.Session().sql("SELECT 1")
+    with pytest.raises(ValueError, match="snappy, zstd and none"):
+        query.write_parquet(tmp_path / "out", compression="lzma")
+    for path in (tmp_path, tmp_path / "missing/out"):
+        with pytest.raises(planfuse.FileError, match="cannot write"):
+            query.write_jsonl(path)
