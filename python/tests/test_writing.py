@@ -1,5 +1,6 @@
 """Results written to files and folders. The fuzzer `written` reads all types back, with several readers."""
 
+import datetime
 import json
 import os
 import stat
@@ -38,11 +39,23 @@ def test_many_slices_keep_their_order(device, tmp_path, large, format, memory_li
 
 @pytest.mark.parametrize(("compression", "codec"), [("snappy", "SNAPPY"), ("zstd", "ZSTD"), ("none", "UNCOMPRESSED")])
 def test_only_values_that_repeat_get_a_dictionary(tmp_path, large, compression, codec):
-    query_of(large).write_parquet(tmp_path / "out", compression=compression)
+    query_of(large, "SELECT *, n / 6 FROM t").write_parquet(tmp_path / "out", compression=compression)
     group = pq.read_metadata(tmp_path / "out").row_group(1)
-    found = [(it.compression, it.has_dictionary_page) for it in map(group.column, range(3))]
-    assert found == [(codec, False), (codec, True), (codec, False)]
+    found = [(it.compression, it.has_dictionary_page) for it in map(group.column, range(4))]
+    assert found == [(codec, False), (codec, True), (codec, False), (codec, compression == "none")]
     assert pq.read_schema(tmp_path / "out").field("s").type == pa.string()
+
+
+def test_seconds_stay_timestamps_for_other_readers(device, tmp_path):
+    query_of(pa.table({"t": pa.array([1, None], pa.timestamp("s", "UTC"))})).write_parquet(tmp_path / "out")
+    assert pq.read_metadata(tmp_path / "out").schema.column(0).logical_type.type == "TIMESTAMP"
+    assert pq.read_table(tmp_path / "out")["t"].to_pylist() == [datetime.datetime.fromtimestamp(1, datetime.timezone.utc), None]
+
+
+def test_a_key_keeps_a_name_that_is_harmless(tmp_path):
+    frame = pl.DataFrame({"n": [1], "größe in cm": [2]})
+    query_of(frame).write_parquet(tmp_path / "out", "größe in cm")
+    assert pl.read_parquet(tmp_path / "out", hive_partitioning=True).equals(frame)
 
 
 def test_formulas_are_escaped_unless_asked(tmp_path):

@@ -66,7 +66,7 @@ def readers(path, format, expected, keys):
         nulls = {"null_values": [""], "strings_can_be_null": True, "quoted_strings_can_be_null": False}
         parsing = pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
         format = pyarrow.dataset.CsvFileFormat(parsing, convert_options=pyarrow.csv.ConvertOptions(column_types=expected.schema, **nulls))
-    hive = pyarrow.dataset.partitioning(key_types, flavor="hive") if keys else None
+    hive = pyarrow.dataset.partitioning(key_types, flavor="hive") if keys and len(expected) else None
     yield "pyarrow", pyarrow.dataset.dataset(path, format=format, partitioning=hive).to_table()
     if format == "parquet":
         files = f"{path}/**/*.parquet" if keys else str(path)

@@ -78,23 +78,27 @@ impl Keys {
             }
         }
         let folder = |(key, value): (&Key, &[u8])| {
-            // Readers skip folders that start with `.` or `_`, and take some words for NULL.
-            let name = escaped(key.name.as_bytes(), key.name.starts_with(['.', '_']));
+            // Some readers do not unescape a key's name. They skip folders that start with `.` or `_`, and take some
+            // words for NULL.
+            let name = escaped(&key.name, key.name.starts_with(['.', '_']), |it| it.is_alphanumeric() || it == ' ');
             let looks_null = value == NULL.as_bytes() || value.eq_ignore_ascii_case(b"null");
-            format!("{name}={}", if value == [is_null] { NULL.into() } else { escaped(value, looks_null) })
+            let spell = |text| escaped(text, looks_null, |it| it.is_ascii_alphanumeric());
+            format!("{name}={}", str::from_utf8(value).map_or(NULL.into(), spell))
         };
         let path = |values: Vec<u8>| self.0.iter().zip(values.split(|&byte| byte == end)).map(folder).join("/");
         Ok(groups.into_iter().map(|(values, rows)| (path(values), rows)).collect())
     }
 }
 
-/// Spells each byte that a URL would not keep as `%XX`, and the first too if asked.
-fn escaped(text: &[u8], hides_first: bool) -> String {
+/// Spells characters as `%XX` for each byte, unless they are plain or among `-_.~`. The first is spelled so if asked.
+fn escaped(text: &str, hides_first: bool, is_plain: fn(char) -> bool) -> String {
     let mut escaped = String::new();
-    for (position, &byte) in text.iter().enumerate() {
-        match (byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte)) && !(hides_first && position == 0) {
-            true => escaped.push(byte.into()),
-            false => escaped += &format!("%{byte:02X}"),
+    for (start, character) in text.char_indices() {
+        match (is_plain(character) || "-_.~".contains(character)) && !(hides_first && start == 0) {
+            true => escaped.push(character),
+            false => {
+                escaped.extend(text[start..].bytes().take(character.len_utf8()).map(|byte| format!("%{byte:02X}")))
+            }
         }
     }
     escaped

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
 use planfuse_compiler::kernel::Target;
 
 pub use self::draft::{Draft, remove_drafts};
@@ -163,8 +163,11 @@ fn encoding(
         signs_exponents: options.signs_exponents,
         always_on_device: stress.always_encode_on_device,
     };
-    let has_floats = columns.fields().iter().any(|field| field.data_type().is_floating());
-    let cache = cache.filter(|_| context.queue().target() == Target::Cuda && !(options.signs_exponents && has_floats));
+    let needs_host = |field: &FieldRef| match field.data_type() {
+        DataType::Timestamp(TimeUnit::Second, _) => format == formats::PARQUET,
+        other => other.is_floating() && options.signs_exponents,
+    };
+    let cache = cache.filter(|_| context.queue().target() == Target::Cuda && !columns.fields().iter().any(needs_host));
     Ok(Encoding {
         host: format.encoder(&options)?,
         device: cache.and_then(|cache| format.device_encoder(&options, cache, context.queue())),

@@ -5,7 +5,8 @@ use std::io;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, FieldRef, Schema};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use itertools::Itertools;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
@@ -30,11 +31,21 @@ const ROW_GROUP_BYTES: usize = 64 << 20;
 const PARALLEL_ROWS: usize = 1 << 12;
 /// A column gets a dictionary if its values occur this often on average. Rarer ones are smaller without.
 const LEAST_REPEATS: usize = 5;
+/// Values that occur this often get one however they are ordered.
+const MANY_REPEATS: usize = 16;
 const ZSTD_LEVEL: i32 = 3;
 
 /// A file's schema in Parquet's terms.
 pub(super) fn descriptor(schema: &Schema) -> Result<SchemaDescPtr> {
     ArrowSchemaConverter::new().convert(schema).map(Arc::new).map_err(Error::internal)
+}
+
+/// Parquet has no timestamps in seconds, and other readers would take them for integers.
+fn stored_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
+        other => other.clone(),
+    }
 }
 
 pub(super) struct ParquetEncoder {
@@ -47,10 +58,15 @@ impl ParquetEncoder {
         if options.schema.fields().is_empty() {
             return Err(Error::Limit("a Parquet file cannot hold rows without columns".into()));
         }
-        Ok(Self { options: options.clone(), descriptor: descriptor(&options.schema)? })
+        let stored = |field: &FieldRef| field.as_ref().clone().with_data_type(stored_type(field.data_type()));
+        let schema = Arc::new(Schema::new(options.schema.fields().iter().map(stored).collect_vec()));
+        Ok(Self { descriptor: descriptor(&schema)?, options: EncodeOptions { schema, ..options.clone() } })
     }
 
     fn row_group(&self, batch: &RecordBatch) -> Result<Encoded, ParquetError> {
+        let exactly = CastOptions { safe: false, ..CastOptions::default() };
+        let stored = |array: &ArrayRef| cast_with_options(array, &stored_type(array.data_type()), &exactly);
+        let columns: Vec<_> = batch.columns().iter().map(stored).try_collect()?;
         let codec = match self.options.compression {
             Compression::Snappy => parquet::basic::Compression::SNAPPY,
             Compression::Zstd => parquet::basic::Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?),
@@ -62,7 +78,8 @@ impl ParquetEncoder {
             .set_offset_index_disabled(true)
             .set_write_batch_size(4096);
         let together = if batch.num_rows() < PARALLEL_ROWS { usize::MAX } else { 1 };
-        let repeats: Vec<_> = batch.columns().par_iter().with_min_len(together).map(|it| repeats(it)).collect();
+        let is_compressed = self.options.compression != Compression::None;
+        let repeats: Vec<_> = columns.par_iter().with_min_len(together).map(|it| repeats(it, is_compressed)).collect();
         for (column, repeats) in self.descriptor.columns().iter().zip(repeats) {
             properties = properties.set_column_dictionary_enabled(column.path().clone(), repeats);
         }
@@ -70,12 +87,12 @@ impl ParquetEncoder {
 
         let as_given =
             |(field, array): (&FieldRef, &ArrayRef)| field.as_ref().clone().with_data_type(array.data_type().clone());
-        let given = self.options.schema.fields().iter().zip(batch.columns()).map(as_given);
+        let given = self.options.schema.fields().iter().zip(&columns).map(as_given);
         let given = Arc::new(Schema::new(given.collect_vec()));
         let file = SerializedFileWriter::new(io::sink(), self.descriptor.root_schema_ptr(), properties.clone())?;
         let writers = ArrowRowGroupWriterFactory::try_new(&file, given.clone())?.create_column_writers(0)?;
         let encode = |(position, mut writer): (usize, ArrowColumnWriter)| {
-            let leaves = compute_leaves(given.field(position), batch.column(position))?;
+            let leaves = compute_leaves(given.field(position), &columns[position])?;
             leaves.iter().try_for_each(|leaf| writer.write(leaf))?;
             writer.close()
         };
@@ -136,34 +153,39 @@ fn moved(group: RowGroupMetaData, start: i64, ordinal: i32) -> Result<RowGroupMe
 
 /// Whether a column's values repeat enough for a dictionary. Parquet's writer would start every column with one, and
 /// give it up only at a megabyte, which is slow and makes the file larger.
-fn repeats(array: &dyn Array) -> bool {
+fn repeats(array: &dyn Array, is_compressed: bool) -> bool {
     let (data, hasher) = (array.to_data(), FxBuildHasher);
     match (array.data_type(), array.data_type().primitive_width()) {
         (DataType::Utf8View | DataType::BinaryView, _) => {
             let text = array.as_string_view_opt().map(|text| text.clone().to_binary_view());
             let values = text.unwrap_or_else(|| array.as_binary_view().clone());
-            has_few_hashes(array, |row| hasher.hash_one(values.value(row)))
+            suits_dictionary(array, is_compressed, |row| hasher.hash_one(values.value(row)))
         }
         (_, Some(width)) => {
             let values = &data.buffers()[0][data.offset() * width..];
-            has_few_hashes(array, |row| hasher.hash_one(&values[row * width..][..width]))
+            suits_dictionary(array, is_compressed, |row| hasher.hash_one(&values[row * width..][..width]))
         }
         _ => true,
     }
 }
 
 /// Counts distinct values by the bits that their hashes set in a bitmap, and stops once the answer is plain.
-fn has_few_hashes(array: &dyn Array, hash: impl Fn(usize) -> u64) -> bool {
+fn suits_dictionary(array: &dyn Array, is_compressed: bool, hash: impl Fn(usize) -> u64) -> bool {
     let (nulls, values) = (array.nulls(), array.len() - array.null_count());
     let mut seen = vec![0_u64; (values / 32).next_power_of_two()];
-    let (mask, mut distinct) = (64 * seen.len() - 1, 0);
+    let (mask, mut distinct, mut runs, mut last) = (64 * seen.len() - 1, 0, 0, usize::MAX);
     for (earlier, row) in (0..array.len()).filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row))).enumerate() {
         let bit = hash(row) as usize & mask;
         distinct += usize::from(seen[bit / 64] >> (bit % 64) & 1 == 0);
         seen[bit / 64] |= 1 << (bit % 64);
-        if distinct > values / LEAST_REPEATS || (earlier == values / 8 && distinct < earlier / 16) {
-            break;
+        (runs, last) = (runs + usize::from(bit != last), bit);
+        if distinct > values / LEAST_REPEATS {
+            return false;
+        }
+        if earlier == values / 8 && distinct < earlier / MANY_REPEATS {
+            return true;
         }
     }
-    distinct <= values / LEAST_REPEATS
+    // Values that repeat only in short runs, as sorted keys do, compress better than their indexes would.
+    !is_compressed || runs > 2 * distinct || distinct < values / MANY_REPEATS
 }
