@@ -74,11 +74,12 @@ class Query:
 
     def to_polars(self) -> polars.DataFrame:
         """Runs the query. It needs no pyarrow."""
-        names = self.columns
+        # A run settles the columns over files of text sooner than asking for them would.
+        batches, names = self._collect(), self.columns
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise InvalidQueryError(f"Polars cannot hold two columns named {twice!r}; rename one with AS")
-        return _frames.to_polars(self._collect())
+        return _frames.to_polars(batches)
 
     def to_pandas(self, **options: Any) -> pandas.DataFrame:
         """Runs the query. Integers and booleans with a NULL get pandas' nullable types, such as `Int64`.

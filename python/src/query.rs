@@ -31,12 +31,13 @@ impl Query {
 
 #[pymethods]
 impl Query {
-    fn columns(&self) -> Vec<String> {
-        self.inner.schema().fields().iter().map(|field| field.name().clone()).collect()
+    fn columns(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        call(py, &self.sql, || Ok(self.inner.schema().fields().iter().map(|field| field.name().clone()).collect()))
     }
 
     fn export_schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        export_schema(py, &schema_with_offsets(&self.inner.schema(), &[]))
+        let schema = call(py, &self.sql, || Ok(self.inner.schema()))?;
+        export_schema(py, &schema_with_offsets(&schema, &[]))
     }
 
     fn parameters(&self) -> Vec<String> {

@@ -19,6 +19,7 @@ pub fn stressed_session(switches: Vec<String>) -> PyResult<Session> {
             "unoptimised" => stress.skip_optimizer = true,
             "without_facts" => stress.without_facts = true,
             "chunks" => (stress.chunk_rows, stress.scan_bytes) = (Some(7), Some(1)),
+            "text_blocks" => stress.text_block_bytes = Some(100),
             "partitions" => stress.partitions = Some(Budget { bytes: 200, workers: 1, most_partitions: 3 }),
             "undersized" => stress.tuning.size_estimate = Some(0.0),
             "collisions" => stress.tuning.colliding_hashes = true,

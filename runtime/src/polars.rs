@@ -38,7 +38,7 @@ impl PolarsTable {
                 let table = Table::listed(paths, partitions.map(columns).unwrap_or_default());
                 let table = AS_POLARS_READS.iter().try_fold(table, |it, (name, value)| it.with_option(name, value))?;
                 // No path has a zero byte, so SQL cannot name the same key.
-                session.remembered(&format!("\0{key}"), table.with_options(&options)?)
+                session.remembered(&format!("\0{key}"), table.with_options(&options)?)?.snapshot()
             }
         }
     }

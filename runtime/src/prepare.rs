@@ -17,11 +17,12 @@ use planfuse_compiler::node::Plan;
 
 use self::statements::Dependencies;
 pub(crate) use self::statements::Statements;
+use crate::formats::Opening;
 use crate::frame::Frame;
 use crate::isolate::{guard, isolate};
 use crate::profiling::nvtx_range;
 use crate::query::Bound;
-use crate::table::Snapshot;
+use crate::table::{Registered, Snapshot};
 use crate::{Error, Query, Result, Session, Table};
 
 #[derive(Clone, Default)]
@@ -31,7 +32,8 @@ pub(crate) struct Functions {
 }
 
 impl Session {
-    /// Parses and checks one query. It is compiled for a device when it first runs there.
+    /// Parses and checks one query. It is compiled for a device when it first runs there. Of large files of text it reads
+    /// only the start, so the first run may find a fault in them, or that the query does not fit their types.
     ///
     /// The session remembers its latest statements. So the same text gives the same query, with all that it has
     /// compiled and learnt, until its tables or their files change, or a function or a rule is added.
@@ -40,22 +42,22 @@ impl Session {
             if let Some(query) = self.0.statements.find(sql, self) {
                 return Ok(query);
             }
-            let lookup = Lookup::new(self);
-            let query = lookup.query(sql, |catalog| bind_sql(sql, catalog))?;
-            self.0.statements.remember(sql, query.clone(), lookup.used.into_inner());
-            Ok(query)
+            let text = sql.to_owned();
+            Lookup::new(self).prepare(sql, move |catalog| bind_sql(&text, catalog))
         })
     }
 
     /// As [`Self::sql`], for a query that was built without SQL.
     pub fn frame(&self, frame: &Frame) -> Result<Query> {
-        self.prepare(|catalog| bind_frame(frame, catalog))
+        let frame = frame.clone();
+        isolate(|| Lookup::new(self).prepare("", move |catalog| bind_frame(&frame, catalog)))
     }
 
     /// As [`Self::sql`], for a Substrait plan in JSON or in protobuf's binary form. Its tables and their columns are found
     /// by name, in any letter case. Whatever it asks for that planfuse would do differently is refused.
     pub fn substrait(&self, plan: &[u8]) -> Result<Query> {
-        self.prepare(|catalog| bind_substrait(plan, catalog))
+        let plan = plan.to_vec();
+        isolate(|| Lookup::new(self).prepare("", move |catalog| bind_substrait(&plan, catalog)))
     }
 
     /// As [`Self::sql`], for a logical plan of DataFusion 56, optimised or not. Its scans read this session's tables of
@@ -71,7 +73,9 @@ impl Session {
     /// ```
     #[cfg(feature = "datafusion")]
     pub fn datafusion(&self, plan: &crate::LogicalPlan) -> Result<Query> {
-        self.prepare(|catalog| planfuse_compiler::frontend::bind_logical_plan(plan, catalog))
+        isolate(|| {
+            Lookup::new(self).query("", &|catalog| planfuse_compiler::frontend::bind_logical_plan(plan, catalog))
+        })
     }
 
     /// Defines a scalar function for SQL that is prepared from now on. The `body` is an expression over the
@@ -136,10 +140,6 @@ impl Session {
         self.0.rewrites.write().push(rule);
         Ok(())
     }
-
-    fn prepare(&self, bind: impl FnOnce(&dyn Catalog) -> planfuse_compiler::Result<Plan> + Send) -> Result<Query> {
-        isolate(|| Lookup::new(self).query("", bind))
-    }
 }
 
 /// The session's tables and functions as one query sees them: each name is resolved once.
@@ -148,21 +148,68 @@ struct Lookup<'a> {
     used: RefCell<Dependencies>,
     /// The binder carries only the compiler's errors, so one of ours waits here.
     failure: RefCell<Option<Error>>,
+    /// Whether a sample may stand in for a table of large text, and the tables for which one does.
+    takes_samples: bool,
+    sampled: RefCell<Vec<(String, Arc<Registered>)>>,
 }
+
+/// Binds a query against a catalog.
+trait Bind: Fn(&dyn Catalog) -> planfuse_compiler::Result<Plan> {}
+impl<F: Fn(&dyn Catalog) -> planfuse_compiler::Result<Plan>> Bind for F {}
 
 impl<'a> Lookup<'a> {
     fn new(session: &'a Session) -> Self {
-        Self { session, used: Dependencies::new(session).into(), failure: RefCell::default() }
+        Self::having(session, Dependencies::new(session))
     }
 
-    fn query(&self, sql: &str, bind: impl FnOnce(&dyn Catalog) -> planfuse_compiler::Result<Plan>) -> Result<Query> {
+    fn having(session: &'a Session, used: Dependencies) -> Self {
+        Self {
+            session,
+            used: used.into(),
+            failure: RefCell::default(),
+            takes_samples: false,
+            sampled: RefCell::default(),
+        }
+    }
+
+    /// Binds a query. If it reads large text that has not been opened, it is checked against a sample of that, and bound
+    /// again once a run has opened the text. A query with a text is then remembered.
+    fn prepare(self, sql: &str, bind: impl Bind + Send + Sync + 'static) -> Result<Query> {
+        let lookup = Self { takes_samples: true, ..self };
+        let provisional = lookup.query(sql, &bind);
+        let (session, used, sampled) = (lookup.session.clone(), lookup.used.into_inner(), lookup.sampled.into_inner());
+        if sampled.is_empty() {
+            return provisional.inspect(|query| session.0.statements.remember(sql, query.clone(), used));
+        }
+        let (sql, stress) = (sql.to_owned(), session.0.engine.stress);
+        let open_and_bind = move |opening: &Opening| {
+            let mut used = used.clone();
+            for (name, table) in &sampled {
+                used.tables.insert(name.clone(), Some(table.open(opening)?));
+            }
+            let lookup = Lookup::having(&session, used);
+            let query = lookup.query(&sql, &bind)?;
+            session.0.statements.remember(&sql, query.clone(), lookup.used.into_inner());
+            Ok(query)
+        };
+        match provisional {
+            Ok(query) => Ok(query.until(Box::new(open_and_bind))),
+            // Later rows may have the column or the type that the query needs, but no table can come of them.
+            Err(Error::Invalid(problem)) if problem.missing_table.is_some() => Err(Error::Invalid(problem)),
+            Err(_) => open_and_bind(&Opening::under(stress)),
+        }
+    }
+
+    fn query(&self, sql: &str, bind: &impl Bind) -> Result<Query> {
         let (_range, session) = (nvtx_range("bind"), self.session);
         let mut plan = bind(self).map_err(|error| {
             let error = self.failure.take().unwrap_or(error.into());
             if session.0.allow_files { error.with_folder_help() } else { error }
         })?;
         let apply = |rule: &Rewrite| (rule.name().to_owned(), rule.apply(&mut plan));
-        let own_rules = session.0.rewrites.read().iter().map(apply).filter(|(_, times)| *times > 0).collect_vec();
+        let rules = self.used.borrow().rules;
+        let own_rules =
+            session.0.rewrites.read()[..rules].iter().map(apply).filter(|(_, times)| *times > 0).collect_vec();
         compare_as_uuids(&mut plan, |name, field| self.table(name).ok().flatten().is_some_and(|it| it.is_uuid(field)));
         let categories = order_by_categories(&mut plan, |name, field| self.table(name).ok()??.categories(field))?;
         Query::new(session.clone(), Bound { sql: sql.into(), plan, own_rules, categories }, None, |name| {
@@ -174,7 +221,14 @@ impl<'a> Lookup<'a> {
         if let Some(known) = self.used.borrow().tables.get(name) {
             return Ok(known.clone());
         }
-        let table = self.session.table(name)?;
+        let open = |table: Arc<Registered>| match self.takes_samples.then(|| table.sample()).flatten() {
+            Some(sample) => {
+                self.sampled.borrow_mut().push((name.into(), table));
+                Ok(sample)
+            }
+            None => table.snapshot(),
+        };
+        let table = self.session.registered(name)?.map(open).transpose()?;
         self.used.borrow_mut().tables.insert(name.into(), table.clone());
         Ok(table)
     }

@@ -19,9 +19,10 @@ use planfuse_compiler::program::Program;
 use serde::{Deserialize, Serialize};
 
 use self::binding::{Binding, Parameters};
+use self::refresh::Provisional;
 pub use self::write::{Written, write_batches};
-use crate::formats::Categories;
 use crate::formats::categories::with_categories;
+use crate::formats::{Categories, Gpu};
 use crate::isolate::{guard, isolate};
 use crate::profiling::nvtx_range;
 use crate::run::{BatchStream, CacheUse, DeviceResult, Executable, Executor, schema_of};
@@ -36,6 +37,10 @@ pub struct Query {
     pub(crate) parameters: Arc<Parameters>,
     prepared: Arc<Prepared>,
     bound: BTreeMap<String, Binding>,
+    /// Set if the fields above rest on samples of its tables. [`Self::current`] then gives the real query.
+    provisional: Option<Arc<Provisional>>,
+    /// The text that opening its tables has left on a GPU, for as long as the run that opened them lasts.
+    _uploaded: Option<Arc<Gpu>>,
 }
 
 /// A query as the front end leaves it. Plan files store this, so every later release must read what it serialises to.
@@ -110,16 +115,23 @@ impl Query {
         let mut executor = Executor::new(session.0.engine.clone(), &source.sql, normal, source.schema(), inputs);
         executor.precompiled = precompiled;
         let (parameters, prepared) = (Arc::new(Parameters::of(&source.plan)), Prepared::new(executor));
-        Ok(Self { source: Arc::new(source), parameters, prepared, bound: BTreeMap::new() })
+        Ok(Self {
+            source: Arc::new(source),
+            parameters,
+            prepared,
+            bound: BTreeMap::new(),
+            provisional: None,
+            _uploaded: None,
+        })
     }
 
     pub(crate) fn executor(&self) -> &Executor {
         &self.prepared.executor
     }
 
-    /// The columns of the result.
+    /// The columns of the result. Before the first run over large files of text, this reads them on the host.
     pub fn schema(&self) -> SchemaRef {
-        self.executor().schema.clone()
+        self.settled().executor().schema.clone()
     }
 
     /// Loads the columns that the query reads from resident tables onto the context's device, which its first run
@@ -127,7 +139,8 @@ impl Query {
     pub fn load(&self, context: &ExecutionContext) -> Result<()> {
         isolate(|| {
             context.check()?;
-            let Prepared { executor, .. } = &*self.current()?.prepared;
+            let query = self.current(Some(context))?;
+            let executor = query.executor();
             let scanner = executor.scanner(context)?;
             executor.load_interpreter(context)?;
             executor.engine.column_cache.making_room(context, None, || {
@@ -143,9 +156,10 @@ impl Query {
     /// waits for the kernels that the session's earlier runs have left to the background.
     pub fn wait_for_kernels(&self, context: &ExecutionContext) -> Result<()> {
         isolate(|| {
-            let parameters = self.parameter_values()?;
+            let query = self.current(Some(context))?;
+            let parameters = query.parameter_values()?;
             let wait = |_: &Executor, executable: &Executable| executable.kernels.wait(context.queue()).map(Some);
-            match self.current()?.with_executable(&parameters, context, wait) {
+            match query.with_executable(&parameters, context, wait) {
                 // It runs in parts, whose kernels only a run can ask for.
                 Ok(()) | Err(Error::OutOfMemory(_)) => {
                     self.executor().engine.kernels.wait_for_background(|| context.check())
@@ -166,7 +180,8 @@ impl Query {
     pub fn stream(&self, context: &ExecutionContext) -> Result<BatchStream> {
         let _range = nvtx_range(context.query_id().unwrap_or("query"));
         isolate(|| {
-            let (query, parameters) = (self.current()?, self.parameter_values()?);
+            let query = self.current(Some(context))?;
+            let parameters = query.parameter_values()?;
             let whole = || query.run_whole(&parameters, context);
             query.prepared.partitioning.run(query.executor(), &parameters, context, whole, None)
         })
@@ -208,10 +223,10 @@ pub fn query_from_plan(session: &Session, plan: Plan) -> Result<Query> {
 
 /// What the compiler would be told of a query's tables.
 pub fn facts(query: &Query) -> Result<Facts> {
-    guard(|| query.executor().facts(None))
+    guard(|| query.settled().executor().facts(None))
 }
 
 /// The program that a query would run.
 pub fn program(query: &Query, target: Target) -> Result<Program> {
-    guard(|| Ok(Arc::unwrap_or_clone(query.executor().choose(target, None)?.program)))
+    guard(|| Ok(Arc::unwrap_or_clone(query.settled().executor().choose(target, None)?.program)))
 }

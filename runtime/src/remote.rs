@@ -93,8 +93,9 @@ pub fn batches_of(parts: &[&[u8]]) -> Result<Vec<RecordBatch>> {
 
 impl Run {
     pub fn new(query: &Query) -> Result<Self> {
+        let query = isolate(|| query.current(None))?;
         let parameters = query.parameter_values()?.into_iter().map(|(name, value)| (name.into(), value)).collect();
-        Ok(Self { query: isolate(|| query.current())?, parameters })
+        Ok(Self { query, parameters })
     }
 
     /// The id of each table, and the bytes from which [`Opened::new`] opens it on a worker.
@@ -127,7 +128,7 @@ impl Run {
 
 impl Opened {
     pub fn new(session: &Session, bytes: &[u8]) -> Result<Self> {
-        let remembered = |key: &str, table| session.remembered(key, table);
+        let remembered = |key: &str, table| session.remembered(key, table)?.snapshot();
         isolate(|| deserialize::<SerializedTable>(bytes)?.open(session.0.engine.stress, remembered).map(Self))
     }
 }

@@ -246,21 +246,25 @@ impl Session {
 
     /// The table that a query means by a name.
     pub(crate) fn table(&self, name: &str) -> Result<Option<Arc<Snapshot>>> {
+        self.registered(name)?.map(|table| table.snapshot()).transpose()
+    }
+
+    /// As [`Self::table`], without opening it.
+    pub(crate) fn registered(&self, name: &str) -> Result<Option<Arc<Registered>>> {
         let registered = self.0.tables.read().get(name).cloned();
         match registered {
-            Some(table) => table.snapshot().map(Some),
             None if self.0.allow_files => {
                 let Some(files) = NamedFiles::parse(name) else { return Ok(None) };
                 let paths: Vec<_> =
                     files.paths.iter().map(|it| crate::storage::absolute(Path::new(it))).try_collect()?;
                 self.remembered(&format!("{paths:?} {:?}", files.options), files.table()?).map(Some)
             }
-            None => Ok(None),
+            registered => Ok(registered),
         }
     }
 
     /// A table of files that has no name, but whose cached columns a later query with the same key finds.
-    pub(crate) fn remembered(&self, key: &str, table: Table) -> Result<Arc<Snapshot>> {
+    pub(crate) fn remembered(&self, key: &str, table: Table) -> Result<Arc<Registered>> {
         let mut table = Arc::new(Registered::new(table, self.0.engine.stress)?);
         if self.0.engine.column_cache.is_enabled {
             let mut files = self.0.files.lock();
@@ -270,7 +274,7 @@ impl Session {
                 files.shift_remove_index(0);
             }
         }
-        table.snapshot()
+        Ok(table)
     }
 }
 

@@ -12,6 +12,8 @@ pub struct Stress {
     pub chunk_rows: Option<usize>,
     /// Replaces the size of the nodes of a scan.
     pub scan_bytes: Option<u64>,
+    /// Replaces the size of the blocks of CSV and JSON, and treats the smallest table of them as a large one.
+    pub text_block_bytes: Option<u64>,
     /// Gives even small state an allocation of its own, where a memory checker can see overruns.
     pub separate_allocations: bool,
     /// Runs the plan as it was bound.

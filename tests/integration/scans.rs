@@ -1,4 +1,4 @@
-//! Scans of Parquet: decoding, leaving pieces out, and keeping columns for later queries.
+//! Scans of files: decoding, leaving pieces out, and keeping columns for later queries.
 
 mod cache;
 mod changes;
@@ -8,6 +8,7 @@ mod decoding;
 mod dictionaries;
 mod pruning;
 mod statistics;
+mod text;
 mod types;
 
 use std::fs::File;
@@ -38,6 +39,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         dictionaries::TESTS,
         pruning::TESTS,
         statistics::TESTS,
+        text::TESTS,
         types::TESTS,
     ]
     .concat();

@@ -15,7 +15,10 @@ impl Query {
     /// has to fit.
     pub fn to_device(&self, context: &ExecutionContext) -> Result<DeviceTable> {
         let _range = nvtx_range(context.query_id().unwrap_or("query"));
-        let result = isolate(|| self.current()?.run_whole(&self.parameter_values()?, context))?;
+        let result = isolate(|| {
+            let query = self.current(Some(context))?;
+            query.run_whole(&query.parameter_values()?, context)
+        })?;
         let contents = guard(|| result.into_device(&self.executor().engine.kernels))?;
         Ok(DeviceTable(Arc::new(contents), Device::of(context)))
     }

@@ -42,8 +42,9 @@ impl Query {
     /// kernels, and to count its rows. The results are dropped.
     pub fn analyze(&self, context: &ExecutionContext) -> Result<Explanation> {
         isolate(|| {
-            let parameters = self.parameter_values()?;
-            self.current()?.with_executable(&parameters, context, |executor, executable| {
+            let query = self.current(Some(context))?;
+            let parameters = query.parameter_values()?;
+            query.with_executable(&parameters, context, |executor, executable| {
                 let scanner = executor.scanner(context)?;
                 if executable.run(executor, &parameters, context, None)?.is_none() {
                     return Ok(None);
@@ -100,7 +101,11 @@ impl Query {
                     spans: trace.spans()?,
                     rows,
                 };
-                Ok(Some(Explanation { measured: Some(measured), scans, ..Explanation::new(self, executor, physical)? }))
+                Ok(Some(Explanation {
+                    measured: Some(measured),
+                    scans,
+                    ..Explanation::new(&query, executor, physical)?
+                }))
             })
         })
     }

@@ -60,7 +60,7 @@ impl Query {
     /// stage it gathers facts about the tables, for which a resident table's columns are read.
     pub fn explain(&self, stage: Stage) -> Result<String> {
         isolate(|| match stage {
-            Stage::Logical => Ok(self.source.plan.to_string()),
+            Stage::Logical => Ok(self.current(None)?.source.plan.to_string()),
             Stage::Llvm => self.explained_for(Target::Cpu)?.stage(stage),
             _ => self.explanation()?.stage(stage),
         })
@@ -71,7 +71,7 @@ impl Query {
     pub fn explain_partitions(&self, memory_limit: usize, workers: usize) -> Result<String> {
         let budget =
             budget(memory_limit as u64, workers, 0).ok_or_else(|| Error::Internal("there is no first try".into()))?;
-        isolate(|| Ok(partitioned(self.current()?.executor(), budget)?.to_string()))
+        isolate(|| Ok(partitioned(self.current(None)?.executor(), budget)?.to_string()))
     }
 
     /// All that [`Self::explain`] tells of the query on a GPU, to be drawn.
@@ -80,8 +80,8 @@ impl Query {
     }
 
     fn explained_for(&self, target: Target) -> Result<Explanation> {
-        let query = self.current()?;
-        Explanation::new(self, query.executor(), &query.executor().choose(target, None)?)
+        let query = self.current(None)?;
+        Explanation::new(&query, query.executor(), &query.executor().choose(target, None)?)
     }
 }
 

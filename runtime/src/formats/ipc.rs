@@ -36,7 +36,7 @@ impl Format for ArrowFormat {
         &["arrow", "arrows", "feather", "ipc"]
     }
 
-    fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+    fn open(&self, files: &[DataFile], options: &Options, _: &super::Opening) -> Result<Vec<Box<dyn Reader>>> {
         open_independently(files, |file| Ipc::open(file, options))
     }
 

@@ -4,6 +4,7 @@ use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
 
 use super::parquet::Pages;
+use super::text::device::TextCells;
 
 #[derive(Clone, Default)]
 pub(crate) struct PieceMetadata {
@@ -30,6 +31,7 @@ pub(crate) struct Bounds {
 #[derive(Clone)]
 pub(crate) enum Stored {
     Pages(Pages),
+    Text(TextCells),
     /// Every row has this value, which is not in the file.
     Repeated(Value),
     /// Only the host can decode it, for this reason.
@@ -38,7 +40,18 @@ pub(crate) enum Stored {
 
 impl Default for Stored {
     fn default() -> Self {
-        Self::ForHost("only Parquet has decoders on the GPU")
+        Self::ForHost("its format has no decoder on the GPU")
+    }
+}
+
+impl Stored {
+    pub(crate) fn is_for_host(&self) -> bool {
+        matches!(self, Self::ForHost(_)) || matches!(self, Self::Text(cells) if cells.is_for_host())
+    }
+
+    /// The bytes of the piece that are read whichever of its columns are wanted.
+    pub(crate) fn shared_bytes(&self) -> u64 {
+        if let Self::Text(cells) = self { cells.piece_bytes() } else { 0 }
     }
 }
 

@@ -44,10 +44,11 @@ pub(crate) use self::encode::{
 pub(crate) use self::ipc::{from_stream, to_stream};
 pub(crate) use self::metadata::{Bounds, PieceMetadata, Stored, claims};
 pub(crate) use self::options::Options;
+pub(crate) use self::text::device::Gpu;
 use crate::device::{DeviceColumn, FixedKernels, KernelCache, Queue};
 use crate::isolate::guard;
 use crate::storage::{DataFile, OpenFile, Turn};
-use crate::{Error, Result};
+use crate::{Error, ExecutionContext, Result};
 
 pub(crate) const PARQUET: &dyn Format = &parquet::ParquetFormat;
 const FORMATS: [&dyn Format; 4] = [PARQUET, &csv::CsvFormat, &json::JsonFormat, &ipc::ArrowFormat];
@@ -58,7 +59,7 @@ pub(crate) trait Format: Debug + Sync {
     fn extensions(&self) -> &[&str];
 
     /// Opens a reader for each of a table's files. All are opened together, so that type inference sees them all.
-    fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>>;
+    fn open(&self, files: &[DataFile], options: &Options, opening: &Opening) -> Result<Vec<Box<dyn Reader>>>;
 
     /// The format's encoder for the host.
     fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>>;
@@ -68,7 +69,8 @@ pub(crate) trait Format: Debug + Sync {
         None
     }
 
-    /// Whether its files state the types of their columns.
+    /// Whether its files state the types of their columns. If not, they are text: opening one reads all of it, and
+    /// reading one column splits all the others too.
     fn stores_types(&self) -> bool {
         false
     }
@@ -100,6 +102,29 @@ impl PartialEq for dyn Format {
     }
 }
 
+/// The circumstances in which files of text are opened. None but `is_sample` changes what they hold.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Opening<'a> {
+    /// Only the start of each file is read, for a guess at the schema.
+    pub is_sample: bool,
+    /// See [`crate::stress::Stress::text_block_bytes`].
+    pub block_bytes: Option<u64>,
+    /// That of the run which needs the files, if there is one.
+    pub context: Option<&'a ExecutionContext>,
+    pub gpu: Option<&'a Gpu>,
+}
+
+impl Opening<'_> {
+    /// On the host, with nothing to stop it.
+    pub fn under(stress: crate::stress::Stress) -> Self {
+        Self { block_bytes: stress.text_block_bytes, ..Self::default() }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.context.map_or(Ok(()), ExecutionContext::check)
+    }
+}
+
 /// Decodes on a GPU, and waits for it to finish. It must not start to read the files before its [`Turn`].
 pub(crate) type DeviceDecoder = fn(&DecodeRequest, Turn) -> Result<Vec<Decoded>>;
 
@@ -125,8 +150,18 @@ pub(crate) trait Reader: Send + Sync {
     /// The number of rows in each piece.
     fn pieces(&self) -> &[u64];
 
+    /// How many pieces a GPU has checked in place of the host, when the file was opened.
+    fn device_surveyed_pieces(&self) -> u64 {
+        0
+    }
+
     /// Decodes one column of one piece. With a `limit`, it may stop after so many rows.
     fn read(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>>;
+
+    /// Decodes several columns of one piece.
+    fn read_together(&self, piece: usize, fields: &[usize], limit: Option<usize>) -> Result<Vec<Vec<ArrayRef>>> {
+        fields.iter().map(|&field| self.read(piece, field, limit)).collect()
+    }
 
     /// A column's statistics and sizes in each piece. Values are in the units of this file's type for the column.
     fn metadata(&self, _field: usize) -> Option<Vec<PieceMetadata>> {

@@ -6,21 +6,26 @@
 use std::sync::{Arc, Once};
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexMap;
 use itertools::Itertools;
+use planfuse_compiler::node::Value;
 
 use super::names::ColumnNames;
+use super::text::device::{Surveyed, Syntax, TextCells};
 use super::text::{Pieces, Text};
 use super::values::{ColumnProblem, Converter, InferredType, Profile, TableProfile, infer_types};
-use super::{Options, Reader};
+use super::{Bounds, Options, PieceMetadata, Reader, Stored};
 use crate::storage::DataFile;
 use crate::{Error, Result};
 
 /// Splits the pieces of one file into cells, as its format does.
 pub(super) trait CellReader: Send + Sync {
-    /// Converts a column in the first `rows` rows of a piece. `None` if its cells are not those that were profiled.
-    fn read(&self, piece: usize, text: &str, rows: usize, column: &Column) -> Option<ArrayRef>;
+    /// Converts columns in the first `rows` rows of a piece. `None` if its cells are not those that were profiled.
+    fn read(&self, piece: usize, text: &str, rows: usize, columns: &[&Column]) -> Option<Vec<ArrayRef>>;
+
+    /// How a GPU is to read the file, if it can.
+    fn syntax(&self) -> Option<Syntax>;
 }
 
 /// What the pass over one file has found.
@@ -44,10 +49,17 @@ pub(super) struct Column {
     pub positions: Vec<usize>,
     pub converter: Converter,
     problems: Arc<Problems>,
+    /// What its profile tells: the length of its cells in all, their range, and whether a GPU may be able to parse them.
+    bytes: u64,
+    bounds: Option<(i128, i128)>,
+    may_be_plain: bool,
 }
 
 struct TextReader {
-    file: ProfiledFile,
+    file: Arc<Surveyed>,
+    rows: Vec<u64>,
+    tallied: u64,
+    cells: Box<dyn CellReader>,
     schema: SchemaRef,
     columns: Vec<Column>,
 }
@@ -83,24 +95,36 @@ pub(super) fn readers(
     let names: Vec<String>;
     (names, table_profile.columns) = columns.into_iter().unzip();
     let text = options.text.iter().map(|name| column_names.of(name)).collect_vec();
-    let share = |(InferredType { converters, error, warning }, name): (InferredType, &String)| {
-        let [error, warning] = [error, warning].map(|found| found.map(|it| problem(files, name, it)));
-        (converters.into_iter(), Arc::new(Problems { error, warning, warned: Once::new() }))
-    };
     let inferred_types = infer_types(&table_profile, options, |column| text.contains(&&*names[column]));
-    let mut inferred_types = inferred_types.into_iter().zip(&names).map(share).collect_vec();
+    let share = |((InferredType { converters, error, warning }, name), parts): ((InferredType, &String), Vec<_>)| {
+        let [error, warning] = [error, warning].map(|found| found.map(|it| problem(files, name, it)));
+        (converters.into_iter().zip(parts), Arc::new(Problems { error, warning, warned: Once::new() }))
+    };
+    let mut inferred_types = inferred_types.into_iter().zip(&names).zip(table_profile.columns).map(share).collect_vec();
 
     let reader = |(file, layout): (ProfiledFile, IndexMap<usize, Vec<usize>>)| {
         let (mut fields, mut columns) = (vec![], vec![]);
         for (column, positions) in layout {
-            let (converters, problems) = &mut inferred_types[column];
-            let converter = converters.next().expect("each file of a column has a converter");
+            let (parts, problems) = &mut inferred_types[column];
+            let (converter, (_, profile)): (_, (_, Profile)) =
+                parts.next().expect("each file of a column has a converter");
             fields.push(Field::new(&names[column], converter.ty.clone(), true));
-            columns.push(Column { positions, converter, problems: problems.clone() });
+            let (bytes, bounds, may_be_plain) =
+                (profile.bytes, converter.bounds(&profile), converter.may_be_plain(&profile));
+            columns.push(Column { positions, converter, problems: problems.clone(), bytes, bounds, may_be_plain });
         }
-        Box::new(TextReader { file, schema: Arc::new(Schema::new(fields)), columns }) as Box<dyn Reader>
+        let ProfiledFile { text, pieces: Pieces { ranges, rows, tallied }, cells, .. } = file;
+        let file = Arc::new(Surveyed { text, ranges, syntax: cells.syntax() });
+        Box::new(TextReader { file, rows, tallied, cells, schema: Arc::new(Schema::new(fields)), columns })
+            as Box<dyn Reader>
     };
     profiled.into_iter().zip(layouts).map(reader).collect()
+}
+
+impl Problems {
+    fn warn(&self) {
+        self.warning.iter().for_each(|warning| self.warned.call_once(|| tracing::warn!("{warning}")));
+    }
 }
 
 impl Reader for TextReader {
@@ -109,19 +133,45 @@ impl Reader for TextReader {
     }
 
     fn pieces(&self) -> &[u64] {
-        &self.file.pieces.rows
+        &self.rows
+    }
+
+    fn device_surveyed_pieces(&self) -> u64 {
+        self.tallied
     }
 
     fn read(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>> {
-        let column @ Column { problems, .. } = &self.columns[field];
-        if let Some(error) = &problems.error {
+        Ok(self.read_together(piece, &[field], limit)?.concat())
+    }
+
+    fn read_together(&self, piece: usize, fields: &[usize], limit: Option<usize>) -> Result<Vec<Vec<ArrayRef>>> {
+        let columns = fields.iter().map(|&field| &self.columns[field]).collect_vec();
+        if let Some(error) = columns.iter().find_map(|column| column.problems.error.as_ref()) {
             return Err(error.clone());
         }
-        problems.warning.iter().for_each(|warning| problems.warned.call_once(|| tracing::warn!("{warning}")));
-        let ProfiledFile { text, pieces, cells, .. } = &self.file;
-        let rows = limit.unwrap_or(usize::MAX).min(pieces.rows[piece] as usize);
-        let block = text.read(pieces.ranges[piece].clone())?;
-        let array = cells.read(piece, &block, rows, column).filter(|array| array.len() == rows);
-        Ok(vec![array.ok_or_else(|| text.file.problem("the file changed while it was read"))?])
+        columns.iter().for_each(|column| column.problems.warn());
+        let (Surveyed { text, ranges, .. }, rows) =
+            (&*self.file, limit.unwrap_or(usize::MAX).min(self.rows[piece] as usize));
+        let arrays = text.with(ranges[piece].clone(), |block| self.cells.read(piece, block, rows, &columns))?;
+        let arrays = arrays.filter(|arrays| arrays.iter().all(|array| array.len() == rows));
+        let arrays = arrays.ok_or_else(|| text.file.problem("the file changed while it was read"))?;
+        Ok(arrays.into_iter().map(|array| vec![array]).collect())
+    }
+
+    /// Only a query that uses a column asks for this, so that is when its warning is due if a GPU is to read it.
+    fn metadata(&self, field: usize) -> Option<Vec<PieceMetadata>> {
+        let Column { positions, converter, problems, bytes, bounds, may_be_plain } = &self.columns[field];
+        let is_sound = problems.error.is_none();
+        is_sound.then(|| problems.warn());
+        let position = positions.iter().copied().exactly_one().ok().filter(|_| *may_be_plain && is_sound);
+        let min_max = bounds.filter(|_| is_sound).map(|(least, most)| (Value::Exact(least), Value::Exact(most)));
+        let mean_bytes = *bytes as f64 / self.rows.iter().sum::<u64>().max(1) as f64;
+        let of_piece = |(piece, &rows): (usize, &u64)| PieceMetadata {
+            bounds: Bounds { min_max: min_max.clone(), ..Bounds::default() },
+            stored: Stored::Text(TextCells::new(self.file.clone(), piece, position, &converter.ty)),
+            text_bytes: if converter.ty == DataType::Utf8View { (rows as f64 * mean_bytes).ceil() as u64 } else { 0 },
+            ..PieceMetadata::default()
+        };
+        Some(self.rows.iter().enumerate().map(of_piece).collect())
     }
 }

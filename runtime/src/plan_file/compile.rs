@@ -40,7 +40,7 @@ impl Query {
     /// uses to specialise the kernels for them. Bound parameters are not stored.
     pub fn compile(&self, architectures: &[&str]) -> Result<PlanFile> {
         isolate(|| {
-            let query = self.current()?;
+            let query = self.current(None)?;
             let executor = query.executor();
             let architectures = numbered(architectures)?;
             let (mut sections, mut kernels) = (vec![vec![], vec![]], Vec::<([u8; 32], Kernel)>::new());
@@ -68,7 +68,7 @@ impl Query {
                     kernels: physical.program.launches.iter().map(|launch| position(&launch.kernel)).collect(),
                     program: add(encode(&*physical.program)?),
                     counting: add(encode(&physical.counting()?)?),
-                    outline: add(encode(&physical.outline(&self.source.own_rules)?)?),
+                    outline: add(encode(&physical.outline(&query.source.own_rules)?)?),
                 });
             }
 
@@ -109,7 +109,7 @@ impl Query {
     /// The kernels that [`Self::explain`] shows, as one module. The name of the kernel of launch `n` starts with `kn_`.
     pub fn emit(&self, code: Code) -> Result<Vec<u8>> {
         let cuda =
-            || Ok::<_, Error>(emit::cuda::module(&self.current()?.executor().choose(Target::Cuda, None)?.program));
+            || Ok::<_, Error>(emit::cuda::module(&self.current(None)?.executor().choose(Target::Cuda, None)?.program));
         let compile = |arch: &str| {
             numbered(&[arch])?;
             let (nvrtc, source) = (Nvrtc::get()?, cuda()?);
@@ -122,7 +122,7 @@ impl Query {
             Code::Cubin(arch) => Ok(compile(arch)?.cubin),
             #[cfg(feature = "cpu")]
             Code::Llvm => {
-                Ok(emit::llvm::module(&self.current()?.executor().choose(Target::Cpu, None)?.program)?.into())
+                Ok(emit::llvm::module(&self.current(None)?.executor().choose(Target::Cpu, None)?.program)?.into())
             }
             #[cfg(not(feature = "cpu"))]
             Code::Llvm => Err(Error::without_llvm()),

@@ -16,6 +16,7 @@ const MOST_STATEMENTS: usize = 128;
 const MOST_BYTES: usize = 1 << 20;
 
 /// All that a query took from its session. While none of it changes, the same text gives the same query.
+#[derive(Clone)]
 pub(super) struct Dependencies {
     /// Each name that was looked up, with its table if it had one.
     pub tables: BTreeMap<String, Option<Arc<Snapshot>>>,
@@ -71,7 +72,7 @@ impl Statements {
 
     pub(super) fn remember(&self, sql: &str, query: Query, dependencies: Dependencies) {
         let mut statements = self.0.lock();
-        if sql.len() > MOST_BYTES || dependencies.has_retired_table() {
+        if sql.is_empty() || sql.len() > MOST_BYTES || dependencies.has_retired_table() {
             return;
         }
         let mut forgotten = Vec::from_iter(statements.insert(sql.into(), Arc::new((query, dependencies))));

@@ -51,12 +51,16 @@ fn without_suffix(name: &str) -> &str {
 impl Query {
     /// The name, without its `$`, and the type of each parameter.
     pub fn parameters(&self) -> Vec<(String, DataType)> {
-        let arrow = |name: &str, ty: &Type| match self.parameters.lists.get(name) {
+        if self.parameters.types.is_empty() {
+            return vec![];
+        }
+        let parameters = self.settled().parameters;
+        let arrow = |name: &str, ty: &Type| match parameters.lists.get(name) {
             Some(item) => DataType::new_list(item.to_arrow(), true),
             None if zoned(name).is_some_and(|zoned| zoned.is_date) => DataType::Date32,
             None => ty.to_arrow(),
         };
-        let own = self.parameters.types.iter().unique_by(|(name, _)| user_name(name).to_owned());
+        let own = parameters.types.iter().unique_by(|(name, _)| user_name(name).to_owned());
         own.map(|(name, ty)| (user_name(name).into(), arrow(name, ty))).collect()
     }
 

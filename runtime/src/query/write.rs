@@ -59,7 +59,8 @@ impl Query {
     fn write_into(&self, to: Destination, options: &WriteOptions, context: &ExecutionContext) -> Result<Written> {
         let _range = nvtx_range(context.query_id().unwrap_or("query"));
         isolate(|| {
-            let (query, parameters) = (self.current()?, self.parameter_values()?);
+            let query = self.current(Some(context))?;
+            let parameters = query.parameter_values()?;
             let (executor, engine) = (query.executor(), &query.executor().engine);
             let mut sink = Sink::new(to, query.schema(), options, context, engine.stress, Some(&engine.kernels))?;
             let result = run_bounded(executor, &parameters, context, &mut sink, |context, sink| {

@@ -180,6 +180,7 @@ impl<'a> Attempt<'a> {
         let (input_bytes, interpreted_launches) = (self.input_bytes.get(), self.interpreted_launches.get());
         let mut metrics =
             Metrics { input_bytes, resident_bytes, peak_state_bytes, interpreted_launches, ..Default::default() };
+        metrics.device_surveyed_pieces = inputs.values().map(|input| input.table.device_surveyed_pieces()).sum();
         let mut read = BTreeMap::<_, Vec<_>>::new();
         for (&(launch, table), scanned) in streamed.iter().zip(&prefetcher.scanned) {
             metrics.add_scan(scanned);

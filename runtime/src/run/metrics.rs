@@ -21,10 +21,12 @@ pub struct Metrics {
     pub peak_state_bytes: u64,
     /// Summed over the scans of tables that are not on the device: the row groups, or other pieces, that they read.
     pub pieces_read: u64,
-    /// Likewise, the size of the Parquet column chunks that they read.
+    /// Likewise, the size of the Parquet column chunks or the text that they read.
     pub file_bytes: u64,
-    /// Likewise, the Parquet columns of which the host had to decode some in place of a GPU.
+    /// Likewise, the columns of Parquet or large text of which the host had to decode some in place of a GPU.
     pub host_decoded_columns: u64,
+    /// The pieces of the query's tables of text that a GPU checked in place of the host, when they were opened.
+    pub device_surveyed_pieces: u64,
     /// The parts in which the query ran because it did not fit the device, or 0 if it ran whole.
     pub tasks: u64,
     /// What those parts wrote to disk.
@@ -46,6 +48,7 @@ impl Metrics {
         self.pieces_read += task.pieces_read;
         self.file_bytes += task.file_bytes;
         self.host_decoded_columns += task.host_decoded_columns;
+        self.device_surveyed_pieces = self.device_surveyed_pieces.max(task.device_surveyed_pieces);
         self.tasks += task.tasks;
         self.interpreted_launches += task.interpreted_launches;
     }

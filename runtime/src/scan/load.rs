@@ -29,9 +29,12 @@ pub(super) fn load(node: &ScanNode, scanner: &Scanner, turn: Turn, abandoned: &A
     let (table, columns) = (&node.base_scan.table, &node.base_scan.columns);
     let check = || if abandoned.load(Relaxed) { Err(Error::Cancelled) } else { scanner.context.check() };
     let pieces = node.pieces.iter().map(|&(piece, _)| piece).collect_vec();
-    let stored =
-        columns.iter().flat_map(|(field, _)| pieces.iter().filter_map(|&piece| table.metadata(*field).get(piece)));
-    let mut scanned = Scanned { file_bytes: stored.map(|meta| meta.file_bytes).sum(), ..Default::default() };
+    let file_bytes = |&piece: &usize| {
+        let stored = columns.iter().filter_map(|(field, _)| table.metadata(*field).get(piece));
+        let shared = stored.clone().map(|meta| meta.stored.shared_bytes()).max();
+        stored.map(|meta| meta.file_bytes).chain(shared).sum::<u64>()
+    };
+    let mut scanned = Scanned { file_bytes: pieces.iter().map(file_bytes).sum(), ..Default::default() };
 
     let (start, partial_rows) = (node.pieces[0].1, node.partial_rows());
     let rows = partial_rows.clone().unwrap_or(start..start + node.rows());
@@ -69,8 +72,7 @@ pub(super) fn load(node: &ScanNode, scanner: &Scanner, turn: Turn, abandoned: &A
         // Nodes that were meant for a GPU are larger and more numerous, so the host decodes only one of them at a time.
         static HOST_FALLBACK: Mutex<()> = Mutex::new(());
         let _alone = (!scanned.on_host.is_empty()).then(|| HOST_FALLBACK.lock());
-        let pack = |(field, facts): &&(usize, _)| {
-            let cells = table.read(&pieces, *field, &check)?;
+        let pack = |((field, facts), cells): (&&(usize, _), Vec<_>)| {
             // Claims are recorded as checked for whole pieces, so the rows that the task leaves out are checked too.
             if partial_rows.is_some() && table.pack(*field, &cells, facts)?.is_none() {
                 return Ok(None);
@@ -78,10 +80,14 @@ pub(super) fn load(node: &ScanNode, scanner: &Scanner, turn: Turn, abandoned: &A
             let part = |chunk: &Chunk| table.pack(*field, &slice_rows(&cells, chunk.start - start, chunk.rows), facts);
             chunks.iter().map(part).collect::<Result<Option<Vec<Packed>>>>()
         };
-        let packed: Option<Vec<Vec<Packed>>> =
-            readers()?.install(|| left.par_iter().map(pack).collect::<Result<_>>())?;
+        let read_and_pack = |together: &[&(usize, _)]| {
+            let cells = table.read_together(&pieces, &together.iter().map(|it| it.0).collect_vec(), &check)?;
+            together.par_iter().zip(cells).map(pack).collect::<Result<Option<Vec<_>>>>()
+        };
+        let groups = left.par_chunks(if table.is_text() { left.len() } else { 1 });
+        let packed: Option<Vec<_>> = readers()?.install(|| groups.map(read_and_pack).collect::<Result<_>>())?;
         let Some(packed) = packed else { return Ok(LoadedNode { chunks: None, scanned }) };
-        for ((field, _), parts) in left.iter().zip(packed) {
+        for ((field, _), parts) in left.iter().zip(packed.into_iter().flatten()) {
             for (chunk, part) in chunks.iter_mut().zip(parts) {
                 chunk.columns.insert(*field, readers()?.install(|| part.upload(scanner.context.queue()))?.into());
             }

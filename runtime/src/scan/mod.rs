@@ -38,14 +38,14 @@ impl Loader for Scanner {
         self.kernels.as_deref()
     }
 
-    fn scan_column(
+    fn scan_columns(
         &self,
         table: &Arc<Snapshot>,
-        (field, facts): (usize, &ColumnFacts),
+        columns: &[(usize, ColumnFacts)],
         wanted: &dyn Fn(usize) -> bool,
         consume: &mut dyn FnMut(Chunk) -> Result<()>,
     ) -> Result<bool> {
-        let base = BaseScan { table: table.clone(), columns: vec![(field, facts.clone())] };
+        let base = BaseScan { table: table.clone(), columns: columns.into() };
         Prefetcher::start(vec![Scan::new(base, wanted, Some(self))], self)?
             .read(0, |chunk| consume(chunk).map(|()| true))
     }

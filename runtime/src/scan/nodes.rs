@@ -149,9 +149,8 @@ impl Scan {
     }
 
     fn unplanned(base: BaseScan, scanner: Option<&Scanner>) -> Self {
-        let is_for_host = |(field, _): &(usize, _)| {
-            base.table.metadata(*field).iter().any(|meta| matches!(meta.stored, Stored::ForHost(_)))
-        };
+        let is_for_host =
+            |(field, _): &(usize, _)| base.table.metadata(*field).iter().any(|meta| meta.stored.is_for_host());
         let has_decoders =
             base.table.device_decoder().is_some() && scanner.is_none_or(|scanner| scanner.kernels.is_some());
         let is_on_host = !has_decoders || base.columns.iter().any(is_for_host);
@@ -250,7 +249,8 @@ impl Scan {
                 let text = self.text_per_row.get(column).map_or(0, |mean| rows.saturating_mul(*mean).max(text));
                 rows.saturating_mul(BYTES_PER_CELL).saturating_add(stored).saturating_add(text)
             };
-            columns.iter().enumerate().map(of_column).fold(0, u64::saturating_add)
+            let shared = columns.iter().filter_map(|it| it.get(piece)).map(|it| it.stored.shared_bytes()).max();
+            columns.iter().enumerate().map(of_column).fold(shared.unwrap_or(0), u64::saturating_add)
         };
         let target =
             |node: usize| if self.may_stop { self.target / (RAMP >> node.min(63)).max(1) } else { self.target };

@@ -11,7 +11,7 @@ use planfuse_compiler::storage::Encoding;
 
 use super::{Input, Inputs, Residence, Snapshot};
 use crate::device::DeviceId;
-use crate::formats::{Format, PieceMetadata, Stored};
+use crate::formats::{Format, PieceMetadata};
 use crate::{Error, ExecutionContext, Result};
 
 /// The memory that the CPU is assumed to have if it has no limit. The host holds a column whole while it decodes it, so
@@ -122,9 +122,8 @@ pub(crate) fn sizes(input: &Input, context: &ExecutionContext) -> Result<Option<
             // Strings that are small in their pages are dictionary-encoded there, and will probably be here too.
             _ => (4, if table.format().is_some_and(Format::has_metadata) { inflated } else { sampled }),
         };
-        let is_for_host = queue.memory_bytes().is_none()
-            || width > 8
-            || metadata.iter().any(|it| matches!(it.stored, Stored::ForHost(_)));
+        let is_for_host =
+            queue.memory_bytes().is_none() || width > 8 || metadata.iter().any(|it| it.stored.is_for_host());
         let decoded = sampled.max(total(|it| it.text_bytes)).max(inflated);
         if is_for_host && rows.saturating_mul(ARROW_BYTES).saturating_add(decoded) > HOST_BYTES {
             return Ok(None);

@@ -21,8 +21,8 @@ use crate::formats::names::ColumnNames;
 use crate::formats::partitions::Partition;
 use crate::formats::widen::{converted, wider};
 use crate::formats::{
-    Categories, Format, Options, PARQUET, PieceMetadata, Reader, Stored, catch_damage, categories, claims, format_of,
-    partitions, table_formats, text_table, uuid,
+    Categories, Format, Opening, Options, PARQUET, PieceMetadata, Reader, Stored, catch_damage, categories, claims,
+    format_of, partitions, table_formats, text_table, uuid,
 };
 use crate::isolate::guard;
 use crate::storage::{DataFile, below, expand};
@@ -33,6 +33,10 @@ const SAMPLED_PIECES: usize = 4;
 const SAMPLED_ROWS: usize = 256;
 /// Files without statistics are measured, if they have at most so many bytes in all.
 const MOST_MEASURED_BYTES: u64 = 128 << 20;
+/// Text of more bytes is *large*: it is not measured, and not opened until a run brings a device to help.
+const LARGE_TEXT_BYTES: u64 = 8 << 20;
+/// The schema of large text is guessed from the starts of so many files.
+const SAMPLED_FILES: usize = 4;
 
 /// Which files a table has, and how to read them.
 #[derive(Clone, Debug, Default)]
@@ -55,6 +59,9 @@ pub(crate) struct FileTable {
     places: Vec<(usize, usize)>,
     rows: Vec<u64>,
     pub format: &'static dyn Format,
+    pub is_large_text: bool,
+    /// Set if this is only the start of the table, which gives a likely schema and no rows.
+    is_sample: bool,
 }
 
 struct Column {
@@ -100,7 +107,12 @@ fn stat_all(paths: &[PathBuf]) -> Result<Vec<DataFile>> {
 /// The format of all the files, and a reader for each.
 type Opened = (&'static dyn Format, Vec<Box<dyn Reader>>);
 
-fn open_all(files: &[DataFile], options: &Options) -> Result<Opened> {
+fn is_large_text(files: &[DataFile], format: &dyn Format, opening: &Opening) -> bool {
+    let bytes: u64 = files.iter().map(|file| file.len).sum();
+    !format.stores_types() && (bytes > LARGE_TEXT_BYTES || opening.block_bytes.is_some())
+}
+
+fn open_all(files: &[DataFile], options: &Options, opening: &Opening) -> Result<Opened> {
     let mut with_bytes = files.iter().filter(|file| file.len > 0);
     let first = &with_bytes.next().unwrap_or(&files[0]).path;
     let format = format_of(first, options);
@@ -108,11 +120,12 @@ fn open_all(files: &[DataFile], options: &Options) -> Result<Opened> {
         let first = first.display();
         return Err(other.problem(format!("it is of another format than {first}; pick the table's files with a glob")));
     }
-    Ok((format, format.open(files, options)?))
+    Ok((format, format.open(files, options, opening)?))
 }
 
 impl FileTable {
-    pub(super) fn open(set: &FileSet) -> Result<Self> {
+    /// Only large text has a sample.
+    pub(super) fn open(set: &FileSet, opening: &Opening) -> Result<Self> {
         let FileSet { paths, listed, options } = set;
         if let Some(partitions) = listed {
             return Self::listed(set, partitions);
@@ -124,14 +137,23 @@ impl FileTable {
             inner_paths.extend(found.iter().map(|file| below(path, &file.path).to_owned()));
             files.extend(found);
         }
-        let (format, readers) = open_all(&files, options)?;
+        let is_large_text = is_large_text(&files, format_of(&files[0].path, options), opening);
+        if opening.is_sample {
+            if !is_large_text {
+                return Err(Error::file(&paths[0], "it needs no sample"));
+            }
+            files.truncate(SAMPLED_FILES);
+            inner_paths.truncate(SAMPLED_FILES);
+        }
+        let (format, readers) = open_all(&files, options, opening)?;
         let mut column_names = ColumnNames::default();
         for schema in readers.iter().map(|reader| reader.schema()).dedup() {
             column_names.add(schema.fields().iter().map(|field| field.name().as_str()));
         }
         let partitions = partitions::columns(&inner_paths, &mut column_names, options);
         let table = Self::of(files, format, readers, partitions, &column_names, set);
-        if table.columns.is_empty() && table.rows.iter().all(|&rows| rows == 0) {
+        let table = Self { is_large_text, is_sample: opening.is_sample, ..table };
+        if !opening.is_sample && table.columns.is_empty() && table.rows.iter().all(|&rows| rows == 0) {
             tracing::warn!("{}", Error::file(&paths[0], "it is empty, so the table has no rows and no columns"));
             return Ok(table);
         }
@@ -161,7 +183,7 @@ impl FileTable {
         if let Some(empty) = files.iter().find(|file| file.len == 0) {
             return Err(empty.problem("it is empty"));
         }
-        let (format, readers) = open_all(&files, &options)?;
+        let (format, readers) = open_all(&files, &options, &Opening::default())?;
         let keys = partitions.iter().map(|(name, values)| (name.clone(), values.clone().into()));
         let table = Self::of(files, format, readers, keys, &ColumnNames::default(), set);
         let columns = |reader: &dyn Reader| {
@@ -225,7 +247,18 @@ impl FileTable {
         });
         let schema = Arc::new(Schema::new(fields.collect_vec()));
         let columns = columns.into_values().collect();
-        Self { set: set.clone(), schema, files, readers, columns, places, rows, format }
+        Self {
+            set: set.clone(),
+            schema,
+            files,
+            readers,
+            columns,
+            places,
+            rows,
+            format,
+            is_large_text: false,
+            is_sample: false,
+        }
     }
 
     /// Whether the paths still stand for the same files, with the same contents.
@@ -251,35 +284,49 @@ impl FileTable {
         self.columns[field].conflict.clone().map_or(Ok(&self.columns[field]), Err)
     }
 
-    fn decode(&self, piece: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>> {
-        let ((number, own), column) = (self.places[piece], self.column(field)?);
+    fn decode(&self, piece: usize, fields: &[usize], limit: Option<usize>) -> Result<Vec<Vec<ArrayRef>>> {
+        let (number, own) = self.places[piece];
+        let columns: Vec<&Column> = fields.iter().map(|&field| self.column(field)).try_collect()?;
         let (file, place) =
-            (&self.files[number], || format!("column {:?}, row group {own}", self.schema.field(field).name()));
-        let damaged = |cause: String| file.problem(format!("{}: {cause}", place()));
+            (&self.files[number], |field| format!("column {:?}, row group {own}", self.schema.field(field).name()));
+        let positions = columns.iter().filter_map(|column| column.positions[number]).collect_vec();
+        let read = || self.readers[number].read_together(own, &positions, limit);
+        let mut stored =
+            if positions.is_empty() { vec![] } else { catch_damage(file, || place(fields[0]), read)? }.into_iter();
         let rows = (self.rows[piece] as usize).min(limit.unwrap_or(usize::MAX));
-        let arrays = match (column.positions[number], &column.partition) {
-            (Some(position), _) => catch_damage(file, place, || self.readers[number].read(own, position, limit))?,
-            (None, Some(values)) => {
-                let repeated = take(values, &UInt32Array::from_value(number as u32, rows), None);
-                vec![repeated.map_err(|cause| damaged(cause.to_string()))?]
+        let complete = |(&field, column): (&usize, &Column)| {
+            let damaged = |cause: String| file.problem(format!("{}: {cause}", place(field)));
+            let arrays = match (column.positions[number], &column.partition) {
+                (Some(_), _) => stored.next().unwrap_or_default(),
+                (None, Some(values)) => {
+                    let repeated = take(values, &UInt32Array::from_value(number as u32, rows), None);
+                    vec![repeated.map_err(|cause| damaged(cause.to_string()))?]
+                }
+                (None, None) => vec![new_null_array(&column.ty, rows)],
+            };
+            let found: usize = arrays.iter().map(|array| array.len()).sum();
+            if found != rows && limit.is_none() {
+                return Err(damaged(format!("there are {found} rows where the footer says {rows}")));
             }
-            (None, None) => vec![new_null_array(&column.ty, rows)],
+            arrays.iter().map(|it| converted(it, &column.ty)).try_collect().map_err(|cause| damaged(cause.to_string()))
         };
-        let found: usize = arrays.iter().map(|array| array.len()).sum();
-        if found != rows && limit.is_none() {
-            return Err(damaged(format!("there are {found} rows where the footer says {rows}")));
-        }
-        arrays
-            .iter()
-            .map(|array| converted(array, &column.ty))
-            .try_collect()
-            .map_err(|cause| damaged(cause.to_string()))
+        fields.iter().zip(columns).map(complete).collect()
+    }
+
+    pub fn device_surveyed_pieces(&self) -> u64 {
+        self.readers.iter().map(|reader| reader.device_surveyed_pieces()).sum()
+    }
+
+    /// Whether a streamed column's facts come from reading all of it.
+    pub fn is_measured(&self) -> bool {
+        let is_small = || self.files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
+        !self.format.has_metadata() && !self.is_large_text && is_small()
     }
 
     fn sample(&self, field: usize) -> Result<Vec<Value>> {
         let pieces = (0..self.rows.len()).step_by(self.rows.len().div_ceil(SAMPLED_PIECES).max(1)).collect_vec();
         let first = |piece| {
-            let arrays = self.decode(piece, field, Some(SAMPLED_ROWS))?;
+            let arrays = self.decode(piece, &[field], Some(SAMPLED_ROWS))?.concat();
             let first = arrays.first().map(|array| array.slice(0, array.len().min(SAMPLED_ROWS)));
             Ok(first.and_then(|array| Value::from_array(&array).ok()).unwrap_or_default())
         };
@@ -330,14 +377,20 @@ impl Source for FileTable {
     }
 
     fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>> {
-        self.decode(piece, field, None)
+        Ok(self.read_together(piece, &[field])?.concat())
+    }
+
+    fn read_together(&self, piece: usize, fields: &[usize]) -> Result<Vec<Vec<ArrayRef>>> {
+        self.decode(piece, fields, None)
+    }
+
+    fn has_data(&self) -> bool {
+        !self.is_sample
     }
 
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>> {
         let column = self.column(field)?;
-        let is_small = || self.files.iter().map(|file| file.len).sum::<u64>() <= MOST_MEASURED_BYTES;
-        let is_measured = !self.format.has_metadata() && is_small();
-        let Some(ty) = Type::from_arrow(&column.ty).filter(|_| !is_measured) else { return Ok(None) };
+        let Some(ty) = Type::from_arrow(&column.ty).filter(|_| !self.is_measured()) else { return Ok(None) };
         let sample = if ty.is_string() { self.sample(field)? } else { vec![] };
         Ok(Some(ColumnFacts { sample: sample.into(), ..claims(self.metadata(field), &self.rows, ty) }))
     }

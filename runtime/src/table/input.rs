@@ -73,6 +73,7 @@ impl Input {
     /// The facts of the columns that the query reads. See [`Snapshot::column_facts`] for the loader.
     pub fn facts(&self, loader: Option<&dyn Loader>) -> Result<TableFacts> {
         self.table.measure_side_by_side(self.positions.values().copied(), loader);
+        self.table.measure_text_together(self.positions.values().copied(), loader)?;
         let column = |(&field, &position)| Ok::<_, Error>((field, self.table.column_facts(position, loader)?));
         let (rows, resident) = (self.table.rows(), self.table.is_resident());
         Ok(TableFacts { rows, resident, typical_rows: None, columns: self.positions.iter().map(column).try_collect()? })
@@ -102,7 +103,7 @@ impl Input {
             let unchecked = self.table.unchecked(position, facts, read).into_iter().sorted().collect_vec();
             if !unchecked.is_empty() {
                 let wanted = |piece| unchecked.binary_search(&piece).is_ok();
-                loader.scan_column(&self.table, (position, facts), &wanted, &mut |_| Ok(()))?;
+                loader.scan_columns(&self.table, &[(position, facts.clone())], &wanted, &mut |_| Ok(()))?;
             }
         }
         Ok(())

@@ -37,7 +37,7 @@ pub(crate) use snapshot::{Chunk, Residence, Snapshot};
 
 use self::files::{FileSet, FileTable};
 use crate::device::{DeviceColumn, DeviceId, FixedKernels, Queue};
-use crate::formats::{Categories, categories};
+use crate::formats::{Categories, Opening, categories, format_of};
 use crate::storage::{absolute, expand};
 use crate::stress::Stress;
 use crate::{Error, ExecutionContext, Result};
@@ -123,6 +123,11 @@ pub(crate) trait Source: Send + Sync {
 
     fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>>;
 
+    /// Reads several columns of one piece.
+    fn read_together(&self, piece: usize, fields: &[usize]) -> Result<Vec<Vec<ArrayRef>>> {
+        fields.iter().map(|&field| self.read(piece, field)).collect()
+    }
+
     /// The facts that the source states without reading the column, which may be wrong. `None` to have it measured.
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>>;
 
@@ -170,11 +175,11 @@ pub(crate) trait Loader: Sync {
     /// The device's decoding and measuring kernels. Without them, the host does that work.
     fn kernels(&self) -> Option<&FixedKernels>;
 
-    /// Calls `consume` with each chunk of one column in the wanted pieces. False if the column's facts prove wrong.
-    fn scan_column(
+    /// Calls `consume` with each chunk of some columns in the wanted pieces. False if their facts prove wrong.
+    fn scan_columns(
         &self,
         table: &Arc<Snapshot>,
-        column: (usize, &ColumnFacts),
+        columns: &[(usize, ColumnFacts)],
         wanted: &dyn Fn(usize) -> bool,
         consume: &mut dyn FnMut(Chunk) -> Result<()>,
     ) -> Result<bool>;
@@ -190,6 +195,8 @@ pub(crate) struct Registered {
 #[derive(Default)]
 struct State {
     resident: bool,
+    /// Whether its files were text when it was registered.
+    is_text: bool,
     opened: Option<Arc<Snapshot>>,
 }
 
@@ -203,12 +210,12 @@ impl Registered {
     pub fn new(Table(mut definition): Table, stress: Stress) -> Result<Self> {
         let mut state = State::default();
         match &mut definition {
-            Definition::Files(FileSet { paths, listed: None, .. }) => {
+            Definition::Files(FileSet { paths, listed: None, options }) => {
                 if paths.is_empty() {
                     return Err(Error::Table("a table of files needs at least one path".into()));
                 }
                 for path in paths {
-                    expand(path)?;
+                    state.is_text |= expand(path)?.first().is_some_and(|it| !format_of(it, options).stores_types());
                     // The working folder may change before the files are read.
                     *path = absolute(path)?;
                 }
@@ -228,7 +235,7 @@ impl Registered {
         let mut state = self.state.lock();
         if !state.resident {
             state.opened.iter().for_each(|streamed| streamed.newest().drop_cached());
-            *state = State { resident: true, opened: None };
+            *state = State { resident: true, is_text: state.is_text, opened: None };
         }
     }
 
@@ -239,11 +246,25 @@ impl Registered {
 
     /// The table as it is now. It is opened again if its files have changed.
     pub fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        self.open(&Opening::under(self.stress))
+    }
+
+    /// For large text that has not been opened yet, a table without rows whose schema is guessed from its start.
+    #[cfg(feature = "sql")]
+    pub fn sample(&self) -> Option<Arc<Snapshot>> {
+        let is_unopened_text = |state: &State| state.is_text && state.opened.is_none();
+        let opening =
+            is_unopened_text(&self.state.lock()).then(|| Opening { is_sample: true, ..Opening::under(self.stress) })?;
+        Some(Arc::new(Snapshot::new(self.definition.open(&opening).ok()?, Residence::Streamed, self.stress)))
+    }
+
+    /// As [`Self::snapshot`], in these circumstances.
+    pub fn open(&self, opening: &Opening) -> Result<Arc<Snapshot>> {
         let mut state = self.state.lock();
         let residence = if state.resident { Residence::Resident } else { Residence::Streamed };
         let snapshot = match &state.opened {
-            Some(opened) => opened.latest()?,
-            None => Arc::new(Snapshot::new(self.definition.open()?, residence, self.stress)),
+            Some(opened) => opened.latest(opening)?,
+            None => Arc::new(Snapshot::new(self.definition.open(opening)?, residence, self.stress)),
         };
         state.opened.replace(snapshot.clone()).filter(|old| !Arc::ptr_eq(old, &snapshot)).inspect(|old| old.retire());
         Ok(snapshot)
@@ -251,9 +272,9 @@ impl Registered {
 }
 
 impl Definition {
-    fn open(&self) -> Result<Arc<dyn Source>> {
+    fn open(&self, opening: &Opening) -> Result<Arc<dyn Source>> {
         Ok(match self {
-            Self::Files(set) => Arc::new(FileTable::open(set)?),
+            Self::Files(set) => Arc::new(FileTable::open(set, opening)?),
             Self::Batches(schema, batches) => Arc::new(batches::Batches::new(schema.clone(), batches)?),
             Self::Opened(source) => source.clone(),
         })

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -23,10 +24,13 @@ use super::trust::{Trust, matches_bounds};
 use super::{FileTable, Loader, Source, device_statistics};
 use crate::ablation::Without;
 use crate::device::{DeviceColumn, DeviceId};
-use crate::formats::{Categories, DeviceDecoder, Format, PieceMetadata};
+use crate::formats::{Categories, DeviceDecoder, Format, Opening, PieceMetadata};
 use crate::storage::DataFile;
 use crate::stress::Stress;
 use crate::{Error, Result};
+
+/// The host holds about so many cells of text at a time to measure them, unless one column has more.
+const CELLS_AT_ONCE: u64 = 1 << 26;
 
 pub(crate) struct Snapshot {
     pub(super) source: Arc<dyn Source>,
@@ -134,8 +138,18 @@ impl Snapshot {
         self.source.files().map(|files| files.format)
     }
 
+    /// Whether the rows are in files of text, whose columns are best read together.
+    pub fn is_text(&self) -> bool {
+        self.format().is_some_and(|format| !format.stores_types())
+    }
+
+    /// The host parses a little text sooner than a GPU would be told how to.
     pub fn device_decoder(&self) -> Option<DeviceDecoder> {
-        self.format()?.device_decoder()
+        self.source.files().filter(|files| files.is_large_text || !self.is_text())?.format.device_decoder()
+    }
+
+    pub fn device_surveyed_pieces(&self) -> u64 {
+        self.source.files().map_or(0, FileTable::device_surveyed_pieces)
     }
 
     /// The number of rows in each piece.
@@ -210,7 +224,7 @@ impl Snapshot {
     }
 
     /// The table as it is now. If its files have changed they are opened again, once for all who ask.
-    pub fn latest(self: &Arc<Self>) -> Result<Arc<Self>> {
+    pub fn latest(self: &Arc<Self>, opening: &Opening) -> Result<Arc<Self>> {
         let known = self.newest();
         let is_unchanged = |it: &Self| it.source.files().is_none_or(FileTable::is_unchanged);
         let Some(files) = self.source.files().filter(|_| !is_unchanged(&known)) else { return Ok(known) };
@@ -219,7 +233,7 @@ impl Snapshot {
             return Ok(other);
         }
         known.drop_cached();
-        let reopened = Self::new(Arc::new(FileTable::open(&files.set)?), self.residence, self.stress);
+        let reopened = Self::new(Arc::new(FileTable::open(&files.set, opening)?), self.residence, self.stress);
         let next = Arc::new(Self { newest: self.newest.clone(), ..reopened });
         *newest = Arc::downgrade(&next);
         Ok(next)
@@ -286,16 +300,63 @@ impl Snapshot {
             }
             return Ok(facts.clone());
         }
-        let (facts, copy) = match home.map_or(Ok(None), |loader| self.measure_on_device(field, loader))? {
-            Some((facts, copy)) => (facts, Some(copy)),
-            None => {
-                let cells = self.read_whole(field, loader)?;
-                let facts = self.measure_on_host(field, &cells)?;
-                let copy = home.map(|loader| self.upload(field, &cells, &facts, loader)).transpose()?;
-                (facts, copy)
+        match home.map_or(Ok(None), |loader| self.measure_on_device(field, loader))? {
+            Some((facts, copy)) => self.keep(field, &mut column, facts, home.map(|loader| (copy, loader))),
+            None => self.keep_cells(field, &mut column, &self.read_whole(field, loader)?, home),
+        }
+    }
+
+    /// Measures those columns of text that need it in one pass, where [`Self::column_facts`] would make one for each.
+    pub(super) fn measure_text_together(
+        &self,
+        fields: impl Iterator<Item = usize>,
+        loader: Option<&dyn Loader>,
+    ) -> Result<()> {
+        if !self.is_text() || !(self.is_resident() || self.source.files().is_some_and(FileTable::is_measured)) {
+            return Ok(());
+        }
+        let locked = fields.sorted().dedup().map(|field| (field, self.columns[field].lock()));
+        let (fields, mut columns): (Vec<_>, Vec<_>) = locked.filter(|(_, column)| column.facts.is_none()).unzip();
+        let home = loader.filter(|_| self.is_resident());
+        let narrows = Without::from_environment()? != Some(Without::Narrowing);
+        if let Some((table, loader)) = home.filter(|_| narrows).and_then(|it| Some((self.to_stream(it)?, it))) {
+            for ((&field, column), loaded) in
+                fields.iter().zip(&mut columns).zip(device_statistics::load(&table, &fields, loader)?)
+            {
+                loaded.map(|(facts, copy)| self.keep(field, column, facts, Some((copy, loader)))).transpose()?;
             }
-        };
-        if let Some((loader, copy)) = home.zip(copy) {
+            return Ok(());
+        }
+        let at_once = (CELLS_AT_ONCE / self.rows().unwrap_or(0).max(1)).max(1) as usize;
+        for (fields, columns) in fields.chunks(at_once).zip(columns.chunks_mut(at_once)) {
+            for ((&field, column), cells) in fields.iter().zip(columns).zip(self.read_whole_together(fields, loader)?) {
+                self.keep_cells(field, column, &cells, home)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Measures a whole column on the host, and leaves it on the loader's device.
+    fn keep_cells(
+        &self,
+        field: usize,
+        column: &mut Column,
+        cells: &[Cells],
+        home: Option<&dyn Loader>,
+    ) -> Result<ColumnFacts> {
+        let facts = self.measure_on_host(field, cells)?;
+        let copy = home.map(|loader| self.upload(field, cells, &facts, loader)).transpose()?;
+        self.keep(field, column, facts, copy.zip(home))
+    }
+
+    fn keep(
+        &self,
+        field: usize,
+        column: &mut Column,
+        facts: ColumnFacts,
+        copy: Option<(DeviceColumn, &dyn Loader)>,
+    ) -> Result<ColumnFacts> {
+        if let Some((copy, loader)) = copy {
             self.share((field, loader.context().queue().device(), true), copy, loader)?;
         }
         (column.facts, column.is_measured) = (Some(facts.clone()), true);
@@ -327,7 +388,7 @@ impl Snapshot {
     fn measure_on_device(&self, field: usize, loader: &dyn Loader) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
         match self.to_stream(loader) {
             _ if Without::from_environment()? == Some(Without::Narrowing) => Ok(None),
-            Some(table) => device_statistics::load(&table, field, loader),
+            Some(table) => Ok(device_statistics::load(&table, &[field], loader)?.pop().flatten()),
             None => self.upload_and_measure(field, loader),
         }
     }
@@ -354,7 +415,9 @@ impl Snapshot {
         self.copies.lock().retain(|&key, copy| key != (field, device, true) || Arc::strong_count(copy) > 1);
         let layout = |it: &ColumnFacts| (it.never_null, it.range, it.dictionary.clone(), it.text_bytes, it.zoned);
         let on_device = match self.to_stream(loader) {
-            Some(table) if !narrow => device_statistics::gather(&table, field, &facts, loader)?,
+            Some(table) if !narrow => {
+                device_statistics::gather(&table, &[(field, facts.clone())], loader)?.and_then(|mut one| one.pop())
+            }
             None if !narrow => self.source.widened(field, loader.context().queue())?,
             _ => self
                 .measure_on_device(field, loader)?
@@ -411,29 +474,53 @@ impl Snapshot {
     }
 
     fn read_whole(&self, field: usize, loader: Option<&dyn Loader>) -> Result<Vec<Cells>> {
+        Ok(self.read_whole_together(&[field], loader)?.concat())
+    }
+
+    fn read_whole_together(&self, fields: &[usize], loader: Option<&dyn Loader>) -> Result<Vec<Vec<Cells>>> {
         let check = || loader.map_or(Ok(()), |loader| loader.context().check());
-        self.read(&(0..self.pieces().len()).collect_vec(), field, &check)
+        self.read_together(&(0..self.pieces().len()).collect_vec(), fields, &check)
     }
 
     /// Decodes a column of some pieces on the host. `check` fails once the work should stop.
     pub fn read(&self, pieces: &[usize], field: usize, check: &(dyn Fn() -> Result<()> + Sync)) -> Result<Vec<Cells>> {
-        let ty = self.type_of(field)?;
+        Ok(self.read_together(pieces, &[field], check)?.concat())
+    }
+
+    /// As [`Self::read`], for several columns.
+    pub fn read_together(
+        &self,
+        pieces: &[usize],
+        fields: &[usize],
+        check: &(dyn Fn() -> Result<()> + Sync),
+    ) -> Result<Vec<Vec<Cells>>> {
+        let types: Vec<Type> = fields.iter().map(|&field| self.type_of(field)).try_collect()?;
         let read_piece = |&piece: &usize| {
             check()?;
-            let convert = |array| Cells::new(&array, ty).map_err(|cause| self.problem(field, &cause.to_string()));
-            let cells: Vec<Cells> = self.source.read(piece, field)?.into_iter().map(convert).try_collect()?;
-            if ty.is_string() && cells.iter().any(|part| part.longest_string() > LONGEST_STRING) {
-                return Err(self.problem(field, "it holds a string of 2 GiB or more"));
-            }
-            if self.trust.awaits_audit(field, piece) {
-                match matches_bounds(&cells, ty, &self.metadata(field)[piece].bounds) {
-                    true => self.trust.note_passed(field, piece),
-                    false => self.distrust(field),
-                }
-            }
-            Ok(cells)
+            let columns = fields.iter().zip(&types).zip(self.source.read_together(piece, fields)?);
+            columns.map(|((&field, &ty), arrays)| self.cells_of(piece, field, ty, &arrays)).collect::<Result<Vec<_>>>()
         };
-        Ok(pieces.par_iter().map(read_piece).collect::<Result<Vec<_>>>()?.concat())
+        let mut columns = vec![vec![]; fields.len()];
+        for of_piece in pieces.par_iter().map(read_piece).collect::<Result<Vec<_>>>()? {
+            columns.iter_mut().zip(of_piece).for_each(|(column, cells)| column.extend(cells));
+        }
+        Ok(columns)
+    }
+
+    /// Converts and checks what has been decoded of a column in one piece.
+    fn cells_of(&self, piece: usize, field: usize, ty: Type, arrays: &[ArrayRef]) -> Result<Vec<Cells>> {
+        let convert = |array| Cells::new(array, ty).map_err(|cause| self.problem(field, &cause.to_string()));
+        let cells: Vec<Cells> = arrays.iter().map(convert).try_collect()?;
+        if ty.is_string() && cells.iter().any(|part| part.longest_string() > LONGEST_STRING) {
+            return Err(self.problem(field, "it holds a string of 2 GiB or more"));
+        }
+        if self.trust.awaits_audit(field, piece) {
+            match matches_bounds(&cells, ty, &self.metadata(field)[piece].bounds) {
+                true => self.trust.note_passed(field, piece),
+                false => self.distrust(field),
+            }
+        }
+        Ok(cells)
     }
 
     pub fn type_of(&self, field: usize) -> Result<Type> {

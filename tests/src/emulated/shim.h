@@ -59,6 +59,7 @@ extern char __stop_emulated_shared[] __attribute__((weak, visibility("hidden")))
 #define atan2 __builtin_atan2
 #define fabs __builtin_fabs
 #define fabsf __builtin_fabsf
+#define fma __builtin_fma
 #define fmod __builtin_fmod
 #define fmodf __builtin_fmodf
 #define rint __builtin_rint

@@ -1,4 +1,4 @@
-//! CSV and TSV files. Opening one reads all of it once, to profile its cells and to cut it into pieces.
+//! CSV and TSV files. Opening one surveys all of it, to profile its cells and to cut it into pieces.
 //!
 //! `sniffer` guesses the dialect and the header from the start of a file. `profiler` then checks every row against that
 //! guess, and `table` tries again with another quoting rule if it does not hold.
@@ -22,10 +22,11 @@ use self::records::Records;
 use self::rules::{Record, RowRules};
 use self::table::Table;
 use super::names::{ColumnNames, unique_names};
+use super::text::device::{self, Syntax};
 use super::text::{Pieces, Text};
 use super::text_table::{CellReader, Column, ProfiledFile, readers};
 use super::values::{Kind, Profile, TableProfile};
-use super::{EncodeOptions, Encoder, Format, Options, Reader, open_each};
+use super::{DeviceDecoder, EncodeOptions, Encoder, Format, Opening, Options, Reader, open_each};
 use crate::Result;
 use crate::storage::{DataFile, Spool};
 
@@ -40,21 +41,26 @@ impl Format for CsvFormat {
         &["csv", "tsv"]
     }
 
-    fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+    fn open(&self, files: &[DataFile], options: &Options, opening: &Opening) -> Result<Vec<Box<dyn Reader>>> {
         let spool = Spool::default();
         let open = |number, file: &DataFile| {
-            let text = Text::open(file.clone(), options, &spool)?;
-            Table::find(&text, number, options).map(|table| (text, table))
+            Text::surveyed(file, (options, opening), &spool, |text| Table::find(text, number, options, opening))
         };
         let (texts, mut tables): (Vec<_>, Vec<_>) = open_each(files, open)?.into_iter().unzip();
-        share_escapes(files, &texts, &mut tables, options)?;
+        share_escapes(files, &texts, &mut tables, (options, opening))?;
         if options.header.is_none() {
             share_header(files, &mut tables)?;
         }
-        warn(files, &tables);
+        if !opening.is_sample {
+            warn(files, &tables);
+        }
         let has_semicolons = tables.iter().flatten().any(|table| table.layout.rules.dialect.separator == b';');
         let profiled = texts.into_iter().zip(tables).map(|(text, table)| profiled(text, table)).collect();
         Ok(readers(files, profiled, TableProfile { has_semicolons, ..TableProfile::default() }, options))
+    }
+
+    fn device_decoder(&self) -> Option<DeviceDecoder> {
+        Some(device::decode)
     }
 
     fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>> {
@@ -76,13 +82,19 @@ fn warn(files: &[DataFile], tables: &[Option<Table>]) {
 
 /// If one file escapes with backslashes, reads the others that way where they allow it. A file without quotes cannot
 /// show its own rule, yet the rule decides what its backslashes mean.
-fn share_escapes(files: &[DataFile], texts: &[Text], tables: &mut [Option<Table>], options: &Options) -> Result<()> {
+fn share_escapes(
+    files: &[DataFile],
+    texts: &[Text],
+    tables: &mut [Option<Table>],
+    (options, opening): (&Options, &Opening),
+) -> Result<()> {
     let Some(quoting) = tables.iter().flatten().map(Table::quoting).find(|it| it.has_backslashes()) else {
         return Ok(());
     };
     let again = open_each(files, |number, _| {
         let is_plain = tables[number].as_ref().is_some_and(|table| table.quoting() == Quoting::Doubled);
-        Ok(is_plain.then(|| Table::with(quoting, &texts[number], number, options).ok().flatten()).flatten())
+        let again = is_plain.then(|| Table::with(quoting, &texts[number], number, options, opening).ok().flatten());
+        opening.check().map(|()| again.flatten())
     })?;
     tables.iter_mut().zip(again).filter(|(_, again)| again.is_some()).for_each(|(table, again)| *table = again);
     Ok(())
@@ -133,17 +145,25 @@ fn profiled(text: Text, table: Option<Table>) -> ProfiledFile {
 
 /// An empty file has no rules.
 impl CellReader for Option<RowRules> {
-    fn read(&self, _: usize, text: &str, rows: usize, wanted: &Column) -> Option<ArrayRef> {
-        let (Some(rules), &[position]) = (self, &wanted.positions[..]) else { return None };
-        let mut records = Records::new(text, rules.dialect, true);
-        let (mut cells, mut column) = (vec![], Vec::with_capacity(rows));
-        while column.len() < rows
+    fn read(&self, _: usize, text: &str, rows: usize, wanted: &[&Column]) -> Option<Vec<ArrayRef>> {
+        let rules = self.as_ref()?;
+        let (mut records, mut cells, mut found) = (Records::new(text, rules.dialect, true), vec![], 0);
+        let mut columns = wanted.iter().map(|column| (column.positions[0], Vec::with_capacity(rows))).collect_vec();
+        while found < rows
             && let Ok(Some(record)) = rules.next(&mut records, &mut cells)
         {
             if record == Record::Row {
-                column.push((position < cells.len()).then(|| cells.swap_remove(position)));
+                columns.iter_mut().for_each(|(position, column)| column.push(cells.get(*position).cloned()));
+                found += 1;
             }
         }
-        wanted.converter.convert(column.iter().map(|cell| rules.value(cell.as_ref())))
+        let convert = |(wanted, (_, cells)): (&&Column, (_, Vec<Option<_>>))| {
+            wanted.converter.convert(cells.iter().map(|cell| rules.value(cell.as_ref())))
+        };
+        wanted.iter().zip(columns).map(convert).collect()
+    }
+
+    fn syntax(&self) -> Option<Syntax> {
+        self.as_ref()?.for_gpu()
     }
 }

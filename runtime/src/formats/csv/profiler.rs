@@ -1,11 +1,12 @@
-//! The pass over a whole file, which checks its rows, profiles its columns and cuts it into pieces.
+//! Checks the rows of a file against its layout, and profiles its columns.
 
-use std::ops::Range;
+use std::collections::VecDeque;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 
 use super::super::Options;
+use super::super::text::device::{PieceTally, Syntax};
+use super::super::text::survey::{self, MOST_CANDIDATES};
 use super::super::text::{Pieces, Text};
 use super::super::values::{Kind, Place, Profile};
 use super::records::{Cell, Dialect, Quoting, Records};
@@ -16,6 +17,11 @@ use crate::{Error, Result};
 
 /// How many of the last rows are tested for being a total, which may have others below it, such as an average.
 const JUDGED_LAST_ROWS: usize = 4;
+/// A place is taken for the start of a record if so many records that fit follow it.
+const CONFIRMING_RECORDS: usize = 4;
+
+/// A row's line and its cells.
+type Row<'a> = (u64, Vec<Cell<'a>>);
 
 pub(super) struct Profiler<'a> {
     text: &'a Text,
@@ -23,11 +29,12 @@ pub(super) struct Profiler<'a> {
     /// The file's number in its table.
     file: usize,
     pub profiles: Vec<Profile>,
+    lines: u64,
     profiled_rows: u64,
-    first_row: Option<(u64, Vec<Cell<'static>>)>,
+    first_row: Option<Row<'static>>,
     /// The last rows so far, which are not profiled while they may turn out to be a footer.
-    held: Rows<'static>,
-    pub pieces: Pieces,
+    held: VecDeque<Row<'static>>,
+    most_held: usize,
     pub has_unquoted: bool,
     /// Each kind of record that was skipped, with its count and the line of the first.
     skipped: Vec<(Record, u64, u64)>,
@@ -40,93 +47,161 @@ pub(super) struct Profiler<'a> {
     inner_quotes: (usize, usize),
 }
 
-/// Rows whose cells are stored in one vector.
-#[derive(Default)]
-struct Rows<'a> {
-    cells: Vec<Cell<'a>>,
-    /// The line of each row, and the range of its cells.
-    places: Vec<(u64, Range<usize>)>,
+fn owned((line, cells): Row) -> Row<'static> {
+    (line, cells.into_iter().map(Cell::into_owned).collect())
 }
 
-impl<'a> Rows<'a> {
-    fn push(&mut self, line: u64, cells: impl IntoIterator<Item = Cell<'a>>) {
-        let start = self.cells.len();
-        self.cells.extend(cells);
-        self.places.push((line, start..self.cells.len()));
+impl survey::Profiler for Profiler<'_> {
+    fn add(&mut self, block: &str, is_last: bool) -> Result<(usize, u64)> {
+        let mut records = Records::new(block, self.rules.dialect, is_last);
+        records.lines = self.lines;
+        let (mut held, mut cells, mut rows): (VecDeque<Row>, _, _) = (std::mem::take(&mut self.held), vec![], 0);
+        let quote = char::from(self.rules.dialect.quote);
+        let escaped_quote = String::from_iter(['\\', quote]);
+        let has_escapes = memchr::memmem::find(block.as_bytes(), escaped_quote.as_bytes()).is_some();
+        loop {
+            let (line, start) = (records.lines + 1, records.bytes);
+            match self.rules.next(&mut records, &mut cells).map_err(|cause| self.at_line(line, cause))? {
+                None => break,
+                Some(Record::Row) => {
+                    self.note_quotes(&cells, &block[start..records.bytes], line, records.lines > line);
+                    for Cell { text, .. } in cells.iter().take_while(|_| has_escapes).filter(|cell| !cell.is_quoted) {
+                        self.inner_quotes.0 += text.matches(&escaped_quote).count();
+                        self.inner_quotes.1 += text.matches(quote).count();
+                    }
+                    held.push_back((line, std::mem::take(&mut cells)));
+                    rows += 1;
+                    if held.len() > self.most_held
+                        && let Some(oldest) = held.pop_front()
+                    {
+                        self.add_row(&oldest)?;
+                        cells = oldest.1;
+                    }
+                }
+                Some(other) => self.note_skipped(other, 1, line),
+            }
+        }
+        (self.held, self.lines) = (held.into_iter().map(owned).collect(), records.lines);
+        Ok((records.bytes, rows))
     }
 
-    fn slice(&self, range: Range<usize>) -> impl Iterator<Item = (u64, &[Cell<'a>])> {
-        self.places[range].iter().map(|(line, cells)| (*line, &self.cells[cells.clone()]))
+    fn find_start(&self, window: &str) -> Option<usize> {
+        let starts_rows = |&start: &usize| {
+            let (mut records, mut cells) = (Records::new(&window[start..], self.rules.dialect, false), vec![]);
+            for count in 0..CONFIRMING_RECORDS {
+                match self.rules.next(&mut records, &mut cells) {
+                    Ok(Some(record)) if record != Record::Row || self.rules.fits(&cells) => {}
+                    Ok(None) => return count > 0,
+                    _ => return false,
+                }
+            }
+            true
+        };
+        memchr::memchr_iter(b'\n', window.as_bytes()).map(|end| end + 1).take(MOST_CANDIDATES).find(starts_rows)
+    }
+
+    fn profile_apart(&self, block: &str, is_last: bool) -> Option<(Self, u64)> {
+        let profiles = self.profiles.iter().map(Profile::for_later).collect();
+        let (first_row, held, skipped, doubtful_line, inner_quotes) = Default::default();
+        let mut apart = Self {
+            profiles,
+            lines: 0,
+            profiled_rows: 0,
+            first_row,
+            held,
+            skipped,
+            doubtful_line,
+            inner_quotes,
+            ..*self
+        };
+        let (bytes, rows) = apart.add(block, is_last).ok()?;
+        (bytes == block.len() && rows >= self.last_rows()).then_some((apart, rows))
+    }
+
+    fn append(&mut self, next: Self) -> Result<bool> {
+        self.release_held()?;
+        if !self.profiles.iter().zip(&next.profiles).all(|(own, next)| own.can_append(next)) {
+            return Ok(false);
+        }
+        let lines = self.lines;
+        self.profiles.iter_mut().zip(next.profiles).for_each(|(own, next)| own.append(next, lines));
+        let moved = |(line, cells): Row<'static>| (line + lines, cells);
+        self.first_row = self.first_row.take().or(next.first_row.map(moved));
+        self.held = next.held.into_iter().map(moved).collect();
+        next.skipped.into_iter().for_each(|(kind, count, line)| self.note_skipped(kind, count, line + lines));
+        self.doubtful_line = self.doubtful_line.or(next.doubtful_line.map(|line| line + lines));
+        (self.lines, self.profiled_rows) = (lines + next.lines, self.profiled_rows + next.profiled_rows);
+        self.inner_quotes = (self.inner_quotes.0 + next.inner_quotes.0, self.inner_quotes.1 + next.inner_quotes.1);
+        self.has_unquoted |= next.has_unquoted;
+        self.needs_quotes |= next.needs_quotes;
+        Ok(true)
+    }
+
+    fn last_rows(&self) -> u64 {
+        self.most_held as u64
+    }
+
+    fn syntax(&self) -> Option<(Syntax, Vec<bool>)> {
+        Some((self.rules.for_gpu()?, self.profiles.iter().map(|profile| !profile.is_settled()).collect()))
+    }
+
+    fn accepts(&self, tally: &PieceTally) -> bool {
+        // A repetition of the header would have put a word among the values of such a column.
+        let would_show = |(name, profile): (&String, &Profile)| {
+            !profile.is_settled() && Kind::of(name).is_some_and(|kind| !kind.is_typed())
+        };
+        self.first_row.is_some()
+            && (self.needs_quotes || !tally.needs_quotes)
+            && self.profiles.iter().zip(&tally.columns).all(|(profile, tally)| profile.accepts(tally))
+            && self.rules.repeated_header.as_ref().is_none_or(|names| names.iter().zip(&self.profiles).any(would_show))
+    }
+
+    fn append_tally(&mut self, tally: &PieceTally) -> Result<bool> {
+        self.release_held()?;
+        if !self.accepts(tally) {
+            return Ok(false);
+        }
+        self.profiles.iter_mut().zip(&tally.columns).for_each(|(profile, tally)| profile.add_tally(tally));
+        (self.lines, self.profiled_rows) = (self.lines + tally.lines, self.profiled_rows + tally.rows);
+        self.has_unquoted |= tally.has_unquoted;
+        Ok(true)
     }
 }
 
 impl<'a> Profiler<'a> {
-    /// Fails if the file cannot be split into rows that fit the layout.
-    pub fn run(text: &'a Text, layout: &'a Layout, file: usize, options: &Options) -> Result<Self> {
-        let mut profiler = Self {
+    pub fn new(text: &'a Text, layout: &'a Layout, file: usize, options: &Options) -> Self {
+        Self {
             text,
             rules: &layout.rules,
             file,
             profiles: vec![Profile::default(); layout.rules.widths.end],
+            lines: layout.body.1,
             profiled_rows: 0,
             first_row: None,
-            held: Rows::default(),
-            pieces: Pieces::default(),
+            held: VecDeque::new(),
+            most_held: options.footer.map_or(JUDGED_LAST_ROWS, |rows| rows as usize),
             has_unquoted: false,
             skipped: vec![],
             doubtful_line: None,
             needs_quotes: layout.is_first_quoted,
             inner_quotes: (0, 0),
-        };
-        let (mut lines, held) = (layout.body.1, options.footer.map_or(JUDGED_LAST_ROWS, |rows| rows as usize));
-        profiler.pieces = text.cut(text.span.start + layout.body.0 as u64, |block, is_last| {
-            let mut records = Records::new(block, layout.rules.dialect, is_last);
-            records.lines = lines;
-            let rows = profiler.add_block(&mut records, held)?;
-            lines = records.lines;
-            Ok((records.bytes, rows))
-        })?;
-        if options.footer.is_none() {
-            profiler.check_widths(&profiler.held, 0..profiler.held.places.len())?;
         }
-        Ok(profiler)
     }
 
     fn at_line(&self, line: u64, cause: &str) -> Error {
         self.text.file.problem(format!("line {line}: {cause}"))
     }
 
-    /// Checks and profiles a block, and returns its number of rows. The last `held` rows so far are kept back.
-    fn add_block(&mut self, records: &mut Records, held: usize) -> Result<u64> {
-        let (mut rows, mut cells): (Rows, _) = (std::mem::take(&mut self.held), vec![]);
-        let (earlier, quote) = (rows.places.len(), char::from(self.rules.dialect.quote));
-        let escaped_quote = String::from_iter(['\\', quote]);
-        let has_escapes = records.rest().contains(&escaped_quote);
-        loop {
-            let (line, source, start) = (records.lines + 1, records.rest(), records.bytes);
-            match self.rules.next(records, &mut cells).map_err(|cause| self.at_line(line, cause))? {
-                None => break,
-                Some(Record::Row) => {
-                    self.note_quotes(&cells, &source[..records.bytes - start], line, records.lines > line);
-                    for Cell { text, .. } in cells.iter().filter(|cell| has_escapes && !cell.is_quoted) {
-                        self.inner_quotes.0 += text.matches(&escaped_quote).count();
-                        self.inner_quotes.1 += text.matches(quote).count();
-                    }
-                    rows.push(line, cells.drain(..));
-                }
-                Some(other) => match self.skipped.iter_mut().find(|(kind, ..)| *kind == other) {
-                    Some((_, count, _)) => *count += 1,
-                    None => self.skipped.push((other, 1, line)),
-                },
-            }
+    /// Profiles the rows that were held back, once enough others are known to follow them.
+    fn release_held(&mut self) -> Result<()> {
+        std::mem::take(&mut self.held).iter().try_for_each(|row| self.add_row(row))
+    }
+
+    fn note_skipped(&mut self, kind: Record, count: u64, line: u64) {
+        match self.skipped.iter_mut().find(|(known, ..)| *known == kind) {
+            Some((_, total, _)) => *total += count,
+            None => self.skipped.push((kind, count, line)),
         }
-        let (all, settled) = (rows.places.len(), rows.places.len().saturating_sub(held));
-        self.check_widths(&rows, 0..settled)?;
-        self.profile(&rows, 0..settled);
-        for (line, cells) in rows.slice(settled..all) {
-            self.held.push(line, cells.iter().cloned().map(Cell::into_owned));
-        }
-        Ok((all - earlier) as u64)
     }
 
     fn note_quotes(&mut self, cells: &[Cell], source: &str, line: u64, spans_lines: bool) {
@@ -164,42 +239,42 @@ impl<'a> Profiler<'a> {
         matches!(self.inner_quotes, (escaped @ 1.., all) if escaped == all)
     }
 
-    fn check_widths(&self, rows: &Rows, range: Range<usize>) -> Result<()> {
-        let Some((line, cells)) = rows.slice(range).find(|(_, cells)| !self.rules.fits(cells)) else { return Ok(()) };
+    /// Fails unless the last rows fit the layout, or the user has said that they are a footer.
+    pub fn check_last_rows(&self, options: &Options) -> Result<()> {
+        self.held.iter().filter(|_| options.footer.is_none()).try_for_each(|row| self.check_width(row))
+    }
+
+    fn check_width(&self, (line, cells): &Row) -> Result<()> {
+        if self.rules.fits(cells) {
+            return Ok(());
+        }
         let (found, wanted, separator) = (cells.len(), self.rules.widths.end, char::from(self.rules.dialect.separator));
         let cause = format!(
             "it has {found} cells where the first row has {wanted}, with {separator:?} between them; \
              mend it, or set the read option separator, quote, skip or footer"
         );
-        Err(self.at_line(line, &cause))
+        Err(self.at_line(*line, &cause))
     }
 
-    fn profile(&mut self, rows: &Rows, range: Range<usize>) {
-        let (rules, file) = (self.rules, self.file);
-        let add = |(position, profile): (usize, &mut Profile)| {
-            for (line, cells) in rows.slice(range.clone()) {
-                rules.value(cells.get(position)).into_iter().for_each(|cell| profile.add(cell, Place { file, line }));
+    fn add_row(&mut self, row @ (line, cells): &Row) -> Result<()> {
+        self.check_width(row)?;
+        let place = Place { file: self.file, line: *line };
+        for (profile, cell) in self.profiles.iter_mut().zip(cells) {
+            if let Some(value) = self.rules.value(Some(cell)) {
+                profile.add(value, place);
             }
-        };
-        // Profiling cells takes longer than splitting them, so the columns are profiled in parallel.
-        match range.len() {
-            ..=JUDGED_LAST_ROWS => self.profiles.iter_mut().enumerate().for_each(add),
-            _ => self.profiles.par_iter_mut().enumerate().for_each(add),
         }
-        self.profiled_rows += range.len() as u64;
-        self.has_unquoted =
-            self.has_unquoted || rows.slice(range.clone()).any(|(_, it)| it.iter().any(|it| !it.is_quoted));
-        if self.first_row.is_none() {
-            let owned = |(line, cells): (u64, &[Cell])| (line, cells.iter().cloned().map(Cell::into_owned).collect());
-            self.first_row = rows.slice(range).next().map(owned);
-        }
+        self.profiled_rows += 1;
+        self.has_unquoted = self.has_unquoted || cells.iter().any(|cell| !cell.is_quoted);
+        self.first_row.get_or_insert_with(|| owned(row.clone()));
+        Ok(())
     }
 
     /// Decides which of the last rows are a footer. Returns a warning for all that was skipped without the user asking.
-    pub fn finish(&mut self, options: &Options) -> Result<Vec<String>> {
+    pub fn finish(&mut self, pieces: &mut Pieces, options: &Options) -> Result<Vec<String>> {
         let held = std::mem::take(&mut self.held);
-        let (mut footer, mut warnings) = (held.places.len(), self.warnings(options));
-        for (at, (line, cells)) in held.slice(0..if options.footer.is_none() { footer } else { 0 }).enumerate() {
+        let (mut footer, mut warnings) = (held.len(), self.warnings(options));
+        for row @ (line, cells) in held.iter().filter(|_| options.footer.is_none()) {
             let values = (0..self.profiles.len()).map(|position| self.rules.value(cells.get(position))).collect_vec();
             let is_labelled = || values.iter().flatten().any(|cell| is_total_label(cell));
             match judge(&values, &self.profiles, self.profiled_rows) {
@@ -217,11 +292,11 @@ impl<'a> Profiler<'a> {
                          above it, or footer=0 to read it as a row"
                     )));
                 }
-                _ => self.profile(&held, at..at + 1),
+                _ => self.add_row(row)?,
             }
             footer -= 1;
         }
-        for rows in self.pieces.rows.iter_mut().rev() {
+        for rows in pieces.rows.iter_mut().rev() {
             let dropped = (*rows).min(footer as u64);
             (*rows, footer) = (*rows - dropped, footer - dropped as usize);
         }

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use super::super::text::count_lines;
+use super::super::text::{count_lines, find_any};
 
 /// Under [`Quoting::Stray`], a quote that is not closed within this many bytes is taken for text.
 const LONGEST_AMONG_STRAYS: usize = 1 << 20;
@@ -47,8 +47,9 @@ pub(super) struct Cell<'a> {
 }
 
 impl Cell<'_> {
+    #[inline]
     pub fn is_blank(&self) -> bool {
-        self.text.trim_start().is_empty()
+        !self.text.as_bytes().first().is_some_and(u8::is_ascii_graphic) && self.text.trim_start().is_empty()
     }
 
     pub fn into_owned(self) -> Cell<'static> {
@@ -105,6 +106,15 @@ impl<'a> Records<'a> {
             return Ok(false);
         }
         loop {
+            // Most cells have neither a quote nor a space at their start, and a separator at their end.
+            while quoting != Quoting::BackslashAnywhere && bytes.get(at).is_some_and(|&it| it != quote && it != b' ') {
+                let end = self.end_of_cell(at);
+                if bytes.get(end) != Some(&separator) {
+                    break;
+                }
+                cells.push(Cell { text: self.text[at..end].into(), is_quoted: false });
+                at = end + 1;
+            }
             at += usize::from(is_spaced && !cells.is_empty() && bytes.get(at) == Some(&b' '));
             let opening = at + bytes[at..].iter().take_while(|&&byte| byte == b' ' && separator != b' ').count();
             let has_quote = bytes.get(opening) == Some(&quote) && quoting != Quoting::Never;
@@ -139,9 +149,9 @@ impl<'a> Records<'a> {
         }
     }
 
+    #[inline]
     fn end_of_cell(&self, start: usize) -> usize {
-        let (separator, rest) = (self.dialect.separator, &self.text.as_bytes()[start..]);
-        start + rest.iter().take_while(|&&it| it != separator && it != b'\n' && it != b'\r').count()
+        find_any(self.text.as_bytes(), start, [self.dialect.separator, b'\n', b'\r'])
     }
 
     fn end_of_escaped_cell(&self, start: usize) -> usize {
@@ -185,7 +195,7 @@ impl<'a> Records<'a> {
         loop {
             at += match quoting.has_backslashes() {
                 true => bytes.get(at..)?.iter().position(|&byte| byte == quote || byte == b'\\')?,
-                false => self.text.get(at..end)?.find(char::from(quote))?,
+                false => memchr::memchr(quote, bytes.get(at..end)?)?,
             };
             if bytes[at] == quote && bytes.get(at + 1) != Some(&quote) {
                 return Some((at, has_escapes));

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::records::{Cell, Dialect, Records, filled};
+use super::super::text::device::{MOST_COLUMNS, Syntax};
+use super::records::{Cell, Dialect, Quoting, Records, filled};
 
 const COMMENT_MARKS: [&str; 2] = ["#", "//"];
 
@@ -30,6 +31,7 @@ impl Comments {
         }
     }
 
+    #[inline]
     pub fn is_possible(&self, text: &str) -> bool {
         match self {
             Self::Never | Self::Marked(_) => self.is_certain(text),
@@ -99,7 +101,21 @@ impl RowRules {
         cells.len() >= self.widths.start && filled(cells.get(self.widths.end..).unwrap_or_default()) == 0
     }
 
+    /// How a GPU is to read the file, if it knows the dialect.
+    pub fn for_gpu(&self) -> Option<Syntax> {
+        let Dialect { separator, quote, quoting, is_spaced } = self.dialect;
+        let comments = match &self.comments {
+            Comments::Never => vec![],
+            Comments::Marked(mark) => vec![mark.as_str()],
+            Comments::Expected | Comments::Possible => COMMENT_MARKS.into(),
+        };
+        let is_known = quoting == Quoting::Doubled && !is_spaced && ![0, quote].contains(&separator);
+        (is_known && self.widths.end <= MOST_COLUMNS)
+            .then(|| Syntax::csv(separator, quote, self.quotes_all, self.widths.end, &comments, &self.nulls))
+    }
+
     /// A cell's text, or `None` if it is NULL.
+    #[inline]
     pub fn value<'a>(&self, cell: Option<&'a Cell>) -> Option<&'a str> {
         let cell = cell.filter(|cell| !cell.text.is_empty() || (cell.is_quoted && !self.quotes_all))?;
         let is_escaped_null = self.dialect.quoting.has_backslashes() && !cell.is_quoted && cell.text == "\\N";

@@ -1,8 +1,9 @@
 //! Finds the table in one file. Its quoting rule may show only in the last row, so each is tried on the whole file.
 
-use super::super::Options;
+use super::super::text::survey::survey;
 use super::super::text::{Pieces, Text};
 use super::super::values::Profile;
+use super::super::{Opening, Options};
 use super::profiler::Profiler;
 use super::records::Quoting;
 use super::sniffer::{self, Layout};
@@ -28,10 +29,10 @@ pub(super) enum Failure {
 
 impl Table {
     /// Reads the file by the first quoting rule that splits all of it into rows of one width. `None` if it is empty.
-    pub fn find(text: &Text, file: usize, options: &Options) -> Result<Option<Self>> {
+    pub fn find(text: &Text, file: usize, options: &Options, opening: &Opening) -> Result<Option<Self>> {
         let (mut quoting, mut first_error) = (options.quoting().unwrap_or(Quoting::Doubled), None);
         loop {
-            let (error, separator) = match Self::with(quoting, text, file, options) {
+            let (error, separator) = match Self::with(quoting, text, file, options, opening) {
                 Ok(table) => return Ok(table),
                 Err(Failure::Refused(error)) => return Err(error),
                 Err(Failure::WrongQuoting(error, separator)) => (first_error.get_or_insert(error), separator),
@@ -48,16 +49,28 @@ impl Table {
         }
     }
 
-    pub fn with(quoting: Quoting, text: &Text, file: usize, options: &Options) -> Result<Option<Self>, Failure> {
+    pub fn with(
+        quoting: Quoting,
+        text: &Text,
+        file: usize,
+        options: &Options,
+        opening: &Opening,
+    ) -> Result<Option<Self>, Failure> {
         let end = text.span.end.min(text.span.start + START_BYTES);
-        let start = text.read(text.span.start..end).map_err(Failure::Refused)?;
-        let found = sniffer::sniff(&start, end == text.span.end, quoting, options);
+        let sniff = |start: &str| sniffer::sniff(start, end == text.span.end, quoting, options);
+        let found = text.with(text.span.start..end, sniff).map_err(Failure::Refused)?;
         let Some(mut layout) = found.map_err(|cause| Failure::WrongQuoting(text.file.problem(cause), None))? else {
             return Ok(None);
         };
         let separator = layout.rules.dialect.separator;
         let wrong_quoting = |error| Failure::WrongQuoting(error, Some(separator));
-        let mut profiler = Profiler::run(text, &layout, file, options).map_err(wrong_quoting)?;
+        let mut profiler = Profiler::new(text, &layout, file, options);
+        let surveyed = survey(text, text.span.start + layout.body.0 as u64, &mut profiler, opening);
+        let mut pieces = surveyed.map_err(|error| match error {
+            Error::File { .. } if !text.is_invalid() => wrong_quoting(error),
+            _ => Failure::Refused(error),
+        })?;
+        profiler.check_last_rows(options).map_err(wrong_quoting)?;
         let is_guessed = options.quoting().is_none();
         if is_guessed && matches!(quoting, Quoting::Doubled | Quoting::Backslash) && profiler.escapes_outside_quotes() {
             let error = text.file.problem("it has quotes after backslashes; set the read option escape");
@@ -70,8 +83,8 @@ impl Table {
             ));
             return Err(if separator == b'\t' { wrong_quoting(error) } else { Failure::Refused(error) });
         }
-        let warnings = profiler.finish(options).map_err(Failure::Refused)?;
-        let Profiler { mut profiles, pieces, has_unquoted, .. } = profiler;
+        let warnings = profiler.finish(&mut pieces, options).map_err(Failure::Refused)?;
+        let Profiler { mut profiles, has_unquoted, .. } = profiler;
         layout.warnings.extend(warnings);
         if is_guessed && matches!(quoting, Quoting::Stray | Quoting::Never) {
             layout.warnings.push("it has stray quotes, which are read as text; see the read option quote".into());

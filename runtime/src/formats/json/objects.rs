@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use super::super::text::find_any;
+
 pub(super) enum Value<'a> {
     Null,
     /// A number or a boolean, as it is spelled.
@@ -22,6 +24,7 @@ pub(super) struct Quoted<'a> {
 }
 
 impl<'a> Quoted<'a> {
+    #[inline]
     pub fn text(self) -> Result<Cow<'a, str>, SyntaxError> {
         match self.has_escapes {
             false => Ok(self.spelled[1..self.spelled.len() - 1].into()),
@@ -110,7 +113,8 @@ impl<'a> Objects<'a> {
         let (start, mut has_escapes) = (self.at, false);
         self.at += 1;
         loop {
-            match self.seek(|byte| matches!(byte, b'"' | b'\\' | b'\n'))? {
+            self.at = find_any(self.text.as_bytes(), self.at, *b"\"\\\n");
+            match self.rest().first().ok_or(SyntaxError::Unfinished)? {
                 b'"' => break,
                 b'\\' => (self.at, has_escapes) = (self.text.len().min(self.at + 2), true),
                 _ => return Err(SyntaxError::Expected("a closing quote")),
@@ -154,6 +158,7 @@ impl<'a> Objects<'a> {
 }
 
 fn is_number(digits: &str) -> bool {
-    let is_plain = digits.bytes().all(|byte| byte.is_ascii_digit());
+    let fraction = digits.trim_start_matches(|it: char| it.is_ascii_digit());
+    let is_plain = fraction.strip_prefix('.').unwrap_or(fraction).bytes().all(|byte| byte.is_ascii_digit());
     digits.starts_with(|first: char| first.is_ascii_digit()) && (is_plain || digits.parse::<f64>().is_ok())
 }

@@ -44,7 +44,7 @@ impl Format for ParquetFormat {
         &["parquet"]
     }
 
-    fn open(&self, files: &[DataFile], options: &Options) -> Result<Vec<Box<dyn Reader>>> {
+    fn open(&self, files: &[DataFile], options: &Options, _: &super::Opening) -> Result<Vec<Box<dyn Reader>>> {
         open_independently(files, |file| Parquet::open(file, options))
     }
 

@@ -239,7 +239,37 @@ impl<'a> Cursor<'a> {
 }
 
 impl DateTime {
+    #[inline]
     pub fn parse(cell: &str) -> Option<Self> {
+        Self::parse_plain(cell.as_bytes()).or_else(|| Self::parse_any(cell))
+    }
+
+    /// A shortcut for `2024-01-31` and `2024-01-31 13:05:09.25Z`, with or without the fraction and the zone.
+    #[inline]
+    fn parse_plain(cell: &[u8]) -> Option<Self> {
+        let number = |digits: &[u8]| {
+            digits.iter().try_fold(0, |value, it| it.is_ascii_digit().then(|| value * 10 + u32::from(it - b'0')))
+        };
+        let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = cell.split_first_chunk()? else { return None };
+        let parts = [number(&date[..4])?, number(&date[5..7])?, number(&date[8..])?];
+        let date = Self::of(DateFormat::Iso, parts, (parts[0], 4))?;
+        let Some((clock @ [b' ' | b'T', _, _, b':', _, _, b':', _, _], rest)) = rest.split_first_chunk() else {
+            return rest.is_empty().then_some(date);
+        };
+        let (hour, minute, second) = (number(&clock[1..3])?, number(&clock[4..6])?, number(&clock[7..])?);
+        let (zone, rest) = rest.strip_suffix(b"Z").map_or((Zone::Absent, rest), |rest| (Zone::SecondsEast(0), rest));
+        let nanoseconds = match rest {
+            [] => 0,
+            [b'.', digits @ ..] if (1..=9).contains(&digits.len()) => {
+                number(digits)? * 10_u32.pow(9 - digits.len() as u32)
+            }
+            _ => return None,
+        };
+        let time = Some(i64::from(hour * 3600 + minute * 60 + second) * 1_000_000_000 + i64::from(nanoseconds));
+        (hour < 24 && minute < 60 && second < 60).then_some(Self { time, zone, ..date })
+    }
+
+    fn parse_any(cell: &str) -> Option<Self> {
         if !(6..=LONGEST).contains(&cell.len()) {
             return None;
         }
@@ -333,6 +363,7 @@ impl DateTime {
         Some(clock.map_or(datetime, |(time, zone)| Self { time: Some(time), zone, ..datetime }))
     }
 
+    #[inline]
     fn year_month_day(&self, order: DateOrder) -> Option<[u32; 3]> {
         let [first, second, third] = self.parts;
         match (self.form, order) {
@@ -344,10 +375,12 @@ impl DateTime {
     }
 
     /// The year, if it has two digits.
+    #[inline]
     pub fn short_year(&self, order: DateOrder) -> Option<u32> {
         self.year_month_day(order).filter(|_| self.has_short_year).map(|[year, ..]| year)
     }
 
+    #[inline]
     pub fn date(&self, order: DateOrder, first_year: u32) -> Option<NaiveDate> {
         let [year, month, day] = self.year_month_day(order)?;
         let year = if self.has_short_year { full_year(year, first_year) } else { year };

@@ -8,6 +8,7 @@ mod datetime;
 mod inference;
 mod number;
 mod profile;
+mod tally;
 
 use std::sync::Arc;
 
@@ -21,22 +22,29 @@ pub(super) use self::datetime::DateOrder;
 use self::datetime::{DateTime, FIRST_YEAR, ORDERS};
 pub(super) use self::inference::{ColumnProblem, InferredType, TableProfile, infer_types};
 pub(super) use self::number::DecimalMark;
-use self::number::{MARKS, Number};
+use self::number::{MARKS, NEGATIVE, Number};
+use self::profile::Numbers;
 pub(super) use self::profile::{Place, Profile, Sum};
+pub(super) use self::tally::Tally;
 
 /// In a column that is not text, these are NULL in any letter case.
 #[rustfmt::skip]
-const PLACEHOLDERS: [&str; 27] = [
+pub(super) const PLACEHOLDERS: [&str; 27] = [
     "", "na", "n/a", "n.a.", "<na>", "null", "(null)", "none", "nil", "\\n", "nat", "missing", "unknown", "undefined",
     "-", "--", "–", "—", "?", ".", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!",
 ];
 
 /// The cell without its spaces, unless it is a placeholder for NULL.
+#[inline]
 fn present(cell: &str) -> Option<&str> {
+    if let [b'1'..=b'9', .., b'0'..=b'9'] | [b'0'..=b'9'] | [b'0', b'.', .., b'0'..=b'9'] = cell.as_bytes() {
+        return Some(cell);
+    }
     let cell = cell.trim();
     let is_placeholder = match cell.as_bytes() {
         // MySQL writes these for a missing date.
         [b'0'..=b'9', ..] => matches!(cell, "0000-00-00" | "0000-00-00 00:00:00"),
+        [b'-', b'0'..=b'9', ..] => false,
         _ => PLACEHOLDERS.iter().any(|placeholder| cell.eq_ignore_ascii_case(placeholder)),
     };
     (!is_placeholder).then_some(cell)
@@ -115,14 +123,37 @@ pub(super) struct Converter {
 }
 
 impl Converter {
+    /// Whether the cells of this profile may all have the plain spellings that a GPU knows.
+    pub fn may_be_plain(&self, profile: &Profile) -> bool {
+        let has_other_dates = profile.dates.as_ref().is_some_and(|dates| dates.has_other_than_iso);
+        let has_groups = |numbers: &Numbers| numbers.stats_by_mark[self.mark as usize].separators > 1;
+        self.ty == DataType::Utf8View
+            || !(has_other_dates
+                || profile.numbers.as_deref().is_some_and(has_groups)
+                || (self.mark == DecimalMark::Comma && self.ty != DataType::Int64))
+    }
+
+    /// A range that holds the values of this profile, if they are whole numbers that a double counts exactly.
+    pub fn bounds(&self, profile: &Profile) -> Option<(i128, i128)> {
+        let stats = &profile.numbers.as_ref()?.stats_by_mark[self.mark as usize];
+        let largest = (self.ty == DataType::Int64 && stats.largest < 1e15).then_some(stats.largest as i128)?;
+        Some((if stats.has(NEGATIVE) { -largest } else { 0 }, largest))
+    }
+
     /// Converts a column's cells to an array. `None` if one of them is not of the type.
     pub fn convert<'a>(&self, cells: impl ExactSizeIterator<Item = Option<&'a str>>) -> Option<ArrayRef> {
         fn all<'a, T, A: FromIterator<Option<T>>>(
             cells: impl Iterator<Item = Option<&'a str>>,
             parse: impl Fn(&str) -> Option<T>,
         ) -> Option<A> {
-            let value = |cell: &str| parse(cell).map(Some).or_else(|| is_nan(cell).then_some(None));
-            cells.map(|cell| cell.and_then(present).map_or(Some(None), value)).collect()
+            let mut fits = true;
+            let mut value = |cell: &str| {
+                let value = parse(cell);
+                fits &= value.is_some() || is_nan(cell);
+                value
+            };
+            let array = cells.map(|cell| cell.and_then(present).and_then(&mut value)).collect();
+            fits.then_some(array)
         }
         let scaled = |cell: &str, scale| Number::parse(cell, self.mark)?.scaled(scale);
         let instant = |cell: &str| Some(DateTime::parse(cell)?.timestamp(self.order, self.first_year)?.and_utc());

@@ -14,6 +14,16 @@ pub(super) const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Com
 /// The digits of the widest decimal type.
 pub(super) const MOST_DIGITS: u32 = 38;
 
+/// Those that a double holds exactly.
+const POWERS_OF_TEN: [f64; 23] = {
+    let (mut powers, mut exponent) = ([1.0; 23], 1);
+    while exponent < powers.len() {
+        powers[exponent] = 10.0 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
+
 /// Bit flags for how a number is spelled. They tell a column of numbers from one of codes, and choose its type.
 pub(super) type Features = u16;
 
@@ -65,7 +75,39 @@ fn split_sign(cell: &str) -> (&str, Features) {
 }
 
 impl<'a> Number<'a> {
+    #[inline]
     pub fn parse(cell: &'a str, mark: DecimalMark) -> Option<Self> {
+        Self::parse_plain(cell, mark).or_else(|| Self::parse_any(cell, mark))
+    }
+
+    /// A shortcut for nothing but a minus, up to 18 digits and a decimal mark.
+    #[inline]
+    fn parse_plain(cell: &'a str, mark: DecimalMark) -> Option<Self> {
+        let body = cell.strip_prefix('-').unwrap_or(cell);
+        let (bytes, own_mark) = (body.as_bytes(), if mark == DecimalMark::Point { b'.' } else { b',' });
+        let (mut digits, mut whole) = (0_u64, bytes.len());
+        for (at, &byte) in bytes.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => digits = digits.wrapping_mul(10).wrapping_add(u64::from(byte - b'0')),
+                _ if byte == own_mark && whole == bytes.len() => whole = at,
+                _ => return None,
+            }
+        }
+        let has_mark = whole < bytes.len();
+        let sign = if body.len() < cell.len() { NEGATIVE } else { 0 };
+        let is_plain = whole > 0 && bytes.len() <= 18 + usize::from(has_mark) && (bytes[0] != b'0' || whole == 1);
+        is_plain.then(|| Self {
+            body,
+            mark,
+            digits: digits.into(),
+            whole_digits: whole as u32,
+            scale: (bytes.len() - whole - usize::from(has_mark)) as u32,
+            separators: 0,
+            features: sign | WITHOUT_PLUS | NOT_IP_ADDRESS | if has_mark { FRACTIONAL } else { 0 },
+        })
+    }
+
+    fn parse_any(cell: &'a str, mark: DecimalMark) -> Option<Self> {
         let (body, features) = split_sign(cell);
         let mut number = Self { body, mark, features: features | NOT_IP_ADDRESS, ..Self::default() };
         if body.as_bytes().first()?.is_ascii_alphabetic() {
@@ -141,11 +183,13 @@ impl<'a> Number<'a> {
         (last == 3).then_some(rest)
     }
 
+    #[inline]
     pub fn has(&self, any_of: Features) -> bool {
         self.features & any_of != 0
     }
 
     /// The value times `10^scale`, if that is a whole number of up to [`MOST_DIGITS`].
+    #[inline]
     pub fn scaled(&self, scale: u32) -> Option<i128> {
         if self.has(FLOAT_ONLY) || self.whole_digits + scale > MOST_DIGITS {
             return None;
@@ -155,10 +199,11 @@ impl<'a> Number<'a> {
     }
 
     /// The nearest double.
+    #[inline]
     pub fn double(&self) -> f64 {
         let magnitude = if self.whole_digits + self.scale <= f64::DIGITS && !self.has(FLOAT_ONLY) {
             // Both operands are exact, so the quotient is rounded once.
-            self.digits as i64 as f64 / 10_i64.pow(self.scale) as f64
+            self.digits as i64 as f64 / POWERS_OF_TEN[self.scale as usize]
         } else if self.mark == DecimalMark::Point && self.separators == 0 {
             self.body.parse().unwrap_or(f64::NAN)
         } else {
@@ -170,10 +215,24 @@ impl<'a> Number<'a> {
     }
 
     /// Whether the number round-trips through `double`, its nearest double. Whatever was printed from a double does.
+    #[inline]
     pub fn survives_as(&self, double: f64) -> bool {
-        if self.whole_digits + self.scale <= f64::DIGITS || self.has(FLOAT_ONLY) {
-            return true;
-        }
+        self.whole_digits + self.scale <= f64::DIGITS
+            || self.has(FLOAT_ONLY)
+            || self.is_nearest_to(double)
+            || self.is_printed_from(double)
+    }
+
+    /// Whether the double is surely within half a unit of the last digit, which saves printing it.
+    fn is_nearest_to(&self, double: f64) -> bool {
+        let digits = i64::try_from(self.digits).ok().filter(|_| self.whole_digits + self.scale <= MOST_DIGITS);
+        digits.zip(POWERS_OF_TEN.get(self.scale as usize)).is_some_and(|(digits, &power)| {
+            let (high, low) = (digits & !0x7ff, digits & 0x7ff);
+            (double.abs().mul_add(power, -high as f64) - low as f64).abs() < 0.499
+        })
+    }
+
+    fn is_printed_from(&self, double: f64) -> bool {
         // Half the distance to the next double. Digits that are further apart than that cannot be confused.
         let error = (double.abs().next_up() - double.abs()) / 2.0;
         if error < 0.5 / 10_f64.powi(self.scale as i32) {

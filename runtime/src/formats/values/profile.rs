@@ -21,8 +21,16 @@ pub(in crate::formats) struct Place {
 pub(super) struct Example(pub Option<Box<(Place, String)>>);
 
 impl Example {
+    #[inline]
     fn note(&mut self, cell: &str, place: Place) {
-        self.0.get_or_insert_with(|| Box::new((place, cell.chars().take(60).collect())));
+        if self.0.is_none() {
+            self.quote(cell, place);
+        }
+    }
+
+    #[cold]
+    fn quote(&mut self, cell: &str, place: Place) {
+        self.0 = Some(Box::new((place, cell.chars().take(60).collect())));
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -56,6 +64,10 @@ impl<const N: usize> Conventions<N> {
         !self.misfits[convention].exists()
     }
 
+    fn examples(&mut self) -> impl Iterator<Item = &mut Example> {
+        self.misfits.iter_mut().chain([&mut self.ambiguous])
+    }
+
     fn merge(&mut self, other: &Self) {
         self.misfits.iter_mut().zip(&other.misfits).for_each(|(own, other)| own.merge(other));
         self.ambiguous.merge(&other.ambiguous);
@@ -74,13 +86,14 @@ pub(super) struct NumberStats {
     /// A number that a double would change, and one of which it would change the whole part.
     pub inexact: Example,
     pub inexact_whole: Example,
-    sum: f64,
-    largest: f64,
+    pub sum: f64,
+    pub largest: f64,
     /// How many of the numbers are not zero.
-    addends: u64,
+    pub addends: u64,
 }
 
 impl NumberStats {
+    #[inline]
     fn add(&mut self, number: &Number, cell: &str, place: Place) {
         let value = number.double();
         self.features |= number.features;
@@ -177,8 +190,10 @@ pub(in crate::formats) struct Sum {
 pub(in crate::formats) struct Profile {
     /// How many cells are not NULL, including placeholders and cells that were not parsed.
     pub cells: u64,
+    /// The length of those cells in all.
+    pub bytes: u64,
     /// How many cells of each kind there were, and the first of them.
-    counts: [u64; KINDS.len()],
+    pub(super) counts: [u64; KINDS.len()],
     examples: [Example; KINDS.len()],
     /// A bit for each kind that has been seen.
     kinds: u8,
@@ -192,24 +207,37 @@ pub(in crate::formats) struct Profile {
 }
 
 impl Profile {
+    #[inline]
     pub fn add(&mut self, cell: &str, place: Place) {
-        self.judge(cell, place, false);
+        self.count_cell(cell, place, false);
     }
 
     /// Adds a number or a boolean whose format says that it is one.
     pub fn add_literal(&mut self, cell: &str, place: Place) {
         self.has_literals = true;
-        self.judge(cell, place, true);
+        self.count_cell(cell, place, true);
+    }
+
+    /// Whether it is text, whatever further cells hold.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        self.judged_as_text >= JUDGED_CELLS
+    }
+
+    #[inline]
+    fn count_cell(&mut self, cell: &str, place: Place, is_literal: bool) {
+        (self.cells, self.bytes) = (self.cells + 1, self.bytes + cell.len() as u64);
+        if !self.is_settled() {
+            self.judge(cell, place, is_literal);
+        }
     }
 
     fn judge(&mut self, cell: &str, place: Place, is_literal: bool) {
-        self.cells += 1;
-        if self.judged_as_text >= JUDGED_CELLS {
-            return;
-        }
         let Some(cell) = present(cell) else { return };
         let kind = match cell {
             _ if is_nan(cell) => return self.nan.note(cell, place),
+            // No number is a date, so the likelier one can be tried first.
+            _ if self.kinds == 1 << Kind::DateTime as u8 && self.add_date(cell, place) => Kind::DateTime,
             _ if self.add_number(cell, place, is_literal) => Kind::Number,
             _ if self.add_date(cell, place) => Kind::DateTime,
             _ => Kind::of_other(cell),
@@ -251,7 +279,10 @@ impl Profile {
     /// False if the cell is not a date in any order.
     fn add_date(&mut self, cell: &str, place: Place) -> bool {
         let Some(datetime) = DateTime::parse(cell) else { return false };
-        let dates = ORDERS.map(|order| datetime.date(order, FIRST_YEAR));
+        let dates = match datetime.form {
+            DateFormat::Numbers(_) => ORDERS.map(|order| datetime.date(order, FIRST_YEAR)),
+            _ => [datetime.date(ORDERS[0], FIRST_YEAR); 3],
+        };
         let Some(date) = dates.into_iter().flatten().next() else { return false };
         let seen = self.dates.get_or_insert_default();
         for (at, order) in ORDERS.into_iter().enumerate() {
@@ -285,8 +316,45 @@ impl Profile {
         true
     }
 
+    /// An empty profile for later cells of the same column, which may be [appended](Self::append).
+    pub fn for_later(&self) -> Self {
+        Self { judged_as_text: if self.is_settled() { JUDGED_CELLS } else { 0 }, ..Self::default() }
+    }
+
+    /// Whether appending the profile of the next cells gives what adding them would. It does not where the column turns
+    /// to text or becomes settled among them, since it then matters which of them come first.
+    pub fn can_append(&self, next: &Self) -> bool {
+        match self.judged_as_text {
+            JUDGED_CELLS.. => true,
+            0 => self.kinds == 0 || next.kinds == 0 || (next.kinds == self.kinds && next.judged_as_text == 0),
+            judged => judged + next.values() < JUDGED_CELLS,
+        }
+    }
+
+    /// Adds the profile of the next cells, whose lines are counted from the end of so many.
+    pub fn append(&mut self, mut next: Self, lines: u64) {
+        if self.is_settled() {
+            let Self { cells, bytes, has_literals, is_nested, .. } = next;
+            next = Self { cells, bytes, has_literals, is_nested, ..Self::default() };
+        } else if self.judged_as_text > 0 {
+            next.judged_as_text = next.values();
+        }
+        let of_numbers = next.numbers.iter_mut().flat_map(|numbers| {
+            let stats = numbers.stats_by_mark.iter_mut().flat_map(|it| [&mut it.inexact, &mut it.inexact_whole]);
+            numbers.marks.examples().chain(stats)
+        });
+        let of_dates = next.dates.iter_mut().flat_map(|dates| {
+            let DateStats { orders, with_short_year, with_nanoseconds, zoned, unzoned, in_unknown_zone, .. } =
+                &mut **dates;
+            orders.examples().chain([with_short_year, with_nanoseconds, zoned, unzoned, in_unknown_zone])
+        });
+        let examples = next.examples.iter_mut().chain([&mut next.nan]).chain(of_numbers).chain(of_dates);
+        examples.flat_map(|example| &mut example.0).for_each(|example| example.0.line += lines);
+        self.merge(&next);
+    }
+
     pub fn merge(&mut self, other: &Self) {
-        self.cells += other.cells;
+        (self.cells, self.bytes) = (self.cells + other.cells, self.bytes + other.bytes);
         self.counts.iter_mut().zip(other.counts).for_each(|(own, other)| *own += other);
         self.examples.iter_mut().zip(&other.examples).for_each(|(own, other)| own.merge(other));
         self.kinds |= other.kinds;

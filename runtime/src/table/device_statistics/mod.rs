@@ -7,13 +7,14 @@ mod strings;
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::Type;
 use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::ZONE_ROWS;
 
 use super::statistics::sampled_rows;
-use super::{Loader, Snapshot};
+use super::{Chunk, Loader, Snapshot};
 use crate::device::{DeviceColumn, FixedKernel, FixedKernels, Memory, Queue, read_words, write_words, zeros};
 use crate::formats::ChunkColumn;
 use crate::{Error, Result};
@@ -22,49 +23,66 @@ use crate::{Error, Result};
 const REGISTERS: u64 = 1 << 14;
 const ROWS_PER_BLOCK: u64 = 1024;
 
-/// Decodes, measures and packs a column. `None` if the host has to, because the column has only NULLs, its values need
-/// 128 bits, or the footer's claims are false.
+/// Decodes columns in one scan, and measures and packs each. One is `None` if the host has to, because it has only NULLs,
+/// its values need 128 bits, or the footer's claims are false.
 pub(super) fn load(
     table: &Arc<Snapshot>,
-    field: usize,
+    fields: &[usize],
     loader: &dyn Loader,
-) -> Result<Option<(ColumnFacts, DeviceColumn)>> {
-    let (ty, measurer) = (table.type_of(field)?, Measurer::new(table, loader)?);
-    let claims = table.claims(field)?;
-    if measurer.rows == 0 || ChunkColumn::width_and_base(ty, &claims).0 > 8 {
-        return Ok(None);
+) -> Result<Vec<Option<(ColumnFacts, DeviceColumn)>>> {
+    let (mut measurer, mut loaded) = (Measurer::new(table, loader)?, fields.iter().map(|_| None).collect_vec());
+    let (mut wanted, mut claimed) = (vec![], vec![]);
+    for (number, &field) in fields.iter().enumerate() {
+        let (ty, claims) = (table.type_of(field)?, table.claims(field)?);
+        if measurer.rows > 0 && ChunkColumn::width_and_base(ty, &claims).0 <= 8 {
+            wanted.push((number, ty));
+            claimed.push((field, claims));
+        }
     }
-    let Some(mut column) = gather(table, field, &claims, loader)? else { return Ok(None) };
-    let measured = measurer.measure(&mut column, ty, &claims);
-    // The decoded strings are freed on other streams, so this one must have finished with them.
-    loader.context().wait().and(measured)
+    let Some(mut columns) = gather(table, &claimed, loader)? else { return Ok(loaded) };
+    // One column of a chunk may hold the strings of all, which then have to outlive it.
+    let mut strings = DeviceColumn::default();
+    measurer.owns_strings = wanted.iter().filter(|(_, ty)| ty.is_string()).count() < 2;
+    columns.iter_mut().filter(|_| !measurer.owns_strings).for_each(|column| strings.take(column, ColumnPart::Bytes));
+    for (((number, ty), (_, claims)), mut column) in wanted.into_iter().zip(&claimed).zip(columns) {
+        let measured = measurer.measure(&mut column, ty, claims);
+        // The decoded strings are freed on other streams, so this one must have finished with them.
+        loaded[number] = loader.context().wait().and(measured)?;
+    }
+    Ok(loaded)
 }
 
-/// Scans a whole column into one chunk that is laid out by these facts. `None` if they prove false.
+/// Scans whole columns into one chunk, in which each is laid out by its facts. `None` if those prove false.
 pub(super) fn gather(
     table: &Arc<Snapshot>,
-    field: usize,
-    facts: &ColumnFacts,
+    columns: &[(usize, ColumnFacts)],
     loader: &dyn Loader,
-) -> Result<Option<DeviceColumn>> {
-    let (ty, measurer) = (table.type_of(field)?, Measurer::new(table, loader)?);
-    let (target, mut whole) = ChunkColumn::allocate(ty, facts, measurer.rows, measurer.queue)?;
-    let holds = loader.scan_column(table, (field, facts), &|_| true, &mut |mut chunk| {
-        let column = chunk.columns.remove(&field).and_then(Arc::into_inner);
-        let mut column = column.ok_or_else(|| Error::Internal("a chunk lacks its column".into()))?;
-        let to = target.after(chunk.start);
-        let copy = |part, address, width| match address {
-            0 => Ok(()),
-            _ => measurer.copy(Array::of(&column, part, width), None, Array { address, width }, chunk.rows),
-        };
-        let copied = copy(ColumnPart::Values, to.cells, to.width)
-            .and_then(|()| copy(ColumnPart::Lengths, to.lengths, 4))
-            .and_then(|()| copy(ColumnPart::Validity, to.validity, 1));
+) -> Result<Option<Vec<DeviceColumn>>> {
+    let measurer = Measurer::new(table, loader)?;
+    let allocate = |(field, facts): &(usize, _)| {
+        ChunkColumn::allocate(table.type_of(*field)?, facts, measurer.rows, measurer.queue)
+    };
+    let mut targets: Vec<_> = columns.iter().map(allocate).try_collect()?;
+    let mut append = |mut chunk: Chunk| {
+        let mut parts = vec![];
+        let copied = columns.iter().zip(&targets).try_for_each(|((field, _), (target, _))| {
+            let column = chunk.columns.remove(field).and_then(Arc::into_inner);
+            let column = parts.push_mut(column.ok_or_else(|| Error::Internal("a chunk lacks its column".into()))?);
+            let to = target.after(chunk.start);
+            let copy = |part, address, width| match address {
+                0 => Ok(()),
+                _ => measurer.copy(Array::of(column, part, width), None, Array { address, width }, chunk.rows),
+            };
+            copy(ColumnPart::Values, to.cells, to.width)
+                .and_then(|()| copy(ColumnPart::Lengths, to.lengths, 4))
+                .and_then(|()| copy(ColumnPart::Validity, to.validity, 1))
+        });
         loader.context().wait().and(copied)?;
-        whole.take(&mut column, ColumnPart::Bytes);
+        targets.iter_mut().zip(&mut parts).for_each(|((_, whole), part)| whole.take(part, ColumnPart::Bytes));
         Ok(())
-    })?;
-    Ok(holds.then_some(whole))
+    };
+    let holds = !columns.is_empty() && loader.scan_columns(table, columns, &|_| true, &mut append)?;
+    Ok(holds.then(|| targets.into_iter().map(|(_, whole)| whole).collect()))
 }
 
 /// An array on the device. Its address is zero if there is none.

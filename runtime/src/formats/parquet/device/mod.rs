@@ -60,7 +60,7 @@ pub(super) fn decode(request: &DecodeRequest, turn: Turn) -> Result<Vec<Decoded>
             bytes += match &meta.stored {
                 Stored::Pages(_) => meta.file_bytes,
                 Stored::Repeated(value) => repeated_bytes(value).len() as u64,
-                Stored::ForHost(_) => 0,
+                Stored::Text(_) | Stored::ForHost(_) => 0,
             };
             let (first_row, range) = (all_rows, start..bytes);
             items.push(Item { column, file, rows, first_row, meta, range, uploaded: Err(IRREGULAR) });
@@ -152,7 +152,9 @@ fn upload(items: &mut [Item], address: u64, queue: &dyn Queue) -> Result<()> {
                 uploader.put(&bytes)?;
                 Ok(Uploaded::Value(DeviceRange { address, len: bytes.len() as u64 }))
             }
-            Stored::ForHost(_) => return Err(Error::internal("a column for the host was sent to the device")),
+            Stored::Text(_) | Stored::ForHost(_) => {
+                return Err(Error::internal("a column for the host was sent to the device"));
+            }
         };
         item.uploaded = match uploaded {
             Ok(uploaded) => Ok(uploaded),

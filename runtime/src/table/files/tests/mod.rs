@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::{FileSet, FileTable};
 use crate::Result;
-use crate::formats::Options;
+use crate::formats::{Opening, Options};
 use crate::table::Source;
 
 /// Each column of a folder of these files with its type and values, or the error.
@@ -30,8 +30,9 @@ fn read_folder(files: &[(&str, impl AsRef<[u8]>)], settings: &str) -> String {
         let cells = ArrayFormatter::try_new(array, &FormatOptions::new().with_null("NULL")).unwrap();
         (0..array.len()).map(|row| cells.value(row).to_string()).collect_vec()
     };
-    let columns =
-        FileTable::open(&FileSet { paths: vec![root.path().into()], listed: None, options }).and_then(|table| {
+    let opening = Opening { block_bytes: Some(64), ..Opening::default() };
+    let columns = FileTable::open(&FileSet { paths: vec![root.path().into()], listed: None, options }, &opening)
+        .and_then(|table| {
             let column = |(position, field): (usize, &arrow::datatypes::FieldRef)| {
                 let arrays = (0..table.pieces().len()).map(|piece| table.read(piece, position));
                 let arrays: Vec<ArrayRef> = arrays.flatten_ok().collect::<Result<_>>()?;

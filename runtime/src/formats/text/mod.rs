@@ -1,22 +1,28 @@
 //! A text file as UTF-8, whatever it was saved as. Plain UTF-8 is read where it lies; all else is converted first.
 
+pub(super) mod device;
+pub(super) mod survey;
+
 use std::io;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use itertools::Itertools;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
-use super::Options;
+use super::{Opening, Options};
 use crate::Result;
+use crate::device::{DeviceId, Memory};
 use crate::storage::{DataFile, OpenFile, Spool};
 
-/// About the size of a piece.
-const BLOCK_BYTES: u64 = if cfg!(test) { 64 } else { 4 << 20 };
-/// A record that seems longer than this more likely has a quote that was never closed.
-const LONGEST_RECORD: u64 = 1 << 30;
+/// The text is searched in blocks of this size.
+const BLOCK_BYTES: u64 = if cfg!(test) { 64 } else { 1 << 20 };
 /// The detector is slow, so it sees this much on each side of the first byte that is not UTF-8.
 const DETECTED_BYTES: u64 = 64 << 10;
 /// A Western country's domain makes the detector answer Windows-1252 where a few accents leave it in doubt.
@@ -30,19 +36,56 @@ pub(super) struct Text {
     converted: Option<OpenFile>,
     /// The byte range of the text, which leaves out a byte order mark.
     pub span: Range<u64>,
+    /// Set once a read has met bytes that are not UTF-8.
+    is_invalid: AtomicBool,
+    /// The ranges that a survey has left on a device.
+    on_device: Mutex<FxHashMap<(DeviceId, Range<u64>), Kept>>,
 }
+
+/// The memory that holds a piece for as long as its run lasts, and the piece's address in it.
+type Kept = (Weak<dyn Memory>, u64);
 
 /// The pieces that a text is cut into: the byte range of each, and its number of rows.
 #[derive(Default)]
 pub(super) struct Pieces {
     pub ranges: Vec<Range<u64>>,
     pub rows: Vec<u64>,
+    /// How many of them only a GPU has looked at.
+    pub tallied: u64,
 }
 
 impl Text {
-    pub fn open(file: DataFile, options: &Options, spool: &Spool) -> Result<Self> {
-        let mut text = Self { span: 0..file.len, file, converted: None };
+    /// Opens a file, and gives it to `survey`, which reads all of it. If that shows that it is not UTF-8 after all, it is
+    /// converted and given again.
+    pub fn surveyed<T>(
+        file: &DataFile,
+        (options, opening): (&Options, &Opening),
+        spool: &Spool,
+        survey: impl Fn(&Self) -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let (is_invalid, on_device) = Default::default();
+        let mut text = Self { span: 0..file.len, file: file.clone(), converted: None, is_invalid, on_device };
+        let is_stated = text.prepare(options, opening, spool)?;
+        match survey(&text) {
+            Err(error) if text.is_invalid.swap(false, Relaxed) && !opening.is_sample => {
+                let (offset, line) = text.first_not_utf8()?.ok_or(error)?;
+                if is_stated {
+                    return Err(text.not_utf8(line));
+                }
+                text.decode(text.detected(offset, line)?, spool)?;
+                survey(&text).map(|found| (text, found))
+            }
+            outcome => outcome.map(|found| (text, found)),
+        }
+    }
+
+    /// Unpacks the text, and converts it if its encoding is stated. Returns whether that is so.
+    fn prepare(&mut self, options: &Options, opening: &Opening, spool: &Spool) -> Result<bool> {
+        let text = self;
         match text.signature()?[..] {
+            [0x1f, 0x8b, ..] | [0x28, 0xb5, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] if opening.is_sample => {
+                return Err(text.file.problem("a compressed file has no sample"));
+            }
             [0x1f, 0x8b, ..] => text.convert("gzip", |bytes| spool.store(MultiGzDecoder::new(bytes)))?,
             [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
                 text.convert("zstd", |bytes| spool.store(zstd::Decoder::new(bytes)?))?;
@@ -66,15 +109,13 @@ impl Text {
             [0, 1..=255, ..] => Some(UTF_16BE),
             _ => None,
         };
-        match stated.map_or_else(|| text.detected(), Ok)? {
-            encoding if encoding != UTF_8 => text.decode(encoding, spool)?,
-            _ if stated.is_some() => text.first_not_utf8()?.map_or(Ok(()), |(_, line)| Err(text.not_utf8(line)))?,
-            _ => {}
+        match stated {
+            Some(encoding) if encoding == UTF_8 => text.span.start = mark.unwrap_or(0) as u64,
+            Some(_) if opening.is_sample => return Err(text.file.problem("only UTF-8 has a sample")),
+            Some(encoding) => text.decode(encoding, spool)?,
+            None => {}
         }
-        if stated == Some(UTF_8) {
-            text.span.start = mark.unwrap_or(0) as u64;
-        }
-        Ok(text)
+        Ok(stated.is_some())
     }
 
     /// The first four bytes.
@@ -87,6 +128,7 @@ impl Text {
         let converted = convert(self.open_bytes()?);
         let converted = converted.map_err(|cause| self.file.problem(format!("cannot be read as {form}: {cause}")))?;
         (self.span, self.converted) = (0..converted.len, Some(converted));
+        self.on_device.get_mut().clear();
         Ok(())
     }
 
@@ -104,9 +146,9 @@ impl Text {
         Ok(())
     }
 
-    /// Detects the encoding of a file that has no byte order mark, and for which the user has named none.
-    fn detected(&self) -> Result<&'static Encoding> {
-        let Some((offset, line)) = self.first_not_utf8()? else { return Ok(UTF_8) };
+    /// Detects the encoding of a file that has no byte order mark, and for which the user has named none. The first byte
+    /// that is not UTF-8 is at this offset and line.
+    fn detected(&self, offset: u64, line: u64) -> Result<&'static Encoding> {
         let sample = self.bytes(offset.saturating_sub(DETECTED_BYTES)..self.span.end.min(offset + DETECTED_BYTES))?;
         // Mostly valid UTF-8 is a damaged UTF-8 file, whose other characters any other encoding would garble.
         let valid_characters =
@@ -169,36 +211,58 @@ impl Text {
         self.open_bytes()?.range(range).map_err(|cause| self.file.problem(cause))
     }
 
-    /// Reads a range of the text. If the range ends within a character, that character is left out.
-    pub fn read(&self, range: Range<u64>) -> Result<String> {
+    /// Reads a range of the text for `work`. If the range ends within a character, that character is left out.
+    pub fn with<T>(&self, range: Range<u64>, work: impl FnOnce(&str) -> T) -> Result<T> {
+        let is_last = range.end == self.span.end;
         let mut bytes = self.bytes(range)?;
-        let fault = str::from_utf8(&bytes).err().filter(|fault| fault.error_len().is_none());
-        fault.into_iter().for_each(|fault| bytes.truncate(fault.valid_up_to()));
-        String::from_utf8(bytes).map_err(|_| self.file.problem("the file changed while it was read"))
+        // A character has four bytes at most.
+        let last_start = (bytes.len().saturating_sub(3)..bytes.len()).rfind(|&at| bytes[at] & 0xc0 != 0x80);
+        let cut = last_start.filter(|&at| !is_last && at + bytes[at].leading_ones() as usize > bytes.len());
+        bytes.truncate(cut.unwrap_or(bytes.len()));
+        self.checked(&bytes).map(work)
     }
 
-    /// Cuts the text from `start` on into pieces. `take` gets a block and whether it is the last. It returns how many
-    /// of the block's bytes make whole records, and how many rows those are.
-    pub fn cut(&self, mut start: u64, mut take: impl FnMut(&str, bool) -> Result<(usize, u64)>) -> Result<Pieces> {
-        let (mut pieces, mut size) = (Pieces::default(), BLOCK_BYTES);
-        while start < self.span.end {
-            let end = self.span.end.min(start + size);
-            match take(&self.read(start..end)?, end == self.span.end)? {
-                (0, _) if size >= LONGEST_RECORD => {
-                    return Err(self.file.problem("a row is longer than 1 GiB; is a quote left open?"));
-                }
-                (0, _) => size *= 2,
-                (bytes, rows) => {
-                    pieces.ranges.push(start..start + bytes as u64);
-                    pieces.rows.push(rows);
-                    (start, size) = (start + bytes as u64, BLOCK_BYTES);
-                }
-            }
-        }
-        Ok(pieces)
+    /// Fills a buffer with whole characters.
+    fn read_into(&self, start: u64, buffer: &mut [u8]) -> Result<()> {
+        self.open_bytes()?.read_at(buffer, start).map_err(|cause| self.file.problem(cause))?;
+        self.checked(buffer).map(drop)
+    }
+
+    fn checked<'a>(&self, bytes: &'a [u8]) -> Result<&'a str> {
+        simdutf8::basic::from_utf8(bytes).map_err(|_| {
+            self.is_invalid.store(true, Relaxed);
+            self.file.problem("the file changed while it was read")
+        })
+    }
+
+    /// Whether a read has failed because the text is not UTF-8. Reading it by other rules is then in vain.
+    pub fn is_invalid(&self) -> bool {
+        self.is_invalid.load(Relaxed)
+    }
+
+    /// The address of a range that is still on a device, and the memory that it lies in.
+    fn kept(&self, device: DeviceId, range: &Range<u64>) -> Option<(Arc<dyn Memory>, u64)> {
+        self.on_device.lock().get(&(device, range.clone())).and_then(|(memory, at)| Some((memory.upgrade()?, *at)))
     }
 }
 
 pub(super) fn count_lines(bytes: &[u8]) -> u64 {
-    bytes.iter().filter(|&&byte| byte == b'\n').count() as u64
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+/// The position of the first of three bytes from `at` on, or else the length. Most cells are too short for `memchr` to
+/// pay off, so this compares a word at a time.
+#[inline]
+pub(super) fn find_any(bytes: &[u8], mut at: usize, wanted: [u8; 3]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    while let Some(&word) = bytes[at..].first_chunk() {
+        let differences = wanted.map(|byte| u64::from_le_bytes(word) ^ (u64::from(byte) * ONES));
+        // A zero byte borrows from the next, so only the lowest mark is certain.
+        let marks = differences.iter().fold(0, |marks, it| marks | (it.wrapping_sub(ONES) & !it)) & (0x80 * ONES);
+        if marks != 0 {
+            return at + marks.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    at + bytes[at..].iter().take_while(|byte| !wanted.contains(byte)).count()
 }
