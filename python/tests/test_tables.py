@@ -252,3 +252,26 @@ def test_a_column_of_arrow_is_found_behind_columns_of_every_layout(tmp_path, com
         writer.write_table(table)
     session.register("t", tmp_path / "t.arrow")
     assert rows(session, "SELECT id, name FROM t") == ROWS
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow", "pandas"])
+def test_a_gpu_packs_a_large_frame_itself(gpu, session, library, caplog):
+    rows = pl.select(n=pl.int_range(1_100_003)).with_columns(
+        few=pl.format("id{}", pl.col("n") % 97),
+        many=pl.when(pl.col("n") % 7 != 3).then(pl.format("a long name {}", pl.col("n") * 7919 % 50_021)),
+        flag=pl.when(pl.col("n") % 5 != 1).then(pl.col("n") % 3 == 0),
+        x=pl.col("n") / 8,
+    )
+    rows = pl.concat([rows[5:600_001], rows[600_001:]], rechunk=False).with_columns(
+        tag=pl.col("few").cast(pl.Categorical)
+    )
+    table = {"polars": lambda: rows, "pyarrow": rows.to_arrow, "pandas": rows.to_pandas}[library]()
+    with planfuse.device_context(gpu), caplog.at_level("INFO", "planfuse"):
+        # The host packs the first, unless the kernels for that are in the cache.
+        for _ in range(2):
+            caplog.clear()
+            session.register("t", table)
+            found = session.sql("SELECT * FROM t").to_polars()
+            assert found.equals(rows.with_columns(pl.col("tag").cast(pl.String)))
+            session.wait_for_kernels()
+    assert not [message for message in caplog.messages if "the host packs" in message]

@@ -34,8 +34,12 @@ impl FixedKernels {
 
     /// Without the decoders, which are slow to compile.
     pub fn for_measuring(queue: &dyn Queue, cache: &KernelCache) -> Result<Self> {
-        let (skipped, sources) = (FixedKernel::CopyCells as usize, Self::sources());
-        Ok(Self { skipped, loaded: queue.load(&sources[skipped..].iter().collect::<Vec<_>>(), cache)? })
+        let loaded = queue.load(&Self::measuring_sources().iter().collect::<Vec<_>>(), cache)?;
+        Ok(Self { skipped: FixedKernel::CopyCells as usize, loaded })
+    }
+
+    pub fn measuring_sources() -> Vec<Kernel> {
+        Self::sources().split_off(FixedKernel::CopyCells as usize)
     }
 
     pub fn sources() -> Vec<Kernel> {

@@ -15,7 +15,7 @@ use planfuse_compiler::optimize::{Report, optimize, optimize_barely};
 use rustc_hash::FxHashMap;
 
 use super::Executable;
-use super::kernels::{load_interpreter, request_interpreter};
+use super::kernels::{has_measuring_kernels, load_interpreter, request_interpreter};
 use super::physical::{PhysicalPlan, Precompiled, lowered};
 use crate::ablation::Without;
 use crate::device::cuda::Cuda;
@@ -134,6 +134,12 @@ impl Executor {
             let (_range, sources) = (nvtx_range("load the kernels of scans"), FixedKernels::sources());
             if self.will_interpret()? {
                 request_interpreter(engine, queue);
+                if !decodes && !engine.stress.tuning.large_scans && !has_measuring_kernels(engine, queue)? {
+                    tracing::info!(
+                        "the host packs the tables in memory, since the GPU's kernels for that are not compiled yet"
+                    );
+                    return Ok(scanner);
+                }
             }
             let loaded = match self
                 .precompiled_for(Target::Cuda)

@@ -16,7 +16,7 @@ pub(super) use self::progress::Progress;
 use super::Engine;
 use crate::Result;
 use crate::device::interpreter::{INTERPRETER, Interpreted, interpreter_on, keep_interpreter};
-use crate::device::{Compiler, Digest, Loaded, OnDisk, Queue, fingerprint};
+use crate::device::{Compiler, Digest, FixedKernels, Loaded, OnDisk, Queue, fingerprint};
 use crate::profiling::nvtx_range;
 use crate::stress::Tier;
 
@@ -230,6 +230,19 @@ pub(super) fn request_interpreter(engine: &Engine, queue: &dyn Queue) {
     {
         engine.kernels.compile_later((compiler, fingerprint(&INTERPRETER)), Duration::MAX, &INTERPRETER, |it| it);
     }
+}
+
+/// Whether the kernels that measure columns can be loaded without compiling them. If not, the background compiles them.
+pub(super) fn has_measuring_kernels(engine: &Engine, queue: &dyn Queue) -> Result<bool> {
+    let (Some(compiler), cache, mut has_all) = (queue.compiler(), &engine.kernels, true) else { return Ok(false) };
+    for kernel in FixedKernels::measuring_sources().into_iter().map(Arc::new) {
+        let digest = fingerprint(&kernel);
+        if !cache.has_compiled(&compiler, digest) && cache.look_on_disk(&compiler, &kernel)? != OnDisk::MachineCode {
+            cache.compile_later((compiler.clone(), digest), Duration::MAX, &kernel, |it| it);
+            has_all = false;
+        }
+    }
+    Ok(has_all)
 }
 
 /// Whether the device can interpret now. If the disk cache can keep the interpreter, that is compiled once and for all

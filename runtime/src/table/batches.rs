@@ -1,9 +1,12 @@
 //! Record batches in host memory as a source, and how their columns are loaded.
 
+#[cfg(feature = "sql")]
+mod borrow;
+
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
@@ -13,7 +16,7 @@ use planfuse_compiler::node::{Type, Value};
 
 use super::cells::Cells;
 use super::statistics::{sampled_positions, values_of};
-use super::{Input, Loader, Residence, Snapshot, Source, imported};
+use super::{Loader, Residence, Snapshot, Source, imported};
 use crate::device::DeviceColumn;
 use crate::formats::{Categories, categories, uuid};
 use crate::isolate::guard;
@@ -69,20 +72,6 @@ impl Batches {
 
     fn arrays(&self, field: usize) -> Vec<ArrayRef> {
         self.batches.iter().map(|batch| batch.column(field).clone()).collect()
-    }
-
-    /// Whether a column lies in the same memory as one of other batches does. Dictionaries need only be equal.
-    fn shares(&self, field: usize, other: &Self, other_field: usize) -> bool {
-        let is_same = |(a, b): (&RecordBatch, &RecordBatch)| {
-            let (a, b) = (a.column(field), b.column(other_field));
-            match a.as_any_dictionary_opt().zip(b.as_any_dictionary_opt()) {
-                Some((a, b)) => a.keys().to_data().ptr_eq(&b.keys().to_data()) && a.values() == b.values(),
-                None => a.to_data().ptr_eq(&b.to_data()),
-            }
-        };
-        self.schema.field(field).data_type() == other.schema.field(other_field).data_type()
-            && self.batches.len() == other.batches.len()
-            && self.batches.iter().zip(&other.batches).all(is_same)
     }
 
     /// Reads only the sampled rows. It is empty if they cannot be read, which reading the column will explain.
@@ -194,19 +183,5 @@ impl Snapshot {
             }
             work();
         });
-    }
-}
-
-impl Input {
-    /// Takes from the column cache those columns of another table in memory that are the very arrays of this one. The
-    /// caller knows that nothing has written to them meanwhile.
-    pub fn borrow_cached_columns(&self, other: &Self) {
-        let Some((own, others)) = self.table.source.batches().zip(other.table.source.batches()) else { return };
-        let [to, from] = [self, other].map(|input| input.table.with_residence(Residence::Cached));
-        for (&field, &other_field) in self.positions.values().cartesian_product(other.positions.values()) {
-            if !to.has_facts(field) && from.has_facts(other_field) && own.shares(field, others, other_field) {
-                to.borrow_column(field, &from, other_field);
-            }
-        }
     }
 }

@@ -1,6 +1,5 @@
 //! Arrow's many layouts, reduced to the three kinds of value that kernels know.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, UInt64Array, downcast_integer_array};
@@ -8,14 +7,28 @@ use arrow::buffer::{Buffer, NullBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
 use arrow::error::ArrowError;
+use itertools::Itertools;
 use planfuse_compiler::node::Type;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 /// A string of this many bytes or more is quicker to recognise by its address than by reading it.
 const LONG_STRING: usize = 256;
 
-/// So many views are remembered, to save reading and hashing the strings that a column repeats.
-const RECENT_VIEWS: usize = 1024;
+/// Up to so many views are remembered, to save reading and hashing the strings that a column repeats.
+const RECENT_VIEWS: usize = 4096;
+
+/// Takes numbers in their own type, so that its loops are compiled for each. A float comes as its bits.
+pub(crate) trait RunVisitor {
+    /// The first value is that of this row. There is at least one.
+    fn visit<T: Copy + Ord + Into<i128>>(&mut self, row: usize, values: &[T]);
+}
+
+/// A closure takes each row and its number.
+impl<F: FnMut(usize, i128)> RunVisitor for F {
+    fn visit<T: Copy + Ord + Into<i128>>(&mut self, row: usize, values: &[T]) {
+        (row..).zip(values).for_each(|(row, &value)| self(row, value.into()));
+    }
+}
 
 /// Consecutive values of one column: booleans, integers, 128-bit decimals, floats or binary views.
 #[derive(Clone)]
@@ -52,10 +65,6 @@ impl Cells {
         arrow::compute::take(&self.0, positions, None).ok().map(Self)
     }
 
-    pub fn array(&self) -> &dyn Array {
-        &self.0
-    }
-
     /// The bytes of a column of floats that has no NULL, which kernels read as they are.
     pub fn floats(&self) -> Option<Buffer> {
         let singles = self.0.as_primitive_opt::<Float32Type>().map(|array| array.values().inner());
@@ -67,28 +76,27 @@ impl Cells {
         self.0.nulls().filter(|nulls| nulls.null_count() > 0)
     }
 
-    /// Visits the position and value of each cell that is not NULL, a float as its bits. Not for strings.
-    pub fn for_each_number(&self, visit: impl FnMut(usize, i128)) {
+    /// Visits each run of consecutive cells that are not NULL. Not for strings.
+    pub fn for_each_run(&self, visitor: &mut impl RunVisitor) {
         let array = self.0.as_ref();
         downcast_integer_array!(
-            array => self.visit_valid(array.values().iter().map(|&value| value.into()), visit),
-            DataType::Boolean => self.visit_valid(array.as_boolean().values().iter().map(i128::from), visit),
+            array => self.visit_runs(array.values(), visitor),
+            DataType::Boolean => self.visit_runs(&array.as_boolean().values().iter().map(u8::from).collect_vec(), visitor),
             DataType::Float32 => {
-                self.visit_valid(array.as_primitive::<Float32Type>().values().iter().map(|value| value.to_bits().into()), visit)
+                self.visit_runs(array.as_primitive::<Float32Type>().values().inner().typed_data::<u32>(), visitor)
             }
             DataType::Float64 => {
-                self.visit_valid(array.as_primitive::<Float64Type>().values().iter().map(|value| value.to_bits().into()), visit)
+                self.visit_runs(array.as_primitive::<Float64Type>().values().inner().typed_data::<u64>(), visitor)
             }
-            _ => self.visit_valid(array.as_primitive::<Decimal128Type>().values().iter().copied(), visit),
+            _ => self.visit_runs(array.as_primitive::<Decimal128Type>().values(), visitor),
         );
     }
 
-    fn visit_valid(&self, values: impl Iterator<Item = i128>, mut visit: impl FnMut(usize, i128)) {
+    fn visit_runs<T: Copy + Ord + Into<i128>>(&self, values: &[T], visitor: &mut impl RunVisitor) {
         match self.nulls() {
-            None => values.enumerate().for_each(|(position, value)| visit(position, value)),
-            Some(nulls) => {
-                values.enumerate().zip(nulls).filter(|(_, valid)| *valid).for_each(|((at, value), _)| visit(at, value))
-            }
+            None if values.is_empty() => {}
+            None => visitor.visit(0, values),
+            Some(nulls) => nulls.valid_slices().for_each(|(start, end)| visitor.visit(start, &values[start..end])),
         }
     }
 
@@ -118,13 +126,13 @@ impl Cells {
     ) -> impl Iterator<Item = Option<T>> {
         let (array, nulls, mut long) = (self.views(), self.nulls(), FxHashMap::<*const [u8], T>::default());
         // No string has the view that these start with.
-        let mut recent = vec![(u128::MAX, T::default()); self.len().min(RECENT_VIEWS).next_power_of_two()];
+        let mut recent = vec![(u128::MAX, T::default()); (self.len() / 4).min(RECENT_VIEWS).next_power_of_two()];
         let mask = recent.len() - 1;
         array.views().iter().enumerate().map(move |(row, &view)| {
             if nulls.is_some_and(|nulls| nulls.is_null(row)) {
                 return None;
             }
-            let (known, value) = &mut recent[FxBuildHasher.hash_one(view) as usize & mask];
+            let (known, value) = &mut recent[mixed(view) as usize & mask];
             if *known != view {
                 let string = array.value(row);
                 *value = match string.len() < LONG_STRING {
@@ -141,6 +149,16 @@ impl Cells {
     pub fn all_strings<'a>(&'a self, visit: impl FnMut(&'a [u8]) -> bool) -> bool {
         self.map_strings(visit).flatten().all(|goes_on| goes_on)
     }
+}
+
+/// A quick hash, of which each bit depends on all of the value's.
+#[inline]
+pub(super) fn mixed(value: u128) -> u64 {
+    let fold = |word: u64, factor: u64| {
+        let product = u128::from(word) * u128::from(factor);
+        product as u64 ^ (product >> 64) as u64
+    };
+    fold(fold(value as u64, 0x9e37_79b9_7f4a_7c15) ^ (value >> 64) as u64, 0xd6e8_feb8_6659_fd93)
 }
 
 /// Slices `count` rows, from row `first` on, out of a column's parts.

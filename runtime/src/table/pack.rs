@@ -13,7 +13,7 @@ use planfuse_compiler::storage::{Encoding, TEXT_PADDING, ZONE_ROWS};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::cells::Cells;
+use super::cells::{Cells, RunVisitor};
 use super::starts;
 use super::statistics::text_bytes;
 use super::views::Views;
@@ -100,21 +100,35 @@ fn put(cell: &mut [u8], value: u64) {
 }
 
 fn write_validity(part: &Cells, out: &mut [u8]) -> bool {
-    match part.nulls() {
-        None => out.fill(1),
-        Some(nulls) => out.iter_mut().zip(nulls).for_each(|(cell, valid)| *cell = valid.into()),
-    }
+    out.fill(1);
+    part.nulls().inspect(|nulls| (!nulls.inner()).set_indices().for_each(|row| out[row] = 0));
     true
+}
+
+/// Writes each number less a base, and notes whether all were allowed.
+struct Narrower<'a, const WIDTH: usize> {
+    cells: &'a mut [[u8; WIDTH]],
+    allowed: Range,
+    base: i128,
+    holds: bool,
+}
+
+impl<const WIDTH: usize> RunVisitor for Narrower<'_, WIDTH> {
+    fn visit<T: Copy + Ord + Into<i128>>(&mut self, row: usize, values: &[T]) {
+        let (mut least, mut greatest, base) = (values[0], values[0], self.base);
+        for (cell, &value) in self.cells[row..].iter_mut().zip(values) {
+            (least, greatest) = (least.min(value), greatest.max(value));
+            cell.copy_from_slice(&value.into().wrapping_sub(base).to_le_bytes()[..WIDTH]);
+        }
+        self.holds &= self.allowed.min <= least.into() && greatest.into() <= self.allowed.max;
+    }
 }
 
 fn write_numbers(part: &Cells, out: &mut [u8], prim: Prim, allowed: Range, base: i128) -> bool {
     fn sized<const WIDTH: usize>(part: &Cells, out: &mut [u8], allowed: Range, base: i128) -> bool {
-        let (cells, mut all_allowed) = (out.as_chunks_mut::<WIDTH>().0, true);
-        part.for_each_number(|position, value| {
-            all_allowed &= allowed.contains(value);
-            cells[position].copy_from_slice(&value.wrapping_sub(base).to_le_bytes()[..WIDTH]);
-        });
-        all_allowed
+        let mut narrower = Narrower { cells: out.as_chunks_mut::<WIDTH>().0, allowed, base, holds: true };
+        part.for_each_run(&mut narrower);
+        narrower.holds
     }
     let by_width = [sized::<1>, sized::<2>, sized::<4>, sized::<8>, sized::<16>];
     by_width[prim.bytes().ilog2() as usize](part, out, allowed, base)

@@ -276,6 +276,7 @@ impl Snapshot {
     }
 
     /// Takes the measured facts and the copies of a column of another snapshot, which has the same values.
+    #[cfg(feature = "sql")]
     pub(super) fn borrow_column(&self, field: usize, other: &Self, other_field: usize) {
         let (facts, copies) = (other.columns[other_field].lock().facts.clone(), other.copies.lock().clone());
         *self.columns[field].lock() = Column { facts, is_measured: true, checked: vec![] };

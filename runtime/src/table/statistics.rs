@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{UInt64Array, downcast_integer_array};
+use arrow::array::UInt64Array;
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
@@ -12,7 +12,7 @@ use planfuse_compiler::storage::ZONE_ROWS;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::cells::{Cells, slice_rows};
+use super::cells::{Cells, RunVisitor, slice_rows};
 use super::views::{Views, is_worth_sharing};
 
 const SAMPLE_ROWS: u64 = 1024;
@@ -99,34 +99,28 @@ struct Summary {
     changes: u64,
 }
 
-impl Summary {
-    fn of(cells: &Cells) -> Option<Self> {
-        let array = cells.array();
-        downcast_integer_array!(
-            array => if cells.nulls().is_none() { Self::of_integers(array.values()) } else { Self::of_any(cells) },
-            _ => Self::of_any(cells),
-        )
-    }
+/// The summary of the runs so far, if there has been one.
+struct Summarizer(Option<Summary>);
 
-    /// Works in the integers' own type and without branches, which is several times as fast as [`Self::of_any`].
-    fn of_integers<T: Copy + Ord + Into<i128>>(values: &[T]) -> Option<Self> {
-        let (&first, &last) = values.first().zip(values.last())?;
+impl RunVisitor for Summarizer {
+    fn visit<T: Copy + Ord + Into<i128>>(&mut self, _: usize, values: &[T]) {
+        let (first, last) = (values[0], values[values.len() - 1]);
         let (mut least, mut greatest, mut ascends, mut changes) = (first, first, true, 0);
         for (&before, &value) in values.iter().zip(&values[1..]) {
             (least, greatest) = (least.min(value), greatest.max(value));
             (ascends, changes) = (ascends & (before <= value), changes + u64::from(before != value));
         }
-        let range = Range::new(least.into(), greatest.into());
-        Some(Self { range, first: first.into(), last: last.into(), ascends, changes })
+        let range = Range { min: least.into(), max: greatest.into() };
+        let run = Summary { range, first: first.into(), last: last.into(), ascends, changes };
+        self.0 = Some(self.0.map_or(run, |earlier| earlier.then(run)));
     }
+}
 
-    fn of_any(cells: &Cells) -> Option<Self> {
-        let mut order: Option<Self> = None;
-        cells.for_each_number(|_, value| {
-            let one = Self { range: Range::point(value), first: value, last: value, ascends: true, changes: 0 };
-            order = Some(order.map_or(one, |order| order.then(one)));
-        });
-        order
+impl Summary {
+    fn of(cells: &Cells) -> Option<Self> {
+        let mut summarizer = Summarizer(None);
+        cells.for_each_run(&mut summarizer);
+        summarizer.0
     }
 
     fn then(self, next: Self) -> Self {
@@ -157,8 +151,9 @@ fn count_in_bitmap(cells: &[Cells], range: Range) -> u64 {
     let words = (0..(range.span() / 64) as usize + 1).into_par_iter().with_min_len(WORDS_PER_TASK);
     let words: Vec<AtomicU64> = words.map(|_| AtomicU64::new(0)).collect();
     cells.par_iter().for_each(|part| {
-        part.for_each_number(|_, value| {
-            let position = value.abs_diff(range.min) as usize;
+        let (words, least) = (&words[..], range.min);
+        part.for_each_run(&mut |_, value: i128| {
+            let position = value.wrapping_sub(least) as usize;
             let (word, bit) = (&words[position / 64], 1 << (position % 64));
             if word.load(Ordering::Relaxed) & bit == 0 {
                 word.fetch_or(bit, Ordering::Relaxed);
@@ -180,39 +175,52 @@ fn few_strings(cells: &[Cells]) -> Option<FxHashSet<&[u8]>> {
 }
 
 /// A k-minimum-values sketch: if the k-th smallest hash lies a fraction f into the range, there are about k / f values.
-fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
+struct Sketch<'a> {
+    hashes: Vec<u64>,
+    /// Enough smaller hashes than this have been seen.
+    limit: u64,
+    /// The least limit of any thread's sketch.
+    shared_limit: &'a AtomicU64,
+}
+
+impl Sketch<'_> {
     const KEPT: usize = 1024;
-    fn hash(value: impl Hash) -> u64 {
+
+    #[inline]
+    fn offer(&mut self, value: impl Hash) {
         let once = FxBuildHasher.hash_one(value);
-        FxBuildHasher.hash_one(once ^ (once >> 32)).rotate_right(26)
-    }
-    fn trimmed(mut hashes: Vec<u64>) -> Vec<u64> {
-        hashes.sort_unstable();
-        hashes.into_iter().dedup().take(KEPT).collect()
-    }
-    // Some thread has seen enough smaller hashes than this.
-    let known_limit = AtomicU64::new(u64::MAX);
-    let smallest_with = |mut hashes: Vec<u64>, part: &Cells| {
-        let mut limit = known_limit.load(Ordering::Relaxed);
-        let mut offer = |hash: u64| {
-            if hash < limit {
-                hashes.push(hash);
-                if hashes.len() > 2 * KEPT {
-                    hashes = trimmed(std::mem::take(&mut hashes));
-                    limit = hashes.get(KEPT - 1).copied().unwrap_or(limit);
-                    limit = known_limit.fetch_min(limit, Ordering::Relaxed).min(limit);
-                }
+        let hash = FxBuildHasher.hash_one(once ^ (once >> 32)).rotate_right(26);
+        if hash < self.limit {
+            self.hashes.push(hash);
+            if self.hashes.len() > 2 * Self::KEPT {
+                self.trim();
             }
-        };
-        match ty.is_string() {
-            true => part.map_strings(|string| offer(hash(string))).for_each(drop),
-            false => part.for_each_number(|_, value| offer(hash(value))),
         }
-        hashes
+    }
+
+    fn trim(&mut self) {
+        self.hashes.sort_unstable();
+        self.hashes.dedup();
+        self.hashes.truncate(Self::KEPT);
+        let own = self.hashes.get(Self::KEPT - 1).copied().unwrap_or(self.limit);
+        self.limit = self.shared_limit.fetch_min(own, Ordering::Relaxed).min(own);
+    }
+}
+
+fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
+    let (shared_limit, kept) = (&AtomicU64::new(u64::MAX), Sketch::KEPT);
+    let smallest_of = |part: &Cells| {
+        let mut sketch = Sketch { hashes: vec![], limit: shared_limit.load(Ordering::Relaxed), shared_limit };
+        match ty.is_string() {
+            true => part.map_strings(|string| sketch.offer(string)).for_each(drop),
+            false => part.for_each_run(&mut |_, value: i128| sketch.offer(value)),
+        }
+        sketch.trim();
+        sketch.hashes
     };
-    let parts = cells.par_iter().fold(Vec::new, smallest_with).map(trimmed);
-    let smallest = parts.reduce_with(|a, b| a.into_iter().merge(b).dedup().take(KEPT).collect()).unwrap_or_default();
-    smallest.get(KEPT - 1).map_or(smallest.len() as f64, |&last| KEPT as f64 / (last as f64 / u64::MAX as f64))
+    let merged = |a: Vec<u64>, b| a.into_iter().merge(b).dedup().take(kept).collect();
+    let smallest = cells.par_iter().map(smallest_of).reduce(Vec::new, merged);
+    smallest.get(kept - 1).map_or(smallest.len() as f64, |&last| kept as f64 / (last as f64 / u64::MAX as f64))
 }
 
 /// A stratified sample: one row from each of equal ranges, at a hashed place so as not to follow periodic data.
@@ -224,7 +232,7 @@ pub(super) fn sampled_rows(rows: u64) -> impl Iterator<Item = u64> {
     })
 }
 
-/// The value of a number from [`Cells::for_each_number`], which gives a float as its bits.
+/// The value of a number from a cell, which holds a float as its bits.
 pub(super) fn value_of(number: i128, ty: Type) -> Value {
     match ty {
         Type::Float32 => Value::float(f32::from_bits(number as u32).into()),
@@ -255,7 +263,7 @@ pub(super) fn values_of(picked: &[Cells], ty: Type) -> Arc<[Value]> {
     }
     let numbers = |part: &Cells| {
         let mut values = vec![Value::Null; part.len()];
-        part.for_each_number(|at, number| values[at] = value_of(number, ty));
+        part.for_each_run(&mut |at: usize, number| values[at] = value_of(number, ty));
         values
     };
     picked.iter().flat_map(numbers).collect()

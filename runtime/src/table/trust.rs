@@ -82,7 +82,7 @@ pub(super) fn matches_bounds(cells: &[Cells], ty: Type, bounds: &Bounds) -> bool
         }),
         Some((Value::Float(least), Value::Float(greatest))) => {
             let (range, mut holds) = (least.get()..=greatest.get(), true);
-            part.for_each_number(|_, bits| {
+            part.for_each_run(&mut |_, bits| {
                 let Value::Float(value) = value_of(bits, ty) else { return };
                 holds &= range.contains(&value.get()) || (bounds.is_inexact && value.get().is_nan());
             });
