@@ -31,9 +31,10 @@ impl PolarsPlan {
     }
 
     #[staticmethod]
-    fn share_frames(py: Python<'_>, query: &Query, earlier: &Query) -> PyResult<()> {
+    fn share_frames(py: Python<'_>, query: &Query, earlier: Vec<Bound<'_, Query>>) -> PyResult<()> {
+        let earlier: Vec<&Query> = earlier.iter().map(Bound::get).collect();
         call(py, "", || {
-            polars::share_frames(&query.inner, &earlier.inner);
+            earlier.iter().for_each(|earlier| polars::share_frames(&query.inner, &earlier.inner));
             Ok(())
         })
     }

@@ -152,13 +152,16 @@ class PolarsEngine(pl.Engine):
         if reasons:
             _messages.warn("Polars ran this query, because of:" + _listed(reasons), planfuse.FallbackWarning)
 
+    def _query(self, translation: Translation) -> planfuse.Query | None:
+        query = translation.query(self.session)
+        if query is not None and self._earlier is not None:
+            _native.PolarsPlan.share_frames(query._native, [it._native for it in self._earlier])
+            self._earlier.append(query)
+        return query
+
     def _run(self, query: planfuse.Query) -> _native.Batches:
         if self._client is not None:
             return planfuse.dask._client.batches(query, self._client, self._device, self._memory_limit)
-        if self._earlier is not None:
-            for earlier in self._earlier:
-                _native.PolarsPlan.share_frames(query._native, earlier._native)
-            self._earlier.append(query)
         return query._collect(_device.current_context(self._device, self._memory_limit))
 
     def _write(self, translation: Translation, query: planfuse.Query | None, sink: sinks.Sink | None) -> bool:
@@ -176,7 +179,7 @@ class PolarsEngine(pl.Engine):
         """The result, or the reasons to leave the query to Polars, or None if the sink that was called is written."""
         try:
             translation, sink = _translate(frame, optimizations)
-            query = translation.query(self.session)
+            query = self._query(translation)
             if self._write(translation, query, sink or called):
                 self._record([])
                 return None if sink is None else pl.DataFrame()
@@ -209,12 +212,8 @@ class PolarsEngine(pl.Engine):
         """Runs the query, and calls a method of Polars' own engine on the result."""
         polars = getattr(_polars(options["optimizations"]), method)
         # Polars 1.44 asks the engine for a lazy sink too.
-        if (
-            options.get("lazy")
-            and method.startswith("sink")
-            or options["optimizations"]._pyoptflags.eager
-            and not self._takes_eager
-        ):
+        is_lazy_sink = options.get("lazy") and method.startswith("sink")
+        if is_lazy_sink or options["optimizations"]._pyoptflags.eager and not self._takes_eager:
             return polars(frame, *arguments, **options)
         called = sinks.Sink(method, arguments[0], options) if method.startswith("sink") else None
         outcome = self._attempt(frame, options["optimizations"], called)
@@ -224,28 +223,25 @@ class PolarsEngine(pl.Engine):
 
     def collect(self, lf: pl.LazyFrame, **options: Any) -> Any:
         if options.get("background") or options.get("post_opt_callback"):
-            return self._delegate(
-                "collect", lf, self._refuse(["a query in the background, or with a callback"]), **options
-            )
+            reasons = self._refuse(["a query in the background, or with a callback"])
+            return self._delegate("collect", lf, reasons, **options)
         return self._through("collect", lf, **options)
 
     def collect_all(self, lfs: Iterable[pl.LazyFrame], *, optimizations: pl.QueryOptFlags) -> list[pl.DataFrame]:
-        frames, engine, done = list(lfs), copy.copy(self), {}
-        engine._earlier = deque(maxlen=_MOST_EARLIER)
-        if len(frames) > 1 and not optimizations._pyoptflags.eager:
-            # What is not done together is tried alone, which gives any warning or error.
-            with contextlib.suppress(Refusal, RecursionError, pl.exceptions.PolarsError, *_RECOVERABLE):
+        frames, engine = list(lfs), copy.copy(self)
+        engine._earlier, done = deque(maxlen=_MOST_EARLIER), {}
+        # What is not done together is tried alone, which gives any warning or error.
+        with contextlib.suppress(Refusal, RecursionError, pl.exceptions.PolarsError, *_RECOVERABLE):
+            if len(frames) > 1 and not optimizations._pyoptflags.eager:
                 reader = _read_without(_NEEDLESS, sharing.together(frames), optimizations)
                 for at, rows in sharing.results(reader, functools.partial(engine._compute, reader)):
                     done[at] = rows
                     engine._record([])
-        return [
-            done[at] if at in done else engine.collect(it, optimizations=optimizations) for at, it in enumerate(frames)
-        ]
+        alone = functools.partial(engine.collect, optimizations=optimizations)
+        return [done[at] if at in done else alone(frame) for at, frame in enumerate(frames)]
 
     def _compute(self, reader: Reader, root: int) -> pl.DataFrame:
-        translation = Translation(reader, root)
-        query = translation.query(self.session)
+        query = self._query(translation := Translation(reader, root))
         return translation.finish(None if query is None else _frames.to_polars(self._run(query)))
 
     def collect_async(self, lf: pl.LazyFrame, **options: Any) -> Any:
@@ -254,23 +250,10 @@ class PolarsEngine(pl.Engine):
     def collect_all_async(self, lfs: Any, **options: Any) -> Any:
         return self._delegate("collect_all_async", lfs, self._refuse(["`collect_all_async`"]), **options)
 
-    def collect_batches(self, lf: pl.LazyFrame, **options: Any) -> Any:
-        return self._through("collect_batches", lf, **options)
-
-    def execute(self, lf: pl.LazyFrame, **options: Any) -> Any:
-        return self._through("execute", lf, **options)
-
-    def sink_parquet(self, lf: pl.LazyFrame, path: Any, **options: Any) -> Any:
-        return self._through("sink_parquet", lf, path, **options)
-
-    def sink_csv(self, lf: pl.LazyFrame, path: Any, **options: Any) -> Any:
-        return self._through("sink_csv", lf, path, **options)
-
-    def sink_ipc(self, lf: pl.LazyFrame, path: Any, **options: Any) -> Any:
-        return self._through("sink_ipc", lf, path, **options)
-
-    def sink_ndjson(self, lf: pl.LazyFrame, path: Any, **options: Any) -> Any:
-        return self._through("sink_ndjson", lf, path, **options)
-
-    def sink_batches(self, lf: pl.LazyFrame, function: Any, **options: Any) -> Any:
-        return self._through("sink_batches", lf, function, **options)
+    collect_batches: Any = functools.partialmethod(_through, "collect_batches")
+    execute: Any = functools.partialmethod(_through, "execute")
+    sink_parquet: Any = functools.partialmethod(_through, "sink_parquet")
+    sink_csv: Any = functools.partialmethod(_through, "sink_csv")
+    sink_ipc: Any = functools.partialmethod(_through, "sink_ipc")
+    sink_ndjson: Any = functools.partialmethod(_through, "sink_ndjson")
+    sink_batches: Any = functools.partialmethod(_through, "sink_batches")
