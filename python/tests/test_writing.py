@@ -37,6 +37,21 @@ def test_many_slices_keep_their_order(device, tmp_path, large, format, memory_li
     assert read(tmp_path / "out").equals(large)
 
 
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_a_conversion_in_parts_gives_the_same_rows(tmp_path, large, format):
+    # Row groups of 5 rows are taken two at a time.
+    large.head(43).write_parquet(tmp_path / "in.parquet", row_group_size=5)
+    session = planfuse.Session()
+    session._native = planfuse._native.stressed_session(["chunks"])
+    session.register("t", tmp_path / "in.parquet")
+    for sql in ["SELECT * FROM t", "SELECT n + 1 AS m, s FROM t WHERE n > 21", "SELECT row_number() OVER () AS r FROM t"]:
+        getattr(session.sql(sql), f"write_{format}")(tmp_path / "out")
+        assert getattr(pl, f"read_{format}")(tmp_path / "out").equals(session.sql(sql).to_polars())
+    numbered = pl.scan_parquet(tmp_path / "in.parquet").with_row_index()
+    getattr(numbered, f"sink_{format}")(tmp_path / "out", engine=planfuse.PolarsEngine(session=session))
+    assert getattr(pl, f"read_{format}")(tmp_path / "out")["index"].to_list() == list(range(43))
+
+
 @pytest.mark.parametrize(("compression", "codec"), [("snappy", "SNAPPY"), ("zstd", "ZSTD"), ("none", "UNCOMPRESSED")])
 def test_only_values_that_repeat_get_a_dictionary(tmp_path, large, compression, codec):
     query_of(large, "SELECT *, n / 6 FROM t").write_parquet(tmp_path / "out", compression=compression)

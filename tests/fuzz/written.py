@@ -102,12 +102,14 @@ def case(random, devices):
     options = {"parquet": {"compression": random.choice(["snappy", "snappy", "zstd", "none"])}, "csv": {"escape_formulas": False}}
     switches = [it for it in ("chunks", "partitions") if len(made) < 100 and random.random() < 0.3]
     sql = "SELECT * FROM t" + random.choice(["", "", " WHERE id % 3 > 0", " ORDER BY id DESC"])
+    is_file = random.random() < 0.5
     about, texts = f"{sql}, by {keys}, under {switches}, {options.get(format)}\n{made}", set()
     for device in dict.fromkeys(["cpu", *devices]):
         session = planfuse.Session()
         session._native = planfuse._native.stressed_session([*switches, "device_encoders"])
-        session.register("t", made.cast(schema))
         with tempfile.TemporaryDirectory() as folder:
+            pq.write_table(made, source := Path(folder, "in.parquet"), row_group_size=max(5, len(made) // 4))
+            session.register("t", source if is_file else made.cast(schema))
             path, query = Path(folder, f"out.{format}"), session.sql(sql)
             with planfuse.device_context(device, timeout=120):
                 expected = query.to_arrow()

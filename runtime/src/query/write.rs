@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use crate::isolate::isolate;
 use crate::profiling::nvtx_range;
 use crate::sink::{Destination, Sink};
-use crate::tasks::conversion::run_bounded;
+use crate::tasks::conversion::convert;
 use crate::{ExecutionContext, Metrics, Query, Result, WriteOptions};
 
 /// What [`Query::write`] has done.
@@ -46,7 +46,7 @@ impl Query {
         self.write_into(Destination::Path(path.as_ref()), options, context)
     }
 
-    /// As [`Self::write`], to a stream such as standard output. It gets no byte until the query has run to its end.
+    /// As [`Self::write`], to a stream such as standard output. After an error it may have some of the rows.
     pub fn write_to(
         &self,
         stream: impl Write + Send,
@@ -63,10 +63,12 @@ impl Query {
             let parameters = query.parameter_values()?;
             let (executor, engine) = (query.executor(), &query.executor().engine);
             let mut sink = Sink::new(to, query.schema(), options, context, engine.stress, Some(&engine.kernels))?;
-            let result = run_bounded(executor, &parameters, context, &mut sink, |context, sink| {
-                let whole = || query.run_whole(&parameters, context);
-                query.prepared.partitioning.run(executor, &parameters, context, whole, Some(sink))
-            })?;
+            let whole = |context: &ExecutionContext| query.run_whole(&parameters, context);
+            if let Some(metrics) = convert(executor, &parameters, context, &mut sink, whole)? {
+                return finish(sink, metrics);
+            }
+            let result =
+                query.prepared.partitioning.run(executor, &parameters, context, || whole(context), Some(&mut sink))?;
             let metrics = result.metrics();
             result.write_into(&mut sink)?;
             finish(sink, metrics)

@@ -350,7 +350,7 @@ impl<'a> Attempt<'a> {
                 self.column(table, field, chunk).and_then(|column| column.address(part))
             }
             Argument::ChunkRows => chunk.map(|(_, chunk)| chunk.rows),
-            Argument::ChunkStart => chunk.map(|(_, chunk)| chunk.start),
+            Argument::ChunkStart => chunk.map(|(_, chunk)| chunk.start - self.executable.first_row),
             Argument::HaltFlag => Some(self.shared.address()),
             Argument::Counter(AllocationId(at)) => Some(self.shared.address() + (at as u64 + 1) * STATUS_STRIDE),
             Argument::LaunchCounter(id) => Some(self.resolve(&Argument::Counter(id), chunk, pass)? + 8),

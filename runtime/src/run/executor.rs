@@ -1,6 +1,7 @@
 //! Plans, compiles and runs one query over fixed snapshots of its tables.
 
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -56,6 +57,8 @@ pub(crate) struct Executor {
     pub inputs: Inputs,
     /// If the query came from a plan file: its programs, or why this release cannot use them.
     pub precompiled: Option<Result<Arc<dyn Precompiled>, String>>,
+    /// If its only table is taken to have just these rows, which are whole pieces. They are then numbered from 0.
+    pub table_rows: Option<Range<u64>>,
     executables: Mutex<FxHashMap<DeviceId, Arc<Slot>>>,
     frugal: AtomicBool,
 }
@@ -71,8 +74,8 @@ pub(crate) fn schema_of(outputs: &[OutputColumn]) -> SchemaRef {
 
 impl Executor {
     pub fn new(engine: Arc<Engine>, sql: &str, plan: Plan, schema: SchemaRef, inputs: Inputs) -> Self {
-        let (precompiled, executables, frugal) = Default::default();
-        Self { engine, sql: sql.into(), plan, schema, inputs, precompiled, executables, frugal }
+        let (precompiled, table_rows, executables, frugal) = Default::default();
+        Self { engine, sql: sql.into(), plan, schema, inputs, precompiled, table_rows, executables, frugal }
     }
 
     /// The same query over other snapshots of its tables. Nothing is compiled for them yet.
@@ -170,7 +173,11 @@ impl Executor {
                 let columns = input.positions.keys().map(|&field| (field, ColumnFacts::default())).collect();
                 Ok((id, TableFacts { columns, ..Default::default() }))
             }
-            false => Ok((id, input.facts(scanner.map(|it| it as _))?)),
+            false => {
+                let facts = input.facts(scanner.map(|it| it as _))?;
+                let rows = self.table_rows.as_ref().map(|rows| rows.end - rows.start).or(facts.rows);
+                Ok((id, TableFacts { rows, ..facts }))
+            }
         });
         facts.collect()
     }

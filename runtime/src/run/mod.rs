@@ -46,6 +46,8 @@ pub(crate) struct Executable {
     pub took: Duration,
     constants: Box<dyn Memory>,
     inputs: Inputs,
+    /// The row of the table that has the number 0. See [`Executor::table_rows`].
+    first_row: u64,
     /// The versions that the tables had when their facts were gathered.
     pub versions: Vec<u64>,
     fixed_kernels: Option<Arc<FixedKernels>>,
@@ -82,6 +84,7 @@ impl Executable {
             took,
             constants,
             inputs,
+            first_row: executor.table_rows.as_ref().map_or(0, |rows| rows.start),
             versions,
             fixed_kernels: scanner.kernels.clone(),
             resident,
