@@ -44,7 +44,11 @@ def test_a_conversion_in_parts_gives_the_same_rows(tmp_path, large, format):
     session = planfuse.Session()
     session._native = planfuse._native.stressed_session(["chunks"])
     session.register("t", tmp_path / "in.parquet")
-    for sql in ["SELECT * FROM t", "SELECT n + 1 AS m, s FROM t WHERE n > 21", "SELECT row_number() OVER () AS r FROM t"]:
+    for sql in [
+        "SELECT * FROM t",
+        "SELECT n + 1 AS m, s FROM t WHERE n > 21",
+        "SELECT row_number() OVER () AS r FROM t",
+    ]:
         getattr(session.sql(sql), f"write_{format}")(tmp_path / "out")
         assert getattr(pl, f"read_{format}")(tmp_path / "out").equals(session.sql(sql).to_polars())
     numbered = pl.scan_parquet(tmp_path / "in.parquet").with_row_index()
@@ -64,7 +68,10 @@ def test_only_values_that_repeat_get_a_dictionary(tmp_path, large, compression, 
 def test_seconds_stay_timestamps_for_other_readers(device, tmp_path):
     query_of(pa.table({"t": pa.array([1, None], pa.timestamp("s", "UTC"))})).write_parquet(tmp_path / "out")
     assert pq.read_metadata(tmp_path / "out").schema.column(0).logical_type.type == "TIMESTAMP"
-    assert pq.read_table(tmp_path / "out")["t"].to_pylist() == [datetime.datetime.fromtimestamp(1, datetime.timezone.utc), None]
+    assert pq.read_table(tmp_path / "out")["t"].to_pylist() == [
+        datetime.datetime.fromtimestamp(1, datetime.timezone.utc),
+        None,
+    ]
 
 
 def test_a_key_keeps_a_name_that_is_harmless(tmp_path):
@@ -172,3 +179,16 @@ def test_wrong_arguments(tmp_path):
     for path in (tmp_path, tmp_path / "missing/out"):
         with pytest.raises(planfuse.FileError, match="cannot write"):
             query.write_jsonl(path)
+
+
+@pytest.mark.skipif(os.environ.get("PLANFUSE_TEST_LARGE") != "1", reason="PLANFUSE_TEST_LARGE is not 1")
+def test_a_large_conversion_holds_little_of_its_result(run_python, tmp_path, device):
+    pq.write_table(pa.table({"v": pl.int_range(50_000_000, eager=True)}), tmp_path / "in.parquet")
+    script = """
+import planfuse, re
+columns = ", ".join(f"(v + {n})::DECIMAL(30, 2) AS c{n}" for n in range(8))
+planfuse.Session(allow_files=True).sql(f"SELECT {columns} FROM 'in.parquet'").write_parquet("out.parquet")
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+    assert int(run_python(script, PLANFUSE_DEVICE=device).stdout) < 4 << 20
+    assert pq.read_metadata(tmp_path / "out.parquet").num_rows == 50_000_000

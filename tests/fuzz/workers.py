@@ -11,7 +11,15 @@ import warnings
 
 from .tree import Finding
 
-SUBJECTS = {"sql": "sql", "names": "names", "polars": "lazy", "files": "files", "saved": "saved", "zones": "zones", "written": "written"}
+SUBJECTS = {
+    "sql": "sql",
+    "names": "names",
+    "polars": "lazy",
+    "files": "files",
+    "saved": "saved",
+    "zones": "zones",
+    "written": "written",
+}
 # Shrinking counts too.
 HANG_SECONDS = 600
 

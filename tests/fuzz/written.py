@@ -65,7 +65,9 @@ def readers(path, format, expected, keys):
     if format == "csv":
         nulls = {"null_values": [""], "strings_can_be_null": True, "quoted_strings_can_be_null": False}
         parsing = pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
-        format = pyarrow.dataset.CsvFileFormat(parsing, convert_options=pyarrow.csv.ConvertOptions(column_types=expected.schema, **nulls))
+        format = pyarrow.dataset.CsvFileFormat(
+            parsing, convert_options=pyarrow.csv.ConvertOptions(column_types=expected.schema, **nulls)
+        )
     hive = pyarrow.dataset.partitioning(key_types, flavor="hive") if keys and len(expected) else None
     yield "pyarrow", pyarrow.dataset.dataset(path, format=format, partitioning=hive).to_table()
     if format == "parquet":
@@ -85,7 +87,9 @@ def check_statistics(path):
     for number in range(file.num_row_groups):
         for position, column in enumerate(file.read_row_group(number).columns):
             stated = file.metadata.row_group(number).column(position).statistics
-            values = [it for it in column.to_pylist() if it is not None and not (isinstance(it, float) and math.isnan(it))]
+            values = [
+                it for it in column.to_pylist() if it is not None and not (isinstance(it, float) and math.isnan(it))
+            ]
             if stated is None:
                 continue
             is_outside = stated.has_min_max and values and not stated.min <= min(values) <= max(values) <= stated.max
@@ -99,7 +103,10 @@ def case(random, devices):
     keys = random.sample(keys, min(len(keys), random.choice([0, 0, 0, 1, 2]) if len(made) <= 300 else 0))
     # Readers differ on whether the empty string in a folder's name is NULL.
     keys = [key for key in keys if "" not in made[key].to_pylist()]
-    options = {"parquet": {"compression": random.choice(["snappy", "snappy", "zstd", "none"])}, "csv": {"escape_formulas": False}}
+    options = {
+        "parquet": {"compression": random.choice(["snappy", "snappy", "zstd", "none"])},
+        "csv": {"escape_formulas": False},
+    }
     switches = [it for it in ("chunks", "partitions") if len(made) < 100 and random.random() < 0.3]
     sql = "SELECT * FROM t" + random.choice(["", "", " WHERE id % 3 > 0", " ORDER BY id DESC"])
     is_file = random.random() < 0.5

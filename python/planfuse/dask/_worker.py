@@ -124,5 +124,7 @@ def write(stages: Sent, stage: int, task: int, part: Part, folder: str, digits: 
         try:
             stages.as_stages().write(stage, part.stream, path, _native.Writing("parquet", compression="snappy"))
         except FileError as cause:
-            raise FileError(f"a worker cannot write in the folder that it must share with the client: {cause}") from None
+            raise FileError(
+                f"a worker cannot write in the folder that it must share with the client: {cause}"
+            ) from None
     return replace(part, stream=b"")

@@ -11,6 +11,8 @@ mod hive;
 mod options;
 mod output;
 mod rows;
+#[cfg(test)]
+mod tests;
 
 use std::io::{self, Write};
 use std::mem;
