@@ -43,10 +43,12 @@ impl Draft {
         let target = fs::canonicalize(target).or_else(|_| std::path::absolute(target))?;
         let mut drafts = DRAFTS.lock();
         // The name starts with a dot, so no table that is a folder or a glob takes it for data.
-        let mut builder = tempfile::Builder::new();
-        let made = builder.prefix(".planfuse-").disable_cleanup(true).make_in(target.parent().unwrap_or(&target), make);
-        // The full error would name the draft, which the user never asked for.
-        let (file, path) = made.map_err(|cause| cause.kind())?.into_parts();
+        let (mut builder, mut code) = (tempfile::Builder::new(), None);
+        builder.prefix(".planfuse-").disable_cleanup(true);
+        let make = |path: &Path| make(path).inspect_err(|cause| code = cause.raw_os_error());
+        let made = builder.make_in(target.parent().unwrap_or(&target), make);
+        // The builder's own error would name the draft, which the user never asked for.
+        let (file, path) = made.map_err(|cause| code.map_or(cause, io::Error::from_raw_os_error))?.into_parts();
         drafts.push(path.to_path_buf());
         drop(drafts);
         let draft = Self { file, paths: Some((path.to_path_buf(), target.clone())) };
