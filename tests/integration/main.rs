@@ -1,6 +1,7 @@
 //! The project's one integration binary, since each link is slow. Each module adds its trials here.
 
 mod device_data;
+mod device_encoding;
 mod differential;
 mod faults;
 mod kernels;
@@ -26,6 +27,7 @@ fn main() -> std::process::ExitCode {
     trials.extend(strategies::trials(&devices));
     trials.extend(tables::trials(&devices));
     trials.extend(device_data::trials(&devices));
+    trials.extend(device_encoding::trials(&devices));
     trials.extend(differential::trials(&devices));
     trials.extend(faults::trials(&devices));
     trials.extend(library::trials(&devices));

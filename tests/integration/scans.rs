@@ -77,7 +77,7 @@ fn has_decoders(context: &ExecutionContext) -> bool {
 }
 
 /// The same for the same number.
-fn noise(number: u64) -> u64 {
+pub fn noise(number: u64) -> u64 {
     let once = number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     let twice = (once ^ once >> 31).wrapping_mul(0xd6e8_feb8_6659_fd93);
     twice ^ twice >> 32

@@ -25,6 +25,7 @@ use std::rc::Rc;
 
 use self::buffer::BufferLayout;
 use self::context::Context;
+pub use self::expr::cast::for_encoders::{powers_of_ten_table, printing_functions};
 use self::group::GroupLayout;
 use self::join::JoinLayout;
 use self::lowerer::{Lowerer, Row};

@@ -84,11 +84,17 @@ pub struct Nvrtc {
     _libraries: Vec<Library>,
 }
 
+static NVRTC: OnceLock<Result<Nvrtc, String>> = OnceLock::new();
+
 impl Nvrtc {
     pub fn get() -> Result<&'static Self> {
-        static NVRTC: OnceLock<Result<Nvrtc, String>> = OnceLock::new();
         let found = NVRTC.get_or_init(|| Self::find(path_from_environment("PLANFUSE_NVRTC")));
         found.as_ref().map_err(|cause| Error::Unavailable(cause.clone()))
+    }
+
+    /// Whether [`Self::get`] would succeed at once.
+    pub fn is_loaded() -> bool {
+        NVRTC.get().is_some_and(Result::is_ok)
     }
 
     fn find(chosen: Option<PathBuf>) -> Result<Self, String> {

@@ -40,7 +40,6 @@ pub(crate) struct EncodeOptions {
     /// Whether CSV has `1e+16` for `1e16`.
     pub signs_exponents: bool,
     /// For tests: a device encoder waits for its kernels, and declines no result for being small.
-    #[allow(dead_code, reason = "for the device encoders")]
     pub always_on_device: bool,
 }
 
@@ -72,7 +71,6 @@ pub(crate) trait DeviceEncoder: Send + Sync {
 }
 
 /// Some rows of a result in device memory. All work on them has finished.
-#[allow(dead_code, reason = "for the device encoders")]
 pub(crate) struct DeviceSlice {
     pub rows: usize,
     pub columns: Vec<SliceColumn>,
@@ -81,7 +79,6 @@ pub(crate) struct DeviceSlice {
 }
 
 /// The addresses of a slice's first row. Values are in Arrow's layout for `ty`, but booleans and validity take a byte.
-#[allow(dead_code, reason = "for the device encoders")]
 pub(crate) struct SliceColumn {
     pub ty: Type,
     pub values: u64,

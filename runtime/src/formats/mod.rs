@@ -4,6 +4,7 @@ pub mod categories;
 pub mod cells;
 mod chunk_column;
 mod csv;
+mod device_encode;
 mod encode;
 mod ipc;
 mod ipc_encode;
@@ -64,8 +65,8 @@ pub(crate) trait Format: Debug + Sync {
     /// The format's encoder for the host.
     fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>>;
 
-    /// Its encoder for a GPU. This is called before the query runs, so kernels can compile meanwhile. It must not wait.
-    fn device_encoder(&self, _: &EncodeOptions, _: &Arc<KernelCache>, _: &dyn Queue) -> Option<Box<dyn DeviceEncoder>> {
+    /// Makes its encoder for a GPU.
+    fn device_encoder(&self) -> Option<NewDeviceEncoder> {
         None
     }
 
@@ -124,6 +125,9 @@ impl Opening<'_> {
         self.context.map_or(Ok(()), ExecutionContext::check)
     }
 }
+
+/// It is called before the query runs, so that kernels can compile meanwhile. It must not wait for them.
+pub(crate) type NewDeviceEncoder = fn(&EncodeOptions, &Arc<KernelCache>, &dyn Queue) -> Result<Box<dyn DeviceEncoder>>;
 
 /// Decodes on a GPU, and waits for it to finish. It must not start to read the files before its [`Turn`].
 pub(crate) type DeviceDecoder = fn(&DecodeRequest, Turn) -> Result<Vec<Decoded>>;

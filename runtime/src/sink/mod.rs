@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use planfuse_compiler::kernel::Target;
 
 pub use self::draft::{Draft, remove_drafts};
@@ -158,21 +158,17 @@ fn encoding(
         schema: if ["parquet", "jsonl"].contains(&options.extension) {
             with_distinct_names(&columns, notes)
         } else {
-            columns.clone()
+            columns
         },
         compression: options.compression.unwrap_or_default(),
         formulas: options.formulas,
         signs_exponents: options.signs_exponents,
         always_on_device: stress.always_encode_on_device,
     };
-    let needs_host = |field: &FieldRef| match field.data_type() {
-        DataType::Timestamp(TimeUnit::Second, _) => format == formats::PARQUET,
-        other => other.is_floating() && options.signs_exponents,
-    };
-    let cache = cache.filter(|_| context.queue().target() == Target::Cuda && !columns.fields().iter().any(needs_host));
+    let device = format.device_encoder().zip(cache.filter(|_| context.queue().target() == Target::Cuda));
     Ok(Encoding {
         host: format.encoder(&options)?,
-        device: cache.and_then(|cache| format.device_encoder(&options, cache, context.queue())),
+        device: device.map(|(new, cache)| new(&options, cache, context.queue())).transpose()?,
         context: context.clone(),
         most_rows: stress.chunk_rows.unwrap_or(usize::MAX).max(1),
         tally: Default::default(),

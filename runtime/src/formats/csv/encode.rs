@@ -85,7 +85,7 @@ fn with_signed_exponents(mut print: Printer) -> Printer {
 }
 
 /// Writes a cell of text, and returns whether it was escaped as a formula.
-fn text_cell(text: &str, formulas: Formulas, out: &mut Vec<u8>) -> bool {
+pub(in crate::formats) fn text_cell(text: &str, formulas: Formulas, out: &mut Vec<u8>) -> bool {
     let found = text.bytes().fold(0, |found, byte| found | CLASSES[usize::from(byte)]);
     let is_harmless = found & SPLITS == 0 && text.as_bytes().first().is_none_or(u8::is_ascii_alphanumeric);
     let escaped = if is_harmless { None } else { formulas.escape(text) };

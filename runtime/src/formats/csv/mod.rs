@@ -16,6 +16,7 @@ mod totals;
 use arrow::array::ArrayRef;
 use itertools::Itertools;
 
+pub(super) use self::encode::text_cell;
 pub use self::formulas::Formulas;
 pub(super) use self::records::Quoting;
 use self::records::Records;
@@ -26,7 +27,7 @@ use super::text::device::{self, Syntax};
 use super::text::{Pieces, Text};
 use super::text_table::{CellReader, Column, ProfiledFile, readers};
 use super::values::{Kind, Profile, TableProfile};
-use super::{DeviceDecoder, EncodeOptions, Encoder, Format, Opening, Options, Reader, open_each};
+use super::{DeviceDecoder, EncodeOptions, Encoder, Format, NewDeviceEncoder, Opening, Options, Reader, open_each};
 use crate::Result;
 use crate::storage::{DataFile, Spool};
 
@@ -65,6 +66,10 @@ impl Format for CsvFormat {
 
     fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>> {
         Ok(Box::new(encode::CsvEncoder(options.clone())))
+    }
+
+    fn device_encoder(&self) -> Option<NewDeviceEncoder> {
+        Some(super::device_encode::text::csv)
     }
 }
 

@@ -17,7 +17,7 @@ use super::text::device::{self, MOST_COLUMNS, Syntax};
 use super::text::survey::survey;
 use super::text_table::{CellReader, Column, ProfiledFile, readers};
 use super::values::TableProfile;
-use super::{DeviceDecoder, EncodeOptions, Encoder, Format, Opening, Options, Reader, open_each};
+use super::{DeviceDecoder, EncodeOptions, Encoder, Format, NewDeviceEncoder, Opening, Options, Reader, open_each};
 use crate::Result;
 use crate::storage::{DataFile, Spool};
 
@@ -59,6 +59,10 @@ impl Format for JsonFormat {
 
     fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>> {
         Ok(Box::new(encode::JsonEncoder(options.clone())))
+    }
+
+    fn device_encoder(&self) -> Option<NewDeviceEncoder> {
+        Some(super::device_encode::text::json)
     }
 }
 

@@ -33,7 +33,7 @@ const PARALLEL_ROWS: usize = 1 << 12;
 const LEAST_REPEATS: usize = 5;
 /// Values that occur this often get one however they are ordered.
 const MANY_REPEATS: usize = 16;
-const ZSTD_LEVEL: i32 = 3;
+pub(super) const ZSTD_LEVEL: i32 = 3;
 
 /// A file's schema in Parquet's terms.
 pub(super) fn descriptor(schema: &Schema) -> Result<SchemaDescPtr> {
@@ -41,10 +41,18 @@ pub(super) fn descriptor(schema: &Schema) -> Result<SchemaDescPtr> {
 }
 
 /// Parquet has no timestamps in seconds, and other readers would take them for integers.
-fn stored_type(data_type: &DataType) -> DataType {
+pub(super) fn stored_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
         other => other.clone(),
+    }
+}
+
+pub(super) fn codec(compression: Compression) -> parquet::basic::Compression {
+    match compression {
+        Compression::Snappy => parquet::basic::Compression::SNAPPY,
+        Compression::Zstd => parquet::basic::Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL).unwrap_or_default()),
+        Compression::None => parquet::basic::Compression::UNCOMPRESSED,
     }
 }
 
@@ -67,13 +75,8 @@ impl ParquetEncoder {
         let exactly = CastOptions { safe: false, ..CastOptions::default() };
         let stored = |array: &ArrayRef| cast_with_options(array, &stored_type(array.data_type()), &exactly);
         let columns: Vec<_> = batch.columns().iter().map(stored).try_collect()?;
-        let codec = match self.options.compression {
-            Compression::Snappy => parquet::basic::Compression::SNAPPY,
-            Compression::Zstd => parquet::basic::Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?),
-            Compression::None => parquet::basic::Compression::UNCOMPRESSED,
-        };
         let mut properties = WriterProperties::builder()
-            .set_compression(codec)
+            .set_compression(codec(self.options.compression))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             .set_write_batch_size(4096);

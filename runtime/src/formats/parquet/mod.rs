@@ -2,6 +2,7 @@
 
 mod calendar;
 mod device;
+mod device_encode;
 mod encode;
 mod footer;
 mod int96;
@@ -28,8 +29,8 @@ use self::int96::Losses;
 use self::schema::Columns;
 use super::widen::converted;
 use super::{
-    DeviceDecoder, EncodeOptions, Encoder, Format, Options, PieceMetadata, Reader, Stored, little_endian,
-    open_independently, uuid,
+    DeviceDecoder, EncodeOptions, Encoder, Format, NewDeviceEncoder, Options, PieceMetadata, Reader, Stored,
+    little_endian, open_independently, uuid,
 };
 use crate::Result;
 use crate::storage::{DataFile, OpenFile};
@@ -50,6 +51,10 @@ impl Format for ParquetFormat {
 
     fn encoder(&self, options: &EncodeOptions) -> Result<Box<dyn Encoder>> {
         Ok(Box::new(encode::ParquetEncoder::new(options)?))
+    }
+
+    fn device_encoder(&self) -> Option<NewDeviceEncoder> {
+        Some(device_encode::encoder)
     }
 
     fn stores_types(&self) -> bool {

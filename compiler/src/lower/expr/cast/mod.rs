@@ -1,6 +1,7 @@
 //! Conversions between types.
 
 mod cursor;
+pub mod for_encoders;
 mod parse;
 mod parse_float;
 mod powers;

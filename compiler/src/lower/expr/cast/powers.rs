@@ -12,7 +12,7 @@ const GREATEST_POWER: i128 = 324;
 const LAST_EXACT_POWER: i128 = 55;
 
 /// For each power: its leading 128 bits, rounded up, as the low and then the high word.
-static TABLE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+pub static TABLE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     // A number of 3,072 bits, the highest word first, whose point is in the middle.
     let mut number = [0_u32; 96];
     number[47] = 1;

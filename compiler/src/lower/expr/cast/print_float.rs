@@ -45,7 +45,7 @@ pub fn print_float(k: &mut Builder, [to, bits, powers]: [Expr; 3], layout: Layou
 }
 
 /// For the bits of a finite float above zero: a `U64` and a power of ten.
-fn shortest(k: &mut Builder, bits: &Expr, powers: &Expr, layout: Layout) -> (Variable, Variable) {
+pub fn shortest(k: &mut Builder, bits: &Expr, powers: &Expr, layout: Layout) -> (Variable, Variable) {
     let biased = k.bind("biased", (bits >> layout.fraction_bits).to(Prim::I32));
     let fraction = k.bind("fraction", bits & ((1 << layout.fraction_bits) - 1));
     let quarters = k.bind("quarters", (&fraction | (biased.above(0).to(Prim::U64) << layout.fraction_bits)) * 4);

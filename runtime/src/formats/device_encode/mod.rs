@@ -1,0 +1,68 @@
+//! What the encoders on a GPU share: their kernels, which are written in `codegen_templates/sink`, and how those see a column.
+
+mod kernels;
+pub(super) mod text;
+
+use arrow::datatypes::{DataType, Schema};
+use planfuse_compiler::node::Type;
+use planfuse_compiler::program::VIEW_BUFFER_BYTES;
+
+pub(super) use self::kernels::{Kernels, Launcher, kernel};
+use super::encode::SliceColumn;
+
+const MOST_SLICE_ROWS: usize = 1 << 20;
+/// The kernels count a slice's bytes in 32 bits.
+pub(super) const MOST_ENCODED_BYTES: u64 = 1 << 30;
+pub(super) const TOO_LONG: &str = "some rows are far longer than the others";
+
+/// How many rows to encode at once, so that all slices of a result are about as long.
+fn even_slices(rows: usize, row_bytes: usize, slice_bytes: usize) -> usize {
+    let most = (slice_bytes / row_bytes.max(1)).clamp(1, MOST_SLICE_ROWS);
+    rows.div_ceil(rows.div_ceil(most).max(1)).max(1)
+}
+
+/// Fails unless the kernels can read each column as it is stored, with no cast that could change a value or fail.
+fn check_types(schema: &Schema) -> Result<(), &'static str> {
+    let is_stored = |data_type: &DataType| match data_type {
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => true,
+        DataType::Timestamp(..) => true,
+        other => Type::from_arrow(other).is_some_and(|ty| ty.to_arrow() == *other),
+    };
+    let fits = !schema.fields().is_empty() && schema.fields().iter().all(|field| is_stored(field.data_type()));
+    fits.then_some(()).ok_or("a column has a type that only the host encodes")
+}
+
+/// As in `column.cuh`.
+#[derive(Clone, Copy)]
+enum Kind {
+    Boolean,
+    Signed,
+    Unsigned,
+    Float,
+    Decimal,
+    Date,
+    Timestamp,
+    Text,
+    Binary,
+}
+
+/// The bytes of one row of a column.
+pub(super) fn cell_bytes(ty: Type) -> usize {
+    ty.to_arrow().primitive_width().unwrap_or(if ty.is_string() { 16 } else { 1 })
+}
+
+/// The words of a `Column` in `column.cuh`.
+pub(super) fn column_words(column: &SliceColumn, text: u64) -> [u64; 6] {
+    let kind = match column.ty {
+        Type::Bool => Kind::Boolean,
+        Type::Int8 | Type::Int16 | Type::Int32 | Type::Int64 => Kind::Signed,
+        Type::UInt8 | Type::UInt16 | Type::UInt32 | Type::UInt64 => Kind::Unsigned,
+        Type::Float32 | Type::Float64 => Kind::Float,
+        Type::Decimal { .. } => Kind::Decimal,
+        Type::Date => Kind::Date,
+        Type::Timestamp(..) => Kind::Timestamp,
+        Type::Text => Kind::Text,
+        Type::Binary => Kind::Binary,
+    };
+    [kind as u64, column.values, cell_bytes(column.ty) as u64, column.validity.unwrap_or(0), text, VIEW_BUFFER_BYTES]
+}
