@@ -38,7 +38,7 @@ survey_text_kernel(const Piece* pieces, u64 count, u64* tallies, u64 stride) {
       if (is_bare || (piece.columns[position] && !(form & IS_NULL))) parsed = parse_value(syntax, cell);
       if (is_bare && !is_literal(cell, parsed.shape)) return false;
       if (form & IS_NULL) parsed.shape &= NESTED;
-      else atomicAdd(&column->cells, (u64)cell.length() << 32 | 1), parsed.shape |= is_bare ? LITERAL : 0;
+      else atomicAdd(&column->cells, (u64)cell.length() << 32 | 1), parsed.shape |= is_bare ? LITERAL : syntax.separator ? 0 : STRING;
       // These reads may be out of date, which costs only an atomic.
       if (parsed.shape & ~column->shapes) atomicOr(&column->shapes, parsed.shape);
       if (!(parsed.shape & (BOOLEAN | NUMBER | DATE))) return true;

@@ -191,9 +191,15 @@ __device__ __forceinline__ bool take_row(const Syntax& syntax, const u8*& at, co
   for (u32 i = 0; i < syntax.first_null && !is_json; i++) {
     if (Span{at, end}.starts_with(syntax.string(i))) return false;
   }
-  for (u32 column = 0; !is_json || peek(at, end) != '}'; column++) {
+  // A key that may be repeated is left to the host. None is while they come in order.
+  u64 seen = 0;
+  for (u32 column = 0, in_order = 0; !is_json || peek(at, end) != '}'; column++) {
     Span cell = {at, at};
-    if (is_json && !take_key(syntax, at, end, column)) return false;
+    if (is_json) {
+      if (!take_key(syntax, at, end, column) || (column < in_order && seen >> column % 64 & 1)) return false;
+      seen |= 1ull << column % 64;
+      in_order = greater(in_order, column + 1);
+    }
     u32 form = is_json ? take_value(at, end, cell) : take_csv_cell(syntax, at, end, cell);
     if (form == IRREGULAR) return false;
     is_filled |= cell.length() > 0 && is_visible(*cell.start);

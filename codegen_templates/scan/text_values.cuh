@@ -9,7 +9,9 @@ enum : u64 {
   MAY_BE_INEXACT = 1 << 12, MAY_BE_INEXACT_WHOLE = 1 << 13,
   // Of dates.
   TIME = 1 << 14, ZONED = 1 << 15, UNZONED = 1 << 16, NANOSECONDS = 1 << 17, DISTANT = 1 << 18,
-  // Then come a bit for each count of digits before the point, and one for each count after it.
+  // Of JSON's values, which are otherwise LITERAL or NESTED.
+  STRING = 1 << 19,
+  // Shifted by the count of digits before the point, which is at least one, and by the count after it.
   WHOLE_DIGITS = 1 << 19, SCALE = 1ull << 39
 };
 constexpr u32 MOST_DIGITS = 19, MOST_SCALE = 24;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use planfuse::internals::polars::{self, Origin, PolarsTable, Translation};
 use pyo3::prelude::*;
@@ -16,18 +17,23 @@ type Source<'py> = (Option<Bound<'py, Batches>>, String, Vec<PathBuf>, Vec<(Stri
 
 /// A [`Translation`], which says what its attributes mean.
 #[pyclass(frozen, module = "planfuse._native")]
-pub struct PolarsPlan(Translation);
+pub struct PolarsPlan(Arc<Translation>);
 
 #[pymethods]
 impl PolarsPlan {
     #[new]
     fn new(py: Python<'_>, json: &str, answers: BTreeMap<String, String>) -> PyResult<Self> {
-        call(py, "", || Ok(Self(polars::translate(json, &answers)?)))
+        call(py, "", || Ok(Self(polars::translate(json, &answers)?.into())))
     }
 
     #[staticmethod]
     fn knows(function: &str) -> bool {
         polars::knows(function)
+    }
+
+    #[staticmethod]
+    fn text_options(format: &str, options: &str) -> Option<Vec<(String, String)>> {
+        polars::text_options(format, options)
     }
 
     #[staticmethod]

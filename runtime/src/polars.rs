@@ -7,13 +7,15 @@ use arrow::array::RecordBatch;
 use itertools::Itertools;
 pub use planfuse_compiler::frontend::polars::{Origin, Translation, knows, translate};
 
+use crate::formats::Opening;
 use crate::isolate::isolate;
-use crate::query::Bound;
+use crate::query::{Bound, Types};
 use crate::table::{Registered, Snapshot};
 use crate::{Query, Result, Session, Table};
 
 /// The read options under which files have the types and the values that Polars gives them.
-const AS_POLARS_READS: [(&str, &str); 3] = [("int96", "ns"), ("calendar", "gregorian"), ("uuid", "binary")];
+const AS_POLARS_READS: [(&str, &str); 5] =
+    [("format", "parquet"), ("int96", "ns"), ("calendar", "gregorian"), ("uuid", "binary"), ("as-polars", "")];
 
 pub enum PolarsTable {
     Rows(Table),
@@ -28,9 +30,9 @@ pub enum PolarsTable {
 }
 
 impl PolarsTable {
-    fn open(self, session: &Session) -> Result<Arc<Snapshot>> {
+    fn registered(self, session: &Session) -> Result<Arc<Registered>> {
         match self {
-            Self::Rows(table) => Registered::new(table, session.0.engine.stress)?.snapshot(),
+            Self::Rows(table) => Registered::new(table, session.0.engine.stress).map(Arc::new),
             Self::Files { key, paths, partitions, options } => {
                 let columns = |batch: RecordBatch| {
                     batch.schema().fields().iter().map(|it| it.name().clone()).zip(batch.columns().to_vec()).collect()
@@ -38,21 +40,54 @@ impl PolarsTable {
                 let table = Table::listed(paths, partitions.map(columns).unwrap_or_default());
                 let table = AS_POLARS_READS.iter().try_fold(table, |it, (name, value)| it.with_option(name, value))?;
                 // No path has a zero byte, so SQL cannot name the same key.
-                session.remembered(&format!("\0{key}"), table.with_options(&options)?)?.snapshot()
+                session.remembered(&format!("\0{key}"), table.with_options(&options)?)
             }
         }
     }
 }
 
 /// The query of a translation, given each of its tables.
-pub fn query(session: &Session, translation: &Translation, tables: Vec<PolarsTable>) -> Result<Query> {
+pub fn query(session: &Session, translation: &Arc<Translation>, tables: Vec<PolarsTable>) -> Result<Query> {
     isolate(|| {
-        let tables: Vec<_> = tables.into_iter().map(|table| table.open(session)).try_collect()?;
-        let plan = translation.plan(&tables.iter().map(|table| table.schema()).collect_vec())?;
-        let find =
-            |name: &str| Ok(translation.tables.iter().position(|it| it.name == name).map(|at| tables[at].clone()));
-        Query::new(session.clone(), Bound::new(String::new(), plan), None, find)
+        let tables: Vec<_> = tables.into_iter().map(|table| table.registered(session)).try_collect()?;
+        let (session, translation) = (session.clone(), translation.clone());
+        let bind = move |tables: Vec<Arc<Snapshot>>| {
+            let plan = translation.plan(&tables.iter().map(|table| table.schema()).collect_vec())?;
+            let find =
+                |name: &str| Ok(translation.tables.iter().position(|it| it.name == name).map(|at| tables[at].clone()));
+            Query::new(session.clone(), Bound::new(String::new(), plan), None, find)
+        };
+        let first: Vec<_> = tables.iter().map(|it| it.sample().map_or_else(|| it.snapshot(), Ok)).try_collect()?;
+        let (has_samples, query) = (first.iter().any(|table| table.rows().is_none()), bind(first)?);
+        let open_and_bind = move |opening: &Opening| bind(tables.iter().map(|it| it.open(opening)).try_collect()?);
+        // Polars has chosen the types, so the files either have them or are refused.
+        Ok(if has_samples { query.until(Box::new(open_and_bind), Types::Certain) } else { query })
     })
+}
+
+/// The read options for a scan of text with these of Polars, if planfuse's reader can stand in for Polars' own.
+pub fn text_options(format: &str, options: &str) -> Option<Vec<(String, String)>> {
+    let options: serde_json::Value = serde_json::from_str(options).ok()?;
+    let (mut own, mut given) = (vec![], options.as_object()?.clone());
+    let parsing = given.remove("parse_options").and_then(|it| it.as_object().cloned());
+    given.extend(parsing.unwrap_or_default());
+    for (name, value) in given {
+        let character = || Some(char::from(u8::try_from(value.as_u64()?).ok().filter(u8::is_ascii)?).to_string());
+        let is_usual = match name.as_str() {
+            "separator" => character().inspect(|it| own.push((name.clone(), it.clone()))).is_some(),
+            "quote_char" => value == u64::from(b'"'),
+            "eol_char" => value == u64::from(b'\n'),
+            "encoding" => value == "Utf8",
+            "has_header" | "missing_is_null" => value == true,
+            // These make no difference to a file that is read without a fault.
+            "chunk_size" | "n_threads" | "low_memory" | "rechunk" | "raise_if_empty" | "ignore_errors" => true,
+            "infer_schema_length" | "infer_schema_files" | "truncate_ragged_lines" => true,
+            _ => value.is_null() || value == false || value == 0 || value.as_array().is_some_and(Vec::is_empty),
+        };
+        is_usual.then_some(())?;
+    }
+    own.push(("format".into(), format.into()));
+    Some(own)
 }
 
 /// Lets a query that has not run use the columns of frames that an earlier one has loaded. Both are of one call of

@@ -21,7 +21,7 @@ use crate::formats::Opening;
 use crate::frame::Frame;
 use crate::isolate::{guard, isolate};
 use crate::profiling::nvtx_range;
-use crate::query::Bound;
+use crate::query::{Bound, Types};
 use crate::table::{Registered, Snapshot};
 use crate::{Error, Query, Result, Session, Table};
 
@@ -193,7 +193,7 @@ impl<'a> Lookup<'a> {
             Ok(query)
         };
         match provisional {
-            Ok(query) => Ok(query.until(Box::new(open_and_bind))),
+            Ok(query) => Ok(query.until(Box::new(open_and_bind), Types::Likely)),
             // Later rows may have the column or the type that the query needs, but no table can come of them.
             Err(Error::Invalid(problem)) if problem.missing_table.is_some() => Err(Error::Invalid(problem)),
             Err(_) => open_and_bind(&Opening::under(stress)),

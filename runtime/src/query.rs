@@ -20,6 +20,8 @@ use serde::{Deserialize, Serialize};
 
 use self::binding::{Binding, Parameters};
 use self::refresh::Provisional;
+#[cfg(feature = "sql")]
+pub(crate) use self::refresh::Types;
 pub use self::write::{Written, write_batches};
 use crate::formats::categories::with_categories;
 use crate::formats::{Categories, Gpu};
@@ -223,10 +225,10 @@ pub fn query_from_plan(session: &Session, plan: Plan) -> Result<Query> {
 
 /// What the compiler would be told of a query's tables.
 pub fn facts(query: &Query) -> Result<Facts> {
-    guard(|| query.settled().executor().facts(None))
+    guard(|| query.current(None)?.executor().facts(None))
 }
 
 /// The program that a query would run.
 pub fn program(query: &Query, target: Target) -> Result<Program> {
-    guard(|| Ok(Arc::unwrap_or_clone(query.settled().executor().choose(target, None)?.program)))
+    guard(|| Ok(Arc::unwrap_or_clone(query.current(None)?.executor().choose(target, None)?.program)))
 }

@@ -92,6 +92,8 @@ def case(random: Random, devices: Sequence[str]) -> str:
             Path(folder, f"{number}.{suffix}{packing}").write_bytes(data)
         for device in devices:
             session = planfuse.Session()
+            if random.random() < 0.5:
+                session._native = planfuse._native.stressed_session(["text_blocks"])
             session.register("t", folder)
             try:
                 with planfuse.device_context(device, timeout=30):

@@ -17,6 +17,7 @@ SUBJECTS = {
     "polars": "lazy",
     "files": "files",
     "saved": "saved",
+    "scanned": "scanned",
     "zones": "zones",
     "written": "written",
 }

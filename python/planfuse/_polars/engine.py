@@ -55,30 +55,26 @@ def _polars(optimizations: pl.QueryOptFlags) -> Any:
     return pl.InMemoryEngine() if optimizations._pyoptflags.eager else pl.lazyframe.engine._AutoEngine()
 
 
-def _read_without(passes: Iterable[str], frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> Reader:
-    flags = copy.copy(optimizations)._pyoptflags
+def _read_without(passes: Iterable[str], frame: pl.LazyFrame, flags: pl.QueryOptFlags, may_parse_text: bool) -> Reader:
+    native = copy.copy(flags)._pyoptflags
     for name in passes:
-        if hasattr(flags, name):
-            setattr(flags, name, False)
-    return Reader(pl.LazyFrame._from_pyldf(frame._ldf.with_optimizations(flags)))
+        if hasattr(native, name):
+            setattr(native, name, False)
+    return Reader(pl.LazyFrame._from_pyldf(frame._ldf.with_optimizations(native)), may_parse_text)
 
 
-def _translate_without(
-    passes: Iterable[str], frame: pl.LazyFrame, optimizations: pl.QueryOptFlags
+def _translate(
+    frame: pl.LazyFrame, flags: pl.QueryOptFlags, may_parse_text: bool, hiding: Iterable[str] = ()
 ) -> tuple[Translation, sinks.Sink | None]:
-    reader = _read_without(passes, frame, optimizations)
-    root, sink = sinks.split(reader)
-    return Translation(reader, root), sink
-
-
-def _translate(frame: pl.LazyFrame, optimizations: pl.QueryOptFlags) -> tuple[Translation, sinks.Sink | None]:
     try:
-        return _translate_without(_NEEDLESS, frame, optimizations)
+        reader = _read_without([*_NEEDLESS, *hiding], frame, flags, may_parse_text)
+        root, sink = sinks.split(reader)
+        return Translation(reader, root), sink
     except Refusal as refusal:
         culprits = [name for made in _HIDING if any(made in it for it in refusal.reasons) for name in _HIDING[made]]
-        if not culprits:
+        if hiding or not culprits:
             raise
-    return _translate_without([*_NEEDLESS, *culprits], frame, optimizations)
+    return _translate(frame, flags, may_parse_text, culprits)
 
 
 def _listed(reasons: list[str]) -> str:
@@ -136,7 +132,7 @@ class PolarsEngine(pl.Engine):
     def explain(self, frame: pl.LazyFrame) -> str:
         """Says why a query would be left to Polars, or else shows planfuse's plan for it. It needs no GPU."""
         try:
-            translation, _ = _translate(frame, pl.QueryOptFlags())
+            translation, _ = _translate(frame, pl.QueryOptFlags(), False)
             query = translation.query(self.session)
             if query is None:
                 return "planfuse runs this query, which only picks columns of a frame."
@@ -174,11 +170,12 @@ class PolarsEngine(pl.Engine):
         return True
 
     def _attempt(
-        self, frame: pl.LazyFrame, optimizations: pl.QueryOptFlags, called: sinks.Sink | None = None
+        self, frame: pl.LazyFrame, flags: pl.QueryOptFlags, called: sinks.Sink | None = None, parses_text: bool = True
     ) -> pl.DataFrame | list[str] | None:
         """The result, or the reasons to leave the query to Polars, or None if the sink that was called is written."""
         try:
-            translation, sink = _translate(frame, optimizations)
+            translation, sink = _translate(frame, flags, parses_text)
+            parses_text = translation.parses_text
             query = self._query(translation)
             if self._write(translation, query, sink or called):
                 self._record([])
@@ -187,13 +184,16 @@ class PolarsEngine(pl.Engine):
         except Refusal as refusal:
             return self._refuse(refusal.reasons)
         except _RECOVERABLE as error:
+            if parses_text and isinstance(error, planfuse.FileError | planfuse.UnsupportedError):
+                _messages.note(f"Polars parses this query's text: {error}")
+                return self._attempt(frame, flags, called, False)
             if self._raise_on_fail:
                 raise
             return [str(error)]
         rows = translation.finish(result)
         if result is not None:
             self._record([])
-        return rows if sink is None else sink.lazily(rows.lazy()).collect(engine=_polars(optimizations))
+        return rows if sink is None else sink.lazily(rows.lazy()).collect(engine=_polars(flags))
 
     def _refuse(self, reasons: list[str]) -> list[str]:
         if self._raise_on_fail:
@@ -233,7 +233,7 @@ class PolarsEngine(pl.Engine):
         # What is not done together is tried alone, which gives any warning or error.
         with contextlib.suppress(Refusal, RecursionError, pl.exceptions.PolarsError, *_RECOVERABLE):
             if len(frames) > 1 and not optimizations._pyoptflags.eager:
-                reader = _read_without(_NEEDLESS, sharing.together(frames), optimizations)
+                reader = _read_without(_NEEDLESS, sharing.together(frames), optimizations, True)
                 for at, rows in sharing.results(reader, functools.partial(engine._compute, reader)):
                     done[at] = rows
                     engine._record([])

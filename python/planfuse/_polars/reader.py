@@ -99,8 +99,10 @@ class ArrowScan:
 class Reader:
     """Polars' errors in planning pass through, and what its traverser cannot show is a refusal."""
 
-    def __init__(self, frame: pl.LazyFrame) -> None:
+    def __init__(self, frame: pl.LazyFrame, may_parse_text: bool = False) -> None:
         self._frame = frame
+        # Whether planfuse may read the plan's files of text itself, and whether it does.
+        self.may_parse_text, self.parses_text = may_parse_text, False
         # The rows of those caches of the plan that have been run already, by their ids.
         self.computed: dict[object, pl.DataFrame] = {}
         self._traverser: Any = _traverser_of(frame)

@@ -82,7 +82,7 @@ class Relations:
                 refuse_if(view.selection is not None, "a frame with a filter in its scan")
                 return self._scan(pl.DataFrame._from_pydf(view.df), schema)
             case "Scan":
-                table, files = scans.table_of(view, schema, self.tables), view.file_options
+                table, files = scans.table_of(self._reader, view, schema, self.tables), view.file_options
                 return {name: (table, files.row_index, _bounds(files.n_rows), self._expression(view.predicate, node))}
             case "ArrowScan":
                 return {"Scan": {"table": scans.arrow_table_of(self._reader, schema, self.tables)}}

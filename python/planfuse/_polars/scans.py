@@ -1,4 +1,4 @@
-"""Polars' sources. planfuse reads Parquet and Arrow itself; Polars parses text, since only it knows its own dialect."""
+"""Polars' sources. planfuse reads files itself, except that Polars parses any text that is not plain."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from typing import Any
 
 import polars as pl
 
+from planfuse import _native
+
 from . import dtypes
 from .reader import Reader, known
 from .refusal import Refusal, refuse_if
@@ -17,6 +19,7 @@ from .tables import Tables
 
 # These options only tune how Polars reads.
 _TUNING = ("parallel", "low_memory", "rechunk", "n_threads", "chunk_size")
+_TEXT_TYPES = (pl.Int64, pl.Float64, pl.Boolean, pl.String)
 # A scan of Arrow as Polars describes it: its sources, and then its details on lines that are indented alike.
 _ARROW_SCAN = re.compile(r"^( *)Ipc SCAN \[(.*)\]\n?((?:\1\S.*\n?)*)", re.MULTILINE)
 NARROWED_ARROW_SCAN = "a scan of Arrow that filters, slices or numbers its rows"
@@ -68,7 +71,7 @@ def _text(view: Any, options: dict[str, Any], schema: dict[str, dtypes.DType]) -
         raise Refusal(f"a scan that fails: {error}") from None
 
 
-def table_of(view: Any, schema: dict[str, dtypes.DType], tables: Tables) -> int:
+def table_of(reader: Reader, view: Any, schema: dict[str, dtypes.DType], tables: Tables) -> int:
     """Adds the table that a scan of files reads."""
     format, files, paths = view.scan_type[0], known(view.file_options), view.paths
     refuse_if(format not in ("parquet", "csv", "ndjson"), f"a scan of {format}")
@@ -87,6 +90,10 @@ def table_of(view: Any, schema: dict[str, dtypes.DType], tables: Tables) -> int:
         _expect_no_more(options, "Parquet")
         return tables.of_files(paths, partitions, stored, **statistics)
     refuse_if(partitions, "partitions or file names in a scan of text")
+    own = _native.PolarsPlan.text_options(format, view.scan_type[1])
+    if own and reader.may_parse_text and not files.n_rows and all(it in _TEXT_TYPES for it in stored.values()):
+        reader.parses_text = True
+        return tables.of_files(paths, {}, stored, **dict(own))
     rows = _text(view, options, stored)
     return tables.of_series(((name, rows.get_column(name)) for name in stored), rows.height)
 

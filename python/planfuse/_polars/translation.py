@@ -55,7 +55,7 @@ class Translation:
             raise Refusal(*self._plan.refusals)
         is_large = relations.cells_in_memory > _LARGE_FRAMES
         refuse_if(relations.has_join and reader.validates_a_join(is_large), "a join with `validate`")
-        self._tables, self._schema = relations.tables.all, reader.schema(root)
+        self._tables, self._schema, self.parses_text = relations.tables.all, reader.schema(root), reader.parses_text
 
     def query(self, session: Session) -> Query | None:
         """There is none if the result is only columns of a frame in memory."""

@@ -130,6 +130,35 @@ def test_text_files_are_read_in_polars_dialect(device, tmp_path):
     check(pl.scan_ndjson(tmp_path / "t.jsonl").group_by("s").agg(col("x").sum()), in_order=False)
 
 
+PLAIN_TEXT = {
+    "a.csv": 'n,x,b,s, day\n1,0.5,true,"a,""b""",2024-01-31\n-2,1e-3,FALSE,"",NA\r\n,,,,\n3,7,,"two\nlines", x \n6,1,,Total,y',
+    "b.jsonl": '{"n": 1, "x": 0.5, "s": "007", "b": true}\n\n{}\n{"x": 2, "s": "\\u00e9", "n": null}\n',
+}
+# Polars has found the types before it comes to the last lines.
+ODD_TEXT = {
+    "blank.csv": "\n3,z\n",
+    "zeros.csv": "007,z\n",
+    "plus.csv": "+7,z\n",
+    "short.csv": "7\n",
+    "spaced.csv": '7, "z"\n',
+    "return.csv": "7,y\rz\n",
+    "twice.jsonl": '{"n": 7, "n": 8}\n',
+    "case.jsonl": '{"N": 7}\n',
+}
+
+
+@pytest.mark.parametrize("name", PLAIN_TEXT | ODD_TEXT)
+def test_plain_text_is_parsed_by_planfuse_and_any_other_by_polars(device, tmp_path, caplog, monkeypatch, name):
+    is_csv = name.endswith(".csv")
+    start = "n,s\n" + "1,a\n" * 200 if is_csv else '{"n": 1}\n' * 200
+    (tmp_path / name).write_bytes((PLAIN_TEXT.get(name) or start + ODD_TEXT[name]).encode())
+    parsed, parse = [], planfuse._polars.scans._text
+    monkeypatch.setattr(planfuse._polars.scans, "_text", lambda *given: parsed.append(name) or parse(*given))
+    with caplog.at_level("INFO", "planfuse"):
+        check((pl.scan_csv if is_csv else pl.scan_ndjson)(tmp_path / name).with_columns(twice=col("n") * 2))
+    assert bool(parsed) == ("Polars parses this query's text" in caplog.text) == (name in ODD_TEXT)
+
+
 @pytest.mark.usefixtures("compiling")
 def test_engines_share_columns_and_kernels_until_a_file_changes(device, tmp_path):
     def total(engine):

@@ -47,6 +47,9 @@ pub(crate) struct Options {
     pub(super) uuids_are_binary: bool,
     /// The files of a Delta Lake table, or the like, are read as plain ones.
     pub(super) ignores_table_format: bool,
+    /// Text is refused unless it is so plain that any reader gives it the same rows and values, and nothing is guessed.
+    /// The Polars engine sets this.
+    pub(super) is_strict: bool,
     /// The options as they were set, so that another process can set the same.
     pub given: Vec<(String, String)>,
 }
@@ -121,6 +124,11 @@ impl Options {
             }
             "statistics" => self.statistics = Some(either("true", "false")?),
             "calendar" => self.is_julian = Some(either("julian", "gregorian")?),
+            // It is an option so that it reaches a cluster's workers, but it is not for users.
+            "as-polars" => {
+                (self.is_strict, self.encoding, self.escape) = (true, Some(encoding_rs::UTF_8), Some(Quoting::Doubled));
+                (self.header, self.header_rows, self.footer) = (Some(true), Some(1), Some(0));
+            }
             "uuid" => self.uuids_are_binary = either("binary", "text")?,
             "table-format" => self.ignores_table_format = either("ignore", "refuse")?,
             _ => return Err(format!("there is no read option {name:?}; there are {NAMES}")),

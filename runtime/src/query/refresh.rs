@@ -14,25 +14,37 @@ use crate::{Error, ExecutionContext, Result};
 /// Opens a query's tables, and binds it against them.
 type OpenAndBind = Box<dyn Fn(&Opening) -> Result<Query> + Send + Sync>;
 
-/// For a query that was checked against samples of large text: the real one, or else the way to it.
-pub(super) struct Provisional(Mutex<Result<Query, OpenAndBind>>);
+/// For a query that was checked against samples of large text.
+pub(super) struct Provisional {
+    /// The real query, or else the way to it.
+    state: Mutex<Result<Query, OpenAndBind>>,
+    types: Types,
+}
+
+/// Whether the real query is sure to have the types of the provisional one.
+#[derive(PartialEq)]
+#[cfg_attr(not(feature = "sql"), allow(dead_code))]
+pub(crate) enum Types {
+    Certain,
+    Likely,
+}
 
 impl Query {
     /// Makes this query stand in for the one that the function will give.
     #[cfg(feature = "sql")]
-    pub(crate) fn until(self, open_and_bind: OpenAndBind) -> Self {
-        Self { provisional: Some(Arc::new(Provisional(Mutex::new(Err(open_and_bind))))), ..self }
+    pub(crate) fn until(self, open_and_bind: OpenAndBind, types: Types) -> Self {
+        Self { provisional: Some(Arc::new(Provisional { state: Mutex::new(Err(open_and_bind)), types })), ..self }
     }
 
     /// This query with its true types. If its tables cannot be opened, it stays as it is, and its run will say why.
     pub(super) fn settled(&self) -> Self {
-        let opening = Opening::under(self.executor().engine.stress);
-        let opened = self.provisional.as_ref().and_then(|_| isolate(|| self.opened(&opening)).ok());
-        opened.unwrap_or_else(|| self.clone())
+        let may_differ = self.provisional.as_ref().is_some_and(|it| it.types == Types::Likely);
+        let opened = may_differ.then(|| isolate(|| self.opened(&Opening::under(self.executor().engine.stress))));
+        opened.and_then(Result::ok).unwrap_or_else(|| self.clone())
     }
 
     fn opened(&self, opening: &Opening) -> Result<Self> {
-        let Some(Provisional(state)) = self.provisional.as_deref() else { return Ok(self.clone()) };
+        let Some(Provisional { state, .. }) = self.provisional.as_deref() else { return Ok(self.clone()) };
         let mut state = state.lock();
         let real = state.as_ref().map_or_else(|open_and_bind| open_and_bind(opening), |real| Ok(real.clone()))?;
         *state = Ok(real.clone());

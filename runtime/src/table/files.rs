@@ -21,8 +21,8 @@ use crate::formats::names::ColumnNames;
 use crate::formats::partitions::Partition;
 use crate::formats::widen::{converted, wider};
 use crate::formats::{
-    Categories, Format, Opening, Options, PARQUET, PieceMetadata, Reader, Stored, catch_damage, categories, claims,
-    format_of, partitions, table_formats, text_table, uuid,
+    Categories, Format, Opening, Options, PieceMetadata, Reader, Stored, catch_damage, categories, claims, format_of,
+    partitions, table_formats, text_table, uuid,
 };
 use crate::isolate::guard;
 use crate::storage::{DataFile, below, expand};
@@ -127,11 +127,12 @@ impl FileTable {
     /// Only large text has a sample.
     pub(super) fn open(set: &FileSet, opening: &Opening) -> Result<Self> {
         let FileSet { paths, listed, options } = set;
-        if let Some(partitions) = listed {
-            return Self::listed(set, partitions);
-        }
         let (mut files, mut inner_paths) = (vec![], vec![]);
         for path in paths {
+            if listed.is_some() {
+                files.push(DataFile::new(path)?);
+                continue;
+            }
             let found = stat_all(&expand(path)?)?;
             table_formats::refuse(path, &found, options)?;
             inner_paths.extend(found.iter().map(|file| below(path, &file.path).to_owned()));
@@ -144,6 +145,13 @@ impl FileTable {
             }
             files.truncate(SAMPLED_FILES);
             inner_paths.truncate(SAMPLED_FILES);
+        }
+        if let Some(partitions) = listed {
+            return Ok(Self {
+                is_large_text,
+                is_sample: opening.is_sample,
+                ..Self::listed(files, set, partitions, opening)?
+            });
         }
         let (format, readers) = open_all(&files, options, opening)?;
         let mut column_names = ColumnNames::default();
@@ -176,18 +184,24 @@ impl FileTable {
     }
 
     /// Opens exactly these files, in this order. They must have the same columns, and no partition column.
-    fn listed(set: &FileSet, partitions: &[(String, ArrayRef)]) -> Result<Self> {
-        let (paths, mut options) = (&set.paths, set.options.clone());
-        options.format.get_or_insert(PARQUET);
-        let files = stat_all(paths)?;
+    fn listed(
+        files: Vec<DataFile>,
+        set: &FileSet,
+        partitions: &[(String, ArrayRef)],
+        opening: &Opening,
+    ) -> Result<Self> {
+        let FileSet { paths, options, .. } = set;
         if let Some(empty) = files.iter().find(|file| file.len == 0) {
             return Err(empty.problem("it is empty"));
         }
-        let (format, readers) = open_all(&files, &options, &Opening::default())?;
+        let (format, readers) = open_all(&files, options, opening)?;
         let keys = partitions.iter().map(|(name, values)| (name.clone(), values.clone().into()));
         let table = Self::of(files, format, readers, keys, &ColumnNames::default(), set);
         let columns = |reader: &dyn Reader| {
-            reader.schema().fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).sorted().collect_vec()
+            let mut fields =
+                reader.schema().fields().iter().map(|it| (it.name().clone(), it.data_type().clone())).collect_vec();
+            format.stores_types().then(|| fields.sort());
+            fields
         };
         let first = columns(&*table.readers[0]);
         if let Some(at) = table.readers.iter().position(|reader| columns(&**reader) != first) {

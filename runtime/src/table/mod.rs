@@ -220,6 +220,9 @@ impl Registered {
                     *path = absolute(path)?;
                 }
             }
+            Definition::Files(FileSet { options, .. }) => {
+                state.is_text = options.format.is_some_and(|it| !it.stores_types())
+            }
             Definition::Batches(schema, batches) => drop(batches::Batches::new(schema.clone(), batches)?),
             // The only copy of imported columns is the resident one.
             Definition::Opened(table) if table.has_data() => {

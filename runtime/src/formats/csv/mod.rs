@@ -10,6 +10,7 @@ mod profiler;
 mod records;
 mod rules;
 mod sniffer;
+mod strict;
 mod table;
 mod totals;
 

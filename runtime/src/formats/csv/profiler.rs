@@ -12,6 +12,7 @@ use super::super::values::{Kind, Place, Profile};
 use super::records::{Cell, Dialect, Quoting, Records};
 use super::rules::{Record, RowRules};
 use super::sniffer::Layout;
+use super::strict::{IRREGULAR, is_regular};
 use super::totals::{Verdict, is_total_label, judge};
 use crate::{Error, Result};
 
@@ -63,6 +64,13 @@ impl survey::Profiler for Profiler<'_> {
             let (line, start) = (records.lines + 1, records.bytes);
             match self.rules.next(&mut records, &mut cells).map_err(|cause| self.at_line(line, cause))? {
                 None => break,
+                Some(record)
+                    if self.rules.is_strict
+                        && (record != Record::Row
+                            || !is_regular(&cells, &block[start..records.bytes], self.rules.dialect.quote)) =>
+                {
+                    return Err(self.at_line(line, IRREGULAR));
+                }
                 Some(Record::Row) => {
                     self.note_quotes(&cells, &block[start..records.bytes], line, records.lines > line);
                     for Cell { text, .. } in cells.iter().take_while(|_| has_escapes).filter(|cell| !cell.is_quoted) {

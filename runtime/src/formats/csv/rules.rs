@@ -62,6 +62,8 @@ pub(super) struct RowRules {
     /// Whether the file quotes every cell. `""` is then NULL, and otherwise the empty string.
     pub quotes_all: bool,
     pub nulls: Vec<String>,
+    /// Any record that is not a regular row is an error.
+    pub is_strict: bool,
 }
 
 impl RowRules {
@@ -98,7 +100,8 @@ impl RowRules {
 
     /// Whether a row has as many cells as the table has columns.
     pub fn fits(&self, cells: &[Cell]) -> bool {
-        cells.len() >= self.widths.start && filled(cells.get(self.widths.end..).unwrap_or_default()) == 0
+        let extra = cells.get(self.widths.end..).unwrap_or_default();
+        cells.len() >= self.widths.start && (extra.is_empty() || (!self.is_strict && filled(extra) == 0))
     }
 
     /// How a GPU is to read the file, if it knows the dialect.

@@ -245,6 +245,7 @@ impl<'a> Sniffer<'a> {
             keeps_empty_rows: options.keep_empty_rows == Some(true),
             quotes_all: false,
             nulls: options.nulls.clone(),
+            is_strict: false,
         };
         let title = others.first().filter(|_| sample.top > 0).map(|title| {
             let (lines, title) = (start.1, title.chars().take(60).collect::<String>());

@@ -7,6 +7,7 @@ use super::super::{Opening, Options};
 use super::profiler::Profiler;
 use super::records::Quoting;
 use super::sniffer::{self, Layout};
+use super::strict;
 use crate::{Error, Result};
 
 /// The sniffer sees this much of a file.
@@ -57,7 +58,10 @@ impl Table {
         opening: &Opening,
     ) -> Result<Option<Self>, Failure> {
         let end = text.span.end.min(text.span.start + START_BYTES);
-        let sniff = |start: &str| sniffer::sniff(start, end == text.span.end, quoting, options);
+        let sniff = |start: &str| match options.is_strict {
+            true => strict::layout(start, end == text.span.end, options),
+            false => sniffer::sniff(start, end == text.span.end, quoting, options),
+        };
         let found = text.with(text.span.start..end, sniff).map_err(Failure::Refused)?;
         let Some(mut layout) = found.map_err(|cause| Failure::WrongQuoting(text.file.problem(cause), None))? else {
             return Ok(None);

@@ -42,6 +42,9 @@ impl Format for JsonFormat {
             let (text, (pieces, keys, starts_in_array)) = Text::surveyed(file, (options, opening), &spool, |text| {
                 let mut profiler = Profiler::new(text, number, &options.nulls);
                 let pieces = survey(text, text.span.start, &mut profiler, opening)?;
+                if options.is_strict && (!profiler.keys.are_distinct() || profiler.starts_in_array.contains(&true)) {
+                    return Err(file.problem("it is not lines of objects whose keys all differ"));
+                }
                 Ok((pieces, profiler.keys, profiler.starts_in_array))
             })?;
             let columns = keys.profiles.into_iter().map(|(key, (profile, _))| (key, profile)).collect_vec();

@@ -39,9 +39,16 @@ pub(super) struct Keys {
     last_seen: Vec<(u64, usize)>,
     pub column_names: ColumnNames,
     rows: u64,
+    /// Whether an object has had a key twice.
+    has_repeated: bool,
 }
 
 impl Keys {
+    /// Whether no object repeats a key, and no two keys differ only in letter case.
+    pub fn are_distinct(&self) -> bool {
+        !self.has_repeated && self.folded.len() == self.profiles.len()
+    }
+
     fn has(&self, key: Quoted) -> bool {
         key.text().is_ok_and(|key| self.profiles.contains_key(&*key))
     }
@@ -76,10 +83,14 @@ impl Keys {
             match (value, cell(value, nulls)?) {
                 (Value::Nested, _) => profile.is_nested = true,
                 (Value::Literal(_), Some(cell)) => profile.add_literal(&cell, place),
-                (_, Some(cell)) => profile.add(&cell, place),
+                (_, Some(cell)) => {
+                    profile.has_strings = true;
+                    profile.add(&cell, place);
+                }
                 (_, None) => {}
             }
             let (row, other) = std::mem::replace(&mut self.last_seen[*folded], (self.rows, position));
+            self.has_repeated |= row == self.rows;
             if row == self.rows && other != position {
                 self.keep_apart(position, other);
             }
@@ -190,6 +201,7 @@ impl survey::Profiler for Profiler<'_> {
             let position = self.keys.position(&key, likely, None);
             self.keys.profiles[position].0.append(profile, self.lines);
         }
+        self.keys.has_repeated |= next.keys.has_repeated;
         self.keys.column_names.merge(next.keys.column_names);
         self.starts_in_array.push(self.is_in_array);
         (self.keys.rows, self.lines) = (self.keys.rows + next.keys.rows, self.lines + next.lines);

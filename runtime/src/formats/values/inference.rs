@@ -137,6 +137,20 @@ fn vary_in_size(stats: &NumberStats) -> bool {
     stats.has(NEGATIVE) || (has_short_group && stats.lengths.count_ones() > 1 && stats.separators.count_ones() > 1)
 }
 
+/// The type of a column under [`Options::is_strict`], where dates and placeholders are text. A column that readers
+/// differ on gets one that no query can use.
+fn strict_type(profile: &Profile) -> DataType {
+    let is_plain = profile.values() == profile.cells && !profile.is_adorned && !profile.has_strings;
+    let stats = profile.numbers.as_ref().filter(|it| it.marks.fits(0)).map(|numbers| &numbers.stats_by_mark[0]);
+    match (profile.kind().filter(|_| is_plain), stats.filter(|it| it.separators == 1 && !it.has(LIKE_CODE))) {
+        (Some(Kind::Boolean), _) => DataType::Boolean,
+        (Some(Kind::Number), Some(stats)) if stats.has(FRACTIONAL) => DataType::Float64,
+        (Some(Kind::Number), Some(stats)) if !stats.has(BEYOND_64_BITS) => DataType::Int64,
+        _ if profile.has_literals => DataType::Struct(Fields::empty()),
+        _ => DataType::Utf8View,
+    }
+}
+
 /// Infers the type of each column. `stays_text` tells by a column's position whether the user wants it as text.
 pub(in crate::formats) fn infer_types(
     table_profile: &TableProfile,
@@ -163,6 +177,7 @@ pub(in crate::formats) fn infer_types(
         let mut column = Column { table: &table, parts, merged, inferred };
         let ty = match merged.is_nested {
             true => DataType::Struct(Fields::empty()),
+            false if options.is_strict => strict_type(merged),
             false if stays_text(position) => DataType::Utf8View,
             false => column.ty(),
         };

@@ -204,6 +204,10 @@ pub(in crate::formats) struct Profile {
     /// Whether any cell is one of JSON's own numbers or booleans, and whether any is an array or an object.
     pub(super) has_literals: bool,
     pub is_nested: bool,
+    /// Whether any cell is one of JSON's strings.
+    pub has_strings: bool,
+    /// Whether any value has spaces around it, or any number has more than a minus around its digits.
+    pub(super) is_adorned: bool,
 }
 
 impl Profile {
@@ -233,7 +237,7 @@ impl Profile {
     }
 
     fn judge(&mut self, cell: &str, place: Place, is_literal: bool) {
-        let Some(cell) = present(cell) else { return };
+        let (length, Some(cell)) = (cell.len(), present(cell)) else { return };
         let kind = match cell {
             _ if is_nan(cell) => return self.nan.note(cell, place),
             // No number is a date, so the likelier one can be tried first.
@@ -242,6 +246,8 @@ impl Profile {
             _ if self.add_date(cell, place) => Kind::DateTime,
             _ => Kind::of_other(cell),
         };
+        let is_bare_number = matches!(cell.as_bytes(), [b'0'..=b'9'] | [b'-' | b'0'..=b'9', .., b'0'..=b'9']);
+        self.is_adorned |= cell.len() < length || (kind == Kind::Number && !is_bare_number);
         self.counts[kind as usize] += 1;
         self.examples[kind as usize].note(cell, place);
         self.kinds |= 1 << kind as u8;
@@ -334,8 +340,8 @@ impl Profile {
     /// Adds the profile of the next cells, whose lines are counted from the end of so many.
     pub fn append(&mut self, mut next: Self, lines: u64) {
         if self.is_settled() {
-            let Self { cells, bytes, has_literals, is_nested, .. } = next;
-            next = Self { cells, bytes, has_literals, is_nested, ..Self::default() };
+            let Self { cells, bytes, has_literals, has_strings, is_nested, .. } = next;
+            next = Self { cells, bytes, has_literals, has_strings, is_nested, ..Self::default() };
         } else if self.judged_as_text > 0 {
             next.judged_as_text = next.values();
         }
@@ -369,7 +375,9 @@ impl Profile {
             self.dates.get_or_insert_default().merge(other);
         }
         self.has_literals |= other.has_literals;
+        self.has_strings |= other.has_strings;
         self.is_nested |= other.is_nested;
+        self.is_adorned |= other.is_adorned;
     }
 
     /// The kind of all its values, if they have one.

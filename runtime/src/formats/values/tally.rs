@@ -28,6 +28,7 @@ const ZONED: Shapes = 1 << 15;
 const UNZONED: Shapes = 1 << 16;
 const NANOSECONDS: Shapes = 1 << 17;
 const DISTANT: Shapes = 1 << 18;
+const STRING: Shapes = 1 << 19;
 /// Where the bits start for the counts of digits before and after the point.
 const WHOLE_DIGITS: u32 = 19;
 const SCALES: u32 = 39;
@@ -61,7 +62,7 @@ impl Tally {
         let feature = |shapes, feature| if self.has(shapes) { feature } else { 0 };
         let mut stats = NumberStats {
             features: WITHOUT_PLUS | NOT_IP_ADDRESS | feature(NEGATIVE, number::NEGATIVE),
-            lengths: (self.shapes & ((1 << SCALES) - 1)) >> WHOLE_DIGITS,
+            lengths: (self.shapes & ((1 << SCALES) - 1) & !STRING) >> WHOLE_DIGITS,
             separators: 1,
             sum: self.sum,
             largest: self.largest,
@@ -110,6 +111,7 @@ impl Profile {
     pub fn add_tally(&mut self, tally: &Tally) {
         (self.cells, self.bytes) = (self.cells + tally.cells, self.bytes + tally.bytes);
         self.has_literals |= tally.has(LITERAL);
+        self.has_strings |= tally.has(STRING);
         self.is_nested |= tally.has(NESTED);
         let Some(kind) = self.kind().filter(|_| !self.is_settled()) else { return };
         self.counts[kind as usize] += tally.values;
