@@ -31,7 +31,8 @@ constexpr u32 SUSPECT_BIT = 40;
 
 // Whether a formula may start with this byte: a sign, or the first byte of a full-width sign or of Unicode's white space.
 __device__ __forceinline__ bool may_start_formula(u8 byte) {
-  return byte == '=' || byte == '+' || byte == '-' || byte == '@' || byte == 0xc2 || (byte >= 0xe1 && byte <= 0xe3) || byte == 0xef;
+  bool is_sign = byte == '=' || byte == '+' || byte == '-' || byte == '@';
+  return is_sign || byte == 0xc2 || (byte >= 0xe1 && byte <= 0xe3) || byte == 0xef;
 }
 
 // Says whether the cell is a suspect. A spreadsheet may start a cell after a semicolon or a tab too.
@@ -74,7 +75,10 @@ print_lines_kernel(const Field* fields, u32 columns, u32 rows, Style style, cons
     u32 row = tile * THREADS + threadIdx.x;
     u64 total, before = sum_before(out && row < rows ? measures[row] : 0, total), suspect = 0;
     Text line = {out, 0};
-    if (out) line.len = tiles[tile].bytes + before % (1ull << SUSPECT_BIT), suspect = tiles[tile].suspects + (before >> SUSPECT_BIT);
+    if (out) {
+      line.len = tiles[tile].bytes + before % (1ull << SUSPECT_BIT);
+      suspect = tiles[tile].suspects + (before >> SUSPECT_BIT);
+    }
 #pragma unroll 1
     for (const Field* field = fields; row < rows && field < fields + columns; field++) {
       const Column column = field->column;

@@ -1,5 +1,6 @@
 //! The encoders on a GPU, compared with the host's over seeded random tables.
 
+mod faults;
 mod parquet;
 mod random;
 mod text;
@@ -16,7 +17,7 @@ type Outcome = Result<(), Failed>;
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let gpus = devices.iter().filter(|device| device.name != "cpu");
     let trial = |(device, (name, test)): (&TestDevice, _)| device.trial(&format!("device_encoding::{name}"), test);
-    gpus.cartesian_product([parquet::TESTS, text::TESTS].concat()).map(trial).collect()
+    gpus.cartesian_product([faults::TESTS, parquet::TESTS, text::TESTS].concat()).map(trial).collect()
 }
 
 /// A table's rows, to be written in slices of at most so many.

@@ -1,6 +1,6 @@
 //! A fault at each step of a query. Each gives the whole answer or its own error, leaks nothing, and spoils nothing.
 
-mod queue;
+pub mod queue;
 
 use std::fs::{self, File};
 use std::path::Path;

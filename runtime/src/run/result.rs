@@ -186,7 +186,7 @@ impl Finished {
 }
 
 fn row_bytes(column: &ResultColumn) -> usize {
-    column.ty.to_arrow().primitive_width().unwrap_or(if column.ty.is_string() { 16 } else { 1 })
+    crate::formats::cell_bytes(column.ty)
 }
 
 /// If the column is wanted with offsets of 32 bits, which do not reach the end of these views: how many they reach.

@@ -46,8 +46,8 @@ enum Kind {
     Binary,
 }
 
-/// The bytes of one row of a column.
-pub(super) fn cell_bytes(ty: Type) -> usize {
+/// The bytes of one row of a result's column on its device.
+pub(crate) fn cell_bytes(ty: Type) -> usize {
     ty.to_arrow().primitive_width().unwrap_or(if ty.is_string() { 16 } else { 1 })
 }
 

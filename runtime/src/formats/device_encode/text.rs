@@ -17,6 +17,7 @@ use crate::device::{Interrupt, KernelCache, Queue, Region, read_words, write_wor
 use crate::formats::Formulas;
 use crate::formats::csv::text_cell;
 use crate::formats::encode::{DeviceEncoder, DeviceSlice, EncodeOptions, Encoded};
+use crate::formats::json::key;
 use crate::{Error, Result};
 
 /// Enough to fill the device, and little enough that the file is soon being written.
@@ -53,7 +54,7 @@ impl Style {
     /// What comes before the value of the column at this position.
     fn lead(self, position: usize, name: &str) -> String {
         match self {
-            Self::Json => format!("{}{}:", if position == 0 { '{' } else { ',' }, serde_json::Value::from(name)),
+            Self::Json => key(position, name),
             Self::Csv(_) => ",".repeat(position.min(1)),
         }
     }

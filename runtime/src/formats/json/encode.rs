@@ -21,16 +21,18 @@ impl Encoder for JsonEncoder {
 
     fn encode(&self, batch: &RecordBatch) -> Result<Encoded> {
         let fields = self.0.schema.fields();
-        let key = |(position, field): (usize, &FieldRef)| {
-            format!("{}{}:", if position == 0 { '{' } else { ',' }, serde_json::json!(field.name()))
-        };
-        let keys = fields.iter().enumerate().map(key).collect_vec();
+        let keys = fields.iter().enumerate().map(|(position, field)| key(position, field.name())).collect_vec();
         let columns = fields.iter().zip(&keys).zip(batch.columns()).map(|((field, key), array)| {
             printer(field, array).map(|print| (field.name().as_str(), key.as_bytes(), print))
         });
         let end = if fields.is_empty() { "{}\n" } else { "}\n" };
         Ok(cells::lines(batch, columns.try_collect()?, b"null", end.as_bytes())?.into())
     }
+}
+
+/// What comes before the value of the column at this position.
+pub(in crate::formats) fn key(position: usize, name: &str) -> String {
+    format!("{}{}:", if position == 0 { '{' } else { ',' }, serde_json::json!(name))
 }
 
 fn printer<'a>(field: &'a FieldRef, array: &'a dyn Array) -> Result<Printer<'a>> {

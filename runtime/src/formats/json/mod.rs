@@ -10,6 +10,7 @@ use arrow::array::ArrayRef;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
+pub(super) use self::encode::key;
 use self::objects::Objects;
 use self::profiler::{Profiler, cell};
 use super::text::Text;
