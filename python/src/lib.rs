@@ -23,6 +23,10 @@ mod stream;
 mod stress;
 mod write;
 
+/// Planning and decoding allocate a lot, on many threads, and the system's allocator is slow at that.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]

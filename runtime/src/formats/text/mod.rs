@@ -256,9 +256,12 @@ pub(super) fn count_lines(bytes: &[u8]) -> u64 {
 pub(super) fn find_any(bytes: &[u8], mut at: usize, wanted: [u8; 3]) -> usize {
     const ONES: u64 = u64::MAX / 255;
     while let Some(&word) = bytes[at..].first_chunk() {
-        let differences = wanted.map(|byte| u64::from_le_bytes(word) ^ (u64::from(byte) * ONES));
         // A zero byte borrows from the next, so only the lowest mark is certain.
-        let marks = differences.iter().fold(0, |marks, it| marks | (it.wrapping_sub(ONES) & !it)) & (0x80 * ONES);
+        let mark = |byte: u8| {
+            let difference = u64::from_le_bytes(word) ^ (u64::from(byte) * ONES);
+            difference.wrapping_sub(ONES) & !difference
+        };
+        let marks = (mark(wanted[0]) | mark(wanted[1]) | mark(wanted[2])) & (0x80 * ONES);
         if marks != 0 {
             return at + marks.trailing_zeros() as usize / 8;
         }
