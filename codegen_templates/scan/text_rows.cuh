@@ -217,8 +217,7 @@ __device__ __forceinline__ bool take_row(const Syntax& syntax, const u8*& at, co
       return false;
     }
   }
-  at++;
-  if (peek(at, end) == ',') peek(++at, end);
+  peek(++at, end);
   return take_line_end(at, end);
 }
 

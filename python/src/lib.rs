@@ -52,7 +52,7 @@ mod _native {
     #[pymodule_export]
     use crate::stress::stressed_session;
     #[pymodule_export]
-    use crate::write::{DraftFolder, Writing};
+    use crate::write::{Draft, Writing};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

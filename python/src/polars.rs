@@ -11,6 +11,7 @@ use crate::call::call;
 use crate::capsule::Batches;
 use crate::query::Query;
 use crate::session::Session;
+use crate::write::Writing;
 
 /// A table's rows or else those of its partitions, its key, its files, and their read options.
 type Source<'py> = (Option<Bound<'py, Batches>>, String, Vec<PathBuf>, Vec<(String, String)>);
@@ -34,6 +35,11 @@ impl PolarsPlan {
     #[staticmethod]
     fn text_options(format: &str, options: &str) -> Option<Vec<(String, String)>> {
         polars::text_options(format, options)
+    }
+
+    #[staticmethod]
+    fn sink_options(method: &str, options: &str, kinds: Vec<String>) -> Option<Writing> {
+        polars::sink_options(method, options, &kinds).map(Writing)
     }
 
     #[staticmethod]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
-use planfuse::internals::Draft;
+use planfuse::internals;
 use planfuse::{Compression, Formulas, WriteOptions};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -15,14 +15,8 @@ pub struct Writing(pub WriteOptions);
 #[pymethods]
 impl Writing {
     #[new]
-    #[pyo3(signature = (format, partition_by = vec![], compression = "none", escape_formulas = false, as_polars = false))]
-    fn new(
-        format: &str,
-        partition_by: Vec<String>,
-        compression: &str,
-        escape_formulas: bool,
-        as_polars: bool,
-    ) -> PyResult<Self> {
+    #[pyo3(signature = (format, partition_by = vec![], compression = "none", escape_formulas = false))]
+    fn new(format: &str, partition_by: Vec<String>, compression: &str, escape_formulas: bool) -> PyResult<Self> {
         let options = match format {
             "parquet" => WriteOptions::parquet(),
             "csv" => WriteOptions::csv(),
@@ -40,28 +34,29 @@ impl Writing {
         };
         let formulas = if escape_formulas { Formulas::Escaped } else { Formulas::Kept };
         let options = options.with_partition_by(partition_by).with_compression(compression).with_formulas(formulas);
-        Ok(Self(options.without_views().with_signed_exponents(as_polars)))
+        Ok(Self(options.without_views()))
     }
 }
 
-/// A hidden folder that is to take the place of a new or empty one. Its errors are `OSError`s.
+/// A hidden file or folder that is to take the place of its target. Its errors are `OSError`s.
 #[pyclass(frozen, module = "planfuse._native")]
-pub struct DraftFolder {
-    draft: Mutex<Option<Draft>>,
+pub struct Draft {
+    draft: Mutex<Option<internals::Draft>>,
     #[pyo3(get)]
     path: PathBuf,
 }
 
 #[pymethods]
-impl DraftFolder {
+impl Draft {
     #[new]
-    fn new(py: Python<'_>, target: PathBuf) -> PyResult<Self> {
-        let draft = py.detach(|| Draft::of_folder(&target))?;
+    fn new(py: Python<'_>, target: PathBuf, is_folder: bool) -> PyResult<Self> {
+        let make = if is_folder { internals::Draft::of_folder } else { internals::Draft::of_file };
+        let draft = py.detach(|| make(&target))?;
         Ok(Self { path: draft.path().unwrap_or(&target).into(), draft: Mutex::new(Some(draft)) })
     }
 
     fn publish(&self, py: Python<'_>) -> PyResult<()> {
-        Ok(py.detach(|| self.draft.lock().take().map_or(Ok(()), Draft::publish))?)
+        Ok(py.detach(|| self.draft.lock().take().map_or(Ok(()), internals::Draft::publish))?)
     }
 
     /// Removes it, unless it has been published.

@@ -172,6 +172,30 @@ except KeyboardInterrupt:
     assert run_python(script).stdout == "[]\n"
 
 
+def test_a_link_to_a_file_that_does_not_exist_yet_stays_a_link(tmp_path):
+    (tmp_path / "link").symlink_to("out")
+    planfuse.Session().sql("SELECT 1 AS n").write_csv(tmp_path / "link")
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "out").read_text() == "n\n1\n"
+
+
+def test_the_working_folder_is_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(planfuse.FileError, match="working folder"):
+        planfuse.Session().sql("SELECT 1 AS k, 2 AS n").write_csv(".", "k")
+
+
+def test_redirected_output_keeps_its_other_lines(run_python, tmp_path):
+    script = """
+import os, planfuse
+os.dup2(os.open("log", os.O_WRONLY | os.O_CREAT), 1)
+print("before", flush=True)
+planfuse.Session().sql("SELECT 1 AS n").write_csv("/dev/stdout")
+print("after")
+"""
+    run_python(script)
+    assert (tmp_path / "log").read_text() == "before\nn\n1\nafter\n"
+
+
 def test_wrong_arguments(tmp_path):
     query = planfuse.Session().sql("SELECT 1")
     with pytest.raises(ValueError, match="snappy, zstd and none"):

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use itertools::Itertools;
 pub use planfuse_compiler::frontend::polars::{Origin, Translation, knows, translate};
+use serde_json::json;
 
 use crate::formats::Opening;
 use crate::isolate::isolate;
 use crate::query::{Bound, Types};
 use crate::table::{Registered, Snapshot};
-use crate::{Query, Result, Session, Table};
+use crate::{Compression, Formulas, Query, Result, Session, Table, WriteOptions};
 
 /// The read options under which files have the types and the values that Polars gives them.
 const AS_POLARS_READS: [(&str, &str); 5] =
@@ -88,6 +89,46 @@ pub fn text_options(format: &str, options: &str) -> Option<Vec<(String, String)>
     }
     own.push(("format".into(), format.into()));
     Some(own)
+}
+
+/// The options for a call of one of Polars' sinks, if planfuse's writer gives the file the contents that Polars' own would.
+/// `kinds` has the names of the result's types, without the integers.
+pub fn sink_options(method: &str, options: &str, kinds: &[String]) -> Option<WriteOptions> {
+    let (own, printed_alike): (_, &[&str]) = match method {
+        "sink_parquet" => (WriteOptions::parquet(), &[]),
+        "sink_csv" => (WriteOptions::csv(), &["Boolean", "String", "Date", "Decimal", "Float32", "Float64"]),
+        "sink_ndjson" => (WriteOptions::jsonl(), &["Boolean", "String", "Date"]),
+        _ => return None,
+    };
+    let (is_parquet, mut compression) = (method == "sink_parquet", Compression::None);
+    let options: serde_json::Value = serde_json::from_str(options).ok()?;
+    for (name, value) in options.as_object()? {
+        let is_usual = match name.as_str() {
+            "compression" if is_parquet && (value == "zstd" || value == "snappy") => {
+                compression = if value == "zstd" { Compression::Zstd } else { Compression::Snappy };
+                true
+            }
+            "compression" => value == "uncompressed",
+            "statistics" => {
+                value == true
+                    || *value == json!({"min": true, "max": true, "distinct_count": false, "null_count": true})
+            }
+            "credential_provider" => value.is_null() || value == "auto",
+            "include_header" => value == true,
+            "separator" => value == ",",
+            "line_terminator" => value == "\n",
+            "quote_char" => value == "\"",
+            "null_value" => value.is_null() || value == "",
+            "quote_style" => value.is_null() || value == "necessary",
+            // These do not change a file's contents.
+            "optimizations" | "maintain_order" | "mkdir" | "check_extension" | "batch_size" => true,
+            _ => value.is_null() || value == false,
+        };
+        is_usual.then_some(())?;
+    }
+    let own =
+        own.with_compression(compression).with_formulas(Formulas::Kept).without_views().with_signed_exponents(true);
+    (is_parquet || kinds.iter().all(|kind| printed_alike.contains(&kind.as_str()))).then_some(own)
 }
 
 /// Lets a query that has not run use the columns of frames that an earlier one has loaded. Both are of one call of

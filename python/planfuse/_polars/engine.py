@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import functools
 from collections import deque
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 import planfuse
-from planfuse import _device, _frames, _messages, _native
+from planfuse import _device, _drafts, _frames, _messages, _native
 
 from . import scans, sharing, sinks
 from .reader import Reader
@@ -53,6 +54,15 @@ def _default_session() -> planfuse.Session:
 def _polars(optimizations: pl.QueryOptFlags) -> Any:
     """The engine that Polars would use if it were not given one."""
     return pl.InMemoryEngine() if optimizations._pyoptflags.eager else pl.lazyframe.engine._AutoEngine()
+
+
+def _on_polars(method: str, frame: pl.LazyFrame, *arguments: Any, **options: Any) -> Any:
+    """Calls a method of Polars' own engine. Its sinks write in place, so a failed one would destroy an older file."""
+    call = getattr(_polars(options["optimizations"]), method)
+    if not method.startswith("sink") or options.get("lazy"):
+        return call(frame, *arguments, **options)
+    with _drafts.replacing(arguments[0]) as path:
+        return call(frame, path, *arguments[1:], **options)
 
 
 def _read_without(passes: Iterable[str], frame: pl.LazyFrame, flags: pl.QueryOptFlags, may_parse_text: bool) -> Reader:
@@ -193,7 +203,10 @@ class PolarsEngine(pl.Engine):
         rows = translation.finish(result)
         if result is not None:
             self._record([])
-        return rows if sink is None else sink.lazily(rows.lazy()).collect(engine=_polars(flags))
+        if sink is None:
+            return rows
+        with _drafts.replacing(sink.path) as path:
+            return dataclasses.replace(sink, path=path).lazily(rows.lazy()).collect(engine=_polars(flags))
 
     def _refuse(self, reasons: list[str]) -> list[str]:
         if self._raise_on_fail:
@@ -204,13 +217,13 @@ class PolarsEngine(pl.Engine):
 
     def _delegate(self, method: str, frame: pl.LazyFrame, reasons: list[str], *arguments: Any, **options: Any) -> Any:
         """The warning comes last, since a query on which Polars raises its own error needs none."""
-        outcome = getattr(_polars(options["optimizations"]), method)(frame, *arguments, **options)
+        outcome = _on_polars(method, frame, *arguments, **options)
         self._record(reasons)
         return outcome
 
     def _through(self, method: str, frame: pl.LazyFrame, *arguments: Any, **options: Any) -> Any:
         """Runs the query, and calls a method of Polars' own engine on the result."""
-        polars = getattr(_polars(options["optimizations"]), method)
+        polars = functools.partial(_on_polars, method)
         # Polars 1.44 asks the engine for a lazy sink too.
         is_lazy_sink = options.get("lazy") and method.startswith("sink")
         if is_lazy_sink or options["optimizations"]._pyoptflags.eager and not self._takes_eager:

@@ -16,8 +16,8 @@ _NARROWING = ("Cache", "Filter", "HStack", "Select", "SimpleProjection", "Slice"
 
 
 def together(frames: Sequence[pl.LazyFrame]) -> pl.LazyFrame:
-    """One plan, in which Polars' optimiser marks the common parts. It must end in sinks, but is never run."""
-    return pl.collect_all([frame.sink_ipc(os.devnull, lazy=True) for frame in frames], lazy=True)
+    """One plan, in which Polars' optimiser marks the common parts. It must end in distinct sinks, but is never run."""
+    return pl.collect_all([it.sink_ipc(f"{os.devnull}/{at}", lazy=True) for at, it in enumerate(frames)], lazy=True)
 
 
 def _kind(reader: Reader, node: int) -> str:

@@ -16,27 +16,6 @@ from . import dtypes
 from .reader import Reader
 from .refusal import Refusal, refuse_if
 
-_FORMATS = {"sink_parquet": "parquet", "sink_csv": "csv", "sink_ndjson": "jsonl"}
-_CODECS = {"zstd": "zstd", "snappy": "snappy", "uncompressed": "none"}
-# Options that do not change a file's contents.
-_WITHOUT_EFFECT = {"optimizations", "maintain_order", "mkdir", "check_extension", "batch_size"}
-# The values under which planfuse writes what Polars would. Any other option must be None or False.
-_USUAL: dict[str, list[object]] = {
-    "statistics": [True, {"min": True, "max": True, "distinct_count": False, "null_count": True}],
-    "credential_provider": ["auto", None],
-    "include_header": [True],
-    "separator": [","],
-    "line_terminator": ["\n"],
-    "quote_char": ['"'],
-    "null_value": [None, ""],
-    "quote_style": [None, "necessary"],
-}
-# Besides integers, the types that planfuse prints as Polars does.
-_PRINTED_ALIKE = {
-    "csv": {"Boolean", "String", "Date", "Decimal", "Float32", "Float64"},
-    "jsonl": {"Boolean", "String", "Date"},
-}
-
 
 @dataclass(frozen=True)
 class Sink:
@@ -53,25 +32,18 @@ class Sink:
 
     def writing(self, schema: pl.Schema) -> _native.Writing | None:
         """How planfuse writes a local file with the contents that Polars would give it, if it can."""
-        format, options = _FORMATS.get(self.method), dict(self.options)
-        codec = _CODECS.get(options.pop("compression", "uncompressed"))
-        if format is None or codec is None or not isinstance(self.path, str | Path):
+        if not isinstance(self.path, str | Path) or "://" in str(self.path) or _is_special(self.path):
             return None
-        if "://" in str(self.path) or str(self.path).startswith(("~", "file:")) or _is_special(self.path):
+        kinds = [dtypes.kind(dtype) for dtype in schema.values() if not dtype.is_integer()]
+        is_packed = str(self.path).endswith((".gz", ".zst", ".zstd"))
+        is_trimmed = "Decimal" in kinds and pl.Config.state().get("set_trim_decimal_zeros")
+        if str(self.path).startswith(("~", "file:")) or (self.method != "sink_parquet" and (is_packed or is_trimmed)):
             return None
-        for name in options.keys() - _WITHOUT_EFFECT:
-            value = options[name]
-            if not (value in _USUAL[name] if name in _USUAL else value is None or value is False):
-                return None
-        if format != "parquet":
-            is_packed = codec != "none" or str(self.path).endswith((".gz", ".zst", ".zstd"))
-            kinds = {dtypes.kind(dtype) for dtype in schema.values() if not dtype.is_integer()}
-            is_trimmed = "Decimal" in kinds and pl.Config.state().get("set_trim_decimal_zeros")
-            if is_packed or is_trimmed or not kinds <= _PRINTED_ALIKE[format]:
-                return None
-        if self.options.get("mkdir"):
+        options = json.dumps(self.options, default=lambda _: "an object", skipkeys=True)
+        writing = _native.PolarsPlan.sink_options(self.method, options, kinds)
+        if writing and self.options.get("mkdir"):
             Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-        return _native.Writing(format, compression=codec, as_polars=True)
+        return writing
 
 
 def _is_special(path: str | Path) -> bool:

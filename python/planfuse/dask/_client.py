@@ -66,11 +66,11 @@ def write_parquet(
     settings, folder = _settings(query, client, device, memory_limit), os.path.realpath(folder)
     if twice := [name for name in query.columns if query.columns.count(name) > 1]:
         raise InvalidQueryError(f"a Parquet file cannot hold two columns named {twice[0]!r}; rename one with AS")
-    drafts: list[_native.DraftFolder] = []
+    drafts: list[_native.Draft] = []
 
     def write(graph: _graph.Graph) -> None:
         # Each try has its own folder, since a cancelled task may still be writing to the last.
-        drafts.append(_on_folder(folder, _native.DraftFolder, folder))
+        drafts.append(_on_folder(folder, lambda: _native.Draft(folder, is_folder=True)))
         graph.write_to(str(drafts[-1].path))
 
     try:

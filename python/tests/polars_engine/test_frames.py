@@ -128,3 +128,9 @@ def test_collect_all_leaves_only_what_it_must_to_polars(device):
         assert_frame_equal(found, query.collect())
     with pytest.raises(pl.exceptions.ColumnNotFoundError):
         pl.collect_all([groups, groups.select("missing")], engine=planfuse.PolarsEngine())
+
+
+def test_collect_all_takes_equal_queries(device):
+    query = pl.LazyFrame({"k": [1, 1, 2], "v": [1, 2, 3]}).group_by("k").agg(col("v").sum()).sort("k")
+    results = pl.collect_all([query, query], engine=planfuse.PolarsEngine(raise_on_fail=True))
+    assert [rows.rows() for rows in results] == [[(1, 3), (2, 3)]] * 2

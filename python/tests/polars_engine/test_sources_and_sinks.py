@@ -160,6 +160,18 @@ def test_plain_text_is_parsed_by_planfuse_and_any_other_by_polars(device, tmp_pa
 
 
 @pytest.mark.usefixtures("compiling")
+@pytest.mark.parametrize("last", ["[]", ",", '{"n": 2}{"n": 3}', '[{"n": 2}, {"n": 3}]', '{"n": 2},', '{"n":\n2}'])
+def test_json_lines_are_counted_as_polars_counts_them(device, tmp_path, last):
+    (tmp_path / "t").write_text('{"n": 1}\n' * 200 + last + "\n")
+    check(pl.scan_ndjson(tmp_path / "t").select(pl.len()))
+
+
+def test_keys_of_other_files_keep_their_letter_case(device, tmp_path):
+    (tmp_path / "a").write_text('{"id": 1}\n')
+    (tmp_path / "b").write_text('{"ID": 2}\n')
+    check(pl.scan_ndjson([tmp_path / "a", tmp_path / "b"]).select(col("id") + 1))
+
+
 def test_engines_share_columns_and_kernels_until_a_file_changes(device, tmp_path):
     def total(engine):
         return pl.scan_parquet(tmp_path / "t.parquet").select(col("n").sum()).collect(engine=engine).item()
@@ -261,6 +273,20 @@ def test_planfuse_writes_only_what_polars_would(device, tmp_path, odd, own_write
     getattr(query(odd), sink)(tmp_path / "ours", engine=STRICT)
     assert own_writes == [is_ours]
     assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes()
+
+
+@pytest.mark.parametrize("sink", ["sink_csv", "sink_parquet", "sink_ipc"])
+def test_a_sink_that_fails_on_polars_too_spares_an_older_file(tmp_path, odd, sink):
+    (out := tmp_path / "out").write_text("old")
+    with pytest.raises(pl.exceptions.InvalidOperationError):
+        getattr(odd.select(col("s").cast(pl.Int64)), sink)(out, engine=planfuse.PolarsEngine())
+    assert (out.read_text(), sorted(os.listdir(tmp_path))) == ("old", ["odd.parquet", "out"])
+
+
+def test_polars_replaces_a_file_whose_extension_it_checks(tmp_path, odd):
+    (out := tmp_path / "out.csv.gz").write_text("old")
+    odd.select("n").sink_csv(out, compression="gzip", engine=STRICT)
+    assert_frame_equal(pl.read_csv(out), ODD.select("n").collect())
 
 
 def test_polars_writes_decimals_that_it_is_set_to_trim(tmp_path, odd):

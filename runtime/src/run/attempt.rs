@@ -114,8 +114,10 @@ impl<'a> Attempt<'a> {
         let mut places = lanes.iter().map(|_| Place::Nowhere).collect_vec();
         let mut bytes = aligned((lanes.len() as u64 + 1) * STATUS_STRIDE);
         let is_separate = stress.separate_allocations || stress.always_encode_on_device;
+        // The text of a large result stays on the device with its rows, where an encoder may read it.
+        let kept = program.result.text.filter(|_| lanes[program.result.rows.0].bytes > SMALL_BYTES).map(|id| id.0);
         let mut share = |allocations: &mut dyn Iterator<Item = usize>| {
-            for at in allocations.filter(|&at| lanes[at].bytes <= SMALL_BYTES && !is_separate) {
+            for at in allocations.filter(|&at| lanes[at].bytes <= SMALL_BYTES && !is_separate && Some(at) != kept) {
                 if matches!(places[at], Place::Nowhere) {
                     places[at] = Place::Shared(bytes);
                     bytes += lanes[at].bytes;

@@ -2,11 +2,14 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::{AsFd, IntoRawFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rustix::fs::{XattrFlags, fremovexattr, fsetxattr, getxattr};
+
+const LONGEST_EXTENSION: usize = 16;
 
 /// The drafts that exist. It is locked while one is made, renamed or removed.
 static DRAFTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -24,6 +27,8 @@ impl Draft {
         match fs::metadata(target) {
             Ok(old) if old.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
             Ok(old) if !old.is_file() => Ok(Self { file: File::options().write(true).open(target)?, paths: None }),
+            // `/dev/stdout` leads to a file if the shell has redirected it, and that file may have other output too.
+            Ok(old) if let Some(file) = standard_stream(&old) => Ok(Self { file, paths: None }),
             Ok(old) if old.permissions().readonly() => Err(io::Error::other("it is read-only")),
             _ => Self::beside(target, |path| File::create_new(path)),
         }
@@ -33,18 +38,23 @@ impl Draft {
     pub fn of_folder(target: &Path) -> io::Result<Self> {
         match fs::read_dir(target).map(|mut entries| entries.next()) {
             Ok(Some(_)) => Err(io::Error::other("the folder is not empty; give a new one")),
+            Ok(None) if is_in_use(target)? => {
+                Err(io::Error::other("it is the working folder or a mount point; give a new folder within it"))
+            }
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
             _ => Self::beside(target, |path| fs::create_dir(path).and_then(|()| File::open(path))),
         }
     }
 
     fn beside(target: &Path, make: impl Fn(&Path) -> io::Result<File>) -> io::Result<Self> {
-        // A link is followed, so that the rename replaces its target and not the link.
-        let target = fs::canonicalize(target).or_else(|_| std::path::absolute(target))?;
+        let target = followed(target)?;
         let mut drafts = DRAFTS.lock();
         // The name starts with a dot, so no table that is a folder or a glob takes it for data.
         let (mut builder, mut code) = (tempfile::Builder::new(), None);
-        builder.prefix(".planfuse-").disable_cleanup(true);
+        // Another library that writes the draft may look at its extension.
+        let extension = target.extension().and_then(|it| it.to_str()).filter(|it| it.len() <= LONGEST_EXTENSION);
+        let suffix = extension.map_or(String::new(), |it| format!(".{it}"));
+        builder.prefix(".planfuse-").suffix(&suffix).disable_cleanup(true);
         let make = |path: &Path| make(path).inspect_err(|cause| code = cause.raw_os_error());
         let made = builder.make_in(target.parent().unwrap_or(&target), make);
         // The builder's own error would name the draft, which the user never asked for.
@@ -70,6 +80,7 @@ impl Draft {
 
     /// Puts the draft in its target's place.
     pub fn publish(self) -> io::Result<()> {
+        close(self.file.try_clone()?)?;
         let _drafts = DRAFTS.lock();
         self.paths.as_ref().map_or(Ok(()), |(own, target)| fs::rename(own, target))
     }
@@ -78,6 +89,38 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         DRAFTS.lock().extract_if(.., |path| Some(path.as_path()) == self.path()).for_each(|path| remove(&path));
+    }
+}
+
+/// A network's file system may report only now that it could not write.
+pub(super) fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is ours, and is not used again.
+    if unsafe { libc::close(file.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+fn is_same(one: &fs::Metadata, other: &fs::Metadata) -> bool {
+    (one.dev(), one.ino()) == (other.dev(), other.ino())
+}
+
+/// Standard output or standard error, if it is this file.
+fn standard_stream(file: &fs::Metadata) -> Option<File> {
+    let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
+    streams.into_iter().flatten().map(File::from).find(|it| it.metadata().is_ok_and(|it| is_same(&it, file)))
+}
+
+/// Whether another folder cannot take the place of this one.
+fn is_in_use(folder: &Path) -> io::Result<bool> {
+    let (own, parent) = (fs::metadata(folder)?, fs::metadata(folder.join(".."))?);
+    Ok(own.dev() != parent.dev() || fs::metadata(".").is_ok_and(|working| is_same(&own, &working)))
+}
+
+/// Follows links, even to something that does not exist yet, so that a rename does not replace the link itself.
+fn followed(path: &Path) -> io::Result<PathBuf> {
+    match (fs::canonicalize(path), fs::read_link(path)) {
+        (Err(cause), Ok(next)) if cause.kind() == io::ErrorKind::NotFound => {
+            followed(&path.with_file_name("").join(next))
+        }
+        (found, _) => found.or_else(|_| std::path::absolute(path)),
     }
 }
 

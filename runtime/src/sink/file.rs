@@ -4,10 +4,10 @@
 //! bytes their place, and writes them while the others go on. So memory holds only one slice for each lane.
 
 use std::io::{self, Write};
+use std::mem;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{mem, thread};
 
 use parking_lot::Mutex;
 
@@ -19,7 +19,7 @@ use crate::Result;
 use crate::formats::Encoded;
 use crate::isolate::guard;
 use crate::profiling::nvtx_range;
-use crate::storage::{Turn, TurnQueue, readers};
+use crate::storage::{Turn, TurnQueue, in_lanes, readers};
 
 /// Enough for a GPU to encode, copy and write at the same time.
 const DEVICE_LANES: usize = 4;
@@ -101,13 +101,7 @@ impl<'a> OneFile<'a> {
                 guard(|| write_slice(slice, &mut turn, lane)).unwrap_or_else(|error| _ = failure.set(error));
             }
         };
-        thread::scope(|scope| {
-            for lane in 1..lanes {
-                // A lane that cannot start leaves its slices to the others.
-                _ = thread::Builder::new().name("planfuse-write".into()).spawn_scoped(scope, move || run_lane(lane));
-            }
-            run_lane(0);
-        });
+        in_lanes(lanes, "planfuse-write", run_lane);
         failure.into_inner().map_or(Ok(()), Err)
     }
 

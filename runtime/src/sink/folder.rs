@@ -16,6 +16,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::draft::close;
 use super::encoding::{Encoding, Piece};
 use super::hive::Keys;
 use super::output::{At, Contents, write_buffers};
@@ -31,7 +32,7 @@ const INDEX_BYTES: usize = 32;
 /// A window is fetched and grouped in this many parts at most, each of at least [`FEWEST_ROWS`].
 const WINDOW_PARTS: usize = 32;
 const FEWEST_ROWS: usize = 1 << 12;
-/// Footers are held in memory. Once they list this many slices of columns, the files are finished and new ones begun.
+/// Footers are held in memory. If they would list this many slices of columns, the files are finished and new ones begun.
 const MOST_LISTED: usize = 1 << 19;
 
 pub(super) struct Folder<'a> {
@@ -85,11 +86,14 @@ impl<'a> Folder<'a> {
         for window in slices(0..rows.count(), window_rows) {
             let parts = self.group(rows, window)?;
             let (parts, slice_rows) = (parts.iter().collect_vec(), encoding.host_slice_rows(row_bytes));
-            self.for_each_partition(|partition, place| partition.write(&parts, slice_rows, place, encoding))?;
-            let listed = self.partitions.values().flat_map(|it| &it.unfinished).map(|it| it.slices.len());
-            if listed.sum::<usize>() * self.columns.len() > MOST_LISTED {
-                self.for_each_partition(|partition, place| partition.finish(place, encoding))?;
-            }
+            let listed = |it: &Partition| {
+                it.unfinished.as_ref().map_or(0, |file| file.slices.len()) + it.rows.len().div_ceil(slice_rows)
+            };
+            let lists_too_many = self.partitions.values().map(listed).sum::<usize>() * self.columns.len() > MOST_LISTED;
+            self.for_each_partition(|partition, place| {
+                partition.write(&parts, slice_rows, place, encoding)?;
+                if lists_too_many { partition.finish(place, encoding) } else { Ok(()) }
+            })?;
         }
         Ok(())
     }
@@ -173,7 +177,8 @@ impl Partition {
             header.into_iter().chain([encoded]).try_for_each(|encoded| {
                 let (start, bytes) = self.unfinished.get_or_insert_default().place(encoded);
                 write_buffers(At(&file, start), &bytes)
-            })
+            })?;
+            close(file)
         };
         write().map_err(|cause| cannot_write(&place.shown.join(&name))(cause))
     }

@@ -7,5 +7,5 @@ mod spool;
 
 pub(crate) use file::{DataFile, OpenFile};
 pub(crate) use listing::{absolute, below, expand};
-pub(crate) use readers::{Turn, TurnQueue, readers};
+pub(crate) use readers::{Turn, TurnQueue, in_lanes, readers};
 pub(crate) use spool::Spool;

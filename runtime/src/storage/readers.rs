@@ -17,6 +17,18 @@ pub(crate) fn readers() -> Result<&'static ThreadPool> {
     READERS.as_ref().map_err(|cause| Error::Limit(format!("cannot start threads: {cause}")))
 }
 
+/// Calls `work` with the number of each lane, each on a thread of its own, so that they may wait for one another. A lane
+/// whose thread cannot start is left out, so lanes must take their work from one list.
+pub(crate) fn in_lanes(lanes: usize, name: &str, work: impl Fn(usize) + Sync) {
+    let work = &work;
+    std::thread::scope(|scope| {
+        for lane in 1..lanes {
+            _ = std::thread::Builder::new().name(name.into()).spawn_scoped(scope, move || work(lane));
+        }
+        work(0);
+    });
+}
+
 /// A ticket of a first-in, first-out lock, the [`TurnQueue`]. Dropping it lets the next holder go on.
 pub(crate) struct Turn {
     previous: Option<Receiver<()>>,

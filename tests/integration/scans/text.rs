@@ -285,6 +285,12 @@ fn text_in_blocks_may_change_its_type_last(context: &ExecutionContext) -> Outcom
         ("b.csv", numbers_then("007,1"), "SELECT min(n) FROM t", "[Utf8View]: 007"),
         ("c.csv", numbers_then("x,1"), "SELECT max(upper(n)) FROM t", "[Utf8View]: X"),
         ("d.csv", numbers_then("125250,Total"), "SELECT count(*) FROM t WHERE m < 7", "[Int64]: 500"),
+        (
+            "g.csv",
+            format!("n,m\n\"1,234,567\",1\n{}\"1,234\",1\nTBD,1", "12,1\n".repeat(300)),
+            "SELECT max(n) FROM t",
+            "[Utf8View]: TBD",
+        ),
         ("e.jsonl", json.clone(), "SELECT max(late) FROM t", "[Int64]: 7"),
         ("f.jsonl", json, "SELECT * FROM t LIMIT 1", "[Int64, Int64]: 1 NULL"),
     ];

@@ -5,7 +5,8 @@
 
 use std::borrow::Cow;
 
-use super::super::text::{count_lines, find_any};
+use super::super::text::count_lines;
+use super::super::text::search::{find_any, marks};
 
 /// Under [`Quoting::Stray`], a quote that is not closed within this many bytes is taken for text.
 const LONGEST_AMONG_STRAYS: usize = 1 << 20;
@@ -106,14 +107,8 @@ impl<'a> Records<'a> {
             return Ok(false);
         }
         loop {
-            // Most cells have neither a quote nor a space at their start, and a separator at their end.
-            while quoting != Quoting::BackslashAnywhere && bytes.get(at).is_some_and(|&it| it != quote && it != b' ') {
-                let end = self.end_of_cell(at);
-                if bytes.get(end) != Some(&separator) {
-                    break;
-                }
-                cells.push(Cell { text: self.text[at..end].into(), is_quoted: false });
-                at = end + 1;
+            if quoting != Quoting::BackslashAnywhere && !is_spaced && bytes.get(at) != Some(&quote) {
+                at = self.take_plain_cells(at, cells);
             }
             at += usize::from(is_spaced && !cells.is_empty() && bytes.get(at) == Some(&b' '));
             let opening = at + bytes[at..].iter().take_while(|&&byte| byte == b' ' && separator != b' ').count();
@@ -147,6 +142,26 @@ impl<'a> Records<'a> {
             (self.bytes, self.lines) = (at, self.lines + lines);
             return Ok(true);
         }
+    }
+
+    /// A shortcut for the cells from `start` on that have no quote, and end in a separator. Gives the start of the next.
+    #[inline]
+    fn take_plain_cells(&self, mut start: usize, cells: &mut Vec<Cell<'a>>) -> usize {
+        let (text, Dialect { separator, quote, .. }, mut at) = (self.text, self.dialect, start);
+        while let Some(part) = text.as_bytes()[at..].first_chunk::<64>() {
+            let stops = marks(part, [quote, b'\n', b'\r']);
+            let mut ends = marks(part, [separator]) & !stops & stops.wrapping_sub(1);
+            cells.extend((0..ends.count_ones()).map(|_| {
+                let end = at + ends.trailing_zeros() as usize;
+                ends &= ends - 1;
+                Cell { text: text[std::mem::replace(&mut start, end + 1)..end].into(), is_quoted: false }
+            }));
+            if stops != 0 {
+                break;
+            }
+            at += part.len();
+        }
+        start
     }
 
     #[inline]

@@ -41,10 +41,10 @@ impl Format for JsonFormat {
         let spool = Spool::default();
         let open = |number, file: &DataFile| {
             let (text, (pieces, keys, starts_in_array)) = Text::surveyed(file, (options, opening), &spool, |text| {
-                let mut profiler = Profiler::new(text, number, &options.nulls);
+                let mut profiler = Profiler::new(text, number, options);
                 let pieces = survey(text, text.span.start, &mut profiler, opening)?;
-                if options.is_strict && (!profiler.keys.are_distinct() || profiler.starts_in_array.contains(&true)) {
-                    return Err(file.problem("it is not lines of objects whose keys all differ"));
+                if options.is_strict && profiler.keys.has_repeated {
+                    return Err(file.problem("an object has a key twice"));
                 }
                 Ok((pieces, profiler.keys, profiler.starts_in_array))
             })?;
@@ -53,8 +53,13 @@ impl Format for JsonFormat {
             let cells = Box::new(Json { keys: names, nulls, starts_in_array });
             Ok(ProfiledFile { text, pieces, cells, columns, column_names: keys.column_names })
         };
+        let profiled = open_each(files, open)?;
+        let keys = profiled.iter().flat_map(|file| &file.columns).map(|(key, _)| key);
+        if options.is_strict && !keys.unique().map(|key| key.to_lowercase()).all_unique() {
+            return Err(files[0].problem("its table has keys that differ only in letter case"));
+        }
         let table_profile = TableProfile { has_typed_literals: true, ..TableProfile::default() };
-        Ok(readers(files, open_each(files, open)?, table_profile, options))
+        Ok(readers(files, profiled, table_profile, options))
     }
 
     fn device_decoder(&self) -> Option<DeviceDecoder> {

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use super::super::text::find_any;
+use super::super::text::search::{digit_marks, find_any, marks};
 
 pub(super) enum Value<'a> {
     Null,
@@ -90,14 +90,29 @@ impl<'a> Objects<'a> {
         Ok(())
     }
 
+    /// Fails unless the object that has just been read, from `start`, is alone on one line.
+    pub fn check_line(&self, start: usize, is_last: bool) -> Result<(), SyntaxError> {
+        let is_on_one_line = memchr::memchr(b'\n', &self.text.as_bytes()[start..self.at]).is_none();
+        match self.rest().iter().find(|byte| !b" \t\r".contains(byte)) {
+            None if !is_last => Err(SyntaxError::Unfinished),
+            None | Some(b'\n') if is_on_one_line => Ok(()),
+            _ => Err(SyntaxError::Expected("one object on each line")),
+        }
+    }
+
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
     }
 
     /// Skips white space, and gives the byte after it.
+    #[inline(always)]
     fn peek(&mut self) -> Result<u8, SyntaxError> {
-        self.at += self.rest().iter().take_while(|byte| byte.is_ascii_whitespace()).count();
-        self.rest().first().copied().ok_or(SyntaxError::Unfinished)
+        loop {
+            match *self.text.as_bytes().get(self.at).ok_or(SyntaxError::Unfinished)? {
+                byte if byte <= b' ' && byte.is_ascii_whitespace() => self.at += 1,
+                byte => return Ok(byte),
+            }
+        }
     }
 
     /// Moves to the next byte that passes the test.
@@ -106,6 +121,7 @@ impl<'a> Objects<'a> {
         Ok(self.rest()[0])
     }
 
+    #[inline(always)]
     fn string(&mut self) -> Result<Quoted<'a>, SyntaxError> {
         if self.peek()? != b'"' {
             return Err(SyntaxError::Expected("a key in double quotes"));
@@ -124,12 +140,32 @@ impl<'a> Objects<'a> {
         Ok(Quoted { spelled: &self.text[start..self.at], has_escapes })
     }
 
+    #[inline(always)]
     fn value(&mut self) -> Result<Value<'a>, SyntaxError> {
         match self.peek()? {
-            b'"' => return self.string().map(Value::String),
-            b'{' | b'[' => return self.skip_nested().map(|()| Value::Nested),
-            _ => {}
+            b'"' => self.string().map(Value::String),
+            b'{' | b'[' => self.skip_nested().map(|()| Value::Nested),
+            _ => self.plain_number().map_or_else(|| self.word(), Ok),
         }
+    }
+
+    /// A shortcut for a number of nothing but a minus, digits and a point, which ends its member.
+    #[inline(always)]
+    fn plain_number(&mut self) -> Option<Value<'a>> {
+        let (text, start) = (self.text, self.at);
+        let part = self.rest().first_chunk::<32>()?;
+        let length = marks(part, *b",}").trailing_zeros();
+        let all = 1_u64.checked_shl(length)? - 1;
+        let (sign, digits, point) = (u64::from(part[0] == b'-'), digit_marks(part) & all, marks(part, *b".") & all);
+        let is_plain = sign | digits | point == all && digits >> sign & 1 == 1 && point & point.wrapping_sub(1) == 0;
+        is_plain.then(|| {
+            self.at += length as usize;
+            Value::Literal(&text[start..self.at])
+        })
+    }
+
+    /// Any value without quotes or brackets.
+    fn word(&mut self) -> Result<Value<'a>, SyntaxError> {
         let start = self.at;
         self.seek(|byte| !byte.is_ascii_alphanumeric() && !matches!(byte, b'+' | b'-' | b'.'))?;
         let word = &self.text[start..self.at];

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
+use super::super::Options;
 use super::super::names::ColumnNames;
 use super::super::text::device::{MOST_COLUMNS, PieceTally, Syntax};
 use super::super::text::survey::{self, MOST_CANDIDATES};
@@ -20,7 +21,7 @@ pub(super) struct Profiler<'a> {
     text: &'a Text,
     /// The file's number in its table.
     file: usize,
-    nulls: &'a [String],
+    options: &'a Options,
     pub keys: Keys,
     lines: u64,
     is_in_array: bool,
@@ -40,15 +41,10 @@ pub(super) struct Keys {
     pub column_names: ColumnNames,
     rows: u64,
     /// Whether an object has had a key twice.
-    has_repeated: bool,
+    pub has_repeated: bool,
 }
 
 impl Keys {
-    /// Whether no object repeats a key, and no two keys differ only in letter case.
-    pub fn are_distinct(&self) -> bool {
-        !self.has_repeated && self.folded.len() == self.profiles.len()
-    }
-
     fn has(&self, key: Quoted) -> bool {
         key.text().is_ok_and(|key| self.profiles.contains_key(&*key))
     }
@@ -120,23 +116,27 @@ pub(super) fn cell<'a>(value: &Value<'a>, nulls: &[String]) -> Result<Option<Cow
 }
 
 impl<'a> Profiler<'a> {
-    pub fn new(text: &'a Text, file: usize, nulls: &'a [String]) -> Self {
-        Self { text, file, nulls, keys: Keys::default(), lines: 0, is_in_array: false, starts_in_array: vec![] }
+    pub fn new(text: &'a Text, file: usize, options: &'a Options) -> Self {
+        Self { text, file, options, keys: Keys::default(), lines: 0, is_in_array: false, starts_in_array: vec![] }
     }
 
     /// As [`survey::Profiler::add`]. `earlier` has the keys of the blocks before it, if they were profiled apart.
     fn add_after(&mut self, earlier: Option<&Keys>, block: &str, is_last: bool) -> Result<(usize, u64)> {
         let (mut objects, mut members, rows_before) = (Objects::new(block, self.is_in_array), vec![], self.keys.rows);
-        let mut start = 0;
+        let (mut start, Options { is_strict, nulls, .. }) = (0, self.options);
         let outcome = loop {
-            let found = objects.advance();
+            let (end_of_last, mut found) = (objects.at, objects.advance());
+            if *is_strict && !block[end_of_last..objects.at].trim_ascii().is_empty() {
+                found = Err(SyntaxError::Expected("'{'"));
+            }
             self.lines += count_lines(&block.as_bytes()[start..objects.at]);
             start = objects.at;
             let place = Place { file: self.file, line: self.lines + 1 };
             let added = match found {
-                Ok(true) => {
-                    objects.read(&mut members).and_then(|()| self.keys.add(&members, place, self.nulls, earlier))
-                }
+                Ok(true) => objects
+                    .read(&mut members)
+                    .and_then(|()| if *is_strict { objects.check_line(start, is_last) } else { Ok(()) })
+                    .and_then(|()| self.keys.add(&members, place, nulls, earlier)),
                 end => break end.map(drop),
             };
             if added.is_err() {
@@ -185,7 +185,7 @@ impl survey::Profiler for Profiler<'_> {
     }
 
     fn profile_apart(&self, block: &str, is_last: bool) -> Option<(Self, u64)> {
-        let mut apart = Self { is_in_array: self.is_in_array, ..Self::new(self.text, self.file, self.nulls) };
+        let mut apart = Self { is_in_array: self.is_in_array, ..Self::new(self.text, self.file, self.options) };
         let (bytes, rows) = apart.add_after(Some(&self.keys), block, is_last).ok()?;
         (bytes == block.len()).then_some((apart, rows))
     }
@@ -216,7 +216,7 @@ impl survey::Profiler for Profiler<'_> {
             return None;
         }
         let parsed = profiles.values().map(|(profile, _)| !profile.is_settled());
-        Some((Syntax::json(profiles.keys(), self.nulls)?, parsed.collect()))
+        Some((Syntax::json(profiles.keys(), &self.options.nulls)?, parsed.collect()))
     }
 
     fn accepts(&self, tally: &PieceTally) -> bool {

@@ -4,7 +4,7 @@
 //! describe their work are laid out as in `text_rows.cuh`, `survey_text.cu` and `decode_text.cu`.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, TimeUnit};
 use itertools::Itertools;
@@ -19,7 +19,8 @@ use crate::device::{
 };
 use crate::formats::values::{PLACEHOLDERS, Tally};
 use crate::formats::{ChunkColumn, DecodeRequest, Decoded, Stored};
-use crate::storage::{Turn, TurnQueue};
+use crate::isolate::guard;
+use crate::storage::{Turn, TurnQueue, in_lanes};
 use crate::{Error, ExecutionContext, Result};
 
 /// A key of JSON may be compared with all the others.
@@ -27,8 +28,10 @@ pub(in crate::formats) const MOST_COLUMNS: usize = 1024;
 /// A piece passes through one staging buffer, in which it is checked to be UTF-8.
 const LONGEST_PIECE: u64 = STAGING_BYTES as u64;
 /// A survey uploads this much for one launch, and at most this share of the memory.
-const BATCH_BYTES: u64 = 512 << 20;
-const BATCHES_IN_MEMORY: u64 = 64;
+const BATCH_BYTES: u64 = 128 << 20;
+const BATCHES_IN_MEMORY: u64 = 256;
+/// Each has a side stream, so that later ones are read and copied while earlier ones are tallied.
+const BATCHES_AT_ONCE: usize = 6;
 /// The text that a survey leaves on the device takes at most this share of the memory.
 const KEPT_SHARE: u64 = 8;
 const IRREGULAR: &str = "it has rows or values that only the host parses";
@@ -176,10 +179,10 @@ pub(super) fn tally(
     parsed: &[bool],
     gpu: &Gpu,
 ) -> Result<Vec<Option<PieceTally>>> {
-    let (queue, stride) = (gpu.context.queue(), PieceTally::WORDS + Tally::WORDS * parsed.len());
-    let tally_batch = |ranges: &[&Range<u64>]| {
+    let stride = PieceTally::WORDS + Tally::WORDS * parsed.len();
+    let tally_batch = |ranges: &[&Range<u64>], turn: Turn, queue: &dyn Queue| -> Result<Vec<_>> {
         let pieces = ranges.iter().map(|&range| (text, range)).collect_vec();
-        let uploaded = upload(&pieces, queue, TurnQueue::default().join(), &|| gpu.context.check())?;
+        let uploaded = upload(&pieces, queue, turn, &|| gpu.context.check())?;
         let file = write_words(&parsed.iter().map(|&it| it.into()).chain(syntax.words.clone()).collect_vec(), queue)?;
         let (columns, syntax) = (file.address(), file.address() + 8 * parsed.len() as u64);
         let piece =
@@ -196,19 +199,31 @@ pub(super) fn tally(
     let short = ranges.iter().enumerate().filter(|(_, range)| range.end - range.start <= LONGEST_PIECE).collect_vec();
     let batch_bytes = gpu.context.memory_bytes().map_or(BATCH_BYTES, |all| BATCH_BYTES.min(all / BATCHES_IN_MEMORY));
     let mean_bytes = short.iter().map(|(_, range)| range.end - range.start).sum::<u64>() / short.len().max(1) as u64;
-    let mut tallies = ranges.iter().map(|_| None).collect_vec();
-    for batch in short.chunks((batch_bytes / mean_bytes.max(1)).max(1) as usize) {
-        let (numbers, ranges): (Vec<usize>, Vec<_>) = batch.iter().copied().unzip();
-        match tally_batch(&ranges) {
-            Ok(found) => numbers.into_iter().zip(found).for_each(|(number, tally)| tallies[number] = tally),
-            Err(Error::OutOfMemory(cause)) => {
-                tracing::info!("surveying {} on the host: {cause}", text.file.path.display());
-                break;
-            }
-            Err(error) => return Err(error),
+    let batches = short.chunks((batch_bytes / mean_bytes.max(1)).max(1) as usize);
+    let (lanes, waiting) = (BATCHES_AT_ONCE.min(batches.len()), Mutex::new((batches, TurnQueue::default())));
+    let (tallies, failure) = (Mutex::new(ranges.iter().map(|_| None).collect_vec()), OnceLock::new());
+    let next = || {
+        let (batches, turns) = &mut *waiting.lock();
+        batches.next().filter(|_| failure.get().is_none()).map(|batch| (batch, turns.join()))
+    };
+    let run_lane = |lane: usize| {
+        let context = gpu.context.beside(lane)?;
+        while let Some((batch, turn)) = next() {
+            let (numbers, ranges): (Vec<usize>, Vec<_>) = batch.iter().copied().unzip();
+            let (found, mut tallies) = (tally_batch(&ranges, turn, context.queue())?, tallies.lock());
+            numbers.into_iter().zip(found).for_each(|(number, tally)| tallies[number] = tally);
         }
+        Ok(())
+    };
+    in_lanes(lanes, "planfuse-survey", |lane| guard(|| run_lane(lane)).unwrap_or_else(|error| _ = failure.set(error)));
+    match failure.into_inner() {
+        Some(Error::OutOfMemory(cause)) => {
+            tracing::info!("surveying {} on the host: {cause}", text.file.path.display())
+        }
+        Some(error) => return Err(error),
+        None => {}
     }
-    Ok(tallies)
+    Ok(tallies.into_inner())
 }
 
 /// A surveyed file, as the GPU's decoder needs it.

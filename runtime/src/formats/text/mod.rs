@@ -1,6 +1,7 @@
 //! A text file as UTF-8, whatever it was saved as. Plain UTF-8 is read where it lies; all else is converted first.
 
 pub(super) mod device;
+pub(super) mod search;
 pub(super) mod survey;
 
 use std::io;
@@ -248,24 +249,4 @@ impl Text {
 
 pub(super) fn count_lines(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
-}
-
-/// The position of the first of three bytes from `at` on, or else the length. Most cells are too short for `memchr` to
-/// pay off, so this compares a word at a time.
-#[inline]
-pub(super) fn find_any(bytes: &[u8], mut at: usize, wanted: [u8; 3]) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    while let Some(&word) = bytes[at..].first_chunk() {
-        // A zero byte borrows from the next, so only the lowest mark is certain.
-        let mark = |byte: u8| {
-            let difference = u64::from_le_bytes(word) ^ (u64::from(byte) * ONES);
-            difference.wrapping_sub(ONES) & !difference
-        };
-        let marks = (mark(wanted[0]) | mark(wanted[1]) | mark(wanted[2])) & (0x80 * ONES);
-        if marks != 0 {
-            return at + marks.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    at + bytes[at..].iter().take_while(|byte| !wanted.contains(byte)).count()
 }

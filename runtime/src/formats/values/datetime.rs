@@ -238,6 +238,13 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// A shortcut for a day that is spelled as `2024-01-31` is.
+#[inline(always)]
+pub(super) fn parse_day(cell: &str) -> Option<NaiveDate> {
+    let [year, month, day] = DateTime::parse_plain(cell.as_bytes()).filter(|_| cell.len() == 10)?.parts;
+    NaiveDate::from_ymd_opt(year as i32, month, day)
+}
+
 impl DateTime {
     #[inline]
     pub fn parse(cell: &str) -> Option<Self> {
@@ -245,7 +252,7 @@ impl DateTime {
     }
 
     /// A shortcut for `2024-01-31` and `2024-01-31 13:05:09.25Z`, with or without the fraction and the zone.
-    #[inline]
+    #[inline(always)]
     fn parse_plain(cell: &[u8]) -> Option<Self> {
         let number = |digits: &[u8]| {
             digits.iter().try_fold(0, |value, it| it.is_ascii_digit().then(|| value * 10 + u32::from(it - b'0')))

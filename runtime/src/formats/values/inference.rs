@@ -234,7 +234,7 @@ impl Column<'_> {
             };
         }
         if is_quoted && kind != Kind::DateTime {
-            if count == values && profile.numbers.iter().flat_map(|it| &it.stats_by_mark).any(|it| it.has(FRACTIONAL)) {
+            if count == values && profile.numbers.as_deref().is_some_and(Numbers::has_fractions) {
                 let problem = "is in quotes like all the column's numbers, so they are text; cast them to compare them";
                 self.inferred.warning = profile.first(|_| true).message(problem);
             }
@@ -245,8 +245,7 @@ impl Column<'_> {
         let (ty, must_not_be_text) = match (kind, &profile.numbers, &profile.dates) {
             _ if count == 0 => (None, false),
             (Kind::Number, Some(numbers), _) => {
-                let are_measurements =
-                    profile.has_literals || numbers.stats_by_mark.iter().any(|it| it.has(FRACTIONAL));
+                let are_measurements = profile.has_literals || numbers.has_fractions();
                 (self.numbers(numbers), are_measurements && are_others_words)
             }
             (Kind::DateTime, _, Some(dates)) => {

@@ -12,14 +12,15 @@ mod tally;
 
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, StringViewArray,
-    TimestampMicrosecondArray, TimestampNanosecondArray, new_null_array,
+use arrow::array::{ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringViewArray, new_null_array};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit,
+    TimestampMicrosecondType, TimestampNanosecondType,
 };
-use arrow::datatypes::{DataType, Date32Type, TimeUnit};
 
 pub(super) use self::datetime::DateOrder;
-use self::datetime::{DateTime, FIRST_YEAR, ORDERS};
+use self::datetime::{DateTime, FIRST_YEAR, ORDERS, parse_day};
 pub(super) use self::inference::{ColumnProblem, InferredType, TableProfile, infer_types};
 pub(super) use self::number::DecimalMark;
 use self::number::{MARKS, NEGATIVE, Number};
@@ -142,42 +143,50 @@ impl Converter {
 
     /// Converts a column's cells to an array. `None` if one of them is not of the type.
     pub fn convert<'a>(&self, cells: impl ExactSizeIterator<Item = Option<&'a str>>) -> Option<ArrayRef> {
-        fn all<'a, T, A: FromIterator<Option<T>>>(
-            cells: impl Iterator<Item = Option<&'a str>>,
+        fn all<'a, T: Default>(
+            cells: impl ExactSizeIterator<Item = Option<&'a str>>,
             parse: impl Fn(&str) -> Option<T>,
-        ) -> Option<A> {
-            let mut fits = true;
-            let mut value = |cell: &str| {
-                let value = parse(cell);
-                fits &= value.is_some() || is_nan(cell);
-                value
-            };
-            let array = cells.map(|cell| cell.and_then(present).and_then(&mut value)).collect();
-            fits.then_some(array)
+        ) -> Option<(Vec<T>, Option<NullBuffer>)> {
+            let (mut values, mut nulls) = (Vec::with_capacity(cells.len()), NullBufferBuilder::new(cells.len()));
+            for cell in cells {
+                let cell = cell.and_then(present);
+                let value = cell.and_then(&parse);
+                (value.is_some() || cell.is_none_or(is_nan)).then_some(())?;
+                nulls.append(value.is_some());
+                values.push(value.unwrap_or_default());
+            }
+            Some((values, nulls.finish()))
+        }
+        fn array<T: ArrowPrimitiveType>(
+            ty: &DataType,
+            (values, nulls): (Vec<T::Native>, Option<NullBuffer>),
+        ) -> ArrayRef {
+            Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(ty.clone()))
         }
         let scaled = |cell: &str, scale| Number::parse(cell, self.mark)?.scaled(scale);
         let instant = |cell: &str| Some(DateTime::parse(cell)?.timestamp(self.order, self.first_year)?.and_utc());
-        Some(match &self.ty {
+        let day = |cell: &str| parse_day(cell).or_else(|| DateTime::parse(cell)?.date(self.order, self.first_year));
+        let ty = &self.ty;
+        Some(match ty {
             DataType::Utf8View => Arc::new(StringViewArray::from_iter(cells)),
-            DataType::Boolean => Arc::new(all::<_, BooleanArray>(cells, boolean)?),
-            DataType::Int64 => Arc::new(all::<i64, Int64Array>(cells, |cell| scaled(cell, 0)?.try_into().ok())?),
-            DataType::Decimal128(_, scale) => Arc::new(
-                all::<_, Decimal128Array>(cells, |cell| scaled(cell, *scale as u32))?.with_data_type(self.ty.clone()),
-            ),
-            DataType::Float64 => {
-                Arc::new(all::<_, Float64Array>(cells, |cell| Some(Number::parse(cell, self.mark)?.double()))?)
+            DataType::Boolean => {
+                let (values, nulls) = all(cells, boolean)?;
+                Arc::new(BooleanArray::new(values.into(), nulls))
             }
-            DataType::Date32 => Arc::new(all::<_, Date32Array>(cells, |cell| {
-                DateTime::parse(cell)?.date(self.order, self.first_year).map(Date32Type::from_naive_date)
-            })?),
-            DataType::Timestamp(TimeUnit::Nanosecond, zone) => Arc::new(
-                all::<_, TimestampNanosecondArray>(cells, |cell| instant(cell)?.timestamp_nanos_opt())?
-                    .with_timezone_opt(zone.clone()),
-            ),
-            DataType::Timestamp(_, zone) => Arc::new(
-                all::<_, TimestampMicrosecondArray>(cells, |cell| Some(instant(cell)?.timestamp_micros()))?
-                    .with_timezone_opt(zone.clone()),
-            ),
+            DataType::Int64 => array::<Int64Type>(ty, all(cells, |cell| scaled(cell, 0)?.try_into().ok())?),
+            DataType::Decimal128(_, scale) => {
+                array::<Decimal128Type>(ty, all(cells, |cell| scaled(cell, *scale as u32))?)
+            }
+            DataType::Float64 => {
+                array::<Float64Type>(ty, all(cells, |cell| Some(Number::parse(cell, self.mark)?.double()))?)
+            }
+            DataType::Date32 => array::<Date32Type>(ty, all(cells, |cell| day(cell).map(Date32Type::from_naive_date))?),
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+                array::<TimestampNanosecondType>(ty, all(cells, |cell| instant(cell)?.timestamp_nanos_opt())?)
+            }
+            DataType::Timestamp(..) => {
+                array::<TimestampMicrosecondType>(ty, all(cells, |cell| Some(instant(cell)?.timestamp_micros()))?)
+            }
             other => new_null_array(other, cells.len()),
         })
     }

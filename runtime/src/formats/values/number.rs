@@ -75,13 +75,20 @@ fn split_sign(cell: &str) -> (&str, Features) {
 }
 
 impl<'a> Number<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(cell: &'a str, mark: DecimalMark) -> Option<Self> {
         Self::parse_plain(cell, mark).or_else(|| Self::parse_any(cell, mark))
     }
 
+    /// A plain number that ends in a digit and that a double keeps, with that double.
+    #[inline(always)]
+    pub fn parse_short(cell: &'a str, mark: DecimalMark) -> Option<(Self, f64)> {
+        let number = Self::parse_plain(cell, mark).filter(|it| it.whole_digits + it.scale <= f64::DIGITS)?;
+        (number.has(FRACTIONAL) == (number.scale > 0)).then(|| (number, number.double()))
+    }
+
     /// A shortcut for nothing but a minus, up to 18 digits and a decimal mark.
-    #[inline]
+    #[inline(always)]
     fn parse_plain(cell: &'a str, mark: DecimalMark) -> Option<Self> {
         let body = cell.strip_prefix('-').unwrap_or(cell);
         let (bytes, own_mark) = (body.as_bytes(), if mark == DecimalMark::Point { b'.' } else { b',' });
@@ -189,7 +196,7 @@ impl<'a> Number<'a> {
     }
 
     /// The value times `10^scale`, if that is a whole number of up to [`MOST_DIGITS`].
-    #[inline]
+    #[inline(always)]
     pub fn scaled(&self, scale: u32) -> Option<i128> {
         if self.has(FLOAT_ONLY) || self.whole_digits + scale > MOST_DIGITS {
             return None;
@@ -199,19 +206,24 @@ impl<'a> Number<'a> {
     }
 
     /// The nearest double.
-    #[inline]
+    #[inline(always)]
     pub fn double(&self) -> f64 {
         let magnitude = if self.whole_digits + self.scale <= f64::DIGITS && !self.has(FLOAT_ONLY) {
             // Both operands are exact, so the quotient is rounded once.
             self.digits as i64 as f64 / POWERS_OF_TEN[self.scale as usize]
-        } else if self.mark == DecimalMark::Point && self.separators == 0 {
-            self.body.parse().unwrap_or(f64::NAN)
         } else {
-            let mark = if self.mark == DecimalMark::Point { '.' } else { ',' };
-            let plain = self.body.chars().filter(|&it| it.is_ascii_alphanumeric() || [mark, '+', '-'].contains(&it));
-            plain.map(|it| if it == mark { '.' } else { it }).collect::<String>().parse().unwrap_or(f64::NAN)
+            Self::long_double(self.body, self.mark, self.separators)
         };
         if self.has(NEGATIVE) { -magnitude } else { magnitude }
+    }
+
+    fn long_double(body: &str, mark: DecimalMark, separators: u32) -> f64 {
+        if mark == DecimalMark::Point && separators == 0 {
+            return body.parse().unwrap_or(f64::NAN);
+        }
+        let mark = if mark == DecimalMark::Point { '.' } else { ',' };
+        let plain = body.chars().filter(|&it| it.is_ascii_alphanumeric() || [mark, '+', '-'].contains(&it));
+        plain.map(|it| if it == mark { '.' } else { it }).collect::<String>().parse().unwrap_or(f64::NAN)
     }
 
     /// Whether the number round-trips through `double`, its nearest double. Whatever was printed from a double does.

@@ -2,12 +2,14 @@
 
 use chrono::Datelike;
 
-use super::datetime::{DateFormat, DateTime, FIRST_YEAR, ORDERS, Zone};
+use super::datetime::{DateFormat, DateTime, FIRST_YEAR, ORDERS, Zone, parse_day};
 use super::number::{DecimalMark, FRACTIONAL, Features, LIKE_CODE, MARKS, Number};
 use super::{KINDS, Kind, is_nan, present};
 
 /// Once a cell has made a column text, only this many more are parsed, to learn what it mostly holds.
 const JUDGED_CELLS: u64 = 1000;
+/// The years that 64 bits of nanoseconds reach.
+const NEAR_YEARS: std::ops::RangeInclusive<i32> = 1678..=2261;
 
 /// Where a cell is: the number of its file in the table, and its line. A partition's value has no line, which is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,15 +95,20 @@ pub(super) struct NumberStats {
 }
 
 impl NumberStats {
-    #[inline]
-    fn add(&mut self, number: &Number, cell: &str, place: Place) {
-        let value = number.double();
+    #[inline(always)]
+    fn count(&mut self, number: &Number, value: f64) {
         self.features |= number.features;
         self.lengths |= 1 << number.whole_digits.min(63);
         self.separators |= 1 << number.separators.min(63);
         self.scale = self.scale.max(number.scale);
-        (self.sum, self.largest) = (self.sum + value, self.largest.max(value.abs()));
+        self.sum += value;
+        self.largest = if value.abs() > self.largest { value.abs() } else { self.largest };
         self.addends += u64::from(value != 0.0);
+    }
+
+    fn add(&mut self, number: &Number, cell: &str, place: Place) {
+        let value = number.double();
+        self.count(number, value);
         let example = if number.whole_digits > f64::DIGITS { &mut self.inexact_whole } else { &mut self.inexact };
         if !example.exists() && !number.survives_as(value) {
             example.note(cell, place);
@@ -131,6 +138,14 @@ pub(super) struct Numbers {
     pub stats_by_mark: [NumberStats; 2],
 }
 
+impl Numbers {
+    /// Once a decimal comma does not fit, its statistics are no longer complete.
+    pub fn has_fractions(&self) -> bool {
+        let [point, comma] = &self.stats_by_mark;
+        point.has(FRACTIONAL) || (self.marks.fits(DecimalMark::Comma as usize) && comma.has(FRACTIONAL))
+    }
+}
+
 /// Statistics on a column's dates and timestamps.
 #[derive(Clone, Default)]
 pub(super) struct DateStats {
@@ -148,7 +163,7 @@ pub(super) struct DateStats {
     pub has_other_than_iso: bool,
     pub has_time: bool,
     pub with_nanoseconds: Example,
-    /// Whether any date lies outside the years that 64 bits of nanoseconds reach.
+    /// Whether any date lies outside the [`NEAR_YEARS`].
     pub is_distant: bool,
     pub zoned: Example,
     pub unzoned: Example,
@@ -228,12 +243,35 @@ impl Profile {
         self.judged_as_text >= JUDGED_CELLS
     }
 
-    #[inline]
+    #[inline(always)]
     fn count_cell(&mut self, cell: &str, place: Place, is_literal: bool) {
         (self.cells, self.bytes) = (self.cells + 1, self.bytes + cell.len() as u64);
-        if !self.is_settled() {
+        if !self.is_settled() && self.add_usual(cell, is_literal).is_none() {
             self.judge(cell, place, is_literal);
         }
+    }
+
+    /// A shortcut for a short number or a day in ISO's form, among others of its kind. `None` if the cell is anything
+    /// else, or could be the first example of something.
+    #[inline(always)]
+    fn add_usual(&mut self, cell: &str, is_literal: bool) -> Option<()> {
+        if self.kinds == 1 << Kind::Number as u8 {
+            let (number, value) = Number::parse_short(cell, DecimalMark::Point)?;
+            let Numbers { marks, stats_by_mark: [point, comma] } = self.numbers.as_deref_mut()?;
+            if number.scale == 0 && !is_literal {
+                comma.count(&number, value);
+            } else if marks.fits(DecimalMark::Comma as usize) {
+                return None;
+            }
+            point.count(&number, value);
+            self.counts[Kind::Number as usize] += 1;
+        } else {
+            let is_dates = self.kinds == 1 << Kind::DateTime as u8;
+            self.dates.as_ref().filter(|seen| is_dates && seen.is_certain && seen.unzoned.exists())?;
+            parse_day(cell).filter(|day| NEAR_YEARS.contains(&day.year()))?;
+            self.counts[Kind::DateTime as usize] += 1;
+        }
+        Some(())
     }
 
     fn judge(&mut self, cell: &str, place: Place, is_literal: bool) {
@@ -310,7 +348,7 @@ impl Profile {
         seen.is_certain |= !datetime.is_like_code && (!is_terse || datetime.time.is_some());
         seen.has_other_than_iso |= datetime.form != DateFormat::Iso;
         seen.has_time |= datetime.time.is_some();
-        seen.is_distant |= !(1678..=2261).contains(&date.year());
+        seen.is_distant |= !NEAR_YEARS.contains(&date.year());
         if datetime.time.is_some_and(|nanoseconds| nanoseconds % 1000 != 0) {
             seen.with_nanoseconds.note(cell, place);
         }

@@ -74,7 +74,7 @@ impl Tally {
             stats.scale = (self.shapes >> SCALES).checked_ilog2().unwrap_or(0);
         } else if self.has(AMBIGUOUS) {
             (stats.lengths, stats.separators) = (stats.lengths << 3, 1 << 1);
-            (stats.sum, stats.largest) = (stats.sum * 1000.0, stats.largest * 1000.0);
+            (stats.sum, stats.largest) = (stats.sum * 1000.0, (stats.largest * 1000.0).round());
         }
         stats
     }
@@ -125,5 +125,16 @@ impl Profile {
             dates.has_time |= tally.has(TIME);
             dates.is_distant |= tally.has(DISTANT);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_point_between_thousands_gives_the_exact_greatest_number() {
+        let tally = Tally::of(&[NUMBER | AMBIGUOUS, 0, 0, 0, 1.001_f64.to_bits()]);
+        assert_eq!(tally.numbers(DecimalMark::Comma).largest, 1001.0);
     }
 }
