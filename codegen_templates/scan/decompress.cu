@@ -82,16 +82,6 @@ template <typename Codec> __device__ __forceinline__ bool decompress(const Job& 
   return to.written == job.to_bytes;
 }
 
-// The offsets that were recent when a block began.
-struct Recent {
-  u32 first, second, third;
-
-  __device__ __forceinline__ u32 resolve(u32 offset) const {
-    u32 which = offset >> WHICH_SHIFT & 3;
-    return offset & INHERITED ? (which == 0 ? first : which == 1 ? second : third) - (~offset & UNCHANGED) : offset;
-  }
-};
-
 __device__ __forceinline__ bool finish_zstd(const Job& job, const ZstdBlock* blocks) {
   // The sequences of a damaged block are not to be trusted.
   if (block_sum(*(volatile u32*)job.failed) > 0) return false;

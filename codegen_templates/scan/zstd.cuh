@@ -22,3 +22,13 @@ constexpr u32 END_BITS = 18, END_MASK = (1 << END_BITS) - 1, BLOCK_BYTES = 128 <
 // Blocks are decoded at once, so none knows the recent offsets that it starts with. An offset with this bit stands for
 // one of those, less what is missing from its low bits.
 constexpr u32 INHERITED = 1 << 27, WHICH_SHIFT = 25, UNCHANGED = (1 << WHICH_SHIFT) - 1;
+
+// The three offsets that were used last. `resolve` gives what an inherited offset stands for, if it inherits from these.
+struct Recent {
+  u32 first, second, third;
+
+  __device__ __forceinline__ u32 resolve(u32 offset) const {
+    u32 which = offset >> WHICH_SHIFT & 3;
+    return offset & INHERITED ? (which == 0 ? first : which == 1 ? second : third) - (~offset & UNCHANGED) : offset;
+  }
+};

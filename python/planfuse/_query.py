@@ -70,7 +70,7 @@ class Query:
 
     def to_arrow(self) -> pyarrow.Table:
         """Runs the query. No string is a view, so pyarrow can sort, filter and join the table."""
-        return _frames.to_arrow(self._collect())
+        return _frames.to_arrow(self._collect_for_pyarrow())
 
     def to_polars(self) -> polars.DataFrame:
         """Runs the query. It needs no pyarrow."""
@@ -86,7 +86,7 @@ class Query:
 
         The options are those of `pyarrow.Table.to_pandas`, such as `types_mapper`.
         """
-        return _frames.to_pandas(self._collect(), **options)
+        return _frames.to_pandas(self._collect_for_pyarrow(), **options)
 
     def to_device(self) -> DeviceTable:
         """Runs the query to its end. The result stays on the device, for DLPack and Arrow's C Device interface."""
@@ -131,7 +131,7 @@ class Query:
         self._write(path, _native.Writing("jsonl", _names(partition_by)))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._collect().with_offsets().__arrow_c_stream__()
+        return self._collect_for_pyarrow().with_offsets().__arrow_c_stream__()
 
     def __arrow_c_schema__(self) -> object:
         return self._native.export_schema()
@@ -196,6 +196,9 @@ class Query:
     def _write(self, path: str | os.PathLike[str], writing: _native.Writing, advice: str = "") -> None:
         for note in self._native.write(os.fspath(path), writing, self._context()):
             _messages.warn(note + advice)
+
+    def _collect_for_pyarrow(self) -> _native.Batches:
+        return self._native.collect_for_pyarrow(self._context())
 
     def _collect(self, context: _native.Context | None = None) -> _native.Batches:
         return self._native.collect(context or self._context())

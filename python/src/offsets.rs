@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use planfuse::internals::without_views;
 use planfuse::{Error, Result};
 
 /// Views become large strings. So does a column of strings that has more bytes in these batches than one array of them
@@ -16,11 +17,9 @@ pub fn schema_with_offsets(schema: &Schema, batches: &[RecordBatch]) -> SchemaRe
     };
     let field = |(at, field): (usize, &Arc<Field>)| {
         field.as_ref().clone().with_data_type(match field.data_type() {
-            DataType::Utf8View => DataType::LargeUtf8,
-            DataType::BinaryView => DataType::LargeBinary,
             DataType::Utf8 if is_large(at) => DataType::LargeUtf8,
             DataType::Binary if is_large(at) => DataType::LargeBinary,
-            other => other.clone(),
+            other => without_views(other),
         })
     };
     Arc::new(Schema::new(schema.fields().iter().enumerate().map(field).collect::<Vec<_>>()))

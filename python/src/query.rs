@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use planfuse::internals::collect_for_pyarrow;
 use planfuse::{Error, Explanation, Result, Stage};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -57,6 +58,12 @@ impl Query {
     fn collect(&self, py: Python<'_>, context: &Context) -> PyResult<Batches> {
         let batches = context.run(py, &self.sql, |context| self.inner.collect(context))?;
         Ok(Batches { schema: self.inner.schema(), batches })
+    }
+
+    fn collect_for_pyarrow(&self, py: Python<'_>, context: &Context) -> PyResult<Batches> {
+        let (schema, batches) =
+            context.run(py, &self.sql, |context| collect_for_pyarrow(self.inner.stream(context)?))?;
+        Ok(Batches { schema, batches })
     }
 
     fn stream(&self, py: Python<'_>, context: Py<Context>) -> PyResult<Stream> {

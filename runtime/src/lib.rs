@@ -87,6 +87,7 @@ pub mod internals {
     pub use crate::isolate::guard;
     pub use crate::plan_file::{program_for, with_other_contract};
     pub use crate::query::{facts, program, query_from_plan, write_batches};
+    pub use crate::run::{collect_for_pyarrow, without_views};
     pub use crate::session::{short_lived, stressed_beside, with_stress};
     pub use crate::sink::{Draft, remove_drafts};
     pub use crate::stress::{Stress, Tier};

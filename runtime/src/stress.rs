@@ -22,7 +22,7 @@ pub struct Stress {
     pub without_facts: bool,
     /// Runs every query as the tasks of a plan that is partitioned so.
     pub partitions: Option<Budget>,
-    /// Has a GPU encode even a small result that is written, and waits for the kernels that do so.
+    /// Has a GPU encode even a small result, or give its strings offsets, and waits for the kernels that do so.
     pub always_encode_on_device: bool,
     /// Overrides the choice between interpreting and compiling.
     pub tier: Tier,

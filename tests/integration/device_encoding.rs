@@ -1,6 +1,7 @@
 //! The encoders on a GPU, compared with the host's over seeded random tables.
 
 mod faults;
+mod offsets;
 mod parquet;
 mod random;
 mod text;
@@ -17,7 +18,7 @@ type Outcome = Result<(), Failed>;
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let gpus = devices.iter().filter(|device| device.name != "cpu");
     let trial = |(device, (name, test)): (&TestDevice, _)| device.trial(&format!("device_encoding::{name}"), test);
-    gpus.cartesian_product([faults::TESTS, parquet::TESTS, text::TESTS].concat()).map(trial).collect()
+    gpus.cartesian_product([faults::TESTS, offsets::TESTS, parquet::TESTS, text::TESTS].concat()).map(trial).collect()
 }
 
 /// A table's rows, to be written in slices of at most so many.

@@ -12,6 +12,7 @@ mod host_memory;
 pub(crate) mod interpreter;
 pub(crate) mod metered;
 pub(crate) mod nvrtc;
+mod optional_kernels;
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
@@ -31,6 +32,7 @@ pub(crate) use self::column::{DeviceColumn, padded};
 pub use self::context::{CancellationToken, ExecutionContext, from_queue};
 pub(crate) use self::fixed_kernels::{FixedKernel, FixedKernels};
 pub(crate) use self::host_memory::{HostBytes, rejoined};
+pub(crate) use self::optional_kernels::{Launcher, OptionalKernels, kernel};
 use crate::{Error, Result};
 
 /// Queues with the same id can use each other's memory and kernels.

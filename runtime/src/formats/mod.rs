@@ -38,7 +38,7 @@ use rayon::prelude::*;
 pub(crate) use self::categories::Categories;
 pub(crate) use self::chunk_column::ChunkColumn;
 pub use self::csv::Formulas;
-pub(crate) use self::device_encode::cell_bytes;
+pub(crate) use self::device_encode::{cell_bytes, column_words};
 pub use self::encode::Compression;
 pub(crate) use self::encode::{
     DeviceEncoder, DeviceSlice, EncodeOptions, Encoded, Encoder, Placed, SliceColumn, with_distinct_names,

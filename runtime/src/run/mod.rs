@@ -27,7 +27,8 @@ use planfuse_compiler::node::{TableId, Value};
 use planfuse_compiler::program::HALT_TO_GROW;
 pub(crate) use result::DeviceResult;
 pub(crate) use result::on_device::{Column, Contents};
-pub use stream::BatchStream;
+pub use result::without_views;
+pub use stream::{BatchStream, collect_for_pyarrow};
 pub(crate) use trace::{Span, Trace};
 
 use self::attempt::{Attempt, Finished};

@@ -1,5 +1,6 @@
 //! Brings a result to the host as record batches.
 
+mod offsets;
 pub mod on_device;
 mod slices;
 
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayData, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use itertools::Itertools;
 use planfuse_compiler::node::Type;
@@ -16,8 +17,9 @@ use planfuse_compiler::program::{AllocationId, ResultColumn, ResultLayout, VIEW_
 
 use rayon::prelude::*;
 
+use self::offsets::Gathered;
 use super::attempt::{Finished, Place};
-use super::{Executor, Metrics};
+use super::{Engine, Executor, Metrics};
 use crate::device::{Interrupt, Region, written_array};
 use crate::isolate::guard;
 use crate::profiling::nvtx_range;
@@ -30,6 +32,7 @@ const PARALLEL_ROWS: usize = 1 << 15;
 /// The batches of a result, in order. It holds the result's device memory until it is dropped.
 pub(crate) struct DeviceResult {
     schema: SchemaRef,
+    engine: Arc<Engine>,
     context: ExecutionContext,
     layout: ResultLayout,
     finished: Finished,
@@ -39,6 +42,8 @@ pub(crate) struct DeviceResult {
     adopted: Vec<(AllocationId, Buffer)>,
     /// The bytes of the long strings, which all batches share.
     text: Option<Vec<Buffer>>,
+    /// For each column, its strings with offsets. Empty unless the GPU has gathered all that are wanted so.
+    gathered: Vec<Option<Gathered>>,
     batch_rows: usize,
     left: std::ops::Range<usize>,
 }
@@ -58,6 +63,7 @@ impl DeviceResult {
         let adopted = [layout.rows].into_iter().chain(layout.text).filter_map(adopt).collect();
         Self {
             schema: executor.schema.clone(),
+            engine: executor.engine.clone(),
             context: context.clone(),
             layout: layout.clone(),
             left: 0..finished.counters[layout.rows.0] as usize,
@@ -65,12 +71,23 @@ impl DeviceResult {
             is_recurring,
             adopted,
             text: None,
+            gathered: vec![],
             batch_rows: executor.engine.stress.chunk_rows.unwrap_or(BATCH_ROWS).max(1),
         }
     }
 
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    /// Has large strings take the place of views.
+    pub(crate) fn avoid_views(&mut self) {
+        let field = |(column, field): (&mut ResultColumn, &arrow::datatypes::FieldRef)| {
+            column.output.arrow = without_views(&column.output.arrow);
+            field.as_ref().clone().with_data_type(without_views(field.data_type()))
+        };
+        let fields = self.layout.columns.iter_mut().zip(self.schema.fields()).map(field).collect_vec();
+        self.schema = Arc::new(Schema::new_with_metadata(fields, self.schema.metadata().clone()));
     }
 
     pub(crate) fn counter(&self, allocation: AllocationId) -> u64 {
@@ -98,17 +115,27 @@ impl DeviceResult {
             Place::Own(memory) => {
                 let regions =
                     ranges.map(|(start, bytes)| Region { address: memory.address() + start, bytes }).collect_vec();
-                let interrupt = Interrupt { check: &|| self.context.check(), halt_flag: None };
-                match self.is_recurring {
-                    true => self.context.queue().download_recurring(&regions, &interrupt),
-                    false => self.context.queue().download(&regions, &interrupt),
-                }
+                self.download(&regions)
             }
         }
     }
 
+    fn download(&self, regions: &[Region]) -> Result<Vec<Buffer>> {
+        let interrupt = Interrupt { check: &|| self.context.check(), halt_flag: None };
+        match self.is_recurring {
+            true => self.context.queue().download_recurring(regions, &interrupt),
+            false => self.context.queue().download(regions, &interrupt),
+        }
+    }
+
+    /// Each column, with its strings if they have been gathered.
+    fn columns(&self) -> impl Iterator<Item = (&ResultColumn, Option<&Gathered>)> {
+        self.layout.columns.iter().enumerate().map(|(at, it)| (it, self.gathered.get(at).and_then(Option::as_ref)))
+    }
+
     fn fetch_text(&self) -> Result<Vec<Buffer>> {
-        let Some(text) = self.layout.text else { return Ok(vec![]) };
+        let has_views = self.columns().any(|(column, gathered)| column.ty.is_string() && gathered.is_none());
+        let Some(text) = self.layout.text.filter(|_| has_views) else { return Ok(vec![]) };
         let whole = self.fetch(text, &[(0, 0..self.finished.counters[text.0] as usize)])?.remove(0);
         // The buffers overlap, so that a string lies whole in the one where it starts.
         let from = |start| whole.slice_with_length(start, (whole.len() - start).min(u32::MAX as usize));
@@ -124,6 +151,9 @@ impl DeviceResult {
 
     /// The batches that are left. Some threads convert theirs while others wait for the bus.
     pub(crate) fn into_batches(mut self) -> Result<Vec<RecordBatch>> {
+        if self.left.start == 0 {
+            self.gathered = guard(|| self.gather_strings())?;
+        }
         if self.left.len() <= self.batch_rows {
             return self.collect();
         }
@@ -148,25 +178,41 @@ impl DeviceResult {
         let _range = nvtx_range("fetch a batch");
         self.context.check()?;
         let range = |lane: usize, width: usize| (lane, first * width..(first + rows) * width);
-        let ranges = self.layout.columns.iter().flat_map(|column| {
-            [range(column.values, row_bytes(column))].into_iter().chain(column.validity.map(|lane| range(lane, 1)))
+        let ranges = self.columns().flat_map(|(column, gathered)| {
+            let values = gathered.is_none().then(|| range(column.values, row_bytes(column)));
+            values.into_iter().chain(column.validity.map(|lane| range(lane, 1)))
         });
-        let mut buffers = self.fetch(self.layout.rows, &ranges.collect_vec())?.into_iter();
-        let parts =
-            |column: &ResultColumn| (buffers.next().unwrap_or_default(), column.validity.and_then(|_| buffers.next()));
-        let parts = self.layout.columns.iter().map(parts).collect_vec();
-        let fitting = self.layout.columns.iter().zip(&parts).filter_map(|(column, it)| rows_that_fit(column, &it.0));
+        let mut lanes = self.fetch(self.layout.rows, &ranges.collect_vec())?.into_iter();
+        let regions = self.gathered.iter().flatten().flat_map(|it| it.regions(first / self.batch_rows, first, rows));
+        let regions = regions.collect_vec();
+        let mut strings = if regions.is_empty() { vec![] } else { self.download(&regions)? }.into_iter();
+        let parts = |(column, gathered): (&ResultColumn, Option<_>)| {
+            let values = match gathered {
+                Some(_) => Values::Gathered(strings.by_ref().take(2).collect()),
+                None => Values::Stored(lanes.next().unwrap_or_default()),
+            };
+            (values, column.validity.and_then(|_| lanes.next()))
+        };
+        let parts = self.columns().map(parts).collect_vec();
+        let fitting = self.layout.columns.iter().zip(&parts).filter_map(|(column, (values, _))| match values {
+            Values::Stored(views) => rows_that_fit(column, views),
+            Values::Gathered(_) => None,
+        });
         if let Some(fewer) = fitting.min() {
             return self.batch(first, fewer);
         }
-        let array = |(column, (values, validity)): (&ResultColumn, (Buffer, Option<Buffer>))| {
+        let array = |(column, (values, validity)): (&ResultColumn, (Values, Option<Buffer>))| {
             let nulls = validity.map(|bytes| NullBuffer::new(bits(&bytes))).filter(|nulls| nulls.null_count() > 0);
-            to_array(column, rows, values, nulls, self.text.as_deref().unwrap_or_default()).map_err(|cause| {
-                Error::Limit(format!(
-                    "column {:?} cannot be given as {}: {cause}",
-                    column.output.name, column.output.arrow
-                ))
-            })
+            let (name, wanted) = (&column.output.name, &column.output.arrow);
+            match values {
+                Values::Stored(values) => {
+                    to_array(column, rows, values, nulls, self.text.as_deref().unwrap_or_default())
+                }
+                Values::Gathered(both) => {
+                    written_array(ArrayData::builder(wanted.clone()).len(rows).nulls(nulls).buffers(both))
+                }
+            }
+            .map_err(|cause| Error::Limit(format!("column {name:?} cannot be given as {wanted}: {cause}")))
         };
         let arrays = match rows < PARALLEL_ROWS {
             true => self.layout.columns.iter().zip(parts).map(array).collect::<Result<_>>()?,
@@ -175,6 +221,23 @@ impl DeviceResult {
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         RecordBatch::try_new_with_options(self.schema(), arrays, &options)
             .map_err(|cause| Error::Internal(cause.to_string()))
+    }
+}
+
+/// One column of a batch, on the host.
+enum Values {
+    /// As the query's kernel wrote them.
+    Stored(Buffer),
+    /// The offsets and the bytes of strings.
+    Gathered(Vec<Buffer>),
+}
+
+/// The type that takes the place of views, which pyarrow cannot sort, filter or join.
+pub fn without_views(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Utf8View => DataType::LargeUtf8,
+        DataType::BinaryView => DataType::LargeBinary,
+        other => other.clone(),
     }
 }
 

@@ -67,6 +67,15 @@ impl BatchStream {
     }
 }
 
+/// The schema and batches of a whole result. Where that saves work later, large strings take the place of views.
+pub fn collect_for_pyarrow(mut stream: BatchStream) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+    if let Rows::OnDevice(result) = &mut stream.rows {
+        result.avoid_views();
+        stream.schema = result.schema();
+    }
+    Ok((stream.schema(), stream.into_batches()?))
+}
+
 impl Iterator for BatchStream {
     type Item = Result<RecordBatch>;
 

@@ -1,19 +1,56 @@
 //! What the encoders on a GPU share: their kernels, which are written in `codegen_templates/sink`, and how those see a column.
 
-mod kernels;
 pub(super) mod text;
 
+use std::sync::Arc;
+
 use arrow::datatypes::{DataType, Schema};
+use planfuse_compiler::kernel::Kernel;
 use planfuse_compiler::node::Type;
 use planfuse_compiler::program::VIEW_BUFFER_BYTES;
 
-pub(super) use self::kernels::{Kernels, Launcher, kernel};
-use super::encode::SliceColumn;
+use super::encode::{EncodeOptions, SliceColumn};
+use crate::Result;
+use crate::device::{KernelCache, Launcher, OptionalKernels, Queue};
 
 const MOST_SLICE_ROWS: usize = 1 << 20;
 /// The kernels count a slice's bytes in 32 bits.
 pub(super) const MOST_ENCODED_BYTES: u64 = 1 << 30;
 pub(super) const TOO_LONG: &str = "some rows are far longer than the others";
+
+/// One encoder's kernels, for one write.
+pub(super) struct Kernels {
+    set: OptionalKernels,
+    types: Result<(), &'static str>,
+}
+
+impl Kernels {
+    pub fn new(
+        sources: &'static [Arc<Kernel>],
+        options: &EncodeOptions,
+        cache: &Arc<KernelCache>,
+        queue: &dyn Queue,
+    ) -> Self {
+        let (set, types) =
+            (OptionalKernels::new(sources, options.always_on_device, cache), check_types(&options.schema));
+        if types.is_ok() {
+            set.request_early(queue);
+        }
+        Self { set, types }
+    }
+
+    /// As [`DeviceEncoder::slice_rows`](super::encode::DeviceEncoder::slice_rows), for slices of up to `slice_bytes`.
+    pub fn slice_rows(&self, rows: usize, row_bytes: usize, slice_bytes: usize) -> Result<usize, &'static str> {
+        self.types?;
+        let is_large = self.set.offer(rows.saturating_mul(row_bytes));
+        is_large.then(|| even_slices(rows, row_bytes, slice_bytes)).ok_or("the result is small")
+    }
+
+    /// Gives the reason instead, while the host would be done before they are compiled.
+    pub fn on<'a>(&self, queue: &'a dyn Queue) -> Result<Result<Launcher<'a>, &'static str>> {
+        Ok(self.set.on(queue)?.ok_or("its kernels are still being compiled"))
+    }
+}
 
 /// How many rows to encode at once, so that all slices of a result are about as long.
 fn even_slices(rows: usize, row_bytes: usize, slice_bytes: usize) -> usize {
@@ -52,7 +89,7 @@ pub(crate) fn cell_bytes(ty: Type) -> usize {
 }
 
 /// The words of a `Column` in `column.cuh`.
-pub(super) fn column_words(column: &SliceColumn, text: u64) -> [u64; 6] {
+pub(crate) fn column_words(column: &SliceColumn, text: u64) -> [u64; 6] {
     let kind = match column.ty {
         Type::Bool => Kind::Boolean,
         Type::Int8 | Type::Int16 | Type::Int32 | Type::Int64 => Kind::Signed,

@@ -12,8 +12,8 @@ use planfuse_compiler::lower::{powers_of_ten_table, printing_functions};
 use planfuse_compiler::node::{Type, names_utc};
 use rayon::prelude::*;
 
-use super::{Kernels, Launcher, MOST_ENCODED_BYTES, TOO_LONG, column_words, kernel};
-use crate::device::{Interrupt, KernelCache, Queue, Region, read_words, write_words, zeros};
+use super::{Kernels, MOST_ENCODED_BYTES, TOO_LONG, column_words};
+use crate::device::{Interrupt, KernelCache, Launcher, Queue, Region, kernel, read_words, write_words, zeros};
 use crate::formats::Formulas;
 use crate::formats::csv::text_cell;
 use crate::formats::encode::{DeviceEncoder, DeviceSlice, EncodeOptions, Encoded};

@@ -24,7 +24,7 @@ impl DeviceResult {
         Some(memory.address() + self.finished.lanes[at].offsets[lane])
     }
 
-    fn text_bytes(&self) -> usize {
+    pub(super) fn text_bytes(&self) -> usize {
         self.layout.text.map_or(0, |text| self.counter(text) as usize)
     }
 

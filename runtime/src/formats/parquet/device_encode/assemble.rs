@@ -10,8 +10,7 @@ use rayon::prelude::*;
 
 use super::CONCATENATE;
 use super::pages::{Content, Page, Pages};
-use crate::device::{Interrupt, Region};
-use crate::formats::device_encode::Launcher;
+use crate::device::{Interrupt, Launcher, Region};
 use crate::formats::encode::{Compression, Encoded};
 use crate::formats::parquet::encode::{ZSTD_LEVEL, codec};
 use crate::{Error, Result};

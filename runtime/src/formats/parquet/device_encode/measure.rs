@@ -8,8 +8,8 @@ use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 
 use super::MEASURE_TILES;
 use crate::Result;
-use crate::device::{Memory, read_words, write_words, zeros};
-use crate::formats::device_encode::{Launcher, column_words};
+use crate::device::{Launcher, Memory, read_words, write_words, zeros};
+use crate::formats::device_encode::column_words;
 use crate::formats::encode::DeviceSlice;
 
 /// These are as in `chunk.cuh`.

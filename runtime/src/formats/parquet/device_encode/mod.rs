@@ -18,8 +18,8 @@ use self::measure::Measured;
 use self::pages::Pages;
 use super::encode::{descriptor, stored_type};
 use crate::Result;
-use crate::device::{KernelCache, Queue};
-use crate::formats::device_encode::{Kernels, MOST_ENCODED_BYTES, TOO_LONG, kernel};
+use crate::device::{KernelCache, Queue, kernel};
+use crate::formats::device_encode::{Kernels, MOST_ENCODED_BYTES, TOO_LONG};
 use crate::formats::encode::{Compression, DeviceEncoder, DeviceSlice, EncodeOptions, Encoded};
 
 /// The most that a row group takes before it is encoded.

@@ -7,8 +7,7 @@ use itertools::Itertools;
 use super::measure::{Column, Measured, TILE_ROWS, Tile};
 use super::{COMPRESS_SNAPPY, ENCODE_PAGES, WRITE_DICTIONARIES};
 use crate::Result;
-use crate::device::{Memory, Region, read_words, write_words};
-use crate::formats::device_encode::Launcher;
+use crate::device::{Launcher, Memory, Region, read_words, write_words};
 use crate::formats::encode::Compression;
 
 /// A page has so many tiles at most, and no further one once it has so many bytes.

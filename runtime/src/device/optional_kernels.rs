@@ -1,4 +1,4 @@
-//! When an encoder's kernels are compiled. They are no part of a plan file, and only a write loads them.
+//! When to compile kernels whose work the host can do too, as an encoder's. They are no part of a plan file.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -8,13 +8,11 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use planfuse_compiler::kernel::Kernel;
 
-use super::{check_types, even_slices};
 use crate::Result;
 use crate::device::nvrtc::Nvrtc;
 use crate::device::{Interrupt, KernelCache, Loaded, OnDisk, Queue, fingerprint, write_words};
-use crate::formats::encode::EncodeOptions;
 
-/// The host encodes a smaller result in about the time that it takes to load the kernels.
+/// The host is done with a smaller result in about the time that it takes to load the kernels.
 const WORTH_LOADING: usize = 4 << 20;
 /// The host takes longer over a result of this size than the kernels take to compile.
 const WORTH_COMPILING: usize = 256 << 20;
@@ -29,53 +27,44 @@ macro_rules! kernel {
         Kernel::from_template($name, $params, 256, [$($first,)? files].concat())
     }};
 }
-pub(in crate::formats) use kernel;
+pub(crate) use kernel;
 
-/// One encoder's kernels, for one write.
-pub(in crate::formats) struct Kernels {
+/// One set of kernels, for one result.
+pub(crate) struct OptionalKernels {
     sources: &'static [Arc<Kernel>],
     cache: Arc<KernelCache>,
     loaded: Mutex<Option<Arc<[Loaded]>>>,
-    /// Whether the disk cache knew them all before this write asked for them.
+    /// Whether the disk cache knew them all before this result asked for them.
     was_on_disk: OnceLock<bool>,
     /// The bytes of the result that have been offered so far.
     offered: AtomicUsize,
     is_forced: bool,
-    types: Result<(), &'static str>,
 }
 
-impl Kernels {
-    pub fn new(
-        sources: &'static [Arc<Kernel>],
-        options: &EncodeOptions,
-        cache: &Arc<KernelCache>,
-        queue: &dyn Queue,
-    ) -> Self {
-        let kernels = Self {
+impl OptionalKernels {
+    /// If they are forced, they take a result of any size, and are waited for.
+    pub fn new(sources: &'static [Arc<Kernel>], is_forced: bool, cache: &Arc<KernelCache>) -> Self {
+        Self {
             sources,
             cache: cache.clone(),
             loaded: Mutex::default(),
             was_on_disk: OnceLock::new(),
             offered: AtomicUsize::new(0),
-            is_forced: options.always_on_device,
-            types: check_types(&options.schema),
-        };
-        // They can compile while the query runs, but the result may be too small to be worth loading NVRTC for.
-        if kernels.types.is_ok() && Nvrtc::is_loaded() {
-            kernels.request(Duration::ZERO, queue);
+            is_forced,
         }
-        kernels
     }
 
-    /// As [`DeviceEncoder::slice_rows`](crate::formats::encode::DeviceEncoder::slice_rows), for slices of up to
-    /// `slice_bytes`.
-    pub fn slice_rows(&self, rows: usize, row_bytes: usize, slice_bytes: usize) -> Result<usize, &'static str> {
-        self.types?;
-        let bytes = rows.saturating_mul(row_bytes);
+    /// They can compile while the query runs, but the result may be too small to be worth loading NVRTC for.
+    pub fn request_early(&self, queue: &dyn Queue) {
+        if Nvrtc::is_loaded() {
+            self.request(Duration::ZERO, queue);
+        }
+    }
+
+    /// Counts some bytes of the result, and says whether they are enough for the device.
+    pub fn offer(&self, bytes: usize) -> bool {
         self.offered.fetch_add(bytes, Relaxed);
-        (self.is_forced || bytes >= WORTH_LOADING)
-            .then(|| even_slices(rows, row_bytes, slice_bytes))
-            .ok_or("the result is small")
+        self.is_forced || bytes >= WORTH_LOADING
     }
 
     /// Asks the background for those that are missing, whose absence costs about so much. Says whether to wait for them.
@@ -94,8 +83,8 @@ impl Kernels {
         missing.is_empty() || was_on_disk
     }
 
-    /// Gives the reason instead, while the host would be done before they are compiled.
-    pub fn on<'a>(&self, queue: &'a dyn Queue) -> Result<Result<Launcher<'a>, &'static str>> {
+    /// Nothing, while the host would be done before they are compiled.
+    pub fn on<'a>(&self, queue: &'a dyn Queue) -> Result<Option<Launcher<'a>>> {
         let is_wanted = self.is_forced || self.offered.load(Relaxed) >= WORTH_COMPILING;
         let mut known = self.loaded.lock();
         let loaded = match &*known {
@@ -104,14 +93,14 @@ impl Kernels {
                 let sources = self.sources.iter().map(Arc::as_ref).collect_vec();
                 known.insert(queue.load(&sources, &self.cache)?.into()).clone()
             }
-            None => return Ok(Err("its kernels are still being compiled")),
+            None => return Ok(None),
         };
-        Ok(Ok(Launcher { loaded, queue }))
+        Ok(Some(Launcher { loaded, queue }))
     }
 }
 
-/// An encoder's kernels, ready to launch on a queue. They are numbered as their sources are.
-pub(in crate::formats) struct Launcher<'a> {
+/// Kernels that are ready to launch on a queue. They are numbered as their sources are.
+pub(crate) struct Launcher<'a> {
     loaded: Arc<[Loaded]>,
     pub queue: &'a dyn Queue,
 }
