@@ -25,7 +25,7 @@ class Engine:
     timeout: float
 
     def measure(self, queries: list[Query], folder: Path) -> dict[str, Timing]:
-        """Leaves each result in `folder` as NAME.arrow."""
+        """Leaves each result in `folder` as NAME.arrow, and that of the first run as first/NAME.arrow."""
         for query in queries:
             (folder / f"{query.name}.sql").write_text(query.sql)
         timings: dict[str, Timing] = {}
@@ -43,6 +43,7 @@ class Engine:
         """The times that one process reported, and why it stopped, unless it ran every query and ended well."""
         command = [str(self.binary), "bench", "--mode", self.mode, "--format", "json", "--data", str(self.data)]
         command += ["--device", self.device, "--runs", str(self.runs), "--save", str(folder)]
+        command += ["--save-first", str(folder / "first")]
         command += [str(folder / f"{name}.sql") for name in names]
         timings: dict[str, Timing] = {}
         with (

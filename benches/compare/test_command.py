@@ -32,10 +32,10 @@ for file in files:
         os._exit(9)
     if fault == "hang":
         time.sleep(600)
-    if fault == "wrong":
-        rows = rows.take(list(reversed(range(rows.num_rows))))
-    with pa.ipc.new_file(option("--save") / f"{file.stem}.arrow", rows.schema) as writer:
-        writer.write_table(rows)
+    for folder, spoiled_by in ((option("--save"), "wrong"), (option("--save-first"), "wrong at first")):
+        folder.mkdir(exist_ok=True)
+        with pa.ipc.new_file(folder / f"{file.stem}.arrow", rows.schema) as writer:
+            writer.write_table(rows.take(list(reversed(range(rows.num_rows)))) if fault == spoiled_by else rows)
     ms = 6.0 if os.environ.get("PLANFUSE_WITHOUT") == "fusion" else 2.0
     print(json.dumps({"query": file.stem, "rows": rows.num_rows, "first_ms": 50.0, "ms": [9.0, ms]}), flush=True)
 """
@@ -54,6 +54,11 @@ class Command(unittest.TestCase):
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
             status = main(["mixed", *paths, "--scale", "0.0001", "--device", "cpu", "--runs", "1", *options.split()])
         return status, printed.getvalue()
+
+    def test_the_first_run_is_checked_too(self) -> None:
+        status, printed = self.call("--only anti_join", anti_join="wrong at first")
+        self.assertEqual(status, 1)
+        self.assertIn("wrong answer of the first run", printed)
 
     def test_each_fault_costs_only_its_own_query(self) -> None:
         faults = {"anti_join": "wrong", "anti_not_in": "crash", "distinct_strings": "refuse", "time_range": "hang"}

@@ -149,6 +149,9 @@ pub struct Bench {
     /// Write each query's last result to DIR/NAME.arrow
     #[arg(long, value_name = "DIR")]
     pub save: Option<PathBuf>,
+    /// Likewise for the result of its first run
+    #[arg(long, value_name = "DIR")]
+    pub save_first: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! `plan-compile bench`: wall time from the call until the whole result is in host memory.
 
+use std::path::Path;
 use std::time::Instant;
 use std::{fs, mem};
 
@@ -19,7 +20,8 @@ use crate::tables::Catalog;
 pub fn bench(arguments: &Bench) -> Result<()> {
     let inline = arguments.sql.as_deref().map(|text| Ok(Sql::inline(text)));
     let texts: Vec<Sql> = arguments.files.iter().map(|path| Sql::read(path)).chain(inline).try_collect()?;
-    let files = files_to_save(arguments, &texts)?;
+    let first_files = files_to_save(arguments.save_first.as_deref(), &texts)?;
+    let last_files = files_to_save(arguments.save.as_deref(), &texts)?;
     let catalog = Catalog::in_mode(&arguments.tables, arguments.mode, Session::builder())?;
     let (mut queries, mut preparations) = (vec![], vec![]);
     for sql in &texts {
@@ -32,19 +34,17 @@ pub fn bench(arguments: &Bench) -> Result<()> {
     let context = arguments.execution.context(&texts)?;
     let mut printer = Printer::start(arguments, &texts, &context)?;
     for (index, (sql, query)) in texts.iter().zip(queries).enumerate() {
-        let (timing, result) = measure(&query, preparations[index], arguments, &context)
+        let files = [first_files.get(index), last_files.get(index)];
+        let timing = measure(&query, preparations[index], files, arguments, &context)
             .map_err(|error| Failure::from(error).within(sql).of_query(&sql.name()))?;
-        if let Some(file) = files.get(index) {
-            write_batches(query.schema(), result, file.path(), &WriteOptions::arrow(), &context)?;
-        }
         printer.query(&sql.name(), &timing, catalog.session.resident_bytes(&context))?;
     }
     printer.finish()
 }
 
-/// With `--save`, the file for each query's result.
-fn files_to_save(arguments: &Bench, texts: &[Sql]) -> Result<Vec<Target>> {
-    let Some(folder) = &arguments.save else { return Ok(vec![]) };
+/// The file for each query's result, if there is a folder to save them in.
+fn files_to_save(folder: Option<&Path>, texts: &[Sql]) -> Result<Vec<Target>> {
+    let Some(folder) = folder else { return Ok(vec![]) };
     if let Some(name) = texts.iter().map(Sql::name).duplicates().next() {
         return Err(Failure::usage(format!("two queries are named {name}, so --save would write both to one file")));
     }
@@ -74,12 +74,14 @@ fn milliseconds_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
+/// Saves the results of the first run and of the last, if it has files for them.
 fn measure(
     query: &Query,
     preparation: f64,
+    [first_file, last_file]: [Option<&Target>; 2],
     arguments: &Bench,
     context: &ExecutionContext,
-) -> planfuse::Result<(Timing, Vec<RecordBatch>)> {
+) -> planfuse::Result<Timing> {
     if arguments.mode == Mode::Resident {
         query.load(context)?;
     }
@@ -97,10 +99,13 @@ fn measure(
         result = batches.try_collect()?;
         times.push(milliseconds_since(start));
         metrics.peak_state_bytes = metrics.peak_state_bytes.max(earlier.peak_state_bytes);
+        if let Some(file) = first_file.filter(|_| run == 0).or(last_file.filter(|_| run == arguments.runs.get())) {
+            write_batches(query.schema(), result.clone(), file.path(), &WriteOptions::arrow(), context)?;
+        }
     }
     metrics.interpreted_launches = interpreted_launches;
     let (rows, first) = (result.iter().map(RecordBatch::num_rows).sum(), preparation + times.remove(0));
-    Ok((Timing { rows, first, later: times, metrics }, result))
+    Ok(Timing { rows, first, later: times, metrics })
 }
 
 /// Prints each query's times as soon as they are known.

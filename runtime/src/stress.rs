@@ -38,6 +38,6 @@ pub enum Tier {
     Compiled,
     /// Interpreted, if they can be.
     Interpreted,
-    /// Every other launch is interpreted.
+    /// Every other launch is interpreted. On the CPU, one with several blocks changes to machine code after its first.
     Alternating,
 }

@@ -1,6 +1,7 @@
 //! Kernels as bytecode, which need no compiler. The CPU runs it itself, and a GPU runs it through one fixed kernel.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -35,6 +36,17 @@ pub struct Interpreted {
     pub bytecode: Bytecode,
     /// Nothing on the CPU.
     encoded: Option<Encoded>,
+    pub(crate) handover: Handover,
+}
+
+/// How a launch on the CPU changes to machine code between two of its blocks.
+#[derive(Default)]
+pub(crate) struct Handover {
+    /// The kernel is being compiled, for which a launch leaves one core free.
+    pub is_awaited: AtomicBool,
+    pub compiled: OnceLock<Loaded>,
+    /// The latest launch has no interpreted block left.
+    pub is_done: AtomicBool,
 }
 
 /// The shape of one launch on a GPU.
@@ -68,7 +80,7 @@ impl Interpreted {
                 encoded => encoded,
             },
         };
-        let code = Arc::new(Self { bytecode, encoded });
+        let code = Arc::new(Self { bytecode, encoded, handover: Handover::default() });
         Ok(Some(Loaded { code, origin: CodeSource::Interpreted, took: start.elapsed() }))
     }
 

@@ -223,7 +223,7 @@ impl<'a> Attempt<'a> {
     fn interruptibly<T>(&self, work: impl FnOnce(&Interrupt) -> T) -> T {
         let (context, progress) = (self.context, self.progress);
         work(&Interrupt {
-            check: &|| context.check().and_then(|()| progress.check()),
+            check: &|| context.check().and_then(|()| progress.check(context.queue())),
             halt_flag: Some(self.shared.address()),
         })
     }

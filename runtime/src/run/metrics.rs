@@ -75,7 +75,7 @@ mod tests {
 
     fn session(resident: bool) -> Session {
         let column = |name| (name, Arc::new(Float64Array::from_iter_values((0..ROWS).map(f64::from))) as ArrayRef);
-        let session = Session::builder().kernel_cache(None).build();
+        let session = Session::builder().kernel_cache(None).column_cache(resident).build();
         session.register("t", RecordBatch::try_from_iter(["a", "b", "c"].map(column)).unwrap()).unwrap();
         if resident {
             session.keep_resident("t").unwrap();

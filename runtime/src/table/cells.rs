@@ -12,7 +12,7 @@ use planfuse_compiler::node::Type;
 use rustc_hash::FxHashMap;
 
 /// A string of this many bytes or more is quicker to recognise by its address than by reading it.
-const LONG_STRING: usize = 256;
+pub(super) const LONG_STRING: usize = 256;
 
 /// Up to so many views are remembered, to save reading and hashing the strings that a column repeats.
 const RECENT_VIEWS: usize = 4096;
@@ -106,8 +106,16 @@ impl Cells {
         lengths.map(move |(row, length)| if nulls.is_some_and(|nulls| nulls.is_null(row)) { 0 } else { length })
     }
 
+    /// As a fold of [`Self::lengths`], which is quicker without NULLs.
+    pub fn fold_lengths<T>(&self, first: T, fold: impl Fn(T, u32) -> T) -> T {
+        match self.nulls() {
+            None => self.views().lengths().fold(first, fold),
+            Some(_) => self.lengths().fold(first, fold),
+        }
+    }
+
     pub fn longest_string(&self) -> u32 {
-        self.lengths().max().unwrap_or(0)
+        self.fold_lengths(0, u32::max)
     }
 
     pub fn views(&self) -> &BinaryViewArray {

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use arrow::array::UInt64Array;
 use itertools::Itertools;
@@ -12,7 +12,7 @@ use planfuse_compiler::storage::ZONE_ROWS;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::cells::{Cells, RunVisitor, slice_rows};
+use super::cells::{Cells, LONG_STRING, RunVisitor, slice_rows};
 use super::views::{Views, is_worth_sharing};
 
 const SAMPLE_ROWS: u64 = 1024;
@@ -69,7 +69,7 @@ pub(super) fn measure(cells: &[Cells], ty: Type, resident: bool) -> ColumnFacts 
 }
 
 pub(super) fn text_bytes(cells: &Cells) -> usize {
-    cells.lengths().map(|length| length as usize).sum()
+    cells.fold_lengths(0, |sum, length| sum + length as usize)
 }
 
 /// The longest prefix that all the strings share.
@@ -150,15 +150,23 @@ fn count_in_bitmap(cells: &[Cells], range: Range) -> u64 {
     const WORDS_PER_TASK: usize = 1 << 16;
     let words = (0..(range.span() / 64) as usize + 1).into_par_iter().with_min_len(WORDS_PER_TASK);
     let words: Vec<AtomicU64> = words.map(|_| AtomicU64::new(0)).collect();
-    cells.par_iter().for_each(|part| {
-        let (words, least) = (&words[..], range.min);
-        part.for_each_run(&mut |_, value: i128| {
-            let position = value.wrapping_sub(least) as usize;
+    // Once every value of the range has been seen, no later row can add one.
+    let (may_fill, is_full) = (words.len() <= WORDS_PER_TASK / 16, AtomicBool::new(false));
+    let count = || words.iter().map(|word| u128::from(word.load(Ordering::Relaxed).count_ones())).sum::<u128>();
+    let runs = |part| (0..Cells::len(part)).step_by(WORDS_PER_TASK).map(move |first| (part, first));
+    cells.par_iter().flat_map_iter(runs).for_each(|(part, first)| {
+        if is_full.load(Ordering::Relaxed) {
+            return;
+        }
+        let (words, least, rows) = (&words[..], range.min as usize, WORDS_PER_TASK.min(part.len() - first));
+        part.slice(first, rows).for_each_run(&mut move |_, value: i128| {
+            let position = (value as usize).wrapping_sub(least);
             let (word, bit) = (&words[position / 64], 1 << (position % 64));
             if word.load(Ordering::Relaxed) & bit == 0 {
                 word.fetch_or(bit, Ordering::Relaxed);
             }
         });
+        is_full.fetch_or(may_fill && words.len() <= rows && count() > range.span(), Ordering::Relaxed);
     });
     words.into_par_iter().with_min_len(WORDS_PER_TASK).map(|word| u64::from(word.into_inner().count_ones())).sum()
 }
@@ -167,6 +175,16 @@ fn count_in_bitmap(cells: &[Cells], range: Range) -> u64 {
 fn few_strings(cells: &[Cells]) -> Option<FxHashSet<&[u8]>> {
     fn add<'a>(set: &mut FxHashSet<&'a [u8]>, string: &'a [u8]) -> bool {
         !set.insert(string) || set.len() <= LARGEST_DICTIONARY
+    }
+    // A column of many strings mostly shows that at its start, before each thread has filled a set of its own.
+    let start = cells.iter().flat_map(Cells::strings).take(LARGEST_DICTIONARY + LARGEST_DICTIONARY / 4).flatten();
+    let mut first = FxHashSet::default();
+    for (seen, string) in start.take_while(|string| string.len() < LONG_STRING).enumerate() {
+        if seen == 1024 && first.len() < 1000 {
+            break;
+        }
+        first.reserve(if seen == 1024 { LARGEST_DICTIONARY } else { 0 });
+        add(&mut first, string).then_some(())?;
     }
     cells
         .par_iter()
@@ -179,6 +197,8 @@ struct Sketch<'a> {
     hashes: Vec<u64>,
     /// Enough smaller hashes than this have been seen.
     limit: u64,
+    /// Some hashes that it has, by their low bits. Without them, a column of few values would have all its rows sorted.
+    recent: [u64; Sketch::KEPT],
     /// The least limit of any thread's sketch.
     shared_limit: &'a AtomicU64,
 }
@@ -190,7 +210,7 @@ impl Sketch<'_> {
     fn offer(&mut self, value: impl Hash) {
         let once = FxBuildHasher.hash_one(value);
         let hash = FxBuildHasher.hash_one(once ^ (once >> 32)).rotate_right(26);
-        if hash < self.limit {
+        if hash < self.limit && std::mem::replace(&mut self.recent[hash as usize % Self::KEPT], hash) != hash {
             self.hashes.push(hash);
             if self.hashes.len() > 2 * Self::KEPT {
                 self.trim();
@@ -210,7 +230,8 @@ impl Sketch<'_> {
 fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
     let (shared_limit, kept) = (&AtomicU64::new(u64::MAX), Sketch::KEPT);
     let smallest_of = |part: &Cells| {
-        let mut sketch = Sketch { hashes: vec![], limit: shared_limit.load(Ordering::Relaxed), shared_limit };
+        let limit = shared_limit.load(Ordering::Relaxed);
+        let mut sketch = Sketch { hashes: vec![], limit, recent: [u64::MAX; Sketch::KEPT], shared_limit };
         match ty.is_string() {
             true => part.map_strings(|string| sketch.offer(string)).for_each(drop),
             false => part.for_each_run(&mut |_, value: i128| sketch.offer(value)),

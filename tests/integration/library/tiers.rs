@@ -13,6 +13,7 @@ tests![
     much_work_waits_for_the_compiler,
     work_that_was_underestimated_starts_again_when_compiled,
     chunks_may_take_turns_at_being_interpreted,
+    the_cpu_changes_to_machine_code_within_a_launch,
     a_kernel_with_thousands_of_registers_is_interpreted,
 ];
 
@@ -97,6 +98,23 @@ fn chunks_may_take_turns_at_being_interpreted(context: &ExecutionContext) -> Out
     let query = session.sql("SELECT count(*) FROM (SELECT DISTINCT 'group ' || n % 20, n % 4 * 0.5e0 FROM t)")?;
     let (answer, interpreted) = run(&query, context)?;
     assert_eq!((&*answer, interpreted), ("20", 6));
+    Ok(())
+}
+
+fn the_cpu_changes_to_machine_code_within_a_launch(_: &ExecutionContext) -> Outcome {
+    let context = &ExecutionContext::cpu();
+    let session = |tier| session_with(Stress { tier, ..Stress::default() }, numbers(0..100_000), context);
+    let (mixed, compiled) = (session(Tier::Alternating)?, session(Tier::Compiled)?);
+    for sql in [
+        "SELECT sum(n), count(DISTINCT n % 977), max('text number ' || n) FROM t",
+        "SELECT n * n % 5003, min(n), count(*) FROM t GROUP BY 1 ORDER BY 1",
+        "SELECT 'a long string, number ' || n FROM t WHERE n % 3 = 0",
+        "SELECT sum(a.n * b.n) FROM t a JOIN t b ON a.n * 7919 % 100003 = b.n",
+        "SELECT n, sum(n) OVER (PARTITION BY n % 7 ORDER BY -n) FROM t ORDER BY n * 7919 % 100003",
+    ] {
+        let (answer, interpreted) = run(&mixed.sql(sql)?, context)?;
+        assert!(interpreted > 0 && answer == run(&compiled.sql(sql)?, context)?.0, "{sql}");
+    }
     Ok(())
 }
 

@@ -34,6 +34,9 @@ fn is_like(text: &[u8], pattern: &[u8]) -> bool {
             (Some(_), _) if pattern[step + escaped] == text[at] => (at, step) = (at + 1, step + escaped + 1),
             (_, Some((from, resume))) => {
                 (at, step) = (next_character(from), resume);
+                if let Some(&next) = pattern.get(step).filter(|next| next.is_ascii() && !b"%_\\".contains(next)) {
+                    at = memchr::memchr(next, &text[at..]).map_or(text.len(), |skipped| at + skipped);
+                }
                 retry = Some((at, resume));
             }
             (_, None) => return false,

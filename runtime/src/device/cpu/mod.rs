@@ -2,6 +2,7 @@
 
 mod watchdog;
 
+use std::iter::from_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -16,6 +17,8 @@ use crate::Result;
 
 /// More blocks than threads, so that a slow block does not leave the other threads idle.
 const BLOCKS_PER_THREAD: usize = 4;
+/// An interpreted launch can change to machine code only between blocks, so it has more.
+const INTERPRETED_BLOCKS_PER_THREAD: usize = 64;
 /// What one thread fills or copies at a time.
 const SLICE_BYTES: usize = 2 << 20;
 
@@ -74,19 +77,17 @@ impl Queue for Cpu {
     }
 
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
-        if let Some(Interpreted { bytecode, .. }) = Interpreted::of(kernel) {
-            check_arguments(bytecode.params, arguments)?;
-            let unused = AtomicU32::new(0);
-            // SAFETY: the flag is an aligned `u32` that lives as long as the launch, and is used atomically.
-            let halt_flag =
-                interrupt.halt_flag.map_or(&unused, |flag| unsafe { AtomicU32::from_ptr(flag as *mut u32) });
-            // SAFETY: there is a word for each parameter, and the kernel stays within what they describe.
-            return run_grid(blocks, interrupt, |own, all| unsafe { bytecode.run(arguments, own, all, halt_flag) });
+        (interrupt.check)()?;
+        let Some(interpreted) = Interpreted::of(kernel) else {
+            return run_compiled(kernel, &Grid::new(blocks, BLOCKS_PER_THREAD), arguments, interrupt);
+        };
+        let grid = Grid::new(blocks, INTERPRETED_BLOCKS_PER_THREAD);
+        run_interpreted(interpreted, &grid, arguments, interrupt)?;
+        // The two forms never run at once, since a cancelled interpreter stops even while it holds a lock.
+        match interpreted.handover.compiled.get().filter(|_| grid.has_more()) {
+            Some(compiled) => run_compiled(compiled, &grid, arguments, interrupt),
+            None => Ok(()),
         }
-        let kernel: &Compiled = unpack(kernel)?;
-        check_arguments(kernel.params, arguments)?;
-        // SAFETY: as above.
-        run_grid(blocks, interrupt, |own, all| unsafe { kernel.code.run(arguments, own, all) })
     }
 
     fn download(&self, regions: &[Region], interrupt: &Interrupt) -> Result<Vec<Buffer>> {
@@ -104,19 +105,56 @@ impl Queue for Cpu {
     }
 }
 
-/// Calls `run` on some threads, each with the blocks that fall to it and the number of all.
-fn run_grid(blocks: u64, interrupt: &Interrupt, run: impl Fn(&mut dyn Iterator<Item = u32>, u32) + Sync) -> Result<()> {
-    (interrupt.check)()?;
-    let threads = rayon::current_num_threads();
-    let blocks = blocks.clamp(1, (threads * BLOCKS_PER_THREAD) as u64) as u32;
-    // Blocks start in order, so one that waits for an earlier block waits for one that is running.
-    let next = AtomicU32::new(0);
-    let work =
-        || run(&mut std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&block| block < blocks), blocks);
-    watchdog::watch(interrupt, || match blocks {
-        1 => work(),
-        _ => (0..threads.min(blocks as usize)).into_par_iter().with_max_len(1).for_each(|_| work()),
-    })
+/// The blocks of one launch. They start in order, so one that waits for an earlier block waits for one that has started.
+struct Grid {
+    blocks: u32,
+    next: AtomicU32,
+}
+
+impl Grid {
+    fn new(most: u64, per_thread: usize) -> Self {
+        Self { blocks: most.clamp(1, (rayon::current_num_threads() * per_thread) as u64) as u32, next: 0.into() }
+    }
+
+    fn take(&self) -> Option<u32> {
+        Some(self.next.fetch_add(1, Relaxed)).filter(|&block| block < self.blocks)
+    }
+
+    fn has_more(&self) -> bool {
+        self.next.load(Relaxed) < self.blocks
+    }
+
+    /// Calls `work` on as many threads as can have a block, each with its number.
+    fn run(&self, interrupt: &Interrupt, work: impl Fn(usize) + Sync) -> Result<()> {
+        watchdog::watch(interrupt, || match rayon::current_num_threads().min(self.blocks as usize) {
+            1 => work(0),
+            threads => (0..threads).into_par_iter().with_max_len(1).for_each(&work),
+        })
+    }
+}
+
+fn run_compiled(kernel: &Loaded, grid: &Grid, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
+    let kernel: &Compiled = unpack(kernel)?;
+    check_arguments(kernel.params, arguments)?;
+    // SAFETY: there is a word for each parameter, and the kernel stays within what they describe.
+    grid.run(interrupt, |_| unsafe { kernel.code.run(arguments, &mut from_fn(|| grid.take()), grid.blocks) })
+}
+
+/// Runs at least one block, and all others unless the kernel's machine code arrives.
+fn run_interpreted(kernel: &Interpreted, grid: &Grid, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
+    let (Interpreted { bytecode, handover, .. }, unused) = (kernel, AtomicU32::new(0));
+    check_arguments(bytecode.params, arguments)?;
+    // SAFETY: the flag is an aligned `u32` that lives as long as the launch, and is used atomically.
+    let halt_flag = interrupt.halt_flag.map_or(&unused, |flag| unsafe { AtomicU32::from_ptr(flag as *mut u32) });
+    handover.is_done.store(false, Relaxed);
+    let outcome = grid.run(interrupt, |thread| {
+        let has_arrived = || handover.compiled.get().is_some() && grid.next.load(Relaxed) > 0;
+        let goes_on = || !has_arrived() && (thread != 1 || !handover.is_awaited.load(Relaxed));
+        // SAFETY: as in `run_compiled`.
+        unsafe { bytecode.run(arguments, from_fn(|| goes_on().then(|| grid.take())?), grid.blocks, halt_flag) };
+    });
+    handover.is_done.store(true, Relaxed);
+    outcome
 }
 
 /// # Safety

@@ -222,8 +222,12 @@ impl<'a> Records<'a> {
     fn unescaped(&self, inner: &'a str) -> Cow<'a, str> {
         let (quote, quoting) = (char::from(self.dialect.quote), self.dialect.quoting);
         if !quoting.has_backslashes() {
-            let doubled = String::from_iter([quote; 2]);
-            return inner.replace(&doubled, &doubled[1..]).into();
+            // Each quote is doubled, so every second one is dropped.
+            let (mut text, mut start) = (String::with_capacity(inner.len()), 0);
+            for second in memchr::memchr_iter(self.dialect.quote, inner.as_bytes()).skip(1).step_by(2) {
+                text.push_str(&inner[std::mem::replace(&mut start, second + 1)..second]);
+            }
+            return (text + &inner[start..]).into();
         }
         if !inner.contains([quote, '\\']) {
             return inner.into();

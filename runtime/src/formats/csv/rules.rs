@@ -68,6 +68,7 @@ pub(super) struct RowRules {
 
 impl RowRules {
     /// Puts the next record in `cells`, and says what it is. `None` if there is no whole one.
+    #[inline]
     pub fn next<'a>(
         &self,
         records: &mut Records<'a>,
@@ -86,7 +87,14 @@ impl RowRules {
         }
         let is_header = |names: &Vec<String>| {
             let texts = cells.iter().map(|cell| cell.text.trim_start_matches('\u{feff}').trim());
-            cells.len() == names.len() && texts.eq(names)
+            // A row mostly ends unlike the header, which is quicker to see.
+            let may_end_alike = |(cell, name): (&Cell, &String)| {
+                cell.text
+                    .as_bytes()
+                    .last()
+                    .is_none_or(|last| !last.is_ascii_graphic() || name.as_bytes().last() == Some(last))
+            };
+            cells.len() == names.len() && cells.iter().zip(names).all(may_end_alike) && texts.eq(names)
         };
         Ok(Some(match &cells[..] {
             _ if self.repeated_header.as_ref().is_some_and(is_header) => Record::Header,

@@ -241,8 +241,11 @@ impl<'a> Cursor<'a> {
 /// A shortcut for a day that is spelled as `2024-01-31` is.
 #[inline(always)]
 pub(super) fn parse_day(cell: &str) -> Option<NaiveDate> {
-    let [year, month, day] = DateTime::parse_plain(cell.as_bytes()).filter(|_| cell.len() == 10)?.parts;
-    NaiveDate::from_ymd_opt(year as i32, month, day)
+    let &[a, b, c, d, b'-', e, f, b'-', g, h] = cell.as_bytes() else { return None };
+    let digits = [a, b, c, d, e, f, g, h].map(|byte| u32::from(byte.wrapping_sub(b'0')));
+    let [a, b, c, d, e, f, g, h] =
+        Some(digits).filter(|_| digits.iter().fold(true, |all, &digit| all & (digit < 10)))?;
+    NaiveDate::from_ymd_opt((1000 * a + 100 * b + 10 * c + d) as i32, 10 * e + f, 10 * g + h)
 }
 
 impl DateTime {

@@ -77,7 +77,7 @@ fn split_sign(cell: &str) -> (&str, Features) {
 impl<'a> Number<'a> {
     #[inline(always)]
     pub fn parse(cell: &'a str, mark: DecimalMark) -> Option<Self> {
-        Self::parse_plain(cell, mark).or_else(|| Self::parse_any(cell, mark))
+        if let plain @ Some(_) = Self::parse_plain(cell, mark) { plain } else { Self::parse_any(cell, mark) }
     }
 
     /// A plain number that ends in a digit and that a double keeps, with that double.

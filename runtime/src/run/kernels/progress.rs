@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use planfuse_compiler::kernel::Target;
 
-use super::{Kernels, time_to_interpret};
+use super::{Kernels, MORSEL_ROWS, time_to_interpret};
+use crate::device::interpreter::{Handover, Interpreted};
 use crate::device::{Loaded, Queue};
 use crate::stress::Tier;
 use crate::{Error, Result};
@@ -17,6 +19,9 @@ const WORTH_WAITING: Duration = Duration::from_millis(1);
 /// the run starts again if those are ready.
 const OVERRUN_TO_HURRY: Duration = Duration::from_millis(10);
 const OVERRUN_TO_RESTART: Duration = Duration::from_millis(40);
+
+/// A launch on the CPU that has lasted so long gives up a core to the compiler.
+const WORTH_A_CORE: Duration = Duration::from_millis(15);
 
 pub struct Progress<'k> {
     kernels: &'k Kernels,
@@ -30,6 +35,8 @@ struct Unfinished {
     positions: Vec<usize>,
     start: Instant,
     expected: Duration,
+    /// When the last of them was given its machine code, on the CPU.
+    handed_over: Option<Instant>,
 }
 
 impl<'k> Progress<'k> {
@@ -57,13 +64,20 @@ impl<'k> Progress<'k> {
             Tier::Alternating => self.launches.fetch_add(1, Relaxed) % 2 == 1,
         };
         if let Some(Some(interpreted)) = forms.interpreted.get().filter(|_| !wants_compiled) {
+            if let (Tier::Alternating, Some(handover)) = (kernels.tier, self.handover(position))
+                && items > MORSEL_ROWS
+            {
+                _ = handover.compiled.set(self.compiled(position, queue)?.clone());
+            }
             let mut unfinished = self.unfinished.lock();
-            let Unfinished { positions, expected, .. } = unfinished.get_or_insert(Unfinished {
+            let Unfinished { positions, expected, handed_over, .. } = unfinished.get_or_insert(Unfinished {
                 positions: vec![],
                 start: Instant::now(),
                 expected: Duration::ZERO,
+                handed_over: None,
             });
             positions.push(position);
+            *handed_over = None;
             *expected = expected.saturating_add(time_to_interpret(interpreted, kernels.program.target, items));
             forms.was_interpreted.store(true, Relaxed);
             return Ok(interpreted);
@@ -72,10 +86,21 @@ impl<'k> Progress<'k> {
         if expected().is_some() {
             wait()?;
         }
-        if forms.compiled.get().is_none() {
-            kernels.load(&[position], queue)?;
+        self.compiled(position, queue)
+    }
+
+    fn compiled(&self, position: usize, queue: &dyn Queue) -> Result<&Loaded> {
+        let compiled = &self.kernels.forms[position].compiled;
+        if compiled.get().is_none() {
+            self.kernels.load(&[position], queue)?;
         }
-        forms.compiled.get().ok_or_else(|| Error::internal("a kernel was not loaded"))
+        compiled.get().ok_or_else(|| Error::internal("a kernel was not loaded"))
+    }
+
+    /// Only the CPU can change a kernel's form within a launch.
+    fn handover(&self, position: usize) -> Option<&Handover> {
+        let interpreted = Interpreted::of(self.kernels.forms[position].interpreted.get()?.as_ref()?)?;
+        (self.kernels.program.target == Target::Cpu).then_some(&interpreted.handover)
     }
 
     /// Notes that the device has done all that it was given.
@@ -83,13 +108,29 @@ impl<'k> Progress<'k> {
         self.unfinished.lock().take();
     }
 
-    /// Fails if the run had better start again. An estimate cannot foresee a skewed join or a long string, so this is what
-    /// keeps a first run from taking much longer than it would have taken to wait for the compiler.
-    pub fn check(&self) -> Result<()> {
-        let (kernels, unfinished) = (self.kernels, self.unfinished.lock());
-        let Some(Unfinished { positions, start, expected }) = &*unfinished else { return Ok(()) };
-        let overrun = start.elapsed().saturating_sub(*expected);
-        if overrun < OVERRUN_TO_HURRY || kernels.tier != Tier::Adaptive {
+    /// Hands a running launch its machine code, and fails if the run had better start again. An estimate cannot foresee a
+    /// skewed join or a long string, so this is what keeps a first run from taking much longer than waiting for the compiler.
+    pub fn check(&self, queue: &dyn Queue) -> Result<()> {
+        let (kernels, mut unfinished) = (self.kernels, self.unfinished.lock());
+        let Some(Unfinished { positions, start, expected, handed_over }) =
+            unfinished.as_mut().filter(|_| kernels.tier == Tier::Adaptive && kernels.compiler.is_some())
+        else {
+            return Ok(());
+        };
+        let mut overrun = start.elapsed().saturating_sub(*expected);
+        if let Some((last, handover)) = positions.last().and_then(|&last| Some((last, self.handover(last)?))) {
+            if !kernels.has_arrived(last) {
+                if start.elapsed() >= WORTH_A_CORE && !handover.is_awaited.swap(true, Relaxed) {
+                    kernels.request(last, Duration::MAX);
+                }
+                return Ok(());
+            }
+            _ = handover.compiled.set(self.compiled(last, queue)?.clone());
+            // Starting again pays only if a single block takes long.
+            let since = handed_over.get_or_insert_with(Instant::now).elapsed();
+            overrun = if handover.is_done.load(Relaxed) { Duration::ZERO } else { since };
+        }
+        if overrun < OVERRUN_TO_HURRY {
             return Ok(());
         }
         let awaited: Vec<usize> =
