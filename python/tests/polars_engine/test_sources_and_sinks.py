@@ -163,7 +163,9 @@ def test_plain_text_is_parsed_by_planfuse_and_any_other_by_polars(device, tmp_pa
 @pytest.mark.parametrize("last", ["[]", ",", '{"n": 2}{"n": 3}', '[{"n": 2}, {"n": 3}]', '{"n": 2},', '{"n":\n2}'])
 def test_json_lines_are_counted_as_polars_counts_them(device, tmp_path, last):
     (tmp_path / "t").write_text('{"n": 1}\n' * 200 + last + "\n")
-    check(pl.scan_ndjson(tmp_path / "t").select(pl.len()))
+    count = pl.scan_ndjson(tmp_path / "t").select(pl.len())
+    with pytest.warns(planfuse.FallbackWarning):
+        assert_frame_equal(count.collect(engine=planfuse.PolarsEngine()), count.collect())
 
 
 def test_keys_of_other_files_keep_their_letter_case(device, tmp_path):

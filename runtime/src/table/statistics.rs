@@ -198,7 +198,7 @@ struct Sketch<'a> {
     /// Enough smaller hashes than this have been seen.
     limit: u64,
     /// Some hashes that it has, by their low bits. Without them, a column of few values would have all its rows sorted.
-    recent: [u64; Sketch::KEPT],
+    recent: Box<[u64; Sketch::KEPT]>,
     /// The least limit of any thread's sketch.
     shared_limit: &'a AtomicU64,
 }
@@ -229,18 +229,23 @@ impl Sketch<'_> {
 
 fn estimate_distinct(cells: &[Cells], ty: Type) -> f64 {
     let (shared_limit, kept) = (&AtomicU64::new(u64::MAX), Sketch::KEPT);
-    let smallest_of = |part: &Cells| {
+    let empty = || {
         let limit = shared_limit.load(Ordering::Relaxed);
-        let mut sketch = Sketch { hashes: vec![], limit, recent: [u64::MAX; Sketch::KEPT], shared_limit };
+        Sketch { hashes: vec![], limit, recent: Box::new([u64::MAX; Sketch::KEPT]), shared_limit }
+    };
+    let sketches = cells.par_iter().fold(empty, |mut sketch, part| {
         match ty.is_string() {
             true => part.map_strings(|string| sketch.offer(string)).for_each(drop),
             false => part.for_each_run(&mut |_, value: i128| sketch.offer(value)),
         }
+        sketch
+    });
+    let smallest_of = |mut sketch: Sketch| {
         sketch.trim();
         sketch.hashes
     };
     let merged = |a: Vec<u64>, b| a.into_iter().merge(b).dedup().take(kept).collect();
-    let smallest = cells.par_iter().map(smallest_of).reduce(Vec::new, merged);
+    let smallest = sketches.map(smallest_of).reduce(Vec::new, merged);
     smallest.get(kept - 1).map_or(smallest.len() as f64, |&last| kept as f64 / (last as f64 / u64::MAX as f64))
 }
 
