@@ -1,6 +1,6 @@
 //! Kernels as bytecode, which need no compiler. The CPU runs it itself, and a GPU runs it through one fixed kernel.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
 
@@ -45,8 +45,8 @@ pub(crate) struct Handover {
     /// The kernel is being compiled, for which a launch leaves one core free.
     pub is_awaited: AtomicBool,
     pub compiled: OnceLock<Loaded>,
-    /// The latest launch has no interpreted block left.
-    pub is_done: AtomicBool,
+    /// How many launches, in all runs, still have interpreted blocks.
+    pub interpreting: AtomicUsize,
 }
 
 /// The shape of one launch on a GPU.

@@ -35,6 +35,9 @@ pub(crate) use self::host_memory::{HostBytes, rejoined};
 pub(crate) use self::optional_kernels::{Launcher, OptionalKernels, kernel};
 use crate::{Error, Result};
 
+/// A launch on the CPU has more blocks than threads, so that a slow block does not leave the other threads idle.
+pub(crate) const CPU_BLOCKS_PER_THREAD: usize = 4;
+
 /// Queues with the same id can use each other's memory and kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DeviceId {

@@ -140,6 +140,12 @@ impl Kernels {
         self.compiler.as_ref().is_some_and(|compiler| self.engine.kernels.has_compiled(compiler, fingerprint))
     }
 
+    /// Whether the background is to compile the kernel. It is not if that has failed.
+    fn is_pending(&self, position: usize) -> bool {
+        let fingerprint = self.forms[position].fingerprint;
+        self.compiler.clone().is_some_and(|compiler| self.engine.kernels.is_pending(&(compiler, fingerprint)))
+    }
+
     fn interpreted(&self, position: usize) -> Result<Option<&Loaded>> {
         let known = &self.forms[position].interpreted;
         if known.get().is_none() {

@@ -72,6 +72,10 @@ impl KernelCache {
         });
     }
 
+    pub(crate) fn is_pending(&self, key: &Key) -> bool {
+        self.requests.pending.lock().contains_key(key)
+    }
+
     /// Waits until the background has done all that this cache has asked of it, or `check` fails.
     pub(crate) fn wait_for_background(&self, check: impl Fn() -> Result<()>) -> Result<()> {
         while !self.requests.pending.lock().is_empty() {

@@ -12,11 +12,12 @@ use planfuse_compiler::kernel::{Kernel, Target};
 use rayon::prelude::*;
 
 use super::interpreter::Interpreted;
-use super::{Compiler, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, check_arguments, unpack};
+use super::{
+    CPU_BLOCKS_PER_THREAD, Compiler, DeviceId, Interrupt, KernelCache, Loaded, Memory, Queue, Region, check_arguments,
+    unpack,
+};
 use crate::Result;
 
-/// More blocks than threads, so that a slow block does not leave the other threads idle.
-const BLOCKS_PER_THREAD: usize = 4;
 /// An interpreted launch can change to machine code only between blocks, so it has more.
 const INTERPRETED_BLOCKS_PER_THREAD: usize = 64;
 /// What one thread fills or copies at a time.
@@ -79,7 +80,7 @@ impl Queue for Cpu {
     fn launch(&self, kernel: &Loaded, blocks: u64, arguments: &[u64], interrupt: &Interrupt) -> Result<()> {
         (interrupt.check)()?;
         let Some(interpreted) = Interpreted::of(kernel) else {
-            return run_compiled(kernel, &Grid::new(blocks, BLOCKS_PER_THREAD), arguments, interrupt);
+            return run_compiled(kernel, &Grid::new(blocks, CPU_BLOCKS_PER_THREAD), arguments, interrupt);
         };
         let grid = Grid::new(blocks, INTERPRETED_BLOCKS_PER_THREAD);
         run_interpreted(interpreted, &grid, arguments, interrupt)?;
@@ -146,14 +147,14 @@ fn run_interpreted(kernel: &Interpreted, grid: &Grid, arguments: &[u64], interru
     check_arguments(bytecode.params, arguments)?;
     // SAFETY: the flag is an aligned `u32` that lives as long as the launch, and is used atomically.
     let halt_flag = interrupt.halt_flag.map_or(&unused, |flag| unsafe { AtomicU32::from_ptr(flag as *mut u32) });
-    handover.is_done.store(false, Relaxed);
+    handover.interpreting.fetch_add(1, Relaxed);
     let outcome = grid.run(interrupt, |thread| {
         let has_arrived = || handover.compiled.get().is_some() && grid.next.load(Relaxed) > 0;
         let goes_on = || !has_arrived() && (thread != 1 || !handover.is_awaited.load(Relaxed));
         // SAFETY: as in `run_compiled`.
         unsafe { bytecode.run(arguments, from_fn(|| goes_on().then(|| grid.take())?), grid.blocks, halt_flag) };
     });
-    handover.is_done.store(true, Relaxed);
+    handover.interpreting.fetch_sub(1, Relaxed);
     outcome
 }
 

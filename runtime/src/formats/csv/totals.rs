@@ -20,12 +20,12 @@ pub(super) enum Verdict {
     Total,
 }
 
-/// In bytes. It leaves room for a label that is padded to a column's width.
+/// In bytes, without any spaces around it.
 const LONGEST_LABEL: usize = 1000;
 
 /// How many of a label's words mean "total", and how many words it has. A long text is no label.
 fn total_words(label: &str) -> (usize, usize) {
-    if label.len() > LONGEST_LABEL {
+    if label.trim().len() > LONGEST_LABEL {
         return (0, 0);
     }
     let label = label.to_lowercase();

@@ -120,15 +120,16 @@ impl<'k> Progress<'k> {
         let mut overrun = start.elapsed().saturating_sub(*expected);
         if let Some((last, handover)) = positions.last().and_then(|&last| Some((last, self.handover(last)?))) {
             if !kernels.has_arrived(last) {
-                if start.elapsed() >= WORTH_A_CORE && !handover.is_awaited.swap(true, Relaxed) {
+                if start.elapsed() >= WORTH_A_CORE {
                     kernels.request(last, Duration::MAX);
+                    handover.is_awaited.store(kernels.is_pending(last), Relaxed);
                 }
                 return Ok(());
             }
             _ = handover.compiled.set(self.compiled(last, queue)?.clone());
             // Starting again pays only if a single block takes long.
             let since = handed_over.get_or_insert_with(Instant::now).elapsed();
-            overrun = if handover.is_done.load(Relaxed) { Duration::ZERO } else { since };
+            overrun = if handover.interpreting.load(Relaxed) == 0 { Duration::ZERO } else { since };
         }
         if overrun < OVERRUN_TO_HURRY {
             return Ok(());

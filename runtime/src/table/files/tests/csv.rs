@@ -219,6 +219,7 @@ fn a_total_is_not_a_row() {
     check_csv(&[
         ("k,n\na,4\nb,7\nGrand Total:,11\n\n", "", two),
         ("k,n\na,4\nb,7\nИтого,11\n", "", two),
+        (&format!("k,n\na,4\nb,7\n{:2000},11\n", "Total"), "", two),
         ("k,n\na,4\nb,7\nTotal,11\n", "footer=0", "k Text: a|b|Total; n Int64: 4|7|11"),
         ("d,n\n2024-05-06,4\n2024-05-07,7\nHamı,11\n", "", "d Date32: 2024-05-06|2024-05-07; n Int64: 4|7"),
         ("k;x\na;1,25\nb;1.000,10\n;1.001,35\n", "", "k Text: a|b; x Float64: 1.25|1000.1"),
