@@ -35,7 +35,7 @@ WORDS = {
 ANY_KIND = patterns("""
     CASE WHEN <bool> THEN <T> ELSE <T> END · CASE WHEN <bool> THEN <T> WHEN <bool> THEN <T> END
     CASE <int> WHEN <small> THEN <T> ELSE <T> END · coalesce(<T>, <T>) · nullif(<T>, <T>)
-    greatest(<T>, <T>) · least(<T>, <T>, <T>)
+    greatest(<T>, <T>) · least(<T>, <T>, <T>) · if(<bool>, <T>, <T>)
 """)
 SCALARS = {
     "int": patterns("""
@@ -46,6 +46,8 @@ SCALARS = {
         TRY_CAST(<text> AS INT) · CAST(<bool> AS INT) · length(<text>) · strpos(<text>, <text>)
         octet_length(<text>) ¦ strlen({0}) · (<date> - <date>) · extract(<date_part> FROM <date>)
         extract(<time_part> FROM <time>) · date_diff('<unit>', <time>, <time>)
+        (<int> & <int>) · (<int> | <int>) · xor(<int>, <int>) · ascii(<text>) · (<int> // <positive>)
+        (<int> >> <small>) ¦ (CAST({0} AS BIGINT) >> {1}) · (abs(<int> % 1000) << <small>) ¦ (CAST(abs({0} % 1000) AS BIGINT) << {1})
         epoch_ms(<time>) ¦ epoch_ms(date_trunc('millisecond', {0}))
     """),
     "dec": patterns("""
@@ -67,7 +69,9 @@ SCALARS = {
         left(<text>, <signed>) · right(<text>, <int> % 4) · lpad(<text>, <small>, 'é.') · rpad(<text>, CAST(<int> % 20 AS INT), '-')
         replace(<text>, <text>, <text>) · repeat(<text>, <int> % 4) · reverse(<text>) · CAST(<int> AS TEXT)
         split_part(<text>, 'b', <positive>) · CAST(<date> AS TEXT) · CAST(<time> AS TEXT) · CAST(<bool> AS TEXT)
-        strftime(<time>, '%Y %j %a %H:%M') · monthname(<date>)
+        strftime(<time>, '%Y %j %a %H:%M') · monthname(<date>) · md5(<text>) · translate(<text>, <text>, <text>)
+        concat_ws(<text>, <text>, <int>) · chr(CAST(abs(<int> % 50) * 999 + 1 AS INT)) · url_decode('%41' || <text> || '%')
+        printf('%04d %.1f %s', <int>, CAST(<int> % 999 AS DOUBLE) / 20, <text>)
     """),
     "date": patterns("""
         (<date> + CAST(<int> % 400 AS INT)) · (<date> - <small>) · CAST(<time> AS DATE) · last_day(<date>)
@@ -94,13 +98,16 @@ SCALARS = {
 # An aggregate is followed by a hole for its filter or its window.
 OF_ANY_KIND = patterns("min(<T>)<after> · max(<T>)<after>")
 IN_FRAMES = {
-    "int": patterns("count(*)<after> · count(<T>)<after> · sum(<int>)<after> ¦ CAST(sum({0}){1} AS BIGINT)"),
+    "int": patterns("""
+        count(*)<after> · count(<T>)<after> · sum(<int>)<after> ¦ CAST(sum({0}){1} AS BIGINT)
+        count_if(<bool>)<after> ¦ count(nullif({0}, false)){1} · regr_count(<int>, <int>)<after> ¦ CAST(regr_count({0}, {1}){2} AS BIGINT)
+    """),
     "dec": patterns("sum(<dec>)<after>"),
     "float": patterns("sum(<float>)<after>"),
     "bool": patterns("bool_and(<bool>)<after> · bool_or(<bool>)<after>"),
     "approx": patterns("""
         avg(<int> % 1000)<after> · avg(<float>)<after> · var_samp(<int> % 1000)<after>
-        stddev_pop(<int> % 100)<after> · covar_pop(<int> % 100, <int> % 100)<after>
+        stddev_pop(<int> % 100)<after> · covar_pop(<int> % 100, <int> % 100)<after> · regr_sxy(<int> % 100, <int> % 100)<after>
     """),
 }
 IN_GROUPS = {
@@ -115,6 +122,7 @@ PICKED_IN_GROUPS = patterns("""
     quantile_disc(<T>, <fraction>)<after> · first(<T> ORDER BY <int><direction>, {0})<after>
     last(<T> ORDER BY <text><direction>, <float><direction>, {0}<direction>)<after> · arg_min(<T>, {0})<after>
     first(<T> ORDER BY <dec><direction>, <bool><direction>, <time>, {0})<after> · arg_max(<T>, {0})<after>
+    any_value(<T> ORDER BY <int><direction>, {0})<after>
 """)
 RANKS = {
     "int": patterns("rank()<peers> · dense_rank()<peers> · row_number()<rows> · ntile(<positive>)<rows>"),

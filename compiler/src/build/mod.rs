@@ -17,6 +17,7 @@ pub mod logic;
 pub mod operand;
 pub mod quotients;
 pub mod relation;
+pub mod series;
 pub mod set;
 pub mod share;
 pub mod shift;

@@ -2,10 +2,11 @@
 
 use arrow::datatypes::DataType;
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::coerce::{plain_type, unify};
 use super::interval::{Term, cast_term, value_of};
-use super::relation::{Field, Relation};
+use super::relation::{Field, Projected, Relation};
 use super::{Builder, Typed};
 use crate::Result;
 use crate::node::{ColumnId, JoinKind, Op, Type};
@@ -56,6 +57,27 @@ pub fn union_all(cx: &mut Builder, mut inputs: Vec<Relation>) -> Result<Relation
     let fields = fields_of(&names, &columns, types);
     let node = cx.dag.add(Op::Union { columns, sources }, inputs.iter().map(|input| input.node));
     Ok(Relation { node, fields, order: None })
+}
+
+/// The same, with the columns matched by their names in any letter case. An input has NULLs in those that it lacks.
+pub fn union_by_name(cx: &mut Builder, inputs: Vec<Relation>) -> Result<Relation> {
+    if let Some(name) =
+        inputs.iter().find_map(|it| it.names().into_iter().duplicates_by(|name| name.to_lowercase()).next())
+    {
+        return cx.invalid(format!("a side of UNION BY NAME has two columns named `{name}`"));
+    }
+    let names = inputs.iter().flat_map(Relation::names).unique_by(|name| name.to_lowercase()).collect_vec();
+    let widen = |input: Relation| {
+        let mut own: FxHashMap<_, _> = input.fields.iter().map(|it| (it.name.to_lowercase(), it.clone())).collect();
+        let item = |name: &String| match own.remove(&name.to_lowercase()) {
+            Some(field) => (name.as_str().into(), Projected::Field(field)),
+            None => (name.as_str().into(), Projected::Value(cx.null())),
+        };
+        let items = names.iter().map(item).collect();
+        input.project(cx, items)
+    };
+    let inputs = inputs.into_iter().map(widen).collect();
+    union_all(cx, inputs)
 }
 
 pub fn intersect(cx: &mut Builder, left: Relation, right: Relation, all: bool) -> Result<Relation> {

@@ -343,30 +343,30 @@ fn errors_point_at_their_cause() {
 fn everything_unsupported_is_listed() {
     check_errors(&[
         (
-            "SELECT cot(x), asinh(x) FROM a TABLESAMPLE (10 PERCENT) FOR UPDATE",
-            "the function cot @ cot(x); the function asinh @ asinh(x); \
+            "SELECT lcm(x), asinh(x) FROM a TABLESAMPLE (10 PERCENT) FOR UPDATE",
+            "the function lcm @ lcm(x); the function asinh @ asinh(x); \
             TABLESAMPLE @ TABLESAMPLE; FOR UPDATE and FOR SHARE @ FOR",
         ),
         (
-            "SELECT bogus(x), cot(x) FROM a TABLESAMPLE (5 PERCENT)",
-            "unknown function `bogus` @ bogus; the function cot @ cot(x); TABLESAMPLE @ TABLESAMPLE",
+            "SELECT bogus(x), lcm(x) FROM a TABLESAMPLE (5 PERCENT)",
+            "unknown function `bogus` @ bogus; the function lcm @ lcm(x); TABLESAMPLE @ TABLESAMPLE",
         ),
         (
             "SELECT unheard(bogus(x)), bogus(k) FROM a",
             "unknown function `unheard` @ unheard; unknown function `bogus` @ bogus",
         ),
         (
-            "SELECT cot(x), sum(x ORDER BY x) FROM a HAVING bogus(x) > 0",
-            "the function cot @ cot(x); ORDER BY or another clause among a function's arguments @ sum; unknown function `bogus` @ bogus",
+            "SELECT lcm(x), sum(x ORDER BY x) FROM a HAVING bogus(x) > 0",
+            "the function lcm @ lcm(x); ORDER BY or another clause among a function's arguments @ sum; unknown function `bogus` @ bogus",
         ),
         (
             "SELECT CAST(x AS CHAR(3)) FROM a LIMIT $n",
             "a cast to CHAR(n), which pads with spaces @ CAST(x AS CHAR(3)); \
             LIMIT with a parameter, or other than a constant (write the number of rows into the query) @ LIMIT",
         ),
-        ("SELECT * FROM generate_series(1, 2)", "table functions @ generate_series"),
+        ("SELECT * FROM repeat(1, 2)", "the table function repeat @ repeat"),
         ("SELECT bit_or(x) FROM a", "the aggregate function bit_or @ bit_or(x)"),
-        ("SELECT ? + 1", "parameters other than $name and $1 @ ?"),
+        ("SELECT ? + $1", "parameters other than $name, $1 and ?, of which the last two cannot be mixed @ ?"),
         ("SELECT nested FROM m", "column `nested` of type List(Int8) @ nested"),
     ]);
 }

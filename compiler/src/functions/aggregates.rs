@@ -6,8 +6,7 @@ use itertools::Itertools;
 use super::signature::Parameter;
 use super::signature::Takes::{Any, Condition};
 use super::windows::nth_in_frame;
-use super::{Clauses, Entry, Kind, aggregate, entry, nodes};
-use crate::Result;
+use super::{Clauses, Entry, Kind, aggregate, entry, find, nodes};
 use crate::build::arithmetic::nearest_ratio;
 use crate::build::cast::coerce;
 use crate::build::fluent::Expr;
@@ -16,6 +15,7 @@ use crate::build::relation::SortKey;
 use crate::build::window::Frame;
 use crate::build::{Builder, Typed};
 use crate::node::{Aggregation, Bound, NodeId, Op, SortOrder, Steps, Type, Value, WindowFunction};
+use crate::{Error, Result};
 
 const VALUE: &[Parameter] = &[Any.named("x")];
 const CONDITION: &[Parameter] = &[Condition.named("condition")];
@@ -27,9 +27,49 @@ const LOGICAL: &str = "Whether all are true, or any.";
 const BY_KEY: &str =
     "Its value where the key is least or greatest, of the rows that have both. The input's first row wins a tie.";
 
+/// Computes another aggregate, by its name, over the same group or frame.
+pub type Others<'a> = &'a mut dyn FnMut(&mut Builder, &str, Call) -> Result<Typed>;
+
+/// The entry of an aggregate that follows from [`Others`].
+macro_rules! derived {
+    ($names:literal, $parameters:expr, $manual:expr, $derive:expr) => {{
+        use $crate::functions::aggregates::{Derive, derive_in_frame, derive_in_groups};
+        const DERIVE: Derive = $derive;
+        $crate::functions::aggregate(
+            $names,
+            $parameters,
+            $manual,
+            |cx, call, groups| derive_in_groups(cx, call, groups, DERIVE),
+            Some(|cx, call, frame| derive_in_frame(cx, call, frame, DERIVE)),
+        )
+    }};
+}
+pub(super) use derived;
+
+pub type Derive = fn(&mut Builder, &Call, Others) -> Result<Typed>;
+
+fn expansion_of(name: &str) -> Option<Expansion> {
+    if let Kind::OverRows(expansion) = find(name)?.kind { Some(expansion) } else { None }
+}
+
+pub fn derive_in_groups(cx: &mut Builder, call: &Call, groups: &mut Groups, derive: Derive) -> Result<Typed> {
+    let expand = |name: &str| expansion_of(name).and_then(|it| it.grouped).ok_or_else(|| Error::internal(name));
+    derive(cx, call, &mut |cx, name, call| expand(name)?(cx, &call, groups))
+}
+
+pub fn derive_in_frame(cx: &mut Builder, call: &Call, frame: &mut Frame, derive: Derive) -> Result<Typed> {
+    let expand = |name: &str| expansion_of(name).and_then(|it| it.framed).ok_or_else(|| Error::internal(name));
+    derive(cx, call, &mut |cx, name, call| expand(name)?(cx, &call, frame))
+}
+
 pub const ENTRIES: &[Entry] = &[
     aggregate("count", VALUE, "The values that are not NULL, or with `*` the rows.", count, Some(count_in_frame))
         .taking(Clauses { star: true, ..DISTINCT }),
+    derived!("count_if countif", CONDITION, "The rows for which it is true.", |cx, call, others| {
+        let filter = Some(cx.dag.and(call.filter.into_iter().chain([call.arguments[0].node])));
+        let arguments = vec![cx.literal(1)];
+        others(cx, "count", Call { arguments, filter, ..call.clone() })
+    }),
     aggregate("sum", VALUE, "The total.", sum, Some(sum_in_frame)).taking(DISTINCT),
     entry(
         "avg mean",
@@ -57,6 +97,16 @@ pub const ENTRIES: &[Entry] = &[
     aggregate("bool_or", CONDITION, LOGICAL, extreme::<true>, Some(extreme_in_frame::<true>)).taking(DISTINCT),
     end_row::<false>("first first_value"),
     end_row::<true>("last last_value"),
+    aggregate("any_value", VALUE, "The first that is not NULL.", any_value, None)
+        .taking(Clauses { order_by: true, ..Clauses::NONE }),
+    aggregate(
+        "mode",
+        VALUE,
+        "The most frequent, and of those the least. Also `mode() WITHIN GROUP (ORDER BY x)`.",
+        mode,
+        None,
+    )
+    .taking(Clauses { within_group: true, ..Clauses::NONE }),
     aggregate("arg_min min_by argmin", WITH_KEY, BY_KEY, by_key::<false>, None),
     aggregate("arg_max max_by argmax", WITH_KEY, BY_KEY, by_key::<true>, None),
     entry(
@@ -185,6 +235,25 @@ fn in_end_row<const LAST: bool>(cx: &mut Builder, call: &Call, groups: &mut Grou
     let (passes, mut order) = (passes_with(cx, call, &[]), with_ties(cx, &call.order, groups));
     order.iter_mut().filter(|_| LAST).for_each(|(_, order)| *order = order.reversed());
     Ok(in_first_row(cx, &call.arguments[0], passes, &order, groups))
+}
+
+fn any_value(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
+    let (passes, order) = (passes_with(cx, call, &nodes(&call.arguments)), with_ties(cx, &call.order, groups));
+    Ok(in_first_row(cx, &call.arguments[0], passes, &order, groups))
+}
+
+/// Each row gets the number of its group's rows that have its value, and the row with the greatest is picked.
+fn mode(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
+    let (value, mut totals) = (filtered(cx, call, call.arguments[0].node), vec![]);
+    let column = cx.dag.new_column("value", call.arguments[0].ty());
+    let (rows, value) = (cx.dag.map(groups.input, [(column, value)]), cx.dag.column(column));
+    let count = add_aggregation(cx, &mut totals, Aggregation::Count, false, Type::Int64, Some(value));
+    let shared = cx.dag.share(rows);
+    groups.input = cx.dag.with_totals(shared, &[&groups.keys[..], &[column]].concat(), totals);
+    let direction = call.order.first().map_or(SortOrder::default(), |(_, direction)| *direction);
+    let (order, always) =
+        ([(count, SortOrder { descending: true, nulls_first: false }), (value, direction)], cx.dag.literal(true));
+    Ok(in_first_row(cx, &Typed { node: value, ..call.arguments[0].clone() }, always, &order, groups))
 }
 
 fn by_key<const GREATEST: bool>(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {

@@ -4,6 +4,7 @@ mod bins;
 pub mod format;
 mod make;
 mod parts;
+mod template;
 
 use arrow::datatypes::DataType;
 
@@ -105,6 +106,13 @@ pub const ENTRIES: &[Entry] = &[
         "Text in a [format](#formats). The arguments may be swapped.",
         strftime,
     ),
+    scalar(
+        "to_char",
+        &[Any.named("time"), Text.named("template")],
+        "Text by a [template](#templates).",
+        template::to_char,
+    ),
+    scalar("to_date", &[Text.named("text"), Text.named("template")], "The date that is written so.", template::to_date),
     scalar("date_trunc datetrunc", &[PART, TIME], "The timestamp at which that part starts.", |cx, args| {
         let Some(part) = constant_part(cx, "date_trunc", &args[0], TimePart::is_unit)? else { return Ok(cx.null()) };
         let timestamp = as_timestamp(cx, args[1].clone(), "date_trunc")?;

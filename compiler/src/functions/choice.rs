@@ -1,11 +1,11 @@
 //! Functions that choose among their arguments.
 
 use super::signature::Parameter;
-use super::signature::Takes::Any;
+use super::signature::Takes::{Any, Condition};
 use super::{Entry, scalar};
 use crate::Result;
 use crate::build::coerce::unify;
-use crate::build::logic::{coalesce, compare, equals_any};
+use crate::build::logic::{case, coalesce, compare, equals_any};
 use crate::build::{Builder, Typed};
 use crate::node::{Comparison, Op, Scalar};
 
@@ -25,6 +25,12 @@ pub const ENTRIES: &[Entry] = &[
         let null = cx.dag.literal(Scalar::null(cx.typed(nodes[0]).ty()));
         Ok(Typed { node: cx.choose(equal, null, nodes[0]), arrow })
     }),
+    scalar(
+        "if iif",
+        &[Condition.named("condition"), Any.named("x"), Any.named("y")],
+        "`x` if it is true, and else `y`.",
+        |cx, args| case(cx, vec![(args[0].node, args[1].clone())], Some(args[2].clone())),
+    ),
     scalar("greatest", VALUES, EXTREME, |cx, args| greatest_or_least(cx, Comparison::Less, args.to_vec())),
     scalar("least", VALUES, EXTREME, |cx, args| greatest_or_least(cx, Comparison::Greater, args.to_vec())),
     scalar(

@@ -51,6 +51,8 @@ fn each_scalar_function_takes_its_listed_arguments() {
         "time" | "timestamp" | "origin" | "from" | "to" => "local",
         "part" | "pattern" | "format" => "'day'",
         "interval" | "width" => "INTERVAL '1' HOUR",
+        "template" => "'YYYY'",
+        "condition" => "true",
         "zone" => "'Europe/Paris'",
         "$list" => "$list",
         "flags" => "'i'",

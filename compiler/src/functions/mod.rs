@@ -5,8 +5,11 @@
 //! nothing else.
 
 mod aggregates;
+mod bits;
 pub mod calendar;
+mod characters;
 mod choice;
+mod digest;
 mod edit;
 #[cfg(test)]
 mod manual;
@@ -15,6 +18,8 @@ mod numbers;
 pub mod operators;
 pub mod pattern;
 mod primitives;
+mod printf;
+mod regression;
 mod signature;
 mod statistics;
 pub mod strptime;
@@ -37,10 +42,11 @@ use crate::{Diagnostic, Error, Result};
 /// The families, under their titles in the manual.
 const FAMILIES: &[(&str, &[&[Entry]])] = &[
     ("Choice", &[choice::ENTRIES]),
-    ("Numbers", &[numbers::ENTRIES]),
-    ("Text", &[text::ENTRIES, edit::ENTRIES, pattern::ENTRIES]),
+    ("Numbers", &[numbers::ENTRIES, bits::ENTRIES]),
+    ("Text", &[text::ENTRIES, edit::ENTRIES, characters::ENTRIES, printf::ENTRIES, pattern::ENTRIES]),
+    ("Hashes", &[digest::ENTRIES]),
     ("Dates and times", &[calendar::ENTRIES, strptime::ENTRIES]),
-    ("Aggregates", &[aggregates::ENTRIES, statistics::ENTRIES, moments::ENTRIES]),
+    ("Aggregates", &[aggregates::ENTRIES, statistics::ENTRIES, moments::ENTRIES, regression::ENTRIES]),
     ("Windows", &[windows::ENTRIES]),
 ];
 
@@ -53,6 +59,8 @@ pub struct Entry {
     pub kind: Kind,
     /// The clauses that a call may have beside its arguments.
     pub clauses: Clauses,
+    /// The primitive that a plan holds under its main name.
+    pub primitive: Option<&'static Primitive>,
 }
 
 /// How a function becomes nodes. Its arguments have been counted and converted as its parameters say.
@@ -62,8 +70,8 @@ pub enum Kind {
     Formula(Formula),
     /// A scalar function that needs the builder, as to coerce or to refuse an argument.
     Scalar(ExpandValues),
-    /// A scalar function that is one call of a primitive, and the type of its result.
-    Primitive(&'static Primitive, fn(&[Typed]) -> Type),
+    /// A scalar function that is one call of its primitive, with the type of its result.
+    Primitive(fn(&[Typed]) -> Type),
     /// A scalar function that may take or give an interval.
     Temporal(ExpandTerms),
     /// An aggregate or a window function.
@@ -96,7 +104,7 @@ impl Clauses {
 }
 
 const fn entry(names: &'static str, parameters: Parameters, manual: &'static str, kind: Kind) -> Entry {
-    Entry { names, parameters, manual, kind, clauses: Clauses::NONE }
+    Entry { names, parameters, manual, kind, clauses: Clauses::NONE, primitive: None }
 }
 
 const fn formula(names: &'static str, parameters: Parameters, manual: &'static str, write: Formula) -> Entry {
@@ -114,7 +122,7 @@ const fn primitive(
     primitive: &'static Primitive,
     result: fn(&[Typed]) -> Type,
 ) -> Entry {
-    entry(names, parameters, manual, Kind::Primitive(primitive, result))
+    entry(names, parameters, manual, Kind::Primitive(result)).around(primitive)
 }
 
 const fn temporal(names: &'static str, parameters: Parameters, manual: &'static str, expand: ExpandTerms) -> Entry {
@@ -179,6 +187,11 @@ impl Entry {
         Self { clauses, ..self }
     }
 
+    /// For one whose expansion calls a primitive of its own, as [`named`].
+    const fn around(self, primitive: &'static Primitive) -> Self {
+        Self { primitive: Some(primitive), ..self }
+    }
+
     /// Its main name.
     pub fn name(&self) -> &'static str {
         self.names().next().unwrap_or_default()
@@ -190,10 +203,6 @@ impl Entry {
 
     pub fn is_scalar(&self) -> bool {
         matches!(self.kind, Kind::Formula(_) | Kind::Scalar(_) | Kind::Primitive(..) | Kind::Temporal(_))
-    }
-
-    pub fn primitive(&self) -> Option<&'static Primitive> {
-        if let Kind::Primitive(primitive, _) = self.kind { Some(primitive) } else { None }
     }
 
     /// Whether it can be called for a group, without `OVER`.
@@ -209,9 +218,9 @@ impl Entry {
                 let values = self.values(cx, arguments)?;
                 expand(cx, &values).map(Term::Value)
             }
-            Kind::Primitive(_, result) => {
+            Kind::Primitive(result) => {
                 let values = self.values(cx, arguments)?;
-                let (function, ty) = (Function::Named(Named(self.name())), result(&values));
+                let (function, ty) = (named(self.name()), result(&values));
                 Ok(Term::Value(cx.apply(function, ty, &nodes(&values)).with_zone(ty.zone())))
             }
             Kind::Temporal(expand) => {
@@ -251,6 +260,11 @@ impl Entry {
         };
         parameters.zip(arguments).map(|(parameter, argument)| parameter.convert(cx, argument, name)).collect()
     }
+}
+
+/// The primitive of the entry that has this main name.
+fn named(name: &'static str) -> Function {
+    Function::Named(Named(name))
 }
 
 fn nodes(values: &[Typed]) -> Vec<NodeId> {

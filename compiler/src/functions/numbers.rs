@@ -8,7 +8,7 @@ use super::{Entry, formula, scalar};
 use crate::Result;
 use crate::build::arithmetic::{arithmetic, negate_or_abs};
 use crate::build::cast::coerce;
-use crate::build::coerce::{decimal, is_decimal, whole_digits};
+use crate::build::coerce::{decimal, is_decimal, unify, whole_digits};
 use crate::build::fluent::{Expr, WIDE, case, fluently};
 use crate::build::operand::as_double;
 use crate::build::quotients::may_be_quotient;
@@ -54,6 +54,7 @@ pub const ENTRIES: &[Entry] = &[
     formula("sin", DOUBLE, ANGLES, |args| args[0].math(Math::Sin, [])),
     formula("cos", DOUBLE, ANGLES, |args| args[0].math(Math::Cos, [])),
     formula("tan", DOUBLE, ANGLES, |args| args[0].math(Math::Tan, [])),
+    formula("cot", DOUBLE, ANGLES, |args| args[0].cx.literal(1.0) / args[0].math(Math::Tan, [])),
     formula("asin", DOUBLE, ANGLES, |args| args[0].math(Math::Asin, [])),
     formula("acos", DOUBLE, ANGLES, |args| args[0].math(Math::Acos, [])),
     formula("atan", DOUBLE, ANGLES, |args| args[0].math(Math::Atan, [])),
@@ -67,12 +68,43 @@ pub const ENTRIES: &[Entry] = &[
     formula("radians", DOUBLE, IN_UNIT, |args| args[0] * (PI / 180.0)),
     scalar("pi", &[], "3.14159...", |cx, _| Ok(cx.literal(PI))),
     formula("isnan", DOUBLE, "Whether it is NaN.", |args| args[0].is_nan()),
+    formula("isinf", DOUBLE, "Whether it is infinite.", |args| args[0].abs().eq(f64::INFINITY)),
+    formula("isfinite", DOUBLE, "Whether it is neither.", |args| args[0].is_finite()),
+    scalar(
+        "width_bucket",
+        &[Number.named("x"), Number.named("low"), Number.named("high"), Whole.named("count")],
+        "Its number, from 1, among so many even buckets. Values outside them get 0 and `count + 1`.",
+        width_bucket,
+    ),
 ];
 
 fn sign<'a>(args: &[Expr<'a>]) -> Expr<'a> {
     let x = args[0];
     let arms = [(x.is_nan(), 0), (x.lt(0), -1), (x.gt(0), 1), (x.eq(0), 0)];
     case(arms.map(|(test, sign)| (test, x.cx.literal(sign))), x.cx.null(Type::Int64))
+}
+
+/// Integers and decimals are worked out exactly. The buckets run downwards if `high` is the lesser.
+fn width_bucket(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
+    let mut bounds = vec![];
+    for value in &args[..3] {
+        let wide = Type::Decimal { precision: 38, scale: value.ty().scale() };
+        bounds.push(if value.ty().is_exact() { coerce(cx, value.clone(), &wide.to_arrow())? } else { value.clone() });
+    }
+    let (bounds, _) = unify(cx, bounds)?;
+    let bucket = fluently(cx, |cx| {
+        let [x, low, high, count] = [bounds[0], bounds[1], bounds[2], args[3].node].map(|node| cx.expr(node));
+        let (ascends, is_sound) = (low.lt(high), low.ne(high) & count.gt(0));
+        let (is_before, is_past) = (ascends.choose(x.lt(low), x.gt(low)), ascends.choose(x.ge(high), x.le(high)));
+        let share = (x - low) * if x.is_float() { count.cast(x.ty()) } else { count } / (high - low);
+        let before = if x.is_float() { share.math(Math::Floor, []).cast(Type::Int64) } else { share.int64() };
+        let before = before.lt(count).choose(before, (count - 1).int64());
+        let before = case([(is_before, cx.literal(-1)), (is_past, count)], before);
+        let bucket =
+            (before + 1).int64().provided(is_sound, "width_bucket needs two different bounds and a positive count");
+        bucket.only_if(cx.all([x, low, high, count].map(Expr::is_valid))).typed()
+    });
+    Ok(bucket)
 }
 
 fn round_number(cx: &mut Builder, way: Math, args: &[Typed]) -> Result<Typed> {

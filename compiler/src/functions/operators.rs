@@ -18,6 +18,8 @@ pub enum Operator {
     Negate,
     /// `||`, of one or more operands.
     Concat,
+    /// One that stands for the function of this name.
+    Function(&'static str),
     Compare(Comparison),
     Between,
     InList,
@@ -50,7 +52,7 @@ impl Operator {
             "+" => Self::Arithmetic(Arithmetic::Add),
             "-" => Self::Arithmetic(Arithmetic::Subtract),
             "*" => Self::Arithmetic(Arithmetic::Multiply),
-            "/" => Self::Arithmetic(Arithmetic::Divide),
+            "/" | "//" => Self::Arithmetic(Arithmetic::Divide),
             "%" => Self::Arithmetic(Arithmetic::Remainder),
             "=" => Self::Compare(Comparison::Equal),
             "<>" | "!=" => Self::Compare(Comparison::NotEqual),
@@ -61,6 +63,10 @@ impl Operator {
             "<=>" | "IS NOT DISTINCT FROM" | "IS DISTINCT FROM" => Self::Compare(Comparison::Same),
             "AND" => Self::And,
             "OR" => Self::Or,
+            "&" => Self::Function("bitwise_and"),
+            "|" => Self::Function("bitwise_or"),
+            "<<" => Self::Function("shift_left"),
+            ">>" => Self::Function("shift_right"),
             "||" => Self::Concat,
             "~" | "~*" | "!~" | "!~*" => Self::Matches { ignores_case: symbol.ends_with('*') },
             _ => return None,
@@ -77,9 +83,12 @@ impl Operator {
                 let value = value_of(cx, operand);
                 Term::Value(as_condition(cx, value).map(|node| cx.typed(node))?)
             }
-            Self::Concat | Self::InList | Self::Like { .. } | Self::SimilarTo { .. } | Self::Matches { .. } => {
-                Term::Value(value_of(cx, operand))
-            }
+            Self::Concat
+            | Self::Function(_)
+            | Self::InList
+            | Self::Like { .. }
+            | Self::SimilarTo { .. }
+            | Self::Matches { .. } => Term::Value(value_of(cx, operand)),
         })
     }
 
@@ -87,6 +96,7 @@ impl Operator {
         let terms: Vec<_> = operands.into_iter().map(|operand| self.operand(cx, operand)).try_collect()?;
         let test = match (self, &terms[..]) {
             (Self::Arithmetic(operation), [a, b]) => return calculate(cx, a.clone(), operation, b.clone()),
+            (Self::Function(name), _) => return super::call(cx, name, terms),
             (Self::Negate, [term]) => return negate(cx, term.clone()),
             (Self::Compare(comparison), [a, b]) => compare_terms(cx, comparison, a.clone(), b.clone())?,
             (Self::Between, [value, low, high]) => between(cx, value.clone(), low.clone(), high.clone())?,

@@ -38,8 +38,9 @@ pub enum Takes {
 enum Count {
     One,
     Optional,
-    /// One or more. Only the last parameter can have this.
+    /// One or more. Only the last parameter can have this, or the next.
     Repeated,
+    Any,
 }
 
 impl Takes {
@@ -49,6 +50,10 @@ impl Takes {
 
     pub const fn optional(self, name: &'static str) -> Parameter {
         Parameter { name, takes: self, count: Count::Optional }
+    }
+
+    pub const fn any_number(self, name: &'static str) -> Parameter {
+        Parameter { name, takes: self, count: Count::Any }
     }
 
     pub const fn repeated(self, name: &'static str) -> Parameter {
@@ -76,8 +81,9 @@ impl Parameter {
 
 /// The parameter of each argument, if the function takes so many.
 pub fn filled_by(parameters: &[Parameter], arguments: usize) -> Option<impl Iterator<Item = &Parameter>> {
-    let mut spare = arguments.checked_sub(parameters.iter().filter(|it| it.count != Count::Optional).count())?;
-    let repeated = parameters.last().filter(|last| last.count == Count::Repeated);
+    let mut spare = arguments
+        .checked_sub(parameters.iter().filter(|it| !matches!(it.count, Count::Optional | Count::Any)).count())?;
+    let repeated = parameters.last().filter(|last| matches!(last.count, Count::Repeated | Count::Any));
     let fits = arguments <= parameters.len() || repeated.is_some();
     let is_given =
         move |it: &&Parameter| it.count != Count::Optional || spare.checked_sub(1).map(|left| spare = left).is_some();
@@ -95,6 +101,7 @@ pub fn usage(parameters: &[Parameter]) -> String {
             }
             Count::Optional => (text, open) = (format!("{text}[, {name}"), open + 1),
             Count::One => text += &format!("{comma}{name}"),
+            Count::Any => text += &format!("[, {name}, ...]"),
             Count::Repeated => text += &format!("{comma}{name}, ..."),
         }
         comma = ", ";

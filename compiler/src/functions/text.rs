@@ -2,9 +2,10 @@
 
 use arrow::datatypes::DataType;
 
+use super::primitives::letter_case::INITCAP;
 use super::signature::Parameter;
 use super::signature::Takes::{Any, Text, Whole};
-use super::{Entry, formula, scalar};
+use super::{Entry, formula, primitive, scalar};
 use crate::Result;
 use crate::build::cast::coerce;
 use crate::build::coerce::unify;
@@ -28,21 +29,30 @@ const PADDED: &str = "Filled, with spaces by default, or cut to the length.";
 const AFFIX: &str = "Whether it occurs there.";
 
 pub const ENTRIES: &[Entry] = &[
-    scalar("character_length char_length length", &[TEXT], "Its characters.", |cx, args| {
+    scalar("character_length char_length length len", &[TEXT], "Its characters.", |cx, args| {
         Ok(measure(cx, Function::CharLength, &args[0]))
     }),
-    scalar("octet_length", &[Any.named("string")], "Its bytes.", |cx, args| {
+    scalar("octet_length strlen", &[Any.named("string")], "Its bytes.", |cx, args| {
         let string = if args[0].ty() == Type::Binary { args[0].clone() } else { as_text(cx, args[0].clone())? };
         Ok(measure(cx, Function::OctetLength, &string))
     }),
     scalar("concat", &[Any.repeated("x")], "Casts each to text, and skips NULLs.", |cx, args| {
         concat(cx, args.to_vec(), true)
     }),
+    scalar(
+        "concat_ws",
+        &[Text.named("separator"), Any.repeated("x")],
+        "The same, with a separator between them.",
+        concat_with,
+    ),
     formula("substr substring", WITH_START, "Characters count from 1.", |args| edit(Function::Substring, args)),
     formula("left", WITH_COUNT, AT_END, |args| take_from(End::Left, args[0], args[1])),
     formula("right", WITH_COUNT, AT_END, |args| take_from(End::Right, args[0], args[1])),
     formula("upper ucase", &[TEXT], IN_CASE, |args| edit(Function::Upper, args)),
     formula("lower lcase", &[TEXT], IN_CASE, |args| edit(Function::Lower, args)),
+    primitive("initcap", &[TEXT], "Each word's first letter in upper case, and its others in lower.", &INITCAP, |_| {
+        Type::Text
+    }),
     formula("btrim trim", WITH_CHARACTERS, TRIMMED, |args| trim(true, true, args)),
     formula("ltrim", WITH_CHARACTERS, TRIMMED, |args| trim(true, false, args)),
     formula("rtrim", WITH_CHARACTERS, TRIMMED, |args| trim(false, true, args)),
@@ -113,6 +123,19 @@ fn has_affix<'a>(end: End, text: Expr<'a>, affix: Expr<'a>) -> Expr<'a> {
         (Some(affix), End::Right) => text.like(&["", &affix]),
         (None, _) => take_from(end, text, affix.characters()).eq(affix),
     }
+}
+
+/// Each value that is not NULL follows a separator, and the first of those is then cut off.
+fn concat_with(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
+    let mut parts = vec![];
+    for value in &args[1..] {
+        let text = coerce(cx, value.clone(), &DataType::Utf8View)?.node;
+        parts.push(cx.formula([args[0].node, text], |[separator, text]| text.is_null().choose("", separator)).node);
+        parts.push(cx.formula([text], |[text]| text.or_else("")).node);
+    }
+    Ok(cx.formula([args[0].node], |[separator]| {
+        separator.cx.concat(parts.into_iter().map(|part| separator.cx.expr(part))).skip(separator.characters())
+    }))
 }
 
 /// The function `concat`, which `skips_nulls`, or the operator `||`.

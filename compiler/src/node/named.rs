@@ -7,15 +7,15 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Function;
-use crate::functions::{self, Entry, Primitive};
+use crate::functions::{self, Primitive};
 
-/// The primitive of the [`Entry`] that has this main name.
+/// The primitive of the [`functions::Entry`] that has this main name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Named(pub(crate) &'static str);
 
 impl Named {
     pub(crate) fn primitive(self) -> &'static Primitive {
-        functions::find(self.0).and_then(Entry::primitive).expect("only such an entry gives its name")
+        functions::find(self.0).and_then(|entry| entry.primitive).expect("only such an entry gives its name")
     }
 
     /// The name in camel case.
@@ -24,7 +24,7 @@ impl Named {
     }
 
     fn from_stored(stored: &str) -> Option<Self> {
-        let entries = functions::entries().filter(|entry| entry.primitive().is_some());
+        let entries = functions::entries().filter(|entry| entry.primitive.is_some());
         entries.map(|entry| Self(entry.name())).find(|named| named.stored() == stored)
     }
 }

@@ -39,6 +39,8 @@ pub fn calls_in<'q>(
     while let Some((expression, rank)) = stack.pop() {
         match expression {
             Expr::Function(call) if is_wanted(call) => found.push(((expression, rank), call)),
+            // A fingerprint spells `coalesce` so.
+            Expr::Tuple(items) => stack.extend(items.iter().rev().map(|item| (item, rank))),
             _ => stack.extend(operands(expression).into_iter().rev().map(|operand| (operand, rank))),
         }
     }
@@ -127,7 +129,7 @@ impl<'q> Binder<'q> {
     ) -> Result<()> {
         let own: FxHashSet<_> = rows.columns().into_iter().collect();
         for at in 0..self.scope.level.items.len() {
-            if !self.written_item(at).is_some_and(spans_rows) {
+            if !spans_rows(self.scope.level.items[at].fingerprint.syntax()) {
                 let (fingerprint, value) = (self.key_fingerprint(Key::Item(at)), self.item(at)?);
                 if self.cx.dag.columns_used(value.node).iter().any(|column| own.contains(column)) {
                     keys.entry(fingerprint).or_insert(value);

@@ -47,7 +47,9 @@ impl<'q> Binder<'q> {
             if let Some(kind) = missing_kind(&called) {
                 self.refuse(format!("the {kind} {called}"));
             } else {
-                let known = functions::entries().flat_map(Entry::names).map(String::from);
+                // A slip of the pen seldom changes the first letter.
+                let is_likely = |known: &&str| known.get(..1) == called.get(..1);
+                let known = functions::entries().flat_map(Entry::names).filter(is_likely).map(String::from);
                 self.unknown
                     .push(suggest(Diagnostic::new(format!("unknown function `{called}`")), &called, known).at(place));
             }

@@ -2,16 +2,24 @@
 
 mod asof;
 mod join;
+mod reshape;
 mod stored;
 
 use itertools::Itertools;
-use sqlparser::ast::{Spanned, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins};
+use sqlparser::ast::{
+    Expr, NullInclusion, ObjectName, PivotValueSource, Spanned, TableAlias, TableAliasColumnDef, TableFactor,
+    TableFunctionArgs, TableWithJoins,
+};
 
 pub use self::stored::StoredTables;
 use super::Binder;
 use super::scope::{Column, FromItem, Level, Name, Table};
+use super::syntax::{dotted, plain_argument};
+use crate::build::interval::Term;
 use crate::build::join::Join;
 use crate::build::relation::Relation;
+use crate::build::series::series;
+use crate::functions::wrong_count;
 use crate::{Diagnostic, Error, Result, build};
 
 impl<'q> Binder<'q> {
@@ -69,7 +77,7 @@ impl<'q> Binder<'q> {
                     (json_path.is_some(), "a path after a table"),
                 ]);
                 match self.scope.cte_named(name) {
-                    _ if args.is_some() => self.refuse_table("table functions".into(), name),
+                    _ if let Some(arguments) = args => self.table_function(name, arguments, alias.as_ref())?,
                     Some(at) => self.cte(at).map(|rows| self.add_table(self.scope.ctes[at].name.clone(), rows))?,
                     None => self.add_stored_table(name)?,
                 }
@@ -86,12 +94,59 @@ impl<'q> Binder<'q> {
                 crate::deeper(|| self.joins(table_with_joins))?;
                 alias
             }
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source,
+                default_on_null: None,
+                alias,
+            } if let ([key], PivotValueSource::List(listed)) = (&value_column[..], value_source) => {
+                crate::deeper(|| self.factor(table))?;
+                self.pivot(aggregate_functions, key, listed)?;
+                alias
+            }
+            TableFactor::Unpivot { table, value: Expr::Identifier(value), name, columns, null_inclusion, alias } => {
+                crate::deeper(|| self.factor(table))?;
+                self.unpivot([name, value], columns, *null_inclusion == Some(NullInclusion::IncludeNulls))?;
+                alias
+            }
             other => {
                 self.refuse_table(format!("`{other}` in FROM"), other);
                 &None
             }
         };
         alias.iter().try_for_each(|alias| self.rename_last_item(alias))
+    }
+
+    /// Adds the rows of `generate_series` or `range`.
+    fn table_function(
+        &mut self,
+        name: &ObjectName,
+        call: &'q TableFunctionArgs,
+        alias: Option<&TableAlias>,
+    ) -> Result<()> {
+        let (TableFunctionArgs { args, settings }, called) = (call, dotted(name));
+        let arguments: Option<Vec<_>> = args.iter().map(plain_argument).collect();
+        let (Some(arguments), None, "generate_series" | "range") = (arguments, settings, called.as_str()) else {
+            self.refuse_table(format!("the table function {called}"), name);
+            return Ok(());
+        };
+        let mut rows = self.at(self.source.span(name.span()), |this| {
+            let (bounds, step) = match arguments[..] {
+                [end] => ([this.cx.literal(0), this.value(end)?], None),
+                [start, end] | [start, end, _] => ([this.value(start)?, this.value(end)?], arguments.get(2)),
+                _ => return Err(Error::Invalid(wrong_count(&this.cx, &called, arguments.len()))),
+            };
+            let step = step.map(|step| this.term(step)).transpose()?.unwrap_or_else(|| Term::Value(this.cx.literal(1)));
+            series(&mut this.cx, &called, bounds, step, called != "range")
+        })?;
+        // In PostgreSQL, which has no `range`, the alias names the column too.
+        if let Some(alias) = alias.filter(|_| called != "range") {
+            rows.fields[0].name = Name::of(&alias.name).exact;
+        }
+        self.add_table(Name::new(&called), rows);
+        Ok(())
     }
 
     /// Adds a stand-in without columns.

@@ -32,12 +32,14 @@ pub enum Prefer {
 impl<'q> Binder<'q> {
     pub fn select_list(&mut self, items: &'q [SelectItem]) -> Result<()> {
         for item in items {
+            self.scope.level.item_rank = ItemRank::Earlier(self.scope.level.items.len());
             match item {
                 SelectItem::ExprWithAlias { expr, alias } => self.add_written(Name::of(alias), expr),
                 SelectItem::UnnamedExpr(expression) => {
                     // Any other expression has been given its text as an alias.
                     let name = match name_in(bare(expression)).map(|parts| self.scope.meaning(parts)) {
                         Some(Ok(Meaning::Column(column, _))) => column.name.clone(),
+                        Some(Ok(Meaning::Item(at))) => self.scope.level.items[at].name.clone(),
                         Some(Err(error @ Error::Invalid(_))) if !self.has_stand_ins() => return Err(error),
                         _ => Name::new(""),
                     };
@@ -62,6 +64,7 @@ impl<'q> Binder<'q> {
                 }
             }
         }
+        self.scope.level.item_rank = ItemRank::Never;
         if self.scope.level.items.is_empty() && !self.has_stand_ins() {
             return Err(Error::Invalid(Diagnostic::new("the select list has no columns").at(self.source.find("*"))));
         }
@@ -69,7 +72,8 @@ impl<'q> Binder<'q> {
     }
 
     fn add_written(&mut self, name: Name, value: &'q Expr) {
-        let fingerprint = self.scope.fingerprint(value);
+        let rank = ItemRank::Earlier(self.scope.level.items.len());
+        let fingerprint = self.with_item_rank(rank, |this| this.scope.fingerprint(value));
         self.scope.level.items.push(Item { name, value: ItemValue::Written(value), fingerprint, output: None });
     }
 
@@ -146,8 +150,9 @@ impl<'q> Binder<'q> {
         if let ItemValue::Written(expression) = self.scope.level.items[at].value { Some(expression) } else { None }
     }
 
-    pub fn written_items(&self) -> impl Iterator<Item = &'q Expr> {
-        (0..self.scope.level.items.len()).filter_map(|at| self.written_item(at))
+    /// Each with what the names in it may mean.
+    pub fn written_items(&self) -> impl Iterator<Item = (&'q Expr, ItemRank)> {
+        (0..self.scope.level.items.len()).filter_map(|at| Some((self.written_item(at)?, ItemRank::Earlier(at))))
     }
 
     /// The value of the item at this position, over the rows as they are now.
@@ -159,7 +164,7 @@ impl<'q> Binder<'q> {
         match (self.scope.level.computed.get(&item.fingerprint), item.value.clone()) {
             (Some(value), _) => Ok(value.clone()),
             (None, ItemValue::Written(expression)) => {
-                self.with_item_rank(ItemRank::Never, |this| this.value(expression))
+                self.with_item_rank(ItemRank::Earlier(at), |this| this.value(expression))
             }
             (None, ItemValue::Starred(column, distance)) => {
                 let place = self.cx.span.or_else(|| self.source.find("*"));

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use rustc_hash::FxHashMap;
-use sqlparser::ast::{BinaryOperator, Expr, ObjectName, Query, Select, SetExpr, VisitMut, VisitorMut};
+use sqlparser::ast::{BinaryOperator, Expr, ObjectName, Query, Select, SetExpr, TableFactor, VisitMut, VisitorMut};
 
 use super::syntax::{normalized, take};
 use crate::frontend::{MAX_DEPTH, MAX_TABLES, too_deep};
@@ -80,6 +80,14 @@ impl VisitorMut for Limits {
     fn pre_visit_relation(&mut self, name: &mut ObjectName) -> ControlFlow<Error> {
         let cte = name.0.last().and_then(|part| self.ctes.get(&normalized(part.as_ident()?)));
         self.count(1 + cte.unwrap_or(&0))
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        self.enter(matches!(factor, TableFactor::Pivot { .. } | TableFactor::Unpivot { .. }).into())
+    }
+
+    fn post_visit_table_factor(&mut self, _: &mut TableFactor) -> ControlFlow<Error> {
+        self.leave()
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {

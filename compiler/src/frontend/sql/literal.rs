@@ -125,7 +125,7 @@ impl<'q> Binder<'q> {
             Placeholder(name) => match name.strip_prefix('$') {
                 Some(name) if name.parse() == Ok(0) => return cx.invalid("parameters are numbered from $1"),
                 Some(name) => cx.parameter(name),
-                None => self.refuse("parameters other than $name and $1"),
+                None => self.refuse("parameters other than $name, $1 and ?, of which the last two cannot be mixed"),
             },
             other => self.refuse(format!("literals such as {other}")),
         })

@@ -1,13 +1,13 @@
 //! Well-known functions that we lack. A call of one is refused as not supported, rather than taken for a slip of the pen.
 
-const SCALARS: &str = "acosh ascii asinh atanh bit_length chr concat_ws cot current_time date_format decode encode \
-    factorial find_in_set from_unixtime gcd initcap iszero lcm levenshtein make_time named_struct nanvl nvl2 overlay \
-    random regexp_count regexp_instr regexp_match regexp_replace row signum struct substr_index substring_index to_char \
-    to_date to_hex to_local_time to_time to_timestamp_micros to_timestamp_millis to_timestamp_nanos \
-    to_timestamp_seconds to_unixtime translate unnest uuid version";
+const SCALARS: &str = "acosh age asinh atanh bit_length columns current_time date_format decode encode factorial \
+    find_in_set from_unixtime gcd iszero json_extract lcm levenshtein make_time named_struct nanvl nvl2 overlay random \
+    regexp_count regexp_extract regexp_instr regexp_match regexp_replace row sha1 sha256 signum string_split struct \
+    substr_index substring_index to_hex to_local_time to_time to_timestamp_micros to_timestamp_millis \
+    to_timestamp_nanos to_timestamp_seconds to_unixtime unnest uuid version";
 
-const AGGREGATES: &str = "any_value approx_median approx_percentile_cont array_agg bit_and bit_or bit_xor regr_avgx \
-    regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy string_agg";
+const AGGREGATES: &str = "approx_median approx_percentile_cont array_agg bit_and bit_or bit_xor group_concat list \
+    listagg product string_agg";
 
 /// What to call a function that has no entry, if it is one of these.
 pub fn missing_kind(name: &str) -> Option<&'static str> {

@@ -109,24 +109,29 @@ impl<'q> Binder<'q> {
         right: &'q SetExpr,
     ) -> Result<Relation> {
         let by_position = matches!(quantifier, SetQuantifier::All | SetQuantifier::Distinct | SetQuantifier::None);
-        self.refuse_clauses([(!by_position, "NAME matching in a set operation")]);
-        let (all, place) = (quantifier == SetQuantifier::All, self.source.find(&operator.to_string()));
+        self.refuse_clauses([(!by_position && operator != SetOperator::Union, "NAME matching, except in UNION")]);
+        let all = matches!(quantifier, SetQuantifier::All | SetQuantifier::AllByName);
+        let place = self.source.find(&operator.to_string());
         if operator != SetOperator::Union {
             let (left, right) = (self.operand(left)?, self.operand(right)?);
             let combine = if operator == SetOperator::Intersect { set::intersect } else { set::except };
             return self.cx.at(place, |cx| combine(cx, left, right, all));
         }
         // A flat run of UNION ALL copies each row once.
+        let flat = if by_position { SetQuantifier::All } else { SetQuantifier::AllByName };
         let (mut inputs, mut stack) = (vec![], vec![right, left]);
         while let Some(side) = stack.pop() {
             match without_parentheses(side) {
-                SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier: SetQuantifier::All, right } => {
+                SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right }
+                    if *set_quantifier == flat =>
+                {
                     stack.extend([&**right, left])
                 }
                 _ => inputs.push(self.operand(side)?),
             }
         }
-        self.cx.at(place, |cx| set::union_all(cx, inputs).map(|rows| if all { rows } else { rows.distinct(cx) }))
+        let union = if by_position { set::union_all } else { set::union_by_name };
+        self.cx.at(place, |cx| union(cx, inputs).map(|rows| if all { rows } else { rows.distinct(cx) }))
     }
 
     fn define(&mut self, With { with_token: _, recursive, cte_tables }: &'q With) -> Result<()> {

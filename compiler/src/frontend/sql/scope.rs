@@ -115,6 +115,8 @@ pub enum ItemRank {
     Never,
     /// If no query has such a column. PostgreSQL knows no items here, so its meaning comes first.
     AfterOuter,
+    /// The same, but only one of the items before this position.
+    Earlier(usize),
     /// If the query's own tables have no such column.
     BeforeOuter,
     First,

@@ -73,7 +73,7 @@ impl<'q> Binder<'q> {
         let on = if let Some(Distinct::On(keys)) = distinct { &keys[..] } else { &[] };
 
         // Aggregates and window calls are computed before the expressions that hold them.
-        let mut holders = self.written_items().map(|item| (item, ItemRank::Never)).collect_vec();
+        let mut holders = self.written_items().collect_vec();
         holders.extend(having.iter().map(|having| (having, ItemRank::AfterOuter)));
         holders.extend(qualify.iter().map(|qualify| (qualify, ItemRank::BeforeOuter)));
         let keys = tails.iter().flat_map(Tail::keys).map(|key| &key.expr).chain(on).chain(named_windows.keys());

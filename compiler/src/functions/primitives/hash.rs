@@ -1,15 +1,19 @@
-//! The hash for hash partitioning. Unlike that of a hash table, it does not depend on how a value is held.
+//! The hashes for partitioning and for users. Unlike that of a hash table, they do not depend on how a value is held.
 
 use super::Primitive;
 use crate::eval::{Outcome, Values};
 use crate::kernel::{Build, Expr, Prim};
 use crate::lower::expr::{Site, evaluate};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Data, Val, view_of, word_of};
+use crate::lower::value::{Data, Val, register, view_of, word_of};
 use crate::node::Value;
 
 /// `[x]`: a `UInt32` that is the same for values that compare equal, on every device and in every type.
 pub const HASH: Primitive = Primitive::new("hash", &[". e"], eval, partition_hash).never_failing();
+
+/// `[x...]`: a `UInt64`, which is never NULL.
+pub const WIDE_HASH: Primitive =
+    Primitive { is_strict: false, ..Primitive::new("wide_hash", &["..* e"], eval_wide, wide_hash).never_failing() };
 
 /// Odd, with well mixed bits, and not the factor of hash tables, whose slots would otherwise cluster in a partition.
 const FACTOR: u64 = 0xD6E8_FEB8_6659_FD93;
@@ -19,17 +23,29 @@ fn mix_words(state: u64, word: u64) -> u64 {
     product ^ (product >> 32)
 }
 
+/// What a NULL counts as.
+const NULL_WORD: u64 = 0x9E37_79B9_7F4A_7C15;
+
 fn eval(it: &Values) -> Outcome {
-    let word = match &it.operands[0] {
-        Value::Null => 0,
+    Ok(Value::Exact((mix_words(mix_words(FACTOR, word_of_value(&it.operands[0])), 0) >> 32).into()))
+}
+
+fn eval_wide(it: &Values) -> Outcome {
+    Ok(Value::Exact(
+        it.operands.iter().fold(FACTOR, |state, it| mix_words(mix_words(state, word_of_value(it)), 0)).into(),
+    ))
+}
+
+fn word_of_value(value: &Value) -> u64 {
+    match value {
+        Value::Null => NULL_WORD,
         Value::Exact(value) => *value as u64,
         Value::Float(value) if value.get().is_nan() => u64::MAX,
         Value::Float(value) => (value.get() + 0.0).to_bits(),
         Value::Bytes(bytes) => bytes.chunks(8).fold(bytes.len() as u64, |state, eight| {
             mix_words(state, eight.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)))
         }),
-    };
-    Ok(Value::Exact((mix_words(mix_words(FACTOR, word), 0) >> 32).into()))
+    }
 }
 
 fn mix(k: &mut impl Build, state: &Expr, word: &Expr) -> Expr {
@@ -38,8 +54,25 @@ fn mix(k: &mut impl Build, state: &Expr, word: &Expr) -> Expr {
 }
 
 fn partition_hash(k: &mut Lowerer, it: &Site) -> Val {
-    let (value, zero) = (evaluate(k, it.operands[0]), Expr::zero(Prim::U64));
-    let word = match &value.data {
+    let value = evaluate(k, it.operands[0]);
+    let word = word_for(k, &value);
+    let once = mix(k, &word, &Expr::int(Prim::U64, FACTOR));
+    Val::number(mix(k, &once, &Expr::zero(Prim::U64)) >> 32, value.valid)
+}
+
+fn wide_hash(k: &mut Lowerer, it: &Site) -> Val {
+    let state = it.operands.iter().fold(Expr::int(Prim::U64, FACTOR), |state, &operand| {
+        let value = evaluate(k, operand);
+        let word = value.valid.select(&word_for(k, &value), i128::from(NULL_WORD));
+        let once = mix(k, &word, &state);
+        mix(k, &once, &Expr::zero(Prim::U64))
+    });
+    Val::certain(state.to(register(&it.format)))
+}
+
+fn word_for(k: &mut Lowerer, value: &Val) -> Expr {
+    let zero = Expr::zero(Prim::U64);
+    match &value.data {
         Data::Number(float) if float.prim().is_float() => {
             let double = k.bind("double", float.to(Prim::F64));
             let bits = double.equals(0).select(&zero, double.reinterpret(Prim::U64));
@@ -47,7 +80,7 @@ fn partition_hash(k: &mut Lowerer, it: &Site) -> Val {
         }
         Data::Number(number) => number.to(Prim::I64).to(Prim::U64),
         _ => {
-            let view = view_of(k, &value);
+            let view = view_of(k, value);
             k.call("spread_string", [("bytes", &view.bytes), ("len", &view.len)], |k, [bytes, len]| {
                 let state = k.variable("state", len.to(Prim::U64));
                 k.stride("at", Expr::zero(Prim::U32), &len, 8, |k, at| {
@@ -58,7 +91,5 @@ fn partition_hash(k: &mut Lowerer, it: &Site) -> Val {
                 state.get()
             })
         }
-    };
-    let once = mix(k, &word, &Expr::int(Prim::U64, FACTOR));
-    Val::number(mix(k, &once, &zero) >> 32, value.valid)
+    }
 }

@@ -10,7 +10,7 @@ use crate::lower::expr::Site;
 use crate::lower::expr::strings::{build_checked, string_of};
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Val, character_len, position};
-use crate::node::Value;
+use crate::node::{NodeId, Value};
 
 /// `[text]` in upper case if the setting is true, or else in lower. A character changes only if Unicode maps it to
 /// exactly one other.
@@ -19,6 +19,29 @@ pub const CHANGE_CASE: Primitive<bool> = Primitive {
     label: Some(|upper| if upper { "upper" } else { "lower" }.into()),
     ..Primitive::new("change_case", &["s s"], eval, change_case).never_failing()
 };
+
+/// `[text]`, with a character in upper case unless it follows a letter or a digit.
+pub const INITCAP: Primitive =
+    Primitive { builds_string: true, ..Primitive::new("initcap", &["s s"], eval_initcap, initcap).never_failing() };
+
+/// The blocks past ASCII that hold no letters, but punctuation, symbols and emoji, by the first and the last of each.
+const BETWEEN_WORDS: [(char, char); 6] = [
+    ('\u{80}', '¿'),
+    ('×', '×'),
+    ('÷', '÷'),
+    ('\u{2000}', '\u{2bff}'),
+    ('\u{3000}', '\u{303f}'),
+    ('\u{1f000}', '\u{1faff}'),
+];
+
+fn eval_initcap(it: &Values) -> Outcome {
+    let is_between = |own: char| match own.is_ascii() {
+        true => !own.is_ascii_alphanumeric(),
+        false => BETWEEN_WORDS.iter().any(|&(first, last)| (first..=last).contains(&own)),
+    };
+    let changed = |starts: &mut bool, own| Some(with_case(own, std::mem::replace(starts, is_between(own))));
+    Ok(Value::bytes(it.text(0)?.chars().scan(true, changed).collect::<String>()))
+}
 
 fn eval(it: &Values<bool>) -> Outcome {
     Ok(Value::bytes(it.text(0)?.chars().map(|character| with_case(character, it.setting)).collect::<String>()))
@@ -52,20 +75,58 @@ static TABLES: LazyLock<[Vec<u8>; 2]> = LazyLock::new(|| {
     })
 });
 
-fn change_case(k: &mut Lowerer, it: &Site<bool>) -> Val {
-    let ((text, valid), pairs) = (string_of(k, it.operands[0]), &TABLES[usize::from(it.setting)]);
+/// Changes a [`packed`] character to one case.
+fn changer(k: &mut Context, upper: bool) -> impl Fn(&mut Context, &Expr) -> Expr + use<> {
+    let pairs = &TABLES[usize::from(upper)];
     let table = k.constant_bytes("cases", pairs).reinterpret(Ty::Ptr(Prim::U32));
     let (table, count) = (k.bind("cases", table), pairs.len() as u32 / 8);
+    move |k, character| changed(k, character, &table, count, upper)
+}
+
+fn change_case(k: &mut Lowerer, it: &Site<bool>) -> Val {
+    let ((text, valid), change) = (string_of(k, it.operands[0]), changer(k, it.setting));
+    with_characters_changed(k, it.node, valid, &|k, visit| {
+        for_each_character(k, &text, |k, character| {
+            let changed = change(k, &character);
+            visit(k, changed);
+        })
+    })
+}
+
+fn initcap(k: &mut Lowerer, it: &Site) -> Val {
+    let ((text, valid), [lower, upper]) = (string_of(k, it.operands[0]), [false, true].map(|upper| changer(k, upper)));
+    with_characters_changed(k, it.node, valid, &|k, visit| {
+        let starts_word = k.variable("starts_word", Expr::bool(true));
+        for_each_character(k, &text, |k, character| {
+            let (small, capital) = (lower(k, &character), upper(k, &character));
+            let changed = k.bind("changed", starts_word.select(&capital, small));
+            // With the first byte highest, characters are in the order of their code points.
+            let swapped = (0..4).fold(position(0), |high, at| (high << 8) | ((&character >> (8 * at)) & 0xFF));
+            let swapped = k.bind("swapped", swapped);
+            let is_within = |first: char, last: char| {
+                let [first, last] = [first, last].map(|it| i128::from(packed(it).swap_bytes()));
+                swapped.at_least(first) & swapped.at_most(last)
+            };
+            let is_sign = character.below(0x80) & !(is_within('0', '9') | is_within('a', 'z') | is_within('A', 'Z'));
+            k.set(&starts_word, BETWEEN_WORDS.iter().fold(is_sign, |any, &(first, last)| any | is_within(first, last)));
+            visit(k, changed);
+        })
+    })
+}
+
+/// A loop over the characters of a new text, each [`packed`].
+type EachChanged<'a> = &'a dyn Fn(&mut Context, &dyn Fn(&mut Context, Expr));
+
+fn with_characters_changed(k: &mut Context, node: NodeId, valid: Expr, each_changed: EachChanged) -> Val {
     let total = k.variable("new_len", Expr::zero(Prim::U64));
     let each = |k: &mut Context, visit: &dyn Fn(&mut Context, Expr, Expr)| {
-        for_each_character(k, &text, |k, character| {
-            let changed = changed(k, &character, &table, count, it.setting);
+        each_changed(k, &|k, changed| {
             let len = k.bind("changed_len", character_len(&(&changed & 0xFF)));
             visit(k, changed, len);
         });
     };
     each(k, &|k, _, len| k.set(&total, total.get() + len.to(Prim::U64)));
-    build_checked(k, it.node, &total, valid, |k, to| {
+    build_checked(k, node, &total, valid, |k, to| {
         let written = k.variable("written", position(0));
         each(k, &|k, changed, len| {
             k.stride("at", position(0), &len, 1, |k, at| {

@@ -24,9 +24,9 @@ pub fn kind_of(operator: &JoinOperator) -> Option<(Join, bool, &JoinConstraint)>
         JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (Join::Left, false, on),
         JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (Join::Right, false, on),
         JoinOperator::FullOuter(on) => (Join::Full, false, on),
-        JoinOperator::LeftSemi(on) => (Join::Semi, false, on),
+        JoinOperator::Semi(on) | JoinOperator::LeftSemi(on) => (Join::Semi, false, on),
         JoinOperator::RightSemi(on) => (Join::Semi, true, on),
-        JoinOperator::LeftAnti(on) => (Join::Anti, false, on),
+        JoinOperator::Anti(on) | JoinOperator::LeftAnti(on) => (Join::Anti, false, on),
         JoinOperator::RightAnti(on) => (Join::Anti, true, on),
         _ => return None,
     })
@@ -38,7 +38,7 @@ fn lacking_in(operator: &JoinOperator, is_lateral: bool) -> Option<&'static str>
         (JoinOperator::CrossJoin(JoinConstraint::None), _) => return None,
         (JoinOperator::CrossJoin(_), _) => "CROSS JOIN with a condition",
         (JoinOperator::AsOf { .. }, _) => "ASOF JOIN with MATCH_CONDITION: write the inequality in ON",
-        (_, None) => "JOIN of a kind other than CROSS, INNER, LEFT, RIGHT or FULL",
+        (_, None) => "JOIN of a kind other than CROSS, INNER, LEFT, RIGHT, FULL, SEMI or ANTI",
         (_, Some((Join::Right | Join::Full, ..))) if is_lateral => LATERAL_ON_KEPT_SIDE,
         (_, Some((Join::Left | Join::Right | Join::Full, _, JoinConstraint::None))) => {
             "JOIN that is outer and has no condition"

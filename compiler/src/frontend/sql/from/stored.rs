@@ -72,7 +72,7 @@ impl Binder<'_> {
     }
 }
 
-/// Collects names, and stops at a `*`, a `NATURAL` join or an alias that renames a stored table's columns.
+/// Collects names, and stops at a `*`, a `NATURAL` join, a pivot or an alias that renames a stored table's columns.
 struct Mentions(FxHashSet<String>);
 
 fn has_natural_join(from: &TableWithJoins) -> bool {
@@ -98,8 +98,10 @@ impl Visitor for Mentions {
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
         match factor {
+            TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => Break(()),
             TableFactor::NestedJoin { table_with_joins, .. } if has_natural_join(table_with_joins) => Break(()),
-            TableFactor::Table { alias: Some(alias), .. } | TableFactor::NestedJoin { alias: Some(alias), .. }
+            TableFactor::Table { alias: Some(alias), args: None, .. }
+            | TableFactor::NestedJoin { alias: Some(alias), .. }
                 if !alias.columns.is_empty() =>
             {
                 Break(())

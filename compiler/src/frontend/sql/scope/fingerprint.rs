@@ -26,6 +26,17 @@ impl Fingerprint {
         Self(origins.iter().map(origin).exactly_one().unwrap_or_else(|all| Expr::Tuple(all.collect())))
     }
 
+    /// Whether it has more than so many expressions in it.
+    pub fn is_larger_than(&self, mut parts: usize) -> bool {
+        let count = |_: &Expr| {
+            parts.checked_sub(1).map_or(ControlFlow::Break(()), |left| {
+                parts = left;
+                Continue(())
+            })
+        };
+        ast::visit_expressions(&self.0, count).is_break()
+    }
+
     pub fn syntax(&self) -> &Expr {
         &self.0
     }

@@ -9,6 +9,9 @@ use crate::frontend::sql::expression::PART_OF_NESTED;
 use crate::frontend::sql::syntax::normalized;
 use crate::{Diagnostic, Error, Result};
 
+/// An alias is written out where it is used, so a chain of items that each use the last twice would grow exponentially.
+const LARGEST_REUSED: usize = 500;
+
 pub enum Meaning<'s> {
     /// With how many queries further out it is.
     Column(&'s Column, usize),
@@ -88,9 +91,14 @@ impl Scope<'_> {
         })
     }
 
+    fn visible_items(&self) -> &[Item<'_>] {
+        let items = &self.level.items[..];
+        if let ItemRank::Earlier(count) = self.level.item_rank { &items[..count] } else { items }
+    }
+
     /// The position of the select item of a name. Several may share a name if they are the same expression.
     pub fn item_named(&self, name: &Ident) -> Result<Option<usize>> {
-        let found = self.matching(name, &self.level.items)?;
+        let found = self.matching(name, self.visible_items())?;
         if found.iter().map(|item| &item.fingerprint).all_equal() {
             return Ok(found.first().and_then(|first| self.level.items.iter().position(|it| it.name == first.name)));
         }
@@ -146,6 +154,15 @@ impl Scope<'_> {
             None if rank != ItemRank::Never
                 && let Some(at) = self.item_named(name)? =>
             {
+                if matches!(rank, ItemRank::Earlier(_))
+                    && self.level.items[at].fingerprint.is_larger_than(LARGEST_REUSED)
+                {
+                    let problem = self.problem(
+                        name,
+                        format!("the alias of an expression of over {LARGEST_REUSED} parts in its own select list"),
+                    );
+                    return Err(Error::Unsupported(vec![problem.with_help("compute it in a subquery")]));
+                }
                 Ok(Meaning::Item(at))
             }
             None => Err(self.unknown_column(table, name)),
@@ -166,7 +183,7 @@ impl Scope<'_> {
             Some(table) if table.name.exact.is_empty() => problem.with_help(format!("did you mean `{name}`?")),
             Some(table) => problem.with_help(format!("did you mean `{}.{name}`?", table.name)),
             None => {
-                let items = self.level.items.iter().filter(|_| self.level.item_rank != ItemRank::Never);
+                let items = self.visible_items().iter().filter(|_| self.level.item_rank != ItemRank::Never);
                 let known = self.levels().flat_map(Level::columns).map(Named::name).chain(items.map(Named::name));
                 suggest(problem, &name, known.map(Name::to_string))
             }

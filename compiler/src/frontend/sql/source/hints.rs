@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{self, Continue};
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use sqlparser::ast::{BinaryOperator, Expr, Ident, Query, Statement, VisitMut, VisitorMut};
+use sqlparser::ast::{Expr, Ident, Query, Statement, VisitMut, VisitorMut};
 use sqlparser::keywords::Keyword::{
     self, BOTH, CUBE, EXCEPT, FETCH, FROM, IN, INTERSECT, LEADING, LIMIT, MINUS, OFFSET, ORDER, ROLLUP, SELECT, SETS,
     TRAILING, TRIM, UNION, WITH,
@@ -17,10 +17,28 @@ const SET_OPERATORS: &[Keyword] = &[UNION, EXCEPT, INTERSECT, MINUS];
 /// The tokens to parse, and what puts a statement right, if that is needed.
 pub fn hinted(tokens: &[TokenWithSpan]) -> (Vec<TokenWithSpan>, Option<Restore>) {
     let mut hinted = added(tokens);
-    // `||` would bind as `*` does. It belongs between `+` and `=`, where the parser has `|`, which we refuse.
-    let has = |token| tokens.iter().any(|it| it.token == token);
-    let pipes_join = has(Token::StringConcat) && !has(Token::Pipe);
-    hinted.iter_mut().filter(|it| pipes_join && it.token == Token::StringConcat).for_each(|it| it.token = Token::Pipe);
+    let is_numbered = |it: &TokenWithSpan| matches!(&it.token, Token::Placeholder(name) if name.get(1..).is_some_and(|it| it.parse::<u64>().is_ok()));
+    let opens_types = |(word, next): (&TokenWithSpan, &TokenWithSpan)| {
+        matches!(keyword_of(&word.token), Keyword::ARRAY | Keyword::STRUCT | Keyword::MAP) && next.token == Token::Lt
+    };
+    let has_type_list = tokens.iter().tuple_windows().any(opens_types);
+    let (has_numbers, mut numbers) = (tokens.iter().any(is_numbered), 0);
+    for TokenWithSpan { token, .. } in &mut hinted {
+        match token {
+            // It may close two lists of types, as in a declaration of `ARRAY<ARRAY<INT>>`.
+            Token::ShiftRight if has_type_list => {}
+            // In PostgreSQL these bind alike, between `+` and `=`. The parser gives each a rank of its own.
+            Token::StringConcat | Token::Pipe | Token::Ampersand | Token::ShiftLeft | Token::ShiftRight => {
+                *token = Token::CustomBinaryOperator(token.to_string());
+            }
+            Token::Placeholder(name) if name == "?" && !has_numbers => {
+                numbers += 1;
+                *name = format!("${numbers}");
+            }
+            _ => {}
+        }
+    }
+    move_null_treatments(&mut hinted);
     // The parser knows `ASOF` only with Snowflake's `MATCH_CONDITION`. It takes `GLOBAL`, which we refuse, before any join.
     if !tokens.iter().any(|it| matches!(it.token, Token::Word(Word { keyword: Keyword::MATCH_CONDITION, .. }))) {
         for at in before_joins(&hinted, Keyword::ASOF) {
@@ -29,8 +47,74 @@ pub fn hinted(tokens: &[TokenWithSpan]) -> (Vec<TokenWithSpan>, Option<Restore>)
             }
         }
     }
-    let restore = (pipes_join || hinted.len() > tokens.len()).then_some(Restore { pipes_join });
+    let restore = (hinted.len() > tokens.len()).then_some(Restore);
     (hinted, restore)
+}
+
+/// In `last_value(f(x) IGNORE NULLS)` the parser would give the words to `f`. They go after the outer parenthesis.
+fn move_null_treatments(tokens: &mut [TokenWithSpan]) {
+    let seen = tokens.iter().positions(|it| !matches!(it.token, Token::Whitespace(_))).collect_vec();
+    for (before, first, second, after) in seen.into_iter().tuple_windows() {
+        if matches!(keyword_of(&tokens[first].token), Keyword::IGNORE | Keyword::RESPECT)
+            && keyword_of(&tokens[second].token) == Keyword::NULLS
+            && [before, after].iter().all(|&at| tokens[at].token == Token::RParen)
+        {
+            tokens[first..=after].rotate_right(1);
+        }
+    }
+}
+
+fn keyword_of(token: &Token) -> Keyword {
+    if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
+}
+
+/// The positions of each `FROM` that starts a query which has no `SELECT`.
+fn lone_froms(tokens: &[&Token]) -> Vec<usize> {
+    /// How far the query within a pair of parentheses has come.
+    #[derive(Clone, Copy, PartialEq)]
+    enum State {
+        Start,
+        AfterOperator,
+        InCtes,
+        Other,
+    }
+    // For each open parenthesis, its state and its `FROM` that has no `SELECT` so far.
+    let (mut open, mut found) = (vec![(State::Start, None)], vec![]);
+    for (at, token) in tokens.iter().enumerate() {
+        let previous = at.checked_sub(1).map_or(&Token::EOF, |at| tokens[at]);
+        let is_name = *previous == Token::Period || keyword_of(previous) == Keyword::AS;
+        let Some((state, lone)) = open.last_mut() else { break };
+        *state = match (*state, keyword_of(token)) {
+            (State::Start | State::AfterOperator | State::InCtes, FROM) => {
+                *lone = Some(at);
+                State::Other
+            }
+            (_, SELECT) if !is_name => {
+                *lone = None;
+                State::Other
+            }
+            (_, UNION | EXCEPT | INTERSECT) if !is_name => {
+                found.extend(lone.take());
+                State::AfterOperator
+            }
+            (State::AfterOperator, Keyword::ALL | Keyword::DISTINCT | Keyword::BY | Keyword::NAME) => {
+                State::AfterOperator
+            }
+            _ if **token == Token::SemiColon => {
+                found.extend(lone.take());
+                State::Start
+            }
+            (State::Start, WITH) => State::InCtes,
+            (State::InCtes, keyword) if keyword != Keyword::VALUES => State::InCtes,
+            _ => State::Other,
+        };
+        match token {
+            Token::LParen => open.push((if keyword_of(previous) == TRIM { State::Other } else { State::Start }, None)),
+            Token::RParen => found.extend(open.pop().and_then(|(_, lone)| lone)),
+            _ => {}
+        }
+    }
+    found.into_iter().chain(open.into_iter().filter_map(|(_, lone)| lone)).collect()
 }
 
 /// The places where a keyword stands right before the words of a join.
@@ -46,7 +130,7 @@ pub fn before_joins(tokens: &[TokenWithSpan], keyword: Keyword) -> Vec<usize> {
 /// `((a) UNION (b))` gets a CTE, since a subquery that stands for a value is known only by its first word.
 /// `IN ((SELECT a), b)` gets an item, since a list that starts as a query does is taken for one.
 /// `ROLLUP ((SELECT a))` gets more parentheses, since the first pair is taken to enclose a list of keys.
-/// `trim(LEADING FROM a)` gets the space that it leaves out.
+/// `trim(LEADING FROM a)` gets the space that it leaves out, `FILTER (a)` its `WHERE`, and `FROM t` its `SELECT *`.
 fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     let seen = tokens.iter().enumerate().filter(|(_, it)| !matches!(it.token, Token::Whitespace(_))).collect_vec();
     let token = |at: usize| seen.get(at).map_or(&Token::EOF, |(_, it)| &it.token);
@@ -60,6 +144,13 @@ fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
             && is_word(at + 3, &[FROM])
         {
             hints.insert(seen[at + 3].0, vec![Token::SingleQuotedString(" ".into())]);
+        }
+        if is_word(at, &[Keyword::FILTER])
+            && (token(at.wrapping_sub(1)), token(at + 1)) == (&Token::RParen, &Token::LParen)
+            && !is_word(at + 2, &[Keyword::WHERE])
+            && let Some((place, _)) = seen.get(at + 2)
+        {
+            hints.insert(*place, vec![keyword("WHERE")]);
         }
         open.extend((*token(at) == Token::LParen).then_some(at));
         let Some(first @ 1..) = open.pop_if(|_| *token(at) == Token::RParen) else { continue };
@@ -79,6 +170,9 @@ fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
             hints.insert(seen[first].0, vec![blank(), Token::Comma]);
         }
     }
+    for at in lone_froms(&seen.iter().map(|(_, it)| &it.token).collect_vec()) {
+        hints.insert(seen[at].0, vec![keyword("SELECT"), Token::Mul]);
+    }
     let mut hinted = Vec::with_capacity(tokens.len());
     for (at, token) in tokens.iter().enumerate() {
         hinted.extend(hints.remove(&at).into_iter().flatten().map(|hint| TokenWithSpan::new(hint, token.span)));
@@ -88,9 +182,7 @@ fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Restore {
-    pipes_join: bool,
-}
+pub struct Restore;
 
 impl Restore {
     pub fn apply(mut self, statement: &mut Statement) {
@@ -109,9 +201,6 @@ impl VisitorMut for Restore {
     fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Self::Break> {
         let is_hint = |item: &Expr| matches!(item, Expr::Identifier(name) if is_blank(name));
         match expression {
-            Expr::BinaryOp { op: op @ BinaryOperator::BitwiseOr, .. } if self.pipes_join => {
-                *op = BinaryOperator::StringConcat
-            }
             Expr::InList { list, .. } => list.retain(|item| !is_hint(item)),
             // In `position(a IN ((b) || c))` there is no list.
             Expr::Tuple(items) if items.first().is_some_and(is_hint) => {
