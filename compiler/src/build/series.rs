@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use super::cast::coerce;
+use super::fluent::fluently;
 use super::interval::{Term, Unit, calculate, interval_of, value_of};
 use super::join::{Join, join};
 use super::logic::compare;
@@ -40,7 +41,16 @@ pub fn series(
         None if start.arrow.is_numeric() => (start, step),
         None => return cx.invalid(format!("{name} needs numbers, or times and an interval")),
     };
+    let is_integer = start.arrow.is_integer() && matches!(&step, Term::Value(step) if step.arrow.is_integer());
     let value_at = |cx: &mut Builder, number: Typed| {
+        if let (true, Term::Value(step)) = (is_integer, &step) {
+            // The distance from the start may need more bits than the value does.
+            let nodes = [start.node, step.node, number.node];
+            return Ok(fluently(cx, |cx| {
+                let [start, step, number] = nodes.map(|node| cx.expr(node));
+                (start + step * number).int64().typed()
+            }));
+        }
         let distance = calculate(cx, step.clone(), Arithmetic::Multiply, Term::Value(number))?;
         calculate(cx, Term::Value(start.clone()), Arithmetic::Add, distance).map(|value| value_of(cx, value))
     };

@@ -89,7 +89,7 @@ fn width_bucket(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
     let mut bounds = vec![];
     for value in &args[..3] {
         let wide = Type::Decimal { precision: 38, scale: value.ty().scale() };
-        bounds.push(if value.ty().is_exact() { coerce(cx, value.clone(), &wide.to_arrow())? } else { value.clone() });
+        bounds.push(coerce(cx, value.clone(), &if value.ty().is_exact() { wide } else { Type::Float64 }.to_arrow())?);
     }
     let (bounds, _) = unify(cx, bounds)?;
     let bucket = fluently(cx, |cx| {

@@ -10,7 +10,7 @@ use crate::build::cast::coerce;
 use crate::build::fluent::{Expr, case, fluently};
 use crate::build::operand::{as_double, as_whole, constant_text};
 use crate::build::{Builder, Typed};
-use crate::node::{Math, Type};
+use crate::node::{Function, Math, Type};
 
 const PARAMETERS: &[Parameter] = &[Text.named("format"), Any.any_number("x")];
 /// A double holds ten to this power times any number that is worth printing so.
@@ -144,7 +144,7 @@ fn fill(cx: &mut Builder, pieces: Pieces, values: &[Typed], skips_nulls: bool) -
         if filling == Filling::Zeros && !is_number && !value.arrow.is_null() {
             return cx.invalid(format!("a format can put zeros before a number, but not before {}", value.ty()));
         }
-        let text = printed(cx, value, style)?.node;
+        let text = printed(cx, value, style, !skips_nulls)?.node;
         parts.push(cx.dag.literal(std::mem::take(&mut plain).as_str()));
         parts.push(
             cx.formula([text], |[text]| padded(if skips_nulls { text.or_else("") } else { text }, width, filling)).node,
@@ -154,7 +154,8 @@ fn fill(cx: &mut Builder, pieces: Pieces, values: &[Typed], skips_nulls: bool) -
     Ok(fluently(cx, |cx| cx.concat(parts.into_iter().map(|part| cx.expr(part))).typed()))
 }
 
-fn printed(cx: &mut Builder, value: Typed, style: Style) -> Result<Typed> {
+/// With `keeps_a_place`, a float or a decimal has as few places as it needs, but at least one, as in DuckDB.
+fn printed(cx: &mut Builder, value: Typed, style: Style, keeps_a_place: bool) -> Result<Typed> {
     if let Style::Fixed(places) = style {
         let double = as_double(cx, value, "a format with places")?;
         return Ok(fluently(cx, |cx| with_places(cx.expr(double), places).typed()));
@@ -164,7 +165,15 @@ fn printed(cx: &mut Builder, value: Typed, style: Style) -> Result<Typed> {
     } else {
         value
     };
-    coerce(cx, value, &DataType::Utf8View)
+    let (ty, text) = (value.ty(), coerce(cx, value, &DataType::Utf8View)?);
+    Ok(cx.formula([text.node], |[text]| match ty {
+        Type::Float32 | Type::Float64 if keeps_a_place => text.append(text.matches("^-?[0-9]+$").choose(".0", "")),
+        Type::Decimal { scale: 1.., .. } if keeps_a_place => {
+            let short = text.call(Function::Trim { start: false, end: true }, Type::Text, [text.cx.literal("0")]);
+            short.append(short.like(&["", "."]).choose("0", ""))
+        }
+        _ => text,
+    }))
 }
 
 fn padded(text: Expr, width: u16, filling: Filling) -> Expr {
@@ -200,6 +209,7 @@ fn with_places(x: Expr, places: u8) -> Expr {
     let (rest, is_odd) = (scaled - below, (total % 2).eq(1));
     let goes_up = case([(rest.ne(0.5), rest.gt(0.5)), (lost.ne(0), lost.gt(0))], is_odd);
     let total = total + goes_up.indicator();
-    let text = x.lt(0).choose("-", "").append((total / power).digits(1));
+    // The reciprocal shows the sign of a zero too.
+    let text = (x.cx.literal(1.0) / x).lt(0).choose("-", "").append((total / power).digits(1));
     if places == 0 { text } else { text.append(".").append((total % power).digits(places)) }
 }

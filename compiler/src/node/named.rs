@@ -79,3 +79,18 @@ impl<'de> Visitor<'de> for NameOrVariant {
         Function::deserialize(MapAccessDeserializer::new(variant))
     }
 }
+
+#[cfg(all(test, feature = "sql"))]
+mod tests {
+    use super::*;
+    use crate::node::Function;
+
+    /// One that is stored as a variant of [`Function`] is would be read back as that.
+    #[test]
+    fn each_is_read_back_as_itself() {
+        for entry in functions::entries().filter(|entry| entry.primitive.is_some()) {
+            let function = Function::Named(Named(entry.name()));
+            assert_eq!(serde_json::from_value::<Function>(serde_json::to_value(function).unwrap()).unwrap(), function);
+        }
+    }
+}

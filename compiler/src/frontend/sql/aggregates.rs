@@ -116,7 +116,7 @@ impl<'q> Binder<'q> {
         let level = &mut self.scope.level;
         level.computed = computed.into_iter().zip(groups.values(&mut self.cx)).chain(constants).collect();
         level.merged = Some(Merged::ByGrouping);
-        level.subqueries.clear();
+        level.end_clause();
         Ok(groups)
     }
 

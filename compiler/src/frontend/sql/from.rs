@@ -45,7 +45,7 @@ impl<'q> Binder<'q> {
         self.scope.level.hidden = self.scope.level.from.len() - items;
         let outcome = work(self);
         self.scope.level.hidden = 0;
-        self.scope.level.subqueries.clear();
+        self.scope.level.end_clause();
         outcome
     }
 

@@ -8,7 +8,7 @@ use sqlparser::ast::{
 };
 
 use super::Binder;
-use super::scope::{Column, Fingerprint, Item, ItemRank, ItemValue, Meaning, Name};
+use super::scope::{Column, Fingerprint, Item, ItemRank, ItemValue, Level, Meaning, Name};
 use super::syntax::{bare, dotted, idents, name_in};
 use crate::build::Typed;
 use crate::build::relation::{Field, Projected, Relation};
@@ -161,10 +161,13 @@ impl<'q> Binder<'q> {
         if let Some(field) = &item.output {
             return Ok(field.read(&mut self.cx));
         }
-        match (self.scope.level.computed.get(&item.fingerprint), item.value.clone()) {
+        let Level { computed, item_values, .. } = &self.scope.level;
+        match (computed.get(&item.fingerprint).or(item_values.get(&at)), item.value.clone()) {
             (Some(value), _) => Ok(value.clone()),
             (None, ItemValue::Written(expression)) => {
-                self.with_item_rank(ItemRank::Earlier(at), |this| this.value(expression))
+                let value = self.with_item_rank(ItemRank::Earlier(at), |this| this.value(expression))?;
+                self.scope.level.item_values.insert(at, value.clone());
+                Ok(value)
             }
             (None, ItemValue::Starred(column, distance)) => {
                 let place = self.cx.span.or_else(|| self.source.find("*"));
@@ -198,7 +201,7 @@ impl<'q> Binder<'q> {
         }
         let rows = rows.project(&mut self.cx, items);
         self.scope.level.items.iter_mut().zip(&rows.fields).for_each(|(item, field)| item.output = Some(field.clone()));
-        self.scope.level.subqueries.clear();
+        self.scope.level.end_clause();
         Ok(rows)
     }
 

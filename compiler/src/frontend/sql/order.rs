@@ -54,7 +54,7 @@ impl<'q> Binder<'q> {
                 let keys =
                     self.with_item_rank(rank, |this| this.order_by(tail).and_then(|keys| this.sort_keys(keys)))?;
                 rows = rows.sort(&mut self.cx, keys);
-                self.scope.level.subqueries.clear();
+                self.scope.level.end_clause();
             }
             // A count of rows cannot use the query's own columns.
             let level = mem::take(&mut self.scope.level);

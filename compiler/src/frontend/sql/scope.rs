@@ -145,9 +145,17 @@ pub struct Level<'q> {
     pub merged: Option<Merged>,
     /// The subqueries of the clause that is being bound. One that is written twice is then joined once.
     pub subqueries: FxHashMap<&'q Query, Relation>,
+    /// Likewise the values of items, by their positions, so that a chain of aliases is bound once.
+    pub item_values: FxHashMap<usize, Typed>,
 }
 
 impl Level<'_> {
+    /// Forgets what was bound for one clause, since the next has other rows.
+    pub fn end_clause(&mut self) {
+        self.subqueries.clear();
+        self.item_values.clear();
+    }
+
     pub fn tables(&self) -> impl Iterator<Item = &Table> {
         self.from[self.hidden..].iter().flat_map(|item| &item.tables)
     }

@@ -124,7 +124,7 @@ impl<'q> Binder<'q> {
     fn filter(&mut self, rows: Relation, condition: &'q Option<Expr>, rank: ItemRank) -> Result<Relation> {
         let Some(condition) = condition else { return Ok(rows) };
         let condition = self.with_item_rank(rank, |this| this.condition(condition))?;
-        self.scope.level.subqueries.clear();
+        self.scope.level.end_clause();
         Ok(rows.filter(&mut self.cx, condition))
     }
 }

@@ -1,6 +1,7 @@
 //! What names and clauses mean. The `names` fuzzer tries their combinations.
 
-use crate::frontend::tests::{check, check_errors};
+use crate::frontend::bind_sql;
+use crate::frontend::tests::{Tables, check, check_errors};
 
 #[test]
 fn natural_joins() {
@@ -68,6 +69,20 @@ fn merged_keys_and_hidden_columns_are_not_ambiguous() {
         ("SELECT k + 1 AS k FROM c GROUP BY k + 1 ORDER BY (c.k + 1) * -1", "5; 4"),
         ("SELECT c.k FROM b FULL JOIN c USING (k) WHERE k > 0 ORDER BY b.k", "NULL; 3; 4"),
     ]);
+}
+
+#[test]
+fn aliases_cannot_make_a_select_list_grow_exponentially() {
+    let items: String = (0..60).map(|at| format!(", x{at} + x{at} AS x{}", at + 1)).collect();
+    let error = bind_sql(&format!("SELECT x AS x0{items} FROM a"), &Tables).err().map(|error| error.to_string());
+    assert!(error.is_some_and(|error| error.contains("over 500 parts")));
+}
+
+#[test]
+fn question_marks_are_numbered_in_order() {
+    let [marks, numbers] = ["k > ? AND x < ? + 1", "k > $1 AND x < $2 + 1"]
+        .map(|filter| bind_sql(&format!("SELECT k FROM a WHERE {filter}"), &Tables).unwrap().to_string());
+    assert_eq!(marks, numbers);
 }
 
 #[test]

@@ -107,7 +107,7 @@ impl<'q> Binder<'q> {
         if !calls.is_empty() {
             let (fingerprints, calls): (Vec<_>, _) = calls.into_iter().unzip();
             self.scope.level.computed.extend(fingerprints.into_iter().zip(windows(&mut self.cx, rows, calls)?));
-            self.scope.level.subqueries.clear();
+            self.scope.level.end_clause();
         }
         Ok(written.len())
     }

@@ -23,6 +23,7 @@ fn label(ExprWithAlias { expr, alias }: &ExprWithAlias) -> String {
         (Some(alias), _) => normalized(alias),
         (_, Expr::Value(it)) if let ast::Value::SingleQuotedString(text) = &it.value => text.clone(),
         (_, Expr::TypedString(it)) if let ast::Value::SingleQuotedString(text) = &it.value.value => text.clone(),
+        (_, Expr::Identifier(word)) => word.value.clone(),
         (_, other) => other.to_string(),
     }
 }
@@ -82,7 +83,13 @@ impl<'q> Binder<'q> {
                         continue;
                     }
                 };
-                let value = this.value(&wanted.expr)?;
+                let value = match &wanted.expr {
+                    Expr::Identifier(word) => this.cx.literal(word.value.as_str()),
+                    other => this.value(other)?,
+                };
+                if !this.cx.dag.columns_used(value.node).is_empty() {
+                    this.refuse_clauses([(true, "PIVOT on values that are not constants")]);
+                }
                 let matches =
                     this.cx.at(this.spans.get(&wanted.expr), |cx| compare(cx, Comparison::Same, own.clone(), value))?;
                 let filter = Some(this.cx.dag.and([matches].into_iter().chain(call.filter)));

@@ -85,6 +85,7 @@ fn lone_froms(tokens: &[&Token]) -> Vec<usize> {
         let is_name = *previous == Token::Period || keyword_of(previous) == Keyword::AS;
         let Some((state, lone)) = open.last_mut() else { break };
         *state = match (*state, keyword_of(token)) {
+            (State::InCtes, FROM) if *previous != Token::RParen => State::Other,
             (State::Start | State::AfterOperator | State::InCtes, FROM) => {
                 *lone = Some(at);
                 State::Other
@@ -127,7 +128,7 @@ pub fn before_joins(tokens: &[TokenWithSpan], keyword: Keyword) -> Vec<usize> {
     tokens.iter().positions(|it| is_word(it, &[keyword])).filter(|&at| next(at).is_some_and(starts_join)).collect()
 }
 
-/// `((a) UNION (b))` gets a CTE, since a subquery that stands for a value is known only by its first word.
+/// `((a) UNION (b))` and `(FROM t SELECT a)` get a CTE, since a subquery that stands for a value is known only by its first word.
 /// `IN ((SELECT a), b)` gets an item, since a list that starts as a query does is taken for one.
 /// `ROLLUP ((SELECT a))` gets more parentheses, since the first pair is taken to enclose a list of keys.
 /// `trim(LEADING FROM a)` gets the space that it leaves out, `FILTER (a)` its `WHERE`, and `FROM t` its `SELECT *`.
@@ -136,6 +137,9 @@ fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     let token = |at: usize| seen.get(at).map_or(&Token::EOF, |(_, it)| &it.token);
     let is_word = |at, words: &[Keyword]| matches!(token(at), Token::Word(word) if words.contains(&word.keyword));
     let (blank, keyword) = (|| Token::make_word("", None), Token::make_keyword);
+    let cte = || {
+        vec![keyword("WITH"), blank(), keyword("AS"), Token::LParen, keyword("SELECT"), keyword("NULL"), Token::RParen]
+    };
     let (mut open, mut hints) = (vec![], FxHashMap::default());
     for at in 0..seen.len() {
         if is_word(at, &[TRIM])
@@ -145,15 +149,21 @@ fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
         {
             hints.insert(seen[at + 3].0, vec![Token::SingleQuotedString(" ".into())]);
         }
-        if is_word(at, &[Keyword::FILTER])
-            && (token(at.wrapping_sub(1)), token(at + 1)) == (&Token::RParen, &Token::LParen)
-            && !is_word(at + 2, &[Keyword::WHERE])
-            && let Some((place, _)) = seen.get(at + 2)
-        {
-            hints.insert(*place, vec![keyword("WHERE")]);
+        if *token(at) == Token::LParen && is_word(at + 1, &[FROM]) && !is_word(at.wrapping_sub(1), &[TRIM]) {
+            hints.insert(seen[at + 1].0, cte());
         }
         open.extend((*token(at) == Token::LParen).then_some(at));
         let Some(first @ 1..) = open.pop_if(|_| *token(at) == Token::RParen) else { continue };
+        // After a subquery in `FROM`, it is an alias.
+        let is_call =
+            matches!(token(first - 1), Token::Word(_)) && !is_word(first - 1, &[FROM, Keyword::JOIN, Keyword::LATERAL]);
+        if is_call
+            && is_word(at + 1, &[Keyword::FILTER])
+            && *token(at + 2) == Token::LParen
+            && !is_word(at + 3, &[Keyword::WHERE])
+        {
+            hints.extend(seen.get(at + 3).map(|(place, _)| (*place, vec![keyword("WHERE")])));
+        }
         if open.last().is_some_and(|list| is_word(list.wrapping_sub(1), &[ROLLUP, CUBE, SETS]))
             && is_word(first + 1, &[SELECT, WITH])
             && matches!((token(first - 1), token(at + 1)), (Token::LParen | Token::Comma, Token::RParen | Token::Comma))
@@ -164,8 +174,7 @@ fn added(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
             continue;
         }
         if is_word(at + 1, SET_OPERATORS) {
-            let cte = [keyword("AS"), Token::LParen, keyword("SELECT"), keyword("NULL"), Token::RParen];
-            hints.insert(seen[first].0, [&[keyword("WITH"), blank()][..], &cte].concat());
+            hints.insert(seen[first].0, cte());
         } else if is_word(first.wrapping_sub(2), &[IN]) && !is_word(at + 1, &[ORDER, LIMIT, OFFSET, FETCH]) {
             hints.insert(seen[first].0, vec![blank(), Token::Comma]);
         }
