@@ -29,7 +29,7 @@ def test_a_long_line_is_cut_around_the_place(session):
 def test_all_that_is_unsupported_is_listed(session):
     session.register("t", pa.table({"a": [1]}))
     with pytest.raises(planfuse.UnsupportedError) as raised:
-        session.sql("SELECT a FROM t TABLESAMPLE (10 PERCENT) FOR UPDATE")
+        session.sql("SELECT a FROM t PREWHERE a > 0 FOR UPDATE")
     assert len(raised.value.reasons) == str(raised.value).count("not supported: ") == 2
     copy = pickle.loads(pickle.dumps(raised.value))
     assert (type(copy), str(copy), copy.reasons) == (type(raised.value), str(raised.value), raised.value.reasons)

@@ -61,6 +61,7 @@ const TOPICS: &[(&str, &str)] = topics![
     "reshaping",
     "rounding",
     "row_counts",
+    "samples",
     "sets",
     "sorts",
     "statistics",

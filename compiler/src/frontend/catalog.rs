@@ -24,11 +24,14 @@ pub trait Catalog {
     }
 }
 
-/// Adds the candidate that is nearest to a name, if any is near.
+/// Adds the candidate that is nearest to a name, if a slip is likely: one edit for every four letters, with most of
+/// the name left as it is.
 pub(super) fn suggest(problem: Diagnostic, name: &str, candidates: impl IntoIterator<Item = String>) -> Diagnostic {
     let name = name.to_lowercase();
     let rated = candidates.into_iter().map(|it| (strsim::damerau_levenshtein(&name, &it.to_lowercase()), it));
-    match rated.min().filter(|(distance, _)| *distance <= name.len().div_ceil(3)) {
+    let letters = name.chars().count();
+    match rated.filter(|(edits, it)| *edits <= letters.div_ceil(4) && 2 * edits < letters.max(it.chars().count())).min()
+    {
         Some((_, near)) if near != near.to_ascii_lowercase() => {
             problem.with_help(format!("did you mean \"{near}\", in double quotes?"))
         }

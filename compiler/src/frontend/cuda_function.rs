@@ -44,9 +44,6 @@ impl CudaFunction {
         let invalid = |why: String| Error::invalid(format!("function {name}: {why}"));
         let name =
             guarded(name, || callable_name(name, parameters.len())).map_err(|error| invalid(error.to_string()))?;
-        if functions::find(&name).is_some() {
-            return Err(invalid("a built-in function has that name".into()));
-        }
         if body.contains('\0') {
             return Err(invalid("its body holds a NUL".into()));
         }

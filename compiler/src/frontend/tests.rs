@@ -323,7 +323,12 @@ fn errors_point_at_their_cause() {
         ("DROP TABLE a", "expected a query: SELECT, VALUES or WITH @ DROP"),
         ("SELECT 1 +\n) FROM a", "syntax error: expected an expression, found ) @ )"),
         ("SELECT 'open", "syntax error: Unterminated string literal @ 'open"),
-        ("SELECT 1 FROM mm", "unknown table `mm` (did you mean `m`?) @ mm"),
+        ("SELECT 1 FROM mm", "unknown table `mm` @ mm"),
+        ("SELECT pride FROM m", "unknown column `pride` (did you mean `price`?) @ pride"),
+        ("SELECT coat(k) FROM a", "unknown function `coat` (did you mean `cot`?) @ coat"),
+        ("SELECT cube2(k) FROM a", "unknown function `cube2` @ cube2"),
+        ("SELECT COLUMNS('^z') FROM a", "COLUMNS matches no column @ COLUMNS"),
+        ("SELECT COLUMNS('k') + COLUMNS('x') FROM a", "the COLUMNS of one expression must be the same @ COLUMNS"),
         ("SELECT 'é', prise FROM m", "unknown column `prise` (did you mean `price`?) @ prise"),
         ("SELECT k FROM a, b", "column `k` is ambiguous (put its table's name before it) @ k"),
         ("SELECT coalesc(k) FROM a", "unknown function `coalesc` (did you mean `coalesce`?) @ coalesc"),
@@ -343,13 +348,13 @@ fn errors_point_at_their_cause() {
 fn everything_unsupported_is_listed() {
     check_errors(&[
         (
-            "SELECT lcm(x), asinh(x) FROM a TABLESAMPLE (10 PERCENT) FOR UPDATE",
+            "SELECT lcm(x), asinh(x) FROM a PREWHERE x > 0 FOR UPDATE",
             "the function lcm @ lcm(x); the function asinh @ asinh(x); \
-            TABLESAMPLE @ TABLESAMPLE; FOR UPDATE and FOR SHARE @ FOR",
+            PREWHERE @ PREWHERE; FOR UPDATE and FOR SHARE @ FOR",
         ),
         (
-            "SELECT bogus(x), lcm(x) FROM a TABLESAMPLE (5 PERCENT)",
-            "unknown function `bogus` @ bogus; the function lcm @ lcm(x); TABLESAMPLE @ TABLESAMPLE",
+            "SELECT bogus(x), lcm(x) FROM a PREWHERE x > 0",
+            "unknown function `bogus` @ bogus; the function lcm @ lcm(x); PREWHERE @ PREWHERE",
         ),
         (
             "SELECT unheard(bogus(x)), bogus(k) FROM a",
@@ -359,11 +364,7 @@ fn everything_unsupported_is_listed() {
             "SELECT lcm(x), sum(x ORDER BY x) FROM a HAVING bogus(x) > 0",
             "the function lcm @ lcm(x); ORDER BY or another clause among a function's arguments @ sum; unknown function `bogus` @ bogus",
         ),
-        (
-            "SELECT CAST(x AS CHAR(3)) FROM a LIMIT $n",
-            "a cast to CHAR(n), which pads with spaces @ CAST(x AS CHAR(3)); \
-            LIMIT with a parameter, or other than a constant (write the number of rows into the query) @ LIMIT",
-        ),
+        ("SELECT (SELECT 1 LIMIT x) FROM a", "LIMIT with a column of an enclosing query @ LIMIT"),
         ("SELECT * FROM repeat(1, 2)", "the table function repeat @ repeat"),
         ("SELECT bit_or(x) FROM a", "the aggregate function bit_or @ bit_or(x)"),
         ("SELECT ? + $1", "parameters other than $name, $1 and ?, of which the last two cannot be mixed @ ?"),

@@ -6,6 +6,7 @@ use super::primitives::hash::WIDE_HASH;
 use super::signature::Takes::Any;
 use super::{Entry, Primitive, named, scalar};
 use crate::Result;
+use crate::build::fluent::{WIDE, fluently};
 use crate::build::operand::as_text;
 use crate::build::{Builder, Typed};
 use crate::eval::{Outcome, Values};
@@ -15,7 +16,7 @@ use crate::lower::expr::Site;
 use crate::lower::expr::strings::string_of;
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Data, Val, position, word_of};
-use crate::node::{Type, Value};
+use crate::node::{NodeId, Type, Value};
 
 pub const ENTRIES: &[Entry] = &[
     scalar("md5", &[Any.named("string")], "The MD5 digest of its bytes, as 32 hexadecimal digits.", |cx, args| {
@@ -26,7 +27,7 @@ pub const ENTRIES: &[Entry] = &[
     scalar(
         "hash64 hash",
         &[Any.repeated("x")],
-        "64 well mixed bits, also for NULL. They are the same on every device, and differ from DuckDB's.",
+        "64 well mixed bits, also for NULL. They are the same on every device and for equal integers and decimals, and differ from DuckDB's.",
         hash,
     )
     .around(&WIDE_HASH),
@@ -34,7 +35,19 @@ pub const ENTRIES: &[Entry] = &[
 
 fn hash(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
     args.iter().try_for_each(|value| cx.check_typed(value.node))?;
-    Ok(cx.apply(named("hash64"), Type::UInt64, &super::nodes(args)))
+    let operands = args.iter().map(|value| without_scale(cx, value)).collect::<Vec<_>>();
+    Ok(cx.apply(named("hash64"), Type::UInt64, &operands))
+}
+
+/// A decimal as an integer that does not depend on its scale, and is its value if that is whole.
+fn without_scale(cx: &mut Builder, value: &Typed) -> NodeId {
+    let Type::Decimal { scale: scale @ 1.., .. } = value.ty() else { return value.node };
+    fluently(cx, |cx| {
+        let (unscaled, unit) = (cx.expr(value.node), value.ty().unit());
+        let (whole, fraction) = (unscaled / unit, unscaled % unit);
+        let both = whole.call(named("hash64"), Type::UInt64, [fraction * 10_i128.pow(38 - u32::from(scale))]);
+        fraction.ne(0).choose(both.retype(WIDE), whole).node
+    })
 }
 
 /// `[string]`, as RFC 1321 defines it.

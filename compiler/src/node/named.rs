@@ -85,7 +85,7 @@ mod tests {
     use super::*;
     use crate::node::Function;
 
-    /// One that is stored as a variant of [`Function`] is would be read back as that.
+    /// A primitive whose stored name is also that of a variant of [`Function`] would be read back as the variant.
     #[test]
     fn each_is_read_back_as_itself() {
         for entry in functions::entries().filter(|entry| entry.primitive.is_some()) {

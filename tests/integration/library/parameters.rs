@@ -8,6 +8,7 @@ use super::*;
 tests![
     parameters_have_every_type,
     unfit_parameters_are_refused,
+    parameters_give_limits_lists_and_samples,
     other_parameters_compile_nothing,
     other_literals_and_data_compile_nothing,
 ];
@@ -36,6 +37,24 @@ fn parameters_have_every_type(context: &ExecutionContext) -> Outcome {
         assert_eq!(answer(&query.bind("p", value), context)?, expected, "{ty}");
         assert_eq!(answer(&query.bind("$p", None::<i64>), context)?, "NULL", "{ty}");
     }
+    Ok(())
+}
+
+fn parameters_give_limits_lists_and_samples(context: &ExecutionContext) -> Outcome {
+    let session = session();
+    let page = session.sql("SELECT range FROM range(9) ORDER BY 1 DESC LIMIT $count OFFSET $skipped")?;
+    for (count, skipped, expected) in [(Some(2), Some(3), "5; 4"), (None, Some(7), "1; 0"), (Some(1), None, "8")] {
+        assert_eq!(answer(&page.bind("count", count).bind("skipped", skipped), context)?, expected);
+    }
+    assert_fails(answer(&page.bind("count", -1).bind("skipped", 0), context), "LIMIT must not be negative");
+    let any = session.sql("SELECT count(*) FROM (SELECT DISTINCT range % 5 FROM range(9) LIMIT ?)")?;
+    assert_eq!(answer(&any.bind("1", 3), context)?, "3");
+    let listed = session.sql("SELECT range IN $ids, range NOT IN $ids, position('b' IN $text) FROM range(1, 3)")?;
+    let listed = listed.bind("ids", "{0, 1}").bind("text", "ab");
+    assert_eq!(answer(&listed, context)?, "true false 2; false true 2");
+    let sampled = session.sql("SELECT count(*) FROM range(9) TABLESAMPLE BERNOULLI ($share)")?;
+    assert_eq!(answer(&sampled.bind("share", 100), context)?, "9");
+    assert_fails(answer(&sampled.bind("share", 101), context), "from 0 to 100");
     Ok(())
 }
 

@@ -43,7 +43,19 @@ pub fn a_cuda_function_is_refused_on_the_cpu(context: &ExecutionContext) -> Outc
 
 pub fn a_wrong_cuda_function_or_call_is_refused(_: &ExecutionContext) -> Outcome {
     let session = with_functions()?;
-    assert_fails(session.add_cuda_function("sum", &[], Int64, "return 1;"), "built-in");
+    // Its own signature shows that it hides the built-in function of its name.
+    for name in ["hash", "mode", "columns"] {
+        session.add_cuda_function(name, &[("x", Int64)], Int64, "return x + 1;")?;
+        session.add_sql_function("outer_call", &["x"], &format!("{name}(x)"))?;
+        let query = session.sql(&format!("SELECT a, {name}(b), outer_call(b) FROM t"))?;
+        assert!(query.schema().fields().iter().skip(1).all(|field| *field.data_type() == Int64), "{name}");
+        assert_fails(session.sql(&format!("SELECT {name}(1.5)")).map(drop), &format!("{name} takes int64"));
+    }
+    for name in ["format", "len", "if", "mode", "md5", "xor", "product", "age"] {
+        session.add_sql_function(name, &["x"], "x = 1")?;
+        let query = session.sql(&format!("SELECT a, {name}(b) FROM t"))?;
+        assert_eq!(*query.schema().field(1).data_type(), Boolean, "{name}");
+    }
     assert_fails(session.add_cuda_function("f g", &[], Int64, "return 1;"), "one word");
     assert_fails(session.add_cuda_function("f", &[("x) {", Int64)], Int64, "return 1;"), "cannot name a parameter");
     assert_fails(session.add_cuda_function("f", &[("x", Utf8)], Int64, "return 1;"), "not Utf8");

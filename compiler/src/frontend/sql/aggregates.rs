@@ -111,8 +111,9 @@ impl<'q> Binder<'q> {
         let computed = keys.keys().chain(measures.keys()).cloned().collect_vec();
         let (keys, measures) = (keys.into_values().collect_vec(), measures.into_values().collect());
         let groups = group_by(&mut self.cx, rows, &keys, sets.clone(), measures)?;
-        let groups =
-            self.shared(Written::Groups(&select.from, &select.selection, computed.clone(), sets), mark, groups);
+        let written = Written::Groups(&select.from, &select.selection, computed.clone(), sets);
+        // The groups of a sample are its own.
+        let groups = if select.prewhere.is_some() { groups } else { self.shared(written, mark, groups) };
         let level = &mut self.scope.level;
         level.computed = computed.into_iter().zip(groups.values(&mut self.cx)).chain(constants).collect();
         level.merged = Some(Merged::ByGrouping);

@@ -42,8 +42,11 @@ impl<'q> Binder<'q> {
         let ast::Function { name, uses_odbc_syntax: _, parameters, args, within_group, filter, null_treatment, over } =
             call;
         let (called, place) = (dotted(name), self.source.span(name.span()));
-        let callee = functions::find(&called).map(Callee::BuiltIn);
-        let Some(callee) = callee.or_else(|| self.tables.catalog.cuda_function(&called).map(Callee::Cuda)) else {
+        let (callee, called) = match called.strip_prefix('.') {
+            Some(own) => (self.tables.catalog.cuda_function(own).map(Callee::Cuda), own.into()),
+            None => (functions::find(&called).map(Callee::BuiltIn), called),
+        };
+        let Some(callee) = callee else {
             if let Some(kind) = missing_kind(&called) {
                 self.refuse(format!("the {kind} {called}"));
             } else {

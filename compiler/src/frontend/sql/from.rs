@@ -3,6 +3,7 @@
 mod asof;
 mod join;
 mod reshape;
+mod sample;
 mod stored;
 
 use itertools::Itertools;
@@ -69,7 +70,6 @@ impl<'q> Binder<'q> {
                 index_hints,
             } => {
                 self.refuse_clauses([
-                    (sample.is_some(), "TABLESAMPLE"),
                     (!with_hints.is_empty() || !index_hints.is_empty(), "table hints"),
                     (version.is_some(), "table versions"),
                     (*with_ordinality, "ORDINALITY"),
@@ -81,13 +81,14 @@ impl<'q> Binder<'q> {
                     Some(at) => self.cte(at).map(|rows| self.add_table(self.scope.ctes[at].name.clone(), rows))?,
                     None => self.add_stored_table(name)?,
                 }
+                sample.iter().try_for_each(|sample| self.sample_last_item(sample))?;
                 alias
             }
             TableFactor::Derived { lateral, subquery, alias, sample } => {
-                self.refuse_clauses([(sample.is_some(), "TABLESAMPLE")]);
                 let before = if *lateral { self.scope.level.from.len() } else { 0 };
                 let rows = self.seeing(before, |this| this.table_query(subquery))?;
                 self.add_table(Name::new(""), rows);
+                sample.iter().try_for_each(|sample| self.sample_last_item(sample))?;
                 alias
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {

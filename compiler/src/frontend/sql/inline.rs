@@ -2,12 +2,15 @@
 //!
 //! The body has no place in the query's text, so errors in it point at the call. To tell them apart, the body and each
 //! argument within it are marked as `Expr::Named`: the body with the call's name, and an argument with none.
+//!
+//! A call of a function in CUDA C gets an empty qualifier, so that no later pass takes it for a built-in one of its name.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, Visit, VisitMut, Visitor, VisitorMut,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectNamePart, Query, Visit, VisitMut,
+    Visitor, VisitorMut,
 };
 use sqlparser::tokenizer;
 
@@ -100,6 +103,10 @@ impl VisitorMut for Expand<'_> {
             && let Some(function) = called_name(call).and_then(|name| self.catalog.function(&name))
         {
             *expression = self.instantiate(&function, call).map_or_else(Break, Continue)?;
+        } else if let Expr::Function(call) = expression
+            && called_name(call).is_some_and(|name| self.catalog.cuda_function(&name).is_some())
+        {
+            call.name.0.insert(0, ObjectNamePart::Identifier(Ident::new("")));
         }
         Continue(())
     }

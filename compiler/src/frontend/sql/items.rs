@@ -34,7 +34,10 @@ impl<'q> Binder<'q> {
         for item in items {
             self.scope.level.item_rank = ItemRank::Earlier(self.scope.level.items.len());
             match item {
-                SelectItem::ExprWithAlias { expr, alias } => self.add_written(Name::of(alias), expr),
+                SelectItem::ExprWithAlias { expr, alias } => match self.for_each_column(expr, Some(alias))? {
+                    Some(copies) => copies.into_iter().for_each(|(name, copy)| self.add_written(name, copy)),
+                    None => self.add_written(Name::of(alias), expr),
+                },
                 SelectItem::UnnamedExpr(expression) => {
                     // Any other expression has been given its text as an alias.
                     let name = match name_in(bare(expression)).map(|parts| self.scope.meaning(parts)) {
@@ -104,10 +107,25 @@ impl<'q> Binder<'q> {
 
     fn wildcard(
         &mut self,
-        mut columns: Vec<Column>,
+        columns: Vec<Column>,
         distance: usize,
         options: &'q WildcardAdditionalOptions,
     ) -> Result<()> {
+        for (column, replacement) in self.starred(columns, options)? {
+            match replacement {
+                Some(value) => self.add_written(column.name, value),
+                None => self.add_starred(column, distance),
+            }
+        }
+        Ok(())
+    }
+
+    /// The columns that the options of a `*` leave, each with any expression that replaces it.
+    pub fn starred(
+        &mut self,
+        mut columns: Vec<Column>,
+        options: &'q WildcardAdditionalOptions,
+    ) -> Result<Vec<(Column, Option<&'q Expr>)>> {
         let WildcardAdditionalOptions {
             wildcard_token: _,
             opt_ilike,
@@ -136,13 +154,8 @@ impl<'q> Binder<'q> {
             let ReplaceSelectElement { expr, column_name, as_keyword: _ } = &**item;
             replaced.extend(self.chosen(&columns, std::slice::from_ref(column_name))?.into_iter().map(|it| (it, expr)));
         }
-        for column in columns {
-            match replaced.iter().find(|(chosen, _)| *chosen == column) {
-                Some((_, value)) => self.add_written(column.name, value),
-                None => self.add_starred(column, distance),
-            }
-        }
-        Ok(())
+        let replacement = |column: &Column| replaced.iter().find(|(chosen, _)| chosen == column).map(|(_, it)| *it);
+        Ok(columns.iter().map(|column| (column.clone(), replacement(column))).collect())
     }
 
     /// The expression of the item at this position, unless it comes from a `*`.

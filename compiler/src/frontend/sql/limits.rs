@@ -118,7 +118,7 @@ impl VisitorMut for Limits {
     }
 }
 
-fn balanced(operands: &mut [Expr], op: &BinaryOperator) -> Expr {
+pub fn balanced(operands: &mut [Expr], op: &BinaryOperator) -> Expr {
     if let [only] = operands {
         return take(only);
     }

@@ -13,7 +13,7 @@ use crate::build::coerce::decimal;
 use crate::build::interval::{Term, calculate, cast_to_interval};
 use crate::build::{Builder, Typed};
 use crate::node::{Arithmetic, Scalar, Type, Value};
-use crate::{Diagnostic, Error, Result};
+use crate::{Diagnostic, Error, Result, functions};
 
 /// What a cast makes of a value.
 #[derive(Debug)]
@@ -21,6 +21,8 @@ pub enum Target {
     Plain(DataType),
     /// With the most characters that it keeps.
     Text(Option<i64>),
+    /// `CHAR(n)`: the same, but trailing spaces do not count, and so are dropped.
+    Padded(i64),
     Timestamp {
         unit: TimeUnit,
         with_time_zone: bool,
@@ -35,7 +37,10 @@ impl Target {
         };
         let lacking = |what: String| Err(Error::Unsupported(vec![Diagnostic::new(what)]));
         Ok(match written {
-            Char(Some(_)) | Character(Some(_)) => return lacking("a cast to CHAR(n), which pads with spaces".into()),
+            Char(length @ Some(_)) | Character(length @ Some(_)) => match Self::of(&Varchar(*length))? {
+                Self::Text(Some(length)) => Self::Padded(length),
+                unbounded => unbounded,
+            },
             Varchar(length) | Nvarchar(length) | CharVarying(length) | CharacterVarying(length) => match length {
                 None | Some(CharacterLength::Max) => Self::Text(None),
                 Some(CharacterLength::IntegerLength {
@@ -75,6 +80,11 @@ impl Target {
             Self::Plain(arrow) => cast_to(cx, value, &arrow, lenient)?,
             Self::Text(length) => {
                 cast_to(cx, value, &DataType::Utf8View, lenient).map(|text| written_as_text(cx, text, length))?
+            }
+            Self::Padded(length) => {
+                let text = cast_to(cx, value, &DataType::Utf8View, lenient)?;
+                let text = written_as_text(cx, text, Some(length));
+                return functions::call(cx, "rtrim", vec![Term::Value(text)]);
             }
             Self::Timestamp { unit, with_time_zone } => cast_to_timestamp(cx, value, unit, with_time_zone, lenient)?,
             Self::Interval if lenient => cx.lacking("TRY_CAST to an interval"),

@@ -7,6 +7,7 @@
 
 mod aggregates;
 mod call;
+mod columns;
 pub(super) mod declare;
 mod expression;
 mod file_functions;
@@ -33,6 +34,7 @@ use std::mem;
 use itertools::Itertools;
 use sqlparser::ast::Query;
 
+use self::columns::Arena;
 use self::from::StoredTables;
 use self::query::Repeatable;
 use self::scope::Scope;
@@ -50,6 +52,8 @@ struct Binder<'q> {
     cx: Builder,
     source: &'q Source<'q>,
     spans: Spans,
+    /// Where the next expression that the binder writes will live.
+    arena: &'q Arena,
     tables: StoredTables<'q>,
     scope: Scope<'q>,
     repeats: Repeats<Repeatable<'q>>,
@@ -69,24 +73,26 @@ pub(super) fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
     if inline::expand(&mut query, catalog, &source)? {
         limits::enforce(&mut query)?;
     }
-    let mut binder = Binder::new(&query, catalog, &source);
+    let arena = Arena::default();
+    let mut binder = Binder::new(&query, catalog, &source, &arena);
     let plan = plan_with_repeats(|cx, repeats| binder.attempt(&query, cx, repeats));
     binder.verdict(plan)
 }
 
 /// Fails if a query has syntax or functions that we lack, whatever its names mean.
 fn check_forms(query: &Query, catalog: &dyn Catalog) -> Result<()> {
-    let source = Source::new("")?;
-    let mut binder = Binder { is_trial: true, ..Binder::new(query, catalog, &source) };
+    let (source, arena) = (Source::new("")?, Arena::default());
+    let mut binder = Binder { is_trial: true, ..Binder::new(query, catalog, &source, &arena) };
     _ = binder.query(query);
     binder.verdict(Ok(()))
 }
 
 impl<'q> Binder<'q> {
-    fn new(query: &'q Query, catalog: &'q dyn Catalog, source: &'q Source<'q>) -> Self {
+    fn new(query: &'q Query, catalog: &'q dyn Catalog, source: &'q Source<'q>, arena: &'q Arena) -> Self {
         Self {
             cx: Builder::default(),
             source,
+            arena,
             spans: Spans::of(query, source),
             tables: StoredTables::new(query, catalog),
             scope: Scope::new(source),

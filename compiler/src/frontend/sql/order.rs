@@ -10,8 +10,9 @@ use sqlparser::ast::{
 use super::Binder;
 use super::items::{Key, Prefer};
 use super::scope::ItemRank;
-use crate::build::relation::{Relation, SortKey, row_count};
-use crate::node::{Slice, SortOrder};
+use crate::build::relation::{Relation, SortKey};
+use crate::build::slice::slice_by_values;
+use crate::node::SortOrder;
 use crate::{Diagnostic, Error, Result};
 
 /// The clauses after the body of a query. Each pair of parentheses around it may be followed by more.
@@ -58,9 +59,9 @@ impl<'q> Binder<'q> {
             }
             // A count of rows cannot use the query's own columns.
             let level = mem::take(&mut self.scope.level);
-            let slice = self.slice(tail);
+            let sliced = self.slice(rows, tail);
             self.scope.level = level;
-            rows = rows.limit(&mut self.cx, slice?);
+            rows = sliced?;
         }
         Ok(rows)
     }
@@ -124,7 +125,7 @@ impl<'q> Binder<'q> {
         })
     }
 
-    fn slice(&mut self, tail: &Tail<'q>) -> Result<Slice> {
+    fn slice(&mut self, rows: Relation, tail: &Tail<'q>) -> Result<Relation> {
         let (limit, offset) = match tail.limit {
             Some(LimitClause::LimitOffset { limit, offset, limit_by }) => {
                 self.refuse_clauses([(!limit_by.is_empty(), "LIMIT BY")]);
@@ -133,24 +134,19 @@ impl<'q> Binder<'q> {
             Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
             None => (None, None),
         };
-        let offset = self.count_of_rows(offset, "OFFSET")?.unwrap_or(0);
-        let Some(Fetch { with_ties, percent, quantity }) = tail.fetch else {
-            return Ok(Slice { offset, fetch: self.count_of_rows(limit, "LIMIT")? });
+        let offset = self.values(offset)?.pop().map(|count| (count, "OFFSET"));
+        let fetch = match tail.fetch {
+            Some(Fetch { with_ties, percent, quantity }) => {
+                self.refuse_clauses([
+                    (*with_ties, "TIES in FETCH"),
+                    (*percent, "PERCENT in FETCH"),
+                    (limit.is_some(), "FETCH together with LIMIT"),
+                ]);
+                Some((self.values(quantity)?.pop().unwrap_or_else(|| self.cx.literal(1)), "FETCH"))
+            }
+            None => self.values(limit)?.pop().map(|count| (count, "LIMIT")),
         };
-        self.refuse_clauses([
-            (*with_ties, "TIES in FETCH"),
-            (*percent, "PERCENT in FETCH"),
-            (limit.is_some(), "FETCH together with LIMIT"),
-        ]);
-        Ok(Slice {
-            offset,
-            fetch: if quantity.is_some() { self.count_of_rows(quantity.as_ref(), "FETCH")? } else { Some(1) },
-        })
-    }
-
-    fn count_of_rows(&mut self, count: Option<&'q Expr>, clause: &str) -> Result<Option<u64>> {
-        let Some(count) = count else { return Ok(None) };
-        let count = self.value(count)?;
-        self.cx.at(self.source.find(clause), |cx| row_count(cx, &count, clause))
+        let place = fetch.as_ref().or(offset.as_ref()).and_then(|(_, clause)| self.source.find(clause));
+        self.cx.at(place, |cx| slice_by_values(cx, rows, offset, fetch))
     }
 }

@@ -4,12 +4,13 @@ use std::mem;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use sqlparser::ast::{Distinct, Expr, GroupByExpr, Select, SelectFlavor};
+use sqlparser::ast::{Distinct, Expr, GroupByExpr, Select};
 
 use super::Binder;
 use super::order::Tail;
 use super::query::Written;
 use super::scope::{ItemRank, Merged, Name};
+use super::source::sample_in;
 use super::window::NamedWindows;
 use crate::build::relation::Relation;
 use crate::{Diagnostic, Error, Result};
@@ -41,19 +42,18 @@ impl<'q> Binder<'q> {
             qualify,
             window_before_qualify: _,
             value_table_mode,
-            flavor,
+            flavor: _,
         } = select;
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = group_by;
         self.refuse_clauses([
             (projection.is_empty(), "SELECT without columns"),
             (!modifiers.is_empty(), "WITH ROLLUP, WITH CUBE and WITH TOTALS"),
-            (*flavor == SelectFlavor::FromFirstNoSelect, "FROM without SELECT"),
             (select_modifiers.is_some(), "SELECT modifiers"),
             (top.is_some(), "TOP"),
             (exclude.is_some(), "EXCLUDE after the select list"),
             (into.is_some(), "INTO"),
             (!lateral_views.is_empty(), "LATERAL VIEW"),
-            (prewhere.is_some(), "PREWHERE"),
+            (prewhere.as_ref().is_some_and(|it| sample_in(it).is_none()), "PREWHERE"),
             (!connect_by.is_empty(), "CONNECT BY"),
             (!cluster_by.is_empty(), "CLUSTER BY"),
             (!distribute_by.is_empty(), "DISTRIBUTE BY"),
@@ -63,8 +63,13 @@ impl<'q> Binder<'q> {
 
         let mark = self.repeats.mark();
         let mut rows = self.product(from)?;
-        rows = self.filter(rows, selection, ItemRank::Never)?;
-        if selection.is_some() && from.iter().map(|item| 1 + item.joins.len()).sum::<usize>() > 1 {
+        if let Some(sample) = prewhere.as_ref().and_then(sample_in) {
+            rows = self.sample(rows, sample)?;
+        }
+        let conditions = selection.as_ref().map(|condition| self.for_all_columns(condition)).transpose()?;
+        rows = self.filter(rows, conditions, ItemRank::Never)?;
+        if selection.is_some() && prewhere.is_none() && from.iter().map(|item| 1 + item.joins.len()).sum::<usize>() > 1
+        {
             rows = self.shared(Written::Rows(from, selection), mark, rows);
             self.scope.level.fields.clone_from(&rows.fields);
         }
@@ -79,13 +84,13 @@ impl<'q> Binder<'q> {
         let keys = tails.iter().flat_map(Tail::keys).map(|key| &key.expr).chain(on).chain(named_windows.keys());
         holders.extend(keys.map(|key| (key, ItemRank::AfterOuter)));
         rows = self.grouped(rows, select, &holders, mark)?;
-        rows = self.filter(rows, having, ItemRank::AfterOuter)?;
+        rows = self.filter(rows, having.as_ref(), ItemRank::AfterOuter)?;
         if self.compute_windows(&mut rows, &holders, &named_windows)? == 0 && qualify.is_some() {
             return Err(Error::Invalid(
                 Diagnostic::new("QUALIFY needs a window function").at(self.source.find("qualify")),
             ));
         }
-        rows = self.filter(rows, qualify, ItemRank::BeforeOuter)?;
+        rows = self.filter(rows, qualify.as_ref(), ItemRank::BeforeOuter)?;
 
         if let Some(Distinct::On(_)) = distinct {
             rows = self.distinct_on(rows, on, tails.first())?;
@@ -121,7 +126,7 @@ impl<'q> Binder<'q> {
         outcome
     }
 
-    fn filter(&mut self, rows: Relation, condition: &'q Option<Expr>, rank: ItemRank) -> Result<Relation> {
+    fn filter(&mut self, rows: Relation, condition: Option<&'q Expr>, rank: ItemRank) -> Result<Relation> {
         let Some(condition) = condition else { return Ok(rows) };
         let condition = self.with_item_rank(rank, |this| this.condition(condition))?;
         self.scope.level.end_clause();

@@ -246,5 +246,5 @@ fn only_what_means_the_same_is_shared() {
         ),
         ("SELECT (WITH t AS (SELECT z + 1 v) SELECT p.v + q.v FROM t p, t q) FROM c", "16; 18"),
     ]);
-    check_errors(&[("WITH t AS (SELECT q FROM a) SELECT 1", "unknown column `q` (did you mean `k`?) @ q")]);
+    check_errors(&[("WITH t AS (SELECT q FROM a) SELECT 1", "unknown column `q` @ q")]);
 }

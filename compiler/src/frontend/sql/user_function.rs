@@ -134,6 +134,7 @@ impl Visitor for Names<'_> {
                 Some(other) if other.uses.contains(self.own) => {
                     Break(format!("it may not call itself, as it would through {name}"))
                 }
+                None if self.catalog.cuda_function(&name).is_some() => Continue(()),
                 None if call.over.is_some() || functions::find(&name).is_some_and(|entry| entry.is_aggregate()) => {
                     Break(format!("its body may not have an aggregate or a window function, such as {name}"))
                 }

@@ -10,6 +10,7 @@ use super::Binder;
 use super::aggregates::{Holder, calls_in};
 use super::call::Callee;
 use super::scope::Scope;
+use super::source::EXCLUSION;
 use super::syntax::normalized;
 use crate::build::relation::Relation;
 use crate::build::window::{Edge, Over, Units, windows};
@@ -61,6 +62,9 @@ impl<'q> NamedWindows<'q> {
     fn complete(&self, window: &'q WindowSpec, scope: &Scope) -> Result<Complete<'q>> {
         let WindowSpec { window_name, partition_by, order_by, window_frame } = window;
         let frame = window_frame.as_ref();
+        if window_name.as_ref().is_some_and(|name| name.value.contains(EXCLUSION)) {
+            return Err(Error::Unsupported(vec![crate::Diagnostic::new("EXCLUDE in a frame")]));
+        }
         let Some(name) = window_name else { return Ok(Complete { partition_by, order_by, frame }) };
         let base = self.get(name, scope)?;
         if !partition_by.is_empty()

@@ -31,9 +31,11 @@ fn eval(it: &Values) -> Outcome {
 }
 
 fn eval_wide(it: &Values) -> Outcome {
-    Ok(Value::Exact(
-        it.operands.iter().fold(FACTOR, |state, it| mix_words(mix_words(state, word_of_value(it)), 0)).into(),
-    ))
+    let word = |value: &Value| {
+        let high = value.as_exact().map_or(0, |it| ((it - i128::from(it as i64)) >> 64) as u64);
+        word_of_value(value) ^ mix_words(high, 0)
+    };
+    Ok(Value::Exact(it.operands.iter().fold(FACTOR, |state, it| mix_words(mix_words(state, word(it)), 0)).into()))
 }
 
 fn word_of_value(value: &Value) -> u64 {
@@ -63,7 +65,15 @@ fn partition_hash(k: &mut Lowerer, it: &Site) -> Val {
 fn wide_hash(k: &mut Lowerer, it: &Site) -> Val {
     let state = it.operands.iter().fold(Expr::int(Prim::U64, FACTOR), |state, &operand| {
         let value = evaluate(k, operand);
-        let word = value.valid.select(&word_for(k, &value), i128::from(NULL_WORD));
+        let mut word = word_for(k, &value);
+        // The bits that an `I64` loses count too. They mix to zero if there are none.
+        if let Data::Number(number) = &value.data
+            && matches!(number.prim(), Prim::U64 | Prim::I128 | Prim::U128)
+        {
+            let high = (number.to(Prim::I128) - word.to(Prim::I64).to(Prim::I128)) >> 64;
+            word = word ^ mix(k, &high.to(Prim::U64), &Expr::zero(Prim::U64));
+        }
+        let word = value.valid.select(&word, i128::from(NULL_WORD));
         let once = mix(k, &word, &state);
         mix(k, &once, &Expr::zero(Prim::U64))
     });

@@ -7,7 +7,8 @@ use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sqlparser::ast::{
-    Ident, JoinConstraint, ObjectName, Query, Select, SelectItem, Spanned, TableFactor, TableWithJoins, Visit, Visitor,
+    Expr, Ident, JoinConstraint, ObjectName, Query, Select, SelectItem, Spanned, TableFactor, TableWithJoins, Visit,
+    Visitor,
 };
 
 use super::join::kind_of;
@@ -15,6 +16,7 @@ use crate::build::relation::Relation;
 use crate::frontend::Catalog;
 use crate::frontend::catalog::unknown_table;
 use crate::frontend::sql::Binder;
+use crate::frontend::sql::columns::columns_call;
 use crate::frontend::sql::scope::Name;
 use crate::frontend::sql::syntax::{dotted, idents};
 use crate::{Error, Result};
@@ -72,7 +74,7 @@ impl Binder<'_> {
     }
 }
 
-/// Collects names, and stops at a `*`, a `NATURAL` join, a pivot or an alias that renames a stored table's columns.
+/// Collects names, and stops at a `*`, `COLUMNS`, a `NATURAL` join, a pivot or an alias that renames a stored table's columns.
 struct Mentions(FxHashSet<String>);
 
 fn has_natural_join(from: &TableWithJoins) -> bool {
@@ -85,6 +87,10 @@ impl Visitor for Mentions {
     fn pre_visit_ident(&mut self, ident: &Ident) -> ControlFlow<()> {
         self.0.insert(ident.value.to_lowercase());
         Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<()> {
+        if columns_call(expression).is_some() { Break(()) } else { Continue(()) }
     }
 
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
