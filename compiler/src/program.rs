@@ -46,6 +46,22 @@ pub struct Program {
     pub result: ResultLayout,
     /// If the program counts rows: for each pipeline, the allocation whose counter has those that reached its sink.
     pub tallies: Vec<AllocationId>,
+    /// They do not overlap.
+    #[serde(default)]
+    pub loops: Vec<Loop>,
+}
+
+/// The launches of a recursive query's step. They are repeated for as long as the last round has added rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loop {
+    /// Positions in [`Program::launches`], of which none works on chunks.
+    pub launches: std::ops::Range<usize>,
+    /// Its counter is the number of rows so far.
+    pub rows: AllocationId,
+    /// State that each round must find as if it were new.
+    pub cleared: Vec<AllocationId>,
+    /// No further round is needed once there are so many rows.
+    pub enough: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +89,8 @@ pub enum Work {
     Fixed(u64),
     /// Once for each merge pass that the allocation's capacity calls for.
     MergePasses(AllocationId),
+    /// Once, on the items that the last round of its [`Loop`] added to the allocation.
+    LastRound(AllocationId),
 }
 
 /// The passes that merge `capacity` rows, sorted by tiles, into one run.
@@ -106,6 +124,9 @@ pub enum Argument {
     Pass,
     /// The number of merge passes that the allocation had.
     Passes(AllocationId),
+    /// The position of the first row that the last round of a [`Loop`] added, and how many it added.
+    RoundStart,
+    RoundRows,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

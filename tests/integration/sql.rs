@@ -57,6 +57,7 @@ const TOPICS: &[(&str, &str)] = topics![
     "maths",
     "names",
     "nulls",
+    "recursion",
     "regex",
     "reshaping",
     "rounding",

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::dependencies::Variable;
-use super::estimate::{Hints, UNKNOWN_ROWS};
+use super::estimate::{Hints, UNKNOWN_ROWS, WORK_ROWS, recursive_rows};
 use super::ranges::{self, Interval};
 use super::{Expression, Properties, Relation, ValueFacts};
 use crate::facts::{ColumnFacts, Facts, TableFacts};
@@ -149,6 +149,11 @@ impl<'a> Deriver<'a> {
             let range = Some(Range::new(0, (max_rows.clamp(1, i64::MAX as u64) - 1).into()));
             (id, Column::new(ValueFacts { ty: Type::Int64, nullable: false, range, may_fail: false }, max_rows, hints))
         };
+        let unknown = |ids: &[ColumnId], rows: f64| {
+            let column =
+                |&id: &ColumnId| (id, Column::new(ValueFacts::unknown(dag[id].ty), u64::MAX, Hints::guess(id, rows)));
+            ids.iter().map(column).collect_vec().into_iter()
+        };
         match op {
             Op::Scan { table, columns, ordinal: number } => {
                 let (table, unknown) = (self.facts.get(table), ColumnFacts::default());
@@ -174,6 +179,13 @@ impl<'a> Deriver<'a> {
                     (id, Column::new(value, rows.len() as u64, Hints::guess(columns[0], rows.len() as f64)))
                 };
                 columns.iter().enumerate().map(column).collect()
+            }
+            Op::Series { ordinal: id, rows } => vec![ordinal(*id, *rows, Hints::guess(*id, *rows as f64))],
+            Op::WorkTable(table) => unknown(&table.columns, WORK_ROWS).collect(),
+            Op::Recursive(it) => {
+                let rows = recursive_rows(children);
+                let number = ordinal(it.ordinal, u64::MAX, Hints::guess(it.ordinal, rows));
+                unknown(&it.columns, rows).chain([number]).collect()
             }
             Op::Map => {
                 let column = |(id, value): (ColumnId, &Arc<Expression>)| {

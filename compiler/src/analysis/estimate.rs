@@ -224,6 +224,14 @@ impl Matching {
     }
 }
 
+/// The guess at the rows of a recursive query's work table, and at its rounds.
+pub(super) const WORK_ROWS: f64 = 1000.0;
+const ROUNDS: f64 = 10.0;
+
+pub(super) fn recursive_rows(inputs: &[Properties]) -> f64 {
+    inputs[0].relation().estimate.rows + ROUNDS * inputs[1].relation().estimate.rows
+}
+
 fn feared_rows(deriver: &Deriver, op: &Op, children: &[Properties], rows: f64) -> f64 {
     let input = |at: usize| children[at].relation();
     let feared = |at: usize| input(at).estimate.feared_rows;
@@ -293,6 +301,9 @@ impl Estimate {
                 sized(rows).with(deriver, columns.iter().map(|(column, _)| *column).chain(*ordinal))
             }
             Op::Values { columns, rows } => sized(rows.len() as f64).with(deriver, columns.iter().copied()),
+            Op::Series { ordinal, rows } => sized(*rows as f64).with(deriver, [*ordinal]),
+            Op::WorkTable(table) => sized(WORK_ROWS).with(deriver, table.columns.iter().copied()),
+            Op::Recursive(recursion) => sized(recursive_rows(children)).with(deriver, recursion.outputs()),
             Op::Filter => input(0).filtered(deriver, children[1].expression().conjuncts()),
             Op::Map => input(0).clone().with(deriver, defined()),
             Op::Join(kind) => {

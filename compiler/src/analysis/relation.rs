@@ -42,6 +42,14 @@ impl Relation {
             Op::Values { columns, rows } => {
                 Self::source(deriver, columns.iter().copied().collect(), rows.len() as u64, !rows.is_empty())
             }
+            Op::Series { ordinal, rows } => {
+                Self::source(deriver, [*ordinal].into(), *rows, *rows > 0).numbered(*ordinal)
+            }
+            Op::WorkTable(table) => Self::source(deriver, table.columns.iter().copied().collect(), u64::MAX, false),
+            Op::Recursive(recursion) => {
+                let columns = recursion.outputs().into_iter().collect();
+                Self::source(deriver, columns, u64::MAX, input(0).never_empty).numbered(recursion.ordinal)
+            }
             Op::Filter => input(0).filtered(expression(1)),
             Op::Map => expression(1).definitions().fold(input(0).clone(), |mut map, (column, value)| {
                 map.columns.insert(column);
@@ -105,6 +113,11 @@ impl Relation {
             dependencies.add(vec![], dependencies.identity.clone());
         }
         Self::new(columns, max_rows, never_empty, dependencies)
+    }
+
+    fn numbered(mut self, ordinal: ColumnId) -> Self {
+        self.dependencies.add_from_column(ordinal, false, self.dependencies.identity.clone());
+        self
     }
 
     fn filtered(&self, predicate: &Arc<Expression>) -> Self {

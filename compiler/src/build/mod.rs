@@ -16,6 +16,7 @@ pub mod join;
 pub mod logic;
 pub mod operand;
 pub mod quotients;
+pub mod recursion;
 pub mod relation;
 pub mod sample;
 pub mod series;

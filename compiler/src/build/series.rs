@@ -1,22 +1,18 @@
 //! Tables of evenly spaced numbers or times, as `generate_series` and `range` give.
 
 use arrow::datatypes::DataType;
-use itertools::Itertools;
 
 use super::cast::coerce;
 use super::fluent::fluently;
 use super::interval::{Term, Unit, calculate, interval_of, value_of};
-use super::join::{Join, join};
 use super::logic::compare;
 use super::operand::as_timestamp;
 use super::relation::{Projected, Relation};
 use super::{Builder, Typed};
-use crate::node::{Arithmetic, Comparison, NodeId, Op, SortOrder, Type, Value};
+use crate::node::{Arithmetic, Comparison, Op, Type, Value};
 use crate::{Error, Result, functions};
 
 const MOST_ROWS: u64 = 1 << 32;
-/// A series is a product of lists of digits in this base.
-const BASE: u64 = 1 << 11;
 
 /// The values from a constant start, by a constant step, up to a constant end. Each may be numbers, or times and an interval.
 pub fn series(
@@ -86,27 +82,9 @@ pub fn series(
     if count > MOST_ROWS {
         return Err(Error::Limit(format!("{name} may give at most {MOST_ROWS} rows")));
     }
-    let (rows, number) = numbers(cx, count);
+    let ordinal = cx.dag.new_column("row", Type::Int64);
+    let node = cx.dag.add(Op::Series { ordinal, rows: count }, []);
+    let (rows, number) = (Relation { node, fields: vec![], order: Some(ordinal) }, cx.dag.column(ordinal));
     let value = value_at(cx, cx.typed(number))?;
     Ok(rows.project(cx, vec![(name.into(), Projected::Value(value))]))
-}
-
-/// So many rows in order, and the number of each, from 0.
-fn numbers(cx: &mut Builder, count: u64) -> (Relation, NodeId) {
-    let digits = |cx: &mut Builder, count: u64| {
-        let column = cx.dag.new_column("digit", Type::Int64);
-        let rows = (0..count).map(|digit| vec![Value::Exact(digit.into())]).collect_vec();
-        let node = cx.dag.add(Op::Values { columns: vec![column], rows: rows.into() }, []);
-        (Relation { node, fields: vec![], order: None }, cx.dag.column(column))
-    };
-    let (mut rows, mut number) = digits(cx, count.clamp(1, BASE));
-    let mut unit = BASE;
-    while unit < count {
-        let (more, digit) = digits(cx, count.div_ceil(unit).min(BASE));
-        rows = join(cx, Join::Inner, rows, more, None);
-        number = cx.formula([number, digit], |[number, digit]| number + digit * i128::from(unit)).node;
-        unit *= BASE;
-    }
-    let is_wanted = cx.formula([number], |[number]| number.lt(i128::from(count))).node;
-    (rows.filter(cx, is_wanted).sort(cx, vec![(number, SortOrder::default())]), number)
 }

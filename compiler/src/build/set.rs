@@ -110,12 +110,12 @@ fn match_rows(cx: &mut Builder, kind: JoinKind, left: Relation, right: Relation,
 }
 
 /// Relations whose columns have been brought to common types.
-struct Aligned {
-    sources: Vec<Vec<ColumnId>>,
-    types: Vec<DataType>,
+pub(super) struct Aligned {
+    pub sources: Vec<Vec<ColumnId>>,
+    pub types: Vec<DataType>,
 }
 
-fn align(cx: &mut Builder, inputs: &mut [Relation]) -> Result<Aligned> {
+pub(super) fn align(cx: &mut Builder, inputs: &mut [Relation]) -> Result<Aligned> {
     if let Some((a, b)) = inputs.iter().map(|input| input.fields.len()).tuple_windows().find(|(a, b)| a != b) {
         return cx.invalid(format!("the sides of a set operation have {a} and {b} columns"));
     }
@@ -153,11 +153,11 @@ fn unify_columns(cx: &mut Builder, rows: &mut [Vec<Typed>]) -> Result<Vec<DataTy
 }
 
 /// A type past the last name is the ordinal's.
-fn new_columns(cx: &mut Builder, names: &[String], types: &[DataType]) -> Vec<ColumnId> {
+pub(super) fn new_columns(cx: &mut Builder, names: &[String], types: &[DataType]) -> Vec<ColumnId> {
     let column = |(name, arrow)| cx.dag.new_column(name, Type::from_arrow(arrow).unwrap_or(Type::Bool));
     names.iter().map(String::as_str).chain(["row"]).zip(types).map(column).collect()
 }
 
-fn fields_of(names: &[String], columns: &[ColumnId], types: Vec<DataType>) -> Vec<Field> {
+pub(super) fn fields_of(names: &[String], columns: &[ColumnId], types: Vec<DataType>) -> Vec<Field> {
     names.iter().zip(columns).zip(types).map(|((name, &column), arrow)| Field::new(name, column, arrow)).collect()
 }

@@ -1,5 +1,6 @@
 //! Whole plans over small tables in memory: nested loops, and a subquery run afresh for each row.
 
+mod recursion;
 mod window;
 
 use std::cell::OnceCell;
@@ -31,13 +32,15 @@ pub fn run(plan: &Plan, inputs: &Inputs) -> Outcome<Vec<Vec<Value>>> {
 
 /// The rows of any relation that does not depend on an enclosing query.
 pub fn evaluate(dag: &Dag, relation: NodeId, inputs: &Inputs) -> Outcome<Vec<Row>> {
-    Scope { dag, inputs, row: &Row::new(), outer: None, lists: &Lists::default(), shared: None }.rows(relation)
+    Scope { dag, inputs, row: &Row::new(), outer: None, lists: &Lists::default(), shared: None, work: &[] }
+        .rows(relation)
 }
 
 /// The value of an expression for one row.
 pub fn evaluate_expression(dag: &Dag, expression: NodeId, row: &Row, inputs: &Inputs) -> Outcome {
     let shared = shared_parts(dag, expression);
-    Scope { dag, inputs, row, outer: None, lists: &Lists::default(), shared: Some(&shared) }.value(expression)
+    Scope { dag, inputs, row, outer: None, lists: &Lists::default(), shared: Some(&shared), work: &[] }
+        .value(expression)
 }
 
 /// The values of an expression for these values of its only column. A list of literals is not read again for each.
@@ -64,7 +67,7 @@ pub(crate) fn evaluate_for_each(
     let value = |&value: &&Value| {
         row.insert(column, value.clone());
         let shared = blank.clone();
-        Scope { dag, inputs, row: &row, outer: None, lists, shared: Some(&shared) }.value(expression)
+        Scope { dag, inputs, row: &row, outer: None, lists, shared: Some(&shared), work: &[] }.value(expression)
     };
     values.iter().map(value).collect()
 }
@@ -118,6 +121,8 @@ struct Scope<'a> {
     outer: Option<&'a Scope<'a>>,
     lists: &'a Lists<'a>,
     shared: Option<&'a SharedParts>,
+    /// The work table of the nearest recursive query.
+    work: &'a [Vec<Value>],
 }
 
 impl Scope<'_> {
@@ -220,6 +225,15 @@ impl Scope<'_> {
                 Ok(rows)
             }
             Op::Reference(renames) => input(0)?.iter().map(|row| renamed(Some(row), renames)).collect(),
+            Op::Series { ordinal, rows } => {
+                Ok((0..*rows).map(|at| Row::from_iter([(*ordinal, Value::Exact(at.into()))])).collect())
+            }
+            Op::Recursive(recursion) => self.recursive(recursion, input(0)?, children[1]),
+            Op::WorkTable(table) => Ok(self
+                .work
+                .iter()
+                .map(|row| table.columns.iter().copied().zip(row.iter().cloned()).collect())
+                .collect()),
             Op::Output { order, .. } => ranked(input(0)?, *order),
             _ => Err(Failure::Malformed("an expression stands in place of a relation")),
         }

@@ -12,6 +12,7 @@ pub(crate) mod expr;
 mod group;
 mod join;
 pub(crate) mod lowerer;
+mod recursion;
 mod result;
 mod schedule;
 mod sort;
@@ -29,6 +30,7 @@ pub use self::expr::cast::for_encoders::{powers_of_ten_table, printing_functions
 use self::group::GroupLayout;
 use self::join::JoinLayout;
 use self::lowerer::{Lowerer, Row};
+use self::recursion::RecursionLayout;
 use self::result::ResultLanes;
 use self::schedule::Schedule;
 use self::sort::SortLayout;
@@ -46,22 +48,27 @@ pub fn lower(known: &Known, pipelines: &Pipelines, target: Target) -> Result<Pro
         ]));
     }
     let mut k = Lowerer { context: Context::new(known, target), pipelines, layouts: vec![], row: Row::default() };
+    let (mut of_states, mut of_pipelines) = (vec![], vec![]);
     for state in &pipelines.states {
-        let layout = Layout::new(&mut k, state);
+        let (first, layout) = (k.allocations.len(), Layout::new(&mut k, state));
+        of_states.push(first..k.allocations.len());
         k.layouts.push(layout);
     }
     let mut tallies = vec![];
     for (number, pipeline) in pipelines.pipelines.iter().enumerate() {
+        let first = k.allocations.len();
         tallies.extend(lower_pipeline(&mut k, number, pipeline)?.filter(|_| known.tuning.counted));
         let is_last_writer = pipelines.pipelines[number + 1..].iter().all(|later| later.sink != pipeline.sink);
         if let Some(Layout::Sort(sort)) = pipeline.sink.filter(|_| is_last_writer).map(|sink| k.layout(sink)) {
             sort.finish(&mut k, number)?;
         }
+        of_pipelines.push(first..k.allocations.len());
     }
     let Some(Layout::Result(result)) = k.layouts.last().cloned() else {
         return Err(Error::internal("the last state is not the result"));
     };
-    Ok(k.context.into_program(result.layout.clone(), tallies))
+    let loops = recursion::loops(&k, &of_states, &of_pipelines, &tallies);
+    Ok(Program { loops, ..k.context.into_program(result.layout.clone(), tallies) })
 }
 
 /// Where a piece of state lies in memory, and the code that works on it.
@@ -72,6 +79,7 @@ enum Layout<'a> {
     Join(Rc<JoinLayout<'a>>),
     Groups(Rc<GroupLayout<'a>>),
     Result(Rc<ResultLanes>),
+    Recursion(Rc<RecursionLayout<'a>>),
 }
 
 impl<'a> Layout<'a> {
@@ -81,6 +89,7 @@ impl<'a> Layout<'a> {
             State::Sort(sort) => Self::Sort(Rc::new(SortLayout::new(k, sort))),
             State::Join(table) => Self::Join(Rc::new(JoinLayout::new(k, table))),
             State::Groups(table) => Self::Groups(Rc::new(GroupLayout::new(k, table))),
+            State::Recursion(rows) => Self::Recursion(Rc::new(RecursionLayout::new(k, rows))),
             State::Result(rows) => Self::Result(Rc::new(ResultLanes::new(k, rows))),
         }
     }
@@ -92,7 +101,7 @@ type Emit<'a, 'b> = &'b dyn Fn(&mut Lowerer<'a>);
 /// Gives the allocation that counts the rows which reach the sink, if one was needed.
 fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline) -> Result<Option<AllocationId>> {
     let words = k.words();
-    let source = source::open(k, pipeline.source)?;
+    let source = source::open(k, pipeline)?;
     k.row.computed_late = Rc::new(steps::computed_late(k, pipeline));
     k.scratch.rows = pipeline.rows.max(source.vectorizable.unwrap_or(0.0));
     let mut schedule = Schedule::choose(k, &source, pipeline);
@@ -130,6 +139,7 @@ fn lower_pipeline<'a>(k: &mut Lowerer<'a>, number: usize, pipeline: &'a Pipeline
             sort.close(k, &writer);
         }
         Some(Layout::Join(join)) => join.build(k, &source, |k, consume| run(k, &schedule, consume)),
+        Some(Layout::Recursion(recursion)) => recursion.add(k, |k, consume| run(k, &schedule, consume)),
         Some(Layout::Groups(groups)) => {
             let writer = groups.open(k, &mut schedule);
             run(k, &schedule, &|k| groups.consume(k, &writer));

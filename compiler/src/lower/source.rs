@@ -7,7 +7,7 @@ use super::lowerer::Lowerer;
 use super::value::{Columns, Stored, Val, index_for};
 use crate::kernel::{Build, Expr, Prim};
 use crate::node::{ColumnId, NodeId, Op, TableId, Value};
-use crate::pipeline::Source;
+use crate::pipeline::{Pipeline, Source, Step};
 use crate::program::{Argument, Work};
 use crate::{Error, Result};
 
@@ -35,21 +35,30 @@ impl<'a> Rows<'a> {
 }
 
 /// The source's rows, or none if the run has been halted.
-pub fn open<'a>(k: &mut Lowerer<'a>, source: Source) -> Result<Rows<'a>> {
+pub fn open<'a>(k: &mut Lowerer<'a>, pipeline: &Pipeline) -> Result<Rows<'a>> {
+    let source = pipeline.source;
     let unreadable = || Error::internal(format!("{source:?} has no rows to read"));
     let mut rows = match source {
         Source::Leaf(leaf) => match &k.known.dag[leaf].op {
             Op::Scan { table, columns, ordinal } => scan(k, leaf, *table, columns, *ordinal),
             Op::Values { columns, rows } => values(k, columns, rows),
+            &Op::Series { ordinal, rows } => match pipeline.steps.first() {
+                Some(&Step::Before { end, .. }) => series(k, ordinal, rows.min(end)),
+                _ => series(k, ordinal, rows),
+            },
             _ => return Err(unreadable()),
         },
-        Source::State(state) | Source::BuildRows(state, _) => match (k.layout(state), source) {
-            (Layout::Buffer(buffer), _) => buffer.rows(k),
-            (Layout::Sort(sort), _) => sort.rows(k),
-            (Layout::Groups(groups), _) => groups.rows(k),
-            (Layout::Join(join), Source::BuildRows(_, marked)) => join.rows(k, marked),
-            _ => return Err(unreadable()),
-        },
+        Source::State(state) | Source::BuildRows(state, _) | Source::LastRound(state, _) => {
+            match (k.layout(state), source) {
+                (Layout::Recursion(recursion), Source::LastRound(_, table)) => recursion.last_round(k, table),
+                (Layout::Recursion(recursion), _) => recursion.rows(k),
+                (Layout::Buffer(buffer), _) => buffer.rows(k),
+                (Layout::Sort(sort), _) => sort.rows(k),
+                (Layout::Groups(groups), _) => groups.rows(k),
+                (Layout::Join(join), Source::BuildRows(_, marked)) => join.rows(k, marked),
+                _ => return Err(unreadable()),
+            }
+        }
     };
     // The flag may go up at any moment, and the lanes of a warp must agree on how many rows there are.
     let halted = k.is_halted().to(Prim::U32);
@@ -82,6 +91,12 @@ fn scan<'a>(
         ordinal.iter().for_each(|&ordinal| k.define(ordinal, Val::certain(&first + row.to(Prim::U64))));
     });
     Rows { start, vectorizable: Some(size.estimate), ..rows }
+}
+
+fn series<'a>(k: &mut Lowerer<'a>, ordinal: ColumnId, rows: u64) -> Rows<'a> {
+    let count = k.number("row_count", index_for(rows * 2), rows);
+    let attach = move |k: &mut Lowerer<'a>, row: &Expr| k.define(ordinal, Val::certain(row.to(Prim::U64)));
+    Rows { vectorizable: Some(rows as f64), ..Rows::new(count, Work::Fixed(rows), attach) }
 }
 
 fn values<'a>(k: &mut Lowerer<'a>, columns: &[ColumnId], rows: &[Vec<Value>]) -> Rows<'a> {

@@ -16,7 +16,7 @@ pub fn computed_late(k: &Lowerer, pipeline: &Pipeline) -> FxHashSet<ColumnId> {
     let takes_every_row = match pipeline.sink.map(|sink| &k.pipelines.states[sink.0]) {
         Some(State::Result(_) | State::Buffer(_)) => true,
         Some(State::Sort(_) | State::Join(_)) => false,
-        Some(State::Groups(_)) | None => return FxHashSet::default(),
+        Some(State::Groups(_) | State::Recursion(_)) | None => return FxHashSet::default(),
     };
     let (mut late, mut used) = (FxHashSet::default(), FxHashSet::default());
     for step in pipeline.steps.iter().rev().filter(|step| !matches!(step, Step::Rename(_) | Step::Nulls(_))) {

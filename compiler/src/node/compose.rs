@@ -23,6 +23,11 @@ impl Op {
                 .enumerate()
                 .map(|(at, &column)| (column, sources.iter().map(|it| it[at]).collect()))
                 .collect(),
+            Self::Recursive(it) => {
+                let sources = it.sources[0].iter().zip(&it.sources[1]).map(|(&initial, &step)| vec![initial, step]);
+                it.columns.iter().copied().zip(sources).collect()
+            }
+            Self::WorkTable(it) => it.columns.iter().zip(&it.bound_from).map(|(&to, &from)| (to, vec![from])).collect(),
             Self::Window(window) => {
                 window.calls.iter().map(|call| (call.column, call.picks().into_iter().collect())).collect()
             }
@@ -37,7 +42,13 @@ impl Op {
         }
         match self {
             Self::Column(id) | Self::ScalarSubquery(id) | Self::Define(id) => vec![id],
-            Self::Join(JoinKind::Mark(id)) | Self::Sort { ordinal: id, .. } => vec![id],
+            Self::Join(JoinKind::Mark(id)) | Self::Sort { ordinal: id, .. } | Self::Series { ordinal: id, .. } => {
+                vec![id]
+            }
+            Self::Recursive(it) => {
+                it.columns.iter_mut().chain(it.sources.iter_mut().flatten()).chain([&mut it.ordinal]).collect()
+            }
+            Self::WorkTable(table) => table.columns.iter_mut().collect(),
             Self::Scan { columns, ordinal, .. } => columns.iter_mut().map(|(id, _)| id).chain(ordinal).collect(),
             Self::Values { columns, .. } | Self::Aggregate { keys: columns } => columns.iter_mut().collect(),
             Self::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) | Self::Reference(renames) => {

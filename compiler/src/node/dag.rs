@@ -224,6 +224,9 @@ impl Dag {
             Op::Join(JoinKind::Full { left, right }) => [renamed(left), renamed(right)].concat(),
             Op::Aggregate { keys } => [keys.clone(), defined()].concat(),
             Op::Reference(renames) => renamed(renames),
+            Op::Series { ordinal, .. } => vec![*ordinal],
+            Op::Recursive(recursion) => recursion.outputs(),
+            Op::WorkTable(table) => table.columns.clone(),
             Op::Output { columns, .. } => columns.iter().map(|output| output.column).collect(),
             _ => vec![],
         }

@@ -12,6 +12,7 @@ mod math;
 mod named;
 mod op;
 mod range;
+mod recursion;
 mod text;
 mod traverse;
 mod types;
@@ -30,6 +31,7 @@ pub use op::{
     TableId,
 };
 pub use range::Range;
+pub use recursion::{MOST_ROUNDS, Recursion, RecursionId, WorkTable};
 pub use traverse::{CachingVisitor, Visit};
 pub use types::{Kind, Repr, TimeUnit, Type};
 pub use value::{Float, Scalar, Value};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::{Function, Scalar, Type, Value, Window};
+use super::{Function, Recursion, Scalar, Type, Value, Window, WorkTable};
 
 /// A column, unique within its DAG.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -133,6 +133,14 @@ pub enum Op {
     Window(Box<Window>),
     /// `[input]`, and for a shuffle a `List`: moves rows between tasks. Only [`crate::partition`] makes or reads it.
     Exchange(Exchange),
+    /// So many rows, which the `Int64` ordinal numbers from 0.
+    Series {
+        ordinal: ColumnId,
+        rows: u64,
+    },
+    /// `[initial, step]`
+    Recursive(Box<Recursion>),
+    WorkTable(Box<WorkTable>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -181,6 +189,15 @@ impl Op {
         if let Self::Column(column) = *self { Some(column) } else { None }
     }
 
+    /// The column that numbers the rows of a scan or a series.
+    pub fn source_ordinal(&self) -> Option<ColumnId> {
+        match *self {
+            Self::Scan { ordinal, .. } => ordinal,
+            Self::Series { ordinal, .. } => Some(ordinal),
+            _ => None,
+        }
+    }
+
     pub fn is_relation(&self) -> bool {
         matches!(
             self,
@@ -197,6 +214,9 @@ impl Op {
                 | Self::Output { .. }
                 | Self::Window(_)
                 | Self::Exchange(_)
+                | Self::Series { .. }
+                | Self::Recursive(_)
+                | Self::WorkTable(_)
         )
     }
 }

@@ -151,6 +151,13 @@ impl Dag {
                 let sources = sources.iter().map(|source| format!("[{}]", self.columns_text(source)));
                 format!("Union [{}] OF {}", self.columns_text(columns), sources.format(" "))
             }
+            Op::Series { ordinal, rows } => format!("Series {} rows={rows}", self.column_text(*ordinal)),
+            Op::Recursive(recursion) => {
+                let [initial, step] = recursion.sources.each_ref().map(|source| self.columns_text(source));
+                let distinct = if recursion.distinct { " DISTINCT" } else { "" };
+                format!("Recursive{distinct} [{}] OF [{initial}] [{step}]", self.columns_text(&recursion.outputs()))
+            }
+            Op::WorkTable(table) => format!("WorkTable [{}]", self.columns_text(&table.columns)),
             Op::Reference(renames) => format!("Reference [{}]", renamed(renames)),
             Op::Exchange(Exchange::Hash(_)) => format!("HashShuffle BY {}", expression(1)),
             Op::Exchange(Exchange::Range(_)) => format!("RangeShuffle TO {}", expression(1)),

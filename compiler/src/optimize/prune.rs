@@ -151,6 +151,7 @@ pub(super) fn needs(dag: &Dag, Node { op, children }: &Node, input: usize, neede
         (Op::Join(JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_)), 1) => {}
         (Op::Aggregate { keys }, _) => columns.extend(keys),
         (Op::Union { sources, .. }, _) => columns.extend(&sources[input]),
+        (Op::Recursive(recursion), _) => columns.extend(&recursion.sources[input]),
         (Op::Output { columns: outputs, order }, _) => columns.extend(outputs.iter().map(|at| at.column).chain(*order)),
         (Op::Limit { order, .. }, _) => columns.extend(needed.iter().chain(order)),
         (Op::Window(window), _) => columns.extend(needed.iter().chain(&window.inputs())),
@@ -220,6 +221,7 @@ fn visit_columns(op: &mut Op, visit: &mut impl FnMut(&mut ColumnId)) {
         Op::Limit { order, .. } => order.iter_mut().for_each(visit),
         Op::Window(window) => window.columns_mut().0.into_iter().for_each(visit),
         Op::Union { sources, .. } => sources.iter_mut().flatten().for_each(visit),
+        Op::Recursive(recursion) => recursion.sources.iter_mut().flatten().for_each(visit),
         Op::Join(JoinKind::Left(renames) | JoinKind::Single(renames)) | Op::Reference(renames) => {
             renames.iter_mut().flat_map(both).for_each(visit);
         }

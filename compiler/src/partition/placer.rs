@@ -91,12 +91,14 @@ impl Placer {
         let (used, uses) = (mentions.duplicates().collect(), count_uses(&dag, root));
         let (rows_before, partitioning, stages, aliases) = Default::default();
         let mut placer = Self { dag, budget, analysis, promised, used, rows_before, partitioning, stages, aliases };
-        let mut done = FxHashMap::<NodeId, Placed>::default();
+        let (mut done, varying) = (FxHashMap::<NodeId, Placed>::default(), placer.dag.varying_relations(root));
         for relation in placer.dag.relations(root) {
             let inputs = placer.dag.inputs(relation).map(|input| done[&input].clone()).collect();
-            let mut placed = placer.operator(relation, inputs);
+            let varies = varying.contains(&relation);
+            let mut placed =
+                if varies { placer.in_one_task(relation, inputs) } else { placer.operator(relation, inputs) };
             placed.bytes = placer.bytes(relation);
-            if uses.get(&relation) > Some(&1) {
+            if uses.get(&relation) > Some(&1) && !varies {
                 placed = placer.gather(placed, None);
             }
             done.insert(relation, placed);
@@ -116,7 +118,10 @@ impl Placer {
                 let scan = self.dag.add(op, []);
                 self.record(Placed { ranged_on: vec![ordinal], ..self.leaf(scan, Distribution::Free, bytes) })
             }
-            Op::Values { .. } => Placed { drivers: vec![], ..self.leaf(relation, Distribution::Whole, bytes) },
+            Op::Recursive(_) => self.in_one_task(relation, inputs),
+            Op::Values { .. } | Op::Series { .. } => {
+                Placed { drivers: vec![], ..self.leaf(relation, Distribution::Whole, bytes) }
+            }
             Op::Filter | Op::Map => self.over(relation, inputs.remove(0)),
             Op::Reference(renames) => {
                 let input = inputs.remove(0);
@@ -135,6 +140,13 @@ impl Placer {
             Op::Output { order, .. } => self.output(relation, order, inputs.remove(0)),
             other => unreachable!("{other:?} stands where a relation should"),
         }
+    }
+
+    /// A recursive query, or a part of its step. No exchange can stand within its rounds.
+    fn in_one_task(&mut self, relation: NodeId, inputs: Vec<Placed>) -> Placed {
+        let inputs = inputs.into_iter().map(|input| self.whole(input).node).collect_vec();
+        let node = self.with_inputs(relation, &inputs);
+        self.record(self.leaf(node, Distribution::Whole, 0.0).indivisible())
     }
 
     fn alias(&mut self, table: TableId) -> TableId {

@@ -16,7 +16,7 @@ fn is_cheap(dag: &Dag, mut relation: NodeId) -> bool {
     while matches!(dag[relation].op, Op::Filter | Op::Map) {
         relation = dag[relation].children[0];
     }
-    matches!(dag[relation].op, Op::Scan { .. } | Op::Values { .. })
+    matches!(dag[relation].op, Op::Scan { .. } | Op::Values { .. } | Op::Series { .. })
 }
 
 /// Afterwards a cheap relation has one parent, and all the parents of any other shared one are references.
@@ -38,6 +38,7 @@ pub(super) fn separate(dag: &mut Dag, root: NodeId) -> NodeId {
             children[at] = new;
             match &mut op {
                 Op::Union { sources, .. } => sources[at].iter_mut().for_each(|it| *it = *names.get(it).unwrap_or(it)),
+                Op::Recursive(own) => own.sources[at].iter_mut().for_each(|it| *it = *names.get(it).unwrap_or(it)),
                 _ => all.extend(names),
             }
         }

@@ -20,6 +20,8 @@ impl Splitter<'_> {
         let index = match Format::combinations(&formats) {
             _ if keys.is_empty() => GroupIndex::Single,
             Some(slots) if slots as f64 <= affordable && !known.tuning.sparse_keys => GroupIndex::Dense(slots),
+            // The join may outlast a round, and the groups may not.
+            _ if self.round_of.is_some() => GroupIndex::Hashed,
             _ => self.group_join(keys, streams).map_or(GroupIndex::Hashed, GroupIndex::Joined),
         };
         let scanned = |key: &ColumnId, stream: &Stream| matches!(stream.source, Source::Leaf(leaf) if dag.output_columns(leaf).contains(key));

@@ -24,6 +24,8 @@ impl Splitter<'_> {
         let [right_cost, left_cost] = [0, 1].map(|at| self.cost(&candidates[at], [RIGHT, LEFT][at]));
         let cheaper = match [LEFT, RIGHT].map(|side| self.is_best_streamed(children[side])) {
             _ if matches!(kind, JoinKind::Single(_)) => RIGHT,
+            _ if self.is_invariant(children[RIGHT]) && !candidates[0].marks => RIGHT,
+            _ if self.is_invariant(children[LEFT]) && !candidates[1].marks => LEFT,
             [true, false] => RIGHT,
             [false, true] => LEFT,
             _ if left_cost < right_cost => LEFT,
@@ -36,7 +38,13 @@ impl Splitter<'_> {
         let mut table = if build == LEFT { left_table } else { right_table };
 
         let (mut pushed, here) = self.distribute(relation, kind, &equalities, filters);
-        let build_rows = self.streams(children[build], std::mem::take(&mut pushed[build]))?;
+        // A table that no round changes is built once. Its rows then take no filters, which may be a round's own.
+        let (round_of, mut build_filters) = (self.round_of, std::mem::take(&mut pushed[build]));
+        if self.is_invariant(children[build]) && !table.marks {
+            build_filters.clear();
+            self.round_of = None;
+        }
+        let build_rows = self.streams(children[build], build_filters)?;
         let build_rows = match first {
             Some(first) => self.sort_for_first_match(&mut table, first, build_rows),
             None => self.sort_for_ranges(&mut table, build, build_rows),
@@ -46,6 +54,7 @@ impl Splitter<'_> {
         table.counts_marks = only_marks && self.known.analysis.rows(children[RIGHT]) > self.known.table_rows;
         self.fetch_late(&mut table, &build_rows);
         let join = self.close(build_rows, State::Join(table));
+        self.round_of = round_of;
         pushed[1 - build].extend(shares.into_iter().map(|(key, column, share)| KeyFilter { join, key, column, share }));
         let probe_rows = self.streams(children[1 - build], std::mem::take(&mut pushed[1 - build]))?;
 

@@ -1,7 +1,7 @@
 //! Splits an optimised plan at its breakers into pipelines, and picks how each piece of state is organised.
 //!
 //! A pipeline is a source, steps that keep a row in registers, and a sink. It becomes one kernel. Pipelines run in
-//! order, and talk only through state. Nothing here depends on the target.
+//! order, those of a recursive query again and again, and talk only through state. Nothing here depends on the target.
 
 mod first_match;
 mod group;
@@ -11,6 +11,7 @@ mod join_table;
 mod known;
 mod payload;
 mod pieces;
+mod recursion;
 mod sort;
 mod split;
 mod text;
@@ -46,16 +47,20 @@ pub struct Pipeline {
     pub relations: Vec<NodeId>,
     /// An estimate of the rows that reach the sink.
     pub rows: f64,
+    /// The recursive query in each of whose rounds it runs. The pipelines of one are neighbours.
+    pub round_of: Option<StateId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
-    /// A `Scan` or `Values` node.
+    /// A `Scan`, `Values` or `Series` node.
     Leaf(NodeId),
     /// The rows of a buffer or a sort, or the groups of a group table.
     State(StateId),
     /// The build rows of a join, once all its probes have run.
     BuildRows(StateId, Marked),
+    /// The rows that a recursive query added in its last round, as the columns of this `WorkTable` node.
+    LastRound(StateId, NodeId),
 }
 
 /// What to do with a build row's mark: keep the row if the mark has this value, or make a column of it.
@@ -117,6 +122,18 @@ pub enum State {
     Join(JoinTable),
     Groups(GroupTable),
     Result(ResultRows),
+    Recursion(RecursiveRows),
+}
+
+/// The rows of a recursive query. Each round reads those that the last has added, and adds more behind them.
+#[derive(Clone, Debug)]
+pub struct RecursiveRows {
+    pub rows: Buffer,
+    pub distinct: bool,
+    /// The column that takes each row's position.
+    pub ordinal: ColumnId,
+    /// No further round is needed once there are so many rows.
+    pub enough: Option<u64>,
 }
 
 /// How many items some state will hold.

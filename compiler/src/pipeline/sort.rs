@@ -2,7 +2,7 @@
 
 use super::split::Stream;
 use super::{Buffer, Form, Format, Known, Operand, Pipelines, ProbeMode, SortKey, SortMethod, Source, State, Step};
-use crate::node::{Op, Type};
+use crate::node::Type;
 
 /// Below this many rows, a few merge passes take less time than the launches of a radix sort.
 const RADIX_ROWS: f64 = 200_000.0;
@@ -64,7 +64,7 @@ pub(super) fn method(known: &Known, rows: &Buffer, keys: &[SortKey], streams: &[
 /// If the only key is the number of a row in its scan, and no row comes twice: how many values it has.
 fn row_numbers(known: &Known, keys: &[SortKey], streams: &[Stream]) -> Option<u64> {
     let ([key], [Stream { source: Source::Leaf(leaf), steps, .. }]) = (keys, streams) else { return None };
-    let Op::Scan { ordinal: Some(ordinal), .. } = known.dag[*leaf].op else { return None };
+    let ordinal = known.dag[*leaf].op.source_ordinal()?;
     let keeps_or_drops = |step: &Step| match step {
         Step::Probe(_, mode) => matches!(mode, ProbeMode::Keep(_) | ProbeMode::Mark(_)),
         step => matches!(step, Step::Filter { .. } | Step::KeyFilter(_) | Step::Before { .. } | Step::Compute(..)),
@@ -78,8 +78,8 @@ fn row_numbers(known: &Known, keys: &[SortKey], streams: &[Stream]) -> Option<u6
 pub(super) fn is_positional(done: &Pipelines, streams: &[Stream]) -> bool {
     let [Stream { source, steps, .. }] = streams else { return false };
     let has_no_gaps = match *source {
-        Source::Leaf(_) => true,
-        Source::State(state) => matches!(done.states[state.0], State::Buffer(_) | State::Sort(_)),
+        Source::Leaf(_) | Source::LastRound(..) => true,
+        Source::State(state) => matches!(done.states[state.0], State::Buffer(_) | State::Sort(_) | State::Recursion(_)),
         Source::BuildRows(..) => false,
     };
     has_no_gaps && steps.iter().all(|step| matches!(step, Step::Compute(..) | Step::Rename(_)))

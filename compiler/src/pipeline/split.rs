@@ -4,7 +4,7 @@
 //! still lack a sink. A union yields several, as does a join that must yield its unmatched build rows.
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::first_match::FirstMatch;
 use super::sort;
@@ -25,7 +25,8 @@ pub fn split(known: &Known) -> Result<Pipelines> {
         return Err(Error::internal("the root of a plan is not an Output"));
     };
     let (shared, first_matches, done) = Default::default();
-    let mut splitter = Splitter { known, usages: usages(dag, plan.root), shared, first_matches, done };
+    let (usages, varying) = (usages(dag, plan.root), dag.varying_relations(plan.root));
+    let mut splitter = Splitter { known, usages, shared, first_matches, varying, round_of: None, done };
     let input = dag[plan.root].children[0];
     let mut streams = splitter.streams(input, vec![])?;
     if let Some(order) = order
@@ -50,9 +51,12 @@ pub(super) struct Stream {
 pub(super) struct Splitter<'a> {
     pub known: &'a Known<'a>,
     pub usages: FxHashMap<NodeId, Usage>,
-    shared: FxHashMap<NodeId, Vec<Stream>>,
+    pub shared: FxHashMap<NodeId, Vec<Stream>>,
     /// For joins that are yet to be split, what the aggregate above them allows.
     pub first_matches: FxHashMap<NodeId, FirstMatch>,
+    /// The relations that depend on a work table, and the recursive query whose step is being split.
+    pub varying: FxHashSet<NodeId>,
+    pub round_of: Option<StateId>,
     pub done: Pipelines,
 }
 
@@ -60,6 +64,14 @@ impl Splitter<'_> {
     /// The rows of a relation, less some that the filters reject. Each filter is applied as deep as it can go.
     pub fn streams(&mut self, relation: NodeId, filters: Vec<KeyFilter>) -> Result<Vec<Stream>> {
         crate::deeper(|| {
+            // A streamed table can be read only once, so no round scans one.
+            if self.is_invariant(relation) {
+                let kept = self.before_rounds(|this| {
+                    let streams = this.streams(relation, vec![]);
+                    streams.map(|streams| this.buffer(streams, relation, this.needed(relation), Slice::default()))
+                });
+                return Ok(filtered(kept?, filters));
+            }
             if !self.is_shared(relation) {
                 let streams = self.unshared(relation, filters)?;
                 let is_fusible = matches!(self.known.dag[relation].op, Op::Filter | Op::Map | Op::Join(_));
@@ -98,7 +110,9 @@ impl Splitter<'_> {
         let on =
             |columns: &[ColumnId]| filters.iter().partition::<Vec<KeyFilter>, _>(|one| columns.contains(&one.column));
         Ok(match &dag[relation].op {
-            Op::Scan { .. } | Op::Values { .. } => filtered(from(Source::Leaf(relation)), filters),
+            Op::Scan { .. } | Op::Values { .. } | Op::Series { .. } => filtered(from(Source::Leaf(relation)), filters),
+            Op::Recursive(recursion) => filtered(self.recursive(relation, recursion)?, filters),
+            Op::WorkTable(_) => filtered(self.work_table(relation)?, filters),
             Op::Filter => {
                 let share = known.analysis.rows(relation) / known.analysis.rows(children[0]).max(1.0);
                 then(self.streams(children[0], filters)?, [Step::Filter { predicate: children[1], share }])
@@ -151,6 +165,9 @@ impl Splitter<'_> {
                     let slice = self.usages[&relation].shortened(*slice);
                     return Ok(filtered(self.buffer(input, children[0], columns, slice), filters));
                 };
+                if self.is_in_order(&input, ordinal) {
+                    self.stop_rounds_at(slice.end(), children[0], &input);
+                }
                 if self.is_in_order(&input, ordinal) && matches!(input[0].source, Source::Leaf(_)) {
                     input[0].steps.splice(0..0, slice.end().map(|end| Step::Before { ordinal, end }));
                 }
@@ -208,12 +225,13 @@ impl Splitter<'_> {
     fn is_in_order(&self, streams: &[Stream], order: ColumnId) -> bool {
         let [Stream { source, steps, .. }] = streams else { return false };
         let source_is_ordered = match *source {
-            Source::Leaf(leaf) => matches!(self.known.dag[leaf].op, Op::Scan { ordinal, .. } if ordinal == Some(order)),
+            Source::Leaf(leaf) => self.known.dag[leaf].op.source_ordinal() == Some(order),
+            Source::State(state) if let State::Recursion(rows) = &self.done.states[state.0] => rows.ordinal == order,
             Source::State(state) => {
                 matches!(&self.done.states[state.0], State::Sort(sort) if sort.ordinal == Some(order)
                 || matches!(sort.keys[..], [only] if only.value == Operand::Column(order) && only.order == SortOrder::default()))
             }
-            Source::BuildRows(..) => false,
+            Source::BuildRows(..) | Source::LastRound(..) => false,
         };
         source_is_ordered && steps.iter().all(|step| matches!(step, Step::Compute(..)))
     }
@@ -236,7 +254,7 @@ impl Splitter<'_> {
                 _ => 1.0,
             };
             let rows = rows * steps.iter().map(share).product::<f64>();
-            self.done.pipelines.push(Pipeline { source, zones, steps, sink, relations, rows });
+            self.done.pipelines.push(Pipeline { source, zones, steps, sink, relations, rows, round_of: self.round_of });
         }
     }
 

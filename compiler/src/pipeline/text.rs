@@ -45,8 +45,10 @@ impl Describer<'_> {
         let source = match pipeline.source {
             Source::Leaf(leaf) => match self.dag[leaf].op {
                 Op::Scan { table, .. } => self.dag[table].name.clone(),
+                Op::Series { .. } => "series".into(),
                 _ => "values".into(),
             },
+            Source::LastRound(..) => "round".into(),
             Source::State(state) | Source::BuildRows(state, _) => self.state(state),
         };
         format!("{source}_to_{}", pipeline.sink.map_or("marks".into(), |sink| self.state(sink)))
@@ -56,8 +58,10 @@ impl Describer<'_> {
         match source {
             Source::Leaf(leaf) => match &self.dag[leaf].op {
                 Op::Scan { table, .. } => format!("scan {}", self.dag[*table].name.escape_debug()),
+                Op::Series { .. } => "series".into(),
                 _ => "values".into(),
             },
+            Source::LastRound(state, _) => format!("read the last round of {}", self.state(state)),
             Source::State(state) => format!("read {}", self.state(state)),
             Source::BuildRows(join, marked) => match marked {
                 Marked::Keep(true) => format!("read the matched rows of {}", self.state(join)),
@@ -107,6 +111,13 @@ impl Describer<'_> {
         let slice = |slice: Slice| if self.specific { slice.to_string() } else { String::new() };
         match &self.states[sink.0] {
             State::Buffer(buffer) => format!("write {name}: {}{}", self.columns(&buffer.columns), slice(buffer.slice)),
+            State::Recursion(it) => {
+                format!(
+                    "add to {name}{}: {}",
+                    if it.distinct { " (distinct)" } else { "" },
+                    self.columns(&it.rows.columns)
+                )
+            }
             State::Sort(sort) => {
                 let keys = sort.keys.iter().map(|key| match key.value {
                     Operand::Column(column) => format!("{}{}", self.column(column), key.order),
@@ -175,6 +186,7 @@ impl Describer<'_> {
         let kind = match self.states[state.0] {
             State::Buffer(_) => "buffer",
             State::Sort(_) => "sort",
+            State::Recursion(_) => "recursion",
             State::Join(_) => "join",
             State::Groups(_) => "groups",
             State::Result(_) => "result",

@@ -23,7 +23,7 @@ mod tests {
         let sources = sources! {
             "compiler": "program" "pruning" "storage" "facts" "outline" "kernel/mod" "kernel/expr" "kernel/stmt" "emit/mod"
                 "emit/names" "emit/bytecode/cuda" "node/types" "node/range";
-            "runtime": "plan_file/assumptions" "plan_file/programs" "run/attempt" "device/interpreter" "run/capacity" "run/layout" "run/mod" "run/result" "run/scratch" "table/pack"
+            "runtime": "plan_file/assumptions" "plan_file/programs" "run/attempt" "run/attempt/rounds" "device/interpreter" "run/capacity" "run/layout" "run/mod" "run/result" "run/scratch" "table/pack"
                 "device/column" "device/fixed_kernels" "formats/parquet/device/jobs" "formats/parquet/device/zstd"
                 "table/device_statistics/mod" "table/device_statistics/numbers" "table/device_statistics/strings";
         };

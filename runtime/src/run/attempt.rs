@@ -1,5 +1,7 @@
 //! One try at running a program, with fixed capacities.
 
+mod rounds;
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
@@ -48,6 +50,10 @@ pub(super) struct Attempt<'a> {
     /// Counts the largest stacks of any kernel so far against the memory limit.
     stacks: RefCell<Option<ChargedStacks>>,
     shared_bytes: u64,
+    /// The rows that the last round of the current loop added.
+    round: Option<std::ops::Range<u64>>,
+    /// The most that each counter has held before a loop cleared it.
+    peaks: BTreeMap<usize, u64>,
 }
 
 /// Whether it is valid, its low word and its high word; and for a string, its memory.
@@ -146,6 +152,8 @@ impl<'a> Attempt<'a> {
             interpreted_launches: Cell::new(0),
             stacks: RefCell::default(),
             shared_bytes: bytes as u64,
+            round: None,
+            peaks: BTreeMap::new(),
         })
     }
 
@@ -166,8 +174,12 @@ impl<'a> Attempt<'a> {
             self.allocate_for(launch)?;
             peak_state_bytes = self.state_bytes().max(peak_state_bytes);
             let scan = streamed.iter().position(|(streams, _)| *streams == position);
-            if !self.run_launch(position, launch, scan.map(|scan| (scan, &mut prefetcher)))? {
-                return Ok(None);
+            match physical.program.loops.iter().find(|it| it.launches.contains(&position)) {
+                // By its last launch, all its memory is allocated.
+                Some(around) if position + 1 == around.launches.end => self.run_rounds(around)?,
+                Some(_) => {}
+                None if self.run_launch(position, launch, scan.map(|scan| (scan, &mut prefetcher)))? => {}
+                None => return Ok(None),
             }
             let places = self.places.iter_mut().zip(&self.executable.last_use);
             places.filter(|(_, last)| **last == position).for_each(|(place, _)| *place = Place::Nowhere);
@@ -175,6 +187,7 @@ impl<'a> Attempt<'a> {
         let _range = nvtx_range("wait for the result");
         let returned = self.read_status(self.returned)?;
         let (halt, mut counters) = self.status(&returned);
+        self.peaks.iter().for_each(|(&at, &peak)| counters[at] = peak.max(counters[at]));
         self.scratch.into_iter().for_each(|scratch| scratch.report(&mut counters));
         let resident =
             self.executable.resident.values().chain(self.cached.values()).flat_map(|whole| whole.columns.values());
@@ -198,6 +211,9 @@ impl<'a> Attempt<'a> {
             Work::Fixed(items) => items,
             Work::Capacity(AllocationId(at), times) => self.capacities[at] * times,
             Work::MergePasses(AllocationId(at)) => self.capacities[at] * u64::from(merge_passes(self.capacities[at])),
+            Work::LastRound(AllocationId(at)) => {
+                self.round.as_ref().map_or(self.capacities[at], |it| it.end - it.start)
+            }
             Work::Chunks(table) => self.executable.physical.assumed[&table].expected_rows().unwrap_or(0),
         }
     }
@@ -285,7 +301,7 @@ impl<'a> Attempt<'a> {
             self.trace.map_or_else(work, |trace| trace.time(position, bytes, queue, work))
         };
         match launch.work {
-            Work::Fixed(_) | Work::Capacity(..) => start(self.items(launch), None, 0)?,
+            Work::Fixed(_) | Work::Capacity(..) | Work::LastRound(_) => start(self.items(launch), None, 0)?,
             Work::MergePasses(AllocationId(at)) => {
                 (0..merge_passes(self.capacities[at])).try_for_each(|pass| start(self.capacities[at], None, pass))?;
             }
@@ -362,6 +378,8 @@ impl<'a> Attempt<'a> {
                 Place::Shared(offset) => Some(self.shared.address() + offset + self.lanes[at].offsets[lane]),
                 Place::Own(memory) => Some(memory.address() + self.lanes[at].offsets[lane]),
             },
+            Argument::RoundStart => self.round.as_ref().map(|round| round.start),
+            Argument::RoundRows => self.round.as_ref().map(|round| round.end - round.start),
             Argument::Pass => Some(pass.into()),
             Argument::Passes(AllocationId(at)) => Some(merge_passes(self.capacities[at]).into()),
         };

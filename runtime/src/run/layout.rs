@@ -39,6 +39,9 @@ pub(super) fn aligned(bytes: u64) -> u64 {
 pub(super) fn last_uses(program: &Program) -> Vec<usize> {
     let mut last: Vec<usize> = program.allocations.iter().map(|it| if it.lasts { usize::MAX } else { 0 }).collect();
     for (position, launch) in program.launches.iter().enumerate() {
+        // The next round of a loop needs it again.
+        let around = program.loops.iter().find(|it| it.launches.contains(&position));
+        let position = around.map_or(position, |it| it.launches.end - 1);
         for argument in &launch.arguments {
             if let Argument::Lane(AllocationId(allocation), _) = *argument {
                 last[allocation] = last[allocation].max(position);

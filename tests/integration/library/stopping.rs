@@ -11,6 +11,7 @@ tests![
     cancellation_stops_a_cross_join,
     a_deadline_stops_a_cross_join,
     a_deadline_stops_one_long_row,
+    a_limit_or_a_deadline_stops_an_endless_recursion,
     the_memory_limit_is_kept
 ];
 
@@ -54,6 +55,14 @@ fn cancellation_stops_a_cross_join(context: &ExecutionContext) -> Outcome {
 
 fn a_deadline_stops_a_cross_join(context: &ExecutionContext) -> Outcome {
     stop_a_cross_join(context, || context.clone().with_timeout(SOON), "past its deadline")
+}
+
+fn a_limit_or_a_deadline_stops_an_endless_recursion(context: &ExecutionContext) -> Outcome {
+    let (session, endless) = (session(), "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r)");
+    assert_eq!(answer(&session.sql(&format!("{endless} SELECT 2 * n FROM r LIMIT 2 OFFSET 1"))?, context)?, "4; 6");
+    let query = session.sql(&format!("{endless} SELECT count(*) FROM r"))?;
+    assert_stops(|| answer(&query, &context.clone().with_timeout(SOON)), "past its deadline");
+    Ok(())
 }
 
 /// At the large size each of these would take seconds or minutes.

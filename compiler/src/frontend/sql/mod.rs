@@ -19,6 +19,7 @@ mod literal;
 mod missing;
 mod order;
 mod query;
+mod recursion;
 mod scope;
 mod select;
 pub(super) mod source;

@@ -11,20 +11,24 @@ use sqlparser::ast::{
 
 use super::Binder;
 use super::order::Tail;
+use super::recursion::RecursiveCte;
 use super::scope::{DefinedCte, Fingerprint, Level, Name};
 use crate::build::relation::Relation;
 use crate::build::set;
+use crate::build::share::refer;
+use crate::node::RecursionId;
 use crate::{Diagnostic, Error, Result};
 
-/// A relation as it is written, and the CTEs that the names in it mean. Two that are equal and use no enclosing query's
-/// columns have the same rows.
+/// A relation as it is written, the CTEs that the names in it mean, and the work tables that it may read. Two that are
+/// equal and use no enclosing query's columns have the same rows.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Repeatable<'q>(Written<'q>, Vec<*const Cte>);
+pub struct Repeatable<'q>(Written<'q>, Vec<*const Cte>, Vec<RecursionId>);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Written<'q> {
     /// A CTE, or a subquery in `FROM`.
     Query(&'q Query),
+    Recursive(&'q Cte),
     /// `FROM` and `WHERE`.
     Rows(&'q Vec<TableWithJoins>, &'q Option<Expr>),
     /// The same, grouped. The keys and then the aggregates follow, and the positions of the keys of each set.
@@ -34,9 +38,14 @@ pub enum Written<'q> {
 impl<'q> Binder<'q> {
     /// A query that may use the columns of the current one.
     pub fn query(&mut self, query: &'q Query) -> Result<Relation> {
+        self.nested(|this| this.body_and_tails(query))
+    }
+
+    /// Binds a query at a level of its own.
+    fn nested(&mut self, bind: impl FnOnce(&mut Self) -> Result<Relation>) -> Result<Relation> {
         let (known, around) = (self.scope.ctes.len(), self.cx.span.take());
         self.scope.outer.push(mem::take(&mut self.scope.level));
-        let rows = crate::deeper(|| self.body_and_tails(query));
+        let rows = crate::deeper(|| bind(self));
         self.scope.level = Level::default();
         // The last CTE comes first, since it may use the others.
         let checked = (known..self.scope.ctes.len()).rev().try_for_each(|at| self.check_if_unused(at));
@@ -80,7 +89,7 @@ impl<'q> Binder<'q> {
     }
 
     /// The body of a query, or a side of a set operation. It leaves the query's level empty.
-    fn operand(&mut self, body: &'q SetExpr) -> Result<Relation> {
+    pub fn operand(&mut self, body: &'q SetExpr) -> Result<Relation> {
         let rows = crate::deeper(|| match body {
             SetExpr::Select(select) => self.select(select, &[]),
             SetExpr::Query(query) => self.query(query),
@@ -134,8 +143,7 @@ impl<'q> Binder<'q> {
         self.cx.at(place, |cx| union(cx, inputs).map(|rows| if all { rows } else { rows.distinct(cx) }))
     }
 
-    fn define(&mut self, With { with_token: _, recursive, cte_tables }: &'q With) -> Result<()> {
-        self.refuse_clauses([(*recursive, "RECURSIVE queries")]);
+    pub fn define(&mut self, With { with_token: _, recursive, cte_tables }: &'q With) -> Result<()> {
         let (known, depth) = (self.scope.ctes.len(), self.scope.outer.len());
         for syntax in cte_tables {
             // `MATERIALIZED` is a hint: every CTE that is used twice is shared.
@@ -145,7 +153,14 @@ impl<'q> Binder<'q> {
             if self.scope.ctes[known..].iter().any(|other| other.name == name) {
                 return Err(Error::Invalid(self.scope.problem(&alias.name, format!("WITH defines `{name}` twice"))));
             }
-            self.scope.ctes.push(DefinedCte { name, syntax, depth, is_used: false });
+            self.scope.ctes.push(DefinedCte {
+                name,
+                syntax,
+                depth,
+                is_used: false,
+                may_recur: *recursive,
+                work_table: None,
+            });
         }
         Ok(())
     }
@@ -153,14 +168,24 @@ impl<'q> Binder<'q> {
     /// One use of the CTE at this position. It is bound in the scope of its definition.
     pub fn cte(&mut self, at: usize) -> Result<Relation> {
         self.scope.ctes[at].is_used = true;
-        let DefinedCte { syntax, depth, .. } = self.scope.ctes[at];
+        if let Some((_, work_table)) = &self.scope.ctes[at].work_table {
+            return Ok(refer(&mut self.cx, work_table.clone()));
+        }
+        let DefinedCte { syntax, depth, may_recur, .. } = self.scope.ctes[at];
         let hidden =
             (mem::take(&mut self.scope.level), self.scope.outer.split_off(depth), self.scope.ctes.split_off(at));
-        let rows = self.table_query(&syntax.query);
+        let rows = match RecursiveCte::of(syntax).filter(|_| may_recur) {
+            Some(cte) => self.once(Written::Recursive(syntax), |this| this.nested(|this| this.recursive(&cte))),
+            None => self.table_query(&syntax.query),
+        };
         self.scope.level = hidden.0;
         self.scope.outer.extend(hidden.1);
         self.scope.ctes.extend(hidden.2);
-        let mut rows = rows?;
+        self.named_as(syntax, rows?)
+    }
+
+    /// The rows under any names that a CTE lists.
+    pub fn named_as(&mut self, syntax: &Cte, mut rows: Relation) -> Result<Relation> {
         let names = self.listed_names(&syntax.alias, rows.fields.len())?;
         rows.fields.iter_mut().zip(names).for_each(|(field, name)| field.name = name.exact);
         Ok(rows)
@@ -180,12 +205,16 @@ impl<'q> Binder<'q> {
 
     /// A query that stands for a table. It is computed once, however often it is written or named.
     pub fn table_query(&mut self, query: &'q Query) -> Result<Relation> {
-        let (key, mark) = (self.repeatable(Written::Query(query)), self.repeats.mark());
+        self.once(Written::Query(query), |this| this.query(query))
+    }
+
+    fn once(&mut self, written: Written<'q>, bind: impl FnOnce(&mut Self) -> Result<Relation>) -> Result<Relation> {
+        let (key, mark) = (self.repeatable(written), self.repeats.mark());
         let may_be_correlated = self.scope.has_tables();
         if !may_be_correlated && let Some(rows) = self.repeats.use_again(&mut self.cx, &key) {
             return Ok(rows);
         }
-        let rows = self.query(query)?;
+        let rows = bind(self)?;
         Ok(self.repeats.share(&mut self.cx, key, mark, rows, may_be_correlated))
     }
 
@@ -201,6 +230,7 @@ impl<'q> Binder<'q> {
         match &written {
             _ if self.scope.ctes.is_empty() => {}
             Written::Query(query) => self.list_ctes(*query, &mut ctes),
+            Written::Recursive(cte) => self.list_ctes(&cte.query, &mut ctes),
             Written::Rows(from, filter) | Written::Groups(from, filter, ..) => {
                 self.list_ctes(*from, &mut ctes);
                 self.list_ctes(*filter, &mut ctes);
@@ -209,7 +239,7 @@ impl<'q> Binder<'q> {
                 }
             }
         }
-        Repeatable(written, ctes)
+        Repeatable(written, ctes, self.scope.ctes.iter().filter_map(|cte| Some(cte.work_table.as_ref()?.0)).collect())
     }
 
     fn list_ctes(&self, syntax: &impl Visit, ctes: &mut Vec<*const Cte>) {
@@ -222,7 +252,7 @@ impl<'q> Binder<'q> {
 }
 
 /// Drops the parentheses that have no clause of their own.
-fn without_parentheses(mut body: &SetExpr) -> &SetExpr {
+pub fn without_parentheses(mut body: &SetExpr) -> &SetExpr {
     while let SetExpr::Query(query) = body
         && let Query {
             with: None,

@@ -18,7 +18,7 @@ use super::syntax::normalized;
 use crate::build::logic::coalesce;
 use crate::build::relation::{Field, Relation};
 use crate::build::{Builder, Typed};
-use crate::node::{ColumnId, NodeId};
+use crate::node::{ColumnId, NodeId, RecursionId};
 use crate::{Diagnostic, Error, Result};
 
 pub struct Scope<'q> {
@@ -37,6 +37,10 @@ pub struct DefinedCte<'q> {
     /// How many queries enclose the one that defines it.
     pub depth: usize,
     pub is_used: bool,
+    /// Whether its `WITH` is `RECURSIVE`.
+    pub may_recur: bool,
+    /// What its name means within its own step.
+    pub work_table: Option<(RecursionId, Relation)>,
 }
 
 /// A name as the user knows it.

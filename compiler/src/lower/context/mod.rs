@@ -129,7 +129,7 @@ impl<'a> Context<'a> {
     pub fn into_program(mut self, result: ResultLayout, tallies: Vec<AllocationId>) -> Program {
         self.size_arena();
         let Self { target, launches, allocations, constants, failures, .. } = self;
-        Program { target, launches, allocations, constants, failures, result, tallies }
+        Program { target, launches, allocations, constants, failures, result, tallies, loops: vec![] }
     }
 
     fn new_argument(&mut self, name: &str, ty: Ty, argument: Argument) -> Expr {

@@ -25,6 +25,7 @@ impl Plan {
             }
         }
         match dag[*root].op {
+            _ if !dag.free_work_tables(*root).is_empty() => Err("a work table is outside its recursive query".into()),
             Op::Output { .. } => scopes::check(dag, &order),
             _ => Err("it has no output".into()),
         }
@@ -47,7 +48,8 @@ fn has_its_shape(dag: &Dag, node: NodeId) -> bool {
     };
     match (op, &children[..]) {
         (Op::Literal(_) | Op::Parameter(..) | Op::Column(_) | Op::Scan { .. } | Op::Values { .. }, []) => true,
-        (Op::List, _) => true,
+        (Op::List, _) | (Op::Series { .. } | Op::WorkTable(_), []) => true,
+        (Op::Recursive(_), [_, _]) => children.iter().all(is_relation) && dag.free_work_tables(node).is_empty(),
         (Op::Define(_), [value]) => is_value(value) || is_aggregation(value),
         (Op::Aggregation { function: Aggregation::First, distinct, .. }, operands) => {
             let is_key = |&it: &NodeId| matches!(dag[it].op, Op::SortKey(_));

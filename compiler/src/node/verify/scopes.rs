@@ -52,6 +52,7 @@ fn named(op: &Op) -> Vec<(usize, ColumnId)> {
         Op::Aggregate { keys } => vec![keys.clone()],
         Op::Limit { order, .. } => vec![order.iter().copied().collect()],
         Op::Union { sources, .. } => sources.clone(),
+        Op::Recursive(recursion) => recursion.sources.to_vec(),
         Op::Reference(renames) => vec![old(renames)],
         Op::Output { columns, order } => vec![columns.iter().map(|it| it.column).chain(*order).collect()],
         Op::Window(window) => vec![window.inputs()],

@@ -68,6 +68,14 @@ pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
             (Op::Union { columns, sources }, _) => {
                 sources.iter().all(|it| it.iter().map(of).eq(columns.iter().map(of)))
             }
+            (Op::Series { ordinal, rows }, _) => of(ordinal) == Type::Int64 && i64::try_from(*rows).is_ok(),
+            (Op::Recursive(recursion), _) => {
+                let [initial, step] = [0, 1].map(|input| dag.free_work_tables(dag[node].children[input]));
+                let mut alike = recursion.sources.iter().chain(step.iter().map(|table| &table.columns));
+                initial.is_empty()
+                    && of(&recursion.ordinal) == Type::Int64
+                    && alike.all(|it| it.iter().map(of).eq(recursion.columns.iter().map(of)))
+            }
             (Op::Reference(renames), _) => keep_types(renames),
             (Op::Output { columns, order }, _) => {
                 columns.iter().all(|it| Type::from_arrow(&it.arrow) == Some(of(&it.column)))

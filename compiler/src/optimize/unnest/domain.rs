@@ -75,8 +75,8 @@ impl Unnester {
     }
 
     fn depends(&mut self, relation: NodeId, domain: &Domain) -> bool {
-        // Other queries may use a shared relation, so no guard covers it.
-        let is_shared = matches!(self.dag[relation].op, Op::Reference(_));
+        // Other queries may use a shared relation, so no guard covers it, nor a recursive query.
+        let is_shared = matches!(self.dag[relation].op, Op::Reference(_) | Op::Recursive(_));
         let traits = self.traits(relation);
         domain.outer.iter().any(|column| traits.free.contains(column))
             || (domain.guarded && traits.may_fail && !is_shared)
