@@ -4,7 +4,7 @@ mod offsets;
 pub mod on_device;
 mod slices;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayData, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
@@ -12,15 +12,16 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use itertools::Itertools;
+use planfuse_compiler::kernel::Target;
 use planfuse_compiler::node::Type;
 use planfuse_compiler::program::{AllocationId, ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 
 use rayon::prelude::*;
 
-use self::offsets::Gathered;
+use self::offsets::{Gathered, offset_width};
 use super::attempt::{Finished, Place};
 use super::{Engine, Executor, Metrics};
-use crate::device::{Interrupt, Region, written_array};
+use crate::device::{Interrupt, OptionalKernels, Region, written_array};
 use crate::isolate::guard;
 use crate::profiling::nvtx_range;
 use crate::{Error, ExecutionContext, Result};
@@ -44,6 +45,8 @@ pub(crate) struct DeviceResult {
     text: Option<Vec<Buffer>>,
     /// For each column, its strings with offsets. Empty unless the GPU has gathered all that are wanted so.
     gathered: Vec<Option<Gathered>>,
+    /// The kernel that gathers them, and whether the result is large enough for it.
+    gathering: OnceLock<(OptionalKernels, bool)>,
     batch_rows: usize,
     left: std::ops::Range<usize>,
 }
@@ -72,6 +75,7 @@ impl DeviceResult {
             adopted,
             text: None,
             gathered: vec![],
+            gathering: OnceLock::new(),
             batch_rows: executor.engine.stress.chunk_rows.unwrap_or(BATCH_ROWS).max(1),
         }
     }
@@ -136,10 +140,7 @@ impl DeviceResult {
     fn fetch_text(&self) -> Result<Vec<Buffer>> {
         let has_views = self.columns().any(|(column, gathered)| column.ty.is_string() && gathered.is_none());
         let Some(text) = self.layout.text.filter(|_| has_views) else { return Ok(vec![]) };
-        let whole = self.fetch(text, &[(0, 0..self.finished.counters[text.0] as usize)])?.remove(0);
-        // The buffers overlap, so that a string lies whole in the one where it starts.
-        let from = |start| whole.slice_with_length(start, (whole.len() - start).min(u32::MAX as usize));
-        Ok((0..whole.len()).step_by(VIEW_BUFFER_BYTES as usize).map(from).collect())
+        Ok(view_buffers(&self.fetch(text, &[(0, 0..self.finished.counters[text.0] as usize)])?[0]))
     }
 
     fn ensure_text(&mut self) -> Result<()> {
@@ -151,6 +152,13 @@ impl DeviceResult {
 
     /// The batches that are left. Some threads convert theirs while others wait for the bus.
     pub(crate) fn into_batches(mut self) -> Result<Vec<RecordBatch>> {
+        // Copying strings is slow enough to share out a smaller result too.
+        if self.context.queue().target() == Target::Cpu
+            && self.layout.columns.iter().any(|it| offset_width(it).is_some())
+        {
+            let share = self.left.len().div_ceil(rayon::current_num_threads());
+            self.batch_rows = self.batch_rows.min(share.max(2 * PARALLEL_ROWS));
+        }
         if self.left.start == 0 {
             self.gathered = guard(|| self.gather_strings())?;
         }
@@ -246,6 +254,12 @@ impl Finished {
     fn is_worth_keeping(&self, AllocationId(at): AllocationId) -> bool {
         self.counters[at] >= self.lanes[at].capacity / 4
     }
+}
+
+/// The buffers through which views reach some text. They overlap, so that a string lies whole in the one where it starts.
+fn view_buffers(text: &Buffer) -> Vec<Buffer> {
+    let from = |start| text.slice_with_length(start, (text.len() - start).min(u32::MAX as usize));
+    (0..text.len()).step_by(VIEW_BUFFER_BYTES as usize).map(from).collect()
 }
 
 fn row_bytes(column: &ResultColumn) -> usize {

@@ -12,6 +12,7 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 
 use super::encoding::{Encoding, Piece};
+use super::mapping::{Mapping, start_saving};
 use super::output::{At, Contents, write_buffers};
 use super::rows::{Rows, slices};
 use super::{Destination, Draft, cannot_write};
@@ -39,15 +40,20 @@ pub(super) struct OneFile<'a> {
     target: Target<'a>,
     /// Nothing until the header is written.
     contents: Mutex<Option<Contents>>,
+    /// If the file's bytes go through it, all of them do.
+    mapping: Option<Mapping>,
 }
 
 impl<'a> OneFile<'a> {
-    pub fn new(destination: Destination<'a>) -> Result<Self> {
+    /// `has_idle_threads` says that the host's threads are not needed for encoding.
+    pub fn new(destination: Destination<'a>, has_idle_threads: bool) -> Result<Self> {
         let (path, target) = match destination {
             Destination::Path(path) => (path, Target::Draft(Draft::of_file(path).map_err(cannot_write(path))?)),
             Destination::Stream(stream) => (Path::new("the stream"), Target::Stream(Mutex::new(stream))),
         };
-        Ok(Self { path, target, contents: Mutex::default() })
+        let file = Self { path, target, contents: Mutex::default(), mapping: None };
+        let mapping = file.draft().filter(|_| has_idle_threads).and_then(|draft| Mapping::of(draft.file()));
+        Ok(Self { mapping, ..file })
     }
 
     /// The draft, unless the bytes go straight to their reader.
@@ -57,7 +63,16 @@ impl<'a> OneFile<'a> {
 
     pub fn restart(&mut self) -> Result<()> {
         *self.contents.get_mut() = None;
-        self.draft().map_or(Ok(()), |draft| draft.file().set_len(0)).map_err(cannot_write(self.path))
+        self.trim(0)
+    }
+
+    fn trim(&self, bytes: u64) -> Result<()> {
+        let trimmed = match (self.draft(), &self.mapping) {
+            (Some(draft), Some(mapping)) => mapping.trim(draft.file(), bytes),
+            (Some(draft), None) => draft.file().set_len(bytes),
+            (None, _) => Ok(()),
+        };
+        trimmed.map_err(cannot_write(self.path))
     }
 
     pub fn write(&self, rows: &dyn Rows, encoding: &Encoding) -> Result<()> {
@@ -110,6 +125,10 @@ impl<'a> OneFile<'a> {
         self.begin(encoding)?;
         let slices = mem::take(&mut self.contents.lock().get_or_insert_default().slices);
         self.append(encoding.host.footer(slices)?.into(), || ())?;
+        self.trim(self.contents.lock().get_or_insert_default().bytes)?;
+        if let Some(draft) = self.draft().filter(|_| self.mapping.is_some() && self.path.exists()) {
+            start_saving(draft.file()).map_err(cannot_write(self.path))?;
+        }
         encoding.context.check()?;
         let finished = match self.target {
             Target::Draft(draft) => draft.publish().map(|()| vec![self.path.into()]),
@@ -130,7 +149,10 @@ impl<'a> OneFile<'a> {
         let written: io::Result<()> = match &self.target {
             Target::Draft(draft) if self.draft().is_some() => {
                 pass_on();
-                write_buffers(At(draft.file(), start), &bytes)
+                match &self.mapping {
+                    Some(mapping) => mapping.write(draft.file(), start, &bytes),
+                    None => write_buffers(At(draft.file(), start), &bytes),
+                }
             }
             Target::Draft(pipe) => write_buffers(pipe.file(), &bytes),
             Target::Stream(stream) => write_buffers(&mut *stream.lock(), &bytes),

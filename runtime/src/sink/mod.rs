@@ -8,6 +8,7 @@ mod encoding;
 mod file;
 mod folder;
 mod hive;
+mod mapping;
 mod options;
 mod output;
 mod rows;
@@ -73,7 +74,10 @@ impl<'a> Sink<'a> {
             return invalid("only Parquet files can be compressed");
         }
         let (layout, columns, cache) = match (destination, &options.partition_by[..]) {
-            (destination, []) => (Layout::File(OneFile::new(destination)?), schema.clone(), cache),
+            (destination, []) => {
+                let is_on_gpu = cache.is_some() && context.queue().target() == Target::Cuda;
+                (Layout::File(OneFile::new(destination, is_on_gpu)?), schema.clone(), cache)
+            }
             (Destination::Stream(_), _) => return invalid("a partitioned result needs a folder"),
             (Destination::Path(path), keys) => {
                 let folder = Folder::new(path, options.extension, keys, &schema)?;

@@ -2,6 +2,7 @@
 //!
 //! Fewer bytes then cross the bus, and the host neither copies them again nor fetches text that no view needs.
 
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, ToByteSlice};
@@ -14,10 +15,11 @@ use super::DeviceResult;
 use crate::device::{Launcher, Memory, OptionalKernels, Region, kernel, read_words, write_words};
 use crate::formats::column_words;
 use crate::sink::Rows;
+use crate::table::starts;
 use crate::{Error, Result};
 
 /// The rows that one block takes.
-const TILE_ROWS: usize = 1 << 12;
+pub(super) const TILE_ROWS: usize = 1 << 12;
 
 static SOURCES: LazyLock<[Arc<Kernel>; 1]> =
     LazyLock::new(|| [Arc::new(kernel!(=> "gather_strings", 8: "sink/column.cuh" "exchange/gather_strings.cu"))]);
@@ -43,7 +45,7 @@ impl Gathered {
 }
 
 /// The bytes of one offset, if the column is wanted with any.
-fn offset_width(column: &ResultColumn) -> Option<usize> {
+pub(super) fn offset_width(column: &ResultColumn) -> Option<usize> {
     match (column.ty, &column.output.arrow) {
         (Type::Text, DataType::Utf8) | (Type::Binary, DataType::Binary) => Some(4),
         (Type::Text, DataType::LargeUtf8) | (Type::Binary, DataType::LargeBinary) => Some(8),
@@ -54,22 +56,36 @@ fn offset_width(column: &ResultColumn) -> Option<usize> {
 impl DeviceResult {
     /// Has an entry for each column, or none at all if this is work for the host. No row may have been read.
     pub(super) fn gather_strings(&self) -> Result<Vec<Option<Gathered>>> {
-        let (queue, rows, columns) = (self.context.queue(), self.left.end, &self.layout.columns);
-        let widths = columns.iter().map(offset_width).collect_vec();
-        let views = rows * widths.iter().flatten().count();
+        let widths = self.layout.columns.iter().map(offset_width).collect_vec();
+        self.gather_columns(0..self.left.end, &widths, self.batch_rows)
+    }
+
+    /// The same for some rows, and for those columns that are given the width of an offset.
+    pub(super) fn gather_columns(
+        &self,
+        rows: Range<usize>,
+        widths: &[Option<usize>],
+        batch_rows: usize,
+    ) -> Result<Vec<Option<Gathered>>> {
+        let (queue, strings) = (self.context.queue(), widths.iter().flatten().count());
         // The kernel counts rows in 32 bits.
-        if queue.target() == Target::Cpu || views == 0 || rows > u32::MAX as usize {
+        if queue.target() == Target::Cpu || strings == 0 || rows.is_empty() || rows.len() > u32::MAX as usize {
             return Ok(vec![]);
         }
-        let kernels = OptionalKernels::new(&*SOURCES, self.engine.stress.always_encode_on_device, &self.engine.kernels);
-        let is_large = kernels.offer(16 * views + self.text_bytes());
-        let Some(slice) = self.on_device(0..rows).filter(|_| is_large) else { return Ok(vec![]) };
+        let (kernels, is_large) = self.gathering.get_or_init(|| {
+            let kernels =
+                OptionalKernels::new(&*SOURCES, self.engine.stress.always_encode_on_device, &self.engine.kernels);
+            let is_large = kernels.offer(16 * strings * self.left.end + self.text_bytes());
+            (kernels, is_large)
+        });
+        let Some(slice) = self.on_device(rows).filter(|_| *is_large) else { return Ok(vec![]) };
         let gather_all = || {
             let Some(launcher) = kernels.on(queue)? else { return Ok(vec![]) };
             let gather = |(column, width): (_, &Option<usize>)| {
-                width.map(|width| self.gather(column_words(column, slice.text), width, &launcher)).transpose()
+                let column = column_words(column, slice.text);
+                width.map(|width| Gathered::new(column, slice.rows, batch_rows, width, &launcher)).transpose()
             };
-            slice.columns.iter().zip(&widths).map(gather).try_collect()
+            slice.columns.iter().zip(widths).map(gather).try_collect()
         };
         match gather_all() {
             Err(Error::OutOfMemory(reason) | Error::Unavailable(reason) | Error::Limit(reason)) => {
@@ -79,9 +95,11 @@ impl DeviceResult {
             gathered => gathered,
         }
     }
+}
 
-    fn gather(&self, column: [u64; 6], offset_width: usize, launcher: &Launcher) -> Result<Gathered> {
-        let (queue, rows, batch_rows) = (launcher.queue, self.left.end, self.batch_rows);
+impl Gathered {
+    fn new(column: [u64; 6], rows: usize, batch_rows: usize, offset_width: usize, launcher: &Launcher) -> Result<Self> {
+        let queue = launcher.queue;
         let tile_rows = if batch_rows.is_multiple_of(TILE_ROWS) { TILE_ROWS } else { batch_rows };
         let tiles = rows.div_ceil(tile_rows);
         let (column, tile_starts) = (write_words(&column, queue)?, queue.allocate(8 * tiles)?);
@@ -92,10 +110,8 @@ impl DeviceResult {
         };
         launch(0, 0)?;
 
-        let (mut words, mut total) = (read_words(tile_starts.address(), tiles as u64, queue)?, 0);
-        for word in &mut words {
-            total += std::mem::replace(word, total);
-        }
+        let sizes = read_words(tile_starts.address(), tiles as u64, queue)?;
+        let (words, total) = (starts(sizes.iter().copied()).collect_vec(), sizes.iter().sum());
         let starts = words.iter().copied().step_by(batch_rows / tile_rows).chain([total]).collect_vec();
         if offset_width == 4 && starts.windows(2).any(|batch| batch[1] - batch[0] > i32::MAX as u64) {
             return Err(Error::Limit("a batch has more bytes than its offsets reach".into()));
@@ -104,6 +120,6 @@ impl DeviceResult {
         let offsets = queue.allocate((rows + starts.len() - 1) * offset_width)?;
         let bytes = queue.allocate(total.max(1) as usize)?;
         launch(offsets.address(), bytes.address())?;
-        Ok(Gathered { offsets, offset_width, bytes, starts })
+        Ok(Self { offsets, offset_width, bytes, starts })
     }
 }

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ByteView, MAX_INLINE_VIEW_LEN, RecordBatch, RecordBatchOptions};
+use arrow::array::{ByteView, MAX_INLINE_VIEW_LEN, RecordBatch, RecordBatchOptions, make_view};
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{DataType, Field, Schema};
 use itertools::Itertools;
 use planfuse_compiler::program::{AllocationId, ResultColumn, VIEW_BUFFER_BYTES};
 
-use super::{DeviceResult, bits, row_bytes, to_array};
+use super::offsets::{Gathered, TILE_ROWS};
+use super::{DeviceResult, bits, row_bytes, to_array, view_buffers};
 use crate::formats::{DeviceSlice, SliceColumn};
 use crate::run::attempt::Place;
 use crate::sink::Rows;
@@ -62,6 +63,16 @@ impl DeviceResult {
     }
 }
 
+/// The views of strings that lie end to end, given their offsets and bytes, and the buffers that the views point into.
+fn views_of(gathered: &[Buffer]) -> (Buffer, Vec<Buffer>) {
+    let (offsets, bytes): (&[u64], _) = (gathered[0].typed_data(), &gathered[1]);
+    let view = |ends: &[u64]| {
+        let (buffer, offset) = (ends[0] / VIEW_BUFFER_BYTES, ends[0] % VIEW_BUFFER_BYTES);
+        make_view(&bytes[ends[0] as usize..ends[1] as usize], buffer as u32, offset as u32)
+    };
+    (Buffer::from_vec(offsets.windows(2).map(view).collect()), view_buffers(bytes))
+}
+
 impl Rows for DeviceResult {
     fn count(&self) -> usize {
         self.left.end
@@ -72,17 +83,27 @@ impl Rows for DeviceResult {
     }
 
     fn on_host(&self, rows: Range<usize>) -> Result<RecordBatch> {
+        // The strings of neighbouring rows may lie all over the text, so a GPU puts them end to end if it can.
+        let widths = self.layout.columns.iter().map(|column| column.ty.is_string().then_some(8)).collect_vec();
+        let gathered = self.gather_columns(rows.clone(), &widths, rows.len().next_multiple_of(TILE_ROWS))?;
+        let columns =
+            || self.layout.columns.iter().enumerate().map(|(at, it)| (it, gathered.get(at).and_then(Option::as_ref)));
         let range = |lane: usize, width: usize| (lane, rows.start * width..rows.end * width);
-        let ranges = self.layout.columns.iter().flat_map(|column| {
-            [range(column.values, row_bytes(column))].into_iter().chain(column.validity.map(|lane| range(lane, 1)))
+        let ranges = columns().flat_map(|(column, gathered)| {
+            let values = gathered.is_none().then(|| range(column.values, row_bytes(column)));
+            values.into_iter().chain(column.validity.map(|lane| range(lane, 1)))
         });
         let mut buffers = self.fetch(self.layout.rows, &ranges.collect_vec())?.into_iter();
-        let array = |column: &ResultColumn| {
-            let (mut column, mut values, mut text) = (column.clone(), buffers.next().unwrap_or_default(), vec![]);
+        let array = |(column, gathered): (&ResultColumn, Option<&Gathered>)| {
+            let values = if gathered.is_none() { buffers.next() } else { None };
+            let (mut column, mut values, mut text) = (column.clone(), values.unwrap_or_default(), vec![]);
             let nulls = column.validity.and_then(|_| buffers.next()).map(|bytes| NullBuffer::new(bits(&bytes)));
             let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
             if column.ty.is_string() {
-                (values, text) = self.fetch_strings(values.typed_data(), nulls.as_ref())?;
+                (values, text) = match gathered {
+                    Some(gathered) => views_of(&self.download(&gathered.regions(0, 0, rows.len()))?),
+                    None => self.fetch_strings(values.typed_data(), nulls.as_ref())?,
+                };
                 if !matches!(column.output.arrow, DataType::FixedSizeBinary(_) | DataType::Null) {
                     column.output.arrow = column.ty.to_arrow();
                 }
@@ -90,7 +111,7 @@ impl Rows for DeviceResult {
             to_array(&column, rows.len(), values, nulls, &text)
                 .map_err(|cause| Error::in_column(&column.output.name, cause))
         };
-        let arrays: Vec<_> = self.layout.columns.iter().map(array).try_collect()?;
+        let arrays: Vec<_> = columns().map(array).try_collect()?;
         let fields = arrays.iter().map(|array| Field::new("", array.data_type().clone(), true));
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
         RecordBatch::try_new_with_options(Arc::new(Schema::new(fields.collect_vec())), arrays, &options)
