@@ -3,9 +3,6 @@
 // It runs twice. Without `bytes`, it leaves each tile's size in `starts`. The host turns those into running totals.
 // Each batch of rows is an array of its own, so its offsets begin at zero, and there is one more than it has rows.
 
-// A longer string is copied by its whole warp.
-constexpr u32 LONG_BYTES = 256;
-
 extern "C" __global__ void __launch_bounds__(THREADS) gather_strings_kernel(
     const Column* strings, u64 rows, u64 tile_rows, u64 batch_rows, u64* starts, u8* offsets, u64 offset_width, u8* bytes) {
   const Column column = *strings;
@@ -21,12 +18,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) gather_strings_kernel(
 
       if (row < end) ends.set(row + batch + 1, place + string.len - batch_start);
       if (row < end && row == batch * batch_rows) ends.set(row + batch, 0);
-      if (string.len <= LONG_BYTES) copy_bytes(bytes + place, string.start, string.len);
-      for (u32 lanes = __ballot_sync(0xffffffffu, string.len > LONG_BYTES); lanes; lanes &= lanes - 1) {
-        u32 lane = __ffs(lanes) - 1, len = __shfl_sync(0xffffffffu, string.len, lane);
-        u64 from = __shfl_sync(0xffffffffu, (u64)string.start, lane), to = __shfl_sync(0xffffffffu, place, lane);
-        copy_bytes(bytes + to, (const u8*)from, len, threadIdx.x % 32, 32);
-      }
+      copy_strings(bytes + place, string.start, string.len);
     }
     if (!bytes && threadIdx.x == 0) starts[tile] = next;
   }

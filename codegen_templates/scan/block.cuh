@@ -52,6 +52,28 @@ __device__ __forceinline__ u64 bits_at(const u8* bytes, u64 bit, u32 width) {
   return width < 64 ? bits & ((1ull << width) - 1) : bits;
 }
 
+// Copies between any addresses, mostly in whole words. Each of `threads` threads calls it with its own number.
+__device__ __forceinline__ void copy_bytes(u8* to, const u8* from, u32 len, u32 thread = 0, u32 threads = 1) {
+  u32 head = lesser(len, (u32)(-(u64)to % 8)), tail = len - (len - head) % 8;
+#pragma unroll 1
+  for (u32 at = thread; at < head; at += threads) to[at] = from[at];
+#pragma unroll 1
+  for (u32 at = head + 8 * thread; at < tail; at += 8 * threads) *(u64*)(to + at) = bits_at(from + at, 0, 64);
+#pragma unroll 1
+  for (u32 at = tail + thread; at < len; at += threads) to[at] = from[at];
+}
+
+// Copies each thread's string. All the threads of a warp call it together, and share the work on any long one.
+__device__ __forceinline__ void copy_strings(u8* to, const u8* from, u32 len) {
+  constexpr u32 LONG_BYTES = 256;
+  if (len <= LONG_BYTES) copy_bytes(to, from, len);
+  for (u32 lanes = __ballot_sync(0xffffffffu, len > LONG_BYTES); lanes; lanes &= lanes - 1) {
+    u32 lane = __ffs(lanes) - 1, its_len = __shfl_sync(0xffffffffu, len, lane);
+    u64 its_from = __shfl_sync(0xffffffffu, (u64)from, lane), its_to = __shfl_sync(0xffffffffu, (u64)to, lane);
+    copy_bytes((u8*)its_to, (const u8*)its_from, its_len, threadIdx.x % 32, 32);
+  }
+}
+
 // An array of unsigned cells of 1, 2, 4, 8 or 16 bytes.
 struct Cells {
   u8* start;

@@ -76,7 +76,7 @@ decode_text_kernel(const Piece* pieces, u64 count, u8* strings, u64 capacity, u6
         if (is_text && used <= capacity) {
           u8 *start = strings + used - cell.length(), *end = start;
           if (form & ESCAPED) end = unescape(syntax, cell, start);
-          else while (cell.start < cell.end) *end++ = *cell.start++;
+          else copy_bytes(start, cell.start, cell.length()), end += cell.length();
           output->cells.set(row, (u64)start);
           output->lengths[row] = end - start;
         } else if (!is_text && !is_null) {

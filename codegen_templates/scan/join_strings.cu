@@ -8,10 +8,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) join_strings_kernel(
       u32 length = row < end ? lengths[row] : 0;
       u64 total, at = start + sum_before(length, total);
       start += total;
-      if (row >= end) continue;
-      const u8* __restrict__ string = addresses[row];
-      for (u32 i = 0; i < length; i++) text[at + i] = string[i];
-      Cells{offsets, offset_width}.set(row + 1, at + length);
+      copy_strings(text + at, row < end ? addresses[row] : nullptr, length);
+      if (row < end) Cells{offsets, offset_width}.set(row + 1, at + length);
     }
   }
 }

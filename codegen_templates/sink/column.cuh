@@ -53,14 +53,3 @@ __device__ __forceinline__ u32 common_bytes(const u8* a, const u8* b, u32 most) 
   }
   return most;
 }
-
-// Copies between any addresses, mostly in whole words. Each of `threads` threads calls it with its own number.
-__device__ __forceinline__ void copy_bytes(u8* to, const u8* from, u32 len, u32 thread = 0, u32 threads = 1) {
-  u32 head = lesser(len, (u32)(-(u64)to % 8)), tail = len - (len - head) % 8;
-#pragma unroll 1
-  for (u32 at = thread; at < head; at += threads) to[at] = from[at];
-#pragma unroll 1
-  for (u32 at = head + 8 * thread; at < tail; at += 8 * threads) *(u64*)(to + at) = bits_at(from + at, 0, 64);
-#pragma unroll 1
-  for (u32 at = tail + thread; at < len; at += threads) to[at] = from[at];
-}

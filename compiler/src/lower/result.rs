@@ -5,7 +5,7 @@ use super::lowerer::Lowerer;
 use super::source::Rows;
 use super::value::{copy_words, view_of, word_of};
 use crate::kernel::{Build, Expr, Prim, Target, Ty};
-use crate::node::{OutputColumn, Type};
+use crate::node::{OutputColumn, Type, Value};
 use crate::pipeline::ResultRows;
 use crate::program::{ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 
@@ -13,6 +13,8 @@ use crate::program::{ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 const INLINE_BYTES: i128 = 12;
 /// With this many rows, an atomic for each takes longer than the code that avoids it.
 const MANY_ROWS: f64 = 20_000.0;
+/// Room for the gaps that threads leave in the text, and for a sample that has missed some long strings.
+const TEXT_MARGIN: f64 = 1.5;
 
 pub struct ResultLanes {
     pub layout: ResultLayout,
@@ -36,6 +38,10 @@ impl ResultLanes {
         k.allocations[region.id.0].lasts = true;
         let strings = outputs.iter().filter(|output| k.known.dag[output.column].ty.is_string()).count();
         let text = (strings > 0).then(|| k.text_region(rows.size.estimate * strings as f64));
+        if let Some((text, _)) = text {
+            let sampled: f64 = outputs.iter().map(|output| text_per_row(k.known.sample(output.column))).sum();
+            k.guess_text_per_item(text, region, TEXT_MARGIN * sampled);
+        }
         let add_column = |output: &OutputColumn| {
             let (format, name) = (k.known.column(output.column), k.known.dag.column_label(output.column));
             let first = k.allocations[region.id.0].lanes.len();
@@ -138,6 +144,15 @@ impl ResultLanes {
             (k.pointer_mut(text).reinterpret(Ty::Ptr(Prim::U64)), reserve.end.lesser(k.capacity(*region)));
         k.stride("unused", reserve.next.get() / 8, end / 8, 1, |k, at| k.store(&words, at, 0));
     }
+}
+
+/// The mean bytes that these values take beside their views.
+fn text_per_row(sample: &[Value]) -> f64 {
+    let bytes = |value: &Value| match value {
+        Value::Bytes(bytes) if bytes.len() > INLINE_BYTES as usize => bytes.len().next_multiple_of(8),
+        _ => 0,
+    };
+    sample.iter().map(bytes).sum::<usize>() as f64 / sample.len().max(1) as f64
 }
 
 fn arrow_prim(ty: Type) -> Prim {

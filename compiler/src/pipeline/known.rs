@@ -218,6 +218,12 @@ impl<'a> Known<'a> {
         self.facts.get(&table)?.columns.get(&field)
     }
 
+    /// Some values of the table's column that this one comes from. It is empty if there is none.
+    pub fn sample(&self, column: ColumnId) -> &'a [Value] {
+        let facts = self.origins.get(&column).and_then(|origin| self.field(origin.table, origin.field));
+        facts.map_or(&[], |facts| &facts.sample)
+    }
+
     pub fn column(&self, column: ColumnId) -> Format {
         format(self.analysis.column(column), self.codings.get(&column))
     }

@@ -161,7 +161,7 @@ impl<'a> Attempt<'a> {
         let Executable { physical, inputs, kernels, .. } = self.executable;
         let (streamed, scans): (Vec<_>, Vec<_>) =
             Scan::of_program(&physical.program, &physical.assumed, inputs, parameters, Some(scanner)).unzip();
-        let mut prefetcher = Prefetcher::start(scans, scanner)?;
+        let mut prefetcher = Prefetcher::start(scans, 0, scanner)?;
         // The scans read ahead while this waits for any kernels.
         kernels.prepare(|position| self.items(&physical.program.launches[position]), self.context.queue())?;
         for (name, value) in parameters {

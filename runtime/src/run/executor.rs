@@ -25,8 +25,8 @@ use crate::device::{DeviceId, FixedKernels, KernelCache};
 use crate::profiling::nvtx_range;
 use crate::scan::Scanner;
 use crate::stress::{Stress, Tier};
-use crate::table::Inputs;
 use crate::table::column_cache::ColumnCache;
+use crate::table::{Inputs, measure_side_by_side};
 use crate::{Error, ExecutionContext, Result};
 
 /// What the queries of a session share when they run.
@@ -168,6 +168,9 @@ impl Executor {
     pub fn facts(&self, scanner: Option<&Scanner>) -> Result<Facts> {
         let _range = nvtx_range("load tables");
         let blind = self.engine.stress.without_facts || Without::from_environment()? == Some(Without::Statistics);
+        if !blind {
+            measure_side_by_side(&self.inputs, scanner.map(|it| it as _));
+        }
         let facts = self.inputs.iter().map(|(&id, input)| match blind {
             true => {
                 let columns = input.positions.keys().map(|&field| (field, ColumnFacts::default())).collect();

@@ -46,7 +46,9 @@ impl Loader for Scanner {
         consume: &mut dyn FnMut(Chunk) -> Result<()>,
     ) -> Result<bool> {
         let base = BaseScan { table: table.clone(), columns: columns.into() };
-        Prefetcher::start(vec![Scan::new(base, wanted, Some(self))], self)?
+        // Neighbouring columns load side by side, and each has a few nodes.
+        let first_stream = columns.first().map_or(0, |(field, _)| 3 * field);
+        Prefetcher::start(vec![Scan::new(base, wanted, Some(self))], first_stream, self)?
             .read(0, |chunk| consume(chunk).map(|()| true))
     }
 }

@@ -32,6 +32,7 @@ pub(crate) struct Prefetcher<'a> {
     /// Nodes take turns with the reader threads, and on each side stream.
     readers: TurnQueue,
     streams: [TurnQueue; SIDE_STREAMS],
+    first_stream: usize,
     started: usize,
     rows_read: u64,
     /// What each scan has read so far.
@@ -64,8 +65,8 @@ impl Drop for Loading {
 }
 
 impl<'a> Prefetcher<'a> {
-    /// The scans are to be read in this order.
-    pub fn start(scans: Vec<Scan>, scanner: &'a Scanner) -> Result<Self> {
+    /// The scans are to be read in this order. Prefetchers that work at the same time should differ in their first stream.
+    pub fn start(scans: Vec<Scan>, first_stream: usize, scanner: &'a Scanner) -> Result<Self> {
         let scanned = vec![Scanned::default(); scans.len()];
         let mut prefetcher = Self {
             scanner,
@@ -73,6 +74,7 @@ impl<'a> Prefetcher<'a> {
             loading: VecDeque::new(),
             readers: TurnQueue::default(),
             streams: Default::default(),
+            first_stream,
             started: 0,
             rows_read: 0,
             scanned,
@@ -134,7 +136,7 @@ impl<'a> Prefetcher<'a> {
             let is_full =
                 self.loading.len() >= most || bytes > most_bytes || scan.most_loading.is_some_and(|most| own >= most);
             let Some(node) = scan.nodes.pop_front_if(|_| !is_full || self.loading.is_empty()) else { break };
-            let stream = self.started % SIDE_STREAMS;
+            let stream = (self.first_stream + self.started) % SIDE_STREAMS;
             let scanner = Scanner { context: self.scanner.context.beside(stream)?, ..self.scanner.clone() };
             let (rows, bytes, abandoned) = (node.rows(), node.bytes, Arc::new(AtomicBool::new(false)));
             let (builder, flag) = (thread::Builder::new().name("planfuse-scan".into()), abandoned.clone());

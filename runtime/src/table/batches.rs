@@ -4,22 +4,20 @@
 mod borrow;
 
 use std::sync::{Arc, OnceLock};
-use std::thread;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
-use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Type, Value};
 
 use super::cells::Cells;
+use super::side_by_side::COLUMNS_AT_ONCE;
 use super::statistics::{sampled_positions, values_of};
 use super::{Loader, Residence, Snapshot, Source, imported};
 use crate::device::DeviceColumn;
 use crate::formats::{Categories, categories, uuid};
-use crate::isolate::guard;
 use crate::{Error, Result};
 
 /// Batches are cut into about so many pieces, so that threads can share them, if the pieces then have so many rows.
@@ -29,8 +27,6 @@ const PIECE_ROWS: std::ops::Range<usize> = 1 << 13..1 << 17;
 const UPLOADED_ROWS: u64 = 1 << 20;
 /// With so many rows, measuring takes longer than starting threads does, or planning a query once more.
 const MANY_ROWS: u64 = 1 << 15;
-/// While one column keeps the bus or the threads busy, others wait for their kernels or sort their dictionaries.
-const COLUMNS_AT_ONCE: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Batches {
@@ -161,27 +157,5 @@ impl Snapshot {
             };
         tracing::info!("the host packs column {:?}: {reason}", self.schema().field(field).name());
         Ok(None)
-    }
-
-    /// Finds the facts of several columns of a table in memory at once, as [`Self::column_facts`] does for one.
-    ///
-    /// It reports no failure. Asking for that column's facts tries again, with the memory that the others have freed.
-    pub(super) fn measure_side_by_side(&self, fields: impl Iterator<Item = usize>, loader: Option<&dyn Loader>) {
-        // The threads would need rayon's pool, and all of that might be waiting here.
-        if !self.has_many_rows_in_memory() || rayon::current_thread_index().is_some() {
-            return;
-        }
-        let left = fields.filter(|&field| !self.has_facts(field)).collect_vec();
-        let (threads, left) = (left.len().min(COLUMNS_AT_ONCE), Mutex::new(left.into_iter()));
-        let work = || {
-            let mut fields = std::iter::from_fn(|| left.lock().next());
-            drop(guard(|| fields.try_for_each(|field| self.column_facts(field, loader).map(drop))));
-        };
-        thread::scope(|scope| {
-            for _ in 1..threads {
-                drop(thread::Builder::new().name("planfuse-load".into()).spawn_scoped(scope, work));
-            }
-            work();
-        });
     }
 }

@@ -72,7 +72,6 @@ impl Input {
 
     /// The facts of the columns that the query reads. See [`Snapshot::column_facts`] for the loader.
     pub fn facts(&self, loader: Option<&dyn Loader>) -> Result<TableFacts> {
-        self.table.measure_side_by_side(self.positions.values().copied(), loader);
         self.table.measure_text_together(self.positions.values().copied(), loader)?;
         let column = |(&field, &position)| Ok::<_, Error>((field, self.table.column_facts(position, loader)?));
         let (rows, resident) = (self.table.rows(), self.table.is_resident());

@@ -13,6 +13,7 @@ mod input;
 mod named_files;
 mod pack;
 mod serialized;
+mod side_by_side;
 mod snapshot;
 mod statistics;
 mod trust;
@@ -33,6 +34,7 @@ pub(crate) use pack::Packed;
 use parking_lot::Mutex;
 use planfuse_compiler::facts::ColumnFacts;
 pub(crate) use serialized::SerializedTable;
+pub(crate) use side_by_side::measure_side_by_side;
 pub(crate) use snapshot::{Chunk, Residence, Snapshot};
 
 use self::files::{FileSet, FileTable};

@@ -512,7 +512,9 @@ impl Snapshot {
     fn cells_of(&self, piece: usize, field: usize, ty: Type, arrays: &[ArrayRef]) -> Result<Vec<Cells>> {
         let convert = |array| Cells::new(array, ty).map_err(|cause| self.problem(field, &cause.to_string()));
         let cells: Vec<Cells> = arrays.iter().map(convert).try_collect()?;
-        if ty.is_string() && cells.iter().any(|part| part.longest_string() > LONGEST_STRING) {
+        let may_hold_one =
+            |part: &&Cells| part.views().data_buffers().iter().any(|it| it.len() > LONGEST_STRING as usize);
+        if ty.is_string() && cells.iter().filter(may_hold_one).any(|part| part.longest_string() > LONGEST_STRING) {
             return Err(self.problem(field, "it holds a string of 2 GiB or more"));
         }
         if self.trust.awaits_audit(field, piece) {

@@ -148,27 +148,35 @@ pub(super) fn fits_bitmap(range: Range, rows: u64) -> bool {
 
 fn count_in_bitmap(cells: &[Cells], range: Range) -> u64 {
     const WORDS_PER_TASK: usize = 1 << 16;
-    let words = (0..(range.span() / 64) as usize + 1).into_par_iter().with_min_len(WORDS_PER_TASK);
+    // Threads that share a bitmap take its cache lines from one another, so each has its own if they are small enough.
+    let (len, rows) = ((range.span() / 64) as usize + 1, cells.iter().map(Cells::len).sum::<usize>());
+    let copies = (rows / 2 / len).clamp(1, rayon::current_num_threads());
+    let words = (0..len * copies).into_par_iter().with_min_len(WORDS_PER_TASK);
     let words: Vec<AtomicU64> = words.map(|_| AtomicU64::new(0)).collect();
+    let count_at = |at: usize| {
+        let merged = words[at..].iter().step_by(len).fold(0, |merged, word| merged | word.load(Ordering::Relaxed));
+        u64::from(merged.count_ones())
+    };
     // Once every value of the range has been seen, no later row can add one.
-    let (may_fill, is_full) = (words.len() <= WORDS_PER_TASK / 16, AtomicBool::new(false));
-    let count = || words.iter().map(|word| u128::from(word.load(Ordering::Relaxed).count_ones())).sum::<u128>();
+    let (may_fill, is_full) = (words.len() <= WORDS_PER_TASK / 4, AtomicBool::new(false));
+    let count = || u128::from((0..len).map(count_at).sum::<u64>());
     let runs = |part| (0..Cells::len(part)).step_by(WORDS_PER_TASK).map(move |first| (part, first));
     cells.par_iter().flat_map_iter(runs).for_each(|(part, first)| {
         if is_full.load(Ordering::Relaxed) {
             return;
         }
-        let (words, least, rows) = (&words[..], range.min as usize, WORDS_PER_TASK.min(part.len() - first));
+        let own = &words[rayon::current_thread_index().unwrap_or(0) % copies * len..][..len];
+        let (least, rows) = (range.min as usize, WORDS_PER_TASK.min(part.len() - first));
         part.slice(first, rows).for_each_run(&mut move |_, value: i128| {
             let position = (value as usize).wrapping_sub(least);
-            let (word, bit) = (&words[position / 64], 1 << (position % 64));
+            let (word, bit) = (&own[position / 64], 1 << (position % 64));
             if word.load(Ordering::Relaxed) & bit == 0 {
                 word.fetch_or(bit, Ordering::Relaxed);
             }
         });
         is_full.fetch_or(may_fill && words.len() <= rows && count() > range.span(), Ordering::Relaxed);
     });
-    words.into_par_iter().with_min_len(WORDS_PER_TASK).map(|word| u64::from(word.into_inner().count_ones())).sum()
+    (0..len).into_par_iter().with_min_len(WORDS_PER_TASK / copies).map(count_at).sum()
 }
 
 /// The distinct strings, unless there are too many for a dictionary.
@@ -177,13 +185,15 @@ fn few_strings(cells: &[Cells]) -> Option<FxHashSet<&[u8]>> {
         !set.insert(string) || set.len() <= LARGEST_DICTIONARY
     }
     // A column of many strings mostly shows that at its start, before each thread has filled a set of its own.
+    const TRIED: usize = 1024;
+    const NEARLY_ALL: usize = 1000;
     let start = cells.iter().flat_map(Cells::strings).take(LARGEST_DICTIONARY + LARGEST_DICTIONARY / 4).flatten();
     let mut first = FxHashSet::default();
     for (seen, string) in start.take_while(|string| string.len() < LONG_STRING).enumerate() {
-        if seen == 1024 && first.len() < 1000 {
+        if seen == TRIED && first.len() < NEARLY_ALL {
             break;
         }
-        first.reserve(if seen == 1024 { LARGEST_DICTIONARY } else { 0 });
+        first.reserve(if seen == TRIED { LARGEST_DICTIONARY } else { 0 });
         add(&mut first, string).then_some(())?;
     }
     cells

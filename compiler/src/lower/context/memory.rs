@@ -9,6 +9,7 @@ use crate::program::{Allocation, AllocationId, Argument, Capacity, LARGEST_GUESS
 
 /// The guess at a string's length.
 const BYTES_PER_STRING: f64 = 48.0;
+const LARGEST_TEXT_GUESS: u64 = 8 << 30;
 
 /// A *lane* is an array that kernels can use: part of an allocation, of a table's column, or of the constants.
 #[derive(Clone)]
@@ -86,6 +87,16 @@ impl Context<'_> {
     pub fn lift_bound(&mut self, region: Region) {
         if let Capacity::Guess { most, .. } = &mut self.allocations[region.id.0].capacity {
             *most = u64::MAX;
+        }
+    }
+
+    /// Raises the guess at a region for text, so that it has this many bytes for each item of another region.
+    pub fn guess_text_per_item(&mut self, text: Region, other: Region, bytes: f64) {
+        if let (Capacity::Guess { items: count, .. }, Capacity::Guess { items, .. }) =
+            (self.allocations[other.id.0].capacity, &mut self.allocations[text.id.0].capacity)
+            && self.known.tuning.size_estimate.is_none()
+        {
+            *items = (*items).max((count as f64 * bytes) as u64).min(LARGEST_TEXT_GUESS);
         }
     }
 

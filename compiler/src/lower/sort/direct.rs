@@ -46,7 +46,8 @@ impl DirectSort {
         k.launch(pipeline, "count_slots", self.threads, Work::Fixed(self.segments), per_block)?;
 
         let (counts, len) = (k.pointer_mut(&self.counts), k.number("segments", Prim::U32, self.segments));
-        let threads = if k.target == Target::Cuda { 1024 } else { 1 };
+        // The interpreter runs no larger block.
+        let threads = if k.target == Target::Cuda { 512 } else { 1 };
         running_sums(k, threads, &counts, &counts, &len);
         k.launch(pipeline, "sum_slot_counts", threads, Work::Fixed(1), 1)?;
 

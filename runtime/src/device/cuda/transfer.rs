@@ -145,7 +145,8 @@ impl Cuda {
                 Err(cause) => break cause,
                 Ok(()) if last.is_done()? => return Ok(()),
                 Ok(()) if self.is_patient => thread::sleep(PATIENT_POLL),
-                Ok(()) if start.elapsed() < SPINNING => std::hint::spin_loop(),
+                // With every core spinning, a thread that is woken to take one of the driver's locks would wait for milliseconds.
+                Ok(()) if start.elapsed() < SPINNING => thread::yield_now(),
                 Ok(()) => thread::sleep((start.elapsed() / 200).min(Duration::from_millis(1))),
             }
         };
