@@ -13,8 +13,10 @@ struct PieceTally {
   u64 forms, rows, lines;
 };
 
-// Whether a value of JSON that has no quotes is a number, or is spelled true, false or NaN.
+// Whether a value of JSON that has no quotes is a number, or is spelled true, false or NaN. Readers differ on -0,
+// so that is left to the host.
 __device__ __forceinline__ bool is_literal(Span cell, u64 shape) {
+  if (cell.length() == 2 && cell.start[0] == '-' && cell.start[1] == '0') return false;
   if (shape != BOOLEAN && shape != NOT_A_NUMBER) return shape & NUMBER;
   u64 word = bits_at(cell.start, 0, 8 * cell.length());
   return word == 0x65757274 || word == 0x65736c6166 || word == 0x4e614e;

@@ -209,8 +209,9 @@ __device__ __forceinline__ bool take_row(const Syntax& syntax, const u8*& at, co
     }
     if (!visit(column, cell, form)) return false;
     if (is_json) {
-      if (peek(at, end) == ',') at++;
-      else if (at == end || *at != '}') return false;
+      // Whether a comma may come before the closing brace is for the host to say.
+      u8 next = peek(at, end);
+      if (next == ',' ? peek(++at, end) == '}' : next != '}') return false;
     } else if (column + 1 == syntax.columns) {
       return is_filled && take_line_end(at, end);
     } else if (at == end || *at++ != syntax.separator) {

@@ -11,6 +11,10 @@ from typing import Any
 from planfuse import _native
 
 
+class Abandoned(Exception):
+    """Ends a block of `replacing` quietly, and leaves the target as it is."""
+
+
 @contextlib.contextmanager
 def replacing(target: Any) -> Iterator[Any]:
     """Gives what to write to. That is a draft if the target is a file that may be replaced, and otherwise the target."""
@@ -22,5 +26,7 @@ def replacing(target: Any) -> Iterator[Any]:
     try:
         yield os.fspath(draft.path)
         draft.publish()
+    except Abandoned:
+        pass
     finally:
         draft.discard()

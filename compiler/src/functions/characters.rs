@@ -1,16 +1,17 @@
 //! Functions that go through a text character by character, or byte by byte.
 
+use super::pieces::{Piece, encoded, for_each_step, from_pieces, hexadecimal_digit};
 use super::signature::Takes::{Text, Whole};
 use super::text::TEXT;
 use super::{Entry, Primitive, formula, named, primitive, scalar};
 use crate::build::cast::coerce;
 use crate::eval::{Outcome, Values};
 use crate::kernel::{Build, Expr, Prim};
-use crate::lower::context::{Context, View, build_string, in_slices};
+use crate::lower::context::{Context, View, build_string};
 use crate::lower::expr::Site;
 use crate::lower::expr::arithmetic::bounded;
 use crate::lower::expr::search::{NOT_FOUND, skip_past};
-use crate::lower::expr::strings::{build_checked, copy_bytes, count_characters, string_of};
+use crate::lower::expr::strings::{count_characters, string_of};
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Data, Val, character_len, position, skip_characters, word_of};
 use crate::node::{Type, Value};
@@ -67,15 +68,10 @@ fn chr(k: &mut Lowerer, it: &Site) -> Val {
     let whole = k.bind("whole", number.value.to(Prim::I128));
     let code = k.bind("code", whole.to(Prim::U32));
     let is_character = whole.at_least(0) & whole.at_most(char::MAX as i128) & (&code - 0xD800).at_least(0x800);
-    let len =
-        [0x80, 0x800, 0x10000].into_iter().fold(position(1), |len, least| len + code.at_least(least).to(Prim::U32));
+    let (bytes, len) = encoded(k, &code);
     let len = k.bind("len", is_character.select(&len, 0));
     let text = build_string(k, &len, |k, to| {
-        k.stride("at", position(0), &len, 1, |k, at| {
-            let bits = k.bind("bits", &code >> ((&len - 1 - &at) * 6));
-            let first = len.equals(1).select(&bits, &bits | (position(0xFF00) >> &len));
-            k.store(to, &at, at.equals(0).select(&first, (&bits & 0x3F) | 0x80).to(Prim::U8));
-        });
+        k.stride("at", position(0), &len, 1, |k, at| k.store(to, &at, (&bytes >> (&at * 8)).to(Prim::U8)));
     });
     Val { data: Data::View(text), valid }
 }
@@ -87,44 +83,13 @@ fn rebuilt(
     (text, valid): (&View, Expr),
     next: &dyn Fn(&mut Context, &Expr) -> (Expr, Piece),
 ) -> Val {
-    let each = |k: &mut Context, visit: &dyn Fn(&mut Context, Piece)| {
-        let at = k.variable("next", position(0));
-        in_slices(k, &text.len, |k, _, end| {
-            k.repeat(|k| {
-                k.leave_if(at.at_least(end));
-                let (len, piece) = next(k, &at);
-                visit(k, piece);
-                k.set(&at, at.get() + len);
-            })
-        });
-    };
-    let total = k.variable("new_len", Expr::zero(Prim::U64));
-    each(k, &|k, piece| k.set(&total, total.get() + piece.len().to(Prim::U64)));
-    build_checked(k, it.node, &total, valid, |k, to| {
-        let written = k.variable("written", position(0));
-        each(k, &|k, piece| {
-            // A cancelled search may give another piece than it did when they were measured.
-            k.when((written.get() + piece.len()).to(Prim::U64).at_most(&total), |k| {
-                match &piece {
-                    Piece::Byte(byte) => k.store(to, &written, byte),
-                    Piece::Bytes(start, len) => copy_bytes(k, &to.offset(&written), start, len),
-                }
-                k.set(&written, written.get() + piece.len());
-            });
-        });
+    from_pieces(k, it.node, valid, &|k, emit| {
+        for_each_step(k, text, |k, at| {
+            let (len, piece) = next(k, at);
+            emit(k, piece);
+            len
+        })
     })
-}
-
-enum Piece {
-    Byte(Expr),
-    /// Their address and their number.
-    Bytes(Expr, Expr),
-}
-
-impl Piece {
-    fn len(&self) -> Expr {
-        if let Self::Bytes(_, len) = self { len.clone() } else { position(1) }
-    }
 }
 
 /// `[text, old, new]`
@@ -186,13 +151,8 @@ fn url_decode(k: &mut Lowerer, it: &Site) -> Val {
     rebuilt(k, it, (&text, valid), &|k, at| {
         let word = word_of(k, &text.bytes, &text.len, at);
         let word = k.bind("word", word.to(Prim::U32));
-        // It is 16 for a byte that is no digit.
-        let [high, low] = [8, 16].map(|shift| {
-            let byte = k.bind("byte", (&word >> shift) & 0xFF);
-            let (decimal, letter) = (&byte - i128::from(b'0'), (&byte | 0x20) - i128::from(b'a'));
-            k.bind("digit", decimal.below(10).select(&decimal, letter.lesser(6) + 10))
-        });
+        let [high, low] = [8, 16].map(|shift| hexadecimal_digit(k, (&word >> shift) & 0xFF));
         let is_escape = k.bind("is_escape", (&word & 0xFF).equals(i128::from(b'%')) & (&high | &low).below(16));
-        (is_escape.select(&position(3), 1), Piece::Byte(is_escape.select(&(high * 16 + low), &word).to(Prim::U8)))
+        (is_escape.select(&position(3), 1), Piece::Packed(is_escape.select(&(high * 16 + low), &word), position(1)))
     })
 }

@@ -4,10 +4,10 @@ use md5::{Digest, Md5};
 
 use super::primitives::hash::WIDE_HASH;
 use super::signature::Takes::Any;
+use super::text::as_string;
 use super::{Entry, Primitive, named, scalar};
 use crate::Result;
 use crate::build::fluent::{WIDE, fluently};
-use crate::build::operand::as_text;
 use crate::build::{Builder, Typed};
 use crate::eval::{Outcome, Values};
 use crate::kernel::{Build, Expr, Prim, Space, Ty};
@@ -20,7 +20,7 @@ use crate::node::{NodeId, Type, Value};
 
 pub const ENTRIES: &[Entry] = &[
     scalar("md5", &[Any.named("string")], "The MD5 digest of its bytes, as 32 hexadecimal digits.", |cx, args| {
-        let string = if args[0].ty() == Type::Binary { args[0].clone() } else { as_text(cx, args[0].clone())? };
+        let string = as_string(cx, &args[0])?;
         Ok(cx.apply(named("md5"), Type::Text, &[string.node]))
     })
     .around(&MD5),

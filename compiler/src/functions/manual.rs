@@ -47,7 +47,7 @@ fn each_scalar_function_takes_its_listed_arguments() {
     use crate::frontend::tests::Tables;
 
     let sample = |parameter: &Parameter| match parameter.name {
-        "text" | "string" | "characters" | "filling" | "old" | "new" | "separator" => "word",
+        "text" | "json" | "string" | "characters" | "filling" | "old" | "new" | "separator" => "word",
         "time" | "timestamp" | "origin" | "from" | "to" => "local",
         "part" | "pattern" | "format" => "'day'",
         "interval" | "width" => "INTERVAL '1' HOUR",
@@ -55,6 +55,7 @@ fn each_scalar_function_takes_its_listed_arguments() {
         "condition" => "true",
         "zone" => "'Europe/Paris'",
         "$list" => "$list",
+        "after" => "1",
         "flags" => "'i'",
         _ => "2",
     };

@@ -11,14 +11,17 @@ mod characters;
 mod choice;
 mod digest;
 mod edit;
+pub mod json;
 #[cfg(test)]
 mod manual;
 pub mod moments;
 mod numbers;
 pub mod operators;
 pub mod pattern;
+mod pieces;
 mod primitives;
 mod printf;
+pub mod regex;
 mod regression;
 mod signature;
 mod statistics;
@@ -43,7 +46,8 @@ use crate::{Diagnostic, Error, Result};
 const FAMILIES: &[(&str, &[&[Entry]])] = &[
     ("Choice", &[choice::ENTRIES]),
     ("Numbers", &[numbers::ENTRIES, bits::ENTRIES]),
-    ("Text", &[text::ENTRIES, edit::ENTRIES, characters::ENTRIES, printf::ENTRIES, pattern::ENTRIES]),
+    ("Text", &[text::ENTRIES, edit::ENTRIES, characters::ENTRIES, printf::ENTRIES, pattern::ENTRIES, regex::ENTRIES]),
+    ("JSON", &[json::ENTRIES]),
     ("Hashes", &[digest::ENTRIES]),
     ("Dates and times", &[calendar::ENTRIES, strptime::ENTRIES]),
     ("Aggregates", &[aggregates::ENTRIES, statistics::ENTRIES, moments::ENTRIES, regression::ENTRIES]),

@@ -7,7 +7,7 @@ use crate::build::operand::{as_text, constant_text};
 use crate::build::{Builder, Typed};
 use crate::kernel::{Automaton, PatternError};
 use crate::node::{Function, NodeId, Op, Scalar, Type};
-use crate::{Error, Result};
+use crate::{Diagnostic, Error, Result};
 
 const PATTERN: &[Parameter] = &[Text.named("text"), Text.named("pattern"), Text.optional("flags")];
 
@@ -92,12 +92,20 @@ fn match_pattern(cx: &mut Builder, text: Typed, pattern: Option<Result<String, S
             let pattern = cx.dag.literal(pattern.as_str());
             Ok(cx.dag.add(Op::Call(Function::Matches, Type::Bool), [text, pattern]))
         }
-        Err(PatternError::Syntax(reason)) => cx.invalid(format!("the pattern cannot be used: {reason}")),
-        Err(PatternError::TooLarge) => Err(Error::Limit(format!(
+        Err(problem) => Err(refused_pattern(cx, problem)),
+    }
+}
+
+pub(super) fn refused_pattern(cx: &Builder, problem: PatternError) -> Error {
+    match problem {
+        PatternError::Syntax(reason) => {
+            Error::Invalid(Diagnostic::new(format!("the pattern cannot be used: {reason}")).at(cx.span))
+        }
+        PatternError::TooLarge => Error::Limit(format!(
             "the automaton of a regular expression is too large: the limit is {} states; lower its counts of \
              repeats, or split it",
             Automaton::MOST_STATES
-        ))),
+        )),
     }
 }
 
@@ -175,7 +183,7 @@ fn normalized(pattern: &str, dialect: Dialect, sees_lines: bool) -> Result<Strin
 }
 
 /// The pattern with its flags in it.
-fn rewritten(pattern: &str, flags: &str, dialect: Dialect) -> Result<String, String> {
+pub(super) fn rewritten(pattern: &str, flags: &str, dialect: Dialect) -> Result<String, String> {
     let is_postgres = dialect == Dialect::Postgres;
     let (mut ignores_case, mut dot_takes_all, mut is_plain) = (false, is_postgres, false);
     for flag in flags.chars() {

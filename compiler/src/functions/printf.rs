@@ -5,12 +5,12 @@ use arrow::datatypes::DataType;
 use super::signature::Parameter;
 use super::signature::Takes::{Any, Text};
 use super::{Entry, scalar};
-use crate::Result;
 use crate::build::cast::coerce;
 use crate::build::fluent::{Expr, case, fluently};
 use crate::build::operand::{as_double, as_whole, constant_text};
 use crate::build::{Builder, Typed};
 use crate::node::{Function, Math, Type};
+use crate::{Diagnostic, Error, Result};
 
 const PARAMETERS: &[Parameter] = &[Text.named("format"), Any.any_number("x")];
 /// A double holds ten to this power times any number that is worth printing so.
@@ -24,7 +24,11 @@ pub const ENTRIES: &[Entry] = &[
     }),
     scalar("format", PARAMETERS, "The same with `{}`, or else as in PostgreSQL.", |cx, args| {
         let Some(format) = constant_text(cx, &args[0], "a format")? else { return Ok(cx.null()) };
-        let has_braces = format.contains('{') && !format.contains("%s");
+        let Some(has_braces) = has_braces(&format, args.len() > 1) else {
+            let help = "use printf for fields with `%`, or pass the other kind's signs as values";
+            let problem = Diagnostic::new("this format has one meaning in PostgreSQL, and another in DuckDB");
+            return Err(Error::Invalid(problem.with_help(help).at(cx.span)));
+        };
         fill(cx, if has_braces { with_braces(&format) } else { with_percents(&format) }, &args[1..], !has_braces)
     }),
 ];
@@ -58,6 +62,20 @@ enum Piece {
 
 /// The pieces of a format, or the field that we lack.
 type Pieces = Result<Vec<Piece>, String>;
+
+/// Whether the fields of a call of `format` are DuckDB's rather than PostgreSQL's, unless they could be either.
+fn has_braces(format: &str, has_values: bool) -> Option<bool> {
+    let has_fields = |pieces: &Vec<Piece>| pieces.iter().any(|piece| matches!(piece, Piece::Field { .. }));
+    // PostgreSQL has more fields than we do, such as `%L` and `%1$s`.
+    let is_field = |spelled: &str| spelled.ends_with(['s', 'I', 'L']) && !spelled.contains(' ');
+    let has_percents = with_percents(format).map_or_else(|lacked| is_field(&lacked), |pieces| has_fields(&pieces));
+    match with_braces(format) {
+        Ok(pieces) if has_fields(&pieces) && has_values => (!has_percents).then_some(true),
+        Ok(_) if !has_percents && (format.contains("{{") || format.contains("}}")) => None,
+        Ok(_) => Some(false),
+        Err(_) => Some(!has_percents && has_values),
+    }
+}
 
 /// Reads the part of a field that both kinds of format have, such as `08.2f`.
 fn field(argument: usize, spelled: &str, mut filling: Option<Filling>) -> Option<Piece> {
@@ -172,6 +190,8 @@ fn printed(cx: &mut Builder, value: Typed, style: Style, keeps_a_place: bool) ->
             let short = text.call(Function::Trim { start: false, end: true }, Type::Text, [text.cx.literal("0")]);
             short.append(short.like(&["", "."]).choose("0", ""))
         }
+        // PostgreSQL writes `t` and `f` here.
+        Type::Bool if !keeps_a_place => text.slice(0, 1),
         _ => text,
     }))
 }

@@ -1,9 +1,11 @@
-//! Reads dates and times from text in which each field has its full width, so that each lies at a known place.
+//! Reads dates and times from text. Where each field has its full width it lies at a known place, and any other text is first
+//! rewritten so.
 //!
-//! Other libraries also take single digits and stray spaces. Such text fails the query, even where a mismatch gives NULL.
+//! Other libraries also take stray spaces and signs. Such text fails the query, even where a mismatch gives NULL.
 
 use itertools::Itertools;
 
+use super::regex::Query;
 use super::signature::Parameter;
 use super::signature::Takes::Text;
 use super::{Entry, scalar};
@@ -13,10 +15,12 @@ use crate::build::fluent::time::{date_of, time_of};
 use crate::build::fluent::{Expr, case, fluently};
 use crate::build::operand::{MICROSECONDS, constant_text};
 use crate::build::{Builder, Typed};
+use crate::kernel::Preference;
 use crate::node::{TimeZone, Type};
 
 const PARAMETERS: &[Parameter] = &[Text.named("text"), Text.named("format")];
 const MONTHS: &str = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec";
+const FULL_MONTHS: &str = "January|February|March|April|May|June|July|August|September|October|November|December";
 const OFFSET: &str = "[+-]([01][0-9]|2[0-3]):?[0-5][0-9]";
 
 pub const ENTRIES: &[Entry] = &[
@@ -38,6 +42,8 @@ pub enum Piece {
     Month,
     /// The first three letters of its English name.
     MonthName,
+    /// The whole name. [`read_format`] shortens it, so [`read_time`] does not take it.
+    FullMonthName,
     Day,
     Hour,
     /// From 01 to 12.
@@ -80,6 +86,7 @@ impl Piece {
             'Y' => Self::Year,
             'm' => Self::Month,
             'b' => Self::MonthName,
+            'B' => Self::FullMonthName,
             'd' => Self::Day,
             'H' => Self::Hour,
             'I' => Self::HourOfHalf,
@@ -102,7 +109,7 @@ impl Piece {
             Self::Year => (TimeField::Year, "[0-9]{4}", Some(4)),
             Self::ShortYear(_) => (TimeField::Year, "[0-9]{2}", Some(2)),
             Self::Month => (TimeField::Month, "0[1-9]|1[0-2]", Some(2)),
-            Self::MonthName => (TimeField::Month, MONTHS, Some(3)),
+            Self::MonthName | Self::FullMonthName => (TimeField::Month, MONTHS, Some(3)),
             Self::Day => (TimeField::Day, "0[1-9]|[12][0-9]|3[01]", Some(2)),
             Self::Hour => (TimeField::Hour, "[01][0-9]|2[0-3]", Some(2)),
             Self::HourOfHalf => (TimeField::Hour, "0[1-9]|1[0-2]", Some(2)),
@@ -126,10 +133,30 @@ impl Piece {
         match self {
             Self::Plain(plain) if plain.is_whitespace() => r"\s*".into(),
             Self::Plain(plain) => escaped(plain),
-            Self::MonthName | Self::Half | Self::Fraction { .. } | Self::AnyFraction | Self::Offset { .. } => {
-                "(?s:.*)".into()
-            }
+            Self::MonthName
+            | Self::FullMonthName
+            | Self::Half
+            | Self::Fraction { .. }
+            | Self::AnyFraction
+            | Self::Offset { .. } => "(?s:.*)".into(),
             _ => r"\s*[+-]?[0-9]+".into(),
+        }
+    }
+
+    /// Whether it is a number of two digits that may be written with one.
+    fn may_be_short(self) -> bool {
+        matches!(self, Self::Month | Self::Day | Self::Hour | Self::HourOfHalf | Self::Minute | Self::Second)
+    }
+
+    /// A regular expression, without groups, for what every library takes for it or else rejects as out of range.
+    fn freely(self, next: Option<Self>) -> String {
+        let is_delimited = next.is_none_or(|next| matches!(next, Self::Plain(plain) if !plain.is_ascii_digit()));
+        match self {
+            Self::Month | Self::Day | Self::Minute => format!("[0-9]{{{},2}}", 2 - u8::from(is_delimited)),
+            Self::FullMonthName => FULL_MONTHS.into(),
+            _ if self.may_be_short() && is_delimited => format!("{}|[0-9]", self.layout().1.replace('(', "(?:")),
+            Self::Plain(_) => self.layout().1,
+            _ => self.layout().1.replace('(', "(?:"),
         }
     }
 
@@ -137,7 +164,7 @@ impl Piece {
     fn read(self, text: Expr) -> Expr {
         match self {
             Self::ShortYear(first) => (text.try_cast(Type::Int64) + (100 - first % 100)) % 100 + first,
-            Self::MonthName => (text.cx.literal(MONTHS).position(text) + 3) / 4,
+            Self::MonthName | Self::FullMonthName => (text.cx.literal(MONTHS).position(text) + 3) / 4,
             Self::Half => text.eq("PM").choose(12, 0),
             Self::Fraction { .. } | Self::AnyFraction => {
                 let rest = text.trim_start(".");
@@ -197,15 +224,59 @@ pub fn read_time<'a, F>(text: Expr<'a>, formats: &[Vec<Piece>], is_strict: bool,
 where
     F: Fn(Reading<'a>) -> Expr<'a>,
 {
-    let fits = |format: &[Piece]| text.matches(&format!("^{}$", format.iter().map(|piece| piece.layout().1).join("")));
-    let arms = formats.iter().map(|format| (fits(format), finish(Reading::of(text, format)))).collect_vec();
+    let arms = formats.iter().map(|format| (fits(text, format), finish(Reading::of(text, format)))).collect_vec();
     let result = case(arms.clone(), text.cx.null(arms[0].1.ty()));
-    let mut is_settled = result.is_valid() | text.is_null();
-    if !is_strict {
-        let loosely = format!("^{}", formats[0].iter().map(|piece| piece.loosely()).join(""));
-        is_settled = is_settled | fits(&formats[0]) | !text.matches(&loosely);
+    settled(result, text, (!is_strict).then(|| arms[0].0 | is_foreign(text, &formats[0])))
+}
+
+fn fits<'a>(text: Expr<'a>, format: &[Piece]) -> Expr<'a> {
+    text.matches(&format!("^{}$", format.iter().map(|piece| piece.layout().1).join("")))
+}
+
+/// Whether no library would read the text in this format.
+fn is_foreign<'a>(text: Expr<'a>, format: &[Piece]) -> Expr<'a> {
+    !text.matches(&format!("^{}", format.iter().map(|piece| piece.loosely()).join("")))
+}
+
+/// Fails where some text has given no result, unless that is allowed for it.
+fn settled<'a>(result: Expr<'a>, text: Expr<'a>, may_be_null: Option<Expr<'a>>) -> Expr<'a> {
+    let is_settled = text.cx.any([result.is_valid(), text.is_null()].into_iter().chain(may_be_null));
+    result.provided(is_settled, "a date or a time that is not in the form of its format")
+}
+
+/// The text with each field at its full width, and whether it had a form that allows that.
+fn widened<'a>(text: Expr<'a>, format: &[Piece]) -> (Expr<'a>, Expr<'a>) {
+    let nexts = format.iter().skip(1).copied().map(Some).chain([None]);
+    let pattern =
+        format!("^{}$", format.iter().zip(nexts).map(|(piece, next)| format!("({})", piece.freely(next))).join(""));
+    // The first pass puts marks around the fields, and a zero before each number. The second cuts them to their widths.
+    let marks = format.iter().map(|piece| match piece {
+        Piece::FullMonthName => ["\x01", "\x02"],
+        _ if piece.may_be_short() => ["\x010", "\x02"],
+        _ => ["", ""],
+    });
+    let marks = [""].into_iter().chain(marks.flatten()).chain([""]).tuples().map(|(a, b)| [a, b].concat());
+    let marking = Query { groups: (1..=format.len()).collect(), ..Query::new(&pattern, Preference::First) };
+    let cutting = r"\x01(?:0?([0-9]{2})|([A-Z][a-z]{2})[a-z]*)\x02";
+    let cutting = Query { takes_all: true, groups: vec![1, 2], ..Query::new(cutting, Preference::First) };
+    if marking.check().is_err() {
+        text.cx.with(|cx| cx.lacking("a format to read that is this long"));
     }
-    result.provided(is_settled, "a date or a time that is not in the full form of its format")
+    let marked = marking.replace(text, marks.map(|mark| text.cx.literal(mark.as_str())).collect());
+    (cutting.replace(marked, vec![text.cx.literal(""); 3]), text.matches(&pattern))
+}
+
+/// As [`read_time`], for one format whose numbers may lack their leading zeros.
+pub fn read_format<'a, F>(text: Expr<'a>, format: Vec<Piece>, is_strict: bool, finish: F) -> Expr<'a>
+where
+    F: Fn(Reading<'a>) -> Expr<'a>,
+{
+    let (wide, can_widen) = widened(text, &format);
+    let has_full_name = format.contains(&Piece::FullMonthName);
+    let is_ready = if has_full_name { text.cx.literal(false) } else { fits(text, &format) };
+    let ready = case([(is_ready, text), (can_widen, wide)], text.cx.null(Type::Text));
+    let result = finish(Reading::of(ready, &format)).only_if(fits(ready, &format));
+    settled(result, text, (!is_strict).then(|| can_widen | is_foreign(text, &format)))
 }
 
 /// The pieces of one of DuckDB's formats, or what we lack in it.
@@ -244,7 +315,7 @@ fn strptime(cx: &mut Builder, args: &[Typed], is_strict: bool) -> Result<Typed> 
     let zone =
         if matches!(pieces.last(), Some(Piece::Offset { .. })) { TimeZone::named("UTC") } else { TimeZone::None };
     let read = fluently(cx, |cx| {
-        read_time(cx.expr(args[0].node), &[pieces], is_strict, |it| it.timestamp(MICROSECONDS)).typed()
+        read_format(cx.expr(args[0].node), pieces, is_strict, |it| it.timestamp(MICROSECONDS)).typed()
     });
     Ok(read.with_zone(zone))
 }

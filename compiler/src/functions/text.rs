@@ -33,7 +33,7 @@ pub const ENTRIES: &[Entry] = &[
         Ok(measure(cx, Function::CharLength, &args[0]))
     }),
     scalar("octet_length strlen", &[Any.named("string")], "Its bytes.", |cx, args| {
-        let string = if args[0].ty() == Type::Binary { args[0].clone() } else { as_text(cx, args[0].clone())? };
+        let string = as_string(cx, &args[0])?;
         Ok(measure(cx, Function::OctetLength, &string))
     }),
     scalar("concat", &[Any.repeated("x")], "Casts each to text, and skips NULLs.", |cx, args| {
@@ -78,6 +78,11 @@ enum End {
 /// A primitive that gives text.
 pub(super) fn edit<'a>(function: Function, args: &[Expr<'a>]) -> Expr<'a> {
     args[0].call(function, Type::Text, args[1..].iter().copied())
+}
+
+/// Text, or bytes as they are.
+pub(super) fn as_string(cx: &mut Builder, value: &Typed) -> Result<Typed> {
+    if value.ty() == Type::Binary { Ok(value.clone()) } else { as_text(cx, value.clone()) }
 }
 
 /// A length, in a type that suits the form of the string.

@@ -6,7 +6,7 @@ use regex_automata::nfa::thompson;
 use regex_automata::util::{start, syntax};
 
 /// For the nondeterministic automaton, and for the sets of its states.
-const NFA_BYTES: usize = 1 << 20;
+pub(super) const NFA_BYTES: usize = 1 << 20;
 const CACHE_BYTES: usize = 64 << 20;
 
 /// Decides whether a text has a match anywhere.

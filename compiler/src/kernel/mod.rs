@@ -7,6 +7,7 @@ mod automaton;
 mod build;
 mod expr;
 mod stmt;
+mod tagged;
 mod text;
 mod verify;
 mod walk;
@@ -16,6 +17,7 @@ pub use build::{Build, Builder, Variable};
 pub use expr::{Binary, Compare, Expr, ExprKind, Operand, Prim, Special, Ty, Unary};
 use serde::{Deserialize, Serialize};
 pub use stmt::{Atomic, Effect, Space, Stmt};
+pub use tagged::{Preference, Search, TaggedAutomaton};
 
 /// What a kernel's arrays in [`Space::Shared`] may take in all, each rounded up to 16 bytes.
 pub(crate) const SHARED_BYTES: u64 = 48 << 10;

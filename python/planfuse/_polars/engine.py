@@ -59,6 +59,9 @@ def _polars(optimizations: pl.QueryOptFlags) -> Any:
 def _on_polars(method: str, frame: pl.LazyFrame, *arguments: Any, **options: Any) -> Any:
     """Calls a method of Polars' own engine. Its sinks write in place, so a failed one would destroy an older file."""
     call = getattr(_polars(options["optimizations"]), method)
+    if method == "collect" and not options.get("background"):
+        with sinks.drafted(frame) as plan:
+            return call(plan, *arguments, **options)
     if not method.startswith("sink") or options.get("lazy"):
         return call(frame, *arguments, **options)
     with _drafts.replacing(arguments[0]) as path:
@@ -183,9 +186,13 @@ class PolarsEngine(pl.Engine):
         self, frame: pl.LazyFrame, flags: pl.QueryOptFlags, called: sinks.Sink | None = None, parses_text: bool = True
     ) -> pl.DataFrame | list[str] | None:
         """The result, or the reasons to leave the query to Polars, or None if the sink that was called is written."""
+        translation = None
         try:
             translation, sink = _translate(frame, flags, parses_text)
             parses_text = translation.parses_text
+            if parses_text and (reason := translation.known_text_refusal()):
+                _messages.note(f"Polars parses this query's text: {reason}")
+                return self._attempt(frame, flags, called, False)
             query = self._query(translation)
             if self._write(translation, query, sink or called):
                 self._record([])
@@ -196,6 +203,8 @@ class PolarsEngine(pl.Engine):
         except _RECOVERABLE as error:
             if parses_text and isinstance(error, planfuse.FileError | planfuse.UnsupportedError):
                 _messages.note(f"Polars parses this query's text: {error}")
+                if translation is not None:
+                    translation.remember_text_refusal(error)
                 return self._attempt(frame, flags, called, False)
             if self._raise_on_fail:
                 raise

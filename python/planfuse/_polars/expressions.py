@@ -65,6 +65,8 @@ def _parts(view: Any) -> tuple[str, Any, list[int]]:
             name = "arg_sort" if name == "arg_max" and options else name
             if name == "corr" and options[:1] == ["covariance"]:
                 name, options = "cov", options[1:]
+            elif name == "corr" and options[:1] == ["spearman_rank"]:
+                name, options = "spearman", options[1:]
             # Its id is new in each plan, which could then not be remembered.
             return name, [None] * len(options) if name == "dynamic_pred" else options, view.input
         case "Window":
@@ -103,6 +105,8 @@ class Expressions:
             return dtypes.constant(option)
         if isinstance(option, dt.timedelta):
             return {"Microseconds": option // dt.timedelta(microseconds=1)}
+        if type(option).__name__ == "PySeries" and dtypes.is_number((series := pl.Series._from_pyseries(option)).dtype):
+            return [dtypes.constant(item) for item in series]
         if isinstance(option, pl.DataType):
             return self._types.plain(option)
         return _spelled(str(option)) if type(option).__name__ == "Operator" else type(option).__name__

@@ -25,7 +25,8 @@ def _try(expr: pl.Expr, rows: pl.LazyFrame | None = None) -> pl.Series:
 
 def _of_few_rows(function: str, ddof: str, rows: str) -> Any:
     values: dict[str, list[float | None]] = {"none": [], "null": [None], "one": [1.0]}
-    expr = pl.cov("x", "x", ddof=int(ddof)) if function == "cov" else pl.corr("x", "x")
+    method: Any = "spearman" if function == "spearman" else "pearson"
+    expr = pl.cov("x", "x", ddof=int(ddof)) if function == "cov" else pl.corr("x", "x", method=method)
     return _try(expr, pl.LazyFrame({"x": values[rows]}, {"x": pl.Float64})).item()
 
 

@@ -152,15 +152,16 @@ class Reader:
         """Whether some literal time has them."""
         return re.search(r":\d\d\.\d{6}(?!000)\d{3}", self.description) is not None
 
-    def validates_a_join(self, has_large_frames: bool) -> bool:
-        """Whether some join has `validate=`, which only the serialised plan says.
+    def validated_sides(self, has_large_frames: bool) -> tuple[bool, bool]:
+        """Whether some join has `validate=` for its left side, and for its right, which only the serialised plan says.
 
         That copies the frames in it, so first the streaming engine is asked, which leaves such joins to the other.
         """
         plan = self._frame._ldf
         if has_large_frames and "in-memory-join" not in self._ask(self.root, plan.to_dot_streaming_phys, True):
-            return False
-        return re.search(rb"\xaavalidation(\xa8OneToOne|\xa9OneToMany|\xa9ManyToOne)", self._serialised) is not None
+            return False, False
+        found = re.findall(rb"\xaavalidation[\xa8-\xaa](One|Many)To(One|Many)", self._serialised)
+        return any(left == b"One" for left, _ in found), any(right == b"One" for _, right in found)
 
     def hides_a_join_condition(self) -> bool:
         """Before 2.1, Polars shows an outer `join_where` as an ordinary join, without its comparisons."""

@@ -17,13 +17,15 @@ from .tables import Tables
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"))
 _WINDOW = ("index_column", "offset", "period", "closed_window")
+# Serialising so many cells takes about as long as asking the streaming engine for its plan.
+_LARGE_FRAMES = 10_000
 
 
 def _bounds(slice: Any) -> object:
     return slice and slice[:2]
 
 
-def _fields(options: Any, *names: str) -> object:
+def _fields(options: Any, *names: str) -> Any:
     return options and {name: getattr(known(options), name) for name in names}
 
 
@@ -44,7 +46,10 @@ class Relations:
         index_type = self._types.plain(pl.get_index_type())
         checks_zones = os.environ.get("POLARS_IGNORE_TIMEZONE_PARSE_ERROR") != "1"
         lists = self._plain, self._expressions.plain, self.tables.plain
-        return _ENCODER.encode((*lists, self._types.categories, index_type, checks_zones))
+        validated = (
+            self._reader.validated_sides(self.cells_in_memory > _LARGE_FRAMES) if self.has_join else (False, False)
+        )
+        return _ENCODER.encode((*lists, self._types.categories, index_type, checks_zones, validated))
 
     def _read(self, node: int) -> int:
         schema, name, view = self._reader.schema(node), "", None
@@ -56,6 +61,8 @@ class Relations:
                 return self._caches[view.id_]
             if name == "Cache" and view.id_ in self._reader.computed:
                 name, step, children = "DataFrameScan", self._scan(self._reader.computed[view.id_], schema), []
+            elif name == "MapFunction" and (exploded := self._exploded_groups(view)):
+                step, children = exploded
             else:
                 step = self._step(node, view, schema)
         except Refusal as refusal:
@@ -120,6 +127,29 @@ class Relations:
             case "MapFunction":
                 return self._function(view.function)
         raise Refusal(f"Polars' {name} node")
+
+    def _exploded_groups(self, view: Any) -> tuple[object, list[int]] | None:
+        """The step and the input of an `explode` that takes apart just the lists which a `group_by` has made."""
+        if view.function[0] != "explode" or len(view.function) != 4:
+            return None
+        _, columns, empty_as_null, _ = view.function
+        groups = self._reader.relation(view.input)
+        while type(groups).__name__ == "SimpleProjection":
+            groups = self._reader.relation(groups.input)
+        if type(groups).__name__ != "GroupBy" or any(_fields(groups.options, "dynamic", "rolling", "slice").values()):
+            return None
+        found = {item.output_name: self._reader.expression(item.node) for item in groups.aggs}
+        lists = {
+            name: it.arguments[0] for name, it in found.items() if type(it).__name__ == "Agg" and it.name == "implode"
+        }
+        if lists.keys() != set(columns):
+            return None
+        aggregates = [
+            (item.output_name, self._expressions.read(lists.get(item.output_name, item.node), groups.input))
+            for item in groups.aggs
+        ]
+        step = self._named(groups.keys, groups.input), aggregates, groups.maintain_order, None, None, None
+        return {"ExplodedGroups": (step, empty_as_null)}, [groups.input]
 
     def _function(self, function: tuple[Any, ...]) -> object:
         match function:

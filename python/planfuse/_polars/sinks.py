@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import json
 import os
+import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from planfuse import _native
+from planfuse import _drafts, _native
 
 from . import dtypes
 from .reader import Reader
@@ -92,3 +96,57 @@ def split(reader: Reader) -> tuple[int, Sink | None]:
     except (KeyError, TypeError, ValueError):
         raise Refusal("a lazy sink other than to one Parquet or CSV file") from None
     return view.input, sink
+
+
+def _older_file(frame: pl.LazyFrame) -> str | None:
+    """The file that the plan's lazy sink would write over."""
+    try:
+        if not frame._ldf.describe_plan().startswith("SINK (file)"):
+            return None
+        reader = Reader(frame)
+        path: str = json.loads(reader.relation(reader.root).payload)["File"]["target"]["inner"]
+    except (Refusal, KeyError, TypeError, AttributeError, pl.exceptions.PolarsError):
+        return None
+    return path if os.path.isfile(path) else None
+
+
+def _target(path: str) -> bytes:
+    """A sink's target in a serialised plan, which is MessagePack."""
+    size = len(name := os.fsencode(path))
+    header = (
+        bytes([0xA0 + size]) if size < 32 else bytes([0xD9, size]) if size < 256 else b"\xda" + size.to_bytes(2, "big")
+    )
+    return b"\xa6target\x81\xa5inner" + header + name
+
+
+def _redirected(frame: pl.LazyFrame, old: str, new: str) -> pl.LazyFrame | None:
+    """The plan with another target. A copy of one that calls Python would call copies of its functions, so it has none."""
+    try:
+        before, target, after = frame.serialize().rpartition(_target(old))
+        is_plain = target and not any(b"cloudpickle" in part for part in (before, after))
+        return pl.LazyFrame.deserialize(io.BytesIO(before + _target(new) + after)) if is_plain else None
+    except (pl.exceptions.PolarsError, ImportError):
+        return None
+
+
+@contextlib.contextmanager
+def drafted(frame: pl.LazyFrame) -> Iterator[pl.LazyFrame]:
+    """Gives the plan for Polars to run, so that an older file outlives a lazy sink that fails."""
+    if (old := _older_file(frame)) is None:
+        yield frame
+        return
+    failure = None
+    with _drafts.replacing(old) as draft:
+        if (plan := frame if draft == old else _redirected(frame, old, draft)) is not None:
+            yield plan
+            return
+        # Polars has to write in place, so the draft keeps the older file, and is published only to undo that.
+        shutil.copyfile(old, draft)
+        try:
+            yield frame
+        except BaseException as error:  # noqa: BLE001  It is raised below.
+            failure = error
+        else:
+            raise _drafts.Abandoned
+    if failure is not None:
+        raise failure

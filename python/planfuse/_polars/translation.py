@@ -13,22 +13,22 @@ from collections import OrderedDict
 
 import polars as pl
 
-from planfuse import Query, Session, _native
+from planfuse import FileError, Query, Session, _native
 
 from . import dtypes, probes
 from .reader import Reader
-from .refusal import Refusal, refuse_if
+from .refusal import Refusal
 from .relations import Relations
 from .tables import Files, Rows
 
 _MOST_REMEMBERED = 256
 # In characters of plain data.
 _LONGEST_REMEMBERED = 100_000
-# Serialising so many cells takes about as long as asking the streaming engine for its plan.
-_LARGE_FRAMES = 10_000
 
 _lock = threading.Lock()
 _queries: weakref.WeakKeyDictionary[Session, OrderedDict[object, Query]] = weakref.WeakKeyDictionary()
+# Why planfuse could not parse the text of some files, by their versions and, unless the fault is theirs alone, the plan.
+_text_refusals: OrderedDict[object, str] = OrderedDict()
 
 
 @functools.lru_cache(_MOST_REMEMBERED)
@@ -53,9 +53,23 @@ class Translation:
         )
         if self._plan.refusals:
             raise Refusal(*self._plan.refusals)
-        is_large = relations.cells_in_memory > _LARGE_FRAMES
-        refuse_if(relations.has_join and reader.validates_a_join(is_large), "a join with `validate`")
         self._tables, self._schema, self.parses_text = relations.tables.all, reader.schema(root), reader.parses_text
+
+    @functools.cached_property
+    def _versions(self) -> tuple[object, ...]:
+        return tuple(table.version() for table in self._tables if isinstance(table, Files))
+
+    def known_text_refusal(self) -> str | None:
+        """Why these files have been left to Polars' parser before. Finding that out again would take a pass over them."""
+        with _lock:
+            return _text_refusals.get(self._versions) or _text_refusals.get((self._versions, self._document))
+
+    def remember_text_refusal(self, error: Exception) -> None:
+        key = self._versions if isinstance(error, FileError) else (self._versions, self._document)
+        with _lock:
+            _text_refusals[key] = str(error)
+            if len(_text_refusals) > _MOST_REMEMBERED:
+                _text_refusals.popitem(last=False)
 
     def query(self, session: Session) -> Query | None:
         """There is none if the result is only columns of a frame in memory."""

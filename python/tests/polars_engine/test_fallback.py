@@ -73,17 +73,6 @@ def test_a_query_past_the_memory_limit_is_left_to_polars(device):
         assert_frame_equal(query.collect(engine=planfuse.PolarsEngine(memory_limit=100)), query.collect())
 
 
-@pytest.mark.parametrize("rows", [3, 30_000])
-def test_a_joins_validation_is_never_skipped(rows):
-    unique, twice = pl.LazyFrame({"k": range(rows)}), pl.LazyFrame({"k": [1, 1]})
-    with pytest.raises(pl.exceptions.ComputeError, match="validation"):
-        unique.join(twice, on="k", validate="1:1").collect(engine=ENGINE)
-    falls_back(twice.join(unique, on="k", how="left", validate="m:1"), "`validate`")
-    falls_back(unique.join(twice, on="k", validate="1:m"), "`validate`")
-    check(unique.join(twice, on="k"))
-    check(unique.join(twice.with_columns(validation=1), on="k"))
-
-
 def test_nanoseconds_that_the_traverser_drops_are_noticed():
     times = pl.LazyFrame({"t": pl.Series([1000, 1001, 1002]).cast(pl.Datetime("ns"))})
     falls_back(times.filter(col("t") > np.datetime64(1001, "ns")), "nanoseconds")
@@ -176,7 +165,7 @@ def test_a_wide_column_of_a_file_matters_only_if_it_is_read(tmp_path):
 
 @pytest.mark.parametrize(
     "expr",
-    [col("x").rank("random", seed=1), col("x").interpolate("nearest"), col("x").round(30), pl.cov("x", "i", ddof=2)],
+    [col("x").rank("random", seed=1), col("x").round(30), pl.cov("x", "i", ddof=2)],
     ids=str,
 )
 def test_a_type_is_not_blamed_for_an_option(expr):

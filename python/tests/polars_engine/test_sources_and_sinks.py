@@ -143,6 +143,7 @@ ODD_TEXT = {
     "spaced.csv": '7, "z"\n',
     "return.csv": "7,y\rz\n",
     "twice.jsonl": '{"n": 7, "n": 8}\n',
+    "zero.jsonl": '{"n": -0}\n',
     "case.jsonl": '{"N": 7}\n',
 }
 
@@ -166,6 +167,25 @@ def test_json_lines_are_counted_as_polars_counts_them(device, tmp_path, last):
     count = pl.scan_ndjson(tmp_path / "t").select(pl.len())
     with pytest.warns(planfuse.FallbackWarning):
         assert_frame_equal(count.collect(engine=planfuse.PolarsEngine()), count.collect())
+
+
+def test_a_comma_before_the_end_of_an_object_is_polars_error(device, tmp_path):
+    (tmp_path / "t").write_text('{"n": 1}\n' * 200 + '{"n": 2, }\n')
+    with pytest.raises(pl.exceptions.ComputeError):
+        pl.scan_ndjson(tmp_path / "t").select(col("n").sum()).collect(engine=planfuse.PolarsEngine())
+
+
+def test_a_refused_file_is_surveyed_once_until_it_changes(device, tmp_path, monkeypatch):
+    tried, query = [], planfuse._polars.translation.Translation.query
+    record = lambda self, session: tried.append(self.parses_text) or query(self, session)
+    monkeypatch.setattr(planfuse._polars.translation.Translation, "query", record)
+    (tmp_path / "t.csv").write_text("n\n" + "1\n" * 200 + "\n2\n")
+    for factor in (2, 2, 3):
+        check(pl.scan_csv(tmp_path / "t.csv").select(col("n").sum() * factor))
+    assert tried == [True, False, False, False]
+    (tmp_path / "t.csv").write_text("n\n1\n")
+    check(pl.scan_csv(tmp_path / "t.csv").select(col("n").sum() * 2))
+    assert tried[4:] == [True]
 
 
 def test_keys_of_other_files_keep_their_letter_case(device, tmp_path):
@@ -283,6 +303,25 @@ def test_a_sink_that_fails_on_polars_too_spares_an_older_file(tmp_path, odd, sin
     with pytest.raises(pl.exceptions.InvalidOperationError):
         getattr(odd.select(col("s").cast(pl.Int64)), sink)(out, engine=planfuse.PolarsEngine())
     assert (out.read_text(), sorted(os.listdir(tmp_path))) == ("old", ["odd.parquet", "out"])
+
+
+@pytest.mark.filterwarnings("ignore::planfuse.FallbackWarning")
+@pytest.mark.parametrize("sink", ["sink_csv", "sink_parquet", "sink_ipc", "sink_ndjson"])
+@pytest.mark.parametrize("calls_python", [False, True])
+def test_a_lazy_sink_that_is_left_to_polars_spares_an_older_file(tmp_path, odd, sink, calls_python):
+    (out := tmp_path / "out").write_text("old")
+    calls = []
+    rows = odd.map_batches(lambda it: calls.append(it.height) or it) if calls_python else odd
+    with pytest.raises(pl.exceptions.PolarsError):
+        getattr(rows.select(col("s").cast(pl.Int64)), sink)(out, lazy=True).collect(engine=planfuse.PolarsEngine())
+    assert (out.read_text(), sorted(os.listdir(tmp_path))) == ("old", ["odd.parquet", "out"])
+    older = out.stat().st_ino
+    getattr(rows.select(col("n").hash()), sink)(out, lazy=True).collect(engine=planfuse.PolarsEngine())
+    assert_frame_equal(
+        getattr(pl, sink.replace("sink", "read"))(out), odd.select(col("n").hash()).collect(), check_dtypes=False
+    )
+    assert sorted(os.listdir(tmp_path)) == ["odd.parquet", "out"]
+    assert (bool(calls), out.stat().st_ino == older) == (calls_python, calls_python)
 
 
 def test_polars_replaces_a_file_whose_extension_it_checks(tmp_path, odd):

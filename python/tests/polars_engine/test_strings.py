@@ -151,7 +151,7 @@ def test_floats_as_text(dtype):
         (s.str.reverse(), "e\u0301a"),
         (s.str.reverse(), "a\r\n"),
         (s.str.replace("a", "$0$0"), "ab"),
-        (s.str.replace("a+", "b"), "aa"),
+        (s.str.replace(r"\ba", "b"), "aa"),
         (s.str.count_matches("", literal=True), "ab"),
         (s.cast(pl.Float64), "1e400"),
         (s.cast(pl.Decimal(5, 2)), "1.245"),

@@ -162,7 +162,7 @@ def test_a_date_that_does_not_exist_is_null_unless_strict():
 @pytest.mark.parametrize(
     ("expression", "data"),
     [
-        (t.str.to_date("%F"), column("2020-1-2")),
+        (t.str.to_date("%F"), column("20-01-02")),
         (t.str.to_date("%F", strict=False), column(" 2020-01-02")),
         (t.str.to_date(), column("02/01/2020")),
         (t.str.to_datetime("%F %T", strict=False), column("2016-12-31 23:59:60")),

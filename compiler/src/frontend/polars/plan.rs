@@ -29,6 +29,8 @@ pub struct Document<'a> {
     pub index_type: DType<'a>,
     /// Whether Polars has made sure that the time zones exist.
     pub checks_zones: bool,
+    /// Whether some join has `validate` for its left side, and for its right. Polars does not show which join.
+    pub validated_sides: [bool; 2],
 }
 
 #[derive(Deserialize)]
@@ -80,6 +82,7 @@ pub enum Step {
     Select { items: Named, broadcasts: bool },
     Sort { keys: Vec<usize>, nulls_last: Vec<bool>, descending: Vec<bool>, bounds: Bounds },
     GroupBy(Box<GroupBy>),
+    ExplodedGroups { groups: Box<GroupBy>, empty_as_null: bool },
     Unique { keep: String, subset: Option<Vec<String>>, keeps_order: bool, bounds: Bounds },
     Join(Box<Join>),
     Union { keeps_order: bool, bounds: Bounds },

@@ -83,6 +83,7 @@ impl<'q> Binder<'q> {
     }
 
     fn form(&mut self, expression: &'q Expr) -> Result<Term> {
+        use BinaryOperator::{Arrow, HashArrow, HashLongArrow, LongArrow};
         use ast::DateTimeField::NoDateTime;
         Ok(Term::Value(match expression {
             Expr::Nested(inner) | Expr::Named { expr: inner, name: _ } => return self.term(inner),
@@ -131,8 +132,15 @@ impl<'q> Binder<'q> {
                 let arguments = vec![Term::Value(self.cx.literal(field.to_string().as_str())), self.term(expr)?];
                 return functions::call(&mut self.cx, "date_part", arguments);
             }
-            Expr::Substring { expr: _, substring_from, substring_for, special: _, shorthand: _ } => {
+            Expr::Substring { expr: _, substring_from, substring_for, special: _, shorthand } => {
                 let mut arguments = self.terms(operands(expression))?;
+                if let ([Term::Value(text), Term::Value(pattern)], false, None) =
+                    (&arguments[..], shorthand, substring_for)
+                    && !pattern.arrow.is_null()
+                    && pattern.ty() == Type::Text
+                {
+                    return functions::regex::substring(&mut self.cx, text.clone(), pattern.clone()).map(Term::Value);
+                }
                 if substring_from.is_none() && substring_for.is_some() {
                     arguments.insert(1, Term::Value(self.cx.literal(1)));
                 }
@@ -156,6 +164,10 @@ impl<'q> Binder<'q> {
             }
             Expr::AnyOp { left, compare_op, right, is_some: _ } => self.quantified(left, compare_op, right, false)?,
             Expr::AllOp { left, compare_op, right } => self.quantified(left, compare_op, right, true)?,
+            Expr::BinaryOp { left, op: op @ (Arrow | LongArrow | HashArrow | HashLongArrow), right } => {
+                let json = self.value(left)?;
+                return self.part_of_json(json, op, right);
+            }
             _ if let Some((operator, negated)) = self.operator_of(expression)? => {
                 let operand = |operand| {
                     let term = self.term(operand)?;
@@ -166,6 +178,16 @@ impl<'q> Binder<'q> {
             }
             _ => self.terms(operands(expression)).map(|_| self.refuse(lacking_form(expression)))?,
         }))
+    }
+
+    /// `->` and its kin. The parser binds `||` more tightly than them, where PostgreSQL goes from left to right.
+    fn part_of_json(&mut self, json: Typed, operator: &BinaryOperator, path: &'q Expr) -> Result<Term> {
+        if let Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } = path {
+            let parts = vec![crate::deeper(|| self.part_of_json(json, operator, left))?, self.term(right)?];
+            return Operator::Concat.apply(&mut self.cx, parts);
+        }
+        let path = self.value(path)?;
+        functions::json::operator(&mut self.cx, &operator.to_string(), json, path).map(Term::Value)
     }
 
     /// The operator that an expression applies to its [`operands`], and whether it is negated.

@@ -4,14 +4,16 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 
 use super::format::format_time;
+use super::parts::{TimePart, local_part};
 use crate::Result;
 use crate::build::cast::coerce;
 use crate::build::fluent::fluently;
 use crate::build::interval::{Term, value_of};
 use crate::build::operand::{as_time, constant_text};
+use crate::build::zone::wall_clock;
 use crate::build::{Builder, Typed};
 use crate::functions::call;
-use crate::node::{Function, Type};
+use crate::node::{DatePart, Function, Type};
 
 /// Each pattern with its letter in a format. One that starts another comes after it.
 const PATTERNS: [(&str, char); 22] = [
@@ -81,6 +83,17 @@ fn lacking(cx: &mut Builder, rest: &str) -> Typed {
     cx.lacking(format!("{word} in a template"))
 }
 
+/// PostgreSQL counts the years before Christ from 1, and leaves out their sign.
+fn year_of_era(cx: &mut Builder, time: &Typed, letter: char, pads: bool) -> Result<Typed> {
+    let local = wall_clock(cx, time)?.node;
+    Ok(cx.formula([local], |[local]| {
+        let year = local_part(if letter == 'G' { TimePart::IsoYear } else { TimePart::Plain(DatePart::Year) }, local);
+        let year = year.gt(0).choose(year.int64(), local.cx.literal(1) - year);
+        let (year, digits) = if letter == 'y' { (year % 100, 2) } else { (year, 4) };
+        year.digits(if pads { digits } else { 1 })
+    }))
+}
+
 pub fn to_char(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
     if args[0].arrow.is_numeric() {
         return Ok(cx.lacking("to_char of a number, for which there is printf"));
@@ -94,6 +107,7 @@ pub fn to_char(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
     for piece in pieces {
         parts.push(match piece {
             Piece::Plain(plain) => cx.dag.literal(plain),
+            Piece::Field { letter: letter @ ('Y' | 'y' | 'G'), pads, .. } => year_of_era(cx, &time, letter, pads)?.node,
             Piece::Field { letter, written, pads } => {
                 let is_padded = pads || matches!(letter, 'g' | 'f');
                 let text = format_time(cx, &time, &format!("%{}{letter}", if is_padded { "" } else { "-" }))?.node;

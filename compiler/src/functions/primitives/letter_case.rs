@@ -2,15 +2,18 @@
 
 use std::sync::LazyLock;
 
+use regex_syntax::hir::{Class, Hir, HirKind};
+
 use super::Primitive;
 use crate::eval::{Outcome, Values};
+use crate::functions::pieces::{Piece, for_each_step, from_pieces};
 use crate::kernel::{Build, Expr, Prim, Ty};
-use crate::lower::context::{Context, View, in_slices};
+use crate::lower::context::{Context, View};
 use crate::lower::expr::Site;
-use crate::lower::expr::strings::{build_checked, string_of};
+use crate::lower::expr::strings::string_of;
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{Val, character_len, position};
-use crate::node::{NodeId, Value};
+use crate::node::Value;
 
 /// `[text]` in upper case if the setting is true, or else in lower. A character changes only if Unicode maps it to
 /// exactly one other.
@@ -24,21 +27,22 @@ pub const CHANGE_CASE: Primitive<bool> = Primitive {
 pub const INITCAP: Primitive =
     Primitive { builds_string: true, ..Primitive::new("initcap", &["s s"], eval_initcap, initcap).never_failing() };
 
-/// The blocks past ASCII that hold no letters, but punctuation, symbols and emoji, by the first and the last of each.
-const BETWEEN_WORDS: [(char, char); 6] = [
-    ('\u{80}', '¿'),
-    ('×', '×'),
-    ('÷', '÷'),
-    ('\u{2000}', '\u{2bff}'),
-    ('\u{3000}', '\u{303f}'),
-    ('\u{1f000}', '\u{1faff}'),
-];
+/// The letters and digits, as the [`sortable`] first character of each run of them and the one after its last.
+static WORD_EDGES: LazyLock<Vec<u32>> =
+    LazyLock::new(|| match regex_syntax::parse(r"[\p{Alphabetic}\p{Nd}]").map(Hir::into_kind) {
+        Ok(HirKind::Class(Class::Unicode(class))) => {
+            class.iter().flat_map(|run| [sortable(run.start()), sortable(run.end()) + 1]).collect()
+        }
+        _ => unreachable!("the pattern is a class"),
+    });
+
+/// With the first byte highest, characters are in the order of their code points.
+fn sortable(character: char) -> u32 {
+    packed(character).swap_bytes()
+}
 
 fn eval_initcap(it: &Values) -> Outcome {
-    let is_between = |own: char| match own.is_ascii() {
-        true => !own.is_ascii_alphanumeric(),
-        false => BETWEEN_WORDS.iter().any(|&(first, last)| (first..=last).contains(&own)),
-    };
+    let is_between = |own: char| WORD_EDGES.partition_point(|&edge| edge <= sortable(own)) % 2 == 0;
     let changed = |starts: &mut bool, own| Some(with_case(own, std::mem::replace(starts, is_between(own))));
     Ok(Value::bytes(it.text(0)?.chars().scan(true, changed).collect::<String>()))
 }
@@ -85,71 +89,61 @@ fn changer(k: &mut Context, upper: bool) -> impl Fn(&mut Context, &Expr) -> Expr
 
 fn change_case(k: &mut Lowerer, it: &Site<bool>) -> Val {
     let ((text, valid), change) = (string_of(k, it.operands[0]), changer(k, it.setting));
-    with_characters_changed(k, it.node, valid, &|k, visit| {
+    from_pieces(k, it.node, valid, &|k, emit| {
         for_each_character(k, &text, |k, character| {
             let changed = change(k, &character);
-            visit(k, changed);
+            emit(k, as_piece(changed));
         })
     })
 }
 
 fn initcap(k: &mut Lowerer, it: &Site) -> Val {
     let ((text, valid), [lower, upper]) = (string_of(k, it.operands[0]), [false, true].map(|upper| changer(k, upper)));
-    with_characters_changed(k, it.node, valid, &|k, visit| {
+    let edges: Vec<_> = WORD_EDGES.iter().flat_map(|edge| edge.to_le_bytes()).collect();
+    let edges = k.constant_bytes("word_edges", &edges).reinterpret(Ty::Ptr(Prim::U32));
+    from_pieces(k, it.node, valid, &|k, emit| {
         let starts_word = k.variable("starts_word", Expr::bool(true));
         for_each_character(k, &text, |k, character| {
             let (small, capital) = (lower(k, &character), upper(k, &character));
             let changed = k.bind("changed", starts_word.select(&capital, small));
-            // With the first byte highest, characters are in the order of their code points.
-            let swapped = (0..4).fold(position(0), |high, at| (high << 8) | ((&character >> (8 * at)) & 0xFF));
-            let swapped = k.bind("swapped", swapped);
-            let is_within = |first: char, last: char| {
-                let [first, last] = [first, last].map(|it| i128::from(packed(it).swap_bytes()));
-                swapped.at_least(first) & swapped.at_most(last)
-            };
-            let is_sign = character.below(0x80) & !(is_within('0', '9') | is_within('a', 'z') | is_within('A', 'Z'));
-            k.set(&starts_word, BETWEEN_WORDS.iter().fold(is_sign, |any, &(first, last)| any | is_within(first, last)));
-            visit(k, changed);
+            let is_digit = (&character - i128::from(b'0')).below(10);
+            k.set(&starts_word, !(is_digit | ((&character | 0x20) - i128::from(b'a')).below(26)));
+            k.when(character.at_least(0x80), |k| {
+                let swapped = (0..4).fold(position(0), |high, at| (high << 8) | ((&character >> (8 * at)) & 0xFF));
+                let swapped = k.bind("swapped", swapped);
+                let edge = last_at_most(k, WORD_EDGES.len() as u32, &swapped, |at| edges.at(at));
+                k.set(&starts_word, (edge & 1).equals(1));
+            });
+            emit(k, as_piece(changed));
         })
     })
 }
 
-/// A loop over the characters of a new text, each [`packed`].
-type EachChanged<'a> = &'a dyn Fn(&mut Context, &dyn Fn(&mut Context, Expr));
-
-fn with_characters_changed(k: &mut Context, node: NodeId, valid: Expr, each_changed: EachChanged) -> Val {
-    let total = k.variable("new_len", Expr::zero(Prim::U64));
-    let each = |k: &mut Context, visit: &dyn Fn(&mut Context, Expr, Expr)| {
-        each_changed(k, &|k, changed| {
-            let len = k.bind("changed_len", character_len(&(&changed & 0xFF)));
-            visit(k, changed, len);
-        });
-    };
-    each(k, &|k, _, len| k.set(&total, total.get() + len.to(Prim::U64)));
-    build_checked(k, node, &total, valid, |k, to| {
-        let written = k.variable("written", position(0));
-        each(k, &|k, changed, len| {
-            k.stride("at", position(0), &len, 1, |k, at| {
-                k.store(to, written.get() + &at, (&changed >> (&at * 8)).to(Prim::U8))
-            });
-            k.set(&written, written.get() + len);
-        });
-    })
+fn as_piece(character: Expr) -> Piece {
+    let len = character_len(&(&character & 0xFF));
+    Piece::Packed(character, len)
 }
 
 /// Runs `visit` on each character, which it gets [`packed`].
 fn for_each_character(k: &mut Context, text: &View, visit: impl FnOnce(&mut Context, Expr)) {
-    let at = k.variable("next", position(0));
-    in_slices(k, &text.len, |k, _, end| {
-        k.repeat(|k| {
-            k.leave_if(at.at_least(end));
-            let word = k.bind("word", text.bytes.word_at(&at).to(Prim::U32));
-            let len = k.bind("character_len", character_len(&(&word & 0xFF)));
-            let character = k.bind("character", word & (position(u32::MAX) >> (position(32) - &len * 8)));
-            visit(k, character);
-            k.set(&at, at.get() + len);
-        })
+    for_each_step(k, text, |k, at| {
+        let word = k.bind("word", text.bytes.word_at(at).to(Prim::U32));
+        let len = k.bind("character_len", character_len(&(&word & 0xFF)));
+        let character = k.bind("character", word & (position(u32::MAX) >> (position(32) - &len * 8)));
+        visit(k, character);
+        len
     });
+}
+
+/// The position of the last of so many sorted keys that is at most `sought`, or else 0.
+fn last_at_most(k: &mut impl Build, count: u32, sought: &Expr, key: impl FnOnce(&Expr) -> Expr) -> Expr {
+    let found = k.variable("found", position(0));
+    k.stride("step", position(0), i128::from(count.ilog2() + 1), 1, |k, step| {
+        let tried =
+            k.bind("tried", (found.get() + (position(1 << count.ilog2()) >> step)).lesser(i128::from(count - 1)));
+        k.when(key(&tried).at_most(sought), |k| k.set(&found, tried));
+    });
+    found.get()
 }
 
 fn changed(k: &mut Context, character: &Expr, table: &Expr, count: u32, upper: bool) -> Expr {
@@ -157,12 +151,7 @@ fn changed(k: &mut Context, character: &Expr, table: &Expr, count: u32, upper: b
     k.call(name, [("character", character), ("table", table)], |k, [character, table]| {
         let is_letter = (&character - i128::from(first)).below(26);
         k.return_if(character.below(0x80), is_letter.select(&(&character ^ 0x20), &character));
-        let found = k.variable("found", position(0));
-        k.stride("step", position(0), i128::from(count.ilog2() + 1), 1, |k, step| {
-            let tried =
-                k.bind("tried", (found.get() + (position(1 << count.ilog2()) >> step)).lesser(i128::from(count - 1)));
-            k.when(table.at(&tried * 2).at_most(&character), |k| k.set(&found, tried));
-        });
-        table.at(found.get() * 2).equals(&character).select(&table.at(found.get() * 2 + 1), &character)
+        let found = last_at_most(k, count, &character, |at| table.at(at * 2));
+        table.at(&found * 2).equals(&character).select(&table.at(found * 2 + 1), &character)
     })
 }

@@ -90,8 +90,14 @@ impl<'a> Objects<'a> {
         Ok(())
     }
 
-    /// Fails unless the object that has just been read, from `start`, is alone on one line.
-    pub fn check_line(&self, start: usize, is_last: bool) -> Result<(), SyntaxError> {
+    /// Fails unless the object that has just been read, from `start`, is alone on one line, and has nothing that readers
+    /// differ on: a comma before its end, or `-0`, which Polars reads as an integer and so without its sign.
+    pub fn check_line(&self, start: usize, members: &[(Quoted, Value)], is_last: bool) -> Result<(), SyntaxError> {
+        if self.text[start..self.at - 1].trim_ascii_end().ends_with(',') {
+            return Err(SyntaxError::Expected("a key after the comma"));
+        } else if members.iter().any(|(_, value)| matches!(value, Value::Literal("-0"))) {
+            return Err(SyntaxError::Expected("0 or -0.0 in place of -0"));
+        }
         let is_on_one_line = memchr::memchr(b'\n', &self.text.as_bytes()[start..self.at]).is_none();
         match self.rest().iter().find(|byte| !b" \t\r".contains(byte)) {
             None if !is_last => Err(SyntaxError::Unfinished),

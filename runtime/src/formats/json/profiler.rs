@@ -135,7 +135,7 @@ impl<'a> Profiler<'a> {
             let added = match found {
                 Ok(true) => objects
                     .read(&mut members)
-                    .and_then(|()| if *is_strict { objects.check_line(start, is_last) } else { Ok(()) })
+                    .and_then(|()| if *is_strict { objects.check_line(start, &members, is_last) } else { Ok(()) })
                     .and_then(|()| self.keys.add(&members, place, nulls, earlier)),
                 end => break end.map(drop),
             };

@@ -1,6 +1,7 @@
 //! The leaves of expressions, and `over`.
 
 use super::prelude::*;
+use super::ranges::spaced;
 
 pub const FUNCTIONS: &[Function] = &[
     Special.of("col", 1, |call| Ok(call.scope.frame().get(call.expr.option(0)?)?.seen(call.scope.root))),
@@ -26,7 +27,7 @@ fn literal(call: Call) -> Result<Value> {
 }
 
 /// The length of a series that takes nothing from the frame.
-pub fn fixed_height(cx: &Context, expr: PolarsExpr) -> Option<u64> {
+pub fn fixed_height<'a>(cx: &'a Context<'a>, expr: PolarsExpr<'a>) -> Option<u64> {
     match (&expr.literal, &*expr.name) {
         (&Some(Literal::Series(table)), _) => cx.document.tables[table].height,
         (_, "int_range") => {
@@ -34,12 +35,13 @@ pub fn fixed_height(cx: &Context, expr: PolarsExpr) -> Option<u64> {
             let length = u64::try_from((length * i128::from(step.signum())).max(0)).ok()?;
             (step != 0).then(|| length.div_ceil(step.unsigned_abs()))
         }
+        (_, "date_range" | "datetime_range" | "time_range" | "linear_space") => Some(spaced(cx, expr).ok()?.length),
         (_, "repeat") => expr.operand(1).int()?.try_into().ok(),
         _ => None,
     }
 }
 
-fn expect_height(call: &Call, what: &str) -> Result<()> {
+pub fn expect_height(call: &Call, what: &str) -> Result<()> {
     let height = fixed_height(call.cx, call.expr);
     refuse_if!(!call.scope.partition().is_empty(), "{what} in a group");
     refuse_if!(height.is_none() || height != call.scope.frame().height, "{what} that may not be as long as the frame");

@@ -4,7 +4,7 @@ use super::prelude::*;
 use super::temporal::clock_part;
 use super::zones::{Zone, ambiguous};
 use crate::functions::calendar::format::format_piece;
-use crate::functions::strptime::{Piece, TimeField, read_time};
+use crate::functions::strptime::{Piece, Reading, TimeField, read_format, read_time};
 
 pub const FUNCTIONS: &[Function] = &[
     Elementwise.of("dt.to_string", 1, |call| {
@@ -111,7 +111,7 @@ fn written<'a>(cx: &'a Context<'a>, value: Value<'a>, local: Expr<'a>, token: &s
     })
 }
 
-fn strptime(call: Call) -> Result<Value> {
+fn strptime<'a>(call: Call<'a>) -> Result<Value<'a>> {
     call.expect(call.of(0) == Text)?;
     refuse_if!(!call.expr.flag(2), "`str.strptime` with `exact=False`");
     let (format, to) = (call.expr.option::<Option<&str>>(0)?, call.dtype()?);
@@ -120,11 +120,15 @@ fn strptime(call: Call) -> Result<Value> {
     let (ty, is_strict) = (to.held()?, call.expr.flag(1) || format.is_none());
     // Text with an offset is an instant already.
     let zone = Zone::of(call.cx, if let Some(Piece::Offset { .. }) = formats[0].last() { Date } else { to })?;
-    call.gives(read_time(call.x(), &formats, is_strict, |reading| match to {
+    let finish = |reading: Reading<'a>| match to {
         Time => reading.time,
         Date => reading.date,
         _ => zone.instant(reading.timestamp(ty), ambiguous, "raise"),
-    }))
+    };
+    call.gives(match format {
+        Some(_) => read_format(call.x(), formats.concat(), is_strict, finish),
+        None => read_time(call.x(), &formats, is_strict, finish),
+    })
 }
 
 /// Those that are tried where none is given.

@@ -28,6 +28,7 @@ pub const FUNCTIONS: &[Function] = &[
     Elementwise.of("sign", 0, sign),
     Elementwise.of("floor ceil", 0, floor_or_ceil),
     Elementwise.of("round", 2, round),
+    Elementwise.of("truncate", 1, round),
     Elementwise.of("clip", 2, clip),
 ];
 
@@ -88,7 +89,7 @@ pub fn round_to_even(float: Expr) -> Expr {
 
 fn round(call: Call) -> Result<Value> {
     let (x, Ok(places @ ..=22)) = (call.x(), call.expr.option::<u8>(0)) else { return call.wrong_arguments() };
-    let way = match call.expr.option(1)? {
+    let way = match if call.name == "truncate" { "to_zero" } else { call.expr.option(1)? } {
         "half_to_even" => None,
         "half_away_from_zero" => Some(Math::Round),
         "to_zero" => Some(Math::Trunc),

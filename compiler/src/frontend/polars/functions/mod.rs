@@ -3,6 +3,7 @@
 mod aggregates;
 mod arithmetic;
 mod basics;
+mod bins;
 mod casts;
 mod formats;
 mod logic;
@@ -10,6 +11,7 @@ mod lookups;
 mod maths;
 mod patterns;
 mod periods;
+mod ranges;
 mod rolling;
 mod running;
 mod selections;
@@ -24,6 +26,7 @@ pub use self::casts::{Misfit, convert};
 pub use self::logic::{comparable, comparison_named};
 pub use self::rolling::{expect_sorted, rolling_groups, steps};
 pub use self::selections::with_flags;
+pub use self::zones::Zone;
 use super::prelude::{self, Function};
 
 /// The most values that are looked up by a chain of comparisons. More take longer to compile than to join with.
@@ -36,6 +39,7 @@ pub const FAMILIES: &[&[Function]] = &[
     aggregates::FUNCTIONS,
     arithmetic::FUNCTIONS,
     basics::FUNCTIONS,
+    bins::FUNCTIONS,
     casts::FUNCTIONS,
     formats::FUNCTIONS,
     logic::FUNCTIONS,
@@ -43,6 +47,7 @@ pub const FAMILIES: &[&[Function]] = &[
     maths::FUNCTIONS,
     patterns::FUNCTIONS,
     periods::FUNCTIONS,
+    ranges::FUNCTIONS,
     rolling::FUNCTIONS,
     running::FUNCTIONS,
     selections::FUNCTIONS,

@@ -9,6 +9,7 @@ use super::statistics::per_freedom;
 pub const FUNCTIONS: &[Function] = &[
     Sequential.of("cum_count cum_sum cum_min cum_max", 1, cumulative),
     Sequential.of("rolling_sum rolling_mean rolling_min rolling_max rolling_var rolling_std", 5, by_rows),
+    Sequential.of("rolling_corr_cov", 4, correlation),
     Sequential.of("rolling_sum_by rolling_mean_by rolling_var_by rolling_std_by", 4, by_index),
     Sequential.of("rolling_min_by rolling_max_by", 4, by_index),
     Special.of("rolling", 3, |Call { scope, expr, .. }| {
@@ -62,6 +63,24 @@ fn by_rows(call: Call) -> Result<Value> {
     refuse_if!(!(1..FAR).contains(&size) || !(0..=size).contains(&least), "a rolling window of this size");
     let ahead = if call.expr.flag(3) { (size - 1) / 2 } else { 0 };
     rolled(&call, &call.scope.framed([ahead + 1 - size, ahead].map(|rows| Bound::Rows(rows as i64)), None))
+}
+
+/// Over the rows that have both operands.
+fn correlation(call: Call) -> Result<Value> {
+    call.expect_all(|dtype| dtype.is_number())?;
+    let (size, least): (i128, i128) = (call.expr.option(0)?, call.expr.option(1)?);
+    refuse_if!(!(1..FAR).contains(&size) || !(1..=size).contains(&least), "a rolling window of this size");
+    call.expect_arguments(call.values[1].is_series())?;
+    let (frames, view) = (call.scope.framed([1 - size as i64, 0].map(Bound::Rows), None), call.view);
+    let has_both = call.x().is_valid() & call.term(1).is_valid();
+    let [x, y] = [0, 1].map(|at| frames.column(call.term(at).double().only_if(has_both)));
+    let moment = |a, b| frames.window(WindowFunction::CoMoment(a, b), Type::Float64, view);
+    let count = frames.count(call.cx.column(x), view);
+    let result = match call.expr.flag(3) {
+        true => (moment(x, y) / (moment(x, x) * moment(y, y)).sqrt()).only_if(count.gt(1)),
+        false => moment(x, y) / (count - call.expr.option::<i128>(2)?).double(),
+    };
+    call.gives_cast(result.only_if(count.ge(least)))
 }
 
 fn by_index(call: Call) -> Result<Value> {

@@ -53,7 +53,7 @@ fn diff(call: Call) -> Result<Value> {
 }
 
 /// The last value of a frame that is not NULL.
-fn latest<'a>(scope: &Scope<'a>, value: Expr<'a>, view: View, frame: [Bound; 2]) -> Expr<'a> {
+pub fn latest<'a>(scope: &Scope<'a>, value: Expr<'a>, view: View, frame: [Bound; 2]) -> Expr<'a> {
     let function = WindowFunction::Nth { value: scope.column(value), number: Steps::Fixed(-1), skips_nulls: true };
     scope.framed(frame, None).window(function, value.ty(), view)
 }
@@ -74,6 +74,9 @@ fn fill(call: Call) -> Result<Value> {
 }
 
 fn interpolate(call: Call) -> Result<Value> {
+    if call.expr.options[0] == "nearest" {
+        return nearest(call);
+    }
     call.expect(call.of(0).is_number())?;
     call.expect_arguments(call.expr.options[0] == "linear")?;
     let (scope, x) = (&call.scope, call.operand_as(0, call.dtype()?)?);
@@ -82,6 +85,24 @@ fn interpolate(call: Call) -> Result<Value> {
         [x, place.only_if(x.is_valid())].map(|it| latest(scope, it, call.view.reversed_if(ahead), SO_FAR))
     });
     call.gives(x.or_else(low + (place - start) * ((high - low) / (end - start))))
+}
+
+/// A NULL between two values takes the nearer, and in a tie the later.
+fn nearest(call: Call) -> Result<Value> {
+    call.expect(call.of(0).is_number() || call.of(0).is_temporal() || call.of(0).is_decimal())?;
+    let (scope, x, place) = (&call.scope, call.x(), call.scope.position(call.view));
+    let [[low, start], [high, end]] = [false, true].map(|ahead| {
+        [x, place.only_if(x.is_valid())].map(|it| latest(scope, it, call.view.reversed_if(ahead), SO_FAR))
+    });
+    let is_nearer = (place - start).lt(end - place);
+    call.gives(is_nearer.choose(low, high).only_if(is_nearer.is_valid()))
+}
+
+/// From 1. Equal values share the mean of their ranks.
+pub fn average_rank<'a>(scope: &Scope<'a>, value: Expr<'a>, view: View, descending: bool) -> Expr<'a> {
+    let view = scope.sorted(view, [(value, descending, true)]);
+    let through = |group| scope.framed([Bound::Unbounded, Bound::Groups(group)], Some(scope.keys_of(view)[0]));
+    (through(-1).count(None, view) + through(0).count(None, view) + 1).double() * 0.5
 }
 
 fn rank(call: Call) -> Result<Value> {
@@ -94,7 +115,7 @@ fn rank(call: Call) -> Result<Value> {
         "dense" => by_value(Bound::Unbounded).window(WindowFunction::PeerGroup, Type::Int64, view),
         "min" => rows_through(-1) + 1,
         "max" => rows_through(0),
-        "average" => (rows_through(-1) + rows_through(0) + 1).double() * 0.5,
+        "average" => average_rank(scope, call.x(), call.view, call.expr.flag(1)),
         _ => return call.wrong_arguments(),
     };
     call.gives(rank.cast(call.ty()?).only_if(call.x().is_valid()))

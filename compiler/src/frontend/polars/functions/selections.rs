@@ -32,6 +32,11 @@ pub const FUNCTIONS: &[Function] = &[
     Sequential.of("is_unique", 0, |call| call.gives(equals(&call).count(None, call.view).eq(1))),
     Sequential.of("is_duplicated", 0, |call| call.gives(equals(&call).count(None, call.view).gt(1))),
     Sequential.of("unique", 1, |call| kept(&call, call.view, equals(&call).is_first(call.view))),
+    Sequential.of("mode", 1, |call| {
+        let (equals, view) = (equals(&call), call.view);
+        let count = equals.count(None, view);
+        kept(&call, view, count.eq(call.scope.extreme(count, true, view)) & equals.is_first(view))
+    }),
     Sequential.of("arg_unique", 0, |call| {
         positions(&call, call.scope.narrowed(call.view, equals(&call).is_first(call.view)))
     }),

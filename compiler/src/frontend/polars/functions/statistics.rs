@@ -2,6 +2,7 @@
 
 use super::aggregates::{from_double, mean_of, sum_of, underlying};
 use super::prelude::*;
+use super::running::average_rank;
 use crate::frontend::polars::call::number;
 use crate::functions::moments::Moments;
 
@@ -12,6 +13,8 @@ pub const FUNCTIONS: &[Function] = &[
         call.gives_cast(if call.name == "std" { variance.sqrt() } else { variance })
     }),
     Aggregate.of("corr cov", 1, correlation),
+    Aggregate.of("spearman", 1, correlation),
+    Aggregate.of("entropy", 2, entropy),
     Aggregate.of("skew", 1, |call| call.gives_cast(of_moments(&call, |it| it.skewness(!call.expr.flag(0)))?)),
     Aggregate.of("kurtosis", 2, |call| {
         let kurtosis = of_moments(&call, |it| it.kurtosis(!call.expr.flag(1)))?;
@@ -39,10 +42,16 @@ pub fn per_freedom<'a>(moment: Expr<'a>, count: Expr<'a>, ddof: i128) -> Expr<'a
 fn correlation(call: Call) -> Result<Value> {
     let (scope, ddof) = (&call.scope, call.expr.option::<i128>(0).ok());
     call.expect_all(|dtype| dtype.is_numeric())?;
-    let is_known = if call.name == "cov" { matches!(ddof, Some(0 | 1)) } else { call.expr.options[0] == "pearson" };
+    let is_known = match call.name {
+        "cov" => matches!(ddof, Some(0 | 1)),
+        "corr" => call.expr.options[0] == "pearson",
+        _ => !call.expr.flag(0),
+    };
     call.expect_arguments(is_known && call.values[1].is_series())?;
     let (x, y) = (call.x().double(), call.term(1).double());
     let view = scope.narrowed(call.view, x.is_valid() & y.is_valid());
+    let ranked = |at| average_rank(&scope.rowwise(), call.term(at), view, false);
+    let (x, y) = if call.name == "spearman" { (ranked(0), ranked(1)) } else { (x, y) };
     let (joint, count) = (co_moment(scope, x, y, view), scope.count(None, view));
     let result = match ddof {
         Some(ddof) => per_freedom(joint, count, ddof),
@@ -55,6 +64,18 @@ fn correlation(call: Call) -> Result<Value> {
     });
     let is_one_row = scope.count(None, call.view).eq(1);
     call.gives_cast(result.or_else(is_one_row.choose(count.eq(0).choose(of_null, of_one), of_none)))
+}
+
+fn entropy(call: Call) -> Result<Value> {
+    call.expect(call.of(0).is_number())?;
+    let (x, Some(base)) = (doubles(&call)?, call.expr.option::<Constant>(0)?.number()) else {
+        return call.wrong_arguments();
+    };
+    let share = if call.expr.flag(1) { x / sum_of(&call.scope.rowwise(), x, call.view) } else { x };
+    let total = sum_of(&call.scope, share * (share.math(Math::Log, []) / base.ln()), call.view);
+    // Releases of Polars differ on a share of 0, and on no values.
+    let is_usual = total.is_finite().is_true();
+    call.gives_cast((-total).provided(is_usual, "the entropy of no values, or of some that are not positive"))
 }
 
 fn of_moments<'a>(call: &Call<'a>, statistic: impl Fn(&Moments<'_, 'a>) -> Expr<'a>) -> Result<Expr<'a>> {
@@ -74,7 +95,11 @@ fn quantile(call: Call) -> Result<Value> {
         if is_median { (0.5, "linear") } else { (call.constant(1, number)?, call.expr.option(0)?) };
     call.expect(is_median || call.of(0) != Boolean)?;
     call.expect_arguments((0.0..=1.0).contains(&fraction))?;
-    let (scope, x) = (&call.scope, underlying(&call)?.double());
+    call.gives(from_double(&call, quantile_of(&call, underlying(&call)?.double(), fraction, method)?)?)
+}
+
+pub fn quantile_of<'a>(call: &Call<'a>, x: Expr<'a>, fraction: f64, method: &str) -> Result<Expr<'a>> {
+    let scope = &call.scope;
     let view = scope.sorted(scope.narrowed(call.view, x.is_valid()), [(x, false, true)]);
     // For the input rows, and for the finished group.
     let [place, final_place] = [&scope.rowwise(), scope].map(|groups| {
@@ -83,7 +108,7 @@ fn quantile(call: Call) -> Result<Value> {
         if method == "equiprobable" { equiprobable.lt(0).choose(0.0, equiprobable) } else { (count - 1) * fraction }
     });
     let value = |rounding| scope.pick(x, scope.position(view).double().eq(place.math(rounding, [])), view);
-    let found = match method {
+    Ok(match method {
         "nearest" => value(Math::Round),
         "lower" | "equiprobable" => value(Math::Floor),
         "higher" => value(Math::Ceil),
@@ -93,6 +118,5 @@ fn quantile(call: Call) -> Result<Value> {
             low.eq(high).choose(low, if method == "linear" { weight * (high - low) + low } else { (low + high) * 0.5 })
         }
         _ => return call.wrong_arguments(),
-    };
-    call.gives(from_double(&call, found)?)
+    })
 }

@@ -1,9 +1,10 @@
 //! `group_by`, its kin along an index column, and `unique`.
 
+use super::dynamic::windows;
 use super::prelude::*;
 use super::{exprs, names};
-use crate::frontend::polars::functions::{expect_sorted, rolling_groups, steps};
-use crate::frontend::polars::plan::{Dynamic, GroupBy, Rolling};
+use crate::frontend::polars::functions::rolling_groups;
+use crate::frontend::polars::plan::{GroupBy, Rolling};
 
 /// The finished groups. If the input's ordinal is given, they are in the order of their first rows.
 fn finished<'a>(scope: &Scope<'a>, ordinal: Option<ColumnId>) -> Frame<'a> {
@@ -36,12 +37,25 @@ pub fn group_by<'a>(scope: Scope<'a>, step: &GroupBy) -> Result<Frame<'a>> {
         frame.sort(order);
         return Ok(frame);
     }
+    let mut window = None;
     if let Some(dynamic) = &step.dynamic {
-        columns.extend(tumbling_keys(&scope, dynamic)?);
-        scope = scope.within(columns.values().map(Value::column), View::ALL);
+        let index = scope.frame().get(&dynamic.window.index_column)?;
+        let edges = windows(&scope, dynamic, index)?.map(|edge| scope.frame().column(edge, "edge"));
+        (scope, window) = (scope.within(edges, View::ALL), Some((dynamic, index, edges)));
     }
     let ordinal = (step.keeps_order && is_plain).then(|| scope.frame().ordinal());
     let values = scope.finishing().evaluate_all(aggregates)?;
+    if let Some((dynamic, index, edges)) = window {
+        let [start, end] = edges.map(|edge| scope.cx.column(edge));
+        let label = match &*dynamic.label {
+            "left" => start,
+            "right" => end,
+            _ => scope.finishing().extreme(index.term, false, View::ALL),
+        };
+        let labels = [(&*dynamic.window.index_column, label), ("_lower_boundary", start), ("_upper_boundary", end)];
+        let labels = labels.into_iter().take(if dynamic.include_boundaries { 3 } else { 1 });
+        columns.extend(labels.map(|(name, label)| (name.to_owned(), index.with(label))));
+    }
     let mut groups = finished(&scope, ordinal);
     if !is_plain {
         groups.sort(by_keys(&scope));
@@ -51,42 +65,48 @@ pub fn group_by<'a>(scope: Scope<'a>, step: &GroupBy) -> Result<Frame<'a>> {
     Ok(groups)
 }
 
-/// The further keys that put each row in its window, for windows that do not overlap.
-fn tumbling_keys<'a>(groups: &Scope<'a>, dynamic: &Dynamic) -> Result<Columns<'a>> {
-    let Dynamic { window: Rolling { index_column, offset, period, closed_window }, every, label, .. } = dynamic;
-    let (index, closed) = (groups.frame().get(index_column)?, closed_window.as_str());
-    refuse_if!(period != every || !matches!(closed, "left" | "right"), "dynamic groups that overlap or leave gaps");
-    refuse_if!(dynamic.start_by != "window_bound" || label == "datapoint", "dynamic groups that follow the data");
-    refuse_if!(index.dtype.zone().is_some_and(|zone| zone != "UTC"), "dynamic groups in a time zone");
-    refuse_if!(index.dtype.is_unsigned(), "dynamic groups of unsigned integers");
-    let offset = steps(*offset, index.dtype)?;
-    refuse_if!(index.dtype == Date && dynamic.include_boundaries, "the boundaries of dynamic groups of dates");
-    expect_sorted(groups, index.term, "dynamic groups");
-    let place = index.term.provided(index.term.is_valid(), "a window by a NULL");
-    let (start, end) = if every.months != 0 || every.weeks != 0 {
-        let Period { months, weeks, days, nanoseconds, is_negative, .. } = *every;
-        let is_plain = (days, nanoseconds, offset, is_negative, closed) == (0, 0, 0, false, "left");
-        let start = place.start_of(match (months, weeks, is_plain && index.dtype.is_temporal()) {
-            (1, 0, true) => DatePart::Month,
-            (3, 0, true) => DatePart::Quarter,
-            (12, 0, true) => DatePart::Year,
-            (0, 1, true) => DatePart::Week,
-            _ => return refuse("dynamic groups of these months or weeks"),
-        });
-        (start, if weeks == 0 { start.plus_months(i128::from(months)) } else { start.plus(7 * start.per_day()) })
-    } else {
-        let size = steps(*every, index.dtype)?;
-        refuse_if!(size <= 0 || offset.abs() > size, "dynamic groups with this length or offset");
-        let start = (place - (offset + i128::from(closed == "right"))).divide_down(size).0 * size;
-        ((start + offset).retype(place.ty()), (start + (offset + size)).retype(place.ty()))
+/// `group_by` and then `explode` of all its lists, as for the first rows of each group. No list is made: the rows stay.
+pub fn exploded<'a>(scope: Scope<'a>, step: &GroupBy, empty_as_null: bool) -> Result<Frame<'a>> {
+    let (cx, keys, aggregates) = (scope.cx, exprs(scope.cx, &step.keys), exprs(scope.cx, &step.aggregates));
+    refuse_if!(keys.iter().all(|key| key.is_scalar), "groups by scalars alone");
+    let keys = scope.full_length(keys)?;
+    let columns = scope.frame().named(names(&step.keys).zip(keys));
+    let scope = scope.within(columns.values().map(Value::column), View::ALL);
+    let values = scope.evaluate_all(aggregates.iter().copied())?;
+    let Some(view) = values.iter().find_map(|value| value.view) else { return refuse("`explode` of lists of scalars") };
+    let mut values = scope.align_all(values, view)?;
+    let mut stays = view.mask.map(|mask| cx.column(mask));
+    if let Some(is_kept) = stays.filter(|_| empty_as_null && !aggregates.iter().any(|&it| is_never_empty(it))) {
+        stays = Some(is_kept | (scope.count(None, view).eq(0) & scope.is_first(View::ALL)));
+        values.iter_mut().filter(|value| value.is_series()).for_each(|value| value.term = value.term.only_if(is_kept));
+    }
+    let mut order = by_keys(&scope);
+    if step.keeps_order {
+        let ordinal = cx.column(scope.frame().ordinal());
+        order = vec![Key::new(scope.column(scope.extreme(ordinal, false, View::ALL)), false, false)];
+    }
+    order.extend(scope.keys_of(view));
+    let mut frame = scope.into_frame();
+    frame.columns = columns;
+    frame.extend(names(&step.aggregates).zip(values));
+    stays.into_iter().for_each(|stays| frame.keep(stays));
+    if view.backwards {
+        frame.reverse();
+    }
+    frame.sort(order);
+    Ok(frame)
+}
+
+/// Whether a series is sure to have a value for a group.
+fn is_never_empty(expr: PolarsExpr) -> bool {
+    let is_positive = |at| expr.operand(at).int().is_some_and(|count| count > 0);
+    let keeps_some = match &*expr.name {
+        "col" => return true,
+        "slice" => expr.operand(1).int() == Some(0) && is_positive(2),
+        "top_k" | "top_k_by" => is_positive(1),
+        name => matches!(name, "sort" | "sort_by" | "reverse" | "unique"),
     };
-    let keys = [
-        (&**index_column, if label == "left" { start } else { end }),
-        ("_lower_boundary", start),
-        ("_upper_boundary", end),
-    ];
-    let keys = keys.into_iter().take(if dynamic.include_boundaries { 3 } else { 1 });
-    Ok(groups.frame().named(keys.map(|(name, key)| (name, index.with(key)))))
+    keeps_some && is_never_empty(expr.operand(0))
 }
 
 pub fn unique<'a>(scope: Scope<'a>, keep: &str, subset: Option<&[String]>, keeps_order: bool) -> Result<Frame<'a>> {

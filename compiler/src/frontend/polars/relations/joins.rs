@@ -38,6 +38,11 @@ pub fn join<'a>(sides: [Scope<'a>; 2], step: &Join) -> Result<Frame<'a>> {
         names(&step.keys[0]).cloned().zip(names(&step.keys[1]).cloned()).filter(|_| step.merges_keys).collect();
     refuse_if!(!merged.is_empty() && !on.iter().flatten().all(is_column), "a join that merges computed keys");
     let [mut left, mut right] = sides.map(Scope::into_frame);
+    for (side, frame) in [&mut left, &mut right].into_iter().enumerate() {
+        if cx.document.validated_sides[side] && matches!(how, "Inner" | "Left" | "Right" | "Full") {
+            expect_unique(frame, &keys[side], step.nulls_equal);
+        }
+    }
     let condition = if how == "AsOf" {
         refuse_if!(step.predicate.is_some() || keys[0].len() != 1, "this form of `join_asof`");
         merged.retain(|(mine, theirs)| mine == theirs);
@@ -66,6 +71,23 @@ pub fn join<'a>(sides: [Scope<'a>; 2], step: &Join) -> Result<Frame<'a>> {
     frame.order = ordering.into_iter().flat_map(|side| [&left, &right][side].order.clone()).collect();
     frame.extend(columns(kind, &left, &right, &merged, &step.suffix)?);
     Ok(frame)
+}
+
+/// Makes the query fail if two rows have the same keys, whether or not those have a partner.
+fn expect_unique<'a>(frame: &mut Frame<'a>, keys: &[Value<'a>], nulls_equal: bool) {
+    let (cx, keys) = (frame.cx, keys.iter().map(|key| frame.column(key.term, "key")).collect_vec());
+    let (rows, renames) = frame.again(keys);
+    let rows = Scope::new(Frame::new(cx, rows));
+    for key in renames.iter().filter(|_| !nulls_equal) {
+        rows.frame().keep(cx.column(key.to).is_valid());
+    }
+    let groups = rows.within(renames.iter().map(|key| key.to), View::ALL).finishing();
+    let size = groups.count(None, View::ALL);
+    let all = Scope::new(groups.finish()).finishing();
+    let is_unique = all.extreme(size, true, View::ALL).or_else(0).le(1);
+    let mut verdict = all.finish();
+    verdict.keep(is_unique.required("a join's keys are not unique, as `validate` may ask"));
+    frame.attach(JoinKind::Inner, verdict.node(), cx.literal(true));
 }
 
 /// One for each pair of keys.

@@ -1,5 +1,6 @@
 //! Walks Polars' relations, and gathers all the reasons for which we cannot translate them.
 
+mod dynamic;
 mod groups;
 mod joins;
 mod rows;
@@ -76,6 +77,7 @@ fn translate<'a>(cx: &'a Context<'a>, relation: &'a Relation<'a>, mut inputs: Ve
             Ok(rows::sort(input(), keys, descending, nulls_last)?.sliced(*bounds))
         }
         Step::GroupBy(step) => Ok(groups::group_by(input(), step)?.sliced(step.bounds)),
+        Step::ExplodedGroups { groups, empty_as_null } => groups::exploded(input(), groups, *empty_as_null),
         Step::Unique { keep, subset, keeps_order, bounds } => {
             Ok(groups::unique(input(), keep, subset.as_deref(), *keeps_order)?.sliced(*bounds))
         }

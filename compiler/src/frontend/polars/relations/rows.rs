@@ -41,7 +41,7 @@ pub fn with_columns<'a>(scope: Scope<'a>, items: &Named, broadcasts: bool) -> Re
 }
 
 /// The length of the series in some expressions that take nothing from the frame.
-fn own_height(cx: &Context, mut waiting: Vec<PolarsExpr>) -> Option<u64> {
+fn own_height<'a>(cx: &'a Context<'a>, mut waiting: Vec<PolarsExpr<'a>>) -> Option<u64> {
     let (mut seen, mut height) = (FxHashSet::default(), None);
     while let Some(expr) = waiting.pop() {
         if matches!(&*expr.name, "col" | "len") {
