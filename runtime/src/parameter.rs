@@ -99,6 +99,9 @@ fn in_zone(name: &str, local: i128, zone: Option<&Zone>, ty: Type) -> Result<Val
 
 fn is_convertible(from: Type, to: Type) -> bool {
     let is_number = |ty: Type| matches!(ty.kind(), Kind::Integer | Kind::Decimal | Kind::Float);
+    if from.is_nested() || to.is_nested() {
+        return from.is_nested() && to.is_nested();
+    }
     from == Type::Text || from.kind() == to.kind() || is_number(from) && is_number(to)
 }
 
@@ -116,6 +119,7 @@ fn convert(array: &ArrayRef, from: Type, to: Type) -> Result<Option<Value>, Arro
             Some(if cast(array, &nanoseconds).is_ok() { nanoseconds } else { microseconds })
         }
         Type::Decimal { .. } if from == Type::Text => Some(DataType::Decimal256(76, 38)),
+        _ if to.is_nested() && !to.holds_floats() => Some(array.data_type().clone()),
         _ if to.is_exact() && from != Type::Text => Some(from.to_arrow()),
         _ => None,
     };

@@ -14,6 +14,7 @@ from .tree import Finding
 SUBJECTS = {
     "sql": "sql",
     "names": "names",
+    "nested": "nested",
     "polars": "lazy",
     "files": "files",
     "saved": "saved",

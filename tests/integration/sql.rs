@@ -57,6 +57,7 @@ const TOPICS: &[(&str, &str)] = topics![
     "many_zones",
     "maths",
     "names",
+    "nested",
     "nulls",
     "recursion",
     "regex",
@@ -75,6 +76,7 @@ const TOPICS: &[(&str, &str)] = topics![
     "text_functions",
     "time_zones",
     "types",
+    "unnest",
     "windows",
 ];
 
@@ -83,7 +85,8 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     for &(topic, script) in TOPICS {
         // The interpreter joins by nested loops.
         let has_many_rows = topic.starts_with("many_");
-        if !has_many_rows {
+        // It also leaves loops over lists to kernels.
+        if !has_many_rows && !["nested", "unnest"].contains(&topic) {
             trials.push(Trial::test(format!("sql::{topic}::reference"), move || run(topic, script, None)));
         }
         for device in devices {
@@ -234,7 +237,7 @@ fn items(list: &str) -> Vec<&str> {
     let (mut depth, mut quoted) = (0, false);
     let separates = |character| {
         quoted ^= character == '\'';
-        depth += if quoted { 0 } else { i32::from(character == '(') - i32::from(character == ')') };
+        depth += if quoted { 0 } else { i32::from("([".contains(character)) - i32::from(")]".contains(character)) };
         character == ',' && depth == 0 && !quoted
     };
     list.split(separates).map(str::trim).collect()

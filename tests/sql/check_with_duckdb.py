@@ -33,6 +33,10 @@ def render(value):
         return "NULL"
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(render, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(map(render, value.values()))}}}"
     if isinstance(value, bytes):
         return f"x'{value.hex()}'"
     if isinstance(value, float):
@@ -47,7 +51,7 @@ def render(value):
 def answer(database, sql, sort, threshold):
     """The letters for the columns' types, and the lines of the result."""
     result = database.sql(translate(sql))
-    types = [str(ty) for ty in result.types]
+    types = ["NESTED" if re.search(r"\]$|^STRUCT|^MAP", str(ty)) else str(ty) for ty in result.types]
     letters = "".join("I" if "INT" in ty else "R" if re.match("DOUBLE|FLOAT|DECIMAL", ty) else "T" for ty in types)
     columns = [f"#{at}::TEXT" if re.match("DATE|TIME", ty) else f"#{at}" for at, ty in enumerate(types, 1)]
     rows = [[render(value) for value in row] for row in result.project(", ".join(columns)).fetchall()]
@@ -63,6 +67,7 @@ def records(text, tpch):
     """Yields each record as it is written and as DuckDB would have it."""
     database, threshold = duckdb.connect(), 0
     database.execute("SET integer_division = true; SET default_null_order = 'NULLS_LAST_ON_ASC_FIRST_ON_DESC'")
+    database.execute("SET lambda_syntax = 'ENABLE_SINGLE_ARROW'")
     for table in tpch.glob("*.parquet") if tpch else []:
         database.read_parquet(str(table)).create_view(table.stem)
     for record in text.strip().split("\n\n"):

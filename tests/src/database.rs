@@ -103,6 +103,10 @@ impl Catalog for Database {
 
 /// Arrow allows any value beneath a NULL, so each gets one that would do harm if it were read.
 fn array(values: &[&Value], ty: Type, arrow: &DataType) -> ArrayRef {
+    if ty.is_nested() {
+        let bytes = values.iter().map(|value| if let Value::Bytes(bytes) = value { Some(&bytes[..]) } else { None });
+        return planfuse_compiler::node::nested::arrays::unpack(&bytes.collect(), ty, arrow).unwrap();
+    }
     let exact = || values.iter().map(|value| value.as_exact().or(ty.range().map(|range| range.max)).unwrap());
     let floats = values.iter().map(|value| if let Value::Float(value) = value { value.get() } else { f64::NAN });
     let strings =

@@ -18,6 +18,11 @@ pub fn render(ty: Type, value: &Value) -> String {
         (Value::Float(value), _) => {
             trimmed(format!("{:?}", format!("{:.11e}", value.get()).parse::<f64>().unwrap() + 0.0))
         }
+        (Value::Bytes(_), Type::Nested(_)) => {
+            let types = ty.parts().collect_vec().into_iter().cycle();
+            let parts = value.parts(ty).iter().zip(types).map(|(part, ty)| render(ty, part)).join(",");
+            if ty.item().is_some() { format!("[{parts}]") } else { format!("{{{parts}}}") }
+        }
         (Value::Bytes(bytes), Type::Binary) => format!("x'{:02x}'", bytes.iter().format("")),
         (Value::Bytes(bytes), _) if bytes.is_empty() => "(empty)".into(),
         (Value::Bytes(bytes), _) => String::from_utf8_lossy(bytes).into(),

@@ -214,6 +214,10 @@ impl<'a> Deriver<'a> {
                 let max_rows = input(0).max_rows.min(slice.end().unwrap_or(u64::MAX));
                 vec![ordinal(*id, max_rows, Hints::guess(*id, input(0).estimate.rows))]
             }
+            Op::Repeat { number } => {
+                let count = children[1].expression();
+                vec![ordinal(*number, count.most_copies(), Hints::guess(*number, count.usual_copies()))]
+            }
             Op::Window(window) => {
                 let (max_rows, rows) = (input(0).max_rows, input(0).estimate.rows);
                 let column = |call: &WindowCall| {

@@ -316,6 +316,10 @@ impl Estimate {
             }
             Op::Sort { ordinal, slice } => sliced(slice).with(deriver, [*ordinal]),
             Op::Window(window) => input(0).clone().with(deriver, window.outputs()),
+            Op::Repeat { number } => {
+                let rows = input(0).rows * children[1].expression().usual_copies();
+                Self { rows, ..input(0).clone() }.with(deriver, [*number])
+            }
             Op::Limit { slice, .. } => sliced(slice),
             Op::Union { columns, .. } => {
                 sized((0..children.len()).map(|at| input(at).rows).sum()).with(deriver, columns.iter().copied())

@@ -48,7 +48,7 @@ impl Expression {
             Op::And | Op::Or => common(operands.iter().map(|operand| operand.strict.clone())),
             _ => Columns::new(),
         };
-        let mut functional = operands.iter().all(|operand| operand.functional);
+        let mut functional = !op.is_variable() && operands.iter().all(|operand| operand.functional);
         if let Op::Column(column) = op {
             columns.insert(*column);
             strict.insert(*column);
@@ -100,6 +100,17 @@ impl Expression {
 
     pub fn literal(&self) -> Option<&Value> {
         if let Op::Literal(scalar) = &self.op { Some(&scalar.value) } else { None }
+    }
+
+    /// The most times that a row is repeated, if this is its count.
+    pub(super) fn most_copies(&self) -> u64 {
+        self.value.range.map_or(0, |range| range.max.max(0) as u64)
+    }
+
+    /// Estimate: the same for a usual row.
+    pub(super) fn usual_copies(&self) -> f64 {
+        const USUAL_ITEMS: u64 = 8;
+        self.most_copies().clamp(1, if self.literal().is_some() { u64::MAX } else { USUAL_ITEMS }) as f64
     }
 
     /// Whether it is the same for every row of a run.

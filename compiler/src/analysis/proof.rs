@@ -32,6 +32,10 @@ impl Proof {
         Self { interval, ..Self::SAFE }
     }
 
+    pub fn or_null(self) -> Self {
+        Self { adds_nulls: true, ..self }
+    }
+
     pub fn failing_if(self, may_fail: bool) -> Self {
         Self { may_fail: self.may_fail || may_fail, ..self }
     }

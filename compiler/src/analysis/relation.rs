@@ -77,6 +77,12 @@ impl Relation {
                 wider.dependencies.add(wider.dependencies.identity.clone(), variables(&added));
                 wider
             }
+            Op::Repeat { number } => {
+                let numbers = Self::source(deriver, [*number].into_iter().collect(), u64::MAX, false);
+                let max_rows = input(0).max_rows.saturating_mul(expression(1).most_copies());
+                let dependencies = input(0).dependencies.product(&numbers.dependencies);
+                Self::new(&input(0).columns | &numbers.columns, max_rows, false, dependencies)
+            }
             Op::Limit { slice, .. } => input(0).sliced(*slice),
             Op::Union { columns, .. } => {
                 let inputs = children.iter().map(Properties::relation);

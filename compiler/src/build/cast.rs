@@ -3,6 +3,7 @@
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::coerce::{convert, is_decimal, is_number};
+use super::nested::cast::cast_nested;
 use super::zone::{is_local, place_in_zone, users_parameter, utc_offset, wall_clock, with_zone, zone_of};
 use super::{Builder, Typed};
 use crate::eval::Failure;
@@ -56,6 +57,8 @@ pub fn cast_to(cx: &mut Builder, value: Typed, arrow: &DataType, lenient: bool) 
         }
         cx.check_typed(value.node)?;
         cx.dag.literal(Scalar::null(to))
+    } else if from.is_nested() || to.is_nested() {
+        return cast_nested(cx, value, arrow, lenient);
     } else if from.stored() == to.stored() {
         value.node
     } else if let Some(text) = cx.text_of(value.node) {

@@ -6,10 +6,12 @@ use rustc_hash::FxHashSet;
 
 use super::arithmetic::with_constant;
 use super::cast::coerce;
+use super::nested::cast::common_nested;
 use super::zone::{mixes_local_times, share_zone};
 use super::{Builder, Typed};
 use crate::Result;
 use crate::eval::nearest_quotient;
+use crate::node::nested::plain_arrow;
 use crate::node::{Arithmetic, ColumnId, Kind, Node, NodeId, Op, Scalar, TimeUnit, Type, Value};
 
 /// The least number of decimal places of a parameter that meets a decimal.
@@ -27,6 +29,7 @@ pub fn whole_digits(ty: Type) -> u8 {
         Type::Int16 | Type::UInt16 => 5,
         Type::Int32 | Type::UInt32 => 10,
         Type::Int64 | Type::UInt64 => 20,
+        Type::Nested(_) => 0,
         Type::Bool | Type::Float32 | Type::Float64 | Type::Date | Type::Timestamp(..) | Type::Text | Type::Binary => 20,
     }
 }
@@ -62,6 +65,7 @@ pub fn plain_type(arrow: &DataType) -> DataType {
     match (arrow, Type::from_arrow(arrow)) {
         (DataType::Dictionary(_, values), _) => plain_type(values),
         (DataType::FixedSizeBinary(_), _) => DataType::Binary,
+        (_, Some(Type::Nested(_))) => plain_arrow(arrow),
         (DataType::Null | DataType::Timestamp(..), _) | (_, None | Some(Type::Text | Type::Binary)) => arrow.clone(),
         (_, Some(ty)) => ty.to_arrow(),
     }
@@ -104,6 +108,7 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
             false => decimal(whole_digits(a).max(whole_digits(b)), a.scale().max(b.scale())).to_arrow(),
         },
         _ if is_number(a) && is_number(b) => common_number(a, b).to_arrow(),
+        _ if a.is_nested() || b.is_nested() => common_nested(left, right)?,
         _ if a.is_string() && b.is_string() => common_string([left, right]),
         _ => return None,
     })
@@ -140,7 +145,7 @@ pub fn adapt(cx: &mut Builder, value: Typed, other: &DataType) -> Result<Typed> 
             coerce(cx, value, &decimal(whole_digits(ty).max(20), ty.scale().max(places_in(&text))).to_arrow())
         }
         Some(_) if ty.is_float() => coerce(cx, value, other),
-        Some(_) if !ty.is_string() => coerce(cx, value, &widened(other)),
+        Some(_) if ty.kind() != Kind::String => coerce(cx, value, &widened(other)),
         _ if !value.arrow.is_null() => Ok(value),
         _ if matches!(cx.dag[value.node].op, Op::Parameter(..)) => coerce(cx, value, &widened(other)),
         _ => coerce(cx, value, other),

@@ -114,11 +114,11 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub(super) fn new(input: NodeId, order: Option<ColumnId>, keys: impl Iterator<Item = ColumnId>) -> Self {
+    pub(crate) fn new(input: NodeId, order: Option<ColumnId>, keys: impl Iterator<Item = ColumnId>) -> Self {
         Self { input, order, keys: keys.unique().collect(), aggregations: vec![], earlier: vec![] }
     }
 
-    pub(super) fn finish(self, cx: &mut Builder) -> NodeId {
+    pub(crate) fn finish(self, cx: &mut Builder) -> NodeId {
         let Self { input: mut rows, keys, aggregations, earlier, .. } = self;
         if !earlier.is_empty() {
             let shared = cx.dag.share(rows);

@@ -1,6 +1,7 @@
 //! Joins. The right side may use the columns of the left, as `LATERAL` does, unless the join is a right or a full one.
 
 use super::Builder;
+use super::nested::unnest::repeat_left_rows;
 use super::relation::{Projected, Relation};
 use crate::node::{JoinKind, NodeId};
 
@@ -25,6 +26,12 @@ pub fn join(
     mut right: Relation,
     condition: Option<NodeId>,
 ) -> Relation {
+    let always = condition.is_none_or(|condition| cx.dag.conjuncts(condition).is_empty());
+    if (kind == Join::Inner || kind == Join::Left && always)
+        && let Some(rows) = repeat_left_rows(cx, kind == Join::Left, &left, &right)
+    {
+        return Relation { node: cx.dag.filter(rows.node, condition), ..rows };
+    }
     let op = match kind {
         Join::Inner => JoinKind::Inner,
         Join::Left => JoinKind::Left(right.rename(cx, None)),

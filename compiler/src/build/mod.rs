@@ -14,6 +14,7 @@ pub mod grouping_sets;
 pub mod interval;
 pub mod join;
 pub mod logic;
+pub mod nested;
 pub mod operand;
 pub mod quotients;
 pub mod recursion;

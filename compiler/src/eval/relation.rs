@@ -206,6 +206,13 @@ impl Scope<'_> {
                 };
                 input(0)?.into_iter().map(extended).collect()
             }
+            Op::Repeat { number } => {
+                let copies = |row: Row| {
+                    let count = self.at(&row).value(children[1])?.as_exact().unwrap_or(0);
+                    Ok((0..count).map(move |copy| with(row.clone(), [(*number, Value::Exact(copy))])))
+                };
+                input(0)?.into_iter().map(copies).flatten_ok().collect()
+            }
             Op::Join(kind) => self.join(kind, input(0)?, &input(1)?, children[2]),
             Op::Aggregate { keys } => self.aggregate(input(0)?, keys, children[1]),
             Op::Sort { ordinal, slice } => {

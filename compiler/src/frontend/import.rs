@@ -45,6 +45,7 @@ fn needs_cast(own: &DataType, declared: &DataType) -> Option<bool> {
     let (have, want) = match (Type::from_arrow(own), Type::from_arrow(declared)) {
         _ if own.is_null() => return Some(!declared.is_null()),
         (have, want) if have == want => return Some(false),
+        (Some(Type::Nested(_)), None) if declared.is_nested() => return Some(false),
         (have, want) => have.zip(want)?,
     };
     let is_wider =

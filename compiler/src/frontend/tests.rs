@@ -28,7 +28,7 @@ impl Catalog for Tables {
                 ("day", DataType::Date32),
                 ("word", DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())),
                 ("local", DataType::Timestamp(TimeUnit::Second, Some("Asia/Tokyo".into()))),
-                ("nested", DataType::new_list(DataType::Int8, true)),
+                ("nested", DataType::new_list(DataType::Struct(Default::default()), true)),
             ],
             _ => return Ok(None),
         };
@@ -368,7 +368,7 @@ fn everything_unsupported_is_listed() {
         ("SELECT * FROM repeat(1, 2)", "the table function repeat @ repeat"),
         ("SELECT bit_or(x) FROM a", "the aggregate function bit_or @ bit_or(x)"),
         ("SELECT ? + $1", "parameters other than $name, $1 and ?, of which the last two cannot be mixed @ ?"),
-        ("SELECT nested FROM m", "column `nested` of type List(Int8) @ nested"),
+        ("SELECT nested FROM m", "column `nested` of type List(Struct()) @ nested"),
     ]);
 }
 

@@ -3,8 +3,9 @@
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 
+use super::lists::collect::best_values;
 use super::signature::Parameter;
-use super::signature::Takes::{Any, Condition};
+use super::signature::Takes::{Any, Condition, Whole};
 use super::windows::nth_in_frame;
 use super::{Clauses, Entry, Kind, aggregate, entry, find, nodes};
 use crate::build::arithmetic::nearest_ratio;
@@ -19,13 +20,15 @@ use crate::{Error, Result};
 
 const VALUE: &[Parameter] = &[Any.named("x")];
 const CONDITION: &[Parameter] = &[Condition.named("condition")];
-const WITH_KEY: &[Parameter] = &[Any.named("x"), Any.named("key")];
+const WITH_KEY: &[Parameter] = &[Any.named("x"), Any.named("key"), Whole.optional("n")];
+const WITH_COUNT: &[Parameter] = &[Any.named("x"), Whole.optional("n")];
 
 const DISTINCT: Clauses = Clauses { distinct: true, ..Clauses::NONE };
 const PLAIN: &str = "These, `sum` and `count` take `DISTINCT`.";
+const EXTREME: &str = "These take `DISTINCT` too. With a count, a list of so many.";
 const LOGICAL: &str = "Whether all are true, or any.";
-const BY_KEY: &str =
-    "Its value where the key is least or greatest, of the rows that have both. The input's first row wins a tie.";
+const BY_KEY: &str = "Its value where the key is least or greatest, of the rows that have both. The input's first row wins a tie. \
+    With a count, a list of so many.";
 
 /// Computes another aggregate, by its name, over the same group or frame.
 pub type Others<'a> = &'a mut dyn FnMut(&mut Builder, &str, Call) -> Result<Typed>;
@@ -83,8 +86,8 @@ pub const ENTRIES: &[Entry] = &[
         }),
     )
     .taking(DISTINCT),
-    aggregate("min", VALUE, PLAIN, extreme::<false>, Some(extreme_in_frame::<false>)).taking(DISTINCT),
-    aggregate("max", VALUE, PLAIN, extreme::<true>, Some(extreme_in_frame::<true>)).taking(DISTINCT),
+    aggregate("min", WITH_COUNT, EXTREME, extreme::<false>, Some(extreme_in_frame::<false>)).taking(DISTINCT),
+    aggregate("max", WITH_COUNT, EXTREME, extreme::<true>, Some(extreme_in_frame::<true>)).taking(DISTINCT),
     aggregate(
         "approx_distinct approx_count_distinct",
         VALUE,
@@ -214,6 +217,15 @@ fn average(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> 
 }
 
 fn extreme<const GREATEST: bool>(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
+    if let [value, count] = &call.arguments[..] {
+        return best_values(
+            cx,
+            call,
+            groups,
+            (value.node, SortOrder { descending: GREATEST, nulls_first: false }),
+            count,
+        );
+    }
     let (value, function) = (&call.arguments[0], if GREATEST { Aggregation::Max } else { Aggregation::Min });
     let operand = filtered(cx, call, value.node);
     let node = add_aggregation(cx, &mut groups.aggregations, function, false, value.ty(), Some(operand));
@@ -258,6 +270,9 @@ fn mode(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
 
 fn by_key<const GREATEST: bool>(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
     let key = (call.arguments[1].node, SortOrder { descending: GREATEST, nulls_first: false });
+    if let Some(count) = call.arguments.get(2) {
+        return best_values(cx, call, groups, key, count);
+    }
     let (passes, order) = (passes_with(cx, call, &nodes(&call.arguments)), with_ties(cx, &[key], groups));
     Ok(in_first_row(cx, &call.arguments[0], passes, &order, groups))
 }
@@ -292,6 +307,9 @@ fn average_in_frame(cx: &mut Builder, call: &Call, frame: &mut Frame) -> Result<
 }
 
 fn extreme_in_frame<const GREATEST: bool>(cx: &mut Builder, call: &Call, frame: &mut Frame) -> Result<Typed> {
+    if call.arguments.len() > 1 {
+        return Ok(cx.lacking(format!("{} with a count over less than the whole partition", call.name)));
+    }
     let (bounds, value) = (frame.bounds(cx)?, &call.arguments[0]);
     let operand = filtered(cx, call, value.node);
     let function = WindowFunction::Extreme { value: frame.operand(cx, operand), greatest: GREATEST };

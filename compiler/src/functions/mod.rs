@@ -12,6 +12,7 @@ mod choice;
 mod digest;
 mod edit;
 pub mod json;
+pub mod lists;
 #[cfg(test)]
 mod manual;
 pub mod moments;
@@ -50,7 +51,12 @@ const FAMILIES: &[(&str, &[&[Entry]])] = &[
     ("JSON", &[json::ENTRIES]),
     ("Hashes", &[digest::ENTRIES]),
     ("Dates and times", &[calendar::ENTRIES, strptime::ENTRIES]),
-    ("Aggregates", &[aggregates::ENTRIES, statistics::ENTRIES, moments::ENTRIES, regression::ENTRIES]),
+    ("Lists", &[lists::ENTRIES, lists::summaries::ENTRIES]),
+    ("Structs and maps", &[lists::maps::ENTRIES]),
+    (
+        "Aggregates",
+        &[aggregates::ENTRIES, lists::collect::ENTRIES, statistics::ENTRIES, moments::ENTRIES, regression::ENTRIES],
+    ),
     ("Windows", &[windows::ENTRIES]),
 ];
 

@@ -1,12 +1,14 @@
 //! Aggregates that need more than one pass over a group: those of its spread, and its percentiles.
 
 use super::aggregates::{aggregate_of, passes_with};
+use super::lists::unless_null;
 use super::signature::Parameter;
-use super::signature::Takes::{Any, Double, Number};
+use super::signature::Takes::{Any, Number};
 use super::{Clauses, Entry, aggregate, nodes};
 use crate::Result;
 use crate::build::fluent::Expr;
 use crate::build::group::{Aggregations, Call, Groups};
+use crate::build::nested::{is_list, make_list, written_parts};
 use crate::build::operand::as_double;
 use crate::build::window::Frame;
 use crate::build::{Builder, Typed};
@@ -15,7 +17,7 @@ use crate::node::{Math, NodeId, Scalar, SortOrder, Type, Value, WindowFunction};
 
 const VALUE: &[Parameter] = &[Number.named("x")];
 const PAIR: &[Parameter] = &[Number.named("x"), Number.named("y")];
-const FRACTION: Parameter = Double.named("fraction");
+const FRACTION: Parameter = Any.named("fraction");
 
 const WITHIN_GROUP: Clauses = Clauses { within_group: true, ..Clauses::NONE };
 const OF_ONE: &str = "Of a sample or a population.";
@@ -46,7 +48,7 @@ pub const ENTRIES: &[Entry] = &[
     aggregate(
         "percentile_cont quantile_cont",
         &[Number.named("x"), FRACTION],
-        "Between two values. Also `WITHIN GROUP (ORDER BY x)`.",
+        "Between two values. A list of fractions gives a list. Also `WITHIN GROUP (ORDER BY x)`.",
         continuous_percentile,
         None,
     )
@@ -136,15 +138,34 @@ struct Ranked {
     counts: NodeId,
     /// The row's number among those, from 0 and as a double. The others have NULL.
     number: NodeId,
-    fraction: NodeId,
+    fractions: Vec<NodeId>,
+    /// Whether the fractions were given as a list.
+    gives_list: bool,
+}
+
+impl Ranked {
+    /// The percentile that `at` gives for each fraction. A list of them is NULL without rows.
+    fn each(&self, cx: &mut Builder, mut at: impl FnMut(&mut Builder, NodeId) -> Typed) -> Result<Typed> {
+        let mut values: Vec<_> = self.fractions.iter().map(|&fraction| at(cx, fraction)).collect();
+        if !self.gives_list {
+            return Ok(values.remove(0));
+        }
+        let (first, list) = (values[0].clone(), make_list(cx, values)?);
+        Ok(unless_null(cx, list, &first))
+    }
 }
 
 fn rank_rows(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Ranked> {
-    let counts = passes_with(cx, call, &nodes(&call.arguments));
-    let fraction = call.arguments.get(1).map_or_else(|| cx.dag.literal(0.5), |fraction| fraction.node);
-    match cx.literal_of(fraction) {
-        Some(Scalar { value: Value::Float(it), .. }) if (0.0..=1.0).contains(&it.get()) => {}
-        _ => return cx.invalid(format!("{} needs a literal fraction from 0 to 1", call.name)),
+    let counts = passes_with(cx, call, &nodes(&call.arguments[..1]));
+    let given = call.arguments.get(1).cloned().unwrap_or_else(|| cx.literal(0.5));
+    let listed = written_parts(cx, &given).filter(|items| is_list(&given.arrow) && !items.is_empty());
+    let (gives_list, mut fractions) = (listed.is_some(), vec![]);
+    for fraction in listed.unwrap_or(vec![given]) {
+        let fraction = as_double(cx, fraction, call.name)?;
+        match cx.literal_of(fraction) {
+            Some(Scalar { value: Value::Float(it), .. }) if (0.0..=1.0).contains(&it.get()) => fractions.push(fraction),
+            _ => return cx.invalid(format!("{} needs a literal fraction from 0 to 1", call.name)),
+        }
     }
     let (key, direction) = call.order.first().copied().unwrap_or((call.arguments[0].node, SortOrder::default()));
     let leading = (cx.dag.is_true(counts), SortOrder { descending: true, nulls_first: false });
@@ -152,29 +173,34 @@ fn rank_rows(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Ranke
         (vec![leading, (cx.only_if(counts, key), direction)], cx.dag.new_column("number", Type::Int64));
     groups.input = cx.dag.number_rows(groups.input, &groups.keys, keys, number);
     let number = cx.formula([counts], |[counts]| counts.cx.column(number).double().only_if(counts)).node;
-    Ok(Ranked { counts, number, fraction })
+    Ok(Ranked { counts, number, fractions, gives_list })
 }
 
 /// The first value that has at least this fraction of the rows at or before it.
 fn discrete_percentile(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
-    let (Ranked { counts, number, fraction }, value) = (rank_rows(cx, call, groups)?, &call.arguments[0]);
-    let found = cx.formula([value.node, counts, number, fraction], |[value, counts, number, fraction]| {
-        let rows = (fraction * count_where(counts, &mut groups.earlier)).math(Math::Ceil, []).at_least(1);
-        aggregate_of(Max, value.only_if(number.eq(rows - 1)), &mut groups.aggregations)
-    });
-    Ok(Typed { node: found.node, ..value.clone() })
+    let (ranked, value) = (rank_rows(cx, call, groups)?, &call.arguments[0]);
+    ranked.each(cx, |cx, fraction| {
+        let found =
+            cx.formula([value.node, ranked.counts, ranked.number, fraction], |[value, counts, number, fraction]| {
+                let rows = (fraction * count_where(counts, &mut groups.earlier)).math(Math::Ceil, []).at_least(1);
+                aggregate_of(Max, value.only_if(number.eq(rows - 1)), &mut groups.aggregations)
+            });
+        Typed { node: found.node, ..value.clone() }
+    })
 }
 
 fn continuous_percentile(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Typed> {
-    let Ranked { counts, number, fraction } = rank_rows(cx, call, groups)?;
+    let ranked = rank_rows(cx, call, groups)?;
     let value = as_double(cx, call.arguments[0].clone(), call.name)?;
-    Ok(cx.formula([value, counts, number, fraction], |[value, counts, number, fraction]| {
-        // For the input rows, and for the finished group.
-        let [place, final_place] =
-            [&mut groups.earlier, &mut groups.aggregations].map(|all| fraction * (count_where(counts, all) - 1));
-        let [low, high] = [Math::Floor, Math::Ceil]
-            .map(|way| aggregate_of(Max, value.only_if(number.eq(place.math(way, []))), &mut groups.aggregations));
-        let weight = final_place - final_place.math(Math::Floor, []);
-        low.eq(high).choose(low, low * (value.cx.literal(1.0) - weight) + high * weight)
-    }))
+    ranked.each(cx, |cx, fraction| {
+        cx.formula([value, ranked.counts, ranked.number, fraction], |[value, counts, number, fraction]| {
+            // For the input rows, and for the finished group.
+            let [place, final_place] =
+                [&mut groups.earlier, &mut groups.aggregations].map(|all| fraction * (count_where(counts, all) - 1));
+            let [low, high] = [Math::Floor, Math::Ceil]
+                .map(|way| aggregate_of(Max, value.only_if(number.eq(place.math(way, []))), &mut groups.aggregations));
+            let weight = final_place - final_place.math(Math::Floor, []);
+            low.eq(high).choose(low, low * (value.cx.literal(1.0) - weight) + high * weight)
+        })
+    })
 }

@@ -10,6 +10,7 @@ use crate::Result;
 use crate::build::cast::coerce;
 use crate::build::coerce::unify;
 use crate::build::fluent::Expr;
+use crate::build::nested::{is_list, length};
 use crate::build::operand::as_text;
 use crate::build::{Builder, Typed};
 use crate::node::{Function, Op, Scalar, Type, Value};
@@ -29,9 +30,18 @@ const PADDED: &str = "Filled, with spaces by default, or cut to the length.";
 const AFFIX: &str = "Whether it occurs there.";
 
 pub const ENTRIES: &[Entry] = &[
-    scalar("character_length char_length length len", &[TEXT], "Its characters.", |cx, args| {
-        Ok(measure(cx, Function::CharLength, &args[0]))
-    }),
+    scalar(
+        "character_length char_length length len",
+        &[Any.named("text")],
+        "Its characters, or a list's items.",
+        |cx, args| {
+            if is_list(&args[0].arrow) {
+                let count = length(cx, &args[0]);
+                return Ok(cx.typed(count));
+            }
+            as_text(cx, args[0].clone()).map(|text| measure(cx, Function::CharLength, &text))
+        },
+    ),
     scalar("octet_length strlen", &[Any.named("string")], "Its bytes.", |cx, args| {
         let string = as_string(cx, &args[0])?;
         Ok(measure(cx, Function::OctetLength, &string))
@@ -145,9 +155,16 @@ fn concat_with(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
 
 /// The function `concat`, which `skips_nulls`, or the operator `||`.
 pub fn concat(cx: &mut Builder, parts: Vec<Typed>, skips_nulls: bool) -> Result<Typed> {
+    if parts.iter().any(|part| is_list(&part.arrow)) && parts.iter().all(|part| !skips_nulls || is_list(&part.arrow)) {
+        return super::lists::concatenate_any(cx, parts);
+    }
     let mut strings = vec![];
     for part in parts {
-        strings.push(if part.ty().is_string() { part } else { coerce(cx, part, &DataType::Utf8)? });
+        strings.push(if part.ty().is_string() && !part.ty().is_nested() {
+            part
+        } else {
+            coerce(cx, part, &DataType::Utf8)?
+        });
     }
     let (nodes, arrow) = unify(cx, strings)?;
     let ty = Type::from_arrow(&arrow).unwrap_or(Type::Text);

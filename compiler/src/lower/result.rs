@@ -165,7 +165,7 @@ fn arrow_prim(ty: Type) -> Prim {
         Type::UInt8 => Prim::U8,
         Type::UInt16 => Prim::U16,
         Type::UInt32 => Prim::U32,
-        Type::UInt64 | Type::Text | Type::Binary => Prim::U64,
+        Type::UInt64 | Type::Text | Type::Binary | Type::Nested(_) => Prim::U64,
         Type::Float32 => Prim::F32,
         Type::Float64 => Prim::F64,
         Type::Decimal { .. } => Prim::I128,

@@ -71,7 +71,7 @@ impl Schedule {
             split_prefilter(k, &pipeline.steps, source.occupied.as_ref().map_or(1.0, |(_, share)| *share));
         let is_light = |step: &Step| match step {
             Step::Filter { predicate: value, .. } | Step::Compute(_, value) => is_light(k, *value),
-            Step::Probe(..) => false,
+            Step::Probe(..) | Step::Repeat { .. } => false,
             _ => true,
         };
         let aggregates = pipeline.sink.is_some_and(|sink| match &k.pipelines.states[sink.0] {

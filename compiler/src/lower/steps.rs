@@ -3,11 +3,13 @@
 use rustc_hash::FxHashSet;
 
 use super::Emit;
-use super::expr::{compute, is_true};
+use super::context::freeing_strings;
+use super::early_exit::leave_if_enough;
+use super::expr::{compute, evaluate, is_true};
 use super::lowerer::{COLUMNS_IN_FLIGHT, Lowerer};
 use super::value::{Val, bind_value};
 use crate::kernel::{Build, Expr, Prim};
-use crate::node::ColumnId;
+use crate::node::{ColumnId, NodeId};
 use crate::pipeline::{KeyFilter, Pipeline, State, Step};
 
 /// The computed columns of a wide row that wait until the sink stores them, since they would not all fit in registers.
@@ -42,6 +44,7 @@ pub fn run_step<'a>(k: &mut Lowerer<'a>, step: &Step, rest: Emit<'a, '_>) {
             });
         }
         Step::Probe(join, mode) => return k.join(*join).probe(k, *join, *mode, rest),
+        &Step::Repeat { number, count } => return repeat(k, number, count, rest),
         &Step::Compute(column, value) if k.row.computed_late.contains(&column) => {
             k.defer(column, move |k| compute(k, value));
         }
@@ -56,6 +59,17 @@ pub fn run_step<'a>(k: &mut Lowerer<'a>, step: &Step, rest: Emit<'a, '_>) {
         }
     }
     rest(k);
+}
+
+fn repeat<'a>(k: &mut Lowerer<'a>, number: ColumnId, count: NodeId, rest: Emit<'a, '_>) {
+    let count = evaluate(k, count);
+    let count = k.bind("copies", count.valid.select(count.scalar(), 0));
+    k.stride("copy", Expr::zero(count.prim()), count, 1, |k, copy| {
+        k.leave_if_halted();
+        leave_if_enough(k);
+        k.define(number, Val::certain(copy));
+        freeing_strings(k, rest);
+    });
 }
 
 /// Whether a row that is `live` passes a step that only drops rows. A row that is not loads no filter's bits.

@@ -41,7 +41,7 @@ impl Op {
             renames.iter_mut().flat_map(|rename| [&mut rename.from, &mut rename.to])
         }
         match self {
-            Self::Column(id) | Self::ScalarSubquery(id) | Self::Define(id) => vec![id],
+            Self::Column(id) | Self::ScalarSubquery(id) | Self::Define(id) | Self::Repeat { number: id } => vec![id],
             Self::Join(JoinKind::Mark(id)) | Self::Sort { ordinal: id, .. } | Self::Series { ordinal: id, .. } => {
                 vec![id]
             }

@@ -219,7 +219,9 @@ impl Dag {
             Op::Map => [input(0), defined()].concat(),
             Op::Window(window) => [input(0), window.outputs()].concat(),
             Op::Join(JoinKind::Inner) => [input(0), input(1)].concat(),
-            Op::Join(JoinKind::Mark(added)) | Op::Sort { ordinal: added, .. } => [input(0), vec![*added]].concat(),
+            Op::Join(JoinKind::Mark(added)) | Op::Sort { ordinal: added, .. } | Op::Repeat { number: added } => {
+                [input(0), vec![*added]].concat()
+            }
             Op::Join(JoinKind::Left(right) | JoinKind::Single(right)) => [input(0), renamed(right)].concat(),
             Op::Join(JoinKind::Full { left, right }) => [renamed(left), renamed(right)].concat(),
             Op::Aggregate { keys } => [keys.clone(), defined()].concat(),

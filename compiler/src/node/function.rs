@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Arithmetic, Math, Named, Type};
+use super::{Arithmetic, Math, Named, NestedFunction, Type};
 
 /// A primitive needs a variant of its own only if it has a setting, or if code other than its entry makes it or looks for
 /// it. Plan files store a variant by its name, so none may be renamed.
@@ -51,6 +51,7 @@ pub enum Function {
     ToDecimal { lenient: bool },
     IntegerPower,
     Named(Named),
+    Nested(NestedFunction),
 }
 
 /// How many significant digits of any numeral come back unchanged from a float of this type.

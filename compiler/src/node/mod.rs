@@ -10,6 +10,7 @@ mod function;
 mod interned;
 mod math;
 mod named;
+pub mod nested;
 mod op;
 mod range;
 mod recursion;
@@ -26,6 +27,7 @@ pub use dag::{ColumnInfo, Dag, Field, Node, NodeId, Plan, TableSchema};
 pub use function::{Bitwise, DatePart, Function, reliable_digits};
 pub use math::Math;
 pub use named::Named;
+pub use nested::{Nested, NestedFunction};
 pub use op::{
     Aggregation, Arithmetic, ColumnId, Comparison, Exchange, JoinKind, Op, OutputColumn, Rename, Slice, SortOrder,
     TableId,

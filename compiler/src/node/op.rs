@@ -37,7 +37,8 @@ pub enum Op {
     /// values give an infinite one. Division and remainder (exact operands only) truncate, and fail on zero.
     Arithmetic(Arithmetic, Type),
     /// `[a, b]`: both exact, of any types, compared as their underlying integers; or floats of one type, where NaN
-    /// equals NaN and exceeds all else, and -0.0 equals 0.0; or strings, compared by bytes.
+    /// equals NaN and exceeds all else, and -0.0 equals 0.0; or strings, compared by bytes; or nested values of one
+    /// type, which `normalize` compares by their keys.
     Compare(Comparison),
     /// `[x...]`, never directly inside another `And`. Three-valued. Evaluated from the left and no further than the
     /// first false or, as the whole predicate of a filter or join, than the first that is not true.
@@ -133,6 +134,11 @@ pub enum Op {
     Window(Box<Window>),
     /// `[input]`, and for a shuffle a `List`: moves rows between tasks. Only [`crate::partition`] makes or reads it.
     Exchange(Exchange),
+    /// `[input, count]`: each row so many times, or not at all if the `Int64` count is NULL or negative. `number` is an
+    /// `Int64` that tells a row's copies apart, from 0.
+    Repeat {
+        number: ColumnId,
+    },
     /// So many rows, which the `Int64` ordinal numbers from 0.
     Series {
         ordinal: ColumnId,
@@ -214,6 +220,7 @@ impl Op {
                 | Self::Output { .. }
                 | Self::Window(_)
                 | Self::Exchange(_)
+                | Self::Repeat { .. }
                 | Self::Series { .. }
                 | Self::Recursive(_)
                 | Self::WorkTable(_)

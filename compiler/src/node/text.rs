@@ -129,6 +129,7 @@ impl Dag {
             Op::Values { columns, rows } => format!("Values [{}] rows={}", self.columns_text(columns), rows.len()),
             Op::Filter => format!("Filter {}", expression(1)),
             Op::Map => format!("Map {}", expression(1)),
+            Op::Repeat { number } => format!("Repeat {} < {}", self.column_text(*number), expression(1)),
             Op::Join(kind) => {
                 let (name, columns) = match kind {
                     JoinKind::Inner => ("Inner", String::new()),

@@ -5,7 +5,8 @@ use std::fmt;
 use arrow::datatypes::{DataType, TimeUnit as ArrowUnit};
 use serde::{Deserialize, Serialize};
 
-use super::{Range, TimeZone};
+use super::interned::Interned;
+use super::{Nested, Range, TimeZone};
 
 /// Code that treats types differently matches exhaustively on the type, its [`Kind`] or its [`Repr`], or else lists the
 /// types that it accepts. So a new type is never taken for an old one.
@@ -32,6 +33,8 @@ pub enum Type {
     Timestamp(TimeUnit, TimeZone),
     Text,
     Binary,
+    /// A list, a struct or a map.
+    Nested(#[serde(with = "super::nested::by_value")] Interned<Nested>),
 }
 
 /// The families of types that queries tell apart.
@@ -44,6 +47,7 @@ pub enum Kind {
     /// A date or a timestamp.
     Moment,
     String,
+    Nested,
 }
 
 /// What the values of a type are underneath.
@@ -52,6 +56,7 @@ pub enum Repr {
     /// Integers: booleans (0 and 1), decimals (unscaled), dates (days since 1970) and timestamps (ticks since 1970) too.
     Exact,
     Float,
+    /// Strings, and nested values.
     Bytes,
 }
 
@@ -101,6 +106,7 @@ impl Type {
             Self::Decimal { .. } => Kind::Decimal,
             Self::Date | Self::Timestamp(..) => Kind::Moment,
             Self::Text | Self::Binary => Kind::String,
+            Self::Nested(_) => Kind::Nested,
         }
     }
 
@@ -108,7 +114,7 @@ impl Type {
         match self.kind() {
             Kind::Bool | Kind::Integer | Kind::Decimal | Kind::Moment => Repr::Exact,
             Kind::Float => Repr::Float,
-            Kind::String => Repr::Bytes,
+            Kind::String | Kind::Nested => Repr::Bytes,
         }
     }
 
@@ -129,7 +135,7 @@ impl Type {
                 let largest = 10_i128.pow(precision.into()) - 1;
                 Range::new(-largest, largest)
             }
-            Self::Float32 | Self::Float64 | Self::Text | Self::Binary => return None,
+            Self::Float32 | Self::Float64 | Self::Text | Self::Binary | Self::Nested(_) => return None,
         })
     }
 
@@ -141,8 +147,9 @@ impl Type {
         self.kind() == Kind::Float
     }
 
+    /// Whether tables and kernels hold it as a string of bytes, as they do nested values too.
     pub fn is_string(self) -> bool {
-        self.kind() == Kind::String
+        self.repr() == Repr::Bytes
     }
 
     /// Only a timestamp can have one.
@@ -157,7 +164,7 @@ impl Type {
 
     /// The type as plans, tables and kernels know it, which is without a zone.
     pub fn stored(self) -> Self {
-        self.with_zone(TimeZone::None)
+        self.nested().map_or(self.with_zone(TimeZone::None), |nested| nested.map_parts(Self::stored).into())
     }
 
     /// Digits after the decimal point: zero for every type but a decimal.
@@ -214,7 +221,7 @@ impl Type {
                 Self::Binary
             }
             DataType::Dictionary(_, values) => return Self::from_arrow_zoned(values),
-            _ => return None,
+            _ => Nested::from_arrow(arrow)?.into(),
         })
     }
 
@@ -237,6 +244,7 @@ impl Type {
             Self::Timestamp(unit, zone) => DataType::Timestamp(unit.into(), zone.to_arrow().map(Into::into)),
             Self::Text => DataType::Utf8View,
             Self::Binary => DataType::BinaryView,
+            Self::Nested(nested) => nested.get().to_arrow(),
         }
     }
 }
@@ -246,6 +254,7 @@ impl fmt::Display for Type {
         match self {
             Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
             Self::Timestamp(unit, _) => write!(f, "timestamp({})", *unit as u8 * 3),
+            Self::Nested(nested) => nested.get().fmt(f),
             plain => f.write_str(&format!("{plain:?}").to_lowercase()),
         }
     }

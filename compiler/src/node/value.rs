@@ -9,6 +9,7 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, DecimalType, Float64Type, Int64Type, UInt64Type};
 use arrow::error::ArrowError;
 use arrow::temporal_conversions::date32_to_datetime;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Type;
@@ -64,12 +65,13 @@ impl Value {
         let unsupported = || ArrowError::NotYetImplemented(format!("values of type {}", array.data_type()));
         let ty = Type::from_arrow(array.data_type()).ok_or_else(unsupported)?;
         let array = match array.data_type() {
+            _ if ty.is_nested() => Arc::new(super::nested::arrays::pack(array, ty)?),
             DataType::Timestamp(..) => array.slice(0, array.len()),
             _ => cast(array, &ty.to_arrow())?,
         };
         Ok(match ty {
             Type::Text => Self::of_strings(array.as_string_view().iter().map(|it| it.map(str::as_bytes))),
-            Type::Binary => Self::of_strings(array.as_binary_view()),
+            Type::Binary | Type::Nested(_) => Self::of_strings(array.as_binary_view()),
             Type::Float32 | Type::Float64 => {
                 all(cast(&array, &DataType::Float64)?.as_primitive::<Float64Type>(), Self::float)
             }
@@ -138,6 +140,11 @@ impl fmt::Display for Scalar {
             (Value::Null, _) => f.write_str("NULL"),
             (Value::Float(value), _) => write!(f, "{:?}", value.get()),
             (Value::Bytes(bytes), Type::Text) => write!(f, "'{}'", String::from_utf8_lossy(bytes).escape_debug()),
+            (value, ty @ Type::Nested(_)) => {
+                let types = ty.parts().collect_vec().into_iter().cycle();
+                let parts = value.parts(ty).into_iter().zip(types).map(|(value, ty)| Self { ty, value }).format(", ");
+                if ty.item().is_some() { write!(f, "[{parts}]") } else { write!(f, "{{{parts}}}") }
+            }
             (Value::Bytes(bytes), _) => write!(f, "b'{}'", bytes.escape_ascii()),
             (&Value::Exact(value), Type::Bool) => write!(f, "{}", value != 0),
             (&Value::Exact(value), Type::Decimal { scale, .. }) => {

@@ -52,6 +52,14 @@ pub enum WindowFunction {
     },
     /// The number of the row's group of peers in its partition, from 1, whatever the frame.
     PeerGroup,
+    /// The list of the values, with NULLs, on the frame's rows where `keep` is true, or of the first `most` of them. It is NULL if
+    /// there are none. If it is built only `once`, it is also NULL on all rows but the first of the partition.
+    List {
+        value: ColumnId,
+        keep: Option<ColumnId>,
+        most: Option<u64>,
+        once: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -113,6 +121,7 @@ impl Window {
                         inputs.push(steps);
                     }
                 }
+                WindowFunction::List { value, keep, .. } => inputs.extend([value].into_iter().chain(keep)),
                 WindowFunction::PeerGroup => {}
             }
             for bound in frame {
@@ -169,6 +178,11 @@ impl Dag {
                 }
                 WindowFunction::Shifted { value, by } => {
                     return format!("{} = shifted({}, {})", name(column), name(value), steps(by));
+                }
+                WindowFunction::List { value, keep, most, once } => {
+                    let keep = keep.map(|keep| format!(" WHERE {}", name(keep))).unwrap_or_default();
+                    let most = most.map(|most| format!(" LIMIT {most}")).unwrap_or_default();
+                    format!("list({}{keep}{most}){}", name(value), if once { " ONCE" } else { "" })
                 }
                 WindowFunction::PeerGroup => return format!("{} = peer_group()", name(column)),
             };

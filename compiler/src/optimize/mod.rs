@@ -7,6 +7,7 @@ mod cost;
 mod extract;
 mod graph;
 mod join_order;
+mod nested_keys;
 mod prune;
 mod rules;
 mod saturate;
@@ -35,7 +36,7 @@ const MOST_ROUNDS: usize = 4;
 
 /// What needs no facts: turns subqueries into joins, and drops the columns that nothing uses.
 pub fn normalize(plan: Plan) -> Result<Plan> {
-    Ok(prune(unnest::unnest(plan)?))
+    Ok(prune(unnest::unnest(nested_keys::compare_by_keys(plan)?)?))
 }
 
 /// Saturates with the rules and orders the joins of a normalised plan. The result scans no column that the input

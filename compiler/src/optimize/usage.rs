@@ -46,7 +46,9 @@ impl Usage {
                 Self { ignores_duplicates: true, ..all }
             }
             (Op::Join(JoinKind::Single(_)), 1) => all,
-            (Op::Filter | Op::Join(_), _) => Self { columns: all.columns, is_shared: false, enough: None, ..*self },
+            (Op::Filter | Op::Join(_) | Op::Repeat { .. }, _) => {
+                Self { columns: all.columns, is_shared: false, enough: None, ..*self }
+            }
             (Op::Limit { slice, order: None }, _) => {
                 let enough = self.shortened(*slice).end();
                 Self { ignores_duplicates: enough == Some(1), may_stop: enough.is_some(), enough, ..all }

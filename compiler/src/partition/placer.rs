@@ -123,6 +123,7 @@ impl Placer {
                 Placed { drivers: vec![], ..self.leaf(relation, Distribution::Whole, bytes) }
             }
             Op::Filter | Op::Map => self.over(relation, inputs.remove(0)),
+            Op::Repeat { .. } => self.over(relation, Placed { is_cheap: false, ..inputs.remove(0) }),
             Op::Reference(renames) => {
                 let input = inputs.remove(0);
                 let is_leaf = matches!(self.dag[input.node].op, Op::Exchange(_));
@@ -180,6 +181,7 @@ impl Placer {
     pub fn row_bytes(&self, relation: NodeId) -> f64 {
         let width = |column: &ColumnId| match self.dag[*column].ty.kind() {
             Kind::String => 48.0,
+            Kind::Nested => 128.0,
             Kind::Decimal => 16.0,
             Kind::Bool | Kind::Integer | Kind::Float | Kind::Moment => 8.0,
         };

@@ -87,6 +87,11 @@ pub enum Step {
     Rename(Vec<Rename>),
     Nulls(Vec<ColumnId>),
     Probe(StateId, ProbeMode),
+    /// Yields the row `count` times, each with its `number`.
+    Repeat {
+        number: ColumnId,
+        count: NodeId,
+    },
 }
 
 /// Drops rows whose column cannot equal this key of any build row of a join further on.

@@ -124,6 +124,10 @@ impl Splitter<'_> {
                 let steps = computed.map(|(column, value)| Step::Compute(column, value));
                 filtered(then(self.streams(children[0], below)?, steps), here)
             }
+            &Op::Repeat { number } => {
+                let (here, below) = on(&[number]);
+                filtered(then(self.streams(children[0], below)?, [Step::Repeat { number, count: children[1] }]), here)
+            }
             Op::Reference(renames) => self.renamed(relation, children[0], renames, &filters)?,
             Op::Union { columns, sources } => {
                 let mut streams = vec![];

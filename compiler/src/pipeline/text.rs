@@ -84,6 +84,9 @@ impl Describer<'_> {
             }
             Step::Before { ordinal, .. } => format!("stop at the limit of {}", self.column(*ordinal)),
             Step::Compute(column, value) => format!("compute {} = {}", self.column(*column), self.expression(*value)),
+            Step::Repeat { number, count } => {
+                format!("repeat for {} < {}", self.column(*number), self.expression(*count))
+            }
             Step::Rename(renames) => format!("rename {}", self.columns(renames.iter().map(|rename| &rename.to))),
             Step::Nulls(columns) => format!("set to NULL {}", self.columns(columns)),
             Step::Probe(join, mode) => {

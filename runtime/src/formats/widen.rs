@@ -2,9 +2,10 @@
 
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use arrow::error::ArrowError;
-use planfuse_compiler::node::{Range, Type};
+use planfuse_compiler::node::nested::{arrow_map, arrow_parts, part_field};
+use planfuse_compiler::node::{Nested, Range, Type};
 
 const BEYOND_NANOSECONDS: &str = "other files have nanoseconds here, which reach only the years 1678 to 2261; if they are \
                                   stored as INT96, set the read option int96=us";
@@ -22,6 +23,9 @@ pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         _ => {}
     }
     let (x, y) = (Type::from_arrow(a)?, Type::from_arrow(b)?);
+    if x.is_nested() || y.is_nested() {
+        return wider_nested(a, b);
+    }
     if x.per_day().is_some() && y.per_day().is_some() {
         // The instants are the same in any zone, and UTC is the one that they are stored in.
         return Some(match if x.per_day() >= y.per_day() { a } else { b } {
@@ -46,6 +50,28 @@ pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         |ty: &Type| a.is_integer() && b.is_integer() && ty.range().is_some_and(|it| it.covers(first.hull(second)));
     let integer = [x, y, Type::Int16, Type::Int32, Type::Int64].into_iter().find(holds_both);
     integer.or((precision <= 38).then_some(Type::Decimal { precision, scale })).map(Type::to_arrow)
+}
+
+/// Lists of different forms become plain ones. Structs must have the same fields.
+fn wider_nested(a: &DataType, b: &DataType) -> Option<DataType> {
+    let (ours, theirs) = (arrow_parts(a), arrow_parts(b));
+    let part = |(x, y): (&FieldRef, &FieldRef)| Some(part_field(x.name(), &wider(x.data_type(), y.data_type())?));
+    let parts: Vec<_> = ours.iter().zip(theirs).map(part).collect::<Option<_>>()?;
+    let [x, y] = [a, b].map(|it| Type::from_arrow(it).and_then(Type::nested));
+    Some(match (x?, y?) {
+        (Nested::Array(_, size), Nested::Array(_, other)) if size == other => {
+            DataType::FixedSizeList(parts[0].clone(), *size as i32)
+        }
+        (Nested::List(_) | Nested::Array(..), Nested::List(_) | Nested::Array(..)) => DataType::List(parts[0].clone()),
+        (Nested::Map(_), Nested::Map(_)) => {
+            let [key, value] = arrow_parts(parts[0].data_type()) else { return None };
+            arrow_map(key.data_type(), value.data_type())
+        }
+        (Nested::Struct(x), Nested::Struct(y)) if x.iter().map(|it| &it.0).eq(y.iter().map(|it| &it.0)) => {
+            DataType::Struct(parts.into())
+        }
+        _ => return None,
+    })
 }
 
 /// Casts an array to a column's common type, and fails rather than change a value.

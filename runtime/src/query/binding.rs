@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::datatypes::DataType;
 use itertools::Itertools;
-use planfuse_compiler::node::{Plan, Type, Value, ZonedParameter};
+use planfuse_compiler::node::{Nested, Plan, Type, Value, ZonedParameter};
 use planfuse_compiler::program::CLOCK_PARAMETER;
 use planfuse_compiler::storage::LONGEST_STRING;
 
@@ -106,6 +106,13 @@ impl Query {
         };
         let (items, item) = match (self.bound.get(name), item) {
             (None, _) => return Err(refuse("has no value")),
+            (Some(Binding::List(items)), None) if let Some(item) = ty.item() => {
+                if matches!(ty.nested(), Some(Nested::Array(_, size)) if *size as usize != items.len()) {
+                    return Err(refuse(&format!("was given {} items", items.len())));
+                }
+                let items: Vec<_> = items.iter().map(|value| convert(value, item)).try_collect()?;
+                return Ok(Value::of_parts(ty, &items));
+            }
             (Some(Binding::One(value)), None) => return convert(value, ty),
             (Some(Binding::List(_)), None) => return Err(refuse("was given a list")),
             (Some(Binding::List(items)), Some(item)) => (items.clone(), item),

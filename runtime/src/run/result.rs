@@ -6,14 +6,14 @@ mod slices;
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayData, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayData, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use itertools::Itertools;
 use planfuse_compiler::kernel::Target;
-use planfuse_compiler::node::Type;
+use planfuse_compiler::node::{Type, nested};
 use planfuse_compiler::program::{AllocationId, ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 
 use rayon::prelude::*;
@@ -268,7 +268,7 @@ fn row_bytes(column: &ResultColumn) -> usize {
 
 /// If the column is wanted with offsets of 32 bits, which do not reach the end of these views: how many they reach.
 fn rows_that_fit(column: &ResultColumn, views: &[u8]) -> Option<usize> {
-    matches!(column.output.arrow, DataType::Utf8 | DataType::Binary).then_some(())?;
+    (column.ty.is_nested() || matches!(column.output.arrow, DataType::Utf8 | DataType::Binary)).then_some(())?;
     let mut bytes = 0;
     let overflows = |view: &[u8; 16]| {
         bytes += u64::from(u128::from_le_bytes(*view) as u32);
@@ -298,6 +298,11 @@ fn to_array(
     let array: ArrayRef = match column.ty {
         _ if *wanted == DataType::Null => return Ok(arrow::array::new_null_array(wanted, rows)),
         Type::Bool => Arc::new(BooleanArray::new(bits(&values), nulls)),
+        Type::Nested(_) => {
+            let views = ArrayData::builder(DataType::BinaryView).len(rows).nulls(nulls);
+            let views = written_array(views.add_buffer(values).add_buffers(text.iter().cloned()))?;
+            return nested::arrays::unpack(views.as_binary_view(), column.ty, wanted);
+        }
         ty => {
             // A cast would take a timestamp without a zone for local time, so the zone goes on directly.
             let stored = if matches!(wanted, DataType::Timestamp(..)) { wanted.clone() } else { ty.to_arrow() };

@@ -8,7 +8,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use itertools::Itertools;
-use planfuse_compiler::node::Type;
+use planfuse_compiler::node::{Type, nested};
 use rustc_hash::FxHashMap;
 
 /// A string of this many bytes or more is quicker to recognise by its address than by reading it.
@@ -39,6 +39,9 @@ impl Cells {
         let cast = |array: &dyn Array, to: &DataType| {
             cast_with_options(array, to, &CastOptions { safe: false, ..Default::default() })
         };
+        if ty.is_nested() {
+            return Ok(Self(Arc::new(nested::arrays::pack(array, ty)?)));
+        }
         let plain = match array.data_type() {
             DataType::Dictionary(_, values) if !ty.is_string() => cast(array, values)?,
             DataType::FixedSizeBinary(_) => cast(array, &DataType::LargeBinary)?,

@@ -129,7 +129,7 @@ fn arrow_types_come_back_as_they_should(context: &ExecutionContext) -> Outcome {
         mode.register(&session, "t", RecordBatch::try_from_iter([("list", list.clone()), ("c", given.clone())])?)?;
         let expected = cast(given, plain.as_ref().unwrap_or(given.data_type()))?;
         assert_eq!(session.sql("SELECT c FROM t")?.collect(context)?[0].columns(), [expected]);
-        assert!(matches!(assert_fails(session.sql("SELECT * FROM t"), "column `list`"), Error::Unsupported(_)));
+        assert_eq!(session.sql("SELECT * FROM t")?.collect(context)?[0].column(0), &list);
     }
     Ok(())
 }

@@ -79,6 +79,11 @@ impl Partition<'_> {
             WindowFunction::Shifted { value, by } => {
                 count(by).and_then(|by| Some(self.rows.get(usize::try_from(at as i128 + by).ok()?)?[&value].clone()))
             }
+            WindowFunction::List { value, keep, most, once } => {
+                let kept = frame.iter().filter(|row| keep.is_none_or(|keep| row[&keep] == Value::Exact(1)));
+                let items = kept.take(most.unwrap_or(u64::MAX) as usize).map(|row| row[&value].clone()).collect_vec();
+                (!items.is_empty() && (at == 0 || !once)).then(|| Value::of_parts(self.dag[call.column].ty, &items))
+            }
             WindowFunction::PeerGroup => Some(Value::Exact(self.groups[at])),
         };
         Ok(picked.unwrap_or(Value::Null))

@@ -40,7 +40,7 @@ pub fn columns_call(expression: &Expr) -> Option<&Function> {
 }
 
 impl<'q> Binder<'q> {
-    fn keep(&mut self, expression: Expr) -> &'q Expr {
+    pub fn keep(&mut self, expression: Expr) -> &'q Expr {
         let (kept, rest) = &**self.arena.0.get_or_init(|| Box::new((expression, Arena::default())));
         self.arena = rest;
         kept

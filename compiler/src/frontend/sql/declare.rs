@@ -66,8 +66,9 @@ fn declaration(name: String, table: &CreateTable, source: &Source) -> Result<Dec
     let keys = keys(table);
     let field = |column: &ColumnDef| {
         let spelled = column.data_type.to_string();
-        // As with a nested column of a file, only a query that uses it is refused.
-        let opaque = || DataType::Struct([Arc::new(Field::new(&spelled, DataType::Null, true))].into());
+        // No query can use a struct without fields, and only one that tries is refused.
+        let opaque =
+            || DataType::Struct([Arc::new(Field::new(&spelled, DataType::Struct(Default::default()), true))].into());
         let ty = arrow_type(&spelled.to_uppercase()).unwrap_or_else(opaque);
         let name = normalized(&column.name);
         let never_null = column.options.iter().any(|it| it.option == ColumnOption::NotNull)
@@ -104,6 +105,14 @@ fn keys(table: &CreateTable) -> Vec<(bool, Vec<String>)> {
 
 /// The names are those of PostgreSQL and DuckDB.
 pub fn arrow_type(spelled: &str) -> Option<DataType> {
+    if let Some((item, size)) = spelled.strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
+        let item = crate::node::nested::part_field("item", &arrow_type(item)?);
+        return if size.is_empty() {
+            Some(DataType::List(item))
+        } else {
+            Some(DataType::FixedSizeList(item, size.parse().ok()?))
+        };
+    }
     let (before, rest) = spelled.split_once('(').unwrap_or((spelled, ")"));
     let (numbers, after) = rest.split_once(')')?;
     let numbers: Vec<u64> = numbers.split(',').map_while(|number| number.trim().parse().ok()).collect();
@@ -190,7 +199,7 @@ mod tests {
             ("CREATE TABLE t AS SELECT 1", "must list its columns"),
             ("CREATE TABLE t (a INT); CREATE TABLE T (a INT)", "table `t` is declared twice"),
             ("CREATE TABLE t (a INT, A TEXT)", "column `a` is declared twice"),
-            ("DROP TABLE IF EXISTS t; CREATE TABLE t (a INT[]); CREATE INDEX i ON t (a)", "Struct(\"INT[]\""),
+            ("DROP TABLE IF EXISTS t; CREATE TABLE t (a INT[]); CREATE INDEX i ON t (a)", "List(Int32)"),
             ("CREATE TABLE t (a DECIMAL(39, 2))", "Struct(\"DECIMAL(39,2)\""),
             ("CREATE TABLE t (a INT); ALTER TABLE t ADD b INT", "expected CREATE TABLE"),
             ("CREATE TABLE t (a INT", "syntax error"),

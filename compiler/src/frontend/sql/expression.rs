@@ -22,15 +22,13 @@ use crate::functions::operators::Operator;
 use crate::node::{Comparison, NodeId, Type};
 use crate::{Error, Result, functions};
 
-pub const PART_OF_NESTED: &str = "access to a part of a nested value";
-
 /// What to call a form of expression that we lack.
 fn lacking_form(expression: &Expr) -> String {
     String::from(match expression {
         Expr::Collate { .. } => "COLLATE",
         Expr::Tuple(_) => "row values",
-        Expr::Array(_) | Expr::Struct { .. } | Expr::Map(_) | Expr::Dictionary(_) => "nested values",
-        Expr::CompoundFieldAccess { .. } | Expr::JsonAccess { .. } => PART_OF_NESTED,
+        Expr::Struct { .. } => "STRUCT(...), for which there is {'name': value}",
+        Expr::JsonAccess { .. } => "a path after a colon",
         Expr::RLike { .. } => "RLIKE and REGEXP, for which there is the operator ~",
         Expr::Overlay { .. } => "the function overlay",
         Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) => "ROLLUP, CUBE or GROUPING SETS inside another",
@@ -51,6 +49,7 @@ impl<'q> Binder<'q> {
         // A literal stays one even if it is also a key, since some functions need that.
         if self.scope.level.merged.is_some()
             && !matches!(bare(expression), Expr::Value(_))
+            && !self.uses_lambda_parameter(expression)
             && let Some(value) = self.scope.level.computed.get(&self.scope.fingerprint(expression))
         {
             return Ok(Term::Value(value.clone()));
@@ -87,6 +86,7 @@ impl<'q> Binder<'q> {
         use ast::DateTimeField::NoDateTime;
         Ok(Term::Value(match expression {
             Expr::Nested(inner) | Expr::Named { expr: inner, name: _ } => return self.term(inner),
+            _ if let Some(value) = self.nested_form(expression)? => value,
             _ if let Some(parts) = name_in(expression) => match self.scope.meaning(parts)? {
                 Meaning::Column(column, distance) => self.scope.read(&mut self.cx, column, distance)?,
                 Meaning::Item(at) => self.item(at)?,
@@ -238,7 +238,13 @@ impl<'q> Binder<'q> {
                 let list = self.value(right)?;
                 equals_any(&mut self.cx, value, &list).map(|found| self.cx.not_if(is_all, found.node))?
             }
-            _ => self.refuse("ANY or ALL over an array, other than = ANY($list) and <> ALL($list)"),
+            _ if is_parameter(right) => {
+                self.refuse("ANY or ALL over a parameter, other than = ANY($list) and <> ALL($list)")
+            }
+            _ => {
+                let list = self.value(right)?;
+                functions::lists::quantified(&mut self.cx, &value, comparison, &list, is_all)?
+            }
         })
     }
 

@@ -5,11 +5,12 @@ mod join;
 mod reshape;
 mod sample;
 mod stored;
+mod unnest;
 
 use itertools::Itertools;
 use sqlparser::ast::{
-    Expr, NullInclusion, ObjectName, PivotValueSource, Spanned, TableAlias, TableAliasColumnDef, TableFactor,
-    TableFunctionArgs, TableWithJoins,
+    Expr, FunctionArg, NullInclusion, ObjectName, PivotValueSource, Spanned, TableAlias, TableAliasColumnDef,
+    TableFactor, TableFunctionArgs, TableWithJoins,
 };
 
 pub use self::stored::StoredTables;
@@ -77,7 +78,10 @@ impl<'q> Binder<'q> {
                     (json_path.is_some(), "a path after a table"),
                 ]);
                 match self.scope.cte_named(name) {
-                    _ if let Some(arguments) = args => self.table_function(name, arguments, alias.as_ref())?,
+                    _ if let Some(TableFunctionArgs { args, settings }) = args => {
+                        self.refuse_clauses([(settings.is_some(), "SETTINGS in a call")]);
+                        self.table_function(name, args, alias.as_ref())?;
+                    }
                     Some(at) => self.cte(at).map(|rows| self.add_table(self.scope.ctes[at].name.clone(), rows))?,
                     None => self.add_stored_table(name)?,
                 }
@@ -89,6 +93,27 @@ impl<'q> Binder<'q> {
                 let rows = self.seeing(before, |this| this.table_query(subquery))?;
                 self.add_table(Name::new(""), rows);
                 sample.iter().try_for_each(|sample| self.sample_last_item(sample))?;
+                alias
+            }
+            TableFactor::UNNEST {
+                alias,
+                array_exprs,
+                with_offset: false,
+                with_offset_alias: None,
+                with_ordinality,
+            } => {
+                self.add_unnest(array_exprs, *with_ordinality, alias.as_ref())?;
+                alias
+            }
+            TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
+                let arguments: Option<Vec<_>> = args.iter().map(plain_argument).collect();
+                match (dotted(name).as_str(), arguments.as_deref()) {
+                    ("unnest", Some([list])) => {
+                        self.add_unnest(std::slice::from_ref(list), *with_ordinality, alias.as_ref())?
+                    }
+                    _ if *with_ordinality => self.refuse_table(format!("`{factor}` in FROM"), factor),
+                    _ => self.table_function(name, args, alias.as_ref())?,
+                }
                 alias
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
@@ -121,15 +146,10 @@ impl<'q> Binder<'q> {
     }
 
     /// Adds the rows of `generate_series` or `range`.
-    fn table_function(
-        &mut self,
-        name: &ObjectName,
-        call: &'q TableFunctionArgs,
-        alias: Option<&TableAlias>,
-    ) -> Result<()> {
-        let (TableFunctionArgs { args, settings }, called) = (call, dotted(name));
+    fn table_function(&mut self, name: &ObjectName, args: &'q [FunctionArg], alias: Option<&TableAlias>) -> Result<()> {
+        let called = dotted(name);
         let arguments: Option<Vec<_>> = args.iter().map(plain_argument).collect();
-        let (Some(arguments), None, "generate_series" | "range") = (arguments, settings, called.as_str()) else {
+        let (Some(arguments), "generate_series" | "range") = (arguments, called.as_str()) else {
             self.refuse_table(format!("the table function {called}"), name);
             return Ok(());
         };
@@ -140,6 +160,13 @@ impl<'q> Binder<'q> {
                 _ => return Err(Error::Invalid(wrong_count(&this.cx, &called, arguments.len()))),
             };
             let step = step.map(|step| this.term(step)).transpose()?.unwrap_or_else(|| Term::Value(this.cx.literal(1)));
+            if let Term::Value(step) = &step
+                && bounds.iter().chain([step]).all(|it| it.is_whole() || it.arrow.is_null())
+                && bounds.iter().chain([step]).any(|it| this.cx.constant_value(it.node).is_none())
+            {
+                let [start, end] = bounds;
+                return this.varying_series(&called, [start, end, step.clone()], called != "range");
+            }
             series(&mut this.cx, &called, bounds, step, called != "range")
         })?;
         // In PostgreSQL, which has no `range`, the alias names the column too.

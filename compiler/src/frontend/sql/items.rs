@@ -34,6 +34,9 @@ impl<'q> Binder<'q> {
         for item in items {
             self.scope.level.item_rank = ItemRank::Earlier(self.scope.level.items.len());
             match item {
+                SelectItem::ExprWithAlias { expr, alias: _ } if let Some(fields) = self.unnested_fields(expr) => {
+                    fields.into_iter().for_each(|(name, field)| self.add_written(name, field));
+                }
                 SelectItem::ExprWithAlias { expr, alias } => match self.for_each_column(expr, Some(alias))? {
                     Some(copies) => copies.into_iter().for_each(|(name, copy)| self.add_written(name, copy)),
                     None => self.add_written(Name::of(alias), expr),
@@ -43,6 +46,7 @@ impl<'q> Binder<'q> {
                     let name = match name_in(bare(expression)).map(|parts| self.scope.meaning(parts)) {
                         Some(Ok(Meaning::Column(column, _))) => column.name.clone(),
                         Some(Ok(Meaning::Item(at))) => self.scope.level.items[at].name.clone(),
+                        Some(Err(_)) if let Some([_, .., field]) = name_in(bare(expression)) => Name::of(field),
                         Some(Err(error @ Error::Invalid(_))) if !self.has_stand_ins() => return Err(error),
                         _ => Name::new(""),
                     };
@@ -53,6 +57,13 @@ impl<'q> Binder<'q> {
                 }
                 SelectItem::Wildcard(options) => {
                     self.wildcard(self.scope.level.columns().cloned().collect(), 0, options)?
+                }
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options)
+                    if self.scope.table_named(&idents(name))?.is_none()
+                        && let Some(fields) = self.fields_of_named(&idents(name)) =>
+                {
+                    self.refuse_clauses([(!options.to_string().is_empty(), "* of a struct with options")]);
+                    fields.into_iter().for_each(|(name, field)| self.add_written(name, field));
                 }
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
                     let Some((found, distance)) = self.scope.table_named(&idents(table))? else {

@@ -3,6 +3,7 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use itertools::Itertools;
 use sqlparser::ast;
+use sqlparser::ast::ArrayElemTypeDef::{AngleBracket, SquareBracket};
 use sqlparser::ast::{CharacterLength, ExactNumberInfo, Expr};
 
 use super::Binder;
@@ -12,6 +13,7 @@ use crate::build::cast::{cast_to, cast_to_timestamp, coerce, written_as_text};
 use crate::build::coerce::decimal;
 use crate::build::interval::{Term, calculate, cast_to_interval};
 use crate::build::{Builder, Typed};
+use crate::node::nested::{arrow_list, arrow_map, part_field};
 use crate::node::{Arithmetic, Scalar, Type, Value};
 use crate::{Diagnostic, Error, Result, functions};
 
@@ -57,6 +59,22 @@ impl Target {
                 Self::Plain(DataType::Decimal128(38, 10))
             }
             ast::DataType::Interval { fields: None, precision: None } => Self::Interval,
+            ast::DataType::Array(AngleBracket(item) | SquareBracket(item, None)) => {
+                Self::Plain(arrow_list(&Self::part(item)?))
+            }
+            ast::DataType::Array(SquareBracket(item, Some(size))) if let Ok(size @ 1..) = i32::try_from(*size) => {
+                Self::Plain(DataType::FixedSizeList(part_field("item", &Self::part(item)?), size))
+            }
+            ast::DataType::Map(key, value, _) => Self::Plain(arrow_map(&Self::part(key)?, &Self::part(value)?)),
+            ast::DataType::Struct(fields, _)
+                if !fields.is_empty() && fields.iter().all(|it| it.field_name.is_some()) =>
+            {
+                let named =
+                    fields.iter().filter_map(|field| Some((&field.field_name.as_ref()?.value, &field.field_type)));
+                let fields: Vec<_> =
+                    named.map(|(name, ty)| Self::part(ty).map(|ty| part_field(name, &ty))).try_collect()?;
+                Self::Plain(DataType::Struct(fields.into()))
+            }
             // A declaration may round a length or a precision up, since it only describes values. A cast may not.
             Custom(..) | Timestamp(Some(1 | 2 | 4 | 5 | 7 | 8), _) => return lacking(format!("the type {written}")),
             _ => match arrow_type(&written.to_string().to_uppercase()) {
@@ -67,6 +85,18 @@ impl Target {
                 Some(arrow) => Self::Plain(arrow),
             },
         })
+    }
+
+    /// The type of a part of a nested value.
+    fn part(written: &ast::DataType) -> Result<DataType> {
+        match Self::of(written)? {
+            Self::Plain(arrow) => Ok(arrow),
+            Self::Text(None) => Ok(DataType::Utf8),
+            Self::Timestamp { unit, with_time_zone } => {
+                Ok(DataType::Timestamp(unit, with_time_zone.then(|| "UTC".into())))
+            }
+            _ => Err(Error::Unsupported(vec![Diagnostic::new(format!("the type {written} within another"))])),
+        }
     }
 
     /// A cast that the user wrote. If `lenient`, a value that cannot be converted becomes NULL.

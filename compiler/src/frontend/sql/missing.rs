@@ -2,12 +2,12 @@
 
 const SCALARS: &str = "acosh age asinh atanh bit_length columns current_time date_format decode encode factorial \
     find_in_set from_unixtime gcd iszero lcm levenshtein make_time named_struct nanvl nvl2 overlay random \
-    regexp_match row sha1 sha256 signum string_split struct \
+    regexp_match row sha1 sha256 signum struct \
     substr_index substring_index to_hex to_local_time to_time to_timestamp_micros to_timestamp_millis \
     to_timestamp_nanos to_timestamp_seconds to_unixtime unnest uuid version";
 
-const AGGREGATES: &str = "approx_median approx_percentile_cont array_agg bit_and bit_or bit_xor group_concat list \
-    listagg product string_agg";
+const AGGREGATES: &str = "approx_median approx_percentile_cont bit_and bit_or bit_xor \
+    product";
 
 /// What to call a function that has no entry, if it is one of these.
 pub fn missing_kind(name: &str) -> Option<&'static str> {

@@ -17,6 +17,7 @@ mod items;
 mod limits;
 mod literal;
 mod missing;
+mod nested;
 mod order;
 mod query;
 mod recursion;
@@ -57,6 +58,8 @@ struct Binder<'q> {
     arena: &'q Arena,
     tables: StoredTables<'q>,
     scope: Scope<'q>,
+    /// Those of the lambdas around the place that is being bound, the nearest last.
+    lambda_parameters: Vec<(scope::Name, Typed)>,
     repeats: Repeats<Repeatable<'q>>,
     /// The syntax and the functions that we lack.
     refused: Vec<Diagnostic>,
@@ -97,6 +100,7 @@ impl<'q> Binder<'q> {
             spans: Spans::of(query, source),
             tables: StoredTables::new(query, catalog),
             scope: Scope::new(source),
+            lambda_parameters: vec![],
             repeats: Repeats::default(),
             refused: vec![],
             unknown: vec![],

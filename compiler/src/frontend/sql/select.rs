@@ -91,6 +91,7 @@ impl<'q> Binder<'q> {
             ));
         }
         rows = self.filter(rows, qualify.as_ref(), ItemRank::BeforeOuter)?;
+        rows = self.unnest_items(rows)?;
 
         if let Some(Distinct::On(_)) = distinct {
             rows = self.distinct_on(rows, on, tails.first())?;

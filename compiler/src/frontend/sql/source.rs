@@ -1,6 +1,7 @@
 //! The query's text: parsing it, and finding the bytes that a part of the syntax tree came from.
 
 mod hints;
+mod lambdas;
 
 use itertools::Itertools;
 use sqlparser::ast::{Query, Statement};
@@ -84,7 +85,7 @@ impl<'a> Source<'a> {
         let parser = Parser::new(&GenericDialect).with_recursion_limit(4 * MAX_DEPTH);
         self.check_numbers()?;
         let (tokens, restore) = hints::hinted(&self.tokens);
-        let mut parser = parser.with_tokens_with_locations(tokens);
+        let mut parser = parser.with_tokens_with_locations(lambdas::respelled(tokens));
         let mut statements = vec![];
         loop {
             let mut is_delimited = statements.is_empty();

@@ -63,7 +63,8 @@ pub fn operands(expression: &Expr) -> Vec<&Expr> {
         Expr::IsTrue(a) | Expr::IsNotTrue(a) | Expr::IsFalse(a) | Expr::IsNotFalse(a) => vec![a],
         Expr::Named { expr, .. } | Expr::UnaryOp { expr, .. } | Expr::Cast { expr, .. } => vec![expr],
         Expr::Extract { expr, .. } | Expr::Ceil { expr, .. } | Expr::Floor { expr, .. } => vec![expr],
-        Expr::InSubquery { expr, .. } | Expr::AnyOp { left: expr, .. } | Expr::AllOp { left: expr, .. } => vec![expr],
+        Expr::InSubquery { expr, .. } => vec![expr],
+        Expr::AnyOp { left, right, .. } | Expr::AllOp { left, right, .. } => vec![left, right],
         Expr::Interval(interval) => vec![&interval.value],
         Expr::BinaryOp { left: a, right: b, .. } | Expr::IsDistinctFrom(a, b) | Expr::IsNotDistinctFrom(a, b) => {
             vec![a, b]
@@ -89,12 +90,12 @@ pub fn operands(expression: &Expr) -> Vec<&Expr> {
             let window = if let Some(WindowType::WindowSpec(window)) = &call.over { Some(window) } else { None };
             arguments
                 .iter()
-                .filter_map(plain_argument)
+                .filter_map(|it| plain_argument(it).or_else(|| Some(super::nested::named_argument(it)?.1)))
                 .chain(call.filter.as_deref())
                 .chain(window.into_iter().flat_map(window_keys))
                 .collect()
         }
-        _ => vec![],
+        _ => super::nested::operands(expression),
     }
 }
 

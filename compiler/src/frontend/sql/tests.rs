@@ -167,7 +167,7 @@ fn errors_show_the_names_that_the_user_wrote() {
         ),
         ("SELECT * EXCLUDE (k, x) FROM a", "the select list has no columns @ *"),
         ("SELECT t.* FROM a", "FROM has no table `t` @ t"),
-        ("SELECT nested.part FROM m", "access to a part of a nested value @ nested.part"),
+        ("SELECT nested.part FROM m", "column `nested` of type List(Struct()) @ nested.part"),
         ("WITH t AS (SELECT 1), t AS (SELECT 2) SELECT 3", "WITH defines `t` twice @ t"),
     ]);
 }

@@ -12,6 +12,7 @@ pub(super) mod hash;
 pub(super) mod letter_case;
 mod like;
 mod math;
+mod nested;
 mod numbers;
 mod quotient;
 mod regex;
@@ -134,6 +135,7 @@ fn has_form(form: &str, operands: &[Type], result: Type) -> bool {
     let is = |(letter, ty): (u8, &Type)| match ty.repr() {
         Repr::Exact => b"e.".contains(&letter),
         Repr::Float => b"f.".contains(&letter),
+        Repr::Bytes if ty.is_nested() => letter == b'.',
         Repr::Bytes => b"s.".contains(&letter),
     };
     match form.as_bytes() {
@@ -191,6 +193,7 @@ impl Function {
             Self::NearestDouble => &(&quotient::NEAREST_DOUBLE, ()),
             Self::ToDecimal { lenient } => &(&conversions::TO_DECIMAL, lenient),
             Self::IntegerPower => &(&numbers::INTEGER_POWER, ()),
+            Self::Nested(ref function) => function,
             Self::Named(named) => &(named.primitive(), ()),
         };
         question(definition)

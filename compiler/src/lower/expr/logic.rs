@@ -146,7 +146,8 @@ fn dictionary_of(k: &Context, node: NodeId) -> Option<(NodeId, Coding)> {
     if k.known.expression(node).ty != Type::Bool || k.known.may_fail(node) {
         return None;
     }
-    let inputs = dag.pre_order(node).filter(|&under| matches!(dag[under].op, Op::Column(_) | Op::Parameter(..)));
+    let is_input = |op: &Op| matches!(op, Op::Column(_) | Op::Parameter(..)) || op.is_variable();
+    let inputs = dag.pre_order(node).filter(|&under| is_input(&dag[under].op));
     let input = inputs.exactly_one().ok()?;
     match k.known.expression(input).form {
         Form::Code(coding) if coding.dictionary => Some((input, coding)),

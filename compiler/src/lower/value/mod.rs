@@ -6,6 +6,7 @@
 mod compare;
 mod hash_table;
 mod keys;
+pub mod nested;
 mod stored;
 mod string_copies;
 mod strings;

@@ -1,6 +1,7 @@
 //! Window functions, over the rows of a sort. A few kernels index the sorted rows. Then the pipeline that reads them
 //! works out each column where it is used, in time that grows at most with the logarithm of the frame.
 
+mod list;
 mod marks;
 mod tree;
 
@@ -257,6 +258,10 @@ impl<'a> WindowLayout<'a> {
                 let (by, valid) = steps(k, by);
                 let position = k.bind("shifted", at + by.to(Prim::U64));
                 pick(k, valid & is_within(&position, &partition), &position, None, value)
+            }
+            WindowFunction::List { value, keep, most, once } => {
+                let is_wanted = if once { at.equals(&partition.start) } else { Expr::bool(true) };
+                list::list_of_frame(k, self.node, (rows, &frame), (value, keep, most), is_wanted)
             }
             WindowFunction::PeerGroup => {
                 let peers = self.marks(&self.peers());

@@ -5,7 +5,7 @@ mod scopes;
 mod tests;
 mod types;
 
-use super::{Aggregation, Dag, Node, NodeId, Op, Plan};
+use super::{Aggregation, Dag, Function, Node, NodeId, Op, Plan};
 
 impl Plan {
     /// Says what is wrong with the first node that breaks a rule.
@@ -26,7 +26,7 @@ impl Plan {
         }
         match dag[*root].op {
             _ if !dag.free_work_tables(*root).is_empty() => Err("a work table is outside its recursive query".into()),
-            Op::Output { .. } => scopes::check(dag, &order),
+            Op::Output { .. } => scopes::check(dag, &order).and_then(|()| scopes::check_loops(dag, *root)),
             _ => Err("it has no output".into()),
         }
     }
@@ -48,7 +48,7 @@ fn has_its_shape(dag: &Dag, node: NodeId) -> bool {
     };
     match (op, &children[..]) {
         (Op::Literal(_) | Op::Parameter(..) | Op::Column(_) | Op::Scan { .. } | Op::Values { .. }, []) => true,
-        (Op::List, _) | (Op::Series { .. } | Op::WorkTable(_), []) => true,
+        (Op::List, _) | (Op::Series { .. } | Op::WorkTable(_) | Op::Call(Function::Nested(_), _), []) => true,
         (Op::Recursive(_), [_, _]) => children.iter().all(is_relation) && dag.free_work_tables(node).is_empty(),
         (Op::Define(_), [value]) => is_value(value) || is_aggregation(value),
         (Op::Aggregation { function: Aggregation::First, distinct, .. }, operands) => {
@@ -61,7 +61,7 @@ fn has_its_shape(dag: &Dag, node: NodeId) -> bool {
         | (Op::Aggregation { .. }, [] | [_])
         | (Op::And | Op::Or, _)
         | (Op::InList | Op::Case | Op::Coalesce | Op::Call(..), [_, ..]) => children.iter().all(is_value),
-        (Op::AnyRow | Op::Filter, [input, predicate]) => is_relation(input) && is_value(predicate),
+        (Op::AnyRow | Op::Filter | Op::Repeat { .. }, [input, predicate]) => is_relation(input) && is_value(predicate),
         (Op::Join(_), [left, right, predicate]) => is_relation(left) && is_relation(right) && is_value(predicate),
         (Op::Map, [input, list]) => is_relation(input) && defines(list, &is_value),
         (Op::Aggregate { .. }, [input, list]) => is_relation(input) && defines(list, &is_aggregation),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::node::{ColumnId, Dag, JoinKind, Node, NodeId, Op, Rename};
+use crate::node::{ColumnId, Dag, JoinKind, NestedFunction, Node, NodeId, Op, Rename};
 
 type Columns = BTreeSet<ColumnId>;
 
@@ -38,6 +38,43 @@ pub(super) fn check(dag: &Dag, order: &[NodeId]) -> Result<(), String> {
     }
     match order.last().and_then(|root| outer[root].first()) {
         Some(&column) => Err(format!("{} is used where it is not defined", dag.column_text(column))),
+        None => Ok(()),
+    }
+}
+
+/// Each variable of a loop is used only within it, with no relation between them, and has the loop's type.
+pub(super) fn check_loops(dag: &Dag, root: NodeId) -> Result<(), String> {
+    if !dag.nodes().any(|node| node.op.is_variable()) {
+        return Ok(());
+    }
+    let free = dag.free_variables(root);
+    let is_own = |node: NodeId, number: u32| {
+        let folded = matches!(dag[node].op.nested_function(), Some(NestedFunction::Fold(_))).then(|| dag.type_of(node));
+        let mut waiting = dag[node]
+            .children
+            .last()
+            .copied()
+            .into_iter()
+            .chain(dag[node].children.get(1).copied().filter(|_| folded.is_none()))
+            .collect_vec();
+        let mut seen = BTreeSet::new();
+        while let Some(under) = waiting.pop() {
+            if free[&under].contains(&number) && seen.insert(under) {
+                let is_accumulator = dag[under].op.nested_function() == Some(NestedFunction::Accumulator(number));
+                if is_accumulator && folded != Some(dag.type_of(under)) {
+                    return false;
+                }
+                waiting.extend(&dag[under].children);
+            }
+        }
+        true
+    };
+    let is_sound = |node: &NodeId| match dag[*node].op.nested_function().and_then(NestedFunction::as_loop) {
+        Some(number) => is_own(*node, number),
+        None => !dag[*node].op.is_relation() || free[node].is_empty(),
+    };
+    match free.keys().filter(|node| !is_sound(node)).min() {
+        Some(node) => Err(format!("node {node} uses a variable outside its loop")),
         None => Ok(()),
     }
 }

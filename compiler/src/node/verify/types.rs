@@ -3,12 +3,13 @@
 use itertools::Itertools;
 
 use crate::node::{
-    Aggregation, Bound, ColumnId, Dag, JoinKind, Node, NodeId, Op, Rename, Steps, Type, Value, WindowCall,
+    Aggregation, Bound, ColumnId, Dag, JoinKind, Kind, Node, NodeId, Op, Rename, Steps, Type, Value, WindowCall,
     WindowFunction,
 };
 
 pub(super) fn exists(ty: Type) -> bool {
     !matches!(ty, Type::Decimal { precision: 0 | 39.., .. } | Type::Decimal { scale: 39.., .. })
+        && ty.parts().all(exists)
 }
 
 fn holds(ty: Type, value: &Value) -> bool {
@@ -16,6 +17,9 @@ fn holds(ty: Type, value: &Value) -> bool {
         Value::Null => true,
         Value::Exact(value) => ty.range().is_some_and(|range| range.contains(*value)),
         Value::Float(_) => ty.is_float(),
+        Value::Bytes(_) if ty.is_nested() => {
+            value.parts(ty).iter().zip(ty.parts().collect_vec().into_iter().cycle()).all(|(part, ty)| holds(ty, part))
+        }
         Value::Bytes(bytes) => ty == Type::Binary || ty == Type::Text && str::from_utf8(bytes).is_ok(),
     }
 }
@@ -25,7 +29,11 @@ fn is_numeric(ty: Type) -> bool {
 }
 
 fn comparable(a: Type, b: Type) -> bool {
-    a == b || a.is_exact() && b.is_exact() || a.is_string() && b.is_string()
+    a == b || a.is_exact() && b.is_exact() || are_strings(a, b)
+}
+
+fn are_strings(a: Type, b: Type) -> bool {
+    [a.kind(), b.kind()] == [Kind::String; 2]
 }
 
 fn is_sum(total: Type, value: Type) -> bool {
@@ -42,7 +50,7 @@ pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
     result.is_none_or(exists)
         && match (op, &operands[..]) {
             (Op::Literal(scalar), _) => holds(scalar.ty, &scalar.value),
-            (Op::Cast(to), [from]) => from.is_string() && to.is_string() || is_numeric(*from) && is_numeric(*to),
+            (Op::Cast(to), [from]) => are_strings(*from, *to) || is_numeric(*from) && is_numeric(*to),
             (Op::Arithmetic(_, ty), [a, b]) => is_numeric(*ty) && comparable(*ty, *a) && comparable(*ty, *b),
             (Op::Compare(_) | Op::InList, [first, others @ ..]) => others.iter().all(|it| comparable(*first, *it)),
             (Op::Case, [arms @ .., otherwise]) => arms.chunks(2).all(|arm| arm == [Type::Bool, *otherwise]),
@@ -64,6 +72,7 @@ pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
             (Op::Join(JoinKind::Left(right) | JoinKind::Single(right)), _) => are_logical && keep_types(right),
             (Op::Join(JoinKind::Full { left, right }), _) => are_logical && keep_types(left) && keep_types(right),
             (Op::And | Op::Or | Op::Not | Op::AnyRow | Op::Filter | Op::Join(_), _) => are_logical,
+            (Op::Repeat { number }, _) => of(number) == Type::Int64 && operands == [Type::Int64],
             (Op::Sort { ordinal, .. } | Op::Limit { order: Some(ordinal), .. }, _) => of(ordinal) == Type::Int64,
             (Op::Union { columns, sources }, _) => {
                 sources.iter().all(|it| it.iter().map(of).eq(columns.iter().map(of)))
@@ -98,6 +107,9 @@ fn is_window_call(dag: &Dag, call: &WindowCall) -> bool {
             WindowFunction::Sum(value) => is_sum(ty, of(value)),
             WindowFunction::CoMoment(x, y) => [ty, of(x), of(y)] == [Type::Float64; 3],
             WindowFunction::Extreme { value, .. } => ty == of(value),
+            WindowFunction::List { value, keep, .. } => {
+                ty == Type::list_of(of(value)) && keep.is_none_or(|keep| of(keep) == Type::Bool)
+            }
             WindowFunction::Nth { value, number: steps, .. } | WindowFunction::Shifted { value, by: steps } => {
                 ty == of(value) && !matches!(steps, Steps::Column(steps) if !of(steps).is_exact())
             }

@@ -14,6 +14,7 @@ mod empty;
 mod existence;
 mod first_rows;
 mod joins;
+mod nested;
 mod ordering;
 mod pushdown;
 
@@ -68,7 +69,7 @@ const fn alternative(name: &'static str, apply: Apply) -> Rule {
 
 /// The rules that pay wherever they apply. Of those that match a node, the first is used.
 pub(super) fn simplifying() -> Vec<Rule> {
-    let expressions = [constants::RULES, casts::RULES, boolean::RULES];
+    let expressions = [constants::RULES, casts::RULES, boolean::RULES, nested::RULES];
     let relations =
         [empty::RULES, joins::RULES, pushdown::RULES, existence::RULES, first_rows::RULES, aggregates::RULES];
     [expressions.concat(), relations.concat()].concat()

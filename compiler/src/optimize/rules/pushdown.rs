@@ -15,6 +15,7 @@ pub(super) const RULES: &[Rule] = &[
     rewrite("filter-below-aggregate", filter_below_aggregate),
     rewrite("filter-below-sort", filter_below_sort),
     rewrite("filter-below-window", filter_below_window),
+    rewrite("filter-below-repeat", filter_below_repeat),
     rewrite("filter-below-renames", filter_below_renames),
     rewrite("join-predicate-to-side", join_predicate_to_side),
     rewrite("map-above-join", map_above_join),
@@ -125,6 +126,13 @@ fn filter_below_window(g: &mut Graph, at: Match) -> Option<Id> {
     let keys: Columns = window.partition.iter().copied().collect();
     let parts = split(g, conjuncts, true, |test| test.functional && test.columns.is_subset(&keys))?;
     (!g.is_valued(window.ordinal)).then(|| filter_around(g, input, parts))
+}
+
+/// Filter(Repeat(x), p) = Repeat(Filter(x, p)), if p does not tell the copies of a row apart.
+fn filter_below_repeat(g: &mut Graph, at: Match) -> Option<Id> {
+    let (input, Node { op: Op::Repeat { number }, .. }, conjuncts) = filter_over(g, at)? else { return None };
+    let parts = split(g, conjuncts, false, |test| !test.columns.contains(&number))?;
+    Some(filter_around(g, input, parts))
 }
 
 /// Filter(Union(x, y), p) = Union(Filter(x, p), Filter(y, p)), and likewise for a reference that is an only use.

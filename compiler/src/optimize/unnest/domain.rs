@@ -104,7 +104,7 @@ impl Unnester {
         }
         let Node { op, children } = self.dag[relation].clone();
         match op {
-            Op::Filter | Op::Map => {
+            Op::Filter | Op::Map | Op::Repeat { .. } => {
                 let Bound { relation: input, binding } = self.push(children[0], domain)?;
                 let expression = self.bind(children[1], domain, &binding);
                 Ok(Bound { relation: self.dag.add(op, [input, expression]), binding })

@@ -105,7 +105,7 @@ impl Unnester {
                 let input = self.relation(input)?;
                 return self.filter(input, predicate);
             }
-            Op::Map | Op::Aggregate { .. } | Op::Sort { .. } => {
+            Op::Map | Op::Aggregate { .. } | Op::Sort { .. } | Op::Repeat { .. } => {
                 let mut input = self.relation(children[0])?;
                 let list = self.expression(&mut input, children[1], Site::default())?;
                 vec![input, list]

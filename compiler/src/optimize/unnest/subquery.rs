@@ -95,6 +95,15 @@ impl Unnester {
         let Node { op, mut children } = self.dag[expression].clone();
         let (mut guard, count) = (site.guard, children.len());
         let last = children.iter().rposition(|&child| self.traits(child).has_subquery).unwrap_or(0);
+        // A guard is computed outside any loop, and so cannot use its variables.
+        if self.dag.pre_order(expression).any(|node| self.dag[node].op.is_variable())
+            && !self.dag.free_variables(expression)[&expression].is_empty()
+        {
+            for child in &mut children {
+                *child = self.expression(input, *child, Site { guard, truth_only: false })?;
+            }
+            return Ok(self.dag.reuse_if_unchanged(expression, &children));
+        }
         for at in 0..=last {
             let is_condition = op == Op::Case && at % 2 == 0 && at + 1 < count;
             let mut here =

@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use crate::Result;
 use crate::formats::cells::{self, Printer, always};
+use crate::formats::json;
 use crate::formats::{EncodeOptions, Encoded, Encoder, Formulas};
 
 /// The bit of [`CLASSES`] for a byte that makes a cell need quotes.
@@ -57,6 +58,14 @@ impl Encoder for CsvEncoder {
                     always(move |row, out| {
                         let is_escaped = text_cell(texts.value(row), formulas, out);
                         escaped.update(|count| count + u64::from(is_escaped));
+                    })
+                } else if array.data_type().is_nested() {
+                    let (mut print, mut text) = (json::encode::printer(field, array)?, vec![]);
+                    Box::new(move |row, out: &mut Vec<u8>| {
+                        text.clear();
+                        print(row, &mut text)?;
+                        text_cell(str::from_utf8(&text).ok()?, Formulas::Kept, out);
+                        Some(())
                     })
                 } else if self.0.signs_exponents && array.data_type().is_floating() {
                     with_signed_exponents(cells::printer(array)?)

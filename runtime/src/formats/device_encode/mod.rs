@@ -63,7 +63,7 @@ fn check_types(schema: &Schema) -> Result<(), &'static str> {
     let is_stored = |data_type: &DataType| match data_type {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => true,
         DataType::Timestamp(..) => true,
-        other => Type::from_arrow(other).is_some_and(|ty| ty.to_arrow() == *other),
+        other => Type::from_arrow(other).is_some_and(|ty| !ty.is_nested() && ty.to_arrow() == *other),
     };
     let fits = !schema.fields().is_empty() && schema.fields().iter().all(|field| is_stored(field.data_type()));
     fits.then_some(()).ok_or("a column has a type that only the host encodes")
@@ -99,7 +99,7 @@ pub(crate) fn column_words(column: &SliceColumn, text: u64) -> [u64; 6] {
         Type::Date => Kind::Date,
         Type::Timestamp(..) => Kind::Timestamp,
         Type::Text => Kind::Text,
-        Type::Binary => Kind::Binary,
+        Type::Binary | Type::Nested(_) => Kind::Binary,
     };
     [kind as u64, column.values, cell_bytes(column.ty) as u64, column.validity.unwrap_or(0), text, VIEW_BUFFER_BYTES]
 }

@@ -35,11 +35,14 @@ pub(in crate::formats) fn key(position: usize, name: &str) -> String {
     format!("{}{}:", if position == 0 { '{' } else { ',' }, serde_json::json!(name))
 }
 
-fn printer<'a>(field: &'a FieldRef, array: &'a dyn Array) -> Result<Printer<'a>> {
+pub(in crate::formats) fn printer<'a>(field: &'a FieldRef, array: &'a dyn Array) -> Result<Printer<'a>> {
     static OPTIONS: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
     let data_type = array.data_type();
     if data_type.is_integer() || data_type.is_decimal() || *data_type == DataType::Boolean {
         return cells::printer(array);
+    }
+    if let Some(print) = super::nested::printer(array)? {
+        return Ok(print);
     }
     if data_type.is_temporal() {
         let mut print = cells::printer(array)?;

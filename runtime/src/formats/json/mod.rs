@@ -2,7 +2,8 @@
 //!
 //! Opening a file surveys all of it, to profile its values and to cut it into pieces.
 
-mod encode;
+pub(super) mod encode;
+mod nested;
 mod objects;
 mod profiler;
 

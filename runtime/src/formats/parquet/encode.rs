@@ -18,6 +18,7 @@ use parquet::file::metadata::{
 use parquet::file::properties::{DEFAULT_CREATED_BY, EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
 use parquet::schema::types::SchemaDescPtr;
+use planfuse_compiler::node::nested::map_arrow_parts;
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
@@ -44,7 +45,7 @@ pub(super) fn descriptor(schema: &Schema) -> Result<SchemaDescPtr> {
 pub(super) fn stored_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
-        other => other.clone(),
+        other => map_arrow_parts(other, stored_type),
     }
 }
 
@@ -83,7 +84,8 @@ impl ParquetEncoder {
         let together = if batch.num_rows() < PARALLEL_ROWS { usize::MAX } else { 1 };
         let is_compressed = self.options.compression != Compression::None;
         let repeats: Vec<_> = columns.par_iter().with_min_len(together).map(|it| repeats(it, is_compressed)).collect();
-        for (column, repeats) in self.descriptor.columns().iter().zip(repeats) {
+        for (leaf, column) in self.descriptor.columns().iter().enumerate() {
+            let repeats = repeats[self.descriptor.get_column_root_idx(leaf)];
             properties = properties.set_column_dictionary_enabled(column.path().clone(), repeats);
         }
         let properties = Arc::new(properties.build());
@@ -94,13 +96,16 @@ impl ParquetEncoder {
         let given = Arc::new(Schema::new(given.collect_vec()));
         let file = SerializedFileWriter::new(io::sink(), self.descriptor.root_schema_ptr(), properties.clone())?;
         let writers = ArrowRowGroupWriterFactory::try_new(&file, given.clone())?.create_column_writers(0)?;
-        let encode = |(position, mut writer): (usize, ArrowColumnWriter)| {
+        // A nested column has a writer for each of its leaves.
+        let writers = writers.into_iter().enumerate().chunk_by(|(leaf, _)| self.descriptor.get_column_root_idx(*leaf));
+        let writers = writers.into_iter().map(|(_, own)| own.map(|(_, writer)| writer).collect_vec()).collect_vec();
+        let encode = |(position, writers): (usize, Vec<ArrowColumnWriter>)| {
             let leaves = compute_leaves(given.field(position), &columns[position])?;
-            leaves.iter().try_for_each(|leaf| writer.write(leaf))?;
-            writer.close()
+            let write = |(mut writer, leaf): (ArrowColumnWriter, _)| writer.write(leaf).and_then(|()| writer.close());
+            writers.into_iter().zip(&leaves).map(write).collect::<Result<Vec<_>, _>>()
         };
         let chunks = writers.into_par_iter().enumerate().with_min_len(together).map(encode);
-        let chunks = chunks.collect::<Result<Vec<_>, _>>()?;
+        let chunks = chunks.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect_vec();
 
         let size = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size() as usize).sum();
         let mut bytes = TrackedWrite::new(Vec::with_capacity(size));
@@ -164,6 +169,9 @@ fn repeats(array: &dyn Array, is_compressed: bool) -> bool {
             let values = text.unwrap_or_else(|| array.as_binary_view().clone());
             suits_dictionary(array, is_compressed, |row| hasher.hash_one(values.value(row)))
         }
+        (DataType::List(_), _) => repeats(array.as_list::<i32>().values(), is_compressed),
+        (DataType::LargeList(_), _) => repeats(array.as_list::<i64>().values(), is_compressed),
+        (DataType::FixedSizeList(..), _) => repeats(array.as_fixed_size_list().values(), is_compressed),
         (_, Some(width)) => {
             let values = &data.buffers()[0][data.offset() * width..];
             suits_dictionary(array, is_compressed, |row| hasher.hash_one(&values[row * width..][..width]))

@@ -51,7 +51,7 @@ pub(super) fn metadata(
 ) -> Option<Vec<PieceMetadata>> {
     let (schema, groups, arrow) =
         (footer.parquet_schema(), footer.metadata().row_groups(), footer.schema().field(field));
-    Type::from_arrow(arrow.data_type())?;
+    Type::from_arrow(arrow.data_type()).filter(|ty| !ty.is_nested())?;
     let leaf = (field..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == field)?;
     let column = schema.column(leaf);
     let converter = StatisticsConverter::from_column_index(leaf, arrow, schema).ok()?;

@@ -13,7 +13,7 @@ use super::{DeviceResult, bits, row_bytes};
 use crate::device::{Interrupt, KernelCache, Loaded, Memory, Region, read_words, zeros};
 use crate::run::attempt::Place;
 use crate::run::layout::aligned;
-use crate::{Error, Result};
+use crate::{Diagnostic, Error, Result};
 
 const ROWS_PER_BLOCK: u64 = 4096;
 
@@ -58,6 +58,11 @@ impl Held {
 
 impl DeviceResult {
     pub(crate) fn into_device(mut self, cache: &KernelCache) -> Result<Contents> {
+        if let Some(ResultColumn { output, ty, .. }) = self.layout.columns.iter().find(|it| it.ty.is_nested()) {
+            let problem =
+                Diagnostic::new(format!("column `{}` of type {ty} in a result that stays on its device", output.name));
+            return Err(Error::Unsupported(vec![problem.with_help("take it apart, or fetch the result to the host")]));
+        }
         let (layout, rows, mut held) = (self.layout.clone(), self.left.len(), Held::default());
         let is_bool = |column: &&ResultColumn| column.ty == Type::Bool;
         let booleans = layout.columns.iter().filter(is_bool).map(|column| column.values);

@@ -104,7 +104,9 @@ impl Rows for DeviceResult {
                     Some(gathered) => views_of(&self.download(&gathered.regions(0, 0, rows.len()))?),
                     None => self.fetch_strings(values.typed_data(), nulls.as_ref())?,
                 };
-                if !matches!(column.output.arrow, DataType::FixedSizeBinary(_) | DataType::Null) {
+                if !column.ty.is_nested()
+                    && !matches!(column.output.arrow, DataType::FixedSizeBinary(_) | DataType::Null)
+                {
                     column.output.arrow = column.ty.to_arrow();
                 }
             }

@@ -60,7 +60,9 @@ impl Imported {
         let column = |(field, parts): (&Arc<Field>, &Vec<Part>)| {
             context.check()?;
             let (arrow, problem) = (field.data_type(), |what: &str| Error::in_column(field.name(), what));
-            let ty = Type::from_arrow(arrow).ok_or_else(|| problem("its type is not supported"))?;
+            let ty = Type::from_arrow(arrow)
+                .filter(|ty| !ty.is_nested())
+                .ok_or_else(|| problem("its type is not supported"))?;
             let invalid = || problem(&format!("it holds a value, an offset or a key that is not valid for {arrow}"));
             let (facts, mut packed) = copy(parts, rows, ty, &kernels, context.queue())?.ok_or_else(invalid)?;
             context.wait()?;

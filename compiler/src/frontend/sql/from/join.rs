@@ -88,7 +88,10 @@ impl<'q> Binder<'q> {
         for ast::Join { relation, global, join_operator } in joins {
             let is_as_of = *global && !self.source.has_global_join();
             self.refuse_clauses([(*global && !is_as_of, "GLOBAL JOIN")]);
-            let is_lateral = matches!(relation, TableFactor::Derived { lateral: true, .. });
+            let is_lateral = matches!(
+                relation,
+                TableFactor::Derived { lateral: true, .. } | TableFactor::UNNEST { .. } | TableFactor::Function { .. }
+            );
             if !bare_alias(previous).is_some_and(|word| self.foreign_kind(word))
                 && let Some(what) = lacking_in(join_operator, is_lateral)
             {

@@ -5,7 +5,6 @@ use sqlparser::ast::Ident;
 
 use super::{Column, Item, ItemRank, Level, Name, Scope, Table};
 use crate::frontend::catalog::suggest;
-use crate::frontend::sql::expression::PART_OF_NESTED;
 use crate::frontend::sql::syntax::normalized;
 use crate::{Diagnostic, Error, Result};
 
@@ -171,11 +170,6 @@ impl Scope<'_> {
 
     pub fn unknown_column(&self, table: &[Ident], name: &Ident) -> Error {
         let span = self.source.span(table.first().unwrap_or(name).span.union(&name.span));
-        if let (Some(first), Ok(None)) = (table.first(), self.table_named(table))
-            && matches!(self.column_named(&[], first), Ok(Some(_)))
-        {
-            return Error::Unsupported(vec![Diagnostic::new(PART_OF_NESTED).at(span)]);
-        }
         let (written, name) = (table.iter().chain([name]).map(normalized).join("."), normalized(name));
         let problem = Diagnostic::new(format!("unknown column `{written}`")).at(span);
         let has_it = |table: &&Table| table.columns.iter().any(|column| *column.name.exact == name);
