@@ -41,11 +41,11 @@ def run_and_check(engine: Engine, queries: list[Query], theirs: dict[str, PeerTi
                 timing = run.queries[query.name]
                 if timing.error is None and theirs[query.name].error is not None:
                     timing.error = f"not checked, since DuckDB failed: {theirs[query.name].error}"
-                for place, which in ((".", "answer"), ("first", "answer of the first run")):
-                    if timing.error is None:
-                        got = answer.read(Path(folder, place, f"{query.name}.arrow"))
-                        fault = answer.fault(got, answer.Reference.load(peer.answer_path(answers, query)))
-                        timing.error = fault and f"wrong {which}: {fault}"
+                if timing.error is None:
+                    reference = answer.Reference.load(peer.answer_path(answers, query))
+                    for place, which in ((".", "answer"), ("first", "answer of the first run")):
+                        fault = answer.fault(answer.read(Path(folder, place, f"{query.name}.arrow")), reference)
+                        timing.error = timing.error or fault and f"wrong {which}: {fault}"
     return run
 
 

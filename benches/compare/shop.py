@@ -18,6 +18,7 @@ ROWS = {
     "events": 60_000_000,
     "sessions": 24_000_000,
     "users": 10_000_000,
+    "baskets": 10_000_000,
     "tags": 6_000_000,
     "products": 2_000_000,
     "tickets": 2_000_000,
@@ -78,6 +79,19 @@ COLUMNS = {
         email_of(i) as email,
         one_of(i, 50, ['free', 'basic', 'plus', 'family', 'business']) as tier,
         sometimes(i, 51, 0.7, (1940 + uniform(i, 52, 68))::int) as birth_year""",
+    "baskets": """
+        sparse(i, 120) as basket_id,
+        user_key(uniform(i, 121, {users} // 10)) as buyer,
+        make_timestamp(1735689600000000 + uniform(i, 122, 31536000000) * 1000) as opened_at,
+        opened_at + to_seconds(skewed(i, 123, 7200)) as closed_at,
+        [(1 + skewed(i * 8 + item, 124, 20000))::int for item in range(uniform(i, 125, 8))] as cents,
+        sometimes(i, 126, 0.9, ['label-' || skewed(i * 4 + item, 127, 300) for item in range(uniform(i, 128, 4))])
+            as labels,
+        {{'city': 'City ' || skewed(i, 129, 900), 'floor': sometimes(i, 130, 0.6, uniform(i, 131, 12)::int)}} as address,
+        [unit(i * 16 + item, 132) for item in range(16)] as embedding,
+        url_of(i) as referrer,
+        '{{"coupon": ' || coalesce(sometimes(i, 133, 0.3, '"C' || skewed(i, 134, 50) || '"'), 'null')
+            || ', "gift": false, "screen": {{"width": ' || (320 + uniform(i, 135, 1600)) || '}}}}' as details""",
     "tags": """
         sku_of(uniform(i, 60, {products})) as sku,
         'tag-' || letters(skewed(i, 61, 3000), 62, 6) as tag""",

@@ -84,6 +84,13 @@ NOTES = grouped(
     col("price").sum(),
     col("note").str.len_chars().cast(pl.Int64).sum(),
 )
+CONTENTS = grouped(
+    "kind",
+    "sum(list_sum(cents)) as cents, sum(len(labels)) as labels, max(place.store) as store",
+    col("cents").list.sum().sum(),
+    col("labels").list.len().cast(pl.Int64).sum(),
+    col("place").struct.field("store").max(),
+)
 SEARCH = Query(
     "select id, price from {0} where note like '%broken!%'",
     lambda rows: rows.filter(col("note").str.contains("broken!", literal=True)).select("id", "price"),
@@ -165,6 +172,7 @@ SUITES: dict[str, dict[str, Job]] = {
         "parquet_snappy": job(sales("parquet"), sums("customer", "units", "price")),
         "parquet_zstd": job(sales("zstd.parquet"), sums("customer", "units", "price")),
         "parquet_many_files": job(sales("parquet", 2 * MILLION, files=2000), BY_KIND),
+        "parquet_nested": job(Table("carts", 10 * MILLION, "parquet"), CONTENTS),
         "parquet_sorted": job(sales("parquet"), SORTED),
         "arrow": job(sales("arrow"), BY_KIND),
         "frame_filter": job(sales("frame"), DEAR),

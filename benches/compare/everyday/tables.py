@@ -51,6 +51,10 @@ COLUMNS = {
         i as id, sometimes(i, 20, 0.7, kind_of(i)) as kind, sometimes(i, 21, 0.3, 1 + uniform(i, 3, 20)) as units,
         sometimes(i, 22, 0.3, price_of(i, 4)) as price, sometimes(i, 23, 0.3, day_of(i)) as sold_on,
         sometimes(i, 24, 0.2, email_of(i)) as customer""",
+    "carts": """
+        i as id, kind_of(i) as kind, [uniform(i * 8 + item, 3, 20000) for item in range(uniform(i, 4, 8))] as cents,
+        [word(i * 4 + item, 5) for item in range(uniform(i, 6, 4))] as labels,
+        {{'store': uniform(i, 7, 5000), 'street': letters(i, 8, 14)}} as place""",
     "wide": "i as id, kind_of(i) as kind, 1 + uniform(i, 3, 20) as units, price_of(i, 4) as price, "
     + ", ".join(f"{_WIDE[number % len(_WIDE)].format(200 + number)} as c{number}" for number in range(196)),
     "groups": """
