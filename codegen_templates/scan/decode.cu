@@ -82,13 +82,23 @@ __device__ __forceinline__ void spread(const Page& page, u32 count) {
 __device__ __forceinline__ bool decode(const Page& page, const Room& room) {
   Stream data = page.data, levels = page.levels;
   u32 count = page.encoding == ALL_NULL ? 0 : page.rows;
-  if (page.level_place == LEVELS_IN_DATA && !data.counted(levels)) return false;
+  if (page.most_repetition) {
+    Stream repeated = {levels.at, levels.at + page.repetition_bytes};
+    if (page.level_place == LEVELS_IN_DATA && !data.counted(repeated)) return false;
+    bool is_whole = for_each_in_runs(repeated, 32 - __clz((u32)page.most_repetition), page.rows, [&](u32 row, u32 level) {
+      if (level > page.most_repetition) page.fail();
+      page.repetitions[row] = level;
+    });
+    if (!is_whole) return false;
+  }
+  if (page.level_place == LEVELS_IN_DATA ? !data.counted(levels) : !levels.skip(page.repetition_bytes)) return false;
   if (page.level_place != NO_LEVELS) {
-    u32 valid = 0;
-    bool is_whole = for_each_in_runs(levels, 1, page.rows, [&](u32 row, u32 level) {
-      if (level > 1) page.fail();
-      if (page.validity) page.validity[row] = level == 1;
-      valid += level == 1;
+    u32 valid = 0, most = page.most_definition;
+    bool is_whole = for_each_in_runs(levels, 32 - __clz(most), page.rows, [&](u32 row, u32 level) {
+      if (level > most) page.fail();
+      if (page.definitions) page.definitions[row] = level;
+      if (page.validity) page.validity[row] = level == most;
+      valid += level == most;
     });
     if (!is_whole) return false;
     count = block_sum(valid);

@@ -26,7 +26,10 @@ struct Page {
   u64 dictionary_entries;
   // Raised if the page is damaged, or has a value that is not allowed.
   u32* failed;
-  u64 padding;
+  // The highest levels that there can be. A page of version 2 has so many bytes of repetition levels before the others.
+  u64 most_definition, most_repetition, repetition_bytes;
+  // For a leaf of a nested column, whose `rows` are its slots: where the levels go.
+  u8 *definitions, *repetitions;
 
   __device__ __forceinline__ void fail() const { atomicOr(failed, 1u); }
   __device__ __forceinline__ const u8*& address(u32 index) const { return ((const u8**)cells.start)[index]; }

@@ -33,7 +33,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     devices.iter().cartesian_product(cases).map(trial).collect()
 }
 
-fn chosen_seeds() -> Option<Range<u64>> {
+pub fn chosen_seeds() -> Option<Range<u64>> {
     let text = std::env::var("PLANFUSE_TEST_SEEDS").ok()?;
     let ends = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
     Some(ends.expect("PLANFUSE_TEST_SEEDS is a range, such as 1000..6000"))

@@ -6,6 +6,7 @@ mod checksums;
 mod damage;
 mod decoding;
 mod dictionaries;
+mod nested;
 mod pruning;
 mod statistics;
 mod text;
@@ -37,6 +38,7 @@ pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
         damage::TESTS,
         decoding::TESTS,
         dictionaries::TESTS,
+        nested::TESTS,
         pruning::TESTS,
         statistics::TESTS,
         text::TESTS,

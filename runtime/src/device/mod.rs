@@ -263,6 +263,13 @@ pub trait Queue: Send + Sync {
     }
 }
 
+/// The start of each of some consecutive runs with these lengths: their exclusive prefix sums.
+pub(crate) fn starts<T: Copy + Default + std::ops::Add<Output = T>>(
+    lengths: impl IntoIterator<Item = T>,
+) -> impl Iterator<Item = T> {
+    lengths.into_iter().scan(T::default(), |start, length| Some(std::mem::replace(start, *start + length)))
+}
+
 pub(crate) fn zeros(bytes: u64, queue: &dyn Queue) -> Result<Box<dyn Memory>> {
     let memory = queue.allocate(bytes.max(1) as usize)?;
     queue.zero(Region { address: memory.address(), bytes: bytes as usize }).map(|()| memory)

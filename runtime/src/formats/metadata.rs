@@ -3,7 +3,7 @@
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
 
-use super::parquet::Pages;
+use super::parquet::{NestedPages, Pages};
 use super::text::device::TextCells;
 
 #[derive(Clone, Default)]
@@ -31,6 +31,7 @@ pub(crate) struct Bounds {
 #[derive(Clone)]
 pub(crate) enum Stored {
     Pages(Pages),
+    Nested(NestedPages),
     Text(TextCells),
     /// Every row has this value, which is not in the file.
     Repeated(Value),

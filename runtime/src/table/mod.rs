@@ -19,7 +19,6 @@ mod statistics;
 mod trust;
 mod views;
 
-use std::ops::Add;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -38,6 +37,7 @@ pub(crate) use side_by_side::measure_side_by_side;
 pub(crate) use snapshot::{Chunk, Residence, Snapshot};
 
 use self::files::{FileSet, FileTable};
+pub(crate) use crate::device::starts;
 use crate::device::{DeviceColumn, DeviceId, FixedKernels, Queue};
 use crate::formats::{Categories, Opening, categories, format_of};
 use crate::storage::{absolute, expand};
@@ -284,13 +284,6 @@ impl Definition {
             Self::Opened(source) => source.clone(),
         })
     }
-}
-
-/// The start of each of some consecutive runs with these lengths: their exclusive prefix sums.
-pub(crate) fn starts<T: Copy + Default + Add<Output = T>>(
-    lengths: impl IntoIterator<Item = T>,
-) -> impl Iterator<Item = T> {
-    lengths.into_iter().scan(T::default(), |start, length| Some(std::mem::replace(start, *start + length)))
 }
 
 #[cfg(test)]

@@ -218,12 +218,11 @@ fn outcome(session: &Session, sql: &str, context: &ExecutionContext) -> (String,
 }
 
 fn text_in_blocks_reads_as_in_one_pass(context: &ExecutionContext) -> Outcome {
-    let seeds = std::env::var("PLANFUSE_TEST_SEEDS").unwrap_or("0..120".into());
-    let (first, end) = seeds.split_once("..").ok_or("PLANFUSE_TEST_SEEDS is not a range")?;
     let (folder, whole, cpu) = (tempdir()?, session(1 << 30, false), ExecutionContext::cpu());
     let in_blocks = [session(700, false), session(2000, false), session(1500, true)];
     let (mut answers, mut tallied) = (0, 0);
-    for seed in first.parse::<u64>()?..end.parse()? {
+    let seeds = crate::differential::chosen_seeds().unwrap_or(0..120);
+    for seed in seeds.clone() {
         let mut random = Random(seed << 32);
         // Few different tables, since each has kernels of its own.
         let kinds = [&[0, 11][..], &[0, 3], &[2, 7], &[1, 4, 10], &[5, 0], &[8, 9], &[6, 11], &[10]][seed as usize % 8];
@@ -247,7 +246,7 @@ fn text_in_blocks_reads_as_in_one_pass(context: &ExecutionContext) -> Outcome {
         assert!(found == expected, "seed {seed}: {difference:?} in\n{text}");
         answers += u64::from(expected.starts_with('['));
     }
-    assert!(2 * answers > end.parse::<u64>()? - first.parse::<u64>()?, "only {answers} files are sound");
+    assert!(2 * answers > seeds.end - seeds.start, "only {answers} files are sound");
     assert_eq!(3 * tallied > answers, has_decoders(context), "a GPU has surveyed {tallied} of {answers}");
     Ok(())
 }

@@ -1,14 +1,19 @@
 //! What a Parquet footer says of a column: where its pages are, and which of its statistics can be trusted.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
+use itertools::Itertools;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::{ColumnOrder, Compression, Encoding, SortOrder, Type as Primitive};
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 use planfuse_compiler::node::{Type, Value};
 
+use super::leaves;
+use super::levels::{Levels, Shape};
 use super::writers::Trusted;
 use crate::formats::{Bounds, PieceMetadata, Stored};
 
@@ -18,7 +23,19 @@ pub(crate) struct Pages {
     pub start: u64,
     pub codec: Codec,
     pub physical: Physical,
-    pub has_levels: bool,
+    /// The highest that it can have.
+    pub levels: Levels,
+    /// Its values and NULLs. Only a nested column has more of them than rows.
+    pub slots: u64,
+    pub file_bytes: u64,
+    pub uncompressed_bytes: u64,
+}
+
+/// The column chunks of a nested column in one row group.
+#[derive(Clone)]
+pub(crate) struct NestedPages {
+    pub shape: Arc<Shape>,
+    pub leaves: Vec<Pages>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +59,7 @@ pub(crate) enum Physical {
     Text,
 }
 
-/// A field's metadata in each row group, or `None` if it is nested. `trusts_statistics` is the read option `statistics`.
+/// A field's metadata in each row group. `trusts_statistics` is the read option `statistics`.
 pub(super) fn metadata(
     footer: &ArrowReaderMetadata,
     field: usize,
@@ -51,8 +68,10 @@ pub(super) fn metadata(
 ) -> Option<Vec<PieceMetadata>> {
     let (schema, groups, arrow) =
         (footer.parquet_schema(), footer.metadata().row_groups(), footer.schema().field(field));
-    Type::from_arrow(arrow.data_type()).filter(|ty| !ty.is_nested())?;
-    let leaf = (field..schema.num_columns()).find(|&leaf| schema.get_column_root_idx(leaf) == field)?;
+    let leaf = leaves::numbers(schema, field).next()?;
+    if Type::from_arrow(arrow.data_type())?.is_nested() {
+        return nested_metadata(footer, field, file_bytes);
+    }
     let column = schema.column(leaf);
     let converter = StatisticsConverter::from_column_index(leaf, arrow, schema).ok()?;
     let file = footer.metadata().file_metadata();
@@ -75,17 +94,52 @@ pub(super) fn metadata(
         bounds.nulls = if column.max_def_level() == 0 { Some(0) } else { trust.null_count(bounds.nulls) };
         let pages = physical.and_then(|physical| pages(chunk, physical, file_bytes));
         let stored = pages.map_or_else(Stored::ForHost, Stored::Pages);
-        let file_bytes = (chunk.compressed_size().max(0) as u64).min(file_bytes);
-        let uncompressed_bytes =
-            (chunk.uncompressed_size().max(0) as u64).min(file_bytes.saturating_mul(HIGHEST_RATIO));
+        let (file_bytes, uncompressed_bytes) = sizes(chunk, file_bytes);
         let text_bytes = chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as u64;
         PieceMetadata { bounds, stored, file_bytes, uncompressed_bytes, text_bytes }
     };
     Some((0..groups.len()).map(meta).collect())
 }
 
+/// It has no statistics, since those are of leaves.
+fn nested_metadata(footer: &ArrowReaderMetadata, field: usize, file_bytes: u64) -> Option<Vec<PieceMetadata>> {
+    let (numbers, (shape, described)) =
+        (leaves::numbers(footer.parquet_schema(), field).collect_vec(), Shape::of(footer.schema().field(field))?);
+    let shape = Arc::new(shape);
+    let leaf_pages = |chunk: &ColumnChunkMetaData, (arrow, levels): &(DataType, Levels)| {
+        let pages = pages(chunk, physical(chunk.column_descr(), arrow)?, file_bytes)?;
+        if pages.levels == *levels && described.len() == numbers.len() { Ok(pages) } else { Err("its nesting is rare") }
+    };
+    let meta = |group: &RowGroupMetaData| {
+        let chunks = numbers.iter().map(|&leaf| group.column(leaf));
+        let leaves = chunks.clone().zip(&described).map(|(chunk, leaf)| leaf_pages(chunk, leaf)).try_collect();
+        let stored =
+            leaves.map_or_else(Stored::ForHost, |leaves| Stored::Nested(NestedPages { shape: shape.clone(), leaves }));
+        let mut meta = PieceMetadata { stored, ..Default::default() };
+        meta.bounds.nulls = (shape.valid == 0).then_some(0);
+        for chunk in chunks {
+            let (stored, uncompressed) = sizes(chunk, file_bytes);
+            let slots = (chunk.num_values().max(0) as u64).min(u32::MAX.into());
+            let strings = chunk.unencoded_byte_array_data_bytes().unwrap_or(0).max(0) as u64;
+            meta.file_bytes = meta.file_bytes.saturating_add(stored);
+            meta.uncompressed_bytes = meta.uncompressed_bytes.saturating_add(uncompressed + slots * BYTES_PER_SLOT);
+            meta.text_bytes = meta.text_bytes.saturating_add(uncompressed.max(strings).max(4 * slots));
+        }
+        meta
+    };
+    Some(footer.metadata().row_groups().iter().map(meta).collect())
+}
+
 /// The highest compression ratio of ZSTD, which no other codec that a GPU decodes exceeds.
 const HIGHEST_RATIO: u64 = 1 << 15;
+/// About what a slot takes while its column is decoded and put together.
+const BYTES_PER_SLOT: u64 = 16;
+
+/// A chunk's sizes before and after it is decompressed, as far as a file of this size can have them.
+fn sizes(chunk: &ColumnChunkMetaData, file_bytes: u64) -> (u64, u64) {
+    let stored = (chunk.compressed_size().max(0) as u64).min(file_bytes);
+    (stored, (chunk.uncompressed_size().max(0) as u64).min(stored.saturating_mul(HIGHEST_RATIO)))
+}
 
 fn bounds(statistics: &Statistics, min_max: Option<(Value, Value)>, column: &ColumnDescriptor) -> Bounds {
     // Old writers compared all numbers as signed, and strings by signed bytes.
@@ -106,7 +160,7 @@ fn bounds(statistics: &Statistics, min_max: Option<(Value, Value)>, column: &Col
 }
 
 fn physical(column: &ColumnDescriptor, arrow: &DataType) -> Result<Physical, &'static str> {
-    let (ty, is_flat) = (Type::from_arrow(arrow), column.max_rep_level() == 0 && column.max_def_level() <= 1);
+    let ty = Type::from_arrow(arrow);
     let integer = |bytes| match ty {
         Some(Type::UInt8 | Type::UInt16 | Type::UInt32 | Type::UInt64) => Physical::Unsigned(bytes),
         _ => Physical::Signed(bytes),
@@ -114,7 +168,7 @@ fn physical(column: &ColumnDescriptor, arrow: &DataType) -> Result<Physical, &'s
     let is_integer = ty.is_some_and(|ty| ty.is_exact() && ty != Type::Bool);
     Ok(match (column.physical_type(), ty, arrow) {
         (_, _, DataType::Dictionary(_, values)) => return physical(column, values),
-        _ if !is_flat || matches!(arrow, DataType::Null | DataType::Date64) => return Err("its type is rare"),
+        _ if matches!(arrow, DataType::Null | DataType::Date64) => return Err("its type is rare"),
         (Primitive::BOOLEAN, Some(Type::Bool), _) => Physical::Boolean,
         (Primitive::INT32, ..) if is_integer => integer(4),
         (Primitive::INT64, ..) if is_integer => integer(8),
@@ -150,5 +204,9 @@ fn pages(chunk: &ColumnChunkMetaData, physical: Physical, file_bytes: u64) -> Re
     if start.checked_add(bytes).is_none_or(|end| end > file_bytes) {
         return Err("its footer puts it outside the file");
     }
-    Ok(Pages { start, codec, physical, has_levels: chunk.column_descr().max_def_level() > 0 })
+    let level = |highest: i16| u8::try_from(highest).map_err(|_| "it nests very deeply");
+    let column = chunk.column_descr();
+    let levels = Levels { definition: level(column.max_def_level())?, repetition: level(column.max_rep_level())? };
+    let (slots, (file_bytes, uncompressed_bytes)) = (chunk.num_values().max(0) as u64, sizes(chunk, file_bytes));
+    Ok(Pages { start, codec, physical, levels, slots, file_bytes, uncompressed_bytes })
 }

@@ -2,6 +2,9 @@
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{TimestampMicrosecondType, TimestampNanosecondType};
+use itertools::Itertools;
+
+use super::leaves;
 
 /// What each of the two units would lose of a column's values.
 #[derive(Default)]
@@ -15,10 +18,13 @@ pub(super) struct Losses {
 impl Losses {
     /// Compares the same values as nanoseconds and as microseconds. The decoder wraps around if nanoseconds overflow.
     pub fn of(fine: &[ArrayRef], coarse: &[ArrayRef]) -> Self {
-        let fine = fine.iter().flat_map(|array| array.as_primitive::<TimestampNanosecondType>()).flatten();
-        let coarse = coarse.iter().flat_map(|array| array.as_primitive::<TimestampMicrosecondType>()).flatten();
+        let pairs = fine.iter().flat_map(leaves::arrays).zip(coarse.iter().flat_map(leaves::arrays)).collect_vec();
+        let pairs = pairs.iter().filter_map(|(fine, coarse)| {
+            let fine = fine.as_primitive_opt::<TimestampNanosecondType>()?;
+            Some(fine.iter().flatten().zip(coarse.as_primitive_opt::<TimestampMicrosecondType>()?.iter().flatten()))
+        });
         let mut losses = Self::default();
-        for (fine, coarse) in fine.zip(coarse) {
+        for (fine, coarse) in pairs.flatten() {
             let has_wrapped = (fine / 1000).abs_diff(coarse) > 1;
             losses.years |= has_wrapped;
             losses.nanoseconds |= !has_wrapped && fine % 1000 != 0;

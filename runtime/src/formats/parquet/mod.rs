@@ -6,6 +6,8 @@ mod device_encode;
 mod encode;
 mod footer;
 mod int96;
+mod leaves;
+mod levels;
 mod schema;
 mod writers;
 
@@ -23,8 +25,8 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataRead
 use planfuse_compiler::node::{Type, Value};
 
 use self::calendar::LegacyCalendar;
-pub(crate) use self::footer::Pages;
 use self::footer::Physical;
+pub(crate) use self::footer::{NestedPages, Pages};
 use self::int96::Losses;
 use self::schema::Columns;
 use super::widen::converted;
@@ -87,8 +89,8 @@ struct Parquet {
     /// The same footer, set up to decode INT96 as microseconds, if there is such a column.
     in_micros: Option<ArrowReaderMetadata>,
     conversions: Vec<Conversion>,
-    /// For each column, how to convert it if it is in Spark's legacy calendar.
-    calendars: Vec<Option<LegacyCalendar>>,
+    /// For each leaf of each column, how to convert it if it is in Spark's legacy calendar.
+    calendars: Vec<Vec<Option<LegacyCalendar>>>,
     /// The read option `statistics`.
     statistics: Option<bool>,
     schema: SchemaRef,
@@ -120,7 +122,7 @@ impl Parquet {
         let columns = Columns::new(Arc::new(with_counted_rows(stored))).map_err(unreadable)?;
         let footer = columns.footer(TimeUnit::Nanosecond).map_err(unreadable)?;
         let decoded = footer.schema().clone();
-        let has_int96 = (0..decoded.fields().len()).any(|field| columns.is_int96(field));
+        let has_int96 = (0..decoded.fields().len()).any(|field| columns.has_int96(field));
         let in_micros = has_int96.then(|| columns.footer(TimeUnit::Microsecond)).transpose().map_err(unreadable)?;
         let rows = footer.metadata().row_groups().iter().map(|group| group.num_rows().try_into()).try_collect();
         let rows = rows.map_err(|_| file.problem("a row group has a negative number of rows"))?;
@@ -139,8 +141,9 @@ impl Parquet {
                 Conversion::Int128 => Field::new(field.name(), DataType::Decimal256(39, 0), true),
             };
             let file = parquet.footer.metadata().file_metadata();
-            let calendar = LegacyCalendar::of(file, field.data_type(), columns.is_int96(at), options.is_julian);
-            parquet.calendars.push(calendar);
+            let leaves = leaves::types(field.data_type()).into_iter().zip(columns.int96_leaves(at));
+            let calendars = leaves.map(|(ty, is_int96)| LegacyCalendar::of(file, ty, is_int96, options.is_julian));
+            parquet.calendars.push(calendars.collect());
             parquet.conversions.push(conversion);
             fields.push(field);
         }
@@ -156,7 +159,7 @@ impl Parquet {
                 if options.uuids_are_binary { Conversion::AsDecoded } else { Conversion::Uuid }
             }
             _ if is_binary && options.text.contains(field.name()) => Conversion::Text,
-            DataType::Timestamp(TimeUnit::Nanosecond, _) if columns.is_int96(at) => match options.int96 {
+            _ if columns.has_int96(at) => match options.int96 {
                 Some(TimeUnit::Nanosecond) => Conversion::Nanoseconds,
                 Some(_) => Conversion::Microseconds { checked: false },
                 // Spark has no finer unit.
@@ -246,11 +249,16 @@ impl Reader for Parquet {
         if conversion == in_micros && Losses::of(&decode(Conversion::Nanoseconds)?, &arrays).nanoseconds {
             return Err(refuse(int96::HAS_NANOSECONDS));
         }
-        let finish = |array: ArrayRef| match (conversion, self.calendars[field]) {
-            (Conversion::Uuid, _) => Ok(uuid::as_text(&array)),
-            (Conversion::Text, _) => converted(&array, &DataType::Utf8View).map_err(|cause| refuse(&cause.to_string())),
-            (_, Some(calendar)) => calendar.rebase(&array).map_err(|cause| refuse(&cause)),
-            (_, None) => Ok(array),
+        let finish = |array: ArrayRef| match conversion {
+            Conversion::Uuid => Ok(uuid::as_text(&array)),
+            Conversion::Text => converted(&array, &DataType::Utf8View).map_err(|cause| refuse(&cause.to_string())),
+            _ if self.calendars[field].iter().all(Option::is_none) => Ok(array),
+            _ => {
+                let mut calendars = self.calendars[field].iter().copied();
+                let mut rebase =
+                    |leaf: &ArrayRef| calendars.next().flatten().map_or(Ok(leaf.clone()), |it| it.rebase(leaf));
+                leaves::changed(&array, &mut rebase).map_err(|cause| refuse(&cause))
+            }
         };
         arrays.into_iter().map(finish).collect()
     }
@@ -278,7 +286,11 @@ impl Reader for Parquet {
             }
             let least = meta.bounds.min_max.as_ref().and_then(|(least, _)| least.as_exact());
             let is_null = meta.bounds.nulls == Some(*rows);
-            if self.calendars[field].is_some_and(|it| !is_null && !least.is_some_and(|least| it.is_unaffected(least))) {
+            if self.calendars[field]
+                .iter()
+                .flatten()
+                .any(|it| !is_null && !least.is_some_and(|least| it.is_unaffected(least)))
+            {
                 (meta.bounds.min_max, meta.stored) = (None, Stored::ForHost("it is in Spark's legacy calendar"));
             }
         }

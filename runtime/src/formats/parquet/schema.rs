@@ -13,6 +13,8 @@ use parquet::basic::{LogicalType, Type as Primitive};
 use parquet::errors::Result;
 use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData};
 
+use super::leaves;
+
 /// A file's columns, by its own schema and by the Arrow schema that its writer may have embedded.
 pub(super) struct Columns {
     footer: ArrowReaderMetadata,
@@ -81,9 +83,17 @@ impl Columns {
         self.embedded.as_ref().is_some_and(|embedded| embedded.int128.contains(&field))
     }
 
-    pub fn is_int96(&self, field: usize) -> bool {
-        let stored = self.footer.parquet_schema().root_schema().get_fields().get(field);
-        stored.is_some_and(|it| it.is_primitive() && it.get_physical_type() == Primitive::INT96)
+    /// For each of a column's leaves, whether it is INT96.
+    pub fn int96_leaves(&self, field: usize) -> impl Iterator<Item = bool> {
+        let schema = self.footer.parquet_schema();
+        leaves::numbers(schema, field).map(|leaf| schema.column(leaf).physical_type() == Primitive::INT96)
+    }
+
+    /// Whether it has INT96 that is decoded in the unit that [`Self::footer`] is given.
+    pub fn has_int96(&self, field: usize) -> bool {
+        let mut types =
+            leaves::types(self.footer.schema().field(field).data_type()).into_iter().zip(self.int96_leaves(field));
+        types.any(|(ty, is_int96)| is_int96 && matches!(ty, DataType::Timestamp(TimeUnit::Nanosecond, _)))
     }
 
     pub fn is_uuid(&self, field: usize) -> bool {
@@ -96,19 +106,19 @@ impl Columns {
     pub fn footer(&self, int96: TimeUnit) -> Result<ArrowReaderMetadata> {
         let field = |(at, field): (usize, &Arc<Field>)| {
             let written = self.embedded.as_ref().and_then(|embedded| embedded.schema.fields().get(at));
-            let written_zone = written.and_then(|it| zone_of(it.data_type()));
-            field.as_ref().clone().with_data_type(match field.data_type() {
-                DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-                DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-                DataType::Timestamp(TimeUnit::Nanosecond, zone) if self.is_int96(at) => {
+            let mut written = written.into_iter().flat_map(|it| leaves::types(it.data_type()));
+            let (mut int96_leaves, is_flat) = (self.int96_leaves(at), !field.data_type().is_nested());
+            let mut retype = |ty: &DataType| match (ty, int96_leaves.next(), written.next().and_then(zone_of)) {
+                (DataType::Utf8 | DataType::LargeUtf8, ..) if is_flat => DataType::Utf8View,
+                (DataType::Binary | DataType::LargeBinary, ..) if is_flat => DataType::BinaryView,
+                (DataType::Timestamp(TimeUnit::Nanosecond, zone), Some(true), _) => {
                     DataType::Timestamp(int96, zone.clone())
                 }
                 // The decoder forgets the zone if the column is stored in another unit than it had, as seconds are.
-                DataType::Timestamp(unit, Some(zone)) => {
-                    DataType::Timestamp(*unit, Some(written_zone.unwrap_or(zone).clone()))
-                }
-                other => other.clone(),
-            })
+                (DataType::Timestamp(unit, Some(_)), _, Some(zone)) => DataType::Timestamp(*unit, Some(zone.clone())),
+                (other, ..) => other.clone(),
+            };
+            field.as_ref().clone().with_data_type(leaves::retyped(field.data_type(), &mut retype))
         };
         let schema: SchemaRef =
             Arc::new(Schema::new(self.footer.schema().fields().iter().enumerate().map(field).collect_vec()));

@@ -32,10 +32,13 @@ pub(super) enum Kind {
     Dictionary,
     /// Its levels are compressed with its values.
     Version1 {
-        level_encoding: u64,
+        definition_encoding: u64,
+        repetition_encoding: u64,
     },
     Version2 {
+        /// Of both kinds of level.
         level_bytes: u64,
+        repetition_bytes: u64,
         is_compressed: bool,
     },
 }
@@ -44,16 +47,21 @@ pub(super) enum Kind {
 type Fields = [Option<i64>; 9];
 
 impl Header {
-    /// `None` if the header is cut short, damaged, or of a kind that flat columns do not have.
+    /// `None` if the header is cut short, damaged, or of an unknown kind.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (mut rest, mut inner) = (bytes, Fields::default());
         let outer = fields(&mut rest, 0, &mut inner)?;
         let size = |field: Option<i64>| field.filter(|size| (0..=LARGEST).contains(size)).map(|size| size as u64);
         let (kind, encoding) = match outer[1]? {
-            0 => (Kind::Version1 { level_encoding: size(inner[3])? }, inner[2]),
+            0 => (
+                Kind::Version1 { definition_encoding: size(inner[3])?, repetition_encoding: size(inner[4])? },
+                inner[2],
+            ),
             2 => (Kind::Dictionary, inner[2]),
-            3 if inner[6] == Some(0) => {
-                (Kind::Version2 { level_bytes: size(inner[5])?, is_compressed: inner[7] != Some(0) }, inner[4])
+            3 => {
+                let (repetition_bytes, is_compressed) = (size(inner[6])?, inner[7] != Some(0));
+                let level_bytes = repetition_bytes + size(inner[5])?;
+                (Kind::Version2 { level_bytes, repetition_bytes, is_compressed }, inner[4])
             }
             _ => return None,
         };
@@ -115,7 +123,7 @@ mod tests {
     fn a_header_is_read_whole_or_not_at_all() {
         // A data page of 300 values in 20 bytes, 64 once uncompressed, whose statistics have a maximum of two bytes.
         let bytes = b"\x15\x00\x15\x80\x01\x15\x28\x2c\x15\xd8\x04\x15\x10\x15\x06\x15\x06\x1c\x18\x02ab\x00\x00\x00";
-        let kind = Kind::Version1 { level_encoding: encoding::RLE };
+        let kind = Kind::Version1 { definition_encoding: encoding::RLE, repetition_encoding: encoding::RLE };
         let expected = Header {
             own_bytes: 25,
             stored_bytes: 20,

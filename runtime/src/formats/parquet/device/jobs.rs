@@ -11,10 +11,11 @@ use crate::Result;
 use crate::device::{DeviceColumn, Queue};
 use crate::formats::ChunkColumn;
 use crate::formats::parquet::footer::{Codec, Pages, Physical};
+use crate::formats::parquet::levels::Levels;
 
 const JOB_WORDS: usize = 8;
 const BLOCK_WORDS: usize = 18;
-const PAGE_WORDS: usize = 24;
+const PAGE_WORDS: usize = 28;
 /// Codes beyond Parquet's own encodings, for columns that are not in the file.
 const REPEATED: u64 = 100;
 const ALL_NULL: u64 = 101;
@@ -26,7 +27,9 @@ const PREFIX_SAVING: u64 = 4;
 /// Where the decoded rows of a column go, and what they are checked against.
 #[derive(Clone, Copy)]
 pub(super) struct Output {
-    column: ChunkColumn,
+    pub column: ChunkColumn,
+    /// For a leaf of a nested column, the addresses for its definition and its repetition levels.
+    pub levels: [u64; 2],
     allowed: Range,
     /// The address of the column's failure flag.
     failed: u64,
@@ -41,11 +44,20 @@ impl Output {
         queue: &dyn Queue,
     ) -> Result<(Self, DeviceColumn)> {
         let (column, memory) = ChunkColumn::allocate(ty, facts, rows, queue)?;
-        Ok((Self { column, allowed: facts.range.or(ty.range()).unwrap_or(Range::signed(128)), failed }, memory))
+        Ok((Self::at(column, facts.range.or(ty.range()), failed), memory))
+    }
+
+    pub fn at(column: ChunkColumn, allowed: Option<Range>, failed: u64) -> Self {
+        Self { column, levels: [0; 2], allowed: allowed.unwrap_or(Range::signed(128)), failed }
+    }
+
+    pub fn with_levels(self, levels: [u64; 2]) -> Self {
+        Self { levels, ..self }
     }
 
     pub fn after(self, rows: u64) -> Self {
-        Self { column: self.column.after(rows), ..self }
+        let levels = self.levels.map(|address| if address == 0 { 0 } else { address + rows });
+        Self { column: self.column.after(rows), levels, ..self }
     }
 }
 
@@ -53,11 +65,20 @@ impl Output {
 #[derive(Clone, Copy)]
 struct Contents {
     data: DeviceRange,
-    /// The definition levels, after the code that tells the kernel where they are.
-    levels: (u64, DeviceRange),
+    levels: PageLevels,
     rows: u64,
     encoding: u64,
     physical: Physical,
+}
+
+#[derive(Clone, Copy, Default)]
+struct PageLevels {
+    /// The code that tells the kernel where they are.
+    place: u64,
+    apart: DeviceRange,
+    /// So many of those bytes are of repetition levels.
+    repetition_bytes: u64,
+    most: Levels,
 }
 
 /// The job descriptions for each launch. They are built twice: first to learn the size of the scratch memory, and then
@@ -93,11 +114,20 @@ impl Jobs {
                 let codec = if codec == Codec::Zstd { 2 } else { (codec != Codec::Snappy).into() };
                 self.compressed.push([body.address, body.len, data.address, len, codec, first, count, output.failed]);
             }
+            let (most, apart) = (pages.levels, *levels);
             let levels = match header.kind {
-                Kind::Version1 { level_encoding: encoding::RLE } if pages.has_levels => (1, *levels),
-                Kind::Version1 { .. } if pages.has_levels => return Err("its levels are in a deprecated encoding"),
-                Kind::Version2 { .. } if pages.has_levels => (2, *levels),
-                _ => (0, *levels),
+                Kind::Version1 { definition_encoding, repetition_encoding } if most.definition > 0 => {
+                    if definition_encoding != encoding::RLE
+                        || most.repetition > 0 && repetition_encoding != encoding::RLE
+                    {
+                        return Err("its levels are in a deprecated encoding");
+                    }
+                    PageLevels { place: 1, most, ..Default::default() }
+                }
+                Kind::Version2 { repetition_bytes, .. } if most.definition > 0 => {
+                    PageLevels { place: 2, apart, repetition_bytes, most }
+                }
+                _ => PageLevels::default(),
             };
             let contents = Contents { data, levels, rows: header.values, encoding: header.encoding, physical };
             match (header.kind, header.encoding) {
@@ -166,11 +196,13 @@ fn words(page: Contents, output: Output, dictionary: [u64; 3]) -> [u64; PAGE_WOR
     let wide = [output.allowed.min as u128, output.allowed.span(), base as u128];
     joined(&[
         wide.map(|value| [value as u64, (value >> 64) as u64]).as_flattened(),
-        [page.data, page.levels.1].map(DeviceRange::ends).as_flattened(),
-        &[page.levels.0, page.rows, page.encoding, kind, value_bytes.into()],
+        [page.data, page.levels.apart].map(DeviceRange::ends).as_flattened(),
+        &[page.levels.place, page.rows, page.encoding, kind, value_bytes.into()],
         &[cells, width, lengths, validity],
         &dictionary,
-        &[output.failed],
+        &[output.failed, page.levels.most.definition.into(), page.levels.most.repetition.into()],
+        &[page.levels.repetition_bytes],
+        &output.levels,
     ])
 }
 

@@ -1,6 +1,7 @@
 //! Decodes Parquet on a GPU. The reader threads upload a request's column chunks exactly as they are in the files, and
-//! four kernel launches then decompress and decode all their pages.
+//! four kernel launches then decompress and decode all their pages. Nested values are then put together from their leaves.
 
+mod assemble;
 mod header;
 mod jobs;
 mod pages;
@@ -10,33 +11,45 @@ mod zstd;
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use planfuse_compiler::node::Value;
 use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::TEXT_PADDING;
 
+use self::assemble::{Assembler, Slots};
 use self::jobs::{Jobs, Output, repeated_bytes};
 use self::pages::{DeviceRange, IRREGULAR, Page, Stop};
 use self::uploader::Uploader;
+use super::footer::Pages;
+use super::levels::Shape;
+use crate::Result;
 use crate::device::{
     DeviceColumn, FixedKernel, FixedKernels, Memory, Queue, Region, STAGING_BYTES, read_words, write_words, zeros,
 };
-use crate::formats::{DecodeRequest, Decoded, PieceMetadata, Stored};
+use crate::formats::{DecodeRequest, Decoded, Stored};
 use crate::storage::{DataFile, OpenFile, Turn};
-use crate::{Error, Result};
 
 /// A reader thread takes as many column chunks as fit one staging buffer, or a single larger one.
 const TASK_BYTES: u64 = STAGING_BYTES as u64;
 
-/// One column of one piece.
+/// One column of one piece, or one leaf of it if it is nested.
 struct Item<'a> {
     column: usize,
+    leaf: usize,
     file: &'a DataFile,
+    /// A nested column's slots count as its rows.
     rows: u64,
     /// Its first row, counted from the start of the request.
     first_row: u64,
-    meta: &'a PieceMetadata,
+    source: Source<'a>,
     /// Its byte range in the uploaded buffer.
     range: std::ops::Range<u64>,
     uploaded: Result<Uploaded, &'static str>,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Pages(&'a Pages),
+    Repeated(&'a Value),
 }
 
 enum Uploaded {
@@ -46,24 +59,30 @@ enum Uploaded {
 
 pub(super) fn decode(request: &DecodeRequest, turn: Turn) -> Result<Vec<Decoded>> {
     let &DecodeRequest { ref pieces, kernels, queue, .. } = request;
-    let for_host = |&(.., metadata): &(_, _, &[PieceMetadata])| {
-        let reason = |&(piece, ..): &(usize, _, _)| {
-            if let Stored::ForHost(why) = metadata[piece].stored { Some(why) } else { None }
-        };
-        pieces.iter().find_map(reason).map_or(Ok(DeviceColumn::default()), Err)
-    };
-    let mut columns: Vec<Decoded> = request.columns.iter().map(for_host).collect();
+    let shapes = (0..request.columns.len()).map(|column| shape_of(request, column)).collect_vec();
+    let mut columns: Vec<Decoded> = shapes.iter().map(|shape| shape.map(|_| DeviceColumn::default())).collect();
+    let shapes = shapes.into_iter().map(|shape| shape.ok().flatten()).collect_vec();
+    // The rows that each leaf has so far.
+    let mut counts = shapes.iter().map(|shape| vec![0; shape.map_or(1, |it| it.leaves().len())]).collect_vec();
     let (mut items, mut all_rows, mut bytes) = (vec![], 0, 0);
     for &(piece, rows, file) in pieces {
         for column in columns.iter().positions(Result::is_ok) {
-            let (meta, start) = (&request.columns[column].2[piece], bytes);
-            bytes += match &meta.stored {
-                Stored::Pages(_) => meta.file_bytes,
-                Stored::Repeated(value) => repeated_bytes(value).len() as u64,
-                Stored::Text(_) | Stored::ForHost(_) => 0,
+            let sources = match &request.columns[column].2[piece].stored {
+                Stored::Pages(pages) => vec![(Source::Pages(pages), rows)],
+                Stored::Nested(nested) => nested.leaves.iter().map(|it| (Source::Pages(it), it.slots)).collect(),
+                Stored::Repeated(value) => vec![(Source::Repeated(value), rows)],
+                Stored::Text(_) | Stored::ForHost(_) => vec![],
             };
-            let (first_row, range) = (all_rows, start..bytes);
-            items.push(Item { column, file, rows, first_row, meta, range, uploaded: Err(IRREGULAR) });
+            for (leaf, (source, rows)) in sources.into_iter().enumerate() {
+                let (start, first_row) = (bytes, counts[column][leaf]);
+                bytes += match source {
+                    Source::Pages(pages) => pages.file_bytes,
+                    Source::Repeated(value) => repeated_bytes(value).len() as u64,
+                };
+                counts[column][leaf] = rows.saturating_add(first_row);
+                let (range, uploaded) = (start..bytes, Err(IRREGULAR));
+                items.push(Item { column, leaf, file, rows, first_row, source, range, uploaded });
+            }
         }
         all_rows += rows;
     }
@@ -84,25 +103,34 @@ pub(super) fn decode(request: &DecodeRequest, turn: Turn) -> Result<Vec<Decoded>
 
     // A failure flag for each column, and then the number of bytes that the strings of DELTA_BYTE_ARRAY need.
     let status = zeros(8 * (columns.len() as u64 + 1), queue)?;
-    let mut outputs = vec![None; columns.len()];
-    for (number, column) in columns.iter_mut().enumerate().filter_map(|(number, it)| Some((number, it.as_mut().ok()?)))
-    {
+    let (mut outputs, mut leaves) = (vec![vec![]; columns.len()], columns.iter().map(|_| vec![]).collect_vec());
+    for (number, column) in columns.iter_mut().enumerate().filter(|(_, it)| it.is_ok()) {
         let ((ty, facts, _), flag) = (request.columns[number], status.address() + 8 * number as u64);
-        let (output, parts) = Output::new(ty, facts, all_rows, flag, queue)?;
-        (outputs[number], *column) = (Some(output), parts);
+        match shapes[number] {
+            Some(_) if counts[number].iter().any(|&slots| slots > u32::MAX.into()) => *column = Err(IRREGULAR),
+            Some(shape) => {
+                let slots = |(leaf, &count): (&Shape, _)| Slots::new(leaf.ty, count, flag, queue);
+                leaves[number] = shape.leaves().into_iter().zip(&counts[number]).map(slots).try_collect()?;
+                outputs[number] = leaves[number].iter().map(|slots: &Slots| slots.output).collect();
+            }
+            None => {
+                let (output, parts) = Output::new(ty, facts, all_rows, flag, queue)?;
+                (outputs[number], *column) = (vec![output], Ok(parts));
+            }
+        }
     }
     let mut refused = vec![];
     let mut describe = |scratch| {
         let mut jobs = Jobs { scratch, ..Default::default() };
-        for &Item { column, rows, first_row, meta, ref uploaded, .. } in &items {
-            let Some(output) = outputs[column] else { continue };
-            match (uploaded, &meta.stored) {
-                (Ok(Uploaded::Pages(found)), Stored::Pages(pages)) => {
+        for &Item { column, leaf, rows, first_row, source, ref uploaded, .. } in &items {
+            let Some(output) = outputs[column].get(leaf) else { continue };
+            match (uploaded, source) {
+                (Ok(Uploaded::Pages(found)), Source::Pages(pages)) => {
                     if let Err(reason) = jobs.add_pages(found, pages, rows, output.after(first_row)) {
                         refused.push((column, reason));
                     }
                 }
-                (Ok(Uploaded::Value(data)), Stored::Repeated(value)) => {
+                (Ok(Uploaded::Value(data)), Source::Repeated(value)) => {
                     jobs.add_repeated(value, *data, rows, output.after(first_row))
                 }
                 _ => {}
@@ -117,13 +145,35 @@ pub(super) fn decode(request: &DecodeRequest, turn: Turn) -> Result<Vec<Decoded>
 
     let flagged = flags.iter().positions(|&flag| flag != 0).map(|column| (column, IRREGULAR));
     flagged.chain(refused).for_each(|(column, reason)| columns[column] = Err(reason));
+    for (number, (shape, leaves)) in shapes.iter().zip(leaves).enumerate() {
+        if let (Some(shape), Ok(_)) = (shape, &columns[number]) {
+            let assembler = Assembler { leaves: &leaves, kernels, queue };
+            columns[number] = assembler.column(shape, request.columns[number].1, all_rows)?.ok_or(IRREGULAR);
+        }
+    }
     // Strings stay where they lie. A chunk's columns are dropped together, so one of them can hold that memory.
-    if let Some(holder) = columns.iter_mut().flatten().find(|column| column.address(ColumnPart::Lengths).is_some()) {
+    let mut flat =
+        columns.iter_mut().zip(&shapes).filter_map(|(it, shape)| it.as_mut().ok().filter(|_| shape.is_none()));
+    if let Some(holder) = flat.find(|column| column.address(ColumnPart::Lengths).is_some()) {
         for (memory, bytes) in [(uploaded, bytes), (scratch, scratch_bytes), (text, text_bytes)] {
             holder.add(ColumnPart::Bytes, memory, bytes);
         }
     }
     Ok(columns)
+}
+
+/// The shape of a column if it is nested, or else why the host has to decode it.
+fn shape_of<'a>(request: &DecodeRequest<'a>, column: usize) -> Result<Option<&'a Shape>, &'static str> {
+    let (ty, _, metadata) = request.columns[column];
+    let shape = |&(piece, ..): &(usize, _, _)| match &metadata[piece].stored {
+        Stored::ForHost(why) => Err(*why),
+        Stored::Nested(nested) => Ok(Some(&*nested.shape)),
+        _ if ty.is_nested() => Err("it is nested, and some files lack it"),
+        _ => Ok(None),
+    };
+    let shapes: Vec<_> = request.pieces.iter().map(shape).try_collect()?;
+    let first = shapes.first().copied().flatten();
+    shapes.iter().all_equal().then_some(first).ok_or("its files differ in which of its parts may be NULL")
 }
 
 fn upload_all(items: &mut [Item], address: u64, request: &DecodeRequest, turn: Turn) -> Result<()> {
@@ -141,19 +191,16 @@ fn upload(items: &mut [Item], address: u64, queue: &dyn Queue) -> Result<()> {
     let mut open: Option<(&DataFile, OpenFile)> = None;
     for item in items {
         let file = item.file;
-        let uploaded = match &item.meta.stored {
-            Stored::Pages(pages) => {
+        let uploaded = match item.source {
+            Source::Pages(pages) => {
                 let known = open.take().filter(|(known, _)| std::ptr::eq(*known, file));
                 let (_, opened) = open.insert(known.map_or_else(|| file.open().map(|opened| (file, opened)), Ok)?);
-                pages::upload(opened, item.meta, pages, &mut uploader).map(Uploaded::Pages)
+                pages::upload(opened, pages, &mut uploader).map(Uploaded::Pages)
             }
-            Stored::Repeated(value) => {
+            Source::Repeated(value) => {
                 let (bytes, address) = (repeated_bytes(value), uploader.address());
                 uploader.put(&bytes)?;
                 Ok(Uploaded::Value(DeviceRange { address, len: bytes.len() as u64 }))
-            }
-            Stored::Text(_) | Stored::ForHost(_) => {
-                return Err(Error::internal("a column for the host was sent to the device"));
             }
         };
         item.uploaded = match uploaded {

@@ -9,8 +9,8 @@ use super::header::{Header, Kind, varint};
 use super::uploader::Uploader;
 use super::zstd::{self, Block, LiteralsType};
 use crate::Error;
+use crate::formats::little_endian;
 use crate::formats::parquet::footer::{Codec, Pages};
-use crate::formats::{PieceMetadata, little_endian};
 use crate::storage::OpenFile;
 
 /// Enough for a header with any usual statistics.
@@ -55,7 +55,7 @@ impl DeviceRange {
 
 pub(super) struct Page {
     pub header: Header,
-    /// The definition levels, if the page is of version 2.
+    /// The levels, if the page is of version 2.
     pub levels: DeviceRange,
     pub body: DeviceRange,
     /// The codec and the uncompressed size, if the body needs decompressing.
@@ -81,14 +81,9 @@ impl Checksum {
     }
 }
 
-pub(super) fn upload(
-    file: &OpenFile,
-    meta: &PieceMetadata,
-    pages: &Pages,
-    uploader: &mut Uploader,
-) -> Result<Vec<Page>, Stop> {
+pub(super) fn upload(file: &OpenFile, pages: &Pages, uploader: &mut Uploader) -> Result<Vec<Page>, Stop> {
     let (start, mut found) = (uploader.address(), vec![]);
-    let (end, mut next, mut uncompressed) = (start + meta.file_bytes, start, 0);
+    let (end, mut next, mut uncompressed) = (start + pages.file_bytes, start, 0);
     let mut checksums: Vec<Checksum> = vec![];
     while uploader.address() < end {
         let address = uploader.address();
@@ -110,7 +105,7 @@ pub(super) fn upload(
         }
         checksums.retain(|checksum| !checksum.left.is_empty());
     }
-    if uncompressed <= meta.uncompressed_bytes { Ok(found) } else { Err(REFUSED) }
+    if uncompressed <= pages.uncompressed_bytes { Ok(found) } else { Err(REFUSED) }
 }
 
 /// A column chunk that is being uploaded. Positions in it are the addresses that its bytes get on the device.
@@ -144,7 +139,7 @@ impl ColumnChunk<'_> {
         let mut rest = DeviceRange { address: at + header.own_bytes, len: self.end - at - header.own_bytes };
         let mut body = rest.split_off(header.stored_bytes)?;
         let (level_bytes, is_compressed) = match header.kind {
-            Kind::Version2 { level_bytes, is_compressed } => (level_bytes, is_compressed),
+            Kind::Version2 { level_bytes, is_compressed, .. } => (level_bytes, is_compressed),
             _ => (0, true),
         };
         let (levels, uncompressed) =
