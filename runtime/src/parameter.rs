@@ -102,7 +102,9 @@ fn is_convertible(from: Type, to: Type) -> bool {
     if from.is_nested() || to.is_nested() {
         return from.is_nested() && to.is_nested();
     }
-    from == Type::Text || from.kind() == to.kind() || is_number(from) && is_number(to)
+    // An interval's months and days have no fixed length.
+    let is_mixed = (from == Type::Interval) != (to == Type::Interval);
+    from == Type::Text || (from.kind() == to.kind() && !is_mixed) || is_number(from) && is_number(to)
 }
 
 /// `None` if the value would change.

@@ -40,6 +40,7 @@ const TOPICS: &[(&str, &str)] = topics![
     "errors",
     "formatting",
     "grouping_sets",
+    "intervals",
     "join_keys",
     "join_state",
     "joins",

@@ -8,7 +8,7 @@ use super::coerce::{adapt, common_type, convert_literals, decimal, is_decimal, i
 use super::operand::as_double;
 use super::{Builder, Typed};
 use crate::Result;
-use crate::node::{Arithmetic, Function, Math, NodeId, Op, Scalar, Type, Value};
+use crate::node::{Arithmetic, Function, Kind, Math, NodeId, Op, Scalar, Type, Value};
 
 pub fn arithmetic(cx: &mut Builder, operation: Arithmetic, left: Typed, right: Typed) -> Result<Typed> {
     let is_sum = matches!(operation, Arithmetic::Add | Arithmetic::Subtract);
@@ -136,7 +136,7 @@ pub fn negate_or_abs(cx: &mut Builder, function: Function, value: Typed) -> Resu
         let zero = cx.dag.literal(Scalar::exact(Type::Int8, 0));
         return arithmetic(cx, Arithmetic::Subtract, cx.typed(zero), value);
     }
-    if !is_number(value.ty()) {
+    if !is_number(value.ty()) && value.ty().kind() != Kind::Length {
         return cx.invalid(format!("{function} needs a number, not {}", value.ty()));
     }
     let node = match cx.literal_of(value.node) {

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use super::coerce::{convert, is_decimal, is_number};
 use super::nested::cast::cast_nested;
 use super::zone::{is_local, place_in_zone, users_parameter, utc_offset, wall_clock, with_zone, zone_of};
-use super::{Builder, Typed};
+use super::{Builder, Typed, interval, time_of_day};
 use crate::eval::Failure;
 use crate::eval::calendar::Zone;
 use crate::node::{Function, Kind, NodeId, Op, Scalar, TimeZone, Type, Value};
@@ -61,6 +61,10 @@ pub fn cast_to(cx: &mut Builder, value: Typed, arrow: &DataType, lenient: bool) 
         return cast_nested(cx, value, arrow, lenient);
     } else if from.stored() == to.stored() {
         value.node
+    } else if [from, to].iter().any(|ty| ty.kind() == Kind::Length) {
+        return interval::cast(cx, value, to, lenient);
+    } else if [from, to].iter().any(|ty| ty.kind() == Kind::TimeOfDay) {
+        return time_of_day::cast(cx, value, to, lenient);
     } else if let Some(text) = cx.text_of(value.node) {
         parse_literal(cx, &text, to, lenient)?
     } else if (from, to) == (Type::Text, Type::Binary) {

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::arithmetic::with_constant;
 use super::cast::coerce;
+use super::interval::{Term, comparable_terms, taken_apart};
 use super::nested::cast::common_nested;
 use super::zone::{mixes_local_times, share_zone};
 use super::{Builder, Typed};
@@ -28,7 +29,7 @@ pub fn whole_digits(ty: Type) -> u8 {
         Type::Int8 | Type::UInt8 => 3,
         Type::Int16 | Type::UInt16 => 5,
         Type::Int32 | Type::UInt32 => 10,
-        Type::Int64 | Type::UInt64 => 20,
+        Type::Int64 | Type::UInt64 | Type::Duration(_) | Type::Interval | Type::Time(_) => 20,
         Type::Nested(_) => 0,
         Type::Bool | Type::Float32 | Type::Float64 | Type::Date | Type::Timestamp(..) | Type::Text | Type::Binary => 20,
     }
@@ -54,6 +55,8 @@ pub fn widened(arrow: &DataType) -> DataType {
     match Type::from_arrow_zoned(arrow) {
         Some(Type::Decimal { scale, .. }) => decimal(38, scale.max(PARAMETER_SCALE)).to_arrow(),
         Some(Type::Float32) => DataType::Float64,
+        Some(Type::Duration(unit)) => Type::Duration(unit.max(TimeUnit::Microsecond)).to_arrow(),
+        Some(Type::Time(unit)) => Type::Time(unit.max(TimeUnit::Microsecond)).to_arrow(),
         Some(Type::Timestamp(unit, zone)) => Type::Timestamp(unit.max(TimeUnit::Microsecond), zone).to_arrow(),
         _ if arrow.is_integer() && *arrow != DataType::UInt64 => DataType::Int64,
         _ => arrow.clone(),
@@ -103,6 +106,9 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
         _ if let (Type::Timestamp(a, zone), Type::Timestamp(b, other)) = (a, b) => {
             Type::Timestamp(a.max(b), zone.common(other)).to_arrow()
         }
+        _ if let (Type::Duration(a), Type::Duration(b)) = (a, b) => Type::Duration(a.max(b)).to_arrow(),
+        _ if let (Type::Time(a), Type::Time(b)) = (a, b) => Type::Time(a.max(b)).to_arrow(),
+        _ if a.kind() == Kind::Length && b.kind() == Kind::Length => Type::Interval.to_arrow(),
         _ if is_number(a) && is_number(b) && (is_decimal(a) || is_decimal(b)) => match a.is_float() || b.is_float() {
             true => DataType::Float64,
             false => decimal(whole_digits(a).max(whole_digits(b)), a.scale().max(b.scale())).to_arrow(),
@@ -116,7 +122,9 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
 
 /// The same value in another type, if that needs no rounding and fits. An exact number may become a double.
 pub fn convert(scalar: &Scalar, to: Type) -> Option<Scalar> {
+    let has_own_unit = |ty: Type| matches!(ty.kind(), Kind::Length | Kind::TimeOfDay);
     let value = match scalar.value {
+        Value::Exact(_) if scalar.ty != to && (has_own_unit(scalar.ty) || has_own_unit(to)) => return None,
         Value::Exact(value) if is_number(scalar.ty) && to == Type::Float64 => {
             Value::float(nearest_quotient(value, 1, -scalar.ty.scale().cast_signed()))
         }
@@ -233,6 +241,13 @@ fn codes_as_numbers(cx: &mut Builder, mut values: Vec<Typed>) -> Result<Vec<Type
 
 /// Makes values comparable with the fewest casts: exact ones need only the same scale or unit.
 pub fn comparable(cx: &mut Builder, values: Vec<Typed>) -> Result<Vec<NodeId>> {
+    if values.iter().any(|value| value.ty().kind() == Kind::Length) {
+        let terms = values.into_iter().map(|value| taken_apart(cx, Term::Value(value))).collect();
+        return comparable_terms(cx, terms).and_then(|lengths| comparable(cx, lengths));
+    }
+    if values.iter().any(|value| value.ty().kind() == Kind::TimeOfDay) {
+        return unify(cx, values).map(|(nodes, _)| nodes);
+    }
     let values = codes_as_numbers(cx, values)?;
     let (mut values, mut arrow) = meet(cx, values)?;
     if arrow.is_floating() && values.iter().any(|value| value.arrow != arrow) {

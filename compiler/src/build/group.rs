@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::interval::over_lengths;
 use super::relation::{Relation, SortKey};
 use super::share::free_columns;
 use super::window::Frame;
@@ -79,7 +80,7 @@ impl Call {
 
     pub(super) fn add_to(&self, cx: &mut Builder, groups: &mut Groups) -> Result<Typed> {
         cx.at(self.span, |cx| match self.expansion.grouped {
-            Some(expand) => expand(cx, self, groups),
+            Some(expand) => over_lengths(cx, self, |cx, call| expand(cx, call, groups)),
             None => cx.invalid(format!("{} needs OVER", self.name)),
         })
     }

@@ -1,17 +1,25 @@
-//! Intervals. They are not values of a plan: each is taken apart here, by the expression that uses it.
+//! Arithmetic on intervals. Within an expression one is a list of parts, most of them constant, so that adding one to a
+//! time costs little. It becomes a value only where it has to, as in a column.
+
+mod aggregate;
+mod text;
+mod value;
 
 use arrow::compute::kernels::cast_utils::{IntervalParseConfig, IntervalUnit, parse_interval_month_day_nano_config};
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use itertools::Itertools;
 
+pub use self::aggregate::over_lengths;
+pub use self::text::clock_text;
+pub use self::value::{cast, in_days, taken_apart};
 use super::arithmetic::{arithmetic, negate_or_abs, operate, weighted_sum};
 use super::cast::{cast_to, coerce};
 use super::coerce::{decimal, unify};
-use super::operand::{as_double, constant_text};
+use super::operand::{as_double, as_text, constant_text};
 use super::shift::move_by;
-use super::{Builder, Typed};
+use super::{Builder, Typed, time_of_day};
 use crate::Result;
-use crate::node::{Arithmetic, Function, Math, NodeId, Type};
+use crate::node::{Arithmetic, Function, Kind, Math, NodeId, Type};
 
 pub const NANOSECONDS_PER_DAY: i128 = 86_400_000_000_000;
 
@@ -26,7 +34,7 @@ pub enum Term {
 #[derive(Clone)]
 pub struct Interval {
     pub parts: Vec<Part>,
-    /// It is the difference of two timestamps, whose hours carry over into days.
+    /// It is a duration, such as the difference of two timestamps, whose hours carry over into days.
     pub is_elapsed: bool,
 }
 
@@ -67,6 +75,13 @@ impl Interval {
         [1_000_000_000, 1_000_000, 1000].into_iter().find(divides).unwrap_or(1)
     }
 
+    /// Its months, its days, or the rest in ticks of so many nanoseconds.
+    pub fn field(&self, cx: &mut Builder, unit: Unit, tick: i128) -> NodeId {
+        let own = self.parts.iter().filter(|part| part.unit == unit);
+        let tick = if unit == Unit::Nanosecond { tick } else { 1 };
+        weighted_sum(cx, decimal(38, 0), own.map(|part| (part.count, part.size / tick)))
+    }
+
     pub fn negated(mut self) -> Self {
         self.parts.iter_mut().for_each(|part| part.size = -part.size);
         self
@@ -97,8 +112,15 @@ fn spelled_out(clock: &str) -> Option<String> {
     is_valid.then(|| format!("{sign}{hours} hours {sign}{minutes} minutes {sign}{seconds} seconds"))
 }
 
-/// The cast of constant text to an interval.
+/// The cast of text or a length to an interval.
 pub fn cast_to_interval(cx: &mut Builder, text: &Typed) -> Result<Term> {
+    if text.ty().kind() == Kind::Length {
+        return Ok(Term::Value(text.clone()));
+    }
+    let text = &as_text(cx, text.clone())?;
+    if cx.constant_value(text.node).is_none() {
+        return text::parse(cx, text, false).map(Term::Interval);
+    }
     let Some(text) = constant_text(cx, text, "a cast to an interval of text")? else {
         return Ok(Term::Value(cx.null()));
     };
@@ -110,7 +132,7 @@ pub fn cast_to_interval(cx: &mut Builder, text: &Typed) -> Result<Term> {
 
 /// A cast to an Arrow type, which may be an interval. The type `Null` leaves the term as it is.
 pub fn cast_term(cx: &mut Builder, term: Term, to: &DataType, lenient: bool) -> Result<Term> {
-    if to.is_null() {
+    if to.is_null() || matches!((&term, to), (Term::Interval(_), DataType::Interval(_))) {
         return Ok(term);
     }
     let value = value_of(cx, term);
@@ -120,10 +142,11 @@ pub fn cast_term(cx: &mut Builder, term: Term, to: &DataType, lenient: bool) -> 
     }
 }
 
-/// An interval, or a literal that spells one.
+/// An interval, a value that is one, or a literal that spells one.
 pub fn interval_of(cx: &mut Builder, term: &Term) -> Option<Interval> {
     match term {
         Term::Interval(interval) => Some(interval.clone()),
+        Term::Value(value) if value.ty().kind() == Kind::Length => Some(value::parts_of(cx, value)),
         Term::Value(value) => {
             let fields = parse_interval(&cx.text_of(value.node)?)?;
             Some(literal_interval(cx, fields))
@@ -131,14 +154,11 @@ pub fn interval_of(cx: &mut Builder, term: &Term) -> Option<Interval> {
     }
 }
 
-/// Refuses an interval.
+/// An interval becomes a `Duration` if it is elapsed time, and otherwise an `Interval`.
 pub fn value_of(cx: &mut Builder, term: Term) -> Typed {
     match term {
         Term::Value(value) => value,
-        Term::Interval(interval) if interval.is_elapsed => {
-            cx.lacking("the difference of timestamps as a value, rather than in epoch(...) or a comparison")
-        }
-        Term::Interval(_) => cx.lacking("an interval that is not added to or subtracted from a date or timestamp"),
+        Term::Interval(interval) => value::of_parts(cx, &interval),
     }
 }
 
@@ -196,12 +216,10 @@ pub fn negate(cx: &mut Builder, term: Term) -> Result<Term> {
 
 /// `+`, `-`, `*`, `/` or `%`, of numbers, times and intervals.
 pub fn calculate(cx: &mut Builder, left: Term, operation: Arithmetic, right: Term) -> Result<Term> {
-    match (left, operation, right) {
+    match (taken_apart(cx, left), operation, taken_apart(cx, right)) {
         (left, Arithmetic::Add | Arithmetic::Subtract, right) => add_terms(cx, left, operation, right),
         (Term::Interval(interval), Arithmetic::Multiply | Arithmetic::Divide, Term::Value(number))
-        | (Term::Value(number), Arithmetic::Multiply, Term::Interval(interval))
-            if !interval.is_elapsed =>
-        {
+        | (Term::Value(number), Arithmetic::Multiply, Term::Interval(interval)) => {
             scale_interval(cx, interval, operation, number).map(Term::Interval)
         }
         (left, _, right) => {
@@ -216,7 +234,13 @@ fn add_terms(cx: &mut Builder, left: Term, operation: Arithmetic, right: Term) -
     let signed = |interval: Interval| if adds { interval } else { interval.negated() };
     let is_timestamp = |value: &Typed| matches!(value.ty(), Type::Timestamp(..));
     Ok(match (left, right) {
-        (Term::Interval(a), Term::Interval(b)) => Term::Interval(Interval::of([a.parts, signed(b).parts].concat())),
+        (Term::Interval(a), Term::Interval(b)) => {
+            let is_elapsed = (a.is_elapsed || b.is_elapsed) && !a.has(Unit::Month) && !b.has(Unit::Month);
+            let parts = [a, signed(b)].map(|it| if is_elapsed { it } else { value::in_days(cx, it) }.parts).concat();
+            Term::Interval(Interval { parts, is_elapsed })
+        }
+        (Term::Value(a), b) if a.ty().kind() == Kind::TimeOfDay => time_of_day::add(cx, a, operation, b)?,
+        (a, Term::Value(b)) if adds && b.ty().kind() == Kind::TimeOfDay => time_of_day::add(cx, b, operation, a)?,
         (Term::Value(value), Term::Interval(interval)) => Term::Value(move_by(cx, value, &signed(interval))?),
         (Term::Interval(interval), Term::Value(value)) if adds => Term::Value(move_by(cx, value, &interval)?),
         (Term::Interval(_), Term::Value(value)) => {
@@ -245,14 +269,13 @@ pub fn scale_interval(
         for part in &mut interval.parts {
             part.count = operate(cx, operation, decimal(38, 0), part.count, number.node);
         }
-        return Ok(Interval::of(interval.parts));
+        return Ok(interval);
     }
     let (number, mut parts, mut carried) = (as_double(cx, number, "a multiple of an interval")?, vec![], None);
     let tick = interval.tick().min(1000);
     let steps = [(Unit::Month, 1, 30), (Unit::Day, 1, NANOSECONDS_PER_DAY / tick), (Unit::Nanosecond, tick, 0)];
     for (unit, size, of_next) in steps.into_iter().skip_while(|(unit, ..)| !interval.has(*unit)) {
-        let own = interval.parts.iter().filter(|part| part.unit == unit);
-        let own = weighted_sum(cx, decimal(38, 0), own.map(|part| (part.count, part.size / size)));
+        let own = interval.field(cx, unit, size);
         let exact = cx.formula([own, number], |[own, number]| {
             let scaled = own.double().calculate(operation, number);
             carried.map_or(scaled, |carried| scaled + own.cx.expr(carried))
@@ -261,5 +284,5 @@ pub fn scale_interval(
         carried = Some(cx.formula([exact.node, whole.node], |[exact, whole]| (exact - whole) * of_next).node);
         parts.push(Part { count: coerce(cx, whole, &DataType::Int64)?.node, size, unit });
     }
-    Ok(Interval::of(parts))
+    Ok(Interval { parts, is_elapsed: interval.is_elapsed })
 }

@@ -26,6 +26,7 @@ pub mod share;
 pub mod shift;
 pub mod slice;
 pub mod subquery;
+pub mod time_of_day;
 pub mod window;
 pub mod zone;
 
@@ -237,6 +238,14 @@ impl Builder {
     /// The value of an expression that needs no row and no parameter.
     pub fn constant_value(&self, node: NodeId) -> Option<Value> {
         eval::evaluate_expression(&self.dag, node, &eval::Row::new(), &eval::Inputs::default()).ok()
+    }
+
+    /// A literal in place of an expression that has a [`Self::constant_value`].
+    pub fn folded(&mut self, value: Typed) -> Typed {
+        match self.constant_value(value.node).filter(|_| !value.arrow.is_null()) {
+            Some(constant) => self.literal_as(constant, value.arrow),
+            None => value,
+        }
     }
 
     pub fn has_subquery(&self, value: NodeId) -> bool {

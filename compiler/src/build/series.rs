@@ -3,18 +3,23 @@
 use arrow::datatypes::DataType;
 
 use super::cast::coerce;
+use super::coerce::unify;
 use super::fluent::fluently;
-use super::interval::{Term, Unit, calculate, interval_of, value_of};
+use super::interval::{Interval, NANOSECONDS_PER_DAY, Term, Unit, calculate, interval_of, length_in, value_of};
 use super::logic::compare;
+use super::nested::unnest::repeat_rows;
 use super::operand::as_timestamp;
 use super::relation::{Projected, Relation};
+use super::zone::wall_clock;
 use super::{Builder, Typed};
-use crate::node::{Arithmetic, Comparison, Op, Type, Value};
+use crate::node::{Arithmetic, Comparison, DatePart, NodeId, Op, Type, Value};
 use crate::{Error, Result, functions};
 
 const MOST_ROWS: u64 = 1 << 32;
+/// In nanoseconds, by how much the mean month is longer than 30 days.
+const MONTH_PAST_30_DAYS: i128 = 37_746 * 1_000_000_000;
 
-/// The values from a constant start, by a constant step, up to a constant end. Each may be numbers, or times and an interval.
+/// The values from a start, by a step, up to an end. They are constant numbers, or times and an interval.
 pub fn series(
     cx: &mut Builder,
     name: &str,
@@ -22,6 +27,14 @@ pub fn series(
     step: Term,
     includes_end: bool,
 ) -> Result<Relation> {
+    if let Some(step) = interval_of(cx, &step).filter(|_| !start.arrow.is_numeric())
+        && [start.node, end.node]
+            .into_iter()
+            .chain(step.parts.iter().map(|it| it.count))
+            .any(|it| cx.constant_value(it).is_none())
+    {
+        return varying_times(cx, name, [start, end], &step, includes_end);
+    }
     let (start, step) = match interval_of(cx, &step).filter(|_| !start.arrow.is_numeric()) {
         Some(interval) => {
             let start = as_timestamp(cx, start, name)?;
@@ -86,5 +99,49 @@ pub fn series(
     let node = cx.dag.add(Op::Series { ordinal, rows: count }, []);
     let (rows, number) = (Relation { node, fields: vec![], order: Some(ordinal) }, cx.dag.column(ordinal));
     let value = value_at(cx, cx.typed(number))?;
+    Ok(rows.project(cx, vec![(name.into(), Projected::Value(value))]))
+}
+
+/// Times whose ends or step are known only when the query runs.
+fn varying_times(
+    cx: &mut Builder,
+    name: &str,
+    ends: [Typed; 2],
+    step: &Interval,
+    includes_end: bool,
+) -> Result<Relation> {
+    let [start, end] = ends.map(|end| as_timestamp(cx, end, name));
+    let (ends, arrow) = unify(cx, vec![start?, end?])?;
+    let mut one_row = Relation::one_row(cx);
+    let ends = one_row.materialize(cx, ends.into_iter().map(|node| ("end", Typed { node, arrow: arrow.clone() })));
+    let [start, end] = [0, 1].map(|at| Typed { node: cx.dag.column(ends[at]), arrow: arrow.clone() });
+    let (length, months, local) = (length_in(cx, step, 1), step.field(cx, Unit::Month, 1), wall_clock(cx, &start)?);
+    let (certain, ascends) = fluently(cx, |cx| {
+        let [start, end, length, months, local] =
+            [start.node, end.node, length, months, local.node].map(|it| cx.expr(it));
+        let is_plain = length.eq(months * (30 * NANOSECONDS_PER_DAY)) & local.part(DatePart::Day).le(28);
+        let length = length.provided(length.ne(0), &format!("the step of {name} must not be zero")).provided(
+            months.eq(0) | is_plain,
+            &format!("{name} cannot step by months and days together, or by months from a day past the 28th"),
+        );
+        let mean_length = length + months * MONTH_PAST_30_DAYS;
+        (((end - start) * start.tick() / mean_length - 1).int64().at_least(0).node, length.gt(0).node)
+    });
+    let value_at = |cx: &mut Builder, number: NodeId| {
+        let distance =
+            calculate(cx, Term::Interval(step.clone()), Arithmetic::Multiply, Term::Value(cx.typed(number)))?;
+        calculate(cx, Term::Value(start.clone()), Arithmetic::Add, distance).map(|value| value_of(cx, value))
+    };
+    let (within, mut count) = (if includes_end { Comparison::LessOrEqual } else { Comparison::Less }, certain);
+    // The calendar is never a whole step from its mean, so only the next few are in doubt.
+    for ahead in 0..3 {
+        let number = cx.formula([certain], |[certain]| certain + ahead).node;
+        let value = value_at(cx, number)?;
+        let [up, down] = [within, within.mirrored()].map(|within| compare(cx, within, value.clone(), end.clone()));
+        let is_within = cx.choose(ascends, up?, down?);
+        count = cx.formula([count, is_within], |[count, is_within]| count + is_within.indicator()).node;
+    }
+    let (rows, number) = repeat_rows(cx, one_row, count);
+    let value = value_at(cx, number)?;
     Ok(rows.project(cx, vec![(name.into(), Projected::Value(value))]))
 }

@@ -18,7 +18,7 @@ pub fn slice_by_values(
     offset: Option<Count>,
     fetch: Option<Count>,
 ) -> Result<Relation> {
-    let [offset, fetch] = [offset, fetch].map(|count| count.map(|(count, clause)| (folded(cx, count), clause)));
+    let [offset, fetch] = [offset, fetch].map(|count| count.map(|(count, clause)| (cx.folded(count), clause)));
     if offset.iter().chain(&fetch).all(|(count, _)| cx.literal_of(count.node).is_some()) {
         let mut known = |count: Option<Count>| count.map_or(Ok(None), |(count, clause)| row_count(cx, &count, clause));
         let slice = Slice { offset: known(offset)?.unwrap_or(0), fetch: known(fetch)? };
@@ -43,14 +43,6 @@ pub fn numbered(cx: &mut Builder, rows: Relation) -> (Relation, NodeId) {
         }
     };
     (Relation { node, order: rows.order.and(Some(ordinal)), ..rows }, cx.dag.column(ordinal))
-}
-
-/// A literal in place of a constant expression.
-fn folded(cx: &mut Builder, count: Typed) -> Typed {
-    match cx.constant_value(count.node).filter(|_| !count.arrow.is_null()) {
-        Some(value) => cx.literal_as(value, count.arrow),
-        None => count,
-    }
 }
 
 /// An `Int64` that fails the query if it is negative.

@@ -8,8 +8,9 @@ use itertools::Itertools;
 use super::cast::coerce;
 use super::coerce::{comparable, decimal};
 use super::group::{Call, Groups, read_again};
-use super::interval::{Part, Term, calculate, interval_of, value_of};
+use super::interval::{Part, Term, calculate, interval_of, over_lengths, value_of};
 use super::relation::{Relation, SortKey};
+use super::time_of_day::on_first_day;
 use super::{Builder, Typed};
 use crate::node::{
     Arithmetic, Bound, ColumnId, JoinKind, NodeId, Op, SortOrder, Type, Window, WindowCall, WindowFunction,
@@ -92,7 +93,8 @@ fn layer(
             }
             Some(expand) => {
                 let window = sorted.window_for(cx, &over, ties);
-                expand(cx, &call, &mut Frame { over: &over, sorted: &mut sorted, window })
+                let mut frame = Frame { over: &over, sorted: &mut sorted, window };
+                over_lengths(cx, &call, |cx, call| expand(cx, call, &mut frame))
             }
             None => Ok(cx.lacking(format!("{} over less than the whole partition", call.name))),
         })?;
@@ -228,6 +230,8 @@ impl Frame<'_> {
             (Units::Range, _, [(key, direction)]) => {
                 let operation = if precedes == direction.descending { Arithmetic::Add } else { Arithmetic::Subtract };
                 let offset = range_offset(cx, key, offset, &text)?;
+                // A time of day would wrap round at midnight.
+                let key = &if let Type::Time(_) = key.ty() { on_first_day(cx, key) } else { key.clone() };
                 let limit = calculate(cx, Term::Value(key.clone()), operation, offset)?;
                 let sides = vec![key.clone(), value_of(cx, limit)];
                 let sides = comparable(cx, sides)?;

@@ -28,6 +28,7 @@ mod signature;
 mod statistics;
 pub mod strptime;
 pub mod text;
+mod times;
 mod windows;
 
 use std::sync::LazyLock;
@@ -50,7 +51,7 @@ const FAMILIES: &[(&str, &[&[Entry]])] = &[
     ("Text", &[text::ENTRIES, edit::ENTRIES, characters::ENTRIES, printf::ENTRIES, pattern::ENTRIES, regex::ENTRIES]),
     ("JSON", &[json::ENTRIES]),
     ("Hashes", &[digest::ENTRIES]),
-    ("Dates and times", &[calendar::ENTRIES, strptime::ENTRIES]),
+    ("Dates and times", &[calendar::ENTRIES, times::ENTRIES, strptime::ENTRIES]),
     ("Lists", &[lists::ENTRIES, lists::summaries::ENTRIES]),
     ("Structs and maps", &[lists::maps::ENTRIES]),
     (

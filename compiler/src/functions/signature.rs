@@ -2,8 +2,9 @@
 
 use crate::Result;
 use crate::build::Builder;
-use crate::build::interval::{Term, value_of};
+use crate::build::interval::{Term, taken_apart, value_of};
 use crate::build::operand::{as_condition, as_double, as_number, as_text, as_time, as_whole};
+use crate::node::Type;
 
 #[derive(Clone, Copy)]
 pub struct Parameter {
@@ -28,7 +29,7 @@ pub enum Takes {
     Text,
     /// A date or a timestamp.
     Time,
-    /// The same, or an interval.
+    /// The same, a time of day or an interval.
     TimeOrInterval,
     /// Any value or interval, as it is.
     AnyOrInterval,
@@ -63,9 +64,10 @@ impl Takes {
 
 impl Parameter {
     pub fn convert(&self, cx: &mut Builder, argument: Term, function: &str) -> Result<Term> {
-        let value = match (self.takes, argument) {
-            (Takes::TimeOrInterval | Takes::AnyOrInterval, interval @ Term::Interval(_)) => return Ok(interval),
-            (_, argument) => value_of(cx, argument),
+        let takes_interval = matches!(self.takes, Takes::TimeOrInterval | Takes::AnyOrInterval);
+        let value = match if takes_interval { taken_apart(cx, argument) } else { argument } {
+            interval @ Term::Interval(_) if takes_interval => return Ok(interval),
+            argument => value_of(cx, argument),
         };
         Ok(Term::Value(match self.takes {
             Takes::Any | Takes::AnyOrInterval => value,
@@ -74,6 +76,7 @@ impl Parameter {
             Takes::Double => as_double(cx, value, function).map(|node| cx.typed(node))?,
             Takes::Whole => as_whole(cx, value, function).map(|node| cx.typed(node))?,
             Takes::Text => as_text(cx, value)?,
+            Takes::TimeOrInterval if matches!(value.ty(), Type::Time(_)) => value,
             Takes::Time | Takes::TimeOrInterval => as_time(cx, value, function)?,
         }))
     }

@@ -44,10 +44,10 @@ pub const ENTRIES: &[Entry] = &[
     spread!("covar_samp covar", PAIR, OF_TWO, Spread::Covariance { of_sample: true }),
     spread!("covar_pop", PAIR, OF_TWO, Spread::Covariance { of_sample: false }),
     spread!("corr", PAIR, OF_TWO, Spread::Correlation),
-    aggregate("median", VALUE, "The exact middle.", continuous_percentile, None),
+    aggregate("median", &[Any.named("x")], "The exact middle.", continuous_percentile, None),
     aggregate(
         "percentile_cont quantile_cont",
-        &[Number.named("x"), FRACTION],
+        &[Any.named("x"), FRACTION],
         "Between two values. A list of fractions gives a list. Also `WITHIN GROUP (ORDER BY x)`.",
         continuous_percentile,
         None,

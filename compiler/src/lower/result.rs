@@ -5,7 +5,7 @@ use super::lowerer::Lowerer;
 use super::source::Rows;
 use super::value::{copy_words, view_of, word_of};
 use crate::kernel::{Build, Expr, Prim, Target, Ty};
-use crate::node::{OutputColumn, Type, Value};
+use crate::node::{OutputColumn, TimeUnit, Type, Value};
 use crate::pipeline::ResultRows;
 use crate::program::{ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 
@@ -160,14 +160,14 @@ fn arrow_prim(ty: Type) -> Prim {
         Type::Bool => Prim::Bool,
         Type::Int8 => Prim::I8,
         Type::Int16 => Prim::I16,
-        Type::Int32 | Type::Date => Prim::I32,
-        Type::Int64 | Type::Timestamp(..) => Prim::I64,
+        Type::Int32 | Type::Date | Type::Time(TimeUnit::Second | TimeUnit::Millisecond) => Prim::I32,
+        Type::Int64 | Type::Timestamp(..) | Type::Duration(_) | Type::Time(_) => Prim::I64,
         Type::UInt8 => Prim::U8,
         Type::UInt16 => Prim::U16,
         Type::UInt32 => Prim::U32,
         Type::UInt64 | Type::Text | Type::Binary | Type::Nested(_) => Prim::U64,
         Type::Float32 => Prim::F32,
         Type::Float64 => Prim::F64,
-        Type::Decimal { .. } => Prim::I128,
+        Type::Decimal { .. } | Type::Interval => Prim::I128,
     }
 }

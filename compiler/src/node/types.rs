@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use arrow::datatypes::{DataType, TimeUnit as ArrowUnit};
+use arrow::datatypes::{DataType, IntervalUnit, TimeUnit as ArrowUnit};
 use serde::{Deserialize, Serialize};
 
 use super::interned::Interned;
-use super::{Nested, Range, TimeZone};
+use super::{IntervalFields, Nested, Range, TimeZone};
 
 /// Code that treats types differently matches exhaustively on the type, its [`Kind`] or its [`Repr`], or else lists the
 /// types that it accepts. So a new type is never taken for an old one.
@@ -35,6 +35,12 @@ pub enum Type {
     Binary,
     /// A list, a struct or a map.
     Nested(#[serde(with = "super::nested::by_value")] Interned<Nested>),
+    /// An exact length of time, as between two timestamps.
+    Duration(TimeUnit),
+    /// Months, days and microseconds, packed as [`IntervalFields`] says.
+    Interval,
+    /// A time of day, in ticks since midnight.
+    Time(TimeUnit),
 }
 
 /// The families of types that queries tell apart.
@@ -46,6 +52,9 @@ pub enum Kind {
     Float,
     /// A date or a timestamp.
     Moment,
+    /// A duration or an interval.
+    Length,
+    TimeOfDay,
     String,
     Nested,
 }
@@ -71,6 +80,10 @@ pub enum TimeUnit {
 impl TimeUnit {
     pub fn per_second(self) -> i64 {
         1000_i64.pow(self as u32)
+    }
+
+    pub fn nanoseconds(self) -> i128 {
+        (1_000_000_000 / self.per_second()).into()
     }
 }
 
@@ -105,6 +118,8 @@ impl Type {
             Self::Float32 | Self::Float64 => Kind::Float,
             Self::Decimal { .. } => Kind::Decimal,
             Self::Date | Self::Timestamp(..) => Kind::Moment,
+            Self::Duration(_) | Self::Interval => Kind::Length,
+            Self::Time(_) => Kind::TimeOfDay,
             Self::Text | Self::Binary => Kind::String,
             Self::Nested(_) => Kind::Nested,
         }
@@ -112,7 +127,7 @@ impl Type {
 
     pub fn repr(self) -> Repr {
         match self.kind() {
-            Kind::Bool | Kind::Integer | Kind::Decimal | Kind::Moment => Repr::Exact,
+            Kind::Bool | Kind::Integer | Kind::Decimal | Kind::Moment | Kind::Length | Kind::TimeOfDay => Repr::Exact,
             Kind::Float => Repr::Float,
             Kind::String | Kind::Nested => Repr::Bytes,
         }
@@ -125,8 +140,9 @@ impl Type {
             Self::Bool => unsigned(1),
             Self::Int8 => Range::signed(8),
             Self::Int16 => Range::signed(16),
-            Self::Int32 | Self::Date => Range::signed(32),
-            Self::Int64 | Self::Timestamp(..) => Range::signed(64),
+            Self::Int32 | Self::Date | Self::Time(TimeUnit::Second | TimeUnit::Millisecond) => Range::signed(32),
+            Self::Int64 | Self::Timestamp(..) | Self::Duration(_) | Self::Time(_) => Range::signed(64),
+            Self::Interval => IntervalFields::range(),
             Self::UInt8 => unsigned(8),
             Self::UInt16 => unsigned(16),
             Self::UInt32 => unsigned(32),
@@ -215,6 +231,10 @@ impl Type {
                 Self::Decimal { precision, scale: u8::try_from(scale).ok().filter(|&scale| scale <= 38)? }
             }
             DataType::Date32 | DataType::Date64 => Self::Date,
+            DataType::Duration(unit) => Self::Duration((*unit).into()),
+            // Arrow's reader gives Parquet's intervals another unit, and drops their months.
+            DataType::Interval(IntervalUnit::MonthDayNano) => Self::Interval,
+            DataType::Time32(unit) | DataType::Time64(unit) => Self::Time((*unit).into()),
             DataType::Timestamp(unit, zone) => Self::Timestamp((*unit).into(), TimeZone::from_arrow(zone.as_deref())),
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Self::Text,
             DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => {
@@ -241,6 +261,10 @@ impl Type {
             Self::Float64 => DataType::Float64,
             Self::Decimal { precision, scale } => DataType::Decimal128(precision, scale.cast_signed()),
             Self::Date => DataType::Date32,
+            Self::Duration(unit) => DataType::Duration(unit.into()),
+            Self::Interval => DataType::Interval(IntervalUnit::MonthDayNano),
+            Self::Time(unit @ (TimeUnit::Second | TimeUnit::Millisecond)) => DataType::Time32(unit.into()),
+            Self::Time(unit) => DataType::Time64(unit.into()),
             Self::Timestamp(unit, zone) => DataType::Timestamp(unit.into(), zone.to_arrow().map(Into::into)),
             Self::Text => DataType::Utf8View,
             Self::Binary => DataType::BinaryView,
@@ -253,6 +277,8 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            Self::Duration(unit) => write!(f, "duration({})", *unit as u8 * 3),
+            Self::Time(unit) => write!(f, "time({})", *unit as u8 * 3),
             Self::Timestamp(unit, _) => write!(f, "timestamp({})", *unit as u8 * 3),
             Self::Nested(nested) => nested.get().fmt(f),
             plain => f.write_str(&format!("{plain:?}").to_lowercase()),

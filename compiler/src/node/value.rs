@@ -12,7 +12,7 @@ use arrow::temporal_conversions::date32_to_datetime;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Type;
+use super::{IntervalFields, Type};
 
 /// A double, held as its bits so that nodes can be hashed. The derived order is not the numeric one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -76,6 +76,7 @@ impl Value {
                 all(cast(&array, &DataType::Float64)?.as_primitive::<Float64Type>(), Self::float)
             }
             Type::Decimal { .. } => all(array.as_primitive::<Decimal128Type>(), Self::Exact),
+            Type::Interval => all(&IntervalFields::pack_array(&array)?, Self::Exact),
             Type::UInt64 => all(array.as_primitive::<UInt64Type>(), |value| Self::Exact(value.into())),
             Type::Bool
             | Type::Int8
@@ -86,6 +87,8 @@ impl Value {
             | Type::UInt16
             | Type::UInt32
             | Type::Date
+            | Type::Duration(_)
+            | Type::Time(_)
             | Type::Timestamp(..) => {
                 all(cast(&array, &DataType::Int64)?.as_primitive::<Int64Type>(), |value| Self::Exact(value.into()))
             }
@@ -155,6 +158,10 @@ impl fmt::Display for Scalar {
                 None => write!(f, "{days}::date"),
             },
             (Value::Exact(ticks), ty @ Type::Timestamp(..)) => write!(f, "{ticks}::{ty}"),
+            (&Value::Exact(ticks), Type::Duration(unit) | Type::Time(unit)) => {
+                IntervalFields::of_duration(ticks, unit).fmt(f)
+            }
+            (&Value::Exact(value), Type::Interval) => IntervalFields::unpacked(value).fmt(f),
             (Value::Exact(value), _) => write!(f, "{value}"),
         }
     }

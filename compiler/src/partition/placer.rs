@@ -183,7 +183,7 @@ impl Placer {
             Kind::String => 48.0,
             Kind::Nested => 128.0,
             Kind::Decimal => 16.0,
-            Kind::Bool | Kind::Integer | Kind::Float | Kind::Moment => 8.0,
+            Kind::Bool | Kind::Integer | Kind::Float | Kind::Moment | Kind::Length | Kind::TimeOfDay => 8.0,
         };
         self.dag.output_columns(relation).iter().map(width).sum::<f64>().max(1.0)
     }

@@ -43,7 +43,8 @@ impl Splitter<'_> {
                 _ => return None,
             };
             let ty = known.expression(build).ty;
-            let is_ranked = matches!(ty.kind(), Kind::Integer | Kind::Decimal | Kind::Float | Kind::Moment);
+            let is_ranked =
+                matches!(ty.kind(), Kind::Integer | Kind::Decimal | Kind::Float | Kind::Moment | Kind::TimeOfDay);
             let usable = is_ranked && (position == 0 || !known.may_fail(conjunct));
             usable.then_some(Inequality { build, probe, build_is_greater, strict })
         };

@@ -58,6 +58,7 @@ impl DeviceTable {
         let (holds, instead) = match data_type {
             DataType::Decimal128(..) => ("decimals", "CAST(x AS DOUBLE)"),
             DataType::Date32 | DataType::Timestamp(..) => ("dates or timestamps", "epoch_us(x) for microseconds"),
+            _ if data_type.is_temporal() => ("durations or times", "epoch(x)::DOUBLE for seconds"),
             _ if !suits_tensors(&data_type) => ("strings", "dense_rank() OVER (ORDER BY x) for codes"),
             DataType::Boolean if column.nulls > 0 => ("NULLs", "coalesce(x, false) or WHERE x IS NOT NULL"),
             _ if column.nulls > 0 => ("NULLs", "coalesce(x, 0) or WHERE x IS NOT NULL"),

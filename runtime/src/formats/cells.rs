@@ -8,9 +8,13 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray, downcast_integer_array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, TimeUnit};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type, IntervalMonthDayNanoType, IntervalUnit,
+    TimeUnit,
+};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveDateTime, SecondsFormat, Timelike};
+use planfuse_compiler::node::IntervalFields;
 
 use crate::{Diagnostic, Error, Result, Zone};
 
@@ -46,6 +50,12 @@ pub(crate) fn printer(array: &dyn Array) -> Result<Printer<'_>> {
         let ticks = cast(array, &DataType::Int64).map_err(Error::internal)?.as_primitive::<Int64Type>().clone();
         return Ok(Box::new(move |row, out| timestamp(ticks.value(row), *unit, zone.as_deref(), out)));
     }
+    if let DataType::Duration(unit) | DataType::Time32(unit) | DataType::Time64(unit) = *array.data_type() {
+        let ticks = cast(array, &DataType::Int64).map_err(Error::internal)?.as_primitive::<Int64Type>().clone();
+        return Ok(always(move |row, out| {
+            out.extend(IntervalFields::of_duration(ticks.value(row).into(), unit.into()).to_string().bytes())
+        }));
+    }
     Ok(downcast_integer_array! {
         array => always(|row, out| out.extend_from_slice(itoa::Buffer::new().format(array.value(row)).as_bytes())),
         DataType::Boolean => {
@@ -57,6 +67,10 @@ pub(crate) fn printer(array: &dyn Array) -> Result<Printer<'_>> {
         &DataType::Decimal128(_, scale @ 0..) => {
             let values = array.as_primitive::<Decimal128Type>();
             always(move |row, out| decimal(values.value(row), scale as usize, out))
+        }
+        DataType::Interval(IntervalUnit::MonthDayNano) => {
+            let values = array.as_primitive::<IntervalMonthDayNanoType>();
+            always(|row, out| out.extend(IntervalFields::from(values.value(row)).to_string().bytes()))
         }
         DataType::Date32 => {
             let days = array.as_primitive::<Date32Type>();

@@ -33,6 +33,11 @@ pub(crate) fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
             finer => finer.clone(),
         });
     }
+    match (x, y) {
+        (Type::Duration(a), Type::Duration(b)) => return Some(Type::Duration(a.max(b)).to_arrow()),
+        (Type::Time(a), Type::Time(b)) => return Some(Type::Time(a.max(b)).to_arrow()),
+        _ => {}
+    }
     // Some writers do not mark their strings as text.
     if x != y && x.is_string() && y.is_string() {
         return Some(Type::Text.to_arrow());
@@ -114,6 +119,8 @@ mod tests {
             ("Timestamp(ms)", "Timestamp(ms, \"UTC\")", None),
             ("Dictionary(Int8, Utf8)", "LargeUtf8", Some("Utf8View")),
             ("Timestamp(ms, \"Asia/Tokyo\")", "Timestamp(s, \"+01:00\")", Some("Timestamp(ms, \"UTC\")")),
+            ("Duration(s)", "Duration(ns)", Some("Duration(ns)")),
+            ("Duration(s)", "Int64", None),
             ("Binary", "Utf8", Some("Utf8View")),
             ("Null", "Boolean", Some("Boolean")),
             ("Utf8", "Int64", None),

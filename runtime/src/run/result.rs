@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use itertools::Itertools;
 use planfuse_compiler::kernel::Target;
-use planfuse_compiler::node::{Type, nested};
+use planfuse_compiler::node::{IntervalFields, Type, nested};
 use planfuse_compiler::program::{AllocationId, ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 
 use rayon::prelude::*;
@@ -298,6 +298,10 @@ fn to_array(
     let array: ArrayRef = match column.ty {
         _ if *wanted == DataType::Null => return Ok(arrow::array::new_null_array(wanted, rows)),
         Type::Bool => Arc::new(BooleanArray::new(bits(&values), nulls)),
+        Type::Interval => {
+            let packed = ArrayData::builder(DataType::Decimal128(38, 0)).len(rows).nulls(nulls).add_buffer(values);
+            Arc::new(IntervalFields::unpack_array(written_array(packed)?.as_primitive())?)
+        }
         Type::Nested(_) => {
             let views = ArrayData::builder(DataType::BinaryView).len(rows).nulls(nulls);
             let views = written_array(views.add_buffer(values).add_buffers(text.iter().cloned()))?;

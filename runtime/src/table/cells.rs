@@ -8,7 +8,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use itertools::Itertools;
-use planfuse_compiler::node::{Type, nested};
+use planfuse_compiler::node::{IntervalFields, TimeUnit, Type, nested};
 use rustc_hash::FxHashMap;
 
 /// A string of this many bytes or more is quicker to recognise by its address than by reading it.
@@ -50,7 +50,11 @@ impl Cells {
         Ok(Self(match ty {
             Type::Text => Arc::new(cast(&plain, &DataType::Utf8View)?.as_string_view().clone().to_binary_view()),
             Type::Date => cast(&cast(&plain, &DataType::Date32)?, &DataType::Int32)?,
-            Type::Timestamp(..) => cast(&plain, &DataType::Int64)?,
+            Type::Timestamp(..) | Type::Duration(_) | Type::Time(TimeUnit::Microsecond | TimeUnit::Nanosecond) => {
+                cast(&plain, &DataType::Int64)?
+            }
+            Type::Time(_) => cast(&plain, &DataType::Int32)?,
+            Type::Interval => Arc::new(IntervalFields::pack_array(&plain)?),
             _ => cast(&plain, &ty.to_arrow())?,
         }))
     }

@@ -371,7 +371,11 @@ impl FileTable {
             ..Default::default()
         };
         let mut metadata = metadata.unwrap_or_else(|| reader.pieces().iter().map(unknown).collect());
-        let units = |ty: Type| if ty.is_exact() && ty != Type::Bool { Ok((ty.scale(), ty.per_day())) } else { Err(ty) };
+        let units = |ty: Type| match ty {
+            Type::Bool | Type::Duration(_) | Type::Interval | Type::Time(_) => Err(ty),
+            _ if ty.is_exact() => Ok((ty.scale(), ty.per_day())),
+            _ => Err(ty),
+        };
         if column.conflict.is_some() || Type::from_arrow(&from).map(units) != to.map(units) {
             for meta in &mut metadata {
                 (meta.bounds.min_max, meta.stored) = (None, Stored::ForHost("its type differs between files"));

@@ -11,7 +11,7 @@ pub(crate) fn parse(bytes: &[u8], ty: Type) -> Outcome {
     let text = text.trim_matches(|it| matches!(it, ' ' | '\t'..='\r')).to_ascii_lowercase();
     let outcome = match ty.kind() {
         Kind::String => Some(Ok(Value::bytes(bytes))),
-        Kind::Nested => None,
+        Kind::Nested | Kind::Length | Kind::TimeOfDay => None,
         Kind::Bool => truth(&text).map(|truth| Ok(boolean(truth))),
         Kind::Float if ty == Type::Float32 => text.parse::<f32>().ok().map(|number| float(number.into(), &text)),
         Kind::Float => text.parse().ok().map(|number| float(number, &text)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, SchemaRef, TimeUnit};
 use itertools::Itertools;
 use sqlparser::ast::{ColumnDef, ColumnOption, CreateTable, Expr, IndexColumn, Statement, TableConstraint};
 
@@ -140,6 +140,10 @@ pub fn arrow_type(spelled: &str) -> Option<DataType> {
             _ => return None,
         },
         "DATE" => DataType::Date32,
+        "TIME" | "TIME WITHOUT TIME ZONE" if digits.is_none_or(|digits| digits == 6) => {
+            DataType::Time64(TimeUnit::Microsecond)
+        }
+        "INTERVAL" if digits.is_none() => DataType::Interval(IntervalUnit::MonthDayNano),
         "TIMESTAMP" | "DATETIME" | "TIMESTAMP WITHOUT TIME ZONE" => timestamp(digits.unwrap_or(6), None)?,
         "TIMESTAMPTZ" | "TIMESTAMP WITH TIME ZONE" => timestamp(digits.unwrap_or(6), Some("UTC"))?,
         "TIMESTAMP_S" => timestamp(0, None)?,

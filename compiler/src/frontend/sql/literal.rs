@@ -117,7 +117,7 @@ impl Target {
                 return functions::call(cx, "rtrim", vec![Term::Value(text)]);
             }
             Self::Timestamp { unit, with_time_zone } => cast_to_timestamp(cx, value, unit, with_time_zone, lenient)?,
-            Self::Interval if lenient => cx.lacking("TRY_CAST to an interval"),
+            Self::Interval if lenient => cast_to(cx, value, &Type::Interval.to_arrow(), true)?,
             Self::Interval => return cast_to_interval(cx, &value),
         }))
     }

@@ -1,7 +1,7 @@
 //! Well-known functions that we lack. A call of one is refused as not supported, rather than taken for a slip of the pen.
 
-const SCALARS: &str = "acosh age asinh atanh bit_length columns current_time date_format decode encode factorial \
-    find_in_set from_unixtime gcd iszero lcm levenshtein make_time named_struct nanvl nvl2 overlay random \
+const SCALARS: &str = "acosh asinh atanh bit_length columns date_format decode encode factorial \
+    find_in_set from_unixtime gcd iszero lcm levenshtein named_struct nanvl nvl2 overlay random \
     regexp_match row sha1 sha256 signum struct \
     substr_index substring_index to_hex to_local_time to_time to_timestamp_micros to_timestamp_millis \
     to_timestamp_nanos to_timestamp_seconds to_unixtime unnest uuid version";

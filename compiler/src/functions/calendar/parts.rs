@@ -2,14 +2,15 @@
 
 use crate::Result;
 use crate::build::coerce::decimal;
-use crate::build::fluent::{Expr, WIDE};
-use crate::build::interval::{Interval, Term, Unit, length_in};
+use crate::build::fluent::{Expr, fluently};
+use crate::build::interval::{Interval, Term, Unit, in_days, length_in};
 use crate::build::operand::constant_text;
+use crate::build::time_of_day::on_first_day;
 use crate::build::zone::{from_wall_clock, utc_offset, wall_clock};
 use crate::build::{Builder, Typed};
 use crate::eval::calendar;
 use crate::eval::calendar::MICROSECONDS_PER_DAY;
-use crate::node::Arithmetic::{Add, Divide, Multiply};
+use crate::node::Arithmetic::{Add, Multiply};
 use crate::node::{DatePart, Type};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,6 +75,13 @@ pub fn constant_part(
 
 pub fn part_of(cx: &mut Builder, part: TimePart, term: &Term) -> Result<Term> {
     Ok(Term::Value(match term {
+        Term::Value(time) if let Type::Time(_) = time.ty() => {
+            if part != TimePart::Epoch && !matches!(part, TimePart::Plain(part) if part.clock().is_some()) {
+                return cx.invalid("a time of day has no parts of a date");
+            }
+            let timestamp = on_first_day(cx, time);
+            extract(cx, part, &timestamp)?
+        }
         Term::Value(time) => extract(cx, part, time)?,
         Term::Interval(interval) => extract_from_interval(cx, part, interval),
     }))
@@ -139,20 +147,32 @@ fn exact_seconds(ticks: Expr, per_second: i128) -> Expr {
 
 fn extract_from_interval(cx: &mut Builder, field: TimePart, interval: &Interval) -> Typed {
     let tick = if field == TimePart::Epoch { interval.tick() } else { interval.tick().min(1000) };
-    let (ticks, per_second) = (length_in(cx, interval, tick), 1_000_000_000 / tick);
-    match field {
-        TimePart::Epoch if interval.has(Unit::Month) => cx.lacking("the epoch of an interval with months"),
-        TimePart::Epoch => cx.formula([ticks], |[ticks]| exact_seconds(ticks, per_second)),
-        TimePart::Plain(DatePart::Day) if interval.is_elapsed => {
-            cx.formula([ticks], |[ticks]| ticks / (per_second * 86_400))
-        }
-        TimePart::Plain(part) if let Some((length, period)) = part.clock().filter(|_| interval.is_elapsed) => cx
-            .formula([ticks], |[ticks]| {
-                let count = ticks.with_constant(WIDE, Divide, length * per_second / 1_000_000);
-                (count % period).retype(Type::Int32)
-            }),
-        _ => cx.lacking("a part of an interval other than its epoch, or the days and time of a difference"),
-    }
+    let (length, per_second) = (length_in(cx, interval, tick), 1_000_000_000 / tick);
+    let in_days = in_days(cx, interval.clone());
+    let [months, days, time] = [Unit::Month, Unit::Day, Unit::Nanosecond].map(|unit| in_days.field(cx, unit, tick));
+    let part = fluently(cx, |cx| {
+        let [length, months, days, time] = [length, months, days, time].map(|node| cx.expr(node));
+        let part = match field {
+            // A year has 365.25 days here, which is 126 hours more than its months have.
+            TimePart::Epoch if interval.has(Unit::Month) => {
+                exact_seconds(length + months / 12 * (126 * 3600 * per_second), per_second)
+            }
+            TimePart::Epoch => exact_seconds(length, per_second),
+            TimePart::Years(years) => (months / (12 * years)).int64(),
+            TimePart::Plain(DatePart::Year) => (months / 12).int64(),
+            TimePart::Plain(DatePart::Month) => (months % 12).int64(),
+            TimePart::Plain(DatePart::Day) => days.int64(),
+            TimePart::Plain(DatePart::Hour) if !interval.is_elapsed => (time / (3600 * per_second)).int64(),
+            TimePart::Plain(part) => {
+                let (microseconds, period) = part.clock()?;
+                (time / (microseconds * per_second / 1_000_000) % period).retype(Type::Int32)
+            }
+            TimePart::IsoYear | TimePart::IsoDay | TimePart::Offset => return None,
+        };
+        // A field that the interval lacks is zero, unless the interval is NULL.
+        Some(if field == TimePart::Epoch { part } else { part.only_if(length.is_valid()) }.typed())
+    });
+    part.unwrap_or_else(|| cx.lacking("this part of an interval"))
 }
 
 /// The timestamp at which a timestamp's part starts.

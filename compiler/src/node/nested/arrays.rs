@@ -15,7 +15,7 @@ use itertools::Itertools;
 
 use super::layout::{self, Part, WORD, width};
 use super::{Nested, arrow_parts};
-use crate::node::Type;
+use crate::node::{IntervalFields, Type};
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
@@ -49,6 +49,7 @@ impl Parts {
         let plain = match ty {
             Type::Bool => cast(&cast(array, &DataType::Boolean)?, &DataType::UInt8)?,
             Type::Timestamp(..) => cast(array, &DataType::Int64)?,
+            Type::Interval => Arc::new(IntervalFields::pack_array(array)?),
             _ => cast(array, &ty.to_arrow())?,
         };
         if let Type::Decimal { precision, .. } = ty {
@@ -180,6 +181,10 @@ fn array_of(values: &[Part], ty: Type, wanted: &DataType) -> Result<ArrayRef> {
 fn fixed_array(cells: Buffer, len: usize, nulls: Option<NullBuffer>, ty: Type, wanted: &DataType) -> Result<ArrayRef> {
     if ty == Type::Bool {
         return cast(&BooleanArray::new(cells.iter().map(|&byte| byte != 0).collect(), nulls), wanted);
+    }
+    if ty == Type::Interval {
+        let packed = ArrayData::builder(DataType::Decimal128(38, 0)).len(len).nulls(nulls).add_buffer(cells).build()?;
+        return Ok(Arc::new(IntervalFields::unpack_array(&packed.into())?));
     }
     // A cast would take a timestamp without a zone for local time, so the zone goes on directly.
     let stored = if matches!(wanted, DataType::Timestamp(..)) { wanted.clone() } else { ty.to_arrow() };

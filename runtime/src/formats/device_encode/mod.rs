@@ -63,6 +63,7 @@ fn check_types(schema: &Schema) -> Result<(), &'static str> {
     let is_stored = |data_type: &DataType| match data_type {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => true,
         DataType::Timestamp(..) => true,
+        DataType::Duration(_) | DataType::Interval(_) | DataType::Time32(_) | DataType::Time64(_) => false,
         other => Type::from_arrow(other).is_some_and(|ty| !ty.is_nested() && ty.to_arrow() == *other),
     };
     let fits = !schema.fields().is_empty() && schema.fields().iter().all(|field| is_stored(field.data_type()));
@@ -93,6 +94,7 @@ pub(crate) fn column_words(column: &SliceColumn, text: u64) -> [u64; 6] {
     let kind = match column.ty {
         Type::Bool => Kind::Boolean,
         Type::Int8 | Type::Int16 | Type::Int32 | Type::Int64 => Kind::Signed,
+        Type::Duration(_) | Type::Interval | Type::Time(_) => Kind::Signed,
         Type::UInt8 | Type::UInt16 | Type::UInt32 | Type::UInt64 => Kind::Unsigned,
         Type::Float32 | Type::Float64 => Kind::Float,
         Type::Decimal { .. } => Kind::Decimal,

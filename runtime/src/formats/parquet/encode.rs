@@ -38,13 +38,22 @@ pub(super) const ZSTD_LEVEL: i32 = 3;
 
 /// A file's schema in Parquet's terms.
 pub(super) fn descriptor(schema: &Schema) -> Result<SchemaDescPtr> {
+    if let Some(field) =
+        schema.flattened_fields().iter().find(|field| matches!(field.data_type(), DataType::Interval(_)))
+    {
+        let problem = crate::Diagnostic::new(format!("intervals in a Parquet file, as in column {:?}", field.name()));
+        return Err(Error::Unsupported(vec![
+            problem.with_help("cast it to TEXT, take its epoch, or write an .arrow file"),
+        ]));
+    }
     ArrowSchemaConverter::new().convert(schema).map(Arc::new).map_err(Error::internal)
 }
 
-/// Parquet has no timestamps in seconds, and other readers would take them for integers.
+/// Parquet has no timestamps or times in seconds, and other readers would take them for integers.
 pub(super) fn stored_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
+        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
         other => map_arrow_parts(other, stored_type),
     }
 }

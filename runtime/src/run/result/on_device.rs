@@ -58,7 +58,9 @@ impl Held {
 
 impl DeviceResult {
     pub(crate) fn into_device(mut self, cache: &KernelCache) -> Result<Contents> {
-        if let Some(ResultColumn { output, ty, .. }) = self.layout.columns.iter().find(|it| it.ty.is_nested()) {
+        if let Some(ResultColumn { output, ty, .. }) =
+            self.layout.columns.iter().find(|it| it.ty.is_nested() || it.ty == Type::Interval)
+        {
             let problem =
                 Diagnostic::new(format!("column `{}` of type {ty} in a result that stays on its device", output.name));
             return Err(Error::Unsupported(vec![problem.with_help("take it apart, or fetch the result to the host")]));

@@ -46,6 +46,7 @@ impl Kind {
                 (Self::Signed, width)
             }
             UInt8 | UInt16 | UInt32 | UInt64 | Float32 | Float64 => (Self::Unsigned, width),
+            Duration(_) | Time32(_) | Time64(_) => (Self::Signed, width),
             Float16 => (Self::Half, width),
             Utf8 | Binary => (Self::Offsets, 4),
             LargeUtf8 | LargeBinary => (Self::Offsets, 8),

@@ -22,7 +22,7 @@ pub fn parse(k: &mut Context, guard: &Guard, string: &Val, to: Type) -> Val {
         Kind::Integer | Kind::Decimal => exact,
         Kind::Moment => moment,
         Kind::Float => return parse_float(k, guard, &form, &text, to),
-        Kind::Nested => unreachable!("the plan was verified"),
+        Kind::Nested | Kind::Length | Kind::TimeOfDay => unreachable!("the plan was verified"),
         Kind::String => {
             let is_text = k.call("is_utf8", arguments, is_utf8);
             check(k, &form, !&is_text);
