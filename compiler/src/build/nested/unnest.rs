@@ -15,7 +15,11 @@ pub fn repeat_rows(cx: &mut Builder, rows: Relation, count: NodeId) -> (Relation
 }
 
 fn repeat_as(cx: &mut Builder, rows: Relation, count: NodeId, number: ColumnId) -> Relation {
-    let is_one_row = matches!(&cx.dag[rows.node].op, Op::Values { rows, .. } if rows.len() <= 1);
+    let mut source = rows.node;
+    while cx.dag[source].op == Op::Map {
+        source = cx.dag[source].children[0];
+    }
+    let is_one_row = matches!(&cx.dag[source].op, Op::Values { rows, .. } if rows.len() <= 1);
     // The copies of a row stay together even if the rows have no order.
     let (input, order) = match rows.order {
         None if !is_one_row => {
