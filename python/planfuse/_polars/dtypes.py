@@ -37,6 +37,30 @@ def _is_wide(dtype: DType) -> bool:
     return kind(dtype) in ("Int128", "UInt128")
 
 
+def _part_type(dtype: DType) -> object:
+    """The compiler's type for a part of a nested value. It has none if Arrow would not bring the values back as they are."""
+    name = kind(dtype)
+    if name == "Decimal":
+        return {name: {"precision": dtype.precision or 38, "scale": dtype.scale or 0}}
+    if name == "Datetime":
+        return {"Timestamp": {"ms": "Millisecond", "us": "Microsecond", "ns": "Nanosecond"}[dtype.time_unit]}
+    if name in ("Binary", "Date") or (name in _NUMBERS and not _is_wide(dtype)):
+        return name
+    return {"Boolean": "Bool", "String": "Text"}.get(name) or nested_type(dtype)
+
+
+def nested_type(dtype: DType) -> object:
+    """The compiler's type for a `List`, an `Array` or a `Struct`, if it can hold all its parts."""
+    name = kind(dtype)
+    if name == "Struct" and not isinstance(dtype, type):
+        fields = [(field.name, _part_type(field.dtype)) for field in dtype.fields]
+        is_held = fields and all(label.isprintable() and part for label, part in fields)
+        return {"Nested": {name: fields}} if is_held else None
+    if name not in ("List", "Array") or isinstance(dtype, type) or not (item := _part_type(dtype.inner)):
+        return None
+    return {"Nested": {name: item if name == "List" else (item, dtype.size)}} if name == "List" or dtype.size else None
+
+
 class Types:
     """Writes the types of one plan. Those that cannot be spelled out get a number, which is the same for equal ones."""
 
@@ -57,6 +81,8 @@ class Types:
                 self.categories[len(self._numbered)] = dtype.categories.to_list()
             self._numbered.append(dtype)
         number = self._numbered.index(dtype)
+        if (held := nested_type(dtype)) is not None:
+            return {"Nested": (name, number, held)}
         return {name: number} if name in _HELD else {"Other": (name, number)}
 
 
@@ -131,4 +157,4 @@ def from_device(series: pl.Series, dtype: DType) -> pl.Series:
         return pl.Series(dtype=pl.Null).clear(len(series))
     if name == "Datetime" and dtype.time_zone:
         return series.to_physical().cast(dtype)
-    return series.cast(dtype) if name in ("Duration", "Time", "Categorical") or _is_wide(dtype) else series
+    return series.cast(dtype) if name in ("Duration", "Time", "Categorical", "List", "Array", "Struct") or _is_wide(dtype) else series

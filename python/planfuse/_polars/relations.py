@@ -32,9 +32,9 @@ def _fields(options: Any, *names: str) -> Any:
 class Relations:
     """Gives each relation a number, which is its position in the plain data."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, holds_nested: bool) -> None:
         self._reader, self._types = reader, dtypes.Types()
-        self.tables = Tables(self._types)
+        self.tables = Tables(self._types, holds_nested)
         self._expressions = Expressions(reader, self._types, self.tables)
         self._plain: list[object] = []
         self._caches: dict[object, int] = {}
@@ -159,6 +159,10 @@ class Relations:
                 return {"RowIndex": (name, offset)}
             case ("unpivot", _, on, _, _):
                 return {"Unpivot": on}
+            case ("explode", names, empty_as_null, keep_nulls):
+                return {"Explode": (names, (empty_as_null, keep_nulls))}
+            case ("unnest", names, separator):
+                return {"Unnest": (names, separator)}
         raise Refusal(f"`{function[0]}`")
 
     def _join(self, node: int, view: Any) -> object:

@@ -59,8 +59,10 @@ class Files:
 class Tables:
     """Gives each table a number, which is its position in both lists."""
 
-    def __init__(self, types: dtypes.Types) -> None:
-        self._types = types
+    def __init__(self, types: dtypes.Types, holds_nested: bool) -> None:
+        self._types, self._holds_nested = types, holds_nested
+        # Whether some nested column of a frame stays on the host, though planfuse could hold it.
+        self.leaves_nested = False
         self.all: list[Rows | Files] = []
         self.plain: list[object] = []
 
@@ -73,10 +75,15 @@ class Tables:
         self.all.append(table)
         return len(self.all) - 1
 
+    def _holds(self, series: pl.Series) -> bool:
+        is_nested = dtypes.nested_type(series.dtype) is not None
+        self.leaves_nested |= is_nested and not self._holds_nested
+        return self._holds_nested if is_nested else dtypes.can_hold(series)
+
     def of_series(self, columns: Iterable[tuple[str, pl.Series]], height: int) -> int:
         # Arrow's C interface cannot pass every name.
         fields = [
-            (name, series, (name if name.isidentifier() else f"column {at}") if dtypes.can_hold(series) else None)
+            (name, series, (name if name.isidentifier() else f"column {at}") if self._holds(series) else None)
             for at, (name, series) in enumerate(columns)
         ]
         rows = Rows(height, [(series, field) for _, series, field in fields])

@@ -43,14 +43,17 @@ class Translation:
     """Raises a `Refusal` if the query must be left to Polars."""
 
     def __init__(self, reader: Reader, root: int) -> None:
-        relations = Relations(reader)
-        try:
-            self._document = relations.document(root)
-        except RecursionError:
-            raise Refusal("a plan that nests this deeply") from None
-        self._plan = (_nodes_of if len(self._document) <= _LONGEST_REMEMBERED else _nodes_of.__wrapped__)(
-            self._document
-        )
+        # A frame's nested columns are quickest to gather on the host, so they stay there unless the query looks into them.
+        for holds_nested in (False, True):
+            relations = Relations(reader, holds_nested)
+            try:
+                self._document = relations.document(root)
+            except RecursionError:
+                raise Refusal("a plan that nests this deeply") from None
+            is_remembered = len(self._document) <= _LONGEST_REMEMBERED
+            self._plan = (_nodes_of if is_remembered else _nodes_of.__wrapped__)(self._document)
+            if not (self._plan.refusals and relations.tables.leaves_nested):
+                break
         if self._plan.refusals:
             raise Refusal(*self._plan.refusals)
         self._tables, self._schema, self.parses_text = relations.tables.all, reader.schema(root), reader.parses_text

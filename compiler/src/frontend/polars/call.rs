@@ -28,6 +28,19 @@ pub struct Function {
     pub evaluated: usize,
     /// Its first operand may have values that we cannot hold.
     takes_opaque: bool,
+    nesting: Nesting,
+    /// A quicker way for some operands, which it evaluates itself. One part of a split, for one, needs no list.
+    shortcut: Option<Expand>,
+}
+
+/// Which operands of a function may be nested values that we hold.
+#[derive(Clone, Copy)]
+enum Nesting {
+    /// Only one that might be opaque instead.
+    Unused,
+    Any,
+    /// The first must be a list or an array.
+    List,
 }
 
 type Expand = fn(Call) -> Result<Value>;
@@ -35,13 +48,34 @@ type Expand = fn(Call) -> Result<Value>;
 impl Shape {
     pub const fn of(self, names: &'static str, options: usize, expand: Expand) -> Function {
         let evaluated = if matches!(self, Self::Special) { 0 } else { usize::MAX };
-        Function { names, shape: self, expand, options, evaluated, takes_opaque: false }
+        Function {
+            names,
+            shape: self,
+            expand,
+            options,
+            evaluated,
+            takes_opaque: false,
+            nesting: Nesting::Unused,
+            shortcut: None,
+        }
     }
 }
 
 impl Function {
     pub const fn evaluating(self, evaluated: usize) -> Self {
         Self { evaluated, ..self }
+    }
+
+    pub const fn after_trying(self, shortcut: Expand) -> Self {
+        Self { shortcut: Some(shortcut), ..self }
+    }
+
+    pub const fn taking_nested(self) -> Self {
+        Self { nesting: Nesting::Any, ..self }
+    }
+
+    pub const fn taking_lists(self) -> Self {
+        Self { nesting: Nesting::List, ..self }
     }
 
     pub const fn taking_opaque(self) -> Self {
@@ -66,14 +100,23 @@ pub fn apply<'a>(scope: &Scope<'a>, expr: PolarsExpr<'a>) -> Result<Value<'a>> {
         let own = format!("the function `{name}`{}", if expr.function.is_some() { " with these options" } else { "" });
         return Err(Refusal([operands.err().map_or(vec![], |refusal| refusal.0), vec![own]].concat()));
     };
+    let bare = || Call { cx: scope.cx, scope: scope.clone(), name, expr, values: vec![], view: View::ALL };
+    if let Some(Ok(value)) = function.shortcut.map(|shortcut| shortcut(bare())) {
+        return Ok(value);
+    }
     let takes_series = matches!(function.shape, Shape::Aggregate | Shape::Sequential);
     let operands = expr.operands().take(function.evaluated);
     let values = if takes_series { scope.rowwise().evaluate_all(operands) } else { scope.evaluate_all(operands) }?;
     refuse_if!(takes_series && !values[0].is_series(), "`{name}` of a scalar");
     let view = values.iter().find_map(|value| value.view);
     let values = scope.align_all(values, view.unwrap_or(View::ALL))?;
-    let call = Call { cx: scope.cx, scope: scope.clone(), name, expr, values, view: view.unwrap_or(View::ALL) };
+    let call = Call { values, view: view.unwrap_or(View::ALL), ..bare() };
     call.expect(call.values.iter().skip(function.takes_opaque.into()).all(|value| value.origin.is_none()))?;
+    call.expect(match function.nesting {
+        Nesting::Unused => !call.values.iter().skip(function.takes_opaque.into()).any(|value| value.dtype.is_nested()),
+        Nesting::Any => true,
+        Nesting::List => call.x().ty().item().is_some(),
+    })?;
     let result = (function.expand)(call)?;
     Ok(if function.shape == Shape::Aggregate { result.seen(None) } else { result })
 }

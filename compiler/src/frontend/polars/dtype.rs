@@ -38,7 +38,9 @@ pub enum DType<'a> {
     /// With the name of its zone.
     Datetime(Unit, Option<&'a str>),
     Duration(Unit),
-    /// One that we cannot hold, such as a `List`, with that name.
+    /// A `List`, an `Array` or a `Struct`, with that name and the type that holds it.
+    Nested(&'a str, usize, Type),
+    /// One that we cannot hold, such as a list of categories, with the name of its kind.
     Other(&'a str, usize),
 }
 
@@ -83,8 +85,13 @@ impl<'a> DType<'a> {
             Binary => Type::Binary,
             Date => Type::Date,
             Datetime(unit, _) => unit.timestamp(),
+            Nested(.., ty) => ty,
             Other(name, _) => return refuse(format!("values of type {name}")),
         })
+    }
+
+    pub fn is_nested(self) -> bool {
+        matches!(self, Nested(..))
     }
 
     pub fn is_wide(self) -> bool {
@@ -155,7 +162,7 @@ impl fmt::Display for DType<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Text => f.write_str("String"),
-            Other(name, _) => f.write_str(name),
+            Nested(name, ..) | Other(name, _) => f.write_str(name),
             _ => f.write_str(format!("{self:?}").split('(').next().unwrap_or_default()),
         }
     }

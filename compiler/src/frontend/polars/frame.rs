@@ -192,6 +192,14 @@ impl<'a> Frame<'a> {
         (self.node, self.height, self.numbers) = (self.cx.with(|cx| cx.dag.filter(rows, [condition.node])), None, None);
     }
 
+    /// Has each row so many times, one after another, and gives the number of each copy, from 0.
+    pub fn repeat(&mut self, count: Expr<'a>) -> Expr<'a> {
+        let (order, number, rows) = (self.sequence(), self.cx.new_column("position", Type::Int64), self.node());
+        self.node = self.cx.with(|cx| cx.dag.add(Op::Repeat { number }, [rows, count.node]));
+        (self.order, self.height, self.numbers) = ([order, vec![Key::ordinal(number)]].concat(), None, None);
+        self.cx.column(number)
+    }
+
     /// Ties keep their order.
     pub fn sort(&mut self, keys: impl IntoIterator<Item = Key>) {
         self.order = keys.into_iter().chain(take(&mut self.order)).unique_by(|key| key.column).collect();

@@ -88,6 +88,8 @@ pub enum Step {
     Union { keeps_order: bool, bounds: Bounds },
     SideBySide { is_strict: bool, broadcasts: bool },
     Unpivot(Vec<String>),
+    Explode(Vec<String>, [bool; 2]),
+    Unnest(Vec<String>, Option<String>),
     MergeSorted(Vec<String>),
 }
 

@@ -29,6 +29,12 @@ impl View {
     }
 }
 
+/// In Polars, a NULL inside a nested value is less than any other part.
+fn sort_key(term: Expr) -> Expr {
+    let key = Primitive::Nested(crate::node::NestedFunction::OrderKey { nulls_first: true });
+    if term.ty().is_nested() { term.call(key, Type::Binary, []) } else { term }
+}
+
 /// Where the scalars of a scope are.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Mode {
@@ -258,7 +264,9 @@ impl<'a> Scope<'a> {
 
     /// Ties keep their order.
     pub fn sorted(&self, view: View, by: impl IntoIterator<Item = SortBy<Expr<'a>>>) -> View {
-        let key = |(term, descending, nulls_last)| Key::new(self.frame().column(term, "key"), descending, nulls_last);
+        let key = |(term, descending, nulls_last)| {
+            Key::new(self.frame().column(sort_key(term), "key"), descending, nulls_last)
+        };
         let keys =
             by.into_iter().map(key).chain(self.keys_of(view)).map(|key| key.reversed_if(view.backwards)).collect_vec();
         View { keys: (!keys.is_empty()).then(|| self.cx.found.borrow_mut().orders.insert_full(keys).0), ..view }

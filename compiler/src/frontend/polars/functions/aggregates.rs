@@ -13,10 +13,14 @@ pub const FUNCTIONS: &[Function] = &[
     Aggregate.of("null_count", 0, |call| call.gives_cast(nulls(&call))),
     Aggregate.of("has_nulls", 0, |call| call.gives(nulls(&call).gt(0))),
     Aggregate.of("is_empty", 1, |it| it.gives(it.scope.count(it.expr.flag(0).then(|| it.x()), it.view).eq(0))),
-    Aggregate.of("n_unique", 1, |call| {
-        let distinct = Op::Aggregation { function: Aggregation::Count, distinct: true, ty: Type::Int64 };
-        call.gives_number(call.scope.aggregate(distinct, Some(call.x()), call.view) + nulls(&call).gt(0).indicator())
-    }),
+    Aggregate
+        .of("n_unique", 1, |call| {
+            let distinct = Op::Aggregation { function: Aggregation::Count, distinct: true, ty: Type::Int64 };
+            call.gives_number(
+                call.scope.aggregate(distinct, Some(call.x()), call.view) + nulls(&call).gt(0).indicator(),
+            )
+        })
+        .taking_nested(),
     Aggregate.of("bitwise_and bitwise_or", 0, |call| {
         call.expect(call.of(0) == Boolean)?;
         call.gives(call.scope.extreme(call.x(), call.name == "bitwise_or", call.view))

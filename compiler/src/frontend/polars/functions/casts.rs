@@ -59,6 +59,7 @@ pub fn convert<'a>(cx: &'a Context<'a>, value: Value<'a>, to: DType<'a>, misfit:
     Ok(match (from, to) {
         _ if from == to => x,
         (Null, _) => cx.null(ty),
+        (Nested(..), _) | (_, Nested(..)) => return refuse(format!("a cast from {from} to {to}")),
         (Text | Categorical(_) | Enum(_), Text | Categorical(_) | Enum(_)) => {
             let text = match from {
                 Enum(id) => case(categories(cx, id)?.map(|(code, text)| (x.eq(code), text)), cx.null(Type::Text)),

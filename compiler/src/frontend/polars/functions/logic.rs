@@ -5,7 +5,9 @@ use super::prelude::*;
 use crate::node::{Bitwise, Comparison};
 
 pub const FUNCTIONS: &[Function] = &[
-    Elementwise.of("operator.eq operator.not_eq operator.eq_validity operator.not_eq_validity", 0, compare),
+    Elementwise
+        .of("operator.eq operator.not_eq operator.eq_validity operator.not_eq_validity", 0, compare)
+        .taking_nested(),
     Elementwise.of("operator.lt operator.lt_eq operator.gt operator.gt_eq", 0, compare),
     Elementwise.of("is_between", 1, is_between),
     Elementwise.of("operator.logical_and all_horizontal", 0, |call| connect(call, Op::And)),
@@ -21,21 +23,25 @@ pub const FUNCTIONS: &[Function] = &[
     // This lets Polars drop early the rows that a later step would.
     Elementwise.of("dynamic_pred", 1, |call| call.gives_boolean(call.cx.literal(true))).evaluating(0),
     Elementwise.of("set_sorted", 2, |call| Ok(call.values[0])).taking_opaque(),
-    Elementwise.of("is_null", 0, |call| call.gives_boolean(call.x().is_null())),
-    Elementwise.of("is_not_null", 0, |call| call.gives_boolean(call.x().is_valid())),
+    Elementwise.of("is_null", 0, |call| call.gives_boolean(call.x().is_null())).taking_nested(),
+    Elementwise.of("is_not_null", 0, |call| call.gives_boolean(call.x().is_valid())).taking_nested(),
     Elementwise.of("is_nan", 0, |call| classify(call, |x| x.is_nan())),
     Elementwise.of("is_not_nan", 0, |call| classify(call, |x| !x.is_nan())),
     Elementwise.of("is_finite", 0, |call| classify(call, |x| x.is_finite())),
     Elementwise.of("is_infinite", 0, |call| classify(call, |x| x.abs().eq(f64::INFINITY))),
     Elementwise.of("is_close", 3, is_close),
-    Elementwise.of("when", 0, |call| {
-        call.expect(call.of(0) == Boolean)?;
-        call.gives(call.x().choose(call.operand_as(1, call.dtype()?)?, call.operand_as(2, call.dtype()?)?))
-    }),
-    Elementwise.of("fill_null coalesce", 0, |call| match &call.all_as(call.dtype()?)?[..] {
-        &[only] => call.gives(only),
-        values => call.gives(call.cx.add(Op::Coalesce, values.iter().copied())),
-    }),
+    Elementwise
+        .of("when", 0, |call| {
+            call.expect(call.of(0) == Boolean)?;
+            call.gives(call.x().choose(call.operand_as(1, call.dtype()?)?, call.operand_as(2, call.dtype()?)?))
+        })
+        .taking_nested(),
+    Elementwise
+        .of("fill_null coalesce", 0, |call| match &call.all_as(call.dtype()?)?[..] {
+            &[only] => call.gives(only),
+            values => call.gives(call.cx.add(Op::Coalesce, values.iter().copied())),
+        })
+        .taking_nested(),
     Elementwise.of("min_horizontal max_horizontal", 0, extreme),
 ];
 

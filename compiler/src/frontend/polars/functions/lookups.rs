@@ -37,6 +37,10 @@ fn is_in(call: Call) -> Result<Value> {
     if haystack.name == "implode" && haystack.operand(0).name != "lit" {
         return call.gives_boolean(is_in_series(&call, haystack.operand(0))?);
     }
+    if haystack.literal.is_none() && call.values[0].is_series() {
+        let lists = call.scope.aligned(call.scope.evaluate(haystack)?, call.view)?;
+        return super::nested::contains(&call, lists, call.values[0], nulls_equal);
+    }
     let list = list(&call, 1)?;
     let found = if let Some(table) = list.table.filter(|_| list.dtype == call.of(0) && call.values[0].is_series()) {
         let mut rows = cx.scan(table)?;

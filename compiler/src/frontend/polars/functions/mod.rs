@@ -9,6 +9,7 @@ mod formats;
 mod logic;
 mod lookups;
 mod maths;
+pub mod nested;
 mod patterns;
 mod periods;
 mod ranges;
@@ -45,6 +46,7 @@ pub const FAMILIES: &[&[Function]] = &[
     logic::FUNCTIONS,
     lookups::FUNCTIONS,
     maths::FUNCTIONS,
+    nested::FUNCTIONS,
     patterns::FUNCTIONS,
     periods::FUNCTIONS,
     ranges::FUNCTIONS,

@@ -1,6 +1,7 @@
 //! The namespaces `list`, `arr` and `struct`, and the functions that make such values.
 
 use super::prelude::*;
+use super::strings::{count_parts, get_field, get_part};
 use crate::build::fluent::fluently;
 use crate::build::nested::{self, loops};
 use crate::build::{Builder, Typed};
@@ -8,8 +9,8 @@ use crate::functions::lists::{self, summaries};
 use crate::node::SortOrder;
 
 pub const FUNCTIONS: &[Function] = &[
-    on_lists("list.length arr.length", 0, |call| call.gives_number(length(call.x()))),
-    on_lists("list.get arr.get", 1, get),
+    on_lists("list.length arr.length", 0, |call| call.gives_number(length(call.x()))).after_trying(count_parts),
+    on_lists("list.get arr.get", 1, get).after_trying(get_part),
     on_lists("list.slice", 0, slice),
     on_lists("list.sum arr.sum", 0, sum),
     on_lists("list.mean arr.mean", 0, |call| statistic(&call, summaries::average)),
@@ -24,7 +25,9 @@ pub const FUNCTIONS: &[Function] = &[
         let found = position_of(call.x(), best, |item, best| item.eq(best))?;
         call.gives_number(found)
     }),
-    on_lists("list.contains arr.contains", 1, |call| contains(&call, call.values[0], call.values[1], call.expr.flag(0))),
+    on_lists("list.contains arr.contains", 1, |call| {
+        contains(&call, call.values[0], call.values[1], call.expr.flag(0))
+    }),
     on_lists("list.count_matches arr.count_matches", 0, |call| {
         let wanted = as_item(&call, call.values[0], call.values[1])?;
         call.gives_number(length(kept(call.x(), wanted, |item, wanted| item.same(wanted))?))
@@ -50,13 +53,16 @@ pub const FUNCTIONS: &[Function] = &[
     Elementwise.of("int_ranges", 1, int_ranges),
     Elementwise.of("repeat_by", 0, repeat_by).taking_nested(),
     Elementwise.of("as_struct", 0, as_struct).taking_nested(),
-    Elementwise.of("struct.field_by_name", 1, |call| {
-        let name: String = call.expr.option(0)?;
-        let position = call.x().ty().fields().iter().position(|(own, _)| *own == name);
-        position.map_or_else(|| call.wrong_arguments(), |position| call.gives(field(call.x(), position)))
-    })
-    .taking_nested(),
-    Elementwise.of("struct.rename_fields struct.prefix_fields struct.suffix_fields", 1, |call| gives_list(&call, call.x()))
+    Elementwise
+        .of("struct.field_by_name", 1, |call| {
+            let name: String = call.expr.option(0)?;
+            let position = call.x().ty().fields().iter().position(|(own, _)| *own == name);
+            position.map_or_else(|| call.wrong_arguments(), |position| call.gives(field(call.x(), position)))
+        })
+        .after_trying(get_field)
+        .taking_nested(),
+    Elementwise
+        .of("struct.rename_fields struct.prefix_fields struct.suffix_fields", 1, |call| gives_list(&call, call.x()))
         .taking_nested(),
     Aggregate.of("implode", 1, |call| gives_list(&call, implode(&call))).taking_nested(),
     Aggregate.of("str.concat_vertical", 2, |call| {
@@ -99,13 +105,16 @@ type Test = for<'a> fn(Expr<'a>, Expr<'a>) -> Expr<'a>;
 
 /// The items that pass a test against another value.
 fn kept<'a>(list: Expr<'a>, other: Expr<'a>, test: Test) -> Result<Expr<'a>> {
-    built(list, |cx, list| loops::filter(cx, list, |cx, it| Ok(cx.formula([it.node, other.node], |[a, b]| test(a, b)).node)))
+    built(list, |cx, list| {
+        loops::filter(cx, list, |cx, it| Ok(cx.formula([it.node, other.node], |[a, b]| test(a, b)).node))
+    })
 }
 
 /// The position of the first such item.
 fn position_of<'a>(list: Expr<'a>, other: Expr<'a>, test: Test) -> Result<Expr<'a>> {
     built(list, |cx, list| {
-        let found = loops::find_item(cx, list, |cx, it| Ok(cx.formula([it.node, other.node], |[a, b]| test(a, b)).node))?;
+        let found =
+            loops::find_item(cx, list, |cx, it| Ok(cx.formula([it.node, other.node], |[a, b]| test(a, b)).node))?;
         Ok(cx.typed(found))
     })
 }
@@ -132,7 +141,8 @@ fn slice(call: Call) -> Result<Value> {
     let wanted = wanted.provided((wanted.ge(0) & offset.is_valid()).is_true(), "a slice of a NULL or negative length");
     let start = offset.lt(0).choose(offset + count, offset);
     let zero = call.cx.number(0, WIDE);
-    let [start, end] = [start, start + wanted].map(|end| case([(end.lt(0), zero), (end.gt(count), count)], end).wrap(Type::Int32));
+    let [start, end] =
+        [start, start + wanted].map(|end| case([(end.lt(0), zero), (end.gt(count), count)], end).wrap(Type::Int32));
     let (start, taken) = (start.int64(), (end - start).int64());
     gives_list(&call, built(call.x(), |cx, list| nested::sublist(cx, list, start.node, taken.node))?)
 }
@@ -204,7 +214,8 @@ fn concatenate(call: Call) -> Result<Value> {
         if present.is_empty() {
             return Ok(nested::make(cx, ty.to_arrow(), &parts.iter().map(|(_, part)| part.node).collect_vec()));
         }
-        let as_list = |(is_list, part): (bool, Typed)| if is_list { Ok(part) } else { nested::make_list(cx, vec![part]) };
+        let as_list =
+            |(is_list, part): (bool, Typed)| if is_list { Ok(part) } else { nested::make_list(cx, vec![part]) };
         let parts: Vec<_> = parts.into_iter().map(as_list).try_collect()?;
         lists::concatenate(cx, &parts)
     })?;

@@ -52,13 +52,6 @@ pub const FUNCTIONS: &[Function] = &[
         call.gives(text_casts::number(call.strings(1)?, call.dtype()?, call.expr.flag(0))?)
     }),
     Elementwise.of("str.to_decimal", 1, |call| call.gives(text_casts::number(call.strings(1)?, call.dtype()?, false)?)),
-    // We have no lists or structs, so a split is never made: only one part of it, or the number of its parts.
-    Special.of("list.length", 0, |call| {
-        let (value, separator) = split(&call, &["str.split"])?;
-        Ok(call.gives_number(value.term.occurrences(separator) + 1)?.seen(value.view))
-    }),
-    Special.of("list.get", 1, get_part),
-    Special.of("struct.field_by_name", 1, get_field),
 ];
 
 impl<'a> Call<'a> {
@@ -173,7 +166,7 @@ fn part<'a>(text: Expr<'a>, separator: &str, index: i128) -> Expr<'a> {
     part.only_if(count.gt(index.max(-1 - index)))
 }
 
-fn get_part(call: Call) -> Result<Value> {
+pub fn get_part(call: Call) -> Result<Value> {
     let ((value, separator), index) = (split(&call, &["str.split"])?, call.int(1)?);
     refuse_if!(index.abs() >= 1 << 31, "`list.get` with a huge index");
     let part = part(value.term, separator, index);
@@ -181,7 +174,7 @@ fn get_part(call: Call) -> Result<Value> {
     Ok(value.with(if call.expr.flag(0) { part } else { part.provided(is_there, "an index past a list's end") }))
 }
 
-fn get_field(call: Call) -> Result<Value> {
+pub fn get_field(call: Call) -> Result<Value> {
     let ((value, separator), split) = (split(&call, &["str.split_exact", "str.split_n"])?, call.expr.operand(0));
     let index = call.expr.option::<&str>(0)?.strip_prefix("field_").and_then(|digits| digits.parse::<u32>().ok());
     let Some(index) = index.map(i128::from) else { return refuse(format!("the function `{}`", call.name)) };
@@ -192,4 +185,9 @@ fn get_field(call: Call) -> Result<Value> {
     // The last field has all the rest.
     let before = call.cx.concat((0..index).map(|at| part(text, separator, at).append(separator)));
     Ok(value.with(text.skip(before.characters()).only_if(found.is_valid())))
+}
+
+pub fn count_parts(call: Call) -> Result<Value> {
+    let (value, separator) = split(&call, &["str.split"])?;
+    Ok(call.gives_number(value.term.occurrences(separator) + 1)?.seen(value.view))
 }

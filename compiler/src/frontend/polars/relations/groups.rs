@@ -23,6 +23,7 @@ pub fn group_by<'a>(scope: Scope<'a>, step: &GroupBy) -> Result<Frame<'a>> {
     let is_plain = step.rolling.is_none() && step.dynamic.is_none();
     refuse_if!((is_plain || !keys.is_empty()) && keys.iter().all(|key| key.is_scalar), "groups by scalars alone");
     let keys = scope.full_length(keys)?;
+    refuse_if!(!is_plain && keys.iter().any(|key| key.dtype.is_nested()), "rolling or dynamic groups by a nested key");
     let mut columns = scope.frame().named(names(&step.keys).zip(keys));
     let mut scope = scope.within(columns.values().map(Value::column), View::ALL);
     if !aggregates.iter().all(|aggregate| aggregate.is_scalar) {

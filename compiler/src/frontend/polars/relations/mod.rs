@@ -3,6 +3,7 @@
 mod dynamic;
 mod groups;
 mod joins;
+mod nested;
 mod rows;
 mod stacking;
 
@@ -85,6 +86,10 @@ fn translate<'a>(cx: &'a Context<'a>, relation: &'a Relation<'a>, mut inputs: Ve
         Step::Union { keeps_order, bounds } => Ok(stacking::stacked(inputs, *keeps_order)?.sliced(*bounds)),
         Step::SideBySide { is_strict, broadcasts } => stacking::side_by_side(inputs, *is_strict, *broadcasts),
         Step::Unpivot(on) => stacking::unpivot(inputs.remove(0), on, &relation.schema),
+        Step::Explode(names, keeps) => nested::explode(inputs.remove(0), names, *keeps, &relation.schema),
+        Step::Unnest(names, separator) => {
+            nested::unnest(inputs.remove(0), names, separator.as_deref(), &relation.schema)
+        }
         Step::MergeSorted(keys) => stacking::merge_sorted(inputs, keys),
     }
 }

@@ -20,7 +20,12 @@ fn declared<'a>(schema: &Schema<'a>, name: &str, term: Expr<'a>) -> Result<Value
 }
 
 /// An empty list, or a NULL, gives one row of NULL or else none.
-pub fn explode<'a>(mut frame: Frame<'a>, names: &[String], [keeps_empty, keeps_null]: [bool; 2], schema: &Schema<'a>) -> Result<Frame<'a>> {
+pub fn explode<'a>(
+    mut frame: Frame<'a>,
+    names: &[String],
+    [keeps_empty, keeps_null]: [bool; 2],
+    schema: &Schema<'a>,
+) -> Result<Frame<'a>> {
     let lists = names.iter().map(|name| held(&frame, name, "explode")).collect::<Result<Vec<_>>>()?;
     refuse_if!(lists.is_empty() || lists.iter().any(|list| list.ty().item().is_none()), "this form of `explode`");
     let (cx, count) = (frame.cx, length(lists[0]));
@@ -34,7 +39,12 @@ pub fn explode<'a>(mut frame: Frame<'a>, names: &[String], [keeps_empty, keeps_n
     Ok(frame)
 }
 
-pub fn unnest<'a>(mut frame: Frame<'a>, names: &[String], separator: Option<&str>, schema: &Schema<'a>) -> Result<Frame<'a>> {
+pub fn unnest<'a>(
+    mut frame: Frame<'a>,
+    names: &[String],
+    separator: Option<&str>,
+    schema: &Schema<'a>,
+) -> Result<Frame<'a>> {
     let mut fields = vec![];
     for name in names {
         let whole = held(&frame, name, "unnest")?;
