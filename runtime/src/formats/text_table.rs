@@ -3,14 +3,17 @@
 //! Each format splits a file into cells and profiles them, without knowing their types. The types are chosen here, once
 //! every file has been profiled, and each file then becomes a [`Reader`].
 
+use std::ops::Range;
 use std::sync::{Arc, Once};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use planfuse_compiler::node::Value;
+use planfuse_compiler::node::{Type, Value};
+use rayon::prelude::*;
 
+use super::json::shape::{Shape, read_nested};
 use super::names::ColumnNames;
 use super::text::device::{Surveyed, Syntax, TextCells};
 use super::text::{Pieces, Text};
@@ -23,6 +26,11 @@ use crate::{Error, Result};
 pub(super) trait CellReader: Send + Sync {
     /// Converts columns in the first `rows` rows of a piece. `None` if its cells are not those that were profiled.
     fn read(&self, piece: usize, text: &str, rows: usize, columns: &[&Column]) -> Option<Vec<ArrayRef>>;
+
+    /// The shape of the arrays and objects of each column in a piece. Only the wanted columns are looked into.
+    fn shapes(&self, _piece: usize, _text: &str, _is_wanted: &[bool]) -> Vec<Shape> {
+        vec![]
+    }
 
     /// How a GPU is to read the file, if it can.
     fn syntax(&self) -> Option<Syntax>;
@@ -37,6 +45,25 @@ pub(super) struct ProfiledFile {
     pub column_names: ColumnNames,
 }
 
+/// About so many bytes of a table's text are sampled for the shapes of its nested columns.
+const SHAPED_BYTES: u64 = 16 << 20;
+
+impl ProfiledFile {
+    /// The shape of each column in every so many pieces. A piece that cannot be read fails the query that reads it.
+    fn shapes(&self, step: usize) -> Vec<Shape> {
+        let is_wanted = self.columns.iter().map(|(_, profile)| profile.is_nested).collect_vec();
+        let mut shapes = vec![Shape::Unknown; is_wanted.len()];
+        let sampled = if is_wanted.contains(&true) { &self.pieces.ranges[..] } else { &[] };
+        let of_piece = |(piece, range): (usize, &Range<u64>)| {
+            self.text.with(range.clone(), |text| self.cells.shapes(piece, text, &is_wanted)).unwrap_or_default()
+        };
+        for found in sampled.par_iter().enumerate().step_by(step).map(of_piece).collect::<Vec<_>>() {
+            shapes.iter_mut().zip(found).for_each(|(shape, found)| shape.merge(found));
+        }
+        shapes
+    }
+}
+
 /// The error or warning that a query gets when it reads a column. The column's readers in all files share it.
 struct Problems {
     error: Option<Error>,
@@ -48,6 +75,8 @@ pub(super) struct Column {
     /// Its positions among the file's columns. JSON may have several, for keys that differ in letter case.
     pub positions: Vec<usize>,
     pub converter: Converter,
+    /// The type that its cells are parsed as, if they are arrays or objects. The converter then gives their text.
+    nested: Option<Type>,
     problems: Arc<Problems>,
     /// What its profile tells: the length of its cells in all, their range, and whether a GPU may be able to parse them.
     bytes: u64,
@@ -79,6 +108,20 @@ pub(super) fn readers(
     let mut column_names = ColumnNames::default();
     profiled.iter_mut().for_each(|file| column_names.merge(std::mem::take(&mut file.column_names)));
 
+    let bytes = profiled.iter().flat_map(|file| &file.pieces.ranges).map(|range| range.end - range.start).sum::<u64>();
+    let step = bytes.div_ceil(SHAPED_BYTES).max(1) as usize;
+    let found: Vec<_> =
+        profiled.par_iter().map(|it| if options.is_strict { vec![] } else { it.shapes(step) }).collect();
+    let mut shapes = IndexMap::<String, Shape>::new();
+    for ((name, profile), found) in profiled.iter().zip(found).flat_map(|(file, found)| file.columns.iter().zip(found))
+    {
+        shapes.entry(column_names.of(name).into()).or_default().merge(if profile.cells > 0 {
+            Shape::Text
+        } else {
+            found
+        });
+    }
+
     // For each file, a map from the table's columns to their positions in that file.
     let mut layouts = vec![IndexMap::<usize, Vec<usize>>::new(); files.len()];
     let mut columns = IndexMap::<String, Vec<(usize, Profile)>>::new();
@@ -108,10 +151,22 @@ pub(super) fn readers(
             let (parts, problems) = &mut inferred_types[column];
             let (converter, (_, profile)): (_, (_, Profile)) =
                 parts.next().expect("each file of a column has a converter");
-            fields.push(Field::new(&names[column], converter.ty.clone(), true));
-            let (bytes, bounds, may_be_plain) =
-                (profile.bytes, converter.bounds(&profile), converter.may_be_plain(&profile));
-            columns.push(Column { positions, converter, problems: problems.clone(), bytes, bounds, may_be_plain });
+            let nested = shapes.get(&names[column]).map(Shape::ty);
+            let nested = nested.filter(|ty| ty.is_nested() && !text.contains(&&*names[column]));
+            fields.push(Field::new(&names[column], nested.map_or(converter.ty.clone(), Type::to_arrow), true));
+            // A profile does not measure arrays and objects, and a GPU does not read them.
+            let bytes = if profile.is_nested { file.text.span.end - file.text.span.start } else { profile.bytes };
+            let may_be_plain = converter.may_be_plain(&profile) && !profile.is_nested && nested.is_none();
+            let bounds = converter.bounds(&profile);
+            columns.push(Column {
+                positions,
+                converter,
+                nested,
+                problems: problems.clone(),
+                bytes,
+                bounds,
+                may_be_plain,
+            });
         }
         let ProfiledFile { text, pieces: Pieces { ranges, rows, tallied }, cells, .. } = file;
         let file = Arc::new(Surveyed { text, ranges, syntax: cells.syntax() });
@@ -155,12 +210,16 @@ impl Reader for TextReader {
         let arrays = text.with(ranges[piece].clone(), |block| self.cells.read(piece, block, rows, &columns))?;
         let arrays = arrays.filter(|arrays| arrays.iter().all(|array| array.len() == rows));
         let arrays = arrays.ok_or_else(|| text.file.problem("the file changed while it was read"))?;
-        Ok(arrays.into_iter().map(|array| vec![array]).collect())
+        let parsed = |((array, column), &field): ((ArrayRef, &Column), &usize)| {
+            let refuse = |cause| text.file.problem(format!("column {:?}: {cause}", self.schema.field(field).name()));
+            column.nested.map_or(Ok(array.clone()), |ty| read_nested(&array, ty).map_err(refuse)).map(|it| vec![it])
+        };
+        arrays.into_iter().zip(columns).zip(fields).map(parsed).collect()
     }
 
     /// Only a query that uses a column asks for this, so that is when its warning is due if a GPU is to read it.
     fn metadata(&self, field: usize) -> Option<Vec<PieceMetadata>> {
-        let Column { positions, converter, problems, bytes, bounds, may_be_plain } = &self.columns[field];
+        let Column { positions, converter, problems, bytes, bounds, may_be_plain, nested: _ } = &self.columns[field];
         let is_sound = problems.error.is_none();
         is_sound.then(|| problems.warn());
         let position = positions.iter().copied().exactly_one().ok().filter(|_| *may_be_plain && is_sound);

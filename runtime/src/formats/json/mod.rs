@@ -6,6 +6,7 @@ pub(super) mod encode;
 mod nested;
 mod objects;
 mod profiler;
+pub(super) mod shape;
 
 use arrow::array::ArrayRef;
 use indexmap::IndexSet;
@@ -14,6 +15,7 @@ use itertools::Itertools;
 pub(super) use self::encode::key;
 use self::objects::Objects;
 use self::profiler::{Profiler, cell};
+use self::shape::Shape;
 use super::text::Text;
 use super::text::device::{self, MOST_COLUMNS, Syntax};
 use super::text::survey::survey;
@@ -102,6 +104,18 @@ impl CellReader for Json {
             }
         }
         wanted.iter().zip(columns).map(|(it, cells)| it.converter.convert(cells.iter().map(Option::as_deref))).collect()
+    }
+
+    fn shapes(&self, piece: usize, text: &str, is_wanted: &[bool]) -> Vec<Shape> {
+        let (mut objects, mut members) = (Objects::new(text, self.starts_in_array[piece]), vec![]);
+        let mut shapes = vec![Shape::Unknown; self.keys.len()];
+        while objects.advance().is_ok_and(|found| found) && objects.read(&mut members).is_ok() {
+            for (key, value) in members.iter().filter(|(_, value)| matches!(value, objects::Value::Nested(_))) {
+                let position = key.text().ok().and_then(|key| self.keys.get_index_of(&*key));
+                position.filter(|&at| is_wanted[at]).into_iter().for_each(|at| shapes[at].add(value));
+            }
+        }
+        shapes
     }
 
     fn syntax(&self) -> Option<Syntax> {

@@ -13,7 +13,7 @@ pub(super) enum Value<'a> {
     Literal(&'a str),
     String(Quoted<'a>),
     /// An array or an object. Its brackets are matched, and nothing else in it is looked at.
-    Nested,
+    Nested(&'a str),
 }
 
 /// A string with its quotes.
@@ -90,6 +90,21 @@ impl<'a> Objects<'a> {
         Ok(())
     }
 
+    /// Reads the array that starts here.
+    pub fn items(&mut self) -> Result<Vec<Value<'a>>, SyntaxError> {
+        let mut items = vec![];
+        self.at += 1;
+        while self.peek()? != b']' {
+            items.push(self.value()?);
+            match self.peek()? {
+                b',' => self.at += 1,
+                b']' => {}
+                _ => return Err(SyntaxError::Expected("',' or ']'")),
+            }
+        }
+        Ok(items)
+    }
+
     /// Fails unless the object that has just been read, from `start`, is alone on one line, and has nothing that readers
     /// differ on: a comma before its end, or `-0`, which Polars reads as an integer and so without its sign.
     pub fn check_line(&self, start: usize, members: &[(Quoted, Value)], is_last: bool) -> Result<(), SyntaxError> {
@@ -150,7 +165,7 @@ impl<'a> Objects<'a> {
     fn value(&mut self) -> Result<Value<'a>, SyntaxError> {
         match self.peek()? {
             b'"' => self.string().map(Value::String),
-            b'{' | b'[' => self.skip_nested().map(|()| Value::Nested),
+            b'{' | b'[' => self.skip_nested().map(Value::Nested),
             _ => self.plain_number().map_or_else(|| self.word(), Ok),
         }
     }
@@ -184,8 +199,8 @@ impl<'a> Objects<'a> {
         }
     }
 
-    fn skip_nested(&mut self) -> Result<(), SyntaxError> {
-        let mut depth = 0_usize;
+    fn skip_nested(&mut self) -> Result<&'a str, SyntaxError> {
+        let (start, mut depth) = (self.at, 0_usize);
         loop {
             match self.seek(|byte| matches!(byte, b'"' | b'{' | b'[' | b'}' | b']'))? {
                 b'"' => self.string().map(|_| ())?,
@@ -193,7 +208,7 @@ impl<'a> Objects<'a> {
                 _ => (self.at, depth) = (self.at + 1, depth - 1),
             }
             if depth == 0 {
-                return Ok(());
+                return Ok(&self.text[start..self.at]);
             }
         }
     }

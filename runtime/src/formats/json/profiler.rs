@@ -77,7 +77,7 @@ impl Keys {
             let position = self.position(&key.text()?, likely, earlier);
             let (profile, folded) = &mut self.profiles[position];
             match (value, cell(value, nulls)?) {
-                (Value::Nested, _) => profile.is_nested = true,
+                (Value::Nested(_), _) => profile.is_nested = true,
                 (Value::Literal(_), Some(cell)) => profile.add_literal(&cell, place),
                 (_, Some(cell)) => {
                     profile.has_strings = true;
@@ -108,7 +108,8 @@ impl Keys {
 #[inline]
 pub(super) fn cell<'a>(value: &Value<'a>, nulls: &[String]) -> Result<Option<Cow<'a, str>>, SyntaxError> {
     let text = match *value {
-        Value::Null | Value::Nested => return Ok(None),
+        Value::Null => return Ok(None),
+        Value::Nested(text) => return Ok(Some(text.into())),
         Value::Literal(text) => text.into(),
         Value::String(text) => text.text()?,
     };

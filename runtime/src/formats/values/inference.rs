@@ -176,7 +176,8 @@ pub(in crate::formats) fn infer_types(
         let inferred = InferredType { converters: vec![text; parts.len()], error: None, warning: None };
         let mut column = Column { table: &table, parts, merged, inferred };
         let ty = match merged.is_nested {
-            true => DataType::Struct(Fields::empty()),
+            true if options.is_strict => DataType::Struct(Fields::empty()),
+            true => DataType::Utf8View,
             false if options.is_strict => strict_type(merged),
             false if stays_text(position) => DataType::Utf8View,
             false => column.ty(),

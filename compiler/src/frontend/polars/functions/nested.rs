@@ -45,8 +45,8 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     on_lists("arr.to_list", 0, |call| gives_list(&call, call.x())),
     on_lists("list.to_array", 1, |call| {
-        let size = call.expr.option::<u32>(0)?.into();
-        gives_list(&call, call.x().provided(length(call.x()).eq::<i128>(size), "a list of another size"))
+        let size = i128::from(call.expr.option::<u32>(0)?);
+        gives_list(&call, call.x().provided(length(call.x()).eq(size), "a list of another size"))
     }),
     Elementwise.of("list.concat", 0, concatenate).taking_nested(),
     Elementwise.of("str.split", 1, split),

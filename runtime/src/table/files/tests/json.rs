@@ -20,10 +20,29 @@ fn objects_may_stand_on_lines_or_in_an_array() {
         (read_json("{\"n\": 1}\n{\"n\": two}", ""), "!line 2 is not one JSON object"),
         (read_json("{\"s\": \"cut\n{\"s\": \"x\"}", ""), "!line 1 is not one JSON object"),
         (read_json("[[1, 2]]", ""), "!line 1 is not one JSON object"),
-        (read_json("{\"a\": [\"]\", {\"n\": 5}], \"n\": 1}", ""), "a Struct(): NULL; n Int64: 1"),
+        (read_json("{\"a\": [\"]\", {\"n\": 5}], \"n\": 1}", ""), "a List(Utf8): [], {\"n\": 5}]; n Int64: 1"),
         (read_json("{\"Sum\": 1}{\"sum\": 2}", ""), "Sum Int64: 1|2"),
         (read_json("{\"e\": 1}{\"E\": 2, \"e\": 3}", ""), "e Int64: 1|3; E Int64: NULL|2"),
     ]);
+}
+
+#[test]
+fn arrays_and_objects_are_lists_and_structs() {
+    let cases = [
+        ("[1, null]|null|[]", "", "v List(Int64): [1, NULL]|NULL|[]"),
+        ("[1]|[2.5, NaN]", "", "v List(Float64): [1.0]|[2.5, NaN]"),
+        ("[9007199254740993]|[0.5]", "", "v List(Utf8): [9007199254740993]|[0.5]"),
+        (
+            r#"{"a": true}|{"b": [["\u00e9"]], "a": null}"#,
+            "",
+            r#"v Struct("a": Boolean, "b": List(List(Utf8))): {a: true, b: NULL}|{a: NULL, b: [[é]]}"#,
+        ),
+        ("[1]|7|{}", "", "v Text: [1]|7|{}"),
+        ("[1, 2]", "text=v", "v Text: [1, 2]"),
+    ];
+    check(cases.map(|(values, settings, expected)| {
+        (read_json(&values.split('|').map(|value| format!("{{\"v\": {value}}}")).join("\n"), settings), expected)
+    }));
 }
 
 #[test]
