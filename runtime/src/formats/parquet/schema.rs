@@ -25,7 +25,7 @@ struct Embedded {
     /// If the schema has 128-bit integers: its serialised form, with those changed to 64 bits.
     masked: Option<Vec<u8>>,
     schema: Schema,
-    /// The columns of Polars' 128-bit integers. Arrow has no such type, and refuses a whole schema that has one.
+    /// The columns that have Polars' 128-bit integers, at any depth. Arrow has no such type, and refuses a whole schema that has one.
     int128: Vec<usize>,
 }
 
@@ -46,7 +46,7 @@ impl Embedded {
                 *bytes.get_mut(width)? = 64;
             }
         }
-        let int128 = fields.iter().positions(|field| as_int128(field).is_some()).collect();
+        let int128 = fields.iter().positions(has_int128).collect();
         let schema = try_fb_to_schema(root_as_message(&bytes[start..]).ok()?.header_as_schema()?).ok()?;
         Some(Self { masked: (bytes != stored).then_some(bytes), schema, int128 })
     }
@@ -54,6 +54,10 @@ impl Embedded {
 
 fn as_int128(field: arrow::ipc::Field<'_>) -> Option<Int<'_>> {
     field.type_as_int().filter(|int| int.bitWidth() == 128)
+}
+
+fn has_int128(field: arrow::ipc::Field<'_>) -> bool {
+    as_int128(field).is_some() || field.children().into_iter().flatten().any(has_int128)
 }
 
 fn zone_of(ty: &DataType) -> Option<&Arc<str>> {
