@@ -86,11 +86,12 @@ def test_a_polars_column_of_the_type_null(session):
 
 
 def test_a_column_that_is_not_used_may_have_any_type(session):
-    frame = pl.DataFrame({"id": [1], "list": [[None]], "kind": pl.Series(["a"], dtype=pl.Categorical)})
-    session.register("t", frame)
+    frame = pl.DataFrame({"id": [1], "kind": pl.Series(["a"], dtype=pl.Categorical)})
+    either = pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1]), pa.array(["a"])])
+    session.register("t", pa.table(frame).append_column("either", either))
     assert rows(session, "SELECT id, kind FROM t WHERE kind = 'a'") == {"id": [1], "kind": ["a"]}
-    with pytest.raises(planfuse.UnsupportedError, match="list"):
-        rows(session, "SELECT list FROM t")
+    with pytest.raises(planfuse.UnsupportedError, match="either"):
+        rows(session, "SELECT either FROM t")
 
 
 def test_a_polars_frame_keeps_its_chunks(session):

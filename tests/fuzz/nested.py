@@ -190,7 +190,9 @@ def case(random: Random, devices: list[str]) -> str:
         if isinstance(found, Finding):
             raise Finding(found.sort, f"{found}\n{about}")
         if plain(found) != expected:
-            first = next((pair for pair in zip(plain(found), expected, strict=False) if pair[0] != pair[1]), "more rows")
+            first = next(
+                (pair for pair in zip(plain(found), expected, strict=False) if pair[0] != pair[1]), "more rows"
+            )
             raise Finding("the peer differs", f"{way}: {first}\n{about}")
     if random.random() < 0.3:
         check_files(query, table, devices[-1])

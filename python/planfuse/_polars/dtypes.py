@@ -157,4 +157,8 @@ def from_device(series: pl.Series, dtype: DType) -> pl.Series:
         return pl.Series(dtype=pl.Null).clear(len(series))
     if name == "Datetime" and dtype.time_zone:
         return series.to_physical().cast(dtype)
-    return series.cast(dtype) if name in ("Duration", "Time", "Categorical", "List", "Array", "Struct") or _is_wide(dtype) else series
+    return (
+        series.cast(dtype)
+        if name in ("Duration", "Time", "Categorical", "List", "Array", "Struct") or _is_wide(dtype)
+        else series
+    )

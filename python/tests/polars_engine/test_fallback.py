@@ -14,7 +14,9 @@ from polars.testing import assert_frame_equal
 
 ENGINE, STRICT = planfuse.PolarsEngine(), planfuse.PolarsEngine(raise_on_fail=True)
 ROWS = DATA.lazy()
-BEYOND = ROWS.select(col("x").ewm_mean(span=3), col("items").list.sample(fraction=1.0, seed=0)).filter(col("x").hash() > 0)
+BEYOND = ROWS.select(col("x").ewm_mean(span=3), col("items").list.sample(fraction=1.0, seed=0)).filter(
+    col("x").hash() > 0
+)
 REASONS = ["the function `ewm_mean`", "the function `list.sample`", "the function `hash`"]
 
 

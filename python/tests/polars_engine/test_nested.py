@@ -20,7 +20,9 @@ DATA = pl.DataFrame(
         "ns": [[3, 1, 2], [], None, [None, 7, None, -7, 7], [3, 1, 2], [3, 1], [None], [0]],
         "fs": [[0.5, math.nan], [], None, [math.nan], [-0.0, None], [0.0, None], [1.5, -2.0, 1.5], [math.inf]],
         "ws": [["pear", "é"], [], None, ["", None, "a rather long string"], ["pear"], ["a, b"], [None], ["z"]],
-        "pair": pl.Series([[1, 2], [2, 1], None, [None, 5], [1, 2], [0, 0], [None, None], [9, 9]], dtype=pl.Array(pl.Int16, 2)),
+        "pair": pl.Series(
+            [[1, 2], [2, 1], None, [None, 5], [1, 2], [0, 0], [None, None], [9, 9]], dtype=pl.Array(pl.Int16, 2)
+        ),
         "s": [{"a": 1, "b": "x"}, {"a": None, "b": "x"}, None, {"a": 1, "b": None}] * 2,
         "days": [[dt.datetime(2024, 2, 29, 1), None]] * 8,
     }
@@ -57,8 +59,19 @@ def test_parts_of_lists() -> None:
 @needs_polars_2
 def test_searching_and_ordering() -> None:
     searches = [ns.list.contains(it, nulls_equal=equal) for it in (7, None, col("id")) for equal in (False, True)]
-    sorts = [it.list.sort(descending=down, nulls_last=last) for it in (fs, ws) for down in (False, True) for last in (False, True)]
-    others = [col("id").is_in(ns), ns.list.count_matches(7), ws.list.drop_nulls(), pair.arr.contains(2), pair.arr.sort()]
+    sorts = [
+        it.list.sort(descending=down, nulls_last=last)
+        for it in (fs, ws)
+        for down in (False, True)
+        for last in (False, True)
+    ]
+    others = [
+        col("id").is_in(ns),
+        ns.list.count_matches(7),
+        ws.list.drop_nulls(),
+        pair.arr.contains(2),
+        pair.arr.sort(),
+    ]
     check_each([*searches, *sorts, *others, ws.list.join("+"), ws.list.join("", ignore_nulls=False)], DATA)
 
 
@@ -67,7 +80,13 @@ def test_making_nested_values() -> None:
     lists = [pl.concat_list("id", ns), pl.concat_list("g", "g"), pl.int_ranges(2, "id"), col("g").repeat_by("id")]
     splits = [ws.list.join(",").str.split(it) for it in (",", "", col("g"))]
     structs = [pl.struct("id", ws, inner=s), s.struct.field("b"), s.struct.rename_fields(["p", "q"])]
-    choices = [pl.when(col("id") > 2).then(ns), ns.is_null(), ns == ns.shift(4), s.eq_missing(s.shift(4)), s != s.reverse()]
+    choices = [
+        pl.when(col("id") > 2).then(ns),
+        ns.is_null(),
+        ns == ns.shift(4),
+        s.eq_missing(s.shift(4)),
+        s != s.reverse(),
+    ]
     check_each([*lists, *splits, *structs, *choices, pair.arr.to_list()], DATA)
 
 
@@ -80,7 +99,10 @@ def test_lists_for_groups() -> None:
 
 @needs_polars_2
 def test_joining_a_group() -> None:
-    check(ROWS.group_by(col("id") % 3).agg(col("g").str.join("-"), all=col("g").str.join(ignore_nulls=False)), in_order=False)
+    check(
+        ROWS.group_by(col("id") % 3).agg(col("g").str.join("-"), all=col("g").str.join(ignore_nulls=False)),
+        in_order=False,
+    )
 
 
 @pytest.mark.parametrize("key", ["ns", "fs", "ws", "pair", "s"])
