@@ -96,6 +96,7 @@ impl Definition for NestedFunction {
                 let (list, valid) = list_of(k, operands[0]);
                 Val::number(list.count, valid)
             }
+            Self::Item if let Some(part) = text::item_of_split(k, operands[0], operands[1]) => part,
             Self::Item => {
                 let ((list, _), at) = (list_of(k, operands[0]), evaluate(k, operands[1]));
                 let prim = if at.scalar().prim() == Prim::I128 { Prim::U128 } else { Prim::U64 };

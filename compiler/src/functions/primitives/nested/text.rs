@@ -6,12 +6,14 @@ use super::list_of;
 use crate::eval::{Outcome, Values};
 use crate::kernel::{Build, Expr, Prim};
 use crate::lower::context::{Context, View, count_bytes};
+use crate::lower::expr::evaluate;
 use crate::lower::expr::search::{NOT_FOUND, skip_past};
 use crate::lower::expr::strings::{build_checked, copy_bytes, string_of};
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::nested::{build_list, part_format};
-use crate::lower::value::{Data, Val, character_len, position, view_of};
-use crate::node::{NodeId, Type, Value};
+use crate::lower::value::{Data, Holder, Val, character_len, position, view_of};
+use crate::node::{NestedFunction, NodeId, Op, Type, Value};
+use crate::pipeline::Format;
 
 pub fn eval_split(it: &Values) -> Outcome {
     let (text, separator) = (it.text(0)?, it.text(1)?);
@@ -59,6 +61,27 @@ pub fn split(k: &mut Lowerer, node: NodeId) -> Val {
         });
     });
     Val { data: Data::View(parts), valid: a & b }
+}
+
+/// The item at a literal position of a list that a split would make, found without making it. Nothing for any other item.
+pub fn item_of_split(k: &mut Lowerer, list: NodeId, at: NodeId) -> Option<Val> {
+    let dag = k.known.dag;
+    let is_split = dag[list].op.nested_function() == Some(NestedFunction::Split);
+    if !is_split || k.row.computed.contains_key(&list) || !matches!(dag[at].op, Op::Literal(..)) {
+        return None;
+    }
+    let [(text, a), (separator, b)] = [0, 1].map(|operand| string_of(k, dag[list].children[operand]));
+    let at = evaluate(k, at);
+    let left =
+        k.variable("parts_left", at.scalar().to(Prim::I128).lesser(i128::from(u32::MAX)).greater(-1).to(Prim::I64));
+    let mut found = Holder::new(k, "part", Format { nullable: true, ..part_format(Type::Text) });
+    found.fill(k, &Val { data: Data::View(View { len: position(0), ..text.clone() }), valid: Expr::bool(false) });
+    for_each_part(k, &text, &separator, |k, part| {
+        k.when(left.equals(0), |k| found.fill(k, &Val { data: Data::View(part), valid: a & b & at.valid }));
+        k.leave_if(left.at_most(0));
+        k.set(&left, left.get() - 1);
+    });
+    Some(found.value())
 }
 
 pub fn join(k: &mut Lowerer, node: NodeId) -> Val {
