@@ -133,12 +133,8 @@ impl Piece {
         match self {
             Self::Plain(plain) if plain.is_whitespace() => r"\s*".into(),
             Self::Plain(plain) => escaped(plain),
-            Self::MonthName
-            | Self::FullMonthName
-            | Self::Half
-            | Self::Fraction { .. }
-            | Self::AnyFraction
-            | Self::Offset { .. } => "(?s:.*)".into(),
+            Self::MonthName | Self::FullMonthName => r"\s*[A-Za-z](?s:.*)".into(),
+            Self::Half | Self::Fraction { .. } | Self::AnyFraction | Self::Offset { .. } => "(?s:.*)".into(),
             _ => r"\s*[+-]?[0-9]+".into(),
         }
     }

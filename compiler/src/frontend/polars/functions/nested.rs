@@ -136,7 +136,9 @@ fn get(call: Call) -> Result<Value> {
 }
 
 fn slice(call: Call) -> Result<Value> {
-    call.expect(call.of(1).is_integer() && (call.of(2).is_integer() || call.of(2) == Null) && !call.broadcasts_first())?;
+    call.expect(
+        call.of(1).is_integer() && (call.of(2).is_integer() || call.of(2) == Null) && !call.broadcasts_first(),
+    )?;
     let wanted = if call.of(2) == Null { call.cx.literal(i64::MAX) } else { call.term(2) };
     let (offset, wanted, count) = (call.term(1).retype(WIDE), wanted.retype(WIDE), length(call.x()).retype(WIDE));
     let wanted = wanted.provided((wanted.ge(0) & offset.is_valid()).is_true(), "a slice of a NULL or negative length");
