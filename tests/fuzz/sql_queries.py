@@ -10,6 +10,15 @@ from .tree import Node, fill, listed, optional, phrase, word
 JOINS = ["JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]
 SETS = ["UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"]
 BOUNDS = ["UNBOUNDED PRECEDING", "3 PRECEDING", "1 PRECEDING", "CURRENT ROW", "2 FOLLOWING", "UNBOUNDED FOLLOWING"]
+WIDEST = {
+    "int": "BIGINT",
+    "dec": "DECIMAL(30, 3)",
+    "float": "DOUBLE",
+    "text": "TEXT",
+    "date": "DATE",
+    "time": "TIMESTAMP",
+    "bool": "BOOLEAN",
+}
 PLAINEST = {kind: literals[0] for kind, literals in made_of.LITERALS.items()}
 
 
@@ -227,6 +236,24 @@ class Generator:
         left, right = (self.query(kinds, replace(scope, depth=scope.depth - 1)) for _ in range(2))
         return phrase(f"({{0}}) {self.random.choice(SETS)} ({{1}})", left, right, simpler=(left, right))
 
+    def recursive(self, kinds, scope):
+        """A few rounds, each of which joins the last one's rows to a table. DuckDB keeps the initial types, so all are cast."""
+        name, plain = f"r{next(self.numbers)}", Scope()
+        rows, columns = self.source(plain)
+        own = tuple(Node(kind, f"{name}.c{at}") for at, kind in enumerate(kinds))
+        initial, both = self.select(kinds, plain), Scope(own + columns)
+        first, later = (
+            self.items(phrase(f"CAST({{0}} AS {WIDEST[it.kind]})", it) for it in values)
+            for values in (own, [self.value(kind, both, 1) for kind in kinds])
+        )
+        join, union = self.random.choice(["JOIN", "LEFT JOIN"]), self.random.choice(["UNION", "UNION ALL"])
+        form = (
+            f"WITH RECURSIVE {name} AS ((SELECT {{0}}, 0 AS depth FROM ({{1}}) {name} ORDER BY ALL LIMIT 5) {union} "
+            f"SELECT {{2}}, depth + 1 FROM {name} {join} {{3}} ON {{4}} WHERE depth < 2) SELECT * EXCLUDE (depth) FROM {name}"
+        )
+        whole = phrase(form, first, initial, later, rows, self.equality(own, columns))
+        return phrase(f"SELECT * FROM ({{0}}) {name}", whole, simpler=(initial,))
+
     def ordered(self, rows, count, limit):
         keys = self.random.sample(range(1, count + 1), count)
         order = ", ".join(f"{key}{self.random.choice(made_of.WORDS['direction'])}" for key in keys)
@@ -258,7 +285,8 @@ class Generator:
     def query(self, kinds, scope):
         shapes = [self.select] * 4 + [self.groups] * 3 + [self.totals, self.windows, self.windows]
         if "approx" not in kinds:
-            shapes += [self.limited, self.any_rows, self.distinct_on] + [self.combined] * 2 * (scope.depth > 0)
+            shapes += [self.limited, self.any_rows, self.distinct_on, self.recursive]
+            shapes += [self.combined] * 2 * (scope.depth > 0)
         return self.random.choice(shapes)(kinds, scope)
 
     def whole(self):
