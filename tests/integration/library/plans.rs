@@ -12,6 +12,7 @@ use super::*;
 
 tests![
     a_plan_is_right_on_other_data,
+    a_plan_keeps_the_loop_of_a_recursive_query,
     a_plan_from_schemas_checks_not_null,
     tables_may_have_other_columns_but_not_other_types,
     an_older_plan_keeps_working,
@@ -89,6 +90,17 @@ fn a_plan_is_right_on_other_data(context: &ExecutionContext) -> Outcome {
     assert_fails(query.bind("floor", "low").collect(context), "$floor takes a value of type int64");
     let overflowing = with_tables(Mode::named("resident"), numbers([i64::MAX]), names(&[(Some(i64::MAX), "a")]))?;
     assert_fails(overflowing.plan(&file)?.bind("floor", 0).collect(context), "overflow of int64 in n * 3");
+    Ok(())
+}
+
+fn a_plan_keeps_the_loop_of_a_recursive_query(context: &ExecutionContext) -> Outcome {
+    let sql = "WITH RECURSIVE r(k) AS (SELECT 0 UNION SELECT n FROM r JOIN facts ON n = k + 1) SELECT max(k) FROM r";
+    let session_with = |facts| with_tables(Mode::named("streamed"), facts, usual_names());
+    let bytes = session_with(numbers([1, 2, 3, 5]))?.sql(sql)?.compile(&[&architecture(context)])?.as_bytes().to_vec();
+    let file = PlanFile::from_bytes(bytes)?;
+    for (facts, expected) in [(numbers([1, 2, 3, 5]), "3"), (numbers([4, 1, 3, 2]), "4"), (numbers(0..40), "39")] {
+        assert_eq!(answer(&session_with(facts)?.plan(&file)?, context)?, expected);
+    }
     Ok(())
 }
 

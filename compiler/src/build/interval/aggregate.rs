@@ -25,6 +25,9 @@ pub fn over_lengths(
     match call.arguments.first().map(|argument| (argument, argument.ty())) {
         Some((value, Type::Duration(unit))) if adds || matches!(call.name, "median" | "percentile_cont") => {
             let ticks = of_field(cx, value.node)?;
+            if ticks.ty().is_nested() {
+                return Ok(cx.lacking(format!("{} of durations with a list of fractions", call.name)));
+            }
             let finer = if ticks.ty().is_float() { unit.max(TimeUnit::Microsecond) } else { unit };
             Ok(fluently(cx, |cx| {
                 let ticks = cx.expr(ticks.node) * (unit.nanoseconds() / finer.nanoseconds());
