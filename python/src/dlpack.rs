@@ -103,20 +103,26 @@ pub fn borrow(capsule: &Bound<'_, PyAny>) -> Result<Tensor, String> {
         }
     };
     let DlTensor { code, bits, lanes, dimensions, device_type, device_id, .. } = *tensor;
-    if dimensions != 1 {
-        return Err(format!("it has {dimensions} dimensions, and a column has one, as x[:, 0] or x.reshape(-1) does"));
+    if !matches!(dimensions, 1 | 2) {
+        return Err(format!(
+            "it has {dimensions} dimensions, and a column has one or two, as x.reshape(len(x), -1) does"
+        ));
     }
     let data_type = TYPES.into_iter().find(|it| (it.1, it.2, 1) == (code, bits, lanes)).ok_or_else(|| match code {
         BFLOAT => "planfuse has no bfloat16; convert it to float32".into(),
         COMPLEX => "planfuse has no complex numbers; give x.real and x.imag".into(),
         _ => format!("planfuse has no type for DLPack's code {code} with {lanes} lanes of {bits} bits"),
     })?;
-    // SAFETY: a tensor of one dimension has one size, and one stride unless it has none.
-    let (rows, stride) = unsafe { (tensor.shape.read(), tensor.strides.as_ref().map_or(1, |&stride| stride)) };
+    // SAFETY: a tensor has a size for each dimension, and as many strides unless it has none.
+    let each = |words: *mut i64| unsafe { std::slice::from_raw_parts(words, dimensions as usize) };
+    let shape = each(tensor.shape);
+    let dense = [shape.get(1).copied().unwrap_or(1), 1];
+    let strides = if tensor.strides.is_null() { &dense } else { each(tensor.strides) };
     let (device, address) =
         (Device { device_type, device_id: device_id.into() }, (tensor.data as u64).wrapping_add(tensor.byte_offset));
-    let rows = rows.try_into().map_err(|_| format!("it has {rows} rows"))?;
-    Ok(Tensor::new(device, data_type.0, address, rows, stride as isize))
+    let size = |dimension: usize| usize::try_from(shape[dimension]).map_err(|_| format!("its shape is {shape:?}"));
+    let column = Tensor::new(device, data_type.0, address, size(0)?, strides[0] as isize);
+    Ok(if dimensions == 2 { column.with_items(size(1)?, strides[1] as isize) } else { column })
 }
 
 /// An exported tensor and what it keeps alive. It holds no Python object, so deleting it needs no GIL.
@@ -160,12 +166,12 @@ pub fn numbers(device: Device) -> (i32, i32) {
 fn capsule<'py, M: Managed>(py: Python<'py>, table: &DeviceTable, tensor: &Tensor) -> PyResult<Bound<'py, PyCapsule>> {
     let unknown = || pyo3::exceptions::PyBufferError::new_err(format!("DLPack has no {}", tensor.data_type));
     let (_, code, bits) = TYPES.into_iter().find(|it| it.0 == tensor.data_type).ok_or_else(unknown)?;
-    let ((device_type, device_id), mut words) =
-        (numbers(tensor.device), vec![tensor.rows as i64, tensor.stride as i64]);
+    let ((device_type, device_id), (count, item_stride)) = (numbers(tensor.device), tensor.items.unwrap_or((1, 1)));
+    let mut words = vec![tensor.rows as i64, count as i64, tensor.stride as i64, item_stride as i64];
     let (data, shape) = (tensor.address as *mut c_void, words.as_mut_ptr());
-    let strides = shape.wrapping_add(1);
+    let (strides, dimensions) = (shape.wrapping_add(2), if tensor.items.is_some() { 2 } else { 1 });
     let described =
-        DlTensor { data, device_type, device_id, dimensions: 1, code, bits, lanes: 1, shape, strides, byte_offset: 0 };
+        DlTensor { data, device_type, device_id, dimensions, code, bits, lanes: 1, shape, strides, byte_offset: 0 };
     let exported = Box::new(Exported { managed: M::new(described), _shape_and_stride: words, _table: table.clone() });
     let exported = NonNull::from(Box::leak(exported)).cast::<c_void>();
     // SAFETY: the box lives until the capsule or its consumer deletes it. If there is no capsule, nothing else has it.

@@ -99,6 +99,17 @@ def test_tpch(client, tpch_data, graphs, number):
     assert shuffles(graphs[-1]) > 0 or number not in (13, 18, 21)
 
 
+def test_nested_values_cross_workers(client, session, graphs):
+    sql = """SELECT {'k': [x % 20011]} AS key, list({'x': x, 'words': string_split(name, ' ')} ORDER BY x) AS rows
+             FROM t GROUP BY 1 ORDER BY 1"""
+    rows = [
+        {"key": {"k": [k]}, "rows": [{"x": x, "words": f"the name of row {x}".split()} for x in range(k, ROWS, 20011)]}
+        for k in range(20011)
+    ]
+    assert collect(session.sql(sql), client, memory_limit=LIMIT).to_pylist() == rows
+    assert shuffles(graphs[-1]) > 0
+
+
 def test_a_sort_across_workers(client, session, graphs):
     with distributed.get_task_stream(client) as stream:
         result = collect(session.sql(SORT), client, memory_limit=LIMIT)

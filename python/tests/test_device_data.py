@@ -205,6 +205,26 @@ def test_what_no_tensor_holds_is_refused_with_a_way_round(session, library, name
     assert library.host(library.take(result["instead"])).shape == (10,)
 
 
+@pytest.mark.parametrize("dtype", DTYPES[1:])
+@pytest.mark.parametrize("items", [1, 2, 37])
+def test_a_matrix_is_a_column_of_vectors(session, library, dtype, items):
+    values = np.random.default_rng(items).integers(0, 100, (300, items)).astype(dtype)
+    across = library.make(values.T.copy()).T
+    session.register("t", {"n": library.make(np.arange(300)), "v": library.make(values), "across": across})
+    assert rows(session) == {"n": list(range(300)), "v": values.tolist(), "across": values.tolist()}
+    result = session.sql("SELECT v, across FROM t WHERE n % 3 = 1 ORDER BY n DESC").to_device()
+    for name in result.columns:
+        np.testing.assert_array_equal(library.host(library.take(result[name])), values[1::3][::-1], strict=True)
+
+
+def test_vectors_in_host_memory_are_arrow(session):
+    table = pa.table({"v": pa.array([[1.5, 2.0], None, [0.0, -1.0]], pa.list_(pa.float32(), 2))})
+    session.register("vectors", table)
+    with planfuse.device_context("cpu"):
+        session.register("t", session.sql("SELECT v FROM vectors").to_device())
+        assert rows(session) == table.to_pydict()
+
+
 def test_bad_columns_are_refused_by_name(session):
     good = np.arange(3)
 
@@ -214,7 +234,9 @@ def test_bad_columns_are_refused_by_name(session):
         return capsule
 
     for bad, error, words in [
-        (np.zeros((3, 2)), planfuse.TableError, "2 dimensions"),
+        (np.zeros((3, 2, 2)), planfuse.TableError, "3 dimensions"),
+        (np.zeros((3, 0)), planfuse.TableError, "1 to .* items"),
+        (np.zeros((3, 2), "float16"), planfuse.TableError, "convert it to float32"),
         (np.array(1), planfuse.TableError, "0 dimensions"),
         (np.arange(4), planfuse.TableError, "has 4 rows"),
         (good.astype("complex64"), planfuse.TableError, "complex"),

@@ -4,6 +4,7 @@ mod foreign;
 mod results;
 mod tables;
 mod uploads;
+mod vectors;
 
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ type Outcome = Result<(), Failed>;
 pub fn trials(devices: &[TestDevice]) -> Vec<Trial> {
     let mut trials = vec![];
     for device in devices {
-        for (name, test) in [results::TESTS, tables::TESTS, uploads::TESTS].concat() {
+        for (name, test) in [results::TESTS, tables::TESTS, uploads::TESTS, vectors::TESTS].concat() {
             trials.push(device.trial(&format!("device_data::{name}"), test));
         }
         trials.push(device.with_nvrtc().trial("device_data::plan_files_read_it", tables::plan_files_read_it));

@@ -25,6 +25,11 @@ pub(super) fn compare_by_keys(mut plan: Plan) -> Result<Plan> {
             dag.reuse_if_unchanged(node, &keys)
         };
         match (op, first) {
+            // A month equals 30 days, but their bytes and their keys differ.
+            (op @ (Op::Compare(_) | Op::InList), Some(ty)) if op != Op::Compare(Comparison::Same) && holds_intervals(ty) => {
+                refused.push(Diagnostic::new("comparing nested values that hold intervals"));
+                node
+            }
             (Op::Compare(Comparison::Equal | Comparison::NotEqual | Comparison::Same) | Op::InList, Some(ty))
             | (Op::Aggregation { function: Aggregation::Count, distinct: true, .. }, Some(ty)) => {
                 if ty.holds_floats() { keyed(dag) } else { node }
@@ -65,6 +70,10 @@ fn has_nested_values(dag: &Dag) -> bool {
 
 fn has_floats_inside(ty: Type) -> bool {
     ty.is_nested() && ty.holds_floats()
+}
+
+fn holds_intervals(ty: Type) -> bool {
+    ty == Type::Interval || ty.parts().any(holds_intervals)
 }
 
 fn key(dag: &mut Dag, value: NodeId) -> NodeId {

@@ -68,6 +68,12 @@ impl DeviceTable {
     }
 
     fn child(&self, column: &Column, field: &Field) -> Array {
+        if let DataType::FixedSizeList(_, count) = field.data_type() {
+            let mut items = self.array(0, vec![0, column.values], vec![], vec![]);
+            items.length *= i64::from(*count);
+            let children = vec![Box::into_raw(Box::new(items))];
+            return self.array(column.nulls, vec![column.validity.unwrap_or(0)], children, vec![]);
+        }
         let mut buffers = vec![column.validity.unwrap_or(0), column.bits.unwrap_or(column.values)];
         let mut text_sizes = vec![];
         if matches!(field.data_type(), DataType::Utf8View | DataType::BinaryView) {

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
 
-use super::{ArrowDeviceArray, Device, Tensor, host, layouts, suits_tensors};
+use super::{ArrowDeviceArray, Device, Tensor, host, layouts, suits_tensors, vectors};
 use crate::isolate::{guard, isolate};
 use crate::table::{Imported, Part};
 use crate::{Error, ExecutionContext, Result, Session, Table};
@@ -86,9 +86,16 @@ impl Session {
                 let batch = RecordBatch::try_new(schema, arrays);
                 return batch.map(Table::from).map_err(Error::internal);
             }
-            let mut parts = vec![];
+            let (engine, mut parts, mut lists) = (&self.0.engine, vec![], vec![]);
             for (name, tensor) in columns {
-                parts.push(vec![layouts::of_tensor(tensor).map_err(in_column(name))?]);
+                let mut part = layouts::of_tensor(tensor).map_err(in_column(name))?;
+                if let Some(items) = tensor.items {
+                    let pack = || vectors::pack(tensor, items, &engine.kernels, context);
+                    let (packed, memory) = isolate(|| engine.column_cache.making_room(context, None, pack))?;
+                    part = packed;
+                    lists.push(memory);
+                }
+                parts.push(vec![part]);
             }
             self.import(&schema, columns[0].1.rows as u64, &parts, context)
         })?;
@@ -124,7 +131,10 @@ fn schema_of(columns: &[(&str, Tensor)]) -> Result<SchemaRef> {
     let field = |(name, tensor): &(&str, Tensor)| match &tensor.data_type {
         other if !suits_tensors(other) => Err(format!("a tensor holds numbers or booleans, not {other}")),
         _ if tensor.rows != *rows => Err(format!("it has {} rows, but {first:?} has {rows}", tensor.rows)),
-        data_type => Ok(Field::new(*name, data_type.clone(), false)),
+        element => {
+            let of_rows = tensor.items.map_or(Ok(element.clone()), |(count, _)| vectors::type_of(element, count));
+            of_rows.map(|data_type| Field::new(*name, data_type, false))
+        }
     };
     let fields = columns.iter().map(|column| field(column).map_err(in_column(column.0)));
     Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))

@@ -22,6 +22,7 @@ mod host;
 mod import;
 mod layouts;
 mod result;
+mod vectors;
 
 use std::fmt;
 
@@ -84,12 +85,20 @@ pub struct Tensor {
     pub rows: usize,
     /// The elements from one row to the next. It may be zero or negative.
     pub stride: isize,
+    /// A second dimension, which makes each row a list: the number of its items, and the elements from one to the next.
+    pub items: Option<(usize, isize)>,
 }
 
 impl Tensor {
-    /// A tensor with these fields.
+    /// A tensor of one dimension with these fields.
     pub fn new(device: Device, data_type: DataType, address: u64, rows: usize, stride: isize) -> Self {
-        Self { device, data_type, address, rows, stride }
+        Self { device, data_type, address, rows, stride, items: None }
+    }
+
+    /// Gives it a second dimension: see [`Self::items`].
+    #[must_use]
+    pub fn with_items(self, count: usize, stride: isize) -> Self {
+        Self { items: Some((count, stride)), ..self }
     }
 }
 

@@ -49,20 +49,25 @@ impl DeviceTable {
 
     /// The column at a position, which stays valid while this table or a clone of it lives.
     ///
-    /// Fails with [`Error::Table`] unless it holds numbers or booleans, and no NULL.
+    /// Fails with [`Error::Table`] unless it holds numbers, booleans or vectors, and no NULL.
     pub fn tensor(&self, position: usize) -> Result<Tensor> {
         let Contents { schema, rows, columns, .. } = &*self.0;
         let missing = || Error::Table(format!("there is no column {position}: the result has {}", columns.len()));
         let (column, field) = columns.get(position).zip(schema.fields().get(position)).ok_or_else(missing)?;
         let (name, data_type) = (field.name(), field.data_type().clone());
         let (holds, instead) = match data_type {
+            DataType::FixedSizeList(..) if column.nulls > 0 => ("NULLs", "WHERE x IS NOT NULL"),
+            DataType::FixedSizeList(item, count) => {
+                let tensor = Tensor::new(self.1, item.data_type().clone(), column.values, *rows, count as isize);
+                return Ok(tensor.with_items(count as usize, 1));
+            }
             DataType::Decimal128(..) => ("decimals", "CAST(x AS DOUBLE)"),
             DataType::Date32 | DataType::Timestamp(..) => ("dates or timestamps", "epoch_us(x) for microseconds"),
             _ if data_type.is_temporal() => ("durations or times", "epoch(x)::DOUBLE for seconds"),
             _ if !suits_tensors(&data_type) => ("strings", "dense_rank() OVER (ORDER BY x) for codes"),
             DataType::Boolean if column.nulls > 0 => ("NULLs", "coalesce(x, false) or WHERE x IS NOT NULL"),
             _ if column.nulls > 0 => ("NULLs", "coalesce(x, 0) or WHERE x IS NOT NULL"),
-            _ => return Ok(Tensor { device: self.1, data_type, address: column.values, rows: *rows, stride: 1 }),
+            _ => return Ok(Tensor::new(self.1, data_type, column.values, *rows, 1)),
         };
         Err(Error::Table(format!(
             "column {name:?} holds {holds}, which a tensor cannot; write {instead}, or take the table as Arrow"

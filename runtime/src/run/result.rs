@@ -3,6 +3,7 @@
 mod offsets;
 pub mod on_device;
 mod slices;
+mod vectors;
 
 use std::sync::{Arc, OnceLock};
 

@@ -1,4 +1,4 @@
-//! Leaves a result on its device. The kernels wrote Arrow's layout there, but for bitmaps, which are packed here.
+//! Leaves a result on its device. The kernels wrote Arrow's layout there, but for bitmaps and vectors.
 
 use std::mem;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use planfuse_compiler::kernel::{Kernel, Target};
 use planfuse_compiler::node::Type;
 use planfuse_compiler::program::{AllocationId, ResultColumn, VIEW_BUFFER_BYTES};
 
+use super::vectors::{Vectors, matrix_row_bytes};
 use super::{DeviceResult, bits, row_bytes};
 use crate::device::{Interrupt, KernelCache, Loaded, Memory, Region, read_words, zeros};
 use crate::run::attempt::Place;
@@ -28,7 +29,7 @@ pub(crate) struct Contents {
 }
 
 pub(crate) struct Column {
-    /// For booleans, a byte to a row.
+    /// For booleans, a byte to a row. For vectors, their items.
     pub values: u64,
     /// For booleans, a bit to a row.
     pub bits: Option<u64>,
@@ -58,12 +59,12 @@ impl Held {
 
 impl DeviceResult {
     pub(crate) fn into_device(mut self, cache: &KernelCache) -> Result<Contents> {
-        if let Some(ResultColumn { output, ty, .. }) =
-            self.layout.columns.iter().find(|it| it.ty.is_nested() || it.ty == Type::Interval)
-        {
+        let is_refused = |ty: Type| ty == Type::Interval || ty.is_nested() && matrix_row_bytes(ty).is_none();
+        if let Some(ResultColumn { output, ty, .. }) = self.layout.columns.iter().find(|it| is_refused(it.ty)) {
             let problem =
                 Diagnostic::new(format!("column `{}` of type {ty} in a result that stays on its device", output.name));
-            return Err(Error::Unsupported(vec![problem.with_help("take it apart, or fetch the result to the host")]));
+            let help = "take it apart, cast numbers to a type such as FLOAT[3], or fetch the result to the host";
+            return Err(Error::Unsupported(vec![problem.with_help(help)]));
         }
         let (layout, rows, mut held) = (self.layout.clone(), self.left.len(), Held::default());
         let is_bool = |column: &&ResultColumn| column.ty == Type::Bool;
@@ -74,22 +75,38 @@ impl DeviceResult {
 
         let values = layout.columns.iter().map(|column| (column.values, rows * row_bytes(column))).collect_vec();
         let values = self.keep(layout.rows, &values, &mut held)?;
-        let mut text = vec![];
+        let (mut text, mut whole, mut unpacked) = (vec![], Region { address: 0, bytes: 0 }, Held::default());
         if let Some(id) = layout.text {
+            let has_strings = layout.columns.iter().any(|column| matches!(column.ty, Type::Text | Type::Binary));
             let bytes = self.counter(id) as usize;
-            let whole = self.keep(id, &[(0, bytes)], &mut held)?[0];
+            let address = self.keep(id, &[(0, bytes)], if has_strings { &mut held } else { &mut unpacked })?[0];
+            whole = Region { address, bytes };
             // As on the host, the buffers overlap.
-            let from =
-                |start: usize| Region { address: whole + start as u64, bytes: (bytes - start).min(u32::MAX as usize) };
-            text.extend((0..bytes).step_by(VIEW_BUFFER_BYTES as usize).map(from));
+            let from = |start: usize| Region {
+                address: address + start as u64,
+                bytes: (bytes - start).min(u32::MAX as usize),
+            };
+            text.extend((0..bytes).step_by(VIEW_BUFFER_BYTES as usize).map(from).filter(|_| has_strings));
         }
-        self.context.wait()?;
 
         let column = |(column, values): (&ResultColumn, u64)| {
             let validity = column.validity.and_then(bitmap).filter(|&(_, ones)| ones < rows);
             let (validity, nulls) = (validity.map(|(address, _)| address), validity.map_or(0, |(_, ones)| rows - ones));
             Column { values, bits: bitmap(column.values).map(|(address, _)| address), validity, nulls }
         };
+        let mut columns = layout.columns.iter().zip(values).map(column).collect_vec();
+        for (column, ResultColumn { output, ty, .. }) in columns.iter_mut().zip(&layout.columns) {
+            let Some(row_bytes) = matrix_row_bytes(*ty) else { continue };
+            let template = include_str!("../../../../codegen_templates/exchange/unpack_vectors.cu");
+            let kernel = self.kernel_for("vectors", ("unpack_vectors", 8, template), cache)?;
+            let vectors = Vectors { views: column.values, validity: column.validity, rows, text: whole, row_bytes };
+            let problem =
+                "a NULL inside a vector cannot stay on the device; write list_transform(v, x -> coalesce(x, 0))";
+            let matrix = vectors.to_matrix(kernel.as_ref(), self.context.queue())?;
+            column.values = held.add(matrix.ok_or_else(|| Error::in_column(&output.name, problem))?);
+        }
+        self.context.wait()?;
+
         let field = |ResultColumn { output, ty, .. }: &ResultColumn| {
             let is_timestamp = matches!(output.arrow, DataType::Timestamp(..));
             Field::new(&output.name, if is_timestamp { output.arrow.clone() } else { ty.to_arrow() }, true)
@@ -97,7 +114,7 @@ impl DeviceResult {
         Ok(Contents {
             schema: Arc::new(Schema::new(layout.columns.iter().map(field).collect_vec())),
             rows,
-            columns: layout.columns.iter().zip(values).map(column).collect(),
+            columns,
             text,
             _owners: held.lend(),
         })
@@ -141,8 +158,9 @@ impl DeviceResult {
         let (count, size) = (lanes.len() as u64, aligned(rows.max(1).div_ceil(8) as u64));
         let base = held.add(zeros(count * size, queue)?);
         let places = (0..count).map(|at| base + at * size);
+        let template = include_str!("../../../../codegen_templates/exchange/pack_bits.cu");
         let ones = if let Place::Own(memory) = &self.finished.places[id.0]
-            && let Some(kernel) = self.packing_kernel(cache)?
+            && let Some(kernel) = self.kernel_for("booleans and validity", ("pack_bits", 4, template), cache)?
         {
             let (ones, blocks) = (zeros(8 * count, queue)?, (rows as u64).div_ceil(ROWS_PER_BLOCK));
             for ((&lane, place), at) in lanes.iter().zip(places.clone()).zip(0..) {
@@ -165,21 +183,22 @@ impl DeviceResult {
         Ok(places.zip(ones).collect())
     }
 
-    /// Nothing if this is work for the host.
-    fn packing_kernel(&self, cache: &KernelCache) -> Result<Option<Loaded>> {
+    /// Loads the kernel that packs some part of the result. Nothing if this is work for the host.
+    fn kernel_for(
+        &self,
+        part: &str,
+        (name, parameters, template): (&str, usize, &str),
+        cache: &KernelCache,
+    ) -> Result<Option<Loaded>> {
         let queue = self.context.queue();
         if queue.target() == Target::Cpu || self.left.is_empty() {
             return Ok(None);
         }
-        let template = concat!(
-            include_str!("../../../../codegen_templates/scan/block.cuh"),
-            "\n",
-            include_str!("../../../../codegen_templates/exchange/pack_bits.cu")
-        );
-        match queue.load(&[&Kernel::from_template("pack_bits", 4, 256, template.into())], cache) {
+        let template = [include_str!("../../../../codegen_templates/scan/block.cuh"), template].join("\n");
+        match queue.load(&[&Kernel::from_template(name, parameters, 256, template)], cache) {
             // The query has come from a plan file.
             Err(Error::Unavailable(cause)) => {
-                tracing::warn!("the result's booleans and validity pass through the host to be packed: {cause}");
+                tracing::warn!("the result's {part} pass through the host to be packed: {cause}");
                 Ok(None)
             }
             loaded => Ok(loaded?.pop()),

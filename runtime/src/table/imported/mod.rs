@@ -8,11 +8,11 @@ mod upload;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, AsArray, new_null_array};
 use arrow::datatypes::{Field, SchemaRef};
 use itertools::Itertools;
 use planfuse_compiler::facts::ColumnFacts;
-use planfuse_compiler::node::{Range, Type};
+use planfuse_compiler::node::{Range, Type, nested};
 use planfuse_compiler::program::ColumnPart;
 use planfuse_compiler::storage::Encoding;
 
@@ -60,9 +60,7 @@ impl Imported {
         let column = |(field, parts): (&Arc<Field>, &Vec<Part>)| {
             context.check()?;
             let (arrow, problem) = (field.data_type(), |what: &str| Error::in_column(field.name(), what));
-            let ty = Type::from_arrow(arrow)
-                .filter(|ty| !ty.is_nested())
-                .ok_or_else(|| problem("its type is not supported"))?;
+            let ty = Type::from_arrow(arrow).ok_or_else(|| problem("its type is not supported"))?;
             let invalid = || problem(&format!("it holds a value, an offset or a key that is not valid for {arrow}"));
             let (facts, mut packed) = copy(parts, rows, ty, &kernels, context.queue())?.ok_or_else(invalid)?;
             context.wait()?;
@@ -145,7 +143,12 @@ impl Source for Imported {
 
     fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>> {
         let (column, first) = (&self.columns[field], piece as u64 * PIECE_ROWS);
-        Ok(vec![unpack::read(column, self.rows, first..first + self.pieces[piece], self.home.queue())?])
+        let cells = unpack::read(column, self.rows, first..first + self.pieces[piece], self.home.queue())?;
+        if !column.ty.is_nested() {
+            return Ok(vec![cells]);
+        }
+        let values = nested::arrays::unpack(cells.as_binary_view(), column.ty, self.schema.field(field).data_type());
+        Ok(vec![values.map_err(Error::internal)?])
     }
 
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>> {
