@@ -122,6 +122,7 @@ pub(super) fn of_aggregation(aggregation: &Expression, max_rows: u64, keyed: boo
         Aggregation::Count => Some(Range::new(has_value.into(), counts.max)),
         Aggregation::Sum => values.map(|values| values.corners(counts, i128::saturating_mul)),
         Aggregation::Min | Aggregation::Max | Aggregation::Any | Aggregation::First => values,
+        Aggregation::BitOr | Aggregation::BitXor | Aggregation::Product => ty.range(),
     };
     let overflows = ty.range().is_some_and(|limits| range.is_none_or(|range| !limits.covers(range)));
     ValueFacts {

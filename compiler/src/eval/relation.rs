@@ -347,6 +347,11 @@ fn summarise(function: Aggregation, distinct: bool, ty: Type, mut values: Vec<Va
         }
         (Aggregation::Min | Aggregation::Any, Some((least, _))) => Ok(least.clone()),
         (Aggregation::Max, Some((_, most))) => Ok(most.clone()),
+        (Aggregation::BitOr, _) => Ok(Value::Exact(values.iter().filter_map(Value::as_exact).fold(0, |a, b| a | b))),
+        (Aggregation::BitXor, _) => Ok(Value::Exact(values.iter().filter_map(Value::as_exact).fold(0, |a, b| a ^ b))),
+        (Aggregation::Product, _) => {
+            Ok(Value::float(values.iter().map(|it| if let Value::Float(it) = it { it.get() } else { 1.0 }).product()))
+        }
         (Aggregation::Sum, Some((Value::Float(_), _))) => {
             let float = |value: &Value| if let Value::Float(value) = value { value.get() } else { 0.0 };
             Ok(Value::float(values.iter().map(float).sum()))

@@ -1,5 +1,7 @@
 //! The aggregates that are counts, sums and extremes, and those that pick one row's value.
 
+mod combined;
+
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 
@@ -98,6 +100,10 @@ pub const ENTRIES: &[Entry] = &[
     .taking(DISTINCT),
     aggregate("bool_and every", CONDITION, LOGICAL, extreme::<false>, Some(extreme_in_frame::<false>)).taking(DISTINCT),
     aggregate("bool_or", CONDITION, LOGICAL, extreme::<true>, Some(extreme_in_frame::<true>)).taking(DISTINCT),
+    combined::PRODUCT,
+    combined::BIT_AND,
+    combined::BIT_OR,
+    combined::BIT_XOR,
     end_row::<false>("first first_value"),
     end_row::<true>("last last_value"),
     aggregate("any_value", VALUE, "The first that is not NULL.", any_value, None)

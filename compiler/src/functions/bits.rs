@@ -28,7 +28,7 @@ pub const ENTRIES: &[Entry] = &[
     }),
 ];
 
-fn as_integer(cx: &mut Builder, value: &Typed) -> Result<Typed> {
+pub fn as_integer(cx: &mut Builder, value: &Typed) -> Result<Typed> {
     match adapt(cx, value.clone(), &DataType::Int64)? {
         value if value.arrow.is_integer() => Ok(value),
         other => cx.invalid(format!("operations on bits need integers, not {}", other.ty())),

@@ -277,6 +277,18 @@ pub enum Aggregation {
     /// come in any order, but one aggregate takes all the values that have the same condition and keys from one row. The
     /// other operands are evaluated where the condition is true. It is never `distinct`.
     First,
+    /// Of the bits of integers, in their own type.
+    BitOr,
+    BitXor,
+    /// Of `Float64`. It never fails.
+    Product,
+}
+
+impl Aggregation {
+    /// Whether it matters how often a value comes.
+    pub fn counts_duplicates(self) -> bool {
+        matches!(self, Self::Count | Self::Sum | Self::BitXor | Self::Product)
+    }
 }
 
 /// A join whose rows may lack a side gives that side's columns new ids, since these can be NULL where the old ones

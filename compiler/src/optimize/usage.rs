@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::prune::needs;
 use crate::analysis::Columns;
-use crate::node::{Aggregation, Dag, JoinKind, NodeId, Op, Slice};
+use crate::node::{Dag, JoinKind, NodeId, Op, Slice};
 
 #[derive(Clone, Default)]
 pub(crate) struct Usage {
@@ -58,7 +58,7 @@ impl Usage {
                     let op = &dag[value].op;
                     matches!(
                         op,
-                        Op::Aggregation { function: Aggregation::Count | Aggregation::Sum, distinct: false, .. }
+                        Op::Aggregation { function, distinct: false, .. } if function.counts_duplicates()
                     )
                 };
                 Self { ignores_duplicates: !dag.definitions(node.children[1]).any(|(_, value)| counts(value)), ..all }

@@ -1,4 +1,4 @@
-//! Accumulators: a few words that start at zero and merge by addition or by taking the greater.
+//! Accumulators: a few words that start at zero and merge by addition, by taking the greater, or as bits or factors do.
 //!
 //! A row's contribution has the same form as an accumulator, so one merge serves rows, threads and blocks.
 
@@ -6,8 +6,8 @@ use crate::kernel::{Atomic, Build, Expr, Prim, Ty, Variable};
 use crate::lower::context::{Context, Lane, Region, from_words};
 use crate::lower::expr::{Bounded, Guard, check, evaluate, fit};
 use crate::lower::lowerer::Lowerer;
-use crate::lower::value::{Val, at_distance, distance_in, float_of_rank, float_rank, register_for};
-use crate::node::{NodeId, Range, Type};
+use crate::lower::value::{Val, at_distance, distance_in, float_of_rank, float_rank, register, register_for};
+use crate::node::{Aggregation, NodeId, Range, Type};
 use crate::pipeline::Format;
 use crate::program::FailureKind;
 
@@ -23,6 +23,20 @@ pub enum Kind {
     Extreme {
         greatest: bool,
     },
+    BitOr,
+    BitXor,
+    /// The bits of a double, in which those of 1 are flipped.
+    Product,
+}
+
+const BITS_OF_ONE: i128 = 1_f64.to_bits() as i128;
+
+fn factor_in(word: &Expr) -> Expr {
+    (word ^ BITS_OF_ONE).reinterpret(Prim::F64)
+}
+
+fn word_of_factor(factor: &Expr) -> Expr {
+    factor.reinterpret(Prim::U64) ^ BITS_OF_ONE
 }
 
 /// What an accumulator takes in. Equal inputs share one accumulator.
@@ -58,25 +72,53 @@ impl Kind {
         (Self::Sum(total.map_or(3, |total| if register_for(total) == Prim::I128 { 2 } else { 1 })), total)
     }
 
+    /// That of an aggregation whose one word holds a value of its operand's type.
+    pub fn combining(function: Aggregation) -> Self {
+        match function {
+            Aggregation::BitOr => Self::BitOr,
+            Aggregation::BitXor => Self::BitXor,
+            _ => Self::Product,
+        }
+    }
+
+    /// The value in the word of a [`Self::combining`].
+    pub fn combined_value(self, word: &Expr, format: &Format, valid: Expr) -> Val {
+        Val::number(
+            if self == Self::Product { factor_in(word) } else { word.to(Prim::I64).to(register(format)) },
+            valid,
+        )
+    }
+
     pub fn words(self) -> Vec<Prim> {
         match self {
             Self::Seen => vec![Prim::U32],
             Self::FloatSum => vec![Prim::F64],
             Self::Sum(words) => vec![Prim::U64; words],
-            Self::Count | Self::Extreme { .. } => vec![Prim::U64],
+            Self::Count | Self::Extreme { .. } | Self::BitOr | Self::BitXor | Self::Product => vec![Prim::U64],
         }
     }
 
-    /// A number as the words of a sum.
+    /// A number as the words of a sum, or of a [`Self::combining`].
     pub fn addends(self, number: &Expr) -> Vec<Expr> {
-        let Self::Sum(words) = self else { return vec![number.to(Prim::F64)] };
+        let words = match self {
+            Self::Sum(words) => words,
+            Self::BitOr | Self::BitXor => return vec![number.to(Prim::I64).to(Prim::U64)],
+            Self::Product => return vec![word_of_factor(number)],
+            _ => return vec![number.to(Prim::F64)],
+        };
         let wide = number.to(Prim::I128);
         [number.clone(), &wide >> 64, wide >> 127].iter().take(words).map(|word| word.to(Prim::U64)).collect()
     }
 
     pub fn merge(self, k: &mut Context, cells: &[Cell], words: &[Expr]) {
-        if matches!(self, Kind::Seen | Kind::Extreme { .. }) {
-            return cells[0].combine(k, Atomic::Max, &words[0]);
+        match self {
+            Self::Seen | Self::Extreme { .. } => return cells[0].combine(k, Atomic::Max, &words[0]),
+            Self::BitOr => return cells[0].combine(k, Atomic::Or, &words[0]),
+            Self::BitXor => return cells[0].update(k, &words[0], |a, b| a ^ b),
+            Self::Product => {
+                return cells[0].update(k, &words[0], |a, b| word_of_factor(&(factor_in(a) * factor_in(b))));
+            }
+            Self::Count | Self::Sum(_) | Self::FloatSum => {}
         }
         let mut carry = Expr::bool(false);
         for (position, (cell, word)) in cells.iter().zip(words).enumerate() {
@@ -94,6 +136,9 @@ impl Kind {
         match self {
             Self::Count => "count",
             Self::Seen => "seen",
+            Self::BitOr => "bit_or",
+            Self::BitXor => "bit_xor",
+            Self::Product => "product",
             Self::Sum(_) | Self::FloatSum => "sum",
             Self::Extreme { greatest: true } => "max",
             Self::Extreme { greatest: false } => "min",
@@ -142,7 +187,7 @@ impl Accumulator {
         let number = value.scalar();
         let words = match kind {
             Kind::Count | Kind::Seen => vec![Expr::int(kind.words()[0], 1)],
-            Kind::FloatSum | Kind::Sum(_) => kind.addends(number),
+            Kind::FloatSum | Kind::Sum(_) | Kind::BitOr | Kind::BitXor | Kind::Product => kind.addends(number),
             Kind::Extreme { greatest } => {
                 let rank = match node.and_then(|node| k.known.expression(node).domain()) {
                     Some(range) => distance_in(k, &value, range).to(Prim::U64),
@@ -166,7 +211,11 @@ impl Accumulator {
 
 impl Cell {
     fn combine(&self, k: &mut Context, op: Atomic, word: &Expr) {
-        let combined = |old: &Expr| if op == Atomic::Add { old + word } else { old.greater(word) };
+        let combined = |old: &Expr| match op {
+            Atomic::Add => old + word,
+            Atomic::Or => old | word,
+            _ => old.greater(word),
+        };
         match self {
             Self::Register(variable) => k.set(variable, combined(variable)),
             Self::Owned(address) => k.store(address, 0, combined(&address.at(0))),
@@ -185,6 +234,23 @@ impl Cell {
                 // Every thread stores the same value, so no atomic is needed.
                 Prim::Bool => k.store(address, 0, 1),
                 _ => k.atomic(op, address.clone(), word),
+            }),
+        }
+    }
+
+    /// Merges by an operation that no atomic does. A word of zero changes nothing.
+    fn update(&self, k: &mut Context, word: &Expr, merged: impl Fn(&Expr, &Expr) -> Expr) {
+        match self {
+            Self::Register(variable) => k.set(variable, merged(variable, word)),
+            Self::Owned(address) => k.store(address, 0, merged(&address.at(0), word)),
+            Self::Shared(address) | Self::Contended(address) => k.when(word.not_equals(0), |k| {
+                let seen = k.load_relaxed("seen", address.clone());
+                let expected = k.variable("expected", seen);
+                k.repeat(|k| {
+                    let before = k.compare_swap("before", address.clone(), &expected, merged(&expected, word));
+                    k.leave_if(before.equals(&expected));
+                    k.set(&expected, before);
+                });
             }),
         }
     }

@@ -58,6 +58,10 @@ enum Output {
         seen: Option<usize>,
         greatest: bool,
     },
+    Combined {
+        word: usize,
+        seen: Option<usize>,
+    },
     /// A position in `first_rows`, and the field of that row which holds the value.
     First {
         row: usize,
@@ -144,6 +148,10 @@ impl<'a> GroupLayout<'a> {
             Aggregation::Min | Aggregation::Max => {
                 let order = SortOrder { descending: greatest, nulls_first: false };
                 self.first(k, operands[0], vec![], vec![SortKey { value: known.as_operand(operands[0]), order }])
+            }
+            Aggregation::BitOr | Aggregation::BitXor | Aggregation::Product => {
+                let word = self.accumulator(k, Kind::combining(function), value, distinct);
+                Output::Combined { word, seen: may_be_empty.then(|| self.seen(k, value)) }
             }
             Aggregation::First => {
                 self.first(k, operands[0], known.dag.conjuncts(operands[1]), known.sort_keys(operands))
@@ -325,6 +333,10 @@ impl<'a> GroupLayout<'a> {
                 // An empty slot of a prefilter has no rank either.
                 let valid = if format.ty.is_string() && !greatest { valid & word.not_equals(0) } else { valid };
                 extreme_value(k, word, *greatest, &k.known.expression(k.known.dag[node].children[0]), valid)
+            }
+            Output::Combined { word, seen } => {
+                let (accumulator, valid) = (&self.accumulators[*word], self.is_set(k, *seen, slot));
+                accumulator.input.kind.combined_value(&accumulator.read(k, slot)[0], &format, valid)
             }
             Output::First { row, field } => self.first_rows[*row].read(k, *field, slot, format.nullable),
             Output::Any(stored) => stored.read(k, slot),

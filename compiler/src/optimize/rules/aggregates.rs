@@ -36,7 +36,7 @@ fn needless_distinct(g: &mut Graph, at: Match) -> Option<Id> {
         };
         let argument = children.first().and_then(|&argument| g.expression(argument).column());
         let once = argument.is_some_and(|argument| g.relation(input).is_distinct(&[&keys[..], &[argument]].concat()));
-        if once || !matches!(function, Aggregation::Count | Aggregation::Sum) {
+        if once || !function.counts_duplicates() {
             (column, g.add_like(value, Op::Aggregation { function, distinct: false, ty }, children))
         } else {
             (column, value)

@@ -56,7 +56,7 @@ impl Split<'_> {
             let movable = aggregation.columns.is_subset(&visible) && (self.padded.is_none() || null_if_padded);
             if movable && !distinct && function != Aggregation::Any {
                 moved.push((column, value, function, ty));
-            } else if distinct || !matches!(function, Aggregation::Count | Aggregation::Sum) {
+            } else if distinct || !function.counts_duplicates() {
                 used.extend(&aggregation.columns);
                 kept.push((column, value));
             } else {
