@@ -49,7 +49,7 @@ ELEMENTWISE = {
         pl.sum_horizontal(<int>, <int>) · <int>.cum_sum(reverse=<flag>) · <int>.cum_max() · <int>.cum_sum().over(<key>)
         <T>.cum_count() · <T>.rank(<rank>, descending=<flag>) · <T>.rank(<rank>).over(<key>) · <int>.diff(<signed>)
         <int>.rolling_sum(<positive>, min_samples=1, center=<flag>) · <int>.rolling_max(<positive>).over(<key>)
-        <int>.replace(<small>, <small>)
+        <int>.replace(<small>, <small>) · <int>.cum_prod() · <text>.str.count_matches(<regex>) · <text>.str.find(<regex>)
     """),
     "dec": patterns("""
         (<dec> + <dec>) · (<dec> - <int>) · (<dec> * <dec>) · <dec>.abs() · <dec>.round(<small>) · <dec>.floor()
@@ -64,10 +64,12 @@ ELEMENTWISE = {
     "approx": patterns("""
         (<int> / <int>) · (<float> / <float>) · <float>.sqrt() · <int>.log() · <float>.exp() · (<float> ** 2)
         <dec>.cast(pl.Float64) · (<int> % 100).rolling_mean(<positive>) · <float>.interpolate() · <int>.pct_change()
-        <total> · <total>.over(<key>) · <T>.rank()
+        <total> · <total>.over(<key>) · <T>.rank() · (<int> % 100).ewm_mean(span=3, adjust=<flag>, ignore_nulls=<flag>)
+        (<int> % 100).ewm_var(alpha=0.5, adjust=<flag>, bias=<flag>).over(<key>)
     """),
     "text": patterns("""
         (<text> + <text>) · pl.concat_str(<text>, <int>, separator='-', ignore_nulls=<flag>) · <int>.cast(pl.String)
+        <text>.str.extract(<regex>, <small>) · <text>.str.replace_all(<regex>, '[$0$1]') · <text>.str.replace(<regex>, <piece>)
         <text>.str.to_uppercase() · <text>.str.strip_chars() · <text>.str.strip_chars_start(<piece>)
         <text>.str.slice(<signed>, <small>) · <text>.str.head(<signed>) · <text>.str.tail(<signed>)
         <text>.str.pad_start(<small>, 'é') · <text>.str.zfill(<small>) · <text>.str.strip_prefix(<piece>)

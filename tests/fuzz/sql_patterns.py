@@ -24,6 +24,8 @@ WORDS = {
     "signed": patterns("-2 · -1 · 0 · 1 · 2"),
     "like": patterns(r"'a%' · '%b' · '%a%b%' · '_' · '%' · '' · 'a\%' · '_b%' · '%é%' · 'ab_%ab' · '%__'"),
     "regex": patterns("'^a' · 'b$' · '(ab)+a' · '[0-9]' · '^.$' · 'é|€' · '^$' · 'a.*c'"),
+    "groups": patterns("'(a+)(b*)' · '^(.)(.)' · '([^a])(a|é)' · '([0-9]+)(x)?' · '(b)(.*)$'"),
+    "path": patterns("'$.a' · '$.b[0]' · '$.b[#-1]' · '$.c.d' · '$.b[1]' · '$.e'"),
     "date_part": patterns("year · quarter · month · week · day · dow · doy · isodow · isoyear · decade"),
     "time_part": patterns("year · month · day · hour · minute · second · millisecond"),
     "unit": patterns("year · quarter · month · week · day · hour · minute · second"),
@@ -48,6 +50,7 @@ SCALARS = {
         extract(<time_part> FROM <time>) · date_diff('<unit>', <time>, <time>)
         (<int> & <int>) · (<int> | <int>) · xor(<int>, <int>) · ascii(<text>) · (<int> // <positive>)
         (<int> >> <small>) ¦ (CAST({0} AS BIGINT) >> {1}) · (abs(<int> % 1000) << <small>) ¦ (CAST(abs({0} % 1000) AS BIGINT) << {1})
+        date_sub('<unit>', <time>, <time>) · yearweek(<date>) · unicode(<text>) · gcd(<int> % 1000, <int> % 999)
         epoch_ms(<time>) ¦ epoch_ms(date_trunc('millisecond', {0}))
     """),
     "dec": patterns("""
@@ -71,6 +74,9 @@ SCALARS = {
         split_part(<text>, 'b', <positive>) · CAST(<date> AS TEXT) · CAST(<time> AS TEXT) · CAST(<bool> AS TEXT)
         strftime(<time>, '%Y %j %a %H:%M') · monthname(<date>) · md5(<text>) · translate(<text>, <text>, <text>)
         concat_ws(<text>, <text>, <int>) · chr(CAST(abs(<int> % 50) * 999 + 1 AS INT)) · url_decode('%41' || <text> || '%')
+        regexp_extract(<text>, <groups>, <positive>) · regexp_extract(<text>, <regex>) · regexp_replace(<text>, <regex>, '-')
+        regexp_replace(<text>, <groups>, '\\2.\\1', 'g') · hex(<text>) · url_encode(<text>) · sha256(<text>)
+        json_extract_string('{{"a": "' || url_encode(<text>) || '", "b": [' || <int> || ', null], "c": {{"d": ' || <bool> || '}}}}', <path>)
         printf('%04d %.1f %s', <int>, CAST(<int> % 999 AS DOUBLE) / 20, <text>)
     """),
     "date": patterns("""

@@ -37,6 +37,7 @@ const TOPICS: &[(&str, &str)] = topics![
     "calendar",
     "casts",
     "dates",
+    "encodings",
     "errors",
     "formatting",
     "grouping_sets",

@@ -44,8 +44,8 @@ fn an_error_points_into_the_sql_and_helps() {
 #[test]
 fn every_unsupported_feature_is_listed() {
     let folder = Folder::new();
-    let features = ["not supported: the function levenshtein", "not supported: the function bit_length"];
-    folder.run("SELECT levenshtein(name), bit_length(name) FROM t", "").fails(1, &features);
+    let features = ["not supported: the function strip_accents", "not supported: the function sha1"];
+    folder.run("SELECT strip_accents(name), sha1(name) FROM t", "").fails(1, &features);
 }
 
 #[test]

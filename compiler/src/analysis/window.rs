@@ -25,6 +25,7 @@ impl Deriver<'_> {
                 ValueFacts { nullable: true, ..self.value_of(dag, value) }
             }
             WindowFunction::List { .. } => ValueFacts::unknown(dag[call.column].ty),
+            WindowFunction::Recurrence { .. } => ValueFacts::unknown(dag[call.column].ty),
             WindowFunction::CoMoment(..) => ValueFacts::unknown(Type::Float64),
             WindowFunction::PeerGroup => {
                 let range = Some(Range::new(1, input.max_rows.clamp(1, i64::MAX as u64).into()));

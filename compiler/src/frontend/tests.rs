@@ -348,21 +348,21 @@ fn errors_point_at_their_cause() {
 fn everything_unsupported_is_listed() {
     check_errors(&[
         (
-            "SELECT lcm(x), asinh(x) FROM a PREWHERE x > 0 FOR UPDATE",
-            "the function lcm @ lcm(x); the function asinh @ asinh(x); \
+            "SELECT sha1(x), gamma(x) FROM a PREWHERE x > 0 FOR UPDATE",
+            "the function sha1 @ sha1(x); the function gamma @ gamma(x); \
             PREWHERE @ PREWHERE; FOR UPDATE and FOR SHARE @ FOR",
         ),
         (
-            "SELECT bogus(x), lcm(x) FROM a PREWHERE x > 0",
-            "unknown function `bogus` @ bogus; the function lcm @ lcm(x); PREWHERE @ PREWHERE",
+            "SELECT bogus(x), sha1(x) FROM a PREWHERE x > 0",
+            "unknown function `bogus` @ bogus; the function sha1 @ sha1(x); PREWHERE @ PREWHERE",
         ),
         (
             "SELECT unheard(bogus(x)), bogus(k) FROM a",
             "unknown function `unheard` @ unheard; unknown function `bogus` @ bogus",
         ),
         (
-            "SELECT lcm(x), sum(x ORDER BY x) FROM a HAVING bogus(x) > 0",
-            "the function lcm @ lcm(x); ORDER BY or another clause among a function's arguments @ sum; unknown function `bogus` @ bogus",
+            "SELECT sha1(x), sum(x ORDER BY x) FROM a HAVING bogus(x) > 0",
+            "the function sha1 @ sha1(x); ORDER BY or another clause among a function's arguments @ sum; unknown function `bogus` @ bogus",
         ),
         ("SELECT (SELECT 1 LIMIT x) FROM a", "LIMIT with a column of an enclosing query @ LIMIT"),
         ("SELECT * FROM repeat(1, 2)", "the table function repeat @ repeat"),

@@ -1,6 +1,7 @@
 //! Functions of dates, timestamps and intervals.
 
 mod bins;
+mod elapsed;
 pub mod format;
 mod make;
 mod parts;
@@ -12,14 +13,14 @@ use self::bins::{Bins, bin};
 use self::format::{format_time, strftime};
 use self::make::{count_microseconds, make_date, make_timestamp, timestamp_at};
 use self::parts::TimePart::{self, Epoch, IsoDay, IsoYear, Plain, Years};
-use self::parts::{constant_part, count_boundaries, count_of, part_of, truncate};
+use self::parts::{constant_part, count_boundaries, count_of, local_part, part_of, truncate};
 use super::signature::Parameter;
 use super::signature::Takes::{Any, AnyOrInterval, Number, Text, Time, TimeOrInterval, Whole};
 use super::{Entry, formula, scalar, temporal};
 use crate::Result;
 use crate::build::cast::coerce;
 use crate::build::interval::{Interval, Part, Term, Unit, calculate, scale_interval, value_of};
-use crate::build::operand::{MICROSECONDS, as_time, as_timestamp, as_whole, constant_text};
+use crate::build::operand::{MICROSECONDS, as_number, as_time, as_timestamp, as_whole, constant_text};
 use crate::build::zone::{from_wall_clock, share_zone, users_parameter, wall_clock};
 use crate::build::{Builder, Typed};
 use crate::node::{Arithmetic, DatePart, Op, TimeZone, Type, names_utc};
@@ -41,9 +42,12 @@ const UNITS: &str = "`INTERVAL (count) unit`.";
 const MULTIPLE: &str = "`interval * number` and `interval / number`.";
 
 pub const ENTRIES: &[Entry] = &[
-    scalar("now current_timestamp transaction_timestamp", &[], "When the run started, in the zone UTC.", |cx, _| {
-        Ok(clock(cx).with_zone(TimeZone::utc()))
-    }),
+    scalar(
+        "now current_timestamp transaction_timestamp get_current_timestamp",
+        &[],
+        "When the run started, in the zone UTC.",
+        |cx, _| Ok(clock(cx).with_zone(TimeZone::utc())),
+    ),
     scalar("localtimestamp", &[], "The same, without a zone.", |cx, _| Ok(clock(cx).with_zone(TimeZone::HiddenUtc))),
     scalar("current_date today", &[], "Its date in UTC.", |cx, _| {
         let now = clock(cx);
@@ -91,13 +95,23 @@ pub const ENTRIES: &[Entry] = &[
     formula("epoch_ns", &[TIME], TICKS, |args| args[0] * args[0].tick()),
     scalar(
         "to_timestamp",
-        &[Number.named("seconds")],
-        "So long after 1970, to the nearest microsecond, in the zone UTC.",
+        &[Any.named("x"), Text.optional("template")],
+        "So many seconds after 1970, to the microsecond, in the zone UTC. Or the timestamp that a text has by a [template](#templates).",
         |cx, args| {
-            let ticks = count_microseconds(cx, args[0].clone())?;
+            if args.len() == 2 {
+                return template::to_timestamp(cx, args);
+            }
+            let ticks = as_number(cx, args[0].clone(), "to_timestamp").and_then(|it| count_microseconds(cx, it))?;
             Ok(timestamp_at(cx, ticks, 1).with_zone(TimeZone::utc()))
         },
     ),
+    scalar("yearweek", &[TIME], "100 times its ISO year, plus its week.", |cx, args| {
+        let local = wall_clock(cx, &args[0])?.node;
+        Ok(cx.formula([local], |[local]| {
+            let (year, week) = (local_part(IsoYear, local), local.part(DatePart::Week));
+            year * 100 + year.gt(0).choose(week, -week)
+        }))
+    }),
     scalar("dayname", &[TIME], "In English.", |cx, args| format_time(cx, &args[0], "%A")),
     scalar("monthname", &[TIME], "In English.", |cx, args| format_time(cx, &args[0], "%B")),
     scalar(
@@ -140,12 +154,22 @@ pub const ENTRIES: &[Entry] = &[
             count_boundaries(cx, part, &ends[0], &ends[1])
         },
     ),
+    scalar(
+        "date_sub datesub",
+        &[PART, Time.named("from"), Time.named("to")],
+        "How many of that part have passed in full, as in DuckDB.",
+        elapsed::whole_parts,
+    ),
     temporal("date_add", &[Any.named("time"), AnyOrInterval.named("interval")], "`time + interval`.", |cx, args| {
         calculate(cx, args[0].clone(), Arithmetic::Add, args[1].clone())
     }),
     scalar("last_day", &[TIME], "The last date of its month.", |cx, args| {
         let date = coerce(cx, args[0].clone(), &DataType::Date32)?.node;
         Ok(cx.formula([date], |[date]| (date.start_of(DatePart::Month).plus_months(1) - 1).retype(Type::Date)))
+    }),
+    scalar("days_in_month", &[TIME], "The length of its month.", |cx, args| {
+        let date = coerce(cx, args[0].clone(), &DataType::Date32)?.node;
+        Ok(cx.formula([date], |[date]| date.start_of(DatePart::Month).plus_months(1) - date.start_of(DatePart::Month)))
     }),
     formula("make_date", &[YEAR, MONTH, DAY], "An error if there is no such date.", make_date),
     scalar(

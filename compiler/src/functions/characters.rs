@@ -18,6 +18,9 @@ use crate::node::{Type, Value};
 
 pub const ENTRIES: &[Entry] = &[
     primitive("ascii", &[TEXT], "The code point of its first character, or else 0.", &ASCII, |_| Type::Int32),
+    formula("unicode ord", &[TEXT], "The same, or else -1.", |args| {
+        args[0].eq("").choose(args[0].cx.number(-1, Type::Int32), args[0].call(named("ascii"), Type::Int32, []))
+    }),
     formula("chr", &[Whole.named("code")], "The character of a code point, which is not 0.", |args| {
         let code = args[0];
         let is_character = code.between(1, char::MAX as i128) & !code.between(0xD800, 0xDFFF);

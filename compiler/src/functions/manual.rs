@@ -47,7 +47,7 @@ fn each_scalar_function_takes_its_listed_arguments() {
     use crate::frontend::tests::Tables;
 
     let sample = |parameter: &Parameter| match parameter.name {
-        "text" | "json" | "string" | "characters" | "filling" | "old" | "new" | "separator" => "word",
+        "text" | "json" | "other" | "string" | "characters" | "filling" | "old" | "new" | "separator" => "word",
         "time" | "timestamp" | "origin" | "from" | "to" => "local",
         "part" | "pattern" | "format" => "'day'",
         "interval" | "width" => "INTERVAL '1' HOUR",
@@ -55,11 +55,13 @@ fn each_scalar_function_takes_its_listed_arguments() {
         "condition" => "true",
         "zone" => "'Europe/Paris'",
         "$list" => "$list",
-        "after" => "1",
+        "encoding" => "'hex'",
+        "after" | "group" => "0",
         "flags" => "'i'",
         _ => "2",
     };
     let failure = |(entry, name): (&Entry, &str)| {
+        let sample = |it: &Parameter| if (name, it.name) == ("to_timestamp", "x") { "word" } else { sample(it) };
         let call = format!("\"{name}\"({})", entry.parameters.iter().map(sample).join(", "));
         bind_sql(&format!("SELECT {call} IS NULL FROM m"), &Tables).err().map(|error| format!("{call}: {error}"))
     };

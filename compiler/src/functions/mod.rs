@@ -11,6 +11,8 @@ mod characters;
 mod choice;
 mod digest;
 mod edit;
+mod encodings;
+mod integers;
 pub mod json;
 pub mod lists;
 #[cfg(test)]
@@ -24,7 +26,9 @@ mod primitives;
 mod printf;
 pub mod regex;
 mod regression;
+mod sha;
 mod signature;
+mod similarity;
 mod statistics;
 pub mod strptime;
 pub mod text;
@@ -47,10 +51,21 @@ use crate::{Diagnostic, Error, Result};
 /// The families, under their titles in the manual.
 const FAMILIES: &[(&str, &[&[Entry]])] = &[
     ("Choice", &[choice::ENTRIES]),
-    ("Numbers", &[numbers::ENTRIES, bits::ENTRIES]),
-    ("Text", &[text::ENTRIES, edit::ENTRIES, characters::ENTRIES, printf::ENTRIES, pattern::ENTRIES, regex::ENTRIES]),
+    ("Numbers", &[numbers::ENTRIES, integers::ENTRIES, bits::ENTRIES]),
+    (
+        "Text",
+        &[
+            text::ENTRIES,
+            edit::ENTRIES,
+            characters::ENTRIES,
+            printf::ENTRIES,
+            pattern::ENTRIES,
+            regex::ENTRIES,
+            similarity::ENTRIES,
+        ],
+    ),
     ("JSON", &[json::ENTRIES]),
-    ("Hashes", &[digest::ENTRIES]),
+    ("Hashes and encodings", &[digest::ENTRIES, sha::ENTRIES, encodings::ENTRIES]),
     ("Dates and times", &[calendar::ENTRIES, times::ENTRIES, strptime::ENTRIES]),
     ("Lists", &[lists::ENTRIES, lists::summaries::ENTRIES]),
     ("Structs and maps", &[lists::maps::ENTRIES]),

@@ -3,8 +3,9 @@
 use crate::kernel::{Build, Expr, Prim};
 use crate::lower::context::{Context, View, in_slices};
 use crate::lower::expr::strings::{build_checked, copy_bytes};
+use crate::lower::value::nested::{Push, build_list, part_format};
 use crate::lower::value::{Data, Val, position};
-use crate::node::NodeId;
+use crate::node::{NodeId, Type};
 
 pub enum Piece {
     /// Up to four bytes in a `U32`, the first lowest, and their number.
@@ -56,6 +57,13 @@ pub fn write_pieces(k: &mut Context, node: NodeId, valid: Expr, total: &Expr, ea
             });
         });
     })
+}
+
+/// A list of texts. The loop over them runs twice: to count them, and then to gather them.
+pub fn list_of_texts(k: &mut Context, node: NodeId, valid: Expr, each: &dyn Fn(&mut Context, Push)) -> Val {
+    let count = k.variable("items", Expr::zero(Prim::U64));
+    each(k, &|k, _| k.set(&count, count.get() + 1));
+    Val { data: Data::View(build_list(k, node, part_format(Type::Text), &count, each)), valid }
 }
 
 /// `kept`, which is not copied, unless the text has to be built.

@@ -98,6 +98,7 @@ pub fn usage(parameters: &[Parameter]) -> String {
     let (mut text, mut comma, mut open) = (String::new(), "", 0);
     for Parameter { name, count, .. } in parameters {
         match count {
+            Count::Optional if parameters.len() == 1 => return format!("[{name}]"),
             Count::Optional if comma.is_empty() => {
                 text += &format!("[{name}, ]");
                 continue;

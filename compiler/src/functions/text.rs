@@ -46,6 +46,10 @@ pub const ENTRIES: &[Entry] = &[
         let string = as_string(cx, &args[0])?;
         Ok(measure(cx, Function::OctetLength, &string))
     }),
+    scalar("bit_length", &[Any.named("string")], "Its bits.", |cx, args| {
+        let string = as_string(cx, &args[0])?;
+        Ok(cx.formula([string.node], |[string]| string.octets() * 8))
+    }),
     scalar("concat", &[Any.repeated("x")], "Casts each to text, and skips NULLs.", |cx, args| {
         concat(cx, args.to_vec(), true)
     }),
@@ -56,6 +60,12 @@ pub const ENTRIES: &[Entry] = &[
         concat_with,
     ),
     formula("substr substring", WITH_START, "Characters count from 1.", |args| edit(Function::Substring, args)),
+    formula(
+        "overlay",
+        &[TEXT, Text.named("new"), Whole.named("start"), Whole.optional("count")],
+        "`new` in the place of so many characters, or as many as it has. Also `overlay(text PLACING new FROM start FOR count)`.",
+        overlay,
+    ),
     formula("left", WITH_COUNT, AT_END, |args| take_from(End::Left, args[0], args[1])),
     formula("right", WITH_COUNT, AT_END, |args| take_from(End::Right, args[0], args[1])),
     formula("upper ucase", &[TEXT], IN_CASE, |args| edit(Function::Upper, args)),
@@ -75,8 +85,8 @@ pub const ENTRIES: &[Entry] = &[
         |args| args[0].position(args[1]),
     ),
     formula("contains", WITH_PART, "Whether it occurs.", |args| args[0].position(args[1]).gt(0)),
-    formula("starts_with", WITH_PART, AFFIX, |args| has_affix(End::Left, args[0], args[1])),
-    formula("ends_with", WITH_PART, AFFIX, |args| has_affix(End::Right, args[0], args[1])),
+    formula("starts_with prefix", WITH_PART, AFFIX, |args| has_affix(End::Left, args[0], args[1])),
+    formula("ends_with suffix", WITH_PART, AFFIX, |args| has_affix(End::Right, args[0], args[1])),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,6 +124,13 @@ fn bounded_count(count: Expr) -> Expr {
     let most = i128::from(LONGEST_STRING) + 1;
     let count = count.at_least(-most);
     count.gt(most).choose(most, count)
+}
+
+fn overlay<'a>(args: &[Expr<'a>]) -> Expr<'a> {
+    let (text, new, count) =
+        (args[0], args[1], args.get(3).map_or_else(|| args[1].characters(), |&it| bounded_count(it)));
+    let before = bounded_count(args[2].provided(args[2].gt(0), "overlay needs a start of at least 1")) - 1;
+    text.cx.concat([text.slice(0, before), new, text.skip(before + count)])
 }
 
 fn take_from<'a>(end: End, text: Expr<'a>, count: Expr<'a>) -> Expr<'a> {

@@ -60,6 +60,12 @@ pub enum WindowFunction {
         most: Option<u64>,
         once: bool,
     },
+    /// Starts at 0, and on each of the frame's rows that has both becomes `factor * itself + term`. Without a term it starts
+    /// at 1, and so is the product. All are `Float64`, or else `Int64`, which wraps.
+    Recurrence {
+        factor: ColumnId,
+        term: Option<ColumnId>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -114,6 +120,7 @@ impl Window {
             match function {
                 WindowFunction::Count(value) => inputs.extend(value),
                 WindowFunction::Sum(value) | WindowFunction::Extreme { value, .. } => inputs.push(value),
+                WindowFunction::Recurrence { factor, term } => inputs.extend([factor].into_iter().chain(term)),
                 WindowFunction::CoMoment(x, y) => inputs.extend([x, y]),
                 WindowFunction::Nth { value, number: steps, .. } | WindowFunction::Shifted { value, by: steps } => {
                     inputs.push(value);
@@ -171,6 +178,9 @@ impl Dag {
                 WindowFunction::Sum(value) => format!("sum({})", name(value)),
                 WindowFunction::Extreme { value, greatest } => {
                     format!("{}({})", if greatest { "max" } else { "min" }, name(value))
+                }
+                WindowFunction::Recurrence { factor, term } => {
+                    format!("recurrence({})", [factor].into_iter().chain(term).map(name).format(", "))
                 }
                 WindowFunction::CoMoment(x, y) => format!("comoment({}, {})", name(x), name(y)),
                 WindowFunction::Nth { value, number, skips_nulls } => {

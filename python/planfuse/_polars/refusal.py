@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class Refusal(Exception):
-    """Each reason names something that is not supported, such as "the function `ewm_mean`"."""
+    """Each reason names something that is not supported, such as "the function `rolling_skew`"."""
 
     def __init__(self, *reasons: str) -> None:
         super().__init__(*reasons)

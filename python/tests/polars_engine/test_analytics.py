@@ -20,7 +20,7 @@ def test_regular_expressions_with_groups():
     s = col("s").str
     patterns = [r"(\d+)", r"(\w+)=(?<value>\w+)$", r"(x)?b*", r"<(.*?)>", r"(?m)^(.)", r"(a|ab)(c)?"]
     check_each([s.extract(it, group) for it in patterns for group in (0, 1, 2)], TEXTS)
-    check_each([find(it) for it in patterns for find in (s.find, s.count_matches)], TEXTS)
+    check_each([find(it) for it in patterns for find in (s.find, s.count_matches, s.extract_all)], TEXTS)
     news = ["", "$1", "[${1}a$$ $value$1a]"]
     check_each(
         [replace(it, new) for it in patterns[:4] for new in news for replace in (s.replace, s.replace_all)], TEXTS
@@ -185,3 +185,50 @@ def test_a_joins_validation_is_never_skipped(rows):
     ]:
         with pytest.raises(pl.exceptions.ComputeError, match="validation"):
             wrong.collect(engine=planfuse.PolarsEngine())
+
+
+@pytest.mark.parametrize(("adjust", "ignore_nulls"), list(itertools.product([False, True], repeat=2)))
+def test_exponential_weights(adjust, ignore_nulls):
+    options, x = {"adjust": adjust, "ignore_nulls": ignore_nulls}, col("x")
+    means = [x.ewm_mean(span=5, **options), col("i").ewm_mean(alpha=1, min_samples=3, **options).over("g")]
+    spreads = [(x + 1e6).ewm_var(com=2, **options), x.ewm_std(half_life=3, bias=True, **options).over("g")]
+    check_each([*means, *spreads])
+
+
+def test_exponential_weights_of_many_rows_and_by_time():
+    rows = pl.DataFrame({"n": range(5000)}).with_columns(x=(col("n") * 0.37).sin() + 2, t=col("n") * 7919 % 5003)
+    x = pl.when(col("n") % 11 > 0).then("x")
+    check_each([x.ewm_mean(alpha=0.001, adjust=False), x.ewm_mean_by("t", half_life="40i").over(col("n") % 3)], rows)
+    if hasattr(pl.Expr, "ewm_sum"):
+        check_each([x.ewm_sum(alpha=0.01, min_samples=2), x.ewm_sum_by("t", half_life="9i")], rows)
+    check_falls_back(DATA.lazy().select(col("odd").ewm_mean(span=2)))
+
+
+def test_products():
+    odd, growth = col("id") * 2 + 1, col("x") / 2000 + 1
+    running = [odd.cum_prod(), col("tiny").cum_prod().over("g"), col("b").cum_prod(), growth.cum_prod(reverse=True)]
+    check_each([*running, col("x").cum_prod().over("g"), (col("u") | 1).cum_prod()])
+    totals = odd.product().alias("a"), growth.product(), col("i").filter(col("id") < 0).product()
+    check(DATA.lazy().group_by("g").agg(totals), in_order=False)
+    check_falls_back(pl.LazyFrame({"x": [1e300, 1e300, 1e-300]}).select(col("x").cum_prod()))
+
+
+@pytest.mark.parametrize("closed", ["right", "both"])
+def test_rolling_over_months_and_local_days(closed):
+    check(_ticks().with_columns(col("n").rolling_sum_by("day", "1mo", closed=closed).over("g")))
+    check(_ticks().rolling("day", period="2mo", closed=closed).agg(col("n").sum()))
+    afternoons = _ticks("America/New_York").filter(col("t").dt.hour() > 3)
+    check(afternoons.with_columns(col("n").rolling_mean_by("t", "7d", closed=closed)))
+    check(afternoons.rolling("t", period="1w", closed=closed).agg(pl.len()))
+
+
+def test_slices_and_shifts_by_scalars_of_each_group():
+    half, back = pl.len() // 2, -col("j").max()
+    sums = [col("id").head(half).sum(), col("id").slice(back).sum(), col("id").slice(back - 20, half).sum()]
+    check(DATA.lazy().group_by("g").agg(it.alias(str(at)) for at, it in enumerate(sums)), in_order=False)
+    check_each([col("id").shift(half).over("g"), col("s").shift(back, fill_value="z")])
+
+
+def test_inverse_hyperbolic_functions_and_bits():
+    inverses = [getattr(col(name), f"arc{kind}h")() for name in ("x", "f") for kind in ("sin", "cos", "tan")]
+    check_each([*inverses, col("odd").arctanh(), *(col(name).bitwise_count_ones() for name in ("tiny", "big", "u"))])

@@ -14,10 +14,10 @@ from polars.testing import assert_frame_equal
 
 ENGINE, STRICT = planfuse.PolarsEngine(), planfuse.PolarsEngine(raise_on_fail=True)
 ROWS = DATA.lazy()
-BEYOND = ROWS.select(col("x").ewm_mean(span=3), col("items").list.sample(fraction=1.0, seed=0)).filter(
+BEYOND = ROWS.select(col("x").rolling_skew(3), col("items").list.sample(fraction=1.0, seed=0)).filter(
     col("x").hash() > 0
 )
-REASONS = ["the function `ewm_mean`", "the function `list.sample`", "the function `hash`"]
+REASONS = ["the function `rolling_skew`", "the function `list.sample`", "the function `hash`"]
 
 
 def falls_back(query, reason):

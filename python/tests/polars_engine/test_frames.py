@@ -120,8 +120,8 @@ def test_collect_all_computes_a_common_grouping_once(device):
 
 def test_collect_all_leaves_only_what_it_must_to_polars(device):
     groups = DATA.lazy().group_by("g").agg(col("x").sum()).sort("g")
-    queries = [groups.select(col("x") * 2), groups.select(col("x").ewm_mean(span=2)), groups.select(col("x") + 1)]
-    with pytest.warns(planfuse.FallbackWarning, match="ewm_mean") as caught:
+    queries = [groups.select(col("x") * 2), groups.select(col("x").rolling_skew(3)), groups.select(col("x") + 1)]
+    with pytest.warns(planfuse.FallbackWarning, match="rolling_skew") as caught:
         results = pl.collect_all(queries, engine=planfuse.PolarsEngine())
     assert len(caught) == 1
     for found, query in zip(results, queries, strict=True):

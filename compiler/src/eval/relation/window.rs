@@ -69,6 +69,7 @@ impl Partition<'_> {
             WindowFunction::Extreme { value, greatest } => {
                 Some(over(if greatest { Aggregation::Max } else { Aggregation::Min }, value)?)
             }
+            WindowFunction::Recurrence { factor, term } => recurrence(values(factor), term.map(values)),
             WindowFunction::CoMoment(x, y) => co_moment(values(x), values(y)),
             WindowFunction::Nth { value, number, skips_nulls } => count(number).and_then(|number: i128| {
                 let values =
@@ -88,6 +89,22 @@ impl Partition<'_> {
         };
         Ok(picked.unwrap_or(Value::Null))
     }
+}
+
+fn recurrence(factors: Vec<Value>, terms: Option<Vec<Value>>) -> Option<Value> {
+    let start = u8::from(terms.is_none());
+    factors.iter().enumerate().fold(None, |so_far: Option<Value>, (at, factor)| {
+        let float =
+            |value: Option<&Value>, or: u8| if let Some(Value::Float(it)) = value { it.get() } else { or.into() };
+        let whole = |value: Option<&Value>, or: u8| value.and_then(Value::as_exact).unwrap_or(or.into());
+        match (factor, terms.as_ref().map(|terms| &terms[at])) {
+            (Value::Null, _) | (_, Some(Value::Null)) => so_far,
+            (Value::Exact(factor), term) => {
+                Some(Value::Exact(((factor * whole(so_far.as_ref(), start) + whole(term, 0)) as i64).into()))
+            }
+            (_, term) => Some(Value::float(float(Some(factor), 0) * float(so_far.as_ref(), start) + float(term, 0))),
+        }
+    })
 }
 
 fn co_moment(xs: Vec<Value>, ys: Vec<Value>) -> Option<Value> {

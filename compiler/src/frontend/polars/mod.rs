@@ -65,7 +65,7 @@ use crate::build::relation::table_schema;
 use crate::node::{OutputColumn, Plan};
 use crate::{Diagnostic, Error};
 
-/// Why we cannot give Polars' answer. Each reason names what is not supported, such as "the function `ewm_mean`".
+/// Why we cannot give Polars' answer. Each reason names what is not supported, such as "the function `rolling_skew`".
 #[derive(Clone)]
 struct Refusal(Vec<String>);
 

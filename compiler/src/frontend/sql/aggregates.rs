@@ -112,8 +112,9 @@ impl<'q> Binder<'q> {
         let (keys, measures) = (keys.into_values().collect_vec(), measures.into_values().collect());
         let groups = group_by(&mut self.cx, rows, &keys, sets.clone(), measures)?;
         let written = Written::Groups(&select.from, &select.selection, computed.clone(), sets);
-        // The groups of a sample are its own.
-        let groups = if select.prewhere.is_some() { groups } else { self.shared(written, mark, groups) };
+        // The groups of a sample, or of rows with random draws, are their own.
+        let is_own = select.prewhere.is_some() || self.scope.level.has_drawn;
+        let groups = if is_own { groups } else { self.shared(written, mark, groups) };
         let level = &mut self.scope.level;
         level.computed = computed.into_iter().zip(groups.values(&mut self.cx)).chain(constants).collect();
         level.merged = Some(Merged::ByGrouping);

@@ -116,6 +116,9 @@ impl<'q> Binder<'q> {
 
     /// A call within an expression. The aggregates and window calls that may stand there have been computed.
     pub fn call(&mut self, expression: &'q Expr, call: &'q ast::Function) -> Result<Term> {
+        if let Some(number) = super::random::number_of(call) {
+            return self.draw(expression, number).map(Term::Value);
+        }
         let Some(Parts { callee, arguments, .. }) = self.parts_of(call)? else {
             // The arguments may hold more that we lack.
             self.terms(operands(expression))?;

@@ -30,7 +30,6 @@ fn lacking_form(expression: &Expr) -> String {
         Expr::Struct { .. } => "STRUCT(...), for which there is {'name': value}",
         Expr::JsonAccess { .. } => "a path after a colon",
         Expr::RLike { .. } => "RLIKE and REGEXP, for which there is the operator ~",
-        Expr::Overlay { .. } => "the function overlay",
         Expr::Rollup(_) | Expr::Cube(_) | Expr::GroupingSets(_) => "ROLLUP, CUBE or GROUPING SETS inside another",
         Expr::BinaryOp { op: BinaryOperator::Xor, .. } => "XOR",
         Expr::BinaryOp { op, .. } => return format!("the operator {op}"),
@@ -97,6 +96,10 @@ impl<'q> Binder<'q> {
                 let text = self.literal(&value.value)?;
                 return Target::cast(&mut self.cx, text, data_type, false);
             }
+            Expr::Cast { kind, expr, data_type: ast::DataType::JSON, format: None } => {
+                let (text, lenient) = (self.value(expr)?, matches!(kind, CastKind::TryCast | CastKind::SafeCast));
+                functions::json::cast(&mut self.cx, text, lenient)?
+            }
             Expr::Cast { kind, expr, data_type, format: None } => {
                 let (value, lenient) = (self.value(expr)?, matches!(kind, CastKind::TryCast | CastKind::SafeCast));
                 return Target::cast(&mut self.cx, value, data_type, lenient);
@@ -146,6 +149,7 @@ impl<'q> Binder<'q> {
                 }
                 return functions::call(&mut self.cx, "substr", arguments);
             }
+            Expr::Overlay { .. } => return self.call_named("overlay", operands(expression)),
             Expr::Trim { trim_where, trim_what: _, expr: _, trim_characters: _ } => {
                 let name = match trim_where {
                     Some(TrimWhereField::Leading) => "ltrim",

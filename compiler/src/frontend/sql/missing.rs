@@ -1,10 +1,9 @@
 //! Well-known functions that we lack. A call of one is refused as not supported, rather than taken for a slip of the pen.
 
-const SCALARS: &str = "acosh asinh atanh bit_length columns date_format decode encode factorial \
-    find_in_set from_unixtime gcd iszero lcm levenshtein named_struct nanvl nvl2 overlay random \
-    regexp_match row sha1 sha256 signum struct \
-    substr_index substring_index to_hex to_local_time to_time to_timestamp_micros to_timestamp_millis \
-    to_timestamp_nanos to_timestamp_seconds to_unixtime unnest uuid version";
+const SCALARS: &str = "columns damerau_levenshtein date_format find_in_set from_unixtime gamma hamming iszero \
+    json_object lgamma named_struct nvl2 row sha1 signum strip_accents struct substr_index \
+    substring_index to_json to_local_time to_time to_timestamp_micros to_timestamp_millis \
+    to_timestamp_nanos to_timestamp_seconds to_unixtime typeof unnest uuid version";
 
 const AGGREGATES: &str = "approx_median approx_percentile_cont bit_and bit_or bit_xor \
     product";

@@ -20,6 +20,7 @@ mod missing;
 mod nested;
 mod order;
 mod query;
+mod random;
 mod recursion;
 mod scope;
 mod select;
@@ -76,6 +77,9 @@ pub(super) fn bind(sql: &str, catalog: &dyn Catalog) -> Result<Plan> {
     syntax::write_out(&mut query)?;
     if inline::expand(&mut query, catalog, &source)? {
         limits::enforce(&mut query)?;
+    }
+    if catalog.cuda_function("random").is_none() {
+        random::number_calls(&mut query);
     }
     let arena = Arena::default();
     let mut binder = Binder::new(&query, catalog, &source, &arena);

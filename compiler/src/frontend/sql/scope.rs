@@ -151,6 +151,9 @@ pub struct Level<'q> {
     pub subqueries: FxHashMap<&'q Query, Relation>,
     /// Likewise the values of items, by their positions, so that a chain of aliases is bound once.
     pub item_values: FxHashMap<usize, Typed>,
+    /// What tells its rows apart, where `random` may be called, and whether it has been.
+    pub row_number: Option<NodeId>,
+    pub has_drawn: bool,
 }
 
 impl Level<'_> {

@@ -66,9 +66,16 @@ impl<'q> Binder<'q> {
         if let Some(sample) = prewhere.as_ref().and_then(sample_in) {
             rows = self.sample(rows, sample)?;
         }
+        let draws = self.may_draw(select, tails);
+        if draws {
+            rows = self.number_for_draws(rows);
+        }
         let conditions = selection.as_ref().map(|condition| self.for_all_columns(condition)).transpose()?;
         rows = self.filter(rows, conditions, ItemRank::Never)?;
-        if selection.is_some() && prewhere.is_none() && from.iter().map(|item| 1 + item.joins.len()).sum::<usize>() > 1
+        if selection.is_some()
+            && prewhere.is_none()
+            && !draws
+            && from.iter().map(|item| 1 + item.joins.len()).sum::<usize>() > 1
         {
             rows = self.shared(Written::Rows(from, selection), mark, rows);
             self.scope.level.fields.clone_from(&rows.fields);
@@ -84,6 +91,9 @@ impl<'q> Binder<'q> {
         let keys = tails.iter().flat_map(Tail::keys).map(|key| &key.expr).chain(on).chain(named_windows.keys());
         holders.extend(keys.map(|key| (key, ItemRank::AfterOuter)));
         rows = self.grouped(rows, select, &holders, mark)?;
+        if draws && self.scope.level.merged.is_some() {
+            rows = self.number_for_draws(rows);
+        }
         rows = self.filter(rows, having.as_ref(), ItemRank::AfterOuter)?;
         if self.compute_windows(&mut rows, &holders, &named_windows)? == 0 && qualify.is_some() {
             return Err(Error::Invalid(
@@ -91,7 +101,11 @@ impl<'q> Binder<'q> {
             ));
         }
         rows = self.filter(rows, qualify.as_ref(), ItemRank::BeforeOuter)?;
+        let whole = rows.node;
         rows = self.unnest_items(rows)?;
+        if draws && rows.node != whole {
+            rows = self.number_for_draws(rows);
+        }
 
         if let Some(Distinct::On(_)) = distinct {
             rows = self.distinct_on(rows, on, tails.first())?;
@@ -99,6 +113,7 @@ impl<'q> Binder<'q> {
         rows = self.project(rows)?;
         if let Some(Distinct::Distinct) = distinct {
             rows = rows.distinct(&mut self.cx);
+            self.scope.level.row_number = None;
             (self.scope.level.computed, self.scope.level.merged) = (FxHashMap::default(), Some(Merged::ByDistinct));
         }
         if self.scope.level.merged.is_some() {
@@ -106,7 +121,7 @@ impl<'q> Binder<'q> {
             let values = level.items.iter().map(|item| item.fingerprint.clone()).zip(rows.values(&mut self.cx));
             level.computed.extend(values);
         }
-        self.apply_tails(rows, tails, !on.is_empty())
+        self.apply_tails(rows, tails, !on.is_empty()).inspect(|rows| self.check_draws(rows))
     }
 
     /// Applies the clauses after a set operation or `VALUES`, as if to a `SELECT *` of it.

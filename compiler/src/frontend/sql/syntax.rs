@@ -78,6 +78,9 @@ pub fn operands(expression: &Expr) -> Vec<&Expr> {
         Expr::Substring { expr, substring_from: from, substring_for: count, .. } => {
             [&**expr].into_iter().chain(from.as_deref()).chain(count.as_deref()).collect()
         }
+        Expr::Overlay { expr, overlay_what, overlay_from, overlay_for } => {
+            [&**expr, overlay_what, overlay_from].into_iter().chain(overlay_for.as_deref()).collect()
+        }
         Expr::Trim { expr, trim_what, trim_characters, .. } => {
             [&**expr].into_iter().chain(trim_what.as_deref()).chain(trim_characters.iter().flatten()).collect()
         }

@@ -130,6 +130,11 @@ pub fn to_char(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
 }
 
 pub fn to_date(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
+    let time = to_timestamp(cx, args)?;
+    coerce(cx, time, &DataType::Date32)
+}
+
+pub fn to_timestamp(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
     let Some(template) = constant_text(cx, &args[1], "a template")? else { return Ok(cx.null()) };
     let spelled = |piece: Piece| match piece {
         Piece::Plain(plain) => Ok(plain.replace('%', "%%")),
@@ -141,10 +146,9 @@ pub fn to_date(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
         pieces_of(&template).map_err(String::from).and_then(|it| it.into_iter().map(spelled).collect());
     let format = match format {
         Ok(format) if format.contains("%Y") => cx.literal(format.as_str()),
-        Ok(_) => return Ok(cx.lacking("a template of to_date without YYYY")),
+        Ok(_) => return Ok(cx.lacking("a template to read without YYYY")),
         Err(rest) => return Ok(lacking(cx, &rest)),
     };
     let time = call(cx, "strptime", vec![Term::Value(args[0].clone()), Term::Value(format)])?;
-    let time = value_of(cx, time);
-    coerce(cx, time, &DataType::Date32)
+    Ok(value_of(cx, time))
 }

@@ -57,6 +57,15 @@ pub const ENTRIES: &[Entry] = &[
         "`OBJECT`, `ARRAY`, `VARCHAR`, `UBIGINT`, `BIGINT` if negative, `DOUBLE`, `BOOLEAN` or `NULL`, as in DuckDB.",
         |cx, args| found(cx, args, Repeated::First, duckdb_type),
     ),
+    scalar(
+        "json_keys",
+        MAYBE_AT_PATH,
+        "The list of an object's keys, which is empty for any other value.",
+        |cx, args| {
+            found(cx, args, Repeated::First, |json| json.call(named("json_keys"), Type::list_of(Type::Text), []))
+        },
+    )
+    .around(&values::KEYS),
     formula("json_typeof", &[JSON], "`object`, `array`, `string`, `number`, `boolean` or `null`.", |args| {
         let json = trimmed(checked(args[0]));
         by_first_sign(json, ["object", "array", "string", "boolean", "null"], json.cx.literal("number"))
@@ -95,6 +104,12 @@ pub fn checked(text: Expr) -> Expr {
         return text;
     }
     text.provided(is_json(text), "the text is not valid JSON")
+}
+
+/// A cast of text to `JSON`, which stays text.
+pub fn cast(cx: &mut Builder, text: Typed, lenient: bool) -> Result<Typed> {
+    let text = crate::build::operand::as_text(cx, text)?.node;
+    Ok(cx.formula([text], |[text]| if lenient { text.only_if(is_json(text)) } else { checked(text) }))
 }
 
 fn trimmed(json: Expr) -> Expr {

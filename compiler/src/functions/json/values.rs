@@ -4,7 +4,8 @@ use crate::analysis::Proof;
 use crate::eval::{Outcome, Values};
 use crate::functions::Primitive;
 use crate::functions::pieces::{
-    Emit, Piece, built_if, encoded, for_each_step, from_pieces, hexadecimal_digit, measure, scan_bytes, write_pieces,
+    Emit, Piece, built_if, encoded, for_each_step, from_pieces, hexadecimal_digit, list_of_texts, measure, scan_bytes,
+    write_pieces,
 };
 use crate::kernel::{Build, Expr, Prim, Variable};
 use crate::lower::context::{Context, View};
@@ -247,6 +248,31 @@ fn length(k: &mut Lowerer, it: &Site) -> Val {
     Val::number(count.get(), valid)
 }
 
+/// `[json]`: the list of an object's keys. Any other value has none.
+pub const KEYS: Primitive =
+    Primitive { builds_string: true, ..Primitive::new("json_keys", &["s ."], eval_keys, keys).never_failing() };
+
+fn eval_keys(it: &Values) -> Outcome {
+    let keys = children(it.bytes(0)?)
+        .into_iter()
+        .filter(|[key, _]| !key.is_empty())
+        .map(|[key, _]| Value::bytes(unescaped(key)));
+    Ok(Value::of_parts(it.ty, &keys.collect::<Vec<_>>()))
+}
+
+fn keys(k: &mut Lowerer, it: &Site) -> Val {
+    let (json, valid) = string_of(k, it.operands[0]);
+    list_of_texts(k, it.node, valid, &|k, push| {
+        for_each_child(k, &json, &Expr::bool(false), |k, key, _| {
+            k.when(key.len.above(0), |k| {
+                let inner = within_quotes(k, &key);
+                let data = Data::View(unescaped_if(k, it, Expr::bool(true), &inner));
+                push(k, &Val { data, valid: Expr::bool(true) })
+            })
+        })
+    })
+}
+
 /// `[json]`, without white space around it: the text of a string, NULL for `null`, and any other value as it is written.
 pub const AS_TEXT: Primitive = Primitive {
     prove: |_| Proof::MAY_BE_NULL,
@@ -269,13 +295,17 @@ fn as_text(k: &mut Lowerer, it: &Site) -> Val {
     let valid = k.bind("is_valid", valid & !is(&first, b'n'));
     let (bytes, len) = (is_string.select(&inner.bytes, &json.bytes), is_string.select(&inner.len, &json.len));
     let kept = View { bytes: k.bind("value", bytes), len: k.bind("value_len", len), ..json };
-    let has_escapes = has_backslash(k, &kept);
-    let text = built_if(k, is_string & has_escapes, &kept, |k| {
-        from_pieces(k, it.node, valid.clone(), &|k, emit| {
-            for_each_unescaped(k, &kept, |k, bytes, len| emit(k, Piece::Packed(bytes, len)))
+    Val { data: Data::View(unescaped_if(k, it, is_string & &valid, &kept)), valid }
+}
+
+/// What the inside of a string stands for. Any other text stays as it is.
+fn unescaped_if(k: &mut Context, it: &Site, is_string: Expr, text: &View) -> View {
+    let has_escapes = has_backslash(k, text);
+    built_if(k, is_string & has_escapes, text, |k| {
+        from_pieces(k, it.node, Expr::bool(true), &|k, emit| {
+            for_each_unescaped(k, text, |k, bytes, len| emit(k, Piece::Packed(bytes, len)))
         })
-    });
-    Val { data: Data::View(text), valid }
+    })
 }
 
 /// `[json]`, without the white space between its tokens.

@@ -3,6 +3,7 @@
 mod search;
 
 use regex_syntax::ast::{self, Ast, RepetitionKind, RepetitionRange};
+use regex_syntax::hir::{Hir, HirKind, Look};
 
 pub use self::search::Query;
 use super::pattern::{Dialect, refused_pattern, rewritten};
@@ -12,6 +13,7 @@ use super::text::TEXT;
 use super::{Entry, named, scalar};
 use crate::Result;
 use crate::build::fluent::Expr;
+use crate::build::nested::make_list;
 use crate::build::operand::{as_text, as_whole, constant_text};
 use crate::build::{Builder, Typed};
 use crate::kernel::{PatternError, Preference, TaggedAutomaton};
@@ -22,6 +24,7 @@ const START: Parameter = Whole.optional("start");
 const NUMBER: Parameter = Whole.optional("number");
 const FLAGS: Parameter = Text.optional("flags");
 const GROUP: Parameter = Whole.optional("group");
+const WITH_FLAGS: &[Parameter] = &[TEXT, PATTERN, FLAGS];
 
 pub const ENTRIES: &[Entry] = &[
     scalar(
@@ -55,6 +58,23 @@ pub const ENTRIES: &[Entry] = &[
         |cx, args| or_null(replace(cx, args), cx, Type::Text),
     )
     .around(&search::REPLACE),
+    scalar("regexp_match", WITH_FLAGS, "The list of the first match's groups, or of itself, or else NULL.", |cx, args| {
+        or_null(groups(cx, args), cx, Type::list_of(Type::Text))
+    }),
+    scalar(
+        "regexp_extract_all",
+        &[TEXT, PATTERN, GROUP, FLAGS],
+        "The list of the matches, or of that group in each, as in DuckDB.",
+        |cx, args| or_null(extract_all(cx, args), cx, Type::list_of(Type::Text)),
+    )
+    .around(&search::EXTRACT_ALL),
+    scalar("regexp_split_to_array", WITH_FLAGS, "The list of the parts between the matches.", |cx, args| {
+        or_null(split(cx, args, Dialect::Postgres), cx, Type::list_of(Type::Text))
+    })
+    .around(&search::SPLIT),
+    scalar("string_split_regex str_split_regex", WITH_FLAGS, "The same, with a pattern of DuckDB's.", |cx, args| {
+        or_null(split(cx, args, Dialect::DuckDb), cx, Type::list_of(Type::Text))
+    }),
 ];
 
 impl Query {
@@ -72,7 +92,12 @@ impl Query {
         self.call("regexp_extract", Type::Text, text, vec![])
     }
 
-    /// The text before that.
+    /// The list of that in every match.
+    pub fn extract_all<'a>(&self, text: Expr<'a>) -> Expr<'a> {
+        self.call("regexp_extract_all", Type::list_of(Type::Text), text, vec![])
+    }
+
+    /// The text before the group that [`Self::extract`] gives.
     pub fn before<'a>(&self, text: Expr<'a>) -> Expr<'a> {
         self.call("regexp_instr", Type::Text, text, vec![])
     }
@@ -156,8 +181,30 @@ fn query_of(cx: &mut Builder, pattern: &Typed, flags: &str, dialect: Dialect) ->
     Ok(Query::new(&pattern, preference))
 }
 
+/// Whether one of these groups could keep the text of an earlier turn of a repeat, which PostgreSQL forgets.
+fn may_be_stale(hir: &Hir, groups: &[usize], is_repeated: bool) -> bool {
+    let is_optional = match hir.kind() {
+        HirKind::Repetition(repeat) => repeat.min == 0,
+        kind => matches!(kind, HirKind::Alternation(_)),
+    };
+    let repeats = matches!(hir.kind(), HirKind::Repetition(repeat) if repeat.max != Some(1));
+    match is_repeated && is_optional {
+        true => has_group(hir, groups),
+        false => hir.kind().subs().iter().any(|part| may_be_stale(part, groups, is_repeated || repeats)),
+    }
+}
+
+fn has_group(hir: &Hir, groups: &[usize]) -> bool {
+    matches!(hir.kind(), HirKind::Capture(group) if groups.contains(&(group.index as usize)))
+        || hir.kind().subs().iter().any(|part| has_group(part, groups))
+}
+
 fn checked(cx: &mut Builder, query: Query) -> Result<Query, Stop> {
     query.check().map_err(|problem| refused_pattern(cx, problem))?;
+    let is_stale = |hir: Hir| may_be_stale(&hir, &query.groups, false);
+    if query.preference != Preference::First && regex_syntax::parse(&query.pattern).is_ok_and(is_stale) {
+        cx.lacking("a group of a regular expression that some turns of a repeat leave out");
+    }
     Ok(query)
 }
 
@@ -169,8 +216,8 @@ fn from_start(cx: &mut Builder, args: &[Typed], flags: Option<&Typed>) -> Result
     if passed == 0 {
         return Ok((query, args[0].clone(), 0));
     }
-    let sees_context = |hir: regex_syntax::hir::Hir| {
-        let anchors = hir.properties().look_set().remove(regex_syntax::hir::Look::End);
+    let sees_context = |hir: Hir| {
+        let anchors = hir.properties().look_set().remove(Look::End);
         !anchors.is_empty() || hir.properties().minimum_len() == Some(0)
     };
     if regex_syntax::parse(&query.pattern).is_ok_and(sees_context) {
@@ -224,6 +271,39 @@ fn count(cx: &mut Builder, args: &[Typed]) -> Result<Typed, Stop> {
     let (query, text, _) = from_start(cx, args, args.get(3))?;
     let query = checked(cx, Query { takes_all: true, ..query })?;
     Ok(cx.formula([text.node], |[text]| query.count(text)))
+}
+
+fn groups(cx: &mut Builder, args: &[Typed]) -> Result<Typed, Stop> {
+    let flags = flags_of(cx, args.get(2))?;
+    let (whole, mut items) = (query_of(cx, &args[1], &flags, Dialect::Postgres)?, vec![]);
+    for group in whole.groups_in_pattern().min(1)..=whole.groups_in_pattern() {
+        let query = checked(cx, Query { groups: vec![group], ..whole.clone() })?;
+        items.push(cx.formula([args[0].node], |[text]| query.extract(text)));
+    }
+    let (list, whole) = (make_list(cx, items)?, checked(cx, whole)?);
+    Ok(cx.formula([list.node, args[0].node], |[list, text]| list.only_if(whole.extract(text).is_valid())))
+}
+
+fn extract_all(cx: &mut Builder, args: &[Typed]) -> Result<Typed, Stop> {
+    let (group, flags) = (whole(cx, args.get(2), 0, "group")? as usize, flags_of(cx, args.get(3))?);
+    let query = query_of(cx, &args[1], &flags, Dialect::DuckDb)?;
+    if group > query.groups_in_pattern() {
+        return Ok(cx.invalid(format!("the pattern has no group {group}"))?);
+    }
+    let query = checked(cx, Query { takes_all: true, counts_adjacent: true, groups: vec![group], ..query })?;
+    Ok(cx.formula([args[0].node], |[text]| query.extract_all(text)))
+}
+
+fn split(cx: &mut Builder, args: &[Typed], dialect: Dialect) -> Result<Typed, Stop> {
+    let flags = flags_of(cx, args.get(2))?;
+    let query = query_of(cx, &args[1], &flags, dialect)?;
+    let may_be_empty = |hir: Hir| hir.properties().minimum_len() == Some(0) && hir.kind() != &HirKind::Empty;
+    if dialect == Dialect::DuckDb && regex_syntax::parse(&query.pattern).is_ok_and(may_be_empty) {
+        cx.lacking("string_split_regex with a pattern that may match nothing");
+    }
+    let query = checked(cx, Query { takes_all: true, ..query })?;
+    Ok(cx
+        .formula([args[0].node], |[text]| query.call("regexp_split_to_array", Type::list_of(Type::Text), text, vec![])))
 }
 
 /// The plain strings of a replacement, and the group between each two.

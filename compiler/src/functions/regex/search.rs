@@ -11,7 +11,7 @@ use crate::analysis::Proof;
 use crate::eval::scalar::WRONG_OPERANDS;
 use crate::eval::{Outcome, Values};
 use crate::functions::Primitive;
-use crate::functions::pieces::{Emit, Piece, built_if, measure, write_pieces};
+use crate::functions::pieces::{Emit, Piece, built_if, list_of_texts, measure, write_pieces};
 use crate::kernel::{Build, Expr, Preference, Prim, Search, Space, TaggedAutomaton, Ty, Variable};
 use crate::lower::context::{Context, View, count_bytes};
 use crate::lower::expr::strings::string_of;
@@ -33,31 +33,36 @@ pub struct Query {
     pub skipped: u32,
     /// Whether all the matches after those are wanted, or only the first.
     pub takes_all: bool,
+    /// Whether an empty match at the end of another counts.
+    pub counts_adjacent: bool,
     pub groups: Vec<usize>,
 }
 
-/// As a plan holds it, such as `longest 0 all 2,1 (a)(b)`.
+/// As a plan holds it, such as `longest 0 all adjacent 2,1 (a)(b)`.
 impl fmt::Display for Query {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let preference = PREFERENCES.iter().find(|it| it.0 == self.preference).map_or("", |it| it.1);
         let count = if self.takes_all { "all" } else { "one" };
-        write!(f, "{preference} {} {count} {} {}", self.skipped, self.groups.iter().format(","), self.pattern)
+        let empties = if self.counts_adjacent { "adjacent" } else { "apart" };
+        write!(f, "{preference} {} {count} {empties} {} {}", self.skipped, self.groups.iter().format(","), self.pattern)
     }
 }
 
 impl Query {
-    /// For the whole of the first match.
+    /// For the whole of the first match. Of those that follow, it would count as PostgreSQL or as Rust does.
     pub fn new(pattern: &str, preference: Preference) -> Self {
-        Self { pattern: pattern.into(), preference, skipped: 0, takes_all: false, groups: vec![] }
+        let counts_adjacent = preference != Preference::First;
+        Self { pattern: pattern.into(), preference, skipped: 0, takes_all: false, counts_adjacent, groups: vec![] }
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let (preference, skipped, count, groups, pattern) = text.splitn(5, ' ').collect_tuple()?;
+        let (preference, skipped, count, empties, groups, pattern) = text.splitn(6, ' ').collect_tuple()?;
         Some(Self {
             pattern: pattern.into(),
             preference: PREFERENCES.iter().find(|it| it.1 == preference)?.0,
             skipped: skipped.parse().ok()?,
             takes_all: count == "all",
+            counts_adjacent: empties == "adjacent",
             groups: groups.split_terminator(',').map(|group| group.parse().ok()).collect::<Option<_>>()?,
         })
     }
@@ -65,11 +70,6 @@ impl Query {
     pub fn search(&self) -> Search {
         let repeats = self.takes_all || self.skipped > 0;
         Search { pattern: self.pattern.clone(), preference: self.preference, repeats, groups: self.groups.clone() }
-    }
-
-    /// PostgreSQL counts an empty match at the end of another, and the others do not.
-    fn counts_adjacent(&self) -> bool {
-        self.preference != Preference::First
     }
 }
 
@@ -127,7 +127,7 @@ impl Finder {
                 visit(k, spans);
                 return k.leave();
             }
-            k.when(Expr::bool(query.counts_adjacent()) | tags[1].not_equals(&last_end), |k| {
+            k.when(Expr::bool(query.counts_adjacent) | tags[1].not_equals(&last_end), |k| {
                 k.when(seen.at_least(&skipped), |k| visit(k, spans));
                 k.set(&seen, seen.get() + 1);
             });
@@ -197,7 +197,7 @@ impl Table {
 fn wanted(it: &Values) -> Outcome<Vec<Spans<u32>>> {
     let finder = Finder::parse(it.text(1)?).ok_or(WRONG_OPERANDS)?;
     let Finder(query, automaton) = &finder;
-    let all = automaton.matches(it.bytes(0)?).dedup_by(|a, b| !query.counts_adjacent() && a[1] == b[1]);
+    let all = automaton.matches(it.bytes(0)?).dedup_by(|a, b| !query.counts_adjacent && a[1] == b[1]);
     let wanted = all.skip(query.skipped as usize).take(if query.takes_all { usize::MAX } else { 1 });
     Ok(wanted.map(|tags| finder.spans(&tags)).collect())
 }
@@ -243,6 +243,65 @@ fn before(k: &mut Lowerer, it: &Site) -> Val {
     let [start, end] = &finder.find(k, &text)[finder.0.groups.len()];
     let is_found = k.bind("is_found", end.not_equals(i128::from(NOWHERE)));
     Val { data: Data::View(View { len: is_found.select(start, 0), ..text }), valid: valid & is_found }
+}
+
+/// The list of the query's one group in each match.
+pub const EXTRACT_ALL: Primitive = Primitive {
+    builds_string: true,
+    ..Primitive::new("regexp_extract_all", &["ss ."], eval_extract_all, extract_all).never_failing()
+};
+
+fn eval_extract_all(it: &Values) -> Outcome {
+    let text = it.bytes(0)?;
+    let group = |spans: &Spans<u32>| spans.last().and_then(|&[start, end]| text.get(start as usize..end as usize));
+    Ok(Value::of_parts(it.ty, &wanted(it)?.iter().map(|it| group(it).map_or(Value::Null, Value::bytes)).collect_vec()))
+}
+
+fn extract_all(k: &mut Lowerer, it: &Site) -> Val {
+    let ((text, valid), finder) = (string_of(k, it.operands[0]), Finder::of_site(k, it));
+    list_of_texts(k, it.node, valid, &|k, push| {
+        finder.for_each(k, &text, |k, spans| {
+            let span = &spans[finder.0.groups.len()];
+            let group = Data::View(part_of(k, &text, span));
+            push(k, &Val { data: group, valid: span[1].not_equals(i128::from(NOWHERE)) });
+        })
+    })
+}
+
+/// The list of the parts between the matches. An empty match does not count at an end of the text, nor after another.
+pub const SPLIT: Primitive = Primitive {
+    builds_string: true,
+    ..Primitive::new("regexp_split_to_array", &["ss ."], eval_split, split).never_failing()
+};
+
+fn eval_split(it: &Values) -> Outcome {
+    let (text, mut parts, mut from) = (it.bytes(0)?, vec![], 0);
+    for [start, end] in wanted(it)?.iter().map(|spans| spans[0].map(|at| at as usize)) {
+        if start < text.len() && end > from {
+            parts.push(Value::bytes(&text[std::mem::replace(&mut from, end)..start]));
+        }
+    }
+    parts.push(Value::bytes(&text[from..]));
+    Ok(Value::of_parts(it.ty, &parts))
+}
+
+fn split(k: &mut Lowerer, it: &Site) -> Val {
+    let ((text, valid), finder) = (string_of(k, it.operands[0]), Finder::of_site(k, it));
+    list_of_texts(k, it.node, valid, &|k, push| {
+        let from = k.variable("from", position(0));
+        let push_until = |k: &mut Context, end: &Expr| {
+            let part = Data::View(part_of(k, &text, &[from.get(), end.clone()]));
+            push(k, &Val { data: part, valid: Expr::bool(true) });
+        };
+        finder.for_each(k, &text, |k, spans| {
+            let [start, end] = &spans[0];
+            k.when(start.below(&text.len) & end.above(&from), |k| {
+                push_until(k, start);
+                k.set(&from, end);
+            })
+        });
+        push_until(k, &text.len);
+    })
 }
 
 /// The number of matches.

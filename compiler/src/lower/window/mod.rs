@@ -247,6 +247,13 @@ impl<'a> WindowLayout<'a> {
                 sum_value(k, self.node, &words, range, format.ty, valid)
             }
             WindowFunction::Extreme { value, .. } => pick(k, words[0].not_equals(0), &(&words[0] - 1), None, value),
+            WindowFunction::Recurrence { term, .. } => {
+                let word = &words[1 + usize::from(term.is_some())];
+                Val::number(
+                    if format.ty.is_float() { word.clone() } else { word.to(Prim::I64) },
+                    words[0].to(Prim::Bool),
+                )
+            }
             WindowFunction::CoMoment(..) => Val::number(words[3].clone(), words[0].to(Prim::Bool)),
             WindowFunction::Nth { value, number, skips_nulls } => {
                 let ((span, marks), (number, valid)) =

@@ -32,6 +32,12 @@ pub enum Fold {
     },
     /// The count, both means, and the co-moment.
     CoMoment(ColumnId, ColumnId),
+    /// Whether there are any rows, and the one factor and term that do what theirs do in turn. So the order of parts matters.
+    Recurrence {
+        factor: ColumnId,
+        term: Option<ColumnId>,
+        prim: Prim,
+    },
 }
 
 impl Fold {
@@ -44,6 +50,10 @@ impl Fold {
             }
             WindowFunction::Extreme { value, greatest } => Self::Extreme { value, greatest },
             WindowFunction::CoMoment(x, y) => Self::CoMoment(x, y),
+            WindowFunction::Recurrence { factor, term } => {
+                let prim = if k.known.column(factor).ty.is_float() { Prim::F64 } else { Prim::U64 };
+                Self::Recurrence { factor, term, prim }
+            }
             _ => return None,
         })
     }
@@ -52,6 +62,7 @@ impl Fold {
         match self {
             Self::Sum { kind, .. } => kind.words(),
             Self::Extreme { .. } => vec![Prim::U64],
+            Self::Recurrence { term, prim, .. } => vec![prim; 2 + usize::from(term.is_some())],
             Self::CoMoment(..) => vec![Prim::F64; 4],
         }
     }
@@ -63,6 +74,12 @@ impl Fold {
                 (kind.addends(value.scalar()), value.valid)
             }
             Self::Extreme { value, .. } => (vec![at + 1], rows.value(k, at, value).valid),
+            Self::Recurrence { factor, term, prim } => {
+                let values = rows.values(k, at, &[factor].into_iter().chain(term).collect::<Vec<_>>());
+                let numbers = values.iter().map(|value| value.scalar().to(prim));
+                let valid = values.iter().fold(Expr::bool(true), |all, value| all & &value.valid);
+                ([Expr::bool(true).to(prim)].into_iter().chain(numbers).collect(), valid)
+            }
             Self::CoMoment(x, y) => {
                 let values = rows.values(k, at, &[x, y]);
                 let [x, y] = [0, 1].map(|side| values[side].scalar().clone());
@@ -85,6 +102,14 @@ impl Fold {
                 let is_better =
                     relate(k, if greatest { Comparison::Greater } else { Comparison::Less }, &theirs, &ours);
                 k.set(&total[0], is_better.select(&more[0], best));
+            }),
+            Self::Recurrence { .. } => k.when(more[0].to(Prim::Bool), |k| {
+                let has_rows = k.bind("has_rows", total[0].to(Prim::Bool));
+                k.set(&total[0], &more[0]);
+                k.set(&total[1], has_rows.select(&(&more[1] * &total[1]), &more[1]));
+                if let Some(term) = total.get(2) {
+                    k.set(term, has_rows.select(&(&more[1] * term + &more[2]), &more[2]));
+                }
             }),
             // Chan, Golub and LeVeque's update, which squares only distances between means.
             Self::CoMoment(..) => k.when(more[0].to(Prim::Bool), |k| {
@@ -143,6 +168,9 @@ impl Tree {
     pub fn over<'a>(&self, k: &mut Lowerer<'a>, rows: &Sorted<'a>, frame: &Span) -> Vec<Expr> {
         let (total, low, high) =
             (self.empty(k), k.variable("low", frame.start.clone()), k.variable("high", frame.end.clone()));
+        // Where order matters, the parts from the far end are gathered apart, each before those so far.
+        let tail = matches!(self.fold, Fold::Recurrence { .. }).then(|| self.empty(k));
+        let words_of = |words: &[Variable]| words.iter().map(Variable::get).collect::<Vec<_>>();
         // Takes parts from both ends until what is left is whole nodes of the next level.
         let trim = |k: &mut Lowerer<'a>, part: &dyn Fn(&mut Lowerer<'a>, &Expr) -> Vec<Expr>| {
             k.repeat(|k| {
@@ -152,7 +180,16 @@ impl Tree {
                 let at = k.bind("taken", from_low.select(&low, &high));
                 k.set(&low, low.get() + from_low.to(Prim::U64));
                 let part = part(k, &at);
-                self.fold.merge(k, rows, &total, &part);
+                let Some(tail) = &tail else { return self.fold.merge(k, rows, &total, &part) };
+                k.branch(
+                    from_low,
+                    |k| self.fold.merge(k, rows, &total, &part),
+                    |k| {
+                        let longer: Vec<_> = part.iter().map(|word| k.variable("longer", word.clone())).collect();
+                        self.fold.merge(k, rows, &longer, &words_of(tail));
+                        tail.iter().zip(&longer).for_each(|(word, new)| k.set(word, new));
+                    },
+                );
             });
         };
         trim(k, &|k, at| self.fold.of_row(k, rows, at));
@@ -164,6 +201,7 @@ impl Tree {
             trim(k, &|k, at| self.node(k, &(base.get() + at)));
             k.set(&base, base.get() + &len);
         });
+        tail.iter().for_each(|tail| self.fold.merge(k, rows, &total, &words_of(tail)));
         total.iter().map(|word| k.bind("folded", word.get())).collect()
     }
 }

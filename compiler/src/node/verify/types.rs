@@ -105,6 +105,9 @@ fn is_window_call(dag: &Dag, call: &WindowCall) -> bool {
         && match call.function {
             WindowFunction::Count(_) | WindowFunction::PeerGroup => ty == Type::Int64,
             WindowFunction::Sum(value) => is_sum(ty, of(value)),
+            WindowFunction::Recurrence { factor, term } => {
+                matches!(ty, Type::Float64 | Type::Int64) && [of(factor), term.map_or(ty, of)] == [ty; 2]
+            }
             WindowFunction::CoMoment(x, y) => [ty, of(x), of(y)] == [Type::Float64; 3],
             WindowFunction::Extreme { value, .. } => ty == of(value),
             WindowFunction::List { value, keep, .. } => {

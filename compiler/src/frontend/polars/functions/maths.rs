@@ -8,6 +8,19 @@ use crate::frontend::polars::call::number;
 
 pub const FUNCTIONS: &[Function] = &[
     Elementwise.of("sqrt cbrt exp sin cos tan sinh cosh tanh arcsin arccos arctan atan2", 0, of_c),
+    Elementwise.of("arcsinh arccosh arctanh", 0, |call| {
+        let x = floats(&call)?[0].double();
+        let is_outside = match call.name {
+            "arccosh" => x.lt(1),
+            "arctanh" => x.abs().gt(1),
+            _ => x.is_nan(),
+        };
+        call.gives_cast(is_outside.choose(f64::NAN, call.cx.sql(&call.name.replace("arc", "a"), [x])?))
+    }),
+    Elementwise.of("bitwise_count_ones", 0, |call| {
+        call.expect(call.of(0).is_integer() && !call.of(0).is_wide())?;
+        call.gives_number(call.cx.sql("bit_count", [call.x()])?)
+    }),
     Elementwise.of("degrees", 0, |call| call.gives(floats(&call)?[0] * (180.0 / PI))),
     Elementwise.of("radians", 0, |call| call.gives(floats(&call)?[0] * (PI / 180.0))),
     Elementwise.of("cot", 0, |call| {

@@ -43,6 +43,9 @@ pub const FUNCTIONS: &[Function] = &[
         let groups = vec![call.expr.option(0)?];
         call.gives(checked(Query { groups, ..query(&call)? })?.extract(call.strings(2)?))
     }),
+    Elementwise.of("str.extract_all", 0, |call| {
+        call.gives(checked(Query { takes_all: true, ..query(&call)? })?.extract_all(call.strings(2)?))
+    }),
     Elementwise.of("str.replace", 2, replace),
     Elementwise.of("str.json_path_match", 0, json_path_match),
 ];

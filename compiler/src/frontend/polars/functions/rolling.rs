@@ -5,6 +5,7 @@ use super::aggregates::{extreme_of, mean_of, sum_as, sum_of};
 use super::prelude::*;
 use super::running::{SO_FAR, shifted};
 use super::statistics::per_freedom;
+use super::zones::Zone;
 
 pub const FUNCTIONS: &[Function] = &[
     Sequential.of("cum_count cum_sum cum_min cum_max", 1, cumulative),
@@ -85,8 +86,31 @@ fn correlation(call: Call) -> Result<Value> {
 
 fn by_index(call: Call) -> Result<Value> {
     call.expect_arguments(call.values[1].is_series())?;
-    let size = steps(call.expr.option(0)?, call.of(1))?;
-    rolled(&call, &around(&call.scope, call.term(1), -size, 0, call.expr.option(2)?)?)
+    let edges = looking_back(call.cx, call.values[1], call.expr.option(0)?)?;
+    rolled(&call, &around(&call.scope, call.term(1), &edges, call.expr.option(2)?))
+}
+
+/// Gives the start and the end of the window of a row that has this index.
+type Edges<'a> = Box<dyn Fn(Expr<'a>) -> [Expr<'a>; 2] + 'a>;
+
+fn at_distances<'a>(start: i128, end: i128) -> Result<Edges<'a>> {
+    refuse_if!(start >= end, "a window of no length");
+    Ok(Box::new(move |index| [index + start, index + end]))
+}
+
+/// For windows that end at their rows. These may be months of dates, or days in a time zone.
+fn looking_back<'a>(cx: &'a Context<'a>, index: Value<'a>, period: Period) -> Result<Edges<'a>> {
+    let (zone, days) = (Zone::of(cx, index.dtype)?, i128::from(7 * period.weeks + period.days));
+    Ok(match (period.months, days, period.nanoseconds, period.is_negative) {
+        (months @ 1.., 0, 0, false) if index.dtype == Date => {
+            Box::new(move |date| [date.plus_months(-i128::from(months)), date])
+        }
+        // Polars' windows never move back, as they would around a change of the clocks. There this fails.
+        (0, 1.., 0, false) if zone.name.is_some() => Box::new(move |instant| {
+            [-days, 0].map(|days| zone.instant(zone.local(instant).plus(days * instant.per_day()), "raise", "raise"))
+        }),
+        _ => at_distances(-steps(period, index.dtype)?, 0)?,
+    })
 }
 
 /// A period in the units of an index column. It must have a fixed length there.
@@ -103,13 +127,13 @@ pub fn steps(period: Period, index: DType) -> Result<i128> {
     Ok(size / unit * if period.is_negative { -1 } else { 1 })
 }
 
-/// The frames of the rows whose index is from `start` to `end` steps past a row's own.
-fn around<'a>(scope: &Scope<'a>, index: Expr<'a>, start: i128, end: i128, closed: &str) -> Result<Scope<'a>> {
-    refuse_if!(start >= end, "a window of no length");
+/// The frames of the rows whose index lies between the edges.
+fn around<'a>(scope: &Scope<'a>, index: Expr<'a>, edges: &Edges<'a>, closed: &str) -> Scope<'a> {
     let measure = scope.column(index.provided(index.is_valid(), "a window by a NULL"));
-    let is_open = |side| i128::from(closed != side && closed != "both");
-    let bound = |distance| Bound::Value { measure, limit: scope.column(scope.cx.column(measure) + distance) };
-    Ok(scope.framed([start + is_open("left"), end - is_open("right")].map(bound), Some(Key::new(measure, false, true))))
+    let (is_open, [start, end]) =
+        (|side| i128::from(closed != side && closed != "both"), edges(scope.cx.column(measure)));
+    let bound = |limit| Bound::Value { measure, limit: scope.column(limit) };
+    scope.framed([start + is_open("left"), end - is_open("right")].map(bound), Some(Key::new(measure, false, true)))
 }
 
 /// Makes the query fail unless the key ascends in each group, after its NULLs.
@@ -121,6 +145,12 @@ pub fn expect_sorted<'a>(scope: &Scope<'a>, key: Expr<'a>, what: &str) {
 /// The scope in which each row has the group of those in its window, which has an offset and a length.
 pub fn rolling_groups<'a>(scope: &Scope<'a>, index: Value<'a>, window: [Period; 2], closed: &str) -> Result<Scope<'a>> {
     expect_sorted(scope, index.term, "rolling groups");
-    let start = steps(window[0], index.dtype)?;
-    around(scope, index.term, start, start + steps(window[1], index.dtype)?, closed)
+    let [offset, period] = window;
+    let edges = if offset == (Period { is_negative: true, ..period }) {
+        looking_back(scope.cx, index, period)?
+    } else {
+        let start = steps(offset, index.dtype)?;
+        at_distances(start, start + steps(period, index.dtype)?)?
+    };
+    Ok(around(scope, index.term, &edges, closed))
 }

@@ -1,4 +1,6 @@
-//! Functions of the rows before or after a row: shifts, fills and ranks.
+//! Functions of the rows before or after a row: shifts, fills, ranks, exponential weights and products.
+
+mod recurrences;
 
 use super::FAR;
 use super::aggregates::{extreme_of, from_double, mean_of};
@@ -24,6 +26,11 @@ pub const FUNCTIONS: &[Function] = &[
     Sequential.of("fill_null_with_strategy", 2, fill),
     Sequential.of("interpolate", 1, interpolate),
     Sequential.of("rank", 3, rank),
+    Sequential.of("ewm_mean ewm_var ewm_std", 5, recurrences::weighted),
+    Sequential.of("ewm_sum", 3, recurrences::weighted_sum),
+    Sequential.of("ewm_mean_by ewm_sum_by", 1, recurrences::weighted_by_time),
+    Sequential.of("cum_prod", 1, recurrences::running_product),
+    Aggregate.of("product", 0, recurrences::product),
 ];
 
 /// The value so many rows earlier.
@@ -33,14 +40,23 @@ pub fn shifted<'a>(scope: &Scope<'a>, value: Expr<'a>, view: View, rows: i128) -
 }
 
 fn shift(call: Call) -> Result<Value> {
-    let (scope, value, rows) = (&call.scope, call.values[0], call.int(1)?);
-    let moved = shifted(scope, value.term, call.view, rows);
+    let (scope, value) = (&call.scope, call.values[0]);
+    let by = match call.expr.operand(1).int() {
+        Some(rows) => Steps::Fixed(-rows.clamp(-FAR, FAR) as i64),
+        None => {
+            call.expect_arguments(call.of(1).is_integer() && !call.values[1].is_series())?;
+            let rows = call.term(1).provided(call.term(1).is_valid(), "a shift by NULL");
+            Steps::Column(scope.column((rows * -1).int64()))
+        }
+    };
+    let shift = |term| scope.window(WindowFunction::Shifted { value: scope.column(term), by }, term.ty(), call.view);
+    let moved = shift(value.term);
     if call.name == "shift" {
         return Ok(value.with(moved));
     }
     call.expect(value.origin.is_none() && call.dtype()? == value.dtype)?;
     call.expect_arguments(!call.values[2].is_series())?;
-    let is_inside = shifted(scope, call.cx.literal(true), call.view, rows).is_valid();
+    let is_inside = shift(call.cx.literal(true)).is_valid();
     call.gives(is_inside.choose(moved, call.operand_as(2, value.dtype)?))
 }
 
@@ -53,7 +69,7 @@ fn diff(call: Call) -> Result<Value> {
 }
 
 /// The last value of a frame that is not NULL.
-pub fn latest<'a>(scope: &Scope<'a>, value: Expr<'a>, view: View, frame: [Bound; 2]) -> Expr<'a> {
+fn latest<'a>(scope: &Scope<'a>, value: Expr<'a>, view: View, frame: [Bound; 2]) -> Expr<'a> {
     let function = WindowFunction::Nth { value: scope.column(value), number: Steps::Fixed(-1), skips_nulls: true };
     scope.framed(frame, None).window(function, value.ty(), view)
 }

@@ -68,6 +68,9 @@ fn filter(call: Call) -> Result<Value> {
 }
 
 fn slice(call: Call) -> Result<Value> {
+    if call.expr.operands().skip(1).any(|bound| bound.name != "lit") {
+        return computed_slice(call);
+    }
     let offset = call.int(1)?;
     let length = call.constant(2, |it| it.int().map(Some).or(it.constant("NoneType").map(|_| None)))?;
     call.expect_arguments(length.is_none_or(|length| length >= 0))?;
@@ -75,6 +78,23 @@ fn slice(call: Call) -> Result<Value> {
     let place = if offset < 0 { call.cx.literal(-1) - position } else { position };
     let ends = length.filter(|&length| offset < 0 || length < NO_END.into()).map(|length| place.lt(offset + length));
     kept(&call, call.view, call.cx.all([place.ge(offset)].into_iter().chain(ends)))
+}
+
+/// With bounds that are scalars of each group, as in `head(pl.len() // 2)`.
+fn computed_slice(call: Call) -> Result<Value> {
+    let bounds = call.scope.rowwise().evaluate_all(call.expr.operands().skip(1))?;
+    let (offset, length) = (bounds[0], bounds[1]);
+    let are_whole = offset.dtype.is_integer() && (length.dtype.is_integer() || length.dtype == Null);
+    call.expect_arguments(are_whole && !offset.is_series() && !length.is_series())?;
+    let length = if length.dtype == Null { call.cx.literal(i64::MAX) } else { length.term };
+    let are_usual = (offset.term.is_valid() & length.ge(0)).is_true();
+    let from_end = call.scope.count(None, call.view) + offset.term;
+    let place = call.scope.position(call.view) - offset.term.lt(0).choose(from_end, offset.term.retype(WIDE));
+    kept(
+        &call,
+        call.view,
+        (place.ge(0) & place.lt(length)).provided(are_usual, "a slice with a NULL or a negative length"),
+    )
 }
 
 fn gather_every(call: Call) -> Result<Value> {
