@@ -51,6 +51,8 @@ SCALARS = {
         (<int> & <int>) · (<int> | <int>) · xor(<int>, <int>) · ascii(<text>) · (<int> // <positive>)
         (<int> >> <small>) ¦ (CAST({0} AS BIGINT) >> {1}) · (abs(<int> % 1000) << <small>) ¦ (CAST(abs({0} % 1000) AS BIGINT) << {1})
         date_sub('<unit>', <time>, <time>) · yearweek(<date>) · unicode(<text>) · gcd(<int> % 1000, <int> % 999)
+        extract(day FROM <time> - <time>) · hour(CAST(<time> AS TIME) + INTERVAL '<small> hours')
+        extract(month FROM age(<time>, <time>)) · extract(day FROM greatest(<time> - <time>, INTERVAL '1 day'))
         epoch_ms(<time>) ¦ epoch_ms(date_trunc('millisecond', {0}))
     """),
     "dec": patterns("""
@@ -88,6 +90,7 @@ SCALARS = {
         CAST(<date> AS TIMESTAMP) · date_trunc('<unit>', <time>) ¦ CAST(date_trunc('{0}', {1}) AS TIMESTAMP)
         (<time> + INTERVAL '<small> hours') · (<time> - INTERVAL '1 month 1 day') · (<date> + INTERVAL '90 minutes')
         (<time> + CAST(<int> % 50 AS INT) * INTERVAL '1 day') · time_bucket(INTERVAL '7 hours', <time>)
+        (<time> + coalesce(<time> - <time>, INTERVAL '1 month')) · (<date> + CAST(<time> AS TIME))
         try_strptime(strftime(<time>, '%d %b %Y %I:%M %p'), '%d %b %Y %I:%M %p')
     """),
     "bool": patterns("""
@@ -106,12 +109,14 @@ OF_ANY_KIND = patterns("min(<T>)<after> · max(<T>)<after>")
 IN_FRAMES = {
     "int": patterns("""
         count(*)<after> · count(<T>)<after> · sum(<int>)<after> ¦ CAST(sum({0}){1} AS BIGINT)
+        bit_and(<int>)<after> · bit_or(<int>)<after> · bit_xor(<int>)<after>
         count_if(<bool>)<after> ¦ count(nullif({0}, false)){1} · regr_count(<int>, <int>)<after> ¦ CAST(regr_count({0}, {1}){2} AS BIGINT)
     """),
     "dec": patterns("sum(<dec>)<after>"),
     "float": patterns("sum(<float>)<after>"),
     "bool": patterns("bool_and(<bool>)<after> · bool_or(<bool>)<after>"),
     "approx": patterns("""
+        product(<int> % 3)<after> · median(<int> % 1000)<after> · quantile_cont(<int> % 1000, <fraction>)<after>
         avg(<int> % 1000)<after> · avg(<float>)<after> · var_samp(<int> % 1000)<after>
         stddev_pop(<int> % 100)<after> · covar_pop(<int> % 100, <int> % 100)<after> · regr_sxy(<int> % 100, <int> % 100)<after>
     """),
@@ -119,10 +124,7 @@ IN_FRAMES = {
 IN_GROUPS = {
     "int": patterns("count(DISTINCT <T>)<after> · sum(DISTINCT <int>)<after> ¦ CAST(sum(DISTINCT {0}){1} AS BIGINT)"),
     "dec": patterns("sum(<distinct><dec>)<after>"),
-    "approx": patterns("""
-        median(<int> % 1000)<after> · quantile_cont(<int> % 1000, <fraction>)<after> · skewness(<int> % 10)<after>
-        kurtosis(<int> % 10)<after>
-    """),
+    "approx": patterns("skewness(<int> % 10)<after> · kurtosis(<int> % 10)<after>"),
 }
 PICKED_IN_GROUPS = patterns("""
     quantile_disc(<T>, <fraction>)<after> · first(<T> ORDER BY <int><direction>, {0})<after>

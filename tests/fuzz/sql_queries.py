@@ -214,6 +214,7 @@ class Generator:
         order = ", ".join(key.form + pick(made_of.WORDS["direction"]) for key in keys)
         start = self.random.randrange(len(BOUNDS) - 1)
         frame = f" {unit} BETWEEN {BOUNDS[start]} AND {pick(BOUNDS[max(start, 1) :])}"
+        frame += pick(["", "", "", " EXCLUDE CURRENT ROW"] + [" EXCLUDE GROUP", " EXCLUDE TIES"] * (unit != "ROWS"))
         has_frame = unit and (unit != "RANGE" or keys[0].kind == "int")
         return word(f" OVER ({partition} ORDER BY {order}{frame if has_frame else ''})")
 

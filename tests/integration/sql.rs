@@ -40,6 +40,7 @@ const TOPICS: &[(&str, &str)] = topics![
     "encodings",
     "errors",
     "formatting",
+    "frames",
     "grouping_sets",
     "intervals",
     "join_keys",

@@ -21,9 +21,10 @@ impl Deriver<'_> {
             WindowFunction::Extreme { value, .. } | WindowFunction::Nth { value, number: Steps::Fixed(1 | -1), .. } => {
                 aggregated(Aggregation::Any, Some(value))
             }
-            WindowFunction::Nth { value, .. } | WindowFunction::Shifted { value, .. } => {
-                ValueFacts { nullable: true, ..self.value_of(dag, value) }
-            }
+            WindowFunction::Combined(function, value) => aggregated(function, Some(value)),
+            WindowFunction::Nth { value, .. }
+            | WindowFunction::Shifted { value, .. }
+            | WindowFunction::Quantile { value, .. } => ValueFacts { nullable: true, ..self.value_of(dag, value) },
             WindowFunction::List { .. } => ValueFacts::unknown(dag[call.column].ty),
             WindowFunction::Recurrence { .. } => ValueFacts::unknown(dag[call.column].ty),
             WindowFunction::CoMoment(..) => ValueFacts::unknown(Type::Float64),

@@ -114,10 +114,12 @@ fn latest<'a, const N: usize>(
     values: [ColumnId; N],
     last: i64,
 ) -> [Expr<'a>; N] {
-    let calls = values.map(|value| WindowCall {
-        column: cx.with(|cx| cx.dag.rename([value])[0].to),
-        function: WindowFunction::Nth { value, number: Steps::Fixed(-1), skips_nulls: true },
-        frame: [Bound::Unbounded, Bound::Rows(last)],
+    let calls = values.map(|value| {
+        WindowCall::new(
+            cx.with(|cx| cx.dag.rename([value])[0].to),
+            WindowFunction::Nth { value, number: Steps::Fixed(-1), skips_nulls: true },
+            [Bound::Unbounded, Bound::Rows(last)],
+        )
     });
     cx.with(|cx| {
         let (partition, ordinal) =

@@ -13,7 +13,8 @@ use super::relation::{Relation, SortKey};
 use super::time_of_day::on_first_day;
 use super::{Builder, Typed};
 use crate::node::{
-    Arithmetic, Bound, ColumnId, JoinKind, NodeId, Op, SortOrder, Type, Window, WindowCall, WindowFunction,
+    Arithmetic, Bound, ColumnId, Exclusion, JoinKind, NodeId, Op, Slice, SortOrder, Type, Window, WindowCall,
+    WindowFunction,
 };
 use crate::{Result, Span};
 
@@ -24,6 +25,7 @@ pub struct Over {
     pub units: Units,
     /// The first and the last row of the frame.
     pub edges: [Edge; 2],
+    pub excluded: Exclusion,
 }
 
 /// What the offsets of a frame count.
@@ -47,7 +49,11 @@ pub enum Edge {
 impl Over {
     fn is_whole_partition(&self) -> bool {
         let all_are_peers = self.order.is_empty() && self.units != Units::Rows;
-        self.edges.iter().all(|edge| matches!((edge, all_are_peers), (Edge::Unbounded, _) | (Edge::CurrentRow, true)))
+        self.excluded == Exclusion::Nothing
+            && self
+                .edges
+                .iter()
+                .all(|edge| matches!((edge, all_are_peers), (Edge::Unbounded, _) | (Edge::CurrentRow, true)))
     }
 }
 
@@ -93,7 +99,7 @@ fn layer(
             }
             Some(expand) => {
                 let window = sorted.window_for(cx, &over, ties);
-                let mut frame = Frame { over: &over, sorted: &mut sorted, window };
+                let mut frame = Frame { over: &over, sorted: &mut sorted, window, excluded: Exclusion::Nothing };
                 over_lengths(cx, &call, |cx, call| expand(cx, call, &mut frame))
             }
             None => Ok(cx.lacking(format!("{} over less than the whole partition", call.name))),
@@ -104,6 +110,13 @@ fn layer(
         positions.into_iter().zip(values).for_each(|(at, value)| results[at] = value);
     }
     input.node = cx.dag.map(input.node, sorted.operands);
+    for (value, rank) in sorted.ranks {
+        let key = (cx.dag.column(value), SortOrder::default());
+        let (ranked, ordinal) = cx.dag.sort(input.node, [key], Slice::default());
+        let ordinal = cx.dag.column(ordinal);
+        let narrowed = cx.dag.cast(ordinal, Type::UInt32);
+        input.node = cx.dag.map(ranked, [(rank, narrowed)]);
+    }
     for (window, span) in sorted.windows {
         input.order = Some(window.ordinal);
         input.node = cx.dag.add(Op::Window(window.into()), [input.node]);
@@ -138,6 +151,8 @@ fn join_partitions(
 struct Sorted {
     /// What is computed before them, since their operands are columns.
     operands: Vec<(ColumnId, NodeId)>,
+    /// Some of those, each with the column that numbers the rows in its order.
+    ranks: Vec<(ColumnId, ColumnId)>,
     /// Each with the call to blame if a sum overflows.
     windows: Vec<(Window, Option<Span>)>,
 }
@@ -170,6 +185,8 @@ pub struct Frame<'w> {
     over: &'w Over,
     sorted: &'w mut Sorted,
     window: usize,
+    /// Nothing until the function asks for its frame, since ranks and offsets take no notice of one.
+    excluded: Exclusion,
 }
 
 impl Frame<'_> {
@@ -178,21 +195,32 @@ impl Frame<'_> {
         self.sorted.operand(cx, value)
     }
 
+    /// A `UInt32` that numbers the rows in the order of an operand, NULLs last.
+    pub fn rank_by(&mut self, cx: &mut Builder, operand: ColumnId) -> ColumnId {
+        self.sorted.ranks.iter().find(|(known, _)| *known == operand).map(|(_, rank)| *rank).unwrap_or_else(|| {
+            let rank = cx.dag.new_column("value_rank", Type::UInt32);
+            self.sorted.ranks.push((operand, rank));
+            rank
+        })
+    }
+
     /// Adds a function to the window, and gives its value.
     pub fn add(&mut self, cx: &mut Builder, function: WindowFunction, frame: [Bound; 2], ty: Type) -> NodeId {
-        let (window, span) = &mut self.sorted.windows[self.window];
+        let ((window, span), excluded) = (&mut self.sorted.windows[self.window], self.excluded);
+        if excluded != Exclusion::Nothing && matches!(function, WindowFunction::List { .. }) {
+            cx.lacking("EXCLUDE in the frame of a list or of string_agg");
+        }
         if matches!(function, WindowFunction::Sum(_)) && ty.is_exact() {
             // One node cannot tell which of several sums it was.
             let is_first = window.calls.iter().all(|call| !matches!(call.function, WindowFunction::Sum(_)));
             *span = cx.span.filter(|_| is_first);
         }
-        let known = window
-            .calls
-            .iter()
-            .find(|call| (call.function, call.frame, cx.dag[call.column].ty) == (function, frame, ty));
+        let known = window.calls.iter().find(|call| {
+            (call.function, call.frame, call.excluded, cx.dag[call.column].ty) == (function, frame, excluded, ty)
+        });
         let column = known.map(|call| call.column).unwrap_or_else(|| {
             let column = cx.dag.new_column("windowed", ty);
-            window.calls.push(WindowCall { column, function, frame });
+            window.calls.push(WindowCall { column, function, frame, excluded });
             column
         });
         cx.dag.column(column)
@@ -201,6 +229,7 @@ impl Frame<'_> {
     /// The frame that the call was given.
     pub fn bounds(&mut self, cx: &mut Builder) -> Result<[Bound; 2]> {
         let [start, end] = &self.over.edges;
+        self.excluded = self.over.excluded;
         Ok([self.bound(cx, start)?, self.bound(cx, end)?])
     }
 

@@ -366,7 +366,7 @@ fn everything_unsupported_is_listed() {
         ),
         ("SELECT (SELECT 1 LIMIT x) FROM a", "LIMIT with a column of an enclosing query @ LIMIT"),
         ("SELECT * FROM repeat(1, 2)", "the table function repeat @ repeat"),
-        ("SELECT bit_or(x) FROM a", "the aggregate function bit_or @ bit_or(x)"),
+        ("SELECT approx_median(x) FROM a", "the aggregate function approx_median @ approx_median(x)"),
         ("SELECT ? + $1", "parameters other than $name, $1 and ?, of which the last two cannot be mixed @ ?"),
         ("SELECT nested FROM m", "column `nested` of type List(Struct()) @ nested"),
     ]);

@@ -168,7 +168,7 @@ pub fn passes_with(cx: &mut Builder, call: &Call, values: &[NodeId]) -> NodeId {
 }
 
 /// The value, but NULL in the rows that the call's filter leaves out.
-fn filtered(cx: &mut Builder, call: &Call, value: NodeId) -> NodeId {
+pub fn filtered(cx: &mut Builder, call: &Call, value: NodeId) -> NodeId {
     call.filter.map_or(value, |passes| cx.only_if(passes, value))
 }
 

@@ -1,6 +1,6 @@
 //! Aggregates that need more than one pass over a group: those of its spread, and its percentiles.
 
-use super::aggregates::{aggregate_of, passes_with};
+use super::aggregates::{aggregate_of, filtered, passes_with};
 use super::lists::unless_null;
 use super::signature::Parameter;
 use super::signature::Takes::{Any, Number};
@@ -13,7 +13,7 @@ use crate::build::operand::as_double;
 use crate::build::window::Frame;
 use crate::build::{Builder, Typed};
 use crate::node::Aggregation::{Count, Max, Sum};
-use crate::node::{Math, NodeId, Scalar, SortOrder, Type, Value, WindowFunction};
+use crate::node::{Bound, Float, Math, NodeId, Rounding, Scalar, SortOrder, Type, Value, WindowFunction};
 
 const VALUE: &[Parameter] = &[Number.named("x")];
 const PAIR: &[Parameter] = &[Number.named("x"), Number.named("y")];
@@ -44,13 +44,13 @@ pub const ENTRIES: &[Entry] = &[
     spread!("covar_samp covar", PAIR, OF_TWO, Spread::Covariance { of_sample: true }),
     spread!("covar_pop", PAIR, OF_TWO, Spread::Covariance { of_sample: false }),
     spread!("corr", PAIR, OF_TWO, Spread::Correlation),
-    aggregate("median", &[Any.named("x")], "The exact middle.", continuous_percentile, None),
+    aggregate("median", &[Any.named("x")], "The exact middle.", continuous_percentile, Some(continuous_in_frame)),
     aggregate(
         "percentile_cont quantile_cont",
         &[Any.named("x"), FRACTION],
         "Between two values. A list of fractions gives a list. Also `WITHIN GROUP (ORDER BY x)`.",
         continuous_percentile,
-        None,
+        Some(continuous_in_frame),
     )
     .taking(WITHIN_GROUP),
     aggregate(
@@ -58,7 +58,7 @@ pub const ENTRIES: &[Entry] = &[
         &[Any.named("x"), FRACTION],
         "Likewise, but one of the values.",
         discrete_percentile,
-        None,
+        Some(discrete_in_frame),
     )
     .taking(WITHIN_GROUP),
 ];
@@ -155,6 +155,15 @@ impl Ranked {
     }
 }
 
+fn fraction_of(cx: &mut Builder, call: &Call) -> Result<(NodeId, Float)> {
+    let fraction = call.arguments.get(1).cloned().unwrap_or_else(|| cx.literal(0.5));
+    let fraction = as_double(cx, fraction, call.name)?;
+    match cx.literal_of(fraction) {
+        Some(&Scalar { value: Value::Float(it), .. }) if (0.0..=1.0).contains(&it.get()) => Ok((fraction, it)),
+        _ => cx.invalid(format!("{} needs a literal fraction from 0 to 1", call.name)),
+    }
+}
+
 fn rank_rows(cx: &mut Builder, call: &Call, groups: &mut Groups) -> Result<Ranked> {
     let counts = passes_with(cx, call, &nodes(&call.arguments[..1]));
     let given = call.arguments.get(1).cloned().unwrap_or_else(|| cx.literal(0.5));
@@ -199,8 +208,46 @@ fn continuous_percentile(cx: &mut Builder, call: &Call, groups: &mut Groups) -> 
                 [&mut groups.earlier, &mut groups.aggregations].map(|all| fraction * (count_where(counts, all) - 1));
             let [low, high] = [Math::Floor, Math::Ceil]
                 .map(|way| aggregate_of(Max, value.only_if(number.eq(place.math(way, []))), &mut groups.aggregations));
-            let weight = final_place - final_place.math(Math::Floor, []);
-            low.eq(high).choose(low, low * (value.cx.literal(1.0) - weight) + high * weight)
+            interpolated(low, high, final_place)
         })
     })
+}
+
+/// The value at a place between two whole ones, which have these values.
+fn interpolated<'a>(low: Expr<'a>, high: Expr<'a>, place: Expr<'a>) -> Expr<'a> {
+    let weight = place - place.math(Math::Floor, []);
+    low.eq(high).choose(low, low * (low.cx.literal(1.0) - weight) + high * weight)
+}
+
+/// A frame of up to so many rows is searched without the sort that ranks the values.
+const SHORT_FRAME: i64 = 16;
+
+/// The frame's value for each rounding of the call's fraction, and the number of its values.
+fn quantiles_in_frame<const N: usize>(
+    cx: &mut Builder,
+    call: &Call,
+    frame: &mut Frame,
+    roundings: [Rounding; N],
+) -> Result<([NodeId; N], NodeId)> {
+    let (bounds, (_, fraction), argument) = (frame.bounds(cx)?, fraction_of(cx, call)?, &call.arguments[0]);
+    let value = filtered(cx, call, argument.node);
+    let value = frame.operand(cx, value);
+    let is_short =
+        matches!(bounds, [Bound::Rows(first), Bound::Rows(last)] if last.saturating_sub(first) < SHORT_FRAME);
+    let rank = (!is_short).then(|| frame.rank_by(cx, value));
+    let quantile =
+        |rounding| frame.add(cx, WindowFunction::Quantile { value, rank, fraction, rounding }, bounds, argument.ty());
+    Ok((roundings.map(quantile), frame.add(cx, WindowFunction::Count(Some(value)), bounds, Type::Int64)))
+}
+
+fn discrete_in_frame(cx: &mut Builder, call: &Call, frame: &mut Frame) -> Result<Typed> {
+    let ([node], _) = quantiles_in_frame(cx, call, frame, [Rounding::Cumulative])?;
+    Ok(Typed { node, ..call.arguments[0].clone() })
+}
+
+fn continuous_in_frame(cx: &mut Builder, call: &Call, frame: &mut Frame) -> Result<Typed> {
+    let (ends, count) = quantiles_in_frame(cx, call, frame, [Rounding::Down, Rounding::Up])?;
+    let [low, high] = ends.map(|node| as_double(cx, Typed { node, ..call.arguments[0].clone() }, call.name));
+    let operands = [low?, high?, fraction_of(cx, call)?.0, count];
+    Ok(cx.formula(operands, |[low, high, fraction, count]| interpolated(low, high, fraction * (count - 1).double())))
 }

@@ -178,7 +178,7 @@ impl Dag {
         }
         let (input, ordinal) = (self.map(input, computed), self.new_column("rank", Type::Int64));
         let frame = [Bound::Unbounded, Bound::Rows(-1)];
-        let calls = vec![WindowCall { column: number, function: WindowFunction::Count(None), frame }];
+        let calls = vec![WindowCall::new(number, WindowFunction::Count(None), frame)];
         let window = Window { partition: partition.into(), order, ties: None, ordinal, calls };
         self.add(Op::Window(window.into()), [input])
     }

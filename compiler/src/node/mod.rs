@@ -39,5 +39,5 @@ pub use recursion::{MOST_ROUNDS, Recursion, RecursionId, WorkTable};
 pub use traverse::{CachingVisitor, Visit};
 pub use types::{Kind, Repr, TimeUnit, Type};
 pub use value::{Float, Scalar, Value};
-pub use window::{Bound, Steps, Window, WindowCall, WindowFunction};
+pub use window::{Bound, Exclusion, Rounding, Steps, Window, WindowCall, WindowFunction};
 pub use zone::{TimeZone, ZonedParameter, lacks_offset, names_utc};

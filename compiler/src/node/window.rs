@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnId, Dag, SortOrder};
+use super::{Aggregation, ColumnId, Dag, Float, SortOrder};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Window {
@@ -24,6 +24,30 @@ pub struct WindowCall {
     pub function: WindowFunction,
     /// The first and the last row of the *frame*, which never reaches past the partition and may be empty.
     pub frame: [Bound; 2],
+    #[serde(default)]
+    pub excluded: Exclusion,
+}
+
+/// The rows that are left out of a frame.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Exclusion {
+    #[default]
+    Nothing,
+    CurrentRow,
+    /// The current row and its peers.
+    Group,
+    /// Only its peers.
+    Ties,
+}
+
+/// Which of `n` sorted values, counted from 0, stands for a fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Rounding {
+    /// `fraction * (n - 1)`, rounded down or up.
+    Down,
+    Up,
+    /// The first that has at least this fraction of the values at or before it.
+    Cumulative,
 }
 
 /// Those that sum up a frame skip NULLs, and all but a count are NULL if nothing is left.
@@ -65,6 +89,16 @@ pub enum WindowFunction {
     Recurrence {
         factor: ColumnId,
         term: Option<ColumnId>,
+    },
+    /// As an aggregation of bits, or a product.
+    Combined(Aggregation, ColumnId),
+    /// The value that stands for a fraction of the sorted values. `rank` is a `UInt32` that differs between the rows of a
+    /// partition and ascends with the value, NULLs last. Without it, the time grows with the square of the frame.
+    Quantile {
+        value: ColumnId,
+        rank: Option<ColumnId>,
+        fraction: Float,
+        rounding: Rounding,
     },
 }
 
@@ -115,12 +149,14 @@ impl Window {
         let order = self.order.iter_mut().map(|(column, _)| column);
         let (mut inputs, mut outputs) =
             (self.partition.iter_mut().chain(order).chain(&mut self.ties).collect_vec(), vec![&mut self.ordinal]);
-        for WindowCall { column, function, frame } in &mut self.calls {
+        for WindowCall { column, function, frame, .. } in &mut self.calls {
             outputs.push(column);
             match function {
                 WindowFunction::Count(value) => inputs.extend(value),
                 WindowFunction::Sum(value) | WindowFunction::Extreme { value, .. } => inputs.push(value),
                 WindowFunction::Recurrence { factor, term } => inputs.extend([factor].into_iter().chain(term)),
+                WindowFunction::Combined(_, value) => inputs.push(value),
+                WindowFunction::Quantile { value, rank, .. } => inputs.extend([value].into_iter().chain(rank)),
                 WindowFunction::CoMoment(x, y) => inputs.extend([x, y]),
                 WindowFunction::Nth { value, number: steps, .. } | WindowFunction::Shifted { value, by: steps } => {
                     inputs.push(value);
@@ -142,11 +178,16 @@ impl Window {
 }
 
 impl WindowCall {
+    pub fn new(column: ColumnId, function: WindowFunction, frame: [Bound; 2]) -> Self {
+        Self { column, function, frame, excluded: Exclusion::Nothing }
+    }
+
     /// The column of which it yields one row's value.
     pub fn picks(&self) -> Option<ColumnId> {
         match self.function {
             WindowFunction::Extreme { value, .. }
             | WindowFunction::Nth { value, .. }
+            | WindowFunction::Quantile { value, .. }
             | WindowFunction::Shifted { value, .. } => Some(value),
             _ => None,
         }
@@ -154,7 +195,8 @@ impl WindowCall {
 
     /// Whether the frame surely holds the current row.
     pub fn holds_own_row(&self) -> bool {
-        matches!(self.frame[0], Bound::Unbounded | Bound::Rows(..=0) | Bound::Groups(..=0))
+        matches!(self.excluded, Exclusion::Nothing | Exclusion::Ties)
+            && matches!(self.frame[0], Bound::Unbounded | Bound::Rows(..=0) | Bound::Groups(..=0))
             && matches!(self.frame[1], Bound::Unbounded | Bound::Rows(0..) | Bound::Groups(0..))
     }
 }
@@ -172,7 +214,7 @@ impl Dag {
             Bound::Groups(groups) => format!("group {groups:+}"),
             Bound::Value { limit, .. } => name(limit),
         };
-        let call = |&WindowCall { column, function, frame }: &WindowCall| {
+        let call = |&WindowCall { column, function, frame, excluded }: &WindowCall| {
             let function = match function {
                 WindowFunction::Count(value) => format!("count({})", value.map_or("*".into(), name)),
                 WindowFunction::Sum(value) => format!("sum({})", name(value)),
@@ -181,6 +223,13 @@ impl Dag {
                 }
                 WindowFunction::Recurrence { factor, term } => {
                     format!("recurrence({})", [factor].into_iter().chain(term).map(name).format(", "))
+                }
+                WindowFunction::Combined(function, value) => {
+                    format!("{function:?}").to_lowercase() + &format!("({})", name(value))
+                }
+                WindowFunction::Quantile { value, rank, fraction, rounding } => {
+                    let by = rank.map(|rank| format!(" BY {}", name(rank))).unwrap_or_default();
+                    format!("quantile({}{by}, {}, {rounding:?})", name(value), fraction.get())
                 }
                 WindowFunction::CoMoment(x, y) => format!("comoment({}, {})", name(x), name(y)),
                 WindowFunction::Nth { value, number, skips_nulls } => {
@@ -196,7 +245,9 @@ impl Dag {
                 }
                 WindowFunction::PeerGroup => return format!("{} = peer_group()", name(column)),
             };
-            format!("{} = {function} FROM {} TO {}", name(column), bound(frame[0]), bound(frame[1]))
+            let excluded =
+                if excluded == Exclusion::Nothing { String::new() } else { format!(" EXCLUDE {excluded:?}") };
+            format!("{} = {function} FROM {} TO {}{excluded}", name(column), bound(frame[0]), bound(frame[1]))
         };
         let order = window.order.iter().map(|&(column, order)| format!("{}{order}", name(column)));
         let ties = window.ties.map(|ties| format!(" THEN {}", name(ties))).unwrap_or_default();

@@ -82,7 +82,7 @@ impl Placer {
     pub(super) fn window(&mut self, relation: NodeId, mut window: Window, input: Placed) -> Placed {
         let (ordinal, bytes) = (window.ordinal, self.bytes(relation));
         let is_row_number = |call: &WindowCall| {
-            (call.function, call.frame) == (WindowFunction::Count(None), [Bound::Unbounded, Bound::Rows(0)])
+            *call == WindowCall::new(call.column, WindowFunction::Count(None), [Bound::Unbounded, Bound::Rows(0)])
         };
         if window.partition.is_empty() && window.calls.iter().all(is_row_number) && !self.fits(bytes) {
             let keys = window.keys().into_iter().map(|(column, order)| (self.dag.column(column), order)).collect();
@@ -222,7 +222,7 @@ impl Placer {
             ["rank", "count", "range", "rank"].map(|name| self.dag.new_column(name, Type::Int64));
         let over = |order: Keys, ordinal, calls: Vec<(ColumnId, WindowFunction)>| {
             let frame = [Bound::Unbounded; 2];
-            let calls = calls.into_iter().map(|(column, function)| WindowCall { column, function, frame });
+            let calls = calls.into_iter().map(|(column, function)| WindowCall::new(column, function, frame));
             Op::Window(Window { partition: vec![], order, ties: None, ordinal, calls: calls.collect() }.into())
         };
         let ranked = self.dag.add(over(keys.clone(), rank, vec![(size, WindowFunction::Count(None))]), [sample]);

@@ -6,7 +6,9 @@ use itertools::Itertools;
 
 use super::{directed, get, summarise, with};
 use crate::eval::{Outcome, Row, order};
-use crate::node::{Aggregation, Bound, ColumnId, Dag, Steps, Value, Window, WindowCall, WindowFunction};
+use crate::node::{
+    Aggregation, Bound, ColumnId, Dag, Exclusion, Rounding, Steps, Value, Window, WindowCall, WindowFunction,
+};
 
 pub(super) fn apply(dag: &Dag, window: &Window, mut rows: Vec<Row>) -> Outcome<Vec<Row>> {
     rows.iter().cartesian_product(window.inputs()).try_for_each(|(row, column)| get(row, column).map(drop))?;
@@ -55,7 +57,13 @@ impl Partition<'_> {
     fn value(&self, call: &WindowCall, at: usize) -> Outcome {
         let is_inside =
             |&other: &usize| self.side(call.frame[0], at, other).is_ge() && self.side(call.frame[1], at, other).is_le();
-        let frame = (0..self.rows.len()).filter(is_inside).map(|other| &self.rows[other]).collect_vec();
+        let is_kept = |&other: &usize| match call.excluded {
+            Exclusion::Nothing => true,
+            Exclusion::CurrentRow => other != at,
+            Exclusion::Group => self.groups[other] != self.groups[at],
+            Exclusion::Ties => other == at || self.groups[other] != self.groups[at],
+        };
+        let frame = (0..self.rows.len()).filter(is_inside).filter(is_kept).map(|other| &self.rows[other]).collect_vec();
         let values = |column: ColumnId| frame.iter().map(|row| row[&column].clone()).collect_vec();
         let over = |function, column| summarise(function, false, self.dag[call.column].ty, values(column));
         let count = |steps| match steps {
@@ -70,6 +78,17 @@ impl Partition<'_> {
                 Some(over(if greatest { Aggregation::Max } else { Aggregation::Min }, value)?)
             }
             WindowFunction::Recurrence { factor, term } => recurrence(values(factor), term.map(values)),
+            WindowFunction::Combined(function, value) => Some(over(function, value)?),
+            WindowFunction::Quantile { value, fraction, rounding, .. } => {
+                let sorted = values(value).into_iter().filter(|it| *it != Value::Null).sorted_by(order).collect_vec();
+                let (fraction, count) = (fraction.get(), sorted.len() as f64);
+                let position = match rounding {
+                    Rounding::Down => (fraction * (count - 1.0)).floor(),
+                    Rounding::Up => (fraction * (count - 1.0)).ceil(),
+                    Rounding::Cumulative => (fraction * count).ceil() - 1.0,
+                };
+                sorted.get(position as usize).cloned()
+            }
             WindowFunction::CoMoment(x, y) => co_moment(values(x), values(y)),
             WindowFunction::Nth { value, number, skips_nulls } => count(number).and_then(|number: i128| {
                 let values =

@@ -140,7 +140,7 @@ impl<'p> Reader<'_, 'p> {
             WindowFrameUnits::Groups => Units::Groups,
         };
         let (partition, order) = (self.values(&params.partition_by, scope)?, self.ordering(&params.order_by, scope)?);
-        Ok((call, Over { partition, order, units, edges }))
+        Ok((call, Over { partition, order, units, edges, excluded: Default::default() }))
     }
 
     /// Coercion gives the offset of a `RANGE` the type of its key. The builder takes a number as it was written.

@@ -228,7 +228,7 @@ impl<'a> Scope<'a> {
             _ => (self.partition(), [Bound::Unbounded; 2], None),
         };
         let order = order.map_or_else(|| self.order(view), |key| vec![key]);
-        let call = WindowCall { column: self.cx.new_column("window", ty), function, frame };
+        let call = WindowCall::new(self.cx.new_column("window", ty), function, frame);
         self.frame().window(keys.iter().copied().chain(view.mask).unique().collect(), &order, call)
     }
 

@@ -5,8 +5,7 @@ const SCALARS: &str = "columns damerau_levenshtein date_format find_in_set from_
     substring_index to_json to_local_time to_time to_timestamp_micros to_timestamp_millis \
     to_timestamp_nanos to_timestamp_seconds to_unixtime typeof unnest uuid version";
 
-const AGGREGATES: &str = "approx_median approx_percentile_cont bit_and bit_or bit_xor \
-    product";
+const AGGREGATES: &str = "approx_median approx_percentile_cont";
 
 /// What to call a function that has no entry, if it is one of these.
 pub fn missing_kind(name: &str) -> Option<&'static str> {

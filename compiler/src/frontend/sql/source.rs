@@ -10,7 +10,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer};
 
-pub use self::hints::respelled::EXCLUSION;
+pub use self::hints::respelled::split_exclusion;
 pub use self::hints::sample::{Sample, sample_in};
 use crate::frontend::{MAX_DEPTH, too_deep};
 use crate::{Diagnostic, Error, Result, Span};

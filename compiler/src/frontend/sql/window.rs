@@ -10,10 +10,11 @@ use super::Binder;
 use super::aggregates::{Holder, calls_in};
 use super::call::Callee;
 use super::scope::Scope;
-use super::source::EXCLUSION;
+use super::source::split_exclusion;
 use super::syntax::normalized;
 use crate::build::relation::Relation;
 use crate::build::window::{Edge, Over, Units, windows};
+use crate::node::Exclusion;
 use crate::{Error, Result};
 
 /// A window with all that it takes over from the one that it names.
@@ -22,6 +23,7 @@ struct Complete<'q> {
     partition_by: &'q [Expr],
     order_by: &'q [OrderByExpr],
     frame: Option<&'q WindowFrame>,
+    excluded: Exclusion,
 }
 
 /// The definitions of a `WINDOW` clause.
@@ -62,10 +64,8 @@ impl<'q> NamedWindows<'q> {
     fn complete(&self, window: &'q WindowSpec, scope: &Scope) -> Result<Complete<'q>> {
         let WindowSpec { window_name, partition_by, order_by, window_frame } = window;
         let frame = window_frame.as_ref();
-        if window_name.as_ref().is_some_and(|name| name.value.contains(EXCLUSION)) {
-            return Err(Error::Unsupported(vec![crate::Diagnostic::new("EXCLUDE in a frame")]));
-        }
-        let Some(name) = window_name else { return Ok(Complete { partition_by, order_by, frame }) };
+        let (name, excluded) = window_name.as_ref().map_or((None, Exclusion::Nothing), split_exclusion);
+        let Some(name) = &name else { return Ok(Complete { partition_by, order_by, frame, excluded }) };
         let base = self.get(name, scope)?;
         if !partition_by.is_empty()
             || (!order_by.is_empty() && !base.order_by.is_empty())
@@ -76,6 +76,7 @@ impl<'q> NamedWindows<'q> {
         Ok(Complete {
             order_by: if order_by.is_empty() { base.order_by } else { order_by },
             frame: frame.or(base.frame),
+            excluded: if frame.is_some() { excluded } else { base.excluded },
             ..base
         })
     }
@@ -116,10 +117,16 @@ impl<'q> Binder<'q> {
         Ok(written.len())
     }
 
-    fn over(&mut self, Complete { partition_by, order_by, frame }: Complete<'q>) -> Result<Over> {
+    fn over(&mut self, Complete { partition_by, order_by, frame, excluded }: Complete<'q>) -> Result<Over> {
         let (partition, order) = (self.values(partition_by)?, self.ordering(order_by)?);
         let Some(WindowFrame { units, start_bound, end_bound }) = frame else {
-            return Ok(Over { partition, order, units: Units::Range, edges: [Edge::Unbounded, Edge::CurrentRow] });
+            return Ok(Over {
+                partition,
+                order,
+                units: Units::Range,
+                edges: [Edge::Unbounded, Edge::CurrentRow],
+                excluded,
+            });
         };
         let units = match units {
             WindowFrameUnits::Rows => Units::Rows,
@@ -136,7 +143,7 @@ impl<'q> Binder<'q> {
             }
             (start, end) => [self.edge(start)?, self.edge(end)?],
         };
-        Ok(Over { partition, order, units, edges })
+        Ok(Over { partition, order, units, edges, excluded })
     }
 
     fn edge(&mut self, bound: &'q WindowFrameBound) -> Result<Edge> {

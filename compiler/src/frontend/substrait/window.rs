@@ -106,6 +106,6 @@ impl Reader<'_> {
         let edges = [edge(call.lower_bound)?, edge(call.upper_bound)?];
         let units = if call.bounds_type() == BoundsType::Range { Units::Range } else { Units::Rows };
         let partition = call.partitions.iter().map(|key| self.value(key, fields)).collect::<Result<_>>()?;
-        Ok(Over { partition, order: self.ordering(&call.sorts, fields)?, units, edges })
+        Ok(Over { partition, order: self.ordering(&call.sorts, fields)?, units, edges, excluded: Default::default() })
     }
 }

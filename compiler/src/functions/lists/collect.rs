@@ -127,7 +127,7 @@ pub fn first_values(cx: &mut Builder, call: &Call, groups: &mut Groups, most: Op
             (groups.input, Window { partition, order, ties: groups.order, ordinal, calls: vec![] })
         }
     };
-    window.calls.push(WindowCall { column, function, frame: [Bound::Unbounded; 2] });
+    window.calls.push(WindowCall::new(column, function, [Bound::Unbounded; 2]));
     let input = operands.compute(cx, input);
     groups.input = cx.dag.add(Op::Window(window.into()), [input]);
     let list = cx.dag.column(column);

@@ -8,7 +8,7 @@ use crate::lower::context::{Context, Lane, Region, running_sums, sum_over_block}
 use crate::lower::lowerer::Lowerer;
 use crate::lower::value::{index_for, same_keys};
 use crate::node::ColumnId;
-use crate::program::Work;
+use crate::program::{Argument, Work};
 
 /// Rows that one block counts.
 const TILE: i128 = 2048;
@@ -21,6 +21,8 @@ pub enum Mark {
     Changes(Vec<ColumnId>),
     /// The rows where this is not NULL.
     Present(ColumnId),
+    /// The positions at which the `U64` in this lane has this bit clear.
+    ClearBit(Argument, u32),
 }
 
 impl Mark {
@@ -32,6 +34,10 @@ impl Mark {
     fn is_on<'a>(&self, k: &mut Lowerer<'a>, rows: &Sorted<'a>, at: &Expr) -> Expr {
         match self {
             Self::Present(column) => rows.value(k, at, *column).valid,
+            Self::ClearBit(lane, bit) => {
+                let words = Lane { name: "words".into(), prim: Prim::U64, argument: lane.clone() };
+                ((k.get(&words, at) >> k.number("bit", Prim::U64, *bit)) & 1).equals(0)
+            }
             Self::Changes(keys) => {
                 let [own, previous] = [at.clone(), at.greater(1) - 1].map(|at| rows.values(k, &at, keys));
                 at.equals(0) | !same_keys(k, &own, &previous)

@@ -3,20 +3,22 @@
 
 mod list;
 mod marks;
+mod quantile;
 mod tree;
 
 use std::rc::Rc;
 
 use self::marks::{Mark, Marks};
+use self::quantile::WaveletMatrix;
 use self::tree::{Fold, Tree};
 use super::context::{Context, Region, share_out};
 use super::expr::partition_point;
-use super::group::sum_value;
+use super::group::{Kind, sum_value};
 use super::lowerer::Lowerer;
 use super::value::{Holder, Val, relate};
 use crate::Result;
 use crate::kernel::{Build, Expr, Prim, Target};
-use crate::node::{Bound, ColumnId, Comparison, NodeId, Op, Steps, Window, WindowCall, WindowFunction};
+use crate::node::{Bound, ColumnId, Comparison, Exclusion, NodeId, Op, Steps, Window, WindowCall, WindowFunction};
 use crate::program::Work;
 
 /// More steps than any partition has rows, and few enough that adding them to a position cannot overflow.
@@ -57,6 +59,10 @@ struct Span {
     end: Expr,
 }
 
+fn length(spans: &[Span]) -> Expr {
+    spans.iter().map(|span| &span.end - &span.start).reduce(|a, b| a + b).unwrap_or(Expr::zero(Prim::U64))
+}
+
 pub struct WindowLayout<'a> {
     node: NodeId,
     window: &'a Window,
@@ -64,24 +70,31 @@ pub struct WindowLayout<'a> {
     most_rows: u64,
     marks: Vec<Marks>,
     trees: Vec<Tree>,
+    matrices: Vec<WaveletMatrix>,
 }
 
 impl<'a> WindowLayout<'a> {
     /// `region` counts the rows.
     pub fn new(k: &mut Context<'a>, node: NodeId, region: Region, most_rows: u64) -> Self {
         let Op::Window(window) = &k.known.dag[node].op else { unreachable!("@{node} is not a window") };
-        let mut layout = Self { node, window, region, most_rows, marks: vec![], trees: vec![] };
+        let mut layout = Self { node, window, region, most_rows, marks: vec![], trees: vec![], matrices: vec![] };
         // Each mark comes with whether a row must be found by its number among the marked ones.
         let mut wanted = vec![];
         for call in &window.calls {
             wanted.extend(layout.partitions().map(|mark| (mark, true)));
-            wanted.extend(
-                call.frame.iter().any(|bound| matches!(bound, Bound::Groups(_))).then(|| (layout.peers(), true)),
-            );
+            let sees_peers = matches!(call.excluded, Exclusion::Group | Exclusion::Ties)
+                || call.frame.iter().any(|bound| matches!(bound, Bound::Groups(_)));
+            wanted.extend(sees_peers.then(|| (layout.peers(), true)));
+            if let WindowFunction::Quantile { rank: Some(rank), .. } = call.function
+                && layout.matrices.iter().all(|matrix| matrix.rank != rank)
+            {
+                layout.matrices.push(WaveletMatrix::new(k, region, rank, most_rows));
+            }
             wanted.extend(match call.function {
-                WindowFunction::Count(Some(value)) | WindowFunction::Sum(value) => {
-                    Mark::present(k, value).map(|mark| (mark, false))
-                }
+                WindowFunction::Count(Some(value))
+                | WindowFunction::Sum(value)
+                | WindowFunction::Combined(_, value)
+                | WindowFunction::Quantile { value, .. } => Mark::present(k, value).map(|mark| (mark, false)),
                 WindowFunction::Nth { value, skips_nulls: true, .. } => {
                     Mark::present(k, value).map(|mark| (mark, true))
                 }
@@ -131,6 +144,7 @@ impl<'a> WindowLayout<'a> {
         for some in self.marks.chunks(marks::MARKS_PER_KERNEL) {
             marks::build(k, pipeline, self.region, some, &open)?;
         }
+        self.matrices.iter().try_for_each(|matrix| matrix.build(k, pipeline, self.region, &open))?;
         tree::build(k, pipeline, self.region, self.most_rows, &self.trees, &open)
     }
 
@@ -201,22 +215,48 @@ impl<'a> WindowLayout<'a> {
         })
     }
 
+    /// What an exclusion leaves of a frame, in order. Any of the spans may be empty.
+    fn without(
+        &self,
+        k: &mut Lowerer<'a>,
+        rows: &Sorted<'a>,
+        at: &Expr,
+        frame: &Span,
+        excluded: Exclusion,
+    ) -> Vec<Span> {
+        let bound = match excluded {
+            Exclusion::Nothing => return vec![frame.clone()],
+            Exclusion::CurrentRow => Bound::Rows(0),
+            Exclusion::Group | Exclusion::Ties => Bound::Groups(0),
+        };
+        // Each of these is cut to the frame.
+        let gap = self.frame(k, rows, at, frame, [bound; 2]);
+        let own = (excluded == Exclusion::Ties).then(|| self.frame(k, rows, at, frame, [Bound::Rows(0); 2]));
+        let before = Span { start: frame.start.clone(), end: gap.start };
+        [before].into_iter().chain(own).chain([Span { start: gap.end, end: frame.end.clone() }]).collect()
+    }
+
     /// The frame as numbers among the rows that have a value in this column.
-    fn among_values(&self, k: &mut Context, frame: &Span, value: Option<ColumnId>) -> (Span, Option<&Marks>) {
-        match value.and_then(|value| Mark::present(k, value)).map(|mark| self.marks(&mark)) {
-            Some(marks) => {
-                (Span { start: marks.before(k, &frame.start), end: marks.before(k, &frame.end) }, Some(marks))
-            }
-            None => (frame.clone(), None),
-        }
+    fn among_values(&self, k: &mut Context, frame: &[Span], value: Option<ColumnId>) -> (Vec<Span>, Option<&Marks>) {
+        let Some(marks) = value.and_then(|value| Mark::present(k, value)).map(|mark| self.marks(&mark)) else {
+            return (frame.to_vec(), None);
+        };
+        let among = |span: &Span| Span { start: marks.before(k, &span.start), end: marks.before(k, &span.end) };
+        (frame.iter().map(among).collect(), Some(marks))
+    }
+
+    /// The rows of a frame, or those that have a value in a column.
+    fn count(&self, k: &mut Context, frame: &[Span], value: Option<ColumnId>) -> Expr {
+        length(&self.among_values(k, frame, value).0)
     }
 
     fn value(&self, k: &mut Lowerer<'a>, rows: &Sorted<'a>, at: &Expr, call: &WindowCall) -> Val {
         let (format, partition) = (k.known.column(call.column), self.partition(k, rows, at));
         let frame = self.frame(k, rows, at, &partition, call.frame);
+        let spans = self.without(k, rows, at, &frame, call.excluded);
         let fold = Fold::of(k, call.function, self.most_rows);
         let tree = self.trees.iter().find(|tree| Some(tree.fold) == fold);
-        let words = tree.map(|tree| tree.over(k, rows, &frame)).unwrap_or_default();
+        let words = tree.map(|tree| tree.over(k, rows, &spans)).unwrap_or_default();
         let steps = |k: &mut Lowerer<'a>, steps| match steps {
             Steps::Fixed(steps) => (k.number("steps", Prim::I64, steps.clamp(-FARTHEST, FARTHEST)), Expr::bool(true)),
             Steps::Column(column) => {
@@ -236,14 +276,29 @@ impl<'a> WindowLayout<'a> {
             picked.value()
         };
         match call.function {
-            WindowFunction::Count(value) => {
-                let (Span { start, end }, _) = self.among_values(k, &frame, value);
-                Val::certain(end - start)
+            WindowFunction::Count(value) => Val::certain(self.count(k, &spans, value)),
+            WindowFunction::Combined(function, value) => {
+                let count = self.count(k, &spans, Some(value));
+                let valid = if format.nullable { k.bind("has_value", count.above(0)) } else { Expr::bool(true) };
+                Kind::combining(function).combined_value(&words[0], &format, valid)
+            }
+            WindowFunction::Quantile { value, rank, fraction, rounding } => {
+                let count = self.count(k, &spans, Some(value));
+                let (count, position) = (k.bind("values", count), k.variable("quantile_at", Expr::zero(Prim::U64)));
+                k.when(count.above(0), |k| {
+                    let place = quantile::place_of(k, fraction, rounding, &count);
+                    let found = match self.matrices.iter().find(|matrix| Some(matrix.rank) == rank) {
+                        Some(matrix) => matrix.select(k, &rows.count, &spans, &place),
+                        None => quantile::search(k, rows, &spans, value, &place),
+                    };
+                    k.set(&position, found);
+                });
+                pick(k, count.above(0), &position, None, value)
             }
             WindowFunction::Sum(value) => {
-                let (Span { start, end }, _) = self.among_values(k, &frame, Some(value));
+                let count = self.count(k, &spans, Some(value));
                 let range = if let Some(Fold::Sum { range, .. }) = fold { range } else { None };
-                let valid = if format.nullable { k.bind("has_value", start.below(end)) } else { Expr::bool(true) };
+                let valid = if format.nullable { k.bind("has_value", count.above(0)) } else { Expr::bool(true) };
                 sum_value(k, self.node, &words, range, format.ty, valid)
             }
             WindowFunction::Extreme { value, .. } => pick(k, words[0].not_equals(0), &(&words[0] - 1), None, value),
@@ -256,10 +311,15 @@ impl<'a> WindowLayout<'a> {
             }
             WindowFunction::CoMoment(..) => Val::number(words[3].clone(), words[0].to(Prim::Bool)),
             WindowFunction::Nth { value, number, skips_nulls } => {
-                let ((span, marks), (number, valid)) =
-                    (self.among_values(k, &frame, skips_nulls.then_some(value)), steps(k, number));
+                let ((spans, marks), (number, valid)) =
+                    (self.among_values(k, &spans, skips_nulls.then_some(value)), steps(k, number));
+                // It is found as if there were no gaps, and then moved past each that lies before it.
+                let span = Span { start: spans[0].start.clone(), end: &spans[0].start + length(&spans) };
                 let position = k.bind("nth", number.below(0).select(&span.end, &span.start - 1) + number.to(Prim::U64));
-                pick(k, valid & is_within(&position, &span), &position, marks, value)
+                let moved = spans.windows(2).fold(position.clone(), |at, pair| {
+                    k.bind("nth", at.below(&pair[0].end).select(&at, &at + &pair[1].start - &pair[0].end))
+                });
+                pick(k, valid & is_within(&position, &span), &moved, marks, value)
             }
             WindowFunction::Shifted { value, by } => {
                 let (by, valid) = steps(k, by);

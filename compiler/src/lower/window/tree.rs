@@ -20,24 +20,14 @@ const MOST_LEVELS: u32 = 22;
 /// What a node holds, in words that are all zero for no rows.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fold {
-    Sum {
-        value: ColumnId,
-        kind: Kind,
-        range: Option<Range>,
-    },
+    /// Or whatever else an accumulator merges.
+    Sum { value: ColumnId, kind: Kind, range: Option<Range> },
     /// One more than the position of the best value.
-    Extreme {
-        value: ColumnId,
-        greatest: bool,
-    },
+    Extreme { value: ColumnId, greatest: bool },
     /// The count, both means, and the co-moment.
     CoMoment(ColumnId, ColumnId),
     /// Whether there are any rows, and the one factor and term that do what theirs do in turn. So the order of parts matters.
-    Recurrence {
-        factor: ColumnId,
-        term: Option<ColumnId>,
-        prim: Prim,
-    },
+    Recurrence { factor: ColumnId, term: Option<ColumnId>, prim: Prim },
 }
 
 impl Fold {
@@ -47,6 +37,9 @@ impl Fold {
                 let domain = k.known.column(value).domain();
                 let (kind, range) = domain.map_or((Kind::FloatSum, None), |range| Kind::sum_of(range, most_rows));
                 Self::Sum { value, kind, range }
+            }
+            WindowFunction::Combined(function, value) => {
+                Self::Sum { value, kind: Kind::combining(function), range: None }
             }
             WindowFunction::Extreme { value, greatest } => Self::Extreme { value, greatest },
             WindowFunction::CoMoment(x, y) => Self::CoMoment(x, y),
@@ -165,9 +158,14 @@ impl Tree {
     }
 
     /// The words for the rows of a frame.
-    pub fn over<'a>(&self, k: &mut Lowerer<'a>, rows: &Sorted<'a>, frame: &Span) -> Vec<Expr> {
-        let (total, low, high) =
-            (self.empty(k), k.variable("low", frame.start.clone()), k.variable("high", frame.end.clone()));
+    pub fn over<'a>(&self, k: &mut Lowerer<'a>, rows: &Sorted<'a>, frame: &[Span]) -> Vec<Expr> {
+        let total = self.empty(k);
+        frame.iter().for_each(|span| self.add_span(k, rows, span, &total));
+        total.iter().map(|word| k.bind("folded", word.get())).collect()
+    }
+
+    fn add_span<'a>(&self, k: &mut Lowerer<'a>, rows: &Sorted<'a>, span: &Span, total: &[Variable]) {
+        let (low, high) = (k.variable("low", span.start.clone()), k.variable("high", span.end.clone()));
         // Where order matters, the parts from the far end are gathered apart, each before those so far.
         let tail = matches!(self.fold, Fold::Recurrence { .. }).then(|| self.empty(k));
         let words_of = |words: &[Variable]| words.iter().map(Variable::get).collect::<Vec<_>>();
@@ -180,10 +178,10 @@ impl Tree {
                 let at = k.bind("taken", from_low.select(&low, &high));
                 k.set(&low, low.get() + from_low.to(Prim::U64));
                 let part = part(k, &at);
-                let Some(tail) = &tail else { return self.fold.merge(k, rows, &total, &part) };
+                let Some(tail) = &tail else { return self.fold.merge(k, rows, total, &part) };
                 k.branch(
                     from_low,
-                    |k| self.fold.merge(k, rows, &total, &part),
+                    |k| self.fold.merge(k, rows, total, &part),
                     |k| {
                         let longer: Vec<_> = part.iter().map(|word| k.variable("longer", word.clone())).collect();
                         self.fold.merge(k, rows, &longer, &words_of(tail));
@@ -201,8 +199,7 @@ impl Tree {
             trim(k, &|k, at| self.node(k, &(base.get() + at)));
             k.set(&base, base.get() + &len);
         });
-        tail.iter().for_each(|tail| self.fold.merge(k, rows, &total, &words_of(tail)));
-        total.iter().map(|word| k.bind("folded", word.get())).collect()
+        tail.iter().for_each(|tail| self.fold.merge(k, rows, total, &words_of(tail)));
     }
 }
 

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use crate::node::{
-    Aggregation, Bound, ColumnId, Dag, JoinKind, Kind, Node, NodeId, Op, Rename, Steps, Type, Value, WindowCall,
-    WindowFunction,
+    Aggregation, Bound, ColumnId, Dag, Function, JoinKind, Kind, Node, NodeId, Op, Rename, Steps, Type, Value,
+    WindowCall, WindowFunction,
 };
 
 pub(super) fn exists(ty: Type) -> bool {
@@ -50,6 +50,11 @@ pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
     result.is_none_or(exists)
         && match (op, &operands[..]) {
             (Op::Literal(scalar), _) => holds(scalar.ty, &scalar.value),
+            (Op::Call(Function::Parse | Function::TryCast, to), _)
+                if matches!(to.kind(), Kind::Length | Kind::TimeOfDay) =>
+            {
+                false
+            }
             (Op::Cast(to), [from]) => are_strings(*from, *to) || is_numeric(*from) && is_numeric(*to),
             (Op::Arithmetic(_, ty), [a, b]) => is_numeric(*ty) && comparable(*ty, *a) && comparable(*ty, *b),
             (Op::Compare(_) | Op::InList, [first, others @ ..]) => others.iter().all(|it| comparable(*first, *it)),
@@ -59,6 +64,7 @@ pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
             (Op::Define(column), [value]) => of(column) == *value,
             (Op::Aggregation { function: Aggregation::Count, ty, .. }, _) => *ty == Type::Int64,
             (Op::Aggregation { function: Aggregation::Sum, ty, .. }, [value]) => is_sum(*ty, *value),
+            (Op::Aggregation { function, .. }, [value]) if !takes(*function, *value) => false,
             (Op::Aggregation { function: Aggregation::First, ty, .. }, _) => operands[..2] == [*ty, Type::Bool],
             (Op::Aggregation { ty, .. }, _) => operands == [*ty],
             (Op::Scan { table, columns, ordinal }, _) => {
@@ -97,6 +103,14 @@ pub(super) fn agree(dag: &Dag, node: NodeId) -> bool {
         }
 }
 
+fn takes(function: Aggregation, value: Type) -> bool {
+    match function {
+        Aggregation::BitOr | Aggregation::BitXor => value.to_arrow().is_integer(),
+        Aggregation::Product => value == Type::Float64,
+        _ => true,
+    }
+}
+
 fn is_window_call(dag: &Dag, call: &WindowCall) -> bool {
     let (of, ty) = (|column: ColumnId| dag[column].ty, dag[call.column].ty);
     let is_bound =
@@ -107,6 +121,16 @@ fn is_window_call(dag: &Dag, call: &WindowCall) -> bool {
             WindowFunction::Sum(value) => is_sum(ty, of(value)),
             WindowFunction::Recurrence { factor, term } => {
                 matches!(ty, Type::Float64 | Type::Int64) && [of(factor), term.map_or(ty, of)] == [ty; 2]
+            }
+            WindowFunction::Combined(function, value) => {
+                matches!(function, Aggregation::BitOr | Aggregation::BitXor | Aggregation::Product)
+                    && ty == of(value)
+                    && takes(function, ty)
+            }
+            WindowFunction::Quantile { value, rank, fraction, .. } => {
+                ty == of(value)
+                    && rank.is_none_or(|rank| of(rank) == Type::UInt32)
+                    && (0.0..=1.0).contains(&fraction.get())
             }
             WindowFunction::CoMoment(x, y) => [ty, of(x), of(y)] == [Type::Float64; 3],
             WindowFunction::Extreme { value, .. } => ty == of(value),

@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::{Graph, Match, Rule, rewrite};
 use crate::node::{
-    Aggregation, Arithmetic, Bound, ColumnId, Comparison, Function, Node, Op, Scalar, Slice, Value, Window, WindowCall,
-    WindowFunction,
+    Aggregation, Arithmetic, Bound, ColumnId, Comparison, Exclusion, Function, Node, Op, Scalar, Slice, Value, Window,
+    WindowCall, WindowFunction,
 };
 
 pub(super) const RULES: &[Rule] = &[rewrite("first-of-partition", first_of_partition)];
@@ -16,7 +16,9 @@ pub(super) const RULES: &[Rule] = &[rewrite("first-of-partition", first_of_parti
 fn first_of_partition(g: &mut Graph, at: Match) -> Option<Id> {
     let (Op::Filter, &[input, predicate]) = at.parts() else { return None };
     let Node { op: Op::Window(window), children } = g.input(input)? else { return None };
-    let [WindowCall { column: number, function: WindowFunction::Count(None), frame }] = window.calls[..] else {
+    let [WindowCall { column: number, function: WindowFunction::Count(None), frame, excluded: Exclusion::Nothing }] =
+        window.calls[..]
+    else {
         return None;
     };
     let [Bound::Unbounded, Bound::Rows(last @ (-1 | 0))] = frame else { return None };

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{Graph, Match, Rule, rewrite};
 use crate::analysis::{Columns, Expression};
-use crate::node::{Bound, JoinKind, Node, Op, Rename, Slice, WindowCall, WindowFunction};
+use crate::node::{Bound, Exclusion, JoinKind, Node, Op, Rename, Slice, WindowCall, WindowFunction};
 
 pub(super) const RULES: &[Rule] = &[
     rewrite("merge-filters", merge_filters),
@@ -203,7 +203,11 @@ fn limit_below_numbering(g: &mut Graph, at: Match) -> Option<Id> {
     let (Op::Limit { slice, order }, &[input]) = at.parts() else { return None };
     let Node { op: Op::Window(window), children } = g.input(input)? else { return None };
     let numbers = |call: &WindowCall| {
-        matches!((call.function, call.frame), (WindowFunction::Count(None), [Bound::Unbounded, Bound::Rows(..=0)]))
+        call.excluded == Exclusion::Nothing
+            && matches!(
+                (call.function, call.frame),
+                (WindowFunction::Count(None), [Bound::Unbounded, Bound::Rows(..=0)])
+            )
     };
     let is_plain = window.partition.is_empty() && window.order.is_empty() && window.calls.iter().all(numbers);
     let follows = order.is_none_or(|order| order == window.ordinal || Some(order) == window.ties);

@@ -1,13 +1,27 @@
 //! Syntax that the parser lacks, written in syntax that it has.
 
 use itertools::Itertools;
+use sqlparser::ast::Ident;
 use sqlparser::keywords::Keyword::{self, CURRENT, EXCLUDE, FOLLOWING, IN, NOT, POSITION, PRECEDING, ROW};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::{keyword_of, sample};
+use crate::node::Exclusion;
 
 /// What stands before a frame's exclusion in the name of a window, where the parser's tree has room for it.
-pub const EXCLUSION: &str = "EXCLUDE ";
+const EXCLUSION: &str = "EXCLUDE ";
+
+/// The name that a window has been given, if any, and what its frame excludes.
+pub fn split_exclusion(name: &Ident) -> (Option<Ident>, Exclusion) {
+    let (own, excluded) = match name.value.rsplit_once(EXCLUSION) {
+        Some((own, "CURRENT ROW")) => (own, Exclusion::CurrentRow),
+        Some((own, "GROUP")) => (own, Exclusion::Group),
+        Some((own, "TIES")) => (own, Exclusion::Ties),
+        Some((own, "NO OTHERS")) => (own, Exclusion::Nothing),
+        _ => return (Some(name.clone()), Exclusion::Nothing),
+    };
+    (own.strip_suffix(' ').map(|own| Ident { value: own.into(), ..name.clone() }), excluded)
+}
 
 /// Tokens without the spaces between them, with a position among them.
 pub struct Cursor<'t> {
