@@ -313,7 +313,8 @@ fn a_128_bit_integer_troubles_only_the_queries_that_use_it(context: &ExecutionCo
     session.register("t", folder.path())?;
     assert_eq!(ask(&session, "SELECT a FROM t", context)?, "7");
     // The duration would pass for an integer if the embedded schema were dropped.
-    for column in ["w", "u", "d"] {
+    assert_eq!(ask(&session, "SELECT d FROM t", context)?, "00:00:00.000007");
+    for column in ["w", "u"] {
         assert_fails(ask(&session, &format!("SELECT {column} FROM t"), context), &format!("column `{column}`"));
     }
     Ok(())
