@@ -57,11 +57,32 @@ fn each_scalar_function_takes_its_listed_arguments() {
         "$list" => "$list",
         "encoding" => "'hex'",
         "after" | "group" => "0",
+        "list" | "positions" | "keys" | "values" => "[1, 2]",
+        "lists" => "[[1, 2]]",
+        "map" => "MAP {1: 2}",
+        "entries" => "[{'key': 1, 'value': 2}]",
+        "struct" => "{'sum': 1}",
+        "name" => "'sum'",
+        "name := x" => "a := 1",
+        "lambda" => "x -> x > 1",
+        "null_text" => "word",
+        literal @ ("'DESC'" | "'NULLS FIRST'") => literal,
+        "1" => "1",
         "flags" => "'i'",
         _ => "2",
     };
     let failure = |(entry, name): (&Entry, &str)| {
-        let sample = |it: &Parameter| if (name, it.name) == ("to_timestamp", "x") { "word" } else { sample(it) };
+        let takes_lists = entry.parameters.first().is_some_and(|first| first.name == "list");
+        let sample = |it: &Parameter| match (entry.name(), it.name) {
+            ("to_timestamp", "x") => "word",
+            ("age", _) => "local",
+            ("list_bool_and" | "list_bool_or", _) => "[true]",
+            ("list_reduce", "lambda") => "(a, b) -> a + b",
+            ("list_aggregate", "name") => "'string_agg'",
+            ("list_aggregate", "separator") => "'-'",
+            (_, "other") if takes_lists => "[2, 3]",
+            _ => sample(it),
+        };
         let call = format!("\"{name}\"({})", entry.parameters.iter().map(sample).join(", "));
         bind_sql(&format!("SELECT {call} IS NULL FROM m"), &Tables).err().map(|error| format!("{call}: {error}"))
     };

@@ -10,6 +10,7 @@
 //! then read at most once for each state of the nondeterministic automaton, and the time stays linear in the text.
 
 use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use indexmap::IndexSet;
@@ -192,8 +193,8 @@ impl<'s> Explorer<'s> {
             let mut closures = FxHashMap::default();
             for next in bytes.iter().copied().map(Some).chain([None]) {
                 let key = (next.map(|byte| self.kind_of(byte)), !next.is_some_and(continues_character));
-                if !closures.contains_key(&key) {
-                    closures.insert(key, self.close(&state, key.0, key.1)?);
+                if let Entry::Vacant(unknown) = closures.entry(key) {
+                    unknown.insert(self.close(&state, key.0, key.1)?);
                 }
                 steps.push(self.step(&state, &closures[&key], next)?);
             }

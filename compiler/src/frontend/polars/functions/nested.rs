@@ -129,7 +129,7 @@ fn gives_list<'a>(call: &Call<'a>, value: Expr<'a>) -> Result<Value<'a>> {
 fn get(call: Call) -> Result<Value> {
     call.expect(call.of(1).is_integer() && !call.broadcasts_first())?;
     let (index, count) = (call.term(1), length(call.x()));
-    let position = index.lt(0).choose(index + count, index + count * 0);
+    let position = index + index.lt(0).choose(count, 0);
     let is_inside = position.ge(0) & position.lt(count);
     let item = item(call.x(), position);
     call.gives(if call.expr.flag(0) { item } else { item.provided(is_inside, "an index that is out of bounds") })
