@@ -210,6 +210,7 @@ def test_products():
     check_each([*running, col("x").cum_prod().over("g"), (col("u") | 1).cum_prod()])
     totals = odd.product().alias("a"), growth.product(), col("i").filter(col("id") < 0).product()
     check(DATA.lazy().group_by("g").agg(totals), in_order=False)
+    check_falls_back(pl.LazyFrame({"n": [2, 3]}, {"n": pl.UInt128}).select(col("n").cum_prod()))
     check_falls_back(pl.LazyFrame({"x": [1e300, 1e300, 1e-300]}).select(col("x").cum_prod()))
 
 
@@ -232,3 +233,19 @@ def test_slices_and_shifts_by_scalars_of_each_group():
 def test_inverse_hyperbolic_functions_and_bits():
     inverses = [getattr(col(name), f"arc{kind}h")() for name in ("x", "f") for kind in ("sin", "cos", "tan")]
     check_each([*inverses, col("odd").arctanh(), *(col(name).bitwise_count_ones() for name in ("tiny", "big", "u"))])
+
+
+def test_aggregates_of_bits():
+    names = ["tiny", "big", "u", "byte", "b"]
+    totals = [getattr(col(name), f"bitwise_{way}")().name.suffix(way) for name in names for way in ("and", "or", "xor")]
+    check(DATA.lazy().group_by(col("id") // 3).agg(totals), in_order=False)
+
+
+def test_rolling_medians_and_quantiles():
+    methods = ["nearest", "lower", "higher", "midpoint", "linear", "equiprobable"]
+    check_each([col("x").rolling_quantile(0.3, method, window_size=6, min_samples=2) for method in methods])
+    medians = [
+        col("i").rolling_median(4, min_samples=1, center=True).over("g"),
+        col("f").rolling_median(30, min_samples=1),
+    ]
+    check_each([*medians, (col("id") * 37 % 11).rolling_median_by("id", "5i").over("g")])

@@ -21,10 +21,7 @@ pub const FUNCTIONS: &[Function] = &[
             )
         })
         .taking_nested(),
-    Aggregate.of("bitwise_and bitwise_or", 0, |call| {
-        call.expect(call.of(0) == Boolean)?;
-        call.gives(call.scope.extreme(call.x(), call.name == "bitwise_or", call.view))
-    }),
+    Aggregate.of("bitwise_and bitwise_or bitwise_xor", 0, bitwise),
     Aggregate.of("any all", 1, any_or_all),
     Aggregate.of("first last first_non_null last_non_null", 1, first).taking_opaque(),
     Aggregate.of("item", 1, item).taking_opaque(),
@@ -94,6 +91,26 @@ fn count(call: Call) -> Result<Value> {
 
 fn nulls<'a>(call: &Call<'a>) -> Expr<'a> {
     (call.scope.count(None, call.view) - call.scope.count(call.x(), call.view)).int64()
+}
+
+fn bitwise<'a>(call: Call<'a>) -> Result<Value<'a>> {
+    let (scope, x, is_boolean) = (&call.scope, call.x(), call.of(0) == Boolean);
+    call.expect(is_boolean || call.of(0).is_integer() && !call.of(0).is_wide())?;
+    if is_boolean && call.name != "bitwise_xor" {
+        return call.gives(scope.extreme(x, call.name == "bitwise_or", call.view));
+    }
+    // This refuses rolling groups, whose aggregates are windows.
+    scope.partition();
+    let (x, inverts) = (if is_boolean { x.indicator() } else { x }, call.name == "bitwise_and");
+    let function = if call.name == "bitwise_xor" { Aggregation::BitXor } else { Aggregation::BitOr };
+    // A bit is set in all if it is clear in none.
+    let flipped = |bits: Expr<'a>| if inverts { (call.cx.literal(-1) - bits).wrap(x.ty()) } else { bits };
+    let total = flipped(scope.aggregate(
+        Op::Aggregation { function, distinct: false, ty: x.ty() },
+        Some(flipped(x)),
+        call.view,
+    ));
+    call.gives(if is_boolean { total.eq(1) } else { total })
 }
 
 fn any_or_all(call: Call) -> Result<Value> {

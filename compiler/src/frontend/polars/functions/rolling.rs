@@ -6,13 +6,15 @@ use super::prelude::*;
 use super::running::{SO_FAR, shifted};
 use super::statistics::per_freedom;
 use super::zones::Zone;
+use crate::node::{Rounding, Value as Folded};
 
 pub const FUNCTIONS: &[Function] = &[
     Sequential.of("cum_count cum_sum cum_min cum_max", 1, cumulative),
     Sequential.of("rolling_sum rolling_mean rolling_min rolling_max rolling_var rolling_std", 5, by_rows),
+    Sequential.of("rolling_quantile", 5, by_rows),
     Sequential.of("rolling_corr_cov", 4, correlation),
     Sequential.of("rolling_sum_by rolling_mean_by rolling_var_by rolling_std_by", 4, by_index),
-    Sequential.of("rolling_min_by rolling_max_by", 4, by_index),
+    Sequential.of("rolling_min_by rolling_max_by rolling_quantile_by", 4, by_index),
     Special.of("rolling", 3, |Call { scope, expr, .. }| {
         refuse_if!(!expr.operand(0).is_scalar, "a list for each group");
         let index = scope.full_length([expr.operand(1)])?[0];
@@ -47,6 +49,7 @@ fn rolled<'a>(call: &Call<'a>, frames: &Scope<'a>) -> Result<Value<'a>> {
         "sum" => sum_as(sum_of(frames, x, view), ty).or_else(call.cx.number(0, ty)),
         "mean" => mean_of(frames, x, view).cast(ty),
         name @ ("min" | "max") => extreme_of(frames, x, name == "max", true, view),
+        "quantile" => quantile(call, frames)?.cast(ty),
         name => {
             let ddof = call.expr.options.last().and_then(|parameters| parameters[0].as_i64()).unwrap_or(1);
             let double = frames.column(x.double());
@@ -56,6 +59,33 @@ fn rolled<'a>(call: &Call<'a>, frames: &Scope<'a>) -> Result<Value<'a>> {
         }
     };
     call.gives(result.only_if(frames.count(x, view).ge(call.expr.option::<i128>(1)?)))
+}
+
+/// Of each frame, as a double. The last option has the fraction and the method.
+fn quantile<'a>(call: &Call<'a>, frames: &Scope<'a>) -> Result<Expr<'a>> {
+    let (fraction, method): (Constant, &str) = call.expr.option(call.expr.options.len() - 1)?;
+    let Some(Folded::Float(fraction)) = fraction.number().filter(|it| (0.0..=1.0).contains(it)).map(Folded::float)
+    else {
+        return call.wrong_arguments();
+    };
+    let (x, view) = (call.x().double(), call.view);
+    let x =
+        if call.of(0).is_float() { x.provided(x.is_finite(), "a rolling quantile of what is not finite") } else { x };
+    let rank = call.scope.position(call.scope.sorted(view, [(x, false, true)])).retype(Type::UInt32);
+    let (value, rank) = (frames.column(x), Some(frames.column(rank)));
+    let at =
+        |rounding| frames.window(WindowFunction::Quantile { value, rank, fraction, rounding }, Type::Float64, view);
+    let place = (frames.count(x, view) - 1).double() * fraction.get();
+    let (low, high, weight) = (at(Rounding::Down), at(Rounding::Up), place - place.math(Math::Floor, []));
+    Ok(match method {
+        "lower" => low,
+        "higher" => high,
+        "nearest" => weight.lt(0.5).choose(low, high),
+        "midpoint" => (low + high) * 0.5,
+        "linear" => weight * (high - low) + low,
+        "equiprobable" => at(Rounding::Cumulative),
+        _ => return call.wrong_arguments(),
+    })
 }
 
 fn by_rows(call: Call) -> Result<Value> {

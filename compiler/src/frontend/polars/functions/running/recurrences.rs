@@ -93,7 +93,8 @@ pub fn product(call: Call) -> Result<Value> {
 
 fn product_so_far<'a>(call: &Call<'a>, scope: &Scope<'a>, view: View) -> Result<Expr<'a>> {
     let (dtype, ty, so_far) = (call.dtype()?, call.ty()?, scope.framed(SO_FAR, None));
-    call.expect((call.of(0).is_number() || call.of(0) == Boolean) && dtype.is_number() && !dtype.is_wide())?;
+    // Polars declares Int64 for the product of UInt128, and then gives UInt128.
+    call.expect((call.of(0).is_number() || call.of(0) == Boolean) && dtype.is_number() && !call.of(0).is_wide())?;
     let x = match call.of(0) {
         Boolean => call.x().indicator(),
         own if own.is_float() => call.x().double(),
