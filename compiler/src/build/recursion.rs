@@ -59,6 +59,9 @@ impl Pending {
             *self = Self::with_types(cx, self.initial.clone(), types, self.widenings + 1);
             return Ok(None);
         }
+        if distinct && types.iter().filter_map(Type::from_arrow).any(Type::has_several_spellings) {
+            cx.lacking("a recursive UNION over intervals, or over nested values with floats; UNION ALL takes them");
+        }
         let (names, ordinal) = (self.initial.names(), cx.dag.new_column("row", Type::Int64));
         let columns = new_columns(cx, &names, &types);
         let (fields, sources) = (fields_of(&names, &columns, types), [0, 1].map(|input| sources[input].clone()));

@@ -221,6 +221,11 @@ fn reduce(cx: &mut Builder, args: &[Typed]) -> Result<Typed> {
         let [position, number] = [0, 1].map(|more| cx.formula([turn], |[turn]| turn + (skipped + more)).node);
         let arguments = [so_far.node, item(cx, &list, position).node, number];
         let next = loops::call(cx, &args[1], &arguments)?;
+        let (from, to) = (next.ty(), initial.ty());
+        if from.is_float() && from != to && to != Type::Float64 || to.is_exact() && from.scale() > to.scale() {
+            let help = "give it an initial value of a wider type, such as 0::DOUBLE, or cast the lambda's value";
+            return cx.invalid(format!("list_reduce would round each {from} to {to}; {help}"));
+        }
         coerce(cx, next, &arrow).map(|next| next.node)
     })
 }

@@ -116,9 +116,14 @@ impl Type {
         self.item().into_iter().chain(self.fields().iter().map(|(_, ty)| *ty))
     }
 
-    /// Whether it is a float or has one inside, so that equal values can have different bits.
+    /// Whether it is a float or has one inside.
     pub fn holds_floats(self) -> bool {
         self.is_float() || self.parts().any(Self::holds_floats)
+    }
+
+    /// Whether it is an interval or a nested type of which equal values can have different bytes.
+    pub fn has_several_spellings(self) -> bool {
+        self == Self::Interval || self.parts().any(|part| part.is_float() || part.has_several_spellings())
     }
 
     /// Whether the bytes of its values are also values of the other type, whatever names and sizes they state.

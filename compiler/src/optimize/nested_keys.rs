@@ -1,7 +1,7 @@
-//! Puts keys in place of nested values wherever their order is looked at.
+//! Puts keys in place of nested values and intervals wherever their bytes would not compare as they do.
 //!
-//! Kernels compare nested values by their bytes. That is right for equality, unless floats are inside: -0.0 equals 0.0, and
-//! any NaN another. So values with floats get keys for equality too.
+//! The bytes of nested values are right for equality, but not for order. With floats or intervals they are right for neither:
+//! -0.0 equals 0.0, any NaN another, and a month 30 days.
 
 use itertools::Itertools;
 
@@ -13,35 +13,30 @@ use crate::{Diagnostic, Error, Result};
 
 pub(super) fn compare_by_keys(mut plan: Plan) -> Result<Plan> {
     let dag = &mut plan.dag;
-    if !has_nested_values(dag) {
+    if !has_keyed_values(dag) {
         return Ok(plan);
     }
     let mut refused = vec![];
     plan.root = dag.rewrite(plan.root, |dag, node| {
         let Node { op, children } = dag[node].clone();
-        let first = children.first().and_then(|&first| dag.type_of(first)).filter(|ty| ty.is_nested());
+        let first = children.first().and_then(|&first| dag.type_of(first)).filter(|&ty| has_key(ty));
         let keyed = |dag: &mut Dag| {
             let keys = children.iter().map(|&value| key(dag, value)).collect_vec();
             dag.reuse_if_unchanged(node, &keys)
         };
         match (op, first) {
-            // A month equals 30 days, but their bytes and their keys differ.
-            (op @ (Op::Compare(_) | Op::InList), Some(ty)) if op != Op::Compare(Comparison::Same) && holds_intervals(ty) => {
-                refused.push(Diagnostic::new("comparing nested values that hold intervals"));
-                node
-            }
             (Op::Compare(Comparison::Equal | Comparison::NotEqual | Comparison::Same) | Op::InList, Some(ty))
             | (Op::Aggregation { function: Aggregation::Count, distinct: true, .. }, Some(ty)) => {
-                if ty.holds_floats() { keyed(dag) } else { node }
+                if ty.has_several_spellings() { keyed(dag) } else { node }
             }
             (Op::Compare(_) | Op::SortKey(_), Some(_)) => keyed(dag),
-            (Op::Aggregation { function: function @ (Aggregation::Min | Aggregation::Max), .. }, Some(_)) => {
+            (Op::Aggregation { function: function @ (Aggregation::Min | Aggregation::Max), .. }, Some(Type::Nested(_))) => {
                 let order = SortOrder { descending: function == Aggregation::Max, nulls_first: false };
                 let (is_null, key) = (dag.is_null(children[0]), key(dag, children[0]));
                 let counts = dag.not(is_null);
                 dag.first(children[0], counts, &[(key, order)])
             }
-            (Op::Aggregate { keys }, _) if keys.iter().any(|&key| has_floats_inside(dag[key].ty)) => {
+            (Op::Aggregate { keys }, _) if keys.iter().any(|&key| dag[key].ty.has_several_spellings()) => {
                 grouped_by_keys(dag, keys, &children)
             }
             (Op::Window(window), _) => {
@@ -59,21 +54,17 @@ pub(super) fn compare_by_keys(mut plan: Plan) -> Result<Plan> {
     if refused.is_empty() { Ok(plan) } else { Err(Error::Unsupported(refused)) }
 }
 
-fn has_nested_values(dag: &Dag) -> bool {
+fn has_keyed_values(dag: &Dag) -> bool {
     let makes_one = |node: &Node| match &node.op {
-        Op::Literal(scalar) => scalar.ty.is_nested(),
-        Op::Call(_, ty) | Op::Parameter(_, ty) => ty.is_nested(),
+        Op::Literal(scalar) => has_key(scalar.ty),
+        Op::Call(_, ty) | Op::Parameter(_, ty) | Op::Cast(ty) => has_key(*ty),
         _ => false,
     };
-    dag.column_ids().any(|column| dag[column].ty.is_nested()) || dag.nodes().any(makes_one)
+    dag.column_ids().any(|column| has_key(dag[column].ty)) || dag.nodes().any(makes_one)
 }
 
-fn has_floats_inside(ty: Type) -> bool {
-    ty.is_nested() && ty.holds_floats()
-}
-
-fn holds_intervals(ty: Type) -> bool {
-    ty == Type::Interval || ty.parts().any(holds_intervals)
+fn has_key(ty: Type) -> bool {
+    ty.is_nested() || ty == Type::Interval
 }
 
 fn key(dag: &mut Dag, value: NodeId) -> NodeId {
@@ -91,7 +82,7 @@ fn key_column(dag: &mut Dag, column: &mut ColumnId) -> (ColumnId, NodeId) {
 fn grouped_by_keys(dag: &mut Dag, mut keys: Vec<ColumnId>, children: &[NodeId]) -> NodeId {
     let (mut computed, mut results) = (vec![], dag.definitions(children[1]).collect_vec());
     for key in &mut keys {
-        if has_floats_inside(dag[*key].ty) {
+        if dag[*key].ty.has_several_spellings() {
             let value = dag.column(*key);
             results.push((*key, dag.aggregation(Aggregation::Any, Some(value), dag[*key].ty)));
             computed.push(key_column(dag, key));
@@ -103,8 +94,8 @@ fn grouped_by_keys(dag: &mut Dag, mut keys: Vec<ColumnId>, children: &[NodeId]) 
 
 fn windowed_by_keys(dag: &mut Dag, node: NodeId, mut window: Window) -> NodeId {
     // A partition's order is never seen, so its bytes will do.
-    let partition = window.partition.iter_mut().filter(|column| has_floats_inside(dag[**column].ty));
-    let order = window.order.iter_mut().map(|(column, _)| column).filter(|column| dag[**column].ty.is_nested());
+    let partition = window.partition.iter_mut().filter(|column| dag[**column].ty.has_several_spellings());
+    let order = window.order.iter_mut().map(|(column, _)| column).filter(|column| has_key(dag[**column].ty));
     let columns = partition.chain(order).collect_vec();
     let computed = columns.into_iter().map(|column| key_column(dag, column)).collect_vec();
     let input = dag[node].children[0];

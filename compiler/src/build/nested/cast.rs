@@ -8,6 +8,7 @@ use super::{apply, field_at, field_position, fields, is_list, is_map, item_type,
 use crate::Result;
 use crate::build::cast::cast_to;
 use crate::build::coerce::common_type;
+use crate::build::zone::wall_clock;
 use crate::build::{Builder, Typed};
 use crate::node::nested::{arrow_list, arrow_map, arrow_parts, part_field};
 use crate::node::{Function, NestedFunction, NodeId, Type};
@@ -55,7 +56,7 @@ pub fn cast_nested(cx: &mut Builder, value: Typed, arrow: &DataType, lenient: bo
             let mut parts = vec![];
             for (position, field) in positions.into_iter().zip(wanted) {
                 let part = field_at(cx, &value, position);
-                parts.push(cast_to(cx, part, field.data_type(), lenient)?.node);
+                parts.push(cast_part(cx, part, field.data_type(), lenient)?.node);
             }
             let made = make(cx, arrow.clone(), &parts);
             if written_parts(cx, &value).is_some() {
@@ -84,6 +85,13 @@ pub fn cast_nested(cx: &mut Builder, value: Typed, arrow: &DataType, lenient: bo
     }
 }
 
+/// As a cast of the part by itself would be: a timestamp that loses its zone keeps that zone's clock.
+fn cast_part(cx: &mut Builder, part: Typed, arrow: &DataType, lenient: bool) -> Result<Typed> {
+    let loses_zone = matches!((&part.arrow, arrow), (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, None)));
+    let part = if loses_zone { wall_clock(cx, &part)? } else { part };
+    cast_to(cx, part, arrow, lenient)
+}
+
 fn cast_list(cx: &mut Builder, list: &Typed, arrow: &DataType, lenient: bool) -> Result<Typed> {
     let (item, written) = (item_type(arrow), written_parts(cx, list));
     let size = if let DataType::FixedSizeList(_, size) = *arrow { Some(i128::from(size)) } else { None };
@@ -92,10 +100,10 @@ fn cast_list(cx: &mut Builder, list: &Typed, arrow: &DataType, lenient: bool) ->
         _ if list.ty().item() == Type::from_arrow_zoned(&item) => list.clone(),
         Some(items) => {
             let items: Vec<_> =
-                items.into_iter().map(|it| cast_to(cx, it, &item, lenient).map(|it| it.node)).try_collect()?;
+                items.into_iter().map(|it| cast_part(cx, it, &item, lenient).map(|it| it.node)).try_collect()?;
             make(cx, arrow_list(&item), &items)
         }
-        None => transform(cx, list, |cx, own| cast_to(cx, own, &item, lenient))?,
+        None => transform(cx, list, |cx, own| cast_part(cx, own, &item, lenient))?,
     };
     let converted = retype(cx, &converted, arrow.clone());
     let Some(size) = size.filter(|_| !is_sized) else { return Ok(converted) };

@@ -244,6 +244,9 @@ impl<'q> Binder<'q> {
                 let (name, table) = parts.split_last().ok_or_else(|| Error::internal("a name without parts"))?;
                 self.part_of_named(&parts, true)?.ok_or_else(|| self.scope.unknown_column(table, name))?
             }
+            None if is_json(root) => {
+                self.refuse("a subscript or a field of JSON; write `json -> 0` or `json -> 'key'`")
+            }
             None => self.value(root)?,
         };
         for access in &chain[leading..] {
@@ -324,5 +327,14 @@ impl<'q> Binder<'q> {
     pub fn unnested_fields(&mut self, item: &'q Expr) -> Option<Vec<(Name, &'q Expr)>> {
         let Expr::Function(call) = bare(item) else { return None };
         self.fields_of_named(name_in(bare(unnested(call)?))?)
+    }
+}
+
+/// Whether it takes a part of JSON. That is text, of which a subscript would take a character.
+fn is_json(expression: &Expr) -> bool {
+    match bare(expression) {
+        Expr::BinaryOp { op, .. } => matches!(op, BinaryOperator::Arrow | BinaryOperator::HashArrow),
+        Expr::Function(call) => call.name.to_string().eq_ignore_ascii_case("json_extract"),
+        _ => false,
     }
 }

@@ -55,7 +55,9 @@ impl Definition for NestedFunction {
             (Self::SortedPositions(_), [list]) => {
                 list.item().is_some_and(|item| !item.is_nested()) && result == Type::list_of(Type::Int32)
             }
-            (Self::OrderKey { .. }, [value]) => value.is_nested() && result == Type::Binary,
+            (Self::OrderKey { .. }, [value]) => {
+                (value.is_nested() || *value == Type::Interval) && result == Type::Binary
+            }
             (Self::Flatten, [lists]) => lists.item().and_then(Type::item).map(Type::list_of) == Some(result),
             (Self::Split, [Type::Text, Type::Text]) => result == texts,
             (Self::Join, [list, Type::Text]) => list.item() == Some(Type::Text) && result == Type::Text,

@@ -45,6 +45,10 @@ impl Key {
                 let part = field(k, value, ty, number);
                 self.put_part(k, &part, own);
             }
+        } else if ty == Type::Interval {
+            // Only its length counts, from which negative months or days have borrowed.
+            let length = (value.scalar().to(Prim::I128) + (1_i128 << 63)) >> 64;
+            self.put_value(k, &Val::certain(length.to(Prim::I64)), Type::Int64);
         } else if let Some(width) = width(ty) {
             let prim = if width == 16 { Prim::U128 } else { Prim::U64 };
             // As a double, a `Float32` has 35 bits that matter.
@@ -75,7 +79,7 @@ impl Key {
 pub fn order_key(k: &mut Lowerer, node: NodeId, nulls_first: bool) -> Val {
     let operand = k.known.dag[node].children[0];
     let (value, ty) = (evaluate(k, operand), k.known.expression(operand).ty);
-    let len = view_of(k, &value).len;
+    let len = if ty.is_nested() { view_of(k, &value).len } else { position(8) };
     let too_long = k.bind("too_long", &value.valid & len.at_least(i128::from(LONGEST_STRING / 2)));
     k.fail_if(too_long.clone(), FailureKind::StringTooLong, node);
     let room = k.bind("room", (&value.valid & !too_long).select(&(len * 2 + 1), 0));
