@@ -128,6 +128,7 @@ __device__ __forceinline__ u64 list_bytes(const Job& job, u64 instance, Items& i
   if (items.count > LARGEST_VALUE || (job.required_items && items.count + 1 != job.required_items)) return ~0ull;
   if (items.count == 0) return 0;
   if (part.width) {
+    if (part.entry(items.first + items.count - 1) - part.entry(items.first) != items.count - 1) return ~0ull;
     items.has_flags = has_zero(part.validity + part.entry(items.first), items.count);
     return 4 + items.count * (part.width + items.has_flags);
   }

@@ -26,7 +26,7 @@ pub const CLOCK_PARAMETER: &str = "now()";
 /// What a guessed capacity has beyond a multiple of its estimate.
 pub const SPARE_ITEMS: u64 = 1000;
 
-/// No first guess asks for more items than this, so that a wild estimate does not exhaust the device.
+/// No first guess asks for more rows than this, so that a wild estimate does not exhaust the device.
 pub const LARGEST_GUESS: u64 = 1 << 26;
 
 /// Rows that one block sorts. Merge pass `n` joins runs of `SORT_TILE << n` rows.

@@ -53,7 +53,7 @@ pub fn query(session: &Session, translation: &Arc<Translation>, tables: Vec<Pola
         let tables: Vec<_> = tables.into_iter().map(|table| table.registered(session)).try_collect()?;
         let (session, translation) = (session.clone(), translation.clone());
         let bind = move |tables: Vec<Arc<Snapshot>>| {
-            let plan = translation.plan(&tables.iter().map(|table| table.schema()).collect_vec())?;
+            let plan = translation.plan(&tables.iter().map(|table| table.own_schema()).collect_vec())?;
             let find =
                 |name: &str| Ok(translation.tables.iter().position(|it| it.name == name).map(|at| tables[at].clone()));
             Query::new(session.clone(), Bound::new(String::new(), plan), None, find)

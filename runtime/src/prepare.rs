@@ -236,7 +236,7 @@ impl<'a> Lookup<'a> {
 
 impl Catalog for Lookup<'_> {
     fn schema(&self, name: &str) -> planfuse_compiler::Result<Option<SchemaRef>> {
-        self.table(name).map(|table| table.map(|table| table.schema())).map_err(|error| {
+        self.table(name).map(|table| table.map(|table| table.own_schema())).map_err(|error| {
             let message = error.to_string();
             self.failure.replace(Some(error));
             planfuse_compiler::Error::invalid(message)

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use planfuse_compiler::facts::Facts;
 use planfuse_compiler::kernel::Target;
 use planfuse_compiler::node::{Plan, TableId, Value};
-use planfuse_compiler::optimize::normalize;
+use planfuse_compiler::optimize::{normalize, scan_members};
 use planfuse_compiler::program::Program;
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ use crate::formats::{Categories, Gpu};
 use crate::isolate::{guard, isolate};
 use crate::profiling::nvtx_range;
 use crate::run::{BatchStream, CacheUse, DeviceResult, Executable, Executor, schema_of};
-use crate::table::{Input, Snapshot};
+use crate::table::{Input, Snapshot, find_member};
 use crate::tasks::Partitioning;
 use crate::{Error, ExecutionContext, PlanFile, Result, Session};
 
@@ -100,13 +100,26 @@ impl Query {
         if file.is_none() {
             source.plan.verify().map_err(|cause| Error::Internal(format!("the bound plan is wrong: {cause}")))?;
         }
-        let normal = normalize(source.plan.clone())?;
+        let offered = |name: &str, member: &str| match &file {
+            // Its programs scan just the members that it was compiled over.
+            Some(file) => file.stored_type(name, member),
+            None => Some(find_member(&table(name).ok()??.schema(), member)?.1),
+        };
+        let normal = normalize(scan_members(source.plan.clone(), offered))?;
         let input = |(id, fields): (TableId, BTreeSet<usize>)| {
             let name = normal.dag[id].name.clone();
             let table = table(&name)?.ok_or_else(|| session.unknown_table(&name))?;
             let positions = match &file {
                 Some(file) => file.positions(&normal.dag[id], &fields, &table.schema())?,
-                None => fields.into_iter().map(|field| (field, field)).collect(),
+                None => {
+                    let (own, schema) = (source.plan.dag[id].fields.len(), table.schema());
+                    let member = |field: usize| find_member(&schema, &normal.dag[id].fields[field].name);
+                    let position = |field| if field < own { Some(field) } else { Some(member(field)?.0) };
+                    let positions =
+                        fields.into_iter().map(|field| Some((field, position(field)?))).collect::<Option<_>>();
+                    positions
+                        .ok_or_else(|| Error::Table(format!("table {name:?} changed while the query was prepared")))?
+                }
             };
             Ok::<_, Error>((id, Input { name, table, positions, rows: None }))
         };

@@ -13,8 +13,8 @@ use crate::program::{ResultColumn, ResultLayout, VIEW_BUFFER_BYTES};
 const INLINE_BYTES: i128 = 12;
 /// With this many rows, an atomic for each takes longer than the code that avoids it.
 const MANY_ROWS: f64 = 20_000.0;
-/// Room for the gaps that threads leave in the text, and for a sample that has missed some long strings.
-const TEXT_MARGIN: f64 = 1.5;
+/// Room for the gaps that threads leave in the text, for more rows than estimated, and for strings that the sample missed.
+const TEXT_MARGIN: f64 = 2.0;
 
 pub struct ResultLanes {
     pub layout: ResultLayout,
@@ -40,7 +40,7 @@ impl ResultLanes {
         let text = (strings > 0).then(|| k.text_region(rows.size.estimate * strings as f64));
         if let Some((text, _)) = text {
             let sampled: f64 = outputs.iter().map(|output| text_per_row(k.known.sample(output.column))).sum();
-            k.guess_text_per_item(text, region, TEXT_MARGIN * sampled);
+            k.guess_text(text, rows.size.estimate.min(rows.size.most as f64) * sampled * TEXT_MARGIN);
         }
         let add_column = |output: &OutputColumn| {
             let (format, name) = (k.known.column(output.column), k.known.dag.column_label(output.column));

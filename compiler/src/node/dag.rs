@@ -113,6 +113,15 @@ impl Dag {
         TableId(position as u32)
     }
 
+    /// The position of this field in a table's schema, at whose end it is added unless it is there.
+    pub(crate) fn add_field(&mut self, table: TableId, field: Field) -> usize {
+        let fields = &mut self.tables[table.0 as usize].fields;
+        fields.iter().rposition(|known| *known == field).unwrap_or_else(|| {
+            fields.push(field);
+            fields.len() - 1
+        })
+    }
+
     pub(crate) fn table_count(&self) -> usize {
         self.tables.len()
     }

@@ -7,6 +7,7 @@ mod cost;
 mod extract;
 mod graph;
 mod join_order;
+mod members;
 mod nested_keys;
 mod prune;
 mod rules;
@@ -18,6 +19,7 @@ mod tests;
 pub mod unnest;
 pub(crate) mod usage;
 
+pub use members::{member_name, scan_members};
 pub use saturate::{Stage, StopReason};
 
 use std::fmt;

@@ -3,7 +3,7 @@
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Range, Type, Value};
 
-use super::parquet::{NestedPages, Pages};
+use super::parquet::{NestedPages, Pages, Shape};
 use super::text::device::TextCells;
 
 #[derive(Clone, Default)]
@@ -48,6 +48,11 @@ impl Default for Stored {
 impl Stored {
     pub(crate) fn is_for_host(&self) -> bool {
         matches!(self, Self::ForHost(_)) || matches!(self, Self::Text(cells) if cells.is_for_host())
+    }
+
+    /// Only a nested column has one. A GPU decodes only pieces that agree in it together.
+    pub(crate) fn shape(&self) -> Option<&Shape> {
+        if let Self::Nested(nested) = self { Some(&nested.shape) } else { None }
     }
 
     /// The bytes of the piece that are read whichever of its columns are wanted.

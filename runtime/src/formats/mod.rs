@@ -168,8 +168,20 @@ pub(crate) trait Reader: Send + Sync {
         fields.iter().map(|&field| self.read(piece, field, limit)).collect()
     }
 
-    /// A column's statistics and sizes in each piece. Values are in the units of this file's type for the column.
-    fn metadata(&self, _field: usize) -> Option<Vec<PieceMetadata>> {
+    /// As [`Self::read`], for a struct that then has only the fields along a path. Nothing if it has to be read whole.
+    fn read_member(
+        &self,
+        _piece: usize,
+        _field: usize,
+        _path: &[String],
+        _limit: Option<usize>,
+    ) -> Option<Result<Vec<ArrayRef>>> {
+        None
+    }
+
+    /// The statistics and sizes in each piece of a column, or of the field at a path within it. Values are in the units of
+    /// this file's type for that.
+    fn metadata(&self, _field: usize, _path: &[String]) -> Option<Vec<PieceMetadata>> {
         None
     }
 

@@ -218,7 +218,8 @@ impl Reader for TextReader {
     }
 
     /// Only a query that uses a column asks for this, so that is when its warning is due if a GPU is to read it.
-    fn metadata(&self, field: usize) -> Option<Vec<PieceMetadata>> {
+    fn metadata(&self, field: usize, path: &[String]) -> Option<Vec<PieceMetadata>> {
+        path.is_empty().then_some(())?;
         let Column { positions, converter, problems, bytes, bounds, may_be_plain, nested: _ } = &self.columns[field];
         let is_sound = problems.error.is_none();
         is_sound.then(|| problems.warn());

@@ -101,6 +101,11 @@ impl PlanFile {
         self.0.index.is_none()
     }
 
+    /// The type of a table's column, if the query reads it.
+    pub(crate) fn stored_type(&self, table: &str, column: &str) -> Option<Type> {
+        Type::from_arrow(&self.0.query.tables.get(table)?.get(column)?.parse().ok()?)
+    }
+
     /// For each column that the query reads of a table, its position in the table that is to stand for it.
     pub(crate) fn positions(
         &self,

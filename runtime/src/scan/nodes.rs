@@ -85,8 +85,8 @@ pub(crate) struct Scan {
     /// The only rows that its kernel keeps, if it filters them by their numbers.
     only_rows: Option<Range<u64>>,
     target: u64,
-    /// The mean bytes of text in a row of each column. It is empty unless the host decodes, which may copy the text.
-    text_per_row: Vec<u64>,
+    /// The mean bytes of text in a row of each column, if they are copied. A GPU leaves flat strings in their pages.
+    text_per_row: Vec<Option<u64>>,
     positions: BTreeMap<usize, usize>,
 }
 
@@ -149,8 +149,10 @@ impl Scan {
     }
 
     fn unplanned(base: BaseScan, scanner: Option<&Scanner>) -> Self {
-        let is_for_host =
-            |(field, _): &(usize, _)| base.table.metadata(*field).iter().any(|meta| meta.stored.is_for_host());
+        let is_for_host = |(field, _): &(usize, _)| {
+            let stored = base.table.metadata(*field).iter().map(|meta| &meta.stored);
+            stored.clone().any(Stored::is_for_host) || !stored.map(Stored::shape).all_equal()
+        };
         let has_decoders =
             base.table.device_decoder().is_some() && scanner.is_none_or(|scanner| scanner.kernels.is_some());
         let is_on_host = !has_decoders || base.columns.iter().any(is_for_host);
@@ -158,8 +160,12 @@ impl Scan {
         let memory = scanner.and_then(|scanner| scanner.context.memory_bytes());
         let limit = memory.map_or(u64::MAX, |bytes| bytes / NODES_IN_MEMORY);
         let target = base.table.stress.scan_bytes.unwrap_or(usual.min(limit));
-        let text_per_row =
-            base.columns.iter().filter(|_| is_on_host).map(|(field, _)| base.table.text_per_row(*field)).collect();
+        let copied_text = |&(field, _): &(usize, _)| match base.table.type_of(field).is_ok_and(Type::is_nested) {
+            // Its parts are there too while it is put together.
+            true => Some(2 * base.table.text_per_row(field)),
+            false => is_on_host.then(|| base.table.text_per_row(field)),
+        };
+        let text_per_row = base.columns.iter().map(copied_text).collect();
         let (base, nodes, positions) = (Arc::new(base), VecDeque::new(), BTreeMap::new());
         Self {
             base,
@@ -246,7 +252,7 @@ impl Scan {
             let of_column = |(column, metadata): (usize, &&[PieceMetadata])| {
                 let (stored, text) =
                     metadata.get(piece).map_or((0, 0), |it| (it.file_bytes + it.uncompressed_bytes, it.text_bytes));
-                let text = self.text_per_row.get(column).map_or(0, |mean| rows.saturating_mul(*mean).max(text));
+                let text = self.text_per_row[column].map_or(0, |mean| rows.saturating_mul(mean).max(text));
                 rows.saturating_mul(BYTES_PER_CELL).saturating_add(stored).saturating_add(text)
             };
             let shared = columns.iter().filter_map(|it| it.get(piece)).map(|it| it.stored.shared_bytes()).max();

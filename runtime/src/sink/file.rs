@@ -63,16 +63,10 @@ impl<'a> OneFile<'a> {
 
     pub fn restart(&mut self) -> Result<()> {
         *self.contents.get_mut() = None;
-        self.trim(0)
-    }
-
-    fn trim(&self, bytes: u64) -> Result<()> {
-        let trimmed = match (self.draft(), &self.mapping) {
-            (Some(draft), Some(mapping)) => mapping.trim(draft.file(), bytes),
-            (Some(draft), None) => draft.file().set_len(bytes),
-            (None, _) => Ok(()),
+        let empty = |draft: &Draft| {
+            self.mapping.as_ref().map_or_else(|| draft.file().set_len(0), |it| it.trim(draft.file(), 0))
         };
-        trimmed.map_err(cannot_write(self.path))
+        self.draft().map_or(Ok(()), empty).map_err(cannot_write(self.path))
     }
 
     pub fn write(&self, rows: &dyn Rows, encoding: &Encoding) -> Result<()> {
@@ -125,9 +119,10 @@ impl<'a> OneFile<'a> {
         self.begin(encoding)?;
         let slices = mem::take(&mut self.contents.lock().get_or_insert_default().slices);
         self.append(encoding.host.footer(slices)?.into(), || ())?;
-        self.trim(self.contents.lock().get_or_insert_default().bytes)?;
-        if let Some(draft) = self.draft().filter(|_| self.mapping.is_some() && self.path.exists()) {
-            start_saving(draft.file()).map_err(cannot_write(self.path))?;
+        if let Some((draft, mapping)) = self.draft().zip(self.mapping.as_ref()) {
+            let trimmed = mapping.trim(draft.file(), self.contents.lock().get_or_insert_default().bytes);
+            let save = |()| if self.path.exists() { start_saving(draft.file()) } else { Ok(()) };
+            trimmed.and_then(save).map_err(cannot_write(self.path))?;
         }
         encoding.context.check()?;
         let finished = match self.target {

@@ -72,6 +72,8 @@ impl Mapping {
             // A disk that lacks so much may still have room for the rest of the file.
             let is_placed = least > PART_BYTES && fallocate(file, FallocateFlags::empty(), *len, wanted - *len).is_ok();
             if !is_placed {
+                // A failed call keeps what it has taken.
+                file.set_len(*len)?;
                 file.set_len(wanted)?;
             }
             *len = wanted;
@@ -99,7 +101,7 @@ fn copy_to_pages(file: &File, range: Range<u64>, buffers: &[Buffer]) -> bool {
     let (skipped, len) = (range.start % PART_BYTES, PART_BYTES as usize);
     let (access, offset) = (libc::PROT_READ | libc::PROT_WRITE, (range.start - skipped) as libc::off_t);
     // SAFETY: the mapping is new, and only this function uses it. The buffers fill the range, which lies within it, and
-    // which no other thread writes. Once its pages are populated, writing to them cannot fail.
+    // which no other thread writes. Once its pages are populated, they have their room on the disk.
     unsafe {
         let pages = libc::mmap(null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), offset);
         if pages == libc::MAP_FAILED {

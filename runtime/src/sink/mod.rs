@@ -75,7 +75,8 @@ impl<'a> Sink<'a> {
         }
         let (layout, columns, cache) = match (destination, &options.partition_by[..]) {
             (destination, []) => {
-                let is_on_gpu = cache.is_some() && context.queue().target() == Target::Cuda;
+                let has_encoder = formats::named(options.extension).is_some_and(|it| it.device_encoder().is_some());
+                let is_on_gpu = has_encoder && cache.is_some() && context.queue().target() == Target::Cuda;
                 (Layout::File(OneFile::new(destination, is_on_gpu)?), schema.clone(), cache)
             }
             (Destination::Stream(_), _) => return invalid("a partitioned result needs a folder"),

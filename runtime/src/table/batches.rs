@@ -13,6 +13,7 @@ use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Type, Value};
 
 use super::cells::Cells;
+use super::members::{self, Member};
 use super::side_by_side::COLUMNS_AT_ONCE;
 use super::statistics::{sampled_positions, values_of};
 use super::{Loader, Residence, Snapshot, Source, imported};
@@ -33,6 +34,7 @@ pub(crate) struct Batches {
     schema: SchemaRef,
     /// Those that have rows.
     batches: Vec<RecordBatch>,
+    members: Vec<Member>,
     /// The batch of each piece, and the piece's first row in it.
     pieces: Vec<(usize, usize)>,
     rows: Vec<u64>,
@@ -62,12 +64,22 @@ impl Batches {
             (0..rows).step_by(most).map(move |first| ((at, first), most.min(rows - first) as u64))
         };
         let (pieces, rows) = batches.iter().enumerate().flat_map(cut).unzip();
+        let (schema, members) = members::extended(uuid::text_schema(&schema));
         let samples = vec![OnceLock::new(); schema.fields().len()];
-        Ok(Self { schema: uuid::text_schema(&schema), batches, pieces, rows, samples, is_sampled: false })
+        Ok(Self { schema, batches, members, pieces, rows, samples, is_sampled: false })
     }
 
     fn arrays(&self, field: usize) -> Vec<ArrayRef> {
-        self.batches.iter().map(|batch| batch.column(field).clone()).collect()
+        self.batches.iter().map(|batch| self.column(batch, field, 0, batch.num_rows())).collect()
+    }
+
+    /// Some rows of a column or a member.
+    fn column(&self, batch: &RecordBatch, field: usize, first: usize, rows: usize) -> ArrayRef {
+        match field.checked_sub(batch.num_columns()).map(|at| &self.members[at]) {
+            None => batch.column(field).slice(first, rows),
+            Some(Member { column, path }) => members::pick(&batch.column(*column).slice(first, rows), path)
+                .expect("each batch has the table's types"),
+        }
     }
 
     /// Reads only the sampled rows. It is empty if they cannot be read, which reading the column will explain.
@@ -96,13 +108,13 @@ impl Source for Batches {
 
     fn read(&self, piece: usize, field: usize) -> Result<Vec<ArrayRef>> {
         let (batch, first) = self.pieces[piece];
-        let rows = self.batches[batch].column(field).slice(first, self.rows[piece] as usize);
+        let rows = self.column(&self.batches[batch], field, first, self.rows[piece] as usize);
         Ok(vec![uuid::converted_for(rows, self.schema.field(field))])
     }
 
     fn claims(&self, field: usize) -> Result<Option<ColumnFacts>> {
         Ok(self.is_sampled.then(|| ColumnFacts {
-            never_null: !self.batches.iter().any(|batch| batch.column(field).is_nullable()),
+            never_null: !self.arrays(field).iter().any(|array| array.is_nullable()),
             sample: self.sample(field),
             ..Default::default()
         }))

@@ -119,6 +119,7 @@ pub(crate) fn sizes(input: &Input, context: &ExecutionContext) -> Result<Option<
         let (inflated, sampled) = (total(|it| it.uncompressed_bytes), rows.saturating_mul(table.text_per_row(field)));
         let (width, text) = match Encoding::of(table.type_of(field)?, &claims) {
             Encoding::Narrow { prim, .. } | Encoding::Plain(prim) => (prim.bytes().into(), 0),
+            _ if table.type_of(field)?.is_nested() => (4, sampled),
             // Strings that are small in their pages are dictionary-encoded there, and will probably be here too.
             _ => (4, if table.format().is_some_and(Format::has_metadata) { inflated } else { sampled }),
         };

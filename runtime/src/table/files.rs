@@ -6,7 +6,7 @@ mod tests;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, AsArray, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, AsArray, UInt32Array, new_empty_array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexMap;
@@ -15,8 +15,10 @@ use planfuse_compiler::build::coerce::DIGITS_KEY;
 use planfuse_compiler::facts::ColumnFacts;
 use planfuse_compiler::node::{Type, Value};
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::Source;
+use super::members::{self, Member};
 use crate::formats::names::ColumnNames;
 use crate::formats::partitions::Partition;
 use crate::formats::widen::{converted, wider};
@@ -72,6 +74,8 @@ struct Column {
     partition: Option<ArrayRef>,
     /// Set if two files disagree on its type. Only a query that uses the column gets this error.
     conflict: Option<Error>,
+    /// For a member, the names that lead to it from the struct at those positions.
+    path: Vec<String>,
     metadata: OnceLock<Vec<PieceMetadata>>,
 }
 
@@ -173,7 +177,8 @@ impl FileTable {
     /// Whether the read option `text` can apply to this column. One file or one partition that has it is enough.
     fn check_text(&self, name: &str) -> Result<(), String> {
         let Some((_, field)) = self.schema.column_with_name(name) else {
-            let known = self.schema.fields().iter().map(|field| format!("{:?}", field.name())).join(", ");
+            let own = self.schema.fields().iter().zip(&self.columns).filter(|(_, column)| column.path.is_empty());
+            let known = own.map(|(field, _)| field).map(|field| format!("{:?}", field.name())).join(", ");
             return Err(format!("it has no column {name:?}, which the read option text names; it has {known}"));
         };
         let ty = field.data_type();
@@ -228,6 +233,7 @@ impl FileTable {
             positions: vec![None; files.len()],
             partition: None,
             conflict: None,
+            path: vec![],
             metadata: OnceLock::new(),
         };
         let (mut places, mut rows) = (vec![], vec![]);
@@ -259,8 +265,18 @@ impl FileTable {
             false if column.has_digits() => Field::new(name, column.ty.clone(), true).with_metadata([(DIGITS_KEY, "")]),
             false => Field::new(name, column.ty.clone(), true),
         });
-        let schema = Arc::new(Schema::new(fields.collect_vec()));
-        let columns = columns.into_values().collect();
+        let (schema, members) = members::extended(Arc::new(Schema::new(fields.collect_vec())));
+        let mut columns = columns.into_values().collect_vec();
+        for Member { column, path } in members {
+            let (ty, Column { positions, conflict, .. }) = (schema.field(columns.len()).data_type(), &columns[column]);
+            columns.push(Column {
+                ty: ty.clone(),
+                positions: positions.clone(),
+                conflict: conflict.clone(),
+                path,
+                ..absent()
+            });
+        }
         Self {
             set: set.clone(),
             schema,
@@ -303,15 +319,34 @@ impl FileTable {
         let columns: Vec<&Column> = fields.iter().map(|&field| self.column(field)).try_collect()?;
         let (file, place) =
             (&self.files[number], |field| format!("column {:?}, row group {own}", self.schema.field(field).name()));
-        let positions = columns.iter().filter_map(|column| column.positions[number]).collect_vec();
-        let read = || self.readers[number].read_together(own, &positions, limit);
-        let mut stored =
-            if positions.is_empty() { vec![] } else { catch_damage(file, || place(fields[0]), read)? }.into_iter();
+        let reader = &self.readers[number];
+        let read = || {
+            let apart = |column: &&Column| {
+                let position = column.positions[number].filter(|_| !column.path.is_empty())?;
+                reader.read_member(own, position, &column.path, limit)
+            };
+            let apart: Vec<_> = columns.iter().map(|column| apart(column).transpose()).try_collect()?;
+            let others = columns.iter().zip(&apart).filter(|(_, apart)| apart.is_none());
+            let positions = others.filter_map(|(column, _)| column.positions[number]).unique().collect_vec();
+            let together = if positions.is_empty() { vec![] } else { reader.read_together(own, &positions, limit)? };
+            let together: FxHashMap<usize, _> = positions.into_iter().zip(together).collect();
+            let arrays = |(column, apart): (&&Column, Option<_>)| {
+                apart.or_else(|| together.get(&column.positions[number]?).cloned())
+            };
+            Ok(columns.iter().zip(apart).map(arrays).collect_vec())
+        };
+        let stored = catch_damage(file, || place(fields[0]), read)?;
         let rows = (self.rows[piece] as usize).min(limit.unwrap_or(usize::MAX));
-        let complete = |(&field, column): (&usize, &Column)| {
+        let complete = |((&field, column), stored): ((&usize, &&Column), Option<Vec<ArrayRef>>)| {
             let damaged = |cause: String| file.problem(format!("{}: {cause}", place(field)));
-            let arrays = match (column.positions[number], &column.partition) {
-                (Some(_), _) => stored.next().unwrap_or_default(),
+            let arrays = match (stored, &column.partition) {
+                // The struct of one file may lack a field that others have.
+                (Some(arrays), _) => {
+                    let pick = |it: &ArrayRef| {
+                        members::pick(it, &column.path).unwrap_or_else(|| new_null_array(&column.ty, it.len()))
+                    };
+                    arrays.iter().map(pick).collect()
+                }
                 (None, Some(values)) => {
                     let repeated = take(values, &UInt32Array::from_value(number as u32, rows), None);
                     vec![repeated.map_err(|cause| damaged(cause.to_string()))?]
@@ -324,7 +359,7 @@ impl FileTable {
             }
             arrays.iter().map(|it| converted(it, &column.ty)).try_collect().map_err(|cause| damaged(cause.to_string()))
         };
-        fields.iter().zip(columns).map(complete).collect()
+        fields.iter().zip(&columns).zip(stored).map(complete).collect()
     }
 
     pub fn device_surveyed_pieces(&self) -> u64 {
@@ -355,8 +390,9 @@ impl FileTable {
         let (from, metadata) = match (column.positions[number], &column.partition) {
             (Some(position), _) => {
                 // Statistics are optional, and unreadable ones are as good as none.
-                let metadata = guard(|| Ok(reader.metadata(position))).ok().flatten();
-                (reader.schema().field(position).data_type().clone(), metadata)
+                let metadata = guard(|| Ok(reader.metadata(position, &column.path))).ok().flatten();
+                let whole = new_empty_array(reader.schema().field(position).data_type());
+                (members::pick(&whole, &column.path).map_or(DataType::Null, |it| it.data_type().clone()), metadata)
             }
             (None, Some(values)) => {
                 let value = Value::from_array(&values.slice(number, 1)).ok().and_then(|mut one| one.pop());

@@ -6,6 +6,8 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::{Inputs, Loader, Snapshot};
+use crate::Error;
+use crate::formats::ChunkColumn;
 use crate::isolate::guard;
 use crate::storage::in_lanes;
 
@@ -31,7 +33,14 @@ pub(crate) fn measure_side_by_side(inputs: &Inputs, loader: Option<&dyn Loader>)
     let file_bytes = |&(table, field): &(&Snapshot, usize)| {
         Reverse(table.metadata(field).iter().fold(0, |bytes: u64, piece| bytes.saturating_add(piece.file_bytes)))
     };
-    let left = columns.filter(|(table, field)| !table.has_facts(*field)).sorted_by_cached_key(file_bytes);
+    // The host measures a column of a file that needs 128 bits, and has room for only one.
+    let is_wide = |table: &Snapshot, field| {
+        let width = |ty| Ok::<_, Error>(ChunkColumn::width_and_base(ty, &table.claims(field)?).0);
+        !table.is_in_memory() && table.type_of(field).and_then(width).is_ok_and(|width| width > 8)
+    };
+    let left = columns
+        .filter(|&(table, field)| !table.has_facts(field) && !is_wide(table, field))
+        .sorted_by_cached_key(file_bytes);
     let (lanes, left) = (left.len().min(COLUMNS_AT_ONCE), Mutex::new(left));
     in_lanes(lanes, "planfuse-load", |_| {
         let mut columns = std::iter::from_fn(|| left.lock().next());

@@ -198,8 +198,15 @@ impl Snapshot {
         sample.iter().map(length).sum::<u64>().div_ceil(sample.len().max(1) as u64)
     }
 
+    /// Its own columns, and then the [members](super::members) of its structs.
     pub fn schema(&self) -> SchemaRef {
         self.source.schema()
+    }
+
+    /// The columns that a query can name.
+    #[cfg(feature = "sql")]
+    pub fn own_schema(&self) -> SchemaRef {
+        super::members::without_members(self.schema())
     }
 
     /// The column's categories, if it is an ordered categorical whose order differs from that of its text.

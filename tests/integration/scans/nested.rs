@@ -18,6 +18,9 @@ tests![
     random_nestings_are_put_together,
     equal_values_have_equal_bytes_whoever_decodes_them,
     times_inside_lists_keep_their_years_and_their_calendar,
+    a_field_costs_what_a_column_does,
+    fields_are_the_same_apart_and_within_their_struct,
+    a_cast_inside_a_list_keeps_the_clock_of_its_zone,
 ];
 
 fn field(name: &str, values: &ArrayRef) -> Arc<Field> {
@@ -183,5 +186,61 @@ fn times_inside_lists_keep_their_years_and_their_calendar(context: &ExecutionCon
     session.register("t", path)?;
     let query = session.sql("SELECT times[1]::DATE, times[2]::DATE FROM t")?;
     assert_eq!(run(&query, context)?.0, "9999-12-31 1000-01-01");
+    Ok(())
+}
+
+/// Three files: the second has wider numbers in its struct than the first, and the third has no struct.
+fn write_addresses(folder: &Path, session: &Session, context: &ExecutionContext) -> Outcome {
+    let first = "SELECT i, CASE WHEN i % 4 > 0 THEN {'city': 'c' || i % 3, 'floor': i::INTEGER, 'note': repeat(md5(i::TEXT), 9),
+                 'geo': CASE WHEN i % 5 > 0 THEN {'x': i / 2e0, 'tags': [i, NULL]} END} END AS a FROM range(200) AS numbers(i)";
+    let second = "SELECT 200::BIGINT AS i, {'city': 'far', 'floor': 1::BIGINT << 40, 'note': '',
+                  'geo': {'x': 7e0, 'tags': [5::BIGINT]}} AS a";
+    for (name, sql) in [("1.parquet", first), ("2.parquet", second), ("3.parquet", "SELECT 201::BIGINT AS i")] {
+        write(&folder.join(name), &session.sql(sql)?.collect(context)?[0], in_groups_of(50))?;
+    }
+    Ok(())
+}
+
+fn a_field_costs_what_a_column_does(context: &ExecutionContext) -> Outcome {
+    let (folder, session) = (tempdir()?, Mode::named("streamed").session());
+    write_addresses(folder.path(), &session, context)?;
+    session.register("t", folder.path().join("1.parquet"))?;
+    let (_, whole) = run(&session.sql("SELECT count(DISTINCT a) FROM t")?, context)?;
+    let sql =
+        "SELECT count(a.floor), sum(b.x), sum(b.tags[1]), count(DISTINCT a.city) FROM (SELECT a, a.geo AS b FROM t)";
+    let (answer, fields) = run(&session.sql(sql)?, context)?;
+    assert_eq!((answer.as_str(), fields.host_decoded_columns), ("150 6000 12000 3", 0));
+    assert!(2 * fields.file_bytes < whole.file_bytes, "{fields:?} against {whole:?}");
+    let (answer, pruned) = run(&session.sql("SELECT count(*) FROM t WHERE a.floor > 160")?, context)?;
+    let (_, unpruned) = run(&session.sql("SELECT count(*) FROM t WHERE a.floor > 0")?, context)?;
+    assert!(answer == "30" && 3 * pruned.file_bytes < unpruned.file_bytes, "{answer}, {pruned:?} against {unpruned:?}");
+    assert_eq!(session.sql("SELECT * FROM t")?.schema().fields().len(), 2);
+    Ok(())
+}
+
+fn fields_are_the_same_apart_and_within_their_struct(context: &ExecutionContext) -> Outcome {
+    let (folder, session) = (tempdir()?, Mode::named("streamed").session());
+    write_addresses(folder.path(), &session, context)?;
+    session.register("files", folder.path())?;
+    session.register("batches", session.sql("FROM files")?.collect(context)?)?;
+    let fields = "a.city, a.floor, a.geo.x, a.geo.tags";
+    // A key of a grouping is not taken apart.
+    let (expected, _) =
+        run(&session.sql(&format!("SELECT i, {fields} FROM files GROUP BY i, a ORDER BY i"))?, context)?;
+    assert!(expected.starts_with("0 NULL NULL NULL NULL; 1 c1 1 0.5 "), "{expected}");
+    assert!(expected.ends_with("; 200 far 1099511627776 7 [5]; 201 NULL NULL NULL NULL"), "{expected}");
+    for table in ["files", "batches"] {
+        assert_eq!(run(&session.sql(&format!("SELECT i, {fields} FROM {table} ORDER BY i"))?, context)?.0, expected);
+    }
+    Ok(())
+}
+
+fn a_cast_inside_a_list_keeps_the_clock_of_its_zone(context: &ExecutionContext) -> Outcome {
+    let session = Mode::named("streamed").session();
+    let noon = arrow::array::TimestampSecondArray::from(vec![1_710_003_600]).with_timezone("America/New_York");
+    session.register("t", RecordBatch::try_from_iter([("ts", Arc::new(noon) as ArrayRef)])?)?;
+    let sql = "SELECT hour(([ts]::TIMESTAMP[])[1]), hour((l::TIMESTAMP[])[1]), hour((s::STRUCT(a TIMESTAMP)).a)
+               FROM (SELECT ts, [ts] AS l, {'a': ts} AS s FROM t)";
+    assert_eq!(run(&session.sql(sql)?, context)?.0, "12 12 12");
     Ok(())
 }

@@ -9,7 +9,8 @@ use crate::program::{Allocation, AllocationId, Argument, Capacity, LARGEST_GUESS
 
 /// The guess at a string's length.
 const BYTES_PER_STRING: f64 = 48.0;
-const LARGEST_TEXT_GUESS: u64 = 8 << 30;
+/// The text of a result may be guessed at more bytes than [`LARGEST_GUESS`], up to this.
+const LARGEST_TEXT_GUESS: u64 = 4 << 30;
 
 /// A *lane* is an array that kernels can use: part of an allocation, of a table's column, or of the constants.
 #[derive(Clone)]
@@ -90,13 +91,12 @@ impl Context<'_> {
         }
     }
 
-    /// Raises the guess at a region for text, so that it has this many bytes for each item of another region.
-    pub fn guess_text_per_item(&mut self, text: Region, other: Region, bytes: f64) {
-        if let (Capacity::Guess { items: count, .. }, Capacity::Guess { items, .. }) =
-            (self.allocations[other.id.0].capacity, &mut self.allocations[text.id.0].capacity)
+    /// Raises the guess at a region for text to so many bytes.
+    pub fn guess_text(&mut self, text: Region, bytes: f64) {
+        if let Capacity::Guess { items, .. } = &mut self.allocations[text.id.0].capacity
             && self.known.tuning.size_estimate.is_none()
         {
-            *items = (*items).max((count as f64 * bytes) as u64).min(LARGEST_TEXT_GUESS);
+            *items = (*items).max(bytes as u64).min(LARGEST_TEXT_GUESS);
         }
     }
 

@@ -12,7 +12,7 @@ use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 use planfuse_compiler::node::{Type, Value};
 
-use super::leaves;
+use super::leaves::Part;
 use super::levels::{Levels, Shape};
 use super::writers::Trusted;
 use crate::formats::{Bounds, PieceMetadata, Stored};
@@ -59,18 +59,17 @@ pub(crate) enum Physical {
     Text,
 }
 
-/// A field's metadata in each row group. `trusts_statistics` is the read option `statistics`.
+/// The metadata of a column, or of a part of one, in each row group. `trusts_statistics` is the read option `statistics`.
 pub(super) fn metadata(
     footer: &ArrowReaderMetadata,
-    field: usize,
+    part: &Part,
     file_bytes: u64,
     trusts_statistics: Option<bool>,
 ) -> Option<Vec<PieceMetadata>> {
-    let (schema, groups, arrow) =
-        (footer.parquet_schema(), footer.metadata().row_groups(), footer.schema().field(field));
-    let leaf = leaves::numbers(schema, field).next()?;
+    let (schema, groups) = (footer.parquet_schema(), footer.metadata().row_groups());
+    let (arrow, &leaf) = (part.field, part.leaves.first()?);
     if Type::from_arrow(arrow.data_type())?.is_nested() {
-        return nested_metadata(footer, field, file_bytes);
+        return nested_metadata(footer, part, file_bytes);
     }
     let column = schema.column(leaf);
     let converter = StatisticsConverter::from_column_index(leaf, arrow, schema).ok()?;
@@ -91,7 +90,9 @@ pub(super) fn metadata(
         let chunk = groups[number].column(leaf);
         let min_max = least.get(number).cloned().zip(greatest.get(number).cloned());
         let mut bounds = chunk.statistics().map(|statistics| bounds(statistics, min_max, &column)).unwrap_or_default();
-        bounds.nulls = if column.max_def_level() == 0 { Some(0) } else { trust.null_count(bounds.nulls) };
+        // Writers have differed on whether a NULL struct counts as a NULL of its fields.
+        let nulls = trust.null_count(bounds.nulls).filter(|_| part.defined == 0);
+        bounds.nulls = if column.max_def_level() == 0 { Some(0) } else { nulls };
         let pages = physical.and_then(|physical| pages(chunk, physical, file_bytes));
         let stored = pages.map_or_else(Stored::ForHost, Stored::Pages);
         let (file_bytes, uncompressed_bytes) = sizes(chunk, file_bytes);
@@ -102,9 +103,8 @@ pub(super) fn metadata(
 }
 
 /// It has no statistics, since those are of leaves.
-fn nested_metadata(footer: &ArrowReaderMetadata, field: usize, file_bytes: u64) -> Option<Vec<PieceMetadata>> {
-    let (numbers, (shape, described)) =
-        (leaves::numbers(footer.parquet_schema(), field).collect_vec(), Shape::of(footer.schema().field(field))?);
+fn nested_metadata(footer: &ArrowReaderMetadata, part: &Part, file_bytes: u64) -> Option<Vec<PieceMetadata>> {
+    let (numbers, (shape, described)) = (&part.leaves, Shape::of(part)?);
     let shape = Arc::new(shape);
     let leaf_pages = |chunk: &ColumnChunkMetaData, (arrow, levels): &(DataType, Levels)| {
         let pages = pages(chunk, physical(chunk.column_descr(), arrow)?, file_bytes)?;

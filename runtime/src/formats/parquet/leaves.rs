@@ -2,8 +2,9 @@
 
 use arrow::array::{Array, ArrayRef, make_array};
 use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field, FieldRef};
 use itertools::Itertools;
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::schema::types::SchemaDescriptor;
 use planfuse_compiler::node::nested::arrow_parts;
 
@@ -11,6 +12,27 @@ use planfuse_compiler::node::nested::arrow_parts;
 pub(super) fn numbers(schema: &SchemaDescriptor, field: usize) -> impl Iterator<Item = usize> {
     let root = move |leaf: &usize| schema.get_column_root_idx(*leaf);
     (field..schema.num_columns()).skip_while(move |leaf| root(leaf) < field).take_while(move |leaf| root(leaf) == field)
+}
+
+/// A column, or a field at a path within its structs.
+pub(super) struct Part<'a> {
+    pub field: &'a Field,
+    /// Their numbers among all the file's.
+    pub leaves: Vec<usize>,
+    /// The least definition level at which none of the structs around it is NULL.
+    pub defined: u8,
+}
+
+impl<'a> Part<'a> {
+    pub fn of(footer: &'a ArrowReaderMetadata, column: usize, path: &[String]) -> Option<Self> {
+        let leaves = numbers(footer.parquet_schema(), column).collect();
+        path.iter().try_fold(Self { field: footer.schema().field(column), leaves, defined: 0 }, |outer, name| {
+            let DataType::Struct(fields) = outer.field.data_type() else { return None };
+            let ((at, field), count) = (fields.find(name)?, |field: &FieldRef| types(field.data_type()).len());
+            let leaves = outer.leaves.get(fields[..at].iter().map(count).sum()..)?.get(..count(field))?.into();
+            Some(Self { field, leaves, defined: outer.defined.checked_add(outer.field.is_nullable().into())? })
+        })
+    }
 }
 
 pub(super) fn types(ty: &DataType) -> Vec<&DataType> {
@@ -27,6 +49,8 @@ pub(super) fn retyped(ty: &DataType, change: &mut impl FnMut(&DataType) -> DataT
         (DataType::Struct(_), fields) => DataType::Struct(fields.iter().cloned().collect()),
         (DataType::List(_), [item]) => DataType::List(item.clone().into()),
         (DataType::LargeList(_), [item]) => DataType::LargeList(item.clone().into()),
+        (DataType::ListView(_), [item]) => DataType::ListView(item.clone().into()),
+        (DataType::LargeListView(_), [item]) => DataType::LargeListView(item.clone().into()),
         (DataType::FixedSizeList(_, size), [item]) => DataType::FixedSizeList(item.clone().into(), *size),
         (DataType::Map(_, is_sorted), [entry]) => DataType::Map(entry.clone().into(), *is_sorted),
         (_, []) => change(ty),

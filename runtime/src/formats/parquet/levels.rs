@@ -3,6 +3,8 @@
 use arrow::datatypes::{DataType, Field};
 use planfuse_compiler::node::Type;
 
+use super::leaves::Part;
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Levels {
     pub definition: u8,
@@ -28,9 +30,9 @@ pub(super) type Leaf = (DataType, Levels);
 
 impl Shape {
     /// The shape of a column as the host's decoder gives it, and its leaves in their order.
-    pub(super) fn of(column: &Field) -> Option<(Self, Vec<Leaf>)> {
+    pub(super) fn of(column: &Part) -> Option<(Self, Vec<Leaf>)> {
         let mut leaves = vec![];
-        Self::within(column, Levels::default(), 0, &mut leaves).map(|shape| (shape, leaves))
+        Self::within(column.field, Levels::default(), column.defined, &mut leaves).map(|shape| (shape, leaves))
     }
 
     /// `defined` is the least definition level at which whatever holds the field is there.

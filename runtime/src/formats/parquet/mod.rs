@@ -28,6 +28,8 @@ use self::calendar::LegacyCalendar;
 use self::footer::Physical;
 pub(crate) use self::footer::{NestedPages, Pages};
 use self::int96::Losses;
+use self::leaves::Part;
+pub(crate) use self::levels::Shape;
 use self::schema::Columns;
 use super::widen::converted;
 use super::{
@@ -178,7 +180,10 @@ impl Parquet {
     /// queried.
     fn starts_with_nanoseconds(&self, field: usize) -> bool {
         let first = |footer| {
-            crate::isolate::guard(|| self.decode(footer, (0..self.rows.len()).collect(), field, Some(BATCH_ROWS))).ok()
+            crate::isolate::guard(|| {
+                self.decode(footer, (0..self.rows.len()).collect(), (field, &self.leaves_of(field)), Some(BATCH_ROWS))
+            })
+            .ok()
         };
         let both = first(&self.footer).zip(self.in_micros.as_ref().and_then(first));
         both.is_some_and(|(fine, coarse)| Losses::of(&fine, &coarse).nanoseconds)
@@ -191,16 +196,28 @@ impl Parquet {
             .unwrap_or(&self.footer)
     }
 
+    fn leaves_of(&self, field: usize) -> Vec<usize> {
+        leaves::numbers(self.footer.parquet_schema(), field).collect()
+    }
+
+    /// A field at a path within a column, unless the column has to be converted, which is done to the whole.
+    fn member(&self, field: usize, path: &[String]) -> Option<Part<'_>> {
+        let is_plain =
+            self.conversions[field] == Conversion::AsDecoded && self.calendars[field].iter().all(Option::is_none);
+        Part::of(&self.footer, field, path).filter(|_| is_plain)
+    }
+
+    /// Decodes some of the leaves of a column.
     fn decode(
         &self,
         footer: &ArrowReaderMetadata,
         groups: Vec<usize>,
-        field: usize,
+        (field, leaves): (usize, &[usize]),
         limit: Option<usize>,
     ) -> Result<Vec<ArrayRef>> {
         let first = groups.first().copied().unwrap_or(0);
         let damaged = |cause: String| self.problem(first, field, &cause);
-        let column = ProjectionMask::roots(footer.parquet_schema(), [field]);
+        let column = ProjectionMask::leaves(footer.parquet_schema(), leaves.iter().copied());
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.open()?, footer.clone());
         let builder = builder.with_projection(column).with_row_groups(groups).with_batch_size(BATCH_ROWS);
         let builder = if let Some(limit) = limit { builder.with_limit(limit) } else { builder };
@@ -237,7 +254,8 @@ impl Reader for Parquet {
 
     fn read(&self, group: usize, field: usize, limit: Option<usize>) -> Result<Vec<ArrayRef>> {
         let (conversion, refuse) = (self.conversions[field], |cause: &str| self.problem(group, field, cause));
-        let decode = |conversion| self.decode(self.footer_for(conversion), vec![group], field, limit);
+        let decode =
+            |conversion| self.decode(self.footer_for(conversion), vec![group], (field, &self.leaves_of(field)), limit);
         if conversion == Conversion::Int128 {
             return Err(refuse("128-bit integers cannot be read; write them as decimals"));
         }
@@ -270,9 +288,21 @@ impl Reader for Parquet {
         has_strings && writer.starts_with("parquet-cpp")
     }
 
-    fn metadata(&self, field: usize) -> Option<Vec<PieceMetadata>> {
+    fn read_member(
+        &self,
+        group: usize,
+        field: usize,
+        path: &[String],
+        limit: Option<usize>,
+    ) -> Option<Result<Vec<ArrayRef>>> {
+        Some(self.decode(&self.footer, vec![group], (field, &self.member(field, path)?.leaves), limit))
+    }
+
+    fn metadata(&self, field: usize, path: &[String]) -> Option<Vec<PieceMetadata>> {
         let conversion = Some(self.conversions[field]).filter(|&conversion| conversion != Conversion::Int128)?;
-        let mut metadata = footer::metadata(self.footer_for(conversion), field, self.file.len, self.statistics)?;
+        let footer = self.footer_for(conversion);
+        let part = if path.is_empty() { Part::of(footer, field, path) } else { self.member(field, path) }?;
+        let mut metadata = footer::metadata(footer, &part, self.file.len, self.statistics)?;
         for (meta, rows) in metadata.iter_mut().zip(&self.rows) {
             match (conversion, &mut meta.stored) {
                 (Conversion::Text, Stored::Pages(pages)) => pages.physical = Physical::Text,

@@ -1,6 +1,6 @@
 //! Lets two tables in memory that have arrays in common share those columns on a device.
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray};
 use itertools::Itertools;
 
 use super::Batches;
@@ -9,16 +9,13 @@ use crate::table::{Input, Residence};
 impl Batches {
     /// Whether a column lies in the same memory as one of other batches does. Dictionaries need only be equal.
     fn shares(&self, field: usize, other: &Self, other_field: usize) -> bool {
-        let is_same = |(a, b): (&RecordBatch, &RecordBatch)| {
-            let (a, b) = (a.column(field), b.column(other_field));
-            match a.as_any_dictionary_opt().zip(b.as_any_dictionary_opt()) {
-                Some((a, b)) => a.keys().to_data().ptr_eq(&b.keys().to_data()) && a.values() == b.values(),
-                None => a.to_data().ptr_eq(&b.to_data()),
-            }
+        let is_same = |(a, b): (ArrayRef, ArrayRef)| match a.as_any_dictionary_opt().zip(b.as_any_dictionary_opt()) {
+            Some((a, b)) => a.keys().to_data().ptr_eq(&b.keys().to_data()) && a.values() == b.values(),
+            None => a.to_data().ptr_eq(&b.to_data()),
         };
         self.schema.field(field).data_type() == other.schema.field(other_field).data_type()
             && self.batches.len() == other.batches.len()
-            && self.batches.iter().zip(&other.batches).all(is_same)
+            && self.arrays(field).into_iter().zip(other.arrays(other_field)).all(is_same)
     }
 }
 
