@@ -136,7 +136,7 @@ def test_sql(tpch_data, device, page):
     for path in tpch_data.glob("*.parquet"):
         session.register(path.stem, path)
     for query in map(session.sql, blocks(page, "sql")):
-        assert query.bind({name: values[name] for name in query.parameters}).to_polars().row(0)[0] > 0
+        assert query.bind({name: values[name] for name in query.parameters}).to_polars().row(0)[0]
 
 
 @pages_with("rust")

@@ -16,20 +16,26 @@ tests![the_host_takes_over_after_any_failed_allocation];
 fn the_host_takes_over_after_any_failed_allocation(context: &ExecutionContext) -> Outcome {
     let (queue, context) = Faulty::over(context);
     let writer = Writer::new(&batch([column(&DataType::Utf8, 7, 40)]), None)?;
-    // Writes with the allocation of this number failing, and gives the number of allocations too.
-    let write = |options: &WriteOptions, failing: usize| {
+    // Has the allocation of this number fail, and gives the count of allocations from now on.
+    let fail_at = |failing: usize| {
         let made = Arc::new(AtomicUsize::new(0));
         let count = made.clone();
         queue.inject(move |call| match call == Call::Allocate && count.fetch_add(1, SeqCst) == failing {
             true => Err(Error::OutOfMemory("injected".into())),
             false => Ok(()),
         });
+        made
+    };
+    let write = |options: &WriteOptions, failing: usize| {
+        let made = fail_at(failing);
         writer.write(options, &context).map(|(bytes, written)| (bytes, written.metrics, made.load(SeqCst)))
     };
-    // The first runs load the table. No device encodes Arrow files, so the last allocates only what the query needs.
+    // The first runs load the table, and the last allocates only what the query needs.
     let mut by_query = 0;
     for _ in 0..3 {
-        by_query = write(&WriteOptions::arrow(), usize::MAX)?.2;
+        let made = fail_at(usize::MAX);
+        writer.0.stream(&context)?;
+        by_query = made.load(SeqCst);
     }
     let held = queue.held();
     for options in [WriteOptions::parquet(), WriteOptions::csv()] {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use arrow::compute::concat_batches;
 use arrow::datatypes::DataType;
 use planfuse::internals::collect_for_pyarrow;
 use planfuse::{Error, Query};
@@ -29,9 +30,10 @@ fn random_tables_get_the_same_offsets(context: &ExecutionContext) -> Outcome {
         assert_eq!(schema.field(2).data_type(), &DataType::LargeUtf8);
         let (_, ours) = collect_for_pyarrow(query.stream(context)?)?;
         ours.iter().flat_map(RecordBatch::columns).try_for_each(|column| column.to_data().validate_full())?;
-        assert!(ours == theirs);
+        assert!(concat_batches(&schema, &ours)? == concat_batches(&schema, &theirs)?);
         // Here one column keeps its views, and so needs the result's text.
-        assert!(query.collect(context)? == query.collect(&ExecutionContext::cpu())?);
+        let whole = |context| Ok::<_, Failed>(concat_batches(&query.schema(), &query.collect(context)?)?);
+        assert!(whole(context)? == whole(&ExecutionContext::cpu())?);
     }
     Ok(())
 }

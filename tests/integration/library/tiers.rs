@@ -68,7 +68,9 @@ fn much_work_waits_for_the_compiler(context: &ExecutionContext) -> Outcome {
         // A GPU would need billions of rows. It does wait for a function that only NVRTC can read.
         let session = session_with(Stress::default(), numbers(1..=100), context)?;
         session.add_cuda_function("twice", &[("x", DataType::Int64)], DataType::Int64, "return 2 * x;")?;
-        assert_eq!(run(&session.sql("SELECT sum(twice(n)) FROM t")?, context)?, ("10100".into(), 1));
+        // The kernel of the result may be compiled meanwhile.
+        let (answer, interpreted) = run(&session.sql("SELECT sum(twice(n)) FROM t")?, context)?;
+        assert!(answer == "10100" && interpreted <= 1, "{answer}, with {interpreted} interpreted");
         return Ok(());
     }
     let session = session_with(Stress::default(), numbers(1..=4_000_000), context)?;
