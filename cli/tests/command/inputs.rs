@@ -91,7 +91,7 @@ fn json_lines_may_vary_from_line_to_line() {
         folder.run("SELECT z, m, late FROM j", "--format csv").stdout,
         "z,m,late\n1.0,2,\n2.5,x,18446744073709551615\n"
     );
-    folder.run("SELECT * FROM j", "").fails(1, &["not supported: column `deep`"]);
+    assert_eq!(folder.run("SELECT deep[1] AS item FROM j LIMIT 1", "--format csv").stdout, "item\n1\n");
     folder.write("data/j.ndjson", "{\"a\": 1}\n[2]\n");
     folder.run("SELECT a FROM j", "").fails(1, &["line 2 is not one JSON object"]);
 }

@@ -38,7 +38,12 @@ fn read_folder(files: &[(&str, impl AsRef<[u8]>)], settings: &str) -> String {
                 let arrays: Vec<ArrayRef> = arrays.flatten_ok().collect::<Result<_>>()?;
                 Ok(format!("{} {}: {}", field.name(), field.data_type(), arrays.iter().flat_map(cells).join("|")))
             };
-            table.schema().fields().iter().enumerate().map(column).collect::<Result<Vec<_>>>()
+            crate::table::members::without_members(table.schema())
+                .fields()
+                .iter()
+                .enumerate()
+                .map(column)
+                .collect::<Result<Vec<_>>>()
         });
     columns.map_or_else(|error| error.to_string(), |columns| columns.join("; ").replace("Utf8View", "Text"))
 }
