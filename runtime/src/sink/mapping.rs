@@ -69,10 +69,11 @@ impl Mapping {
         let mut len = self.len.lock();
         if *len < least {
             let wanted = least + (least - PART_BYTES).min(MOST_AHEAD);
-            // A disk that lacks so much may still have room for the rest of the file.
-            let is_placed = least > PART_BYTES && fallocate(file, FallocateFlags::empty(), *len, wanted - *len).is_ok();
-            if !is_placed {
-                // A failed call keeps what it has taken.
+            if least <= PART_BYTES {
+                file.set_len(wanted)?;
+            } else if fallocate(file, FallocateFlags::empty(), *len, wanted - *len).is_err() {
+                // The disk may still have room for the rest of the file, once the failed call has given back what it took.
+                // Only now may the file be cut: ext4 writes out one that was ever cut to nothing as soon as it is closed.
                 file.set_len(*len)?;
                 file.set_len(wanted)?;
             }
