@@ -35,8 +35,10 @@ fn main() -> std::process::ExitCode {
     trials.extend(scans::trials(&devices));
     trials.extend(tpch::trials(&devices));
     trials.extend(ways_in::trials(&devices));
-    if std::env::var("PLANFUSE_TEST_SAMPLE").is_ok_and(|value| value == "1") {
-        trials = sample(trials);
-    }
+    let trials = match std::env::var("PLANFUSE_TEST_SAMPLE").as_deref() {
+        Ok("1") => sample(trials, |_| true),
+        Ok("emulated-sql") => sample(trials, |name| name.starts_with("sql::") && name.ends_with("::emulated")),
+        _ => trials,
+    };
     libtest_mimic::run(&arguments, trials).exit_code()
 }

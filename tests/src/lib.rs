@@ -5,6 +5,7 @@
 //! | `PLANFUSE_TEST_DEVICES=cpu,cuda` | Only these devices, and one that is missing fails instead of being ignored. |
 //! | `PLANFUSE_TEST_NVRTC=1` | The emulated device also compiles each kernel with NVRTC, for `sm_90`. |
 //! | `PLANFUSE_TEST_SAMPLE=1` | Each topic runs in only some of its modes. The other trials are ignored. |
+//! | `PLANFUSE_TEST_SAMPLE=emulated-sql` | The same, but only for the topics of SQL on the emulated device. |
 
 mod database;
 mod emulated;

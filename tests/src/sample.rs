@@ -31,8 +31,8 @@ fn rate(name: &str) -> usize {
     RATES.iter().find(|(pattern, _)| fits(pattern)).map_or(1, |&(_, rate)| rate)
 }
 
-/// Marks the trials that are not in the sample as ignored.
-pub fn sample(trials: Vec<Trial>) -> Vec<Trial> {
+/// Marks the trials that are not in the sample as ignored, among those whose names `may_leave_out` accepts.
+pub fn sample(trials: Vec<Trial>, may_leave_out: impl Fn(&str) -> bool) -> Vec<Trial> {
     let names = trials.iter().map(|trial| trial.name().rsplitn(3, "::").collect_tuple()).collect_vec();
     let topics = names.iter().flatten().map(|&(_, _, topic)| topic).unique().collect_vec();
     let groups = (0..trials.len()).into_group_map_by(|&at| names[at].map(|(device, _, topic)| (topic, device)));
@@ -40,7 +40,8 @@ pub fn sample(trials: Vec<Trial>) -> Vec<Trial> {
     for (group, members) in groups {
         let first = group.and_then(|(topic, _)| topics.iter().position(|&it| it == topic)).unwrap_or(0);
         for (position, &at) in members.iter().enumerate() {
-            is_left_out[at] = !(first + position).is_multiple_of(rate(trials[at].name()).min(members.len()));
+            let name = trials[at].name();
+            is_left_out[at] = may_leave_out(name) && !(first + position).is_multiple_of(rate(name).min(members.len()));
         }
     }
     trials.into_iter().zip(is_left_out).map(|(trial, is_left_out)| trial.with_ignored_flag(is_left_out)).collect()
