@@ -28,8 +28,7 @@ class Everyday(unittest.TestCase):
         self.assertEqual(status, 0, printed.getvalue())
         runs = json.loads((folder / "out.json").read_text())["runs"]
         self.assertEqual(len(runs), 6 + 5 + 4)
-        fallbacks = [(run["job"], run["interface"]) for run in runs if run["fallback"]]
-        self.assertEqual(fallbacks, [("groupby/top_two", "engine")])
+        self.assertEqual([(run["job"], run["interface"]) for run in runs if run["fallback"]], [])
         self.assertRegex(printed.getvalue(), r"small/csv_to_parquet command cpu( +[\d.]+x?){6}\n")
 
     def test_a_fingerprint_takes_any_order_and_no_other_change(self) -> None:
@@ -72,3 +71,9 @@ class Everyday(unittest.TestCase):
         self.assertRegex(text, r"a/wrong sql cpu FAILED.* a/slow sql cpu 40.0 30.0 20.0 0.50x .* a/fast .* 4.00x")
         self.assertIn("a sql cpu 45.0 60.0 40.0 0.89x 2 0", text)
         self.assertIn("a/slow sql cpu 2.0 40.0 20.0x", text)
+
+    def test_a_job_that_is_left_to_polars_counts_as_a_fallback(self) -> None:
+        report = Report(1)
+        report.runs += [Measurement("a/left", 1, "DuckDB", "", 30), Measurement("a/left", 1, "Polars", "", 20)]
+        report.runs.append(Measurement("a/left", 1, "engine", "cpu", 20, fallback="a Python function"))
+        self.assertIn("a engine cpu 20.0 30.0 20.0 1.00x 1 1", " ".join(report.summary().split()))
